@@ -1,0 +1,38 @@
+cmake_minimum_required(VERSION 3.25)
+project(taper VERSION 0.1.0 LANGUAGES CXX)
+
+option(TAPER_BUILD_COMPILER "Build the compiler and the taper command, beside the runtime" ON)
+option(TAPER_BUILD_TESTS "Build the unit tests" OFF)
+option(TAPER_NATIVE_SIMD_ONLY "Build the kernels for this machine's instruction set alone" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+
+find_program(CCACHE ccache)
+if(CCACHE AND PROJECT_IS_TOP_LEVEL)
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${CCACHE})
+endif()
+
+add_compile_options(-Wall -Wextra -Wshadow)
+include(cmake/Layers.cmake)
+
+find_package(Threads REQUIRED)
+find_package(fmt REQUIRED)
+find_package(hwy REQUIRED)
+find_package(FlatBuffers NAMES flatbuffers FlatBuffers Flatbuffers REQUIRED)
+if(TAPER_BUILD_COMPILER)
+  find_package(PkgConfig REQUIRED)
+  pkg_check_modules(minizip REQUIRED IMPORTED_TARGET minizip)
+  find_package(simdjson REQUIRED)
+  find_package(CLI11 REQUIRED)
+  find_package(nlohmann_json REQUIRED)
+endif()
+
+add_subdirectory(src)

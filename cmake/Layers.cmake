@@ -1,0 +1,33 @@
+# taper_layer(<folder> [COLD] [USES <folder>...] [LINKS <target>...])
+#
+# Makes the library taper_<folder> from the sources in and below a folder of src/.
+# scripts/check_layers.py holds each folder's includes to the folders that it USES.
+# COLD code runs once per node, not per element, so it is optimised for size.
+function(taper_layer folder)
+  cmake_parse_arguments(ARG "COLD" "" "USES;LINKS" ${ARGN})
+  string(REPLACE "/" "_" target "taper_${folder}")
+  string(REPLACE "/" "_" uses "${ARG_USES}")
+  list(TRANSFORM uses PREPEND taper_)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  add_library(${target} STATIC ${sources})
+  target_include_directories(${target} PUBLIC ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
+  target_link_libraries(${target} PUBLIC ${uses} ${ARG_LINKS})
+  if(ARG_COLD)
+    target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-Os>)
+  endif()
+endfunction()
+
+# Generates <name>_generated.h from each FlatBuffers schema, for a target and its users.
+function(taper_schemas target)
+  find_program(FLATC flatc REQUIRED)
+  set(folder ${PROJECT_BINARY_DIR}/generated)
+  foreach(schema IN LISTS ARGN)
+    cmake_path(GET schema STEM name)
+    add_custom_command(
+      OUTPUT ${folder}/formats/${name}_generated.h
+      COMMAND ${FLATC} --cpp --scoped-enums -o ${folder}/formats ${CMAKE_CURRENT_SOURCE_DIR}/${schema}
+      DEPENDS ${schema})
+    target_sources(${target} PRIVATE ${folder}/formats/${name}_generated.h)
+  endforeach()
+  target_include_directories(${target} SYSTEM PUBLIC ${folder})
+endfunction()

@@ -1,0 +1,112 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <initializer_list>
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "taper/error.h"
+#include "taper/tensor.h"
+
+namespace taper {
+
+/// An input or output of a method.
+struct TensorInfo {
+  std::string name;  ///< Inputs have their names from the source where the file keeps them.
+  DType dtype;
+  Dims shape;  ///< The largest size of each dimension.
+  /// For a Python number that export baked into the graph: the only value that a call may pass.
+  std::optional<Tensor> baked_value = {};
+};
+
+struct MethodInfo {
+  std::string name;
+  std::vector<TensorInfo> inputs;
+  /// The new values of inputs that the model mutates, then its flattened results.
+  std::vector<TensorInfo> outputs;
+};
+
+struct Model;
+
+/// A loaded model. It is immutable, cheap to copy, and can be shared between threads.
+/// Weights are mapped from the file, which must not change while the program is alive.
+class Program {
+ public:
+  /// Loads an ExecuTorch program (`.pte`). `load_model` in compiler.h also takes a `.pt2`.
+  static Program load(const std::filesystem::path& path);
+
+  /// For the library's own readers.
+  explicit Program(std::shared_ptr<const Model> model);
+  const Model& model() const { return *model_; }
+
+  const std::vector<MethodInfo>& methods() const { return methods_; }
+
+ private:
+  std::shared_ptr<const Model> model_;
+  std::vector<MethodInfo> methods_;
+};
+
+struct SessionOptions {
+  /// By default "forward", or else the program's only method.
+  std::string method = {};
+  /// A name from `devices()`. By default the fastest.
+  std::string device = {};
+  /// By default one for each core that the process may use.
+  int threads = 0;
+};
+
+/// One method, prepared for one device, with its state and scratch memory.
+/// Use a session from one thread at a time.
+class Session {
+ public:
+  explicit Session(const Program& program, const SessionOptions& options = {});
+  Session(Session&& other) noexcept;
+  Session& operator=(Session&& other) noexcept;
+  ~Session();
+
+  /// Runs the method. A rank-0 tensor serves for a scalar input.
+  std::vector<Tensor> run(std::span<const TensorView> inputs);
+  std::vector<Tensor> run(std::initializer_list<TensorView> inputs);
+
+  /// Runs the method, and reuses the tensors that an earlier call left in `outputs` unless they
+  /// are shared or are inputs of this call. With contiguous inputs whose shapes it has seen
+  /// before, the CPU engine then allocates nothing.
+  void run(std::span<const TensorView> inputs, std::vector<Tensor>& outputs);
+
+  /// Gives buffers that the model mutates their initial values again.
+  void reset();
+
+  const MethodInfo& method() const;
+  const std::string& device() const;
+  int threads() const;
+  /// How many tensor nodes each engine runs in a call with the latest shapes.
+  std::map<std::string, int64_t> node_counts() const;
+
+  /// The time that one kernel took, with the source line of its heaviest node.
+  struct KernelTime {
+    std::string kernel;
+    std::string location;
+    double milliseconds = 0;
+  };
+  /// Runs the method, and returns the time of each kernel in order of execution.
+  std::vector<KernelTime> profile(std::span<const TensorView> inputs);
+
+ private:
+  class Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+struct DeviceInfo {
+  std::string name;
+  std::string description;
+};
+
+/// The devices that this build can use on this machine, fastest first.
+std::vector<DeviceInfo> devices();
+
+}  // namespace taper

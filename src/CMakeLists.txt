@@ -1,0 +1,1 @@
+taper_layer(base LINKS fmt::fmt Threads::Threads)

@@ -1,0 +1,63 @@
+#include "base/atomic_file.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdio>
+#include <random>
+#include <utility>
+#include <vector>
+
+#include "base/check.h"
+
+namespace taper {
+
+AtomicFile::AtomicFile(const std::filesystem::path& path) : path_(path) {
+  // The rename must replace a link's target rather than the link, and never a device.
+  std::error_code absent;
+  if (const auto target = std::filesystem::canonical(path, absent); !absent) {
+    if (!std::filesystem::is_regular_file(target, absent)) {
+      fail(ErrorKind::Io, "cannot write {}: it is {}", path.native(),
+           std::filesystem::is_directory(target, absent) ? "a folder" : "not a regular file");
+    }
+    path_ = target;
+  }
+  temporary_ = path_.parent_path() / fmt::format(".taper-{:08x}.tmp", std::random_device{}());
+  descriptor_ = open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+  if (descriptor_ < 0) fail_with_errno("write", path.native());
+}
+
+AtomicFile::~AtomicFile() {
+  if (descriptor_ >= 0) ::close(descriptor_);
+  if (!temporary_.empty()) unlink(temporary_.c_str());
+}
+
+void AtomicFile::write(const void* data, int64_t size) {
+  for (int64_t done = 0; done < size;) {
+    const ssize_t written =
+        ::write(descriptor_, static_cast<const char*>(data) + done, size - done);
+    if (written < 0 && errno != EINTR) fail_with_errno("write", path_.native());
+    done += std::max<int64_t>(written, 0);
+  }
+  size_ += size;
+}
+
+void AtomicFile::pad_to(int64_t size) {
+  const std::vector<char> zeros(size - size_);
+  write(zeros.data(), std::ssize(zeros));
+}
+
+void AtomicFile::close() {
+  if (descriptor_ >= 0 && ::close(std::exchange(descriptor_, -1)) != 0) {
+    fail_with_errno("write", path_.native());
+  }
+}
+
+void AtomicFile::commit() {
+  close();
+  if (std::rename(temporary_.c_str(), path_.c_str()) != 0) fail_with_errno("write", path_.native());
+  temporary_.clear();
+}
+
+}  // namespace taper

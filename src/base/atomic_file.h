@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+
+namespace taper {
+
+/// A file that appears under its name only when `commit` succeeds. Until then the bytes go to a
+/// temporary neighbour, which the destructor removes.
+class AtomicFile {
+ public:
+  explicit AtomicFile(const std::filesystem::path& path);
+  AtomicFile(const AtomicFile&) = delete;
+  AtomicFile& operator=(const AtomicFile&) = delete;
+  ~AtomicFile();
+
+  void write(const void* data, int64_t size);
+  /// Writes zeros until the file has `size` bytes.
+  void pad_to(int64_t size);
+  int64_t size() const { return size_; }
+
+  /// For a library that writes the file by itself.
+  const std::filesystem::path& temporary_path() const { return temporary_; }
+
+  /// Ends writing, so that many files can wait for their commit without holding descriptors.
+  void close();
+  void commit();
+
+ private:
+  std::filesystem::path path_;
+  std::filesystem::path temporary_;
+  int descriptor_ = -1;
+  int64_t size_ = 0;
+};
+
+}  // namespace taper

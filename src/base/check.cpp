@@ -1,0 +1,32 @@
+#include "base/check.h"
+
+#include <cerrno>
+#include <system_error>
+#include <utility>
+
+namespace taper {
+
+Error::Error(ErrorKind kind, std::string message, std::string location, std::string help)
+    : kind_(kind),
+      message_(std::move(message)),
+      location_(std::move(location)),
+      help_(std::move(help)),
+      text_(message_) {
+  if (!location_.empty()) text_ += "\n  at " + location_;
+  if (!help_.empty()) text_ += "\n  help: " + help_;
+}
+
+void throw_formatted(ErrorKind kind, fmt::string_view format, fmt::format_args args) {
+  throw Error(kind, fmt::vformat(format, args));
+}
+
+void fail_with_errno(std::string_view action, std::string_view path) {
+  fail(ErrorKind::Io, "cannot {} {}: {}", action, path, std::generic_category().message(errno));
+}
+
+Error with_context(const Error& error, std::string_view context) {
+  return {error.kind(), fmt::format("{}: {}", context, error.message()), error.location(),
+          error.help()};
+}
+
+}  // namespace taper

@@ -1,0 +1,114 @@
+#include "base/memory.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cstring>
+#include <new>
+
+#include "base/integers.h"
+#include "base/layout.h"
+
+namespace taper {
+namespace {
+
+constexpr int64_t kHugePage = int64_t{2} << 20;
+
+/// Its type also marks an owner as a mapped file, for `release_pages`.
+struct UnmapFile {
+  size_t length;
+  void operator()(void* address) const { munmap(address, length); }
+};
+
+class Descriptor {
+ public:
+  explicit Descriptor(int number) : number_(number) {}
+  Descriptor(const Descriptor&) = delete;
+  Descriptor& operator=(const Descriptor&) = delete;
+  ~Descriptor() {
+    if (number_ >= 0) close(number_);
+  }
+  int number() const { return number_; }
+
+ private:
+  int number_;
+};
+
+std::byte* align_up(const void* address, int64_t alignment) {
+  const auto value = reinterpret_cast<intptr_t>(address);
+  return static_cast<std::byte*>(const_cast<void*>(address)) + (round_up(value, alignment) - value);
+}
+
+}  // namespace
+
+std::shared_ptr<std::byte> allocate(int64_t bytes) {
+  static constexpr std::align_val_t kAligned{kAlignment};
+  return {static_cast<std::byte*>(operator new(bytes, kAligned)),
+          [](std::byte* memory) { operator delete(memory, kAligned); }};
+}
+
+std::shared_ptr<std::byte> allocate_pages(int64_t bytes) {
+  const int64_t length = checked_add(bytes, 2 * kHugePage);
+  void* pages = mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (pages == MAP_FAILED) throw std::bad_alloc();
+  std::byte* start = align_up(pages, kHugePage);
+#ifdef MADV_HUGEPAGE
+  // A last page that would be mostly empty stays small.
+  madvise(start, (bytes + (kHugePage / 2)) / kHugePage * kHugePage, MADV_HUGEPAGE);
+#endif
+  return {start, [pages, length](std::byte*) { munmap(pages, length); }};
+}
+
+Bytes Bytes::map_file(const std::filesystem::path& path) {
+  // Without O_NONBLOCK, opening a named pipe would wait for a writer.
+  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  struct stat status{};
+  if (file.number() < 0 || fstat(file.number(), &status) != 0)
+    fail_with_errno("open", path.native());
+  if (!S_ISREG(status.st_mode)) {
+    fail(ErrorKind::Io, "cannot open {}: it is {}", path.native(),
+         S_ISDIR(status.st_mode) ? "a folder, not a file" : "not a regular file");
+  }
+  const auto length = static_cast<size_t>(status.st_size);
+  if (length == 0) return {};
+  void* address = mmap(nullptr, length, PROT_READ, MAP_PRIVATE, file.number(), 0);
+  if (address == MAP_FAILED) fail_with_errno("map", path.native());
+  return {{static_cast<const std::byte*>(address), length},
+          std::shared_ptr<void>(address, UnmapFile{length})};
+}
+
+Bytes Bytes::slice(uint64_t offset, uint64_t length) const {
+  require(offset <= span_.size() && length <= span_.size() - offset,
+          "it is truncated or damaged: {} bytes at offset {} do not fit in {}", length, offset,
+          size());
+  return {span_.subspan(offset, length), owner_};
+}
+
+Tensor Bytes::as_tensor(DType dtype, const Dims& shape, const Dims& strides, int64_t offset) const {
+  require(strides.size() == shape.size() && offset >= 0 &&
+              std::ranges::all_of(strides, [](int64_t stride) { return stride >= 0; }),
+          "a stored tensor has impossible strides");
+  if (product(shape) == 0) return {dtype, shape};
+  const int64_t width = element_size(dtype);
+  const Bytes used = slice(checked_mul(offset, width), checked_mul(extent(shape, strides), width));
+  if (align_up(used.data(), width) == used.data()) {
+    return {{dtype, used.data(), shape, strides}, owner_};
+  }
+  const std::shared_ptr<std::byte> aligned = allocate(used.size());
+  std::memcpy(aligned.get(), used.data(), used.size());
+  return {{dtype, aligned.get(), shape, strides}, aligned};
+}
+
+void release_pages(const Tensor& tensor) {
+  if (std::get_deleter<UnmapFile>(tensor.owner()) == nullptr || tensor.element_count() == 0) return;
+  if (std::ranges::any_of(tensor.strides(), [](int64_t stride) { return stride < 0; })) return;
+  static const int64_t page = sysconf(_SC_PAGESIZE);
+  const auto* start = static_cast<const std::byte*>(tensor.data());
+  const int64_t bytes = extent(tensor.shape(), tensor.strides()) * element_size(tensor.dtype());
+  std::byte* first = align_up(start - (page - 1), page);
+  madvise(first, align_up(start + bytes, page) - first, MADV_DONTNEED);
+}
+
+}  // namespace taper

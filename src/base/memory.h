@@ -1,0 +1,53 @@
+// Aligned memory, and files mapped into memory.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <string_view>
+
+#include "taper/tensor.h"
+
+namespace taper {
+
+/// A cache line, and the widest vector.
+inline constexpr int64_t kAlignment = 64;
+
+/// Uninitialised memory, aligned to `kAlignment`.
+std::shared_ptr<std::byte> allocate(int64_t bytes);
+
+/// Zeroed memory for long-lived data that kernels sweep, on huge pages where the system has them.
+/// Pages that are never touched cost nothing.
+std::shared_ptr<std::byte> allocate_pages(int64_t bytes);
+
+/// Read-only bytes that keep their source alive.
+class Bytes {
+ public:
+  Bytes() = default;
+  Bytes(std::span<const std::byte> span, std::shared_ptr<const void> owner)
+      : span_(span), owner_(std::move(owner)) {}
+
+  static Bytes map_file(const std::filesystem::path& path);
+
+  const std::byte* data() const { return span_.data(); }
+  int64_t size() const { return std::ssize(span_); }
+  std::string_view text() const { return {reinterpret_cast<const char*>(data()), span_.size()}; }
+
+  /// Throws if the range does not lie inside.
+  Bytes slice(uint64_t offset, uint64_t length) const;
+
+  /// A tensor over these bytes, with strides and offset in elements. Throws if it reaches outside.
+  /// The bytes are shared, unless they are misaligned for the type.
+  Tensor as_tensor(DType dtype, const Dims& shape, const Dims& strides, int64_t offset = 0) const;
+
+ private:
+  std::span<const std::byte> span_;
+  std::shared_ptr<const void> owner_;
+};
+
+/// If the tensor lies in a mapped file, lets the system have those pages back. It stays readable.
+void release_pages(const Tensor& tensor);
+
+}  // namespace taper

@@ -1,0 +1,115 @@
+#include "base/strided_copy.h"
+
+#include <cstring>
+
+namespace taper {
+namespace {
+
+constexpr int64_t kTo = 0;
+constexpr int64_t kFrom = 1;
+
+/// Elements in one piece. Both sides of it fit in the first-level cache.
+constexpr int64_t kPiece = 4096;
+/// Columns in one piece of a transposition, each of which is read from a cache line of its own.
+constexpr int64_t kTransposedColumns = 32;
+
+template <typename Word>
+struct Block {
+  Word* data;
+  int64_t row_stride;
+  int64_t column_stride;
+
+  Word& at(int64_t row, int64_t column) const {
+    return data[(row * row_stride) + (column * column_stride)];
+  }
+};
+
+template <typename Word>
+void copy_elements(Block<Word> to, Block<const Word> from, Interval rows, Interval columns) {
+  for (int64_t row = rows.begin; row < rows.end; ++row) {
+    for (int64_t column = columns.begin; column < columns.end; ++column) {
+      std::memcpy(&to.at(row, column), &from.at(row, column), sizeof(Word));
+    }
+  }
+}
+
+void transpose_4x4(Block<uint32_t> to, Block<const uint32_t> from, int64_t row, int64_t column) {
+  using Four = uint32_t __attribute__((vector_size(16)));
+  const auto load = [&](int64_t k) {
+    Four words;
+    std::memcpy(&words, &from.at(row, column + k), sizeof(words));
+    return words;
+  };
+  const auto store = [&](int64_t k, Four words) {
+    std::memcpy(&to.at(row + k, column), &words, sizeof(words));
+  };
+  const auto low = [](Four a, Four b) -> Four { return __builtin_shufflevector(a, b, 0, 4, 1, 5); };
+  const auto high = [](Four a, Four b) -> Four {
+    return __builtin_shufflevector(a, b, 2, 6, 3, 7);
+  };
+  const Four a = load(0), b = load(1), c = load(2), d = load(3);
+  store(0, low(low(a, c), low(b, d)));
+  store(1, high(low(a, c), low(b, d)));
+  store(2, low(high(a, c), high(b, d)));
+  store(3, high(high(a, c), high(b, d)));
+}
+
+template <typename Word>
+void copy_block(Block<Word> to, Block<const Word> from, int64_t rows, int64_t columns) {
+  if (to.column_stride == 1 && from.column_stride == 1) {
+    for (int64_t row = 0; row < rows; ++row) {
+      std::memcpy(&to.at(row, 0), &from.at(row, 0), columns * sizeof(Word));
+    }
+    return;
+  }
+  int64_t row = 0;
+  if constexpr (std::is_same_v<Word, uint32_t>) {
+    const int64_t whole = columns / 4 * 4;
+    for (; to.column_stride == 1 && from.row_stride == 1 && row + 4 <= rows; row += 4) {
+      for (int64_t column = 0; column < whole; column += 4) transpose_4x4(to, from, row, column);
+      copy_elements(to, from, {row, row + 4}, {whole, columns});
+    }
+  }
+  copy_elements(to, from, {row, rows}, {0, columns});
+}
+
+}  // namespace
+
+StridedCopy::StridedCopy(const Layout& to, const Layout& from, int64_t element_size)
+    : nest_({to, from}), element_size_(element_size) {
+  const bool transposes = nest_.columns().strides[kFrom] > 1;
+  if (transposes) nest_.choose_rows_for(kFrom);
+  block_columns_ = std::clamp<int64_t>(
+      nest_.columns().count, 1, transposes && nest_.rows().count > 1 ? kTransposedColumns : kPiece);
+  block_rows_ = kPiece / block_columns_;
+  row_blocks_ = ceil_div(nest_.rows().count, block_rows_);
+  column_blocks_ = ceil_div(nest_.columns().count, block_columns_);
+}
+
+template <typename Word>
+void StridedCopy::run_as(void* to, const void* from, Interval pieces) const {
+  const LoopNest::Loop& rows = nest_.rows();
+  const LoopNest::Loop& columns = nest_.columns();
+  for (int64_t piece = pieces.begin; piece < pieces.end; ++piece) {
+    const int64_t column = piece % column_blocks_ * block_columns_;
+    const int64_t row = piece / column_blocks_ % row_blocks_ * block_rows_;
+    const int64_t plane = piece / column_blocks_ / row_blocks_;
+    copy_block<Word>({static_cast<Word*>(to) + nest_.offset(kTo, plane, row, column),
+                      rows.strides[kTo], columns.strides[kTo]},
+                     {static_cast<const Word*>(from) + nest_.offset(kFrom, plane, row, column),
+                      rows.strides[kFrom], columns.strides[kFrom]},
+                     std::min(block_rows_, rows.count - row),
+                     std::min(block_columns_, columns.count - column));
+  }
+}
+
+void StridedCopy::run(void* to, const void* from, Interval pieces) const {
+  switch (element_size_) {
+    case 1: run_as<uint8_t>(to, from, pieces); break;
+    case 2: run_as<uint16_t>(to, from, pieces); break;
+    case 4: run_as<uint32_t>(to, from, pieces); break;
+    default: run_as<uint64_t>(to, from, pieces);
+  }
+}
+
+}  // namespace taper

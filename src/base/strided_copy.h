@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+
+#include "base/integers.h"
+#include "base/loop_nest.h"
+
+namespace taper {
+
+/// A copy between two layouts of one shape. It is planned once, runs without allocating, and is
+/// cut into pieces that threads can share.
+class StridedCopy {
+ public:
+  StridedCopy(const Layout& to, const Layout& from, int64_t element_size);
+
+  int64_t pieces() const { return nest_.planes() * row_blocks_ * column_blocks_; }
+  /// The pointers are those that the layouts' offsets count from.
+  void run(void* to, const void* from, Interval pieces) const;
+  void run(void* to, const void* from) const { run(to, from, {0, pieces()}); }
+
+ private:
+  template <typename Word>
+  void run_as(void* to, const void* from, Interval pieces) const;
+
+  LoopNest nest_;
+  int64_t element_size_;
+  int64_t block_rows_ = 1;
+  int64_t block_columns_ = 1;
+  int64_t row_blocks_ = 0;
+  int64_t column_blocks_ = 0;
+};
+
+}  // namespace taper
