@@ -1,0 +1,81 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <unordered_map>
+#include <vector>
+
+#include "graph/graph.h"
+
+namespace taper {
+
+class Builder;
+
+/// A node's result while its graph is being built. ops.h has the operations on it.
+class Value {
+ public:
+  Value(Builder& builder, NodeId id) : builder_(&builder), id_(id) {}
+
+  Builder& builder() const { return *builder_; }
+  NodeId id() const { return id_; }
+  const Node& node() const;
+  Value operand(size_t index) const { return {*builder_, node().operands.at(index)}; }
+  std::vector<Value> operands() const;
+  /// Null if another primitive made it.
+  template <typename P>
+  const P* as() const {
+    return node().op.as<P>();
+  }
+  bool is_constant() const { return node().is_constant; }
+
+  DType dtype() const { return node().type.dtype; }
+  const Shape& shape() const { return node().type.shape; }
+  int64_t rank() const { return node().type.rank(); }
+  /// A negative axis counts from the end.
+  const Size& size(int64_t axis) const;
+
+  bool operator==(const Value&) const = default;
+
+ private:
+  Builder* builder_;
+  NodeId id_;
+};
+
+/// Makes a graph, and checks each node as it is added. Asked for a node that it already has, it
+/// returns that one, so equal values compare equal.
+class Builder {
+ public:
+  Builder() = default;
+  Builder(const Builder&) = delete;
+  Builder& operator=(const Builder&) = delete;
+
+  /// Adds the graph's next input.
+  Value input(TensorType type);
+  Value constant(Tensor tensor) { return add(prim::Constant{std::move(tensor)}, {}); }
+  /// A view or cast that changes nothing gives its operand back.
+  Value add(Primitive op, const std::vector<Value>& operands);
+
+  /// The origins of the nodes added from now on.
+  void set_origins(Origins origins) { origins_ = std::move(origins); }
+  void replace_origins(Value value, Origins origins) {
+    graph_.nodes[value.id()].origins = std::move(origins);
+  }
+
+  /// Everything added so far, without outputs.
+  const Graph& graph() const { return graph_; }
+  /// The graph of `outputs`, less the nodes that they do not need. All inputs stay.
+  Graph finish(const std::vector<Value>& outputs) const;
+
+ private:
+  Graph graph_;
+  Origins origins_;
+  std::unordered_multimap<size_t, NodeId> by_hash_;
+};
+
+inline const Node& Value::node() const { return builder_->graph()[id_]; }
+
+/// An axis in [0, rank), from one that may count from the end. Like PyTorch, it lets 0 and -1 pass
+/// for rank 0.
+int64_t wrap_axis(int64_t axis, int64_t rank);
+
+}  // namespace taper

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "graph/primitives.h"
+#include "taper/error.h"
+
+namespace taper {
+
+/// An operator call in the user's model. What is unknown is empty.
+struct Origin {
+  std::string op = {};    ///< "aten.conv2d.default"
+  std::string file = {};  ///< "model.py"
+  int64_t line = 0;
+  std::string code = {};     ///< The text of that line.
+  std::string module = {};   ///< "encoder.layers.0"
+  int64_t instruction = -1;  ///< Its place in the `.pte` that it was read from.
+};
+
+/// Such as "model.py:41 in encoder.whiten:  w = f(x)".
+std::string to_string(const Origin& origin);
+
+/// All the calls that went into a node. The first names the node in messages.
+using Origins = std::vector<std::shared_ptr<const Origin>>;
+
+/// Appends those of `more` that are new.
+void merge_origins(Origins& origins, const Origins& more);
+std::string location_of(const Origins& origins);
+/// The error, placed at `origins` unless it already has a location.
+Error located(const Error& error, const Origins& origins);
+
+/// A node's position in its graph, which also stands for its result.
+using NodeId = int64_t;
+
+struct Node {
+  Primitive op;
+  std::vector<NodeId> operands;
+  TensorType type;
+  /// It depends on no input and no varying size. Its value is computed when something needs it.
+  bool is_constant = false;
+  Origins origins;
+};
+
+/// A pure function of tensors. Operands come before their users. Made by a `Builder`.
+struct Graph {
+  std::deque<Node> nodes;
+  std::vector<NodeId> inputs;
+  std::vector<NodeId> outputs;
+
+  int64_t size() const { return std::ssize(nodes); }
+  const Node& operator[](NodeId id) const { return nodes[id]; }
+};
+
+/// The type of the primitive's result. Throws if the operands cannot be right for it.
+TensorType infer_type(const Primitive& op, std::span<const TensorType* const> operands);
+
+/// How often each node is an operand or an output.
+std::vector<int64_t> count_uses(const Graph& graph);
+
+/// The nodes that `roots` depend on, themselves included, in order.
+std::vector<NodeId> ancestors(const Graph& graph, std::span<const NodeId> roots);
+
+/// Throws unless the graph is well formed, and each node has the type that its rule gives.
+void verify(const Graph& graph);
+
+/// One line for each node.
+std::string to_string(const Graph& graph);
+
+}  // namespace taper

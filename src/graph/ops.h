@@ -1,0 +1,95 @@
+// Operations on values, so that rules and passes read like the maths. They add the axes that
+// broadcasting needs, and take axes from either end, but never convert types.
+#pragma once
+
+#include <algorithm>
+#include <limits>
+#include <optional>
+#include <vector>
+
+#include "graph/builder.h"
+
+namespace taper {
+
+inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+/// A rank-0 constant of the same dtype as `like`.
+Value scalar(Value like, double value);
+Value full(Value like, const Shape& shape, double value);
+Value integer(Builder& builder, const Size& value);
+/// The int64 vector 0, 1, ..., length - 1.
+Value iota(Builder& builder, const Size& length);
+/// The number that a constant of one element holds, or that a view of such a constant repeats.
+std::optional<double> splat_value(Value x);
+
+Value unary(prim::Unary::Kind kind, Value x);
+Value binary(prim::Binary::Kind kind, Value a, Value b);
+Value clamp(Value x, double low, double high);
+Value select(Value condition, Value if_true, Value if_false);
+Value cast(Value x, DType dtype);
+
+// A number beside a value takes that value's dtype.
+Value operator+(Value a, Value b);
+Value operator-(Value a, Value b);
+Value operator*(Value a, Value b);
+Value operator/(Value a, Value b);
+inline Value operator+(Value a, double b) { return a + scalar(a, b); }
+inline Value operator-(Value a, double b) { return a - scalar(a, b); }
+inline Value operator*(Value a, double b) { return a * scalar(a, b); }
+inline Value operator/(Value a, double b) { return a / scalar(a, b); }
+inline Value operator-(double a, Value b) { return scalar(b, a) - b; }
+inline Value operator/(double a, Value b) { return scalar(b, a) / b; }
+inline Value operator-(Value x) { return unary(prim::Unary::Neg, x); }
+inline Value operator~(Value x) { return unary(prim::Unary::Not, x); }
+inline Value operator<(Value a, Value b) { return binary(prim::Binary::Less, a, b); }
+inline Value operator<=(Value a, Value b) { return binary(prim::Binary::LessEqual, a, b); }
+inline Value operator<(Value a, double b) { return a < scalar(a, b); }
+inline Value operator>(Value a, double b) { return scalar(a, b) < a; }
+inline Value equal(Value a, Value b) { return binary(prim::Binary::Equal, a, b); }
+
+inline Value abs(Value x) { return unary(prim::Unary::Abs, x); }
+inline Value exp(Value x) { return unary(prim::Unary::Exp, x); }
+inline Value expm1(Value x) { return unary(prim::Unary::Expm1, x); }
+inline Value log1p(Value x) { return unary(prim::Unary::Log1p, x); }
+inline Value sqrt(Value x) { return unary(prim::Unary::Sqrt, x); }
+inline Value rsqrt(Value x) { return unary(prim::Unary::Rsqrt, x); }
+inline Value tanh(Value x) { return unary(prim::Unary::Tanh, x); }
+inline Value sigmoid(Value x) { return unary(prim::Unary::Sigmoid, x); }
+
+/// The axes stay, with size 1.
+Value reduce(prim::Reduce::Kind kind, Value x, Dims axes);
+inline Value sum(Value x, const Dims& axes) { return reduce(prim::Reduce::Sum, x, axes); }
+inline Value mean(Value x, const Dims& axes) { return reduce(prim::Reduce::Mean, x, axes); }
+Value softmax(prim::Softmax::Kind kind, Value x, int64_t axis);
+/// Takes ranks of two or more.
+Value matmul(Value a, Value b);
+
+Value reshape(Value x, const Shape& shape);
+/// Adds leading axes of size 1.
+Value with_rank(Value x, int64_t rank);
+Value unsqueeze(Value x, int64_t axis);
+/// Drops these axes, which have size 1.
+Value squeeze(Value x, const Dims& axes);
+/// Merges the axes from `first` to `last`.
+Value flatten(Value x, int64_t first, int64_t last);
+/// Splits an axis into several.
+Value unflatten(Value x, int64_t axis, const Shape& sizes);
+/// A vector, shaped to broadcast along one axis of a tensor of that rank.
+Value along_axis(Value vector, int64_t axis, int64_t rank);
+Value permute(Value x, const Dims& order);
+Value transpose(Value x, int64_t a, int64_t b);
+Value move_axis(Value x, int64_t from, int64_t to);
+Value expand(Value x, const Shape& shape);
+/// Expands all to their common shape.
+std::vector<Value> broadcast(std::vector<Value> values);
+Value slice(Value x, int64_t axis, const Size& start, const Size& length, int64_t step = 1);
+Value flip(Value x, int64_t axis);
+/// Repeats each element `count` times along an axis.
+Value repeat_each(Value x, int64_t axis, const Size& count);
+
+Value concat(const std::vector<Value>& parts, int64_t axis);
+/// Pads one axis. A negative amount crops.
+Value pad(Value x, int64_t axis, const Size& before, const Size& after, double value = 0);
+Value gather(Value x, int64_t axis, const std::vector<Value>& indices, bool wraps = false);
+
+}  // namespace taper

@@ -1,0 +1,469 @@
+// The primitives that every graph is made of. Each has one result, and no optional operands.
+//
+// A primitive is its attributes here, a type rule in type_rules.cpp and a kernel in reference/.
+// `attributes` lists the fields for code that treats all primitives alike. Axes are never negative.
+// Where operands broadcast they have equal ranks, and a size of 1 repeats.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "graph/size.h"
+#include "taper/tensor.h"
+
+namespace taper {
+
+struct TensorType {
+  DType dtype = DType::Float32;
+  Shape shape;
+
+  int64_t rank() const { return std::ssize(shape); }
+  bool operator==(const TensorType&) const = default;
+};
+
+std::string to_string(const TensorType& type);
+/// Throws unless the sizes are fixed.
+int64_t byte_count(const TensorType& type);
+
+namespace prim {
+
+// Sources
+
+/// Argument `index` of the graph.
+struct Input {
+  static constexpr std::string_view kName = "input";
+  int64_t index;
+  TensorType type;
+
+  void attributes(auto&& visit) { visit("index", index), visit("", type.shape); }
+  bool operator==(const Input&) const = default;
+};
+
+/// Any strided view, so that transposing or slicing a weight copies nothing.
+struct Constant {
+  static constexpr std::string_view kName = "constant";
+  Tensor tensor;
+
+  void attributes(auto&& /*visit*/) {}
+  /// Tiny constants compare by content, and others by address.
+  bool operator==(const Constant& other) const;
+  size_t hash() const;
+};
+
+/// The int64 vector 0, 1, ..., length - 1.
+struct Iota {
+  static constexpr std::string_view kName = "iota";
+  Size length;
+
+  void attributes(auto&& visit) { visit("", length); }
+  bool operator==(const Iota&) const = default;
+};
+
+/// A size as a rank-0 int64 tensor.
+struct SizeValue {
+  static constexpr std::string_view kName = "size_value";
+  Size size;
+
+  void attributes(auto&& visit) { visit("size", size); }
+  bool operator==(const SizeValue&) const = default;
+};
+
+// Elementwise
+
+/// (x). `Neg` and `Abs` take any number, `Not` flips the bits of an integer or bool, and the rest
+/// take floats. `Round` sends halves to the even neighbour.
+struct Unary {
+  static constexpr std::string_view kName = "unary";
+  enum Kind : uint8_t {
+    Neg,
+    Abs,
+    Not,
+    Floor,
+    Ceil,
+    Round,
+    Trunc,
+    Sqrt,
+    Rsqrt,
+    Exp,
+    Expm1,
+    Log,
+    Log1p,
+    Sin,
+    Cos,
+    Tanh,
+    Erf,
+    Sigmoid,
+    Silu,
+    Gelu,
+    GeluTanh,
+    HardSigmoid,
+    HardSwish,
+  } kind;
+
+  void attributes(auto&& visit) { visit("kind", kind); }
+  bool operator==(const Unary&) const = default;
+};
+
+/// (a, b) of one dtype, which broadcast. Comparisons give bool. `Div` takes floats, and the bitwise
+/// kinds do not. `Mod` has the sign of b, as in Python. `Min` and `Max` pass NaN on.
+struct Binary {
+  static constexpr std::string_view kName = "binary";
+  enum Kind : uint8_t {
+    Add,
+    Sub,
+    Mul,
+    Div,
+    FloorDiv,
+    TruncDiv,
+    Mod,
+    Pow,
+    Min,
+    Max,
+    And,
+    Or,
+    Xor,
+    Equal,
+    NotEqual,
+    Less,
+    LessEqual,
+  } kind;
+
+  bool compares() const { return kind >= Equal; }
+  void attributes(auto&& visit) { visit("kind", kind); }
+  bool operator==(const Binary&) const = default;
+};
+
+/// (x), a float, limited to [low, high]. NaN passes through.
+struct Clamp {
+  static constexpr std::string_view kName = "clamp";
+  double low;
+  double high;
+
+  void attributes(auto&& visit) { visit("low", low), visit("high", high); }
+  bool operator==(const Clamp&) const = default;
+};
+
+/// (condition, if_true, if_false), which broadcast.
+struct Select {
+  static constexpr std::string_view kName = "select";
+
+  void attributes(auto&& /*visit*/) {}
+  bool operator==(const Select&) const = default;
+};
+
+/// (x), converted as `store_elements` describes.
+struct Cast {
+  static constexpr std::string_view kName = "cast";
+  DType dtype;
+
+  void attributes(auto&& /*visit*/) {}
+  bool operator==(const Cast&) const = default;
+};
+
+// Along axes
+
+/// (x). The axes are ascending, and stay in the result with size 1.
+struct Reduce {
+  static constexpr std::string_view kName = "reduce";
+  enum Kind : uint8_t { Sum, Mean, Min, Max } kind;
+  Dims axes;
+
+  void attributes(auto&& visit) { visit("kind", kind), visit("axes", axes); }
+  bool operator==(const Reduce&) const = default;
+};
+
+/// (x). The position of the first extreme, where NaN beats all. The axis stays with size 1.
+struct ArgReduce {
+  static constexpr std::string_view kName = "arg_reduce";
+  bool largest;
+  int64_t axis;
+
+  void attributes(auto&& visit) { visit("largest", largest), visit("axis", axis); }
+  bool operator==(const ArgReduce&) const = default;
+};
+
+/// (x). Running sums.
+struct Cumulate {
+  static constexpr std::string_view kName = "cumulate";
+  int64_t axis;
+
+  void attributes(auto&& visit) { visit("axis", axis); }
+  bool operator==(const Cumulate&) const = default;
+};
+
+/// (x). A row that is all minus infinity gives NaN, except that `Safe` gives zeros.
+struct Softmax {
+  static constexpr std::string_view kName = "softmax";
+  enum Kind : uint8_t { Plain, Safe, Log } kind;
+  int64_t axis;
+
+  void attributes(auto&& visit) { visit("kind", kind), visit("axis", axis); }
+  bool operator==(const Softmax&) const = default;
+};
+
+/// (x [..., C], scale [C], shift [C]). Layer norm if `centred`, else RMS norm, over the last axis.
+struct Norm {
+  static constexpr std::string_view kName = "norm";
+  bool centred;
+  double epsilon;
+
+  void attributes(auto&& visit) { visit("centred", centred), visit("epsilon", epsilon); }
+  bool operator==(const Norm&) const = default;
+};
+
+// Products
+
+/// (a [..., M, K], b [..., K, N]), whose leading axes broadcast.
+struct MatMul {
+  static constexpr std::string_view kName = "matmul";
+
+  void attributes(auto&& /*visit*/) {}
+  bool operator==(const MatMul&) const = default;
+};
+
+/// (q [B, H, M, D], k [B, G, N, D], v [B, G, N, E], mask), where H / G neighbouring query heads
+/// share a key head, and the mask broadcasts to [B, H, M, N].
+/// It is softmax(q k' * scale + mask) v, with `Softmax::Safe` if `safe`.
+struct Attention {
+  static constexpr std::string_view kName = "attention";
+  double scale;
+  bool safe;
+
+  void attributes(auto&& visit) { visit("scale", scale), visit("safe", safe); }
+  bool operator==(const Attention&) const = default;
+};
+
+// Images: [N, C, ...] with one to three spatial axes
+
+/// How a window slides along one spatial axis.
+struct Window {
+  int64_t size = 1;
+  int64_t stride = 1;
+  int64_t dilation = 1;
+  int64_t pad_before = 0;
+  int64_t pad_after = 0;
+
+  /// From the first tap to the last.
+  int64_t span() const { return ((size - 1) * dilation) + 1; }
+  /// The input position that `tap` of the window at `output` reads. It may lie in the padding.
+  int64_t source(int64_t output, int64_t tap) const {
+    return (output * stride) + (tap * dilation) - pad_before;
+  }
+  bool operator==(const Window&) const = default;
+};
+
+/// (x, weight [O, C / groups, ...], bias [O]).
+struct Convolution {
+  static constexpr std::string_view kName = "convolution";
+  std::vector<Window> windows;
+  int64_t groups;
+
+  void attributes(auto&& visit) { visit("windows", windows), visit("groups", groups); }
+  bool operator==(const Convolution&) const = default;
+};
+
+/// (x, weight [C, O / groups, ...], bias [O]). The adjoint of a convolution with these windows.
+/// Padding crops the result, and a negative `pad_after` extends it.
+struct TransposedConvolution {
+  static constexpr std::string_view kName = "transposed_convolution";
+  std::vector<Window> windows;
+  int64_t groups;
+
+  void attributes(auto&& visit) { visit("windows", windows), visit("groups", groups); }
+  bool operator==(const TransposedConvolution&) const = default;
+};
+
+/// (x). `Mean` counts only real elements, `PaddedMean` counts padding too, and `ArgMax` gives flat
+/// spatial positions. With `ceil`, a last window may hang over the end of the padding.
+struct Pool {
+  static constexpr std::string_view kName = "pool";
+  enum Kind : uint8_t { Max, ArgMax, Mean, PaddedMean } kind;
+  std::vector<Window> windows;
+  bool ceil;
+
+  void attributes(auto&& visit) {
+    visit("kind", kind), visit("windows", windows), visit("ceil", ceil);
+  }
+  bool operator==(const Pool&) const = default;
+};
+
+/// (x), resampled as PyTorch's `interpolate` does. `Area` is adaptive average pooling.
+/// A factor of 0 stands for the ratio of the sizes.
+struct Resize {
+  static constexpr std::string_view kName = "resize";
+  enum Kind : uint8_t { Nearest, NearestExact, Linear, Cubic, Area } kind;
+  Shape sizes;
+  std::vector<double> factors;
+  bool align_corners;
+
+  void attributes(auto&& visit) {
+    visit("kind", kind), visit("", sizes), visit("factors", factors),
+        visit("align_corners", align_corners);
+  }
+  bool operator==(const Resize&) const = default;
+};
+
+// Views
+
+/// (x).
+struct Reshape {
+  static constexpr std::string_view kName = "reshape";
+  Shape shape;
+
+  void attributes(auto&& visit) { visit("", shape); }
+  bool operator==(const Reshape&) const = default;
+};
+
+/// (x). Axis k of the result is axis `order[k]` of x.
+struct Permute {
+  static constexpr std::string_view kName = "permute";
+  Dims order;
+
+  void attributes(auto&& visit) { visit("order", order); }
+  bool operator==(const Permute&) const = default;
+};
+
+/// (x), broadcast.
+struct Expand {
+  static constexpr std::string_view kName = "expand";
+  Shape shape;
+
+  void attributes(auto&& visit) { visit("", shape); }
+  bool operator==(const Expand&) const = default;
+};
+
+/// (x). The step may be negative.
+struct Slice {
+  static constexpr std::string_view kName = "slice";
+  int64_t axis;
+  Size start;
+  Size length;
+  int64_t step;
+
+  void attributes(auto&& visit) {
+    visit("axis", axis), visit("start", start), visit("", length), visit("step", step);
+  }
+  bool operator==(const Slice&) const = default;
+};
+
+// Moving data
+
+/// (x, part). x with a slice replaced. The step is positive.
+struct Update {
+  static constexpr std::string_view kName = "update";
+  int64_t axis;
+  Size start;
+  int64_t step;
+
+  void attributes(auto&& visit) { visit("axis", axis), visit("start", start), visit("step", step); }
+  bool operator==(const Update&) const = default;
+};
+
+/// (parts...).
+struct Concat {
+  static constexpr std::string_view kName = "concat";
+  int64_t axis;
+
+  void attributes(auto&& visit) { visit("axis", axis); }
+  bool operator==(const Concat&) const = default;
+};
+
+/// (x), with amounts for every axis, none negative.
+struct Pad {
+  static constexpr std::string_view kName = "pad";
+  Shape before;
+  Shape after;
+  double value;
+
+  void attributes(auto&& visit) {
+    visit("before", before), visit("after", after), visit("value", value);
+  }
+  bool operator==(const Pad&) const = default;
+};
+
+/// (x, indices...). `x[:, ..., i, j]`: the indices, int64 and of one shape, address neighbouring
+/// axes from `axis` on, and their shape replaces those axes. A negative index counts from the end
+/// if `wraps`. Any other index out of range fails the call.
+struct Gather {
+  static constexpr std::string_view kName = "gather";
+  int64_t axis;
+  bool wraps;
+
+  void attributes(auto&& visit) { visit("axis", axis), visit("wraps", wraps); }
+  bool operator==(const Gather&) const = default;
+};
+
+/// (x, updates, indices...). x with the elements that `Gather` would read replaced, or added to.
+/// Of repeated indices, the last wins.
+struct Scatter {
+  static constexpr std::string_view kName = "scatter";
+  int64_t axis;
+  bool wraps;
+  bool adds;
+
+  void attributes(auto&& visit) { visit("axis", axis), visit("wraps", wraps), visit("adds", adds); }
+  bool operator==(const Scatter&) const = default;
+};
+
+std::string_view to_string(Unary::Kind kind);
+std::string_view to_string(Binary::Kind kind);
+std::string_view to_string(Reduce::Kind kind);
+std::string_view to_string(Softmax::Kind kind);
+std::string_view to_string(Pool::Kind kind);
+std::string_view to_string(Resize::Kind kind);
+
+}  // namespace prim
+
+/// Wraps the variant, so that its many copy and comparison functions are compiled once.
+class Primitive {
+ public:
+  using Variant =
+      std::variant<prim::Input, prim::Constant, prim::Iota, prim::SizeValue, prim::Unary,
+                   prim::Binary, prim::Clamp, prim::Select, prim::Cast, prim::Reduce,
+                   prim::ArgReduce, prim::Cumulate, prim::Softmax, prim::Norm, prim::MatMul,
+                   prim::Attention, prim::Convolution, prim::TransposedConvolution, prim::Pool,
+                   prim::Resize, prim::Reshape, prim::Permute, prim::Expand, prim::Slice,
+                   prim::Update, prim::Concat, prim::Pad, prim::Gather, prim::Scatter>;
+
+  template <typename P>
+    requires requires { P::kName; }
+  Primitive(P primitive)  // NOLINT(google-explicit-constructor)
+      : variant_(std::in_place_type<P>, std::move(primitive)) {}
+  Primitive(const Primitive& other);
+  Primitive(Primitive&& other) noexcept;
+  Primitive& operator=(const Primitive& other);
+  Primitive& operator=(Primitive&& other) noexcept;
+  ~Primitive();
+
+  /// Null if it is another primitive.
+  template <typename P>
+  const P* as() const {
+    return std::get_if<P>(&variant_);
+  }
+  template <typename... Ps>
+  bool is() const {
+    return (std::holds_alternative<Ps>(variant_) || ...);
+  }
+  decltype(auto) visit(auto&& visitor) const { return std::visit(visitor, variant_); }
+
+  bool is_view() const { return is<prim::Reshape, prim::Permute, prim::Expand, prim::Slice>(); }
+  bool is_elementwise() const {
+    return is<prim::Unary, prim::Binary, prim::Clamp, prim::Select, prim::Cast>();
+  }
+
+  /// Such as "convolution". `Unary` and `Binary` go by their kinds.
+  std::string_view name() const;
+  /// The attributes that the result's type does not already show, as "axis=1 step=2".
+  std::string attribute_text() const;
+  bool has_fixed_sizes() const;
+  Primitive substitute(const Bindings& bindings) const;
+  size_t hash() const;
+  bool operator==(const Primitive& other) const;
+
+ private:
+  Variant variant_;
+};
+
+}  // namespace taper

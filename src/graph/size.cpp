@@ -1,0 +1,222 @@
+#include "graph/size.h"
+
+#include <algorithm>
+
+#include "base/integers.h"
+
+namespace taper {
+
+struct Size::Factor {
+  std::string text;  ///< Identifies the factor, and orders it among others.
+  Bounds bounds;
+  Size (*operation)(const Size&, const Size&) = nullptr;  ///< Null for a symbol.
+  Size left = {};
+  Size right = {};
+};
+
+struct Size::Term {
+  int64_t coefficient;
+  std::vector<std::shared_ptr<const Factor>> factors;  ///< Sorted by text.
+
+  std::string factors_text() const {
+    std::string text;
+    for (const auto& factor : factors) text += (text.empty() ? "" : "*") + factor->text;
+    return text;
+  }
+
+  /// Returns false, with the term spoilt, unless the quotient is exact.
+  bool divide_by(const Term& divisor) {
+    if (coefficient % divisor.coefficient != 0) return false;
+    coefficient /= divisor.coefficient;
+    return std::ranges::all_of(divisor.factors, [&](const auto& factor) {
+      const auto same = std::ranges::find(factors, factor->text, &Factor::text);
+      if (same == factors.end()) return false;
+      factors.erase(same);
+      return true;
+    });
+  }
+};
+
+namespace {
+
+/// The bounds of an operation that is monotonic in each operand.
+Bounds over_corners(Bounds a, Bounds b, int64_t (*operation)(int64_t, int64_t)) {
+  const auto [low, high] = std::ranges::minmax({operation(a.min, b.min), operation(a.min, b.max),
+                                                operation(a.max, b.min), operation(a.max, b.max)});
+  return {low, high};
+}
+
+}  // namespace
+
+Size::Size(Factor factor)
+    : Size(std::vector<Term>{{1, {std::make_shared<const Factor>(std::move(factor))}}}) {}
+
+Size::Size(const std::vector<Term>& terms) {
+  std::map<std::string, Term> merged;
+  for (const Term& term : terms) {
+    Term& like = merged.try_emplace(term.factors_text(), Term{0, term.factors}).first->second;
+    like.coefficient = checked_add(like.coefficient, term.coefficient);
+  }
+  std::vector<Term> varying;
+  for (auto& [text, term] : merged) {
+    if (text.empty()) {
+      constant_ = term.coefficient;
+    } else if (term.coefficient != 0) {
+      varying.push_back(std::move(term));
+    }
+  }
+  if (!varying.empty()) terms_ = std::make_shared<const std::vector<Term>>(std::move(varying));
+}
+
+Size Size::symbol(const std::string& name, Bounds bounds) {
+  require(!name.empty() && bounds.min <= bounds.max, "the size symbol '{}' has no valid range",
+          name);
+  return Size(Factor{name, bounds});
+}
+
+std::vector<Size::Term> Size::all_terms() const {
+  std::vector<Term> terms = is_fixed() ? std::vector<Term>() : *terms_;
+  if (constant_ != 0) terms.push_back({constant_, {}});
+  return terms;
+}
+
+int64_t Size::fail_as_varying() const {
+  unsupported("the size {} varies, where only a fixed one is supported", to_string(*this));
+}
+
+Bounds Size::bounds() const {
+  Bounds sum{constant_, constant_};
+  if (is_fixed()) return sum;
+  for (const Term& term : *terms_) {
+    Bounds part{term.coefficient, term.coefficient};
+    for (const auto& factor : term.factors) part = over_corners(part, factor->bounds, checked_mul);
+    sum = over_corners(sum, part, checked_add);
+  }
+  return sum;
+}
+
+std::string Size::symbol_name() const {
+  if (is_fixed()) return "";
+  const Factor& first = *terms_->front().factors.front();
+  return first.operation == nullptr && first.text == to_string(*this) ? first.text : "";
+}
+
+Size Size::substitute(const Bindings& bindings) const {
+  if (is_fixed()) return *this;
+  Size sum = constant_;
+  for (const Term& term : *terms_) {
+    Size part = term.coefficient;
+    for (const auto& factor : term.factors) {
+      if (factor->operation != nullptr) {
+        part = part * factor->operation(factor->left.substitute(bindings),
+                                        factor->right.substitute(bindings));
+      } else {
+        const auto bound = bindings.find(factor->text);
+        part = part * (bound == bindings.end() ? Size(*factor) : Size(bound->second));
+      }
+    }
+    sum = sum + part;
+  }
+  return sum;
+}
+
+bool operator==(const Size& a, const Size& b) {
+  if (a.constant_ != b.constant_ || a.is_fixed() != b.is_fixed()) return false;
+  return a.terms_ == b.terms_ || to_string(a) == to_string(b);
+}
+
+Size operator+(const Size& a, const Size& b) {
+  if (a.is_fixed() && b.is_fixed()) return checked_add(a.constant_, b.constant_);
+  std::vector<Size::Term> terms = a.all_terms();
+  std::ranges::move(b.all_terms(), std::back_inserter(terms));
+  return Size(terms);
+}
+
+Size operator*(const Size& a, const Size& b) {
+  if (a.is_fixed() && b.is_fixed()) return checked_mul(a.constant_, b.constant_);
+  std::vector<Size::Term> terms;
+  for (const Size::Term& left : a.all_terms()) {
+    for (const Size::Term& right : b.all_terms()) {
+      Size::Term both{checked_mul(left.coefficient, right.coefficient), {}};
+      std::ranges::merge(left.factors, right.factors, std::back_inserter(both.factors), {},
+                         &Size::Factor::text, &Size::Factor::text);
+      terms.push_back(std::move(both));
+    }
+  }
+  return Size(terms);
+}
+
+Size floor_div(const Size& a, const Size& b) {
+  const Bounds divisor = b.bounds();
+  require(divisor.min >= 0 && divisor.max > 0, "a size is divided by {}", to_string(b));
+  if (a.is_fixed() && b.is_fixed()) return floor_div(a.constant_, b.constant_);
+  if (a == b) return 1;
+  // Terms that the divisor goes into leave the quotient: (4n + 3) // 2 is 2n + 3 // 2.
+  const std::vector<Size::Term> divisor_terms = b.all_terms();
+  std::vector<Size::Term> whole;
+  std::vector<Size::Term> rest;
+  for (const Size::Term& term : a.all_terms()) {
+    Size::Term quotient = term;
+    const bool exact = divisor_terms.size() == 1 && quotient.divide_by(divisor_terms[0]);
+    (exact ? whole : rest).push_back(exact ? quotient : term);
+  }
+  const Size remainder(rest);
+  const Bounds bounds =
+      over_corners(remainder.bounds(), {std::max<int64_t>(divisor.min, 1), divisor.max}, floor_div);
+  if (bounds.min == bounds.max) return Size(whole) + bounds.min;
+  const std::string text = fmt::format("(({})//({}))", to_string(remainder), to_string(b));
+  return Size(whole) + Size(Size::Factor{text, bounds, floor_div, remainder, b});
+}
+
+Size min(const Size& a, const Size& b) {
+  if (a.is_fixed() && b.is_fixed()) return std::min(a.constant_, b.constant_);
+  const Bounds difference = (a - b).bounds();
+  if (difference.max <= 0 || difference.min >= 0) return difference.max <= 0 ? a : b;
+  const auto [first, second] = std::ranges::minmax({to_string(a), to_string(b)});
+  const Bounds bounds{std::min(a.bounds().min, b.bounds().min),
+                      std::min(a.bounds().max, b.bounds().max)};
+  return Size(Size::Factor{fmt::format("min({}, {})", first, second), bounds, min, a, b});
+}
+
+Size max(const Size& a, const Size& b) {
+  if (a.is_fixed() && b.is_fixed()) return std::max(a.constant_, b.constant_);
+  return -min(-a, -b);
+}
+
+std::string to_string(const Size& size) {
+  if (size.is_fixed()) return std::to_string(size.constant_);
+  std::string text;
+  for (const Size::Term& term : size.all_terms()) {
+    const int64_t magnitude = std::abs(term.coefficient);
+    if (!text.empty()) text += term.coefficient < 0 ? " - " : " + ";
+    if (text.empty() && term.coefficient < 0) text += "-";
+    if (magnitude != 1 || term.factors.empty()) text += std::to_string(magnitude);
+    if (magnitude != 1 && !term.factors.empty()) text += "*";
+    text += term.factors_text();
+  }
+  return text;
+}
+
+Size element_count(const Shape& shape) {
+  Size count = 1;
+  for (const Size& size : shape) count = count * size;
+  return count;
+}
+
+bool is_fixed(const Shape& shape) { return std::ranges::all_of(shape, &Size::is_fixed); }
+
+Dims fixed_dims(const Shape& shape) {
+  Dims dims(shape.size());
+  std::ranges::transform(shape, dims.begin(), &Size::value);
+  return dims;
+}
+
+Shape to_shape(const Dims& dims) { return {dims.begin(), dims.end()}; }
+
+std::string to_string(const Shape& shape) {
+  std::string text;
+  for (const Size& size : shape) text += (text.empty() ? "" : ", ") + to_string(size);
+  return "[" + text + "]";
+}
+
+}  // namespace taper
