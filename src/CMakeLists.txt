@@ -1,2 +1,3 @@
 taper_layer(base LINKS fmt::fmt Threads::Threads)
 taper_layer(graph USES base)
+taper_layer(aten COLD USES graph)

@@ -1,0 +1,85 @@
+// The arguments of an ATen call, and their conversion to the types that rules take.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <type_traits>
+#include <variant>
+#include <vector>
+
+#include "aten/signature.h"
+#include "graph/ops.h"
+
+namespace taper::aten {
+
+/// Python's None, a tensor, a number, text, a dtype or a list.
+struct Argument {
+  std::variant<std::monostate, Value, bool, Size, double, std::string, DType, std::vector<Argument>>
+      value;
+
+  bool is_none() const { return value.index() == 0; }
+  template <typename T>
+  const T* as() const {
+    return std::get_if<T>(&value);
+  }
+};
+
+/// Throws if the argument has no default.
+Argument default_argument(const Formal& formal);
+
+/// A tensor or a Python number. The two promote differently, and either can stand for the other.
+struct Operand {
+  Value value;
+  bool is_number = false;
+
+  Operand(Value tensor, bool number = false)
+      : value(tensor), is_number(number) {}  // NOLINT(google-explicit-constructor)
+  Value as(DType dtype) const { return cast(value, dtype); }
+  /// Throws unless it is one fixed number.
+  double number() const;
+};
+
+/// A shape, for a rule that takes no tensor or number through which to reach the builder.
+struct NewShape {
+  Builder* builder;
+  Shape shape;
+};
+
+/// PyTorch's type promotion.
+DType promote_types(DType a, DType b);
+DType result_type(const std::vector<Operand>& operands);
+/// The type itself if it is a float, else PyTorch's default.
+DType float_type(DType dtype);
+
+template <typename T>
+using As = std::type_identity<T>;
+
+Value unpack(Builder& builder, const Argument& argument, As<Value> type);
+Operand unpack(Builder& builder, const Argument& argument, As<Operand> type);
+bool unpack(Builder& builder, const Argument& argument, As<bool> type);
+Size unpack(Builder& builder, const Argument& argument, As<Size> type);
+int64_t unpack(Builder& builder, const Argument& argument, As<int64_t> type);
+double unpack(Builder& builder, const Argument& argument, As<double> type);
+std::string unpack(Builder& builder, const Argument& argument, As<std::string> type);
+DType unpack(Builder& builder, const Argument& argument, As<DType> type);
+NewShape unpack(Builder& builder, const Argument& argument, As<NewShape> type);
+const std::vector<Argument>& items_of(const Argument& list);
+
+template <typename T>
+std::vector<T> unpack(Builder& builder, const Argument& argument, As<std::vector<T>> type);
+
+template <typename T>
+std::optional<T> unpack(Builder& builder, const Argument& argument, As<std::optional<T>> /*type*/) {
+  if (argument.is_none()) return std::nullopt;
+  return unpack(builder, argument, As<T>{});
+}
+
+template <typename T>
+std::vector<T> unpack(Builder& builder, const Argument& argument, As<std::vector<T>> /*type*/) {
+  std::vector<T> items;
+  for (const Argument& item : items_of(argument)) items.push_back(unpack(builder, item, As<T>{}));
+  return items;
+}
+
+}  // namespace taper::aten

@@ -1,0 +1,103 @@
+#include "aten/operator.h"
+
+#include <algorithm>
+
+#include "base/check.h"
+
+namespace taper::aten {
+namespace {
+
+bool reaches_rule(const Formal& formal) { return !formal.is_out() && !formal.is_storage_option(); }
+
+std::vector<std::string> rule_types(const Signature& signature) {
+  std::vector<std::string> types;
+  for (const Formal& formal : signature.formals) {
+    if (reaches_rule(formal)) types.push_back(formal.type);
+  }
+  return types;
+}
+
+bool takes_same_arguments(const Signature& called, const Signature& functional) {
+  std::vector<std::string> types = rule_types(called);
+  if (types == rule_types(functional)) return true;
+  types.emplace_back("ScalarType?");
+  return std::ranges::any_of(called.formals, &Formal::is_out) && types == rule_types(functional);
+}
+
+/// "add_" and "__iand__" mutate their first argument, and "view_copy" makes a copy of a view.
+std::string functional_base_name(std::string_view base_name) {
+  std::string name(base_name);
+  if (name.starts_with("__i")) return name.erase(2, 1);
+  if (name.ends_with("_copy")) return name.erase(name.size() - 5);
+  if (name.ends_with('_') && !name.ends_with("__")) name.pop_back();
+  return name;
+}
+
+}  // namespace
+
+std::optional<Operator> Operator::find(std::string_view name) {
+  const std::optional<Signature> called = find_signature(name);
+  if (!called) return std::nullopt;
+  if (const Rule* rule = rule_table().find(name)) return Operator(*called, *called, *rule);
+  if (auto out_variant = like(*called, called->base_name())) return out_variant;
+  return like(*called, functional_base_name(called->base_name()));
+}
+
+std::optional<Operator> Operator::like(Signature signature, std::string_view base_name) {
+  for (Signature& overload : find_overloads(base_name)) {
+    const Rule* rule = rule_table().find(overload.name);
+    if (rule != nullptr && takes_same_arguments(signature, overload)) {
+      return Operator(std::move(signature), std::move(overload), *rule);
+    }
+  }
+  return std::nullopt;
+}
+
+Values Operator::apply(Builder& builder, const std::vector<Argument>& arguments,
+                       std::optional<DType> out_dtype) const {
+  std::vector<Argument> passed;
+  for (size_t k = 0; k < called_.formals.size(); ++k) {
+    const Formal& formal = called_.formals[k];
+    if (!reaches_rule(formal)) continue;
+    const Argument& argument = arguments.at(k);
+    const auto* list = argument.as<std::vector<Argument>>();
+    const Argument& single = list != nullptr && list->size() == 1 ? list->front() : argument;
+    if (formal.list_length() > 0 && single.as<Size>() != nullptr) {
+      passed.push_back({std::vector<Argument>(formal.list_length(), single)});
+    } else {
+      passed.push_back(argument);
+    }
+  }
+  if (passed.size() + 1 == rule_->arity() && out_dtype) passed.push_back({*out_dtype});
+  require(passed.size() == rule_->arity(), "the rule for {} takes {} arguments, not {}",
+          functional_.name, rule_->arity(), passed.size());
+  return (*rule_)(builder, passed);
+}
+
+void MissingOperators::add(const std::string& name, const Origins& origins) {
+  const auto known = std::ranges::find(entries_, name, &Entry::name);
+  if (known == entries_.end()) {
+    entries_.push_back({name, location_of(origins), 1});
+  } else {
+    ++known->calls;
+  }
+}
+
+void MissingOperators::throw_if_any() const {
+  if (entries_.empty()) return;
+  const bool one = entries_.size() == 1;
+  std::string message = one ? "1 operator is not supported:"
+                            : fmt::format("{} operators are not supported:", entries_.size());
+  for (const Entry& entry : entries_) {
+    message += "\n  " + entry.name;
+    if (entry.calls > 1) message += fmt::format(" ({} calls)", entry.calls);
+    if (entry.location != entry.name) message += "\n    at " + entry.location;
+  }
+  throw Error(
+      ErrorKind::Unsupported, message, "",
+      fmt::format(
+          "write {} with other operators; exporting after run_decompositions() may do that for you",
+          one ? "it" : "them"));
+}
+
+}  // namespace taper::aten

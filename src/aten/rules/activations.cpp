@@ -1,0 +1,73 @@
+// Activations, apart from the clamps, and dropout.
+#include "aten/rule_table.h"
+#include "base/check.h"
+
+namespace taper::aten {
+namespace {
+
+using prim::Softmax;
+using prim::Unary;
+
+template <Softmax::Kind kKind>
+Value softmax_as(Value x, int64_t dim, std::optional<DType> dtype) {
+  return softmax(kKind, cast(x, dtype.value_or(x.dtype())), dim);
+}
+
+template <Softmax::Kind kKind>
+Value softmax_widening(Value x, int64_t dim, bool half_to_float) {
+  return softmax_as<kKind>(x, dim, half_to_float ? DType::Float32 : x.dtype());
+}
+
+Value elu(Value x, double alpha, double scale, double input_scale) {
+  return select(x > 0, x * scale, expm1(x * input_scale) * (alpha * scale));
+}
+
+Value softplus(Value x, double beta, double threshold) {
+  return select(x * beta > threshold, x, log1p(exp(x * beta)) / beta);
+}
+
+Value dropout(Value x, double probability, bool training) {
+  if (training && probability > 0) {
+    throw Error(ErrorKind::Unsupported, "dropout is in training mode", "",
+                "call model.eval() before exporting");
+  }
+  return x;
+}
+
+}  // namespace
+
+void add_activation_rules(RuleTable& rules) {
+  rules.add("silu", [](Value x) { return unary(Unary::Silu, x); });
+  rules.add("hardsigmoid", [](Value x) { return unary(Unary::HardSigmoid, x); });
+  rules.add("hardswish", [](Value x) { return unary(Unary::HardSwish, x); });
+  rules.add("gelu", [](Value x, const std::string& approximate) {
+    require(approximate == "none" || approximate == "tanh", "the approximation '{}' is unknown",
+            approximate);
+    return unary(approximate == "tanh" ? Unary::GeluTanh : Unary::Gelu, x);
+  });
+  rules.add("leaky_relu", [](Value x, double slope) { return select(x > 0, x, x * slope); });
+  rules.add("prelu", [](Value x, Value slopes) {
+    return select(x > 0, x,
+                  x * (x.rank() < 2 ? reshape(slopes, {}) : along_axis(slopes, 1, x.rank())));
+  });
+  rules.add("elu", elu);
+  rules.add("celu", [](Value x, double alpha) { return elu(x, alpha, 1, 1 / alpha); });
+  rules.add("selu", [](Value x) { return elu(x, 1.6732632423543772, 1.0507009873554805, 1); });
+  rules.add("softplus", softplus);
+  rules.add("mish", [](Value x) { return x * tanh(softplus(x, 1, 20)); });
+  rules.add("log_sigmoid", [](Value x) { return clamp(x, -kInfinity, 0) - log1p(exp(-abs(x))); });
+  rules.add("glu", [](Value x, int64_t dim) {
+    const Size half = floor_div(x.size(dim), 2);
+    return slice(x, dim, 0, half) * sigmoid(slice(x, dim, half, x.size(dim) - half));
+  });
+
+  rules.add("softmax.int", softmax_as<Softmax::Plain>);
+  rules.add("log_softmax.int", softmax_as<Softmax::Log>);
+  rules.add("_safe_softmax", softmax_as<Softmax::Safe>);
+  rules.add("_softmax", softmax_widening<Softmax::Plain>);
+  rules.add("_log_softmax", softmax_widening<Softmax::Log>);
+
+  rules.add("dropout feature_dropout alpha_dropout feature_alpha_dropout", dropout);
+}
+
+}  // namespace taper::aten
