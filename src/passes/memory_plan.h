@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+namespace taper {
+
+/// A buffer that is needed from step `first` to step `last`, both included.
+struct Lifetime {
+  int64_t bytes;
+  int64_t first;
+  int64_t last;
+};
+
+struct MemoryPlan {
+  std::vector<int64_t> offsets;  ///< One for each buffer.
+  int64_t bytes = 0;
+};
+
+/// Places buffers in one arena so that none overlap while they are alive. Low addresses are reused
+/// first, which keeps the working set in cache.
+MemoryPlan plan_memory(std::span<const Lifetime> buffers, int64_t alignment);
+
+}  // namespace taper

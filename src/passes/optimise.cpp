@@ -1,0 +1,24 @@
+#include "passes/optimise.h"
+
+#include <array>
+
+#include "passes/patterns.h"
+
+namespace taper {
+
+Graph optimise(Graph graph) {
+  static constexpr std::array kPatterns = {
+      fold_constant,          simplify_view,        drop_expands,       stack_rows,
+      simplify_arithmetic,    simplify_pool,        merge_pads,         fold_affine,
+      fold_padding,           recognise_activation, recognise_rms_norm, restore_batch_axes,
+      recognise_safe_softmax, recognise_attention,  simplify_attention,
+  };
+  return rewrite(std::move(graph), [](Value x, const Uses& uses) -> Rewritten {
+    for (const auto pattern : kPatterns) {
+      if (const Rewritten better = pattern(x, uses); better && *better != x) return better;
+    }
+    return std::nullopt;
+  });
+}
+
+}  // namespace taper

@@ -1,0 +1,46 @@
+// The patterns that `optimise` applies, and helpers for matching.
+#pragma once
+
+#include "passes/rewrite.h"
+
+namespace taper {
+
+// simplify.cpp
+Rewritten fold_constant(Value x, const Uses& uses);
+Rewritten simplify_view(Value x, const Uses& uses);
+Rewritten drop_expands(Value x, const Uses& uses);
+Rewritten stack_rows(Value x, const Uses& uses);
+Rewritten simplify_arithmetic(Value x, const Uses& uses);
+Rewritten simplify_pool(Value x, const Uses& uses);
+Rewritten merge_pads(Value x, const Uses& uses);
+
+// fold_into_weights.cpp
+Rewritten fold_affine(Value x, const Uses& uses);
+Rewritten fold_padding(Value x, const Uses& uses);
+
+// recognise_activations.cpp
+Rewritten recognise_activation(Value x, const Uses& uses);
+Rewritten recognise_rms_norm(Value x, const Uses& uses);
+
+// recognise_attention.cpp
+Rewritten restore_batch_axes(Value x, const Uses& uses);
+Rewritten recognise_safe_softmax(Value x, const Uses& uses);
+Rewritten recognise_attention(Value x, const Uses& uses);
+Rewritten simplify_attention(Value x, const Uses& uses);
+
+/// Whether x was made by this kind of `Unary`, `Binary` or the like.
+template <typename P>
+bool is_kind(Value x, typename P::Kind kind) {
+  return x.as<P>() != nullptr && x.as<P>()->kind == kind;
+}
+
+inline bool is(Value x, prim::Unary::Kind kind) { return is_kind<prim::Unary>(x, kind); }
+inline bool is(Value x, prim::Binary::Kind kind) { return is_kind<prim::Binary>(x, kind); }
+
+/// If x is `y (kind) number`, and the number does not broadcast y, that number.
+inline std::optional<double> number_applied(Value x, prim::Binary::Kind kind) {
+  if (!is(x, kind) || x.operand(0).shape() != x.shape()) return std::nullopt;
+  return splat_value(x.operand(1));
+}
+
+}  // namespace taper

@@ -1,0 +1,143 @@
+// Folding, and local clean-ups that give later patterns one spelling to look for.
+#include "base/elements.h"
+#include "graph/evaluate.h"
+#include "passes/patterns.h"
+
+namespace taper {
+namespace {
+
+using prim::Binary;
+
+/// Larger constants stay as recipes, to be computed one at a time when a writer or an engine needs
+/// their bytes. Folding them here would hold a second copy of the whole model.
+constexpr int64_t kFoldLimit = 4096;
+
+bool commutes(Binary::Kind kind) {
+  return kind == Binary::Add || kind == Binary::Mul || kind == Binary::Equal ||
+         kind == Binary::NotEqual;
+}
+
+Value without_expand(Value x) { return x.as<prim::Expand>() != nullptr ? x.operand(0) : x; }
+
+/// Dropping an `Expand` from a matrix operand is safe only along the batch axes.
+Value without_batch_expand(Value x) {
+  const Value narrow = without_expand(x);
+  return narrow.size(-1) == x.size(-1) && narrow.size(-2) == x.size(-2) ? narrow : x;
+}
+
+}  // namespace
+
+Rewritten fold_constant(Value x, const Uses& /*uses*/) {
+  if (!x.is_constant() || x.node().op.is<prim::Constant, prim::Expand>()) return std::nullopt;
+  Builder& builder = x.builder();
+  const int64_t elements = element_count(x.shape()).value();
+  if (x.node().op.is_view()) {
+    // A repeated number keeps one spelling: an `Expand` of a single element.
+    Value source = x;
+    while (source.node().op.is_view()) source = source.operand(0);
+    if (elements > 0 && splat_value(source)) {
+      const Tensor& number = source.as<prim::Constant>()->tensor;
+      return expand(builder.constant(view_of(number, Layout::contiguous(Dims(x.rank(), 1)))),
+                    x.shape());
+    }
+    if (const auto* stored = x.operand(0).as<prim::Constant>()) {
+      if (const auto layout = view_layout(x.node().op, Layout::of(stored->tensor)))
+        return builder.constant(view_of(stored->tensor, *layout));
+    }
+  }
+  const bool of_splats = x.node().op.is_elementwise() && elements > 1 &&
+                         std::ranges::all_of(x.operands(), [](Value operand) {
+                           return splat_value(operand).has_value();
+                         });
+  if (elements > kFoldLimit || of_splats) return std::nullopt;
+  return builder.constant(evaluate_constant(builder.graph(), x.id()));
+}
+
+Rewritten simplify_view(Value x, const Uses& /*uses*/) {
+  if (!x.node().op.is_view()) return std::nullopt;
+  const Value inner = x.operand(0);
+  if (x.as<prim::Reshape>() != nullptr && inner.as<prim::Reshape>() != nullptr)
+    return reshape(inner.operand(0), x.shape());
+  if (x.as<prim::Expand>() != nullptr) return expand(without_expand(inner), x.shape());
+  const auto* outer = x.as<prim::Permute>();
+  if (outer == nullptr) return std::nullopt;
+  if (const auto* first = inner.as<prim::Permute>())
+    return permute(inner.operand(0), permuted(first->order, outer->order));
+  Dims moved = outer->order;
+  std::erase_if(moved, [&](int64_t axis) { return inner.size(axis) == 1; });
+  if (std::ranges::is_sorted(moved)) return reshape(inner, x.shape());
+  return std::nullopt;
+}
+
+Rewritten drop_expands(Value x, const Uses& /*uses*/) {
+  const bool elementwise = x.node().op.is_elementwise();
+  if (!elementwise && x.as<prim::MatMul>() == nullptr) return std::nullopt;
+  std::vector<Value> operands = x.operands();
+  for (Value& operand : operands)
+    operand = elementwise ? without_expand(operand) : without_batch_expand(operand);
+  if (operands == x.operands()) return std::nullopt;
+  return expand(x.builder().add(x.node().op, operands), x.shape());
+}
+
+Rewritten stack_rows(Value x, const Uses& /*uses*/) {
+  if (x.as<prim::MatMul>() == nullptr || x.rank() == 2 || !x.operand(1).is_constant())
+    return std::nullopt;
+  // One weight for the whole batch makes one tall product.
+  const Value weight = x.operand(1);
+  if (element_count({weight.shape().begin(), weight.shape().end() - 2}) != 1) return std::nullopt;
+  return reshape(matmul(flatten(x.operand(0), 0, -2), flatten(weight, 0, -2)), x.shape());
+}
+
+Rewritten simplify_arithmetic(Value x, const Uses& uses) {
+  if (const auto* op = x.as<Binary>()) {
+    if (commutes(op->kind) && x.operand(0).is_constant() && !x.operand(1).is_constant())
+      return binary(op->kind, x.operand(1), x.operand(0));
+    if (number_applied(x, Binary::Mul) == 1 || number_applied(x, Binary::Div) == 1)
+      return x.operand(0);
+    // For floats, adding 0 turns -0 into 0.
+    if (!is_float(x.dtype()) && number_applied(x, Binary::Add) == 0) return x.operand(0);
+  }
+  if (const auto* outer = x.as<prim::Clamp>()) {
+    const auto* inner = x.operand(0).as<prim::Clamp>();
+    if (inner == nullptr || !uses.is_single(x.operand(0))) return std::nullopt;
+    return clamp(x.operand(0).operand(0), std::clamp(inner->low, outer->low, outer->high),
+                 std::clamp(inner->high, outer->low, outer->high));
+  }
+  return std::nullopt;
+}
+
+Rewritten simplify_pool(Value x, const Uses& /*uses*/) {
+  const bool is_area = is_kind<prim::Resize>(x, prim::Resize::Area);
+  const auto* pool = x.as<prim::Pool>();
+  if (!is_area && (pool == nullptr || pool->kind == prim::Pool::ArgMax)) return std::nullopt;
+  const Value image = x.operand(0);
+  Dims spatial;
+  bool global = true;
+  for (int64_t axis = 2; axis < x.rank(); ++axis) {
+    spatial.push_back(axis);
+    const auto covers_all = [&](const prim::Window& window) {
+      return window.pad_before == 0 && window.dilation == 1 && image.size(axis) == window.size;
+    };
+    global = global && x.size(axis) == 1 && (is_area || covers_all(pool->windows[axis - 2]));
+  }
+  if (global)
+    return reduce(is_area || pool->kind != prim::Pool::Max ? prim::Reduce::Mean : prim::Reduce::Max,
+                  image, spatial);
+  if (is_area && image.shape() == x.shape()) return image;
+  return std::nullopt;
+}
+
+Rewritten merge_pads(Value x, const Uses& uses) {
+  const auto* outer = x.as<prim::Pad>();
+  const auto* inner = outer != nullptr ? x.operand(0).as<prim::Pad>() : nullptr;
+  if (inner == nullptr || inner->value != outer->value || !uses.is_single(x.operand(0)))
+    return std::nullopt;
+  prim::Pad both = *outer;
+  for (int64_t axis = 0; axis < x.rank(); ++axis) {
+    both.before[axis] = both.before[axis] + inner->before[axis];
+    both.after[axis] = both.after[axis] + inner->after[axis];
+  }
+  return x.builder().add(both, {x.operand(0).operand(0)});
+}
+
+}  // namespace taper
