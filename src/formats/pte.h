@@ -1,0 +1,120 @@
+// An ExecuTorch program as it is stored, with no meaning given to its operators.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "base/atomic_file.h"
+#include "base/memory.h"
+#include "taper/tensor.h"
+
+namespace taper::pte {
+
+/// An index into `Plan::values`.
+using ValueId = int64_t;
+
+/// The code that a program stores for a dtype, in tensors and in dtype arguments.
+int8_t dtype_code(DType dtype);
+/// Throws for a type that taper lacks.
+DType dtype_from_code(int64_t code);
+
+struct Allocation {
+  int64_t arena = 0;  ///< Counts from 1.
+  int64_t offset = 0;
+
+  auto operator<=>(const Allocation&) const = default;
+};
+
+struct TensorValue {
+  int8_t dtype_code = 0;
+  Dims sizes = {};  ///< Upper bounds, if it is dynamic.
+  Dims dim_order = {};
+  bool is_dynamic = false;
+  std::optional<Allocation> allocation = {};
+  /// If not 0, an index into the program's initial values if it has an allocation, else into its
+  /// constants.
+  int64_t data = 0;
+  std::string name = {};
+  bool is_external = false;  ///< Its data is in a `.ptd` file, under its name.
+};
+
+/// Refers to integer values, so that sizes computed at run time can reach kernels.
+struct IntList {
+  std::vector<ValueId> items;
+};
+
+struct TensorList {
+  std::vector<ValueId> items;  ///< -1 stands for None.
+  bool is_optional = false;
+};
+
+using Value = std::variant<std::monostate, int64_t, bool, double, std::string, TensorValue, IntList,
+                           std::vector<double>, std::vector<bool>, TensorList>;
+
+struct Instruction {
+  enum Kind : uint8_t { Kernel, Delegate, Move, JumpIfFalse, Free } kind;
+  /// The operator, the delegate, or the instruction to jump to.
+  int64_t target = 0;
+  /// A kernel's are those of its out variant, then one for its return value. A move's are source
+  /// and destination.
+  std::vector<ValueId> arguments;
+};
+
+/// One method.
+struct Plan {
+  std::string name;
+  std::string input_tree;
+  std::string output_tree;
+  std::vector<Value> values;
+  std::vector<ValueId> inputs;
+  std::vector<ValueId> outputs;
+  std::vector<Instruction> instructions;
+  std::vector<std::string> operators;  ///< Such as "aten::add.out".
+  std::vector<std::string> delegates;  ///< The names of their backends.
+  Dims arena_bytes;                    ///< Entry 0 is a placeholder.
+};
+
+/// In both tables of data, entry 0 is a placeholder.
+template <typename Data>
+struct BasicProgram {
+  std::vector<Plan> plans;
+  std::vector<Data> constants = {Data()};
+  std::vector<Data> initial_values = {Data()};
+  std::map<std::string, Data> named_data;
+};
+
+/// Each entry of data runs from its first byte to the end of its segment.
+using Program = BasicProgram<Bytes>;
+
+/// Checks the structure, and that indices of values, operators and delegates are in range.
+Program read(const Bytes& file);
+
+/// Bytes that are produced only while the file is written.
+struct PendingData {
+  int64_t size = 0;
+  std::function<void(AtomicFile&)> write;
+};
+
+using PendingProgram = BasicProgram<PendingData>;
+
+/// Writes a program without delegates or jumps.
+void write(const PendingProgram& program, AtomicFile& file);
+
+/// The header that follows the FlatBuffer's identifier in a file with segments.
+struct ExtendedHeader {
+  static constexpr int64_t kOffset = 8;
+  static constexpr uint32_t kMagic = 0x30306865;  // "eh00"
+
+  uint32_t magic = kMagic;
+  uint32_t length = sizeof(ExtendedHeader);
+  uint64_t program_bytes = 0;
+  uint64_t segment_base = 0;
+  uint64_t segment_bytes = 0;  ///< Absent before ExecuTorch 1.0.
+};
+
+}  // namespace taper::pte

@@ -1,0 +1,87 @@
+#include "formats/source_info.h"
+
+#include <unordered_map>
+
+#include "base/check.h"
+#include "formats/source_info_generated.h"
+
+namespace taper {
+namespace {
+
+using flatbuffers::Offset;
+
+constexpr uint32_t kVersion = 1;
+
+Offset<fb::MethodSource> write_method(flatbuffers::FlatBufferBuilder& out, const std::string& name,
+                                      const MethodSource& method) {
+  std::vector<Offset<fb::SourceOrigin>> origins;
+  std::unordered_map<const Origin*, uint32_t> numbers;
+  std::vector<Offset<fb::InstructionSource>> instructions;
+  for (const Origins& group : method.origins) {
+    std::vector<uint32_t> indices;
+    for (const auto& origin : group) {
+      const auto [entry, is_new] = numbers.try_emplace(origin.get(), origins.size());
+      indices.push_back(entry->second);
+      if (!is_new) continue;
+      const auto op = out.CreateSharedString(origin->op);
+      const auto file = out.CreateSharedString(origin->file);
+      const auto code = out.CreateSharedString(origin->code);
+      origins.push_back(fb::CreateSourceOrigin(out, op, file, origin->line, code,
+                                               out.CreateSharedString(origin->module)));
+    }
+    instructions.push_back(fb::CreateInstructionSource(out, out.CreateVector(indices)));
+  }
+  const auto stored_name = out.CreateString(name);
+  const auto input_names = out.CreateVectorOfStrings(method.input_names);
+  const auto stored_origins = out.CreateVector(origins);
+  return fb::CreateMethodSource(out, stored_name, input_names, stored_origins,
+                                out.CreateVector(instructions));
+}
+
+MethodSource read_method(const fb::MethodSource& stored) {
+  using flatbuffers::GetString;
+  MethodSource method;
+  for (const flatbuffers::String* name : *stored.input_names())
+    method.input_names.push_back(name->str());
+  Origins all;
+  for (const fb::SourceOrigin* origin : *stored.origins()) {
+    all.push_back(std::make_shared<Origin>(
+        Origin{GetString(origin->op()), GetString(origin->file()), origin->line(),
+               GetString(origin->code()), GetString(origin->module_path())}));
+  }
+  for (const fb::InstructionSource* instruction : *stored.instructions()) {
+    Origins& group = method.origins.emplace_back();
+    if (instruction->origins() == nullptr) continue;
+    for (const uint32_t index : *instruction->origins()) {
+      require(index < all.size(), "its source locations are damaged");
+      group.push_back(all[index]);
+    }
+  }
+  return method;
+}
+
+}  // namespace
+
+std::string serialise(const SourceInfo& info) {
+  flatbuffers::FlatBufferBuilder out;
+  std::vector<Offset<fb::MethodSource>> methods;
+  for (const auto& [name, method] : info) methods.push_back(write_method(out, name, method));
+  fb::FinishSourceInfoBuffer(out, fb::CreateSourceInfo(out, kVersion, out.CreateVector(methods)));
+  return {reinterpret_cast<const char*>(out.GetBufferPointer()), out.GetSize()};
+}
+
+SourceInfo read_source_info(const Bytes& bytes) {
+  require(bytes.size() < INT32_MAX, "its source locations are damaged");
+  const std::string aligned(bytes.text());
+  flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t*>(aligned.data()), aligned.size(),
+                                 64, aligned.size() / 4);
+  require(fb::VerifySourceInfoBuffer(verifier), "its source locations are damaged");
+  const fb::SourceInfo& stored = *fb::GetSourceInfo(aligned.data());
+  SourceInfo info;
+  if (stored.version() > kVersion) return info;
+  for (const fb::MethodSource* method : *stored.methods())
+    info[method->name()->str()] = read_method(*method);
+  return info;
+}
+
+}  // namespace taper

@@ -1,0 +1,29 @@
+// The names and source lines that taper keeps in a .pte, beside what ExecuTorch defines.
+#pragma once
+
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/memory.h"
+#include "graph/graph.h"
+
+namespace taper {
+
+inline constexpr std::string_view kSourceInfoKey = "taper.source_info";
+
+struct MethodSource {
+  std::vector<std::string> input_names;
+  /// For each instruction, or empty.
+  std::vector<Origins> origins;
+};
+
+/// By method name.
+using SourceInfo = std::map<std::string, MethodSource>;
+
+std::string serialise(const SourceInfo& info);
+/// A later version than this build knows reads as empty, since the program runs without it.
+SourceInfo read_source_info(const Bytes& bytes);
+
+}  // namespace taper
