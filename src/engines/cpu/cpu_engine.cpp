@@ -1,0 +1,139 @@
+#include "engines/cpu/cpu_engine.h"
+
+#include <hwy/targets.h>
+
+#include <chrono>
+
+#include "base/memory.h"
+#include "engines/cpu/adapt.h"
+#include "engines/cpu/steps/steps.h"
+
+namespace taper {
+namespace cpu {
+namespace {
+
+/// Scratch memory that all of an engine's executables share.
+struct Arena {
+  std::shared_ptr<std::byte> memory;
+  int64_t bytes = -1;
+};
+
+class CpuExecutable : public Executable {
+ public:
+  CpuExecutable(Plan plan, ThreadPool& pool, const Arena& arena)
+      : plan_(std::move(plan)), pool_(pool), arena_(arena), addresses_(plan_.buffers.size()) {}
+
+  void run(std::span<const void* const> inputs, std::span<void* const> outputs,
+           std::vector<Event>* events) override {
+    std::ranges::transform(plan_.buffers, addresses_.begin(), [&](const Buffer& buffer) {
+      if (buffer.kind == Buffer::Input)
+        return static_cast<std::byte*>(const_cast<void*>(inputs[buffer.position]));
+      if (buffer.kind == Buffer::Output) return static_cast<std::byte*>(outputs[buffer.position]);
+      return buffer.kind == Buffer::Fixed ? buffer.address : arena_.memory.get() + buffer.position;
+    });
+    const Frame frame{addresses_, pool_};
+    for (const Step& step : plan_.steps) {
+      using Clock = std::chrono::steady_clock;
+      const auto start = events != nullptr ? Clock::now() : Clock::time_point();
+      try {
+        step.run(frame);
+      } catch (const Error& error) {
+        throw located(error, step.origins);
+      }
+      if (events == nullptr) continue;
+      const std::chrono::duration<double> time = Clock::now() - start;
+      events->push_back({step.name, step.origins, time.count()});
+    }
+  }
+
+ private:
+  Plan plan_;
+  ThreadPool& pool_;
+  const Arena& arena_;
+  std::vector<std::byte*> addresses_;
+};
+
+void plan_group(Planner& planner, const Group& group) {
+  const NodeId id = group.head();
+  const Primitive& op = planner.graph()[id].op;
+  if (const Dims shape = planner.shape(group.result()); product(shape) == 0) {
+    planner.result(group.result(), identity_order(std::ssize(shape)));
+  } else if (op.is_elementwise()) {
+    plan_elementwise(planner, group);
+  } else if (op.is_view()) {
+    plan_view(planner, id);
+  } else {
+    op.visit([&](const auto& primitive) {
+      if constexpr (requires { plan(planner, primitive, group); }) {
+        plan(planner, primitive, group);
+      } else {
+        unsupported("the CPU engine has no kernel for {}", op.name());
+      }
+    });
+  }
+}
+
+class CpuEngine : public Engine {
+ public:
+  explicit CpuEngine(int threads) : pool_(threads) {}
+
+  std::string_view name() const override { return "cpu"; }
+
+  std::string refusal(const Graph& graph, NodeId id) const override {
+    using namespace prim;
+    const Node& node = graph[id];
+    std::vector<const TensorType*> types = {&node.type};
+    for (const NodeId operand : node.operands) types.push_back(&graph[operand].type);
+    const auto any = [&](const auto& test) {
+      return std::ranges::any_of(types, [&](const TensorType* type) { return test(*type); });
+    };
+
+    if (any([](const TensorType& type) { return element_count(type.shape).value() > INT32_MAX; }))
+      return "its kernels count elements in 32 bits";
+    if (element_count(node.type.shape) == 0 || node.op.is_view() ||
+        node.op.is<Update, Concat, Pad, Gather>())
+      return "";
+    if (any([](const TensorType& type) { return type.dtype == DType::Float64; }))
+      return "it does not compute in float64";
+    if (any([](const TensorType& type) { return element_count(type.shape) == 0; }))
+      return "an operand is empty";
+    if (node.op.is_elementwise() || node.op.is<Reduce, ArgReduce, Cumulate, Scatter>()) return "";
+    return any([](const TensorType& type) { return type.dtype != DType::Float32; })
+               ? "its kernel is for float32"
+               : "";
+  }
+
+  std::unique_ptr<Executable> prepare(Graph graph) override {
+    graph = adapt(std::move(graph));
+    Planner planner(graph, pool_, weights_);
+    for (const Group& group : fuse(graph)) {
+      Origins origins;
+      for (const NodeId id : group.nodes) merge_origins(origins, graph[id].origins);
+      planner.begin_group(std::move(origins));
+      plan_group(planner, group);
+    }
+    Plan plan = std::move(planner).finish();
+    if (plan.arena_bytes > arena_.bytes)
+      arena_ = {allocate_pages(plan.arena_bytes), plan.arena_bytes};
+    return std::make_unique<CpuExecutable>(std::move(plan), pool_, arena_);
+  }
+
+ private:
+  ThreadPool pool_;
+  WeightStore weights_;
+  Arena arena_;
+};
+
+}  // namespace
+}  // namespace cpu
+
+std::unique_ptr<Engine> make_cpu_engine(int threads) {
+  return std::make_unique<cpu::CpuEngine>(threads);
+}
+
+std::string_view cpu_instruction_set() {
+  const int64_t target = cpu::simd_facts().target;
+  return target == HWY_AVX3 ? "AVX-512" : hwy::TargetName(target);
+}
+
+}  // namespace taper

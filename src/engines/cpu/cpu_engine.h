@@ -1,0 +1,16 @@
+#pragma once
+
+#include <memory>
+#include <string_view>
+
+#include "engines/engine.h"
+
+namespace taper {
+
+/// Runs float32, integer and bool graphs on SIMD kernels.
+std::unique_ptr<Engine> make_cpu_engine(int threads);
+
+/// The instruction set whose kernels this machine runs, such as "AVX2".
+std::string_view cpu_instruction_set();
+
+}  // namespace taper

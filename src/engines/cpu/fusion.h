@@ -1,0 +1,31 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "engines/cpu/kernels/kernels.h"
+#include "graph/graph.h"
+
+namespace taper::cpu {
+
+/// Nodes that run as one kernel. Only the last one's value reaches memory.
+///
+/// It is a product or convolution with its epilogue, a tree of elementwise nodes, or any one node.
+struct Group {
+  std::vector<NodeId> nodes;  ///< In order.
+  Epilogue epilogue = {};
+  /// For a product: one value for each column.
+  std::optional<NodeId> bias = {};
+  std::optional<NodeId> residual = {};
+
+  NodeId head() const { return nodes.front(); }
+  NodeId result() const { return nodes.back(); }
+};
+
+/// The most nodes in one elementwise group. Each needs a block of scratch memory in the cache.
+inline constexpr size_t kMaxChain = 12;
+
+/// Every node that is neither constant nor an input, in an order that can run.
+std::vector<Group> fuse(const Graph& graph);
+
+}  // namespace taper::cpu

@@ -1,0 +1,160 @@
+// The SIMD kernels. Each is written once, compiled for every instruction set, and chosen at run
+// time. They take pointers and counts, allocate nothing, and touch no element outside those.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <limits>
+#include <optional>
+#include <span>
+
+#include "base/integers.h"
+#include "graph/primitives.h"
+
+namespace taper::cpu {
+
+struct SimdFacts {
+  int64_t target;         ///< Highway's constant for it.
+  int64_t lanes;          ///< Floats in a vector.
+  int64_t panel_vectors;  ///< The widest panel that `multiply_tiles` takes.
+};
+
+SimdFacts simd_facts();
+
+// Elementwise. `out` may be an operand. Bools are the floats 0 and 1.
+
+void unary_floats(prim::Unary::Kind kind, const float* x, std::span<float> out);
+void binary_floats(prim::Binary::Kind kind, const float* a, const float* b, std::span<float> out);
+void clamp_floats(const float* x, float low, float high, std::span<float> out);
+void select_floats(const float* condition, const float* a, const float* b, std::span<float> out);
+
+/// What a kernel does to its sums on their way to memory: a clamp or an activation, with a residual
+/// added before or after it.
+struct Epilogue {
+  float low = -std::numeric_limits<float>::infinity();
+  float high = std::numeric_limits<float>::infinity();
+  std::optional<prim::Unary::Kind> activation = {};
+  bool residual_comes_last = false;
+};
+
+// Tiles: the unit of work of products, convolutions and pools.
+
+/// With 4 vectors of columns this fills 24 of 32 registers, and with 2 it fills 12 of 16.
+inline constexpr int64_t kTileRows = 6;
+
+/// Terms `k` to `k + length` of a row's sum read adjacent inputs, from `offset` past the row's.
+struct Run {
+  int32_t offset;
+  int32_t k;
+  int32_t length;
+};
+
+/// Output rows (pixels, tokens) that sum the same runs. Taps in the padding have no run.
+struct Tile {
+  std::array<int32_t, kTileRows> input;
+  std::array<int32_t, kTileRows> output;
+  int32_t rows;
+  int32_t first_run;
+  int32_t end_run;
+  float scale;  ///< For a mean: 1 over the number of its elements.
+};
+
+/// Part of a matrix product: some tiles, one panel of columns, and a range of the sum's terms.
+struct PanelProduct {
+  std::span<const Tile> tiles;
+  const Run* runs;
+  Interval depth;
+  int64_t columns;
+  const float* input;
+  /// A row of whole vectors for each term, from term 0.
+  const float* panel;
+  float* output;
+  /// The sums start from the output if `accumulates`, else from the bias, or zero without one.
+  bool accumulates = false;
+  const float* bias = nullptr;
+  /// Null until the last terms.
+  const Epilogue* epilogue = nullptr;
+  const float* residual = nullptr;  ///< Laid out like the output, or null.
+  /// The weights that come next. They are fetched into the second-level cache meanwhile.
+  std::span<const float> upcoming = {};
+};
+
+void multiply_tiles(const PanelProduct& product);
+
+/// Windows over channels-last images, each channel on its own. Every run is one tap.
+struct WindowSweep {
+  enum Kind : uint8_t { Depthwise, Max, Mean } kind;
+  std::span<const Tile> tiles;
+  const Run* runs;
+  int64_t channels;
+  const float* input;
+  float* output;
+  // For `Depthwise`.
+  const float* weights;  ///< A row of whole vectors for each tap.
+  const float* bias;
+  const Epilogue* epilogue;
+  const float* residual;
+};
+
+void sweep_windows(const WindowSweep& sweep);
+
+// Winograd F(4x4, 3x3): a 6x6 patch gives 4x4 outputs with 36 multiplications instead of 144.
+
+inline constexpr int64_t kPatchOutputs = 4;
+inline constexpr int64_t kPatchInputs = 6;
+inline constexpr int64_t kPatchPoints = kPatchInputs * kPatchInputs;
+
+/// `taps` holds 9 planes of `count` floats, a multiple of the vector length. Point p of the result
+/// starts at `points + p * point_stride`, as it does in the two transforms below.
+void winograd_weights(const float* taps, int64_t count, float* points, int64_t point_stride);
+
+/// Takes each of the patch's pixels, or zeros for those in the padding. Writes whole vectors.
+void winograd_input(const std::array<const float*, kPatchPoints>& pixels, int64_t channels,
+                    float* points, int64_t point_stride);
+
+struct PatchOutput {
+  const float* points;
+  int64_t point_stride;
+  int64_t channels;
+  int64_t rows;  ///< Fewer than 4 at the image's edges.
+  int64_t columns;
+  int64_t row_stride;
+  float* output;
+  const float* bias;
+  const Epilogue* epilogue;
+  const float* residual;
+};
+
+void winograd_output(const PatchOutput& patch);
+
+// Rows
+
+void softmax_row(prim::Softmax::Kind kind, const float* x, std::span<float> out);
+void norm_row(bool centred, float epsilon, const float* x, const float* scale, const float* shift,
+              std::span<float> out);
+
+/// A softmax that sees its row one block at a time.
+struct RunningSoftmax {
+  float peak = -std::numeric_limits<float>::infinity();
+  float total = 0;
+};
+
+/// Replaces each score with exp(score * scale + mask - peak), where `mask` may be null. If the peak
+/// rises, `weighted`, which holds sums over the earlier blocks, is scaled down to match.
+void advance_softmax(RunningSoftmax& state, std::span<float> scores, float scale, const float* mask,
+                     std::span<float> weighted);
+void scale_floats(std::span<float> values, float factor);
+
+/// Combines `count` rows that lie `stride` apart, and multiplies by `scale`. `Mean` is a sum here.
+void reduce_rows(prim::Reduce::Kind kind, const float* x, int64_t count, int64_t stride,
+                 float scale, std::span<float> out);
+float reduce_floats(prim::Reduce::Kind kind, std::span<const float> x);
+
+struct WeightedRow {
+  int64_t offset;
+  float weight;
+};
+
+void mix_rows(const float* x, std::span<const WeightedRow> rows, std::span<float> out);
+
+}  // namespace taper::cpu

@@ -1,0 +1,221 @@
+// Vectors of floats: partial loads and stores, and the functions that activations are made of.
+// Highway includes this once for each instruction set.
+#if defined(TAPER_VECTORS_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef TAPER_VECTORS_INL_H
+#undef TAPER_VECTORS_INL_H
+#else
+#define TAPER_VECTORS_INL_H
+#endif
+
+#include <hwy/highway.h>
+
+#include <cstring>
+#include <numbers>
+
+#include "engines/cpu/kernels/kernels.h"
+
+/// Keeps arrays of vectors in registers.
+#define TAPER_UNROLL _Pragma("GCC unroll 16")
+
+HWY_BEFORE_NAMESPACE();
+namespace taper::cpu::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+using Floats = hn::ScalableTag<float>;
+using V = hn::Vec<Floats>;
+inline constexpr Floats kFloats;
+inline constexpr int64_t kLanes = hn::MaxLanes(kFloats);
+inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
+
+HWY_INLINE V splat(float value) { return hn::Set(kFloats, value); }
+HWY_INLINE V load(const float* from) { return hn::LoadU(kFloats, from); }
+HWY_INLINE void store(V v, float* to) { hn::StoreU(v, kFloats, to); }
+
+/// Reads `count` floats if that is less than a vector, and makes the other lanes zero.
+HWY_INLINE V load(const float* from, int64_t count) {
+  if (HWY_LIKELY(count >= kLanes)) return load(from);
+#if HWY_MEM_OPS_MIGHT_FAULT
+  std::array<float, kLanes> lanes{};
+  std::memcpy(lanes.data(), from, count * sizeof(float));
+  return load(lanes.data());
+#else
+  return hn::MaskedLoad(hn::FirstN(kFloats, count), kFloats, from);
+#endif
+}
+
+HWY_INLINE void store(V v, float* to, int64_t count) {
+  if (HWY_LIKELY(count >= kLanes)) return store(v, to);
+#if HWY_MEM_OPS_MIGHT_FAULT
+  std::array<float, kLanes> lanes;
+  store(v, lanes.data());
+  std::memcpy(to, lanes.data(), count * sizeof(float));
+#else
+  hn::BlendedStore(v, hn::FirstN(kFloats, count), kFloats, to);
+#endif
+}
+
+/// Calls `body(position, count)` for each vector of a row. The compiler sees that all counts but
+/// the last are whole vectors.
+template <typename Body>
+HWY_INLINE void for_each_vector(int64_t length, const Body& body) {
+  int64_t at = 0;
+  for (; at + kLanes <= length; at += kLanes) body(at, kLanes);
+  if (at < length) body(at, length - at);
+}
+
+/// `v` in the first `count` lanes, and `rest` in the others.
+HWY_INLINE V first_lanes(V v, int64_t count, V rest) {
+  return count >= kLanes ? v : hn::IfThenElse(hn::FirstN(kFloats, count), v, rest);
+}
+
+HWY_INLINE float sum_of_lanes(V v) { return hn::GetLane(hn::SumOfLanes(kFloats, v)); }
+HWY_INLINE float max_of_lanes(V v) { return hn::GetLane(hn::MaxOfLanes(kFloats, v)); }
+
+// These two keep a NaN in `x`. x86 returns the second operand of an unordered pair.
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE4
+HWY_INLINE V at_least(V x, V low) { return hn::Max(low, x); }
+HWY_INLINE V at_most(V x, V high) { return hn::Min(high, x); }
+#else
+HWY_INLINE V at_least(V x, V low) { return hn::IfThenElse(x < low, low, x); }
+HWY_INLINE V at_most(V x, V high) { return hn::IfThenElse(x > high, high, x); }
+#endif
+
+HWY_INLINE V clamp(V x, V low, V high) { return at_most(at_least(x, low), high); }
+// These two keep a NaN in either operand.
+HWY_INLINE V maximum(V a, V b) { return hn::IfThenElse(hn::IsNaN(b), b, at_least(a, b)); }
+HWY_INLINE V minimum(V a, V b) { return hn::IfThenElse(hn::IsNaN(b), b, at_most(a, b)); }
+
+/// The coefficients go from the constant term up.
+template <typename... Rest>
+HWY_INLINE V polynomial(V x, float constant, Rest... rest) {
+  if constexpr (sizeof...(rest) == 0) {
+    return splat(constant);
+  } else {
+    return hn::MulAdd(polynomial(x, rest...), x, splat(constant));
+  }
+}
+
+// The polynomials below are minimax fits. The tests hold each function to the error stated.
+
+/// For x below 88.7, within 3e-7 relative. Results that are close to subnormal become zero.
+HWY_INLINE V exp_without_overflow(V x) {
+  // Adding 1.5 * 2^23 rounds to an integer n, in the low bits. The 126 biases it to the exponent of
+  // 2^(n - 1), which exists even for n = 128. The polynomial is doubled to match.
+  const V shifter = splat(0x1.8p23F + 126);
+  const V shifted = hn::MulAdd(x, splat(std::numbers::log2e_v<float>), shifter);
+  const V n = shifted - shifter;
+  // ln 2 in two parts, the first so short that its product with n is exact.
+  const V r = hn::NegMulAdd(n, splat(-2.12194440e-4F), hn::NegMulAdd(n, splat(0.693359375F), x));
+  const V doubled =
+      polynomial(r, 2.0F, 1.99999941F, 0.999982962F, 0.333352754F, 0.083796237F, 0.0165805773F);
+  const V power =
+      hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Floats>(), shifted)));
+  return hn::IfThenZeroElse(x < splat(-86.5F), doubled * power);
+}
+
+HWY_INLINE V exp(V x) {
+  return hn::IfThenElse(x > splat(88.7228F), splat(kInfinity), exp_without_overflow(x));
+}
+
+/// x * sigmoid(gate), within 5e-7 relative.
+HWY_INLINE V gated(V x, V gate) { return x / (splat(1) + exp(hn::Neg(gate))); }
+
+/// Within 5e-7 relative.
+HWY_INLINE V tanh(V x) {
+  const V squared = x * x;
+  const V near_zero = hn::MulAdd(
+      x * squared, polynomial(squared, -0.333329466F, 0.133207239F, -0.0526717395F, 0.0164374352F),
+      x);
+  const V decay = exp_without_overflow(hn::Abs(x) * splat(-2));
+  const V elsewhere = hn::CopySignToAbs((splat(1) - decay) / (splat(1) + decay), x);
+  return hn::IfThenElse(hn::Abs(x) < splat(0.55F), near_zero, elsewhere);
+}
+
+/// Within 3e-7, times |x| where that is above 1.
+HWY_INLINE V gelu(V x) {
+  // The logarithm of the normal distribution's tail is nearly a parabola. At 14 the tail is zero.
+  const V t = at_most(hn::Abs(x), splat(14));
+  const V tail = exp_without_overflow(polynomial(t, -0.693147181F, -0.797896866F, -0.318183292F,
+                                                 -0.0367560797F, 0.00542294478F, -0.000477860571F,
+                                                 1.65465943e-05F));
+  return x * hn::IfThenElse(x > splat(0), splat(1) - tail, tail);
+}
+
+/// (1 + tanh(u)) / 2 is sigmoid(2u).
+HWY_INLINE V gelu_tanh(V x) { return gated(x, x * polynomial(x * x, 1.59576912F, 0.0713548163F)); }
+
+HWY_INLINE V hard_sigmoid(V x) { return clamp(x + splat(3), splat(0), splat(6)) * splat(1.0F / 6); }
+
+/// Calls `action` with the vector form of a function, and returns false if there is none.
+template <typename Action>
+HWY_INLINE bool with_activation(prim::Unary::Kind kind, const Action& action) {
+  using prim::Unary;
+  switch (kind) {
+    case Unary::Tanh: action([](V x) HWY_ATTR { return tanh(x); }); break;
+    case Unary::Sigmoid: action([](V x) HWY_ATTR { return gated(splat(1), x); }); break;
+    case Unary::Silu: action([](V x) HWY_ATTR { return gated(x, x); }); break;
+    case Unary::Gelu: action([](V x) HWY_ATTR { return gelu(x); }); break;
+    case Unary::GeluTanh: action([](V x) HWY_ATTR { return gelu_tanh(x); }); break;
+    case Unary::HardSigmoid: action([](V x) HWY_ATTR { return hard_sigmoid(x); }); break;
+    case Unary::HardSwish: action([](V x) HWY_ATTR { return x * hard_sigmoid(x); }); break;
+    default: return false;
+  }
+  return true;
+}
+
+/// Splits an epilogue into the part that a kernel applies in registers, which is a residual and
+/// then a clamp, and the rest, which it applies to what it has just stored.
+struct Finisher {
+  V low = splat(-kInfinity);
+  V high = splat(kInfinity);
+  const float* early_residual = nullptr;
+  const float* late_residual = nullptr;
+  std::optional<prim::Unary::Kind> activation;
+
+  /// A null epilogue does nothing.
+  HWY_INLINE Finisher(const Epilogue* epilogue, const float* residual) {
+    if (epilogue == nullptr) return;
+    low = splat(epilogue->low);
+    high = splat(epilogue->high);
+    (epilogue->residual_comes_last ? late_residual : early_residual) = residual;
+    activation = epilogue->activation;
+  }
+
+  HWY_INLINE void finish_and_store(V sum, float* output, int64_t at, int64_t count) const {
+    if (early_residual != nullptr) sum = sum + load(early_residual + at, count);
+    store(clamp(sum, low, high), output + at, count);
+  }
+
+  bool has_second_pass() const { return activation || late_residual != nullptr; }
+
+  /// Takes rows of `length` floats at these offsets.
+  HWY_NOINLINE void second_pass(float* output, std::span<const int32_t> rows,
+                                int64_t length) const {
+    const auto apply = [&](const auto& function) HWY_ATTR {
+      const float* residual = late_residual;
+      for (const int32_t row : rows) {
+        for_each_vector(length, [&](int64_t at, int64_t count) HWY_ATTR {
+          V value = function(load(output + row + at, count));
+          if (residual != nullptr) value = value + load(residual + row + at, count);
+          store(value, output + row + at, count);
+        });
+      }
+    };
+    if (!activation || !with_activation(*activation, apply)) apply([](V x) HWY_ATTR { return x; });
+  }
+};
+
+/// Calls `action` with `count`, from 1 to `kMax`, as a `std::integral_constant`.
+template <int kMax, typename Action>
+HWY_INLINE void with_constant(int64_t count, const Action& action) {
+  if constexpr (kMax > 1) {
+    if (count < kMax) return with_constant<kMax - 1>(count, action);
+  }
+  action(std::integral_constant<int, kMax>());
+}
+
+}  // namespace taper::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

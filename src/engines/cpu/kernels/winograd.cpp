@@ -1,0 +1,159 @@
+// The three transforms of Winograd's F(4x4, 3x3).
+//
+// They evaluate and interpolate polynomials at 0, a, -a, b, -b and infinity. With a = 1 / sqrt(2)
+// and b = sqrt(2), the error is a third of what the usual 1 and 2 give.
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "engines/cpu/kernels/winograd.cpp"
+#include <hwy/foreach_target.h>
+// It must come after foreach_target.h.
+#include "engines/cpu/kernels/vectors-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace taper::cpu::HWY_NAMESPACE {
+namespace {
+
+constexpr float kB = std::numbers::sqrt2_v<float>;
+constexpr float kA = kB / 2;
+constexpr int kSide = kPatchInputs;
+
+/// The filter's value at each point p, over the product of p's distances to the other finite ones.
+HWY_INLINE void transform_filter(V g0, V g1, V g2, V (&out)[kSide]) {
+  const V even_a = hn::MulAdd(g2, splat(0.5F), g0);
+  const V even_b = hn::MulAdd(g2, splat(2), g0);
+  out[0] = g0;
+  out[1] = hn::MulAdd(g1, splat(kA), even_a) / splat(-1.5F);
+  out[2] = hn::NegMulAdd(g1, splat(kA), even_a) / splat(-1.5F);
+  out[3] = hn::MulAdd(g1, splat(kB), even_b) / splat(6);
+  out[4] = hn::NegMulAdd(g1, splat(kB), even_b) / splat(6);
+  out[5] = g2;
+}
+
+/// Row p holds the coefficients of (x^5 - 2.5 x^3 + x) / (x - p).
+HWY_INLINE void transform_data(const V (&d)[kSide], V (&out)[kSide]) {
+  const V even_a = hn::NegMulAdd(d[2], splat(2), d[4]);
+  const V odd_a = hn::NegMulAdd(d[1], splat(2), d[3]);
+  const V even_b = hn::NegMulAdd(d[2], splat(0.5F), d[4]);
+  const V odd_b = hn::NegMulAdd(d[1], splat(0.5F), d[3]);
+  out[0] = hn::NegMulAdd(d[2], splat(2.5F), d[0] + d[4]);
+  out[1] = hn::MulAdd(odd_a, splat(kA), even_a);
+  out[2] = hn::NegMulAdd(odd_a, splat(kA), even_a);
+  out[3] = hn::MulAdd(odd_b, splat(kB), even_b);
+  out[4] = hn::NegMulAdd(odd_b, splat(kB), even_b);
+  out[5] = hn::NegMulAdd(d[3], splat(2.5F), d[1] + d[5]);
+}
+
+/// Output i is the sum of p^i times the product at p.
+HWY_INLINE void transform_products(const V (&m)[kSide], V (&out)[kPatchOutputs]) {
+  const V even_a = m[1] + m[2];
+  const V odd_a = m[1] - m[2];
+  const V even_b = m[3] + m[4];
+  const V odd_b = m[3] - m[4];
+  out[0] = m[0] + even_a + even_b;
+  out[1] = hn::MulAdd(odd_a, splat(kA), odd_b * splat(kB));
+  out[2] = hn::MulAdd(even_a, splat(0.5F), even_b + even_b);
+  out[3] = hn::MulAdd(odd_a, splat(kA / 2), hn::MulAdd(odd_b, splat(2 * kB), m[5]));
+}
+
+void weights_to_points(const float* taps, int64_t count, float* points, int64_t point_stride) {
+  for (int64_t at = 0; at < count; at += kLanes) {
+    const auto tap = [&](int row, int column)
+                         HWY_ATTR { return load(taps + (((3 * row) + column) * count) + at); };
+    V rows[3][kSide];
+    TAPER_UNROLL
+    for (int row = 0; row < 3; ++row)
+      transform_filter(tap(row, 0), tap(row, 1), tap(row, 2), rows[row]);
+    for (int x = 0; x < kSide; ++x) {
+      V column[kSide];
+      transform_filter(rows[0][x], rows[1][x], rows[2][x], column);
+      TAPER_UNROLL
+      for (int y = 0; y < kSide; ++y)
+        store(column[y], points + (((y * kSide) + x) * point_stride) + at);
+    }
+  }
+}
+
+void pixels_to_points(const std::array<const float*, kPatchPoints>& pixels, int64_t channels,
+                      float* points, int64_t point_stride) {
+  for_each_vector(channels, [&](int64_t at, int64_t count) HWY_ATTR {
+    V rows[kSide][kSide];
+    TAPER_UNROLL
+    for (int y = 0; y < kSide; ++y) {
+      V row[kSide];
+      TAPER_UNROLL
+      for (int x = 0; x < kSide; ++x) row[x] = load(pixels[(y * kSide) + x] + at, count);
+      transform_data(row, rows[y]);
+    }
+    TAPER_UNROLL
+    for (int x = 0; x < kSide; ++x) {
+      V column[kSide];
+      transform_data({rows[0][x], rows[1][x], rows[2][x], rows[3][x], rows[4][x], rows[5][x]},
+                     column);
+      TAPER_UNROLL
+      for (int y = 0; y < kSide; ++y)
+        store(column[y], points + (((y * kSide) + x) * point_stride) + at);
+    }
+  });
+}
+
+void points_to_pixels(const PatchOutput& shared_patch) {
+  const PatchOutput patch = shared_patch;  // A copy that no store can alias.
+  const Finisher finisher(patch.epilogue, patch.residual);
+  for_each_vector(patch.channels, [&](int64_t at, int64_t count) HWY_ATTR {
+    V rows[kSide][kPatchOutputs];
+    const float* point = patch.points + at;
+    TAPER_UNROLL
+    for (auto& result : rows) {
+      V row[kSide];
+      TAPER_UNROLL
+      for (V& product : row) {
+        product = load(point);
+        point += patch.point_stride;
+      }
+      transform_products(row, result);
+    }
+    const V bias = load(patch.bias + at, count);
+    TAPER_UNROLL
+    for (int x = 0; x < kPatchOutputs; ++x) {
+      V column[kPatchOutputs];
+      transform_products({rows[0][x], rows[1][x], rows[2][x], rows[3][x], rows[4][x], rows[5][x]},
+                         column);
+      TAPER_UNROLL
+      for (int y = 0; y < kPatchOutputs; ++y) {
+        if (y >= patch.rows || x >= patch.columns) continue;
+        finisher.finish_and_store(column[y] + bias, patch.output,
+                                  (y * patch.row_stride) + (x * patch.channels) + at, count);
+      }
+    }
+  });
+  if (!finisher.has_second_pass()) return;
+  const auto stride = static_cast<int32_t>(patch.row_stride);
+  std::array<int32_t, kPatchOutputs> offsets{};
+  for (int32_t y = 0; y < patch.rows; ++y) offsets[y] = y * stride;
+  finisher.second_pass(patch.output, std::span(offsets).first(patch.rows),
+                       patch.columns * patch.channels);
+}
+
+}  // namespace
+}  // namespace taper::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace taper::cpu {
+
+HWY_EXPORT(weights_to_points);
+HWY_EXPORT(pixels_to_points);
+HWY_EXPORT(points_to_pixels);
+
+void winograd_weights(const float* taps, int64_t count, float* points, int64_t point_stride) {
+  HWY_DYNAMIC_DISPATCH(weights_to_points)(taps, count, points, point_stride);
+}
+
+void winograd_input(const std::array<const float*, kPatchPoints>& pixels, int64_t channels,
+                    float* points, int64_t point_stride) {
+  HWY_DYNAMIC_DISPATCH(pixels_to_points)(pixels, channels, points, point_stride);
+}
+
+void winograd_output(const PatchOutput& patch) { HWY_DYNAMIC_DISPATCH(points_to_pixels)(patch); }
+
+}  // namespace taper::cpu
+#endif

@@ -1,0 +1,135 @@
+#include "engines/cpu/plan.h"
+
+#include "base/memory.h"
+#include "base/strided_copy.h"
+#include "graph/evaluate.h"
+
+namespace taper::cpu {
+
+Planner::Planner(const Graph& graph, ThreadPool& pool, WeightStore& weights)
+    : graph_(graph),
+      pool_(pool),
+      weights_(weights),
+      machine_(detect_machine(pool.size())),
+      places_(graph.size()) {
+  for (int64_t k = 0; const NodeId id : graph.inputs) {
+    define(id,
+           add_buffer({Buffer::Input, k++}, graph[id].type.dtype, Layout::contiguous(shape(id))));
+  }
+}
+
+bool Planner::is_output(NodeId id) const {
+  return std::ranges::find(graph_.outputs, id) != graph_.outputs.end();
+}
+
+void Planner::begin_group(Origins origins) {
+  origins_ = std::move(origins);
+  ++group_;
+}
+
+void Planner::add_step(std::string name, std::function<void(const Frame&)> run) {
+  plan_.steps.push_back({std::move(name), origins_, std::move(run)});
+}
+
+Place Planner::add_buffer(Buffer buffer, DType dtype, Layout layout) {
+  plan_.buffers.push_back(buffer);
+  lifetimes_.push_back(
+      {buffer.kind == Buffer::Scratch ? layout.element_count() * element_size(dtype) : 0, group_,
+       group_});
+  return {plan_.buffers.size() - 1, dtype, std::move(layout)};
+}
+
+Place Planner::touch(Place place) {
+  lifetimes_[place.buffer].last = group_;
+  return place;
+}
+
+Place Planner::place(NodeId id) {
+  std::optional<Place>& known = places_[id];
+  if (!known) known = constant(evaluate_constant(graph_, id));
+  return touch(*known);
+}
+
+Place Planner::constant(Tensor tensor) {
+  const Buffer buffer{.kind = Buffer::Fixed,
+                      .address = static_cast<std::byte*>(tensor.mutable_data())};
+  const Tensor& kept = plan_.constants.emplace_back(std::move(tensor));
+  return add_buffer(buffer, kept.dtype(), Layout::of(kept));
+}
+
+Place Planner::dense(NodeId id, const Dims& order) {
+  if (const auto known = copies_.find({id, order}); known != copies_.end())
+    return touch(known->second);
+  const Place source = place(id);
+  Layout wanted = Layout::dense(source.shape(), order);
+  if (source.layout.is_dense(order)) {
+    wanted.offset = source.layout.offset;
+    return source.with(wanted);  // Axes of size 1 get the strides that a kernel expects.
+  }
+  Place result;
+  if (graph_[id].is_constant) {
+    const TensorView reordered(source.dtype, plan_.buffers[source.buffer].address,
+                               permuted(source.shape(), order), permuted(source.strides(), order));
+    result = constant(Tensor::copy_of(reordered)).with(wanted);
+  } else {
+    result = allocate(source.dtype, source.shape(), order);
+    copy(result, source);
+  }
+  return copies_[{id, order}] = result;
+}
+
+Place Planner::packed(NodeId id, const std::string& format, int64_t floats,
+                      const WeightStore::Packer& pack) {
+  return constant(
+      {TensorView(weights_.packed(graph_, id, format, floats, pack), {floats}), nullptr});
+}
+
+Place Planner::allocate(DType dtype, const Dims& shape, const Dims& order) {
+  return add_buffer({Buffer::Scratch}, dtype, Layout::dense(shape, order));
+}
+
+Place Planner::result(NodeId id, const Dims& order) {
+  const Place place = allocate(graph_[id].type.dtype, shape(id), order);
+  define(id, place);
+  return place;
+}
+
+void Planner::copy(const Place& to, const Place& from) {
+  const int64_t elements = to.layout.element_count();
+  if (elements == 0) return;
+  const StridedCopy copy(to.layout, from.layout.expand(to.shape()), element_size(to.dtype));
+  add_step("copy " + to_string(to.shape()), [=](const Frame& frame) {
+    frame.for_each_range(copy.pieces(), elements / copy.pieces(),
+                         [&](Interval pieces, int /*thread*/) {
+                           copy.run(frame.base(to), frame.base(from), pieces);
+                         });
+  });
+}
+
+/// A result that fills a scratch buffer in the right order is written straight to the caller.
+void Planner::deliver_outputs() {
+  for (int64_t k = 0; const NodeId id : graph_.outputs) {
+    begin_group(graph_[id].origins);
+    const Place source = place(id);
+    const Buffer output{Buffer::Output, k++};
+    if (plan_.buffers[source.buffer].kind == Buffer::Scratch && source.layout.is_contiguous() &&
+        lifetimes_[source.buffer].bytes == byte_count(graph_[id].type)) {
+      plan_.buffers[source.buffer] = output;
+      lifetimes_[source.buffer].bytes = 0;
+    } else {
+      copy(add_buffer(output, source.dtype, Layout::contiguous(source.shape())), source);
+    }
+  }
+}
+
+Plan Planner::finish() && {
+  deliver_outputs();
+  const MemoryPlan memory = plan_memory(lifetimes_, kAlignment);
+  for (size_t k = 0; k < plan_.buffers.size(); ++k) {
+    if (plan_.buffers[k].kind == Buffer::Scratch) plan_.buffers[k].position = memory.offsets[k];
+  }
+  plan_.arena_bytes = memory.bytes;
+  return std::move(plan_);
+}
+
+}  // namespace taper::cpu

@@ -1,0 +1,93 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "engines/cpu/frame.h"
+#include "engines/cpu/machine.h"
+#include "engines/cpu/weight_store.h"
+#include "passes/memory_plan.h"
+
+namespace taper::cpu {
+
+struct Step {
+  std::string name;
+  Origins origins;
+  std::function<void(const Frame&)> run;
+};
+
+struct Buffer {
+  enum Kind : uint8_t { Scratch, Input, Output, Fixed } kind;
+  /// An offset in the arena, or the number of an input or output.
+  int64_t position = 0;
+  std::byte* address = nullptr;  ///< If it is `Fixed`.
+};
+
+/// A graph as kernel calls on buffers.
+struct Plan {
+  std::vector<Step> steps;
+  std::vector<Buffer> buffers;
+  std::vector<Tensor> constants;  ///< Keeps `Fixed` buffers alive.
+  int64_t arena_bytes = 0;
+};
+
+/// Builds a plan, one group of fused nodes at a time.
+///
+/// No pass assigns layouts. Each value has strides, so views cost nothing; a kernel asks for the
+/// order that it needs, and gets a copy only if the value is not in that order already.
+/// A buffer lives from the group that allocates it to the last group that asks for it.
+class Planner {
+ public:
+  Planner(const Graph& graph, ThreadPool& pool, WeightStore& weights);
+
+  const Graph& graph() const { return graph_; }
+  const Machine& machine() const { return machine_; }
+  ThreadPool& pool() const { return pool_; }
+  Dims shape(NodeId id) const { return fixed_dims(graph_[id].type.shape); }
+  /// Whether the caller gets the value, in which case contiguous order saves a copy.
+  bool is_output(NodeId id) const;
+
+  void begin_group(Origins origins);
+  void add_step(std::string name, std::function<void(const Frame&)> run);
+
+  /// The value as it lies.
+  Place place(NodeId id);
+  /// The value without gaps, with its axes nested in `order`.
+  Place dense(NodeId id, const Dims& order);
+  Place contiguous(NodeId id) { return dense(id, identity_order(graph_[id].type.rank())); }
+  /// A constant as the `WeightStore` packs it.
+  Place packed(NodeId id, const std::string& format, int64_t floats,
+               const WeightStore::Packer& pack);
+  Place constant(Tensor tensor);
+
+  Place allocate(DType dtype, const Dims& shape, const Dims& order);
+  Place allocate_floats(int64_t count) { return allocate(DType::Float32, {count}, {0}); }
+  /// Allocates a node's value, and defines the node as that.
+  Place result(NodeId id, const Dims& order);
+  void define(NodeId id, Place place) { places_[id] = std::move(place); }
+  /// `from` broadcasts to `to`.
+  void copy(const Place& to, const Place& from);
+
+  Plan finish() &&;
+
+ private:
+  Place add_buffer(Buffer buffer, DType dtype, Layout layout);
+  Place touch(Place place);
+  void deliver_outputs();
+
+  const Graph& graph_;
+  ThreadPool& pool_;
+  WeightStore& weights_;
+  Machine machine_;
+  Plan plan_;
+  std::vector<Lifetime> lifetimes_;  ///< One for each buffer.
+  std::vector<std::optional<Place>> places_;
+  std::map<std::pair<NodeId, Dims>, Place> copies_;
+  Origins origins_;
+  int64_t group_ = 0;
+};
+
+}  // namespace taper::cpu

@@ -1,0 +1,181 @@
+// Steps that move elements of any dtype.
+#include <cstring>
+
+#include "base/elements.h"
+#include "engines/cpu/steps/steps.h"
+#include "graph/evaluate.h"
+#include "graph/scalar_math.h"
+
+namespace taper::cpu {
+namespace {
+
+/// The order in memory of the largest operand that is computed at run time.
+Dims dominant_order(Planner& planner, const std::vector<NodeId>& operands) {
+  const auto weight = [&](NodeId id) {
+    return std::pair(!planner.graph()[id].is_constant, product(planner.shape(id)));
+  };
+  return planner.place(std::ranges::max(operands, {}, weight)).layout.order();
+}
+
+/// The rows of a contiguous tensor that some indices address, seen as [outer, length, inner].
+struct IndexedRows {
+  std::vector<Place> indices;
+  Dims sizes;  ///< Of the axes that they address.
+  bool wraps;
+  Place positions;
+  int64_t outer;
+  int64_t length;
+  int64_t inner;
+  int64_t count;
+
+  IndexedRows(Planner& planner, const Dims& shape, int64_t axis,
+              std::span<const NodeId> index_nodes, bool wrapping)
+      : sizes(shape.begin() + axis, shape.begin() + axis + std::ssize(index_nodes)),
+        wraps(wrapping),
+        outer(product(std::span(shape).first(axis))),
+        length(product(sizes)),
+        inner(product(std::span(shape).subspan(axis + index_nodes.size()))),
+        count(product(planner.shape(index_nodes[0]))) {
+    for (const NodeId id : index_nodes) indices.push_back(planner.contiguous(id));
+    positions = planner.allocate(DType::Int64, {count}, {0});
+  }
+
+  /// Throws if an index is out of range, so it runs before any task.
+  std::span<const int64_t> resolve(const Frame& frame) const {
+    const std::span flat(static_cast<int64_t*>(frame.base(positions)), count);
+    std::ranges::fill(flat, 0);
+    for (size_t axis = 0; axis < indices.size(); ++axis) {
+      const auto* index = reinterpret_cast<const int64_t*>(frame.bytes(indices[axis]));
+      for (int64_t& position : flat)
+        position = (position * sizes[axis]) + checked_index(*index++, sizes[axis], wraps);
+    }
+    return flat;
+  }
+};
+
+template <typename T>
+void add_elements(DType dtype, const std::byte* from, std::byte* to, int64_t count) {
+  constexpr int64_t kRun = 64;
+  std::array<T, kRun> sums;
+  std::array<T, kRun> terms;
+  for (int64_t at = 0; at < count; at += kRun) {
+    const size_t length = std::min(kRun, count - at);
+    load_elements<T>(dtype, to, at, 1, {sums.data(), length});
+    load_elements<T>(dtype, from, at, 1, {terms.data(), length});
+    for (size_t k = 0; k < length; ++k) sums[k] = wrapping_add(sums[k], terms[k]);
+    store_elements<T>({sums.data(), length}, dtype, to, at);
+  }
+}
+
+}  // namespace
+
+void plan_view(Planner& planner, NodeId id) {
+  const Node& node = planner.graph()[id];
+  Place source = planner.place(node.operands[0]);
+  std::optional<Layout> layout = view_layout(node.op, source.layout);
+  if (!layout) {
+    source = planner.contiguous(node.operands[0]);
+    layout = Layout{planner.shape(id), contiguous_strides(planner.shape(id)), source.layout.offset};
+  }
+  planner.define(id, source.with(*layout));
+}
+
+void plan(Planner& planner, const prim::Update& op, const Group& group) {
+  const std::vector<NodeId>& operands = planner.graph()[group.head()].operands;
+  const Place whole = planner.place(operands[0]);
+  const Place part = planner.place(operands[1]);
+  const Place result = planner.result(group.result(), whole.layout.order());
+  planner.copy(result, whole);
+  planner.copy(
+      result.with(result.layout.slice(op.axis, op.start.value(), part.shape()[op.axis], op.step)),
+      part);
+}
+
+void plan(Planner& planner, const prim::Concat& op, const Group& group) {
+  const std::vector<NodeId>& operands = planner.graph()[group.head()].operands;
+  const Place result = planner.result(group.result(), dominant_order(planner, operands));
+  int64_t start = 0;
+  for (const NodeId id : operands) {
+    const Place part = planner.place(id);
+    planner.copy(result.with(result.layout.slice(op.axis, start, part.shape()[op.axis])), part);
+    start += part.shape()[op.axis];
+  }
+}
+
+void plan(Planner& planner, const prim::Pad& op, const Group& group) {
+  const Place source = planner.place(planner.graph()[group.head()].operands[0]);
+  const Place result = planner.result(group.result(), source.layout.order());
+  const Place value =
+      planner.constant(narrow<double>({op.value}, source.dtype, Dims(source.layout.rank(), 1)));
+  Layout inside = result.layout;
+  for (int64_t axis = 0; axis < inside.rank(); ++axis) {
+    const int64_t before = op.before[axis].value();
+    planner.copy(result.with(inside.slice(axis, 0, before)), value);
+    planner.copy(
+        result.with(inside.slice(axis, before + source.shape()[axis], op.after[axis].value())),
+        value);
+    inside = inside.slice(axis, before, source.shape()[axis]);
+  }
+  planner.copy(result.with(inside), source);
+}
+
+void plan(Planner& planner, const prim::Gather& op, const Group& group) {
+  const Node& node = planner.graph()[group.head()];
+  const Place source = planner.contiguous(node.operands[0]);
+  const IndexedRows rows(planner, source.shape(), op.axis, std::span(node.operands).subspan(1),
+                         op.wraps);
+  const Place result = planner.result(group.result(), identity_order(node.type.rank()));
+  const int64_t bytes = rows.inner * element_size(source.dtype);
+  planner.add_step(
+      fmt::format("gather {} from {}", to_string(result.shape()), to_string(source.shape())),
+      [=](const Frame& frame) {
+        const std::span<const int64_t> positions = rows.resolve(frame);
+        const std::byte* from = frame.bytes(source);
+        std::byte* to = frame.bytes(result);
+        frame.for_each_range(
+            rows.outer * rows.count, rows.inner + 16, [&](Interval range, int /*thread*/) {
+              int64_t outer = range.begin / rows.count;
+              for (int64_t k = range.begin, index = k % rows.count; k < range.end; ++k) {
+                std::memcpy(to + (k * bytes),
+                            from + (((outer * rows.length) + positions[index]) * bytes), bytes);
+                if (++index == rows.count) index = 0, ++outer;
+              }
+            });
+      });
+}
+
+void plan(Planner& planner, const prim::Scatter& op, const Group& group) {
+  const Node& node = planner.graph()[group.head()];
+  const Place updates = planner.contiguous(node.operands[1]);
+  const Place result = planner.result(group.result(), identity_order(node.type.rank()));
+  const IndexedRows rows(planner, result.shape(), op.axis, std::span(node.operands).subspan(2),
+                         op.wraps);
+  const int64_t bytes = rows.inner * element_size(result.dtype);
+  planner.copy(result, planner.place(node.operands[0]));
+  planner.add_step(
+      fmt::format("scatter {} into {}", to_string(updates.shape()), to_string(result.shape())),
+      [=](const Frame& frame) {
+        const std::span<const int64_t> positions = rows.resolve(frame);
+        // Indices may repeat, so one thread takes them all, in order.
+        frame.for_each_range(
+            rows.outer, rows.count * rows.inner, [&](Interval range, int /*thread*/) {
+              const std::byte* from = frame.bytes(updates) + (range.begin * rows.count * bytes);
+              for (int64_t outer = range.begin; outer < range.end; ++outer) {
+                for (const int64_t position : positions) {
+                  std::byte* to =
+                      frame.bytes(result) + (((outer * rows.length) + position) * bytes);
+                  if (op.adds) {
+                    (is_float(result.dtype)
+                         ? add_elements<float>
+                         : add_elements<int64_t>)(result.dtype, from, to, rows.inner);
+                  } else {
+                    std::memcpy(to, from, bytes);
+                  }
+                  from += bytes;
+                }
+              }
+            });
+      });
+}
+
+}  // namespace taper::cpu

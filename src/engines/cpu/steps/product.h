@@ -1,0 +1,59 @@
+// The blocked, threaded matrix product that `MatMul` and `Convolution` share.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "engines/cpu/fusion.h"
+#include "engines/cpu/plan.h"
+#include "engines/cpu/steps/panels.h"
+#include "engines/cpu/steps/tiling.h"
+
+namespace taper::cpu {
+
+/// A group's result, with the operands of its epilogue.
+struct Destination {
+  /// In the shape of the group's head.
+  Place output;
+  Epilogue epilogue;
+  std::optional<Place> bias;
+  std::optional<Place> residual;
+
+  /// Allocates the result with the head's axes nested in `order`.
+  Destination(Planner& planner, const Group& group, std::optional<NodeId> bias_node,
+              const Dims& order);
+
+  const float* bias_at(const Frame& frame, int64_t offset = 0) const {
+    return bias ? frame.floats(*bias) + offset : nullptr;
+  }
+  const float* residual_at(const Frame& frame, int64_t offset = 0) const {
+    return residual ? frame.floats(*residual) + offset : nullptr;
+  }
+};
+
+/// Right-hand matrices of one shape, packed one after another.
+struct PackedMatrices {
+  Panels panels;
+  Place place;
+};
+
+/// Packs a constant now, and anything else on each run. `arrange` turns the node's layout into
+/// [batch..., depth..., columns], with `batch_axes` leading axes.
+PackedMatrices pack_matrices(Planner& planner, NodeId id, int64_t batch_axes,
+                             const std::function<Layout(const Layout&)>& arrange);
+
+/// One of several products of the same shape: offsets, and the number of its right-hand matrix.
+struct BatchItem {
+  int64_t input = 0;
+  int64_t matrix = 0;
+  int64_t output = 0;
+  int64_t bias = 0;
+};
+
+void add_product(Planner& planner, const std::string& name, Tiling tiling, const Place& input,
+                 PackedMatrices weights, std::vector<BatchItem> batch, Destination destination);
+
+/// The offset of each index into the layout's first `axes` axes, in order.
+Dims leading_offsets(const Layout& layout, int64_t axes);
+
+}  // namespace taper::cpu

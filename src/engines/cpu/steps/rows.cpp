@@ -1,0 +1,208 @@
+// Steps that work along one axis: softmax, norms, reductions and running sums.
+#include <numeric>
+
+#include "base/elements.h"
+#include "engines/cpu/steps/steps.h"
+#include "graph/scalar_math.h"
+
+namespace taper::cpu {
+namespace {
+
+using prim::Reduce;
+
+/// A group's first operand as adjacent rows along some axes, and its result in the same order.
+struct Rows {
+  Place input;
+  Place output;
+  int64_t length = 1;
+
+  Rows(Planner& planner, const Group& group, const Dims& axes) {
+    const NodeId operand = planner.graph()[group.head()].operands[0];
+    Dims order = planner.place(operand).layout.order();
+    std::ranges::stable_partition(
+        order, [&](int64_t axis) { return !std::ranges::binary_search(axes, axis); });
+    input = planner.dense(operand, order);
+    output = planner.result(group.result(), order);
+    for (const int64_t axis : axes) length *= input.shape()[axis];
+  }
+
+  int64_t count() const { return input.layout.element_count() / length; }
+};
+
+/// Adds a step that calls `kernel(frame, input row, output row)`.
+void add_float_rows(Planner& planner, std::string_view name, const Rows& rows, const auto& kernel) {
+  planner.add_step(fmt::format("{} {}", name, to_string(rows.input.shape())),
+                   [=, count = rows.count()](const Frame& frame) {
+                     frame.for_each_range(
+                         count, 2 * rows.length, [&](Interval range, int /*thread*/) {
+                           for (int64_t at = range.begin * rows.length;
+                                at < range.end * rows.length; at += rows.length) {
+                             kernel(frame, frame.floats(rows.input) + at,
+                                    std::span(frame.floats(rows.output) + at, rows.length));
+                           }
+                         });
+                   });
+}
+
+/// The same for any dtype. `kernel(row, store)` gets the row as doubles or as int64, and passes
+/// `store` a span of results.
+void add_wide_rows(Planner& planner, std::string_view name, const Rows& rows, const auto& kernel) {
+  const Place scratch =
+      planner.allocate(DType::Int64, {planner.machine().threads, rows.length}, {0, 1});
+  planner.add_step(
+      fmt::format("{} {}", name, to_string(rows.input.shape())),
+      [=, count = rows.count()](const Frame& frame) {
+        const auto run_as = [&]<typename T>(T) {
+          frame.for_each_range(count, 4 * rows.length, [&](Interval range, int thread) {
+            const std::span<T> row(static_cast<T*>(frame.base(scratch)) + (thread * rows.length),
+                                   rows.length);
+            for (int64_t index = range.begin; index < range.end; ++index) {
+              load_elements<T>(rows.input.dtype, frame.bytes(rows.input), index * rows.length, 1,
+                               row);
+              kernel(row, [&]<typename Result>(std::span<Result> results) {
+                store_elements<Result>(results, rows.output.dtype, frame.bytes(rows.output),
+                                       index * std::ssize(results));
+              });
+            }
+          });
+        };
+        is_float(rows.input.dtype) ? run_as(double{}) : run_as(int64_t{});
+      });
+}
+
+template <typename T>
+int64_t position_of_extreme(std::span<T> row, bool largest) {
+  return std::ranges::min_element(row, [&](T a, T b) { return beats(a, b, largest); }) -
+         row.begin();
+}
+
+/// From [outer, length, inner] to [outer, parts, inner].
+struct FloatReduction {
+  Reduce::Kind kind;
+  Place input;
+  Place output;
+  int64_t outer;
+  int64_t length;
+  int64_t inner;
+  int64_t parts;
+  float scale;
+
+  /// A task's running results fit in the first-level cache.
+  static constexpr int64_t kColumns = 2048;
+
+  void operator()(const Frame& frame) const {
+    const int64_t strips = ceil_div(inner, kColumns);
+    frame.for_each_range(
+        outer * parts * strips, length / parts * (inner / strips),
+        [&](Interval range, int /*thread*/) {
+          for (int64_t task = range.begin; task < range.end; ++task) {
+            const int64_t result = task / strips;
+            const int64_t column = task % strips * kColumns;
+            const Interval rows = even_share(length, parts, result % parts);
+            const float* from =
+                frame.floats(input) + (((result / parts * length) + rows.begin) * inner) + column;
+            const std::span to(frame.floats(output) + (result * inner) + column,
+                               std::min(kColumns, inner - column));
+            if (inner == 1) {
+              to[0] = reduce_floats(kind, {from, static_cast<size_t>(rows.size())}) * scale;
+            } else {
+              reduce_rows(kind, from, rows.size(), inner, scale, to);
+            }
+          }
+        });
+  }
+};
+
+/// Reduces where the tensor lies, if the axes are neighbours in memory.
+void plan_float_reduction(Planner& planner, const Reduce& op, const Group& group) {
+  const NodeId operand = planner.graph()[group.head()].operands[0];
+  const Layout layout = planner.place(operand).layout;
+  const auto is_reduced = [&](int64_t axis) {
+    return layout.shape[axis] > 1 && std::ranges::binary_search(op.axes, axis);
+  };
+  Dims order = layout.order();
+  const auto first = std::ranges::find_if(order, is_reduced);
+  const auto rest = std::stable_partition(first, order.end(), is_reduced);
+  const auto size_of = [&](auto begin, auto end) {
+    return product(permuted(layout.shape, Dims(begin, end)));
+  };
+  const int64_t length = size_of(first, rest);
+  const float scale = op.kind == Reduce::Mean ? 1 / static_cast<float>(length) : 1;
+  FloatReduction last{op.kind,
+                      planner.dense(operand, order),
+                      planner.result(group.result(), order),
+                      size_of(order.begin(), first),
+                      length,
+                      size_of(rest, order.end()),
+                      1,
+                      scale};
+
+  // A long sum goes in two stages, which limits its rounding error and shares it among threads.
+  const int64_t longest = last.inner == 1 ? 8192 : 512;
+  int64_t parts = ceil_div(length, longest);
+  if (last.outer < planner.machine().threads && length * last.inner >= 2 * kSmallestTask)
+    parts = round_up(parts, planner.machine().threads);
+  const std::string name = fmt::format("{} {}", to_string(op.kind), to_string(layout.shape));
+  if (parts > 1 && parts < length) {
+    const Place partial = planner.allocate_floats(last.outer * parts * last.inner);
+    const FloatReduction early{op.kind, last.input, partial, last.outer,
+                               length,  last.inner, parts,   1};
+    last.input = partial;
+    last.length = parts;
+    planner.add_step(name, [=](const Frame& frame) { early(frame), last(frame); });
+  } else {
+    planner.add_step(name, last);
+  }
+}
+
+}  // namespace
+
+void plan(Planner& planner, const prim::Softmax& op, const Group& group) {
+  add_float_rows(planner, "softmax", Rows(planner, group, {op.axis}),
+                 [op](const Frame& /*frame*/, const float* x, std::span<float> out) {
+                   softmax_row(op.kind, x, out);
+                 });
+}
+
+void plan(Planner& planner, const prim::Norm& op, const Group& group) {
+  const Node& node = planner.graph()[group.head()];
+  const Place scale = planner.contiguous(node.operands[1]);
+  const Place shift = planner.contiguous(node.operands[2]);
+  add_float_rows(planner, op.centred ? "layer norm" : "rms norm",
+                 Rows(planner, group, {node.type.rank() - 1}),
+                 [=](const Frame& frame, const float* x, std::span<float> out) {
+                   norm_row(op.centred, static_cast<float>(op.epsilon), x, frame.floats(scale),
+                            frame.floats(shift), out);
+                 });
+}
+
+void plan(Planner& planner, const Reduce& op, const Group& group) {
+  if (planner.graph()[group.head()].type.dtype == DType::Float32)
+    return plan_float_reduction(planner, op, group);
+  add_wide_rows(planner, to_string(op.kind), Rows(planner, group, op.axes),
+                [kind = op.kind]<typename T>(std::span<T> row, const auto& store) {
+                  if (kind == Reduce::Min || kind == Reduce::Max)
+                    return store(row.subspan(position_of_extreme(row, kind == Reduce::Max), 1));
+                  row[0] = std::accumulate(row.begin(), row.end(), T{}, wrapping_add<T>) /
+                           static_cast<T>(kind == Reduce::Mean ? row.size() : 1);
+                  store(row.first(1));
+                });
+}
+
+void plan(Planner& planner, const prim::ArgReduce& op, const Group& group) {
+  add_wide_rows(planner, op.largest ? "argmax" : "argmin", Rows(planner, group, {op.axis}),
+                [op](auto row, const auto& store) {
+                  int64_t position = position_of_extreme(row, op.largest);
+                  store(std::span(&position, 1));
+                });
+}
+
+void plan(Planner& planner, const prim::Cumulate& op, const Group& group) {
+  add_wide_rows(planner, "cumulate", Rows(planner, group, {op.axis}),
+                []<typename T>(std::span<T> row, const auto& store) {
+                  std::partial_sum(row.begin(), row.end(), row.begin(), wrapping_add<T>);
+                  store(row);
+                });
+}
+
+}  // namespace taper::cpu

@@ -1,0 +1,31 @@
+// For each primitive, a function that adds its steps to a plan and defines the group's result.
+// Results are never empty.
+#pragma once
+
+#include "engines/cpu/fusion.h"
+#include "engines/cpu/plan.h"
+
+namespace taper::cpu {
+
+void plan_elementwise(Planner& planner, const Group& group);
+void plan_view(Planner& planner, NodeId id);
+
+void plan(Planner& planner, const prim::MatMul& op, const Group& group);
+void plan(Planner& planner, const prim::Convolution& op, const Group& group);
+void plan(Planner& planner, const prim::Attention& op, const Group& group);
+void plan(Planner& planner, const prim::Pool& op, const Group& group);
+void plan(Planner& planner, const prim::Resize& op, const Group& group);
+
+void plan(Planner& planner, const prim::Softmax& op, const Group& group);
+void plan(Planner& planner, const prim::Norm& op, const Group& group);
+void plan(Planner& planner, const prim::Reduce& op, const Group& group);
+void plan(Planner& planner, const prim::ArgReduce& op, const Group& group);
+void plan(Planner& planner, const prim::Cumulate& op, const Group& group);
+
+void plan(Planner& planner, const prim::Update& op, const Group& group);
+void plan(Planner& planner, const prim::Concat& op, const Group& group);
+void plan(Planner& planner, const prim::Pad& op, const Group& group);
+void plan(Planner& planner, const prim::Gather& op, const Group& group);
+void plan(Planner& planner, const prim::Scatter& op, const Group& group);
+
+}  // namespace taper::cpu

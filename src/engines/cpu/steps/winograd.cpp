@@ -1,0 +1,220 @@
+// 3x3 convolution as 36 matrix products, one for each point of a transformed patch.
+#include "engines/cpu/steps/winograd.h"
+
+namespace taper::cpu {
+namespace {
+
+/// Keeps the 36 planes of points off each other's cache sets.
+constexpr int64_t kPlaneGap = 16;
+/// A product of fewer rows waits for its weights to come from memory: a core multiplies some 50
+/// billion floats a second, and reads 2 billion.
+constexpr int64_t kBreakEvenRows = 24;
+/// Transforming one point, with its store and reload, takes as long as this many multiply-adds.
+constexpr int64_t kTransformCost = 24;
+
+int64_t patches_along(int64_t size) { return ceil_div(size, kPatchOutputs); }
+int64_t count_patches(const Dims& output) {
+  return output[0] * patches_along(output[2]) * patches_along(output[3]);
+}
+
+Place pack_weights(Planner& planner, NodeId id, const Panels& panels) {
+  return planner.packed(
+      id, "winograd", kPatchPoints * panels.floats(), [&](const Tensor& weight, float* packed) {
+        // Each panel is packed as [3, 3, inputs, columns], and transformed from there.
+        const PanelPacker packer(Layout::of(weight).permute({2, 3, 1, 0}), planner.machine().simd);
+        Tensor taps(DType::Float32, {packer.panels().floats()});
+        auto* tap_data = static_cast<float*>(taps.mutable_data());
+        planner.pool().for_each(panels.count(), [&](int64_t panel, int /*thread*/) {
+          const FlushSubnormals flush;
+          packer.pack(panel, static_cast<const float*>(weight.data()), tap_data);
+          winograd_weights(tap_data + packer.panels().offset(panel),
+                           panels.depth() * panels.width(panel), packed + panels.offset(panel),
+                           panels.floats());
+        });
+      });
+}
+
+/// Transformed patches and their products, as [point, patch, channel].
+struct Workspace {
+  int64_t input_width;
+  int64_t output_width;
+  int64_t patches;
+
+  int64_t input_plane() const { return (patches * input_width) + kPlaneGap; }
+  int64_t output_plane() const { return (patches * output_width) + kPlaneGap; }
+  int64_t floats() const { return kPatchPoints * (input_plane() + output_plane()); }
+  float* products(float* memory) const { return memory + (kPatchPoints * input_plane()); }
+};
+
+struct WinogradStep {
+  Place input;
+  Destination to;
+  Panels panels;
+  Place weights;
+  Place zeros;
+  int64_t pad_top;
+  int64_t pad_left;
+  int64_t patches;
+  /// With several blocks, each thread takes whole blocks through all three stages in its own
+  /// cache. With one, the threads share each stage, and the weights are read only once.
+  int64_t blocks;
+  Workspace space;
+  Place memory;
+  /// For a block of `space.patches`, and for one of a patch fewer.
+  std::array<Tiling, 2> tilings;
+
+  struct Corner {
+    int64_t image;
+    int64_t y;
+    int64_t x;
+  };
+
+  Corner corner_of(int64_t patch) const {
+    const int64_t down = patches_along(to.output.shape()[2]);
+    const int64_t across = patches_along(to.output.shape()[3]);
+    return {patch / across / down, patch / across % down * kPatchOutputs,
+            patch % across * kPatchOutputs};
+  }
+
+  void transform_input(const Frame& frame, int64_t patch, float* points) const {
+    const Corner corner = corner_of(patch);
+    const Dims& shape = input.shape();
+    const Dims& strides = input.strides();
+    const float* image = frame.floats(input) + (corner.image * strides[0]);
+    const float* padding = frame.floats(zeros);
+    std::array<const float*, kPatchPoints> pixels;
+    auto* pixel = pixels.data();
+    for (int64_t y = corner.y - pad_top; y < corner.y - pad_top + kPatchInputs; ++y) {
+      for (int64_t x = corner.x - pad_left; x < corner.x - pad_left + kPatchInputs; ++x) {
+        *pixel++ = y >= 0 && y < shape[2] && x >= 0 && x < shape[3]
+                       ? image + (y * strides[2]) + (x * strides[3])
+                       : padding;
+      }
+    }
+    winograd_input(pixels, shape[1], points, space.input_plane());
+  }
+
+  void multiply_point(const Frame& frame, int64_t point, int64_t count, float* workspace) const {
+    const Tiling& tiling = tilings[space.patches - count];
+    const float* all = frame.floats(weights);
+    const std::span upcoming(all + ((point + 1) % kPatchPoints * panels.floats()),
+                             panels.depth() * panels.width(0));
+    multiply(tiling.tiles, tiling.runs.data(), panels, {0, panels.count()}, panels.depth(),
+             {.input = workspace + (point * space.input_plane()),
+              .packed = all + (point * panels.floats()),
+              .output = space.products(workspace) + (point * space.output_plane()),
+              .upcoming = upcoming});
+  }
+
+  void transform_output(const Frame& frame, int64_t patch, const float* points) const {
+    const Corner corner = corner_of(patch);
+    const Dims& shape = to.output.shape();
+    const Dims& strides = to.output.strides();
+    const int64_t at =
+        (corner.image * strides[0]) + (corner.y * strides[2]) + (corner.x * strides[3]);
+    winograd_output(
+        {points, space.output_plane(), shape[1], std::min(kPatchOutputs, shape[2] - corner.y),
+         std::min(kPatchOutputs, shape[3] - corner.x), strides[2], frame.floats(to.output) + at,
+         to.bias_at(frame), &to.epilogue, to.residual_at(frame, at)});
+  }
+
+  /// `for_each(count, body)` runs each stage's loop.
+  void run_block(const Frame& frame, Interval block, float* workspace, const auto& for_each) const {
+    for_each(block.size(), [&](int64_t k) {
+      transform_input(frame, block.begin + k, workspace + (k * space.input_width));
+    });
+    for_each(kPatchPoints,
+             [&](int64_t point) { multiply_point(frame, point, block.size(), workspace); });
+    for_each(block.size(), [&](int64_t k) {
+      transform_output(frame, block.begin + k,
+                       space.products(workspace) + (k * space.output_width));
+    });
+  }
+
+  void operator()(const Frame& frame) const {
+    const auto serial = [](Interval range, const auto& body) {
+      const FlushSubnormals flush;
+      for (int64_t k = range.begin; k < range.end; ++k) body(k);
+    };
+    if (blocks == 1) {
+      return run_block(
+          frame, {0, patches}, frame.floats(memory), [&](int64_t count, const auto& body) {
+            frame.for_each_range(count, kSmallestTask,
+                                 [&](Interval range, int /*thread*/) { serial(range, body); });
+          });
+    }
+    frame.pool.for_each(blocks, [&](int64_t block, int thread) {
+      run_block(frame, even_share(patches, blocks, block),
+                frame.floats(memory) + (thread * space.floats()),
+                [&](int64_t count, const auto& body) { serial({0, count}, body); });
+    });
+  }
+};
+
+int64_t choose_blocks(const Machine& machine, int64_t patches, int64_t inputs, int64_t outputs) {
+  if (patches <= (kBreakEvenRows + kTileRows) * machine.threads) return 1;
+  const int64_t cached = machine.cache_floats / 2 / (kPatchPoints * (inputs + outputs));
+  return round_up(ceil_div(patches, std::max(cached, kBreakEvenRows)), machine.threads);
+}
+
+}  // namespace
+
+bool winograd_pays(const Planner& planner, NodeId convolution) {
+  const Node& node = planner.graph()[convolution];
+  const prim::Convolution& op = *node.op.as<prim::Convolution>();
+  const auto fits = [](const prim::Window& window) {
+    return window.size == 3 && window.stride == 1 && window.dilation == 1;
+  };
+  if (op.groups != 1 || op.windows.size() != 2 || !std::ranges::all_of(op.windows, fits) ||
+      !planner.graph()[node.operands[1]].is_constant)
+    return false;
+
+  // Costs in multiply-adds.
+  const int64_t lanes = planner.machine().simd.lanes;
+  const Dims shape = planner.shape(convolution);
+  const int64_t inputs = planner.shape(node.operands[0])[1];
+  const int64_t outputs = round_up(shape[1], lanes);
+  const int64_t patches = count_patches(shape);
+  const int64_t direct =
+      9 * inputs * outputs * std::max(shape[0] * shape[2] * shape[3], kBreakEvenRows);
+  const int64_t winograd =
+      kPatchPoints * ((inputs * outputs * std::max(patches, kBreakEvenRows)) +
+                      (patches * (round_up(inputs, lanes) + outputs) * kTransformCost));
+  return winograd < direct;
+}
+
+void plan_winograd(Planner& planner, const std::string& name, const Group& group) {
+  const Node& node = planner.graph()[group.head()];
+  const Machine& machine = planner.machine();
+  const Place input = planner.dense(node.operands[0], channels_last_order(4));
+  const Destination to(planner, group, node.operands[2], channels_last_order(4));
+  const int64_t inputs = input.shape()[1];
+  const int64_t input_width = round_up(inputs, machine.simd.lanes);
+  const int64_t output_width = round_up(to.output.shape()[1], machine.simd.lanes);
+  const int64_t patches = count_patches(to.output.shape());
+  const int64_t blocks = choose_blocks(machine, patches, input_width, output_width);
+  const Workspace space{input_width, output_width, ceil_div(patches, blocks)};
+  // The products keep their padding, so that the output transform reads whole vectors.
+  const Panels panels(inputs, output_width, machine.simd);
+
+  Tensor zeros(DType::Float32, {inputs});
+  std::fill_n(static_cast<float*>(zeros.mutable_data()), inputs, 0.0F);
+  const std::vector<prim::Window>& windows = node.op.as<prim::Convolution>()->windows;
+  planner.add_step(
+      name,
+      WinogradStep{input,
+                   to,
+                   panels,
+                   pack_weights(planner, node.operands[1], panels),
+                   planner.constant(zeros),
+                   windows[0].pad_before,
+                   windows[1].pad_before,
+                   patches,
+                   blocks,
+                   space,
+                   planner.allocate_floats(space.floats() * (blocks == 1 ? 1 : machine.threads)),
+                   {tile_matrix(space.patches, inputs, input_width, output_width),
+                    tile_matrix(space.patches - 1, inputs, input_width, output_width)}});
+}
+
+}  // namespace taper::cpu

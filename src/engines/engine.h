@@ -1,0 +1,45 @@
+// What the runtime needs from a device.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "graph/graph.h"
+
+namespace taper {
+
+/// One kernel's run.
+struct Event {
+  std::string kernel;
+  Origins origins;
+  double seconds = 0;
+};
+
+/// A graph that is ready to run.
+class Executable {
+ public:
+  virtual ~Executable() = default;
+
+  /// Takes contiguous tensors of the graph's types. No output overlaps another, or an input.
+  /// Appends to `events`, unless that is null.
+  virtual void run(std::span<const void* const> inputs, std::span<void* const> outputs,
+                   std::vector<Event>* events) = 0;
+};
+
+/// Runs graphs on one device. It outlives its executables, which share its threads and its packed
+/// weights, and of which one runs at a time.
+class Engine {
+ public:
+  virtual ~Engine() = default;
+
+  virtual std::string_view name() const = 0;
+  /// Why it cannot run a node that is not constant, or "" if it can.
+  virtual std::string refusal(const Graph& graph, NodeId id) const = 0;
+  /// Takes a graph whose sizes are fixed, and none of whose nodes it refuses.
+  virtual std::unique_ptr<Executable> prepare(Graph graph) = 0;
+};
+
+}  // namespace taper

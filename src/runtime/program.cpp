@@ -1,0 +1,47 @@
+#include "base/check.h"
+#include "formats/file_kind.h"
+#include "lift/lift.h"
+#include "taper/runtime.h"
+
+namespace taper {
+namespace {
+
+TensorInfo describe_tensor(std::string name, const TensorType& type) {
+  Dims largest;
+  for (const Size& size : type.shape) largest.push_back(size.bounds().max);
+  return {std::move(name), type.dtype, largest};
+}
+
+MethodInfo describe_method(const Method& method) {
+  MethodInfo info{method.name, {}, {}};
+  const Graph& graph = method.graph;
+  for (const Parameter& parameter : method.interface.parameters) {
+    info.inputs.push_back(
+        describe_tensor(parameter.name, graph[graph.inputs[info.inputs.size()]].type));
+    info.inputs.back().baked_value = parameter.baked_value;
+  }
+  for (int64_t k = 0; k < method.output_count(); ++k) {
+    info.outputs.push_back(
+        describe_tensor(fmt::format("output{}", k), graph[graph.outputs[k]].type));
+  }
+  return info;
+}
+
+}  // namespace
+
+Program::Program(std::shared_ptr<const Model> model) : model_(std::move(model)) {
+  for (const Method& method : model_->methods) methods_.push_back(describe_method(method));
+}
+
+Program Program::load(const std::filesystem::path& path) {
+  const Bytes file = Bytes::map_file(path);
+  try {
+    if (const FileKind kind = identify(file); kind != FileKind::Pte)
+      reject_file(kind, "an ExecuTorch program (.pte)");
+    return Program(std::make_shared<Model>(lift(pte::read(file))));
+  } catch (const Error& error) {
+    throw with_context(error, path.native());
+  }
+}
+
+}  // namespace taper

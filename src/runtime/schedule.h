@@ -1,0 +1,41 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "engines/engine.h"
+
+namespace taper {
+
+/// A graph of fixed sizes, shared out among engines. Each node goes to the first that takes it.
+class Schedule : public Executable {
+ public:
+  Schedule(const Graph& graph, std::span<const std::unique_ptr<Engine>> engines);
+
+  void run(std::span<const void* const> inputs, std::span<void* const> outputs,
+           std::vector<Event>* events) override;
+
+  /// By engine name.
+  const std::map<std::string, int64_t>& node_counts() const { return node_counts_; }
+
+ private:
+  struct Stage {
+    std::unique_ptr<Executable> executable;
+    std::vector<NodeId> inputs;
+    std::vector<const void*> input_data;
+    /// Empty for the last stage, which writes the graph's outputs.
+    std::vector<void*> output_data;
+  };
+
+  std::vector<NodeId> inputs_;
+  std::vector<Stage> stages_;
+  /// Where each value that crosses between stages is, by node.
+  std::vector<const void*> addresses_;
+  std::shared_ptr<std::byte> arena_;
+  std::map<std::string, int64_t> node_counts_;
+};
+
+}  // namespace taper
