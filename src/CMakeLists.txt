@@ -1,3 +1,4 @@
+# The runtime
 taper_layer(base LINKS fmt::fmt Threads::Threads)
 taper_layer(graph USES base)
 taper_layer(aten COLD USES graph)
@@ -8,3 +9,34 @@ taper_layer(lift COLD USES aten formats)
 taper_layer(engines/reference COLD USES graph)
 taper_layer(engines/cpu USES passes LINKS hwy::hwy)
 taper_layer(runtime COLD USES lift passes engines/reference engines/cpu)
+add_library(taper::runtime ALIAS taper_runtime)
+
+# Kernels keep their accumulators in arrays, which must be of a size known while compiling. That
+# rules out SVE. The other targets that are left out would only repeat AVX-512 or SSE4.
+set(simd_targets "HWY_AVX3|HWY_AVX2|HWY_SSE4|HWY_NEON|HWY_EMU128|HWY_SCALAR")
+target_compile_definitions(taper_engines_cpu PUBLIC "HWY_DISABLED_TARGETS=(~(${simd_targets}))")
+if(TAPER_NATIVE_SIMD_ONLY)
+  target_compile_definitions(taper_engines_cpu PUBLIC HWY_COMPILE_ONLY_STATIC)
+  target_compile_options(taper_engines_cpu PUBLIC -march=native)
+endif()
+
+# GCC's -O2 vectorises only loops of a known length.
+set_source_files_properties(base/elements.cpp graph/scalar_math.cpp PROPERTIES
+  COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic>)
+
+if(NOT TAPER_BUILD_COMPILER)
+  return()
+endif()
+
+# The compiler
+taper_layer(zip COLD USES base LINKS PkgConfig::minizip)
+taper_layer(pt2 COLD USES aten formats zip LINKS simdjson::simdjson)
+taper_layer(backends/portable COLD USES passes formats)
+taper_layer(compiler COLD USES runtime pt2 backends/portable)
+add_library(taper::taper ALIAS taper_compiler)
+
+# The tools
+taper_layer(cli COLD USES compiler LINKS CLI11::CLI11 nlohmann_json::nlohmann_json)
+target_compile_definitions(taper_cli PRIVATE TAPER_VERSION="${PROJECT_VERSION}")
+add_executable(taper main.cpp)
+target_link_libraries(taper PRIVATE taper_cli)

@@ -1,0 +1,43 @@
+// Which portable kernel computes each node of a lowered graph.
+#pragma once
+
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "graph/graph.h"
+
+namespace taper::portable {
+
+struct TensorArgument {
+  NodeId node;
+};
+
+struct TensorListArgument {
+  std::vector<NodeId> nodes;  ///< -1 stands for None.
+  bool is_optional = false;
+};
+
+/// The node's own result, among a kernel's outs.
+struct Result {};
+
+/// A further out, which the kernel insists on writing.
+struct Discarded {
+  TensorType type;
+};
+
+using KernelArgument = std::variant<std::monostate, bool, int64_t, double, std::string, Dims,
+                                    std::vector<double>, TensorArgument, TensorListArgument>;
+
+struct KernelCall {
+  std::string op;  ///< Without "aten::".
+  std::vector<KernelArgument> arguments;
+  std::vector<std::variant<Result, Discarded>> outs = {Result{}};
+};
+
+/// Throws if there is no kernel.
+KernelCall kernel_call(const Graph& graph, NodeId id);
+
+bool has_kernel(const prim::Resize& resize, const Shape& input);
+
+}  // namespace taper::portable

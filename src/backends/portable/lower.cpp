@@ -1,0 +1,114 @@
+#include "backends/portable/kernel_calls.h"
+#include "backends/portable/portable.h"
+#include "base/layout.h"
+#include "passes/decompose.h"
+
+namespace taper::portable {
+namespace {
+
+/// The kernels take one batch axis at most, and do not broadcast it.
+Rewritten lower_matmul(Value x) {
+  const bool fits =
+      x.rank() == 2 || (x.rank() == 3 && x.operand(0).size(0) == x.operand(1).size(0));
+  if (fits) return std::nullopt;
+  const auto stacked = [&](Value operand) {
+    Shape shape = x.shape();
+    std::copy(operand.shape().end() - 2, operand.shape().end(), shape.end() - 2);
+    return flatten(expand(operand, shape), 0, -3);
+  };
+  return reshape(matmul(stacked(x.operand(0)), stacked(x.operand(1))), x.shape());
+}
+
+/// Only `flip` goes backwards.
+Rewritten lower_slice(const prim::Slice& op, Value x) {
+  if (op.step > 0 || (op.step == -1 && op.length == x.size(op.axis))) return std::nullopt;
+  const Size first = op.length == 0 ? 0 : op.start + ((op.length - 1) * op.step);
+  return flip(slice(x, op.axis, first, op.length, -op.step), op.axis);
+}
+
+/// The kernels for several indices, and for scattering, count a negative index from the end.
+/// Where PyTorch would fail, so must they: such an index is moved out of range.
+template <typename Op>
+Rewritten as_wrapping(Op op, Value x, size_t first_index) {
+  if (op.wraps) return std::nullopt;
+  std::vector<Value> operands = x.operands();
+  for (size_t k = first_index; k < operands.size(); ++k) {
+    const Value beyond =
+        integer(x.builder(), operands[0].size(op.axis + static_cast<int64_t>(k - first_index)));
+    operands[k] = select(operands[k] < 0, beyond, operands[k]);
+  }
+  op.wraps = true;
+  return x.builder().add(op, operands);
+}
+
+Rewritten lower_gather(const prim::Gather& op, Value x) {
+  if (op.wraps || x.operands().size() > 2) return as_wrapping(op, x, 1);
+  const Value index = x.operand(1);
+  if (index.rank() == 1 || (op.axis == 0 && x.operand(0).rank() == 2)) return std::nullopt;
+  return reshape(gather(x.operand(0), op.axis, {flatten(index, 0, -1)}), x.shape());
+}
+
+/// A sum, over the taps along the first axis, of convolutions of the planes that each tap sees.
+Value lower_3d_convolution(const prim::Convolution& op, Value x) {
+  const prim::Window& depth = op.windows[0];
+  const prim::Convolution planar{{op.windows[1], op.windows[2]}, op.groups};
+  const Value volume = pad(x.operand(0), 2, depth.pad_before, depth.pad_after);
+  const auto term = [&](int64_t tap, Value bias) {
+    const Value planes = slice(volume, 2, tap * depth.dilation, x.size(2), depth.stride);
+    const Value weight = squeeze(slice(x.operand(1), 2, tap, 1), {2});
+    return x.builder().add(planar, {flatten(transpose(planes, 1, 2), 0, 1), weight, bias});
+  };
+  Value total = term(0, x.operand(2));
+  for (int64_t tap = 1; tap < depth.size; ++tap) total = total + term(tap, full(x, {x.size(1)}, 0));
+  return transpose(unflatten(total, 0, {x.size(0), x.size(2)}), 1, 2);
+}
+
+/// Pools each plane, and then along the first axis.
+Rewritten lower_3d_pool(const prim::Pool& op, Value x) {
+  if (op.kind == prim::Pool::ArgMax) return std::nullopt;
+  Builder& builder = x.builder();
+  const Value volume = x.operand(0);
+  const Value planes = builder.add(prim::Pool{op.kind, {op.windows[1], op.windows[2]}, op.ceil},
+                                   {flatten(volume, 1, 2)});
+  const Value columns =
+      reshape(planes, {x.size(0), x.size(1), volume.size(2), x.size(3) * x.size(4)});
+  return reshape(builder.add(prim::Pool{op.kind, {op.windows[0], {}}, op.ceil}, {columns}),
+                 x.shape());
+}
+
+Rewritten lower_image(Value x) {
+  if (const auto* op = x.as<prim::Convolution>()) {
+    if (x.rank() == 5) return lower_3d_convolution(*op, x);
+    const auto is_even = [](const prim::Window& window) {
+      return window.pad_before == window.pad_after;
+    };
+    return std::ranges::all_of(op->windows, is_even) ? std::nullopt : decompose(x);
+  }
+  if (x.rank() == 3) return as_two_dimensional(x);
+  if (const auto* op = x.as<prim::Pool>())
+    return x.rank() == 5 ? lower_3d_pool(*op, x) : std::nullopt;
+  if (const auto* op = x.as<prim::Resize>())
+    return has_kernel(*op, x.operand(0).shape()) ? std::nullopt : decompose(x);
+  return x.rank() == 5 ? decompose(x) : std::nullopt;
+}
+
+Rewritten lower_node(Value x, const Uses& /*uses*/) {
+  const Primitive& op = x.node().op;
+  if (x.is_constant()) return std::nullopt;
+  // Many kernels mishandle empty tensors, and there is nothing to compute.
+  if (element_count(x.shape()) == 0 && !op.is<prim::Input>()) return full(x, x.shape(), 0);
+  if (op.is<prim::Convolution, prim::TransposedConvolution, prim::Pool, prim::Resize>())
+    return lower_image(x);
+  if (op.is<prim::MatMul>()) return lower_matmul(x);
+  if (const auto* slice = op.as<prim::Slice>()) return lower_slice(*slice, x.operand(0));
+  if (const auto* gather = op.as<prim::Gather>()) return lower_gather(*gather, x);
+  if (const auto* scatter = op.as<prim::Scatter>()) return as_wrapping(*scatter, x, 2);
+  if (const auto* norm = op.as<prim::Norm>(); norm != nullptr && norm->centred) return std::nullopt;
+  return decompose(x);
+}
+
+}  // namespace
+
+Graph lower(Graph graph) { return rewrite(std::move(graph), lower_node); }
+
+}  // namespace taper::portable

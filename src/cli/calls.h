@@ -1,0 +1,32 @@
+// Where the inputs of `taper run` come from, and where its outputs go.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "taper/runtime.h"
+
+namespace taper::cli {
+
+struct Call {
+  /// The .npz that holds the inputs, or empty.
+  std::filesystem::path archive = {};
+  std::vector<Tensor> inputs = {};
+  std::vector<Tensor> outputs = {};
+};
+
+/// One call from .npy files, or a call from each .npz.
+std::vector<Call> read_calls(const std::vector<std::string>& files, const MethodInfo& method);
+
+/// The same on every run. Floats are normal, and integers 0 or 1, which suits indices and masks.
+Call random_call(const MethodInfo& method);
+
+/// Throws if an output file would replace one of `input_files`, or another output.
+void check_output_folder(const std::filesystem::path& folder, const std::vector<Call>& calls,
+                         const MethodInfo& method, const std::vector<std::string>& input_files);
+
+/// Creates the folder if need be. No file appears until all are written.
+void write_outputs(const std::filesystem::path& folder, const std::vector<Call>& calls);
+
+}  // namespace taper::cli

@@ -1,0 +1,111 @@
+#include "cli/command_line.h"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <CLI/CLI.hpp>
+#include <csignal>
+#include <cstdio>
+
+#include "base/check.h"
+#include "cli/commands.h"
+
+namespace taper::cli {
+namespace {
+
+constexpr int kFailure = 1;
+constexpr int kUsageError = 2;
+
+void print_error(std::string_view message) {
+  const bool colour = isatty(STDERR_FILENO) != 0;
+  std::fputs(fmt::format("{} {}\n", colour ? "\x1b[1;31merror:\x1b[0m" : "error:", message).c_str(),
+             stderr);
+}
+
+void add_compile(CLI::App& app, CompileFlags& flags) {
+  CLI::App* command =
+      app.add_subcommand("compile", "Compile a torch.export archive into an ExecuTorch program");
+  command->add_option("MODEL", flags.model, "A .pt2 from torch.export.save, or a .pte")->required();
+  command->add_option("-o,--output", flags.output, "The .pte to write")
+      ->required()
+      ->type_name("FILE");
+  command
+      ->add_option("--backend", flags.backend,
+                   "The kernels that the program calls (default: portable)")
+      ->type_name("NAME");
+  command->add_option("--method", flags.methods, "Add another model as a method")
+      ->type_name("NAME=FILE")
+      ->allow_extra_args(false)
+      ->check([](const std::string& text) {
+        return text.find('=') + 1 > 1 ? "" : "expected NAME=FILE";
+      });
+  command->add_flag("--strip", flags.strip, "Leave out source files, lines and module names");
+  command->add_flag("--json", flags.json, "Report as JSON");
+  command->callback([&flags] { compile_command(flags); });
+}
+
+void add_run(CLI::App& app, RunFlags& flags) {
+  CLI::App* command = app.add_subcommand("run", "Run a model");
+  command->add_option("MODEL", flags.model, "A .pte or a .pt2")->required();
+  command->add_option("-m,--method", flags.method, "The method to call (default: forward)")
+      ->type_name("NAME");
+  command->add_option("-i,--input", flags.inputs, "A .npy for each input, or a .npz for each call")
+      ->type_name("FILE");
+  command
+      ->add_option("-o,--output", flags.output,
+                   "Write the outputs here, instead of summarising them")
+      ->type_name("DIR");
+  command->add_option("--device", flags.device, "One of `taper devices` (default: the first)")
+      ->type_name("NAME");
+  command->add_option("--threads", flags.threads, "Default: one for each core")
+      ->check(CLI::Range(1, 1024));
+  command->add_option("--precision", flags.precision, "Default: fp32")
+      ->check(CLI::IsMember({"fp32", "fp16"}));
+  command->add_option("--repeat", flags.repeat, "Go through the calls N more times, to time them")
+      ->check(CLI::Range(0, INT32_MAX));
+  command->add_flag("--profile", flags.profile,
+                    "List the slowest kernels, with their source lines");
+  command->add_flag("--json", flags.json, "Report as JSON");
+  command->callback([&flags] { run_command(flags); });
+}
+
+}  // namespace
+
+int run_command_line(int argc, char** argv) {
+  // A file size limit then fails the write, which removes the partial file.
+  std::signal(SIGXFSZ, SIG_IGN);
+  CLI::App app("Compiles PyTorch models into ExecuTorch programs, and runs them.", "taper");
+  CompileFlags compile_flags;
+  RunFlags run_flags;
+  bool json = false;
+  try {
+    app.set_version_flag("--version", "taper " TAPER_VERSION);
+    app.require_subcommand(0, 1);
+    add_compile(app, compile_flags);
+    add_run(app, run_flags);
+    app.add_subcommand("devices", "List the devices that can run a model")
+        ->callback([&json] { devices_command(json); })
+        ->add_flag("--json", json, "Report as JSON");
+    app.parse(argc, argv);
+    if (app.get_subcommands().empty()) {
+      std::fputs(app.help().c_str(), stderr);
+      return kUsageError;
+    }
+    if (std::fflush(stdout) != 0) fail_with_errno("write", "standard output");
+    return 0;
+  } catch (const CLI::Success& request) {
+    return app.exit(request);
+  } catch (const CLI::ParseError& error) {
+    const std::string command =
+        app.get_subcommands().empty() ? "" : app.get_subcommands()[0]->get_name() + " ";
+    print_error(fmt::format("{}\n  help: see `taper {}--help`", error.what(), command));
+    return kUsageError;
+  } catch (const std::bad_alloc&) {
+    print_error("out of memory");
+  } catch (const std::exception& error) {
+    print_error(error.what());
+  }
+  return kFailure;
+}
+
+}  // namespace taper::cli

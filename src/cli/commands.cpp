@@ -1,0 +1,141 @@
+#include "cli/commands.h"
+
+#include <algorithm>
+#include <chrono>
+
+#include "base/check.h"
+#include "cli/calls.h"
+#include "cli/report.h"
+#include "taper/taper.h"
+
+namespace taper::cli {
+namespace {
+
+class Stopwatch {
+ public:
+  double milliseconds() const {
+    return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start_)
+        .count();
+  }
+
+ private:
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+};
+
+/// Each kernel's time is its median over this many calls, or over `--repeat` if that is more.
+constexpr int64_t kProfiledCalls = 5;
+
+std::vector<Call> choose_calls(const RunFlags& flags, const MethodInfo& method) {
+  if (!flags.inputs.empty()) return read_calls(flags.inputs, method);
+  if (method.inputs.empty()) return {Call()};
+  std::optional<std::vector<Tensor>> stored = load_example_inputs(flags.model);
+  fmt::print(stderr, "note: no -i was given, so the inputs are {}\n",
+             stored ? "the example ones stored in the file" : "random, from a fixed seed");
+  return {stored ? Call{.inputs = std::move(*stored)} : random_call(method)};
+}
+
+/// Makes each call, from reset state. Returns their times.
+std::vector<double> run_pass(Session& session, std::vector<Call>& calls) {
+  session.reset();
+  std::vector<double> times;
+  for (Call& call : calls) {
+    const std::vector<TensorView> inputs(call.inputs.begin(), call.inputs.end());
+    const Stopwatch stopwatch;
+    try {
+      session.run(inputs, call.outputs);
+    } catch (const Error& error) {
+      throw call.archive.empty() ? error : with_context(error, call.archive.native());
+    }
+    times.push_back(stopwatch.milliseconds());
+  }
+  return times;
+}
+
+double mean(const std::vector<double>& values) {
+  double sum = 0;
+  for (const double value : values) sum += value;
+  return sum / static_cast<double>(values.size());
+}
+
+std::vector<Session::KernelTime> profile(Session& session, const Call& call, int64_t count) {
+  const std::vector<TensorView> inputs(call.inputs.begin(), call.inputs.end());
+  std::vector<Session::KernelTime> kernels;
+  std::vector<std::vector<double>> samples;
+  for (int64_t k = 0; k < count; ++k) {
+    session.reset();
+    kernels = session.profile(inputs);
+    samples.resize(kernels.size());
+    for (size_t row = 0; row < kernels.size(); ++row)
+      samples[row].push_back(kernels[row].milliseconds);
+  }
+  for (size_t row = 0; row < kernels.size(); ++row) {
+    std::ranges::sort(samples[row]);
+    kernels[row].milliseconds = samples[row][count / 2];
+  }
+  std::ranges::stable_sort(kernels, std::greater{}, &Session::KernelTime::milliseconds);
+  return kernels;
+}
+
+void print_outputs(const std::vector<Call>& calls) {
+  for (const Call& call : calls) {
+    const std::string prefix = calls.size() > 1 ? call.archive.native() + ": " : "";
+    for (size_t k = 0; k < call.outputs.size(); ++k)
+      fmt::print("{}output{}: {}\n", prefix, k, summarise(call.outputs[k]));
+  }
+}
+
+}  // namespace
+
+void compile_command(const CompileFlags& flags) {
+  const Stopwatch stopwatch;
+  const auto load = [&](const std::string& path) {
+    std::error_code absent;
+    if (std::filesystem::equivalent(path, flags.output, absent)) {
+      throw Error(ErrorKind::InvalidArgument,
+                  fmt::format("the output would replace the model {}", path), "",
+                  "give -o another name");
+    }
+    return load_model(path);
+  };
+  const Program model = load(flags.model);
+  CompileOptions options{.backend = flags.backend, .strip = flags.strip};
+  for (const std::string& method : flags.methods) {
+    const std::string name = method.substr(0, method.find('='));
+    if (!options.methods.emplace(name, load(method.substr(name.size() + 1))).second)
+      fail(ErrorKind::InvalidArgument, "the method '{}' is given twice", name);
+  }
+  const CompileReport report = compile(model, flags.output, options);
+  print_report(flags.output, report, stopwatch.milliseconds(), flags.json);
+}
+
+void run_command(const RunFlags& flags) {
+  if (flags.precision != "fp32")
+    unsupported("no device of this build computes in {}", flags.precision);
+  RunReport report;
+  const Stopwatch loading;
+  Session session(load_model(flags.model),
+                  {.method = flags.method, .device = flags.device, .threads = flags.threads});
+  report.load_ms = loading.milliseconds();
+
+  std::vector<Call> calls = choose_calls(flags, session.method());
+  if (!flags.output.empty())
+    check_output_folder(flags.output, calls, session.method(), flags.inputs);
+  const std::vector<double> first_pass = run_pass(session, calls);
+  report.first_ms = first_pass[0];
+  if (flags.repeat == 0) report.call_ms = {mean(first_pass)};
+  for (int64_t pass = 0; pass < flags.repeat; ++pass)
+    report.call_ms.push_back(mean(run_pass(session, calls)));
+  if (flags.profile)
+    report.profile = profile(session, calls[0], std::max(kProfiledCalls, flags.repeat));
+
+  if (!flags.output.empty()) write_outputs(flags.output, calls);
+  if (flags.output.empty() && !flags.json) print_outputs(calls);
+  report.device = session.device();
+  report.threads = session.threads();
+  report.nodes = session.node_counts();
+  print_report(std::move(report), flags.json);
+}
+
+void devices_command(bool json) { print_report(devices(), json); }
+
+}  // namespace taper::cli

@@ -1,0 +1,36 @@
+// The commands, apart from the parsing of their flags. Results go to stdout, and notes to stderr.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace taper::cli {
+
+struct CompileFlags {
+  std::string model;
+  std::string output;
+  std::string backend = "portable";
+  std::vector<std::string> methods;  ///< NAME=FILE
+  bool strip = false;
+  bool json = false;
+};
+
+struct RunFlags {
+  std::string model;
+  std::string method;
+  std::vector<std::string> inputs;
+  std::string output;
+  std::string device;
+  std::string precision = "fp32";
+  int threads = 0;
+  int64_t repeat = 0;
+  bool profile = false;
+  bool json = false;
+};
+
+void compile_command(const CompileFlags& flags);
+void run_command(const RunFlags& flags);
+void devices_command(bool json);
+
+}  // namespace taper::cli

@@ -1,0 +1,139 @@
+#include "cli/report.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <fstream>
+#include <nlohmann/json.hpp>
+#include <numeric>
+
+#include "base/elements.h"
+
+namespace taper::cli {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr size_t kListedValues = 16;
+constexpr size_t kListedKernels = 20;
+
+void print_json(const Json& json) {
+  fmt::print("{}\n", json.dump(2, ' ', false, Json::error_handler_t::replace));
+}
+
+double mebibytes(int64_t bytes) { return static_cast<double>(bytes) / (1 << 20); }
+
+std::string byte_text(int64_t bytes) {
+  return bytes < (1 << 20) ? fmt::format("{:.1f} KiB", static_cast<double>(bytes) / 1024)
+                           : fmt::format("{:.1f} MiB", mebibytes(bytes));
+}
+
+/// `getrusage` would count the parent's pages from before the `exec` too.
+double peak_mib() {
+  std::ifstream status("/proc/self/status");
+  std::string word;
+  while (status >> word && word != "VmHWM:") {
+  }
+  int64_t kibibytes = 0;
+  status >> kibibytes;
+  return mebibytes(kibibytes * 1024);
+}
+
+double quantile(const std::vector<double>& sorted, double share) {
+  const double position = share * static_cast<double>(sorted.size() - 1);
+  const auto below = static_cast<size_t>(position);
+  return std::lerp(sorted[below], sorted[std::min(below + 1, sorted.size() - 1)],
+                   position - static_cast<double>(below));
+}
+
+void print_profile(const std::vector<Session::KernelTime>& profile) {
+  double total = 0;
+  for (const Session::KernelTime& row : profile) total += row.milliseconds;
+  const std::span listed = std::span(profile).first(std::min(profile.size(), kListedKernels));
+  size_t width = 0;
+  for (const Session::KernelTime& row : listed) width = std::max(width, row.kernel.size());
+  fmt::print("{:>9} {:>6}  {:{}}  source\n", "ms", "share", "kernel", width);
+  for (const Session::KernelTime& row : listed) {
+    fmt::print("{:9.3f} {:5.1f}%  {:{}}  {}\n", row.milliseconds, 100 * row.milliseconds / total,
+               row.kernel, width, row.location);
+  }
+  fmt::print("{:9.3f} 100.0%  all {} kernels\n", total, profile.size());
+}
+
+}  // namespace
+
+void print_report(const std::string& output, const CompileReport& report, double milliseconds,
+                  bool json) {
+  if (json) {
+    print_json({{"output", output},
+                {"file_bytes", report.file_bytes},
+                {"weight_bytes", report.weight_bytes},
+                {"arena_bytes", report.arena_bytes},
+                {"instructions", report.instructions},
+                {"compile_ms", milliseconds},
+                {"peak_mib", peak_mib()}});
+    return;
+  }
+  fmt::print("wrote {} in {:.0f} ms: {}, {} instructions, {} of scratch memory\n", output,
+             milliseconds, byte_text(report.file_bytes), report.instructions,
+             byte_text(report.arena_bytes));
+}
+
+void print_report(RunReport report, bool json) {
+  std::vector<double>& times = report.call_ms;
+  std::ranges::sort(times);
+  if (json) {
+    Json object = {{"device", report.device},
+                   {"threads", report.threads},
+                   {"load_ms", report.load_ms},
+                   {"first_ms", report.first_ms},
+                   {"median_ms", quantile(times, 0.5)},
+                   {"min_ms", times.front()},
+                   {"p90_ms", quantile(times, 0.9)},
+                   {"peak_mib", peak_mib()},
+                   {"nodes", report.nodes}};
+    for (const Session::KernelTime& row : report.profile) {
+      object["profile"].push_back(
+          {{"kernel", row.kernel}, {"source", row.location}, {"ms", row.milliseconds}});
+    }
+    print_json(object);
+    return;
+  }
+  if (!report.profile.empty()) print_profile(report.profile);
+  fmt::print("{}, {} thread{}: loaded in {:.3f} ms, first call {:.3f} ms", report.device,
+             report.threads, report.threads == 1 ? "" : "s", report.load_ms, report.first_ms);
+  if (times.size() > 1)
+    fmt::print(", median {:.3f} ms (min {:.3f}, p90 {:.3f})", quantile(times, 0.5), times.front(),
+               quantile(times, 0.9));
+  fmt::print("\n");
+}
+
+void print_report(const std::vector<DeviceInfo>& devices, bool json) {
+  Json list = Json::array();
+  for (const DeviceInfo& device : devices) {
+    list.push_back({{"name", device.name}, {"description", device.description}});
+    if (!json) fmt::print("{:<12}{}\n", device.name, device.description);
+  }
+  if (json) print_json({{"devices", list}});
+}
+
+std::string summarise(const Tensor& tensor) {
+  std::vector<double> values = widen<double>(tensor);
+  if (values.size() <= kListedValues) {
+    if (is_float(tensor.dtype()))
+      return fmt::format("{}  [{:.5g}]", describe(tensor), fmt::join(values, ", "));
+    return fmt::format("{}  [{}]", describe(tensor), fmt::join(widen<int64_t>(tensor), ", "));
+  }
+  const auto is_nan = [](double value) { return std::isnan(value); };
+  if (const int64_t count = std::ranges::count_if(values, is_nan); count > 0) {
+    return fmt::format("{}  {} of {} are NaN", describe(tensor), count, values.size());
+  }
+  const auto largest = std::ranges::max_element(values);
+  return fmt::format("{}  min {:.5g}, mean {:.5g}, max {:.5g} at {}", describe(tensor),
+                     std::ranges::min(values),
+                     std::reduce(values.begin(), values.end()) / static_cast<double>(values.size()),
+                     *largest, largest - values.begin());
+}
+
+}  // namespace taper::cli

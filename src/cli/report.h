@@ -1,0 +1,33 @@
+// What the commands print.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "taper/compiler.h"
+
+namespace taper::cli {
+
+struct RunReport {
+  std::string device;
+  int threads = 0;
+  double load_ms = 0;
+  double first_ms = 0;
+  /// For each timed pass, its time divided by its number of calls.
+  std::vector<double> call_ms;
+  std::map<std::string, int64_t> nodes;
+  /// Slowest first. Empty unless a profile was asked for.
+  std::vector<Session::KernelTime> profile;
+};
+
+void print_report(const std::string& output, const CompileReport& report, double milliseconds,
+                  bool json);
+void print_report(RunReport report, bool json);
+void print_report(const std::vector<DeviceInfo>& devices, bool json);
+
+/// The type, and either the values or their range and mean.
+std::string summarise(const Tensor& tensor);
+
+}  // namespace taper::cli

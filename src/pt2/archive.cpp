@@ -1,0 +1,104 @@
+#include "pt2/archive.h"
+
+#include "base/check.h"
+#include "formats/file_kind.h"
+
+namespace taper::pt2 {
+namespace {
+
+constexpr int64_t kSchemaMajor = 8;
+
+[[noreturn]] void refuse_old_archive(std::string_view versions) {
+  throw Error(ErrorKind::Unsupported,
+              fmt::format("it was saved by PyTorch {}, whose format is not supported", versions),
+              "", "export and save it again with PyTorch 2.9 or later");
+}
+
+[[noreturn]] void reject_other_archive(const ZipReader& zip) {
+  const auto has = [&](std::string_view ending) {
+    return std::ranges::any_of(zip.names(),
+                               [&](const std::string& name) { return name.ends_with(ending); });
+  };
+  if (has("serialized_exported_program.json")) refuse_old_archive("2.7 or earlier");
+  constexpr std::string_view kWanted = "a torch.export archive (.pt2)";
+  if (has("/constants.pkl")) reject_file(FileKind::TorchScript, kWanted);
+  if (has("/data.pkl")) reject_file(FileKind::Checkpoint, kWanted);
+  if (has(".npy")) reject_file(FileKind::Npz, kWanted);
+  throw Error(ErrorKind::InvalidFile, fmt::format("it is a zip archive, but not {}", kWanted), "",
+              "if the model is inside, unpack it first");
+}
+
+}  // namespace
+
+Archive::Archive(const Bytes& file) : zip_(file) {
+  // Everything is in one folder, which is named after the file as it was saved.
+  constexpr std::string_view kMarker = "archive_format";
+  const auto marker = std::ranges::find_if(zip_.names(), [&](const std::string& name) {
+    return name == kMarker || name.ends_with(fmt::format("/{}", kMarker));
+  });
+  if (marker == zip_.names().end()) reject_other_archive(zip_);
+  root_ = marker->substr(0, marker->size() - kMarker.size());
+  if (zip_.contains(root_ + "byteorder") && zip_.read(root_ + "byteorder").text() != "little")
+    unsupported("it was saved on a big-endian machine");
+
+  const std::string folder = root_ + "models/";
+  constexpr std::string_view kExtension = ".json";
+  for (const std::string& name : zip_.names()) {
+    if (name.starts_with(folder) && name.ends_with(kExtension)) {
+      programs_.push_back(
+          name.substr(folder.size(), name.size() - folder.size() - kExtension.size()));
+    }
+  }
+  if (programs_.empty()) {
+    throw Error(ErrorKind::InvalidFile, "it holds no exported program", "",
+                "an AOTInductor package has only compiled code; use torch.export.save");
+  }
+}
+
+Json Archive::parse(const std::string& entry) {
+  const Bytes bytes = zip_.read(root_ + entry);
+  simdjson::dom::parser parser;
+  return parser.parse_into_document(documents_.emplace_back(), bytes.text().data(), bytes.size());
+}
+
+Json Archive::program(const std::string& name) {
+  const Json program = parse(fmt::format("models/{}.json", name));
+  const int64_t major = program["schema_version"]["major"];
+  if (major != kSchemaMajor)
+    unsupported("it has schema version {}, and taper reads version {}", major, kSchemaMajor);
+  return program;
+}
+
+std::map<std::string, StoredTensor, std::less<>> Archive::tensors(const std::string& program) {
+  if (zip_.contains(fmt::format("{}data/weights/{}.pt", root_, program))) refuse_old_archive("2.8");
+  std::map<std::string, StoredTensor, std::less<>> tensors;
+  std::map<std::string, Bytes> storages;
+  for (const std::string_view kind : {"weights", "constants"}) {
+    const simdjson::dom::object config =
+        parse(fmt::format("data/{0}/{1}_{0}_config.json", kind, program))["config"];
+    for (const auto [name, entry] : config) {
+      if (bool(entry["use_pickle"]))
+        unsupported("'{}' is a tensor subclass or another Python object, which is not supported",
+                    name);
+      const TensorMeta meta(entry["tensor_meta"]);
+      const std::string path = fmt::format("data/{}/{}", kind, text_of(entry["path_name"]));
+      if (!storages.contains(path)) storages[path] = zip_.read(root_ + path);
+      if (storages[path].size() == 0 && meta.layout.element_count() > 0) {
+        throw Error(ErrorKind::InvalidFile, fmt::format("'{}' has no data", name), "",
+                    "the model was exported on the meta device; load its weights first");
+      }
+      const Layout& layout = meta.layout;
+      tensors[std::string(name)] = {
+          path, layout,
+          storages[path].as_tensor(meta.dtype, layout.shape, layout.strides, layout.offset)};
+    }
+  }
+  return tensors;
+}
+
+Bytes Archive::example_inputs(const std::string& program) const {
+  const std::string name = fmt::format("{}data/sample_inputs/{}.pt", root_, program);
+  return zip_.contains(name) ? zip_.read(name) : Bytes();
+}
+
+}  // namespace taper::pt2

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <string>
+
+#include "pt2/json.h"
+#include "zip/archive.h"
+
+namespace taper::pt2 {
+
+/// A parameter, buffer or constant.
+struct StoredTensor {
+  /// Tied weights, and views of one tensor, share their storage.
+  std::string storage;
+  Layout layout;
+  Tensor tensor;
+};
+
+/// The entries of a .pt2.
+class Archive {
+ public:
+  /// Says what the file is instead, if it is some other zip archive.
+  explicit Archive(const Bytes& file);
+
+  /// The names of the exported programs. `torch.export.save` writes one, called "model".
+  const std::vector<std::string>& programs() const { return programs_; }
+  Json program(const std::string& name);
+  /// By qualified name.
+  std::map<std::string, StoredTensor, std::less<>> tensors(const std::string& program);
+  /// What `torch.save` made of the example inputs. It may be empty.
+  Bytes example_inputs(const std::string& program) const;
+
+ private:
+  Json parse(const std::string& entry);
+
+  ZipReader zip_;
+  std::string root_;
+  std::vector<std::string> programs_;
+  std::deque<simdjson::dom::document> documents_;
+};
+
+}  // namespace taper::pt2

@@ -1,0 +1,112 @@
+#include "pt2/json.h"
+
+#include <charconv>
+
+#include "base/check.h"
+#include "graph/model.h"
+
+namespace taper::pt2 {
+namespace {
+
+constexpr size_t kNowhere = std::string_view::npos;
+
+int64_t fixed_size(Json size) {
+  const Tagged tagged(size);
+  if (tagged.tag != "as_int") refuse_dynamic_sizes();
+  return tagged.value;
+}
+
+Dims fixed_sizes(simdjson::dom::array sizes) {
+  Dims dims;
+  for (const Json size : sizes) dims.push_back(fixed_size(size));
+  return dims;
+}
+
+std::string_view first_line(std::string_view text) { return text.substr(0, text.find('\n')); }
+
+/// A frame reads: File "<path>", line <number>, in <function>, and then the code on its own line.
+void read_stack_trace(std::string_view trace, Origin& origin) {
+  constexpr std::string_view kFile = "File \"";
+  constexpr std::string_view kLine = "\", line ";
+  bool found_user_code = false;
+  for (size_t at = trace.find(kFile); at != kNowhere; at = trace.find(kFile, at + 1)) {
+    const std::string_view frame = trace.substr(at + kFile.size());
+    const std::string_view header = first_line(frame);
+    const size_t line = header.rfind(kLine);
+    if (line == kNowhere) continue;
+    const std::string_view path = header.substr(0, line);
+    const bool is_user_code =
+        path.find("-packages/torch/") == kNowhere && path.find("-packages\\torch\\") == kNowhere;
+    if (found_user_code && !is_user_code) continue;
+    found_user_code = is_user_code;
+    origin.file = path;
+    std::from_chars(header.begin() + line + kLine.size(), header.end(), origin.line);
+    std::string_view code = first_line(frame.substr(std::min(header.size() + 1, frame.size())));
+    code.remove_prefix(std::min(code.find_first_not_of(' '), code.size()));
+    origin.code = code.starts_with(kFile) ? "" : code;
+  }
+}
+
+/// The stack is "key,path,type" items joined by ';', outermost first.
+std::string_view innermost_module(std::string_view stack) {
+  const std::string_view item = stack.substr(0, stack.rfind(','));
+  return item.substr(item.rfind(',') + 1);
+}
+
+}  // namespace
+
+Tagged::Tagged(Json object) {
+  const simdjson::dom::object fields = object;
+  require(fields.size() == 1, "its graph is damaged: a union has {} members", fields.size());
+  tag = fields.begin().key();
+  value = fields.begin().value();
+}
+
+DType dtype_from_code(int64_t code) {
+  switch (code) {
+    case 1: return DType::UInt8;
+    case 2: return DType::Int8;
+    case 3: return DType::Int16;
+    case 4: return DType::Int32;
+    case 5: return DType::Int64;
+    case 6: return DType::Float16;
+    case 7: return DType::Float32;
+    case 8: return DType::Float64;
+    case 12: return DType::Bool;
+    case 13: return DType::BFloat16;
+    case 9:
+    case 10:
+    case 11: unsupported("complex tensors are not supported");
+    default:
+      unsupported(
+          "the dtype with code {} (an 8-bit float, or a wide unsigned integer) is not supported",
+          code);
+  }
+}
+
+TensorMeta::TensorMeta(Json meta)
+    : dtype(dtype_from_code(meta["dtype"])),
+      layout{fixed_sizes(meta["sizes"]), fixed_sizes(meta["strides"]),
+             fixed_size(meta["storage_offset"])} {
+  require(layout.strides.size() == layout.shape.size(),
+          "a tensor's strides do not match its shape");
+}
+
+std::string_view target_of(Json node) {
+  constexpr std::string_view kPrefix = "torch.ops.";
+  const std::string_view target = node["target"];
+  return target.starts_with(kPrefix) ? target.substr(kPrefix.size()) : target;
+}
+
+Origins origins_of(Json node) {
+  auto origin = std::make_shared<Origin>();
+  origin->op = target_of(node);
+  std::string_view text;
+  if (node["metadata"]["stack_trace"].get(text) == simdjson::SUCCESS)
+    read_stack_trace(text, *origin);
+  if (node["metadata"]["nn_module_stack"].get(text) == simdjson::SUCCESS)
+    origin->module = innermost_module(text);
+  return {origin};
+}
+
+}  // namespace taper::pt2

@@ -1,0 +1,275 @@
+#include "pt2/pickle.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <map>
+#include <string_view>
+#include <variant>
+
+#include "base/check.h"
+#include "base/elements.h"
+#include "zip/archive.h"
+
+namespace taper::pt2 {
+namespace {
+
+/// The opcodes of pickle protocol 2 that `torch.save` uses for tensors and plain containers.
+enum Opcode : uint8_t {
+  kMark = '(',
+  kEmptyTuple = ')',
+  kStop = '.',
+  kFloat = 'G',
+  kInt4 = 'J',
+  kInt1 = 'K',
+  kInt2 = 'M',
+  kNone = 'N',
+  kPersistentId = 'Q',
+  kReduce = 'R',
+  kText = 'X',
+  kEmptyList = ']',
+  kAppend = 'a',
+  kGlobal = 'c',
+  kAppends = 'e',
+  kGet1 = 'h',
+  kGet4 = 'j',
+  kPut1 = 'q',
+  kPut4 = 'r',
+  kSetItem = 's',
+  kTuple = 't',
+  kSetItems = 'u',
+  kEmptyDict = '}',
+  kProtocol = 0x80,
+  kTuple1 = 0x85,
+  kTuple2 = 0x86,
+  kTuple3 = 0x87,
+  kTrue = 0x88,
+  kFalse = 0x89,
+  kLong = 0x8a,
+};
+
+/// In the order of `DType`.
+constexpr std::array<std::string_view, 10> kStorageClasses = {
+    "BoolStorage", "ByteStorage", "CharStorage",     "ShortStorage", "IntStorage",
+    "LongStorage", "HalfStorage", "BFloat16Storage", "FloatStorage", "DoubleStorage"};
+
+/// Objects refer to each other by their position in one table, so cycles and depth cost nothing.
+using ObjectId = size_t;
+using Items = std::vector<ObjectId>;
+
+struct Global {
+  std::string_view name;
+};
+
+struct Storage {
+  DType dtype;
+  Bytes bytes;
+};
+
+using Object = std::variant<std::monostate, bool, int64_t, double, std::string_view, Global, Items,
+                            Storage, Tensor>;
+
+/// Thrown for valid content that is more than tensors and numbers.
+struct OtherObject : std::exception {};
+
+class Unpickler {
+ public:
+  explicit Unpickler(const Bytes& saved) : zip_(saved) {
+    constexpr std::string_view kPickle = "data.pkl";
+    const auto name = std::ranges::find_if(
+        zip_.names(), [&](const std::string& entry) { return entry.ends_with(kPickle); });
+    require(name != zip_.names().end(), "the example inputs are damaged");
+    root_ = name->substr(0, name->size() - kPickle.size());
+    pickle_ = zip_.read(*name);
+  }
+
+  std::vector<Tensor> leaves() {
+    for (auto opcode = static_cast<uint8_t>(number(1)); opcode != kStop; opcode = number(1))
+      execute(opcode);
+    std::vector<Tensor> found;
+    Items pending = pop(1);
+    for (int64_t budget = pickle_.size(); !pending.empty(); --budget) {
+      require(budget > 0, "the example inputs contain themselves");
+      const Object& object = objects_[pending.back()];
+      pending.pop_back();
+      if (const auto* items = std::get_if<Items>(&object)) {
+        pending.insert(pending.end(), items->rbegin(), items->rend());
+      } else if (object.index() != 0) {
+        found.push_back(as_tensor(object));
+      }
+    }
+    return found;
+  }
+
+ private:
+  static Tensor as_tensor(const Object& object) {
+    if (const auto* tensor = std::get_if<Tensor>(&object)) return *tensor;
+    if (const auto* flag = std::get_if<bool>(&object))
+      return narrow<int64_t>({*flag ? 1 : 0}, DType::Bool, {});
+    if (const auto* whole = std::get_if<int64_t>(&object))
+      return narrow<int64_t>({*whole}, DType::Int64, {});
+    if (const auto* real = std::get_if<double>(&object))
+      return narrow<double>({*real}, DType::Float64, {});
+    throw OtherObject();
+  }
+
+  std::string_view bytes(uint64_t count) {
+    const std::string_view text = pickle_.slice(position_, count).text();
+    position_ += count;
+    return text;
+  }
+
+  /// Little-endian and unsigned.
+  uint64_t number(uint64_t width) {
+    uint64_t value = 0;
+    const std::string_view text = bytes(width);
+    for (auto byte = text.rbegin(); byte != text.rend(); ++byte)
+      value = (value << 8) | static_cast<uint8_t>(*byte);
+    return value;
+  }
+
+  int64_t signed_number(uint64_t width) {
+    if (width > 8) throw OtherObject();
+    const uint64_t spare = 64 - (8 * width);
+    return width == 0 ? 0 : static_cast<int64_t>(number(width) << spare) >> spare;
+  }
+
+  std::string_view line() {
+    const std::string_view text = bytes(pickle_.text().substr(position_).find('\n'));
+    ++position_;
+    return text;
+  }
+
+  void push(Object object) {
+    stack_.push_back(objects_.size());
+    objects_.push_back(std::move(object));
+  }
+
+  Items pop(size_t count) {
+    require(count <= stack_.size(), "the example inputs are damaged");
+    Items items(stack_.end() - static_cast<int64_t>(count), stack_.end());
+    stack_.resize(stack_.size() - count);
+    return items;
+  }
+
+  Items pop_to_mark() {
+    require(!marks_.empty(), "the example inputs are damaged");
+    const size_t mark = marks_.back();
+    marks_.pop_back();
+    return pop(stack_.size() - mark);
+  }
+
+  ObjectId top() const {
+    require(!stack_.empty(), "the example inputs are damaged");
+    return stack_.back();
+  }
+
+  template <typename T>
+  T& get(ObjectId id) {
+    auto* object = std::get_if<T>(&objects_[id]);
+    if (object == nullptr) throw OtherObject();
+    return *object;
+  }
+
+  /// A dict keeps only its values, which are every second item.
+  void extend_top(const Items& items, size_t step) {
+    auto& container = get<Items>(top());
+    for (size_t k = step - 1; k < items.size(); k += step) container.push_back(items[k]);
+  }
+
+  Items at_least(ObjectId tuple, size_t count) {
+    require(get<Items>(tuple).size() >= count, "the example inputs are damaged");
+    return get<Items>(tuple);
+  }
+
+  /// The id is ("storage", class, key, device, size).
+  Storage load_storage(ObjectId id) {
+    const Items fields = at_least(id, 3);
+    const auto* kind = std::ranges::find(kStorageClasses, get<Global>(fields[1]).name);
+    if (kind == kStorageClasses.end()) throw OtherObject();
+    return {static_cast<DType>(kind - kStorageClasses.begin()),
+            zip_.read(fmt::format("{}data/{}", root_, get<std::string_view>(fields[2])))};
+  }
+
+  Object call(ObjectId function, ObjectId arguments) {
+    const std::string_view name = get<Global>(function).name;
+    if (name == "OrderedDict") return Items();
+    if (name == "_rebuild_parameter") return objects_[at_least(arguments, 1)[0]];
+    if (name != "_rebuild_tensor_v2") throw OtherObject();
+    const Items fields = at_least(arguments, 4);
+    const auto dims = [&](ObjectId tuple) {
+      Dims values;
+      for (const ObjectId item : get<Items>(tuple)) values.push_back(get<int64_t>(item));
+      return values;
+    };
+    const Storage& storage = get<Storage>(fields[0]);
+    return storage.bytes.as_tensor(storage.dtype, dims(fields[2]), dims(fields[3]),
+                                   get<int64_t>(fields[1]));
+  }
+
+  void execute(uint8_t opcode) {
+    switch (opcode) {
+      case kProtocol: bytes(1); break;
+      case kMark: marks_.push_back(stack_.size()); break;
+      case kNone: push({}); break;
+      case kTrue:
+      case kFalse: push(opcode == kTrue); break;
+      case kInt1:
+      case kInt2: push(static_cast<int64_t>(number(opcode == kInt1 ? 1 : 2))); break;
+      case kInt4:
+      case kLong: push(signed_number(opcode == kInt4 ? 4 : number(1))); break;
+      case kFloat: push(std::bit_cast<double>(__builtin_bswap64(number(8)))); break;
+      case kText: push(bytes(number(4))); break;
+      case kEmptyTuple:
+      case kEmptyList:
+      case kEmptyDict: push(Items()); break;
+      case kTuple: push(pop_to_mark()); break;
+      case kTuple1:
+      case kTuple2:
+      case kTuple3: push(pop(opcode - kTuple1 + 1)); break;
+      case kAppend: extend_top(pop(1), 1); break;
+      case kAppends: extend_top(pop_to_mark(), 1); break;
+      case kSetItem: extend_top(pop(2), 2); break;
+      case kSetItems: extend_top(pop_to_mark(), 2); break;
+      case kPut1:
+      case kPut4: memo_[number(opcode == kPut1 ? 1 : 4)] = top(); break;
+      case kGet1:
+      case kGet4: {
+        const auto found = memo_.find(number(opcode == kGet1 ? 1 : 4));
+        require(found != memo_.end(), "the example inputs are damaged");
+        stack_.push_back(found->second);
+        break;
+      }
+      case kGlobal:
+        line();  // The module.
+        push(Global{line()});
+        break;
+      case kPersistentId: push(load_storage(pop(1)[0])); break;
+      case kReduce: {
+        const Items parts = pop(2);
+        push(call(parts[0], parts[1]));
+        break;
+      }
+      default: throw OtherObject();
+    }
+  }
+
+  ZipReader zip_;
+  std::string root_;
+  Bytes pickle_;
+  uint64_t position_ = 0;
+  std::vector<Object> objects_;
+  Items stack_;
+  std::vector<size_t> marks_;
+  std::map<uint64_t, ObjectId> memo_;
+};
+
+}  // namespace
+
+std::optional<std::vector<Tensor>> read_saved_leaves(const Bytes& saved) try {
+  return Unpickler(saved).leaves();
+} catch (const OtherObject&) {
+  return std::nullopt;
+}
+
+}  // namespace taper::pt2

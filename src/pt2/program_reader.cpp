@@ -1,0 +1,230 @@
+// Connects an exported graph to its weights, state, inputs and outputs.
+#include <set>
+
+#include "base/check.h"
+#include "graph/evaluate.h"
+#include "pt2/archive.h"
+#include "pt2/graph_reader.h"
+#include "pt2/pickle.h"
+#include "pt2/pt2.h"
+
+namespace taper::pt2 {
+namespace {
+
+using simdjson::dom::array;
+using StoredTensors = std::map<std::string, StoredTensor, std::less<>>;
+
+/// Names one view of one storage. Tied weights have the same key.
+std::string key_of(const StoredTensor& stored) {
+  const Layout& layout = stored.layout;
+  return fmt::format("{} {} {} {}", stored.storage, to_string(layout.shape),
+                     to_string(layout.strides), layout.offset);
+}
+
+/// The field that gives a stored tensor's qualified name, for each kind of input and mutation.
+std::string_view qualified_name(const Tagged& spec) {
+  if (spec.tag == "tensor_constant") return spec.value["tensor_constant_name"];
+  if (spec.tag.starts_with("parameter")) return spec.value["parameter_name"];
+  if (spec.tag.starts_with("buffer")) return spec.value["buffer_name"];
+  unsupported("the graph has an input or output of the kind '{}', which is not supported",
+              spec.tag);
+}
+
+class ProgramReader {
+ public:
+  /// The stored tensors whose keys are in `mutated` become state, and the others constants.
+  ProgramReader(Json module, const StoredTensors& tensors, const std::set<std::string>& mutated,
+                Operators& operators)
+      : module_(module),
+        tensors_(tensors),
+        mutated_(mutated),
+        reader_(module["graph"], builder_, memory_, operators) {}
+
+  Method read(const std::string& name) {
+    const Json signature = module_["module_call_graph"].at(0)["signature"];
+    interface_.input_tree = text_of(signature["in_spec"]);
+    interface_.output_tree = text_of(signature["out_spec"]);
+    // Parameters come before states among the graph's inputs.
+    const array specs = module_["signature"]["input_specs"];
+    for (const Json spec : specs) add_if_parameter(Tagged(spec));
+    for (const Json spec : specs) add_if_stored(Tagged(spec));
+    reader_.read_nodes();
+    const std::vector<Value> outputs = read_outputs();
+    return {name, interface_, builder_.finish(outputs)};
+  }
+
+  /// The keys of the stored tensors that the graph wrote.
+  std::set<std::string> written() const {
+    std::set<std::string> keys;
+    std::map<std::string, int64_t> views_in_use;
+    for (const auto& [key, held] : held_) {
+      if (memory_.is_written(held.alias)) keys.insert(key);
+      if (memory_.is_written(held.alias) || memory_.is_read(held.alias))
+        ++views_in_use[held.storage];
+    }
+    for (const std::string& key : keys) {
+      const Held& held = held_.at(key);
+      if (views_in_use[held.storage] > 1)
+        unsupported("the model mutates '{}', which shares its memory with another tensor",
+                    held.name);
+    }
+    return keys;
+  }
+
+ private:
+  struct Held {
+    Alias alias;
+    std::string name;
+    std::string storage;
+  };
+
+  void add_if_parameter(const Tagged& spec) {
+    if (spec.tag == "user_input") {
+      const Tagged argument(spec.value["arg"]);
+      if (argument.tag == "as_none") return add_none_input();
+      if (argument.tag != "as_tensor")
+        unsupported("an input of the kind '{}' is not supported", argument.tag);
+      const std::string_view name = argument.value["name"];
+      interface_.parameters.push_back({std::string(name)});
+      inputs_.push_back(memory_.allocate(builder_.input(reader_.meta(name).type())));
+      reader_.bind(name, inputs_.back());
+    } else if (spec.tag == "constant_input") {
+      const std::string name(text_of(spec.value["name"]));
+      const aten::Argument baked = reader_.argument(spec.value["value"]);
+      if (baked.is_none()) return add_none_input();
+      if (baked.as<std::string>() != nullptr)
+        unsupported("the input '{}' is text, which is not supported", name);
+      const Value number = unpack(builder_, baked, aten::As<Value>{});
+      interface_.parameters.push_back({name, evaluate_constant(builder_.graph(), number.id())});
+      builder_.input(number.node().type);
+    }
+  }
+
+  void add_none_input() {
+    interface_.none_inputs.push_back(std::ssize(interface_.parameters) +
+                                     std::ssize(interface_.none_inputs));
+  }
+
+  const StoredTensor& stored(const Tagged& spec) const {
+    const auto found = tensors_.find(qualified_name(spec));
+    require(found != tensors_.end(), "the tensor '{}' is not in the archive", qualified_name(spec));
+    return found->second;
+  }
+
+  void add_if_stored(const Tagged& spec) {
+    if (spec.tag == "user_input" || spec.tag == "constant_input") return;
+    const StoredTensor& source = stored(spec);
+    const std::string key = key_of(source);
+    if (!held_.contains(key)) {
+      const std::string name(qualified_name(spec));
+      Value value = builder_.constant(source.tensor);
+      if (mutated_.contains(key)) {
+        value = builder_.input(value.node().type);
+        interface_.states.push_back({name, source.tensor});
+      }
+      held_[key] = {memory_.allocate(value), name, source.storage};
+      if (mutated_.contains(key)) states_.push_back(held_[key].alias);
+    }
+    reader_.bind(spec.value["arg"]["name"], held_[key].alias);
+  }
+
+  /// Mutated inputs, then what the model returns, then the states.
+  std::vector<Value> read_outputs() {
+    std::vector<aten::Argument> returned;
+    // A functional graph lists its mutations as outputs. All read the values from before any.
+    std::vector<std::pair<Alias, Value>> mutations;
+    for (const Json item : array(module_["signature"]["output_specs"])) {
+      const Tagged spec(item);
+      if (spec.tag == "user_output") {
+        returned.push_back(reader_.argument(spec.value["arg"]));
+        continue;
+      }
+      const Alias target = spec.tag == "user_input_mutation"
+                               ? reader_.tensor(spec.value["user_input_name"])
+                               : held_alias(spec);
+      mutations.emplace_back(target, memory_.read(reader_.tensor(spec.value["arg"]["name"])));
+    }
+    for (const auto& [target, value] : mutations) {
+      const Value old = memory_.read(target);
+      memory_.write(target, expand(cast(value, old.dtype()), old.shape()));
+    }
+
+    std::vector<Value> outputs;
+    for (const Alias& input : inputs_) {
+      if (memory_.is_written(input)) outputs.push_back(memory_.read(input));
+    }
+    for (const aten::Argument& result : returned) {
+      if (result.is_none()) {
+        interface_.none_outputs.push_back(std::ssize(outputs) +
+                                          std::ssize(interface_.none_outputs));
+      } else {
+        const aten::Operand operand = unpack(builder_, result, aten::As<aten::Operand>{});
+        outputs.push_back(operand.as(aten::result_type({operand})));
+      }
+    }
+    for (const Alias& state : states_) outputs.push_back(memory_.read(state));
+    return outputs;
+  }
+
+  Alias held_alias(const Tagged& spec) const {
+    const auto found = held_.find(key_of(stored(spec)));
+    require(found != held_.end(), "'{}' is mutated, but is not an input of the graph",
+            qualified_name(spec));
+    return found->second.alias;
+  }
+
+  Json module_;
+  const StoredTensors& tensors_;
+  const std::set<std::string>& mutated_;
+  Builder builder_;
+  MemoryModel memory_;
+  GraphReader reader_;
+  Interface interface_;
+  std::vector<Alias> inputs_;
+  std::vector<Alias> states_;
+  std::map<std::string, Held> held_;
+};
+
+Method read_method(Archive& archive, const std::string& program, const std::string& name) {
+  const Json root = archive.program(program);
+  const Json module = root["graph_module"];
+  // Symbols that start with "s" come from the inputs, and the others from operators, which the
+  // list of missing ones names.
+  for (const auto [symbol, range] : simdjson::dom::object(root["range_constraints"])) {
+    if (symbol.starts_with('s')) refuse_dynamic_sizes();
+  }
+  Operators operators;
+  operators.require_all(module["graph"]);
+  const StoredTensors tensors = archive.tensors(program);
+
+  // State is whatever stored tensor a node writes, which shows only once the nodes are read.
+  const std::set<std::string> none;
+  ProgramReader first(module, tensors, none, operators);
+  Method method = first.read(name);
+  const std::set<std::string> mutated = first.written();
+  if (!mutated.empty()) method = ProgramReader(module, tensors, mutated, operators).read(name);
+  return method;
+}
+
+}  // namespace
+
+Model read_model(const Bytes& file) try {
+  Archive archive(file);
+  Model model;
+  for (const std::string& program : archive.programs()) {
+    model.methods.push_back(
+        read_method(archive, program, archive.programs().size() == 1 ? "forward" : program));
+  }
+  return model;
+} catch (const simdjson::simdjson_error& error) {
+  invalid("its graph is damaged: {}", error.what());
+}
+
+std::optional<std::vector<Tensor>> read_example_inputs(const Bytes& file) {
+  const Archive archive(file);
+  const Bytes saved =
+      archive.programs().size() == 1 ? archive.example_inputs(archive.programs()[0]) : Bytes();
+  return saved.size() == 0 ? std::nullopt : read_saved_leaves(saved);
+}
+
+}  // namespace taper::pt2

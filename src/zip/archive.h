@@ -1,0 +1,54 @@
+// Zip archives, through minizip.
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/memory.h"
+
+namespace taper {
+
+class ZipReader {
+ public:
+  explicit ZipReader(Bytes archive);
+  ZipReader(const ZipReader&) = delete;
+  ZipReader& operator=(const ZipReader&) = delete;
+  ~ZipReader();
+
+  /// In stored order.
+  const std::vector<std::string>& names() const { return names_; }
+  bool contains(const std::string& name) const { return entries_.contains(name); }
+
+  /// A stored entry shares the archive's bytes, and they are not touched. A compressed one is
+  /// inflated, and its checksum verified.
+  Bytes read(const std::string& name) const;
+
+ private:
+  struct Source;
+  struct Entry {
+    uint64_t directory_position;
+    uint64_t number;
+    uint64_t size;
+    uint64_t compressed_size;
+    bool is_stored;
+  };
+
+  std::unique_ptr<Source> source_;
+  std::vector<std::string> names_;
+  std::map<std::string, Entry> entries_;
+};
+
+struct ZipEntry {
+  std::string name;
+  std::vector<std::string_view> parts;  ///< Its content, to be joined.
+};
+
+/// Stores the entries uncompressed. Returns false, with `errno` set, if the file cannot be written.
+[[nodiscard]] bool write_zip(const std::filesystem::path& path, std::span<const ZipEntry> entries);
+
+}  // namespace taper
