@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/check.h"
+#include "base/elements.h"
 
 namespace taper::aten {
 namespace {
@@ -31,6 +32,17 @@ std::string functional_base_name(std::string_view base_name) {
   if (name.ends_with("_copy")) return name.erase(name.size() - 5);
   if (name.ends_with('_') && !name.ends_with("__")) name.pop_back();
   return name;
+}
+
+bool is_16_bit_float(Value x) { return is_float(x.dtype()) && element_size(x.dtype()) == 2; }
+
+void widen_tensors(std::vector<Argument>& arguments) {
+  for (Argument& argument : arguments) {
+    if (auto* items = std::get_if<std::vector<Argument>>(&argument.value)) widen_tensors(*items);
+    if (auto* tensor = std::get_if<Value>(&argument.value);
+        tensor != nullptr && is_16_bit_float(*tensor))
+      *tensor = cast(*tensor, DType::Float32);
+  }
 }
 
 }  // namespace
@@ -64,6 +76,8 @@ Values Operator::apply(Builder& builder, const std::vector<Argument>& arguments,
     const Argument& single = list != nullptr && list->size() == 1 ? list->front() : argument;
     if (formal.list_length() > 0 && single.as<Size>() != nullptr) {
       passed.push_back({std::vector<Argument>(formal.list_length(), single)});
+    } else if (formal.name == "dtype" && argument.is_none() && out_dtype) {
+      passed.push_back({*out_dtype});
     } else {
       passed.push_back(argument);
     }
@@ -71,7 +85,13 @@ Values Operator::apply(Builder& builder, const std::vector<Argument>& arguments,
   if (passed.size() + 1 == rule_->arity() && out_dtype) passed.push_back({*out_dtype});
   require(passed.size() == rule_->arity(), "the rule for {} takes {} arguments, not {}",
           functional_.name, rule_->arity(), passed.size());
-  return (*rule_)(builder, passed);
+  Values results = (*rule_)(builder, passed);
+  if (rule_->is_arithmetic && std::ranges::any_of(results, is_16_bit_float)) {
+    widen_tensors(passed);
+    const Values precise = (*rule_)(builder, passed);
+    for (size_t k = 0; k < results.size(); ++k) results[k] = cast(precise[k], results[k].dtype());
+  }
+  return results;
 }
 
 void MissingOperators::add(const std::string& name, const Origins& origins) {

@@ -23,8 +23,9 @@ class Operator {
   /// The functional form.
   const Signature& functional() const { return functional_; }
 
-  /// Takes an argument for each formal of `signature()`, of which the outs are ignored. An out
-  /// variant often lacks its functional form's dtype argument, and then `out_dtype` stands for it.
+  /// Takes an argument for each formal of `signature()`, of which the outs are ignored. `out_dtype`
+  /// stands for a dtype argument that is None, or that an out variant lacks.
+  /// As in PyTorch, arithmetic on 16-bit floats is done in float32 and rounded once.
   /// Nothing is written: the caller gives the results to the tensors that the operator mutates.
   Values apply(Builder& builder, const std::vector<Argument>& arguments,
                std::optional<DType> out_dtype = {}) const;

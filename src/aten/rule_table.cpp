@@ -2,7 +2,21 @@
 
 namespace taper::aten {
 
+RuleTable::RuleTable() {
+  add_creation_rules(*this);
+  add_view_rules(*this);
+  add_indexing_rules(*this);
+  adding_arithmetic_ = true;
+  add_elementwise_rules(*this);
+  add_activation_rules(*this);
+  add_reduction_rules(*this);
+  add_product_rules(*this);
+  add_normalisation_rules(*this);
+  add_image_rules(*this);
+}
+
 void RuleTable::add_rule(std::string_view names, Rule rule) {
+  rule.is_arithmetic = adding_arithmetic_;
   for (size_t start = 0; start < names.size();) {
     const size_t end = std::min(names.find(' ', start), names.size());
     rules_.emplace(names.substr(start, end - start), rule);
@@ -16,19 +30,7 @@ const Rule* RuleTable::find(std::string_view name) const {
 }
 
 const RuleTable& rule_table() {
-  static const RuleTable table = [] {
-    RuleTable rules;
-    add_elementwise_rules(rules);
-    add_activation_rules(rules);
-    add_creation_rules(rules);
-    add_view_rules(rules);
-    add_indexing_rules(rules);
-    add_reduction_rules(rules);
-    add_product_rules(rules);
-    add_normalisation_rules(rules);
-    add_image_rules(rules);
-    return rules;
-  }();
+  static const RuleTable table;
   return table;
 }
 

@@ -26,6 +26,9 @@ class Rule {
         invoke_(invoke<Result, Parameters...>),
         arity_(sizeof...(Parameters)) {}
 
+  /// It computes on its tensors, rather than moving their elements. See `Operator::apply`.
+  bool is_arithmetic = false;
+
   size_t arity() const { return arity_; }
   /// There must be `arity()` arguments.
   Values operator()(Builder& builder, std::span<const Argument> arguments) const {
@@ -51,6 +54,8 @@ class Rule {
 
 class RuleTable {
  public:
+  RuleTable();
+
   /// `names` lists overloads, separated by spaces: "add.Tensor add.Scalar".
   void add(std::string_view names, auto function) { add_rule(names, Rule(+function)); }
 
@@ -61,6 +66,7 @@ class RuleTable {
   void add_rule(std::string_view names, Rule rule);
 
   std::map<std::string_view, Rule> rules_;
+  bool adding_arithmetic_ = false;
 };
 
 const RuleTable& rule_table();

@@ -7,7 +7,7 @@ namespace taper::aten {
 namespace {
 
 constexpr const char* kSignatures[] = {
-    // NOLINT(*-avoid-c-arrays): its length is generated.
+
 #include "aten/signatures.inc"
 };
 

@@ -89,8 +89,8 @@ std::string_view to_string(Unary::Kind kind) {
 
 std::string_view to_string(Binary::Kind kind) {
   static constexpr std::array kNames = {
-      "add", "sub", "mul", "div", "floor_div", "trunc_div", "mod",  "pow",       "min",
-      "max", "and", "or",  "xor", "equal",     "not_equal", "less", "less_equal"};
+      "add", "sub", "mul", "div", "floor_div", "trunc_div", "mod",       "fmod", "pow",
+      "min", "max", "and", "or",  "xor",       "equal",     "not_equal", "less", "less_equal"};
   static_assert(kNames.size() == Binary::LessEqual + 1);
   return kNames.at(kind);
 }

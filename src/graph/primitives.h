@@ -107,7 +107,8 @@ struct Unary {
 };
 
 /// (a, b) of one dtype, which broadcast. Comparisons give bool. `Div` takes floats, and the bitwise
-/// kinds do not. `Mod` has the sign of b, as in Python. `Min` and `Max` pass NaN on.
+/// kinds do not. `Mod` has the sign of b, as in Python, and `Fmod` that of a. `Min` and `Max` pass
+/// NaN on.
 struct Binary {
   static constexpr std::string_view kName = "binary";
   enum Kind : uint8_t {
@@ -118,6 +119,7 @@ struct Binary {
     FloorDiv,
     TruncDiv,
     Mod,
+    Fmod,
     Pow,
     Min,
     Max,

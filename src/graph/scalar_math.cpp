@@ -50,9 +50,8 @@ int64_t evaluate(Unary::Kind kind, DType dtype, int64_t x) {
 }
 
 template <std::floating_point T>
-T modulo(T a, T b) {
-  const T rest = std::fmod(a, b);
-  return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+T trunc_rest(T a, T b) {
+  return std::fmod(a, b);
 }
 
 /// Python's `//`, which goes by the exact remainder: flooring a rounded quotient can be off by one.
@@ -80,8 +79,11 @@ int64_t floor_quotient(int64_t a, int64_t b) {
 }
 int64_t trunc_quotient(int64_t a, int64_t b) { return traps(b) ? wrapping_mul(a, b) : a / b; }
 
-int64_t modulo(int64_t a, int64_t b) {
-  const int64_t rest = traps(b) ? 0 : a % b;
+int64_t trunc_rest(int64_t a, int64_t b) { return traps(b) ? 0 : a % b; }
+
+template <typename T>
+T modulo(T a, T b) {
+  const T rest = trunc_rest(a, b);
   return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
 }
 
@@ -114,7 +116,7 @@ bool apply_binary(Binary::Kind kind, const T* a, const T* b, std::span<T> out) {
     for (size_t k = 0; k < out.size(); ++k) out[k] = static_cast<T>(function(a[k], b[k]));
     return true;
   };
-  const auto bitwise = [&](auto function) {
+  const auto bitwise = [&]([[maybe_unused]] auto function) {
     if constexpr (std::is_integral_v<T>) each(function);
     return true;
   };
@@ -131,6 +133,7 @@ bool apply_binary(Binary::Kind kind, const T* a, const T* b, std::span<T> out) {
     case Binary::FloorDiv: return dividing(floor_quotient);
     case Binary::TruncDiv: return dividing(trunc_quotient);
     case Binary::Mod: return dividing(modulo);
+    case Binary::Fmod: return dividing(trunc_rest);
     case Binary::Pow: return each([](T x, T y) { return power(x, y); });
     case Binary::Min: return each([](T x, T y) { return beats(y, x, false) ? y : x; });
     case Binary::Max: return each([](T x, T y) { return beats(y, x, true) ? y : x; });

@@ -1,6 +1,7 @@
 #include "lift/lift.h"
 
 #include <array>
+#include <set>
 
 #include "aten/operator.h"
 #include "base/check.h"
@@ -146,18 +147,21 @@ class MethodLifter {
     }
   }
 
-  /// State is a planned tensor that is updated in place before anything has given it a value, or
-  /// that has an initial value and is written.
+  /// State is a planned tensor that is updated in place before anything has written its address,
+  /// or that has an initial value and is written.
   std::vector<ValueId> find_states() const {
-    std::vector<bool> defined(plan_.values.size());
-    for (const ValueId id : plan_.inputs) defined[id] = true;
+    std::set<pte::Allocation> written;
+    const auto is_first_write = [&](ValueId id) {
+      const auto* tensor = std::get_if<pte::TensorValue>(&plan_.values[id]);
+      return tensor != nullptr && tensor->allocation && product(tensor->sizes) > 0 &&
+             written.insert(*tensor->allocation).second;
+    };
+    for (const ValueId id : plan_.inputs) is_first_write(id);
     std::vector<ValueId> states;
     for (const Instruction& instruction : plan_.instructions) {
-      if (instruction.kind == Instruction::Move) defined[instruction.arguments[1]] = true;
       if (instruction.kind != Instruction::Kernel) continue;
       for_each_written(instruction, [&](ValueId id, bool is_out) {
-        if (!defined[id] && (!is_out || slots_.declared(id).data != 0)) states.push_back(id);
-        defined[id] = true;
+        if (is_first_write(id) && (!is_out || slots_.declared(id).data != 0)) states.push_back(id);
       });
     }
     return states;
@@ -191,8 +195,12 @@ class MethodLifter {
         op.apply(builder_, arguments, slots_.declared_type(targets[0]).dtype);
     require(results.size() == targets.size(), "there are {} results for {} outs", results.size(),
             targets.size());
-    for (size_t k = 0; k < results.size(); ++k) slots_.write(targets[k], results[k]);
-    if (formals[0].written) slots_.move(targets[0], instruction.arguments.back());
+    if (formals[0].written) {
+      slots_.update(targets[0], results[0]);
+      slots_.move(targets[0], instruction.arguments.back());
+    } else {
+      for (size_t k = 0; k < results.size(); ++k) slots_.write(targets[k], results[k]);
+    }
   }
 
   const pte::Plan& plan_;

@@ -65,7 +65,10 @@ Argument Slots::read(pte::ValueId id) const {
         return list(literals, [](T item) { return Argument{item}; });
       },
       [&](const pte::TensorValue& tensor) {
-        const bool has_data = tensor.data != 0 || tensor.is_external || product(tensor.sizes) == 0;
+        // A view of a state carries the state's initial data too.
+        const bool is_written = tensor.allocation && latest_.contains(*tensor.allocation);
+        const bool has_data =
+            ((tensor.data != 0 || tensor.is_external) && !is_written) || product(tensor.sizes) == 0;
         return Argument{has_data ? builder_.constant(stored_data(id)) : view_by_address(id)};
       },
   };
@@ -98,6 +101,12 @@ void Slots::write(pte::ValueId id, Value value) {
   written_[id] = Argument{value};
   if (tensor.allocation && product(tensor.sizes) > 0)
     latest_.insert_or_assign(*tensor.allocation, Write{value, id});
+}
+
+void Slots::update(pte::ValueId id, Value value) {
+  const std::optional<pte::Allocation>& place = declared(id).allocation;
+  if (place && latest_.contains(*place)) written_[latest_.at(*place).slot].reset();
+  write(id, value);
 }
 
 void Slots::move(pte::ValueId from, pte::ValueId to) { written_[to] = read(from); }

@@ -28,6 +28,8 @@ class Slots {
 
   /// A kernel's result, which takes the slot's dtype and must have its shape.
   void write(pte::ValueId id, Value value);
+  /// A write in place. If the slot is a view, the tensor that it is a view of changes too.
+  void update(pte::ValueId id, Value value);
   /// Makes one slot hold what another does, and moves no bytes.
   void move(pte::ValueId from, pte::ValueId to);
 

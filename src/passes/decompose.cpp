@@ -25,10 +25,8 @@ Value decompose_safe_softmax(Value x, int64_t axis) {
 }
 
 Value decompose_norm(const prim::Norm& norm, Value x, Value scale, Value shift) {
-  // Squares overflow 16 bits easily, and PyTorch widens them too.
-  Value wide = cast(x, std::max(x.dtype(), DType::Float32));
-  if (norm.centred) wide = wide - mean(wide, {-1});
-  x = cast(wide * rsqrt(mean(wide * wide, {-1}) + norm.epsilon), x.dtype());
+  if (norm.centred) x = x - mean(x, {-1});
+  x = x * rsqrt(mean(x * x, {-1}) + norm.epsilon);
   if (splat_value(scale) != 1) x = x * scale;
   return splat_value(shift) == 0 ? x : x + shift;
 }

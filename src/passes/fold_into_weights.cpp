@@ -43,8 +43,7 @@ Rewritten fold_affine(Value x, const Uses& uses) {
   const Primitive& op = layer.node().op;
   if (!op.is<prim::Convolution, prim::TransposedConvolution, prim::Norm>() ||
       !uses.is_single(layer) || layer.shape() != x.shape() || !layer.operand(1).is_constant() ||
-      !layer.operand(2).is_constant() ||
-      element_size(x.dtype()) < 4) {  // In 16 bits, rounding the new weights costs too much.
+      !layer.operand(2).is_constant()) {
     return std::nullopt;
   }
   // One number added to every channel may be the start of an activation.

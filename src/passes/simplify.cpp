@@ -11,6 +11,8 @@ using prim::Binary;
 /// Larger constants stay as recipes, to be computed one at a time when a writer or an engine needs
 /// their bytes. Folding them here would hold a second copy of the whole model.
 constexpr int64_t kFoldLimit = 4096;
+/// The limit for one with several users, each of which would otherwise compute it again.
+constexpr int64_t kSharedFoldLimit = int64_t{1} << 22;
 
 bool commutes(Binary::Kind kind) {
   return kind == Binary::Add || kind == Binary::Mul || kind == Binary::Equal ||
@@ -27,7 +29,7 @@ Value without_batch_expand(Value x) {
 
 }  // namespace
 
-Rewritten fold_constant(Value x, const Uses& /*uses*/) {
+Rewritten fold_constant(Value x, const Uses& uses) {
   if (!x.is_constant() || x.node().op.is<prim::Constant, prim::Expand>()) return std::nullopt;
   Builder& builder = x.builder();
   const int64_t elements = element_count(x.shape()).value();
@@ -49,7 +51,9 @@ Rewritten fold_constant(Value x, const Uses& /*uses*/) {
                          std::ranges::all_of(x.operands(), [](Value operand) {
                            return splat_value(operand).has_value();
                          });
-  if (elements > kFoldLimit || of_splats) return std::nullopt;
+  const bool is_cheap = x.node().op.is_view() || x.node().op.is<prim::Cast>();
+  if (elements > (is_cheap || uses.is_single(x) ? kFoldLimit : kSharedFoldLimit) || of_splats)
+    return std::nullopt;
   return builder.constant(evaluate_constant(builder.graph(), x.id()));
 }
 

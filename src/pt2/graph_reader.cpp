@@ -152,6 +152,9 @@ void GraphReader::read_call(Json node, const aten::Operator& op) {
     self = first->second["as_tensor"]["name"];
   }
 
+  if (op.signature().name == "einsum" && array(given["tensors"]["as_tensors"]).size() == 1)
+    self = given["tensors"]["as_tensors"].at(0)["name"];
+
   const std::vector<std::string_view> names = tensor_names(node["outputs"]);
   require(!names.empty(), "it has no outputs");
   const aten::Values results = op.apply(
@@ -181,6 +184,9 @@ void GraphReader::read_call(Json node, const aten::Operator& op) {
 bool GraphReader::returns_view(const aten::Operator& op, const std::vector<Argument>& arguments,
                                std::string_view self, std::string_view result) const {
   const std::string_view name = op.functional().base_name();
+  // With one operand and nothing to sum, it only permutes.
+  if (name == "einsum")
+    return !self.empty() && meta(self).layout.rank() == meta(result).layout.rank();
   // These return their argument itself when there is nothing to do, though their signatures hide
   // it.
   const bool is_dropout = name.ends_with("dropout");

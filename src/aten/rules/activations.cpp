@@ -1,4 +1,4 @@
-// Activations, apart from the clamps, and dropout.
+// Activations, apart from the clamps.
 #include "aten/rule_table.h"
 #include "base/check.h"
 
@@ -24,14 +24,6 @@ Value elu(Value x, double alpha, double scale, double input_scale) {
 
 Value softplus(Value x, double beta, double threshold) {
   return select(x * beta > threshold, x, log1p(exp(x * beta)) / beta);
-}
-
-Value dropout(Value x, double probability, bool training) {
-  if (training && probability > 0) {
-    throw Error(ErrorKind::Unsupported, "dropout is in training mode", "",
-                "call model.eval() before exporting");
-  }
-  return x;
 }
 
 }  // namespace
@@ -66,8 +58,6 @@ void add_activation_rules(RuleTable& rules) {
   rules.add("_safe_softmax", softmax_as<Softmax::Safe>);
   rules.add("_softmax", softmax_widening<Softmax::Plain>);
   rules.add("_log_softmax", softmax_widening<Softmax::Log>);
-
-  rules.add("dropout feature_dropout alpha_dropout feature_alpha_dropout", dropout);
 }
 
 }  // namespace taper::aten

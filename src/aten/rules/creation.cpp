@@ -39,6 +39,13 @@ Size exact_size(const Operand& number) {
 Value arange(Operand start, Operand end, Operand step, MaybeDType dtype) {
   const DType natural = result_type({start, end, step});
   const DType wide = is_float(natural) ? DType::Float64 : DType::Int64;
+  const auto is_whole = [](const Operand& bound) {
+    return bound.number() == std::trunc(bound.number());
+  };
+  if (is_float(natural) && !is_float(dtype.value_or(natural)) &&
+      !(is_whole(start) && is_whole(end) && is_whole(step))) {
+    unsupported("a range of integers needs whole bounds and steps");
+  }
   require(step.number() != 0, "the step is zero");
   Size length;
   if (is_float(natural)) {
@@ -62,6 +69,14 @@ Value linspace(Operand start, Operand end, int64_t steps, MaybeDType dtype) {
   const DType result = dtype.value_or(DType::Float32);
   if (!is_float(result)) unsupported("it is supported only for floats");
   return cast((index * stride) + start.number(), result);
+}
+
+Value dropout(Value x, double probability, bool training) {
+  if (training && probability > 0) {
+    throw Error(ErrorKind::Unsupported, "dropout is in training mode", "",
+                "call model.eval() before exporting");
+  }
+  return x;
 }
 
 }  // namespace
@@ -98,6 +113,7 @@ void add_creation_rules(RuleTable& rules) {
   rules.add("linspace", linspace);
 
   rules.add("clone contiguous alias detach lift_fresh", [](Value x) { return x; });
+  rules.add("dropout feature_dropout alpha_dropout feature_alpha_dropout", dropout);
   rules.add("copy", [](Value x, Value source) {
     // Assigning to a slice may bring extra leading axes of size 1.
     while (source.rank() > x.rank()) source = squeeze(source, {0});

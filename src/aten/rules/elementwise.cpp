@@ -93,8 +93,11 @@ Value clamp_between(Value x, optional<Operand> low, optional<Operand> high) {
   const optional<double> highest = bound(high, kInfinity);
   if (is_float(x.dtype()) && lowest && highest && *lowest <= *highest)
     return clamp(x, *lowest, *highest);
-  if (low) x = binary(Binary::Max, x, low->as(x.dtype()));
-  return high ? binary(Binary::Min, x, high->as(x.dtype())) : x;
+  // A bound may lie beyond the range of a small integer type.
+  Value wide = is_integer(x.dtype()) ? cast(x, DType::Int64) : x;
+  if (low) wide = binary(Binary::Max, wide, low->as(wide.dtype()));
+  if (high) wide = binary(Binary::Min, wide, high->as(wide.dtype()));
+  return cast(wide, x.dtype());
 }
 
 Value where(Value condition, Operand a, Operand b) {
@@ -149,6 +152,7 @@ void add_elementwise_rules(RuleTable& rules) {
   rules.add("div.Tensor_mode div.Scalar_mode", divide_rounding);
   rules.add("floor_divide floor_divide.Scalar", promoted<Binary::FloorDiv>);
   rules.add("remainder.Tensor remainder.Scalar", promoted<Binary::Mod>);
+  rules.add("fmod.Tensor fmod.Scalar", promoted<Binary::Fmod>);
   rules.add("pow.Tensor_Tensor pow.Tensor_Scalar pow.Scalar", power);
   rules.add("minimum min.other", promoted<Binary::Min>);
   rules.add("maximum max.other", promoted<Binary::Max>);

@@ -108,6 +108,23 @@ Value adaptive_max_pool(Pool::Kind kind, Value x, const Dims& sizes) {
   return on_images(Pool{kind, windows, false}, sizes.size(), {x});
 }
 
+Value resize(Resize op, Value x) {
+  if (op.kind != Resize::Nearest && op.kind != Resize::NearestExact)
+    return x.builder().add(op, {x});
+  // PyTorch's kernel for small images ignores the factor of an axis that keeps or doubles its size.
+  const bool is_small = op.kind == Resize::Nearest && x.rank() == 4 && op.sizes.size() == 2 &&
+                        always_less(op.sizes[0] + op.sizes[1], 129);
+  for (int64_t axis = 0; is_small && axis < 2; ++axis) {
+    for (const int ratio : {1, 2}) {
+      if (op.factors[axis] > 0 && op.sizes[axis] == x.size(axis + 2) * ratio)
+        op.factors[axis] = ratio;
+    }
+  }
+  // Masks are often uint8, which a float holds exactly.
+  return cast(x.builder().add(op, {x.dtype() == DType::UInt8 ? cast(x, DType::Float32) : x}),
+              x.dtype());
+}
+
 template <Resize::Kind kKind>
 Value interpolate(Value x, const optional<Shape>& sizes, bool align_corners,
                   const Factors& factors) {
@@ -122,7 +139,7 @@ Value interpolate(Value x, const optional<Shape>& sizes, bool align_corners,
             : truncate_to_integer(static_cast<double>(size.value()) * op.factors[axis]));
   }
   op.factors.resize(op.sizes.size());
-  return x.builder().add(op, {x});
+  return resize(op, x);
 }
 
 template <Resize::Kind kKind>
@@ -133,8 +150,7 @@ Value nearest(Value x, const optional<Shape>& sizes, const Factors& factors) {
 template <Resize::Kind kKind>
 Value interpolate_2d(Value x, const Shape& sizes, bool align_corners, optional<double> rows,
                      optional<double> columns) {
-  return x.builder().add(
-      Resize{kKind, sizes, {rows.value_or(0), columns.value_or(0)}, align_corners}, {x});
+  return resize({kKind, sizes, {rows.value_or(0), columns.value_or(0)}, align_corners}, x);
 }
 
 }  // namespace

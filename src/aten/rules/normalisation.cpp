@@ -1,8 +1,9 @@
-// Batch, layer, RMS, group and instance norms.
+// Batch, layer, RMS, group, instance and weight norms.
 #include <limits>
 
 #include "aten/rule_table.h"
 #include "base/check.h"
+#include "base/layout.h"
 
 namespace taper::aten {
 namespace {
@@ -99,6 +100,13 @@ void add_normalisation_rules(RuleTable& rules) {
               if (own_statistics) refuse_training();
               return batch_norm(x, weight, bias, *mean, *variance, epsilon);
             });
+
+  rules.add("_weight_norm", [](Value direction, Value length, int64_t dim) {
+    // Here -1 means no axis, rather than the last.
+    Dims others = identity_order(direction.rank());
+    if (dim != -1) std::erase(others, wrap_axis(dim, direction.rank()));
+    return direction * (length / sqrt(sum(direction * direction, others)));
+  });
 
   rules.add("native_layer_norm", layer_norm);
   rules.add("layer_norm",

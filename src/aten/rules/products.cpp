@@ -154,7 +154,15 @@ Value attention(Value q, Value k, Value v, optional<Value> mask, double dropout,
     bias = select(iota(builder, k.size(-2)) <= unsqueeze(iota(builder, q.size(-2)), 1), bias,
                   scalar(q, -kInfinity));
 
-  // The axes before the heads become one, to which the keys, values and mask broadcast.
+  // The axes before the heads broadcast, and become one. A single query head broadcasts too.
+  for (const Value other : {k, v}) {
+    q = with_rank(q, other.rank());
+    Shape wide = q.shape();
+    for (int64_t axis = 3; axis <= other.rank(); ++axis) {
+      if (q.size(-axis) == 1) wide.end()[-axis] = other.size(-axis);
+    }
+    q = expand(q, wide);
+  }
   const Shape outer = with_rank(q, 4).shape();
   const auto rank_four = [&](Value x) {
     x = with_rank(x, std::ssize(outer));

@@ -153,6 +153,9 @@ void add_reduction_rules(RuleTable& rules) {
                                       bool keepdim) {
     return Values{variance(x, dims, correction, keepdim), mean_dims(x, dims, keepdim, {})};
   });
+  rules.add("var_mean.dim", [](Value x, const MaybeDims& dims, bool unbiased, bool keepdim) {
+    return Values{variance_by_bias(x, dims, unbiased, keepdim), mean_dims(x, dims, keepdim, {})};
+  });
   rules.add("linalg_vector_norm", vector_norm);
 
   rules.add("cumsum", [](Value x, int64_t dim, MaybeDType dtype) {

@@ -11,8 +11,15 @@ namespace {
 
 using pte::ValueId;
 
-/// A constant that repeats itself is stored whole up to this size, and expanded at run time above.
-constexpr int64_t kLargestStoredExpand = 4096;
+/// Whether a large constant only repeats or widens a smaller one, and is better made at run time.
+bool inflates(const Graph& graph, NodeId id) {
+  constexpr int64_t kLargeBytes = 16 << 10;
+  NodeId source = id;
+  while (graph[source].op.is<prim::Expand, prim::Reshape, prim::Permute, prim::Cast>())
+    source = graph[source].operands[0];
+  const int64_t bytes = byte_count(graph[id].type);
+  return bytes > kLargeBytes && bytes > byte_count(graph[source].type);
+}
 
 pte::Value baked_number(const Tensor& value) {
   if (is_float(value.dtype())) return widen<double>(value)[0];
@@ -112,9 +119,7 @@ class Emitter {
     const Node& current = node(id);
     if (const auto* constant = current.op.as<prim::Constant>())
       return add_weight(constant->tensor, current);
-    if (current.is_constant &&
-        !(current.op.is<prim::Expand>() &&
-          element_count(current.type.shape).value() > kLargestStoredExpand)) {
+    if (current.is_constant && !inflates(*graph_, id)) {
       return out_.add_constant(current.type, data_.add_computed(graph_, id));
     }
     if (current.op.is<prim::Reshape>() && out_.is_planned(slot(current.operands[0])))

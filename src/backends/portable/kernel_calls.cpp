@@ -51,6 +51,7 @@ class Calls {
       case Binary::FloorDiv: return {"div.out_mode", {in(0), in(1), std::string("floor")}};
       case Binary::TruncDiv: return {"div.out_mode", {in(0), in(1), std::string("trunc")}};
       case Binary::Mod: return plain("remainder.Tensor_out");
+      case Binary::Fmod: return plain("fmod.Tensor_out");
       case Binary::Pow: return plain("pow.Tensor_Tensor_out");
       case Binary::Min: return plain("minimum.out");
       case Binary::Max: return plain("maximum.out");

@@ -1,6 +1,6 @@
 #include "backends/portable/kernel_calls.h"
 #include "backends/portable/portable.h"
-#include "base/layout.h"
+#include "base/elements.h"
 #include "passes/decompose.h"
 
 namespace taper::portable {
@@ -8,6 +8,8 @@ namespace {
 
 /// The kernels take one batch axis at most, and do not broadcast it.
 Rewritten lower_matmul(Value x) {
+  // With nothing to sum, stock leaves the result unwritten.
+  if (x.operand(0).size(-1) == 0) return full(x, x.shape(), 0);
   const bool fits =
       x.rank() == 2 || (x.rank() == 3 && x.operand(0).size(0) == x.operand(1).size(0));
   if (fits) return std::nullopt;
@@ -92,6 +94,27 @@ Rewritten lower_image(Value x) {
   return x.rank() == 5 ? decompose(x) : std::nullopt;
 }
 
+/// On integers, stock's `remainder` takes the sign of the dividend, and its truncating division
+/// rounds through floats. Its flooring division is exact.
+Rewritten lower_binary(const prim::Binary& op, Value a, Value b) {
+  if (is_float(a.dtype()) || (op.kind != prim::Binary::Mod && op.kind != prim::Binary::TruncDiv))
+    return std::nullopt;
+  const Value floor = binary(prim::Binary::FloorDiv, a, b);
+  if (op.kind == prim::Binary::Mod) return a - (floor * b);
+  return select(equal(floor * b, a), floor, floor + cast(floor < 0, a.dtype()));
+}
+
+/// Stock adds floats one after another, which drifts over a long sum. One axis at a time does not.
+Rewritten lower_reduce(const prim::Reduce& op, Value result) {
+  constexpr int64_t kLongSum = 1 << 16;
+  const Value x = result.operand(0);
+  if (op.axes.size() < 2 ||
+      !always_less(element_count(result.shape()) * kLongSum, element_count(x.shape())))
+    return std::nullopt;
+  return reduce(op.kind, reduce(op.kind, x, {op.axes.back()}),
+                {op.axes.begin(), op.axes.end() - 1});
+}
+
 Rewritten lower_node(Value x, const Uses& /*uses*/) {
   const Primitive& op = x.node().op;
   if (x.is_constant()) return std::nullopt;
@@ -100,6 +123,11 @@ Rewritten lower_node(Value x, const Uses& /*uses*/) {
   if (op.is<prim::Convolution, prim::TransposedConvolution, prim::Pool, prim::Resize>())
     return lower_image(x);
   if (op.is<prim::MatMul>()) return lower_matmul(x);
+  if (const auto* reduction = op.as<prim::Reduce>()) return lower_reduce(*reduction, x);
+  if (op.is<prim::ArgReduce>() && x.operand(0).dtype() == DType::Bool)
+    return x.builder().add(op, {cast(x.operand(0), DType::UInt8)});
+  if (const auto* pair = op.as<prim::Binary>())
+    return lower_binary(*pair, x.operand(0), x.operand(1));
   if (const auto* slice = op.as<prim::Slice>()) return lower_slice(*slice, x.operand(0));
   if (const auto* gather = op.as<prim::Gather>()) return lower_gather(*gather, x);
   if (const auto* scatter = op.as<prim::Scatter>()) return as_wrapping(*scatter, x, 2);
