@@ -36,6 +36,7 @@ class Engine {
   virtual ~Engine() = default;
 
   virtual std::string_view name() const = 0;
+  virtual int threads() const = 0;
   /// Why it cannot run a node that is not constant, or "" if it can.
   virtual std::string refusal(const Graph& graph, NodeId id) const = 0;
   /// Takes a graph whose sizes are fixed, and none of whose nodes it refuses.

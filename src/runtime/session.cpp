@@ -67,8 +67,7 @@ class Session::Impl {
   Impl(const Program& program, const SessionOptions& options, size_t index)
       : info(program.methods()[index]),
         device(options.device.empty() ? devices()[0].name : options.device),
-        threads(checked_threads(options.threads)),
-        engines_(open_engines(device, threads)),
+        engines_(open_engines(device, checked_threads(options.threads))),
         method_(program.model().methods[index]) {
     method_.graph = optimise(std::move(method_.graph));
     input_data_.resize(method_.graph.inputs.size());
@@ -128,6 +127,8 @@ class Session::Impl {
     for (StateBuffers& state : states_) std::swap(state.current, state.next);
   }
 
+  int threads() const { return engines_[0]->threads(); }
+
   std::map<std::string, int64_t> node_counts() const {
     return prepared_.empty() ? std::map<std::string, int64_t>()
                              : prepared_.front().schedule.node_counts();
@@ -135,7 +136,6 @@ class Session::Impl {
 
   const MethodInfo info;
   const std::string device;
-  const int threads;
 
  private:
   struct StateBuffers {
@@ -216,7 +216,7 @@ std::vector<Session::KernelTime> Session::profile(std::span<const TensorView> in
 void Session::reset() { impl_->reset(); }
 const MethodInfo& Session::method() const { return impl_->info; }
 const std::string& Session::device() const { return impl_->device; }
-int Session::threads() const { return impl_->threads; }
+int Session::threads() const { return impl_->threads(); }
 std::map<std::string, int64_t> Session::node_counts() const { return impl_->node_counts(); }
 
 }  // namespace taper

@@ -7,7 +7,7 @@ namespace taper::cpu {
 namespace {
 
 /// A widely dilated filter on a small image has outer taps that never leave the padding.
-Rewritten drop_dead_taps(prim::Convolution op, Value x) {
+Value drop_dead_taps(prim::Convolution op, Value x) {
   Value weight = x.operand(1);
   for (int64_t axis = 2; axis < x.rank(); ++axis) {
     prim::Window& window = op.windows[axis - 2];
@@ -29,6 +29,20 @@ Rewritten drop_dead_taps(prim::Convolution op, Value x) {
   return x.builder().add(op, {x.operand(0), weight, x.operand(2)});
 }
 
+/// Each window that overlaps the padding differently gets its own list of taps. For a very long
+/// filter, those lists would take more memory than a padded copy of the image.
+bool has_too_many_edges(const prim::Convolution& op) {
+  constexpr double kMostTaps = 1 << 18;
+  double edges = 1;
+  double taps = 1;
+  for (const prim::Window& window : op.windows) {
+    edges *= static_cast<double>(
+        1 + std::min((window.pad_before + window.pad_after) / window.stride, 2 * window.size));
+    taps *= static_cast<double>(window.size);
+  }
+  return edges > 1 && edges * taps > kMostTaps;
+}
+
 Rewritten adapt_node(Value x, const Uses& uses) {
   if (x.is_constant() || element_count(x.shape()) == 0) return std::nullopt;
   if (x.as<prim::TransposedConvolution>() != nullptr) return decompose(x);
@@ -42,7 +56,8 @@ Rewritten adapt_node(Value x, const Uses& uses) {
     return x.builder().add(prim::Convolution{op->windows, outputs},
                            {copies, x.operand(1), x.operand(2)});
   }
-  return drop_dead_taps(*op, x);
+  const Value trimmed = drop_dead_taps(*op, x);
+  return trimmed == x && has_too_many_edges(*op) ? decompose(x) : trimmed;
 }
 
 }  // namespace

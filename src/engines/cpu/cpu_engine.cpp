@@ -78,6 +78,7 @@ class CpuEngine : public Engine {
   explicit CpuEngine(int threads) : pool_(threads) {}
 
   std::string_view name() const override { return "cpu"; }
+  int threads() const override { return pool_.size(); }
 
   std::string refusal(const Graph& graph, NodeId id) const override {
     using namespace prim;

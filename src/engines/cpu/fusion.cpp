@@ -8,8 +8,7 @@ namespace {
 
 using prim::Unary;
 
-/// The kinds that `with_activation` has vector code for.
-bool is_activation(Unary::Kind kind) { return kind == Unary::Tanh || kind >= Unary::Sigmoid; }
+bool is_activation(Unary::Kind kind) { return std::ranges::count(kActivations, kind) > 0; }
 
 class Fuser {
  public:

@@ -43,6 +43,7 @@ class ReferenceExecutable : public Executable {
 class ReferenceEngine : public Engine {
  public:
   std::string_view name() const override { return "reference"; }
+  int threads() const override { return 1; }
   std::string refusal(const Graph& /*graph*/, NodeId /*id*/) const override { return ""; }
   std::unique_ptr<Executable> prepare(Graph graph) override {
     return std::make_unique<ReferenceExecutable>(std::move(graph));

@@ -5,6 +5,8 @@
 // It must come after foreach_target.h.
 #include "engines/cpu/kernels/vectors-inl.h"
 #include "graph/scalar_math.h"
+// It too must come after foreach_target.h.
+#include <hwy/contrib/math/math-inl.h>
 
 HWY_BEFORE_NAMESPACE();
 namespace taper::cpu::HWY_NAMESPACE {
@@ -24,6 +26,16 @@ HWY_INLINE V truth(hn::Mask<Floats> mask) { return hn::IfThenElseZero(mask, spla
 
 void unary(Unary::Kind kind, const float* x, std::span<float> out) {
   const auto each = [&](const auto& function) HWY_ATTR { map(out, function, x); };
+  // Highway's functions are valid only in a range. A vector that leaves it goes to the scalar code.
+  const auto each_within = [&](float low, float high, V (*function)(Floats, V)) HWY_ATTR {
+    for_each_vector(std::ssize(out), [&](int64_t at, int64_t count) HWY_ATTR {
+      const V v = load(x + at, count);
+      if (hn::AllTrue(kFloats, hn::And(splat(low) <= v, v <= splat(high))))
+        return store(function(kFloats, v), out.data() + at, count);
+      apply_unary(kind, DType::Float32, x + at, out.subspan(at, count));
+    });
+  };
+  using Limits = std::numeric_limits<float>;
   if (with_activation(kind, each)) return;
   switch (kind) {
     case Unary::Neg: return each([](V v) HWY_ATTR { return hn::Neg(v); });
@@ -32,6 +44,16 @@ void unary(Unary::Kind kind, const float* x, std::span<float> out) {
     case Unary::Sqrt: return each([](V v) HWY_ATTR { return hn::Sqrt(v); });
     case Unary::Rsqrt: return each([](V v) HWY_ATTR { return splat(1) / hn::Sqrt(v); });
     case Unary::Exp: return each([](V v) HWY_ATTR { return exp(v); });
+    case Unary::Erf: return each([](V v) HWY_ATTR { return erf(v); });
+    case Unary::Floor: return each([](V v) HWY_ATTR { return hn::Floor(v); });
+    case Unary::Ceil: return each([](V v) HWY_ATTR { return hn::Ceil(v); });
+    case Unary::Round: return each([](V v) HWY_ATTR { return hn::Round(v); });
+    case Unary::Trunc: return each([](V v) HWY_ATTR { return hn::Trunc(v); });
+    case Unary::Expm1: return each_within(-100, 88, hn::Expm1);
+    case Unary::Log: return each_within(Limits::min(), Limits::max(), hn::Log);
+    case Unary::Log1p: return each_within(0, Limits::max(), hn::Log1p);
+    case Unary::Sin: return each_within(-1000, 1000, hn::Sin);
+    case Unary::Cos: return each_within(-1000, 1000, hn::Cos);
     default: return apply_unary(kind, DType::Float32, x, out);
   }
 }

@@ -28,6 +28,11 @@ void binary_floats(prim::Binary::Kind kind, const float* a, const float* b, std:
 void clamp_floats(const float* x, float low, float high, std::span<float> out);
 void select_floats(const float* condition, const float* a, const float* b, std::span<float> out);
 
+/// The functions that an epilogue can apply.
+inline constexpr std::array kActivations = {
+    prim::Unary::Tanh,     prim::Unary::Sigmoid,     prim::Unary::Silu,     prim::Unary::Gelu,
+    prim::Unary::GeluTanh, prim::Unary::HardSigmoid, prim::Unary::HardSwish};
+
 /// What a kernel does to its sums on their way to memory: a clamp or an activation, with a residual
 /// added before or after it.
 struct Epilogue {
@@ -130,6 +135,9 @@ void winograd_output(const PatchOutput& patch);
 // Rows
 
 void softmax_row(prim::Softmax::Kind kind, const float* x, std::span<float> out);
+/// The softmax of each of `columns` columns, down `length` rows that lie `stride` apart.
+void softmax_columns(prim::Softmax::Kind kind, const float* x, int64_t length, int64_t stride,
+                     int64_t columns, float* out);
 void norm_row(bool centred, float epsilon, const float* x, const float* scale, const float* shift,
               std::span<float> out);
 

@@ -41,9 +41,10 @@ HWY_INLINE float peak_over(int64_t length, const Term& term) {
 }
 
 /// Stores exp(x - peak), and returns the sum.
+template <V (*kExp)(V)>
 HWY_INLINE float exponentiate(const float* x, float peak, std::span<float> out) {
   return sum_over(std::ssize(out), [&](int64_t at, int64_t count) HWY_ATTR {
-    const V share = exp_without_overflow(load(x + at, count) - splat(peak));
+    const V share = kExp(load(x + at, count) - splat(peak));
     store(share, out.data() + at, count);
     return share;
   });
@@ -58,11 +59,39 @@ void scale_all(std::span<float> values, float factor) {
 void softmax(Softmax::Kind kind, const float* x, std::span<float> out) {
   const float peak = peak_over(
       std::ssize(out), [&](int64_t at, int64_t count) HWY_ATTR { return load(x + at, count); });
-  const float total = exponentiate(x, kind == Softmax::Safe && peak == -kInfinity ? 0 : peak, out);
+  const float total =
+      exponentiate<exp>(x, kind == Softmax::Safe && peak == -kInfinity ? 0 : peak, out);
   if (kind != Softmax::Log) return scale_all(out, total == 0 ? 0 : 1 / total);
   const V log_total = splat(std::log(total));
   for_each_vector(std::ssize(out), [&](int64_t at, int64_t count) HWY_ATTR {
     store(load(x + at, count) - splat(peak) - log_total, out.data() + at, count);
+  });
+}
+
+void softmax_down(Softmax::Kind kind, const float* x, int64_t length, int64_t stride,
+                  int64_t columns, float* out) {
+  for_each_vector(columns, [&](int64_t first, int64_t count) HWY_ATTR {
+    const int64_t end = first + (length * stride);
+    V peak = splat(-kInfinity);
+    for (int64_t at = first; at < end; at += stride) peak = hn::Max(peak, load(x + at, count));
+    if (kind == Softmax::Safe) peak = hn::IfThenZeroElse(peak == splat(-kInfinity), peak);
+    V total = splat(0);
+    for (int64_t at = first; at < end; at += stride) {
+      const V share = exp(load(x + at, count) - peak);
+      store(share, out + at, count);
+      total = total + share;
+    }
+    if (kind == Softmax::Log) {
+      std::array<float, kLanes> totals{};
+      store(total, totals.data());
+      unary_floats(prim::Unary::Log, totals.data(), totals);
+      for (int64_t at = first; at < end; at += stride)
+        store(load(x + at, count) - peak - load(totals.data()), out + at, count);
+    } else {
+      const V factor = hn::IfThenZeroElse(total == splat(0), splat(1) / total);
+      for (int64_t at = first; at < end; at += stride)
+        store(load(out + at, count) * factor, out + at, count);
+    }
   });
 }
 
@@ -76,13 +105,14 @@ void advance(RunningSoftmax& state, std::span<float> scores, float scale, const 
   });
   if (block_peak > state.peak) {
     if (state.peak != -kInfinity) {
-      const float decay = hn::GetLane(exp_without_overflow(splat(state.peak - block_peak)));
+      const float decay = hn::GetLane(quick_exp(splat(state.peak - block_peak)));
       scale_all(weighted, decay);
       state.total *= decay;
     }
     state.peak = block_peak;
   }
-  state.total += exponentiate(scores.data(), state.peak == -kInfinity ? 0 : state.peak, scores);
+  state.total +=
+      exponentiate<quick_exp>(scores.data(), state.peak == -kInfinity ? 0 : state.peak, scores);
 }
 
 /// Two passes, since the mean of the squares loses the variance of a row that is far from zero.
@@ -161,6 +191,7 @@ HWY_AFTER_NAMESPACE();
 namespace taper::cpu {
 
 HWY_EXPORT(softmax);
+HWY_EXPORT(softmax_down);
 HWY_EXPORT(advance);
 HWY_EXPORT(scale_all);
 HWY_EXPORT(norm);
@@ -170,6 +201,11 @@ HWY_EXPORT(mix);
 
 void softmax_row(prim::Softmax::Kind kind, const float* x, std::span<float> out) {
   HWY_DYNAMIC_DISPATCH(softmax)(kind, x, out);
+}
+
+void softmax_columns(prim::Softmax::Kind kind, const float* x, int64_t length, int64_t stride,
+                     int64_t columns, float* out) {
+  HWY_DYNAMIC_DISPATCH(softmax_down)(kind, x, length, stride, columns, out);
 }
 
 void advance_softmax(RunningSoftmax& state, std::span<float> scores, float scale, const float* mask,

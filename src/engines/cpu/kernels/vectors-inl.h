@@ -98,28 +98,44 @@ HWY_INLINE V polynomial(V x, float constant, Rest... rest) {
 
 // The polynomials below are minimax fits. The tests hold each function to the error stated.
 
-/// For x below 88.7, within 3e-7 relative. Results that are close to subnormal become zero.
-HWY_INLINE V exp_without_overflow(V x) {
+/// exp(x) * 2^`boost`, within 3e-7 relative, as long as that is a normal float above 2^-125.
+HWY_INLINE V boosted_exp(V x, V boost) {
   // Adding 1.5 * 2^23 rounds to an integer n, in the low bits. The 126 biases it to the exponent of
   // 2^(n - 1), which exists even for n = 128. The polynomial is doubled to match.
-  const V shifter = splat(0x1.8p23F + 126);
+  const V shifter = splat(0x1.8p23F + 126) + boost;
   const V shifted = hn::MulAdd(x, splat(std::numbers::log2e_v<float>), shifter);
   const V n = shifted - shifter;
   // ln 2 in two parts, the first so short that its product with n is exact.
   const V r = hn::NegMulAdd(n, splat(-2.12194440e-4F), hn::NegMulAdd(n, splat(0.693359375F), x));
-  const V doubled =
-      polynomial(r, 2.0F, 1.99999941F, 0.999982962F, 0.333352754F, 0.083796237F, 0.0165805773F);
-  const V power =
-      hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Floats>(), shifted)));
-  return hn::IfThenZeroElse(x < splat(-86.5F), doubled * power);
+  return polynomial(r, 2.0F, 1.99999941F, 0.999982962F, 0.333352754F, 0.083796237F, 0.0165805773F) *
+         hn::BitCast(kFloats,
+                     hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Floats>(), shifted)));
 }
 
+/// Below this, results are close to subnormal.
+inline constexpr float kLowestQuickExp = -86.5F;
+inline constexpr float kHighestExp = 88.7228F;
+
+/// For x up to `kHighestExp`. Below `kLowestQuickExp` it gives zero, which suits a term of a sum.
+HWY_INLINE V quick_exp(V x) {
+  return hn::IfThenZeroElse(x < splat(kLowestQuickExp), boosted_exp(x, splat(0)));
+}
+
+/// For any x. It underflows gradually, so that its logarithm stays finite as long as PyTorch's.
 HWY_INLINE V exp(V x) {
-  return hn::IfThenElse(x > splat(88.7228F), splat(kInfinity), exp_without_overflow(x));
+  const auto is_tiny = x < splat(kLowestQuickExp);
+  const V boosted =
+      hn::IfThenZeroElse(x < splat(-104), boosted_exp(x, hn::IfThenElseZero(is_tiny, splat(32))));
+  return hn::IfThenElse(x > splat(kHighestExp), splat(kInfinity),
+                        boosted * hn::IfThenElse(is_tiny, splat(0x1p-32F), splat(1)));
 }
 
 /// x * sigmoid(gate), within 5e-7 relative.
-HWY_INLINE V gated(V x, V gate) { return x / (splat(1) + exp(hn::Neg(gate))); }
+HWY_INLINE V gated(V x, V gate) {
+  const V decay =
+      hn::IfThenElse(gate < splat(-kHighestExp), splat(kInfinity), quick_exp(hn::Neg(gate)));
+  return x / (splat(1) + decay);
+}
 
 /// Within 5e-7 relative.
 HWY_INLINE V tanh(V x) {
@@ -127,19 +143,34 @@ HWY_INLINE V tanh(V x) {
   const V near_zero = hn::MulAdd(
       x * squared, polynomial(squared, -0.333329466F, 0.133207239F, -0.0526717395F, 0.0164374352F),
       x);
-  const V decay = exp_without_overflow(hn::Abs(x) * splat(-2));
+  const V decay = quick_exp(hn::Abs(x) * splat(-2));
   const V elsewhere = hn::CopySignToAbs((splat(1) - decay) / (splat(1) + decay), x);
   return hn::IfThenElse(hn::Abs(x) < splat(0.55F), near_zero, elsewhere);
 }
 
+/// The normal distribution's share above |x|. Its logarithm is nearly a parabola, and at 14 it is
+/// 0.
+HWY_INLINE V normal_tail(V x) {
+  return quick_exp(polynomial(at_most(hn::Abs(x), splat(14)), -0.693147181F, -0.797896866F,
+                              -0.318183292F, -0.0367560797F, 0.00542294478F, -0.000477860571F,
+                              1.65465943e-05F));
+}
+
 /// Within 3e-7, times |x| where that is above 1.
 HWY_INLINE V gelu(V x) {
-  // The logarithm of the normal distribution's tail is nearly a parabola. At 14 the tail is zero.
-  const V t = at_most(hn::Abs(x), splat(14));
-  const V tail = exp_without_overflow(polynomial(t, -0.693147181F, -0.797896866F, -0.318183292F,
-                                                 -0.0367560797F, 0.00542294478F, -0.000477860571F,
-                                                 1.65465943e-05F));
+  const V tail = normal_tail(x);
   return x * hn::IfThenElse(x > splat(0), splat(1) - tail, tail);
+}
+
+/// Within 1e-6 relative. Near zero it is the Taylor series.
+HWY_INLINE V erf(V x) {
+  const V series = polynomial(x * x, 1.0F, -1.0F / 3, 1.0F / 10, -1.0F / 42, 1.0F / 216,
+                              -1.0F / 1320, 1.0F / 9360);
+  const V elsewhere =
+      hn::NegMulAdd(normal_tail(x * splat(std::numbers::sqrt2_v<float>)), splat(2), splat(1));
+  return hn::IfThenElse(hn::Abs(x) < splat(0.75F),
+                        x * splat(2 * std::numbers::inv_sqrtpi_v<float>) * series,
+                        hn::CopySign(elsewhere, x));
 }
 
 /// (1 + tanh(u)) / 2 is sigmoid(2u).
@@ -147,7 +178,7 @@ HWY_INLINE V gelu_tanh(V x) { return gated(x, x * polynomial(x * x, 1.59576912F,
 
 HWY_INLINE V hard_sigmoid(V x) { return clamp(x + splat(3), splat(0), splat(6)) * splat(1.0F / 6); }
 
-/// Calls `action` with the vector form of a function, and returns false if there is none.
+/// Calls `action` with the vector form of one of `kActivations`. Returns false for any other kind.
 template <typename Action>
 HWY_INLINE bool with_activation(prim::Unary::Kind kind, const Action& action) {
   using prim::Unary;

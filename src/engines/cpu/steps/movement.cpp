@@ -136,8 +136,10 @@ void plan(Planner& planner, const prim::Gather& op, const Group& group) {
             rows.outer * rows.count, rows.inner + 16, [&](Interval range, int /*thread*/) {
               int64_t outer = range.begin / rows.count;
               for (int64_t k = range.begin, index = k % rows.count; k < range.end; ++k) {
-                std::memcpy(to + (k * bytes),
-                            from + (((outer * rows.length) + positions[index]) * bytes), bytes);
+                const std::byte* row = from + (((outer * rows.length) + positions[index]) * bytes);
+                // A copy of a known size is one instruction instead of a call.
+                bytes == 4 ? std::memcpy(to + (k * 4), row, 4)
+                           : std::memcpy(to + (k * bytes), row, bytes);
                 if (++index == rows.count) index = 0, ++outer;
               }
             });

@@ -155,9 +155,41 @@ void plan_float_reduction(Planner& planner, const Reduce& op, const Group& group
   }
 }
 
+/// A short axis cannot fill a vector, so the vectors run across the other axes instead.
+void plan_short_softmax(Planner& planner, const prim::Softmax& op, const Group& group) {
+  constexpr int64_t kStrip = 256;
+  const NodeId operand = planner.graph()[group.head()].operands[0];
+  const Layout layout = planner.place(operand).layout;
+  Dims order = layout.order();
+  if (Layout::dense(layout.shape, order).strides[op.axis] < planner.machine().simd.lanes) {
+    std::ranges::stable_partition(order, [&](int64_t axis) { return axis == op.axis; });
+  }
+  const Place input = planner.dense(operand, order);
+  const Place output = planner.result(group.result(), order);
+  const int64_t length = layout.shape[op.axis];
+  const int64_t inner = input.strides()[op.axis];
+  const int64_t strips = ceil_div(inner, kStrip);
+  const int64_t tasks = layout.element_count() / (length * inner) * strips;
+  planner.add_step("softmax " + to_string(layout.shape), [=](const Frame& frame) {
+    frame.for_each_range(tasks, 2 * length * (inner / strips), [&](Interval range, int /*thread*/) {
+      for (int64_t task = range.begin; task < range.end; ++task) {
+        const int64_t column = task % strips * kStrip;
+        const int64_t at = (task / strips * length * inner) + column;
+        softmax_columns(op.kind, frame.floats(input) + at, length, inner,
+                        std::min(kStrip, inner - column), frame.floats(output) + at);
+      }
+    });
+  });
+}
+
 }  // namespace
 
 void plan(Planner& planner, const prim::Softmax& op, const Group& group) {
+  // From here on, a row's own work outweighs that of combining its lanes.
+  constexpr int64_t kLongRow = 32;
+  const Dims shape = planner.shape(group.head());
+  if (shape[op.axis] < kLongRow && product(shape) >= kLongRow * shape[op.axis])
+    return plan_short_softmax(planner, op, group);
   add_float_rows(planner, "softmax", Rows(planner, group, {op.axis}),
                  [op](const Frame& /*frame*/, const float* x, std::span<float> out) {
                    softmax_row(op.kind, x, out);
