@@ -22,7 +22,7 @@ endif()
 
 # GCC's -O2 vectorises only loops of a known length.
 set_source_files_properties(base/elements.cpp graph/scalar_math.cpp PROPERTIES
-  COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic>)
+  COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 
 if(NOT TAPER_BUILD_COMPILER)
   return()

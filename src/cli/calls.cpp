@@ -18,6 +18,17 @@ namespace {
 
 namespace fs = std::filesystem;
 
+/// Adds which input the array was meant for to any error.
+Tensor read_input(const Bytes& array, const MethodInfo& method, size_t index) try {
+  return read_npy(array);
+} catch (const Error& error) {
+  if (index >= method.inputs.size()) throw;
+  const TensorInfo& input = method.inputs[index];
+  throw Error(error.kind(),
+              fmt::format("{}; input {} ('{}') must be {}{}", error.message(), index, input.name,
+                          to_string(input.dtype), to_string(input.shape)));
+}
+
 /// By name if the arrays' names are the inputs', else in stored order.
 std::vector<Tensor> read_npz(const Bytes& file, const MethodInfo& method) {
   const ZipReader zip(file);
@@ -42,7 +53,7 @@ std::vector<Tensor> read_npz(const Bytes& file, const MethodInfo& method) {
            method.inputs[place].name, arrays.size(), place);
     }
     try {
-      arrays.push_back(read_npy(zip.read(entry)));
+      arrays.push_back(read_input(zip.read(entry), method, arrays.size()));
     } catch (const Error& error) {
       throw with_context(error, entry);
     }
@@ -71,7 +82,8 @@ std::vector<Call> read_calls(const std::vector<std::string>& files, const Method
     try {
       const FileKind kind = identify(file);
       if (kind != FileKind::Npy && kind != FileKind::Zip) reject_file(kind, "a .npy or .npz file");
-      if (kind == FileKind::Npy) loose.inputs.push_back(read_npy(file));
+      if (kind == FileKind::Npy)
+        loose.inputs.push_back(read_input(file, method, loose.inputs.size()));
       if (kind == FileKind::Zip) calls.push_back({path, read_npz(file, method)});
     } catch (const Error& error) {
       throw with_context(error, path);

@@ -22,11 +22,22 @@ void print_error(std::string_view message) {
              stderr);
 }
 
+/// An unset shell variable must not read as "no output".
+std::string require_text(const std::string& text) { return text.empty() ? "it is empty" : ""; }
+
+std::string require_name_and_file(const std::string& text) {
+  const size_t equals = text.find('=');
+  return equals != std::string::npos && equals > 0 && equals + 1 < text.size()
+             ? ""
+             : "expected NAME=FILE";
+}
+
 void add_compile(CLI::App& app, CompileFlags& flags) {
   CLI::App* command =
       app.add_subcommand("compile", "Compile a torch.export archive into an ExecuTorch program");
   command->add_option("MODEL", flags.model, "A .pt2 from torch.export.save, or a .pte")->required();
   command->add_option("-o,--output", flags.output, "The .pte to write")
+      ->check(require_text)
       ->required()
       ->type_name("FILE");
   command
@@ -36,9 +47,7 @@ void add_compile(CLI::App& app, CompileFlags& flags) {
   command->add_option("--method", flags.methods, "Add another model as a method")
       ->type_name("NAME=FILE")
       ->allow_extra_args(false)
-      ->check([](const std::string& text) {
-        return text.find('=') + 1 > 1 ? "" : "expected NAME=FILE";
-      });
+      ->check(require_name_and_file);
   command->add_flag("--strip", flags.strip, "Leave out source files, lines and module names");
   command->add_flag("--json", flags.json, "Report as JSON");
   command->callback([&flags] { compile_command(flags); });
@@ -54,6 +63,7 @@ void add_run(CLI::App& app, RunFlags& flags) {
   command
       ->add_option("-o,--output", flags.output,
                    "Write the outputs here, instead of summarising them")
+      ->check(require_text)
       ->type_name("DIR");
   command->add_option("--device", flags.device, "One of `taper devices` (default: the first)")
       ->type_name("NAME");
@@ -98,7 +108,11 @@ int run_command_line(int argc, char** argv) {
   } catch (const CLI::ParseError& error) {
     const std::string command =
         app.get_subcommands().empty() ? "" : app.get_subcommands()[0]->get_name() + " ";
-    print_error(fmt::format("{}\n  help: see `taper {}--help`", error.what(), command));
+    const bool took_model = error.what() == std::string_view("MODEL is required") &&
+                            app.got_subcommand("run") && app.get_subcommand("run")->count("-i") > 1;
+    print_error(fmt::format("{}\n  help: {}see `taper {}--help`", error.what(),
+                            took_model ? "-i takes several files, so put MODEL first; " : "",
+                            command));
     return kUsageError;
   } catch (const std::bad_alloc&) {
     print_error("out of memory");

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <csignal>
 
 #include "base/check.h"
 #include "cli/calls.h"
@@ -20,6 +21,27 @@ class Stopwatch {
 
  private:
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+};
+
+/// While it lives, Ctrl-C and `kill` wait, so that they leave no temporary file behind.
+class DeferredInterrupts {
+ public:
+  DeferredInterrupts()
+      : on_interrupt_(std::signal(SIGINT, note)), on_terminate_(std::signal(SIGTERM, note)) {}
+  DeferredInterrupts(const DeferredInterrupts&) = delete;
+  DeferredInterrupts& operator=(const DeferredInterrupts&) = delete;
+  ~DeferredInterrupts() {
+    std::signal(SIGINT, on_interrupt_);
+    std::signal(SIGTERM, on_terminate_);
+    if (pending != 0) std::raise(pending);
+  }
+
+ private:
+  static void note(int signal) { pending = signal; }
+
+  static inline volatile std::sig_atomic_t pending = 0;
+  void (*on_interrupt_)(int);
+  void (*on_terminate_)(int);
 };
 
 /// Each kernel's time is its median over this many calls, or over `--repeat` if that is more.
@@ -104,6 +126,7 @@ void compile_command(const CompileFlags& flags) {
     if (!options.methods.emplace(name, load(method.substr(name.size() + 1))).second)
       fail(ErrorKind::InvalidArgument, "the method '{}' is given twice", name);
   }
+  const DeferredInterrupts deferred;
   const CompileReport report = compile(model, flags.output, options);
   print_report(flags.output, report, stopwatch.milliseconds(), flags.json);
 }
@@ -128,7 +151,10 @@ void run_command(const RunFlags& flags) {
   if (flags.profile)
     report.profile = profile(session, calls[0], std::max(kProfiledCalls, flags.repeat));
 
-  if (!flags.output.empty()) write_outputs(flags.output, calls);
+  if (!flags.output.empty()) {
+    const DeferredInterrupts deferred;
+    write_outputs(flags.output, calls);
+  }
   if (flags.output.empty() && !flags.json) print_outputs(calls);
   report.device = session.device();
   report.threads = session.threads();

@@ -45,11 +45,9 @@ DType parse_dtype(std::string_view descr) {
   const auto* code =
       descr.size() == 3 ? std::ranges::find(kTypeCodes, descr.substr(1)) : kTypeCodes.end();
   if (code != kTypeCodes.end()) return static_cast<DType>(code - kTypeCodes.begin());
-  std::string what = fmt::format("its elements are of NumPy's type '{}'", descr);
-  if (descr.starts_with('[')) what = "it is a structured array";
-  if (descr == "|O") what = "it holds Python objects";
-  throw Error(ErrorKind::Unsupported, what, "",
-              "save an array of bool, uint8, int8 to int64, or float16 to float64");
+  if (descr.starts_with('[')) unsupported("it is a structured array");
+  if (descr == "|O") unsupported("it holds Python objects");
+  unsupported("its elements are of NumPy's type '{}'", descr);
 }
 
 }  // namespace

@@ -82,7 +82,7 @@ std::map<std::string, StoredTensor, std::less<>> Archive::tensors(const std::str
                     name);
       const TensorMeta meta(entry["tensor_meta"]);
       const std::string path = fmt::format("data/{}/{}", kind, text_of(entry["path_name"]));
-      if (!storages.contains(path)) storages[path] = zip_.read(root_ + path);
+      if (!storages.contains(path)) storages[path] = zip_.map(root_ + path);
       if (storages[path].size() == 0 && meta.layout.element_count() > 0) {
         throw Error(ErrorKind::InvalidFile, fmt::format("'{}' has no data", name), "",
                     "the model was exported on the meta device; load its weights first");

@@ -15,6 +15,16 @@ namespace {
 constexpr uint64_t kLargestCall = uint64_t{1} << 30;
 /// Deflate's best ratio is 1032 to 1. A larger claim is damage, and must not size an allocation.
 constexpr uint64_t kBestRatio = 1100;
+constexpr int64_t kClosingRecordBytes = 22;
+
+/// minizip searches backwards for the directory. In a truncated archive it may find that of
+/// another archive which is stored inside, as a .pt2's example inputs are.
+bool ends_with_directory(const Bytes& archive, size_t comment_bytes) {
+  const size_t record_bytes = kClosingRecordBytes + comment_bytes;
+  const std::string_view text = archive.text();
+  return text.size() >= record_bytes &&
+         text.substr(text.size() - record_bytes).starts_with("PK\x05\x06");
+}
 
 }  // namespace
 
@@ -59,13 +69,16 @@ struct ZipReader::Source {
 
 ZipReader::ZipReader(Bytes archive) : source_(std::make_unique<Source>(std::move(archive))) {
   unzFile file = source_->archive.get();
-  if (file == nullptr) {
+  // minizip cannot open an archive without entries, which is only its closing record.
+  if (source_->bytes.size() == kClosingRecordBytes && ends_with_directory(source_->bytes, 0))
+    return;
+  unz_global_info64 totals{};
+  if (unzGetGlobalInfo64(file, &totals) != UNZ_OK ||
+      !ends_with_directory(source_->bytes, totals.size_comment)) {
     throw Error(ErrorKind::InvalidFile,
                 "it is truncated or damaged: the zip archive's directory is missing", "",
                 "save or download it again");
   }
-  unz_global_info64 totals{};
-  unzGetGlobalInfo64(file, &totals);
   std::string name(UINT16_MAX, '\0');
   for (uint64_t k = 0; k < totals.number_entry; ++k) {
     unz_file_info64 info{};
@@ -76,15 +89,24 @@ ZipReader::ZipReader(Bytes archive) : source_(std::make_unique<Source>(std::move
                 unzGetFilePos64(file, &place) == UNZ_OK,
             "the zip archive's directory is damaged");
     names_.push_back(name.substr(0, info.size_filename));
-    entries_[names_.back()] = {place.pos_in_zip_directory, place.num_of_file,
-                               info.uncompressed_size, info.compressed_size,
-                               info.compression_method == 0};
+    entries_[names_.back()] = {
+        place.pos_in_zip_directory, place.num_of_file, info.uncompressed_size,
+        info.compressed_size,       info.crc,          info.compression_method == 0};
   }
 }
 
 ZipReader::~ZipReader() = default;
 
 Bytes ZipReader::read(const std::string& name) const {
+  Bytes content = map(name);
+  const Entry& entry = entries_.at(name);
+  require(!entry.is_stored || crc32_z(0, reinterpret_cast<const Bytef*>(content.data()),
+                                      content.size()) == entry.checksum,
+          "the archive's entry '{}' is damaged", name);
+  return content;
+}
+
+Bytes ZipReader::map(const std::string& name) const {
   const auto found = entries_.find(name);
   require(found != entries_.end(), "the archive has no entry '{}'", name);
   const Entry& entry = found->second;

@@ -24,9 +24,10 @@ class ZipReader {
   const std::vector<std::string>& names() const { return names_; }
   bool contains(const std::string& name) const { return entries_.contains(name); }
 
-  /// A stored entry shares the archive's bytes, and they are not touched. A compressed one is
-  /// inflated, and its checksum verified.
+  /// Verifies the entry's checksum.
   Bytes read(const std::string& name) const;
+  /// An entry that is stored uncompressed is not touched, and so not verified.
+  Bytes map(const std::string& name) const;
 
  private:
   struct Source;
@@ -35,6 +36,7 @@ class ZipReader {
     uint64_t number;
     uint64_t size;
     uint64_t compressed_size;
+    uint64_t checksum;
     bool is_stored;
   };
 
