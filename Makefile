@@ -1,0 +1,59 @@
+# Each target installs what it needs. docs/development.md has the details.
+PRESET ?= release
+BUILD := $(if $(filter release,$(PRESET)),build,build-$(PRESET))
+VENV := .venv
+BIN := $(VENV)/bin
+DIGITS := examples/digits
+CPP_FILES = $(shell find include src tests examples -name '*.h' -o -name '*.cpp')
+
+.PHONY: build demo test unit-test lint format benchmark clean configure lint-tools
+
+build: configure
+	cmake --build $(BUILD) --target taper read_digit
+
+configure:
+	@scripts/install_packages.sh build
+	@cmake --preset $(PRESET) --log-level=WARNING
+
+demo: build
+	$(BUILD)/taper compile $(DIGITS)/digits.pt2 -o $(BUILD)/digits.pte
+	$(BUILD)/taper run $(BUILD)/digits.pte -i $(DIGITS)/seven.npy
+	$(BUILD)/read_digit $(BUILD)/digits.pte $(DIGITS)/two.txt $(DIGITS)/four.txt $(DIGITS)/seven.txt
+
+unit-test: configure
+	cmake --build $(BUILD)
+	ctest --test-dir $(BUILD) --output-on-failure --no-tests=error --parallel 2
+
+test: unit-test $(VENV)/test.stamp
+	TAPER_BUILD=$(BUILD) $(BIN)/pytest
+
+lint-tools: $(VENV)/lint.stamp
+	@scripts/install_packages.sh lint
+
+lint: build lint-tools $(VENV)/test.stamp
+	@clang-format-19 --dry-run --Werror $(CPP_FILES)
+	$(BIN)/ruff format --check
+	$(BIN)/ruff check
+	$(BIN)/mypy
+	$(BIN)/python scripts/check_layers.py
+	@printf '%s\n' $(filter %.cpp,$(CPP_FILES)) | xargs -P "$$(nproc)" -n 1 clang-tidy-19 -p $(BUILD) --quiet
+
+format: lint-tools
+	@clang-format-19 -i $(CPP_FILES)
+	$(BIN)/ruff check --fix-only
+	$(BIN)/ruff format
+
+benchmark: build $(VENV)/benchmark.stamp
+	$(BIN)/python benchmarks/compare.py --taper $(BUILD)/taper $(ARGS)
+
+clean:
+	rm -rf build build-* $(VENV)
+
+$(BIN)/uv:
+	@scripts/install_packages.sh python
+	python3 -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet uv
+
+$(VENV)/%.stamp: requirements/%.txt requirements/test.txt | $(BIN)/uv
+	$(BIN)/uv pip install --quiet --python $(VENV) --requirement $<
+	@touch $@

@@ -1,0 +1,87 @@
+"""Trains the demo's model, and writes it beside this script with three digits that it never saw.
+
+The data is scikit-learn's copy of "Optical Recognition of Handwritten Digits" by E. Alpaydin and
+C. Kaynak (UCI Machine Learning Repository, CC BY 4.0). Needs: pip install torch scikit-learn
+"""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import torch
+from sklearn.datasets import load_digits
+from torch import Tensor, nn
+
+HERE = Path(__file__).parent
+SHADES = " .:+#"
+HELD_OUT = 300
+DRAWINGS = {2: "two", 4: "four", 7: "seven"}
+
+
+class DigitReader(nn.Module):
+    """Takes 8x8 images with values from 0 to 1. Returns the digits and each one's probability."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.layers = nn.Sequential(
+            nn.Conv2d(1, 16, 3, padding=1),
+            nn.BatchNorm2d(16),
+            nn.ReLU(),
+            nn.Conv2d(16, 16, 3, padding=1),
+            nn.ReLU(),
+            nn.MaxPool2d(2),
+            nn.Flatten(),
+            nn.Dropout(0.3),
+            nn.Linear(256, 10),
+        )
+
+    def forward(self, image: Tensor) -> tuple[Tensor, Tensor]:
+        probabilities = self.layers(image).softmax(-1)
+        return probabilities.argmax(-1), probabilities
+
+
+def train(images: Tensor, labels: Tensor) -> DigitReader:
+    model = DigitReader()
+    optimiser = torch.optim.Adam(model.parameters(), lr=3e-3)
+    for _ in range(30):
+        for batch in torch.randperm(len(images)).split(64):
+            optimiser.zero_grad()
+            loss = nn.functional.cross_entropy(model.layers(images[batch]), labels[batch])
+            torch.autograd.backward(loss)
+            optimiser.step()
+    return model.eval()
+
+
+def export(model: nn.Module, example: Tensor) -> None:
+    program = torch.export.export(model, (example.clone(),))
+    # Stack traces hold absolute paths, which do not belong in a file that is checked in.
+    for node in program.graph.nodes:
+        if trace := node.meta.get("stack_trace"):
+            trace = re.sub(r'File "[^"]*/(site-packages/)', r'File "\1', trace)
+            node.meta["stack_trace"] = trace.replace(f"{HERE.resolve()}/", "")
+    torch.export.save(program, HERE / "digits.pt2")
+
+
+def draw(image: Tensor) -> str:
+    shades = (image[0] * (len(SHADES) - 1)).round().long().tolist()
+    return "".join("".join(2 * SHADES[shade] for shade in row).rstrip() + "\n" for row in shades)
+
+
+def main() -> None:
+    torch.manual_seed(0)
+    digits = load_digits()
+    images = torch.tensor(digits.images / 16, dtype=torch.float32).unsqueeze(1)
+    labels = torch.tensor(digits.target)
+    model = train(images[HELD_OUT:], labels[HELD_OUT:])
+    accuracy = (model(images[:HELD_OUT])[0] == labels[:HELD_OUT]).float().mean()
+    print(f"{accuracy:.1%} right on {HELD_OUT} held-out digits")
+
+    # The data set starts with the digits 0 to 9 in order, three times over.
+    for digit, name in DRAWINGS.items():
+        (HERE / f"{name}.txt").write_text(draw(images[20 + digit]))
+    np.save(HERE / "seven.npy", images[27:28].numpy())
+    export(model, images[:1])
+
+
+if __name__ == "__main__":
+    main()

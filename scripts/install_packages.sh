@@ -1,0 +1,37 @@
+#!/usr/bin/env bash
+# Installs the Debian packages of one group that are missing: install_packages.sh build|python|lint
+set -euo pipefail
+
+case ${1:-} in
+  build)
+    packages=(ccache cmake flatbuffers-compiler g++ libcli11-dev libflatbuffers-dev libfmt-dev
+      libgmock-dev libgtest-dev libhwy-dev libminizip-dev libsimdjson-dev ninja-build
+      nlohmann-json3-dev pkg-config zlib1g-dev)
+    ;;
+  python) packages=(ca-certificates python3 python3-venv) ;;
+  lint) packages=(clang-format-19 clang-tidy-19) ;;
+  *)
+    echo "usage: $0 build|python|lint" >&2
+    exit 2
+    ;;
+esac
+
+if ! command -v apt-get >/dev/null; then
+  echo "note: there is no apt-get here, so install these or their equivalents: ${packages[*]}" >&2
+  exit 0
+fi
+
+missing=()
+for package in "${packages[@]}"; do
+  # shellcheck disable=SC2016
+  if ! dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null | grep -x installed >/dev/null; then
+    missing+=("$package")
+  fi
+done
+[ ${#missing[@]} -gt 0 ] || exit 0
+
+as_root=(env DEBIAN_FRONTEND=noninteractive)
+[ "$(id -u)" -eq 0 ] || as_root=(sudo "${as_root[@]}")
+echo "installing ${missing[*]}" >&2
+"${as_root[@]}" apt-get update -qq
+"${as_root[@]}" apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null

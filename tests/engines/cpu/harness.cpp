@@ -1,0 +1,104 @@
+#include "engines/cpu/harness.h"
+
+#include <hwy/targets.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cstring>
+
+#include "base/integers.h"
+#include "engines/cpu/cpu_engine.h"
+#include "engines/cpu/kernels/kernels.h"
+
+namespace taper::test {
+namespace {
+
+/// Filled with a pattern that is NaN as a float, so that an unwritten element shows.
+Tensor guarded_tensor(DType dtype, const Dims& shape) {
+  const int64_t page = sysconf(_SC_PAGESIZE);
+  const int64_t bytes = product(shape) * element_size(dtype);
+  const int64_t usable = round_up(bytes, page);
+  auto* memory = static_cast<char*>(
+      mmap(nullptr, usable + page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  std::memset(memory, 0xFF, usable);
+  mprotect(memory + usable, page, PROT_NONE);
+  return {{dtype, memory + usable - bytes, shape},
+          std::shared_ptr<char>(memory, [=](char* start) { munmap(start, usable + page); })};
+}
+
+std::vector<Tensor> run_on_cpu(const Graph& graph, const std::vector<Tensor>& inputs, int threads,
+                               std::set<std::string>& kernels) {
+  const std::unique_ptr<Engine> engine = make_cpu_engine(threads);
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    if (graph[id].is_constant || graph[id].op.is<prim::Input>()) continue;
+    if (const std::string reason = engine->refusal(graph, id); !reason.empty())
+      throw std::runtime_error(reason);
+  }
+  std::vector<Tensor> copies;
+  std::vector<const void*> input_data;
+  for (const Tensor& input : inputs) {
+    Tensor& copy = copies.emplace_back(guarded_tensor(input.dtype(), input.shape()));
+    input_data.push_back(std::memcpy(copy.mutable_data(), input.data(), input.byte_count()));
+  }
+  std::vector<Tensor> outputs;
+  std::vector<void*> output_data;
+  for (const NodeId id : graph.outputs) {
+    output_data.push_back(
+        outputs.emplace_back(guarded_tensor(graph[id].type.dtype, fixed_dims(graph[id].type.shape)))
+            .mutable_data());
+  }
+
+  const std::unique_ptr<Executable> executable = engine->prepare(graph);
+  std::vector<Event> events;
+  executable->run(input_data, output_data, &events);
+  for (const Event& event : events) kernels.insert(event.kernel.substr(0, event.kernel.find(' ')));
+  // A second run starts from dirty scratch memory.
+  const int64_t before = allocation_count();
+  executable->run(input_data, output_data, nullptr);
+  EXPECT_EQ(allocation_count(), before) << "it allocated while running";
+  return outputs;
+}
+
+}  // namespace
+
+void for_each_target(const std::function<void()>& action) {
+  for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
+    SCOPED_TRACE(hwy::TargetName(target));
+    hwy::SetSupportedTargetsForTest(target);
+    EXPECT_EQ(cpu_instruction_set(), target == HWY_AVX3 ? "AVX-512" : hwy::TargetName(target));
+    action();
+    hwy::SetSupportedTargetsForTest(0);
+  }
+}
+
+std::set<std::string> check_random_graphs(int count, double tolerance,
+                                          const std::function<std::vector<Value>(Case&)>& build) {
+  std::set<std::string> kernels;
+  for (int seed = 0; seed < count && !::testing::Test::HasFailure(); ++seed) {
+    Case c(seed);
+    const Graph graph = c.builder.finish(build(c));
+    SCOPED_TRACE("seed " + std::to_string(seed) + "\n" + to_string(graph));
+    const std::vector<Tensor> expected = run_reference(graph, c.inputs);
+    for_each_target([&] {
+      EXPECT_TRUE(
+          all_close(run_on_cpu(graph, c.inputs, 1 + (seed % 3), kernels), expected, tolerance));
+    });
+  }
+  return kernels;
+}
+
+Value with_random_epilogue(Case& c, Value x) {
+  const auto maybe_residual = [&] {
+    x = c.chance(0.3) ? x + c.strided_input(fixed_dims(x.shape())) : x;
+  };
+  maybe_residual();
+  if (c.chance(0.3)) {
+    x = clamp(x, 0, c.chance() ? 6 : kInfinity);
+  } else if (c.chance()) {
+    x = unary(cpu::kActivations[c.between(0, std::ssize(cpu::kActivations) - 1)], x);
+  }
+  maybe_residual();
+  return x;
+}
+
+}  // namespace taper::test

@@ -1,0 +1,22 @@
+// Holds the CPU engine against the reference, on every instruction set that the machine has.
+#pragma once
+
+#include <set>
+
+#include "support/support.h"
+
+namespace taper::test {
+
+/// Runs `action` once for each instruction set.
+void for_each_target(const std::function<void()>& action);
+
+/// Builds a graph for each of `count` seeds, and compares the engines' results. Inputs and outputs
+/// end at a protected page, so reaching past them crashes. Returns the first word of each kernel's
+/// name, so that a test can tell what it covered.
+std::set<std::string> check_random_graphs(int count, double tolerance,
+                                          const std::function<std::vector<Value>(Case&)>& build);
+
+/// Adds a residual, an activation, both in either order, or nothing.
+Value with_random_epilogue(Case& c, Value x);
+
+}  // namespace taper::test

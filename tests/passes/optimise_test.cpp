@@ -1,0 +1,122 @@
+#include "passes/optimise.h"
+
+#include <numbers>
+
+#include "passes/decompose.h"
+#include "support/support.h"
+
+namespace taper::test {
+namespace {
+
+using prim::Softmax;
+using prim::Unary;
+
+/// Optimises, checks that the values stay the same, and returns what is left to compute.
+std::string optimised(Case& c, const std::vector<Value>& outputs) {
+  const Graph before = c.builder.finish(outputs);
+  const Graph after = optimise(before);
+  verify(after);
+  EXPECT_TRUE(all_close(run_reference(after, c.inputs), run_reference(before, c.inputs), 2e-6));
+  return computing_nodes(after);
+}
+
+Value convolve(Case& c, Value x) {
+  return c.builder.add(prim::Convolution{{{.size = 3}, {.size = 3}}, 1},
+                       {x, c.weight({4, 3, 3, 3}), c.weight({4})});
+}
+
+TEST(Optimise, FoldsPaddingAndBatchNormIntoAConvolution) {
+  Case c;
+  const Value y = convolve(c, pad(pad(c.input({1, 3, 6, 6}), 2, 0, 1), 3, 2, 1));
+  EXPECT_EQ(optimised(c, {(y * c.weight({4, 1, 1})) + c.weight({4, 1, 1})}), "convolution");
+}
+
+TEST(Optimise, FoldsAScaleIntoAGroupedTransposedConvolution) {
+  Case c;
+  const prim::TransposedConvolution op{{{.size = 2, .stride = 2}}, 2};
+  const Value y = c.builder.add(op, {c.input({1, 4, 5}), c.weight({4, 3, 2}), c.weight({6})});
+  EXPECT_EQ(optimised(c, {y * c.weight({6, 1})}), "transposed_convolution");
+}
+
+TEST(Optimise, LeavesAConvolutionThatHasOtherUsersOrAScaleThatVariesInSpace) {
+  Case c;
+  const Value y = convolve(c, c.input({1, 3, 6, 6}));
+  EXPECT_EQ(optimised(c, {y * c.weight({4, 1, 1}), y}), "convolution mul");
+  EXPECT_EQ(optimised(c, {y * c.weight({4})}), "convolution mul");
+}
+
+TEST(Optimise, RecognisesActivationsInAnyOrderOfFactors) {
+  Case c;
+  const Value x = c.input({50}) * 3;
+  const Value ramp = clamp(clamp(x + 3, 0, kInfinity), -kInfinity, 6);
+  const Value curve = tanh((x + (x * x * x * 0.044715)) * std::sqrt(2 / std::numbers::pi)) + 1;
+  EXPECT_EQ(optimised(c, {sigmoid(x) * x}), "mul silu");
+  EXPECT_EQ(optimised(c, {ramp / 6}), "mul hardsigmoid");
+  EXPECT_EQ(optimised(c, {x * ramp / 6}), "mul hardswish");
+  EXPECT_EQ(optimised(c, {x * (ramp / 6)}), "mul hardswish");
+  EXPECT_EQ(optimised(c, {x * 0.5 * curve}), "mul gelu_tanh");
+  EXPECT_EQ(optimised(c, {(unary(Unary::Erf, x / std::numbers::sqrt2) + 1) * x * 0.5}), "mul gelu");
+  // Near misses stay as they are.
+  EXPECT_EQ(optimised(c, {x * sigmoid(x * 1.702)}), "mul mul sigmoid mul");
+  EXPECT_EQ(optimised(c, {ramp / 6.001}), "mul add clamp div");
+}
+
+TEST(Optimise, RecognisesHandWrittenAttention) {
+  Case c;
+  const Value q = c.input({3, 5, 8});
+  const Value k = c.input({3, 7, 8});
+  const Value v = c.input({3, 7, 4});
+  const Value shares =
+      softmax(Softmax::Plain, c.input({5, 7}) + (matmul(q, transpose(k, 1, 2)) / 2.5), -1);
+  EXPECT_EQ(optimised(c, {matmul(shares, v)}), "attention");
+  EXPECT_EQ(optimised(c, {matmul(shares, v), shares}), "matmul div add softmax matmul");
+}
+
+TEST(Optimise, PutsDecompositionsBackTogether) {
+  Case c;
+  const Value mask =
+      select(c.input({1, 1, 5, 7}, DType::Bool), c.weight({1}), scalar(c.weight({1}), -kInfinity));
+  const Value attention =
+      c.builder.add(prim::Attention{0.3, true},
+                    {c.input({2, 6, 5, 8}), c.input({2, 2, 7, 8}), c.input({2, 2, 7, 4}), mask});
+  const Value norm =
+      c.builder.add(prim::Norm{false, 1e-5}, {attention, c.weight({4}), c.weight({4})});
+  const Graph whole = c.builder.finish({unary(Unary::HardSwish, unary(Unary::Silu, norm))});
+
+  const Graph apart = rewrite(whole, [](Value x, const Uses& /*uses*/) { return decompose(x); });
+  EXPECT_THAT(computing_nodes(apart), ::testing::Not(HasSubstr("attention")));
+  EXPECT_TRUE(all_close(run_reference(apart, c.inputs), run_reference(whole, c.inputs), 1e-5));
+
+  const Graph again = optimise(apart);
+  EXPECT_EQ(computing_nodes(again), "select attention norm silu hardswish");
+  const auto fused = std::ranges::find_if(
+      again.nodes, [](const Node& node) { return node.op.is<prim::Attention>(); });
+  EXPECT_TRUE(fused->op.as<prim::Attention>()->safe);
+  EXPECT_EQ(again[fused->operands[1]].type.shape, (Shape{2, 2, 7, 8}));
+  EXPECT_TRUE(all_close(run_reference(again, c.inputs), run_reference(whole, c.inputs), 1e-5));
+}
+
+TEST(Optimise, MergesOriginsAndKeepsTheHeaviestFirst) {
+  Case c;
+  c.builder.set_origins({std::make_shared<Origin>(Origin{.op = "conv"})});
+  const Value y = convolve(c, c.input({1, 3, 6, 6}));
+  c.builder.set_origins({std::make_shared<Origin>(Origin{.op = "norm"})});
+  const Graph graph = optimise(c.builder.finish({(y * c.weight({4, 1, 1})) + c.weight({4, 1, 1})}));
+  const Origins& origins = graph[graph.outputs[0]].origins;
+  ASSERT_EQ(origins.size(), 2);
+  EXPECT_EQ(origins[0]->op, "conv");
+  EXPECT_EQ(origins[1]->op, "norm");
+}
+
+TEST(Optimise, TransposesAWeightWithoutCopyingAndLeavesLargeArithmeticLazy) {
+  Case c;
+  const Value weight = c.weight({100, 200});
+  const Graph graph = optimise(c.builder.finish({transpose(weight, 0, 1), weight * 2}));
+  EXPECT_EQ(graph[graph.outputs[0]].op.as<prim::Constant>()->tensor.data(),
+            weight.as<prim::Constant>()->tensor.data());
+  EXPECT_TRUE(graph[graph.outputs[1]].is_constant);
+  EXPECT_EQ(graph[graph.outputs[1]].op.name(), "mul");
+}
+
+}  // namespace
+}  // namespace taper::test

@@ -1,0 +1,41 @@
+import numpy as np
+import pytest
+import torch
+from harness import export, taper
+
+
+class Scale(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.gain = torch.nn.Parameter(torch.arange(3.0) + 1)
+
+    def forward(self, image, offset):
+        return image * self.gain + offset, offset.sum()
+
+
+@pytest.fixture(scope="session")
+def source(tmp_path_factory):
+    """A .pt2 that takes float32[2, 3] `image` and int64[2, 3] `offset`."""
+    example = (torch.ones(2, 3), torch.ones(2, 3, dtype=torch.int64))
+    return export(Scale(), example, tmp_path_factory.mktemp("scale") / "scale.pt2")
+
+
+@pytest.fixture(scope="session")
+def program(source):
+    taper("compile", source, "-o", source.with_suffix(".pte"))
+    return source.with_suffix(".pte")
+
+
+@pytest.fixture
+def image():
+    return np.arange(6, dtype=np.float32).reshape(2, 3)
+
+
+@pytest.fixture
+def offset():
+    return np.array([[10, 20, 30], [40, 50, 60]])
+
+
+@pytest.fixture(autouse=True)
+def _in_a_folder_of_its_own(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)

@@ -1,0 +1,108 @@
+"""Drives the taper command, and exports cases for it."""
+
+import copy
+import json
+import os
+import subprocess
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch.utils import _pytree as pytree
+
+ROOT = Path(__file__).parents[2]
+BUILD = ROOT / os.environ.get("TAPER_BUILD", "build")
+
+
+def taper(*arguments, status=0, **options):
+    command = [BUILD / "taper", *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=120, **options)
+    assert done.returncode == status, done.stderr
+    return done
+
+
+def failure(*arguments, **options):
+    """The one error that a failing command prints."""
+    done = taper(*arguments, status=1, **options)
+    assert done.stdout == ""
+    assert done.stderr.startswith("error: ")
+    assert done.stderr.count("error: ") == 1
+    return done.stderr
+
+
+class Lambda(torch.nn.Module):
+    """Calls `function(self, *inputs)`. Keywords become submodules, parameters or buffers."""
+
+    def __init__(self, function, **members):
+        super().__init__()
+        self.function = function
+        for name, member in members.items():
+            is_buffer = type(member) is torch.Tensor
+            setattr(self, name, torch.nn.Buffer(member) if is_buffer else member)
+
+    def forward(self, *inputs):
+        return self.function(self, *inputs)
+
+
+@dataclass
+class Case:
+    """A module, and the inputs of successive calls to it."""
+
+    module: torch.nn.Module
+    calls: list = field(default_factory=list)
+    # False where stock's compiler cannot make a portable program that matches PyTorch.
+    stock_compiles: bool = True
+    # False where some nodes are meant for the reference engine.
+    all_on_cpu: bool = True
+
+
+def case(module, *inputs, **options):
+    """A module or plain function, with one call."""
+    if not isinstance(module, torch.nn.Module):
+        function = module
+        module = Lambda(lambda _, *arguments: function(*arguments))
+    return Case(module, [inputs], **options)
+
+
+def export(module, inputs, path, **options):
+    torch.export.save(torch.export.export(module.eval(), copy.deepcopy(inputs), **options), path)
+    return path
+
+
+def arrays(tree):
+    leaves = [leaf for leaf in pytree.tree_leaves(tree) if leaf is not None]
+    return [torch.as_tensor(leaf).detach().numpy().copy() for leaf in leaves]
+
+
+def pytorch_results(module, inputs):
+    """The inputs that the call mutates, then its outputs."""
+    inputs = copy.deepcopy(inputs)
+    versions = [(x, x._version) for x in pytree.tree_leaves(inputs) if torch.is_tensor(x)]
+    with torch.no_grad():
+        outputs = module(*inputs)
+    return arrays(([x for x, version in versions if x._version != version], outputs))
+
+
+def run(model, calls, folder, *flags):
+    """Returns each call's outputs, and the JSON report."""
+    files = [folder / f"call{k}.npz" for k in range(len(calls))]
+    for file, inputs in zip(files, calls, strict=True):
+        np.savez(file, *arrays(inputs))
+    done = taper("run", model, "-i", *files, "-o", folder / "out", "--json", *flags)
+    results = [list(np.load(folder / "out" / file.name).values()) for file in files]
+    return results, json.loads(done.stdout)
+
+
+def assert_match(results, expected):
+    for got_call, wanted_call in zip(results, expected, strict=True):
+        for k, (got, wanted) in enumerate(zip(got_call, wanted_call, strict=True)):
+            label = f"output {k}"
+            assert (got.dtype, got.shape) == (wanted.dtype, wanted.shape), label
+            if wanted.dtype.kind != "f":
+                np.testing.assert_array_equal(got, wanted, label)
+                continue
+            # A hundred roundings at the size of the largest value, or two in half precision.
+            epsilon = np.finfo(wanted.dtype).eps * (2 if wanted.dtype == np.float16 else 100)
+            scale = np.abs(wanted[np.isfinite(wanted)]).max(initial=1)
+            np.testing.assert_allclose(got, wanted, 0, epsilon * scale, err_msg=label)

@@ -1,0 +1,121 @@
+"""Holds taper against PyTorch's answers, and against stock ExecuTorch in both directions."""
+
+import copy
+from functools import cached_property
+
+import model_cases
+import operator_cases
+import pytest
+import torch
+from executorch import exir
+from executorch.exir.passes.init_mutable_pass import InitializedMutableBufferPass
+from executorch.runtime import Runtime
+from harness import arrays, assert_match, export, pytorch_results, run, taper
+from torch.utils import _pytree as pytree
+
+CASES = operator_cases.CASES + model_cases.CASES
+
+
+class Exported:
+    """A case on disk, with PyTorch's answers."""
+
+    def __init__(self, make, folder):
+        torch.manual_seed(0)
+        self.case, self.folder = make(), folder
+        self.source = export(self.case.module, self.case.calls[0], folder / "model.pt2")
+        module = copy.deepcopy(self.case.module)
+        self.expected = [pytorch_results(module, call) for call in self.case.calls]
+
+    @cached_property
+    def ours(self):
+        taper("compile", self.source, "-o", self.folder / "ours.pte")
+        return self.folder / "ours.pte"
+
+    @cached_property
+    def stock(self):
+        return self.lower_with_stock("stock.pte")
+
+    def lower_with_stock(self, name, **options):
+        config = exir.EdgeCompileConfig(_check_ir_validity=False)
+        edge = exir.to_edge(torch.export.load(self.source), compile_config=config)
+        keep_state = exir.ExecutorchBackendConfig(
+            passes=[InitializedMutableBufferPass([""])], **options
+        )
+        (self.folder / name).write_bytes(edge.to_executorch(keep_state).buffer)
+        return self.folder / name
+
+    def check(self, model, *flags):
+        results, report = run(model, self.case.calls, self.folder, *flags)
+        assert_match(results, self.expected)
+        return report
+
+
+@pytest.fixture(scope="module")
+def exported(tmp_path_factory):
+    """Exports each case once."""
+    known = {}
+
+    def get(make):
+        if make not in known:
+            known[make] = Exported(make, tmp_path_factory.mktemp(make.__name__))
+        return known[make]
+
+    return get
+
+
+def each(cases):
+    return pytest.mark.parametrize("make", cases, ids=lambda make: make.__name__)
+
+
+@each(CASES)
+def test_reference_engine_runs_the_archive(exported, make):
+    model = exported(make)
+    assert set(model.check(model.source, "--device", "reference")["nodes"]) == {"reference"}
+
+
+@each(CASES)
+def test_cpu_engine_runs_the_archive_and_our_program(exported, make):
+    model = exported(make)
+    for file in (model.source, model.ours):
+        engines = set(model.check(file, "--repeat", 1)["nodes"])
+        assert engines == {"cpu"} or not model.case.all_on_cpu
+
+
+@each(CASES)
+def test_stock_runs_our_program(exported, make):
+    model = exported(make)
+    method = Runtime.get().load_program(model.ours).load_method("forward")
+    results = []
+    for call in copy.deepcopy(model.case.calls):
+        inputs = pytree.tree_map_only(torch.Tensor, torch.Tensor.contiguous, call)
+        results.append(arrays(method.execute(pytree.tree_leaves(inputs))))
+    assert_match(results, model.expected)
+
+
+@each([make for make in CASES if make().stock_compiles])
+def test_we_run_the_program_of_stock(exported, make):
+    model = exported(make)
+    model.check(model.stock)
+
+
+def test_we_run_a_program_that_stock_updates_in_place(exported):
+    model = exported(model_cases.buffers_keep_their_writes)
+    model.check(model.lower_with_stock("in_place.pte", run_reinplace_pass=True))
+
+
+@each(model_cases.CASES)
+def test_the_functional_dialect_gives_the_same(exported, make):
+    model = exported(make)
+    functional = model.folder / "functional.pt2"
+    torch.export.save(torch.export.load(model.source).run_decompositions({}), functional)
+    model.check(functional)
+
+
+@each(model_cases.NETWORKS)
+def test_all_three_files_end_in_the_same_kernels(exported, make):
+    model = exported(make)
+
+    def kernels(file):
+        return sorted(row["kernel"] for row in model.check(file, "--profile")["profile"])
+
+    assert kernels(model.source) == kernels(model.ours) == kernels(model.stock)

@@ -1,0 +1,38 @@
+// Replaces the global allocation functions with ones that count. The others call these.
+#include <atomic>
+#include <cstdlib>
+#include <new>
+
+#include "support/support.h"
+
+namespace {
+
+std::atomic<int64_t> allocations = 0;
+
+void* allocate_counted(size_t bytes, size_t alignment) {
+  ++allocations;
+  void* memory = nullptr;
+  if (posix_memalign(&memory, std::max(alignment, alignof(std::max_align_t)), bytes) != 0)
+    throw std::bad_alloc();
+  return memory;
+}
+
+}  // namespace
+
+int64_t taper::test::allocation_count() { return allocations; }
+
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
+void* operator new(size_t bytes) { return allocate_counted(bytes, 1); }
+void* operator new(size_t bytes, std::align_val_t alignment) {
+  return allocate_counted(bytes, static_cast<size_t>(alignment));
+}
+void* operator new(size_t bytes, const std::nothrow_t& /*tag*/) noexcept {
+  return ++allocations, std::malloc(bytes);
+}
+void operator delete(void* memory) noexcept { std::free(memory); }
+void operator delete(void* memory, size_t /*bytes*/) noexcept { std::free(memory); }
+void operator delete(void* memory, std::align_val_t /*alignment*/) noexcept { std::free(memory); }
+void operator delete(void* memory, size_t /*bytes*/, std::align_val_t /*alignment*/) noexcept {
+  std::free(memory);
+}
+// NOLINTEND(readability-inconsistent-declaration-parameter-name)
