@@ -13,7 +13,7 @@ def operator_name(signature: str) -> str:
 
 def main() -> None:
     # Only the dispatcher's operators can reach an exported graph; the rest are TorchScript's.
-    dispatched = set(torch._C._dispatch_get_all_op_names())  # type: ignore[attr-defined]
+    dispatched = set(torch._C._dispatch_get_all_op_names())
     schemas = map(str, torch._C._jit_get_all_schemas())
     signatures = {
         schema.removeprefix("aten::")

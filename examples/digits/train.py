@@ -44,7 +44,7 @@ def train(images: Tensor, labels: Tensor) -> DigitReader:
     model = DigitReader()
     optimiser = torch.optim.Adam(model.parameters(), lr=3e-3)
     for _ in range(30):
-        for batch in torch.randperm(len(images)).split(64):
+        for batch in torch.split(torch.randperm(len(images)), 64):
             optimiser.zero_grad()
             loss = nn.functional.cross_entropy(model.layers(images[batch]), labels[batch])
             torch.autograd.backward(loss)

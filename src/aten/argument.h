@@ -33,8 +33,8 @@ struct Operand {
   Value value;
   bool is_number = false;
 
-  Operand(Value tensor, bool number = false)
-      : value(tensor), is_number(number) {}  // NOLINT(google-explicit-constructor)
+  // NOLINTNEXTLINE(google-explicit-constructor)
+  Operand(Value tensor, bool number = false) : value(tensor), is_number(number) {}
   Value as(DType dtype) const { return cast(value, dtype); }
   /// Throws unless it is one fixed number.
   double number() const;

@@ -13,7 +13,11 @@ struct StoredBool {
 };
 
 struct Half {
+#ifdef __aarch64__
+  __fp16 value;  // GCC 12 has no _Float16 in C++ there.
+#else
   _Float16 value;
+#endif
 };
 
 struct BFloat {
@@ -39,7 +43,7 @@ To convert(From value) {
   if constexpr (std::is_same_v<To, StoredBool>) {
     return {static_cast<uint8_t>(value != 0)};
   } else if constexpr (std::is_same_v<To, Half>) {
-    return {static_cast<_Float16>(static_cast<float>(value))};
+    return {static_cast<decltype(Half::value)>(static_cast<float>(value))};
   } else if constexpr (std::is_same_v<To, BFloat>) {
     return round_to_bfloat(static_cast<float>(value));
   } else if constexpr (std::is_integral_v<To> && std::is_floating_point_v<From>) {

@@ -39,6 +39,7 @@ std::vector<Tensor> read_npz(const Bytes& file, const MethodInfo& method) {
                 "save tensors with numpy.savez(path, x=x.numpy()), not torch.save");
   }
   std::vector<std::string> wanted;
+  wanted.reserve(method.inputs.size());
   for (const TensorInfo& input : method.inputs) wanted.push_back(input.name + ".npy");
   if (std::ranges::is_permutation(entries, wanted)) entries = wanted;
 

@@ -172,6 +172,7 @@ void write(const PendingProgram& program, AtomicFile& file) {
   if (program.initial_values.size() > 1)
     initial_values.push_back(write_table(program.initial_values));
   std::vector<Offset<fb::NamedData>> named_data;
+  named_data.reserve(program.named_data.size());
   for (const auto& [key, data] : program.named_data) {
     named_data.push_back(
         fb::CreateNamedData(out, out.CreateString(key), segments.add({&data, 1}).index));

@@ -71,7 +71,7 @@ Value decompose_resize(const prim::Resize& resize, Value x) {
 Value decompose_transposed(const prim::TransposedConvolution& op, Value result) {
   const int64_t spatial = std::ssize(op.windows);
   const Value original = result.operand(1);
-  const Size outputs = original.size(1);
+  const Size& outputs = original.size(1);
   const Size inputs = floor_div(original.size(0), op.groups);
   // [groups, phases..., outputs, inputs, taps...], gaining a phase axis for each spatial one.
   Value weight = transpose(unflatten(original, 0, {op.groups, inputs}), 1, 2);

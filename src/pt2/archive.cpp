@@ -58,7 +58,8 @@ Archive::Archive(const Bytes& file) : zip_(file) {
 Json Archive::parse(const std::string& entry) {
   const Bytes bytes = zip_.read(root_ + entry);
   simdjson::dom::parser parser;
-  return parser.parse_into_document(documents_.emplace_back(), bytes.text().data(), bytes.size());
+  return parser.parse_into_document(documents_.emplace_back(),
+                                    reinterpret_cast<const char*>(bytes.data()), bytes.size());
 }
 
 Json Archive::program(const std::string& name) {

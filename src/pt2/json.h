@@ -20,7 +20,7 @@ struct Tagged {
   explicit Tagged(Json object);
 };
 
-inline std::string_view text_of(Json value) { return value; }
+inline std::string_view text_of(Json value) { return value.get_string().value(); }
 
 DType dtype_from_code(int64_t code);
 

@@ -123,8 +123,7 @@ class Unpickler {
   uint64_t number(uint64_t width) {
     uint64_t value = 0;
     const std::string_view text = bytes(width);
-    for (auto byte = text.rbegin(); byte != text.rend(); ++byte)
-      value = (value << 8) | static_cast<uint8_t>(*byte);
+    for (size_t k = 0; k < width; ++k) value |= uint64_t{static_cast<uint8_t>(text[k])} << (8 * k);
     return value;
   }
 

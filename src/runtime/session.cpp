@@ -76,6 +76,7 @@ class Session::Impl {
     const auto varies = [&](NodeId id) { return !is_fixed(method_.graph[id].type.shape); };
     if (std::ranges::none_of(method_.graph.inputs, varies)) {
       std::vector<FixedType> types;
+      types.reserve(info.inputs.size());
       for (const TensorInfo& input : info.inputs) types.push_back({input.dtype, input.shape});
       prepare(method_.graph, std::move(types));
     }

@@ -170,7 +170,7 @@ def norms():
         return (
             F.batch_norm(x, b, w.abs(), w, b), F.layer_norm(x, (3, 6)), F.rms_norm(x, (6,), w),
             F.layer_norm(x, (6,), w, b), F.group_norm(x, 2, w, b), F.instance_norm(x, weight=w),
-            F.batch_norm(x, None, None, w, training=True), 
+            F.batch_norm(x, None, None, w, training=True),
             torch._weight_norm(x, w.view(6, 1, 1), 1),
         )  # fmt: skip
 

@@ -42,6 +42,7 @@ std::vector<Tensor> run_on_cpu(const Graph& graph, const std::vector<Tensor>& in
   }
   std::vector<Tensor> outputs;
   std::vector<void*> output_data;
+  output_data.reserve(graph.outputs.size());
   for (const NodeId id : graph.outputs) {
     output_data.push_back(
         outputs.emplace_back(guarded_tensor(graph[id].type.dtype, fixed_dims(graph[id].type.shape)))

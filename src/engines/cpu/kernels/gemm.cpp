@@ -33,8 +33,8 @@ struct Prefetcher {
   }
 
   HWY_INLINE void advance() {
-    __builtin_prefetch(reinterpret_cast<const void*>(address), 0,
-                       2);  // NOLINT(performance-no-int-to-ptr)
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): it may pass the end, where a pointer may not.
+    __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
     address += step;
   }
 };
