@@ -1,0 +1,80 @@
+"""The benchmark's models. Weights are random, which does not change the time of a call."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+import torchvision.models as vision
+import transformers
+from torch import Tensor, nn
+
+
+@dataclass
+class Model:
+    module: nn.Module
+    inputs: tuple[Tensor, ...]
+
+
+class FirstResult(nn.Module):
+    """Passes inputs by keyword, and keeps the first field of the result."""
+
+    def __init__(self, inner: nn.Module, *names: str, **fixed: Any) -> None:
+        super().__init__()
+        self.inner, self.names, self.fixed = inner, names, fixed
+
+    def forward(self, *inputs: Tensor) -> Any:
+        result = self.inner(**dict(zip(self.names, inputs, strict=True)), **self.fixed)
+        return next(iter(result.values()))
+
+
+def image_model(module: nn.Module, side: int = 224) -> Model:
+    # Untrained batch norms let activations shrink to nothing, so they get real statistics first.
+    for layer in module.modules():
+        if isinstance(layer, nn.BatchNorm2d):
+            layer.momentum = None
+    with torch.no_grad():
+        module.train()(torch.randn(4, 3, side, side))
+    return Model(module, (torch.randn(1, 3, side, side),))
+
+
+def deeplab() -> Model:
+    network = vision.segmentation.deeplabv3_mobilenet_v3_large(weights_backbone=None)
+    return image_model(FirstResult(network, "x"), 256)
+
+
+def vit_base() -> Model:
+    network = transformers.ViTForImageClassification(transformers.ViTConfig(num_labels=1000))
+    return Model(FirstResult(network, "pixel_values"), (torch.randn(1, 3, 224, 224),))
+
+
+def minilm() -> Model:
+    config = transformers.BertConfig(hidden_size=384, num_hidden_layers=6, intermediate_size=1536)
+    module = FirstResult(transformers.BertModel(config), "input_ids", "attention_mask")
+    return Model(module, (torch.randint(30000, (1, 128)), (torch.arange(128) < 100).long()[None]))
+
+
+def distilgpt2() -> Model:
+    network = transformers.GPT2LMHeadModel(transformers.GPT2Config(n_layer=6))
+    return Model(
+        FirstResult(network, "input_ids", use_cache=False), (torch.randint(50000, (1, 64)),)
+    )
+
+
+def whisper_encoder() -> Model:
+    network = transformers.WhisperModel(transformers.WhisperConfig()).encoder
+    return Model(FirstResult(network, "input_features"), (torch.randn(1, 80, 3000),))
+
+
+MODELS: dict[str, Callable[[], Model]] = {
+    "resnet18": lambda: image_model(vision.resnet18()),
+    "resnet50": lambda: image_model(vision.resnet50()),
+    "mobilenet_v2": lambda: image_model(vision.mobilenet_v2()),
+    "mobilenet_v3_small": lambda: image_model(vision.mobilenet_v3_small()),
+    "efficientnet_b0": lambda: image_model(vision.efficientnet_b0()),
+    "deeplab": deeplab,
+    "vit_base": vit_base,
+    "minilm": minilm,
+    "distilgpt2": distilgpt2,
+    "whisper_encoder": whisper_encoder,
+}
