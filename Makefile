@@ -36,7 +36,8 @@ lint: build lint-tools $(VENV)/test.stamp
 	$(BIN)/ruff check
 	$(BIN)/mypy
 	$(BIN)/python scripts/check_layers.py
-	@printf '%s\n' $(filter %.cpp,$(CPP_FILES)) | xargs -P "$$(nproc)" -n 1 clang-tidy-19 -p $(BUILD) --quiet
+	@printf '%s\n' $(filter %.cpp,$(CPP_FILES)) | xargs -P "$$(nproc)" -n 1 \
+		clang-tidy-19 -p $(BUILD) --quiet --extra-arg=-fno-caret-diagnostics
 
 format: lint-tools
 	@clang-format-19 -i $(CPP_FILES)
