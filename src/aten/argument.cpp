@@ -5,6 +5,7 @@
 
 #include "base/check.h"
 #include "base/elements.h"
+#include "graph/evaluate.h"
 
 namespace taper::aten {
 namespace {
@@ -30,11 +31,24 @@ Argument parse_literal(std::string_view text) {
 
 template <typename T>
 const T& expect(const Argument& argument, std::string_view wanted) {
-  static constexpr std::array kKinds = {"None",    "a tensor", "a bool",  "an integer",
-                                        "a float", "text",     "a dtype", "a list"};
+  static constexpr std::array kKinds = {"None",
+                                        "a tensor",
+                                        "a bool",
+                                        "an integer",
+                                        "a float",
+                                        "text",
+                                        "a dtype",
+                                        "a list",
+                                        "a number that varies",
+                                        "a complex tensor",
+                                        "a complex number"};
   const T* value = argument.as<T>();
-  if (value == nullptr)
-    invalid("an argument is {}, where {} is expected", kKinds.at(argument.value.index()), wanted);
+  if (value == nullptr) {
+    const bool is_valid = argument.as<Number>() != nullptr || argument.as<Complex>() != nullptr ||
+                          argument.as<std::complex<double>>() != nullptr;
+    fail(is_valid ? ErrorKind::Unsupported : ErrorKind::InvalidFile,
+         "an argument is {}, where {} is expected", kKinds.at(argument.value.index()), wanted);
+  }
   return *value;
 }
 
@@ -56,6 +70,14 @@ double Operand::number() const {
   const std::optional<double> number = splat_value(value);
   if (!number) unsupported("a number varies, where only a fixed one is supported");
   return *number;
+}
+
+Argument number_in(Value scalar, Bounds bounds, const std::string& name) {
+  if (is_integer(scalar.dtype())) return {measure(scalar, bounds, name)};
+  scalar = cast(reshape(scalar, {}), is_float(scalar.dtype()) ? DType::Float64 : DType::Bool);
+  if (!scalar.is_constant()) return {Number{scalar}};
+  const double number = widen<double>(evaluate_constant(scalar.builder().graph(), scalar.id()))[0];
+  return is_float(scalar.dtype()) ? Argument{number} : Argument{number != 0};
 }
 
 DType promote_types(DType a, DType b) {
@@ -93,6 +115,7 @@ Operand unpack(Builder& builder, const Argument& argument, As<Operand> /*type*/)
     return {builder.constant(narrow<double>({*number}, DType::Float64, {})), true};
   if (const auto* flag = argument.as<bool>())
     return {builder.constant(narrow<int64_t>({*flag ? 1 : 0}, DType::Bool, {})), true};
+  if (const auto* number = argument.as<Number>()) return {number->value, true};
   return expect<Value>(argument, "a tensor or a number");
 }
 
@@ -103,6 +126,9 @@ bool unpack(Builder& /*builder*/, const Argument& argument, As<bool> /*type*/) {
 
 Size unpack(Builder& /*builder*/, const Argument& argument, As<Size> /*type*/) {
   if (const auto* flag = argument.as<bool>()) return *flag ? 1 : 0;
+  if (const auto* number = argument.as<Number>();
+      number != nullptr && number->value.dtype() == DType::Bool)
+    return measure(number->value);
   return expect<Size>(argument, "an integer");
 }
 
@@ -112,6 +138,7 @@ int64_t unpack(Builder& builder, const Argument& argument, As<int64_t> /*type*/)
 
 double unpack(Builder& builder, const Argument& argument, As<double> /*type*/) {
   if (const auto* number = argument.as<double>()) return *number;
+  if (argument.as<Number>() != nullptr) return unpack(builder, argument, As<Operand>{}).number();
   return static_cast<double>(unpack(builder, argument, As<int64_t>{}));
 }
 

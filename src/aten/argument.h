@@ -1,6 +1,7 @@
 // The arguments of an ATen call, and their conversion to the types that rules take.
 #pragma once
 
+#include <complex>
 #include <optional>
 #include <span>
 #include <string>
@@ -13,9 +14,21 @@
 
 namespace taper::aten {
 
-/// Python's None, a tensor, a number, text, a dtype or a list.
+/// A Python float or bool that varies, as a rank-0 float64 or bool. An integer is a `Size`.
+struct Number {
+  Value value;
+};
+
+/// A complex tensor. The last axis of `pairs` holds the real and the imaginary part.
+struct Complex {
+  Value pairs;
+};
+
+/// Python's None, a tensor, a number, text, a dtype or a list. A complex dtype is that of its
+/// parts.
 struct Argument {
-  std::variant<std::monostate, Value, bool, Size, double, std::string, DType, std::vector<Argument>>
+  std::variant<std::monostate, Value, bool, Size, double, std::string, DType, std::vector<Argument>,
+               Number, Complex, std::complex<double>>
       value;
 
   bool is_none() const { return value.index() == 0; }
@@ -39,6 +52,9 @@ struct Operand {
   /// Throws unless it is one fixed number.
   double number() const;
 };
+
+/// The Python number that a rank-0 tensor holds. An integer that depends on data becomes a symbol.
+Argument number_in(Value scalar, Bounds bounds = {}, const std::string& name = "n");
 
 /// A shape, for a rule that takes no tensor or number through which to reach the builder.
 struct NewShape {

@@ -1,25 +1,22 @@
 #include "aten/rule_table.h"
+#include "base/check.h"
 
 namespace taper::aten {
 
 RuleTable::RuleTable() {
-  add_creation_rules(*this);
-  add_view_rules(*this);
-  add_indexing_rules(*this);
-  adding_arithmetic_ = true;
-  add_elementwise_rules(*this);
-  add_activation_rules(*this);
-  add_reduction_rules(*this);
-  add_product_rules(*this);
-  add_normalisation_rules(*this);
-  add_image_rules(*this);
+  Rules moving(rules_, false);
+  Rules arithmetic(rules_, true);
+  add_tensor_rules(moving, arithmetic);
+  add_layer_rules(moving, arithmetic);
+  add_runtime_rules(moving, arithmetic);
 }
 
-void RuleTable::add_rule(std::string_view names, Rule rule) {
-  rule.is_arithmetic = adding_arithmetic_;
+void Rules::add_rule(std::string_view names, Rule rule) {
+  rule.is_arithmetic = arithmetic_;
   for (size_t start = 0; start < names.size();) {
     const size_t end = std::min(names.find(' ', start), names.size());
-    rules_.emplace(names.substr(start, end - start), rule);
+    const std::string_view name = names.substr(start, end - start);
+    require(map_.emplace(name, rule).second, "there are two rules for {}", name);
     start = end + 1;
   }
 }

@@ -11,13 +11,12 @@
 
 namespace taper::aten {
 
-using Values = std::vector<Value>;
-
 /// Builds the primitives for one functional ATen operator.
 ///
 /// A rule is a function that takes the operator's arguments in order, less the storage options
 /// (layout, device, memory format, pin_memory, non_blocking), each as any type that `unpack` gives.
-/// It returns a `Value` or `Values`.
+/// It returns a `Value` or `Values`. A number is returned as a rank-0 tensor, and a complex tensor
+/// as its pairs. An operator that only mutates arguments returns their new values.
 class Rule {
  public:
   template <typename Result, typename... Parameters>
@@ -52,34 +51,39 @@ class Rule {
   size_t arity_;
 };
 
-class RuleTable {
+using RuleMap = std::map<std::string_view, Rule>;
+
+/// Where a family of operators puts its rules.
+class Rules {
  public:
-  RuleTable();
+  Rules(RuleMap& map, bool arithmetic) : map_(map), arithmetic_(arithmetic) {}
 
   /// `names` lists overloads, separated by spaces: "add.Tensor add.Scalar".
   void add(std::string_view names, auto function) { add_rule(names, Rule(+function)); }
 
-  const Rule* find(std::string_view name) const;
-  const std::map<std::string_view, Rule>& all() const { return rules_; }
-
  private:
   void add_rule(std::string_view names, Rule rule);
 
-  std::map<std::string_view, Rule> rules_;
-  bool adding_arithmetic_ = false;
+  RuleMap& map_;
+  bool arithmetic_;
+};
+
+class RuleTable {
+ public:
+  RuleTable();
+
+  const Rule* find(std::string_view name) const;
+  const RuleMap& all() const { return rules_; }
+
+ private:
+  RuleMap rules_;
 };
 
 const RuleTable& rule_table();
 
-// One for each file in rules/.
-void add_elementwise_rules(RuleTable& rules);
-void add_activation_rules(RuleTable& rules);
-void add_creation_rules(RuleTable& rules);
-void add_view_rules(RuleTable& rules);
-void add_indexing_rules(RuleTable& rules);
-void add_reduction_rules(RuleTable& rules);
-void add_product_rules(RuleTable& rules);
-void add_normalisation_rules(RuleTable& rules);
-void add_image_rules(RuleTable& rules);
+// One for each folder in rules/. A rule goes to `moving` unless it is `Rule::is_arithmetic`.
+void add_tensor_rules(Rules& moving, Rules& arithmetic);
+void add_layer_rules(Rules& moving, Rules& arithmetic);
+void add_runtime_rules(Rules& moving, Rules& arithmetic);
 
 }  // namespace taper::aten

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <span>
 
 namespace taper::aten {
 namespace {
@@ -10,6 +11,15 @@ constexpr const char* kSignatures[] = {
 
 #include "aten/signatures.inc"
 };
+
+constexpr const char* kExtensionSignatures[] = {
+#include "aten/extension_signatures.inc"
+};
+
+std::span<const char* const> table_for(std::string_view name) {
+  if (name.find("::") == std::string_view::npos) return kSignatures;
+  return kExtensionSignatures;
+}
 
 std::string_view name_of(std::string_view signature) {
   return signature.substr(0, signature.find('('));
@@ -69,8 +79,9 @@ Signature parse_signature(std::string_view text) {
 }
 
 std::optional<Signature> find_signature(std::string_view name) {
-  const auto* found = std::ranges::lower_bound(kSignatures, name, {}, name_of);
-  if (found == std::end(kSignatures) || name_of(*found) != name) return std::nullopt;
+  const auto table = table_for(name);
+  const auto found = std::ranges::lower_bound(table, name, {}, name_of);
+  if (found == table.end() || name_of(*found) != name) return std::nullopt;
   return parse_signature(*found);
 }
 
@@ -80,7 +91,7 @@ std::vector<Signature> find_overloads(std::string_view base_name) {
     return text.substr(0, text.find_first_of(".("));
   };
   std::vector<Signature> overloads;
-  for (const char* text : std::ranges::equal_range(kSignatures, base_name, {}, base_of)) {
+  for (const char* text : std::ranges::equal_range(table_for(base_name), base_name, {}, base_of)) {
     overloads.push_back(parse_signature(text));
   }
   return overloads;

@@ -34,6 +34,7 @@ struct Signature {
 /// Parses PyTorch's schema text, which must outlive the result.
 Signature parse_signature(std::string_view text);
 
+/// An operator from outside ATen has its namespace, as in "torchvision::nms".
 std::optional<Signature> find_signature(std::string_view name);
 /// All overloads of an operator such as "add".
 std::vector<Signature> find_overloads(std::string_view base_name);

@@ -68,5 +68,9 @@ struct Layout {
 Tensor view_of(const Tensor& tensor, const Layout& layout);
 /// The tensor itself if it is contiguous, else a copy.
 Tensor contiguous(const Tensor& tensor);
+/// The tensor must be contiguous.
+inline std::string_view bytes_of(const Tensor& tensor) {
+  return {static_cast<const char*>(tensor.data()), static_cast<size_t>(tensor.byte_count())};
+}
 
 }  // namespace taper

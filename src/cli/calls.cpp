@@ -69,10 +69,6 @@ Tensor convert(const Tensor& tensor, DType from, DType to) {
 
 std::string output_name(size_t index) { return fmt::format("output{}.npy", index); }
 
-std::string_view bytes_of(const Tensor& tensor) {
-  return {static_cast<const char*>(tensor.data()), static_cast<size_t>(tensor.byte_count())};
-}
-
 }  // namespace
 
 std::vector<Call> read_calls(const std::vector<std::string>& files, const MethodInfo& method) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/check.h"
+#include "base/layout.h"
 
 namespace taper {
 namespace {
@@ -11,7 +12,8 @@ bool changes_nothing(const Primitive& op, const TensorType& from, const TensorTy
   if (const auto* permute = op.as<prim::Permute>()) return std::ranges::is_sorted(permute->order);
   if (const auto* slice = op.as<prim::Slice>())
     return slice->step == 1 && slice->start == 0 && from == to;
-  return op.is<prim::Reshape, prim::Expand, prim::Cast, prim::Concat, prim::Pad>() && from == to;
+  return op.is<prim::Reshape, prim::Expand, prim::Cast, prim::Bitcast, prim::Concat, prim::Pad>() &&
+         from == to;
 }
 
 }  // namespace
@@ -55,9 +57,9 @@ Value Builder::add(Primitive op, const std::vector<Value>& operands) {
 
   TensorType type = infer_type(op, types);
   if (!operands.empty() && changes_nothing(op, *types[0], type)) return operands[0];
-  const bool is_constant = !op.is<prim::Input>() &&
-                           std::ranges::all_of(operands, &Value::is_constant) &&
-                           op.has_fixed_sizes();
+  const bool is_constant =
+      !op.is<prim::Input, prim::Random>() && !op.is_effect() && op.bodies().empty() &&
+      std::ranges::all_of(operands, &Value::is_constant) && op.has_fixed_sizes();
   const NodeId id = graph_.size();
   graph_.nodes.push_back({std::move(op), std::move(ids), std::move(type), is_constant, origins_});
   by_hash_.emplace(hash, id);
@@ -65,7 +67,12 @@ Value Builder::add(Primitive op, const std::vector<Value>& operands) {
 }
 
 Graph Builder::finish(const std::vector<Value>& outputs) const {
-  std::vector<NodeId> roots = graph_.inputs;
+  return finish(outputs, effects(graph_));
+}
+
+Graph Builder::finish(const std::vector<Value>& outputs, std::vector<NodeId> kept) const {
+  std::vector<NodeId> roots = std::move(kept);
+  roots.insert(roots.end(), graph_.inputs.begin(), graph_.inputs.end());
   for (const Value& output : outputs) roots.push_back(output.id());
 
   Graph result;
@@ -78,6 +85,68 @@ Graph Builder::finish(const std::vector<Value>& outputs) const {
   for (const NodeId input : graph_.inputs) result.inputs.push_back(new_ids[input]);
   for (const Value& output : outputs) result.outputs.push_back(new_ids[output.id()]);
   return result;
+}
+
+Builder::Traced Builder::trace(const std::vector<TensorType>& parameters, const Tracer& tracer) {
+  const NodeId first = graph_.size();
+  const Origins origins = origins_;
+  std::vector<Value> arguments;
+  std::vector<NodeId> inputs;
+  for (const TensorType& type : parameters) {
+    // A negative index keeps a parameter apart from the graph's inputs, and from other parameters.
+    arguments.push_back(add(prim::Input{-1 - graph_.size(), type}, {}));
+    inputs.push_back(arguments.back().id());
+  }
+  ++tracing_;
+  std::vector<NodeId> outputs;
+  for (const Value& output : tracer(arguments)) outputs.push_back(output.id());
+  --tracing_;
+
+  std::vector<NodeId> roots = effects(graph_);
+  std::erase_if(roots, [&](NodeId id) { return id < first; });
+  roots.insert(roots.end(), outputs.begin(), outputs.end());
+  std::vector<NodeId> members = ancestors(graph_, roots);
+  std::erase_if(members, [&](NodeId id) {
+    return id < first + std::ssize(parameters) || graph_[id].is_constant;
+  });
+  Traced traced{extract(graph_, members, outputs, inputs), {}};
+  for (const NodeId id : std::span(inputs).first(inputs.size() - parameters.size()))
+    traced.captured.emplace_back(*this, id);
+
+  graph_.nodes.erase(graph_.nodes.begin() + first, graph_.nodes.end());
+  std::erase_if(by_hash_, [&](const auto& entry) { return entry.second >= first; });
+  origins_ = origins;
+  return traced;
+}
+
+std::string Builder::unique_symbol(const std::string& name) {
+  std::string unique = name;
+  for (int64_t k = 1; !symbols_.insert(unique).second; ++k) unique = fmt::format("{}_{}", name, k);
+  return unique;
+}
+
+Graph extract(const Graph& whole, const std::vector<NodeId>& members,
+              const std::vector<NodeId>& outputs, std::vector<NodeId>& inputs) {
+  std::set<NodeId> outside(outputs.begin(), outputs.end());
+  for (const NodeId id : members)
+    outside.insert(whole[id].operands.begin(), whole[id].operands.end());
+  for (const NodeId id : members) outside.erase(id);
+  for (const NodeId id : inputs) outside.erase(id);
+  std::vector<NodeId> constants;
+  std::vector<NodeId> needed;
+  for (const NodeId id : outside) (whole[id].is_constant ? constants : needed).push_back(id);
+  inputs.insert(inputs.begin(), needed.begin(), needed.end());
+
+  Builder builder;
+  std::vector<Value> values(whole.size(), Value(builder, 0));
+  for (const NodeId id : inputs) values[id] = builder.input(whole[id].type);
+  for (const std::vector<NodeId>& ids : {ancestors(whole, constants), members}) {
+    for (const NodeId id : ids) {
+      builder.set_origins(whole[id].origins);
+      values[id] = builder.add(whole[id].op, permuted(values, whole[id].operands));
+    }
+  }
+  return builder.finish(permuted(values, outputs));
 }
 
 }  // namespace taper

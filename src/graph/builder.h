@@ -1,6 +1,8 @@
 #pragma once
 
+#include <functional>
 #include <optional>
+#include <set>
 #include <span>
 #include <unordered_map>
 #include <vector>
@@ -41,6 +43,8 @@ class Value {
   NodeId id_;
 };
 
+using Values = std::vector<Value>;
+
 /// Makes a graph, and checks each node as it is added. Asked for a node that it already has, it
 /// returns that one, so equal values compare equal.
 class Builder {
@@ -55,6 +59,7 @@ class Builder {
   /// A view or cast that changes nothing gives its operand back.
   Value add(Primitive op, const std::vector<Value>& operands);
 
+  const Origins& origins() const { return origins_; }
   /// The origins of the nodes added from now on.
   void set_origins(Origins origins) { origins_ = std::move(origins); }
   void replace_origins(Value value, Origins origins) {
@@ -63,14 +68,38 @@ class Builder {
 
   /// Everything added so far, without outputs.
   const Graph& graph() const { return graph_; }
-  /// The graph of `outputs`, less the nodes that they do not need. All inputs stay.
+  /// The graph of `outputs`, less the nodes that they do not need. All inputs and effects stay.
   Graph finish(const std::vector<Value>& outputs) const;
+  /// The same, but of the effects only those in `kept` stay.
+  Graph finish(const std::vector<Value>& outputs, std::vector<NodeId> kept) const;
+
+  using Tracer = std::function<std::vector<Value>(const std::vector<Value>& parameters)>;
+  /// What a tracer built, as a graph whose inputs are `captured` and then the parameters.
+  struct Traced {
+    Graph graph;
+    std::vector<Value> captured;
+  };
+  /// Calls `tracer`, which may use any earlier value, and takes the nodes that it adds back out.
+  /// Its values are invalid afterwards. Constants are copied rather than captured.
+  Traced trace(const std::vector<TensorType>& parameters, const Tracer& tracer);
+  bool is_tracing() const { return tracing_ > 0; }
+
+  /// The name, or one like it if this builder has given that out before.
+  std::string unique_symbol(const std::string& name);
 
  private:
   Graph graph_;
   Origins origins_;
   std::unordered_multimap<size_t, NodeId> by_hash_;
+  std::set<std::string> symbols_;
+  int64_t tracing_ = 0;
 };
+
+/// Some of a graph's nodes as a graph of their own. Its inputs stand for the nodes that `inputs`
+/// ends up listing: first what the members and outputs need from outside, then those given.
+/// Constants from outside are copied.
+Graph extract(const Graph& whole, const std::vector<NodeId>& members,
+              const std::vector<NodeId>& outputs, std::vector<NodeId>& inputs);
 
 inline const Node& Value::node() const { return builder_->graph()[id_]; }
 

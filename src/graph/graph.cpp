@@ -40,12 +40,30 @@ Error located(const Error& error, const Origins& origins) {
   return {error.kind(), error.message(), location_of(origins), error.help()};
 }
 
+std::vector<NodeId> effects(const Graph& graph) {
+  std::vector<NodeId> found;
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    if (graph[id].op.is_effect()) found.push_back(id);
+  }
+  return found;
+}
+
+Symbols symbols_in(const Graph& graph) {
+  Symbols symbols;
+  for (const Node& node : graph.nodes) {
+    if (!node.op.is<prim::Measure>()) node.op.collect_symbols(symbols);
+    for (const prim::Body& body : node.op.bodies()) symbols.merge(symbols_in(*body));
+  }
+  return symbols;
+}
+
 std::vector<int64_t> count_uses(const Graph& graph) {
   std::vector<int64_t> uses(graph.size());
   for (const Node& node : graph.nodes) {
     for (const NodeId operand : node.operands) ++uses[operand];
   }
   for (const NodeId output : graph.outputs) ++uses[output];
+  for (const NodeId effect : effects(graph)) ++uses[effect];
   return uses;
 }
 
@@ -72,6 +90,7 @@ void verify(const Graph& graph) {
               "%{} is marked constant, but its operand %{} is not", id, operand);
       operands.push_back(&graph[operand].type);
     }
+    for (const prim::Body& body : node.op.bodies()) verify(*body);
     const TensorType type = infer_type(node.op, operands);
     if (type != node.type)
       invalid("%{} is marked {}, but gives {}", id, to_string(node.type), to_string(type));
@@ -102,6 +121,7 @@ std::string to_string(const Graph& graph) {
     }
     text += fmt::format("%{} = {}({}){}{} : {}\n", id, node.op.name(), list(node.operands),
                         attributes.empty() ? "" : " ", attributes, to_string(node.type));
+    for (const prim::Body& body : node.op.bodies()) text += "{\n" + to_string(*body) + "}\n";
   }
   return text + fmt::format("return {}\n", list(graph.outputs));
 }

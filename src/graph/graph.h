@@ -46,7 +46,7 @@ struct Node {
   Origins origins;
 };
 
-/// A pure function of tensors. Operands come before their users. Made by a `Builder`.
+/// A function of tensors. Operands come before their users. Made by a `Builder`.
 struct Graph {
   std::deque<Node> nodes;
   std::vector<NodeId> inputs;
@@ -54,12 +54,18 @@ struct Graph {
 
   int64_t size() const { return std::ssize(nodes); }
   const Node& operator[](NodeId id) const { return nodes[id]; }
+  const TensorType& input_type(size_t index) const { return nodes[inputs[index]].type; }
+  const TensorType& output_type(size_t index) const { return nodes[outputs[index]].type; }
 };
 
 /// The type of the primitive's result. Throws if the operands cannot be right for it.
 TensorType infer_type(const Primitive& op, std::span<const TensorType* const> operands);
 
-/// How often each node is an operand or an output.
+/// The nodes that run whether or not anything uses them, in order.
+std::vector<NodeId> effects(const Graph& graph);
+/// The symbols that sizes in the graph and its bodies depend on. Being measured does not count.
+Symbols symbols_in(const Graph& graph);
+/// How often each node is an operand or an output. An effect has one use.
 std::vector<int64_t> count_uses(const Graph& graph);
 
 /// The nodes that `roots` depend on, themselves included, in order.

@@ -5,6 +5,7 @@
 #include "base/check.h"
 #include "base/elements.h"
 #include "base/layout.h"
+#include "graph/evaluate.h"
 
 namespace taper {
 namespace {
@@ -39,6 +40,30 @@ std::optional<double> splat_value(Value x) {
   return widen<double>(constant->tensor)[0];
 }
 
+Size measure(Value x, Bounds bounds, const std::string& name) {
+  Builder& builder = x.builder();
+  x = cast(reshape(x, {}), DType::Int64);
+  if (const auto* known = x.as<prim::SizeValue>()) return known->size;
+  if (x.is_constant()) return widen<int64_t>(evaluate_constant(builder.graph(), x.id()))[0];
+  const Bounds narrowed = intersect(bounds, bounds_of(x));
+  // If the two exclude each other, every call fails.
+  const Size symbol =
+      Size::symbol(builder.unique_symbol(name), narrowed.min <= narrowed.max ? narrowed : bounds);
+  builder.add(prim::Measure{symbol}, {x});
+  return symbol;
+}
+
+void check(Value condition, const std::string& message) {
+  Builder& builder = condition.builder();
+  if (condition.is_constant()) {
+    const Dims flags = widen<int64_t>(evaluate_constant(builder.graph(), condition.id()));
+    if (std::ranges::count(flags, 0) == 0) return;
+    // A body may never run.
+    if (!builder.is_tracing()) throw Error(ErrorKind::InvalidArgument, message);
+  }
+  if (bounds_of(condition).min == 0) builder.add(prim::Check{message}, {condition});
+}
+
 Value unary(prim::Unary::Kind kind, Value x) { return x.builder().add(prim::Unary{kind}, {x}); }
 Value binary(prim::Binary::Kind kind, Value a, Value b) {
   return add_broadcasting(prim::Binary{kind}, {a, b});
@@ -68,6 +93,12 @@ Value reduce(prim::Reduce::Kind kind, Value x, Dims axes) {
 Value softmax(prim::Softmax::Kind kind, Value x, int64_t axis) {
   const prim::Softmax op{kind, wrap_axis(axis, x.rank())};
   return reshape(x.builder().add(op, {with_rank(x, 1)}), x.shape());
+}
+
+Value argsort(Value x, int64_t axis, bool descending) {
+  const Value rows = with_rank(x, 1);
+  const prim::Sort op{prim::Sort::Stable, wrap_axis(axis, x.rank()), descending, rows.size(axis)};
+  return reshape(x.builder().add(op, {rows}), x.shape());
 }
 
 Value matmul(Value a, Value b) { return add_broadcasting(prim::MatMul{}, {a, b}); }
@@ -185,6 +216,20 @@ Value gather(Value x, int64_t axis, const std::vector<Value>& indices, bool wrap
   std::vector<Value> operands = {x};
   operands.insert(operands.end(), indices.begin(), indices.end());
   return x.builder().add(prim::Gather{wrap_axis(axis, x.rank()), wraps}, operands);
+}
+
+std::vector<Value> coordinates_along(Value index, int64_t axis) {
+  index = with_rank(index, 1);
+  std::vector<Value> all;
+  for (int64_t k = 0; k < index.rank(); ++k) {
+    const Value own = along_axis(iota(index.builder(), index.size(k)), k, index.rank());
+    all.push_back(k == wrap_axis(axis, index.rank()) ? index : expand(own, index.shape()));
+  }
+  return all;
+}
+
+Value take_along(Value x, int64_t axis, Value index) {
+  return reshape(gather(with_rank(x, 1), 0, coordinates_along(index, axis)), index.shape());
 }
 
 }  // namespace taper

@@ -22,6 +22,14 @@ Value iota(Builder& builder, const Size& length);
 /// The number that a constant of one element holds, or that a view of such a constant repeats.
 std::optional<double> splat_value(Value x);
 
+/// The inverse of `integer`, for an integer or bool tensor of one element. If the value depends on
+/// data, this is a new symbol, in the range that both `bounds` and `bounds_of` allow.
+Size measure(Value x, Bounds bounds = {}, const std::string& name = "n");
+/// A range that holds every element of an integer tensor, as far as the way it is made shows.
+Bounds bounds_of(Value x);
+/// Fails a call in which an element of the condition is false.
+void check(Value condition, const std::string& message);
+
 Value unary(prim::Unary::Kind kind, Value x);
 Value binary(prim::Binary::Kind kind, Value a, Value b);
 Value clamp(Value x, double low, double high);
@@ -61,6 +69,8 @@ Value reduce(prim::Reduce::Kind kind, Value x, Dims axes);
 inline Value sum(Value x, const Dims& axes) { return reduce(prim::Reduce::Sum, x, axes); }
 inline Value mean(Value x, const Dims& axes) { return reduce(prim::Reduce::Mean, x, axes); }
 Value softmax(prim::Softmax::Kind kind, Value x, int64_t axis);
+/// The positions that would sort x along an axis, with equal elements kept in order.
+Value argsort(Value x, int64_t axis, bool descending = false);
 /// Takes ranks of two or more.
 Value matmul(Value a, Value b);
 
@@ -91,5 +101,9 @@ Value concat(const std::vector<Value>& parts, int64_t axis);
 /// Pads one axis. A negative amount crops.
 Value pad(Value x, int64_t axis, const Size& before, const Size& after, double value = 0);
 Value gather(Value x, int64_t axis, const std::vector<Value>& indices, bool wraps = false);
+/// The full coordinates of the elements that `index` picks along one axis, in its shape.
+std::vector<Value> coordinates_along(Value index, int64_t axis);
+/// PyTorch's `gather`: element [i, j] is x[index[i, j], j] for axis 0. The ranks are equal.
+Value take_along(Value x, int64_t axis, Value index);
 
 }  // namespace taper

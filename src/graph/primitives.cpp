@@ -18,10 +18,6 @@ bool is_tiny(const Tensor& tensor) {
          tensor.is_contiguous();
 }
 
-std::string_view bytes_of(const Tensor& tensor) {
-  return {static_cast<const char*>(tensor.data()), static_cast<size_t>(tensor.byte_count())};
-}
-
 void for_each_size(Primitive::Variant& variant, const std::function<void(Size&)>& action) {
   const Overloaded visitor{
       [&](std::string_view, Size& size) { action(size); },
@@ -47,7 +43,7 @@ std::string attribute_to_string(const std::vector<double>& values) {
 
 template <typename T>
 std::string attribute_to_string(const T& value) {
-  if constexpr (std::is_arithmetic_v<T>) {
+  if constexpr (std::is_arithmetic_v<T> || std::is_same_v<T, std::string>) {
     return fmt::format("{}", value);
   } else {
     return std::string(to_string(value));
@@ -80,23 +76,29 @@ size_t Constant::hash() const {
 
 std::string_view to_string(Unary::Kind kind) {
   static constexpr std::array kNames = {
-      "neg",   "abs",     "not",   "floor", "ceil",      "round",       "trunc",    "sqrt",
-      "rsqrt", "exp",     "expm1", "log",   "log1p",     "sin",         "cos",      "tanh",
-      "erf",   "sigmoid", "silu",  "gelu",  "gelu_tanh", "hardsigmoid", "hardswish"};
+      "neg",   "abs",  "not",     "floor", "ceil",  "round",     "trunc",       "sqrt",
+      "rsqrt", "exp",  "expm1",   "log",   "log1p", "sin",       "cos",         "tan",
+      "asin",  "acos", "atan",    "sinh",  "cosh",  "asinh",     "acosh",       "atanh",
+      "tanh",  "erf",  "sigmoid", "silu",  "gelu",  "gelu_tanh", "hardsigmoid", "hardswish"};
   static_assert(kNames.size() == Unary::HardSwish + 1);
   return kNames.at(kind);
 }
 
 std::string_view to_string(Binary::Kind kind) {
   static constexpr std::array kNames = {
-      "add", "sub", "mul", "div", "floor_div", "trunc_div", "mod",       "fmod", "pow",
-      "min", "max", "and", "or",  "xor",       "equal",     "not_equal", "less", "less_equal"};
+      "add",  "sub",        "mul",         "div",   "floor_div", "trunc_div", "mod",
+      "fmod", "atan2",      "pow",         "min",   "max",       "and",       "or",
+      "xor",  "shift_left", "shift_right", "equal", "not_equal", "less",      "less_equal"};
   static_assert(kNames.size() == Binary::LessEqual + 1);
   return kNames.at(kind);
 }
 
 std::string_view to_string(Reduce::Kind kind) {
-  return std::array{"sum", "mean", "min", "max"}.at(kind);
+  return std::array{"sum", "mean", "product", "min", "max"}.at(kind);
+}
+
+std::string_view to_string(Sort::Kind kind) {
+  return std::array{"stable", "top", "unsorted_top"}.at(kind);
 }
 std::string_view to_string(Softmax::Kind kind) {
   return std::array{"plain", "safe", "log"}.at(kind);
@@ -143,6 +145,22 @@ bool Primitive::has_fixed_sizes() const {
   Variant copy = variant_;
   for_each_size(copy, [&](Size& size) { fixed = fixed && size.is_fixed(); });
   return fixed;
+}
+
+void Primitive::collect_symbols(Symbols& symbols) const {
+  if (is<prim::Constant>()) return;
+  Variant copy = variant_;
+  for_each_size(copy, [&](Size& size) { size.collect_symbols(symbols); });
+}
+
+std::span<prim::Body> Primitive::bodies() {
+  if (auto* branch = std::get_if<prim::If>(&variant_)) return branch->bodies;
+  if (auto* loop = std::get_if<prim::Loop>(&variant_)) return loop->bodies;
+  return {};
+}
+
+std::span<const prim::Body> Primitive::bodies() const {
+  return const_cast<Primitive*>(this)->bodies();
 }
 
 Primitive Primitive::substitute(const Bindings& bindings) const {

@@ -5,7 +5,11 @@
 // Where operands broadcast they have equal ranks, and a size of 1 repeats.
 #pragma once
 
+#include <array>
 #include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
 #include <string_view>
 #include <variant>
 #include <vector>
@@ -26,6 +30,8 @@ struct TensorType {
 std::string to_string(const TensorType& type);
 /// Throws unless the sizes are fixed.
 int64_t byte_count(const TensorType& type);
+
+struct Graph;
 
 namespace prim {
 
@@ -70,6 +76,16 @@ struct SizeValue {
   bool operator==(const SizeValue&) const = default;
 };
 
+/// Fresh random floats on every call: standard normal, or uniform in [0, 1).
+struct Random {
+  static constexpr std::string_view kName = "random";
+  bool normal;
+  TensorType type;
+  void attributes(auto&& visit) { visit("normal", normal), visit("", type.shape); }
+  /// No draw stands for another.
+  bool operator==(const Random& /*other*/) const { return false; }
+};
+
 // Elementwise
 
 /// (x). `Neg` and `Abs` take any number, `Not` flips the bits of an integer or bool, and the rest
@@ -92,6 +108,15 @@ struct Unary {
     Log1p,
     Sin,
     Cos,
+    Tan,
+    Asin,
+    Acos,
+    Atan,
+    Sinh,
+    Cosh,
+    Asinh,
+    Acosh,
+    Atanh,
     Tanh,
     Erf,
     Sigmoid,
@@ -106,9 +131,9 @@ struct Unary {
   bool operator==(const Unary&) const = default;
 };
 
-/// (a, b) of one dtype, which broadcast. Comparisons give bool. `Div` takes floats, and the bitwise
-/// kinds do not. `Mod` has the sign of b, as in Python, and `Fmod` that of a. `Min` and `Max` pass
-/// NaN on.
+/// (a, b) of one dtype, which broadcast. Comparisons give bool. `Div` and `Atan2` take floats, and
+/// the bitwise kinds do not. `Mod` has the sign of b, as in Python, and `Fmod` that of a. `Min` and
+/// `Max` pass NaN on. A shift by a negative amount, or by the whole width, moves every bit out.
 struct Binary {
   static constexpr std::string_view kName = "binary";
   enum Kind : uint8_t {
@@ -120,12 +145,15 @@ struct Binary {
     TruncDiv,
     Mod,
     Fmod,
+    Atan2,
     Pow,
     Min,
     Max,
     And,
     Or,
     Xor,
+    ShiftLeft,
+    ShiftRight,
     Equal,
     NotEqual,
     Less,
@@ -164,12 +192,20 @@ struct Cast {
   bool operator==(const Cast&) const = default;
 };
 
+/// (x). The same bytes as another dtype, which scales the last axis if the widths differ.
+struct Bitcast {
+  static constexpr std::string_view kName = "bitcast";
+  DType dtype;
+  void attributes(auto&& /*visit*/) {}
+  bool operator==(const Bitcast&) const = default;
+};
+
 // Along axes
 
 /// (x). The axes are ascending, and stay in the result with size 1.
 struct Reduce {
   static constexpr std::string_view kName = "reduce";
-  enum Kind : uint8_t { Sum, Mean, Min, Max } kind;
+  enum Kind : uint8_t { Sum, Mean, Product, Min, Max } kind;
   Dims axes;
 
   void attributes(auto&& visit) { visit("kind", kind), visit("axes", axes); }
@@ -193,6 +229,21 @@ struct Cumulate {
 
   void attributes(auto&& visit) { visit("axis", axis); }
   bool operator==(const Cumulate&) const = default;
+};
+
+/// (x). The positions of the first `count` elements in sorted order, where NaN is the largest.
+/// `Stable` keeps equal elements in order. `Top` breaks ties as PyTorch's `topk` does, and
+/// `UnsortedTop` also leaves its choice in the order in which that finds it.
+struct Sort {
+  static constexpr std::string_view kName = "sort";
+  enum Kind : uint8_t { Stable, Top, UnsortedTop } kind;
+  int64_t axis;
+  bool descending;
+  Size count;
+  void attributes(auto&& visit) {
+    visit("kind", kind), visit("axis", axis), visit("descending", descending), visit("", count);
+  }
+  bool operator==(const Sort&) const = default;
 };
 
 /// (x). A row that is all minus infinity gives NaN, except that `Safe` gives zeros.
@@ -409,9 +460,60 @@ struct Scatter {
   bool operator==(const Scatter&) const = default;
 };
 
+// Effects. They run although nothing uses their results, and before every node that follows them.
+
+/// (condition). Fails the call with this message unless every element is true.
+struct Check {
+  static constexpr std::string_view kName = "check";
+  std::string message;
+  void attributes(auto&& visit) { visit("message", message); }
+  bool operator==(const Check&) const = default;
+};
+
+/// (x), a rank-0 int64. Gives a symbol its value, so that later sizes can depend on data.
+/// A value outside the symbol's range fails the call.
+struct Measure {
+  static constexpr std::string_view kName = "measure";
+  Size symbol;
+  void attributes(auto&& visit) { visit("symbol", symbol); }
+  bool operator==(const Measure&) const = default;
+};
+
+// Control flow, which control.h builds. A body sees the symbols of the graph around it.
+
+using Body = std::shared_ptr<const Graph>;
+
+/// (condition, inputs of the first body..., inputs of the second...). Runs the first body if the
+/// rank-0 condition is true, and else the second.
+struct If {
+  static constexpr std::string_view kName = "if";
+  std::array<Body, 2> bodies;
+  void attributes(auto&& /*visit*/) {}
+  bool operator==(const If&) const = default;
+};
+
+/// (condition, inputs of the body...). Runs the body while the rank-0 condition is true. The body
+/// gives the next condition, and then the next values of its last inputs, which are the results.
+struct Loop {
+  static constexpr std::string_view kName = "loop";
+  std::array<Body, 1> bodies;
+  void attributes(auto&& /*visit*/) {}
+  bool operator==(const Loop&) const = default;
+};
+
+/// (an `If` or a `Loop`). One of its results.
+struct Result {
+  static constexpr std::string_view kName = "result";
+  int64_t index;
+  TensorType type;
+  void attributes(auto&& visit) { visit("index", index), visit("", type.shape); }
+  bool operator==(const Result&) const = default;
+};
+
 std::string_view to_string(Unary::Kind kind);
 std::string_view to_string(Binary::Kind kind);
 std::string_view to_string(Reduce::Kind kind);
+std::string_view to_string(Sort::Kind kind);
 std::string_view to_string(Softmax::Kind kind);
 std::string_view to_string(Pool::Kind kind);
 std::string_view to_string(Resize::Kind kind);
@@ -422,12 +524,14 @@ std::string_view to_string(Resize::Kind kind);
 class Primitive {
  public:
   using Variant =
-      std::variant<prim::Input, prim::Constant, prim::Iota, prim::SizeValue, prim::Unary,
-                   prim::Binary, prim::Clamp, prim::Select, prim::Cast, prim::Reduce,
-                   prim::ArgReduce, prim::Cumulate, prim::Softmax, prim::Norm, prim::MatMul,
-                   prim::Attention, prim::Convolution, prim::TransposedConvolution, prim::Pool,
-                   prim::Resize, prim::Reshape, prim::Permute, prim::Expand, prim::Slice,
-                   prim::Update, prim::Concat, prim::Pad, prim::Gather, prim::Scatter>;
+      std::variant<prim::Input, prim::Constant, prim::Iota, prim::SizeValue, prim::Random,
+                   prim::Unary, prim::Binary, prim::Clamp, prim::Select, prim::Cast, prim::Bitcast,
+                   prim::Reduce, prim::ArgReduce, prim::Cumulate, prim::Sort, prim::Softmax,
+                   prim::Norm, prim::MatMul, prim::Attention, prim::Convolution,
+                   prim::TransposedConvolution, prim::Pool, prim::Resize, prim::Reshape,
+                   prim::Permute, prim::Expand, prim::Slice, prim::Update, prim::Concat, prim::Pad,
+                   prim::Gather, prim::Scatter, prim::Check, prim::Measure, prim::If, prim::Loop,
+                   prim::Result>;
 
   template <typename P>
     requires requires { P::kName; }
@@ -455,11 +559,18 @@ class Primitive {
     return is<prim::Unary, prim::Binary, prim::Clamp, prim::Select, prim::Cast>();
   }
 
+  bool is_effect() const { return is<prim::Check, prim::Measure>(); }
+  /// Those of an `If` or a `Loop`, else none.
+  std::span<const prim::Body> bodies() const;
+  std::span<prim::Body> bodies();
+
   /// Such as "convolution". `Unary` and `Binary` go by their kinds.
   std::string_view name() const;
   /// The attributes that the result's type does not already show, as "axis=1 step=2".
   std::string attribute_text() const;
+  // These three see the attributes, and not into bodies.
   bool has_fixed_sizes() const;
+  void collect_symbols(Symbols& symbols) const;
   Primitive substitute(const Bindings& bindings) const;
   size_t hash() const;
   bool operator==(const Primitive& other) const;

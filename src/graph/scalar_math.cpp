@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numbers>
+#include <numeric>
 
 #include "base/integers.h"
 
@@ -30,6 +31,15 @@ double evaluate(Unary::Kind kind, double x) {
     case Unary::Log1p: return std::log1p(x);
     case Unary::Sin: return std::sin(x);
     case Unary::Cos: return std::cos(x);
+    case Unary::Tan: return std::tan(x);
+    case Unary::Asin: return std::asin(x);
+    case Unary::Acos: return std::acos(x);
+    case Unary::Atan: return std::atan(x);
+    case Unary::Sinh: return std::sinh(x);
+    case Unary::Cosh: return std::cosh(x);
+    case Unary::Asinh: return std::asinh(x);
+    case Unary::Acosh: return std::acosh(x);
+    case Unary::Atanh: return std::atanh(x);
     case Unary::Tanh: return std::tanh(x);
     case Unary::Erf: return std::erf(x);
     case Unary::Sigmoid: return 1 / (1 + std::exp(-x));
@@ -87,6 +97,12 @@ T modulo(T a, T b) {
   return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
 }
 
+int64_t shift_left(int64_t x, int64_t bits) {
+  return bits < 0 || bits > 63 ? 0 : static_cast<int64_t>(static_cast<uint64_t>(x) << bits);
+}
+
+int64_t shift_right(int64_t x, int64_t bits) { return x >> (bits < 0 || bits > 63 ? 63 : bits); }
+
 int64_t power(int64_t base, int64_t exponent) {
   if (exponent < 0 && base != 1 && base != -1) return 0;
   int64_t result = 1;
@@ -134,12 +150,15 @@ bool apply_binary(Binary::Kind kind, const T* a, const T* b, std::span<T> out) {
     case Binary::TruncDiv: return dividing(trunc_quotient);
     case Binary::Mod: return dividing(modulo);
     case Binary::Fmod: return dividing(trunc_rest);
+    case Binary::Atan2: return each([](T x, T y) { return std::atan2(x, y); });
     case Binary::Pow: return each([](T x, T y) { return power(x, y); });
     case Binary::Min: return each([](T x, T y) { return beats(y, x, false) ? y : x; });
     case Binary::Max: return each([](T x, T y) { return beats(y, x, true) ? y : x; });
     case Binary::And: return bitwise(std::bit_and{});
     case Binary::Or: return bitwise(std::bit_or{});
     case Binary::Xor: return bitwise(std::bit_xor{});
+    case Binary::ShiftLeft: return bitwise(shift_left);
+    case Binary::ShiftRight: return bitwise(shift_right);
     case Binary::Equal: return each(std::equal_to{});
     case Binary::NotEqual: return each(std::not_equal_to{});
     case Binary::Less: return each(std::less{});
@@ -154,6 +173,29 @@ template void apply_unary(Unary::Kind, DType, const int64_t*, std::span<int64_t>
 template bool apply_binary(Binary::Kind, const float*, const float*, std::span<float>);
 template bool apply_binary(Binary::Kind, const double*, const double*, std::span<double>);
 template bool apply_binary(Binary::Kind, const int64_t*, const int64_t*, std::span<int64_t>);
+
+template <typename T>
+void sort_positions(const prim::Sort& op, const T* row, std::span<int64_t> positions) {
+  const auto precedes = [&](int64_t a, int64_t b) {
+    return beats(row[op.descending ? a : b], row[op.descending ? b : a], true);
+  };
+  std::iota(positions.begin(), positions.end(), 0);
+  const int64_t count = op.count.value();
+  const auto first = positions.begin();
+  if (op.kind == prim::Sort::Stable) {
+    std::sort(first, positions.end(),
+              [&](int64_t a, int64_t b) { return precedes(a, b) || (a < b && !precedes(b, a)); });
+  } else if (count * 64 <= std::ssize(positions)) {
+    // Which of several equal elements win follows from these algorithms, and from this threshold.
+    std::partial_sort(first, first + count, positions.end(), precedes);
+  } else {
+    std::nth_element(first, first + count - 1, positions.end(), precedes);
+    if (op.kind == prim::Sort::Top) std::sort(first, first + count - 1, precedes);
+  }
+}
+
+template void sort_positions(const prim::Sort&, const double*, std::span<int64_t>);
+template void sort_positions(const prim::Sort&, const int64_t*, std::span<int64_t>);
 
 int64_t checked_index(int64_t index, int64_t size, bool wraps) {
   if (index >= size || index < (wraps ? -size : 0)) {

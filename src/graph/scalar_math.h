@@ -1,4 +1,4 @@
-// What the elementwise primitives do to one element.
+// What the elementwise primitives do to one element, and what engines share beside that.
 #pragma once
 
 #include <cmath>
@@ -42,6 +42,10 @@ T wrapping_mul(T a, T b) {
   if constexpr (std::is_integral_v<T>) return static_cast<T>(static_cast<uint64_t>(a) * b);
   return a * b;
 }
+
+/// Orders the positions of a row, as far as the first `op.count`. `T` is double or int64_t.
+template <typename T>
+void sort_positions(const prim::Sort& op, const T* row, std::span<int64_t> positions);
 
 /// The position that `index` addresses among `size`. Throws if it is out of range.
 int64_t checked_index(int64_t index, int64_t size, bool wraps);

@@ -12,6 +12,8 @@ struct Size::Factor {
   Size (*operation)(const Size&, const Size&) = nullptr;  ///< Null for a symbol.
   Size left = {};
   Size right = {};
+
+  bool is_minimum() const { return operation != nullptr && text.starts_with("min("); }
 };
 
 struct Size::Term {
@@ -39,6 +41,27 @@ struct Size::Term {
 
 namespace {
 
+int64_t saturating_mul(int64_t a, int64_t b) {
+  int64_t product = 0;
+  if (!__builtin_mul_overflow(a, b, &product)) return std::max(product, -kUnbounded);
+  return (a < 0) == (b < 0) ? kUnbounded : -kUnbounded;
+}
+
+/// Adds two upper bounds, or two lower ones if `infinity` is negative.
+int64_t add_bounds(int64_t a, int64_t b, int64_t infinity) {
+  int64_t sum = 0;
+  if (a == infinity || b == infinity) return infinity;
+  if (!__builtin_add_overflow(a, b, &sum)) return std::max(sum, -kUnbounded);
+  return a < 0 ? -kUnbounded : kUnbounded;
+}
+
+int64_t divide_bounds(int64_t a, int64_t b) {
+  return a == kUnbounded || a == -kUnbounded ? a : floor_div(a, b);
+}
+
+/// Sizes are compared by their text, which can double with each operation on them.
+constexpr size_t kLongestText = 1 << 14;
+
 /// The bounds of an operation that is monotonic in each operand.
 Bounds over_corners(Bounds a, Bounds b, int64_t (*operation)(int64_t, int64_t)) {
   const auto [low, high] = std::ranges::minmax({operation(a.min, b.min), operation(a.min, b.max),
@@ -48,8 +71,38 @@ Bounds over_corners(Bounds a, Bounds b, int64_t (*operation)(int64_t, int64_t)) 
 
 }  // namespace
 
+Bounds intersect(Bounds a, Bounds b) { return {std::max(a.min, b.min), std::min(a.max, b.max)}; }
+
+std::string to_string(Bounds bounds) {
+  if (bounds.max == kUnbounded) return fmt::format("at least {}", bounds.min);
+  if (bounds.min == -kUnbounded) return fmt::format("at most {}", bounds.max);
+  return fmt::format("from {} to {}", bounds.min, bounds.max);
+}
+
+VaryingSize::VaryingSize(Size varying)
+    : Error(ErrorKind::Unsupported,
+            fmt::format("the size {} varies, where only a fixed one is supported",
+                        to_string(varying))),
+      size(std::move(varying)) {}
+
+std::optional<LinearSize> LinearSize::of(const Size& size) {
+  Symbols symbols;
+  size.collect_symbols(symbols);
+  if (symbols.size() != 1) return std::nullopt;
+  const auto& [name, bounds] = *symbols.begin();
+  const auto at = [&, &symbol = name](int64_t value) {
+    return size.substitute({{symbol, value}}).value();
+  };
+  const int64_t factor = at(2) - at(1);
+  const LinearSize linear{name, bounds, factor, at(1) - factor};
+  return factor > 0 && linear.size() == size ? std::optional(linear) : std::nullopt;
+}
+
 Size::Size(Factor factor)
-    : Size(std::vector<Term>{{1, {std::make_shared<const Factor>(std::move(factor))}}}) {}
+    : Size(std::vector<Term>{{1, {std::make_shared<const Factor>(std::move(factor))}}}) {
+  if (terms_->front().factors.front()->text.size() > kLongestText)
+    unsupported("a size depends on the inputs in too intricate a way");
+}
 
 Size::Size(const std::vector<Term>& terms) {
   std::map<std::string, Term> merged;
@@ -80,17 +133,16 @@ std::vector<Size::Term> Size::all_terms() const {
   return terms;
 }
 
-int64_t Size::fail_as_varying() const {
-  unsupported("the size {} varies, where only a fixed one is supported", to_string(*this));
-}
+int64_t Size::fail_as_varying() const { throw VaryingSize(*this); }
 
 Bounds Size::bounds() const {
   Bounds sum{constant_, constant_};
   if (is_fixed()) return sum;
   for (const Term& term : *terms_) {
     Bounds part{term.coefficient, term.coefficient};
-    for (const auto& factor : term.factors) part = over_corners(part, factor->bounds, checked_mul);
-    sum = over_corners(sum, part, checked_add);
+    for (const auto& factor : term.factors)
+      part = over_corners(part, factor->bounds, saturating_mul);
+    sum = {add_bounds(sum.min, part.min, -kUnbounded), add_bounds(sum.max, part.max, kUnbounded)};
   }
   return sum;
 }
@@ -112,12 +164,50 @@ Size Size::substitute(const Bindings& bindings) const {
                                         factor->right.substitute(bindings));
       } else {
         const auto bound = bindings.find(factor->text);
-        part = part * (bound == bindings.end() ? Size(*factor) : Size(bound->second));
+        part = part * (bound == bindings.end() ? Size(*factor) : bound->second);
       }
     }
     sum = sum + part;
   }
   return sum;
+}
+
+void Size::collect_symbols(Symbols& symbols) const {
+  if (is_fixed()) return;
+  for (const Term& term : *terms_) {
+    for (const auto& factor : term.factors) {
+      if (factor->operation == nullptr) symbols.emplace(factor->text, factor->bounds);
+      factor->left.collect_symbols(symbols);
+      factor->right.collect_symbols(symbols);
+    }
+  }
+}
+
+Size::Operation Size::split() const {
+  std::vector<Term> terms = all_terms();
+  Term last = terms.back();
+  terms.pop_back();
+  if (!terms.empty()) return {Operation::Add, Size(terms), Size({last})};
+  if (last.coefficient != 1)
+    return {Operation::Mul, Size({Term{1, last.factors}}), last.coefficient};
+  const std::shared_ptr<const Factor> factor = last.factors.back();
+  last.factors.pop_back();
+  if (!last.factors.empty()) return {Operation::Mul, Size({last}), Size(*factor)};
+  return {factor->is_minimum() ? Operation::Min : Operation::FloorDiv, factor->left, factor->right};
+}
+
+const Size::Factor* Size::only_factor() const {
+  if (is_fixed() || terms_->size() > 1) return nullptr;
+  const Term& term = terms_->front();
+  return term.coefficient == 1 && term.factors.size() == 1 ? term.factors[0].get() : nullptr;
+}
+
+bool Size::is_at_most(const Size& other) const {
+  if ((*this - other).bounds().max <= 0) return true;
+  const Factor* factor = only_factor();
+  return factor != nullptr && factor->is_minimum() &&
+         ((factor->left + constant_).is_at_most(other) ||
+          (factor->right + constant_).is_at_most(other));
 }
 
 bool operator==(const Size& a, const Size& b) {
@@ -151,6 +241,16 @@ Size floor_div(const Size& a, const Size& b) {
   require(divisor.min >= 0 && divisor.max > 0, "a size is divided by {}", to_string(b));
   if (a.is_fixed() && b.is_fixed()) return floor_div(a.constant_, b.constant_);
   if (a == b) return 1;
+  if (b.is_fixed()) {
+    // One spelling for the sizes of strided windows: (n + 1) // 2 is (n - 1) // 2 + 1, and a
+    // quotient of a quotient is one quotient.
+    if (const int64_t whole = floor_div(a.constant_, b.constant_); whole != 0)
+      return floor_div(a - (b * whole), b) + whole;
+    const Size::Factor* inner = a.only_factor();
+    if (inner != nullptr && inner->operation != nullptr && !inner->is_minimum() &&
+        inner->right.is_fixed())
+      return floor_div(inner->left + (inner->right * a.constant_), inner->right * b);
+  }
   // Terms that the divisor goes into leave the quotient: (4n + 3) // 2 is 2n + 3 // 2.
   const std::vector<Size::Term> divisor_terms = b.all_terms();
   std::vector<Size::Term> whole;
@@ -161,8 +261,8 @@ Size floor_div(const Size& a, const Size& b) {
     (exact ? whole : rest).push_back(exact ? quotient : term);
   }
   const Size remainder(rest);
-  const Bounds bounds =
-      over_corners(remainder.bounds(), {std::max<int64_t>(divisor.min, 1), divisor.max}, floor_div);
+  const Bounds bounds = over_corners(
+      remainder.bounds(), {std::max<int64_t>(divisor.min, 1), divisor.max}, divide_bounds);
   if (bounds.min == bounds.max) return Size(whole) + bounds.min;
   const std::string text = fmt::format("(({})//({}))", to_string(remainder), to_string(b));
   return Size(whole) + Size(Size::Factor{text, bounds, floor_div, remainder, b});
@@ -170,8 +270,11 @@ Size floor_div(const Size& a, const Size& b) {
 
 Size min(const Size& a, const Size& b) {
   if (a.is_fixed() && b.is_fixed()) return std::min(a.constant_, b.constant_);
-  const Bounds difference = (a - b).bounds();
-  if (difference.max <= 0 || difference.min >= 0) return difference.max <= 0 ? a : b;
+  // Two constants this far apart would overflow their difference.
+  if (a.bounds().max <= b.bounds().min) return a;
+  if (b.bounds().max <= a.bounds().min) return b;
+  if (a.is_at_most(b)) return a;
+  if (b.is_at_most(a)) return b;
   const auto [first, second] = std::ranges::minmax({to_string(a), to_string(b)});
   const Bounds bounds{std::min(a.bounds().min, b.bounds().min),
                       std::min(a.bounds().max, b.bounds().max)};
@@ -212,6 +315,12 @@ Dims fixed_dims(const Shape& shape) {
 }
 
 Shape to_shape(const Dims& dims) { return {dims.begin(), dims.end()}; }
+
+Dims largest_dims(const Shape& shape) {
+  Dims dims(shape.size());
+  std::ranges::transform(shape, dims.begin(), [](const Size& size) { return size.bounds().max; });
+  return dims;
+}
 
 std::string to_string(const Shape& shape) {
   std::string text;

@@ -3,23 +3,38 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "taper/error.h"
 #include "taper/tensor.h"
 
 namespace taper {
 
+/// A bound of this magnitude is no bound.
+inline constexpr int64_t kUnbounded = INT64_MAX;
+
 /// The lowest and highest value that a size can have.
 struct Bounds {
-  int64_t min = 0;
-  int64_t max = 0;
+  int64_t min = -kUnbounded;
+  int64_t max = kUnbounded;
+
+  bool contains(int64_t value) const { return value >= min && value <= max; }
+  bool operator==(const Bounds&) const = default;
 };
 
-/// Values for symbols, by name.
-using Bindings = std::map<std::string, int64_t, std::less<>>;
+Bounds intersect(Bounds a, Bounds b);
+/// Such as "from 2 to 16" or "at least 2".
+std::string to_string(Bounds bounds);
 
-/// An integer that is fixed, or that follows from bounded symbols.
+class Size;
+
+/// Values for symbols, by name.
+using Bindings = std::map<std::string, Size, std::less<>>;
+using Symbols = std::map<std::string, Bounds, std::less<>>;
+
+/// An integer that is fixed, or that follows from symbols with ranges.
 ///
 /// It is kept as a polynomial in a canonical form, so sizes that are equal by arithmetic compare
 /// equal. Quotients, minima and maxima that do not simplify are opaque factors of that polynomial.
@@ -29,13 +44,18 @@ class Size {
   static Size symbol(const std::string& name, Bounds bounds);
 
   bool is_fixed() const { return terms_ == nullptr; }
-  /// Throws unless it is fixed.
+  /// Throws `VaryingSize` unless it is fixed.
   int64_t value() const { return is_fixed() ? constant_ : fail_as_varying(); }
   Bounds bounds() const;
   /// The name if this is a bare symbol, else "".
   std::string symbol_name() const;
   /// Symbols without a binding stay.
   Size substitute(const Bindings& bindings) const;
+  void collect_symbols(Symbols& symbols) const;
+
+  struct Operation;
+  /// The last step in computing a size that is neither fixed nor a bare symbol.
+  Operation split() const;
 
   friend bool operator==(const Size& a, const Size& b);
   friend Size operator+(const Size& a, const Size& b);
@@ -53,10 +73,38 @@ class Size {
   explicit Size(const std::vector<Term>& terms);
   /// Includes the constant, as a term without factors.
   std::vector<Term> all_terms() const;
+  /// Null unless the size is one factor plus a constant.
+  const Factor* only_factor() const;
+  /// Whether that holds for every value of the symbols. False if it cannot tell.
+  bool is_at_most(const Size& other) const;
   [[noreturn]] int64_t fail_as_varying() const;
 
   int64_t constant_ = 0;
   std::shared_ptr<const std::vector<Term>> terms_;
+};
+
+struct Size::Operation {
+  enum Kind : uint8_t { Add, Mul, FloorDiv, Min } kind;
+  Size left;
+  Size right;
+};
+
+/// Something needs a fixed size, and got this one.
+struct VaryingSize : Error {
+  explicit VaryingSize(Size varying);
+  Size size;
+};
+
+/// `factor * symbol + offset`, which is what each dimension of a method's inputs is.
+struct LinearSize {
+  std::string symbol;
+  Bounds bounds;  ///< Of the symbol.
+  int64_t factor = 1;
+  int64_t offset = 0;
+
+  /// Nothing if the size is fixed, has another form, or falls as its symbol grows.
+  static std::optional<LinearSize> of(const Size& size);
+  Size size() const { return (Size::symbol(symbol, bounds) * factor) + offset; }
 };
 
 inline Size operator-(const Size& a) { return a * -1; }
@@ -76,6 +124,8 @@ bool is_fixed(const Shape& shape);
 /// Throws unless every size is fixed.
 Dims fixed_dims(const Shape& shape);
 Shape to_shape(const Dims& dims);
+/// The upper bound of each size.
+Dims largest_dims(const Shape& shape);
 std::string to_string(const Shape& shape);
 
 }  // namespace taper

@@ -21,6 +21,10 @@ bool may_equal(const Shape& a, const Shape& b) {
   return std::ranges::equal(a, b, [](const Size& x, const Size& y) { return may_equal(x, y); });
 }
 
+bool may_equal(const TensorType& a, const TensorType& b) {
+  return a.dtype == b.dtype && may_equal(a.shape, b.shape);
+}
+
 class TypeRules {
  public:
   TypeRules(const Primitive& op, std::span<const TensorType* const> operands)
@@ -46,6 +50,12 @@ class TypeRules {
     return {DType::Int64, {}};
   }
 
+  TensorType operator()(const Random& random) const {
+    expect_count(0);
+    expect(is_float(random.type.dtype), "it gives floats");
+    return random.type;
+  }
+
   TensorType operator()(const Unary& unary) const {
     const TensorType& x = only();
     if (unary.kind == Unary::Not) {
@@ -62,7 +72,9 @@ class TypeRules {
     expect_count(2);
     expect_one_dtype(0, 2);
     const DType dtype = at(0).dtype;
-    if (binary.kind == Binary::Div) expect_floats(2);
+    if (binary.kind == Binary::Div || binary.kind == Binary::Atan2) expect_floats(2);
+    if (binary.kind == Binary::ShiftLeft || binary.kind == Binary::ShiftRight)
+      expect(is_integer(dtype), "it takes integers");
     if (binary.kind >= Binary::And && binary.kind <= Binary::Xor)
       expect(!is_float(dtype), "it takes no floats");
     if (binary.kind <= Binary::Pow) expect(dtype != DType::Bool, "it takes no bool");
@@ -84,16 +96,26 @@ class TypeRules {
 
   TensorType operator()(const Cast& cast) const { return {cast.dtype, only().shape}; }
 
+  TensorType operator()(const Bitcast& bitcast) const {
+    TensorType result{bitcast.dtype, only().shape};
+    const int64_t width = element_size(bitcast.dtype);
+    if (width == element_size(at(0).dtype)) return result;
+    expect_axis(0);
+    const Size bytes = result.shape.back() * element_size(at(0).dtype);
+    result.shape.back() = floor_div(bytes, width);
+    expect(may_equal(result.shape.back() * width, bytes), "the last axis leaves bytes over");
+    return result;
+  }
+
   TensorType operator()(const Reduce& reduce) const {
     TensorType result = only();
     if (reduce.kind == Reduce::Mean) expect_floats(1);
-    expect(reduce.kind != Reduce::Sum || result.dtype != DType::Bool, "it takes no bool");
+    expect(reduce.kind >= Reduce::Min || result.dtype != DType::Bool, "it takes no bool");
     expect(std::ranges::adjacent_find(reduce.axes, std::greater_equal{}) == reduce.axes.end(),
            "an axis is repeated");
     for (const int64_t axis : reduce.axes) {
       expect_axis(axis);
-      expect(reduce.kind <= Reduce::Mean || result.shape[axis] != 0,
-             "an empty axis has no extreme");
+      expect(reduce.kind < Reduce::Min || result.shape[axis] != 0, "an empty axis has no extreme");
       result.shape[axis] = 1;
     }
     return result;
@@ -107,6 +129,14 @@ class TypeRules {
     expect(only().dtype != DType::Bool, "it takes no bool");
     expect_axis(cumulate.axis);
     return at(0);
+  }
+
+  TensorType operator()(const Sort& sort) const {
+    TensorType result{DType::Int64, only().shape};
+    expect_axis(sort.axis);
+    expect(!always_less(result.shape[sort.axis], sort.count), "the axis has too few elements");
+    result.shape[sort.axis] = sort.count;
+    return result;
   }
 
   TensorType operator()(const Softmax& softmax) const {
@@ -269,7 +299,62 @@ class TypeRules {
     return at(0);
   }
 
+  TensorType operator()(const Check& /*check*/) const {
+    expect(only().dtype == DType::Bool, "the condition must be bool");
+    return flag();
+  }
+
+  TensorType operator()(const Measure& /*measure*/) const {
+    expect(only() == TensorType{DType::Int64, {}}, "it takes one int64");
+    return flag();
+  }
+
+  TensorType operator()(const If& branch) const {
+    expect_bodies();
+    expect(branch.bodies[0]->outputs.size() == branch.bodies[1]->outputs.size(),
+           "the branches give different numbers of results");
+    for (size_t k = 0; k < branch.bodies[0]->outputs.size(); ++k) {
+      expect(may_equal(branch.bodies[0]->output_type(k), branch.bodies[1]->output_type(k)),
+             "the branches give results of different types");
+    }
+    return flag();
+  }
+
+  TensorType operator()(const Loop& loop) const {
+    expect_bodies();
+    const Graph& body = *loop.bodies[0];
+    expect(!body.outputs.empty() && body.outputs.size() <= operands_.size() &&
+               body.output_type(0) == flag(),
+           "the body must give a condition and the carried values");
+    for (size_t k = 1; k < body.outputs.size(); ++k) {
+      expect(may_equal(body.output_type(k), at(operands_.size() - body.outputs.size() + k)),
+             "the body changes the type of a carried value");
+    }
+    return flag();
+  }
+
+  TensorType operator()(const Result& result) const {
+    expect_count(1);
+    return result.type;
+  }
+
  private:
+  /// The type of a condition, which also stands in where a node has no tensor to give.
+  static TensorType flag() { return {DType::Bool, {}}; }
+
+  void expect_bodies() const {
+    expect(!operands_.empty() && at(0) == flag(), "the condition must be one bool");
+    size_t next = 1;
+    for (const Body& body : op_.bodies()) {
+      for (const NodeId input : body->inputs) {
+        expect(next < operands_.size() && may_equal((*body)[input].type, at(next)),
+               "an operand does not suit the body");
+        ++next;
+      }
+    }
+    expect_count(next);
+  }
+
   const TensorType& at(size_t index) const { return *operands_[index]; }
 
   const TensorType& only() const {
@@ -360,9 +445,9 @@ class TypeRules {
       if (a[axis] == b[axis] || b[axis] == 1) continue;
       expect(may_equal(a[axis], b[axis]) || may_equal(a[axis], 1) || may_equal(b[axis], 1),
              "the shapes do not broadcast");
-      if (a[axis] == 1 || b[axis].is_fixed()) {
+      if (a[axis] == 1 || b[axis].is_fixed() || (may_equal(a[axis], 1) && !may_equal(b[axis], 1))) {
         a[axis] = b[axis];
-      } else if (!a[axis].is_fixed()) {
+      } else if (may_equal(a[axis], 1)) {
         a[axis] = max(a[axis], b[axis]);
       }
     }
@@ -413,9 +498,10 @@ TensorType infer_type(const Primitive& op, std::span<const TensorType* const> op
     unsupported("a tensor has rank {}, and the limit is {}", type.rank(), kMaxRank);
   int64_t elements = 1;
   for (const Size& size : type.shape) {
-    const int64_t largest = size.bounds().max;
-    if (largest < 0) invalid("{} gives {}, which has a negative size", op.name(), to_string(type));
-    elements = checked_mul(elements, std::max<int64_t>(largest, 1));
+    const Bounds bounds = size.bounds();
+    if (bounds.max < 0)
+      invalid("{} gives {}, which has a negative size", op.name(), to_string(type));
+    elements = checked_mul(elements, std::max<int64_t>(bounds.min, 1));
   }
   if (elements > kMaxElements) unsupported("a tensor of {} is too large", to_string(type));
   return type;

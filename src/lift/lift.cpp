@@ -191,7 +191,7 @@ class MethodLifter {
       if (code != nullptr && formals[k].type.starts_with("ScalarType"))
         arguments[k] = {pte::dtype_from_code(code->value())};
     }
-    const aten::Values results =
+    const Values results =
         op.apply(builder_, arguments, slots_.declared_type(targets[0]).dtype);
     require(results.size() == targets.size(), "there are {} results for {} outs", results.size(),
             targets.size());

@@ -102,10 +102,4 @@ Graph rewrite(Graph graph, const Pattern& pattern) {
   return graph;
 }
 
-Graph specialise(const Graph& graph, const Bindings& bindings) {
-  return rebuild(graph, [&](Builder& builder, NodeId id, const std::vector<Value>& operands) {
-    return add_copy(builder, graph[id].op.substitute(bindings), operands);
-  });
-}
-
 }  // namespace taper

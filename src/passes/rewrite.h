@@ -30,7 +30,4 @@ using Pattern = std::function<Rewritten(Value, const Uses&)>;
 /// the nodes that it makes unnecessary, earliest first.
 Graph rewrite(Graph graph, const Pattern& pattern);
 
-/// The graph for these values of its symbols. Every type rule runs again, and may throw.
-Graph specialise(const Graph& graph, const Bindings& bindings);
-
 }  // namespace taper

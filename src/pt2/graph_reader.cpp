@@ -157,7 +157,7 @@ void GraphReader::read_call(Json node, const aten::Operator& op) {
 
   const std::vector<std::string_view> names = tensor_names(node["outputs"]);
   require(!names.empty(), "it has no outputs");
-  const aten::Values results = op.apply(
+  const Values results = op.apply(
       builder_, arguments, written.empty() ? std::nullopt : std::optional(meta(written[0]).dtype));
   require(results.size() == names.size(), "it has {} results, where the file records {}",
           results.size(), names.size());

@@ -4,6 +4,7 @@
 
 #include "base/check.h"
 #include "base/thread_pool.h"
+#include "graph/control.h"
 #include "graph/model.h"
 #include "passes/optimise.h"
 #include "passes/rewrite.h"

@@ -52,6 +52,9 @@ class Calls {
       case Binary::TruncDiv: return {"div.out_mode", {in(0), in(1), std::string("trunc")}};
       case Binary::Mod: return plain("remainder.Tensor_out");
       case Binary::Fmod: return plain("fmod.Tensor_out");
+      case Binary::Atan2: return plain("atan2.out");
+      case Binary::ShiftLeft: return plain("bitwise_left_shift.Tensor_out");
+      case Binary::ShiftRight: return plain("bitwise_right_shift.Tensor_out");
       case Binary::Pow: return plain("pow.Tensor_Tensor_out");
       case Binary::Min: return plain("minimum.out");
       case Binary::Max: return plain("maximum.out");
@@ -80,6 +83,7 @@ class Calls {
 
   KernelCall operator()(const Reduce& op) const {
     if (op.kind == Reduce::Sum) return {"sum.IntList_out", {in(0), op.axes, true, kNone}};
+    if (op.kind == Reduce::Product) return {"prod.int_out", {in(0), op.axes[0], true, kNone}};
     if (op.kind == Reduce::Mean) return {"mean.out", {in(0), op.axes, true, kNone}};
     return {op.kind == Reduce::Min ? "amin.out" : "amax.out", {in(0), op.axes, true}};
   }
@@ -90,6 +94,12 @@ class Calls {
 
   KernelCall operator()(const Cumulate& op) const {
     return {"cumsum.out", {in(0), op.axis, kNone}};
+  }
+
+  KernelCall operator()(const Sort& op) const {
+    return {"topk.values",
+            {in(0), op.count.value(), op.axis, op.descending, op.kind != Sort::UnsortedTop},
+            {Discarded{{type(0).dtype, node_.type.shape}}, Result{}}};
   }
 
   KernelCall operator()(const Softmax& op) const {

@@ -91,6 +91,9 @@ class CpuEngine : public Engine {
 
     if (any([](const TensorType& type) { return element_count(type.shape).value() > INT32_MAX; }))
       return "its kernels count elements in 32 bits";
+    if (node.op.is<Sort, Random, Bitcast, Check>() ||
+        (node.op.is<Reduce>() && node.op.as<Reduce>()->kind == Reduce::Product))
+      return "it has no kernel";
     if (element_count(node.type.shape) == 0 || node.op.is_view() ||
         node.op.is<Update, Concat, Pad, Gather>())
       return "";

@@ -1,5 +1,8 @@
 // Kernels that make or move elements without computing on them.
+#include <algorithm>
+#include <cmath>
 #include <cstring>
+#include <random>
 
 #include "base/strided_copy.h"
 #include "graph/evaluate.h"
@@ -43,6 +46,34 @@ Tensor compute(const prim::Iota& op, const Call& call) {
 
 Tensor compute(const prim::SizeValue& op, const Call& call) {
   return narrow<int64_t>({op.size.value()}, call.dtype, call.shape);
+}
+
+Tensor compute(const prim::Random& op, const Call& call) {
+  thread_local std::mt19937_64 generator(std::random_device{}());
+  // Uniform values are whole multiples of the dtype's precision, so that none rounds up to 1.
+  const int bits = call.dtype == DType::Float64   ? 53
+                   : call.dtype == DType::Float32 ? 24
+                   : call.dtype == DType::Float16 ? 11
+                                                  : 8;
+  std::normal_distribution<double> normal;
+  std::vector<double> values(product(call.shape));
+  for (double& value : values) {
+    value = op.normal ? normal(generator)
+                      : std::ldexp(static_cast<double>(generator() >> (64 - bits)), -bits);
+  }
+  return narrow(values, call.dtype, call.shape);
+}
+
+Tensor compute(const prim::Bitcast& /*op*/, const Call& call) {
+  Tensor result(call.dtype, call.shape);
+  std::memcpy(result.mutable_data(), contiguous(call[0]).data(), result.byte_count());
+  return result;
+}
+
+Tensor compute(const prim::Check& op, const Call& call) {
+  if (std::ranges::count(widen<int64_t>(call[0]), 0) > 0)
+    throw Error(ErrorKind::InvalidArgument, op.message);
+  return narrow<int64_t>({1}, call.dtype, call.shape);
 }
 
 Tensor compute(const prim::Update& op, const Call& call) {

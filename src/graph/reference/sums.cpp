@@ -51,7 +51,9 @@ Tensor compute(const Reduce& op, const Call& call) {
     const size_t length = x.size() / result.size();
     for (size_t row = 0; row < result.size(); ++row) {
       const T* first = x.data() + (row * length);
-      if (op.kind == Reduce::Sum || op.kind == Reduce::Mean) {
+      if (op.kind == Reduce::Product) {
+        result[row] = std::accumulate(first, first + length, T{1}, wrapping_mul<T>);
+      } else if (op.kind == Reduce::Sum || op.kind == Reduce::Mean) {
         result[row] = std::accumulate(first, first + length, T{}, wrapping_add<T>);
         if (op.kind == Reduce::Mean) result[row] /= static_cast<T>(length);
       } else {
@@ -87,6 +89,23 @@ Tensor compute(const prim::Cumulate& op, const Call& call) {
       }
     }
     return narrow(x, call.dtype, call.shape);
+  });
+}
+
+Tensor compute(const prim::Sort& op, const Call& call) {
+  return with_wide_type(call[0].dtype(), [&]<typename T>(T) {
+    const std::vector<T> x = widen<T>(call[0]);
+    const Around from(call[0].shape(), op.axis);
+    const Around to(call.shape, op.axis);
+    std::vector<int64_t> result(product(call.shape));
+    std::vector<T> row(from.length);
+    std::vector<int64_t> order(from.length);
+    for (int64_t line = 0; line < from.lines(); ++line) {
+      for (int64_t k = 0; k < from.length; ++k) row[k] = x[from.at(line, k)];
+      sort_positions(op, row.data(), order);
+      for (int64_t k = 0; k < to.length; ++k) result[to.at(line, k)] = order[k];
+    }
+    return narrow(result, call.dtype, call.shape);
   });
 }
 

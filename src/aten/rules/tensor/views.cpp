@@ -2,7 +2,7 @@
 //
 // A rule for an operator that returns a view must build only view primitives on its first
 // argument: the .pt2 reader follows that chain back to write through the view.
-#include "aten/rule_table.h"
+#include "aten/rules/tensor/families.h"
 #include "base/check.h"
 #include "base/layout.h"
 
@@ -144,7 +144,7 @@ Value pixel_unshuffle(Value x, int64_t factor) {
 
 }  // namespace
 
-void add_view_rules(RuleTable& rules) {
+void add_view_rules(Rules& rules) {
   rules.add("view reshape _unsafe_view", view);
   rules.add("view_as reshape_as", [](Value x, Value other) { return reshape(x, other.shape()); });
   rules.add("flatten.using_ints",

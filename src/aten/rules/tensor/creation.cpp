@@ -1,7 +1,7 @@
 // Operators that make, fill, copy or convert tensors.
 #include <cmath>
 
-#include "aten/rule_table.h"
+#include "aten/rules/tensor/families.h"
 #include "base/check.h"
 #include "base/elements.h"
 
@@ -81,7 +81,7 @@ Value dropout(Value x, double probability, bool training) {
 
 }  // namespace
 
-void add_creation_rules(RuleTable& rules) {
+void add_creation_rules(Rules& rules) {
   rules.add("full", filled);
   rules.add("scalar_tensor", [](Operand value, MaybeDType dtype) {
     return value.as(dtype.value_or(DType::Float32));

@@ -1,5 +1,5 @@
 // Operators that read or write by index, and padding.
-#include "aten/rule_table.h"
+#include "aten/rules/tensor/families.h"
 #include "base/check.h"
 #include "base/layout.h"
 
@@ -73,20 +73,9 @@ Value index_put(Value x, const Subscripts& subscripts, Value values, bool accumu
   return permute(result, inverse_permutation(at.order));
 }
 
-/// The full coordinates that `gather` and `scatter` address: `index` along `dim`, else their own.
-Values coordinates(Value index, int64_t dim) {
-  index = with_rank(as_index(index), 1);
-  Values all;
-  for (int64_t axis = 0; axis < index.rank(); ++axis) {
-    const Value own = along_axis(iota(index.builder(), index.size(axis)), axis, index.rank());
-    all.push_back(axis == wrap_axis(dim, index.rank()) ? index : expand(own, index.shape()));
-  }
-  return all;
-}
-
 template <bool kAdds>
 Value scatter_along(Value x, int64_t dim, Value index, Operand source) {
-  const Values at = coordinates(index, dim);
+  const Values at = coordinates_along(as_index(index), dim);
   Value updates = source.value.rank() == 0 ? expand(source.value, at[0].shape()) : source.value;
   for (int64_t axis = 0; axis < updates.rank(); ++axis)
     updates = slice(updates, axis, 0, at[0].size(axis));
@@ -137,7 +126,7 @@ Value pad_last_axes(Value x, const Shape& amounts, const std::string& mode,
 
 }  // namespace
 
-void add_indexing_rules(RuleTable& rules) {
+void add_indexing_rules(Rules& rules) {
   rules.add("embedding",
             [](Value table, Value indices, int64_t /*padding_idx*/, bool /*scale_grad_by_freq*/,
                bool /*sparse*/) { return gather(table, 0, {as_index(indices)}); });
@@ -147,7 +136,7 @@ void add_indexing_rules(RuleTable& rules) {
   });
   rules.add("index.Tensor _unsafe_index.Tensor", index);
   rules.add("gather", [](Value x, int64_t dim, Value index, bool /*sparse_grad*/) {
-    return reshape(gather(with_rank(x, 1), 0, coordinates(index, dim)), index.shape());
+    return take_along(x, dim, as_index(index));
   });
 
   rules.add("index_put", index_put);

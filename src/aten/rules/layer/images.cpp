@@ -1,5 +1,5 @@
 // Convolution, pooling and resizing.
-#include "aten/rule_table.h"
+#include "aten/rules/layer/families.h"
 #include "base/check.h"
 #include "base/elements.h"
 #include "base/integers.h"
@@ -155,7 +155,7 @@ Value interpolate_2d(Value x, const Shape& sizes, bool align_corners, optional<d
 
 }  // namespace
 
-void add_image_rules(RuleTable& rules) {
+void add_image_rules(Rules& rules) {
   rules.add("conv1d conv2d conv3d", conv);
   rules.add("conv1d.padding conv2d.padding conv3d.padding", conv_with_named_padding);
   rules.add("conv_transpose1d conv_transpose2d.input conv_transpose3d.input", conv_transpose);

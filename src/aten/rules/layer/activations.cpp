@@ -1,5 +1,5 @@
 // Activations, apart from the clamps.
-#include "aten/rule_table.h"
+#include "aten/rules/layer/families.h"
 #include "base/check.h"
 
 namespace taper::aten {
@@ -28,7 +28,7 @@ Value softplus(Value x, double beta, double threshold) {
 
 }  // namespace
 
-void add_activation_rules(RuleTable& rules) {
+void add_activation_rules(Rules& rules) {
   rules.add("silu", [](Value x) { return unary(Unary::Silu, x); });
   rules.add("hardsigmoid", [](Value x) { return unary(Unary::HardSigmoid, x); });
   rules.add("hardswish", [](Value x) { return unary(Unary::HardSwish, x); });

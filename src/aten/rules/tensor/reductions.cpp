@@ -1,5 +1,5 @@
 // Operators that combine the elements along some dimensions.
-#include "aten/rule_table.h"
+#include "aten/rules/tensor/families.h"
 #include "base/check.h"
 #include "base/elements.h"
 #include "base/layout.h"
@@ -111,7 +111,7 @@ Value diff(Value x, int64_t times, int64_t dim, optional<Value> prepend, optiona
 
 }  // namespace
 
-void add_reduction_rules(RuleTable& rules) {
+void add_reduction_rules(Rules& rules) {
   rules.add("sum.dim_IntList", sum_dims);
   rules.add("sum", [](Value x, MaybeDType dtype) { return sum_dims(x, {}, false, dtype); });
   rules.add("mean.dim", mean_dims);

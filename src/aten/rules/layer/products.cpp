@@ -1,7 +1,7 @@
 // Matrix products and attention.
 #include <cmath>
 
-#include "aten/rule_table.h"
+#include "aten/rules/layer/families.h"
 #include "base/check.h"
 
 namespace taper::aten {
@@ -180,7 +180,7 @@ Value attention(Value q, Value k, Value v, optional<Value> mask, double dropout,
 
 }  // namespace
 
-void add_product_rules(RuleTable& rules) {
+void add_product_rules(Rules& rules) {
   rules.add("matmul mm bmm mv dot", product);
   rules.add("linear", linear);
   rules.add("addmm baddbmm addmv", add_product);

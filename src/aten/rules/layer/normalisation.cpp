@@ -1,7 +1,7 @@
 // Batch, layer, RMS, group, instance and weight norms.
 #include <limits>
 
-#include "aten/rule_table.h"
+#include "aten/rules/layer/families.h"
 #include "base/check.h"
 #include "base/layout.h"
 
@@ -76,7 +76,7 @@ Values batch_norm_from_batch(Value x, MaybeValue weight, MaybeValue bias, double
 
 }  // namespace
 
-void add_normalisation_rules(RuleTable& rules) {
+void add_normalisation_rules(Rules& rules) {
   rules.add("batch_norm",
             [](Value x, MaybeValue weight, MaybeValue bias, MaybeValue mean, MaybeValue variance,
                bool training, double /*momentum*/, double epsilon, bool /*cudnn*/) {

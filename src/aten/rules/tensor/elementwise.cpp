@@ -1,7 +1,7 @@
 // Arithmetic, comparison and logic.
 #include <numbers>
 
-#include "aten/rule_table.h"
+#include "aten/rules/tensor/families.h"
 #include "base/check.h"
 #include "base/elements.h"
 
@@ -105,7 +105,7 @@ Value where(Value condition, Operand a, Operand b) {
   return select(cast(condition, DType::Bool), a.as(dtype), b.as(dtype));
 }
 
-void add_unary_rules(RuleTable& rules) {
+void add_unary_rules(Rules& rules) {
   rules.add("neg negative", [](Value x) { return -x; });
   rules.add("abs absolute", [](Value x) { return abs(x); });
   rules.add("square", [](Value x) { return power(x, {integer(x.builder(), 2), true}); });
@@ -140,7 +140,7 @@ void add_unary_rules(RuleTable& rules) {
 
 }  // namespace
 
-void add_elementwise_rules(RuleTable& rules) {
+void add_elementwise_rules(Rules& rules) {
   add_unary_rules(rules);
 
   rules.add("add.Tensor add.Scalar", add);
