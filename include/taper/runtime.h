@@ -19,7 +19,8 @@ namespace taper {
 struct TensorInfo {
   std::string name;  ///< Inputs have their names from the source where the file keeps them.
   DType dtype;
-  Dims shape;  ///< The largest size of each dimension.
+  /// The largest size of each dimension, or INT64_MAX where there is no limit.
+  Dims shape;
   /// For a Python number that export baked into the graph: the only value that a call may pass.
   std::optional<Tensor> baked_value = {};
 };
@@ -60,8 +61,9 @@ struct SessionOptions {
   int threads = 0;
 };
 
-/// One method, prepared for one device, with its state and scratch memory.
-/// Use a session from one thread at a time.
+/// A program prepared for one device, with its state and scratch memory. The method that the
+/// options choose is ready at once, and others from their first call. Use a session from one thread
+/// at a time.
 class Session {
  public:
   explicit Session(const Program& program, const SessionOptions& options = {});
@@ -78,8 +80,19 @@ class Session {
   /// before, the CPU engine then allocates nothing.
   void run(std::span<const TensorView> inputs, std::vector<Tensor>& outputs);
 
-  /// Gives buffers that the model mutates their initial values again.
+  /// Runs another method. All share one state, and the weights that they have in common.
+  std::vector<Tensor> call(const std::string& method, std::span<const TensorView> inputs);
+  std::vector<Tensor> call(const std::string& method, std::initializer_list<TensorView> inputs);
+
+  /// The buffers that the model mutates, by name. A call that fails leaves them as they were.
+  using State = std::map<std::string, Tensor>;
+
+  /// Gives the state its initial values again.
   void reset();
+  /// A copy of the state.
+  State snapshot() const;
+  /// Takes a snapshot of any session of this program. If that throws, nothing has changed.
+  void restore(const State& state);
 
   const MethodInfo& method() const;
   const std::string& device() const;

@@ -8,6 +8,7 @@
 #include "formats/file_kind.h"
 #include "lift/lift.h"
 #include "passes/optimise.h"
+#include "passes/states.h"
 #include "pt2/pt2.h"
 
 namespace taper {
@@ -24,12 +25,7 @@ std::vector<Method> gather_methods(const Program& model, const CompileOptions& o
     methods.push_back(other.model().methods[0]);
     methods.back().name = name;
   }
-  const auto has_state = [](const Method& method) { return !method.interface.states.empty(); };
-  if (methods.size() > 1 && std::ranges::any_of(methods, has_state)) {
-    unsupported(
-        "a model that mutates its buffers cannot have several methods, since they would not share "
-        "that state");
-  }
+  settle_states(methods);
   return methods;
 }
 

@@ -23,7 +23,8 @@ class Executable {
  public:
   virtual ~Executable() = default;
 
-  /// Takes contiguous tensors of the graph's types. No output overlaps another, or an input.
+  /// Takes contiguous tensors of the graph's types. No output overlaps another, or an input,
+  /// unless it is carried.
   /// Appends to `events`, unless that is null.
   virtual void run(std::span<const void* const> inputs, std::span<void* const> outputs,
                    std::vector<Event>* events) = 0;
@@ -40,7 +41,9 @@ class Engine {
   /// Why it cannot run a node that is not constant, or "" if it can.
   virtual std::string refusal(const Graph& graph, NodeId id) const = 0;
   /// Takes a graph whose sizes are fixed, and none of whose nodes it refuses.
-  virtual std::unique_ptr<Executable> prepare(Graph graph) = 0;
+  /// Its last `carried` outputs will be at the addresses of its last `carried` inputs. A run that
+  /// fails must leave those as they were.
+  virtual std::unique_ptr<Executable> prepare(Graph graph, int64_t carried) = 0;
 };
 
 }  // namespace taper

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -15,13 +16,14 @@ struct Parameter {
   std::optional<Tensor> baked_value = {};
 };
 
-/// A buffer that a method mutates, and that lives on between calls.
+/// A buffer that lives on between calls. Methods share the states that have the same name.
 struct State {
   std::string name;
   Tensor initial_value;
 };
 
-/// What a method's caller sees of its graph. The graph's inputs are the parameters and then the
+/// What a method's caller sees of its graph. Each size of an input is fixed or a `LinearSize`.
+/// The graph's inputs are the parameters and then the
 /// states. Its outputs are the method's, and then the new value of each state.
 struct Interface {
   std::vector<Parameter> parameters;
@@ -30,6 +32,10 @@ struct Interface {
   /// `.pte` keeps its place. Ascending.
   Dims none_inputs;
   Dims none_outputs;
+  /// The values that the inputs' symbols had at export, where the file keeps them.
+  Bindings example_sizes;
+  /// Reads the inputs that the model was exported with. It may be empty.
+  std::function<std::optional<std::vector<Tensor>>()> example_inputs;
   /// How the flattened inputs and outputs nest in Python, as PyTorch serialises that.
   std::string input_tree;
   std::string output_tree;
@@ -47,11 +53,5 @@ struct Method {
 struct Model {
   std::vector<Method> methods;
 };
-
-/// Graphs and sessions take sizes that vary, but the readers and the writer do not.
-[[noreturn]] inline void refuse_dynamic_sizes() {
-  throw Error(ErrorKind::Unsupported, "it has dynamic sizes, which are not supported", "",
-              "export it without dynamic_shapes");
-}
 
 }  // namespace taper

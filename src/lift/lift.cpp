@@ -101,7 +101,7 @@ class MethodLifter {
     }
     for (const ValueId id : plan_.inputs) {
       const auto* tensor = std::get_if<pte::TensorValue>(&plan_.values[id]);
-      if (tensor != nullptr && tensor->is_dynamic) refuse_dynamic_sizes();
+      if (tensor != nullptr && tensor->is_dynamic) unsupported("dynamic");
     }
     aten::MissingOperators missing;
     for (int64_t k = 0; k < std::ssize(plan_.instructions); ++k) {
@@ -191,8 +191,7 @@ class MethodLifter {
       if (code != nullptr && formals[k].type.starts_with("ScalarType"))
         arguments[k] = {pte::dtype_from_code(code->value())};
     }
-    const Values results =
-        op.apply(builder_, arguments, slots_.declared_type(targets[0]).dtype);
+    const Values results = op.apply(builder_, arguments, slots_.declared_type(targets[0]).dtype);
     require(results.size() == targets.size(), "there are {} results for {} outs", results.size(),
             targets.size());
     if (formals[0].written) {

@@ -67,4 +67,32 @@ MemoryPlan plan_memory(std::span<const Lifetime> buffers, int64_t alignment) {
   return plan;
 }
 
+std::vector<bool> find_updates_in_place(const Graph& graph, std::span<const int64_t> times,
+                                        int64_t carried) {
+  std::vector<NodeId> owner(graph.size());
+  Dims last_read(graph.size(), -1);
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    const Node& node = graph[id];
+    owner[id] = node.op.is_view() ? owner[node.operands[0]] : id;
+    if (node.op.is_view()) continue;
+    for (const NodeId operand : node.operands)
+      last_read[owner[operand]] = std::max(last_read[owner[operand]], times[id]);
+  }
+  for (const NodeId id : graph.outputs) last_read[owner[id]] = INT64_MAX;
+  for (const NodeId id : std::span(graph.inputs).first(graph.inputs.size() - carried))
+    last_read[id] = INT64_MAX;
+
+  std::vector<bool> in_place(graph.size());
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    const Node& node = graph[id];
+    if (!node.op.is<prim::Update, prim::Scatter>()) continue;
+    NodeId base = node.operands[0];
+    while (graph[base].op.is<prim::Reshape>()) base = graph[base].operands[0];
+    const auto reads_base = [&](NodeId operand) { return owner[operand] == base; };
+    in_place[id] = !graph[base].is_constant && last_read[base] == times[id] &&
+                   std::ranges::count_if(node.operands, reads_base) == 1;
+  }
+  return in_place;
+}
+
 }  // namespace taper

@@ -4,6 +4,8 @@
 #include <span>
 #include <vector>
 
+#include "graph/graph.h"
+
 namespace taper {
 
 /// A buffer that is needed from step `first` to step `last`, both included.
@@ -21,5 +23,11 @@ struct MemoryPlan {
 /// Places buffers in one arena so that none overlap while they are alive. Low addresses are reused
 /// first, which keeps the working set in cache.
 MemoryPlan plan_memory(std::span<const Lifetime> buffers, int64_t alignment);
+
+/// For each node, whether it is an `Update` or a `Scatter` that may write into its first operand,
+/// because nothing reads that, or a view of it, afterwards. Node k runs at time `times[k]`.
+/// Of the graph's inputs, only the last `carried` may be written.
+std::vector<bool> find_updates_in_place(const Graph& graph, std::span<const int64_t> times,
+                                        int64_t carried);
 
 }  // namespace taper

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "passes/patterns.h"
+#include "passes/relax_sizes.h"
 
 namespace taper {
 
@@ -13,7 +14,7 @@ Graph optimise(Graph graph) {
       fold_padding,           recognise_activation, recognise_rms_norm, restore_batch_axes,
       recognise_safe_softmax, recognise_attention,  simplify_attention,
   };
-  return rewrite(std::move(graph), [](Value x, const Uses& uses) -> Rewritten {
+  return rewrite(relax_sizes(std::move(graph)), [](Value x, const Uses& uses) -> Rewritten {
     for (const auto pattern : kPatterns) {
       if (const Rewritten better = pattern(x, uses); better && *better != x) return better;
     }

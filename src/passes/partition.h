@@ -20,7 +20,9 @@ struct Segment {
 };
 
 /// Cuts a graph wherever the target changes. Constants go to each segment that uses them. There is
-/// always a last segment, and its outputs are exactly the graph's.
-std::vector<Segment> partition(const Graph& graph, const std::function<size_t(NodeId)>& target_of);
+/// always a last segment, and its outputs are exactly the graph's. Its inputs end with the graph's
+/// last `carried`.
+std::vector<Segment> partition(const Graph& graph, const std::function<size_t(NodeId)>& target_of,
+                               int64_t carried = 0);
 
 }  // namespace taper

@@ -4,36 +4,10 @@
 #include <unordered_map>
 
 #include "base/check.h"
+#include "base/layout.h"
 
 namespace taper {
 namespace {
-
-/// Copies a graph node by node. `emit` gives each node's new value from its new operands.
-Graph rebuild(const Graph& graph,
-              const std::function<Value(Builder&, NodeId, const std::vector<Value>&)>& emit) {
-  Builder builder;
-  std::vector<Value> values;
-  const auto look_up = [&](const std::vector<NodeId>& ids) {
-    std::vector<Value> found;
-    found.reserve(ids.size());
-    for (const NodeId id : ids) found.push_back(values[id]);
-    return found;
-  };
-  for (NodeId id = 0; id < graph.size(); ++id) {
-    builder.set_origins(graph[id].origins);
-    try {
-      values.push_back(emit(builder, id, look_up(graph[id].operands)));
-    } catch (const Error& error) {
-      throw located(error, graph[id].origins);
-    }
-  }
-  return builder.finish(look_up(graph.outputs));
-}
-
-Value add_copy(Builder& builder, const Primitive& op, const std::vector<Value>& operands) {
-  const auto* input = op.as<prim::Input>();
-  return input != nullptr ? builder.input(input->type) : builder.add(op, operands);
-}
 
 void inherit_origins(Value heir, std::vector<NodeId> dead) {
   std::ranges::sort(dead);
@@ -78,6 +52,33 @@ bool sweep(Graph& graph, const Pattern& pattern) {
 
 }  // namespace
 
+Graph rebuild(const Graph& graph, const Emit& emit) {
+  Builder builder;
+  Values values;
+  std::vector<NodeId> kept;
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    builder.set_origins(graph[id].origins);
+    try {
+      values.push_back(emit(builder, id, permuted(values, graph[id].operands)));
+    } catch (const Error& error) {
+      throw located(error, graph[id].origins);
+    }
+    if (values.back().node().op.is_effect()) kept.push_back(values.back().id());
+  }
+  return builder.finish(permuted(values, graph.outputs), std::move(kept));
+}
+
+Value add_copy(Builder& builder, const Primitive& op, const Values& operands) {
+  const auto* input = op.as<prim::Input>();
+  return input != nullptr ? builder.input(input->type) : builder.add(op, operands);
+}
+
+void transform_bodies(Graph& graph, const std::function<Graph(const Graph&)>& transform) {
+  for (Node& node : graph.nodes) {
+    for (prim::Body& body : node.op.bodies()) body = std::make_shared<Graph>(transform(*body));
+  }
+}
+
 std::vector<NodeId> Uses::change(Value value, int64_t amount) {
   const Graph& graph = value.builder().graph();
   counts_.resize(graph.size());
@@ -97,6 +98,7 @@ std::vector<NodeId> Uses::change(Value value, int64_t amount) {
 }
 
 Graph rewrite(Graph graph, const Pattern& pattern) {
+  transform_bodies(graph, [&](const Graph& body) { return rewrite(body, pattern); });
   while (sweep(graph, pattern)) {
   }
   return graph;

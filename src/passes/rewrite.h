@@ -21,13 +21,23 @@ class Uses {
   std::vector<int64_t> counts_;
 };
 
+using Emit = std::function<Value(Builder&, NodeId, const Values& operands)>;
+
+/// Copies a graph node by node. `emit` gives each node's new value from its new operands. For an
+/// effect that is the effect which replaces it, or any other value to drop it.
+Graph rebuild(const Graph& graph, const Emit& emit);
+/// What `emit` does for a node that stays as it is.
+Value add_copy(Builder& builder, const Primitive& op, const Values& operands);
+/// Replaces each body of the graph's branches and loops.
+void transform_bodies(Graph& graph, const std::function<Graph(const Graph&)>& transform);
+
 using Rewritten = std::optional<Value>;
 
 /// Looks at a value, whose operands are already rewritten, and may build a better one of its type.
 using Pattern = std::function<Rewritten(Value, const Uses&)>;
 
-/// Applies a pattern everywhere until it no longer matches. A replacement inherits the origins of
-/// the nodes that it makes unnecessary, earliest first.
+/// Applies a pattern everywhere, in bodies too, until it no longer matches. A replacement inherits
+/// the origins of the nodes that it makes unnecessary, earliest first.
 Graph rewrite(Graph graph, const Pattern& pattern);
 
 }  // namespace taper

@@ -1,6 +1,7 @@
 // Folding, and local clean-ups that give later patterns one spelling to look for.
 #include "base/elements.h"
 #include "graph/evaluate.h"
+#include "passes/optimise.h"
 #include "passes/patterns.h"
 
 namespace taper {
@@ -8,10 +9,7 @@ namespace {
 
 using prim::Binary;
 
-/// Larger constants stay as recipes, to be computed one at a time when a writer or an engine needs
-/// their bytes. Folding them here would hold a second copy of the whole model.
-constexpr int64_t kFoldLimit = 4096;
-/// The limit for one with several users, each of which would otherwise compute it again.
+/// `kFoldLimit` for a constant with several users, each of which would otherwise compute it again.
 constexpr int64_t kSharedFoldLimit = int64_t{1} << 22;
 
 bool commutes(Binary::Kind kind) {

@@ -8,10 +8,17 @@ namespace {
 
 constexpr int64_t kSchemaMajor = 8;
 
-[[noreturn]] void refuse_old_archive(std::string_view versions) {
+/// Such an archive does not say which release wrote it, except inside its program.
+[[noreturn]] void refuse_old_archive(const ZipReader& zip, const std::string& entry) {
+  const Bytes bytes = zip.read(entry);
+  simdjson::dom::parser parser;
+  std::string_view version;
+  if (parser.parse(bytes.text().data(), bytes.text().size())["torch_version"].get(version) !=
+      simdjson::SUCCESS)
+    version = "2.7 or earlier";
   throw Error(ErrorKind::Unsupported,
-              fmt::format("it was saved by PyTorch {}, whose format is not supported", versions),
-              "", "export and save it again with PyTorch 2.9 or later");
+              fmt::format("it was saved by PyTorch {}, whose format is not supported", version), "",
+              "export and save it again with PyTorch 2.8 or later");
 }
 
 [[noreturn]] void reject_other_archive(const ZipReader& zip) {
@@ -19,7 +26,9 @@ constexpr int64_t kSchemaMajor = 8;
     return std::ranges::any_of(zip.names(),
                                [&](const std::string& name) { return name.ends_with(ending); });
   };
-  if (has("serialized_exported_program.json")) refuse_old_archive("2.7 or earlier");
+  for (const std::string& name : zip.names()) {
+    if (name.ends_with("serialized_exported_program.json")) refuse_old_archive(zip, name);
+  }
   constexpr std::string_view kWanted = "a torch.export archive (.pt2)";
   if (has("/constants.pkl")) reject_file(FileKind::TorchScript, kWanted);
   if (has("/data.pkl")) reject_file(FileKind::Checkpoint, kWanted);
@@ -70,9 +79,26 @@ Json Archive::program(const std::string& name) {
   return program;
 }
 
-std::map<std::string, StoredTensor, std::less<>> Archive::tensors(const std::string& program) {
-  if (zip_.contains(fmt::format("{}data/weights/{}.pt", root_, program))) refuse_old_archive("2.8");
-  std::map<std::string, StoredTensor, std::less<>> tensors;
+/// As PyTorch 2.8 stores them.
+StoredTensors Archive::pickled_tensors(const std::string& program) const {
+  StoredTensors tensors;
+  for (const std::string_view kind : {"weights", "constants"}) {
+    const std::string path = fmt::format("data/{}/{}.pt", kind, program);
+    if (!zip_.contains(root_ + path)) continue;
+    const Bytes saved = zip_.map(root_ + path);
+    if (saved.size() == 0) continue;
+    for (auto& [name, stored] : read_saved_tensors(saved)) {
+      stored.storage.insert(0, path);
+      tensors.emplace(name, std::move(stored));
+    }
+  }
+  return tensors;
+}
+
+StoredTensors Archive::tensors(const std::string& program) {
+  if (zip_.contains(fmt::format("{}data/weights/{}.pt", root_, program)))
+    return pickled_tensors(program);
+  StoredTensors tensors;
   std::map<std::string, Bytes> storages;
   for (const std::string_view kind : {"weights", "constants"}) {
     const simdjson::dom::object config =
@@ -88,10 +114,8 @@ std::map<std::string, StoredTensor, std::less<>> Archive::tensors(const std::str
         throw Error(ErrorKind::InvalidFile, fmt::format("'{}' has no data", name), "",
                     "the model was exported on the meta device; load its weights first");
       }
-      const Layout& layout = meta.layout;
-      tensors[std::string(name)] = {
-          path, layout,
-          storages[path].as_tensor(meta.dtype, layout.shape, layout.strides, layout.offset)};
+      tensors[std::string(name)] =
+          view_storage(path, storages[path], meta.dtype, meta.is_complex, meta.layout);
     }
   }
   return tensors;

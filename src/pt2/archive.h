@@ -5,17 +5,10 @@
 #include <string>
 
 #include "pt2/json.h"
+#include "pt2/pickle.h"
 #include "zip/archive.h"
 
 namespace taper::pt2 {
-
-/// A parameter, buffer or constant.
-struct StoredTensor {
-  /// Tied weights, and views of one tensor, share their storage.
-  std::string storage;
-  Layout layout;
-  Tensor tensor;
-};
 
 /// The entries of a .pt2.
 class Archive {
@@ -27,12 +20,13 @@ class Archive {
   const std::vector<std::string>& programs() const { return programs_; }
   Json program(const std::string& name);
   /// By qualified name.
-  std::map<std::string, StoredTensor, std::less<>> tensors(const std::string& program);
+  StoredTensors tensors(const std::string& program);
   /// What `torch.save` made of the example inputs. It may be empty.
   Bytes example_inputs(const std::string& program) const;
 
  private:
   Json parse(const std::string& entry);
+  StoredTensors pickled_tensors(const std::string& program) const;
 
   ZipReader zip_;
   std::string root_;

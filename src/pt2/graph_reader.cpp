@@ -1,7 +1,8 @@
 #include "pt2/graph_reader.h"
 
-#include <limits>
+#include <algorithm>
 
+#include "aten/numbers.h"
 #include "base/check.h"
 
 namespace taper::pt2 {
@@ -10,10 +11,23 @@ namespace {
 using aten::Argument;
 using simdjson::dom::array;
 
-/// A `no_grad` or `enable_grad` block: (flag, body, operands...).
-constexpr std::string_view kGradRegion = "higher_order.wrap_with_set_grad_enabled";
-/// It checks types that the graph already fixes.
-constexpr std::string_view kTypeAssertion = "aten._assert_tensor_metadata.default";
+/// They check types that the graph already fixes, or only mark places for a profiler.
+bool is_ignored(std::string_view target) {
+  return target == "aten._assert_tensor_metadata.default" || target.starts_with("profiler.");
+}
+
+/// Values have no strides, so the answers come from the file.
+bool is_layout_query(std::string_view target) {
+  return target == "aten.sym_stride.int" || target == "aten.sym_storage_offset.default";
+}
+
+/// "floordiv" for "_operator.floordiv", or "" if the target is no such function.
+std::string_view python_name(std::string_view target) {
+  const std::string_view name = target.substr(target.rfind('.') + 1);
+  const bool is_function = target.starts_with("_operator.") || target.starts_with("math.") ||
+                           target.starts_with("builtins.") || target.starts_with("torch.");
+  return is_function && aten::is_python_operator(name) ? name : "";
+}
 
 double number_from(Json stored) {
   if (!stored.is_string()) return stored;
@@ -21,30 +35,17 @@ double number_from(Json stored) {
   return text_of(stored).starts_with('-') ? -kInfinity : kInfinity;
 }
 
-/// The names of the tensors in a list of arguments. Anything else has an empty name.
-std::vector<std::string_view> tensor_names(array arguments) {
-  std::vector<std::string_view> names;
-  for (const Json argument : arguments) {
-    const Tagged tagged(argument);
-    if (tagged.tag == "as_tensors") {
-      for (const Json item : array(tagged.value)) names.push_back(item["name"]);
-    } else {
-      names.push_back(tagged.tag == "as_tensor" ? text_of(tagged.value["name"]) : "");
-    }
-  }
-  return names;
-}
-
 }  // namespace
 
 const aten::Operator* Operators::find(std::string_view target) {
-  constexpr std::string_view kAten = "aten.";
   constexpr std::string_view kDefault = ".default";
   const auto [entry, is_new] = known_.try_emplace(target);
-  if (is_new && target.starts_with(kAten)) {
-    target.remove_prefix(kAten.size());
-    if (target.ends_with(kDefault)) target.remove_suffix(kDefault.size());
-    entry->second = aten::Operator::find(target);
+  if (const size_t dot = target.find('.'); is_new && dot != std::string_view::npos) {
+    std::string_view name = target.substr(dot + 1);
+    if (name.ends_with(kDefault)) name.remove_suffix(kDefault.size());
+    const std::string_view space = target.substr(0, dot);
+    entry->second = aten::Operator::find(space == "aten" ? std::string(name)
+                                                         : fmt::format("{}::{}", space, name));
   }
   const std::optional<aten::Operator>& op = entry->second;
   return op ? &*op : nullptr;
@@ -53,7 +54,8 @@ const aten::Operator* Operators::find(std::string_view target) {
 void Operators::collect_missing(Json graph, aten::MissingOperators& missing) {
   for (const Json node : array(graph["nodes"])) {
     const std::string_view target = target_of(node);
-    if (target != kGradRegion && target != kTypeAssertion && find(target) == nullptr)
+    if (!is_ignored(target) && !is_layout_query(target) && python_name(target).empty() &&
+        !GraphReader::is_higher_order(target) && find(target) == nullptr)
       missing.add(std::string(target), origins_of(node));
     for (const Json input : array(node["inputs"])) {
       if (const Tagged tagged(input["arg"]); tagged.tag == "as_graph")
@@ -68,16 +70,16 @@ void Operators::require_all(Json graph) {
   missing.throw_if_any();
 }
 
-GraphReader::GraphReader(Json graph, Builder& builder, MemoryModel& memory, Operators& operators)
-    : graph_(graph), builder_(builder), memory_(memory), operators_(operators) {
-  for (const auto [name, meta] : simdjson::dom::object(graph["tensor_values"]))
-    metas_.emplace(name, meta);
+GraphReader::GraphReader(Json graph, const ReaderContext& context, bool autocasts)
+    : graph_(graph), context_(context), autocasts_(autocasts) {
+  for (const auto [name, type] : simdjson::dom::object(graph["tensor_values"]))
+    types_.emplace(name, type);
 }
 
-TensorMeta GraphReader::meta(std::string_view name) const {
-  const auto found = metas_.find(name);
-  require(found != metas_.end(), "the tensor '{}' has no recorded type", name);
-  return TensorMeta(found->second);
+Json GraphReader::recorded_type(std::string_view name) const {
+  const auto found = types_.find(name);
+  require(found != types_.end(), "the tensor '{}' has no recorded type", name);
+  return found->second;
 }
 
 const Alias& GraphReader::tensor(std::string_view name) const {
@@ -86,16 +88,28 @@ const Alias& GraphReader::tensor(std::string_view name) const {
   return found->second;
 }
 
+const Alias& GraphReader::define(std::string_view name, Value value) {
+  const Layout layout = meta(name).layout;
+  std::optional<Dims> order = layout.order();
+  if (layout.offset != 0 || layout.rank() != value.rank() || !layout.is_dense(*order))
+    order.reset();
+  bind(name, context_.memory.allocate(value, std::move(order)));
+  return tensor(name);
+}
+
 Argument GraphReader::argument(Json stored) const {
   const Tagged tagged(stored);
   const auto read_one = [&](std::string_view tag, Json value) -> Argument {
-    if (tag == "as_tensor") return {memory_.read(tensor(value["name"]))};
+    if (tag == "as_tensor") return read({Port::Tensor, value["name"], {}});
+    if (tag == "as_name") return read({Port::Number, value, {}});
     if (tag == "as_int") return {Size(int64_t(value))};
     if (tag == "as_float") return {number_from(value)};
+    if (tag == "as_complex")
+      return {std::complex<double>(number_from(value["real"]), number_from(value["imag"]))};
     if (tag == "as_bool") return {bool(value)};
     if (tag == "as_string") return {std::string(text_of(value))};
     if (tag == "as_scalar_type") return {dtype_from_code(value)};
-    if (tag == "as_optional_tensor" || tag == "as_sym_int") return argument(value);
+    if (tag == "as_optional_tensor" || tag.starts_with("as_sym_")) return argument(value);
     if (tag == "as_none" || tag == "as_device" || tag == "as_layout" || tag == "as_memory_format")
       return {};
     unsupported("an argument of the kind '{}' is not supported", tag);
@@ -107,105 +121,81 @@ Argument GraphReader::argument(Json stored) const {
   return {std::move(items)};
 }
 
+std::vector<GraphReader::Port> GraphReader::ports_of(Json argument) {
+  const Tagged tagged(argument);
+  if (tagged.tag == "as_tensor") return {{Port::Tensor, tagged.value["name"], {}}};
+  if (tagged.tag == "as_name") return {{Port::Number, tagged.value, argument}};
+  if (tagged.tag == "as_tensors") {
+    std::vector<Port> ports;
+    for (const Json item : array(tagged.value)) ports.push_back({Port::Tensor, item["name"], {}});
+    return ports;
+  }
+  if (tagged.tag == "as_tuple" || tagged.tag == "as_sym_ints") return ports_of(array(tagged.value));
+  if (tagged.tag.starts_with("as_sym_")) return ports_of(tagged.value);
+  return {{Port::Unnamed, "", argument}};
+}
+
+std::vector<GraphReader::Port> GraphReader::ports_of(array arguments) {
+  std::vector<Port> ports;
+  for (const Json argument : arguments)
+    std::ranges::copy(ports_of(argument), std::back_inserter(ports));
+  return ports;
+}
+
+Argument GraphReader::read(const Port& port) const {
+  if (port.kind == Port::Unnamed) return argument(port.stored);
+  if (port.kind == Port::Tensor) {
+    const Value value = context_.memory.read(tensor(port.name));
+    if (is_complex_code(recorded_type(port.name)["dtype"])) return {aten::Complex{value}};
+    return {value};
+  }
+  const auto found = numbers_.find(port.name);
+  require(found != numbers_.end(), "the number '{}' is used before it is made", port.name);
+  return found->second;
+}
+
+void GraphReader::define(const Port& port, Value value) {
+  if (port.kind == Port::Tensor)
+    define(port.name, context_.symbols.conform(value, recorded_type(port.name)));
+  if (port.kind != Port::Number) return;
+  Json recorded;
+  std::string symbol;
+  if (graph_["sym_int_values"][port.name].get(recorded) == simdjson::SUCCESS) {
+    symbol = SymbolTable::name_of(recorded);
+    value = cast(value, DType::Int64);
+  }
+  bind(port.name, symbol.empty()
+                      ? aten::number_in(value)
+                      : aten::number_in(value, context_.symbols.range_of(symbol), symbol));
+}
+
 void GraphReader::read_nodes() {
   for (const Json node : array(graph_["nodes"])) {
     const Origins origins = origins_of(node);
-    builder_.set_origins(origins);
-    if (origins[0]->op == kGradRegion) inline_region(node);
+    context_.builder.set_origins(origins);
     try {
-      if (const aten::Operator* op = operators_.find(target_of(node))) read_call(node, *op);
+      read_node(node);
     } catch (const Error& error) {
+      // An error from inside a body already names its own operator.
+      if (!error.location().empty()) throw;
       throw located(with_context(error, fmt::format("cannot take {}", origins[0]->op)), origins);
     }
   }
 }
 
-void GraphReader::inline_region(Json node) {
-  const Json body = node["inputs"].at(1)["arg"]["as_graph"]["graph"];
-  GraphReader inner(body, builder_, memory_, operators_);
-  size_t position = 2;
-  for (const std::string_view name : tensor_names(body["inputs"])) {
-    inner.bind(name, tensor(node["inputs"].at(position++)["arg"]["as_tensor"]["name"]));
+void GraphReader::read_node(Json node) {
+  const std::string_view target = target_of(node);
+  if (is_ignored(target)) return;
+  if (is_higher_order(target)) return read_higher_order(node);
+  if (is_layout_query(target)) return read_layout_query(node);
+  if (const std::string_view name = python_name(target); !name.empty()) {
+    std::vector<Argument> arguments;
+    for (const Json input : array(node["inputs"])) arguments.push_back(argument(input["arg"]));
+    const Argument result = aten::python_operator(context_.builder, name, arguments);
+    for (const Port& port : ports_of(array(node["outputs"]))) bind(port.name, result);
+    return;
   }
-  inner.read_nodes();
-  const auto results = tensor_names(body["outputs"]);
-  const auto names = tensor_names(node["outputs"]);
-  for (size_t k = 0; k < std::min(names.size(), results.size()); ++k) {
-    if (!names[k].empty()) bind(names[k], inner.tensor(results[k]));
-  }
-}
-
-void GraphReader::read_call(Json node, const aten::Operator& op) {
-  std::map<std::string_view, Json> given;
-  for (const Json input : array(node["inputs"])) given[input["name"]] = input["arg"];
-  std::vector<Argument> arguments;
-  std::vector<std::string_view> written;
-  for (const aten::Formal& formal : op.signature().formals) {
-    const auto found = given.find(formal.name);
-    arguments.push_back(found == given.end() ? aten::default_argument(formal)
-                                             : argument(found->second));
-    if (formal.written) written.push_back(given[formal.name]["as_tensor"]["name"]);
-  }
-  std::string_view self;
-  if (const auto first = given.find(op.signature().formals[0].name);
-      first != given.end() && Tagged(first->second).tag == "as_tensor") {
-    self = first->second["as_tensor"]["name"];
-  }
-
-  if (op.signature().name == "einsum" && array(given["tensors"]["as_tensors"]).size() == 1)
-    self = given["tensors"]["as_tensors"].at(0)["name"];
-
-  const std::vector<std::string_view> names = tensor_names(node["outputs"]);
-  require(!names.empty(), "it has no outputs");
-  const Values results = op.apply(
-      builder_, arguments, written.empty() ? std::nullopt : std::optional(meta(written[0]).dtype));
-  require(results.size() == names.size(), "it has {} results, where the file records {}",
-          results.size(), names.size());
-  for (size_t k = 0; k < names.size(); ++k) {
-    if (names[k].empty()) continue;
-    const TensorType recorded = meta(names[k]).type();
-    const Value result = k < written.size() ? cast(results[k], recorded.dtype) : results[k];
-    // This check holds every rule against PyTorch on every model.
-    if (result.node().type != recorded) {
-      unsupported("taper's result would be {}, where PyTorch's is {}",
-                  to_string(result.node().type), to_string(recorded));
-    }
-    if (returns_view(op, arguments, self, names[k])) {
-      bind(names[k], memory_.view_of(tensor(self), result));
-    } else if (k < written.size()) {
-      memory_.write(tensor(written[k]), result);
-      bind(names[k], tensor(written[k]));
-    } else {
-      bind(names[k], memory_.allocate(result));
-    }
-  }
-}
-
-bool GraphReader::returns_view(const aten::Operator& op, const std::vector<Argument>& arguments,
-                               std::string_view self, std::string_view result) const {
-  const std::string_view name = op.functional().base_name();
-  // With one operand and nothing to sum, it only permutes.
-  if (name == "einsum")
-    return !self.empty() && meta(self).layout.rank() == meta(result).layout.rank();
-  // These return their argument itself when there is nothing to do, though their signatures hide
-  // it.
-  const bool is_dropout = name.ends_with("dropout");
-  if (!is_dropout && name != "type_as" && name != "reshape_as" &&
-      !(op.functional().formals[0].aliased && op.signature().formals[0].aliased)) {
-    return false;
-  }
-  const TensorMeta from = meta(self);
-  const TensorMeta to = meta(result);
-  if (name == "reshape" || name == "reshape_as" || name == "flatten")
-    return from.layout.reshape(to.layout.shape).has_value();
-  if (name == "to" || name == "type_as" || name == "contiguous") {
-    const auto& formals = op.signature().formals;
-    const size_t copy = std::ranges::find(formals, "copy", &aten::Formal::name) - formals.begin();
-    const bool forced =
-        copy < formals.size() && unpack(builder_, arguments[copy], aten::As<bool>{});
-    return !forced && from.dtype == to.dtype && from.layout.strides == to.layout.strides;
-  }
-  return true;
+  read_call(node, *context_.operators.find(target));
 }
 
 }  // namespace taper::pt2

@@ -6,8 +6,8 @@
 #include <unordered_map>
 
 #include "aten/operator.h"
-#include "pt2/json.h"
 #include "pt2/memory_model.h"
+#include "pt2/symbols.h"
 
 namespace taper::pt2 {
 
@@ -16,7 +16,8 @@ class Operators {
  public:
   /// Null if there is no rule.
   const aten::Operator* find(std::string_view target);
-  /// Lists every operator of the graph and its subgraphs that has no rule, in one error.
+
+  /// Lists every operator of the graph and its subgraphs that cannot be read, in one error.
   void require_all(Json graph);
 
  private:
@@ -25,33 +26,82 @@ class Operators {
   std::map<std::string_view, std::optional<aten::Operator>> known_;
 };
 
+/// What a graph shares with its subgraphs.
+struct ReaderContext {
+  Builder& builder;
+  MemoryModel& memory;
+  SymbolTable& symbols;
+  Operators& operators;
+};
+
 /// Builds the nodes of one exported graph, which has its own scope of names.
 class GraphReader {
  public:
-  GraphReader(Json graph, Builder& builder, MemoryModel& memory, Operators& operators);
+  /// In an `autocasts` region, operators convert their float arguments implicitly.
+  GraphReader(Json graph, const ReaderContext& context, bool autocasts = false);
 
-  TensorMeta meta(std::string_view name) const;
+  Json recorded_type(std::string_view name) const;
+  TensorMeta meta(std::string_view name) const {
+    return context_.symbols.meta(recorded_type(name));
+  }
+
   void bind(std::string_view name, Alias tensor) {
     tensors_.insert_or_assign(name, std::move(tensor));
   }
+  void bind(std::string_view name, aten::Argument number) {
+    numbers_.insert_or_assign(name, std::move(number));
+  }
+  /// Gives the tensor a storage of its own.
+  const Alias& define(std::string_view name, Value value);
   const Alias& tensor(std::string_view name) const;
   aten::Argument argument(Json stored) const;
 
   /// The inputs must be bound.
   void read_nodes();
 
+  static bool is_higher_order(std::string_view target);
+
  private:
+  /// One tensor or number that a node or a graph gives or takes.
+  struct Port {
+    enum Kind : uint8_t { Tensor, Number, Unnamed } kind;
+    std::string_view name;
+    Json stored;  ///< The argument, unless it is a tensor.
+  };
+
+  static std::vector<Port> ports_of(Json argument);
+  static std::vector<Port> ports_of(simdjson::dom::array arguments);
+  aten::Argument read(const Port& port) const;
+  /// A number comes as a rank-0 tensor.
+  void define(const Port& port, Value value);
+
+  void read_node(Json node);
+
+  // calls.cpp
+  struct Call;
   void read_call(Json node, const aten::Operator& op);
-  void inline_region(Json node);
-  bool returns_view(const aten::Operator& op, const std::vector<aten::Argument>& arguments,
-                    std::string_view self, std::string_view result) const;
+  void read_layout_query(Json node);
+  void address_storage(Call& call) const;
+  void store_result(const Call& call, size_t index, const Port& port, Value result);
+  bool returns_view(const Call& call, std::string_view result) const;
+
+  // higher_order.cpp
+  void read_higher_order(Json node);
+  void inline_region(Json node, size_t body_position, bool autocasts);
+  std::vector<aten::Argument> operands_at(Json node, size_t position) const;
+  Values as_values(const std::vector<aten::Argument>& arguments) const;
+  /// Reads a body that takes `leading`, and then `trailing` as they are.
+  Values call_body(Json node, size_t position, const Values& leading,
+                   const std::vector<aten::Argument>& trailing) const;
+  Values read_while(Json node) const;
+  Values read_scan(Json node, bool has_carries) const;
 
   Json graph_;
-  Builder& builder_;
-  MemoryModel& memory_;
-  Operators& operators_;
-  std::unordered_map<std::string_view, Json> metas_;
+  ReaderContext context_;
+  bool autocasts_;
+  std::unordered_map<std::string_view, Json> types_;
   std::unordered_map<std::string_view, Alias> tensors_;
+  std::unordered_map<std::string_view, aten::Argument> numbers_;
 };
 
 }  // namespace taper::pt2

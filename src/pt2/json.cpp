@@ -3,24 +3,11 @@
 #include <charconv>
 
 #include "base/check.h"
-#include "graph/model.h"
 
 namespace taper::pt2 {
 namespace {
 
 constexpr size_t kNowhere = std::string_view::npos;
-
-int64_t fixed_size(Json size) {
-  const Tagged tagged(size);
-  if (tagged.tag != "as_int") refuse_dynamic_sizes();
-  return tagged.value;
-}
-
-Dims fixed_sizes(simdjson::dom::array sizes) {
-  Dims dims;
-  for (const Json size : sizes) dims.push_back(fixed_size(size));
-  return dims;
-}
 
 std::string_view first_line(std::string_view text) { return text.substr(0, text.find('\n')); }
 
@@ -69,14 +56,15 @@ DType dtype_from_code(int64_t code) {
     case 3: return DType::Int16;
     case 4: return DType::Int32;
     case 5: return DType::Int64;
-    case 6: return DType::Float16;
-    case 7: return DType::Float32;
-    case 8: return DType::Float64;
+    case 6:
+    case 9: return DType::Float16;
+    case 7:
+    case 10: return DType::Float32;
+    case 8:
+    case 11: return DType::Float64;
     case 12: return DType::Bool;
     case 13: return DType::BFloat16;
-    case 9:
-    case 10:
-    case 11: unsupported("complex tensors are not supported");
+
     default:
       unsupported(
           "the dtype with code {} (an 8-bit float, or a wide unsigned integer) is not supported",
@@ -84,10 +72,20 @@ DType dtype_from_code(int64_t code) {
   }
 }
 
-TensorMeta::TensorMeta(Json meta)
-    : dtype(dtype_from_code(meta["dtype"])),
-      layout{fixed_sizes(meta["sizes"]), fixed_sizes(meta["strides"]),
-             fixed_size(meta["storage_offset"])} {
+bool is_complex_code(int64_t code) { return code >= 9 && code <= 11; }
+
+TensorMeta::TensorMeta(Json meta, const std::function<int64_t(Json)>& example)
+    : dtype(dtype_from_code(meta["dtype"])), is_complex(is_complex_code(meta["dtype"])) {
+  const auto value_of = [&](Json size) -> int64_t {
+    const Tagged tagged(size);
+    require(tagged.tag == "as_int" || example, "a stored tensor has a symbolic size");
+    return tagged.tag == "as_int" ? int64_t(tagged.value) : example(tagged.value);
+  };
+  for (const Json size : simdjson::dom::array(meta["sizes"]))
+    layout.shape.push_back(value_of(size));
+  for (const Json stride : simdjson::dom::array(meta["strides"]))
+    layout.strides.push_back(value_of(stride));
+  layout.offset = value_of(meta["storage_offset"]);
   require(layout.strides.size() == layout.shape.size(),
           "a tensor's strides do not match its shape");
 }

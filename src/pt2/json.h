@@ -3,6 +3,7 @@
 
 #include <simdjson.h>
 
+#include <functional>
 #include <string_view>
 
 #include "base/layout.h"
@@ -22,16 +23,19 @@ struct Tagged {
 
 inline std::string_view text_of(Json value) { return value.get_string().value(); }
 
+/// For a complex type, that of its parts.
 DType dtype_from_code(int64_t code);
+bool is_complex_code(int64_t code);
 
-/// A tensor as PyTorch recorded it.
+/// A tensor as PyTorch recorded it, on the example inputs.
 struct TensorMeta {
   DType dtype;
+  bool is_complex;
+  /// It counts a complex number as one element.
   Layout layout;
 
-  /// Throws if a size is symbolic.
-  explicit TensorMeta(Json meta);
-  TensorType type() const { return {dtype, to_shape(layout.shape)}; }
+  /// `example` gives a value to each symbolic size. Without it they are refused.
+  explicit TensorMeta(Json meta, const std::function<int64_t(Json expression)>& example = {});
 };
 
 /// The operator's name as Python spells it, such as "aten.add.Tensor".

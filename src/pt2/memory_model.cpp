@@ -1,5 +1,7 @@
 #include "pt2/memory_model.h"
 
+#include <algorithm>
+#include <functional>
 #include "base/check.h"
 #include "base/layout.h"
 
@@ -18,24 +20,50 @@ Value write_through(const Primitive& view, Value base, Value changed) {
 
 }  // namespace
 
-Alias MemoryModel::allocate(Value value) {
-  storages_.push_back({value});
+Alias MemoryModel::allocate(Value value, std::optional<Dims> order) {
+  storages_.push_back({value, std::move(order)});
   return {storages_.size() - 1};
 }
 
-Alias MemoryModel::view_of(const Alias& base, Value view) const {
+Alias MemoryModel::view_of(const Alias& base, Value view) {
   std::vector<Primitive> steps;
-  for (const Value source = read(base); view != source; view = view.operand(0)) {
-    require(view.node().op.is_view(), "its result is not a view of its argument");
-    steps.push_back(view.node().op);
+  const Value source = read(base);
+  for (Value step = view; step != source; step = step.operand(0)) {
+    if (!step.node().op.is_view()) {
+      storages_.push_back(
+          {.value = view, .source = {{base.storage, storages_[base.storage].writes}}});
+      return {storages_.size() - 1};
+    }
+    steps.push_back(step.node().op);
   }
   Alias alias = base;
   alias.views.insert(alias.views.end(), steps.rbegin(), steps.rend());
   return alias;
 }
 
+void MemoryModel::require_current(const Storage& storage) const {
+  if (!storage.source) return;
+  const Storage& source = storages_[storage.source->first];
+  if (source.writes != storage.source->second)
+    throw Error(
+        ErrorKind::Unsupported,
+        "it reads an overlapping or retyped view of a tensor that has since been changed in place",
+        "", "take the view after the change");
+  require_current(source);
+}
+
+Value MemoryModel::read_storage(const Alias& tensor) const {
+  const std::optional<Dims>& order = storages_[tensor.storage].order;
+  if (!order) {
+    throw Error(ErrorKind::Unsupported, "it addresses the memory of a tensor that has gaps", "",
+                "clone the tensor first");
+  }
+  return flatten(permute(read({tensor.storage}), *order), 0, -1);
+}
+
 Value MemoryModel::read(const Alias& tensor) const {
   const Storage& storage = storages_[tensor.storage];
+  require_current(storage);
   storage.is_read = true;
   Value value = storage.value;
   for (const Primitive& view : tensor.views) value = value.builder().add(view, {value});
@@ -44,17 +72,24 @@ Value MemoryModel::read(const Alias& tensor) const {
 
 void MemoryModel::write(const Alias& tensor, Value value) {
   Storage& storage = storages_[tensor.storage];
+  if (storage.source) {
+    throw Error(ErrorKind::Unsupported, "it writes through an overlapping or retyped view", "",
+                "use the operator's functional form");
+  }
   std::vector<Value> before = {storage.value};
   for (const Primitive& view : tensor.views)
     before.push_back(value.builder().add(view, {before.back()}));
-  if (value.node().type != before.back().node().type) {
+  const TensorType& type = before.back().node().type;
+  if (value.dtype() != type.dtype || value.rank() != type.rank() ||
+      !std::ranges::equal(value.shape(), type.shape, std::not_fn(never_equal))) {
     unsupported("it changes a tensor from {} to {} in place", to_string(before.back().node().type),
                 to_string(value.node().type));
   }
+  value = reshape(value, type.shape);
   for (size_t k = tensor.views.size(); k-- > 0;)
     value = write_through(tensor.views[k], before[k], value);
   storage.value = value;
-  storage.is_written = true;
+  ++storage.writes;
 }
 
 }  // namespace taper::pt2

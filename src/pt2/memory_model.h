@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <vector>
 
 #include "graph/ops.h"
@@ -17,22 +18,31 @@ struct Alias {
 /// to that, and writing undoes them one by one to give the storage its next value.
 class MemoryModel {
  public:
-  Alias allocate(Value value);
-  /// The tensor that `view` is, given that it was built from `read(base)` by view primitives alone.
-  Alias view_of(const Alias& base, Value view) const;
+  /// `order` is how PyTorch nests the axes in memory, if it lays them out without gaps.
+  Alias allocate(Value value, std::optional<Dims> order = {});
+  /// The tensor that `view` is, given that it was built from `read(base)`. Unless view primitives
+  /// alone did that, it is a copy, and a write that would show the difference is refused.
+  Alias view_of(const Alias& base, Value view);
+  /// The elements of the tensor's whole storage, as they lie in PyTorch's memory.
+  Value read_storage(const Alias& tensor) const;
 
   Value read(const Alias& tensor) const;
   /// The value must have the tensor's type.
   void write(const Alias& tensor, Value value);
-  bool is_written(const Alias& tensor) const { return storages_[tensor.storage].is_written; }
+  bool is_written(const Alias& tensor) const { return storages_[tensor.storage].writes > 0; }
   bool is_read(const Alias& tensor) const { return storages_[tensor.storage].is_read; }
 
  private:
   struct Storage {
     Value value;
-    bool is_written = false;
+    std::optional<Dims> order = {};
+    int64_t writes = 0;
+    /// For a copy that stands for a view: the storage that it came from, and its `writes` then.
+    std::optional<std::pair<size_t, int64_t>> source = {};
     mutable bool is_read = false;
   };
+
+  void require_current(const Storage& storage) const;
 
   std::vector<Storage> storages_;
 };

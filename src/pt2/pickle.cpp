@@ -9,6 +9,7 @@
 
 #include "base/check.h"
 #include "base/elements.h"
+#include "base/integers.h"
 #include "zip/archive.h"
 
 namespace taper::pt2 {
@@ -17,6 +18,7 @@ namespace {
 /// The opcodes of pickle protocol 2 that `torch.save` uses for tensors and plain containers.
 enum Opcode : uint8_t {
   kMark = '(',
+  kBuild = 'b',
   kEmptyTuple = ')',
   kStop = '.',
   kFloat = 'G',
@@ -62,38 +64,56 @@ struct Global {
 };
 
 struct Storage {
+  std::string_view key;
   DType dtype;
+  bool is_complex;
   Bytes bytes;
 };
 
+/// Keys and values in turn.
+struct Dict {
+  Items items;
+};
+
 using Object = std::variant<std::monostate, bool, int64_t, double, std::string_view, Global, Items,
-                            Storage, Tensor>;
+                            Dict, Storage, StoredTensor>;
 
 /// Thrown for valid content that is more than tensors and numbers.
 struct OtherObject : std::exception {};
 
 class Unpickler {
  public:
-  explicit Unpickler(const Bytes& saved) : zip_(saved) {
+  /// Storages are checked against their checksums if `verifies`, which reads them whole.
+  Unpickler(const Bytes& saved, bool verifies) : zip_(saved), verifies_(verifies) {
     constexpr std::string_view kPickle = "data.pkl";
     const auto name = std::ranges::find_if(
         zip_.names(), [&](const std::string& entry) { return entry.ends_with(kPickle); });
-    require(name != zip_.names().end(), "the example inputs are damaged");
+    require(name != zip_.names().end(), "its pickled tensors are damaged");
     root_ = name->substr(0, name->size() - kPickle.size());
     pickle_ = zip_.read(*name);
+    for (auto opcode = static_cast<uint8_t>(number(1)); opcode != kStop; opcode = number(1))
+      execute(opcode);
+  }
+
+  StoredTensors named_tensors() {
+    StoredTensors tensors;
+    const Items& items = get<Dict>(top()).items;
+    for (size_t k = 0; k + 1 < items.size(); k += 2)
+      tensors.emplace(get<std::string_view>(items[k]), get<StoredTensor>(items[k + 1]));
+    return tensors;
   }
 
   std::vector<Tensor> leaves() {
-    for (auto opcode = static_cast<uint8_t>(number(1)); opcode != kStop; opcode = number(1))
-      execute(opcode);
     std::vector<Tensor> found;
     Items pending = pop(1);
     for (int64_t budget = pickle_.size(); !pending.empty(); --budget) {
-      require(budget > 0, "the example inputs contain themselves");
+      require(budget > 0, "its pickled tensors contain themselves");
       const Object& object = objects_[pending.back()];
       pending.pop_back();
       if (const auto* items = std::get_if<Items>(&object)) {
         pending.insert(pending.end(), items->rbegin(), items->rend());
+      } else if (const auto* dict = std::get_if<Dict>(&object)) {
+        for (size_t k = dict->items.size(); k >= 2; k -= 2) pending.push_back(dict->items[k - 1]);
       } else if (object.index() != 0) {
         found.push_back(as_tensor(object));
       }
@@ -103,7 +123,7 @@ class Unpickler {
 
  private:
   static Tensor as_tensor(const Object& object) {
-    if (const auto* tensor = std::get_if<Tensor>(&object)) return *tensor;
+    if (const auto* stored = std::get_if<StoredTensor>(&object)) return stored->tensor;
     if (const auto* flag = std::get_if<bool>(&object))
       return narrow<int64_t>({*flag ? 1 : 0}, DType::Bool, {});
     if (const auto* whole = std::get_if<int64_t>(&object))
@@ -145,21 +165,21 @@ class Unpickler {
   }
 
   Items pop(size_t count) {
-    require(count <= stack_.size(), "the example inputs are damaged");
+    require(count <= stack_.size(), "its pickled tensors are damaged");
     Items items(stack_.end() - static_cast<int64_t>(count), stack_.end());
     stack_.resize(stack_.size() - count);
     return items;
   }
 
   Items pop_to_mark() {
-    require(!marks_.empty(), "the example inputs are damaged");
+    require(!marks_.empty(), "its pickled tensors are damaged");
     const size_t mark = marks_.back();
     marks_.pop_back();
     return pop(stack_.size() - mark);
   }
 
   ObjectId top() const {
-    require(!stack_.empty(), "the example inputs are damaged");
+    require(!stack_.empty(), "its pickled tensors are damaged");
     return stack_.back();
   }
 
@@ -170,29 +190,35 @@ class Unpickler {
     return *object;
   }
 
-  /// A dict keeps only its values, which are every second item.
-  void extend_top(const Items& items, size_t step) {
-    auto& container = get<Items>(top());
-    for (size_t k = step - 1; k < items.size(); k += step) container.push_back(items[k]);
+  void extend_top(const Items& items) {
+    auto* dict = std::get_if<Dict>(&objects_[top()]);
+    Items& container = dict != nullptr ? dict->items : get<Items>(top());
+    container.insert(container.end(), items.begin(), items.end());
   }
 
   Items at_least(ObjectId tuple, size_t count) {
-    require(get<Items>(tuple).size() >= count, "the example inputs are damaged");
+    require(get<Items>(tuple).size() >= count, "its pickled tensors are damaged");
     return get<Items>(tuple);
   }
 
   /// The id is ("storage", class, key, device, size).
   Storage load_storage(ObjectId id) {
     const Items fields = at_least(id, 3);
-    const auto* kind = std::ranges::find(kStorageClasses, get<Global>(fields[1]).name);
+    constexpr std::string_view kComplex = "Complex";
+    std::string_view name = get<Global>(fields[1]).name;
+    const bool is_complex = name.starts_with(kComplex);
+    if (is_complex) name.remove_prefix(kComplex.size());
+    const auto* kind = std::ranges::find(kStorageClasses, name);
     if (kind == kStorageClasses.end()) throw OtherObject();
-    return {static_cast<DType>(kind - kStorageClasses.begin()),
-            zip_.read(fmt::format("{}data/{}", root_, get<std::string_view>(fields[2])))};
+    const std::string_view key = get<std::string_view>(fields[2]);
+    const std::string entry = fmt::format("{}data/{}", root_, key);
+    return {key, static_cast<DType>(kind - kStorageClasses.begin()), is_complex,
+            verifies_ ? zip_.read(entry) : zip_.map(entry)};
   }
 
   Object call(ObjectId function, ObjectId arguments) {
     const std::string_view name = get<Global>(function).name;
-    if (name == "OrderedDict") return Items();
+    if (name == "OrderedDict") return Dict();
     if (name == "_rebuild_parameter") return objects_[at_least(arguments, 1)[0]];
     if (name != "_rebuild_tensor_v2") throw OtherObject();
     const Items fields = at_least(arguments, 4);
@@ -202,8 +228,8 @@ class Unpickler {
       return values;
     };
     const Storage& storage = get<Storage>(fields[0]);
-    return storage.bytes.as_tensor(storage.dtype, dims(fields[2]), dims(fields[3]),
-                                   get<int64_t>(fields[1]));
+    return view_storage(std::string(storage.key), storage.bytes, storage.dtype, storage.is_complex,
+                        {dims(fields[2]), dims(fields[3]), get<int64_t>(fields[1])});
   }
 
   void execute(uint8_t opcode) {
@@ -220,22 +246,23 @@ class Unpickler {
       case kFloat: push(std::bit_cast<double>(__builtin_bswap64(number(8)))); break;
       case kText: push(bytes(number(4))); break;
       case kEmptyTuple:
-      case kEmptyList:
-      case kEmptyDict: push(Items()); break;
+      case kEmptyList: push(Items()); break;
+      case kEmptyDict: push(Dict()); break;
+      case kBuild: pop(1); break;  // The attributes of a state dict.
       case kTuple: push(pop_to_mark()); break;
       case kTuple1:
       case kTuple2:
       case kTuple3: push(pop(opcode - kTuple1 + 1)); break;
-      case kAppend: extend_top(pop(1), 1); break;
-      case kAppends: extend_top(pop_to_mark(), 1); break;
-      case kSetItem: extend_top(pop(2), 2); break;
-      case kSetItems: extend_top(pop_to_mark(), 2); break;
+      case kAppend: extend_top(pop(1)); break;
+      case kSetItem: extend_top(pop(2)); break;
+      case kAppends:
+      case kSetItems: extend_top(pop_to_mark()); break;
       case kPut1:
       case kPut4: memo_[number(opcode == kPut1 ? 1 : 4)] = top(); break;
       case kGet1:
       case kGet4: {
         const auto found = memo_.find(number(opcode == kGet1 ? 1 : 4));
-        require(found != memo_.end(), "the example inputs are damaged");
+        require(found != memo_.end(), "its pickled tensors are damaged");
         stack_.push_back(found->second);
         break;
       }
@@ -254,6 +281,7 @@ class Unpickler {
   }
 
   ZipReader zip_;
+  bool verifies_;
   std::string root_;
   Bytes pickle_;
   uint64_t position_ = 0;
@@ -266,9 +294,28 @@ class Unpickler {
 }  // namespace
 
 std::optional<std::vector<Tensor>> read_saved_leaves(const Bytes& saved) try {
-  return Unpickler(saved).leaves();
+  return Unpickler(saved, true).leaves();
 } catch (const OtherObject&) {
   return std::nullopt;
+}
+
+StoredTensor view_storage(std::string name, const Bytes& bytes, DType dtype, bool is_complex,
+                          Layout layout) {
+  if (is_complex) {
+    for (int64_t& stride : layout.strides) stride = checked_mul(stride, 2);
+    layout.offset = checked_mul(layout.offset, 2);
+    layout.shape.push_back(2);
+    layout.strides.push_back(1);
+  }
+  Tensor tensor = bytes.as_tensor(dtype, layout.shape, layout.strides, layout.offset);
+  return {std::move(name), std::move(layout), std::move(tensor)};
+}
+
+StoredTensors read_saved_tensors(const Bytes& saved) try {
+  return Unpickler(saved, false).named_tensors();
+} catch (const OtherObject&) {
+  unsupported(
+      "its weights hold a tensor subclass or another Python object, which is not supported");
 }
 
 }  // namespace taper::pt2

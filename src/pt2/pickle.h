@@ -1,8 +1,11 @@
 #pragma once
 
+#include <map>
 #include <optional>
+#include <string>
 #include <vector>
 
+#include "base/layout.h"
 #include "base/memory.h"
 
 namespace taper::pt2 {
@@ -11,5 +14,22 @@ namespace taper::pt2 {
 /// values of dicts. Numbers become rank-0 tensors, and None is left out. Returns nothing if there
 /// are other objects. Nothing in the pickle is executed.
 std::optional<std::vector<Tensor>> read_saved_leaves(const Bytes& saved);
+
+/// A parameter, buffer or constant. A complex one has a last axis of pairs.
+struct StoredTensor {
+  /// Tied weights, and views of one tensor, share their storage.
+  std::string storage;
+  Layout layout;
+  Tensor tensor;
+};
+
+using StoredTensors = std::map<std::string, StoredTensor, std::less<>>;
+
+/// A view of a storage, with the layout counted in complex numbers if they are that.
+StoredTensor view_storage(std::string name, const Bytes& bytes, DType dtype, bool is_complex,
+                          Layout layout);
+
+/// The dict of tensors that `torch.save` wrote. Their data stays in the file.
+StoredTensors read_saved_tensors(const Bytes& saved);
 
 }  // namespace taper::pt2

@@ -5,6 +5,7 @@
 #include "graph/evaluate.h"
 #include "pt2/archive.h"
 #include "pt2/graph_reader.h"
+#include "pt2/guards.h"
 #include "pt2/pickle.h"
 #include "pt2/pt2.h"
 
@@ -12,7 +13,6 @@ namespace taper::pt2 {
 namespace {
 
 using simdjson::dom::array;
-using StoredTensors = std::map<std::string, StoredTensor, std::less<>>;
 
 /// Names one view of one storage. Tied weights have the same key.
 std::string key_of(const StoredTensor& stored) {
@@ -32,13 +32,16 @@ std::string_view qualified_name(const Tagged& spec) {
 
 class ProgramReader {
  public:
-  /// The stored tensors whose keys are in `mutated` become state, and the others constants.
-  ProgramReader(Json module, const StoredTensors& tensors, const std::set<std::string>& mutated,
+  /// Buffers, and the stored tensors whose keys are in `mutated`, become state. Whether a buffer is
+  /// a constant after all depends on the other methods of the program.
+  ProgramReader(Json program, const StoredTensors& tensors, const std::set<std::string>& mutated,
                 Operators& operators)
-      : module_(module),
+      : program_(program),
+        module_(program["graph_module"]),
         tensors_(tensors),
         mutated_(mutated),
-        reader_(module["graph"], builder_, memory_, operators) {}
+        symbols_(program["range_constraints"], builder_),
+        reader_(module_["graph"], {builder_, memory_, symbols_, operators}) {}
 
   Method read(const std::string& name) {
     const Json signature = module_["module_call_graph"].at(0)["signature"];
@@ -48,12 +51,16 @@ class ProgramReader {
     const array specs = module_["signature"]["input_specs"];
     for (const Json spec : specs) add_if_parameter(Tagged(spec));
     for (const Json spec : specs) add_if_stored(Tagged(spec));
+    read_integer_inputs();
+    symbols_.relate_inputs();
+    check_guards(program_, flat_inputs_, builder_);
+    interface_.example_sizes = symbols_.examples();
     reader_.read_nodes();
     const std::vector<Value> outputs = read_outputs();
     return {name, interface_, builder_.finish(outputs)};
   }
 
-  /// The keys of the stored tensors that the graph wrote.
+  /// The keys of the stored tensors that the graph wrote, and that are not state yet.
   std::set<std::string> written() const {
     std::set<std::string> keys;
     std::map<std::string, int64_t> views_in_use;
@@ -68,6 +75,7 @@ class ProgramReader {
         unsupported("the model mutates '{}', which shares its memory with another tensor",
                     held.name);
     }
+    std::erase_if(keys, [&](const std::string& key) { return held_.at(key).is_state; });
     return keys;
   }
 
@@ -76,31 +84,64 @@ class ProgramReader {
     Alias alias;
     std::string name;
     std::string storage;
+    bool is_state;
   };
 
   void add_if_parameter(const Tagged& spec) {
-    if (spec.tag == "user_input") {
-      const Tagged argument(spec.value["arg"]);
-      if (argument.tag == "as_none") return add_none_input();
-      if (argument.tag != "as_tensor")
-        unsupported("an input of the kind '{}' is not supported", argument.tag);
-      const std::string_view name = argument.value["name"];
-      interface_.parameters.push_back({std::string(name)});
-      inputs_.push_back(memory_.allocate(builder_.input(reader_.meta(name).type())));
-      reader_.bind(name, inputs_.back());
-    } else if (spec.tag == "constant_input") {
-      const std::string name(text_of(spec.value["name"]));
-      const aten::Argument baked = reader_.argument(spec.value["value"]);
-      if (baked.is_none()) return add_none_input();
-      if (baked.as<std::string>() != nullptr)
-        unsupported("the input '{}' is text, which is not supported", name);
-      const Value number = unpack(builder_, baked, aten::As<Value>{});
-      interface_.parameters.push_back({name, evaluate_constant(builder_.graph(), number.id())});
-      builder_.input(number.node().type);
+    if (spec.tag == "constant_input")
+      return add_baked_input(std::string(text_of(spec.value["name"])), spec.value["value"]);
+    if (spec.tag != "user_input") return;
+    const Tagged argument(spec.value["arg"]);
+    if (argument.tag == "as_none") return add_none_input();
+    if (argument.tag == "as_tensor") return add_tensor_input(argument.value["name"]);
+    if (argument.tag != "as_sym_int")
+      unsupported("an input of the kind '{}' is not supported", argument.tag);
+    const std::string_view name = argument.value["as_name"];
+    integer_inputs_.emplace_back(name, flat_inputs_.size());
+    interface_.parameters.push_back({std::string(name)});
+    flat_inputs_.push_back({std::string(name), {builder_.input({DType::Int64, {}})}});
+  }
+
+  void add_tensor_input(std::string_view name) {
+    const Json recorded = reader_.recorded_type(name);
+    if (is_complex_code(recorded["dtype"])) {
+      throw Error(ErrorKind::Unsupported, fmt::format("the input '{}' is complex", name), "",
+                  "pass torch.view_as_real of it, and undo that in the model");
     }
+    TensorType type{dtype_from_code(recorded["dtype"]), {}};
+    for (const Json size : array(recorded["sizes"]))
+      type.shape.push_back(symbols_.input_size(size));
+    const Value input = builder_.input(std::move(type));
+    interface_.parameters.push_back({std::string(name)});
+    inputs_.push_back(reader_.define(name, input));
+    flat_inputs_.push_back({std::string(name), {input}});
+  }
+
+  void add_baked_input(const std::string& name, Json value) {
+    const aten::Argument baked = reader_.argument(value);
+    if (baked.is_none()) return add_none_input();
+    if (baked.as<std::string>() != nullptr)
+      unsupported("the input '{}' is text, which is not supported", name);
+    const Value number = unpack(builder_, baked, aten::As<Value>{});
+    interface_.parameters.push_back({name, evaluate_constant(builder_.graph(), number.id())});
+    builder_.input(number.node().type);
+    flat_inputs_.push_back({name, baked});
+  }
+
+  /// After the tensors, whose sizes they may have to equal.
+  void read_integer_inputs() {
+    for (const auto& [name, position] : integer_inputs_) {
+      aten::Argument& value = flat_inputs_[position].value;
+      builder_.set_origins({std::make_shared<Origin>(Origin{fmt::format("the input '{}'", name)})});
+      value = {
+          symbols_.integer_input(module_["graph"]["sym_int_values"][name], *value.as<Value>())};
+      reader_.bind(name, value);
+    }
+    builder_.set_origins({});
   }
 
   void add_none_input() {
+    flat_inputs_.emplace_back();
     interface_.none_inputs.push_back(std::ssize(interface_.parameters) +
                                      std::ssize(interface_.none_inputs));
   }
@@ -118,14 +159,16 @@ class ProgramReader {
     if (!held_.contains(key)) {
       const std::string name(qualified_name(spec));
       Value value = builder_.constant(source.tensor);
-      if (mutated_.contains(key)) {
+      const bool is_state = mutated_.contains(key) || spec.tag == "buffer";
+      if (is_state) {
         value = builder_.input(value.node().type);
         interface_.states.push_back({name, source.tensor});
       }
-      held_[key] = {memory_.allocate(value), name, source.storage};
-      if (mutated_.contains(key)) states_.push_back(held_[key].alias);
+      held_[key] = {reader_.define(spec.value["arg"]["name"], value), name, source.storage,
+                    is_state};
+      if (is_state) states_.push_back(held_[key].alias);
     }
-    reader_.bind(spec.value["arg"]["name"], held_[key].alias);
+    reader_.bind(text_of(spec.value["arg"]["name"]), held_[key].alias);
   }
 
   /// Mutated inputs, then what the model returns, then the states.
@@ -157,6 +200,9 @@ class ProgramReader {
       if (result.is_none()) {
         interface_.none_outputs.push_back(std::ssize(outputs) +
                                           std::ssize(interface_.none_outputs));
+      } else if (result.as<aten::Complex>() != nullptr) {
+        throw Error(ErrorKind::Unsupported, "an output is complex", "",
+                    "return torch.view_as_real of it");
       } else {
         const aten::Operand operand = unpack(builder_, result, aten::As<aten::Operand>{});
         outputs.push_back(operand.as(aten::result_type({operand})));
@@ -173,36 +219,41 @@ class ProgramReader {
     return found->second.alias;
   }
 
+  Json program_;
   Json module_;
   const StoredTensors& tensors_;
   const std::set<std::string>& mutated_;
   Builder builder_;
   MemoryModel memory_;
+  SymbolTable symbols_;
   GraphReader reader_;
   Interface interface_;
+  std::vector<FlatInput> flat_inputs_;
+  std::vector<std::pair<std::string_view, size_t>> integer_inputs_;
   std::vector<Alias> inputs_;
   std::vector<Alias> states_;
   std::map<std::string, Held> held_;
 };
 
+std::optional<std::vector<Tensor>> read_saved_inputs(const Archive& archive,
+                                                     const std::string& program) {
+  const Bytes saved = archive.example_inputs(program);
+  return saved.size() == 0 ? std::nullopt : read_saved_leaves(saved);
+}
+
 Method read_method(Archive& archive, const std::string& program, const std::string& name) {
   const Json root = archive.program(program);
-  const Json module = root["graph_module"];
-  // Symbols that start with "s" come from the inputs, and the others from operators, which the
-  // list of missing ones names.
-  for (const auto [symbol, range] : simdjson::dom::object(root["range_constraints"])) {
-    if (symbol.starts_with('s')) refuse_dynamic_sizes();
-  }
+
   Operators operators;
-  operators.require_all(module["graph"]);
+  operators.require_all(root["graph_module"]["graph"]);
   const StoredTensors tensors = archive.tensors(program);
 
-  // State is whatever stored tensor a node writes, which shows only once the nodes are read.
+  // A node may write any stored tensor, which shows only once the nodes are read.
   const std::set<std::string> none;
-  ProgramReader first(module, tensors, none, operators);
+  ProgramReader first(root, tensors, none, operators);
   Method method = first.read(name);
   const std::set<std::string> mutated = first.written();
-  if (!mutated.empty()) method = ProgramReader(module, tensors, mutated, operators).read(name);
+  if (!mutated.empty()) method = ProgramReader(root, tensors, mutated, operators).read(name);
   return method;
 }
 
@@ -214,6 +265,9 @@ Model read_model(const Bytes& file) try {
   for (const std::string& program : archive.programs()) {
     model.methods.push_back(
         read_method(archive, program, archive.programs().size() == 1 ? "forward" : program));
+    model.methods.back().interface.example_inputs = [file, program] {
+      return read_saved_inputs(Archive(file), program);
+    };
   }
   return model;
 } catch (const simdjson::simdjson_error& error) {
@@ -222,9 +276,8 @@ Model read_model(const Bytes& file) try {
 
 std::optional<std::vector<Tensor>> read_example_inputs(const Bytes& file) {
   const Archive archive(file);
-  const Bytes saved =
-      archive.programs().size() == 1 ? archive.example_inputs(archive.programs()[0]) : Bytes();
-  return saved.size() == 0 ? std::nullopt : read_saved_leaves(saved);
+  if (archive.programs().size() != 1) return std::nullopt;
+  return read_saved_inputs(archive, archive.programs()[0]);
 }
 
 }  // namespace taper::pt2

@@ -2,6 +2,7 @@
 
 #include "base/check.h"
 #include "base/elements.h"
+#include "base/integers.h"
 
 namespace taper {
 namespace {
@@ -41,13 +42,8 @@ double number_in(const TensorView& scalar) {
 Bindings check_inputs(const Method& method, std::span<const TensorView> inputs) {
   check_count(method, inputs.size());
   Bindings bindings;
-  for (size_t k = 0; k < inputs.size(); ++k) {
-    const Shape& shape = type_of(method, k).shape;
-    for (size_t axis = 0; axis < std::min(shape.size(), inputs[k].shape().size()); ++axis) {
-      if (const std::string symbol = shape[axis].symbol_name(); !symbol.empty())
-        bindings.emplace(symbol, inputs[k].shape()[axis]);
-    }
-  }
+  std::map<std::string, std::string> sources;
+
   for (size_t k = 0; k < inputs.size(); ++k) {
     const Parameter& parameter = method.interface.parameters[k];
     const TensorType& expected = type_of(method, k);
@@ -64,16 +60,25 @@ Bindings check_inputs(const Method& method, std::span<const TensorView> inputs) 
       reject("");
     for (size_t axis = 0; axis < expected.shape.size(); ++axis) {
       const Size& size = expected.shape[axis];
-      const Bounds bounds = size.bounds();
       const int64_t actual = given.shape()[axis];
-      if (actual < bounds.min || actual > bounds.max) {
-        reject(size.is_fixed() ? ""
-                               : fmt::format(", with {} from {} to {}", to_string(size), bounds.min,
-                                             bounds.max));
+      const std::optional<LinearSize> linear = LinearSize::of(size);
+      if (!linear) {
+        if (size != actual)
+          reject(is_fixed(expected.shape) ? "" : fmt::format(": dimension {} is fixed", axis));
+        continue;
       }
-      if (size.substitute(bindings) != actual)
-        reject(
-            fmt::format(", with {} = {}", to_string(size), to_string(size.substitute(bindings))));
+      const std::string& symbol = linear->symbol;
+      if (const Size known = size.substitute(bindings); known.is_fixed() && known != actual) {
+        reject(fmt::format(", with {} = {}: dimension {} must agree with {}", to_string(size),
+                           to_string(known), axis, sources[symbol]));
+      }
+      const int64_t value = floor_div(actual - linear->offset, linear->factor);
+      if (!linear->bounds.contains(value) || (value * linear->factor) + linear->offset != actual) {
+        reject(fmt::format(", with {} {}: dimension {} is {}", symbol, to_string(linear->bounds),
+                           axis, actual));
+      }
+      bindings.emplace(symbol, value);
+      sources.emplace(symbol, fmt::format("dimension {} of '{}'", axis, parameter.name));
     }
   }
   return bindings;

@@ -7,9 +7,7 @@ namespace taper {
 namespace {
 
 TensorInfo describe_tensor(std::string name, const TensorType& type) {
-  Dims largest;
-  for (const Size& size : type.shape) largest.push_back(size.bounds().max);
-  return {std::move(name), type.dtype, largest};
+  return {std::move(name), type.dtype, largest_dims(type.shape)};
 }
 
 MethodInfo describe_method(const Method& method) {

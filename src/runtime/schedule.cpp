@@ -8,13 +8,18 @@
 
 namespace taper {
 
-Schedule::Schedule(const Graph& graph, std::span<const std::unique_ptr<Engine>> engines)
+Schedule::Schedule(const Graph& graph, int64_t carried,
+                   std::span<const std::unique_ptr<Engine>> engines)
     : inputs_(graph.inputs), addresses_(graph.size()) {
-  std::vector<Segment> segments = partition(graph, [&](NodeId id) {
-    return std::ranges::find_if(
-               engines, [&](const auto& engine) { return engine->refusal(graph, id).empty(); }) -
-           engines.begin();
-  });
+  std::vector<Segment> segments = partition(
+      graph,
+      [&](NodeId id) {
+        return std::ranges::find_if(
+                   engines,
+                   [&](const auto& engine) { return engine->refusal(graph, id).empty(); }) -
+               engines.begin();
+      },
+      carried);
   segments.back().outputs.clear();
 
   std::vector<Lifetime> lifetimes;
@@ -35,10 +40,11 @@ Schedule::Schedule(const Graph& graph, std::span<const std::unique_ptr<Engine>> 
     Engine& engine = *engines[segment.target];
     // A graph without nodes still has an engine copy its outputs.
     node_counts_[std::string(engine.name())] += std::max<int64_t>(segment.node_count, 1);
-    Stage stage{engine.prepare(std::move(segment.graph)),
-                segment.inputs,
-                std::vector<const void*>(segment.inputs.size()),
-                {}};
+    Stage stage{
+        engine.prepare(std::move(segment.graph), &segment == &segments.back() ? carried : 0),
+        segment.inputs,
+        std::vector<const void*>(segment.inputs.size()),
+        {}};
     for (const NodeId id : segment.outputs) {
       stage.output_data.push_back(arena_.get() + plan.offsets[buffer_of[id]]);
       addresses_[id] = stage.output_data.back();

@@ -13,7 +13,8 @@ namespace taper {
 /// A graph of fixed sizes, shared out among engines. Each node goes to the first that takes it.
 class Schedule : public Executable {
  public:
-  Schedule(const Graph& graph, std::span<const std::unique_ptr<Engine>> engines);
+  /// `carried` is as for `Engine::prepare`.
+  Schedule(const Graph& graph, int64_t carried, std::span<const std::unique_ptr<Engine>> engines);
 
   void run(std::span<const void* const> inputs, std::span<void* const> outputs,
            std::vector<Event>* events) override;

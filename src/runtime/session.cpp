@@ -3,22 +3,20 @@
 #include <utility>
 
 #include "base/check.h"
+#include "base/strided_copy.h"
 #include "base/thread_pool.h"
-#include "graph/control.h"
 #include "graph/model.h"
 #include "passes/optimise.h"
-#include "passes/rewrite.h"
+#include "passes/states.h"
 #include "runtime/devices.h"
 #include "runtime/input_check.h"
-#include "runtime/schedule.h"
+#include "runtime/routine.h"
 #include "taper/runtime.h"
 
 namespace taper {
 namespace {
 
 constexpr int kMaxThreads = 1024;
-/// Schedules for this many recent input shapes are kept. They share weights and scratch memory.
-constexpr size_t kKeptSchedules = 16;
 
 size_t find_method(const Program& program, const std::string& wanted) {
   const std::vector<MethodInfo>& methods = program.methods();
@@ -39,61 +37,36 @@ int checked_threads(int threads) {
   return threads == 0 ? available_cores() : threads;
 }
 
-struct FixedType {
-  DType dtype;
-  Dims shape;
-
-  bool matches(const TensorView& tensor) const {
-    return tensor.dtype() == dtype && tensor.shape() == shape;
-  }
-};
-
-/// The method, ready for inputs of certain types.
-struct Prepared {
-  std::vector<FixedType> inputs;
-  std::vector<FixedType> outputs;
-  Schedule schedule;
-};
-
 bool starts_inside(const TensorView& view, const Tensor& tensor) {
   const auto distance =
       reinterpret_cast<uintptr_t>(view.data()) - reinterpret_cast<uintptr_t>(tensor.data());
   return distance < static_cast<uintptr_t>(tensor.byte_count());
 }
 
-}  // namespace
+void overwrite(Tensor& to, const Tensor& from) {
+  StridedCopy(Layout::of(to), Layout::of(from), element_size(to.dtype()))
+      .run(to.mutable_data(), from.data());
+}
 
-class Session::Impl {
+/// One method, ready to run on a session's engines and state.
+class MethodRunner {
  public:
-  Impl(const Program& program, const SessionOptions& options, size_t index)
-      : info(program.methods()[index]),
-        device(options.device.empty() ? devices()[0].name : options.device),
-        engines_(open_engines(device, checked_threads(options.threads))),
-        method_(program.model().methods[index]) {
-    method_.graph = optimise(std::move(method_.graph));
-    input_data_.resize(method_.graph.inputs.size());
-    output_data_.resize(method_.graph.outputs.size());
-    reset();
-    const auto varies = [&](NodeId id) { return !is_fixed(method_.graph[id].type.shape); };
-    if (std::ranges::none_of(method_.graph.inputs, varies)) {
-      std::vector<FixedType> types;
-      types.reserve(info.inputs.size());
-      for (const TensorInfo& input : info.inputs) types.push_back({input.dtype, input.shape});
-      prepare(method_.graph, std::move(types));
-    }
-  }
-
-  void reset() {
-    states_.clear();
-    for (const State& state : method_.interface.states) {
-      states_.push_back({Tensor::copy_of(state.initial_value),
-                         Tensor(state.initial_value.dtype(), state.initial_value.shape())});
+  MethodRunner(const Method& method, std::span<const std::unique_ptr<Engine>> engines,
+               Session::State& state)
+      : method_(method),
+        environment_{engines},
+        routine_(optimise(method.graph), std::ssize(method.interface.states), environment_),
+        input_data_(method.interface.parameters.size()),
+        output_data_(method.output_count()) {
+    for (const State& own : method.interface.states) {
+      output_data_.push_back(state.at(own.name).mutable_data());
+      input_data_.push_back(output_data_.back());
     }
   }
 
   void run(std::span<const TensorView> inputs, std::vector<Tensor>& outputs,
            std::vector<Event>* events) {
-    Prepared& prepared = prepared_for(inputs);
+    for (const auto& [symbol, value] : sizes_for(inputs)) environment_.sizes[symbol] = value;
     check_baked_values(method_, inputs);
 
     // Copies of strided inputs, and replaced outputs that may be this call's inputs.
@@ -103,85 +76,98 @@ class Session::Impl {
                            ? inputs[k].data()
                            : kept.emplace_back(Tensor::copy_of(inputs[k])).data();
     }
-    while (outputs.size() > prepared.outputs.size()) {
+    const std::span<const FixedType> types =
+        routine_.start(input_data_, events).first(method_.output_count());
+
+    while (outputs.size() > types.size()) {
       kept.push_back(std::move(outputs.back()));
       outputs.pop_back();
     }
-    outputs.resize(prepared.outputs.size());
+    outputs.resize(types.size());
     for (size_t k = 0; k < outputs.size(); ++k) {
-      const FixedType& type = prepared.outputs[k];
       const auto is_read = [&](const TensorView& input) {
         return starts_inside(input, outputs[k]);
       };
-      if (!outputs[k].is_exclusive() || !type.matches(outputs[k]) ||
+      if (!outputs[k].is_exclusive() || !types[k].matches(outputs[k]) ||
           std::ranges::any_of(inputs, is_read)) {
-        kept.push_back(std::exchange(outputs[k], Tensor(type.dtype, type.shape)));
+        kept.push_back(std::exchange(outputs[k], Tensor(types[k].dtype, types[k].shape)));
       }
       output_data_[k] = outputs[k].mutable_data();
     }
-    for (size_t k = 0; k < states_.size(); ++k) {
-      input_data_[inputs.size() + k] = states_[k].current.data();
-      output_data_[outputs.size() + k] = states_[k].next.mutable_data();
-    }
+    routine_.finish(output_data_, events);
+  }
 
-    prepared.schedule.run(input_data_, output_data_, events);
-    // Only now, so that a call that fails leaves the state as it was.
-    for (StateBuffers& state : states_) std::swap(state.current, state.next);
+  const Routine& routine() const { return routine_; }
+
+ private:
+  struct Accepted {
+    std::vector<FixedType> inputs;
+    Bindings sizes;
+  };
+
+  /// Checking allocates, so recent answers are kept.
+  const Bindings& sizes_for(std::span<const TensorView> inputs) {
+    const auto known = std::ranges::find_if(accepted_, [&](const Accepted& accepted) {
+      return std::ranges::equal(accepted.inputs, inputs, &FixedType::matches);
+    });
+    if (known != accepted_.end()) {
+      accepted_.splice(accepted_.begin(), accepted_, known);
+      return accepted_.front().sizes;
+    }
+    Accepted accepted{{}, check_inputs(method_, inputs)};
+    for (const TensorView& input : inputs)
+      accepted.inputs.push_back({input.dtype(), input.shape()});
+    accepted_.push_front(std::move(accepted));
+    if (accepted_.size() > Stretch::kKeptPlans) accepted_.pop_back();
+    return accepted_.front().sizes;
+  }
+
+  const Method& method_;
+  Environment environment_;
+  Routine routine_;
+  std::list<Accepted> accepted_;  ///< Latest first.
+  std::vector<const void*> input_data_;
+  std::vector<void*> output_data_;
+};
+
+}  // namespace
+
+class Session::Impl {
+ public:
+  Impl(const Program& loaded, const SessionOptions& options, size_t index)
+      : program(loaded),
+        chosen(index),
+        device(options.device.empty() ? devices()[0].name : options.device),
+        engines_(open_engines(device, checked_threads(options.threads))),
+        methods_(program.model().methods),
+        runners_(methods_.size()) {
+    for (const taper::State& own : settle_states(methods_)) {
+      initial_state.emplace(own.name, own.initial_value);
+      state.emplace(own.name, Tensor::copy_of(own.initial_value));
+    }
+    runner(chosen);
+  }
+
+  MethodRunner& runner(size_t index) {
+    std::unique_ptr<MethodRunner>& slot = runners_[index];
+    if (slot == nullptr) slot = std::make_unique<MethodRunner>(methods_[index], engines_, state);
+    latest = slot.get();
+    return *slot;
   }
 
   int threads() const { return engines_[0]->threads(); }
 
-  std::map<std::string, int64_t> node_counts() const {
-    return prepared_.empty() ? std::map<std::string, int64_t>()
-                             : prepared_.front().schedule.node_counts();
-  }
-
-  const MethodInfo info;
+  const Program program;
+  const size_t chosen;
   const std::string device;
+  State initial_state;
+  State state;
+  const MethodRunner* latest = nullptr;
 
  private:
-  struct StateBuffers {
-    Tensor current;
-    Tensor next;
-  };
-
-  void prepare(const Graph& graph, std::vector<FixedType> inputs) {
-    std::vector<FixedType> outputs;
-    for (int64_t k = 0; k < method_.output_count(); ++k) {
-      const TensorType& type = graph[graph.outputs[k]].type;
-      outputs.push_back({type.dtype, fixed_dims(type.shape)});
-    }
-    prepared_.push_front({std::move(inputs), std::move(outputs), Schedule(graph, engines_)});
-    if (prepared_.size() > kKeptSchedules) prepared_.pop_back();
-  }
-
-  Prepared& prepared_for(std::span<const TensorView> inputs) {
-    const auto known = std::ranges::find_if(prepared_, [&](const Prepared& prepared) {
-      return std::ranges::equal(prepared.inputs, inputs, &FixedType::matches);
-    });
-    if (known != prepared_.end()) {
-      prepared_.splice(prepared_.begin(), prepared_, known);
-      return prepared_.front();
-    }
-    const Bindings bindings = check_inputs(method_, inputs);
-    std::vector<FixedType> types;
-    for (const TensorView& input : inputs) types.push_back({input.dtype(), input.shape()});
-    try {
-      prepare(optimise(specialise(method_.graph, bindings)), std::move(types));
-    } catch (const Error& error) {
-      if (error.kind() != ErrorKind::InvalidFile) throw;
-      throw Error(ErrorKind::InvalidArgument,
-                  "the inputs' sizes do not suit the model: " + error.message(), error.location());
-    }
-    return prepared_.front();
-  }
-
   std::vector<std::unique_ptr<Engine>> engines_;
-  Method method_;
-  std::list<Prepared> prepared_;  ///< Latest first.
-  std::vector<StateBuffers> states_;
-  std::vector<const void*> input_data_;
-  std::vector<void*> output_data_;
+  std::vector<Method> methods_;
+  std::vector<std::unique_ptr<MethodRunner>> runners_;
 };
 
 Session::Session(const Program& program, const SessionOptions& options)
@@ -191,7 +177,7 @@ Session& Session::operator=(Session&& other) noexcept = default;
 Session::~Session() = default;
 
 void Session::run(std::span<const TensorView> inputs, std::vector<Tensor>& outputs) {
-  impl_->run(inputs, outputs, nullptr);
+  impl_->runner(impl_->chosen).run(inputs, outputs, nullptr);
 }
 
 std::vector<Tensor> Session::run(std::span<const TensorView> inputs) {
@@ -204,10 +190,21 @@ std::vector<Tensor> Session::run(std::initializer_list<TensorView> inputs) {
   return run(std::span(inputs.begin(), inputs.size()));
 }
 
+std::vector<Tensor> Session::call(const std::string& method, std::span<const TensorView> inputs) {
+  std::vector<Tensor> outputs;
+  impl_->runner(find_method(impl_->program, method)).run(inputs, outputs, nullptr);
+  return outputs;
+}
+
+std::vector<Tensor> Session::call(const std::string& method,
+                                  std::initializer_list<TensorView> inputs) {
+  return call(method, std::span(inputs.begin(), inputs.size()));
+}
+
 std::vector<Session::KernelTime> Session::profile(std::span<const TensorView> inputs) {
   std::vector<Tensor> outputs;
   std::vector<Event> events;
-  impl_->run(inputs, outputs, &events);
+  impl_->runner(impl_->chosen).run(inputs, outputs, &events);
   std::vector<KernelTime> times;
   times.reserve(events.size());
   for (const Event& event : events)
@@ -215,10 +212,37 @@ std::vector<Session::KernelTime> Session::profile(std::span<const TensorView> in
   return times;
 }
 
-void Session::reset() { impl_->reset(); }
-const MethodInfo& Session::method() const { return impl_->info; }
+void Session::reset() { restore(impl_->initial_state); }
+
+Session::State Session::snapshot() const {
+  State copy;
+  for (const auto& [name, tensor] : impl_->state) copy.emplace(name, Tensor::copy_of(tensor));
+  return copy;
+}
+
+void Session::restore(const State& state) {
+  for (const auto& [name, given] : state) {
+    if (!impl_->state.contains(name))
+      fail(ErrorKind::InvalidArgument, "the program has no state called '{}'", name);
+  }
+  for (const auto& [name, own] : impl_->state) {
+    const auto given = state.find(name);
+    if (given == state.end()) fail(ErrorKind::InvalidArgument, "the snapshot lacks '{}'", name);
+    if (describe(given->second) != describe(own)) {
+      fail(ErrorKind::InvalidArgument, "the snapshot's '{}' is {}, but {} is expected", name,
+           describe(given->second), describe(own));
+    }
+  }
+  for (auto& [name, own] : impl_->state) overwrite(own, state.at(name));
+}
+
+const MethodInfo& Session::method() const { return impl_->program.methods()[impl_->chosen]; }
 const std::string& Session::device() const { return impl_->device; }
 int Session::threads() const { return impl_->threads(); }
-std::map<std::string, int64_t> Session::node_counts() const { return impl_->node_counts(); }
+std::map<std::string, int64_t> Session::node_counts() const {
+  std::map<std::string, int64_t> counts;
+  impl_->latest->routine().count_nodes(counts);
+  return counts;
+}
 
 }  // namespace taper

@@ -38,6 +38,9 @@ class CpuExecutable : public Executable {
       try {
         step.run(frame);
       } catch (const Error& error) {
+        for (int64_t k = &step - plan_.steps.data(); k-- > 0;) {
+          if (plan_.steps[k].undo) plan_.steps[k].undo(frame);
+        }
         throw located(error, step.origins);
       }
       if (events == nullptr) continue;
@@ -91,26 +94,30 @@ class CpuEngine : public Engine {
 
     if (any([](const TensorType& type) { return element_count(type.shape).value() > INT32_MAX; }))
       return "its kernels count elements in 32 bits";
-    if (node.op.is<Sort, Random, Bitcast, Check>() ||
-        (node.op.is<Reduce>() && node.op.as<Reduce>()->kind == Reduce::Product))
-      return "it has no kernel";
+    if (node.op.is<Random, Bitcast>()) return "it has no kernel";
     if (element_count(node.type.shape) == 0 || node.op.is_view() ||
-        node.op.is<Update, Concat, Pad, Gather>())
+        node.op.is<Update, Concat, Pad, Gather, Check>())
       return "";
     if (any([](const TensorType& type) { return type.dtype == DType::Float64; }))
       return "it does not compute in float64";
     if (any([](const TensorType& type) { return element_count(type.shape) == 0; }))
       return "an operand is empty";
-    if (node.op.is_elementwise() || node.op.is<Reduce, ArgReduce, Cumulate, Scatter>()) return "";
+    if (node.op.is_elementwise() || node.op.is<Reduce, ArgReduce, Cumulate, Sort, Scatter>())
+      return "";
     return any([](const TensorType& type) { return type.dtype != DType::Float32; })
                ? "its kernel is for float32"
                : "";
   }
 
-  std::unique_ptr<Executable> prepare(Graph graph) override {
+  std::unique_ptr<Executable> prepare(Graph graph, int64_t carried) override {
     graph = adapt(std::move(graph));
-    Planner planner(graph, pool_, weights_);
-    for (const Group& group : fuse(graph)) {
+    const std::vector<Group> groups = fuse(graph);
+    Dims times(graph.size());
+    for (const Group& group : groups) {
+      for (const NodeId id : group.nodes) times[id] = group.result();
+    }
+    Planner planner(graph, find_updates_in_place(graph, times, carried), carried, pool_, weights_);
+    for (const Group& group : groups) {
       Origins origins;
       for (const NodeId id : group.nodes) merge_origins(origins, graph[id].origins);
       planner.begin_group(std::move(origins));

@@ -1,13 +1,17 @@
 #include "engines/cpu/plan.h"
 
+#include <utility>
 #include "base/memory.h"
 #include "base/strided_copy.h"
 #include "graph/evaluate.h"
 
 namespace taper::cpu {
 
-Planner::Planner(const Graph& graph, ThreadPool& pool, WeightStore& weights)
+Planner::Planner(const Graph& graph, std::vector<bool> in_place, int64_t carried, ThreadPool& pool,
+                 WeightStore& weights)
     : graph_(graph),
+      in_place_(std::move(in_place)),
+      carried_(carried),
       pool_(pool),
       weights_(weights),
       machine_(detect_machine(pool.size())),
@@ -27,8 +31,9 @@ void Planner::begin_group(Origins origins) {
   ++group_;
 }
 
-void Planner::add_step(std::string name, std::function<void(const Frame&)> run) {
-  plan_.steps.push_back({std::move(name), origins_, std::move(run)});
+void Planner::add_step(std::string name, std::function<void(const Frame&)> run,
+                       std::function<void(const Frame&)> undo) {
+  plan_.steps.push_back({std::move(name), origins_, std::move(run), std::move(undo)});
 }
 
 Place Planner::add_buffer(Buffer buffer, DType dtype, Layout layout) {
@@ -40,7 +45,13 @@ Place Planner::add_buffer(Buffer buffer, DType dtype, Layout layout) {
 }
 
 Place Planner::touch(Place place) {
-  lifetimes_[place.buffer].last = group_;
+  int64_t& last = lifetimes_[place.buffer].last;
+  last = std::max(last, group_);
+  return place;
+}
+
+Place Planner::keep(Place place) {
+  lifetimes_[place.buffer].last = INT64_MAX;
   return place;
 }
 
@@ -94,6 +105,17 @@ Place Planner::result(NodeId id, const Dims& order) {
   return place;
 }
 
+Place Planner::result_over_operand(NodeId id, const Dims& order) {
+  const NodeId operand = graph_[id].operands[0];
+  if (in_place_[id] && place(operand).layout.is_dense(order)) {
+    define(id, dense(operand, order));
+    return place(id);
+  }
+  Place fresh = result(id, order);
+  copy(fresh, place(operand));
+  return fresh;
+}
+
 void Planner::copy(const Place& to, const Place& from) {
   const int64_t elements = to.layout.element_count();
   if (elements == 0) return;
@@ -108,7 +130,8 @@ void Planner::copy(const Place& to, const Place& from) {
 
 /// A result that fills a scratch buffer in the right order is written straight to the caller.
 void Planner::deliver_outputs() {
-  for (int64_t k = 0; const NodeId id : graph_.outputs) {
+  for (int64_t k = 0;
+       const NodeId id : std::span(graph_.outputs).first(graph_.outputs.size() - carried_)) {
     begin_group(graph_[id].origins);
     const Place source = place(id);
     const Buffer output{Buffer::Output, k++};
@@ -122,8 +145,31 @@ void Planner::deliver_outputs() {
   }
 }
 
+/// Last of all, when no step can fail or needs the old values.
+void Planner::deliver_carried() {
+  std::vector<std::pair<Place, Place>> copies;
+  Origins origins;
+  for (int64_t k = carried_; k > 0; --k) {
+    const NodeId id = graph_.outputs.end()[-k];
+    begin_group(graph_[id].origins);
+    const Place target = place(graph_.inputs.end()[-k]);
+    Place source = place(id);
+    if (source.buffer == target.buffer && source.layout.is_contiguous()) continue;
+    if (is_carried(source)) {
+      const Place saved =
+          allocate(source.dtype, source.shape(), identity_order(source.layout.rank()));
+      copy(saved, std::exchange(source, saved));
+    }
+    copies.emplace_back(target, keep(source));
+    merge_origins(origins, graph_[id].origins);
+  }
+  begin_group(std::move(origins));
+  for (const auto& [target, source] : copies) copy(target, source);
+}
+
 Plan Planner::finish() && {
   deliver_outputs();
+  deliver_carried();
   const MemoryPlan memory = plan_memory(lifetimes_, kAlignment);
   for (size_t k = 0; k < plan_.buffers.size(); ++k) {
     if (plan_.buffers[k].kind == Buffer::Scratch) plan_.buffers[k].position = memory.offsets[k];

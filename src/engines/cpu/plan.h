@@ -17,6 +17,8 @@ struct Step {
   std::string name;
   Origins origins;
   std::function<void(const Frame&)> run;
+  /// If the step writes to a carried input: restores that when a later step fails.
+  std::function<void(const Frame&)> undo = {};
 };
 
 struct Buffer {
@@ -41,7 +43,9 @@ struct Plan {
 /// A buffer lives from the group that allocates it to the last group that asks for it.
 class Planner {
  public:
-  Planner(const Graph& graph, ThreadPool& pool, WeightStore& weights);
+  /// `in_place` is from `find_updates_in_place`, and `carried` as for `Engine::prepare`.
+  Planner(const Graph& graph, std::vector<bool> in_place, int64_t carried, ThreadPool& pool,
+          WeightStore& weights);
 
   const Graph& graph() const { return graph_; }
   const Machine& machine() const { return machine_; }
@@ -51,7 +55,8 @@ class Planner {
   bool is_output(NodeId id) const;
 
   void begin_group(Origins origins);
-  void add_step(std::string name, std::function<void(const Frame&)> run);
+  void add_step(std::string name, std::function<void(const Frame&)> run,
+                std::function<void(const Frame&)> undo = {});
 
   /// The value as it lies.
   Place place(NodeId id);
@@ -68,6 +73,16 @@ class Planner {
   /// Allocates a node's value, and defines the node as that.
   Place result(NodeId id, const Dims& order);
   void define(NodeId id, Place place) { places_[id] = std::move(place); }
+  /// Defines an `Update` or a `Scatter` as a tensor that holds its first operand, with the axes in
+  /// `order`. Where it can, that is the operand itself.
+  Place result_over_operand(NodeId id, const Dims& order);
+  /// Whether the place is the caller's memory, so that a step which writes there needs an `undo`.
+  bool is_carried(const Place& place) const {
+    return plan_.buffers[place.buffer].kind == Buffer::Input;
+  }
+  /// Keeps a buffer alive for an `undo`.
+  Place keep(Place place);
+
   /// `from` broadcasts to `to`.
   void copy(const Place& to, const Place& from);
 
@@ -77,8 +92,11 @@ class Planner {
   Place add_buffer(Buffer buffer, DType dtype, Layout layout);
   Place touch(Place place);
   void deliver_outputs();
+  void deliver_carried();
 
   const Graph& graph_;
+  std::vector<bool> in_place_;
+  int64_t carried_;
   ThreadPool& pool_;
   WeightStore& weights_;
   Machine machine_;

@@ -5,6 +5,7 @@
 #include "base/integers.h"
 #include "base/memory.h"
 #include "graph/evaluate.h"
+#include "passes/optimise.h"
 
 namespace taper::cpu {
 namespace {
@@ -25,7 +26,11 @@ float* WeightStore::packed(const Graph& graph, NodeId id, const std::string& for
         fmt::format(";{} {} {}", node.op.name(), node.op.attribute_text(), to_string(node.type));
     for (const NodeId operand : node.operands)
       recipe += fmt::format(" %{}", std::ranges::lower_bound(steps, operand) - steps.begin());
-    if (const auto* constant = node.op.as<prim::Constant>()) {
+    const auto* constant = node.op.as<prim::Constant>();
+    if (constant != nullptr && constant->tensor.element_count() <= kFoldLimit) {
+      // Each new shape folds such a constant anew, at another address.
+      recipe += bytes_of(contiguous(constant->tensor));
+    } else if (constant != nullptr) {
       recipe +=
           fmt::format("@{}{}", constant->tensor.data(), to_string(constant->tensor.strides()));
       sources.push_back(constant->tensor.owner());

@@ -10,7 +10,10 @@ namespace {
 
 class ReferenceExecutable : public Executable {
  public:
-  explicit ReferenceExecutable(Graph graph) : graph_(std::move(graph)) {}
+  ReferenceExecutable(Graph graph, int64_t carried)
+      : graph_(std::move(graph)), targets_(graph_.outputs), carried_(carried) {
+    for (const NodeId id : effects(graph_)) targets_.push_back(id);
+  }
 
   void run(std::span<const void* const> inputs, std::span<void* const> outputs,
            std::vector<Event>* events) override {
@@ -20,14 +23,17 @@ class ReferenceExecutable : public Executable {
       arguments.emplace_back(TensorView(type.dtype, inputs[k], fixed_dims(type.shape)), nullptr);
     }
     auto start = std::chrono::steady_clock::now();
-    const std::vector<Tensor> results =
-        evaluate(graph_, graph_.outputs, arguments, [&](const Node& node) {
-          if (events == nullptr || node.operands.empty()) return;
-          const auto end = std::chrono::steady_clock::now();
-          events->push_back({fmt::format("reference {}", node.op.name()), node.origins,
-                             std::chrono::duration<double>(end - start).count()});
-          start = end;
-        });
+    std::vector<Tensor> results = evaluate(graph_, targets_, arguments, [&](const Node& node) {
+      if (events == nullptr || node.operands.empty()) return;
+      const auto end = std::chrono::steady_clock::now();
+      events->push_back({fmt::format("reference {}", node.op.name()), node.origins,
+                         std::chrono::duration<double>(end - start).count()});
+      start = end;
+    });
+    // A result may be a view of an input that an earlier output replaces.
+    for (size_t k = outputs.size() - carried_; k < outputs.size(); ++k) {
+      if (results[k].owner() == nullptr) results[k] = Tensor::copy_of(results[k]);
+    }
     for (size_t k = 0; k < outputs.size(); ++k) {
       const Tensor& result = results[k];
       StridedCopy(Layout::contiguous(result.shape()), Layout::of(result),
@@ -38,6 +44,8 @@ class ReferenceExecutable : public Executable {
 
  private:
   Graph graph_;
+  std::vector<NodeId> targets_;
+  int64_t carried_;
 };
 
 class ReferenceEngine : public Engine {
@@ -45,8 +53,8 @@ class ReferenceEngine : public Engine {
   std::string_view name() const override { return "reference"; }
   int threads() const override { return 1; }
   std::string refusal(const Graph& /*graph*/, NodeId /*id*/) const override { return ""; }
-  std::unique_ptr<Executable> prepare(Graph graph) override {
-    return std::make_unique<ReferenceExecutable>(std::move(graph));
+  std::unique_ptr<Executable> prepare(Graph graph, int64_t carried) override {
+    return std::make_unique<ReferenceExecutable>(std::move(graph), carried);
   }
 };
 

@@ -49,7 +49,7 @@ std::vector<Tensor> run_on_cpu(const Graph& graph, const std::vector<Tensor>& in
             .mutable_data());
   }
 
-  const std::unique_ptr<Executable> executable = engine->prepare(graph);
+  const std::unique_ptr<Executable> executable = engine->prepare(graph, 0);
   std::vector<Event> events;
   executable->run(input_data, output_data, &events);
   for (const Event& event : events) kernels.insert(event.kernel.substr(0, event.kernel.find(' ')));

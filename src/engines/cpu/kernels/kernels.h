@@ -151,6 +151,22 @@ struct RunningSoftmax {
 /// rises, `weighted`, which holds sums over the earlier blocks, is scaled down to match.
 void advance_softmax(RunningSoftmax& state, std::span<float> scores, float scale, const float* mask,
                      std::span<float> weighted);
+
+/// One query against keys and values that lie in rows. A key that is masked out is not read.
+struct SingleQuery {
+  std::span<const float> query;
+  const float* keys;
+  int64_t key_stride;
+  const float* values;
+  int64_t value_stride;
+  const float* mask;  ///< Or null.
+  float scale;
+  std::span<float> scores;  ///< Scratch, with room for one for each key.
+};
+
+/// Returns the total that `out` has yet to be divided by.
+float attend_single(const SingleQuery& row, std::span<float> out);
+
 void scale_floats(std::span<float> values, float factor);
 
 /// Combines `count` rows that lie `stride` apart, and multiplies by `scale`. `Mean` is a sum here.

@@ -115,6 +115,37 @@ void advance(RunningSoftmax& state, std::span<float> scores, float scale, const 
       exponentiate<quick_exp>(scores.data(), state.peak == -kInfinity ? 0 : state.peak, scores);
 }
 
+float attend(const SingleQuery& row, std::span<float> out) {
+  const auto is_open = [&](int64_t key) {
+    return row.mask == nullptr || row.mask[key] != -kInfinity;
+  };
+  // A cache is mostly empty, and empty at its end.
+  int64_t end = std::ssize(row.scores);
+  while (end > 0 && !is_open(end - 1)) --end;
+  for (int64_t key = 0; key < end; ++key) {
+    V sum = splat(0);
+    const float* from = row.keys + (key * row.key_stride);
+    for_each_vector(
+        is_open(key) ? std::ssize(row.query) : 0, [&](int64_t at, int64_t count) HWY_ATTR {
+          sum = hn::MulAdd(load(row.query.data() + at, count), load(from + at, count), sum);
+        });
+    row.scores[key] = sum_of_lanes(sum);
+  }
+  RunningSoftmax state;
+  if (end > 0) advance(state, row.scores.first(end), row.scale, row.mask, {});
+
+  std::ranges::fill(out, 0.0F);
+  for (int64_t key = 0; key < end; ++key) {
+    const V share = splat(row.scores[key]);
+    const float* from = row.values + (key * row.value_stride);
+    for_each_vector(is_open(key) ? std::ssize(out) : 0, [&](int64_t at, int64_t count) HWY_ATTR {
+      store(hn::MulAdd(load(from + at, count), share, load(out.data() + at, count)),
+            out.data() + at, count);
+    });
+  }
+  return state.total;
+}
+
 /// Two passes, since the mean of the squares loses the variance of a row that is far from zero.
 void norm(bool centred, float epsilon, const float* x, const float* scale, const float* shift,
           std::span<float> out) {
@@ -193,6 +224,7 @@ namespace taper::cpu {
 HWY_EXPORT(softmax);
 HWY_EXPORT(softmax_down);
 HWY_EXPORT(advance);
+HWY_EXPORT(attend);
 HWY_EXPORT(scale_all);
 HWY_EXPORT(norm);
 HWY_EXPORT(combine_rows);
@@ -211,6 +243,10 @@ void softmax_columns(prim::Softmax::Kind kind, const float* x, int64_t length, i
 void advance_softmax(RunningSoftmax& state, std::span<float> scores, float scale, const float* mask,
                      std::span<float> weighted) {
   HWY_DYNAMIC_DISPATCH(advance)(state, scores, scale, mask, weighted);
+}
+
+float attend_single(const SingleQuery& row, std::span<float> out) {
+  return HWY_DYNAMIC_DISPATCH(attend)(row, out);
 }
 
 void scale_floats(std::span<float> values, float factor) {

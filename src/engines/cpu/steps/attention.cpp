@@ -10,6 +10,9 @@ namespace {
 /// keys and values. Smaller blocks pay more often for each row's maximum and sum.
 constexpr int64_t kMaxQueries = 48;
 constexpr int64_t kMaxKeys = 512;
+/// Up to this many queries do not repay packing the keys and values.
+constexpr int64_t kFewQueries = 2;
+
 /// Keeps the rows of scores off each other's cache sets.
 constexpr int64_t kRowGap = 16;
 
@@ -119,10 +122,60 @@ std::optional<Place> place_mask(Planner& planner, NodeId id, const Dims& scores)
   return mask.with(mask.layout.expand(scores));
 }
 
+/// Each query reads the keys and values where they lie, which suits a decoding step: packing them
+/// would copy the whole cache.
+void plan_few_queries(Planner& planner, const prim::Attention& op, const Group& group) {
+  const std::vector<NodeId>& operands = planner.graph()[group.head()].operands;
+  const auto in_rows = [&](NodeId id) {
+    return planner.place(id).strides()[3] == 1 ? planner.place(id) : planner.contiguous(id);
+  };
+  const Place q = in_rows(operands[0]);
+  const Place k = in_rows(operands[1]);
+  const Place v = in_rows(operands[2]);
+  const int64_t heads = q.shape()[1];
+  const int64_t queries = q.shape()[2];
+  const int64_t keys = k.shape()[2];
+  const std::optional<Place> mask =
+      place_mask(planner, operands[3], {q.shape()[0], heads, queries, keys});
+  const Place output = planner.result(group.result(), {0, 2, 1, 3});
+  const Place scores = planner.allocate_floats(planner.machine().threads * keys);
+
+  const auto attend = [=](const Frame& frame, int64_t index, int thread) {
+    const int64_t head = index / queries % heads;
+    const auto row_of = [&](const Place& place, int64_t own_head, int64_t row) {
+      return frame.floats(place) + (index / queries / heads * place.strides()[0]) +
+             (own_head * place.strides()[1]) + (row * place.strides()[2]);
+    };
+    const int64_t key_head = head / (heads / k.shape()[1]);
+    const std::span out(row_of(output, head, index % queries), output.shape()[3]);
+    const float total =
+        attend_single({.query = std::span(row_of(q, head, index % queries), q.shape()[3]),
+                       .keys = row_of(k, key_head, 0),
+                       .key_stride = k.strides()[2],
+                       .values = row_of(v, key_head, 0),
+                       .value_stride = v.strides()[2],
+                       .mask = mask ? row_of(*mask, head, index % queries) : nullptr,
+                       .scale = static_cast<float>(op.scale),
+                       .scores = std::span(frame.floats(scores) + (thread * keys), keys)},
+                      out);
+    scale_floats(out, op.safe && total == 0 ? 0 : 1 / total);
+  };
+  planner.add_step(fmt::format("attention {} over {} keys", to_string(q.shape()), keys),
+                   [=](const Frame& frame) {
+                     frame.for_each_range(q.shape()[0] * heads * queries, keys * q.shape()[3],
+                                          [&](Interval range, int thread) {
+                                            const FlushSubnormals flush;
+                                            for (int64_t row = range.begin; row < range.end; ++row)
+                                              attend(frame, row, thread);
+                                          });
+                   });
+}
+
 }  // namespace
 
 void plan(Planner& planner, const prim::Attention& op, const Group& group) {
   const std::vector<NodeId>& operands = planner.graph()[group.head()].operands;
+  if (planner.shape(operands[0])[2] <= kFewQueries) return plan_few_queries(planner, op, group);
   Place q = planner.place(operands[0]);
   if (q.strides()[3] != 1) q = planner.contiguous(operands[0]);
   const Dims shape = q.shape();

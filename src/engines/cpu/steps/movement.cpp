@@ -2,6 +2,7 @@
 #include <cstring>
 
 #include "base/elements.h"
+#include "base/strided_copy.h"
 #include "engines/cpu/steps/steps.h"
 #include "graph/evaluate.h"
 #include "graph/scalar_math.h"
@@ -53,6 +54,35 @@ struct IndexedRows {
   }
 };
 
+/// Adds a step that keeps the addressed rows, and puts them back if the call fails.
+void save_rows(Planner& planner, IndexedRows rows, const Place& whole) {
+  rows.positions = planner.keep(planner.allocate(DType::Int64, {rows.count}, {0}));
+  const Place saved =
+      planner.keep(planner.allocate(whole.dtype, {rows.outer * rows.count * rows.inner}, {0}));
+  const auto for_each_row = [=](const Frame& frame, const auto& action) {
+    const int64_t bytes = rows.inner * element_size(whole.dtype);
+    const std::span positions(static_cast<const int64_t*>(frame.base(rows.positions)), rows.count);
+    std::byte* copy = frame.bytes(saved);
+    for (int64_t outer = 0; outer < rows.outer; ++outer) {
+      for (const int64_t position : positions) {
+        action(frame.bytes(whole) + (((outer * rows.length) + position) * bytes), copy, bytes);
+        copy += bytes;
+      }
+    }
+  };
+  planner.add_step(
+      fmt::format("save {} rows", rows.outer * rows.count),
+      [=](const Frame& frame) {
+        rows.resolve(frame);
+        for_each_row(frame,
+                     [](void* row, void* copy, int64_t bytes) { std::memcpy(copy, row, bytes); });
+      },
+      [=](const Frame& frame) {
+        for_each_row(frame,
+                     [](void* row, void* copy, int64_t bytes) { std::memcpy(row, copy, bytes); });
+      });
+}
+
 template <typename T>
 void add_elements(DType dtype, const std::byte* from, std::byte* to, int64_t count) {
   constexpr int64_t kRun = 64;
@@ -84,11 +114,28 @@ void plan(Planner& planner, const prim::Update& op, const Group& group) {
   const std::vector<NodeId>& operands = planner.graph()[group.head()].operands;
   const Place whole = planner.place(operands[0]);
   const Place part = planner.place(operands[1]);
-  const Place result = planner.result(group.result(), whole.layout.order());
-  planner.copy(result, whole);
-  planner.copy(
-      result.with(result.layout.slice(op.axis, op.start.value(), part.shape()[op.axis], op.step)),
-      part);
+  const Place result = planner.result_over_operand(group.result(), whole.layout.order());
+  const Place target =
+      result.with(result.layout.slice(op.axis, op.start.value(), part.shape()[op.axis], op.step));
+  if (planner.is_carried(result)) {
+    const Place saved =
+        planner.keep(planner.allocate(part.dtype, part.shape(), target.layout.order()));
+    const StridedCopy save(saved.layout, target.layout, element_size(part.dtype));
+    const StridedCopy restore(target.layout, saved.layout, element_size(part.dtype));
+    planner.add_step(
+        "save " + to_string(part.shape()),
+        [=](const Frame& frame) { save.run(frame.base(saved), frame.base(target)); },
+        [=](const Frame& frame) { restore.run(frame.base(target), frame.base(saved)); });
+  }
+  planner.copy(target, part);
+}
+
+void plan(Planner& planner, const prim::Check& op, const Group& group) {
+  const Place flags = planner.contiguous(planner.graph()[group.head()].operands[0]);
+  planner.add_step("check", [=, count = flags.layout.element_count()](const Frame& frame) {
+    if (std::ranges::count(std::span(frame.bytes(flags), count), std::byte{0}) > 0)
+      throw Error(ErrorKind::InvalidArgument, op.message);
+  });
 }
 
 void plan(Planner& planner, const prim::Concat& op, const Group& group) {
@@ -149,11 +196,12 @@ void plan(Planner& planner, const prim::Gather& op, const Group& group) {
 void plan(Planner& planner, const prim::Scatter& op, const Group& group) {
   const Node& node = planner.graph()[group.head()];
   const Place updates = planner.contiguous(node.operands[1]);
-  const Place result = planner.result(group.result(), identity_order(node.type.rank()));
+  const Place result =
+      planner.result_over_operand(group.result(), identity_order(node.type.rank()));
   const IndexedRows rows(planner, result.shape(), op.axis, std::span(node.operands).subspan(2),
                          op.wraps);
   const int64_t bytes = rows.inner * element_size(result.dtype);
-  planner.copy(result, planner.place(node.operands[0]));
+  if (planner.is_carried(result)) save_rows(planner, rows, result);
   planner.add_step(
       fmt::format("scatter {} into {}", to_string(updates.shape()), to_string(result.shape())),
       [=](const Frame& frame) {

@@ -44,22 +44,24 @@ void add_float_rows(Planner& planner, std::string_view name, const Rows& rows, c
                    });
 }
 
-/// The same for any dtype. `kernel(row, store)` gets the row as doubles or as int64, and passes
-/// `store` a span of results.
+/// The same for any dtype. `kernel(row, spare, store)` gets the row as doubles or as int64, and
+/// room for as many integers. It passes `store` a span of results.
 void add_wide_rows(Planner& planner, std::string_view name, const Rows& rows, const auto& kernel) {
   const Place scratch =
-      planner.allocate(DType::Int64, {planner.machine().threads, rows.length}, {0, 1});
+      planner.allocate(DType::Int64, {planner.machine().threads, 2, rows.length}, {0, 1, 2});
   planner.add_step(
       fmt::format("{} {}", name, to_string(rows.input.shape())),
       [=, count = rows.count()](const Frame& frame) {
         const auto run_as = [&]<typename T>(T) {
           frame.for_each_range(count, 4 * rows.length, [&](Interval range, int thread) {
-            const std::span<T> row(static_cast<T*>(frame.base(scratch)) + (thread * rows.length),
-                                   rows.length);
+            const int64_t first = thread * scratch.strides()[0];
+            const std::span row(static_cast<T*>(frame.base(scratch)) + first, rows.length);
+            const std::span spare(static_cast<int64_t*>(frame.base(scratch)) + first + rows.length,
+                                  rows.length);
             for (int64_t index = range.begin; index < range.end; ++index) {
               load_elements<T>(rows.input.dtype, frame.bytes(rows.input), index * rows.length, 1,
                                row);
-              kernel(row, [&]<typename Result>(std::span<Result> results) {
+              kernel(row, spare, [&]<typename Result>(std::span<Result> results) {
                 store_elements<Result>(results, rows.output.dtype, frame.bytes(rows.output),
                                        index * std::ssize(results));
               });
@@ -209,21 +211,23 @@ void plan(Planner& planner, const prim::Norm& op, const Group& group) {
 }
 
 void plan(Planner& planner, const Reduce& op, const Group& group) {
-  if (planner.graph()[group.head()].type.dtype == DType::Float32)
+  if (planner.graph()[group.head()].type.dtype == DType::Float32 && op.kind != Reduce::Product)
     return plan_float_reduction(planner, op, group);
   add_wide_rows(planner, to_string(op.kind), Rows(planner, group, op.axes),
-                [kind = op.kind]<typename T>(std::span<T> row, const auto& store) {
+                [kind = op.kind]<typename T>(std::span<T> row, auto /*spare*/, const auto& store) {
                   if (kind == Reduce::Min || kind == Reduce::Max)
                     return store(row.subspan(position_of_extreme(row, kind == Reduce::Max), 1));
-                  row[0] = std::accumulate(row.begin(), row.end(), T{}, wrapping_add<T>) /
-                           static_cast<T>(kind == Reduce::Mean ? row.size() : 1);
+                  row[0] = kind == Reduce::Product
+                               ? std::accumulate(row.begin(), row.end(), T{1}, wrapping_mul<T>)
+                               : std::accumulate(row.begin(), row.end(), T{}, wrapping_add<T>) /
+                                     static_cast<T>(kind == Reduce::Mean ? row.size() : 1);
                   store(row.first(1));
                 });
 }
 
 void plan(Planner& planner, const prim::ArgReduce& op, const Group& group) {
   add_wide_rows(planner, op.largest ? "argmax" : "argmin", Rows(planner, group, {op.axis}),
-                [op](auto row, const auto& store) {
+                [op](auto row, auto /*spare*/, const auto& store) {
                   int64_t position = position_of_extreme(row, op.largest);
                   store(std::span(&position, 1));
                 });
@@ -231,9 +235,17 @@ void plan(Planner& planner, const prim::ArgReduce& op, const Group& group) {
 
 void plan(Planner& planner, const prim::Cumulate& op, const Group& group) {
   add_wide_rows(planner, "cumulate", Rows(planner, group, {op.axis}),
-                []<typename T>(std::span<T> row, const auto& store) {
+                []<typename T>(std::span<T> row, auto /*spare*/, const auto& store) {
                   std::partial_sum(row.begin(), row.end(), row.begin(), wrapping_add<T>);
                   store(row);
+                });
+}
+
+void plan(Planner& planner, const prim::Sort& op, const Group& group) {
+  add_wide_rows(planner, "sort", Rows(planner, group, {op.axis}),
+                [op](auto row, std::span<int64_t> positions, const auto& store) {
+                  sort_positions(op, row.data(), positions);
+                  store(positions.first(op.count.value()));
                 });
 }
 

@@ -22,6 +22,8 @@ void plan(Planner& planner, const prim::Reduce& op, const Group& group);
 void plan(Planner& planner, const prim::ArgReduce& op, const Group& group);
 void plan(Planner& planner, const prim::Cumulate& op, const Group& group);
 
+void plan(Planner& planner, const prim::Sort& op, const Group& group);
+void plan(Planner& planner, const prim::Check& op, const Group& group);
 void plan(Planner& planner, const prim::Update& op, const Group& group);
 void plan(Planner& planner, const prim::Concat& op, const Group& group);
 void plan(Planner& planner, const prim::Pad& op, const Group& group);

@@ -1,0 +1,68 @@
+#include "passes/states.h"
+
+#include <algorithm>
+#include <set>
+
+#include "base/check.h"
+#include "graph/control.h"
+
+namespace taper {
+namespace {
+
+void freeze_unless(const std::set<std::string>& changing, Method& method) {
+  std::vector<State>& states = method.interface.states;
+  const auto is_frozen = [&](const State& state) { return !changing.contains(state.name); };
+  if (std::ranges::none_of(states, is_frozen)) return;
+
+  Builder builder;
+  Values inputs;
+  inputs.reserve(method.graph.inputs.size());
+  for (size_t k = 0; k < method.interface.parameters.size(); ++k)
+    inputs.push_back(builder.input(method.graph.input_type(k)));
+  for (const State& state : states) {
+    inputs.push_back(is_frozen(state) ? builder.constant(state.initial_value)
+                                      : builder.input(method.graph.input_type(inputs.size())));
+  }
+  const Values results = inline_graph(builder, method.graph, inputs);
+  Values outputs(results.begin(), results.begin() + method.output_count());
+  for (size_t k = 0; k < states.size(); ++k) {
+    if (!is_frozen(states[k])) outputs.push_back(results[method.output_count() + k]);
+  }
+  method.graph = builder.finish(outputs);
+  std::erase_if(states, is_frozen);
+}
+
+}  // namespace
+
+std::vector<State> settle_states(std::vector<Method>& methods) {
+  std::set<std::string> changing;
+  for (const Method& method : methods) {
+    const Interface& interface = method.interface;
+    for (size_t k = 0; k < interface.states.size(); ++k) {
+      if (method.graph.outputs[method.output_count() + k] !=
+          method.graph.inputs[interface.parameters.size() + k])
+        changing.insert(interface.states[k].name);
+    }
+  }
+
+  std::vector<State> shared;
+  for (Method& method : methods) {
+    freeze_unless(changing, method);
+    for (State& state : method.interface.states) {
+      const auto first = std::ranges::find(shared, state.name, &State::name);
+      if (first == shared.end()) {
+        shared.push_back(state);
+      } else if (describe(first->initial_value) == describe(state.initial_value)) {
+        state = *first;
+      } else {
+        fail(ErrorKind::InvalidArgument,
+             "methods share the buffer '{}', which is {} in '{}' but {} in an earlier one",
+             state.name, describe(state.initial_value), method.name,
+             describe(first->initial_value));
+      }
+    }
+  }
+  return shared;
+}
+
+}  // namespace taper

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <vector>
+
+#include "graph/model.h"
+
+namespace taper {
+
+/// Makes a constant of each state that no method changes, and returns the others, once each.
+/// A shared state starts from its value in the first method that has it. Throws if two methods
+/// disagree on its type.
+std::vector<State> settle_states(std::vector<Method>& methods);
+
+}  // namespace taper

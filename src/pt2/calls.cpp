@@ -1,0 +1,174 @@
+// Calls of operators: their arguments, and which memory their results share.
+#include <algorithm>
+
+#include "aten/outcome.h"
+#include "base/check.h"
+#include "base/elements.h"
+#include "pt2/graph_reader.h"
+
+namespace taper::pt2 {
+namespace {
+
+using aten::Argument;
+using simdjson::dom::array;
+
+void for_each_castable(std::vector<Argument>& arguments,
+                       const std::function<void(Value&)>& action) {
+  for (Argument& argument : arguments) {
+    if (auto* items = std::get_if<std::vector<Argument>>(&argument.value))
+      for_each_castable(*items, action);
+    auto* tensor = std::get_if<Value>(&argument.value);
+    if (tensor != nullptr && is_float(tensor->dtype()) && tensor->dtype() != DType::Float64)
+      action(*tensor);
+  }
+}
+
+/// The graph does not hold autocast's conversions. They show in a result whose dtype is not the one
+/// that its arguments promote to.
+void autocast(std::vector<Argument>& arguments, DType result) {
+  std::vector<aten::Operand> floats;
+  for_each_castable(arguments, [&](Value& tensor) { floats.emplace_back(tensor); });
+  if (!is_float(result) || aten::result_type(floats) == result) return;
+  for_each_castable(arguments, [&](Value& tensor) { tensor = cast(tensor, result); });
+}
+
+}  // namespace
+
+struct GraphReader::Call {
+  const aten::Operator& op;
+  std::vector<Argument> arguments = {};
+  /// The tensor that a view would be of, or "".
+  std::string_view self = {};
+  /// The tensors that are written and returned, and those that are only written.
+  std::vector<std::string_view> written = {};
+  std::vector<std::string_view> written_aside = {};
+
+  /// The number of arguments if there is none of that name.
+  size_t position_of(std::string_view name) const {
+    const std::vector<aten::Formal>& formals = op.signature().formals;
+    return std::ranges::find(formals, name, &aten::Formal::name) - formals.begin();
+  }
+};
+
+void GraphReader::read_call(Json node, const aten::Operator& op) {
+  std::map<std::string_view, Json> given;
+  for (const Json input : array(node["inputs"])) given[input["name"]] = input["arg"];
+
+  Call call{op};
+  for (size_t k = 0; const aten::Formal& formal : op.signature().formals) {
+    const auto found = given.find(formal.name);
+    const bool is_given = found != given.end();
+    call.arguments.push_back(is_given ? argument(found->second) : aten::default_argument(formal));
+    const std::vector<Port> ports = is_given ? ports_of(found->second) : std::vector<Port>();
+    if (ports.size() == 1 && ports[0].kind == Port::Tensor) {
+      if (call.self.empty()) call.self = ports[0].name;
+      if (formal.written) {
+        (is_written_aside(op.signature(), k) ? call.written_aside : call.written)
+            .push_back(ports[0].name);
+      }
+    } else if (formal.written) {
+      unsupported("it changes a list of tensors in place");
+    }
+    ++k;
+  }
+
+  std::vector<Port> ports = ports_of(array(node["outputs"]));
+  const std::string_view name = op.functional().base_name();
+  if (name.starts_with("as_strided")) address_storage(call);
+  // Norms keep their float32 parameters beside a narrower input.
+  if (autocasts_ && !ports.empty() && ports[0].kind == Port::Tensor && !name.ends_with("_norm"))
+    autocast(call.arguments, meta(ports[0].name).dtype);
+
+  Values results =
+      op.apply(context_.builder, call.arguments,
+               call.written.empty() ? std::nullopt : std::optional(meta(call.written[0]).dtype));
+  if (results.empty() && ports.size() == 1 && ports[0].kind == Port::Unnamed) ports.clear();
+  const Values aside = take_written_aside(op.signature(), results, ports.size());
+  require(results.size() == ports.size(), "it has {} results, where the file records {}",
+          results.size(), ports.size());
+  for (size_t k = 0; k < aside.size(); ++k) {
+    const Alias& target = tensor(call.written_aside.at(k));
+    if (aside[k] != context_.memory.read(target)) context_.memory.write(target, aside[k]);
+  }
+  for (size_t k = 0; k < ports.size(); ++k) store_result(call, k, ports[k], results[k]);
+}
+
+/// The rules for `as_strided` take a contiguous tensor that starts its storage.
+void GraphReader::address_storage(Call& call) const {
+  const Layout layout = meta(call.self).layout;
+  if (call.op.signature().base_name() == "as_strided" ||
+      call.op.signature().base_name() == "as_strided_copy") {
+    call.arguments[0] = {context_.memory.read_storage(tensor(call.self))};
+    if (Argument& offset = call.arguments.at(call.position_of("storage_offset")); offset.is_none())
+      offset = {context_.symbols.evaluate(recorded_type(call.self)["storage_offset"])};
+  } else if (!layout.is_contiguous() || layout.offset != 0) {
+    throw Error(ErrorKind::Unsupported, "its argument is a strided view", "",
+                "clone the tensor first");
+  }
+}
+
+void GraphReader::store_result(const Call& call, size_t index, const Port& port, Value result) {
+  if (port.kind != Port::Tensor) return define(port, result);
+  const Json recorded = recorded_type(port.name);
+  const bool is_written = index < call.written.size();
+  if (is_written) result = cast(result, dtype_from_code(recorded["dtype"]));
+  if (is_complex_code(recorded["dtype"]))
+    result = aten::as_pairs(result, static_cast<int64_t>(array(recorded["sizes"]).size()));
+  // This check holds every rule against PyTorch on every model.
+  result = context_.symbols.conform(result, recorded);
+
+  if (returns_view(call, port.name)) {
+    bind(port.name, context_.memory.view_of(tensor(call.self), result));
+  } else if (is_written) {
+    context_.memory.write(tensor(call.written[index]), result);
+    bind(port.name, tensor(call.written[index]));
+  } else {
+    define(port.name, result);
+  }
+}
+
+bool GraphReader::returns_view(const Call& call, std::string_view result) const {
+  if (call.self.empty()) return false;
+  const aten::Operator& op = call.op;
+  const std::string_view name = op.functional().base_name();
+  // With one operand and nothing to sum, it only permutes.
+  if (name == "einsum") return meta(call.self).layout.rank() == meta(result).layout.rank();
+  // These may return a view of their argument, though their signatures hide it.
+  const bool hides_view = (name.ends_with("dropout") && name != "native_dropout") ||
+                          name == "type_as" || name == "reshape_as" ||
+                          name.starts_with("atleast_") || name.starts_with("unsafe_");
+  if (!hides_view && !(op.functional().formals[0].aliased && op.signature().formals[0].aliased))
+    return false;
+
+  const TensorMeta from = meta(call.self);
+  const TensorMeta to = meta(result);
+  if (name == "reshape" || name == "reshape_as" || name == "flatten") {
+    // With stand-ins for sizes that depend on data, the counts can differ.
+    return from.layout.element_count() == to.layout.element_count()
+               ? from.layout.reshape(to.layout.shape).has_value()
+               : from.layout.is_contiguous();
+  }
+  if (name == "ravel") return from.layout.is_contiguous();
+  if (name == "to" || name == "type_as" || name == "contiguous") {
+    const size_t copy = call.position_of("copy");
+    const bool forced = copy < call.arguments.size() &&
+                        unpack(context_.builder, call.arguments[copy], aten::As<bool>{});
+    return !forced && from.dtype == to.dtype && from.is_complex == to.is_complex &&
+           from.layout.strides == to.layout.strides;
+  }
+  return true;
+}
+
+void GraphReader::read_layout_query(Json node) {
+  const Json recorded = recorded_type(node["inputs"].at(0)["arg"]["as_tensor"]["name"]);
+  Json answer = recorded["storage_offset"];
+  if (target_of(node) == "aten.sym_stride.int") {
+    const array strides = recorded["strides"];
+    answer = strides.at(
+        wrap_axis(node["inputs"].at(1)["arg"]["as_int"], static_cast<int64_t>(strides.size())));
+  }
+  for (const Port& port : ports_of(array(node["outputs"])))
+    bind(port.name, Argument{context_.symbols.evaluate(answer)});
+}
+
+}  // namespace taper::pt2
