@@ -5,8 +5,8 @@ set -euo pipefail
 case ${1:-} in
   build)
     packages=(ccache cmake flatbuffers-compiler g++ libcli11-dev libflatbuffers-dev libfmt-dev
-      libgmock-dev libgtest-dev libhwy-dev libminizip-dev libsimdjson-dev ninja-build
-      nlohmann-json3-dev pkg-config zlib1g-dev)
+      libgmock-dev libgtest-dev libhwy-dev libminizip-dev libsimdjson-dev libxxhash-dev
+      ninja-build nlohmann-json3-dev pkg-config zlib1g-dev)
     ;;
   python) packages=(ca-certificates python3 python3-venv) ;;
   lint) packages=(clang-format-19 clang-tidy-19) ;;

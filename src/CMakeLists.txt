@@ -4,7 +4,8 @@ taper_layer(graph USES base)
 taper_layer(aten COLD USES graph)
 taper_layer(passes COLD USES graph)
 taper_layer(formats COLD USES graph)
-taper_schemas(taper_formats formats/program.fbs formats/source_info.fbs)
+taper_schemas(taper_formats formats/program.fbs formats/source_info.fbs formats/weights.fbs
+  formats/bundle.fbs)
 taper_layer(lift COLD USES aten formats)
 taper_layer(engines/reference COLD USES graph)
 taper_layer(engines/cpu USES passes LINKS hwy::hwy)
@@ -31,7 +32,7 @@ endif()
 # The compiler
 taper_layer(zip COLD USES base LINKS PkgConfig::minizip)
 taper_layer(pt2 COLD USES aten formats zip LINKS simdjson::simdjson)
-taper_layer(backends/portable COLD USES passes formats)
+taper_layer(backends/portable COLD USES passes formats LINKS PkgConfig::xxhash)
 taper_layer(compiler COLD USES runtime pt2 backends/portable)
 add_library(taper::taper ALIAS taper_compiler)
 

@@ -5,18 +5,45 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "taper/runtime.h"
 
 namespace taper {
 
-/// Loads a `torch.export` archive (`.pt2`) or an ExecuTorch program (`.pte`), told apart by
-/// content. The result can be run or compiled.
+/// Loads a `torch.export` archive (`.pt2`) or an ExecuTorch program (`.pte`, `.bpte`), told apart
+/// by content. The result can be run or compiled.
 Program load_model(const std::filesystem::path& path);
+/// The same, for a program that keeps weights in `.ptd` files.
+Program load_model(const std::filesystem::path& path,
+                   const std::vector<std::filesystem::path>& weights);
 
 /// The example inputs that a `.pt2` was exported with, if the file keeps any.
 std::optional<std::vector<Tensor>> load_example_inputs(const std::filesystem::path& path);
+
+struct TestCase {
+  std::vector<Tensor> inputs;
+  std::vector<Tensor> expected_outputs;
+};
+
+/// The test cases that a `.bpte` has for a method. Other files have none.
+std::vector<TestCase> load_test_cases(const std::filesystem::path& path, const std::string& method);
+
+/// An operator that can be read. Its in-place, `out` and `_copy` spellings can be too.
+struct OperatorSupport {
+  std::string name;  ///< Such as "aten::add".
+  std::vector<std::string> overloads;
+  /// The backends whose programs stock ExecuTorch runs with no further kernel.
+  std::vector<std::string> backends;
+  /// The devices that have kernels for it, at least in float32. Others leave it to "reference".
+  std::vector<std::string> devices;
+  /// False if no trial call could be made up, so that nothing has been struck from those two lists.
+  bool was_tried = false;
+};
+
+/// Sorted by name.
+std::vector<OperatorSupport> supported_operators();
 
 struct CompileOptions {
   std::string backend = "portable";
@@ -24,6 +51,13 @@ struct CompileOptions {
   std::map<std::string, Program> methods = {};
   /// Leaves out source files, lines and module names.
   bool strip = false;
+  /// Upper bounds for sizes that vary. A key is an input and one of its dimensions ("ids.1"), an
+  /// integer input, or PyTorch's symbol ("s77", "u0").
+  std::map<std::string, int64_t> max_sizes = {};
+  /// Methods without inputs that give these values, such as "get_max_seq_len".
+  std::map<std::string, std::variant<bool, int64_t, double, std::string>> constants = {};
+  /// If not empty, the weights go into this `.ptd` rather than into the program.
+  std::filesystem::path weights_output = {};
 };
 
 struct CompileReport {
@@ -32,6 +66,8 @@ struct CompileReport {
   /// Scratch memory that stock ExecuTorch needs for the largest method.
   int64_t arena_bytes = 0;
   int64_t instructions = 0;
+  /// What the user should know about the program, a sentence each.
+  std::vector<std::string> warnings = {};
 };
 
 /// Writes `model` as an ExecuTorch program. On failure, whatever was at `output` is untouched.

@@ -38,8 +38,12 @@ struct Model;
 /// Weights are mapped from the file, which must not change while the program is alive.
 class Program {
  public:
-  /// Loads an ExecuTorch program (`.pte`). `load_model` in compiler.h also takes a `.pt2`.
+  /// Loads an ExecuTorch program (`.pte`, or bundled as `.bpte`). `load_model` in compiler.h also
+  /// takes a `.pt2`.
   static Program load(const std::filesystem::path& path);
+  /// The same, for a program that keeps weights in `.ptd` files.
+  static Program load(const std::filesystem::path& path,
+                      const std::vector<std::filesystem::path>& weights);
 
   /// For the library's own readers.
   explicit Program(std::shared_ptr<const Model> model);

@@ -105,6 +105,11 @@ Call random_call(const MethodInfo& method) {
   std::normal_distribution<double> normal;
   Call call;
   for (const TensorInfo& input : method.inputs) {
+    if (std::ranges::count(input.shape, INT64_MAX) > 0) {
+      throw Error(ErrorKind::InvalidArgument,
+                  fmt::format("the input '{}' has no size to choose", input.name), "",
+                  "pass inputs with -i");
+    }
     std::vector<double> values(product(input.shape));
     for (double& value : values)
       value = is_float(input.dtype) ? normal(generator) : static_cast<double>(generator() & 1);

@@ -10,10 +10,12 @@
 namespace taper::cli {
 
 struct Call {
-  /// The .npz that holds the inputs, or empty.
+  /// The .npz that holds the inputs or names the outputs, or empty.
   std::filesystem::path archive = {};
   std::vector<Tensor> inputs = {};
   std::vector<Tensor> outputs = {};
+  /// What the outputs should be, if the call is a test case.
+  std::vector<Tensor> expected = {};
 };
 
 /// One call from .npy files, or a call from each .npz.

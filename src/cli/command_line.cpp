@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <CLI/CLI.hpp>
+#include <charconv>
 #include <csignal>
 #include <cstdio>
 
@@ -25,11 +26,34 @@ void print_error(std::string_view message) {
 /// An unset shell variable must not read as "no output".
 std::string require_text(const std::string& text) { return text.empty() ? "it is empty" : ""; }
 
-std::string require_name_and_file(const std::string& text) {
-  const size_t equals = text.find('=');
-  return equals != std::string::npos && equals > 0 && equals + 1 < text.size()
+/// An option that may be repeated, with values in a form such as NAME=FILE.
+CLI::Option* add_assignments(CLI::App& command, const std::string& flag,
+                             std::vector<std::string>& values, const std::string& form,
+                             const std::string& description) {
+  const auto require_form = [form](const std::string& text) {
+    const size_t equals = text.find('=');
+    const bool has_both = equals != std::string::npos && equals > 0 && equals + 1 < text.size();
+    return has_both ? "" : "expected " + form;
+  };
+  return command.add_option(flag, values, description)
+      ->type_name(form)
+      ->allow_extra_args(false)
+      ->check(require_form);
+}
+
+std::string require_limit(const std::string& text) {
+  int64_t limit = 0;
+  const char* end = text.data() + text.size();
+  const auto [stop, error] = std::from_chars(text.data() + text.find('=') + 1, end, limit);
+  return error == std::errc() && stop == end && limit >= 0 && limit <= INT32_MAX
              ? ""
-             : "expected NAME=FILE";
+             : fmt::format("N must be from 0 to {}", INT32_MAX);
+}
+
+void add_weights(CLI::App& command, std::vector<std::string>& files) {
+  command.add_option("--weights", files, "A .ptd with the external weights of a .pte")
+      ->type_name("FILE")
+      ->allow_extra_args(false);
 }
 
 void add_compile(CLI::App& app, CompileFlags& flags) {
@@ -44,10 +68,19 @@ void add_compile(CLI::App& app, CompileFlags& flags) {
       ->add_option("--backend", flags.backend,
                    "The kernels that the program calls (default: portable)")
       ->type_name("NAME");
-  command->add_option("--method", flags.methods, "Add another model as a method")
-      ->type_name("NAME=FILE")
-      ->allow_extra_args(false)
-      ->check(require_name_and_file);
+  add_assignments(*command, "--method", flags.methods, "NAME=FILE",
+                  "Add another model as a method");
+  add_assignments(*command, "--constant", flags.constants, "NAME=VALUE",
+                  "Add a method that gives a number, true, false or text");
+  add_assignments(*command, "--max", flags.limits, "SYMBOL=N",
+                  "Bound a size that varies, such as ids.1=512 or s77=512")
+      ->check(require_limit);
+  add_weights(*command, flags.weights);
+  command
+      ->add_option("--weights-out", flags.weights_output,
+                   "Write the weights to a .ptd of their own")
+      ->check(require_text)
+      ->type_name("FILE");
   command->add_flag("--strip", flags.strip, "Leave out source files, lines and module names");
   command->add_flag("--json", flags.json, "Report as JSON");
   command->callback([&flags] { compile_command(flags); });
@@ -55,7 +88,8 @@ void add_compile(CLI::App& app, CompileFlags& flags) {
 
 void add_run(CLI::App& app, RunFlags& flags) {
   CLI::App* command = app.add_subcommand("run", "Run a model");
-  command->add_option("MODEL", flags.model, "A .pte or a .pt2")->required();
+  command->add_option("MODEL", flags.model, "A .pte, a .bpte or a .pt2")->required();
+  add_weights(*command, flags.weights);
   command->add_option("-m,--method", flags.method, "The method to call (default: forward)")
       ->type_name("NAME");
   command->add_option("-i,--input", flags.inputs, "A .npy for each input, or a .npz for each call")
@@ -96,6 +130,12 @@ int run_command_line(int argc, char** argv) {
     app.add_subcommand("devices", "List the devices that can run a model")
         ->callback([&json] { devices_command(json); })
         ->add_flag("--json", json, "Report as JSON");
+    CLI::App* ops = app.add_subcommand("ops", "List operators");
+    ops->add_flag("--supported")
+        ->description("Those that taper takes, for each backend and device")
+        ->required();
+    ops->add_flag("--json", json, "Report as JSON");
+    ops->callback([&json] { supported_operators_command(json); });
     app.parse(argc, argv);
     if (app.get_subcommands().empty()) {
       std::fputs(app.help().c_str(), stderr);

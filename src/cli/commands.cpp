@@ -1,6 +1,7 @@
 #include "cli/commands.h"
 
 #include <algorithm>
+#include <charconv>
 #include <chrono>
 #include <csignal>
 
@@ -49,6 +50,16 @@ constexpr int64_t kProfiledCalls = 5;
 
 std::vector<Call> choose_calls(const RunFlags& flags, const MethodInfo& method) {
   if (!flags.inputs.empty()) return read_calls(flags.inputs, method);
+  std::vector<Call> calls;
+  for (TestCase& test : load_test_cases(flags.model, method.name)) {
+    calls.push_back({.archive = fmt::format("case{}.npz", calls.size()),
+                     .inputs = std::move(test.inputs),
+                     .expected = std::move(test.expected_outputs)});
+  }
+  if (!calls.empty()) {
+    fmt::print(stderr, "note: no -i was given, so the inputs are the file's test cases\n");
+    return calls;
+  }
   if (method.inputs.empty()) return {Call()};
   std::optional<std::vector<Tensor>> stored = load_example_inputs(flags.model);
   fmt::print(stderr, "note: no -i was given, so the inputs are {}\n",
@@ -98,6 +109,41 @@ std::vector<Session::KernelTime> profile(Session& session, const Call& call, int
   return kernels;
 }
 
+void note_differences(const std::vector<Call>& calls) {
+  for (const Call& call : calls) {
+    for (size_t k = 0; k < std::min(call.expected.size(), call.outputs.size()); ++k) {
+      fmt::print(stderr, "note: {}: output{} {}\n", call.archive.stem().native(), k,
+                 compare(call.outputs[k], call.expected[k]));
+    }
+  }
+}
+
+/// Each of NAME=TEXT as `convert(TEXT)`, by name.
+template <typename Map>
+void assign_all(const std::vector<std::string>& assignments, std::string_view what, Map& map,
+                const auto& convert) {
+  for (const std::string& assignment : assignments) {
+    const std::string name = assignment.substr(0, assignment.find('='));
+    if (!map.emplace(name, convert(assignment.substr(name.size() + 1))).second)
+      fail(ErrorKind::InvalidArgument, "the {} '{}' is given twice", what, name);
+  }
+}
+
+std::variant<bool, int64_t, double, std::string> parse_constant(const std::string& text) {
+  const auto is_all = [&](auto& number) {
+    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+    return error == std::errc() && end == text.data() + text.size();
+  };
+  if (text == "true" || text == "false") return text == "true";
+  if (int64_t whole = 0; is_all(whole)) return whole;
+  if (double real = 0; is_all(real)) return real;
+  return text;
+}
+
+std::vector<std::filesystem::path> as_paths(const std::vector<std::string>& names) {
+  return {names.begin(), names.end()};
+}
+
 void print_outputs(const std::vector<Call>& calls) {
   for (const Call& call : calls) {
     const std::string prefix = calls.size() > 1 ? call.archive.native() + ": " : "";
@@ -110,24 +156,31 @@ void print_outputs(const std::vector<Call>& calls) {
 
 void compile_command(const CompileFlags& flags) {
   const Stopwatch stopwatch;
-  const auto load = [&](const std::string& path) {
-    std::error_code absent;
-    if (std::filesystem::equivalent(path, flags.output, absent)) {
-      throw Error(ErrorKind::InvalidArgument,
-                  fmt::format("the output would replace the model {}", path), "",
-                  "give -o another name");
+  const auto protect = [&](const std::string& path) {
+    for (const std::string& output : {flags.output, flags.weights_output}) {
+      if (std::error_code absent; std::filesystem::equivalent(path, output, absent)) {
+        throw Error(
+            ErrorKind::InvalidArgument, fmt::format("the output would replace the model {}", path),
+            "",
+            fmt::format("give {} another name", output == flags.output ? "-o" : "--weights-out"));
+      }
     }
-    return load_model(path);
   };
-  const Program model = load(flags.model);
-  CompileOptions options{.backend = flags.backend, .strip = flags.strip};
-  for (const std::string& method : flags.methods) {
-    const std::string name = method.substr(0, method.find('='));
-    if (!options.methods.emplace(name, load(method.substr(name.size() + 1))).second)
-      fail(ErrorKind::InvalidArgument, "the method '{}' is given twice", name);
-  }
+  protect(flags.model);
+  std::ranges::for_each(flags.weights, protect);
+  const Program model = load_model(flags.model, as_paths(flags.weights));
+  CompileOptions options{
+      .backend = flags.backend, .strip = flags.strip, .weights_output = flags.weights_output};
+  assign_all(flags.methods, "method", options.methods, [&](const std::string& path) {
+    protect(path);
+    return load_model(path);
+  });
+  assign_all(flags.constants, "constant", options.constants, parse_constant);
+  assign_all(flags.limits, "bound", options.max_sizes,
+             [](const std::string& text) { return std::stoll(text); });
   const DeferredInterrupts deferred;
   const CompileReport report = compile(model, flags.output, options);
+  for (const std::string& warning : report.warnings) fmt::print(stderr, "warning: {}\n", warning);
   print_report(flags.output, report, stopwatch.milliseconds(), flags.json);
 }
 
@@ -136,7 +189,7 @@ void run_command(const RunFlags& flags) {
     unsupported("no device of this build computes in {}", flags.precision);
   RunReport report;
   const Stopwatch loading;
-  Session session(load_model(flags.model),
+  Session session(load_model(flags.model, as_paths(flags.weights)),
                   {.method = flags.method, .device = flags.device, .threads = flags.threads});
   report.load_ms = loading.milliseconds();
 
@@ -156,11 +209,14 @@ void run_command(const RunFlags& flags) {
     write_outputs(flags.output, calls);
   }
   if (flags.output.empty() && !flags.json) print_outputs(calls);
+  note_differences(calls);
   report.device = session.device();
   report.threads = session.threads();
   report.nodes = session.node_counts();
   print_report(std::move(report), flags.json);
 }
+
+void supported_operators_command(bool json) { print_report(supported_operators(), json); }
 
 void devices_command(bool json) { print_report(devices(), json); }
 

@@ -11,7 +11,11 @@ struct CompileFlags {
   std::string model;
   std::string output;
   std::string backend = "portable";
-  std::vector<std::string> methods;  ///< NAME=FILE
+  std::vector<std::string> methods;    ///< NAME=FILE
+  std::vector<std::string> constants;  ///< NAME=VALUE
+  std::vector<std::string> limits;     ///< SYMBOL=N
+  std::vector<std::string> weights;
+  std::string weights_output;
   bool strip = false;
   bool json = false;
 };
@@ -19,6 +23,7 @@ struct CompileFlags {
 struct RunFlags {
   std::string model;
   std::string method;
+  std::vector<std::string> weights;
   std::vector<std::string> inputs;
   std::string output;
   std::string device;
@@ -32,5 +37,6 @@ struct RunFlags {
 void compile_command(const CompileFlags& flags);
 void run_command(const RunFlags& flags);
 void devices_command(bool json);
+void supported_operators_command(bool json);
 
 }  // namespace taper::cli

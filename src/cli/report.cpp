@@ -71,6 +71,7 @@ void print_report(const std::string& output, const CompileReport& report, double
                 {"weight_bytes", report.weight_bytes},
                 {"arena_bytes", report.arena_bytes},
                 {"instructions", report.instructions},
+                {"warnings", report.warnings},
                 {"compile_ms", milliseconds},
                 {"peak_mib", peak_mib()}});
     return;
@@ -116,6 +117,38 @@ void print_report(const std::vector<DeviceInfo>& devices, bool json) {
     if (!json) fmt::print("{:<12}{}\n", device.name, device.description);
   }
   if (json) print_json({{"devices", list}});
+}
+
+void print_report(const std::vector<OperatorSupport>& operators, bool json) {
+  Json list = Json::array();
+  if (!json) fmt::print("{:<48}{:<16}{}\n", "operator", "backends", "devices");
+  for (const OperatorSupport& op : operators) {
+    list.push_back({{"name", op.name},
+                    {"overloads", op.overloads},
+                    {"backends", op.backends},
+                    {"devices", op.devices},
+                    {"was_tried", op.was_tried}});
+    if (!json)
+      fmt::print("{:<48}{:<16}{}{}\n", op.name, fmt::format("{}", fmt::join(op.backends, ", ")),
+                 fmt::join(op.devices, ", "), op.was_tried ? "" : " (not tried)");
+  }
+  if (json) print_json({{"operators", list}});
+}
+
+std::string compare(const Tensor& actual, const Tensor& expected) {
+  if (describe(actual) != describe(expected))
+    return fmt::format("is {}, but {} is expected", describe(actual), describe(expected));
+  const std::vector<double> got = widen<double>(actual);
+  const std::vector<double> wanted = widen<double>(expected);
+  double worst = 0;
+  for (size_t k = 0; k < got.size(); ++k) {
+    if (std::isnan(got[k]) != std::isnan(wanted[k]))
+      return "and the expected one differ in their NaNs";
+    if (got[k] != wanted[k] && !std::isnan(got[k]))
+      worst = std::max(worst, std::abs(got[k] - wanted[k]));
+  }
+  return worst == 0 ? "equals the expected one"
+                    : fmt::format("differs from the expected one by at most {:.2g}", worst);
 }
 
 std::string summarise(const Tensor& tensor) {

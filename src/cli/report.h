@@ -26,8 +26,12 @@ void print_report(const std::string& output, const CompileReport& report, double
                   bool json);
 void print_report(RunReport report, bool json);
 void print_report(const std::vector<DeviceInfo>& devices, bool json);
+void print_report(const std::vector<OperatorSupport>& operators, bool json);
 
 /// The type, and either the values or their range and mean.
 std::string summarise(const Tensor& tensor);
+
+/// Such as "differs from the expected one by at most 1e-07".
+std::string compare(const Tensor& actual, const Tensor& expected);
 
 }  // namespace taper::cli

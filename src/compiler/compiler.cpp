@@ -2,84 +2,117 @@
 #include "taper/compiler.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "backends/portable/portable.h"
 #include "base/check.h"
-#include "formats/file_kind.h"
-#include "lift/lift.h"
+#include "compiler/bound_sizes.h"
+#include "graph/builder.h"
 #include "passes/optimise.h"
 #include "passes/states.h"
-#include "pt2/pt2.h"
 
 namespace taper {
 namespace {
 
+Method constant_method(const std::string& name, const Literal& value) {
+  Builder builder;
+  Method method{name, {}, builder.finish({builder.constant(to_tensor(value))})};
+  method.interface.literal_outputs = {{0, value}};
+  return method;
+}
+
 std::vector<Method> gather_methods(const Program& model, const CompileOptions& options) {
   std::vector<Method> methods = model.model().methods;
+  const auto add = [&](const std::string& name, Method method) {
+    if (std::ranges::find(methods, name, &Method::name) != methods.end())
+      fail(ErrorKind::InvalidArgument, "there already is a method '{}'", name);
+    methods.push_back(std::move(method));
+    methods.back().name = name;
+  };
   for (const auto& [name, other] : options.methods) {
     if (other.methods().size() != 1)
       fail(ErrorKind::InvalidArgument, "the model for method '{}' has {} methods of its own", name,
            other.methods().size());
-    if (std::ranges::find(methods, name, &Method::name) != methods.end())
-      fail(ErrorKind::InvalidArgument, "there already is a method '{}'", name);
-    methods.push_back(other.model().methods[0]);
-    methods.back().name = name;
+    add(name, other.model().methods[0]);
   }
-  settle_states(methods);
+  for (const auto& [name, value] : options.constants) add(name, constant_method(name, value));
   return methods;
 }
 
+int64_t count_with_state(const std::vector<Method>& methods) {
+  return std::ranges::count_if(
+      methods, [](const Method& method) { return !method.interface.states.empty(); });
+}
+
+/// Neither file appears unless both are written.
+void write_files(const pte::PendingProgram& program, const std::filesystem::path& output,
+                 const ptd::PendingWeights& weights, const std::filesystem::path& weights_output,
+                 CompileReport& report) {
+  AtomicFile file(output);
+  pte::write(program, file);
+  if (!weights_output.empty()) {
+    AtomicFile weights_file(weights_output);
+    ptd::write(weights, weights_file);
+    file.close();
+    weights_file.commit();
+  }
+  file.commit();
+  report.file_bytes = file.size();
+  for (const pte::PendingData& constant : program.constants) report.weight_bytes += constant.size;
+  for (const auto& [key, entry] : weights) report.weight_bytes += entry.data.size;
+}
+
 }  // namespace
-
-Program load_model(const std::filesystem::path& path) {
-  const Bytes file = Bytes::map_file(path);
-  try {
-    const FileKind kind = identify(file);
-    if (kind != FileKind::Zip && kind != FileKind::Pte)
-      reject_file(kind, "a torch.export archive (.pt2) or an ExecuTorch program (.pte)");
-    return Program(std::make_shared<Model>(kind == FileKind::Zip ? pt2::read_model(file)
-                                                                 : lift(pte::read(file))));
-  } catch (const Error& error) {
-    throw with_context(error, path.native());
-  }
-}
-
-std::optional<std::vector<Tensor>> load_example_inputs(const std::filesystem::path& path) {
-  const Bytes file = Bytes::map_file(path);
-  try {
-    return identify(file) == FileKind::Zip ? pt2::read_example_inputs(file) : std::nullopt;
-  } catch (const Error& error) {
-    throw with_context(error, path.native());
-  }
-}
 
 CompileReport compile(const Program& model, const std::filesystem::path& output,
                       const CompileOptions& options) {
   if (options.backend != "portable")
     unsupported("there is no backend '{}' in this build, which has: portable", options.backend);
+  const bool has_external = !options.weights_output.empty();
+  if (has_external &&
+      std::filesystem::weakly_canonical(std::filesystem::absolute(output)) ==
+          std::filesystem::weakly_canonical(std::filesystem::absolute(options.weights_output)))
+    fail(ErrorKind::InvalidArgument, "the program and its weights need files of their own");
+
   CompileReport report;
+  std::vector<Method> methods = gather_methods(model, options);
+  const std::vector<State> states = settle_states(methods);
+  SizeBounder bounder(options.max_sizes, report.warnings);
+  for (Method& method : methods) bounder.bound(method);
+  bounder.require_all_used();
+
+  const bool shares_state = count_with_state(methods) > 1;
+  if (shares_state) {
+    report.warnings.emplace_back(
+        "methods share state, which stock ExecuTorch does only with share_memory_arenas, and if it "
+        "loads them all before the first call");
+  }
   pte::PendingProgram program;
-  portable::DataPool data(program);
+  ptd::PendingWeights weights;
+  const bool has_several = methods.size() - options.constants.size() > 1;
+  portable::DataPool data(program, has_external ? &weights : nullptr, has_several);
+  data.add_states(states, shares_state);
   SourceInfo sources;
-  for (Method& method : gather_methods(model, options)) {
+  for (Method& method : methods) {
     method.graph = optimise(std::move(method.graph));
     portable::EmittedMethod emitted = portable::emit(method, data);
     if (options.strip) emitted.source.origins.clear();
     report.instructions += std::ssize(emitted.plan.instructions);
-    report.arena_bytes = std::max(report.arena_bytes, emitted.plan.arena_bytes.back());
+    const Dims& arenas = emitted.plan.arena_bytes;
+    report.arena_bytes = std::max(report.arena_bytes, std::reduce(arenas.begin(), arenas.end()));
+    for (const auto& [op, location] : emitted.missing_kernels) {
+      report.warnings.push_back(fmt::format(
+          "the program runs here, but stock ExecuTorch will need a kernel for {}\n  at {}", op,
+          location));
+    }
     sources[method.name] = std::move(emitted.source);
     program.plans.push_back(std::move(emitted.plan));
   }
-  for (const pte::PendingData& constant : program.constants) report.weight_bytes += constant.size;
   const std::string source_info = serialise(sources);
   program.named_data[std::string(kSourceInfoKey)] = {
       std::ssize(source_info),
       [&](AtomicFile& file) { file.write(source_info.data(), std::ssize(source_info)); }};
-
-  AtomicFile file(output);
-  pte::write(program, file);
-  file.commit();
-  report.file_bytes = file.size();
+  write_files(program, output, weights, options.weights_output, report);
   return report;
 }
 

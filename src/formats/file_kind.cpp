@@ -44,10 +44,10 @@ Advice advice_for(FileKind kind) {
     case FileKind::Onnx: return {"an ONNX model", export_source};
     case FileKind::Gguf: return {"a GGUF model", export_source};
     case FileKind::TfLite: return {"a TensorFlow Lite model", export_source};
-    case FileKind::BundledProgram:
-      return {"a bundled program (.bpte)", "use the .pte that it was made from"};
+    case FileKind::BundledProgram: return {"a bundled program (.bpte)", ""};
     case FileKind::ExternalWeights:
-      return {"a file of external weights (.ptd)", "export the program with its weights inside"};
+      return {"a file of external weights (.ptd)",
+              "pass it with --weights, beside the .pte that it was written with"};
     case FileKind::Unknown: break;
   }
   return {"of no known format", ""};

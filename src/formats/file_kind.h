@@ -10,6 +10,8 @@ namespace taper {
 
 enum class FileKind : uint8_t {
   Pte,
+  BundledProgram,
+  ExternalWeights,
   Zip,
   Npy,
   // Not readable, but worth naming.
@@ -22,8 +24,7 @@ enum class FileKind : uint8_t {
   Safetensors,
   Gguf,
   TfLite,
-  BundledProgram,
-  ExternalWeights,
+
   Npz,
   Unknown,
 };

@@ -5,6 +5,7 @@
 #include <bit>
 
 #include "base/check.h"
+#include "base/layout.h"
 
 namespace taper::pte {
 namespace {
@@ -18,7 +19,22 @@ constexpr std::array<int8_t, 10> kDTypeCodes = {11, 0, 1, 2, 3, 4, 5, 15, 6, 7};
 
 int8_t dtype_code(DType dtype) { return kDTypeCodes.at(static_cast<size_t>(dtype)); }
 
+bool is_complex_code(int64_t code) { return code >= 8 && code <= 10; }
+
+Tensor view_data(const TensorValue& tensor, const Bytes& bytes) {
+  Dims sizes = tensor.sizes;
+  Dims order = tensor.dim_order;
+  if (is_complex_code(tensor.dtype_code)) {
+    order.push_back(std::ssize(sizes));
+    sizes.push_back(2);
+  }
+  return bytes.as_tensor(dtype_from_code(tensor.dtype_code), sizes,
+                         Layout::dense(sizes, order).strides);
+}
+
 DType dtype_from_code(int64_t code) {
+  // The complex types follow their parts, in the same order.
+  if (is_complex_code(code)) code -= 3;
   const auto* found = std::ranges::find(kDTypeCodes, code);
   if (found == kDTypeCodes.end()) unsupported("ExecuTorch's scalar type {} is not supported", code);
   return static_cast<DType>(found - kDTypeCodes.begin());

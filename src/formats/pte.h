@@ -20,8 +20,9 @@ using ValueId = int64_t;
 
 /// The code that a program stores for a dtype, in tensors and in dtype arguments.
 int8_t dtype_code(DType dtype);
-/// Throws for a type that taper lacks.
+/// For a complex type, that of its parts. Throws for a type that taper lacks.
 DType dtype_from_code(int64_t code);
+bool is_complex_code(int64_t code);
 
 struct Allocation {
   int64_t arena = 0;  ///< Counts from 1.
@@ -29,6 +30,9 @@ struct Allocation {
 
   auto operator<=>(const Allocation&) const = default;
 };
+
+/// Where a program of several methods keeps the buffers that they share.
+inline constexpr int64_t kSharedArena = 2;
 
 struct TensorValue {
   int8_t dtype_code = 0;
@@ -42,6 +46,9 @@ struct TensorValue {
   std::string name = {};
   bool is_external = false;  ///< Its data is in a `.ptd` file, under its name.
 };
+
+/// The tensor that starts at these bytes. A complex one has a last axis of pairs.
+Tensor view_data(const TensorValue& tensor, const Bytes& bytes);
 
 /// Refers to integer values, so that sizes computed at run time can reach kernels.
 struct IntList {
@@ -102,12 +109,11 @@ struct PendingData {
 
 using PendingProgram = BasicProgram<PendingData>;
 
-/// Writes a program without delegates or jumps.
+/// Writes a program without delegates or moves.
 void write(const PendingProgram& program, AtomicFile& file);
 
 /// The header that follows the FlatBuffer's identifier in a file with segments.
 struct ExtendedHeader {
-  static constexpr int64_t kOffset = 8;
   static constexpr uint32_t kMagic = 0x30306865;  // "eh00"
 
   uint32_t magic = kMagic;

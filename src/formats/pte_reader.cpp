@@ -1,44 +1,22 @@
 #include <cstring>
 
 #include "base/check.h"
-#include "base/layout.h"
+#include "formats/flat.h"
 #include "formats/program_generated.h"
 #include "formats/pte.h"
 
 namespace taper::pte {
 namespace {
 
-std::string text(const flatbuffers::String* string) {
-  return string == nullptr ? "" : string->str();
-}
-
-/// An absent vector reads as an empty one.
-template <typename To, typename From>
-std::vector<To> numbers(const flatbuffers::Vector<From>* vector) {
-  std::vector<To> items;
-  for (size_t k = 0; vector != nullptr && k < vector->size(); ++k) {
-    From item;  // The verifier does not check that 8-byte items are aligned.
-    std::memcpy(&item, vector->Data() + (k * sizeof(From)), sizeof(From));
-    items.push_back(static_cast<To>(item));
-  }
-  return items;
-}
-
-template <typename Table>
-std::vector<const Table*> tables(const flatbuffers::Vector<flatbuffers::Offset<Table>>* vector) {
-  return vector == nullptr ? std::vector<const Table*>()
-                           : std::vector<const Table*>(vector->begin(), vector->end());
-}
+using flat::numbers;
+using flat::tables;
+using flat::text;
 
 TensorValue read_tensor(const fb::Tensor& stored) {
-  TensorValue tensor{.dtype_code = stored.scalar_type(),
-                     .sizes = numbers<int64_t>(stored.sizes()),
-                     .dim_order = numbers<int64_t>(stored.dim_order()),
-                     .is_dynamic = stored.shape_dynamism() != fb::TensorShapeDynamism::STATIC,
-                     .data = stored.data_buffer_idx()};
-  require(std::ssize(tensor.sizes) <= kMaxRank && tensor.dim_order.size() == tensor.sizes.size() &&
-              is_permutation(tensor.dim_order) && stored.storage_offset() == 0,
-          "a tensor has an impossible layout");
+  TensorValue tensor = flat::tensor_layout(stored);
+  require(stored.storage_offset() == 0, "a tensor has an impossible layout");
+  tensor.is_dynamic = stored.shape_dynamism() != fb::TensorShapeDynamism::STATIC;
+  tensor.data = stored.data_buffer_idx();
   if (const fb::AllocationDetails* place = stored.allocation_info()) {
     const uint64_t offset =
         (uint64_t{place->memory_offset_high()} << 32) | place->memory_offset_low();
@@ -97,6 +75,9 @@ void check_indices(const Plan& plan) {
   }
   for (const Instruction& instruction : plan.instructions) {
     check(instruction.arguments);
+    require(instruction.kind != Instruction::JumpIfFalse ||
+                (instruction.target >= 0 && instruction.target <= std::ssize(plan.instructions)),
+            "a jump leaves the method");
     if (instruction.kind != Instruction::Kernel && instruction.kind != Instruction::Delegate)
       continue;
     const auto& table = instruction.kind == Instruction::Kernel ? plan.operators : plan.delegates;
@@ -132,9 +113,8 @@ Plan read_plan(const fb::ExecutionPlan& stored) {
 
 ExtendedHeader read_header(const Bytes& file) {
   ExtendedHeader header;
-  if (file.text().substr(ExtendedHeader::kOffset).starts_with("eh00")) {
-    std::memcpy(&header, file.slice(ExtendedHeader::kOffset, sizeof(header)).data(),
-                sizeof(header));
+  if (file.text().substr(flat::kHeaderOffset).starts_with("eh00")) {
+    std::memcpy(&header, file.slice(flat::kHeaderOffset, sizeof(header)).data(), sizeof(header));
     if (header.length < sizeof(header)) header.segment_bytes = 0;
   } else {
     header.program_bytes = file.size();
@@ -150,13 +130,9 @@ ExtendedHeader read_header(const Bytes& file) {
 }  // namespace
 
 Program read(const Bytes& file) {
-  require(file.size() >= ExtendedHeader::kOffset, "it is truncated");
+  require(file.size() >= flat::kHeaderOffset, "it is truncated");
   const ExtendedHeader header = read_header(file);
-  require(header.program_bytes < FLATBUFFERS_MAX_BUFFER_SIZE, "its header is damaged");
-  // A table takes at least 4 bytes, so this limit passes any real program and stops endless ones.
-  const auto max_tables = static_cast<flatbuffers::uoffset_t>(header.program_bytes / 4);
-  flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t*>(file.data()),
-                                 header.program_bytes, 64, max_tables);
+  flatbuffers::Verifier verifier = flat::verifier_for(file, header.program_bytes);
   require(fb::VerifyProgramBuffer(verifier),
           "it is truncated or damaged: its program does not verify");
   const fb::Program& stored = *fb::GetProgram(file.data());

@@ -1,6 +1,6 @@
 // Stock's runtime dereferences absent fields, so empty vectors and strings are all written out.
-#include "base/integers.h"
 #include "base/overloaded.h"
+#include "formats/flat.h"
 #include "formats/program_generated.h"
 #include "formats/pte.h"
 
@@ -10,26 +10,9 @@ namespace {
 using flatbuffers::FlatBufferBuilder;
 using flatbuffers::Offset;
 
-/// Stock's alignment for segments. Tensors get `kAlignment`, so that kernels can read them in
-/// place.
-constexpr int64_t kSegmentAlignment = 128;
-
-template <typename To, typename From>
-Offset<flatbuffers::Vector<To>> numbers(FlatBufferBuilder& out, const std::vector<From>& items) {
-  for (const From item : items) {
-    if (static_cast<From>(static_cast<To>(item)) != item)
-      unsupported("the number {} is too large for a .pte", item);
-  }
-  return out.CreateVector(std::vector<To>(items.begin(), items.end()));
-}
-
-template <typename Item>
-auto tables(FlatBufferBuilder& out, const std::vector<Item>& items, const auto& write_item) {
-  std::vector<decltype(write_item(out, items[0]))> offsets;
-  offsets.reserve(items.size());
-  for (const Item& item : items) offsets.push_back(write_item(out, item));
-  return out.CreateVector(offsets);
-}
+using flat::numbers;
+using flat::Segments;
+using flat::tables;
 
 template <typename Table>
 auto no_tables(FlatBufferBuilder& out) {
@@ -46,7 +29,9 @@ Offset<fb::Tensor> write_tensor(FlatBufferBuilder& out, const TensorValue& tenso
   }
   Offset<fb::ExtraTensorInfo> extra;
   if (!tensor.name.empty())
-    extra = fb::CreateExtraTensorInfo(out, 0, out.CreateString(tensor.name));
+    extra = fb::CreateExtraTensorInfo(
+        out, 0, out.CreateString(tensor.name),
+        tensor.is_external ? fb::TensorDataLocation::EXTERNAL : fb::TensorDataLocation::SEGMENT);
   const auto dynamism =
       tensor.is_dynamic ? fb::TensorShapeDynamism::DYNAMIC_BOUND : fb::TensorShapeDynamism::STATIC;
   return fb::CreateTensor(out, tensor.dtype_code, 0, sizes, order, false, tensor.data, allocation,
@@ -85,7 +70,12 @@ Offset<fb::EValue> write_value(FlatBufferBuilder& out, const Value& value) {
 }
 
 Offset<fb::Instruction> write_instruction(FlatBufferBuilder& out, const Instruction& instruction) {
-  require(instruction.kind == Instruction::Kernel, "only kernel calls can be written");
+  if (instruction.kind == Instruction::JumpIfFalse) {
+    const auto jump = fb::CreateJumpFalseCall(out, static_cast<int32_t>(instruction.arguments[0]),
+                                              static_cast<int32_t>(instruction.target));
+    return fb::CreateInstruction(out, fb::InstructionArguments::JumpFalseCall, jump.Union());
+  }
+  require(instruction.kind == Instruction::Kernel, "only kernel calls and jumps can be written");
   const auto call = fb::CreateKernelCall(out, static_cast<int32_t>(instruction.target),
                                          numbers<int32_t>(out, instruction.arguments));
   return fb::CreateInstruction(out, fb::InstructionArguments::KernelCall, call.Union());
@@ -118,44 +108,6 @@ Offset<fb::ExecutionPlan> write_plan(FlatBufferBuilder& out, const Plan& plan) {
                                  delegates, out.CreateVector(plan.arena_bytes));
 }
 
-/// Lays data out in segments, and then writes it.
-class Segments {
- public:
-  struct Added {
-    uint32_t index;
-    Dims offsets;
-  };
-
-  Added add(std::span<const PendingData> entries) {
-    const int64_t begin = round_up(size_, kSegmentAlignment);
-    Added added{static_cast<uint32_t>(ranges_.size()), {}};
-    size_ = begin;
-    for (const PendingData& entry : entries) {
-      const int64_t position = round_up(size_, kAlignment);
-      added.offsets.push_back(position - begin);
-      placed_.emplace_back(position, &entry);
-      size_ = position + entry.size;
-    }
-    ranges_.push_back({begin, size_});
-    return added;
-  }
-
-  const std::vector<Interval>& ranges() const { return ranges_; }
-  int64_t size() const { return size_; }
-
-  void write(AtomicFile& file, int64_t base) const {
-    for (const auto& [position, entry] : placed_) {
-      file.pad_to(base + position);
-      if (entry->size > 0) entry->write(file);
-    }
-  }
-
- private:
-  std::vector<Interval> ranges_;
-  std::vector<std::pair<int64_t, const PendingData*>> placed_;
-  int64_t size_ = 0;
-};
-
 }  // namespace
 
 void write(const PendingProgram& program, AtomicFile& file) {
@@ -187,19 +139,10 @@ void write(const PendingProgram& program, AtomicFile& file) {
       out, fb::CreateProgram(out, 0, plans, inline_constants, inline_payloads, ranges, constants,
                              initial_tables, out.CreateVector(named_data)));
 
-  // The header is spliced in after the identifier. All other offsets are relative, so only the
-  // root's changes.
   ExtendedHeader header{.program_bytes = out.GetSize() + sizeof(header)};
-  const int64_t base = round_up(static_cast<int64_t>(header.program_bytes), kSegmentAlignment);
-  header.segment_base = base;
+  header.segment_base = Segments::base_after(out, sizeof(header));
   header.segment_bytes = segments.size();
-  uint8_t* bytes = out.GetBufferPointer();
-  flatbuffers::WriteScalar<uint32_t>(bytes,
-                                     flatbuffers::ReadScalar<uint32_t>(bytes) + sizeof(header));
-  file.write(bytes, ExtendedHeader::kOffset);
-  file.write(&header, sizeof(header));
-  file.write(bytes + ExtendedHeader::kOffset, out.GetSize() - ExtendedHeader::kOffset);
-  segments.write(file, base);
+  segments.write(out, std::as_bytes(std::span(&header, 1)), file);
 }
 
 }  // namespace taper::pte

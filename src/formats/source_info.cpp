@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include "base/check.h"
+#include "formats/flat.h"
 #include "formats/source_info_generated.h"
 
 namespace taper {
@@ -11,6 +12,15 @@ namespace {
 using flatbuffers::Offset;
 
 constexpr uint32_t kVersion = 1;
+
+Offset<fb::Symbol> write_symbol(flatbuffers::FlatBufferBuilder& out, const std::string& name,
+                                Bounds bounds) {
+  return fb::CreateSymbol(out, out.CreateString(name), bounds.min, bounds.max);
+}
+
+Size read_symbol(const fb::Symbol& stored) {
+  return Size::symbol(stored.name()->str(), {stored.min(), stored.max()});
+}
 
 Offset<fb::MethodSource> write_method(flatbuffers::FlatBufferBuilder& out, const std::string& name,
                                       const MethodSource& method) {
@@ -31,11 +41,28 @@ Offset<fb::MethodSource> write_method(flatbuffers::FlatBufferBuilder& out, const
     }
     instructions.push_back(fb::CreateInstructionSource(out, out.CreateVector(indices)));
   }
+  std::vector<Offset<fb::InputSize>> sizes;
+  sizes.reserve(method.input_sizes.size());
+  for (const auto& [place, size] : method.input_sizes) {
+    sizes.push_back(fb::CreateInputSize(out, place.first, place.second,
+                                        write_symbol(out, size.symbol, size.bounds), size.factor,
+                                        size.offset));
+  }
+  std::vector<Offset<fb::Effect>> effects;
+  effects.reserve(method.measured_symbols.size() + method.check_messages.size());
+  for (const auto& [at, symbol] : method.measured_symbols)
+    effects.push_back(
+        fb::CreateEffect(out, at, write_symbol(out, symbol.symbol_name(), symbol.bounds())));
+  for (const auto& [at, message] : method.check_messages)
+    effects.push_back(fb::CreateEffect(out, at, 0, out.CreateSharedString(message)));
+
   const auto stored_name = out.CreateString(name);
   const auto input_names = out.CreateVectorOfStrings(method.input_names);
   const auto stored_origins = out.CreateVector(origins);
-  return fb::CreateMethodSource(out, stored_name, input_names, stored_origins,
-                                out.CreateVector(instructions));
+  const auto stored_instructions = out.CreateVector(instructions);
+  const auto stored_sizes = out.CreateVector(sizes);
+  return fb::CreateMethodSource(out, stored_name, input_names, stored_origins, stored_instructions,
+                                stored_sizes, out.CreateVector(effects));
 }
 
 MethodSource read_method(const fb::MethodSource& stored) {
@@ -55,6 +82,19 @@ MethodSource read_method(const fb::MethodSource& stored) {
     for (const uint32_t index : *instruction->origins()) {
       require(index < all.size(), "its source locations are damaged");
       group.push_back(all[index]);
+    }
+  }
+  for (const fb::InputSize* size : flat::tables(stored.input_sizes())) {
+    const Size symbol = read_symbol(*size->symbol());
+    require(size->factor() > 0, "its size ranges are damaged");
+    method.input_sizes[{size->input(), size->axis()}] = {symbol.symbol_name(), symbol.bounds(),
+                                                         size->factor(), size->offset()};
+  }
+  for (const fb::Effect* effect : flat::tables(stored.effects())) {
+    if (effect->symbol() != nullptr) {
+      method.measured_symbols[effect->instruction()] = read_symbol(*effect->symbol());
+    } else {
+      method.check_messages[effect->instruction()] = GetString(effect->message());
     }
   }
   return method;

@@ -1,4 +1,5 @@
-// The names and source lines that taper keeps in a .pte, beside what ExecuTorch defines.
+// The names, size ranges and source lines that taper keeps in a .pte, beside what ExecuTorch
+// defines.
 #pragma once
 
 #include <map>
@@ -17,6 +18,11 @@ struct MethodSource {
   std::vector<std::string> input_names;
   /// For each instruction, or empty.
   std::vector<Origins> origins;
+  /// By the index of the parameter, and its axis.
+  std::map<std::pair<int64_t, int64_t>, LinearSize> input_sizes;
+  // By instruction.
+  std::map<int64_t, Size> measured_symbols;
+  std::map<int64_t, std::string> check_messages;
 };
 
 /// By method name.

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "graph/graph.h"
@@ -22,6 +24,12 @@ struct State {
   Tensor initial_value;
 };
 
+/// What a constant method gives, such as a model's longest sequence.
+using Literal = std::variant<bool, int64_t, double, std::string>;
+
+/// A number as a rank-0 tensor, and text as its bytes.
+Tensor to_tensor(const Literal& literal);
+
 /// What a method's caller sees of its graph. Each size of an input is fixed or a `LinearSize`.
 /// The graph's inputs are the parameters and then the
 /// states. Its outputs are the method's, and then the new value of each state.
@@ -32,6 +40,8 @@ struct Interface {
   /// `.pte` keeps its place. Ascending.
   Dims none_inputs;
   Dims none_outputs;
+  /// The outputs, by index, that a `.pte` holds as Python values rather than as tensors.
+  std::map<int64_t, Literal> literal_outputs;
   /// The values that the inputs' symbols had at export, where the file keeps them.
   Bindings example_sizes;
   /// Reads the inputs that the model was exported with. It may be empty.

@@ -10,11 +10,9 @@ namespace {
 
 using prim::Resize;
 
-/// Keys' cubic, with PyTorch's constant.
 double cubic_weight(double distance) {
-  constexpr double kA = -0.75;
-  if (distance <= 1) return ((((kA + 2) * distance) - (kA + 3)) * distance * distance) + 1;
-  return kA * (((((distance - 5) * distance) + 8) * distance) - 4);
+  if (distance <= 1) return ((((kCubic + 2) * distance) - (kCubic + 3)) * distance * distance) + 1;
+  return kCubic * (((((distance - 5) * distance) + 8) * distance) - 4);
 }
 
 }  // namespace

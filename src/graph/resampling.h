@@ -7,6 +7,9 @@
 
 namespace taper {
 
+/// PyTorch's constant in Keys' cubic.
+inline constexpr double kCubic = -0.75;
+
 /// One term of the weighted sum that gives an output element.
 struct Tap {
   int64_t source;

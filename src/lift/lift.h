@@ -1,11 +1,12 @@
 #pragma once
 
+#include "formats/ptd.h"
 #include "formats/pte.h"
 #include "graph/model.h"
 
 namespace taper {
 
-/// Turns each method of a stored program back into a graph. Weights stay in the file.
-Model lift(const pte::Program& program);
+/// Turns each method of a stored program back into a graph. Weights stay in their files.
+Model lift(const pte::Program& program, const ptd::Weights& external = {});
 
 }  // namespace taper

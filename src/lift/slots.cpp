@@ -1,7 +1,10 @@
 #include "lift/slots.h"
 
+#include <algorithm>
 #include <cstring>
+#include <functional>
 
+#include "aten/outcome.h"
 #include "base/check.h"
 #include "base/layout.h"
 #include "base/overloaded.h"
@@ -10,8 +13,11 @@ namespace taper {
 
 using aten::Argument;
 
-Slots::Slots(const pte::Program& program, const pte::Plan& plan, Builder& builder)
-    : program_(program), plan_(plan), builder_(builder), written_(plan.values.size()) {}
+Slots::Slots(const pte::Program& program, const ptd::Weights& external, const pte::Plan& plan,
+             Builder& builder)
+    : program_(program), external_(external), plan_(plan), builder_(builder) {
+  contents_.written.resize(plan.values.size());
+}
 
 const pte::TensorValue& Slots::declared(pte::ValueId id) const {
   const auto* tensor = id < 0 ? nullptr : std::get_if<pte::TensorValue>(&plan_.values[id]);
@@ -20,28 +26,52 @@ const pte::TensorValue& Slots::declared(pte::ValueId id) const {
 }
 
 TensorType Slots::declared_type(pte::ValueId id) const {
-  return {pte::dtype_from_code(declared(id).dtype_code), to_shape(declared(id).sizes)};
+  TensorType type{pte::dtype_from_code(declared(id).dtype_code), to_shape(declared(id).sizes)};
+  if (pte::is_complex_code(declared(id).dtype_code)) type.shape.emplace_back(2);
+  return type;
+}
+
+bool Slots::is_address_written(pte::ValueId id) const {
+  const std::optional<pte::Allocation>& place = declared(id).allocation;
+  return place && contents_.latest.contains(*place);
+}
+
+Argument Slots::as_argument(pte::ValueId id, Value value) const {
+  if (pte::is_complex_code(declared(id).dtype_code)) return {aten::Complex{value}};
+  return {value};
 }
 
 Tensor Slots::stored_data(pte::ValueId id) const {
   const pte::TensorValue& tensor = declared(id);
-  const DType dtype = pte::dtype_from_code(tensor.dtype_code);
-  if (tensor.is_external)
-    unsupported("the weight '{}' is in a separate .ptd file, which is not supported", tensor.name);
+  if (tensor.is_external) {
+    const auto found = external_.find(tensor.name);
+    if (found == external_.end()) {
+      throw Error(
+          ErrorKind::InvalidArgument,
+          fmt::format("the weight '{}' is {}", tensor.name,
+                      external_.empty() ? "in a separate file" : "not in the files of weights"),
+          "", "pass the .ptd that was written with this program to --weights");
+    }
+    const std::optional<pte::TensorValue>& layout = found->second.layout;
+    require(!layout || (layout->dtype_code == tensor.dtype_code && layout->sizes == tensor.sizes &&
+                        layout->dim_order == tensor.dim_order),
+            "the weight '{}' has another type in the file of weights", tensor.name);
+    return pte::view_data(tensor, found->second.data);
+  }
   if (tensor.data == 0) {
-    Tensor zero(dtype, {});
+    const TensorType type = declared_type(id);
+    Tensor zero(type.dtype, {});
     std::memset(zero.mutable_data(), 0, zero.byte_count());
-    return view_of(zero, {tensor.sizes, Dims(tensor.sizes.size())});
+    return view_of(zero, {fixed_dims(type.shape), Dims(type.rank())});
   }
   const std::vector<Bytes>& table =
       tensor.allocation ? program_.initial_values : program_.constants;
   require(tensor.data < std::ssize(table), "the data of value {} does not exist", id);
-  return table[tensor.data].as_tensor(dtype, tensor.sizes,
-                                      Layout::dense(tensor.sizes, tensor.dim_order).strides);
+  return pte::view_data(tensor, table[tensor.data]);
 }
 
 Argument Slots::read(pte::ValueId id) const {
-  if (const std::optional<Argument>& written = written_[id]) return *written;
+  if (const std::optional<Argument>& written = contents_.written[id]) return *written;
   const auto list = [](const auto& items, const auto& read_item) {
     std::vector<Argument> arguments;
     arguments.reserve(items.size());
@@ -66,49 +96,56 @@ Argument Slots::read(pte::ValueId id) const {
       },
       [&](const pte::TensorValue& tensor) {
         // A view of a state carries the state's initial data too.
-        const bool is_written = tensor.allocation && latest_.contains(*tensor.allocation);
+
         const bool has_data =
-            ((tensor.data != 0 || tensor.is_external) && !is_written) || product(tensor.sizes) == 0;
-        return Argument{has_data ? builder_.constant(stored_data(id)) : view_by_address(id)};
+            ((tensor.data != 0 || tensor.is_external) && !is_address_written(id)) ||
+            product(tensor.sizes) == 0;
+        return as_argument(id, has_data ? builder_.constant(stored_data(id)) : view_by_address(id));
       },
   };
   return std::visit(readers, plan_.values[id]);
 }
 
 Value Slots::read_tensor(pte::ValueId id) const {
-  return unpack(builder_, read(id), aten::As<Value>{});
+  const Argument held = read(id);
+  const auto* complex = held.as<aten::Complex>();
+  return complex != nullptr ? complex->pairs : unpack(builder_, held, aten::As<Value>{});
 }
 
 Value Slots::view_by_address(pte::ValueId id) const {
   const pte::TensorValue& view = declared(id);
-  const auto found = view.allocation ? latest_.find(*view.allocation) : latest_.end();
-  require(found != latest_.end(), "value {} is read before anything writes it", id);
+  const auto found =
+      view.allocation ? contents_.latest.find(*view.allocation) : contents_.latest.end();
+  require(found != contents_.latest.end(), "value {} is read before anything writes it", id);
   const pte::TensorValue& base = declared(found->second.slot);
   require(base.dtype_code == view.dtype_code, "value {} is a view of another dtype", id);
-  const Value in_memory = permute(found->second.value, base.dim_order);
-  return permute(reshape(in_memory, to_shape(permuted(view.sizes, view.dim_order))),
-                 inverse_permutation(view.dim_order));
+  // It stands for a `view_copy`, which goes by logical order whatever the two dimension orders are.
+  return reshape(found->second.value, declared_type(id).shape);
 }
 
 void Slots::write(pte::ValueId id, Value value) {
   const pte::TensorValue& tensor = declared(id);
   const TensorType type = declared_type(id);
-  if (value.rank() != type.rank() || (!tensor.is_dynamic && value.shape() != type.shape)) {
+  if (pte::is_complex_code(tensor.dtype_code)) value = aten::as_pairs(value, type.rank() - 1);
+  if (value.rank() != type.rank() ||
+      (!tensor.is_dynamic &&
+       !std::ranges::equal(value.shape(), type.shape, std::not_fn(never_equal)))) {
     invalid("the result is {}, but the program expects {}", to_string(value.node().type),
             to_string(type));
   }
-  value = cast(value, type.dtype);
-  written_[id] = Argument{value};
+  value = cast(tensor.is_dynamic ? value : reshape(value, type.shape), type.dtype);
+  contents_.written[id] = as_argument(id, value);
   if (tensor.allocation && product(tensor.sizes) > 0)
-    latest_.insert_or_assign(*tensor.allocation, Write{value, id});
+    contents_.latest.insert_or_assign(*tensor.allocation, Write{value, id});
 }
 
 void Slots::update(pte::ValueId id, Value value) {
   const std::optional<pte::Allocation>& place = declared(id).allocation;
-  if (place && latest_.contains(*place)) written_[latest_.at(*place).slot].reset();
+  if (place && contents_.latest.contains(*place))
+    contents_.written[contents_.latest.at(*place).slot].reset();
   write(id, value);
 }
 
-void Slots::move(pte::ValueId from, pte::ValueId to) { written_[to] = read(from); }
+void Slots::move(pte::ValueId from, pte::ValueId to) { contents_.written[to] = read(from); }
 
 }  // namespace taper

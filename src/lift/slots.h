@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "aten/argument.h"
-#include "formats/pte.h"
+#include "formats/ptd.h"
 
 namespace taper {
 
@@ -15,37 +15,58 @@ namespace taper {
 /// it is a view, for which a program has no instruction, of the latest write there.
 class Slots {
  public:
-  Slots(const pte::Program& program, const pte::Plan& plan, Builder& builder);
+  Slots(const pte::Program& program, const ptd::Weights& external, const pte::Plan& plan,
+        Builder& builder);
 
   /// Throws unless the slot is a tensor.
   const pte::TensorValue& declared(pte::ValueId id) const;
+  /// With the largest sizes, and with a last axis of pairs if it is complex.
   TensorType declared_type(pte::ValueId id) const;
   /// A constant's value, or the initial value of a planned tensor. Zeros if none is stored.
   Tensor stored_data(pte::ValueId id) const;
 
   aten::Argument read(pte::ValueId id) const;
+  /// A number as a rank-0 tensor, and a complex tensor as its pairs.
   Value read_tensor(pte::ValueId id) const;
+  /// Whether an instruction has given the slot a value.
+  bool is_written(pte::ValueId id) const { return contents_.written[id].has_value(); }
+  /// Whether one has written the slot's address.
+  bool is_address_written(pte::ValueId id) const;
 
   /// A kernel's result, which takes the slot's dtype and must have its shape.
   void write(pte::ValueId id, Value value);
   /// A write in place. If the slot is a view, the tensor that it is a view of changes too.
   void update(pte::ValueId id, Value value);
+  void write_number(pte::ValueId id, aten::Argument number) {
+    contents_.written[id] = std::move(number);
+  }
   /// Makes one slot hold what another does, and moves no bytes.
   void move(pte::ValueId from, pte::ValueId to);
 
- private:
   struct Write {
     Value value;
     pte::ValueId slot;
   };
 
+  struct Contents {
+    std::vector<std::optional<aten::Argument>> written;
+    std::map<pte::Allocation, Write> latest;
+  };
+
+  /// To go back to after reading a branch or a loop's body.
+  const Contents& contents() const { return contents_; }
+  void restore(Contents contents) { contents_ = std::move(contents); }
+
+ private:
+  aten::Argument as_argument(pte::ValueId id, Value value) const;
+
   Value view_by_address(pte::ValueId id) const;
 
   const pte::Program& program_;
+  const ptd::Weights& external_;
   const pte::Plan& plan_;
   Builder& builder_;
-  std::vector<std::optional<aten::Argument>> written_;
-  std::map<pte::Allocation, Write> latest_;
+  Contents contents_;
 };
 
 }  // namespace taper

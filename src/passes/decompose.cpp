@@ -39,10 +39,63 @@ Value decompose_attention(const prim::Attention& attention, Value q, Value k, Va
                 repeat_each(v, 1, group));
 }
 
+/// The same sums as `resize_taps` gives, for an axis whose sizes vary.
+Value resize_varying_axis(const prim::Resize& resize, Value x, int64_t axis) {
+  using prim::Binary;
+  using prim::Resize;
+  Builder& builder = x.builder();
+  const Value from = integer(builder, x.size(axis));
+  const Value to = integer(builder, resize.sizes[axis - 2]);
+  const Value outputs = iota(builder, resize.sizes[axis - 2]);
+  if (resize.kind == Resize::Area) {
+    const Value sources = unsqueeze(iota(builder, x.size(axis)), 1);
+    const Value covers = cast(binary(Binary::And, outputs * from < (sources + 1) * to,
+                                     sources * to < (outputs + 1) * from),
+                              x.dtype());
+    return move_axis(matmul(move_axis(x, axis, -1), covers / sum(covers, {0})), -1, axis);
+  }
+
+  const auto real = [](Value whole) { return cast(whole, DType::Float32); };
+  Value step = real(from) / real(to);
+  if (resize.align_corners) {
+    step = real(from - 1) / real(binary(Binary::Max, to - 1, scalar(to, 1)));
+  } else if (resize.factors[axis - 2] > 0) {
+    step = scalar(step, 1 / resize.factors[axis - 2]);
+  }
+  const auto at = [&](Value position) {
+    const Value index = binary(Binary::Max, cast(position, DType::Int64), scalar(to, 0));
+    return gather(x, axis, {binary(Binary::Min, index, from - 1)});
+  };
+  const auto weight = [&](Value share) {
+    return along_axis(cast(share, x.dtype()), axis, x.rank());
+  };
+  const Value corner = real(outputs) * step;
+  const Value centre = (real(outputs) + 0.5) * step;
+  if (resize.kind == Resize::Nearest) return at(corner);
+  if (resize.kind == Resize::NearestExact) return at(centre);
+
+  Value position = resize.align_corners ? corner : centre - 0.5;
+  if (resize.kind == Resize::Linear)
+    position = select(equal(from, to), real(outputs), clamp(position, 0, kInfinity));
+  const Value left = unary(Unary::Floor, position);
+  const Value t = position - left;
+  if (resize.kind == Resize::Linear) return (at(left) * weight(1 - t)) + (at(left + 1) * weight(t));
+  const auto near = [&](Value d) {
+    return weight((((d * (kCubic + 2)) - (kCubic + 3)) * d * d) + 1);
+  };
+  const auto far = [&](Value d) { return weight((((((d - 5) * d) + 8) * d) - 4) * kCubic); };
+  return (at(left - 1) * far(t + 1)) + (at(left) * near(t)) + (at(left + 1) * near(1 - t)) +
+         (at(left + 2) * far(2 - t));
+}
+
 /// Along each axis, a weighted sum of gathers.
 Value decompose_resize(const prim::Resize& resize, Value x) {
   Builder& builder = x.builder();
   for (int64_t axis = 2; axis < x.rank(); ++axis) {
+    if (!x.size(axis).is_fixed() || !resize.sizes[axis - 2].is_fixed()) {
+      x = resize_varying_axis(resize, x, axis);
+      continue;
+    }
     const auto taps = resize_taps(resize, axis - 2, x.size(axis).value());
     const Dims length = {std::ssize(taps)};
     size_t terms = 1;

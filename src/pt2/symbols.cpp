@@ -71,9 +71,8 @@ Size SymbolTable::input_size(Json recorded) {
   Builder trial;
   const auto symbol = [&](std::string_view name) {
     Bounds bounds = intersect(range_of(name), {0, kUnbounded});
-    // PyTorch records 2 as the least of a size that it traced as neither 0 nor 1, and lets both
-    // pass.
-    if (bounds.min <= 2) bounds.min = 0;
+    // A size with no stated range is recorded as at least 2, and PyTorch lets 1 pass too.
+    if (bounds == Bounds{2, kUnbounded}) bounds.min = 1;
     return Size::symbol(std::string(name), bounds);
   };
   std::optional<LinearSize> linear = LinearSize::of(size_from(trial, tagged.value, {symbol}));

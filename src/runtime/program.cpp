@@ -1,4 +1,5 @@
 #include "base/check.h"
+#include "formats/bpte.h"
 #include "formats/file_kind.h"
 #include "lift/lift.h"
 #include "taper/runtime.h"
@@ -25,18 +26,42 @@ MethodInfo describe_method(const Method& method) {
   return info;
 }
 
+ptd::Weights read_weights(const std::vector<std::filesystem::path>& paths) {
+  ptd::Weights all;
+  for (const std::filesystem::path& path : paths) {
+    const Bytes file = Bytes::map_file(path);
+    try {
+      if (const FileKind kind = identify(file); kind != FileKind::ExternalWeights)
+        reject_file(kind, "a file of external weights (.ptd)");
+      ptd::Weights more = ptd::read(file);
+      all.merge(more);
+      if (!more.empty())
+        fail(ErrorKind::InvalidArgument, "the weight '{}' is in an earlier file too",
+             more.begin()->first);
+    } catch (const Error& error) {
+      throw with_context(error, path.native());
+    }
+  }
+  return all;
+}
+
 }  // namespace
 
 Program::Program(std::shared_ptr<const Model> model) : model_(std::move(model)) {
   for (const Method& method : model_->methods) methods_.push_back(describe_method(method));
 }
 
-Program Program::load(const std::filesystem::path& path) {
-  const Bytes file = Bytes::map_file(path);
+Program Program::load(const std::filesystem::path& path) { return load(path, {}); }
+
+Program Program::load(const std::filesystem::path& path,
+                      const std::vector<std::filesystem::path>& weights) {
+  Bytes file = Bytes::map_file(path);
+  const ptd::Weights external = read_weights(weights);
   try {
+    if (identify(file) == FileKind::BundledProgram) file = bpte::read(file).program;
     if (const FileKind kind = identify(file); kind != FileKind::Pte)
       reject_file(kind, "an ExecuTorch program (.pte)");
-    return Program(std::make_shared<Model>(lift(pte::read(file))));
+    return Program(std::make_shared<Model>(lift(pte::read(file), external)));
   } catch (const Error& error) {
     throw with_context(error, path.native());
   }

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <limits>
 
+#include "backends/portable/portable.h"
 #include "base/check.h"
 #include "base/elements.h"
+#include "formats/pte.h"
 
 namespace taper::portable {
 namespace {
@@ -31,6 +33,13 @@ class Calls {
 
   KernelCall operator()(const auto& /*other*/) const {
     unsupported("ExecuTorch has no portable kernel for {}", node_.op.name());
+  }
+
+  KernelCall operator()(const Iota& op) const { return {"arange.out", {op.length}}; }
+  KernelCall operator()(const SizeValue& op) const { return {"scalar_tensor.out", {op.size}}; }
+
+  KernelCall operator()(const Random& op) const {
+    return {op.normal ? "randn.out" : "rand.out", {op.type.shape}};
   }
 
   KernelCall operator()(const Unary& op) const {
@@ -81,6 +90,12 @@ class Calls {
     return {"_to_copy.out", {in(0), false, kNone}};
   }
 
+  KernelCall operator()(const Bitcast& op) const {
+    return {.op = "view_copy.dtype_out",
+            .arguments = {in(0), int64_t{pte::dtype_code(op.dtype)}},
+            .is_in_stock = false};
+  }
+
   KernelCall operator()(const Reduce& op) const {
     if (op.kind == Reduce::Sum) return {"sum.IntList_out", {in(0), op.axes, true, kNone}};
     if (op.kind == Reduce::Product) return {"prod.int_out", {in(0), op.axes[0], true, kNone}};
@@ -98,7 +113,7 @@ class Calls {
 
   KernelCall operator()(const Sort& op) const {
     return {"topk.values",
-            {in(0), op.count.value(), op.axis, op.descending, op.kind != Sort::UnsortedTop},
+            {in(0), op.count, op.axis, op.descending, op.kind != Sort::UnsortedTop},
             {Discarded{{type(0).dtype, node_.type.shape}}, Result{}}};
   }
 
@@ -110,8 +125,7 @@ class Calls {
     Discarded statistic{node_.type};
     statistic.type.shape.back() = 1;
     return {"native_layer_norm.out",
-            {in(0), Dims{node_.type.shape.back().value()}, unless_all(1, 1), unless_all(2, 0),
-             op.epsilon},
+            {in(0), Shape{node_.type.shape.back()}, unless_all(1, 1), unless_all(2, 0), op.epsilon},
             {Result{}, statistic, statistic}};
   }
 
@@ -126,8 +140,6 @@ class Calls {
   }
 
   KernelCall operator()(const Pool& op) const {
-    if (node_.type.rank() != 4)
-      unsupported("ExecuTorch has no kernel for the indices of a 3-D pool");
     const Dims sizes = each(op.windows, &Window::size);
     const Dims strides = each(op.windows, &Window::stride);
     const Dims padding = each(op.windows, &Window::pad_before);
@@ -144,32 +156,30 @@ class Calls {
   }
 
   KernelCall operator()(const Resize& op) const {
-    if (op.kind == Resize::Area) return {"_adaptive_avg_pool2d.out", {in(0), fixed_dims(op.sizes)}};
-    KernelArgument sizes = fixed_dims(op.sizes);
+    if (op.kind == Resize::Area) return {"_adaptive_avg_pool2d.out", {in(0), op.sizes}};
+    KernelArgument sizes = op.sizes;
     KernelArgument factors = op.factors;
     (has_factors(op) ? sizes : factors) = kNone;
     if (op.kind == Resize::Nearest) return {"upsample_nearest2d.vec_out", {in(0), sizes, factors}};
     return {"upsample_bilinear2d.vec_out", {in(0), sizes, op.align_corners, factors}};
   }
 
-  KernelCall operator()(const Reshape& op) const {
-    return {"view_copy.out", {in(0), fixed_dims(op.shape)}};
-  }
+  KernelCall operator()(const Reshape& op) const { return {"view_copy.out", {in(0), op.shape}}; }
   KernelCall operator()(const Permute& op) const { return {"permute_copy.out", {in(0), op.order}}; }
   KernelCall operator()(const Expand& op) const {
-    return {"expand_copy.out", {in(0), fixed_dims(op.shape), false}};
+    return {"expand_copy.out", {in(0), op.shape, false}};
   }
 
   KernelCall operator()(const Slice& op) const {
     if (op.step < 0) return {"flip.out", {in(0), Dims{op.axis}}};
     return {"slice_copy.Tensor_out",
-            {in(0), op.axis, op.start.value(), end_of(op.start, op.length, op.step), op.step}};
+            {in(0), op.axis, op.start, end_of(op.start, op.length, op.step), op.step}};
   }
 
   KernelCall operator()(const Update& op) const {
     return {"slice_scatter.out",
-            {in(0), in(1), op.axis, op.start.value(),
-             end_of(op.start, type(1).shape[op.axis], op.step), op.step}};
+            {in(0), in(1), op.axis, op.start, end_of(op.start, type(1).shape[op.axis], op.step),
+             op.step}};
   }
 
   KernelCall operator()(const Concat& op) const {
@@ -177,9 +187,9 @@ class Calls {
   }
 
   KernelCall operator()(const Pad& op) const {
-    Dims amounts;
+    Shape amounts;
     for (int64_t axis = node_.type.rank() - 1; axis >= 0; --axis)
-      amounts.insert(amounts.end(), {op.before[axis].value(), op.after[axis].value()});
+      amounts.insert(amounts.end(), {op.before[axis], op.after[axis]});
     if (is_float(node_.type.dtype)) return {"constant_pad_nd.out", {in(0), amounts, op.value}};
     return {"constant_pad_nd.out", {in(0), amounts, truncate_to_integer(op.value)}};
   }
@@ -210,8 +220,8 @@ class Calls {
     return in(index);
   }
 
-  static int64_t end_of(const Size& start, const Size& length, int64_t step) {
-    return max(start + ((length - 1) * step) + 1, start).value();
+  static Size end_of(const Size& start, const Size& length, int64_t step) {
+    return max(start + ((length - 1) * step) + 1, start);
   }
 
   TensorListArgument subscripts(int64_t axis, int64_t first_index) const {
@@ -241,11 +251,29 @@ KernelCall kernel_call(const Graph& graph, NodeId id) {
   return graph[id].op.visit(Calls(graph, graph[id]));
 }
 
+bool is_in_stock(const Graph& graph, NodeId id) { return kernel_call(graph, id).is_in_stock; }
+
+bool has_kernel_in_place(const Graph& graph, NodeId id) {
+  const Node& node = graph[id];
+  if (node.op.as<Scatter>()->adds || node.operands.size() != 3) return false;
+  const Node& index = graph[node.operands[2]];
+  if (index.type.rank() != 1 || index.op != Binary{Binary::Max}) return false;
+  const auto* floor = graph[index.operands[1]].op.as<Constant>();
+  return floor != nullptr && widen<int64_t>(floor->tensor) == Dims{0};
+}
+
 bool has_kernel(const Resize& resize, const Shape& input) {
   if (input.size() != 4 || resize.kind == Resize::NearestExact || resize.kind == Resize::Cubic)
     return false;
   // The kernels take sizes or factors, never both.
   for (size_t k = 0; has_factors(resize) && k < resize.sizes.size(); ++k) {
+    if (!input[k + 2].is_fixed() || !resize.sizes[k].is_fixed()) {
+      const int64_t whole = truncate_to_integer(resize.factors[k]);
+      if (static_cast<double>(whole) == resize.factors[k] &&
+          resize.sizes[k] == input[k + 2] * whole)
+        continue;
+      return false;
+    }
     const int64_t size = input[k + 2].value();
     if (resize.sizes[k] != truncate_to_integer(static_cast<double>(size) * resize.factors[k]))
       return false;

@@ -26,18 +26,22 @@ struct Discarded {
   TensorType type;
 };
 
-using KernelArgument = std::variant<std::monostate, bool, int64_t, double, std::string, Dims,
-                                    std::vector<double>, TensorArgument, TensorListArgument>;
+using KernelArgument = std::variant<std::monostate, bool, int64_t, double, std::string, Dims, Size,
+                                    Shape, std::vector<double>, TensorArgument, TensorListArgument>;
 
 struct KernelCall {
   std::string op;  ///< Without "aten::".
   std::vector<KernelArgument> arguments;
   std::vector<std::variant<Result, Discarded>> outs = {Result{}};
+  /// False for an ATen operator that stock ExecuTorch has no kernel for.
+  bool is_in_stock = true;
 };
 
 /// Throws if there is no kernel.
 KernelCall kernel_call(const Graph& graph, NodeId id);
 
 bool has_kernel(const prim::Resize& resize, const Shape& input);
+/// Whether `index_put_` takes a `Scatter`: one vector of indices, clamped to be no less than 0.
+bool has_kernel_in_place(const Graph& graph, NodeId id);
 
 }  // namespace taper::portable

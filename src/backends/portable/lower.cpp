@@ -43,6 +43,48 @@ Rewritten as_wrapping(Op op, Value x, size_t first_index) {
   return x.builder().add(op, operands);
 }
 
+/// The kernel that scatters in place takes one vector of indices, and no negative one.
+Rewritten lower_scatter(const prim::Scatter& op, Value x) {
+  Value index = x.operand(2);
+  if (op.adds || x.operands().size() > 3 || index.rank() != 1 || index.is_constant())
+    return as_wrapping(op, x, 2);
+  Builder& builder = x.builder();
+  if (has_kernel_in_place(builder.graph(), x.id())) return std::nullopt;
+  const Value size = integer(builder, x.size(op.axis));
+  if (op.wraps) index = select(index < 0, index + size, index);
+  index = builder.add(
+      prim::Binary{prim::Binary::Max},
+      {select(index < 0, size, index), builder.constant(narrow<int64_t>({0}, DType::Int64, {1}))});
+  return builder.add(op, {x.operand(0), x.operand(1), index});
+}
+
+/// `topk` orders equal elements as it likes. A second one sorts each run of them by position.
+Rewritten lower_sort(const prim::Sort& op, Value x) {
+  Builder& builder = x.builder();
+  if (x.dtype() == DType::Bool) return builder.add(op, {cast(x, DType::UInt8)});
+  if (op.kind != prim::Sort::Stable) return std::nullopt;
+  const Size length = x.size(op.axis);
+  const Value order = builder.add(prim::Sort{prim::Sort::Top, op.axis, op.descending, length}, {x});
+  const Value sorted = take_along(x, op.axis, order);
+  const Value before = pad(sorted, op.axis, 1, -1);
+  const Value starts_run =
+      binary(prim::Binary::And, ~equal(sorted, before),
+             binary(prim::Binary::Or, equal(sorted, sorted), equal(before, before)));
+  const Value run = builder.add(prim::Cumulate{op.axis}, {cast(starts_run, DType::Int64)});
+  const Value key = (run * integer(builder, length)) + order;
+  return take_along(order, op.axis,
+                    builder.add(prim::Sort{prim::Sort::Top, op.axis, false, op.count}, {key}));
+}
+
+/// Its kernel takes one flag.
+Rewritten lower_check(const prim::Check& op, Value flags) {
+  if (flags.shape() == Shape{1}) return std::nullopt;
+  if (element_count(flags.shape()) == 1) return flags.builder().add(op, {reshape(flags, {1})});
+  // The padding keeps the sum from being empty.
+  const Value failures = pad(cast(~flatten(flags, 0, -1), DType::Int64), 0, 1, 0);
+  return flags.builder().add(op, {sum(failures, {0}) < 1});
+}
+
 Rewritten lower_gather(const prim::Gather& op, Value x) {
   if (op.wraps || x.operands().size() > 2) return as_wrapping(op, x, 1);
   const Value index = x.operand(1);
@@ -66,15 +108,21 @@ Value lower_3d_convolution(const prim::Convolution& op, Value x) {
 }
 
 /// Pools each plane, and then along the first axis.
-Rewritten lower_3d_pool(const prim::Pool& op, Value x) {
-  if (op.kind == prim::Pool::ArgMax) return std::nullopt;
+Value lower_3d_pool(const prim::Pool& op, Value x) {
   Builder& builder = x.builder();
   const Value volume = x.operand(0);
-  const Value planes = builder.add(prim::Pool{op.kind, {op.windows[1], op.windows[2]}, op.ceil},
-                                   {flatten(volume, 1, 2)});
-  const Value columns =
-      reshape(planes, {x.size(0), x.size(1), volume.size(2), x.size(3) * x.size(4)});
-  return reshape(builder.add(prim::Pool{op.kind, {op.windows[0], {}}, op.ceil}, {columns}),
+  const auto pool_planes = [&](prim::Pool::Kind kind) {
+    const Value planes = builder.add(prim::Pool{kind, {op.windows[1], op.windows[2]}, op.ceil},
+                                     {flatten(volume, 1, 2)});
+    return reshape(planes, {x.size(0), x.size(1), volume.size(2), x.size(3) * x.size(4)});
+  };
+  const bool finds_positions = op.kind == prim::Pool::ArgMax;
+  const Value columns = pool_planes(finds_positions ? prim::Pool::Max : op.kind);
+  const Value pooled = builder.add(prim::Pool{op.kind, {op.windows[0], {}}, op.ceil}, {columns});
+  if (!finds_positions) return reshape(pooled, x.shape());
+  const Value plane = binary(prim::Binary::FloorDiv, pooled, integer(builder, columns.size(3)));
+  return reshape((plane * integer(builder, volume.size(3) * volume.size(4))) +
+                     take_along(pool_planes(prim::Pool::ArgMax), 2, plane),
                  x.shape());
 }
 
@@ -88,7 +136,7 @@ Rewritten lower_image(Value x) {
   }
   if (x.rank() == 3) return as_two_dimensional(x);
   if (const auto* op = x.as<prim::Pool>())
-    return x.rank() == 5 ? lower_3d_pool(*op, x) : std::nullopt;
+    return x.rank() == 5 ? Rewritten(lower_3d_pool(*op, x)) : std::nullopt;
   if (const auto* op = x.as<prim::Resize>())
     return has_kernel(*op, x.operand(0).shape()) ? std::nullopt : decompose(x);
   return x.rank() == 5 ? decompose(x) : std::nullopt;
@@ -108,9 +156,10 @@ Rewritten lower_binary(const prim::Binary& op, Value a, Value b) {
 Rewritten lower_reduce(const prim::Reduce& op, Value result) {
   constexpr int64_t kLongSum = 1 << 16;
   const Value x = result.operand(0);
-  if (op.axes.size() < 2 ||
-      !always_less(element_count(result.shape()) * kLongSum, element_count(x.shape())))
-    return std::nullopt;
+  const bool is_long =
+      always_less(element_count(result.shape()) * kLongSum, element_count(x.shape()));
+  // The kernel for products takes one axis.
+  if (op.axes.size() < 2 || !(is_long || op.kind == prim::Reduce::Product)) return std::nullopt;
   return reduce(op.kind, reduce(op.kind, x, {op.axes.back()}),
                 {op.axes.begin(), op.axes.end() - 1});
 }
@@ -130,7 +179,9 @@ Rewritten lower_node(Value x, const Uses& /*uses*/) {
     return lower_binary(*pair, x.operand(0), x.operand(1));
   if (const auto* slice = op.as<prim::Slice>()) return lower_slice(*slice, x.operand(0));
   if (const auto* gather = op.as<prim::Gather>()) return lower_gather(*gather, x);
-  if (const auto* scatter = op.as<prim::Scatter>()) return as_wrapping(*scatter, x, 2);
+  if (const auto* scatter = op.as<prim::Scatter>()) return lower_scatter(*scatter, x);
+  if (const auto* sort = op.as<prim::Sort>()) return lower_sort(*sort, x.operand(0));
+  if (const auto* check = op.as<prim::Check>()) return lower_check(*check, x.operand(0));
   if (const auto* norm = op.as<prim::Norm>(); norm != nullptr && norm->centred) return std::nullopt;
   return decompose(x);
 }

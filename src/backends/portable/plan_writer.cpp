@@ -1,5 +1,6 @@
 #include "backends/portable/plan_writer.h"
 
+#include "base/integers.h"
 #include "base/layout.h"
 
 namespace taper::portable {
@@ -23,13 +24,9 @@ ValueId PlanWriter::add_integer(int64_t number) {
   return entry->second;
 }
 
-ValueId PlanWriter::add_integers(const Dims& numbers) {
-  const auto [entry, is_new] = integer_lists_.try_emplace(numbers);
-  if (is_new) {
-    pte::IntList list;
-    for (const int64_t number : numbers) list.items.push_back(add_integer(number));
-    entry->second = add_value(std::move(list));
-  }
+ValueId PlanWriter::add_list(const std::vector<ValueId>& integers) {
+  const auto [entry, is_new] = integer_lists_.try_emplace(integers);
+  if (is_new) entry->second = add_value(pte::IntList{integers});
   return entry->second;
 }
 
@@ -38,37 +35,26 @@ ValueId PlanWriter::add_none() {
   return none_;
 }
 
-ValueId PlanWriter::add_constant(const TensorType& type, int64_t data) {
-  return add_tensor(type, data);
-}
-
-ValueId PlanWriter::add_tensor(const TensorType& type, int64_t data) {
-  return add_value(pte::TensorValue{.dtype_code = pte::dtype_code(type.dtype),
-                                    .sizes = fixed_dims(type.shape),
-                                    .dim_order = identity_order(type.rank()),
-                                    .data = data});
-}
-
 ValueId PlanWriter::add_planned(const TensorType& type) {
-  const ValueId id = add_tensor(type, 0);
+  const ValueId id = add_value(declare_tensor(type));
   buffer_of_[id] = buffers_.size();
-  buffers_.push_back({byte_count(type), now(), now()});
+  buffers_.push_back(
+      {checked_mul(product(tensor(id).sizes), element_size(type.dtype)), now(), now()});
   return id;
 }
 
-ValueId PlanWriter::add_state(const TensorType& type, const std::string& name, int64_t data) {
-  const ValueId id = add_planned(type);
-  buffers_.back().first = 0;
-  buffers_.back().last = INT64_MAX;
-  auto& tensor = std::get<pte::TensorValue>(method_.plan.values[id]);
-  tensor.name = name;
-  tensor.data = data;
+ValueId PlanWriter::add_state(const pte::TensorValue& state) {
+  const ValueId id = add_planned({pte::dtype_from_code(state.dtype_code), to_shape(state.sizes)});
+  tensor(id) = state;
+  buffers_.back() = {state.allocation ? 0 : buffers_.back().bytes, 0, INT64_MAX};
+  if (state.allocation) placed_[buffer_of_[id]] = *state.allocation;
   return id;
 }
 
 ValueId PlanWriter::add_view(const TensorType& type, ValueId base) {
-  const ValueId id = add_tensor(type, 0);
-  buffer_of_[id] = buffer_of_.at(base);
+  const ValueId id = add_value(declare_tensor(type));
+  if (is_planned(base)) buffer_of_[id] = buffer_of_.at(base);
+  if (!is_fixed(type.shape)) without_address_.insert(id);
   return id;
 }
 
@@ -93,12 +79,30 @@ void PlanWriter::call(const std::string& op, std::vector<ValueId> arguments,
   method_.source.origins.push_back(origins);
 }
 
+int64_t PlanWriter::jump_unless(ValueId condition, const Origins& origins) {
+  keep_alive(condition);
+  method_.plan.instructions.push_back({pte::Instruction::JumpIfFalse, 0, {condition}});
+  method_.source.origins.push_back(origins);
+  return now() - 1;
+}
+
+void PlanWriter::jump_back(int64_t start, const Origins& origins) {
+  const int64_t back = jump(origins);
+  method_.plan.instructions[back].target = start;
+  for (Lifetime& buffer : buffers_) {
+    if (buffer.first < start && buffer.last >= start) buffer.last = std::max(buffer.last, back);
+  }
+}
+
 EmittedMethod PlanWriter::finish(std::vector<ValueId> inputs, std::vector<ValueId> outputs) && {
   pte::Plan& plan = method_.plan;
   for (const ValueId id : outputs) keep_alive(id);
   const MemoryPlan memory = plan_memory(buffers_, kTensorAlignment);
   for (const auto& [id, buffer] : buffer_of_) {
-    std::get<pte::TensorValue>(plan.values[id]).allocation = {kArena, memory.offsets[buffer]};
+    if (without_address_.contains(id)) continue;
+    tensor(id).allocation = placed_.contains(buffer)
+                                ? placed_[buffer]
+                                : pte::Allocation{kArena, memory.offsets[buffer]};
   }
   // Stock refuses a tensor in an arena of no bytes, even an empty one.
   plan.arena_bytes = {0, std::max(memory.bytes, kTensorAlignment)};

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -12,35 +13,53 @@ namespace taper::portable {
 /// Assembles one method's values and instructions, and plans its memory.
 class PlanWriter {
  public:
+  EmittedMethod& method() { return method_; }
+  /// The index of the next instruction.
+  int64_t now() const { return std::ssize(method_.plan.instructions); }
+
   pte::ValueId add_value(pte::Value value);
   /// Equal integers and lists of them share a value, as do all Nones.
   pte::ValueId add_integer(int64_t number);
-  pte::ValueId add_integers(const Dims& numbers);
+  pte::ValueId add_list(const std::vector<pte::ValueId>& integers);
   pte::ValueId add_none();
 
-  /// `data` is from the `DataPool`.
-  pte::ValueId add_constant(const TensorType& type, int64_t data);
   /// A tensor in the arena, alive from the next instruction to its last use.
   pte::ValueId add_planned(const TensorType& type);
   /// A planned tensor that is alive throughout.
-  pte::ValueId add_state(const TensorType& type, const std::string& name, int64_t data);
-  /// Another shape for the bytes of a planned tensor. It costs no instruction.
+  pte::ValueId add_state(const pte::TensorValue& state);
+  /// Another shape for the bytes of a planned tensor. It costs no instruction if its sizes are
+  /// fixed. Otherwise it has no address until an `et_view` gives it one.
   pte::ValueId add_view(const TensorType& type, pte::ValueId base);
   bool is_planned(pte::ValueId id) const { return buffer_of_.contains(id); }
+  bool shares_memory(pte::ValueId a, pte::ValueId b) const {
+    return is_planned(a) && is_planned(b) && buffer_of_.at(a) == buffer_of_.at(b);
+  }
+
+  /// Until the next instruction, if it is planned.
+  void keep_alive(pte::ValueId id);
 
   /// `op` is such as "aten::add.out".
   void call(const std::string& op, std::vector<pte::ValueId> arguments, const Origins& origins);
+  /// A jump to where `land` is later called with the index that this returns.
+  int64_t jump_unless(pte::ValueId condition, const Origins& origins);
+  int64_t jump(const Origins& origins) { return jump_unless(add_value(false), origins); }
+  void land(int64_t jump) { method_.plan.instructions[jump].target = now(); }
+  /// Ends a loop, whose every pass needs what was alive at its start.
+  void jump_back(int64_t start, const Origins& origins);
 
   EmittedMethod finish(std::vector<pte::ValueId> inputs, std::vector<pte::ValueId> outputs) &&;
 
  private:
-  pte::ValueId add_tensor(const TensorType& type, int64_t data);
-  void keep_alive(pte::ValueId id);
-  int64_t now() const { return std::ssize(method_.plan.instructions); }
+  pte::TensorValue& tensor(pte::ValueId id) {
+    return std::get<pte::TensorValue>(method_.plan.values[id]);
+  }
 
   EmittedMethod method_;
   std::vector<Lifetime> buffers_;
   std::map<pte::ValueId, size_t> buffer_of_;
+  /// The buffers that have their place already, in the arena that methods share.
+  std::map<size_t, pte::Allocation> placed_;
+  std::set<pte::ValueId> without_address_;
   std::map<int64_t, pte::ValueId> integers_;
   std::map<Dims, pte::ValueId> integer_lists_;
   pte::ValueId none_ = -1;

@@ -11,12 +11,17 @@ namespace taper::portable {
 /// Rewrites the graph until each node is constant or has a portable kernel.
 Graph lower(Graph graph);
 
+/// Whether stock ExecuTorch has a kernel for a node of a lowered graph that computes a tensor.
+bool is_in_stock(const Graph& graph, NodeId id);
+
 struct EmittedMethod {
   pte::Plan plan;
   MethodSource source;
+  /// The operators that it calls and stock has no kernel for, with a source line of each.
+  std::map<std::string, std::string> missing_kernels;
 };
 
-/// Throws, naming the source line, for a node that stock ExecuTorch could not run.
+/// Every size must have an upper bound, and the method's states must be the pool's.
 EmittedMethod emit(const Method& method, DataPool& data);
 
 }  // namespace taper::portable

@@ -92,7 +92,9 @@ class CpuEngine : public Engine {
       return std::ranges::any_of(types, [&](const TensorType* type) { return test(*type); });
     };
 
-    if (any([](const TensorType& type) { return element_count(type.shape).value() > INT32_MAX; }))
+    if (any([](const TensorType& type) {
+          return always_less(INT32_MAX, element_count(type.shape));
+        }))
       return "its kernels count elements in 32 bits";
     if (node.op.is<Random, Bitcast>()) return "it has no kernel";
     if (element_count(node.type.shape) == 0 || node.op.is_view() ||

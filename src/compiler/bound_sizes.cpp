@@ -1,0 +1,165 @@
+#include "compiler/bound_sizes.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "base/integers.h"
+#include "graph/control.h"
+#include "taper/runtime.h"
+
+namespace taper {
+namespace {
+
+/// The symbols that keep a size of the graph from having a bound.
+void collect_unbounded(const Graph& graph, Symbols& symbols) {
+  for (const Node& node : graph.nodes) {
+    for (const Size& size : node.type.shape) {
+      if (size.bounds().max > INT32_MAX) size.collect_symbols(symbols);
+    }
+    for (const prim::Body& body : node.op.bodies()) collect_unbounded(*body, symbols);
+  }
+  std::erase_if(symbols, [](const auto& symbol) { return symbol.second.max <= INT32_MAX; });
+}
+
+void for_each_measure(const Graph& graph,
+                      const std::function<void(const Graph&, const Node&)>& action) {
+  for (const Node& node : graph.nodes) {
+    if (node.op.is<prim::Measure>()) action(graph, node);
+    for (const prim::Body& body : node.op.bodies()) for_each_measure(*body, action);
+  }
+}
+
+std::string symbol_of(const Node& measure) {
+  return measure.op.as<prim::Measure>()->symbol.symbol_name();
+}
+
+/// Runs the method on its example inputs, for the symbols that it measures outside bodies.
+Bindings measure_examples(Method method) {
+  Bindings values = method.interface.example_sizes;
+  const std::optional<std::vector<Tensor>> inputs =
+      method.interface.example_inputs ? method.interface.example_inputs() : std::nullopt;
+  if (!inputs) return values;
+
+  std::vector<std::string> names;
+  std::vector<NodeId>& outputs = method.graph.outputs;
+  outputs.erase(outputs.begin(), outputs.begin() + method.output_count());
+  for (const Node& node : method.graph.nodes) {
+    if (!node.op.is<prim::Measure>()) continue;
+    outputs.insert(outputs.begin() + std::ssize(names), node.operands[0]);
+    names.push_back(symbol_of(node));
+  }
+  Session session(Program(std::make_shared<Model>(Model{{std::move(method)}})));
+  const std::vector<Tensor> results =
+      session.run(std::vector<TensorView>(inputs->begin(), inputs->end()));
+  for (size_t k = 0; k < names.size(); ++k) values[names[k]] = results[k].values<int64_t>()[0];
+  return values;
+}
+
+}  // namespace
+
+Bounds SizeBounder::limited(const LinearSize& size, const std::string& name) {
+  Bounds bounds = size.bounds;
+  for (const std::string& key : {size.symbol, name}) {
+    names_.insert(key);
+    const auto limit = limits_.find(key);
+    if (limit == limits_.end()) continue;
+    const int64_t largest =
+        key == size.symbol ? limit->second : floor_div(limit->second - size.offset, size.factor);
+    if (!size.bounds.contains(largest)) {
+      fail(ErrorKind::InvalidArgument,
+           "--max {}={} is out of the range that it was exported for: {}", key, limit->second,
+           to_string(key == size.symbol ? size.bounds : size.size().bounds()));
+    }
+    bounds.max = std::min(bounds.max, largest);
+  }
+  return bounds;
+}
+
+Bindings SizeBounder::bound_inputs(const Method& method) {
+  Symbols ranges;
+  std::map<std::string, std::pair<std::string, LinearSize>> first_uses;
+  for (size_t k = 0; k < method.interface.parameters.size(); ++k) {
+    const Shape& shape = method.graph.input_type(k).shape;
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      const std::optional<LinearSize> size = LinearSize::of(shape[axis]);
+      if (!size) continue;
+      const std::string name = fmt::format("{}.{}", method.interface.parameters[k].name, axis);
+      ranges[size->symbol] = intersect(ranges[size->symbol], limited(*size, name));
+      first_uses.try_emplace(size->symbol, name, *size);
+    }
+  }
+  Bindings bindings;
+  for (auto& [symbol, range] : ranges) {
+    const auto example = method.interface.example_sizes.find(symbol);
+    if (range.max > INT32_MAX && example != method.interface.example_sizes.end()) {
+      range.max = example->second.value();
+      const auto& [name, size] = first_uses[symbol];
+      warnings_.push_back(fmt::format(
+          "the size {0} of '{1}' has no upper bound, so it is limited to the example's {2}; "
+          "--max {0}=N allows more",
+          name, method.name, (range.max * size.factor) + size.offset));
+    }
+    bindings[symbol] = Size::symbol(symbol, range);
+  }
+  return bindings;
+}
+
+void SizeBounder::bound(Method& method) {
+  Bindings bindings = bound_inputs(method);
+  for_each_measure(method.graph, [&](const Graph& graph, const Node& node) {
+    const LinearSize size{symbol_of(node), node.op.as<prim::Measure>()->symbol.bounds()};
+    const auto* input = graph[node.operands[0]].op.as<prim::Input>();
+    const bool is_parameter = input != nullptr && &graph == &method.graph &&
+                              input->index < std::ssize(method.interface.parameters);
+    const std::string& name =
+        is_parameter ? method.interface.parameters[input->index].name : size.symbol;
+    bindings[size.symbol] = Size::symbol(size.symbol, limited(size, name));
+  });
+  if (bindings.empty()) return;
+  const Method original = method;
+  method.graph = specialise(method.graph, bindings);
+  bound_measured(method, original);
+}
+
+/// One at a time, since bounding one may bound those that follow from it.
+void SizeBounder::bound_measured(Method& method, const Method& original) {
+  std::optional<Bindings> examples;
+  while (true) {
+    Symbols unbounded;
+    collect_unbounded(method.graph, unbounded);
+    const Node* first = nullptr;
+    for_each_measure(method.graph, [&](const Graph& /*graph*/, const Node& node) {
+      if (first == nullptr && unbounded.contains(symbol_of(node))) first = &node;
+    });
+    if (first == nullptr) return;
+
+    const std::string symbol = symbol_of(*first);
+    if (!examples) examples = measure_examples(original);
+    const auto example = examples->find(symbol);
+    if (example == examples->end() || example->second.value() > INT32_MAX) {
+      throw Error(ErrorKind::Unsupported,
+                  fmt::format("the size {} depends on data, and has no upper bound", symbol),
+                  location_of(first->origins),
+                  fmt::format("give it one with --max {}=N, or with torch._check", symbol));
+    }
+    const Bounds range{unbounded[symbol].min, example->second.value()};
+    warnings_.push_back(fmt::format(
+        "the size {0} depends on data and has no upper bound, so it is limited to the example's "
+        "{1}; --max {0}=N allows more\n  at {2}",
+        symbol, range.max, location_of(first->origins)));
+    method.graph = specialise(method.graph, {{symbol, Size::symbol(symbol, range)}});
+  }
+}
+
+void SizeBounder::require_all_used() const {
+  for (const auto& [name, limit] : limits_) {
+    if (names_.contains(name)) continue;
+    throw Error(ErrorKind::InvalidArgument,
+                fmt::format("--max names '{}', which is no size that varies", name), "",
+                names_.empty() ? "the model was exported with fixed sizes"
+                               : fmt::format("these vary: {}", fmt::join(names_, ", ")));
+  }
+}
+
+}  // namespace taper

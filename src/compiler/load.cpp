@@ -1,0 +1,58 @@
+// Reads a model, and the inputs that are stored with it, from a file of any kind.
+
+#include "base/check.h"
+#include "formats/bpte.h"
+#include "formats/file_kind.h"
+#include "pt2/pt2.h"
+#include "taper/compiler.h"
+
+namespace taper {
+namespace {
+
+/// Calls `reader(bytes, kind)`, and names the file in any error.
+auto read_file(const std::filesystem::path& path, const auto& reader) {
+  const Bytes file = Bytes::map_file(path);
+  try {
+    return reader(file, identify(file));
+  } catch (const Error& error) {
+    throw with_context(error, path.native());
+  }
+}
+
+}  // namespace
+
+Program load_model(const std::filesystem::path& path) { return load_model(path, {}); }
+
+Program load_model(const std::filesystem::path& path,
+                   const std::vector<std::filesystem::path>& weights) {
+  const auto read_archive = [&](const Bytes& file, FileKind kind) -> std::optional<Program> {
+    if (kind == FileKind::Pte || kind == FileKind::BundledProgram) return std::nullopt;
+    if (kind != FileKind::Zip)
+      reject_file(kind, "a torch.export archive (.pt2) or an ExecuTorch program (.pte)");
+    if (!weights.empty())
+      fail(ErrorKind::InvalidArgument, "a .pt2 holds its own weights, and takes no .ptd");
+    return Program(std::make_shared<Model>(pt2::read_model(file)));
+  };
+  const std::optional<Program> archive = read_file(path, read_archive);
+  return archive ? *archive : Program::load(path, weights);
+}
+
+std::optional<std::vector<Tensor>> load_example_inputs(const std::filesystem::path& path) {
+  return read_file(path, [](const Bytes& file, FileKind kind) {
+    return kind == FileKind::Zip ? pt2::read_example_inputs(file) : std::nullopt;
+  });
+}
+
+std::vector<TestCase> load_test_cases(const std::filesystem::path& path,
+                                      const std::string& method) {
+  return read_file(path, [&](const Bytes& file, FileKind kind) {
+    std::vector<TestCase> cases;
+    if (kind != FileKind::BundledProgram) return cases;
+    bpte::Bundle bundle = bpte::read(file);
+    for (bpte::Case& stored : bundle.cases[method])
+      cases.push_back({std::move(stored.inputs), std::move(stored.expected)});
+    return cases;
+  });
+}
+
+}  // namespace taper

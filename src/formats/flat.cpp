@@ -1,0 +1,56 @@
+#include "formats/flat.h"
+
+namespace taper::flat {
+namespace {
+
+/// Stock's alignment for segments. Tensors get `kAlignment`, so that kernels can read them in
+/// place.
+constexpr int64_t kSegmentAlignment = 128;
+
+}  // namespace
+
+flatbuffers::Verifier verifier_for(const Bytes& file, uint64_t bytes) {
+  require(bytes <= static_cast<uint64_t>(file.size()), "it is truncated: it has {} of its {} bytes",
+          file.size(), bytes);
+  require(bytes < FLATBUFFERS_MAX_BUFFER_SIZE, "its header is damaged");
+  // A table takes at least 4 bytes, so this limit passes any real file and stops endless ones.
+  return {reinterpret_cast<const uint8_t*>(file.data()), bytes, 64,
+          static_cast<flatbuffers::uoffset_t>(bytes / 4)};
+}
+
+Segments::Added Segments::add(std::span<const pte::PendingData> entries) {
+  const int64_t begin = round_up(size_, kSegmentAlignment);
+  Added added{static_cast<uint32_t>(ranges_.size()), {}};
+  size_ = begin;
+  for (const pte::PendingData& entry : entries) {
+    const int64_t position = round_up(size_, kAlignment);
+    added.offsets.push_back(position - begin);
+    placed_.emplace_back(position, &entry);
+    size_ = position + entry.size;
+  }
+  ranges_.push_back({begin, size_});
+  return added;
+}
+
+int64_t Segments::base_after(const FlatBufferBuilder& finished, int64_t header_bytes) {
+  return round_up(finished.GetSize() + header_bytes, kSegmentAlignment);
+}
+
+void Segments::write(FlatBufferBuilder& finished, std::span<const std::byte> header,
+                     AtomicFile& file) const {
+  // All offsets but the root's are relative, so only that one changes with the splice.
+  uint8_t* bytes = finished.GetBufferPointer();
+  flatbuffers::WriteScalar<uint32_t>(bytes,
+                                     flatbuffers::ReadScalar<uint32_t>(bytes) + header.size());
+  file.write(bytes, kHeaderOffset);
+  file.write(header.data(), std::ssize(header));
+  file.write(bytes + kHeaderOffset, finished.GetSize() - kHeaderOffset);
+  const int64_t base = base_after(finished, std::ssize(header));
+  file.pad_to(base);
+  for (const auto& [position, entry] : placed_) {
+    file.pad_to(base + position);
+    if (entry->size > 0) entry->write(file);
+  }
+}
+
+}  // namespace taper::flat

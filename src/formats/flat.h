@@ -1,0 +1,105 @@
+// What ExecuTorch's containers share: a FlatBuffer, a header spliced into it, and segments of data.
+#pragma once
+
+#include <flatbuffers/flatbuffers.h>
+
+#include <cstring>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/integers.h"
+#include "base/layout.h"
+#include "formats/pte.h"
+
+namespace taper::flat {
+
+using flatbuffers::FlatBufferBuilder;
+using flatbuffers::Offset;
+
+/// Where a header goes: after the root's offset and the identifier.
+inline constexpr int64_t kHeaderOffset = 8;
+
+// Reading. An absent string or vector reads as an empty one.
+
+/// A verifier for the first `bytes` of a file.
+flatbuffers::Verifier verifier_for(const Bytes& file, uint64_t bytes);
+
+inline std::string text(const flatbuffers::String* string) {
+  return flatbuffers::GetString(string);
+}
+
+template <typename To, typename From>
+std::vector<To> numbers(const flatbuffers::Vector<From>* vector) {
+  std::vector<To> items;
+  for (size_t k = 0; vector != nullptr && k < vector->size(); ++k) {
+    From item;  // The verifier does not check that 8-byte items are aligned.
+    std::memcpy(&item, vector->Data() + (k * sizeof(From)), sizeof(From));
+    items.push_back(static_cast<To>(item));
+  }
+  return items;
+}
+
+template <typename Table>
+std::vector<const Table*> tables(const flatbuffers::Vector<Offset<Table>>* vector) {
+  return vector == nullptr ? std::vector<const Table*>()
+                           : std::vector<const Table*>(vector->begin(), vector->end());
+}
+
+/// Throws unless the dimension order suits the sizes.
+template <typename Table>
+pte::TensorValue tensor_layout(const Table& stored) {
+  pte::TensorValue tensor{.dtype_code = stored.scalar_type(),
+                          .sizes = numbers<int64_t>(stored.sizes()),
+                          .dim_order = numbers<int64_t>(stored.dim_order())};
+  require(std::ssize(tensor.sizes) <= kMaxRank && tensor.dim_order.size() == tensor.sizes.size() &&
+              is_permutation(tensor.dim_order),
+          "a tensor has an impossible layout");
+  return tensor;
+}
+
+// Writing
+
+template <typename To, typename From>
+Offset<flatbuffers::Vector<To>> numbers(FlatBufferBuilder& out, const std::vector<From>& items) {
+  for (const From item : items) {
+    if (static_cast<From>(static_cast<To>(item)) != item)
+      unsupported("the number {} is too large for a .pte", item);
+  }
+  return out.CreateVector(std::vector<To>(items.begin(), items.end()));
+}
+
+template <typename Item>
+auto tables(FlatBufferBuilder& out, const std::vector<Item>& items, const auto& write_item) {
+  std::vector<decltype(write_item(out, items[0]))> offsets;
+  offsets.reserve(items.size());
+  for (const Item& item : items) offsets.push_back(write_item(out, item));
+  return out.CreateVector(offsets);
+}
+
+/// Lays data out in segments, and then writes it.
+class Segments {
+ public:
+  struct Added {
+    uint32_t index;
+    Dims offsets;
+  };
+
+  /// The entries must outlive this.
+  Added add(std::span<const pte::PendingData> entries);
+  const std::vector<Interval>& ranges() const { return ranges_; }
+  int64_t size() const { return size_; }
+
+  /// Where the segments start in a file with this FlatBuffer and header.
+  static int64_t base_after(const FlatBufferBuilder& finished, int64_t header_bytes);
+  /// Writes the whole file. The header's size must keep the FlatBuffer aligned.
+  void write(FlatBufferBuilder& finished, std::span<const std::byte> header,
+             AtomicFile& file) const;
+
+ private:
+  std::vector<Interval> ranges_;
+  std::vector<std::pair<int64_t, const pte::PendingData*>> placed_;
+  int64_t size_ = 0;
+};
+
+}  // namespace taper::flat
