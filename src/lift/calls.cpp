@@ -175,6 +175,8 @@ void Calls::call_operator(int64_t index, const aten::Operator& op) {
   });
   require(!targets.empty(), "it has no out");
   Values results = op.apply(builder_, arguments, slots_.declared_type(targets[0].slot).dtype);
+  if (op.functional().name == "slice.Tensor")
+    results[0] = as_window(arguments, targets[0].slot).value_or(results[0]);
   const Values changed = take_written_aside(op.signature(), results, targets.size());
   require(results.size() == targets.size(), "there are {} results for {} outs", results.size(),
           targets.size());
@@ -185,6 +187,25 @@ void Calls::call_operator(int64_t index, const aten::Operator& op) {
   } else {
     for (size_t k = 0; k < results.size(); ++k) slots_.write(targets[k].slot, results[k]);
   }
+}
+
+/// A file does not keep the checks by which export knew that `x[i:i + n]` has n elements wherever i
+/// is. That shows in its out, which would otherwise have room for the whole axis.
+std::optional<Value> Calls::as_window(const std::vector<aten::Argument>& arguments,
+                                      ValueId out) const {
+  const auto* x = arguments[0].as<Value>();
+  const auto* start = arguments[2].as<Size>();
+  const auto* end = arguments[3].as<Size>();
+  if (x == nullptr || start == nullptr || end == nullptr || start->bounds().max != kUnbounded ||
+      unpack(builder_, arguments[4], aten::As<Size>{}) != 1)
+    return std::nullopt;
+  const int64_t axis = wrap_axis(unpack(builder_, arguments[1], aten::As<int64_t>{}), x->rank());
+  const Size length = *end - *start;
+  const Dims& room = slots_.declared(out).sizes;
+  if (std::ssize(room) != x->rank() || room[axis] != length.bounds().max ||
+      room[axis] >= x->size(axis).bounds().max)
+    return std::nullopt;
+  return gather(*x, axis, {iota(builder_, length) + integer(builder_, *start)});
 }
 
 void Calls::copy_row(const std::vector<ValueId>& arguments) {

@@ -41,6 +41,8 @@ class Calls {
 
  private:
   void call_operator(int64_t index, const aten::Operator& op);
+  std::optional<Value> as_window(const std::vector<aten::Argument>& arguments,
+                                 pte::ValueId out) const;
   void copy_row(const std::vector<pte::ValueId>& arguments);
 
   const pte::Plan& plan_;

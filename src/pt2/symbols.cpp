@@ -126,6 +126,14 @@ Value SymbolTable::conform(Value result, Json recorded) const {
     const std::optional<int64_t> example = is_fixed ? int64_t(size.value) : hint_of(size.value);
     matches = !example || !never_equal(shape[axis].substitute(examples_), *example);
     if (is_fixed) shape[axis] = int64_t(size.value);
+    // PyTorch may have proved, from checks that relate several sizes, that no clamp cuts a slice
+    // short. Its length is then free of the data that its start comes from.
+    const auto* part = result.as<prim::Slice>();
+    if (matches && example && part != nullptr && part->axis == static_cast<int64_t>(axis) &&
+        !part->length.substitute(examples_).is_fixed()) {
+      shape[axis] = evaluate(sizes.at(axis));
+      result = slice(result.operand(0), part->axis, part->start, shape[axis], part->step);
+    }
   }
   if (!matches) {
     const TensorMeta expected = meta(recorded);
