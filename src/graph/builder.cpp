@@ -36,6 +36,9 @@ std::vector<Value> Value::operands() const {
 }
 
 Value Builder::input(TensorType type) {
+  Symbols symbols;
+  for (const Size& size : type.shape) size.collect_symbols(symbols);
+  for (const auto& [name, bounds] : symbols) symbols_.insert(name);
   const Value value = add(prim::Input{std::ssize(graph_.inputs), std::move(type)}, {});
   graph_.inputs.push_back(value.id());
   return value;

@@ -51,8 +51,12 @@ std::vector<NodeId> effects(const Graph& graph) {
 Symbols symbols_in(const Graph& graph) {
   Symbols symbols;
   for (const Node& node : graph.nodes) {
-    if (!node.op.is<prim::Measure>()) node.op.collect_symbols(symbols);
+    node.op.collect_symbols(symbols);
     for (const prim::Body& body : node.op.bodies()) symbols.merge(symbols_in(*body));
+  }
+  for (const Node& node : graph.nodes) {
+    if (const auto* measured = node.op.as<prim::Measure>())
+      symbols.erase(measured->symbol.symbol_name());
   }
   return symbols;
 }

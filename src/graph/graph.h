@@ -63,7 +63,8 @@ TensorType infer_type(const Primitive& op, std::span<const TensorType* const> op
 
 /// The nodes that run whether or not anything uses them, in order.
 std::vector<NodeId> effects(const Graph& graph);
-/// The symbols that sizes in the graph and its bodies depend on. Being measured does not count.
+/// The symbols that sizes in the graph and its bodies depend on. It must be given their values, so
+/// those that it measures are left out.
 Symbols symbols_in(const Graph& graph);
 /// How often each node is an operand or an output. An effect has one use.
 std::vector<int64_t> count_uses(const Graph& graph);

@@ -88,11 +88,9 @@ class MethodLifter {
   Size input_size(int64_t input, int64_t axis, int64_t largest) {
     if (!source_.input_sizes.empty()) {
       const auto known = source_.input_sizes.find({input, axis});
-      if (known == source_.input_sizes.end()) return largest;
-      builder_.unique_symbol(known->second.symbol);
-      return known->second.size();
+      return known == source_.input_sizes.end() ? largest : known->second.size();
     }
-    const std::string name = builder_.unique_symbol(fmt::format("input{}_size{}", input, axis));
+    const std::string name = fmt::format("input{}_size{}", input, axis);
     if (largest <= 1 || pinned_.contains(name)) return largest;
     return Size::symbol(name, guessed_[name] = {0, largest});
   }

@@ -59,7 +59,7 @@ std::string_view SymbolTable::name_of(Json recorded) {
 
 Size SymbolTable::declare(const std::string& name, Bounds bounds) {
   const auto [entry, is_new] = declared_.try_emplace(name);
-  if (is_new) entry->second = Size::symbol(builder_.unique_symbol(name), bounds);
+  if (is_new) entry->second = Size::symbol(name, bounds);
   return entry->second;
 }
 

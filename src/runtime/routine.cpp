@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <set>
 #include <utility>
 
 #include "base/check.h"
@@ -13,6 +14,32 @@ namespace taper {
 namespace {
 
 bool is_barrier(const Node& node) { return node.op.is<prim::Measure, prim::If, prim::Loop>(); }
+
+/// The effects that depend on no tensor and on no size from one, and the nodes that they need. Once
+/// the sizes from outside are known, all of these are constant.
+std::vector<NodeId> find_prologue(const Graph& graph) {
+  std::vector<bool> needs_data(graph.size());
+  std::set<std::string> from_data;
+  std::vector<NodeId> roots;
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    const Node& node = graph[id];
+    if (node.is_constant) continue;
+    Symbols symbols;
+    node.op.collect_symbols(symbols);
+    needs_data[id] =
+        node.op.is<prim::Input, prim::Random, prim::If, prim::Loop>() ||
+        std::ranges::any_of(node.operands, [&](NodeId operand) { return needs_data[operand]; }) ||
+        std::ranges::any_of(symbols,
+                            [&](const auto& symbol) { return from_data.contains(symbol.first); });
+    if (node.op.is_effect() && !needs_data[id]) roots.push_back(id);
+    if (const auto* measured = node.op.as<prim::Measure>(); measured != nullptr && needs_data[id])
+      from_data.insert(measured->symbol.symbol_name());
+  }
+  const auto measures = [&](NodeId id) { return graph[id].op.is<prim::Measure>(); };
+  std::vector<NodeId> prologue = ancestors(graph, roots);
+  std::erase_if(prologue, [&](NodeId id) { return graph[id].is_constant; });
+  return std::ranges::any_of(roots, measures) ? prologue : std::vector<NodeId>();
+}
 
 int64_t bytes_in(const FixedType& type) { return product(type.shape) * element_size(type.dtype); }
 
@@ -54,7 +81,17 @@ Routine::Routine(Graph graph, int64_t carried, Environment& environment)
   const auto hand_on = [&](NodeId id) {
     if (home[id] >= 0) stages_[std::exchange(home[id], -1)].outputs.push_back(id);
   };
-  for (NodeId id = 0; id < graph_.size(); ++id) {
+  // Sizes that follow from sizes are measured before all else, so that they cut nothing in two.
+  const std::vector<NodeId> prologue = find_prologue(graph_);
+  std::vector<NodeId> order;
+  members[0] = prologue;
+  for (const NodeId id : prologue) {
+    home[id] = 0;
+    if (is_barrier(graph_[id])) order.push_back(id);
+  }
+  std::ranges::set_difference(identity_order(graph_.size()), prologue, std::back_inserter(order));
+
+  for (const NodeId id : order) {
     const Node& node = graph_[id];
     if (const auto* result = node.op.as<prim::Result>()) {
       std::ranges::find(stages_, node.operands[0], &Stage::barrier)->results.at(result->index) = id;
