@@ -88,6 +88,22 @@ TEST(RoundTrip, RepeatedAndWidenedWeightsAreStoredAsTheyCame) {
   EXPECT_TRUE(all_close(run(session, c.inputs), run_reference(graph, c.inputs), 1e-6));
 }
 
+TEST(RoundTrip, AProgramMayBeLargerThanFourGibibytes) {
+  constexpr int64_t kRows = (int64_t{1} << 20) + 1;
+  constexpr int64_t kColumns = 1024;
+  const TemporaryFolder folder;
+  // Pages that are never written cost no memory.
+  const std::shared_ptr<std::byte> zeros = allocate_pages(kRows * kColumns * 4);
+  reinterpret_cast<float*>(zeros.get())[(kRows * kColumns) - 1] = 5;
+  Case c;
+  const Value table = c.builder.constant({{DType::Float32, zeros.get(), {kRows, kColumns}}, zeros});
+  const Value row = gather(table, 0, {c.input(integers({1}, {kRows - 1}))});
+  const Graph graph = c.builder.finish({row + c.weight({1, kColumns})});
+  EXPECT_GT(compile(program_of(graph), folder / "model.pte").file_bytes, int64_t{1} << 32);
+  Session session(Program::load(folder / "model.pte"));
+  EXPECT_TRUE(all_close(run(session, c.inputs), run_reference(graph, c.inputs), 1e-6));
+}
+
 class DamagedProgram : public ::testing::Test {
  protected:
   void SetUp() override {

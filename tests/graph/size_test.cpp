@@ -14,8 +14,31 @@ TEST(Size, EqualByArithmeticIsEqual) {
   EXPECT_EQ(floor_div((n() * 4) + 3, 2), (n() * 2) + 1);
   EXPECT_EQ(min(n(), m()), min(m(), n()));
   EXPECT_EQ(max(n(), 0), n());
+  EXPECT_EQ(floor_div(m() + 1, 2), floor_div(m() - 1, 2) + 1);
+  EXPECT_EQ(floor_div(floor_div(m(), 2), 3), floor_div(m(), 6));
+  EXPECT_EQ(max(max(n(), m()), n()), max(n(), m()));
   EXPECT_EQ((n() - n()).value(), 0);
   EXPECT_NE(n(), m());
+}
+
+TEST(Size, MayBeUnbounded) {
+  const Size any = Size::symbol("any", {2, kUnbounded});
+  EXPECT_EQ(((any * any) - 1).bounds(), (Bounds{3, kUnbounded}));
+  EXPECT_EQ((-floor_div(any, 2)).bounds(), (Bounds{-kUnbounded, -1}));
+  EXPECT_EQ(min(any, 9).bounds(), (Bounds{2, 9}));
+  EXPECT_EQ(min(any, kUnbounded), any);
+}
+
+TEST(Size, FromDataIsBoundedByHowTheDataIsMade) {
+  Builder builder;
+  const Value x = builder.input({DType::Float32, {n(), 3}});
+  const Value count = sum(cast(x > 0, DType::Int64), {0, 1});
+  EXPECT_EQ(measure(count).bounds(), (Bounds{0, 24}));
+  EXPECT_EQ(measure(count * 2 - 1, {0, 99}).bounds(), (Bounds{0, 47}));
+  EXPECT_EQ(measure(cast(cast(integer(builder, m()), DType::Float64) * 0.7, DType::Int64)).bounds(),
+            (Bounds{1, 70}));
+  EXPECT_EQ(measure(cast(sum(x, {0, 1}), DType::Int64)).bounds(), Bounds());
+  EXPECT_EQ(measure(integer(builder, n() + 1)), n() + 1);
 }
 
 TEST(Size, Prints) {
@@ -26,12 +49,12 @@ TEST(Size, Prints) {
 }
 
 TEST(Size, AgreesWithIntegersAndStaysInItsBounds) {
-  for (uint32_t seed = 0; seed < 300; ++seed) {
+  for (uint32_t seed = 0; seed < 2000; ++seed) {
     Case c(seed);
     const Bindings bindings = {{"n", c.between(1, 8)}, {"m", c.between(2, 100)}};
     std::vector<std::pair<Size, int64_t>> known = {
-        {n(), bindings.at("n")}, {m(), bindings.at("m")}, {3, 3}, {-2, -2}};
-    for (int step = 0; step < 5; ++step) {
+        {n(), bindings.at("n").value()}, {m(), bindings.at("m").value()}, {3, 3}, {-2, -2}};
+    for (int step = 0; step < 7; ++step) {
       const auto [a, x] = known[c.between(0, std::ssize(known) - 1)];
       const auto [b, y] = known[c.between(0, 2)];
       const std::vector<std::pair<Size, int64_t>> choices = {{a + b, x + y},

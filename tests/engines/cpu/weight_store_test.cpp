@@ -27,5 +27,16 @@ TEST(WeightStore, PacksEachRecipeOnceAcrossGraphs) {
   EXPECT_EQ(packs, 5);
 }
 
+TEST(WeightStore, KnowsASmallConstantAgainAtAnotherAddress) {
+  cpu::WeightStore store;
+  const auto pack = [&](uint32_t seed) {
+    Case c(seed);
+    const Value weight = c.weight({30, 30});
+    return store.packed(c.builder.graph(), weight.id(), "a", 1, [](const Tensor&, float*) {});
+  };
+  EXPECT_EQ(pack(1), pack(1));
+  EXPECT_NE(pack(1), pack(2));
+}
+
 }  // namespace
 }  // namespace taper::test
