@@ -3,10 +3,20 @@
 namespace taper::aten {
 
 void add_layer_rules(Rules& /*moving*/, Rules& arithmetic) {
-  add_activation_rules(arithmetic);
-  add_product_rules(arithmetic);
-  add_normalisation_rules(arithmetic);
-  add_image_rules(arithmetic);
+  layer::add_activation_rules(arithmetic);
+  layer::add_attention_rules(arithmetic);
+  layer::add_convolution_rules(arithmetic);
+  layer::add_detection_rules(arithmetic);
+  layer::add_distance_rules(arithmetic);
+  layer::add_einsum_rules(arithmetic);
+  layer::add_embedding_bag_rules(arithmetic);
+  layer::add_loss_rules(arithmetic);
+  layer::add_normalisation_rules(arithmetic);
+  layer::add_pooling_rules(arithmetic);
+  layer::add_product_rules(arithmetic);
+  layer::add_recurrent_rules(arithmetic);
+  layer::add_resizing_rules(arithmetic);
+  layer::add_sampling_rules(arithmetic);
 }
 
 }  // namespace taper::aten

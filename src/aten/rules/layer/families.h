@@ -4,11 +4,21 @@
 
 #include "aten/rule_table.h"
 
-namespace taper::aten {
+namespace taper::aten::layer {
 
 void add_activation_rules(Rules& rules);
-void add_product_rules(Rules& rules);
+void add_attention_rules(Rules& rules);
+void add_convolution_rules(Rules& rules);
+void add_detection_rules(Rules& rules);
+void add_distance_rules(Rules& rules);
+void add_einsum_rules(Rules& rules);
+void add_embedding_bag_rules(Rules& rules);
+void add_loss_rules(Rules& rules);
 void add_normalisation_rules(Rules& rules);
-void add_image_rules(Rules& rules);
+void add_pooling_rules(Rules& rules);
+void add_product_rules(Rules& rules);
+void add_recurrent_rules(Rules& rules);
+void add_resizing_rules(Rules& rules);
+void add_sampling_rules(Rules& rules);
 
-}  // namespace taper::aten
+}  // namespace taper::aten::layer

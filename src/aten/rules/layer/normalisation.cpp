@@ -2,14 +2,14 @@
 #include <limits>
 
 #include "aten/rules/layer/families.h"
+#include "aten/rules/layer/maths.h"
 #include "base/check.h"
 #include "base/layout.h"
 
-namespace taper::aten {
+namespace taper::aten::layer {
 namespace {
 
 using std::optional;
-using MaybeValue = optional<Value>;
 
 Value per_channel(Value vector, Value x) {
   return along_axis(cast(vector, x.dtype()), 1, x.rank());
@@ -27,15 +27,6 @@ Value batch_norm(Value x, MaybeValue weight, MaybeValue bias, Value mean, Value 
   return affine(x, scale, (bias ? cast(*bias, scale.dtype()) : scalar(scale, 0)) - (mean * scale));
 }
 
-/// Normalises the last axis.
-Value normalise(Value x, bool centred, double epsilon, MaybeValue weight = {},
-                MaybeValue bias = {}) {
-  const auto row = [&](MaybeValue given, double absent) {
-    return given ? flatten(cast(*given, x.dtype()), 0, -1) : full(x, {x.size(-1)}, absent);
-  };
-  return x.builder().add(prim::Norm{centred, epsilon}, {x, row(weight, 1), row(bias, 0)});
-}
-
 /// The mean and inverse deviation of the last axis, which the native operators return too.
 Values with_statistics(Value result, Value rows, double epsilon, const Shape& shape) {
   const Value average = mean(rows, {-1});
@@ -43,14 +34,19 @@ Values with_statistics(Value result, Value rows, double epsilon, const Shape& sh
   return {result, reshape(average, shape), reshape(rsqrt(variance + epsilon), shape)};
 }
 
+/// The shape of x, with 1 for the axes that were merged into the last one of `rows`.
+Shape one_for_each_row(Value rows, Value x) {
+  Shape shape = rows.shape();
+  shape.pop_back();
+  shape.resize(x.rank(), 1);
+  return shape;
+}
+
 Values layer_norm(Value x, const Shape& normalised, MaybeValue weight, MaybeValue bias,
                   double epsilon) {
   const Value rows = flatten(x, -std::ssize(normalised), -1);
-  Shape kept = rows.shape();
-  kept.pop_back();
-  kept.resize(x.rank(), 1);
   return with_statistics(reshape(normalise(rows, true, epsilon, weight, bias), x.shape()), rows,
-                         epsilon, kept);
+                         epsilon, one_for_each_row(rows, x));
 }
 
 Values group_norm(Value x, const Size& groups, MaybeValue weight, MaybeValue bias, double epsilon) {
@@ -68,27 +64,61 @@ Values batch_norm_from_batch(Value x, MaybeValue weight, MaybeValue bias, double
   return with_statistics(affine(result, weight, bias), rows, epsilon, {x.size(1)});
 }
 
-[[noreturn]] void refuse_training() {
-  throw Error(ErrorKind::Unsupported,
-              "the norm is in training mode, and updates its running statistics", "",
-              "call model.eval() before exporting");
+Values native_batch_norm(Value x, MaybeValue weight, MaybeValue bias, MaybeValue mean,
+                         MaybeValue variance, bool training, double /*momentum*/, double epsilon) {
+  if (!mean || !variance) return batch_norm_from_batch(x, weight, bias, epsilon);
+  if (training) refuse_training("updates its running statistics");
+  const Value unused = full(x, {0}, 0);
+  return {batch_norm(x, weight, bias, *mean, *variance, epsilon), unused, unused};
+}
+
+/// Here -1 means no axis, rather than the last.
+Value norm_except(Value x, double p, int64_t dim) {
+  if (dim == -1) return reshape(p_norm(x, p, identity_order(x.rank())), {});
+  Dims others = identity_order(x.rank());
+  std::erase(others, wrap_axis(dim, x.rank()));
+  return p_norm(x, p, others);
+}
+
+Values rms_norm(Value x, const Shape& normalised, MaybeValue weight, optional<double> given) {
+  const double epsilon =
+      given.value_or(x.dtype() == DType::Float64 ? std::numeric_limits<double>::epsilon()
+                                                 : std::numeric_limits<float>::epsilon());
+  const Value rows = flatten(x, -std::ssize(normalised), -1);
+  const Value precise = cast(rows, promote_types(x.dtype(), DType::Float32));
+  return {reshape(normalise(rows, false, epsilon, weight), x.shape()),
+          reshape(rsqrt(mean(square(precise), {-1}) + epsilon), one_for_each_row(rows, x))};
 }
 
 }  // namespace
 
 void add_normalisation_rules(Rules& rules) {
-  rules.add("batch_norm",
-            [](Value x, MaybeValue weight, MaybeValue bias, MaybeValue mean, MaybeValue variance,
-               bool training, double /*momentum*/, double epsilon, bool /*cudnn*/) {
-              if (!mean || !variance) return batch_norm_from_batch(x, weight, bias, epsilon)[0];
-              if (training) refuse_training();
-              return batch_norm(x, weight, bias, *mean, *variance, epsilon);
-            });
+  rules.add("native_batch_norm", native_batch_norm);
+  rules.add("batch_norm", [](Value x, MaybeValue weight, MaybeValue bias, MaybeValue mean,
+                             MaybeValue variance, bool training, double momentum, double epsilon,
+                             bool /*cudnn*/) {
+    return native_batch_norm(x, weight, bias, mean, variance, training, momentum, epsilon)[0];
+  });
   rules.add("_native_batch_norm_legit_no_training",
             [](Value x, MaybeValue weight, MaybeValue bias, Value mean, Value variance,
-               double /*momentum*/, double epsilon) {
-              const Value unused = full(x, {0}, 0);
-              return Values{batch_norm(x, weight, bias, mean, variance, epsilon), unused, unused};
+               double momentum, double epsilon) {
+              return native_batch_norm(x, weight, bias, mean, variance, false, momentum, epsilon);
+            });
+  rules.add("_native_batch_norm_legit",
+            [](Value x, MaybeValue weight, MaybeValue bias, Value mean, Value variance,
+               bool training, double momentum, double epsilon) {
+              Values results =
+                  native_batch_norm(x, weight, bias, mean, variance, training, momentum, epsilon);
+              results.insert(results.begin(), {mean, variance});
+              return results;
+            });
+  rules.add("_native_batch_norm_legit_functional",
+            [](Value x, MaybeValue weight, MaybeValue bias, Value mean, Value variance,
+               bool training, double momentum, double epsilon) {
+              Values results =
+                  native_batch_norm(x, weight, bias, mean, variance, training, momentum, epsilon);
+              results.insert(results.end(), {mean, variance});
+              return results;
             });
   rules.add("_native_batch_norm_legit.no_stats",
             [](Value x, MaybeValue weight, MaybeValue bias, bool /*training*/, double /*momentum*/,
@@ -97,29 +127,29 @@ void add_normalisation_rules(Rules& rules) {
             [](Value x, MaybeValue weight, MaybeValue bias, MaybeValue mean, MaybeValue variance,
                bool own_statistics, double /*momentum*/, double epsilon, bool /*cudnn*/) {
               if (!mean || !variance) return group_norm(x, x.size(1), weight, bias, epsilon)[0];
-              if (own_statistics) refuse_training();
+              if (own_statistics) refuse_training("updates its running statistics");
               return batch_norm(x, weight, bias, *mean, *variance, epsilon);
             });
 
+  rules.add("norm_except_dim", norm_except);
   rules.add("_weight_norm", [](Value direction, Value length, int64_t dim) {
-    // Here -1 means no axis, rather than the last.
-    Dims others = identity_order(direction.rank());
-    if (dim != -1) std::erase(others, wrap_axis(dim, direction.rank()));
-    return direction * (length / sqrt(sum(direction * direction, others)));
+    return direction * (length / norm_except(direction, 2, dim));
+  });
+  rules.add("_weight_norm_interface", [](Value direction, Value length, int64_t dim) {
+    const Value norm = norm_except(direction, 2, wrap_axis(dim, direction.rank()));
+    return Values{direction * (length / norm),
+                  cast(norm, promote_types(norm.dtype(), DType::Float32))};
   });
 
   rules.add("native_layer_norm", layer_norm);
   rules.add("layer_norm",
             [](Value x, const Shape& normalised, MaybeValue weight, MaybeValue bias, double epsilon,
                bool /*cudnn*/) { return layer_norm(x, normalised, weight, bias, epsilon)[0]; });
-  rules.add("rms_norm", [](Value x, const Shape& normalised, MaybeValue weight,
-                           optional<double> epsilon) {
-    const double smallest = x.dtype() == DType::Float64 ? std::numeric_limits<double>::epsilon()
-                                                        : std::numeric_limits<float>::epsilon();
-    return reshape(normalise(flatten(x, -std::ssize(normalised), -1), false,
-                             epsilon.value_or(smallest), weight),
-                   x.shape());
-  });
+  rules.add("_fused_rms_norm", rms_norm);
+  rules.add("rms_norm",
+            [](Value x, const Shape& normalised, MaybeValue weight, optional<double> epsilon) {
+              return rms_norm(x, normalised, weight, epsilon)[0];
+            });
 
   rules.add("group_norm",
             [](Value x, const Size& groups, MaybeValue weight, MaybeValue bias, double epsilon,
@@ -130,4 +160,4 @@ void add_normalisation_rules(Rules& rules) {
                double epsilon) { return group_norm(x, groups, weight, bias, epsilon); });
 }
 
-}  // namespace taper::aten
+}  // namespace taper::aten::layer

@@ -1,0 +1,57 @@
+// What the layer rules need beyond graph/ops.h.
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "graph/ops.h"
+
+namespace taper::aten::layer {
+
+using MaybeValue = std::optional<Value>;
+
+inline Value operator&(Value a, Value b) { return binary(prim::Binary::And, a, b); }
+inline Value operator|(Value a, Value b) { return binary(prim::Binary::Or, a, b); }
+inline Value operator%(Value a, Value b) { return binary(prim::Binary::Mod, a, b); }
+inline Value quotient(Value a, Value b) { return binary(prim::Binary::FloorDiv, a, b); }
+inline Value minimum(Value a, Value b) { return binary(prim::Binary::Min, a, b); }
+inline Value maximum(Value a, Value b) { return binary(prim::Binary::Max, a, b); }
+inline Value power(Value x, double n) { return binary(prim::Binary::Pow, x, scalar(x, n)); }
+inline Value square(Value x) { return x * x; }
+inline Value log(Value x) { return unary(prim::Unary::Log, x); }
+inline Value sin(Value x) { return unary(prim::Unary::Sin, x); }
+inline Value cos(Value x) { return unary(prim::Unary::Cos, x); }
+inline Value floor(Value x) { return unary(prim::Unary::Floor, x); }
+inline Value ceil(Value x) { return unary(prim::Unary::Ceil, x); }
+inline Value relu(Value x) { return clamp(x, 0, kInfinity); }
+inline Value log_sigmoid(Value x) { return clamp(x, -kInfinity, 0) - log1p(exp(-abs(x))); }
+inline Value is_nan(Value x) { return binary(prim::Binary::NotEqual, x, x); }
+/// x where the condition holds, and zero elsewhere, even in place of a NaN.
+inline Value only_where(Value condition, Value x) { return select(condition, x, scalar(x, 0)); }
+
+/// A size as a rank-0 tensor of the same dtype as `like`.
+Value size_like(Value like, const Size& size);
+/// 0, 1, ..., length - 1 in the same dtype as `like`.
+Value iota_like(Value like, const Size& length);
+/// x at one position of an axis, without that axis.
+Value pick(Value x, int64_t axis, const Size& position);
+/// Reads the sizes from `first` on. A negative one counts from the end.
+Shape sizes_from(Value x, int64_t first);
+/// The inverse of `gather`. The updates broadcast. Of repeated indices, the last wins.
+Value put(Value x, int64_t axis, const Values& indices, Value updates);
+/// The same, but it adds to x.
+Value put_adding(Value x, int64_t axis, const Values& indices, Value updates);
+
+/// The axes stay, with size 1. An infinite p gives an extreme, and 0 counts what is not zero.
+Value p_norm(Value x, double p, const Dims& axes);
+/// PyTorch's `matmul`: a vector serves as a row on the left and as a column on the right.
+Value product(Value a, Value b);
+Value linear(Value x, Value weight, MaybeValue bias = {});
+/// Normalises the last axis: a layer norm if `centred`, else an RMS norm.
+Value normalise(Value x, bool centred, double epsilon, MaybeValue weight = {},
+                MaybeValue bias = {});
+
+/// Refuses a layer that is in training mode, and says what it does there.
+[[noreturn]] void refuse_training(std::string_view behaviour);
+
+}  // namespace taper::aten::layer
