@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "aten/complex_call.h"
 #include "base/check.h"
 #include "base/elements.h"
 
@@ -85,6 +86,8 @@ Values Operator::apply(Builder& builder, const std::vector<Argument>& arguments,
   if (passed.size() + 1 == rule_->arity() && out_dtype) passed.push_back({*out_dtype});
   require(passed.size() == rule_->arity(), "the rule for {} takes {} arguments, not {}",
           functional_.name, rule_->arity(), passed.size());
+  if (std::ranges::any_of(passed, is_complex))
+    return call_with_complex(builder, functional_, *rule_, passed);
   Values results = (*rule_)(builder, passed);
   if (rule_->is_arithmetic && std::ranges::any_of(results, is_16_bit_float)) {
     widen_tensors(passed);
@@ -116,7 +119,8 @@ void MissingOperators::throw_if_any() const {
   throw Error(
       ErrorKind::Unsupported, message, "",
       fmt::format(
-          "write {} with other operators; exporting after run_decompositions() may do that for you",
+          "write {} with other operators, which `taper ops --supported` lists; exporting after "
+          "run_decompositions() may do that for you",
           one ? "it" : "them"));
 }
 

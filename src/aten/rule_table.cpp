@@ -2,6 +2,14 @@
 #include "base/check.h"
 
 namespace taper::aten {
+namespace {
+
+const Rule* find_in(const RuleMap& rules, std::string_view name) {
+  const auto found = rules.find(name);
+  return found == rules.end() ? nullptr : &found->second;
+}
+
+}  // namespace
 
 RuleTable::RuleTable() {
   Rules moving(rules_, false);
@@ -9,6 +17,8 @@ RuleTable::RuleTable() {
   add_tensor_rules(moving, arithmetic);
   add_layer_rules(moving, arithmetic);
   add_runtime_rules(moving, arithmetic);
+  Rules if_complex(complex_rules_, false);
+  add_complex_rules(moving, if_complex);
 }
 
 void Rules::add_rule(std::string_view names, Rule rule) {
@@ -21,9 +31,10 @@ void Rules::add_rule(std::string_view names, Rule rule) {
   }
 }
 
-const Rule* RuleTable::find(std::string_view name) const {
-  const auto found = rules_.find(name);
-  return found == rules_.end() ? nullptr : &found->second;
+const Rule* RuleTable::find(std::string_view name) const { return find_in(rules_, name); }
+
+const Rule* RuleTable::find_complex(std::string_view name) const {
+  return find_in(complex_rules_, name);
 }
 
 const RuleTable& rule_table() {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "aten/argument.h"
+#include "aten/complex.h"
 
 namespace taper::aten {
 
@@ -16,19 +17,22 @@ namespace taper::aten {
 /// A rule is a function that takes the operator's arguments in order, less the storage options
 /// (layout, device, memory format, pin_memory, non_blocking), each as any type that `unpack` gives.
 /// It returns a `Value` or `Values`. A number is returned as a rank-0 tensor, and a complex tensor
-/// as its pairs. An operator that only mutates arguments returns their new values.
+/// as its pairs. If an operator writes arguments that are not outs and that it does not return,
+/// their new values come first, in order.
 class Rule {
  public:
   template <typename Result, typename... Parameters>
   explicit Rule(Result (*function)(Parameters...))
       : function_(reinterpret_cast<Erased>(function)),
         invoke_(invoke<Result, Parameters...>),
-        arity_(sizeof...(Parameters)) {}
+        arity_(sizeof...(Parameters)),
+        takes_complex_((kMayBeComplex<std::remove_cvref_t<Parameters>> || ...)) {}
 
   /// It computes on its tensors, rather than moving their elements. See `Operator::apply`.
   bool is_arithmetic = false;
 
   size_t arity() const { return arity_; }
+  bool takes_complex() const { return takes_complex_; }
   /// There must be `arity()` arguments.
   Values operator()(Builder& builder, std::span<const Argument> arguments) const {
     return invoke_(function_, builder, arguments);
@@ -36,6 +40,10 @@ class Rule {
 
  private:
   using Erased = void (*)();
+
+  template <typename T>
+  static constexpr bool kMayBeComplex =
+      std::is_same_v<T, ComplexOperand> || std::is_same_v<T, Complex>;
 
   template <typename Result, typename... Parameters>
   static Values invoke(Erased erased, Builder& builder, std::span<const Argument> arguments) {
@@ -49,6 +57,7 @@ class Rule {
   Erased function_;
   Values (*invoke_)(Erased, Builder&, std::span<const Argument>);
   size_t arity_;
+  bool takes_complex_;
 };
 
 using RuleMap = std::map<std::string_view, Rule>;
@@ -73,10 +82,14 @@ class RuleTable {
   RuleTable();
 
   const Rule* find(std::string_view name) const;
+  /// The rule that replaces the usual one if an argument is complex. Most operators have none.
+  const Rule* find_complex(std::string_view name) const;
   const RuleMap& all() const { return rules_; }
+  const RuleMap& all_complex() const { return complex_rules_; }
 
  private:
   RuleMap rules_;
+  RuleMap complex_rules_;
 };
 
 const RuleTable& rule_table();
@@ -85,5 +98,7 @@ const RuleTable& rule_table();
 void add_tensor_rules(Rules& moving, Rules& arithmetic);
 void add_layer_rules(Rules& moving, Rules& arithmetic);
 void add_runtime_rules(Rules& moving, Rules& arithmetic);
+
+void add_complex_rules(Rules& always, Rules& if_complex);
 
 }  // namespace taper::aten

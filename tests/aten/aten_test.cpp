@@ -30,8 +30,70 @@ TEST(Rules, EachTakesTheArgumentsOfARealOperator) {
     EXPECT_EQ(rule.arity(),
               std::ranges::count(signature->formals, false, &aten::Formal::is_storage_option))
         << name;
-    EXPECT_TRUE(std::ranges::none_of(signature->formals, &aten::Formal::written)) << name;
+    EXPECT_TRUE(std::ranges::none_of(signature->formals, &aten::Formal::is_out)) << name;
   }
+}
+
+TEST(Rules, EachComplexRuleTakesTheArgumentsOfItsOperator) {
+  for (const auto& [name, rule] : aten::rule_table().all_complex()) {
+    const std::vector<aten::Formal> formals = aten::find_signature(name).value().formals;
+    EXPECT_EQ(rule.arity(), std::ranges::count(formals, false, &aten::Formal::is_storage_option))
+        << name;
+  }
+}
+
+TEST(Operator, TheLayerKernelsOfStockHaveRules) {
+  for (const char* name : {"_adaptive_avg_pool2d.out",
+                           "_cdist_forward.out",
+                           "_fft_c2r.out",
+                           "_fft_r2c.out",
+                           "_log_softmax.out",
+                           "_native_batch_norm_legit.out",
+                           "_native_batch_norm_legit.no_stats_out",
+                           "_native_batch_norm_legit_no_training.out",
+                           "_pdist_forward.out",
+                           "_softmax.out",
+                           "_upsample_bicubic2d_aa.out",
+                           "_upsample_bilinear2d_aa.out",
+                           "addmm.out",
+                           "avg_pool2d.out",
+                           "bmm.out",
+                           "convolution.out",
+                           "convolution_backward.out",
+                           "elu.out",
+                           "gelu.out",
+                           "glu.out",
+                           "grid_sampler_2d.out",
+                           "leaky_relu.out",
+                           "linear.out",
+                           "max_pool2d_with_indices.out",
+                           "max_pool2d_with_indices_backward.grad_input",
+                           "mm.out",
+                           "native_group_norm.out",
+                           "native_layer_norm.out",
+                           "upsample_bilinear2d.vec_out",
+                           "upsample_nearest2d.vec_out",
+                           "view_as_real_copy.out",
+                           "llama::custom_sdpa.out",
+                           "llama::gated_delta_rule.out",
+                           "llama::sdpa_with_kv_cache.out",
+                           "llama::update_cache.out",
+                           "llama::update_cache_with_indices.out"}) {
+    EXPECT_TRUE(Operator::find(name)) << name;
+  }
+}
+
+TEST(Operator, AViewOfAComplexTensorIsAViewOfItsPairs) {
+  Case c;
+  const Value pairs = c.input({3, 4, 2}, DType::Float32);
+  const Values results = Operator::find("t")->apply(pairs.builder(), {{aten::Complex{pairs}}});
+  EXPECT_EQ(results.at(0), permute(pairs, {1, 0, 2}));
+}
+
+TEST(Operator, RefusesComplexArgumentsWhereThePartsAreNotIndependent) {
+  Case c;
+  const Value pairs = c.input({3, 2}, DType::Float32);
+  EXPECT_THROW(Operator::find("erf")->apply(pairs.builder(), {{aten::Complex{pairs}}}), Error);
 }
 
 TEST(Operator, OtherSpellingsShareTheFunctionalRule) {
@@ -45,7 +107,6 @@ TEST(Operator, OtherSpellingsShareTheFunctionalRule) {
   EXPECT_EQ(functional("arange.start_out"), "arange.start_step");
   EXPECT_EQ(functional("slice_copy.Tensor_out"), "slice.Tensor");
   EXPECT_EQ(functional("index_copy_"), "index_copy");
-  EXPECT_FALSE(Operator::find("view.dtype"));
   EXPECT_FALSE(Operator::find("no_such_operator"));
 }
 

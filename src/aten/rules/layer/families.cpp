@@ -10,6 +10,7 @@ void add_layer_rules(Rules& /*moving*/, Rules& arithmetic) {
   layer::add_distance_rules(arithmetic);
   layer::add_einsum_rules(arithmetic);
   layer::add_embedding_bag_rules(arithmetic);
+  layer::add_fourier_rules(arithmetic);
   layer::add_loss_rules(arithmetic);
   layer::add_normalisation_rules(arithmetic);
   layer::add_pooling_rules(arithmetic);
@@ -17,6 +18,7 @@ void add_layer_rules(Rules& /*moving*/, Rules& arithmetic) {
   layer::add_recurrent_rules(arithmetic);
   layer::add_resizing_rules(arithmetic);
   layer::add_sampling_rules(arithmetic);
+  layer::add_spectrogram_rules(arithmetic);
 }
 
 }  // namespace taper::aten

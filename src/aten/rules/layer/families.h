@@ -13,6 +13,7 @@ void add_detection_rules(Rules& rules);
 void add_distance_rules(Rules& rules);
 void add_einsum_rules(Rules& rules);
 void add_embedding_bag_rules(Rules& rules);
+void add_fourier_rules(Rules& rules);
 void add_loss_rules(Rules& rules);
 void add_normalisation_rules(Rules& rules);
 void add_pooling_rules(Rules& rules);
@@ -20,5 +21,6 @@ void add_product_rules(Rules& rules);
 void add_recurrent_rules(Rules& rules);
 void add_resizing_rules(Rules& rules);
 void add_sampling_rules(Rules& rules);
+void add_spectrogram_rules(Rules& rules);
 
 }  // namespace taper::aten::layer

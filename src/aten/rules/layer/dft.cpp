@@ -1,0 +1,134 @@
+#include "aten/rules/layer/dft.h"
+
+#include <bit>
+#include <numbers>
+
+#include "aten/rules/layer/maths.h"
+
+namespace taper::aten::layer {
+namespace {
+
+/// Up to this length, one matrix product is faster than two smaller ones and the copies between.
+constexpr int64_t kShort = 128;
+/// The largest matrix for a length that has no factors to use.
+constexpr int64_t kLongestMatrix = 512;
+
+/// exp(-2 pi i k / n) for integers k, computed in float64.
+Parts roots_of_unity(Value k, const Size& n, DType dtype) {
+  const Value turns = cast(k % size_like(k, n), DType::Float64);
+  const Value angle = turns / size_like(turns, n) * (-2 * std::numbers::pi);
+  return {cast(cos(angle), dtype), cast(sin(angle), dtype)};
+}
+
+/// Element [j, k] is the (j k)th of those roots, of the same dtype as x.
+Parts root_table(const Parts& x, const Size& rows, const Size& columns, const Size& n) {
+  Builder& builder = x.real.builder();
+  return roots_of_unity(unsqueeze(iota(builder, rows), 1) * iota(builder, columns), n,
+                        x.real.dtype());
+}
+
+/// Crops the last axis, or pads it with zeros.
+Parts resized(const Parts& x, const Size& length) {
+  return x.map([&](Value part) { return pad(part, -1, 0, length - part.size(-1)); });
+}
+
+Parts swap_last_axes(const Parts& x) {
+  return x.map([](Value part) { return transpose(part, -2, -1); });
+}
+
+/// The largest factor that is at most the square root.
+int64_t middle_factor(int64_t n) {
+  // The bound keeps the search short for an absurd length.
+  constexpr int64_t kLargest = 1 << 16;
+  int64_t best = 1;
+  for (int64_t factor = 2; factor <= kLargest && factor * factor <= n; ++factor) {
+    if (n % factor == 0) best = factor;
+  }
+  return best;
+}
+
+// These transform the last axis, as if it were padded with zeros to length n, and give the first
+// `count` frequencies.
+
+Parts transform(const Parts& x, const Size& n, const Size& count);
+
+Parts by_matrix(const Parts& x, const Size& n, const Size& count) {
+  return bilinear(product, x, root_table(x, x.real.size(-1), count, n));
+}
+
+/// Cooley and Tukey: with n = a b, there are b transforms of length a, and then a of length b.
+Parts by_factors(const Parts& x, const Size& a, const Size& b, const Size& count) {
+  const Parts grid = resized(x, a * b).map([&](Value part) { return unflatten(part, -1, {a, b}); });
+  const Parts first =
+      swap_last_axes(transform(swap_last_axes(grid), a, a) * root_table(x, b, a, a * b));
+  const Size needed = ceil_div(count, a);
+  const Parts second = b.is_fixed() ? transform(first, b, needed) : by_matrix(first, b, needed);
+  return resized(swap_last_axes(second).map([](Value part) { return flatten(part, -2, -1); }),
+                 count);
+}
+
+/// Bluestein: since 2 j k = j^2 + k^2 - (k - j)^2, the transform is a convolution with a chirp.
+/// Transforms of any length from 2 n on can compute that, so it takes one that has factors.
+Parts by_chirp(const Parts& x, const Size& n, const Size& count) {
+  Builder& builder = x.real.builder();
+  const DType dtype = x.real.dtype();
+  Size blocks = ceil_div(n * 2, kShort);
+  if (n.is_fixed()) blocks = static_cast<int64_t>(std::bit_ceil<uint64_t>(blocks.value()));
+  const Size padded = blocks * kShort;
+  const auto chirp = [&](Value k, DType type) { return roots_of_unity(k * k, n * 2, type); };
+  const auto spectrum = [&](const Parts& z, const Size& wanted) {
+    return by_factors(z, kShort, blocks, wanted);
+  };
+
+  const Value lag = iota(builder, padded);
+  const Parts filter =
+      spectrum(chirp(minimum(lag, size_like(lag, padded) - lag), dtype).conjugate(), padded)
+          .map([&](Value part) { return part / size_like(part, padded); });
+  const Parts signal = spectrum(x * chirp(iota(builder, x.real.size(-1)), dtype), padded);
+  return spectrum((signal * filter).conjugate(), count).conjugate() *
+         chirp(iota(builder, count), dtype);
+}
+
+Parts transform(const Parts& x, const Size& n, const Size& count) {
+  const int64_t factor = n.is_fixed() && n.value() > kShort ? middle_factor(n.value()) : 1;
+  if (factor > 1) return by_factors(x, factor, n.value() / factor, count);
+  return n.bounds().max <= kLongestMatrix ? by_matrix(x, n, count) : by_chirp(x, n, count);
+}
+
+Parts transform_along(const Parts& x, int64_t axis, const Size& n, const Size& count) {
+  const Parts rows = x.map([&](Value part) { return move_axis(part, axis, -1); });
+  return transform(rows, n, count).map([&](Value part) { return move_axis(part, -1, axis); });
+}
+
+/// Whether each of the first frequencies is its own conjugate: 0, and n / 2 if that is whole.
+Value is_unpaired(Value like, int64_t axis, const Size& n) {
+  const Value twice = iota(like.builder(), like.size(axis)) * 2;
+  return along_axis((twice < 1) | equal(twice, size_like(twice, n)), axis, like.rank());
+}
+
+}  // namespace
+
+Parts dft(const Parts& x, int64_t axis) {
+  return transform_along(x, axis, x.real.size(axis), x.real.size(axis));
+}
+
+Parts inverse_dft(const Parts& x, int64_t axis) { return dft(x.conjugate(), axis).conjugate(); }
+
+Parts real_dft(Value x, int64_t axis) {
+  const Size& n = x.size(axis);
+  const Parts z = transform_along(Parts::of_real(x), axis, n, floor_div(n, 2) + 1);
+  // A rounding error in place of an exact zero would flip an angle between pi and -pi.
+  return {z.real, only_where(~is_unpaired(z.imag, axis, n), z.imag)};
+}
+
+Value inverse_real_dft(const Parts& x, int64_t axis, const Size& length) {
+  const Size used = min(x.real.size(axis), floor_div(length, 2) + 1);
+  const Parts half = x.map([&](Value part) { return slice(part, axis, 0, used); });
+  // A frequency and its conjugate add up to twice the real part.
+  const Value single = is_unpaired(half.real, axis, length);
+  const Parts doubled = {select(single, half.real, half.real * 2),
+                         only_where(~single, half.imag * -2)};
+  return transform_along(doubled, axis, length, length).real;
+}
+
+}  // namespace taper::aten::layer
