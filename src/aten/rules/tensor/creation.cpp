@@ -1,14 +1,9 @@
 // Operators that make, fill, copy or convert tensors.
-#include <cmath>
-
 #include "aten/rules/tensor/families.h"
-#include "base/check.h"
-#include "base/elements.h"
+#include "aten/rules/tensor/indices.h"
 
-namespace taper::aten {
+namespace taper::aten::tensor {
 namespace {
-
-using MaybeDType = std::optional<DType>;
 
 Value filled(const Shape& shape, Operand value, MaybeDType dtype) {
   return expand(value.as(dtype.value_or(result_type({value}))), shape);
@@ -29,46 +24,36 @@ Value fresh(const NewShape& size, MaybeDType dtype) {
   return filled(size.shape, integer(*size.builder, kValue), dtype.value_or(DType::Float32));
 }
 
-Size exact_size(const Operand& number) {
-  if (const auto* size = number.value.as<prim::SizeValue>()) return size->size;
-  const auto* constant = number.value.as<prim::Constant>();
-  require(constant != nullptr && number.value.rank() == 0, "a range's bound is not a number");
-  return widen<int64_t>(constant->tensor)[0];
+/// Whether each element of a matrix lies on a diagonal, or on the lower or upper side of it.
+Value triangle(Builder& builder, const Size& rows, const Size& columns, const Size& diagonal,
+               bool lower) {
+  const Value edge = unsqueeze(iota(builder, rows), 1) + integer(builder, diagonal);
+  const Value column = iota(builder, columns);
+  return lower ? column <= edge : column >= edge;
 }
 
-Value arange(Operand start, Operand end, Operand step, MaybeDType dtype) {
-  const DType natural = result_type({start, end, step});
-  const DType wide = is_float(natural) ? DType::Float64 : DType::Int64;
-  const auto is_whole = [](const Operand& bound) {
-    return bound.number() == std::trunc(bound.number());
-  };
-  if (is_float(natural) && !is_float(dtype.value_or(natural)) &&
-      !(is_whole(start) && is_whole(end) && is_whole(step))) {
-    unsupported("a range of integers needs whole bounds and steps");
-  }
-  require(step.number() != 0, "the step is zero");
-  Size length;
-  if (is_float(natural)) {
-    length = truncate_to_integer(std::ceil((end.number() - start.number()) / step.number()));
-  } else {
-    const int64_t sign = step.number() > 0 ? 1 : -1;
-    length = ceil_div((exact_size(end) - exact_size(start)) * sign, exact_size(step) * sign);
-  }
-  const Value steps = cast(iota(start.value.builder(), length), wide) * step.as(wide);
-  return cast(steps + start.as(wide), dtype.value_or(natural));
+template <bool kLower>
+Value keep_triangle(Value x, const Size& diagonal) {
+  return select(triangle(x.builder(), x.size(-2), x.size(-1), diagonal, kLower), x, 0);
 }
 
-Operand number(const Operand& beside, int64_t value) {
-  return {integer(beside.value.builder(), value), true};
+template <bool kLower>
+Value triangle_indices(Value rows, const Size& columns, const Size& diagonal, IndexDType as) {
+  const Value inside = triangle(rows.builder(), measure(rows), columns, diagonal, kLower);
+  return cast(stack(nonzero_coordinates(inside), 0), as.dtype);
 }
 
-Value linspace(Operand start, Operand end, int64_t steps, MaybeDType dtype) {
-  const double stride =
-      steps > 1 ? (end.number() - start.number()) / static_cast<double>(steps - 1) : 0;
-  const Value index = cast(iota(start.value.builder(), steps), DType::Float64);
-  const DType result = dtype.value_or(DType::Float32);
-  if (!is_float(result)) unsupported("it is supported only for floats");
-  return cast((index * stride) + start.number(), result);
+Value eye(Value rows, Value columns, MaybeDType dtype) {
+  Builder& builder = rows.builder();
+  const Value row = unsqueeze(iota(builder, measure(rows)), 1);
+  return cast(equal(row, iota(builder, measure(columns))), dtype.value_or(DType::Float32));
+}
+
+Value one_hot(Value labels, Size classes) {
+  if (classes == -1)
+    classes = measure(reduce(prim::Reduce::Max, ravel(labels), {0}) + 1, {.min = 1});
+  check((labels >= 0) & (labels < scalar_size(labels, classes)), "a class is out of range");
+  return to_int64(equal(unsqueeze(labels, -1), iota(labels.builder(), classes)));
 }
 
 Value dropout(Value x, double probability, bool training) {
@@ -93,26 +78,39 @@ void add_creation_rules(Rules& rules) {
     return filled(shape, value, dtype.value_or(like.dtype()));
   });
   // Uninitialised memory may hold anything, so it may as well hold zeros.
-  rules.add("zeros empty.memory_format", fresh<0>);
+  rules.add("zeros empty.memory_format _efficientzerotensor", fresh<0>);
+  rules.add("empty_strided empty_permuted", [](const NewShape& size, const Shape& /*layout*/,
+                                               MaybeDType dtype) { return fresh<0>(size, dtype); });
   rules.add("ones", fresh<1>);
   rules.add("zeros_like empty_like", same_shape<0>);
   rules.add("ones_like", same_shape<1>);
   rules.add("new_zeros new_empty", constant_like<0>);
+  rules.add("new_empty_strided",
+            [](Value like, const Shape& shape, const Shape& /*strides*/, MaybeDType dtype) {
+              return constant_like<0>(like, shape, dtype);
+            });
   rules.add("new_ones", constant_like<1>);
   rules.add("zero", [](Value x) { return same_shape<0>(x, {}); });
   rules.add("fill.Scalar fill.Tensor",
             [](Value x, Operand value) { return filled(x.shape(), value, x.dtype()); });
 
-  rules.add("arange.start_step", arange);
-  rules.add("arange.start", [](Operand start, Operand end, MaybeDType dtype) {
-    return arange(start, end, number(end, 1), dtype);
+  rules.add("eye.m", eye);
+  rules.add("eye", [](Value size, MaybeDType dtype) { return eye(size, size, dtype); });
+  rules.add("one_hot", one_hot);
+  rules.add("tril", keep_triangle<true>);
+  rules.add("triu", keep_triangle<false>);
+  rules.add("tril_indices", triangle_indices<true>);
+  rules.add("triu_indices", triangle_indices<false>);
+  rules.add("_shape_as_tensor", [](Value x) {
+    Values sizes = {iota(x.builder(), 0)};
+    for (const Size& size : x.shape()) sizes.push_back(ravel(integer(x.builder(), size)));
+    return concat(sizes, 0);
   });
-  rules.add("arange", [](Operand end, MaybeDType dtype) {
-    return arange(number(end, 0), end, number(end, 1), dtype);
-  });
-  rules.add("linspace", linspace);
 
-  rules.add("clone contiguous alias detach lift_fresh", [](Value x) { return x; });
+  rules.add(
+      "clone _lazy_clone contiguous alias detach lift lift_fresh positive "
+      "real conj _conj conj_physical _conj_physical resolve_conj resolve_neg",
+      [](Value x) { return x; });
   rules.add("dropout feature_dropout alpha_dropout feature_alpha_dropout", dropout);
   rules.add("copy", [](Value x, Value source) {
     // Assigning to a slice may bring extra leading axes of size 1.
@@ -126,6 +124,8 @@ void add_creation_rules(Rules& rules) {
   });
   rules.add("to.other", [](Value x, Value other, bool /*copy*/) { return cast(x, other.dtype()); });
   rules.add("type_as", [](Value x, Value other) { return cast(x, other.dtype()); });
+  rules.add("view.dtype",
+            [](Value x, DType dtype) { return x.builder().add(prim::Bitcast{dtype}, {x}); });
 }
 
-}  // namespace taper::aten
+}  // namespace taper::aten::tensor

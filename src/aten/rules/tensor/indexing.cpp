@@ -1,25 +1,17 @@
-// Operators that read or write by index, and padding.
+// Subscripts, and the other operators that read by index.
 #include "aten/rules/tensor/families.h"
+#include "aten/rules/tensor/indices.h"
 #include "base/check.h"
 #include "base/layout.h"
 
-namespace taper::aten {
+namespace taper::aten::tensor {
 namespace {
 
 using std::optional;
 using Subscripts = std::vector<optional<Value>>;
 
-Value as_index(Value index) {
-  if (index.dtype() != DType::Int64 && index.dtype() != DType::Int32) {
-    unsupported("an index of {} is not supported", to_string(index.dtype()));
-  }
-  return cast(index, DType::Int64);
-}
-
-Value scatter(Value x, Value updates, const prim::Scatter& op, const Values& indices) {
-  Values operands = {x, cast(updates, x.dtype())};
-  operands.insert(operands.end(), indices.begin(), indices.end());
-  return x.builder().add(op, operands);
+bool is_mask(Value subscript) {
+  return subscript.dtype() == DType::Bool || subscript.dtype() == DType::UInt8;
 }
 
 /// NumPy's advanced indexing. If slices separate the indexed axes, those move to the front.
@@ -29,24 +21,28 @@ struct Indexing {
   Values indices;
 
   Indexing(Value x, const Subscripts& subscripts) : order(identity_order(x.rank())) {
-    require(std::ssize(subscripts) <= x.rank(), "there are more indices than dimensions");
-    const auto is_indexed = [&](int64_t k) {
-      return k < std::ssize(subscripts) && subscripts[k].has_value();
-    };
     Dims axes;
-    for (int64_t k = 0; const optional<Value>& subscript : subscripts) {
-      if (subscript) {
-        axes.push_back(k);
-        indices.push_back(as_index(*subscript));
+    int64_t next = 0;
+    for (const optional<Value>& subscript : subscripts) {
+      if (!subscript) {
+        ++next;
+        continue;
       }
-      ++k;
+      // A mask stands for the coordinates of its true elements.
+      for (const Value& index :
+           is_mask(*subscript) ? nonzero_coordinates(*subscript) : Values{as_index(*subscript)}) {
+        axes.push_back(next++);
+        indices.push_back(index);
+      }
     }
-    require(!axes.empty(), "there is no index");
+    require(next <= x.rank(), "there are more indices than dimensions");
+    if (axes.empty()) unsupported("a subscript indexes no dimension");
     indices = broadcast(indices);
     if (axes.back() - axes.front() + 1 == std::ssize(axes)) {
       axis = axes.front();
     } else {
-      std::ranges::stable_partition(order, is_indexed);
+      std::ranges::stable_partition(order,
+                                    [&](int64_t k) { return std::ranges::count(axes, k) > 0; });
     }
   }
 };
@@ -56,77 +52,69 @@ Value index(Value x, const Subscripts& subscripts) {
   return gather(permute(x, at.order), at.axis, at.indices, true);
 }
 
+/// `x[..., mask] = values` as a choice between two tensors, which needs no size that depends on
+/// data. Nothing unless the mask is the only index and all of its places get the same values.
+optional<Value> put_by_choice(Value x, const Subscripts& subscripts, Value values,
+                              bool accumulate) {
+  const auto is_given = [](const optional<Value>& subscript) { return subscript.has_value(); };
+  const auto given = std::ranges::find_if(subscripts, is_given);
+  if (std::ranges::count_if(subscripts, is_given) != 1 || !is_mask(**given)) return std::nullopt;
+  Value mask = to_bool(**given);
+  const int64_t trailing = x.rank() - (given - subscripts.begin()) - mask.rank();
+  while (values.rank() > 0 && values.size(0) == 1) values = squeeze(values, {0});
+  if (values.rank() > trailing) return std::nullopt;
+  for (int64_t k = 0; k < trailing; ++k) mask = unsqueeze(mask, -1);
+  values = cast(values, x.dtype());
+  return select(mask, accumulate ? plus(x, values) : values, x);
+}
+
 Value index_put(Value x, const Subscripts& subscripts, Value values, bool accumulate) {
-  const optional<Value> mask = subscripts.size() == 1 ? subscripts[0] : std::nullopt;
-  if (mask && mask->dtype() == DType::Bool && element_count(values.shape()) == 1 &&
-      mask->rank() <= x.rank()) {
-    Shape shape = mask->shape();
-    shape.resize(x.rank(), 1);
-    const Value value = cast(reshape(values, {}), x.dtype());
-    return select(reshape(*mask, shape), accumulate ? x + value : value, x);
-  }
+  if (const optional<Value> chosen = put_by_choice(x, subscripts, values, accumulate))
+    return *chosen;
   const Indexing at(x, subscripts);
-  const Shape shape = index(x, subscripts).shape();
-  while (values.rank() > std::ssize(shape)) values = squeeze(values, {0});
-  const Value result =
-      scatter(permute(x, at.order), expand(values, shape), {at.axis, true, accumulate}, at.indices);
+  const Value result = scatter({.axis = at.axis, .wraps = true, .adds = accumulate},
+                               permute(x, at.order), at.indices, values);
   return permute(result, inverse_permutation(at.order));
 }
 
-template <bool kAdds>
-Value scatter_along(Value x, int64_t dim, Value index, Operand source) {
-  const Values at = coordinates_along(as_index(index), dim);
-  Value updates = source.value.rank() == 0 ? expand(source.value, at[0].shape()) : source.value;
-  for (int64_t axis = 0; axis < updates.rank(); ++axis)
-    updates = slice(updates, axis, 0, at[0].size(axis));
-  return reshape(scatter(with_rank(x, 1), updates, {0, false, kAdds}, at), x.shape());
-}
-
-Value triangle(Value x, const Size& diagonal, bool lower) {
-  Builder& builder = x.builder();
-  const Value edge = unsqueeze(iota(builder, x.size(-2)), 1) + integer(builder, diagonal);
-  const Value columns = iota(builder, x.size(-1));
-  return select(lower ? columns <= edge : edge <= columns, x, scalar(x, 0));
-}
-
-/// The elements that lie before and after an axis in one of PyTorch's padding modes.
-Value pad_axis(Value x, int64_t axis, const Size& before, const Size& after,
-               std::string_view mode) {
-  if (before == 0 && after == 0) return x;
-  const Size size = x.size(axis);
-  const Size head = max(before, 0);
-  const Size tail = max(after, 0);
-  Values parts;
-  if (mode == "reflect") {
-    parts = {slice(x, axis, head, head, -1), x, slice(x, axis, size - 2, tail, -1)};
-  } else if (mode == "replicate") {
-    parts = {repeat_each(slice(x, axis, 0, 1), axis, head), x,
-             repeat_each(slice(x, axis, size - 1, 1), axis, tail)};
-  } else if (mode == "circular" && head == before && tail == after) {
-    parts = {slice(x, axis, size - head, head), x, slice(x, axis, 0, tail)};
-  } else {
-    unsupported("'{}' padding by {} and {} is not supported", mode, to_string(before),
-                to_string(after));
+/// For the operators that allow any index where their mask is false.
+Subscripts clamped(Value x, Subscripts subscripts) {
+  for (int64_t axis = 0; optional<Value> & index : subscripts) {
+    const Size& size = x.size(axis++);
+    if (!index) continue;
+    index = minimum(maximum(*index, scalar_size(*index, -size)), scalar_size(*index, size - 1));
   }
-  std::erase_if(parts, [&](Value part) { return part.size(axis) == 0; });
-  return pad(concat(parts, axis), axis, before - head, after - tail);
+  return subscripts;
 }
 
-Value pad_last_axes(Value x, const Shape& amounts, const std::string& mode,
-                    optional<double> value) {
-  require(amounts.size() % 2 == 0, "the padding must come in pairs");
-  for (int64_t k = 0; 2 * k < std::ssize(amounts); ++k) {
-    const Size& before = amounts[2 * k];
-    const Size& after = amounts[(2 * k) + 1];
-    x = mode == "constant" ? pad(x, -1 - k, before, after, value.value_or(0))
-                           : pad_axis(x, -1 - k, before, after, mode);
-  }
-  return x;
+Value take_along_dim(Value x, Value index, optional<int64_t> dim) {
+  if (!dim) return gather(ravel(x), 0, {ravel(as_index(index))});
+  if (x.rank() == 0) return take_along(x, 0, as_index(index));
+  // Coordinates broadcast for free, where broadcasting x might copy it.
+  Values coordinates;
+  for (const int64_t axis : identity_order(x.rank()))
+    coordinates.push_back(positions_along(x, axis));
+  coordinates[wrap_axis(*dim, x.rank())] = as_index(index);
+  return gather(x, 0, broadcast(coordinates), true);
 }
 
 }  // namespace
 
 void add_indexing_rules(Rules& rules) {
+  rules.add("index.Tensor _unsafe_index.Tensor", index);
+  rules.add("index_put _unsafe_index_put", index_put);
+  rules.add("_index_put_impl",
+            [](Value x, const Subscripts& subscripts, Value values, bool accumulate,
+               bool /*unsafe*/) { return index_put(x, subscripts, values, accumulate); });
+  rules.add("_unsafe_masked_index",
+            [](Value x, Value mask, const Subscripts& subscripts, Operand fill) {
+              return select(mask, index(x, clamped(x, subscripts)), fill.as(x.dtype()));
+            });
+  rules.add("_unsafe_masked_index_put_accumulate",
+            [](Value x, Value mask, const Subscripts& subscripts, Value values) {
+              return index_put(x, clamped(x, subscripts), select(mask, values, 0), true);
+            });
+
   rules.add("embedding",
             [](Value table, Value indices, int64_t /*padding_idx*/, bool /*scale_grad_by_freq*/,
                bool /*sparse*/) { return gather(table, 0, {as_index(indices)}); });
@@ -134,33 +122,14 @@ void add_indexing_rules(Rules& rules) {
     const Value rows = gather(with_rank(x, 1), dim, {with_rank(as_index(index), 1)});
     return x.rank() == 0 ? reshape(rows, {}) : rows;
   });
-  rules.add("index.Tensor _unsafe_index.Tensor", index);
   rules.add("gather", [](Value x, int64_t dim, Value index, bool /*sparse_grad*/) {
+    // An empty index need not have the rank of x, nor be of integers.
+    if (element_count(index) == 0) return full(x, index.shape(), 0);
     return take_along(x, dim, as_index(index));
   });
-
-  rules.add("index_put", index_put);
-  rules.add("index_copy", [](Value x, int64_t dim, Value index, Value source) {
-    const prim::Scatter op{wrap_axis(dim, x.rank()), false, false};
-    return reshape(
-        scatter(with_rank(x, 1), with_rank(source, 1), op, {with_rank(as_index(index), 1)}),
-        x.shape());
-  });
-  rules.add("scatter.src scatter.value", scatter_along<false>);
-  rules.add("scatter_add", scatter_along<true>);
-
-  rules.add("tril", [](Value x, const Size& diagonal) { return triangle(x, diagonal, true); });
-  rules.add("triu", [](Value x, const Size& diagonal) { return triangle(x, diagonal, false); });
-
-  rules.add("pad", pad_last_axes);
-  rules.add("constant_pad_nd", [](Value x, const Shape& amounts, double value) {
-    return pad_last_axes(x, amounts, "constant", value);
-  });
-  rules.add("reflection_pad1d reflection_pad2d reflection_pad3d",
-            [](Value x, const Shape& amounts) { return pad_last_axes(x, amounts, "reflect", {}); });
-  rules.add(
-      "replication_pad1d replication_pad2d replication_pad3d",
-      [](Value x, const Shape& amounts) { return pad_last_axes(x, amounts, "replicate", {}); });
+  rules.add("take",
+            [](Value x, Value index) { return gather(ravel(x), 0, {as_index(index)}, true); });
+  rules.add("take_along_dim", take_along_dim);
 }
 
-}  // namespace taper::aten
+}  // namespace taper::aten::tensor

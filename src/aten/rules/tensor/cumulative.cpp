@@ -1,0 +1,39 @@
+// Operators that give a result for every prefix of a dimension.
+#include "aten/rules/tensor/axes.h"
+#include "aten/rules/tensor/families.h"
+
+namespace taper::aten::tensor {
+namespace {
+
+Value running_product(Value x, int64_t dim, MaybeDType dtype) {
+  x = to_accumulator(x, dtype);
+  // As in PyTorch, float64 gives room to products that leave the range of x only for a while.
+  return cast(running(is_float(x.dtype()) ? to_double(x) : x, dim, times), x.dtype());
+}
+
+/// Of equal elements the last wins, and NaN beats every number.
+template <bool kLargest>
+Values running_extreme(Value x, int64_t dim) {
+  const auto better = [](const Values& earlier, const Values& later) -> Values {
+    const Value wins =
+        is_nan(later[0]) | (kLargest ? later[0] >= earlier[0] : later[0] <= earlier[0]);
+    return {select(wins, later[0], earlier[0]), select(wins, later[1], earlier[1])};
+  };
+  const Value positions = x.rank() == 0 ? integer(x.builder(), 0) : positions_along(x, dim);
+  return running({x, expand(positions, x.shape())}, dim, better);
+}
+
+}  // namespace
+
+void add_cumulative_rules(Rules& rules) {
+  rules.add("cumsum", [](Value x, int64_t dim, MaybeDType dtype) {
+    return running_sum(to_accumulator(x, dtype), dim);
+  });
+  rules.add("cumprod", running_product);
+  rules.add("cummax", running_extreme<true>);
+  rules.add("cummin", running_extreme<false>);
+  rules.add("logcumsumexp _logcumsumexp",
+            [](Value x, int64_t dim) { return running(x, dim, log_add_exp); });
+}
+
+}  // namespace taper::aten::tensor
