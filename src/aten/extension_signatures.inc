@@ -15,3 +15,4 @@
 "torchvision::nms(Tensor dets, Tensor scores, float iou_threshold) -> Tensor",
 "torchvision::roi_align(Tensor input, Tensor rois, float spatial_scale, SymInt pooled_height, SymInt pooled_width, int sampling_ratio, bool aligned) -> Tensor",
 "torchvision::roi_pool(Tensor input, Tensor rois, float spatial_scale, SymInt pooled_height, SymInt pooled_width) -> (Tensor, Tensor)",
+"transformers::grouped_mm_fallback(Tensor input, Tensor weight, Tensor offs) -> Tensor",

@@ -2,6 +2,7 @@
 #include "aten/rules/layer/families.h"
 #include "aten/rules/layer/maths.h"
 #include "base/check.h"
+#include "graph/control.h"
 
 namespace taper::aten::layer {
 namespace {
@@ -48,6 +49,27 @@ Value matrix_power(Value x, int64_t n) {
   return n % 2 == 0 ? even : matmul(even, x);
 }
 
+/// A mixture of experts: the rows before `ends[g]` that no earlier group has go through weight g.
+/// Shapes stay free of the data, at the price that a group with any rows multiplies them all.
+Value grouped_product(Value rows, Value weights, Value ends) {
+  if (rows.rank() != 2 || weights.rank() != 3)
+    unsupported("only a matrix times a stack of matrices is supported");
+  const Value index = unsqueeze(iota(rows.builder(), rows.size(0)), 1);
+  Value result = full(rows, {rows.size(0), weights.size(2)}, 0);
+  Value start = integer(rows.builder(), 0);
+  for (int64_t group = 0; group < weights.size(0).value(); ++group) {
+    const Value end = cast(slice(ends, 0, group, 1), DType::Int64);
+    const auto multiply = [&] {
+      const Value is_member = binary(prim::Binary::And, start <= index, index < end);
+      return Values{
+          select(is_member, matmul(rows, squeeze(slice(weights, 0, group, 1), {0})), result)};
+    };
+    result = branch(start < end, multiply, [&] { return Values{result}; })[0];
+    start = end;
+  }
+  return result;
+}
+
 Value cross(Value a, Value b, int64_t dim) {
   const auto turned = [&](Value x, int64_t by) {
     return concat({slice(x, dim, by, 3 - by), slice(x, dim, 0, by)}, dim);
@@ -64,6 +86,13 @@ void add_product_rules(Rules& rules) {
   rules.add("_int_mm",
             [](Value a, Value b) { return matmul(cast(a, DType::Int32), cast(b, DType::Int32)); });
   rules.add("linear", linear);
+  rules.add("transformers::grouped_mm_fallback", grouped_product);
+  rules.add("_grouped_mm", [](Value rows, Value weights, std::optional<Value> ends,
+                              std::optional<Value> bias, std::optional<DType> dtype) {
+    if (bias) unsupported("a bias is not supported");
+    return cast(ends ? grouped_product(rows, weights, *ends) : matmul(rows, weights),
+                dtype.value_or(rows.dtype()));
+  });
   rules.add("_weight_int8pack_mm", [](Value x, Value weight, Value scales) {
     return linear(x, cast(weight, x.dtype())) * scales;
   });

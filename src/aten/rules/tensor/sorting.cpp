@@ -1,6 +1,7 @@
 // Sorting, and the statistics that come from order. NaN is larger than every number.
 #include "aten/rules/tensor/axes.h"
 #include "aten/rules/tensor/families.h"
+#include "aten/rules/tensor/quickselect.h"
 #include "base/check.h"
 
 namespace taper::aten::tensor {
@@ -111,7 +112,10 @@ void add_sorting_rules(Rules& rules) {
   rules.add("topk", top);
 
   rules.add("kthvalue", [](Value x, const Size& k, int64_t dim, bool keepdim) {
-    return order_statistic(x, dim, integer(x.builder(), k - 1), keepdim);
+    const Value place = integer(x.builder(), k - 1);
+    const Value values = order_statistic(x, dim, place, keepdim)[0];
+    const Value rows = flatten(with_rank(move_axis(with_rank(x, 1), dim, -1), 2), 0, -2);
+    return Values{values, reshape(quickselect(rows, place), values.shape())};
   });
   rules.add("median", median_of_all<NaNs::Spread>);
   rules.add("median.dim", median<NaNs::Spread>);
