@@ -37,20 +37,29 @@ Value without_repeated_heads(Value x) {
 
 }  // namespace
 
+/// The shape that a `bmm` had its batch axes from shows in the view after it. Where that has merged
+/// with other views, as with a single query, it shows in the softmax before it.
 Rewritten restore_batch_axes(Value x, const Uses& uses) {
-  if (x.as<prim::Reshape>() == nullptr || x.rank() <= 3) return std::nullopt;
-  const Value product = x.operand(0);
+  const bool is_view = x.as<prim::Reshape>() != nullptr;
+  const Value product = is_view ? x.operand(0) : x;
   if (product.as<prim::MatMul>() == nullptr || product.rank() != 3 || !uses.is_single(product) ||
-      product.size(1) != x.size(-2) || product.size(2) != x.size(-1) ||
-      product.operand(0).size(0) != product.operand(1).size(0) || element_count(x.shape()) == 0) {
+      product.operand(0).size(0) != product.operand(1).size(0) || element_count(x.shape()) == 0)
     return std::nullopt;
-  }
-  const Shape batch(x.shape().begin(), x.shape().end() - 2);
+  const Value left = product.operand(0);
+  const bool follows_softmax =
+      left.as<prim::Reshape>() != nullptr && left.operand(0).as<Softmax>() != nullptr;
+  if (!is_view && !follows_softmax) return std::nullopt;
+  const Value stacked = is_view ? x : left.operand(0);
+  if (stacked.rank() <= 3 || stacked.size(-2) != product.size(1) ||
+      stacked.size(-1) != (is_view ? product : left).size(2))
+    return std::nullopt;
+
+  const Shape batch(stacked.shape().begin(), stacked.shape().end() - 2);
   const auto restored = [&](Value operand) {
     const Value result = unflatten(operand, 0, batch);
     return simplify_view(result, uses).value_or(result);
   };
-  return matmul(restored(product.operand(0)), restored(product.operand(1)));
+  return reshape(matmul(restored(left), restored(product.operand(1))), x.shape());
 }
 
 /// select(not(any(not(x == -inf))), 0, softmax(x))
