@@ -105,7 +105,9 @@ Values inline_control(const Node& node, const Values& operands, const Bindings& 
 
 void inline_measure(const Size& original, Value x, Bindings& bindings) {
   const std::string name = original.symbol_name();
-  const Bounds bounds = original.substitute(bindings).bounds();
+  // A binding may narrow the range. A fixed one is left over from an earlier run.
+  const Size narrowed = original.substitute(bindings);
+  const Bounds bounds = (narrowed.is_fixed() ? original : narrowed).bounds();
   const Size size = measure(x, bounds, name);
   if (const Bounds actual = size.bounds(); intersect(actual, bounds) != actual) {
     Builder& builder = x.builder();

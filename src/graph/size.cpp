@@ -238,7 +238,8 @@ Size operator*(const Size& a, const Size& b) {
 
 Size floor_div(const Size& a, const Size& b) {
   const Bounds divisor = b.bounds();
-  require(divisor.min >= 0 && divisor.max > 0, "a size is divided by {}", to_string(b));
+  // A divisor must be positive, which its bounds may be too loose to show until it has a value.
+  require(divisor.max > 0, "a size is divided by {}", to_string(b));
   if (a.is_fixed() && b.is_fixed()) return floor_div(a.constant_, b.constant_);
   if (a == b) return 1;
   if (b.is_fixed()) {

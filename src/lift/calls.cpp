@@ -159,6 +159,9 @@ void Calls::call_operator(int64_t index, const aten::Operator& op) {
       arguments[k] = {pte::dtype_from_code(code->value())};
   }
 
+  if (op.functional().base_name() == "squeeze" && arguments[0].as<Value>() != nullptr)
+    arguments[0] = {with_known_ones(call.arguments[0])};
+
   if (targets[0].kind == Target::Number) {
     const Values results = op.apply(builder_, arguments);
     if (results.empty()) return;
@@ -187,6 +190,17 @@ void Calls::call_operator(int64_t index, const aten::Operator& op) {
   } else {
     for (size_t k = 0; k < results.size(); ++k) slots_.write(targets[k].slot, results[k]);
   }
+}
+
+/// Which axes `squeeze` drops was settled at export, where a size with a bound of 1 was 1.
+Value Calls::with_known_ones(ValueId id) const {
+  const Value x = slots_.read_tensor(id);
+  Shape shape = x.shape();
+  const Shape bounds = slots_.declared_type(id).shape;
+  for (size_t axis = 0; axis < std::min(shape.size(), bounds.size()); ++axis) {
+    if (bounds[axis] == 1) shape[axis] = 1;
+  }
+  return reshape(x, shape);
 }
 
 /// A file does not keep the checks by which export knew that `x[i:i + n]` has n elements wherever i

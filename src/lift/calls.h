@@ -43,6 +43,7 @@ class Calls {
   void call_operator(int64_t index, const aten::Operator& op);
   std::optional<Value> as_window(const std::vector<aten::Argument>& arguments,
                                  pte::ValueId out) const;
+  Value with_known_ones(pte::ValueId id) const;
   void copy_row(const std::vector<pte::ValueId>& arguments);
 
   const pte::Plan& plan_;

@@ -37,8 +37,9 @@ void autocast(std::vector<Argument>& arguments, DType result) {
 struct GraphReader::Call {
   const aten::Operator& op;
   std::vector<Argument> arguments = {};
-  /// The tensor that a view would be of, or "".
+  /// The tensor that a view would be of, or "". Where the first argument is a list, its members.
   std::string_view self = {};
+  std::vector<Port> members = {};
   /// The tensors that are written and returned, and those that are only written.
   std::vector<std::string_view> written = {};
   std::vector<std::string_view> written_aside = {};
@@ -60,6 +61,7 @@ void GraphReader::read_call(Json node, const aten::Operator& op) {
     const bool is_given = found != given.end();
     call.arguments.push_back(is_given ? argument(found->second) : aten::default_argument(formal));
     const std::vector<Port> ports = is_given ? ports_of(found->second) : std::vector<Port>();
+    if (k == 0 && formal.type == "Tensor[]") call.members = ports;
     if (ports.size() == 1 && ports[0].kind == Port::Tensor) {
       if (call.self.empty()) call.self = ports[0].name;
       if (formal.written) {
@@ -75,6 +77,16 @@ void GraphReader::read_call(Json node, const aten::Operator& op) {
   std::vector<Port> ports = ports_of(array(node["outputs"]));
   const std::string_view name = op.functional().base_name();
   if (name.starts_with("as_strided")) address_storage(call);
+  // torchvision has export assume that nms keeps two boxes or more, and nothing depends on that.
+  if (name == "torchvision::nms") {
+    const Json count = recorded_type(ports.at(0).name)["sizes"].at(0);
+    spurious_assertions_.push_back(fmt::format("expression {} >= 2 ", SymbolTable::name_of(count)));
+  }
+  const auto is_spurious = [&](const std::string& text) {
+    return unpack(context_.builder, call.arguments[1], aten::As<std::string>{}).find(text) !=
+           std::string::npos;
+  };
+  if (name == "_assert_scalar" && std::ranges::any_of(spurious_assertions_, is_spurious)) return;
   // Norms keep their float32 parameters beside a narrower input.
   if (autocasts_ && !ports.empty() && ports[0].kind == Port::Tensor && !name.ends_with("_norm"))
     autocast(call.arguments, meta(ports[0].name).dtype);
@@ -90,7 +102,15 @@ void GraphReader::read_call(Json node, const aten::Operator& op) {
     const Alias& target = tensor(call.written_aside.at(k));
     if (aside[k] != context_.memory.read(target)) context_.memory.write(target, aside[k]);
   }
-  for (size_t k = 0; k < ports.size(); ++k) store_result(call, k, ports[k], results[k]);
+  for (size_t k = 0; k < ports.size(); ++k) {
+    try {
+      store_result(call, k, ports[k], results[k]);
+    } catch (const Error& error) {
+      // Results that serve only gradients have shapes that depend on whether those are wanted.
+      if (k == 0 || k < call.written.size()) throw;
+      unavailable_.emplace(ports[k].name, located(error, context_.builder.origins()));
+    }
+  }
 }
 
 /// The rules for `as_strided` take a contiguous tensor that starts its storage.
@@ -112,12 +132,21 @@ void GraphReader::store_result(const Call& call, size_t index, const Port& port,
   const Json recorded = recorded_type(port.name);
   const bool is_written = index < call.written.size();
   if (is_written) result = cast(result, dtype_from_code(recorded["dtype"]));
-  if (is_complex_code(recorded["dtype"]))
-    result = aten::as_pairs(result, static_cast<int64_t>(array(recorded["sizes"]).size()));
+  const auto rank = static_cast<int64_t>(array(recorded["sizes"]).size());
+  const std::string_view name = call.op.functional().base_name();
+  if (is_complex_code(recorded["dtype"])) {
+    result = aten::as_pairs(result, rank);
+  } else if ((name == "to" || name == "_to_copy") && result.rank() == rank + 1) {
+    // A rule cannot tell a complex dtype from that of its parts.
+    result = squeeze(slice(result, -1, 0, 1), {-1});
+  }
   // This check holds every rule against PyTorch on every model.
   result = context_.symbols.conform(result, recorded);
 
-  if (returns_view(call, port.name)) {
+  if (index < call.members.size() &&
+      (name == "broadcast_tensors" || name == "meshgrid" || name.starts_with("atleast_"))) {
+    bind(port.name, context_.memory.view_of(tensor(call.members[index].name), result));
+  } else if (returns_view(call, port.name, result)) {
     bind(port.name, context_.memory.view_of(tensor(call.self), result));
   } else if (is_written) {
     context_.memory.write(tensor(call.written[index]), result);
@@ -127,12 +156,16 @@ void GraphReader::store_result(const Call& call, size_t index, const Port& port,
   }
 }
 
-bool GraphReader::returns_view(const Call& call, std::string_view result) const {
+bool GraphReader::returns_view(const Call& call, std::string_view result_name, Value result) const {
   if (call.self.empty()) return false;
   const aten::Operator& op = call.op;
   const std::string_view name = op.functional().base_name();
-  // With one operand and nothing to sum, it only permutes.
-  if (name == "einsum") return meta(call.self).layout.rank() == meta(result).layout.rank();
+  // With one operand and nothing to sum, it only permutes and takes diagonals.
+  if (name == "einsum") {
+    const Value source = context_.memory.read(tensor(call.self));
+    while (result != source && result.node().op.is_view()) result = result.operand(0);
+    return result == source || result.as<prim::Gather>() != nullptr;
+  }
   // These may return a view of their argument, though their signatures hide it.
   const bool hides_view = (name.ends_with("dropout") && name != "native_dropout") ||
                           name == "type_as" || name == "reshape_as" ||
@@ -141,7 +174,7 @@ bool GraphReader::returns_view(const Call& call, std::string_view result) const 
     return false;
 
   const TensorMeta from = meta(call.self);
-  const TensorMeta to = meta(result);
+  const TensorMeta to = meta(result_name);
   if (name == "reshape" || name == "reshape_as" || name == "flatten") {
     // With stand-ins for sizes that depend on data, the counts can differ.
     return from.layout.element_count() == to.layout.element_count()
@@ -167,8 +200,12 @@ void GraphReader::read_layout_query(Json node) {
     answer = strides.at(
         wrap_axis(node["inputs"].at(1)["arg"]["as_int"], static_cast<int64_t>(strides.size())));
   }
-  for (const Port& port : ports_of(array(node["outputs"])))
-    bind(port.name, Argument{context_.symbols.evaluate(answer)});
+  const std::string_view name = ports_of(array(node["outputs"])).at(0).name;
+  try {
+    bind(name, Argument{context_.symbols.evaluate(answer)});
+  } catch (const Error& error) {
+    unavailable_.emplace(name, located(error, context_.builder.origins()));
+  }
 }
 
 }  // namespace taper::pt2

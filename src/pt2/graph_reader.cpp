@@ -83,6 +83,8 @@ Json GraphReader::recorded_type(std::string_view name) const {
 }
 
 const Alias& GraphReader::tensor(std::string_view name) const {
+  if (const auto reason = unavailable_.find(name); reason != unavailable_.end())
+    throw reason->second;
   const auto found = tensors_.find(name);
   require(found != tensors_.end(), "the tensor '{}' is used before it is made", name);
   return found->second;
@@ -149,6 +151,8 @@ Argument GraphReader::read(const Port& port) const {
     if (is_complex_code(recorded_type(port.name)["dtype"])) return {aten::Complex{value}};
     return {value};
   }
+  if (const auto reason = unavailable_.find(port.name); reason != unavailable_.end())
+    throw reason->second;
   const auto found = numbers_.find(port.name);
   require(found != numbers_.end(), "the number '{}' is used before it is made", port.name);
   return found->second;
@@ -164,9 +168,8 @@ void GraphReader::define(const Port& port, Value value) {
     symbol = SymbolTable::name_of(recorded);
     value = cast(value, DType::Int64);
   }
-  bind(port.name, symbol.empty()
-                      ? aten::number_in(value)
-                      : aten::number_in(value, context_.symbols.range_of(symbol), symbol));
+  if (symbol.empty()) return bind(port.name, aten::number_in(value));
+  bind(port.name, aten::number_in(value, context_.symbols.range_of(symbol), symbol));
 }
 
 void GraphReader::read_nodes() {
@@ -183,11 +186,29 @@ void GraphReader::read_nodes() {
   }
 }
 
+const Error* GraphReader::missing_number(Json node) const {
+  for (const Json input : array(node["inputs"])) {
+    for (const Port& port : ports_of(Json(input["arg"]))) {
+      const auto reason = unavailable_.find(port.name);
+      if (port.kind == Port::Number && reason != unavailable_.end()) return &reason->second;
+    }
+  }
+  return nullptr;
+}
+
 void GraphReader::read_node(Json node) {
   const std::string_view target = target_of(node);
   if (is_ignored(target)) return;
   if (is_higher_order(target)) return read_higher_order(node);
   if (is_layout_query(target)) return read_layout_query(node);
+  // Export asserts things about the offsets of views, which mean nothing here.
+  if (const Error* reason = unavailable_.empty() ? nullptr : missing_number(node);
+      reason != nullptr &&
+      (target == "aten._assert_scalar.default" || !python_name(target).empty())) {
+    for (const Port& port : ports_of(array(node["outputs"])))
+      if (port.kind == Port::Number) unavailable_.emplace(port.name, *reason);
+    return;
+  }
   if (const std::string_view name = python_name(target); !name.empty()) {
     std::vector<Argument> arguments;
     for (const Json input : array(node["inputs"])) arguments.push_back(argument(input["arg"]));

@@ -76,6 +76,8 @@ class GraphReader {
   void define(const Port& port, Value value);
 
   void read_node(Json node);
+  /// Null if all the numbers that a node takes have values.
+  const Error* missing_number(Json node) const;
 
   // calls.cpp
   struct Call;
@@ -83,7 +85,7 @@ class GraphReader {
   void read_layout_query(Json node);
   void address_storage(Call& call) const;
   void store_result(const Call& call, size_t index, const Port& port, Value result);
-  bool returns_view(const Call& call, std::string_view result) const;
+  bool returns_view(const Call& call, std::string_view result_name, Value result) const;
 
   // higher_order.cpp
   void read_higher_order(Json node);
@@ -102,6 +104,10 @@ class GraphReader {
   std::unordered_map<std::string_view, Json> types_;
   std::unordered_map<std::string_view, Alias> tensors_;
   std::unordered_map<std::string_view, aten::Argument> numbers_;
+  /// Why a tensor or a number has no value. That matters only if something uses it.
+  std::map<std::string_view, Error> unavailable_;
+  /// The starts of the messages of assertions that export made up.
+  std::vector<std::string> spurious_assertions_;
 };
 
 }  // namespace taper::pt2
