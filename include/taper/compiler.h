@@ -32,8 +32,7 @@ std::vector<TestCase> load_test_cases(const std::filesystem::path& path, const s
 
 /// An operator that can be read. Its in-place, `out` and `_copy` spellings can be too.
 struct OperatorSupport {
-  std::string name;  ///< Such as "aten::add".
-  std::vector<std::string> overloads;
+  std::string name;  ///< With any overload, such as "aten::add.Tensor".
   /// The backends whose programs stock ExecuTorch runs with no further kernel.
   std::vector<std::string> backends;
   /// The devices that have kernels for it, at least in float32. Others leave it to "reference".

@@ -1,6 +1,6 @@
 // Finds out which backends and devices take each operator, by asking them about a trial call.
 #include <algorithm>
-#include <map>
+
 #include <random>
 
 #include "aten/operator.h"
@@ -14,17 +14,23 @@ namespace {
 
 using aten::Argument;
 
+constexpr uint32_t kTrials = 1000;
+
 /// Signatures do not say what values are valid, so trials go through likely ones, in a fixed order.
 class Trial {
  public:
   Trial(Builder& builder, uint32_t number)
-      : builder_(builder), generator_(number + 1), rank_(kRanks.at(number % kRanks.size())) {}
+      : builder_(builder),
+        generator_(number + 1),
+        rank_(kRanks.at(number % kRanks.size())),
+        dtype_(number < kTrials * 3 / 4 ? DType::Float32 : DType::Int64) {}
 
   Argument argument(const aten::Formal& formal) {
     const std::string& type = formal.type;
     if (formal.default_value && pick(4) > 0) return aten::default_argument(formal);
     if (type.ends_with('?') && pick(3) > 0) return {};
     if (type.find('[') == std::string::npos) return single(formal);
+    if (formal.name == "dims" && pick(2) == 0) return axes();
     const int64_t length = formal.list_length() > 0 ? formal.list_length() : 1 + pick(4);
     const Argument item = single(formal);
     return {std::vector<Argument>(length, item)};
@@ -34,6 +40,12 @@ class Trial {
   static constexpr std::array<int64_t, 5> kRanks = {2, 4, 1, 3, 5};
 
   int64_t pick(int64_t count) { return static_cast<int64_t>(generator_() / 16 % count); }
+
+  Argument axes() const {
+    std::vector<Argument> all(rank_);
+    for (int64_t axis = 0; axis < rank_; ++axis) all[axis] = {Size(axis)};
+    return {all};
+  }
 
   Argument single(const aten::Formal& formal) {
     const std::string& type = formal.type;
@@ -50,24 +62,27 @@ class Trial {
 
   Value tensor(std::string_view name) {
     const bool is_first = builder_.graph().inputs.empty();
-    const auto mentions = [&](std::string_view word) { return name.find(word) != name.npos; };
-    DType dtype = is_first && pick(8) == 0 ? DType::Int64 : DType::Float32;
-    if (!is_first) dtype = builder_.graph().input_type(0).dtype;
-    if (mentions("ind") || mentions("offsets") || mentions("repeats") || mentions("sorter"))
+    const auto mentions = [&](std::string_view word) {
+      return name.find(word) != std::string_view::npos;
+    };
+    DType dtype = dtype_;
+    if (mentions("ind") || mentions("offsets") || mentions("repeats") || mentions("sorter") ||
+        (mentions("target") && pick(2) == 0))
       dtype = DType::Int64;
     if (mentions("mask") || mentions("condition")) dtype = DType::Bool;
     const int64_t rank = is_first || pick(2) == 0 ? rank_ : pick(3);
-    return builder_.input({dtype, Shape(mentions("bias") ? 1 : rank, 2)});
+    return builder_.input({dtype, Shape(mentions("bias") ? 1 : rank, size_)});
   }
 
   Builder& builder_;
   std::minstd_rand generator_;
   int64_t rank_;
+  DType dtype_;
+  int64_t size_ = std::array{2, 2, 3, 4, 1}.at(pick(5));
 };
 
 /// Nothing if no trial is valid.
 std::optional<Graph> trial_graph(const aten::Operator& op) {
-  constexpr uint32_t kTrials = 300;
   for (uint32_t number = 0; number < kTrials; ++number) {
     Builder builder;
     Trial trial(builder, number);
@@ -97,8 +112,6 @@ bool takes_all(const Graph& graph, const std::function<bool(const Graph&, NodeId
   return true;
 }
 
-void remove(std::vector<std::string>& names, std::string_view name) { std::erase(names, name); }
-
 }  // namespace
 
 std::vector<OperatorSupport> supported_operators() {
@@ -109,34 +122,28 @@ std::vector<OperatorSupport> supported_operators() {
     engines.push_back(std::move(open_engines(device.name, 1)[0]));
   }
 
-  std::map<std::string, OperatorSupport> by_name;
-  for (const auto& [overload, rule] : aten::rule_table().all()) {
-    const std::optional<aten::Operator> op = aten::Operator::find(overload);
+  std::vector<OperatorSupport> all;
+  for (const auto& [name, rule] : aten::rule_table().all()) {
+    const std::optional<aten::Operator> op = aten::Operator::find(name);
     if (!op) continue;
-    const std::string_view base = op->signature().base_name();
-    const std::string name =
-        fmt::format("{}{}", base.find("::") == base.npos ? "aten::" : "", base);
-    OperatorSupport& support =
-        by_name.try_emplace(name, OperatorSupport{name, {}, {"portable"}, device_names})
-            .first->second;
-    support.overloads.emplace_back(overload == base ? "default" : overload.substr(base.size() + 1));
+    const std::string_view space = name.find("::") == std::string_view::npos ? "aten::" : "";
+    OperatorSupport& support = all.emplace_back(
+        OperatorSupport{fmt::format("{}{}", space, name), {"portable"}, device_names});
 
     const std::optional<Graph> graph = trial_graph(*op);
     if (!graph) continue;
     support.was_tried = true;
     if (!takes_all(portable::lower(*graph), portable::is_in_stock))
-      remove(support.backends, "portable");
+      std::erase(support.backends, "portable");
     for (size_t k = 0; k < engines.size(); ++k) {
       const auto runs = [&](const Graph& whole, NodeId id) {
         return engines[k]->refusal(whole, id).empty();
       };
-      if (!takes_all(*graph, runs)) remove(support.devices, device_names[k]);
+      if (!takes_all(*graph, runs)) std::erase(support.devices, device_names[k]);
     }
   }
 
-  std::vector<OperatorSupport> all;
-  all.reserve(by_name.size());
-  for (auto& [name, support] : by_name) all.push_back(std::move(support));
+  std::ranges::sort(all, {}, &OperatorSupport::name);
   return all;
 }
 
