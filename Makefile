@@ -4,12 +4,16 @@ BUILD := $(if $(filter release,$(PRESET)),build,build-$(PRESET))
 VENV := .venv
 BIN := $(VENV)/bin
 DIGITS := examples/digits
+CHAT := $(BUILD)/chat
+CONTEXT := 1024
+QUESTION ?= Why is the sky blue?
+export QUESTION
 CPP_FILES = $(shell find include src tests examples -name '*.h' -o -name '*.cpp')
 
-.PHONY: build demo test unit-test lint format benchmark clean configure lint-tools
+.PHONY: build demo chat test unit-test lint format benchmark clean configure lint-tools
 
 build: configure
-	cmake --build $(BUILD) --target taper read_digit
+	cmake --build $(BUILD) --target taper read_digit generate
 
 configure:
 	@scripts/install_packages.sh build
@@ -19,6 +23,14 @@ demo: build
 	$(BUILD)/taper compile $(DIGITS)/digits.pt2 -o $(BUILD)/digits.pte
 	$(BUILD)/taper run $(BUILD)/digits.pte -i $(DIGITS)/seven.npy
 	$(BUILD)/read_digit $(BUILD)/digits.pte $(DIGITS)/two.txt $(DIGITS)/four.txt $(DIGITS)/seven.txt
+
+chat: build $(CHAT)/decode.pt2
+	$(BUILD)/taper compile $(CHAT)/prefill.pt2 --method decode=$(CHAT)/decode.pt2 \
+		--constant get_max_seq_len=$(CONTEXT) -o $(CHAT)/model.pte
+	$(BIN)/python examples/chat/chat.py $(BUILD)/generate $(CHAT)/model.pte -- "$$QUESTION"
+
+$(CHAT)/decode.pt2: examples/chat/export.py | $(VENV)/test.stamp
+	$(BIN)/python $< $(CHAT) --context $(CONTEXT)
 
 unit-test: configure
 	cmake --build $(BUILD)
