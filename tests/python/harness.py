@@ -6,6 +6,7 @@ import os
 import subprocess
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -55,6 +56,7 @@ class Case:
     stock_compiles: bool = True
     # False where some nodes are meant for the reference engine.
     all_on_cpu: bool = True
+    dynamic_shapes: Any = None
 
 
 def case(module, *inputs, **options):

@@ -100,9 +100,23 @@ def test_a_model_in_training_mode(layer):
     assert "model.eval()" in refusal_to_compile("m.pt2")
 
 
-def test_dynamic_sizes_are_refused():
-    export(LINEAR, (torch.ones(3, 2),), "m.pt2", dynamic_shapes=({0: torch.export.Dim("n")},))
-    assert "dynamic sizes" in refusal_to_compile("m.pt2")
+@pytest.mark.parametrize(
+    "view",
+    [
+        lambda x: torch.einsum("ii->i", x),
+        lambda x: x.as_strided((2, 2), (1, 1)),
+        lambda x: x.view(torch.int32),
+    ],
+)
+def test_a_view_that_is_read_as_a_copy_never_goes_stale(view):
+    def read_after_write(_, x):
+        y = x.clone()
+        seen = view(y)
+        y.add_(1)
+        return seen + 1
+
+    export(Lambda(read_after_write), (torch.ones(3, 3),), "m.pt2")
+    assert "has since been changed in place" in refusal_to_compile("m.pt2")
 
 
 def test_wrong_inputs_are_named(program, image, offset):

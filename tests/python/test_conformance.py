@@ -3,9 +3,12 @@
 import copy
 from functools import cached_property
 
+import dynamic_cases
+import layer_cases
 import model_cases
 import operator_cases
 import pytest
+import tensor_cases
 import torch
 from executorch import exir
 from executorch.exir.passes.init_mutable_pass import InitializedMutableBufferPass
@@ -13,7 +16,8 @@ from executorch.runtime import Runtime
 from harness import arrays, assert_match, export, pytorch_results, run, taper
 from torch.utils import _pytree as pytree
 
-CASES = operator_cases.CASES + model_cases.CASES
+FAMILIES = (operator_cases, tensor_cases, layer_cases, model_cases, dynamic_cases)
+CASES = [make for family in FAMILIES for make in family.CASES]
 
 
 class Exported:
@@ -22,7 +26,12 @@ class Exported:
     def __init__(self, make, folder):
         torch.manual_seed(0)
         self.case, self.folder = make(), folder
-        self.source = export(self.case.module, self.case.calls[0], folder / "model.pt2")
+        self.source = export(
+            self.case.module,
+            self.case.calls[0],
+            folder / "model.pt2",
+            dynamic_shapes=self.case.dynamic_shapes,
+        )
         module = copy.deepcopy(self.case.module)
         self.expected = [pytorch_results(module, call) for call in self.case.calls]
 
@@ -88,6 +97,8 @@ def test_stock_runs_our_program(exported, make):
     results = []
     for call in copy.deepcopy(model.case.calls):
         inputs = pytree.tree_map_only(torch.Tensor, torch.Tensor.contiguous, call)
+        if model.case.dynamic_shapes:  # An integer that varies travels as a tensor.
+            inputs = pytree.tree_map_only(int, torch.tensor, inputs)
         results.append(arrays(method.execute(pytree.tree_leaves(inputs))))
     assert_match(results, model.expected)
 
@@ -103,11 +114,13 @@ def test_we_run_a_program_that_stock_updates_in_place(exported):
     model.check(model.lower_with_stock("in_place.pte", run_reinplace_pass=True))
 
 
-@each(model_cases.CASES)
+@each(model_cases.CASES + dynamic_cases.CASES)
 def test_the_functional_dialect_gives_the_same(exported, make):
     model = exported(make)
     functional = model.folder / "functional.pt2"
-    torch.export.save(torch.export.load(model.source).run_decompositions({}), functional)
+    example, sizes = copy.deepcopy(model.case.calls[0]), model.case.dynamic_shapes
+    program = torch.export.export(model.case.module, example, dynamic_shapes=sizes)
+    torch.export.save(program.run_decompositions({}), functional)
     model.check(functional)
 
 

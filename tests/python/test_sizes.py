@@ -1,0 +1,115 @@
+"""The limits on sizes that vary: how they are set, and how they are enforced."""
+
+import json
+
+import numpy as np
+import pytest
+import torch
+from executorch.runtime import Runtime
+from harness import Lambda, export, failure, taper
+from torch.export import Dim
+
+
+class Pair(torch.nn.Module):
+    def forward(self, x, y):
+        return x[1::2] + y
+
+
+class Fold(torch.nn.Module):
+    def forward(self, rows):
+        return rows.reshape(-1, 6).sum(1) if rows.shape[0] > 3 else rows
+
+
+def call(model, *arrays, status=0):
+    np.savez("call.npz", *arrays)
+    if status:
+        return failure("run", model, "-i", "call.npz")
+    taper("run", model, "-i", "call.npz", "-o", "out")
+    return list(np.load("out/call.npz").values())
+
+
+def ones(*shape):
+    return np.ones(shape, np.float32)
+
+
+def test_ranges_and_equalities_are_enforced_by_name():
+    n = Dim("n", min=3, max=6)
+    export(
+        Pair(), (torch.ones(8, 2), torch.ones(4, 2)), "m.pt2", dynamic_shapes=({0: 2 * n}, {0: n})
+    )
+    taper("compile", "m.pt2", "-o", "m.pte", "--strip")
+    for model in ("m.pt2", "m.pte"):
+        assert call(model, ones(12, 2), ones(6, 2))[0].shape == (6, 2)
+        for rows in (4, 9, 14):
+            message = call(model, ones(rows, 2), ones(rows // 2, 2), status=1)
+            assert "input 0 ('x')" in message
+            assert f"from 3 to 6: dimension 0 is {rows}" in message
+        message = call(model, ones(8, 2), ones(5, 2), status=1)
+        assert "input 1 ('y')" in message
+        assert "dimension 0 must agree with dimension 0 of 'x'" in message
+        assert "dimension 1 is fixed" in call(model, ones(8, 1), ones(4, 2), status=1)
+
+
+def test_what_export_assumed_is_checked_here_and_on_stock():
+    export(Fold(), (torch.ones(4, 3),), "m.pt2", dynamic_shapes=({0: Dim.AUTO},))
+    taper("compile", "m.pt2", "-o", "m.pte", "--max", "rows.0=10")
+    for model in ("m.pt2", "m.pte"):
+        assert call(model, ones(10, 3))[0].tolist() == [6] * 5
+        assert "exported for inputs with" in call(model, ones(7, 3), status=1)
+        assert "rows" in call(model, ones(2, 3), status=1)
+    method = Runtime.get().load_program("m.pte").load_method("forward")
+    assert method.execute([torch.ones(6, 3)])[0].tolist() == [6] * 3
+    with pytest.raises(RuntimeError):
+        method.execute([torch.ones(7, 3)])
+
+
+def test_an_unbounded_size_takes_max_or_else_the_example():
+    export(torch.nn.Linear(2, 3), (torch.ones(5, 2),), "m.pt2", dynamic_shapes=({0: Dim("n")},))
+    assert call("m.pt2", ones(1000, 2))[0].shape == (1000, 3)
+
+    done = taper("compile", "m.pt2", "-o", "m.pte", "--json")
+    assert "warning: the size input.0 of 'forward' has no upper bound" in done.stderr
+    assert "the example's 5" in json.loads(done.stdout)["warnings"][0]
+    assert call("m.pte", ones(5, 2))[0].shape == (5, 3)
+    assert "to 5: dimension 0 is 6" in call("m.pte", ones(6, 2), status=1)
+
+    (symbol,) = torch.export.load("m.pt2").range_constraints
+    for name in ("input.0", symbol):
+        assert taper("compile", "m.pt2", "-o", "m.pte", "--max", f"{name}=50").stderr == ""
+        assert call("m.pte", ones(50, 2))[0].shape == (50, 3)
+        assert "to 50" in call("m.pte", ones(51, 2), status=1)
+
+
+def test_wrong_bounds_are_refused():
+    sizes = ({0: Dim("n", min=4, max=8)},)
+    export(torch.nn.ReLU(), (torch.ones(5),), "m.pt2", dynamic_shapes=sizes)
+    compile_with = ("compile", "m.pt2", "-o", "m.pte", "--max")
+    assert "these vary: input.0, s" in failure(*compile_with, "batch=8")
+    assert "exported for: from 4 to 8" in failure(*compile_with, "input.0=9")
+    assert "exported for: from 4 to 8" in failure(*compile_with, "input.0=3")
+    for text in ("input.0", "input.0=", "input.0=-1", "input.0=8k", "input.0=" + "9" * 30):
+        taper(*compile_with, text, status=2)
+
+
+def test_a_size_from_data_is_bounded_by_the_example_or_by_max():
+    export(Lambda(lambda _, n: torch.ones(n.item())), (torch.tensor(4),), "m.pt2")
+    assert call("m.pt2", np.array(900))[0].shape == (900,)
+    assert "u0" in call("m.pt2", np.array(-1), status=1)
+
+    warning = taper("compile", "m.pt2", "-o", "m.pte").stderr
+    assert "limited to the example's 4; --max u0=N" in warning
+    assert "the size u0 is 5, but must be" in call("m.pte", np.array(5), status=1)
+    taper("compile", "m.pt2", "-o", "m.pte", "--max", "u0=64")
+    assert call("m.pte", np.array(64))[0].shape == (64,)
+
+
+def test_a_check_on_data_fails_the_call():
+    def f(_, x, n):
+        torch._check(n.item() % 2 == 0)
+        return x + n.item()
+
+    export(Lambda(f), (torch.ones(2), torch.tensor(4)), "m.pt2")
+    taper("compile", "m.pt2", "-o", "m.pte")
+    for model in ("m.pt2", "m.pte"):
+        assert call(model, ones(2), np.array(-6))[0].tolist() == [-5, -5]
+        assert "assertion failed" in call(model, ones(2), np.array(3), status=1)
