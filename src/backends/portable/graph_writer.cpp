@@ -234,6 +234,10 @@ ValueId GraphWriter::add_call(const KernelCall& call, const Node& current) {
     outs.push_back(out_.add_planned(discarded != nullptr ? discarded->type : current.type));
     if (discarded == nullptr) result = outs.back();
   }
+  if (call.needs_zeros) {
+    out_.call("aten::zeros.out", {sizes_.list(current.type.shape, current.origins), result, result},
+              current.origins);
+  }
   arguments.insert(arguments.end(), outs.begin(), outs.end());
   arguments.push_back(outs.size() == 1 ? result : out_.add_value(pte::TensorList{outs}));
   const std::string op = "aten::" + call.op;

@@ -130,7 +130,9 @@ class Calls {
   }
 
   KernelCall operator()(const MatMul& /*op*/) const {
-    return {node_.type.rank() == 2 ? "mm.out" : "bmm.out", {in(0), in(1)}};
+    return {.op = node_.type.rank() == 2 ? "mm.out" : "bmm.out",
+            .arguments = {in(0), in(1)},
+            .needs_zeros = type(0).shape.back().bounds().min <= 0};
   }
   KernelCall operator()(const Convolution& op) const {
     return convolution(op.windows, op.groups, false);

@@ -35,6 +35,8 @@ struct KernelCall {
   std::vector<std::variant<Result, Discarded>> outs = {Result{}};
   /// False for an ATen operator that stock ExecuTorch has no kernel for.
   bool is_in_stock = true;
+  /// The kernel may leave its out unwritten where that should be zeros.
+  bool needs_zeros = false;
 };
 
 /// Throws if there is no kernel.

@@ -164,7 +164,34 @@ Rewritten lower_reduce(const prim::Reduce& op, Value result) {
                 {op.axes.begin(), op.axes.end() - 1});
 }
 
-Rewritten lower_node(Value x, const Uses& /*uses*/) {
+/// The kernels for extremes abort on an empty tensor, and `index_select` fails on an empty axis.
+/// Data that selects nothing is an everyday case, so those are avoided where data sets a size.
+Rewritten avoid_empty_operand(Value x, const Symbols& of_inputs) {
+  const auto may_be_empty = [&](int64_t axis) {
+    const Size& size = x.operand(0).size(axis);
+    Symbols symbols;
+    size.collect_symbols(symbols);
+    return size.bounds().min <= 0 && std::ranges::any_of(symbols, [&](const auto& symbol) {
+             return !of_inputs.contains(symbol.first);
+           });
+  };
+  if (const auto* op = x.as<prim::Gather>(); op != nullptr && may_be_empty(op->axis))
+    return as_wrapping(*op, x, 1);
+  const auto* op = x.as<prim::Reduce>();
+  for (int64_t axis = 0; op != nullptr && op->kind >= prim::Reduce::Min && axis < x.rank();
+       ++axis) {
+    if (std::ranges::count(op->axes, axis) > 0 || !may_be_empty(axis)) continue;
+
+    // The reshape shows in the bounds that the axis is no longer empty.
+    Shape shape = x.operand(0).shape();
+    shape[axis] = max(shape[axis], 0) + 1;
+    const Value padded = reshape(pad(x.operand(0), axis, 0, 1), shape);
+    return slice(reduce(op->kind, padded, op->axes), axis, 0, x.size(axis));
+  }
+  return std::nullopt;
+}
+
+Rewritten lower_node(Value x) {
   const Primitive& op = x.node().op;
   if (x.is_constant()) return std::nullopt;
   // Many kernels mishandle empty tensors, and there is nothing to compute.
@@ -188,6 +215,13 @@ Rewritten lower_node(Value x, const Uses& /*uses*/) {
 
 }  // namespace
 
-Graph lower(Graph graph) { return rewrite(std::move(graph), lower_node); }
+Graph lower(Graph graph) {
+  Symbols of_inputs;
+  for (const NodeId id : graph.inputs) graph[id].op.collect_symbols(of_inputs);
+  return rewrite(std::move(graph), [&](Value x, const Uses& /*uses*/) {
+    const Rewritten safer = avoid_empty_operand(x, of_inputs);
+    return safer ? safer : lower_node(x);
+  });
+}
 
 }  // namespace taper::portable
