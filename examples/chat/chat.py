@@ -24,10 +24,12 @@ def main() -> int:
     numbers = map(str, [arguments.tokens, tokeniser.eos_token_id, *prompt])
     command = [arguments.generate, arguments.program, *numbers]
     streamer = transformers.TextStreamer(tokeniser)
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as generator:
+    pipe = subprocess.PIPE
+    with subprocess.Popen(command, stdout=pipe, stderr=pipe, text=True) as generator:
         for line in generator.stdout or []:
             streamer.put(torch.tensor([int(line)]))
-    streamer.end()
+        streamer.end()
+        sys.stderr.writelines(generator.stderr or [])
     return generator.returncode
 
 

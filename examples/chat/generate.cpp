@@ -44,7 +44,7 @@ void generate(const std::string& path, int64_t most, int64_t stop, std::vector<i
   }
   if (seconds.empty()) return;
   std::ranges::sort(seconds);
-  std::cerr << "\n[" << 1 / seconds[seconds.size() / 2] << " tokens per second, as the median]\n";
+  std::cerr << "[" << 1 / seconds[seconds.size() / 2] << " tokens per second, as the median]\n";
 }
 
 }  // namespace

@@ -44,6 +44,9 @@ struct OperatorSupport {
 /// Sorted by name.
 std::vector<OperatorSupport> supported_operators();
 
+/// A Python value that a constant method gives.
+using ConstantValue = std::variant<bool, int64_t, double, std::string>;
+
 struct CompileOptions {
   std::string backend = "portable";
   /// Further methods of the program, by name. Each model must have a single method.
@@ -54,7 +57,7 @@ struct CompileOptions {
   /// integer input, or PyTorch's symbol ("s77", "u0").
   std::map<std::string, int64_t> max_sizes = {};
   /// Methods without inputs that give these values, such as "get_max_seq_len".
-  std::map<std::string, std::variant<bool, int64_t, double, std::string>> constants = {};
+  std::map<std::string, std::vector<ConstantValue>> constants = {};
   /// If not empty, the weights go into this `.ptd` rather than into the program.
   std::filesystem::path weights_output = {};
 };

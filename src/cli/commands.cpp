@@ -4,10 +4,12 @@
 #include <charconv>
 #include <chrono>
 #include <csignal>
+#include <sstream>
 
 #include "base/check.h"
 #include "cli/calls.h"
 #include "cli/report.h"
+#include "formats/file_kind.h"
 #include "taper/taper.h"
 
 namespace taper::cli {
@@ -129,15 +131,32 @@ void assign_all(const std::vector<std::string>& assignments, std::string_view wh
   }
 }
 
-std::variant<bool, int64_t, double, std::string> parse_constant(const std::string& text) {
+ConstantValue parse_constant(const std::string& text) {
   const auto is_all = [&](auto& number) {
     const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+    if (end == text.data() + text.size() && error == std::errc::result_out_of_range)
+      fail(ErrorKind::InvalidArgument, "the constant {} does not fit in 64 bits", text);
     return error == std::errc() && end == text.data() + text.size();
   };
-  if (text == "true" || text == "false") return text == "true";
+  if (text == "true" || text == "True") return true;
+  if (text == "false" || text == "False") return false;
   if (int64_t whole = 0; is_all(whole)) return whole;
   if (double real = 0; is_all(real)) return real;
   return text;
+}
+
+/// One value, or a list such as "[1, 2]".
+std::vector<ConstantValue> parse_constants(const std::string& text) {
+  if (!text.starts_with('[') || !text.ends_with(']')) return {parse_constant(text)};
+  std::vector<ConstantValue> values;
+  std::istringstream items(text.substr(1, text.size() - 2));
+  for (std::string item; std::getline(items >> std::ws, item, ',');)
+    values.push_back(parse_constant(item.substr(0, item.find_last_not_of(' ') + 1)));
+  return values;
+}
+
+bool is_archive(const std::string& path) {
+  return identify(Bytes::map_file(path)) == FileKind::Zip;
 }
 
 std::vector<std::filesystem::path> as_paths(const std::vector<std::string>& names) {
@@ -166,16 +185,21 @@ void compile_command(const CompileFlags& flags) {
       }
     }
   };
-  protect(flags.model);
   std::ranges::for_each(flags.weights, protect);
-  const Program model = load_model(flags.model, as_paths(flags.weights));
+  bool weights_are_used = flags.weights.empty();
+  const auto load = [&](const std::string& path) {
+    protect(path);
+    if (is_archive(path)) return load_model(path);
+    weights_are_used = true;
+    return load_model(path, as_paths(flags.weights));
+  };
+  const Program model = load(flags.model);
   CompileOptions options{
       .backend = flags.backend, .strip = flags.strip, .weights_output = flags.weights_output};
-  assign_all(flags.methods, "method", options.methods, [&](const std::string& path) {
-    protect(path);
-    return load_model(path);
-  });
-  assign_all(flags.constants, "constant", options.constants, parse_constant);
+  assign_all(flags.methods, "method", options.methods, load);
+  if (!weights_are_used)
+    fail(ErrorKind::InvalidArgument, "a .pt2 holds its own weights, and takes no .ptd");
+  assign_all(flags.constants, "constant", options.constants, parse_constants);
   assign_all(flags.limits, "bound", options.max_sizes,
              [](const std::string& text) { return std::stoll(text); });
   const DeferredInterrupts deferred;

@@ -14,11 +14,15 @@
 namespace taper {
 namespace {
 
-Method constant_method(const std::string& name, const Literal& value) {
+Method constant_method(const std::string& name, const std::vector<Literal>& values) {
   Builder builder;
-  Method method{name, {}, builder.finish({builder.constant(to_tensor(value))})};
-  method.interface.literal_outputs = {{0, value}};
-  return method;
+  Interface interface;
+  Values outputs;
+  for (const Literal& value : values) {
+    interface.literal_outputs.emplace(outputs.size(), value);
+    outputs.push_back(builder.constant(to_tensor(value)));
+  }
+  return {name, std::move(interface), builder.finish(outputs)};
 }
 
 std::vector<Method> gather_methods(const Program& model, const CompileOptions& options) {
@@ -35,13 +39,14 @@ std::vector<Method> gather_methods(const Program& model, const CompileOptions& o
            other.methods().size());
     add(name, other.model().methods[0]);
   }
-  for (const auto& [name, value] : options.constants) add(name, constant_method(name, value));
+  for (const auto& [name, values] : options.constants) add(name, constant_method(name, values));
   return methods;
 }
 
-int64_t count_with_state(const std::vector<Method>& methods) {
-  return std::ranges::count_if(
-      methods, [](const Method& method) { return !method.interface.states.empty(); });
+size_t count_uses_of_states(const std::vector<Method>& methods) {
+  size_t count = 0;
+  for (const Method& method : methods) count += method.interface.states.size();
+  return count;
 }
 
 /// Neither file appears unless both are written.
@@ -81,7 +86,7 @@ CompileReport compile(const Program& model, const std::filesystem::path& output,
   for (Method& method : methods) bounder.bound(method);
   bounder.require_all_used();
 
-  const bool shares_state = count_with_state(methods) > 1;
+  const bool shares_state = count_uses_of_states(methods) > states.size();
   if (shares_state) {
     report.warnings.emplace_back(
         "methods share state, which stock ExecuTorch does only with share_memory_arenas, and if it "

@@ -144,7 +144,9 @@ Values branch(Value condition, const std::function<Values()>& if_true,
 
   Values results(all.begin(), all.begin() + static_cast<int64_t>(count));
   for (size_t k = 0; k < loose.size(); ++k) {
-    const Size size = measure(all[count + k], {0, loose[k].room.bounds().max});
+    // The minimum changes no value, but lets the bound follow when those of the inputs narrow.
+    const Value room = integer(builder, loose[k].room);
+    const Size size = measure(binary(prim::Binary::Min, all[count + k], room), {0, kUnbounded});
     results[loose[k].result] = slice(results[loose[k].result], loose[k].axis, 0, size);
   }
   return results;

@@ -3,6 +3,7 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <variant>
 #include <vector>
@@ -36,6 +37,8 @@ Tensor to_tensor(const Literal& literal);
 struct Interface {
   std::vector<Parameter> parameters;
   std::vector<State> states;
+  /// The stored tensors that it reads and that are not buffers, and so can never become state.
+  std::set<std::string> constant_names;
   /// Where Python's None stands among the flattened inputs and outputs. It has no tensor, but a
   /// `.pte` keeps its place. Ascending.
   Dims none_inputs;

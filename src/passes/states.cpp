@@ -47,6 +47,13 @@ std::vector<State> settle_states(std::vector<Method>& methods) {
 
   std::vector<State> shared;
   for (Method& method : methods) {
+    for (const std::string& name : method.interface.constant_names) {
+      if (!changing.contains(name)) continue;
+      throw Error(ErrorKind::Unsupported,
+                  fmt::format("'{}' reads '{}' as a constant, and another method changes it",
+                              method.name, name),
+                  "", "make it a buffer, with register_buffer");
+    }
     freeze_unless(changing, method);
     for (State& state : method.interface.states) {
       const auto first = std::ranges::find(shared, state.name, &State::name);

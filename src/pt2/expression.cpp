@@ -89,9 +89,10 @@ class Parser {
 
   /// A word, or the text between quotes.
   std::string_view key() {
-    if (!accept("'")) return word();
-    const std::string_view text = take(rest_.find('\''));
-    expect("'");
+    if (!sees("'") && !sees("\"")) return word();
+    const std::string_view quote = take(1);
+    const std::string_view text = take(rest_.find(quote));
+    expect(quote);
     return text;
   }
 

@@ -11,9 +11,11 @@ namespace {
 using aten::Argument;
 using simdjson::dom::array;
 
-/// They check types that the graph already fixes, or only mark places for a profiler.
+/// They check or compute types that the graph already fixes, or only mark places for a profiler.
 bool is_ignored(std::string_view target) {
-  return target == "aten._assert_tensor_metadata.default" || target.starts_with("profiler.");
+  return target == "aten._assert_tensor_metadata.default" ||
+         target == "aten.promote_types.default" || target.starts_with("aten.result_type.") ||
+         target.starts_with("profiler.");
 }
 
 /// Values have no strides, so the answers come from the file.

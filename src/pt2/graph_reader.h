@@ -97,6 +97,7 @@ class GraphReader {
                    const std::vector<aten::Argument>& trailing) const;
   Values read_while(Json node) const;
   Values read_scan(Json node, bool has_carries) const;
+  Values read_associative_scan(Json node) const;
 
   Json graph_;
   ReaderContext context_;

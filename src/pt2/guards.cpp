@@ -79,6 +79,11 @@ void check_guards(Json program, const std::vector<FlatInput>& inputs, Builder& b
     for (size_t k = 0; k < inputs.size(); ++k) {
       if (inputs[k].name == path || path == fmt::format("flat_args_{}", k)) return inputs[k].value;
     }
+    // The members of `**kwargs` count as arguments of their own.
+    for (size_t k = 0; k < std::min(inputs.size(), paths.size()); ++k) {
+      if (path.ends_with("_" + paths[k]) && path.find('_') == path.size() - paths[k].size() - 1)
+        return inputs[k].value;
+    }
     unsupported("export made an assumption about '{}', which is none of the inputs", path);
   };
   for (const std::string_view guard : guards) {

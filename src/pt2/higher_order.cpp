@@ -25,13 +25,15 @@ constexpr std::string_view kWhile = "higher_order.while_loop";
 constexpr std::string_view kScan = "higher_order.scan";
 /// (body, [sequences], [operands])
 constexpr std::string_view kMap = "higher_order.map_impl";
+constexpr std::string_view kAssociativeScan = "higher_order.associative_scan";
 
 Json argument_at(Json node, size_t position) { return node["inputs"].at(position)["arg"]; }
 
 }  // namespace
 
 bool GraphReader::is_higher_order(std::string_view target) {
-  constexpr std::array kAll = {kGradRegion, kAutocastRegion, kCond, kWhile, kScan, kMap};
+  constexpr std::array kAll = {kGradRegion, kAutocastRegion, kCond, kWhile, kScan,
+                               kMap,        kAssociativeScan};
   return std::ranges::count(kAll, target) > 0;
 }
 
@@ -46,6 +48,8 @@ void GraphReader::read_higher_order(Json node) {
     results = branch(
         as_values(operands_at(node, 0)).at(0), [&] { return call_body(node, 1, {}, operands); },
         [&] { return call_body(node, 2, {}, operands); });
+  } else if (target == kAssociativeScan) {
+    results = read_associative_scan(node);
   } else {
     results = target == kWhile ? read_while(node) : read_scan(node, target == kScan);
   }
@@ -155,6 +159,27 @@ Values GraphReader::read_scan(Json node, bool has_carries) const {
   });
   all.carried.insert(all.carried.end(), all.outputs.begin(), all.outputs.end());
   return all.carried;
+}
+
+Values GraphReader::read_associative_scan(Json node) const {
+  Values sequences = as_values(operands_at(node, 1));
+  const std::vector<Argument> operands = operands_at(node, 2);
+  require(!sequences.empty(), "it has no sequence");
+  Values firsts;
+  for (Value& sequence : sequences) {
+    firsts.push_back(squeeze(slice(sequence, 0, 0, 1), {0}));
+    sequence = slice(sequence, 0, 1, sequence.size(0) - 1);
+  }
+  Values results =
+      scan(firsts, sequences, [&](Values inputs, const Values& rows) {
+        inputs.insert(inputs.end(), rows.begin(), rows.end());
+        const Values combined = call_body(node, 0, inputs, operands);
+        require(combined.size() == rows.size(), "its body gives {} results", combined.size());
+        return ScanStep{combined, combined};
+      }).outputs;
+  for (size_t k = 0; k < results.size(); ++k)
+    results[k] = concat({unsqueeze(firsts[k], 0), results[k]}, 0);
+  return results;
 }
 
 }  // namespace taper::pt2

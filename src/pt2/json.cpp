@@ -22,9 +22,10 @@ void read_stack_trace(std::string_view trace, Origin& origin) {
     const size_t line = header.rfind(kLine);
     if (line == kNowhere) continue;
     const std::string_view path = header.substr(0, line);
+    const bool is_generated = path.starts_with("<eval_with_key>");
     const bool is_user_code =
         path.find("-packages/torch/") == kNowhere && path.find("-packages\\torch\\") == kNowhere;
-    if (found_user_code && !is_user_code) continue;
+    if (is_generated || (found_user_code && !is_user_code)) continue;
     found_user_code = is_user_code;
     origin.file = path;
     std::from_chars(header.begin() + line + kLine.size(), header.end(), origin.line);

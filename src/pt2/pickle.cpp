@@ -114,7 +114,7 @@ class Unpickler {
         pending.insert(pending.end(), items->rbegin(), items->rend());
       } else if (const auto* dict = std::get_if<Dict>(&object)) {
         for (size_t k = dict->items.size(); k >= 2; k -= 2) pending.push_back(dict->items[k - 1]);
-      } else if (object.index() != 0) {
+      } else if (object.index() != 0 && !std::holds_alternative<std::string_view>(object)) {
         found.push_back(as_tensor(object));
       }
     }
@@ -220,6 +220,13 @@ class Unpickler {
     const std::string_view name = get<Global>(function).name;
     if (name == "OrderedDict") return Dict();
     if (name == "_rebuild_parameter") return objects_[at_least(arguments, 1)[0]];
+    if (name == "_rebuild_from_type_v2") {
+      // A tensor with Python attributes, such as those that export leaves on its examples.
+      const Items parts = at_least(arguments, 3);
+      if (get<Global>(parts[1]).name != "Tensor" || get<Global>(parts[0]).name == name)
+        throw OtherObject();
+      return call(parts[0], parts[2]);
+    }
     if (name != "_rebuild_tensor_v2") throw OtherObject();
     const Items fields = at_least(arguments, 4);
     const auto dims = [&](ObjectId tuple) {

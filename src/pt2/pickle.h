@@ -11,8 +11,8 @@
 namespace taper::pt2 {
 
 /// The tensors and numbers in what `torch.save` wrote, depth first through tuples, lists and the
-/// values of dicts. Numbers become rank-0 tensors, and None is left out. Returns nothing if there
-/// are other objects. Nothing in the pickle is executed.
+/// values of dicts. Numbers become rank-0 tensors, and None and text are left out. Returns nothing
+/// if there are other objects. Nothing in the pickle is executed.
 std::optional<std::vector<Tensor>> read_saved_leaves(const Bytes& saved);
 
 /// A parameter, buffer or constant. A complex one has a last axis of pairs.

@@ -57,6 +57,10 @@ class ProgramReader {
     interface_.example_sizes = symbols_.examples();
     reader_.read_nodes();
     const std::vector<Value> outputs = read_outputs();
+    for (const auto& [key, held] : held_) {
+      if (!held.is_state && memory_.is_read(held.alias))
+        interface_.constant_names.insert(held.name);
+    }
     return {name, interface_, builder_.finish(outputs)};
   }
 
@@ -119,9 +123,8 @@ class ProgramReader {
 
   void add_baked_input(const std::string& name, Json value) {
     const aten::Argument baked = reader_.argument(value);
-    if (baked.is_none()) return add_none_input();
-    if (baked.as<std::string>() != nullptr)
-      unsupported("the input '{}' is text, which is not supported", name);
+    // No tensor stands for text, and export has already acted on it.
+    if (baked.is_none() || baked.as<std::string>() != nullptr) return add_none_input();
     const Value number = unpack(builder_, baked, aten::As<Value>{});
     interface_.parameters.push_back({name, evaluate_constant(builder_.graph(), number.id())});
     builder_.input(number.node().type);

@@ -12,6 +12,16 @@ std::optional<int64_t> hint_of(Json expression) {
   return hint;
 }
 
+/// Such a size has a range of its own, under a key like "2*s6 + 1".
+bool has_derived_size(Json ranges, std::string_view symbol) {
+  for (const auto [key, range] : simdjson::dom::object(ranges)) {
+    if (key.find_first_of("*+-") != std::string_view::npos &&
+        key.find(symbol) != std::string_view::npos)
+      return true;
+  }
+  return false;
+}
+
 Size size_from(Builder& builder, Json expression, const Names& names) {
   return unpack(builder, evaluate_expression(builder, expression["expr_str"], names),
                 aten::As<Size>{});
@@ -71,8 +81,8 @@ Size SymbolTable::input_size(Json recorded) {
   Builder trial;
   const auto symbol = [&](std::string_view name) {
     Bounds bounds = intersect(range_of(name), {0, kUnbounded});
-    // A size with no stated range is recorded as at least 2, and PyTorch lets 1 pass too.
-    if (bounds == Bounds{2, kUnbounded}) bounds.min = 1;
+    // Export records 2 as the least of any size that it inferred, and PyTorch lets 1 pass too.
+    if (bounds.min == 2 && !has_derived_size(ranges_, name)) bounds.min = 1;
     return Size::symbol(std::string(name), bounds);
   };
   std::optional<LinearSize> linear = LinearSize::of(size_from(trial, tagged.value, {symbol}));
