@@ -37,7 +37,7 @@ unit-test: configure
 	ctest --test-dir $(BUILD) --output-on-failure --no-tests=error --parallel 2
 
 test: unit-test $(VENV)/test.stamp
-	TAPER_BUILD=$(BUILD) $(BIN)/pytest
+	TAPER_BUILD=$(BUILD) $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist loadgroup
 
 lint-tools: $(VENV)/lint.stamp
 	@scripts/install_packages.sh lint

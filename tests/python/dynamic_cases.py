@@ -7,8 +7,8 @@ import torch.nn.functional as F
 import torchvision
 from harness import Case, Lambda
 from torch import nn, randint, randn, tensor
+from torch._higher_order_ops import associative_scan, scan, while_loop
 from torch._higher_order_ops import map as map_rows
-from torch._higher_order_ops import scan, while_loop
 from torch.export import Dim
 
 
@@ -141,6 +141,19 @@ def selections_of_any_size():
     return varying(f, calls, members={"linear": nn.Linear(3, 2)})
 
 
+def a_selection_of_nothing():
+    def f(_, x):
+        y = x[x[:, 0] > 0]
+        ordered = y[y[:, 1].argsort(descending=True)]
+        return (
+            y.t() @ y, y.max(1), (y > 0).any(1), (y > 0).any(), (y > 0).all(0), ordered, y.sum(0),
+            y[:, 1].sort(stable=True), y.softmax(1), torch.cat([y, x]), y.cumsum(0), y.flip(0),
+        )  # fmt: skip
+
+    calls = [(torch.rand(6, 64) * sign,) for sign in (1, -1, 1)]
+    return varying(f, calls, stock_compiles=False, all_on_cpu=False)
+
+
 def many_boxes_or_one():
     def f(_, boxes, scores):
         return boxes[torchvision.ops.nms(boxes, scores, 0.5)] * 2
@@ -167,17 +180,6 @@ def ties_for_the_kth_value():
 
     calls = [(randint(-1, 3, (60, n)),) for n in (12, 7, 40)]
     return varying(f, calls, {1: Dim("n", min=7, max=40)}, stock_compiles=False)
-
-
-def views_that_signatures_hide():
-    def f(_, x, y):
-        x, y = x.clone(), y.clone()
-        grid, _ = torch.meshgrid(y, y[:2], indexing="ij")
-        torch.atleast_3d(x).mul_(3)
-        y.add_(1)
-        return x, grid + 0, torch.complex(y, y * 2).to(torch.float32)
-
-    return varying(f, [(randn(3, 3), randn(3))], stock_compiles=False)
 
 
 def nested_branches():
@@ -237,6 +239,13 @@ def scans_and_maps():
     return varying(f, calls, None, {0: Dim("steps", min=2, max=9)})
 
 
+def an_associative_scan():
+    def f(_, decay, x):
+        return associative_scan(lambda a, b: (a[0] * b[0], a[1] * b[0] + b[1]), (decay, x), 1)
+
+    return varying(f, [(torch.rand(2, 5), randn(2, 5))], stock_compiles=False)
+
+
 def a_cache_that_is_written_in_place():
     def f(m, q, position):
         m.keys.index_copy_(2, position, q[:, :1].flip(-1))
@@ -265,9 +274,9 @@ def an_autocast_region():
 CASES = [
     images_of_any_size, resizing_to_any_size, attention_at_any_length, derived_sizes,
     pieces_of_any_size, an_integer_input, numbers_from_tensors, slices_from_any_position,
-    a_window_at_a_position, a_float_from_a_tensor, selections_of_any_size, many_boxes_or_one,
-    experts_with_and_without_rows, ties_for_the_kth_value, views_that_signatures_hide,
-    nested_branches, the_branch_not_taken_would_fail, a_branch_on_a_size,
-    branches_of_different_sizes, loops_that_swap_and_count, scans_and_maps,
+    a_window_at_a_position, a_float_from_a_tensor, selections_of_any_size, a_selection_of_nothing,
+    many_boxes_or_one, experts_with_and_without_rows, ties_for_the_kth_value, nested_branches,
+    the_branch_not_taken_would_fail, a_branch_on_a_size, branches_of_different_sizes,
+    loops_that_swap_and_count, scans_and_maps, an_associative_scan,
     a_cache_that_is_written_in_place, an_autocast_region,
 ]  # fmt: skip

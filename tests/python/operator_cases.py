@@ -283,9 +283,20 @@ def empty_and_rank_zero():
     return case(f, randn(2, 3), randn(0, 3), randn(()), all_on_cpu=False)
 
 
+def views_that_signatures_hide():
+    def f(x, y):
+        x, y = x.clone(), y.clone()
+        grid, _ = torch.meshgrid(y, y[:2], indexing="ij")
+        torch.atleast_3d(x).mul_(3)
+        y.add_(1)
+        return x, grid + 0, torch.complex(y, y * 2).to(torch.float32)
+
+    return case(f, randn(3, 3), randn(3), stock_compiles=False)
+
+
 CASES = [
     arithmetic, functions, activations, logic, creation, views, shuffles, indexing, padding,
     reductions, products, attention, norms, convolutions, pools, pool_indices, volumes, resizing,
     half_is_computed_in_float, integer_corners, long_sums, einsum_may_return_a_view,
-    other_precisions, empty_and_rank_zero,
+    other_precisions, empty_and_rank_zero, views_that_signatures_hide,
 ]  # fmt: skip

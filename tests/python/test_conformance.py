@@ -73,7 +73,9 @@ def exported(tmp_path_factory):
 
 
 def each(cases):
-    return pytest.mark.parametrize("make", cases, ids=lambda make: make.__name__)
+    """A case's tests go to one process, which exports it once."""
+    groups = [pytest.param(make, marks=pytest.mark.xdist_group(make.__name__)) for make in cases]
+    return pytest.mark.parametrize("make", groups, ids=lambda make: make.__name__)
 
 
 @each(CASES)

@@ -47,6 +47,8 @@ def test_our_external_weights_serve_us_and_stock():
 
     taper("compile", "m.pte", "--weights", "m.ptd", "-o", "whole.pte")
     assert_runs_like(network(), "whole.pte")
+    taper("compile", "m.pt2", "--method", "again=m.pte", "--weights", "m.ptd", "-o", "both.pte")
+    assert_runs_like(network(), "both.pte", "-m", "again")
 
 
 def test_missing_or_foreign_weights_are_refused():
@@ -107,6 +109,15 @@ def test_constant_methods_go_both_ways():
             assert np.load("out/output0.npy").tolist() == (list(b"hi") if name == "name" else value)
 
 
+def test_constants_as_people_type_them():
+    command = ("compile", export(network(), X, "m.pt2"), "-o", "m.pte", "--constant")
+    taper(*command, "ids=[1, 2 ,3]", "--constant", "cached=True")
+    on_stock = _load_for_executorch("m.pte")
+    assert on_stock.run_method("ids", []) == [1, 2, 3]
+    assert on_stock.run_method("cached", [])[0] is True
+    assert "does not fit" in failure(*command, "big=" + "9" * 20)
+
+
 def test_methods_store_their_common_weights_once():
     export(network(), X, "a.pt2")
     export(Lambda(lambda m, x: -m.inner(x), inner=network()), X, "b.pt2")
@@ -117,6 +128,22 @@ def test_methods_store_their_common_weights_once():
 
     assert weight_bytes() >= weight_bytes("--method", "negated=b.pt2")
     assert_runs_like(lambda x: -network()(x), "m.pte", "-m", "negated")
+
+
+def test_methods_share_buffers_and_refuse_to_share_constants():
+    for wrap in (torch.nn.Buffer, torch.clone):
+        for name, function in (
+            ("add", lambda m, x: m.sum.add_(x) * 1),
+            ("get", lambda m, x: m.sum * x),
+        ):
+            module = Lambda(function)
+            module.sum = wrap(torch.zeros(2, 64))
+            export(module, X, f"{name}.pt2")
+        command = ("compile", "add.pt2", "--method", "get=get.pt2", "-o", "m.pte")
+        if wrap is torch.clone:
+            assert "'get' reads 'sum' as a constant" in failure(*command)
+        else:
+            assert "methods share state" in taper(*command).stderr
 
 
 def test_prefill_and_decode_share_a_cache():

@@ -113,3 +113,28 @@ def test_a_check_on_data_fails_the_call():
     for model in ("m.pt2", "m.pte"):
         assert call(model, ones(2), np.array(-6))[0].tolist() == [-5, -5]
         assert "assertion failed" in call(model, ones(2), np.array(3), status=1)
+
+
+def test_inferred_sizes_keep_their_examples_and_may_be_one():
+    class Positioned(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.table = torch.nn.Buffer(torch.arange(16.0))
+
+        def forward(self, mode, **named):
+            x = named["x"] + named["y"]
+            return x + self.table[: x.shape[0]] + torch.tensor([x.shape[0], len(mode)]).sum()
+
+    example = {"x": torch.ones(3), "y": torch.ones(3)}
+    sizes = {"mode": None, "named": {name: {0: Dim.DYNAMIC} for name in example}}
+    program = torch.export.export(Positioned(), ("ab",), example, dynamic_shapes=sizes)
+    torch.export.save(program, "m.pt2")
+    assert "[7, 8, 9]" in taper("run", "m.pt2").stdout
+    assert call("m.pt2", ones(1), ones(1))[0].tolist() == [5]
+
+
+def test_a_branch_takes_its_bound_from_the_inputs():
+    module = Lambda(lambda _, x: torch.cond(x[0] > 0, lambda y: y.repeat(2), torch.neg, (x,)))
+    export(module, (torch.ones(3),), "m.pt2", dynamic_shapes=(({0: Dim("n")},),))
+    assert taper("compile", "m.pt2", "-o", "m.pte", "--max", "inputs_0.0=8").stderr == ""
+    assert call("m.pte", ones(8))[0].shape == (16,)

@@ -69,7 +69,7 @@ TEST(CpuEngine, EveryFloatFunctionOnSpecialValues) {
       if (kind != Unary::Not) results.push_back(unary(static_cast<Unary::Kind>(kind), x));
     }
     for (int kind = 0; kind <= Binary::LessEqual; ++kind) {
-      if (kind < Binary::And || kind > Binary::Xor)
+      if (kind < Binary::And || kind > Binary::ShiftRight)
         results.push_back(binary(static_cast<Binary::Kind>(kind), x, y));
     }
     return results;
