@@ -101,7 +101,7 @@ class Parser {
   }
 
   Argument conditional() {
-    const Argument value = binary(0);
+    Argument value = binary(0);
     if (!accept("if ")) return value;
     const Argument condition = binary(0);
     expect("else ");

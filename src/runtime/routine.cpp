@@ -163,7 +163,7 @@ void Routine::finish(std::span<void* const> outputs, std::vector<Event>* events)
 Stretch::Plan& Routine::plan_of(Stage& stage) {
   std::ranges::transform(stage.inputs, stage.input_data.begin(),
                          [&](NodeId id) { return addresses_[id]; });
-  return stage.stretch.value().plan();  // NOLINT(bugprone-unchecked-optional-access)
+  return stage.stretch->plan();
 }
 
 void Routine::expect_type(NodeId id, const FixedType& type) const {
@@ -221,7 +221,8 @@ void Routine::run_branch(Stage& stage, bool condition, std::vector<Event>* event
   body.finish(stage.result_data, events);
 }
 
-void Routine::run_loop(Stage& stage, bool goes_on, std::vector<Event>* events) {
+void Routine::run_loop(Stage& stage, bool starts, std::vector<Event>* events) {
+  uint8_t goes_on = starts ? 1 : 0;  // An input may hold any byte as true.
   const std::vector<NodeId>& operands = graph_[stage.barrier].operands;
   const size_t first = operands.size() - stage.results.size();
   stage.result_data[0] = &goes_on;
@@ -235,7 +236,7 @@ void Routine::run_loop(Stage& stage, bool goes_on, std::vector<Event>* events) {
     if (stage.results[k] >= 0) addresses_[stage.results[k]] = carried;
   }
   const size_t first_event = events != nullptr ? events->size() : 0;
-  while (goes_on) {
+  while (goes_on != 0) {
     const size_t earlier = events != nullptr ? events->size() : 0;
     stage.bodies[0]->start(std::span(stage.operand_data).subspan(1), events);
     stage.bodies[0]->finish(stage.result_data, events);

@@ -54,7 +54,7 @@ class Routine {
   void run_stretch(Stage& stage, std::vector<Event>* events);
   void run_barrier(Stage& stage, std::vector<Event>* events);
   void run_branch(Stage& stage, bool condition, std::vector<Event>* events);
-  void run_loop(Stage& stage, bool goes_on, std::vector<Event>* events);
+  void run_loop(Stage& stage, bool starts, std::vector<Event>* events);
   /// Throws unless the node's shape has these sizes now.
   void expect_type(NodeId id, const FixedType& type) const;
 
