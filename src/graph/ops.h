@@ -53,11 +53,22 @@ inline Value operator<(Value a, Value b) { return binary(prim::Binary::Less, a, 
 inline Value operator<=(Value a, Value b) { return binary(prim::Binary::LessEqual, a, b); }
 inline Value operator<(Value a, double b) { return a < scalar(a, b); }
 inline Value operator>(Value a, double b) { return scalar(a, b) < a; }
+inline Value operator&(Value a, Value b) { return binary(prim::Binary::And, a, b); }
+inline Value operator|(Value a, Value b) { return binary(prim::Binary::Or, a, b); }
+inline Value operator%(Value a, Value b) { return binary(prim::Binary::Mod, a, b); }
 inline Value equal(Value a, Value b) { return binary(prim::Binary::Equal, a, b); }
+inline Value minimum(Value a, Value b) { return binary(prim::Binary::Min, a, b); }
+inline Value maximum(Value a, Value b) { return binary(prim::Binary::Max, a, b); }
+inline Value is_nan(Value x) { return binary(prim::Binary::NotEqual, x, x); }
 
 inline Value abs(Value x) { return unary(prim::Unary::Abs, x); }
 inline Value exp(Value x) { return unary(prim::Unary::Exp, x); }
 inline Value expm1(Value x) { return unary(prim::Unary::Expm1, x); }
+inline Value log(Value x) { return unary(prim::Unary::Log, x); }
+inline Value sin(Value x) { return unary(prim::Unary::Sin, x); }
+inline Value cos(Value x) { return unary(prim::Unary::Cos, x); }
+inline Value floor(Value x) { return unary(prim::Unary::Floor, x); }
+inline Value ceil(Value x) { return unary(prim::Unary::Ceil, x); }
 inline Value log1p(Value x) { return unary(prim::Unary::Log1p, x); }
 inline Value sqrt(Value x) { return unary(prim::Unary::Sqrt, x); }
 inline Value rsqrt(Value x) { return unary(prim::Unary::Rsqrt, x); }

@@ -10,22 +10,11 @@ namespace taper::aten::layer {
 
 using MaybeValue = std::optional<Value>;
 
-inline Value operator&(Value a, Value b) { return binary(prim::Binary::And, a, b); }
-inline Value operator|(Value a, Value b) { return binary(prim::Binary::Or, a, b); }
-inline Value operator%(Value a, Value b) { return binary(prim::Binary::Mod, a, b); }
 inline Value quotient(Value a, Value b) { return binary(prim::Binary::FloorDiv, a, b); }
-inline Value minimum(Value a, Value b) { return binary(prim::Binary::Min, a, b); }
-inline Value maximum(Value a, Value b) { return binary(prim::Binary::Max, a, b); }
 inline Value power(Value x, double n) { return binary(prim::Binary::Pow, x, scalar(x, n)); }
 inline Value square(Value x) { return x * x; }
-inline Value log(Value x) { return unary(prim::Unary::Log, x); }
-inline Value sin(Value x) { return unary(prim::Unary::Sin, x); }
-inline Value cos(Value x) { return unary(prim::Unary::Cos, x); }
-inline Value floor(Value x) { return unary(prim::Unary::Floor, x); }
-inline Value ceil(Value x) { return unary(prim::Unary::Ceil, x); }
 inline Value relu(Value x) { return clamp(x, 0, kInfinity); }
 inline Value log_sigmoid(Value x) { return clamp(x, -kInfinity, 0) - log1p(exp(-abs(x))); }
-inline Value is_nan(Value x) { return binary(prim::Binary::NotEqual, x, x); }
 /// x where the condition holds, and zero elsewhere, even in place of a NaN.
 inline Value only_where(Value condition, Value x) { return select(condition, x, scalar(x, 0)); }
 

@@ -25,9 +25,6 @@ inline Value to_accumulator(Value x, MaybeDType dtype = {}) {
   return cast(x, dtype.value_or(is_float(x.dtype()) ? x.dtype() : DType::Int64));
 }
 
-inline Value operator&(Value a, Value b) { return binary(prim::Binary::And, a, b); }
-inline Value operator|(Value a, Value b) { return binary(prim::Binary::Or, a, b); }
-inline Value operator%(Value a, Value b) { return binary(prim::Binary::Mod, a, b); }
 inline Value operator>(Value a, Value b) { return b < a; }
 inline Value operator>=(Value a, Value b) { return b <= a; }
 inline Value operator<=(Value a, double b) { return a <= scalar(a, b); }
@@ -45,25 +42,17 @@ inline Value select(Value condition, Value a, double b) {
 inline Value plus(Value a, Value b) { return a.dtype() == DType::Bool ? a | b : a + b; }
 inline Value times(Value a, Value b) { return a.dtype() == DType::Bool ? a & b : a * b; }
 
-inline Value minimum(Value a, Value b) { return binary(prim::Binary::Min, a, b); }
-inline Value maximum(Value a, Value b) { return binary(prim::Binary::Max, a, b); }
 inline Value floor_divide(Value a, Value b) { return binary(prim::Binary::FloorDiv, a, b); }
 inline Value floor_half(Value x) { return floor_divide(x, scalar(x, 2)); }
 inline Value pow(Value base, Value exponent) { return binary(prim::Binary::Pow, base, exponent); }
 inline Value pow(Value base, double exponent) { return pow(base, scalar(base, exponent)); }
 inline Value pow(double base, Value exponent) { return pow(scalar(exponent, base), exponent); }
 
-inline Value floor(Value x) { return unary(prim::Unary::Floor, x); }
-inline Value ceil(Value x) { return unary(prim::Unary::Ceil, x); }
 inline Value round(Value x) { return unary(prim::Unary::Round, x); }
 inline Value trunc(Value x) { return unary(prim::Unary::Trunc, x); }
-inline Value log(Value x) { return unary(prim::Unary::Log, x); }
-inline Value sin(Value x) { return unary(prim::Unary::Sin, x); }
-inline Value cos(Value x) { return unary(prim::Unary::Cos, x); }
 inline Value tan(Value x) { return unary(prim::Unary::Tan, x); }
 inline Value erf(Value x) { return unary(prim::Unary::Erf, x); }
 
-inline Value is_nan(Value x) { return differ(x, x); }
 inline Value is_infinite(Value x) { return equal(abs(to_float(x)), kInfinity); }
 inline Value is_finite(Value x) { return abs(to_float(x)) < kInfinity; }
 

@@ -6,8 +6,6 @@
 namespace taper::aten::tensor {
 namespace {
 
-Value both(Value a, Value b) { return binary(prim::Binary::And, a, b); }
-
 /// NaN is above all else.
 Value is_above(Value a, Value b) { return select(equal(a, a), b < a, equal(b, b)); }
 
@@ -38,13 +36,13 @@ struct Arrangement {
 std::pair<Value, Value> partition(Arrangement& row, Value low, Value high) {
   const Value pivot = row.at(low);
   const Value index = expand(row.index, row.order.shape());
-  const Value inside = both(low + 1 < index, index < high);
-  const Value stops_rise = both(inside, ~is_above(pivot, row.values()));
-  const Value stops_fall = both(inside, ~is_above(row.values(), pivot));
+  const Value inside = (low + 1 < index) & (index < high);
+  const Value stops_rise = inside & ~is_above(pivot, row.values());
+  const Value stops_fall = inside & ~is_above(row.values(), pivot);
   const Value rise_turn = count_so_far(stops_rise);
   const Value fall_turn = flip(count_so_far(flip(stops_fall, 1)), 1);
-  const Value goes_up = both(stops_rise, rise_turn <= fall_turn);
-  const Value goes_down = both(stops_fall, fall_turn <= rise_turn);
+  const Value goes_up = stops_rise & (rise_turn <= fall_turn);
+  const Value goes_down = stops_fall & (fall_turn <= rise_turn);
 
   const auto stop_of = [&](Value stops, Value own_turn, Value turn) {
     const Value in_turns = argsort(select(stops, own_turn, scalar(low, INT32_MAX)), 1);
@@ -61,8 +59,8 @@ std::pair<Value, Value> partition(Arrangement& row, Value low, Value high) {
   const auto last = [&](Value flags, Value otherwise) {
     return reduce(prim::Reduce::Max, select(flags, index, otherwise), {1});
   };
-  return {first(both(last(goes_up, low + 1) < index, ~is_above(pivot, row.values())), high),
-          last(both(index < first(goes_down, high), ~is_above(row.values(), pivot)), low)};
+  return {first((last(goes_up, low + 1) < index) & ~is_above(pivot, row.values()), high),
+          last((index < first(goes_down, high)) & ~is_above(row.values(), pivot), low)};
 }
 
 }  // namespace
