@@ -48,6 +48,7 @@ std::vector<OperatorSupport> supported_operators();
 using ConstantValue = std::variant<bool, int64_t, double, std::string>;
 
 struct CompileOptions {
+  /// "portable", or "vulkan" for a delegate with portable kernels around it.
   std::string backend = "portable";
   /// Further methods of the program, by name. Each model must have a single method.
   std::map<std::string, Program> methods = {};
@@ -60,6 +61,18 @@ struct CompileOptions {
   std::map<std::string, std::vector<ConstantValue>> constants = {};
   /// If not empty, the weights go into this `.ptd` rather than into the program.
   std::filesystem::path weights_output = {};
+  /// The backend's settings, such as "force_fp16": "true". An unknown key or value is an error.
+  std::map<std::string, std::string> specs = {};
+  /// If not empty, an ETRecord goes here, with which stock's `Inspector` finds source lines.
+  std::filesystem::path etrecord_output = {};
+};
+
+/// Calls of one operator that a backend's delegate does not take, for one reason.
+struct LeftOutside {
+  std::string op;
+  std::string reason;
+  std::string location;  ///< Of the first.
+  int64_t count = 0;
 };
 
 struct CompileReport {
@@ -70,6 +83,10 @@ struct CompileReport {
   int64_t instructions = 0;
   /// What the user should know about the program, a sentence each.
   std::vector<std::string> warnings = {};
+  int64_t delegates = 0;
+  /// The operator calls inside all delegates.
+  int64_t delegated_calls = 0;
+  std::vector<LeftOutside> left_outside = {};
 };
 
 /// Writes `model` as an ExecuTorch program. On failure, whatever was at `output` is untouched.

@@ -56,13 +56,22 @@ class Program {
   std::vector<MethodInfo> methods_;
 };
 
+enum class Precision : uint8_t {
+  Float32,
+  /// Products, convolutions and attention read 16-bit floats, and sum in 32 bits. For GPUs only.
+  Float16,
+};
+
 struct SessionOptions {
   /// By default "forward", or else the program's only method.
   std::string method = {};
-  /// A name from `devices()`. By default the fastest.
+  /// A name from `devices()`. By default "cpu", or a hardware GPU for a Vulkan program.
   std::string device = {};
   /// By default one for each core that the process may use.
   int threads = 0;
+  Precision precision = Precision::Float32;
+  /// Where a GPU's compiled shaders are kept between processes. If it is empty, they are not.
+  std::filesystem::path cache_folder = {};
 };
 
 /// A program prepared for one device, with its state and scratch memory. The method that the
@@ -123,7 +132,7 @@ struct DeviceInfo {
   std::string description;
 };
 
-/// The devices that this build can use on this machine, fastest first.
+/// The devices that this build can use on this machine, starting with "cpu".
 std::vector<DeviceInfo> devices();
 
 }  // namespace taper

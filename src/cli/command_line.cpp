@@ -66,8 +66,10 @@ void add_compile(CLI::App& app, CompileFlags& flags) {
       ->type_name("FILE");
   command
       ->add_option("--backend", flags.backend,
-                   "The kernels that the program calls (default: portable)")
+                   "What the program calls: portable (the default) or vulkan")
       ->type_name("NAME");
+  add_assignments(*command, "--spec", flags.specs, "KEY=VALUE",
+                  "A setting of the backend, such as force_fp16=true");
   add_assignments(*command, "--method", flags.methods, "NAME=FILE",
                   "Add another model as a method");
   add_assignments(*command, "--constant", flags.constants, "NAME=VALUE",
@@ -79,6 +81,9 @@ void add_compile(CLI::App& app, CompileFlags& flags) {
   command
       ->add_option("--weights-out", flags.weights_output,
                    "Write the weights to a .ptd of their own")
+      ->check(require_text)
+      ->type_name("FILE");
+  command->add_option("--etrecord", flags.etrecord, "Write an ETRecord, for stock's Inspector")
       ->check(require_text)
       ->type_name("FILE");
   command->add_flag("--strip", flags.strip, "Leave out source files, lines and module names");

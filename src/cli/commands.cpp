@@ -176,12 +176,13 @@ void print_outputs(const std::vector<Call>& calls) {
 void compile_command(const CompileFlags& flags) {
   const Stopwatch stopwatch;
   const auto protect = [&](const std::string& path) {
-    for (const std::string& output : {flags.output, flags.weights_output}) {
+    for (const auto& [flag, output] : {std::pair("-o", flags.output),
+                                       {"--weights-out", flags.weights_output},
+                                       {"--etrecord", flags.etrecord}}) {
       if (std::error_code absent; std::filesystem::equivalent(path, output, absent)) {
-        throw Error(
-            ErrorKind::InvalidArgument, fmt::format("the output would replace the model {}", path),
-            "",
-            fmt::format("give {} another name", output == flags.output ? "-o" : "--weights-out"));
+        throw Error(ErrorKind::InvalidArgument,
+                    fmt::format("the output would replace the model {}", path), "",
+                    fmt::format("give {} another name", flag));
       }
     }
   };
@@ -194,8 +195,11 @@ void compile_command(const CompileFlags& flags) {
     return load_model(path, as_paths(flags.weights));
   };
   const Program model = load(flags.model);
-  CompileOptions options{
-      .backend = flags.backend, .strip = flags.strip, .weights_output = flags.weights_output};
+  CompileOptions options{.backend = flags.backend,
+                         .strip = flags.strip,
+                         .weights_output = flags.weights_output,
+                         .etrecord_output = flags.etrecord};
+  assign_all(flags.specs, "spec", options.specs, std::identity());
   assign_all(flags.methods, "method", options.methods, load);
   if (!weights_are_used)
     fail(ErrorKind::InvalidArgument, "a .pt2 holds its own weights, and takes no .ptd");

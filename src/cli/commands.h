@@ -11,11 +11,13 @@ struct CompileFlags {
   std::string model;
   std::string output;
   std::string backend = "portable";
+  std::vector<std::string> specs;      ///< KEY=VALUE
   std::vector<std::string> methods;    ///< NAME=FILE
   std::vector<std::string> constants;  ///< NAME=VALUE
   std::vector<std::string> limits;     ///< SYMBOL=N
   std::vector<std::string> weights;
   std::string weights_output;
+  std::string etrecord;
   bool strip = false;
   bool json = false;
 };

@@ -66,12 +66,20 @@ void print_profile(const std::vector<Session::KernelTime>& profile) {
 void print_report(const std::string& output, const CompileReport& report, double milliseconds,
                   bool json) {
   if (json) {
+    Json outside = Json::array();
+    for (const LeftOutside& row : report.left_outside) {
+      outside.push_back(
+          {{"op", row.op}, {"count", row.count}, {"reason", row.reason}, {"source", row.location}});
+    }
     print_json({{"output", output},
                 {"file_bytes", report.file_bytes},
                 {"weight_bytes", report.weight_bytes},
                 {"arena_bytes", report.arena_bytes},
                 {"instructions", report.instructions},
                 {"warnings", report.warnings},
+                {"delegates", report.delegates},
+                {"delegated_calls", report.delegated_calls},
+                {"left_outside", outside},
                 {"compile_ms", milliseconds},
                 {"peak_mib", peak_mib()}});
     return;
@@ -79,6 +87,14 @@ void print_report(const std::string& output, const CompileReport& report, double
   fmt::print("wrote {} in {:.0f} ms: {}, {} instructions, {} of scratch memory\n", output,
              milliseconds, byte_text(report.file_bytes), report.instructions,
              byte_text(report.arena_bytes));
+  if (report.delegates > 0) {
+    fmt::print("{} calls in {} delegate{}\n", report.delegated_calls, report.delegates,
+               report.delegates == 1 ? "" : "s");
+  }
+  for (const LeftOutside& row : report.left_outside) {
+    fmt::print("left outside: {} x {}: {}\n", row.count, row.op, row.reason);
+    if (!row.location.empty()) fmt::print("  at {}\n", row.location);
+  }
 }
 
 void print_report(RunReport report, bool json) {

@@ -17,9 +17,10 @@ struct Origin {
   std::string op = {};    ///< "aten.conv2d.default"
   std::string file = {};  ///< "model.py"
   int64_t line = 0;
-  std::string code = {};     ///< The text of that line.
-  std::string module = {};   ///< "encoder.layers.0"
-  int64_t instruction = -1;  ///< Its place in the `.pte` that it was read from.
+  std::string code = {};      ///< The text of that line.
+  std::string module = {};    ///< "encoder.layers.0"
+  int64_t instruction = -1;   ///< Its place in the `.pte` that it was read from.
+  int64_t debug_handle = -1;  ///< Which call of that instruction's delegate it is.
 };
 
 /// Such as "model.py:41 in encoder.whiten:  w = f(x)".

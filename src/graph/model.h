@@ -65,6 +65,8 @@ struct Method {
 /// What any reader makes of a file, and what any writer takes.
 struct Model {
   std::vector<Method> methods;
+  /// Its file holds a Vulkan payload, so by default it runs on a GPU if there is one.
+  bool is_for_gpu = false;
 };
 
 }  // namespace taper
