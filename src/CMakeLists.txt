@@ -8,7 +8,8 @@ taper_schemas(taper_formats formats/program.fbs formats/source_info.fbs formats/
   formats/bundle.fbs)
 taper_layer(lift COLD USES aten formats)
 taper_layer(engines/reference COLD USES graph)
-taper_layer(engines/cpu USES passes LINKS hwy::hwy)
+taper_layer(engines/common COLD USES passes)
+taper_layer(engines/cpu USES engines/common LINKS hwy::hwy)
 taper_layer(runtime COLD USES lift passes engines/reference engines/cpu)
 add_library(taper::runtime ALIAS taper_runtime)
 

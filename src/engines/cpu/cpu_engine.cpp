@@ -64,7 +64,7 @@ void plan_group(Planner& planner, const Group& group) {
   } else if (op.is_elementwise()) {
     plan_elementwise(planner, group);
   } else if (op.is_view()) {
-    plan_view(planner, id);
+    planner.define_view(id);
   } else {
     op.visit([&](const auto& primitive) {
       if constexpr (requires { plan(planner, primitive, group); }) {

@@ -6,21 +6,10 @@
 #include <span>
 
 #include "base/integers.h"
-#include "base/layout.h"
 #include "base/thread_pool.h"
+#include "engines/common/placement.h"
 
 namespace taper::cpu {
-
-/// Where a tensor is: a strided view of one of the plan's buffers.
-struct Place {
-  size_t buffer = 0;
-  DType dtype = DType::Float32;
-  Layout layout;
-
-  Place with(Layout other) const { return {buffer, dtype, std::move(other)}; }
-  const Dims& shape() const { return layout.shape; }
-  const Dims& strides() const { return layout.strides; }
-};
 
 /// Each thread gets about this many tasks of a loop, so that one that falls behind can be helped.
 inline constexpr int64_t kTasksPerThread = 4;

@@ -9,21 +9,15 @@ namespace taper::cpu {
 
 Planner::Planner(const Graph& graph, std::vector<bool> in_place, int64_t carried, ThreadPool& pool,
                  WeightStore& weights)
-    : graph_(graph),
-      in_place_(std::move(in_place)),
+    : Placement(graph, std::move(in_place)),
       carried_(carried),
       pool_(pool),
       weights_(weights),
-      machine_(detect_machine(pool.size())),
-      places_(graph.size()) {
+      machine_(detect_machine(pool.size())) {
   for (int64_t k = 0; const NodeId id : graph.inputs) {
     define(id,
            add_buffer({Buffer::Input, k++}, graph[id].type.dtype, Layout::contiguous(shape(id))));
   }
-}
-
-bool Planner::is_output(NodeId id) const {
-  return std::ranges::find(graph_.outputs, id) != graph_.outputs.end();
 }
 
 void Planner::begin_group(Origins origins) {
@@ -55,11 +49,7 @@ Place Planner::keep(Place place) {
   return place;
 }
 
-Place Planner::place(NodeId id) {
-  std::optional<Place>& known = places_[id];
-  if (!known) known = constant(evaluate_constant(graph_, id));
-  return touch(*known);
-}
+Place Planner::load_constant(NodeId id) { return constant(evaluate_constant(graph(), id)); }
 
 Place Planner::constant(Tensor tensor) {
   const Buffer buffer{.kind = Buffer::Fixed,
@@ -68,52 +58,23 @@ Place Planner::constant(Tensor tensor) {
   return add_buffer(buffer, kept.dtype(), Layout::of(kept));
 }
 
-Place Planner::dense(NodeId id, const Dims& order) {
-  if (const auto known = copies_.find({id, order}); known != copies_.end())
-    return touch(known->second);
+Place Planner::load_dense_constant(NodeId id, const Dims& order) {
   const Place source = place(id);
-  Layout wanted = Layout::dense(source.shape(), order);
-  if (source.layout.is_dense(order)) {
-    wanted.offset = source.layout.offset;
-    return source.with(wanted);  // Axes of size 1 get the strides that a kernel expects.
-  }
-  Place result;
-  if (graph_[id].is_constant) {
-    const TensorView reordered(source.dtype, plan_.buffers[source.buffer].address,
-                               permuted(source.shape(), order), permuted(source.strides(), order));
-    result = constant(Tensor::copy_of(reordered)).with(wanted);
-  } else {
-    result = allocate(source.dtype, source.shape(), order);
-    copy(result, source);
-  }
-  return copies_[{id, order}] = result;
+  const Layout wanted = Layout::dense(source.shape(), order);
+  if (source.layout.is_dense(order)) return source.with(wanted);
+  const TensorView reordered(source.dtype, plan_.buffers[source.buffer].address,
+                             permuted(source.shape(), order), permuted(source.strides(), order));
+  return constant(Tensor::copy_of(reordered)).with(wanted);
 }
 
 Place Planner::packed(NodeId id, const std::string& format, int64_t floats,
                       const WeightStore::Packer& pack) {
   return constant(
-      {TensorView(weights_.packed(graph_, id, format, floats, pack), {floats}), nullptr});
+      {TensorView(weights_.packed(graph(), id, format, floats, pack), {floats}), nullptr});
 }
 
 Place Planner::allocate(DType dtype, const Dims& shape, const Dims& order) {
   return add_buffer({Buffer::Scratch}, dtype, Layout::dense(shape, order));
-}
-
-Place Planner::result(NodeId id, const Dims& order) {
-  const Place place = allocate(graph_[id].type.dtype, shape(id), order);
-  define(id, place);
-  return place;
-}
-
-Place Planner::result_over_operand(NodeId id, const Dims& order) {
-  const NodeId operand = graph_[id].operands[0];
-  if (in_place_[id] && place(operand).layout.is_dense(order)) {
-    define(id, dense(operand, order));
-    return place(id);
-  }
-  Place fresh = result(id, order);
-  copy(fresh, place(operand));
-  return fresh;
 }
 
 void Planner::copy(const Place& to, const Place& from) {
@@ -131,12 +92,12 @@ void Planner::copy(const Place& to, const Place& from) {
 /// A result that fills a scratch buffer in the right order is written straight to the caller.
 void Planner::deliver_outputs() {
   for (int64_t k = 0;
-       const NodeId id : std::span(graph_.outputs).first(graph_.outputs.size() - carried_)) {
-    begin_group(graph_[id].origins);
+       const NodeId id : std::span(graph().outputs).first(graph().outputs.size() - carried_)) {
+    begin_group(graph()[id].origins);
     const Place source = place(id);
     const Buffer output{Buffer::Output, k++};
     if (plan_.buffers[source.buffer].kind == Buffer::Scratch && source.layout.is_contiguous() &&
-        lifetimes_[source.buffer].bytes == byte_count(graph_[id].type)) {
+        lifetimes_[source.buffer].bytes == byte_count(graph()[id].type)) {
       plan_.buffers[source.buffer] = output;
       lifetimes_[source.buffer].bytes = 0;
     } else {
@@ -150,9 +111,9 @@ void Planner::deliver_carried() {
   std::vector<std::pair<Place, Place>> copies;
   Origins origins;
   for (int64_t k = carried_; k > 0; --k) {
-    const NodeId id = graph_.outputs.end()[-k];
-    begin_group(graph_[id].origins);
-    const Place target = place(graph_.inputs.end()[-k]);
+    const NodeId id = graph().outputs.end()[-k];
+    begin_group(graph()[id].origins);
+    const Place target = place(graph().inputs.end()[-k]);
     Place source = place(id);
     if (source.buffer == target.buffer && source.layout.is_contiguous()) continue;
     if (is_carried(source)) {
@@ -161,7 +122,7 @@ void Planner::deliver_carried() {
       copy(saved, std::exchange(source, saved));
     }
     copies.emplace_back(target, keep(source));
-    merge_origins(origins, graph_[id].origins);
+    merge_origins(origins, graph()[id].origins);
   }
   begin_group(std::move(origins));
   for (const auto& [target, source] : copies) copy(target, source);

@@ -1,8 +1,6 @@
 #pragma once
 
 #include <functional>
-#include <map>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -38,44 +36,28 @@ struct Plan {
 
 /// Builds a plan, one group of fused nodes at a time.
 ///
-/// No pass assigns layouts. Each value has strides, so views cost nothing; a kernel asks for the
-/// order that it needs, and gets a copy only if the value is not in that order already.
 /// A buffer lives from the group that allocates it to the last group that asks for it.
-class Planner {
+class Planner final : public Placement {
  public:
   /// `in_place` is from `find_updates_in_place`, and `carried` as for `Engine::prepare`.
   Planner(const Graph& graph, std::vector<bool> in_place, int64_t carried, ThreadPool& pool,
           WeightStore& weights);
 
-  const Graph& graph() const { return graph_; }
   const Machine& machine() const { return machine_; }
   ThreadPool& pool() const { return pool_; }
-  Dims shape(NodeId id) const { return fixed_dims(graph_[id].type.shape); }
-  /// Whether the caller gets the value, in which case contiguous order saves a copy.
-  bool is_output(NodeId id) const;
 
   void begin_group(Origins origins);
   void add_step(std::string name, std::function<void(const Frame&)> run,
                 std::function<void(const Frame&)> undo = {});
 
-  /// The value as it lies.
-  Place place(NodeId id);
-  /// The value without gaps, with its axes nested in `order`.
-  Place dense(NodeId id, const Dims& order);
-  Place contiguous(NodeId id) { return dense(id, identity_order(graph_[id].type.rank())); }
   /// A constant as the `WeightStore` packs it.
   Place packed(NodeId id, const std::string& format, int64_t floats,
                const WeightStore::Packer& pack);
   Place constant(Tensor tensor);
 
-  Place allocate(DType dtype, const Dims& shape, const Dims& order);
+  Place allocate(DType dtype, const Dims& shape, const Dims& order) override;
   Place allocate_floats(int64_t count) { return allocate(DType::Float32, {count}, {0}); }
-  /// Allocates a node's value, and defines the node as that.
-  Place result(NodeId id, const Dims& order);
-  void define(NodeId id, Place place) { places_[id] = std::move(place); }
-  /// Defines an `Update` or a `Scatter` as a tensor that holds its first operand, with the axes in
-  /// `order`. Where it can, that is the operand itself.
-  Place result_over_operand(NodeId id, const Dims& order);
+
   /// Whether the place is the caller's memory, so that a step which writes there needs an `undo`.
   bool is_carried(const Place& place) const {
     return plan_.buffers[place.buffer].kind == Buffer::Input;
@@ -83,27 +65,25 @@ class Planner {
   /// Keeps a buffer alive for an `undo`.
   Place keep(Place place);
 
-  /// `from` broadcasts to `to`.
-  void copy(const Place& to, const Place& from);
+  void copy(const Place& to, const Place& from) override;
 
   Plan finish() &&;
 
  private:
   Place add_buffer(Buffer buffer, DType dtype, Layout layout);
-  Place touch(Place place);
+  Place load_constant(NodeId id) override;
+  Place load_dense_constant(NodeId id, const Dims& order) override;
+  Place touch(Place place) override;
   void deliver_outputs();
   void deliver_carried();
 
-  const Graph& graph_;
-  std::vector<bool> in_place_;
   int64_t carried_;
   ThreadPool& pool_;
   WeightStore& weights_;
   Machine machine_;
   Plan plan_;
   std::vector<Lifetime> lifetimes_;  ///< One for each buffer.
-  std::vector<std::optional<Place>> places_;
-  std::map<std::pair<NodeId, Dims>, Place> copies_;
+
   Origins origins_;
   int64_t group_ = 0;
 };

@@ -1,11 +1,9 @@
 #include "engines/cpu/weight_store.h"
 
-#include <fmt/format.h>
-
 #include "base/integers.h"
 #include "base/memory.h"
+#include "engines/common/recipe.h"
 #include "graph/evaluate.h"
-#include "passes/optimise.h"
 
 namespace taper::cpu {
 namespace {
@@ -17,32 +15,16 @@ constexpr int64_t kBlockBytes = int64_t{256} << 20;
 
 float* WeightStore::packed(const Graph& graph, NodeId id, const std::string& format, int64_t floats,
                            const Packer& pack) {
-  std::string recipe = format;
-  std::vector<std::shared_ptr<const void>> sources;
-  const std::vector<NodeId> steps = ancestors(graph, {&id, 1});
-  for (const NodeId step : steps) {
-    const Node& node = graph[step];
-    recipe +=
-        fmt::format(";{} {} {}", node.op.name(), node.op.attribute_text(), to_string(node.type));
-    for (const NodeId operand : node.operands)
-      recipe += fmt::format(" %{}", std::ranges::lower_bound(steps, operand) - steps.begin());
-    const auto* constant = node.op.as<prim::Constant>();
-    if (constant != nullptr && constant->tensor.element_count() <= kFoldLimit) {
-      // Each new shape folds such a constant anew, at another address.
-      recipe += bytes_of(contiguous(constant->tensor));
-    } else if (constant != nullptr) {
-      recipe +=
-          fmt::format("@{}{}", constant->tensor.data(), to_string(constant->tensor.strides()));
-      sources.push_back(constant->tensor.owner());
-    }
-  }
-  if (const auto known = by_recipe_.find(recipe); known != by_recipe_.end()) return known->second;
+  Recipe recipe = recipe_of(graph, id);
+  recipe.text += format;
+  if (const auto known = by_recipe_.find(recipe.text); known != by_recipe_.end())
+    return known->second;
 
   float* memory = take(floats);
   pack(evaluate_constant(graph, id), memory);
   release_sources(graph, id);
-  kept_.insert(kept_.end(), sources.begin(), sources.end());
-  return by_recipe_[recipe] = memory;
+  kept_.insert(kept_.end(), recipe.sources.begin(), recipe.sources.end());
+  return by_recipe_[recipe.text] = memory;
 }
 
 float* WeightStore::take(int64_t floats) {

@@ -200,18 +200,6 @@ class Chain {
   Place scratch_;
 };
 
-/// The result takes the order of its largest operand, so that most reads are in order too.
-Dims choose_order(Planner& planner, const std::vector<NodeId>& leaves) {
-  const NodeId largest = std::ranges::max(leaves, {}, [&](NodeId id) {
-    const Layout layout = planner.place(id).layout;
-    int64_t distinct = 1;
-    for (int64_t axis = 0; axis < layout.rank(); ++axis)
-      distinct *= layout.strides[axis] == 0 ? 1 : layout.shape[axis];
-    return std::pair(distinct, !planner.graph()[id].is_constant);
-  });
-  return planner.place(largest).layout.order();
-}
-
 }  // namespace
 
 void plan_elementwise(Planner& planner, const Group& group) {
@@ -224,7 +212,7 @@ void plan_elementwise(Planner& planner, const Group& group) {
         registers.push_back(operand);
     }
   }
-  const Place output = planner.result(group.result(), choose_order(planner, registers));
+  const Place output = planner.result(group.result(), planner.dominant_order(registers));
   std::vector<Place> leaves;
   leaves.reserve(registers.size());
   for (const NodeId id : registers) leaves.push_back(planner.place(id));

@@ -4,19 +4,11 @@
 #include "base/elements.h"
 #include "base/strided_copy.h"
 #include "engines/cpu/steps/steps.h"
-#include "graph/evaluate.h"
+
 #include "graph/scalar_math.h"
 
 namespace taper::cpu {
 namespace {
-
-/// The order in memory of the largest operand that is computed at run time.
-Dims dominant_order(Planner& planner, const std::vector<NodeId>& operands) {
-  const auto weight = [&](NodeId id) {
-    return std::pair(!planner.graph()[id].is_constant, product(planner.shape(id)));
-  };
-  return planner.place(std::ranges::max(operands, {}, weight)).layout.order();
-}
 
 /// The rows of a contiguous tensor that some indices address, seen as [outer, length, inner].
 struct IndexedRows {
@@ -99,17 +91,6 @@ void add_elements(DType dtype, const std::byte* from, std::byte* to, int64_t cou
 
 }  // namespace
 
-void plan_view(Planner& planner, NodeId id) {
-  const Node& node = planner.graph()[id];
-  Place source = planner.place(node.operands[0]);
-  std::optional<Layout> layout = view_layout(node.op, source.layout);
-  if (!layout) {
-    source = planner.contiguous(node.operands[0]);
-    layout = Layout{planner.shape(id), contiguous_strides(planner.shape(id)), source.layout.offset};
-  }
-  planner.define(id, source.with(*layout));
-}
-
 void plan(Planner& planner, const prim::Update& op, const Group& group) {
   const std::vector<NodeId>& operands = planner.graph()[group.head()].operands;
   const Place whole = planner.place(operands[0]);
@@ -140,7 +121,7 @@ void plan(Planner& planner, const prim::Check& op, const Group& group) {
 
 void plan(Planner& planner, const prim::Concat& op, const Group& group) {
   const std::vector<NodeId>& operands = planner.graph()[group.head()].operands;
-  const Place result = planner.result(group.result(), dominant_order(planner, operands));
+  const Place result = planner.result(group.result(), planner.dominant_order(operands));
   int64_t start = 0;
   for (const NodeId id : operands) {
     const Place part = planner.place(id);

@@ -8,7 +8,6 @@
 namespace taper::cpu {
 
 void plan_elementwise(Planner& planner, const Group& group);
-void plan_view(Planner& planner, NodeId id);
 
 void plan(Planner& planner, const prim::MatMul& op, const Group& group);
 void plan(Planner& planner, const prim::Convolution& op, const Group& group);

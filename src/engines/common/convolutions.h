@@ -1,0 +1,11 @@
+#pragma once
+
+#include "passes/rewrite.h"
+
+namespace taper {
+
+/// A convolution in the forms that kernels take: not transposed, with one filter for each channel
+/// if it is depthwise, and without taps that read only padding. Any other value stays as it is.
+Value plain_convolution(Value x);
+
+}  // namespace taper
