@@ -119,6 +119,11 @@ std::string error_of(const std::function<void()>& action) try {
   return error.what();
 }
 
+int test_effort() {
+  const char* effort = std::getenv("TAPER_TEST_EFFORT");
+  return effort != nullptr ? std::stoi(effort) : 1;
+}
+
 TemporaryFolder::TemporaryFolder() {
   std::string name = std::filesystem::temp_directory_path() / "taper-test-XXXXXX";
   if (mkdtemp(name.data()) == nullptr) throw std::runtime_error("cannot make a temporary folder");

@@ -70,6 +70,9 @@ std::string computing_nodes(const Graph& graph);
 /// The text of the `Error` that `action` throws, or "no error".
 std::string error_of(const std::function<void()>& action);
 
+/// The variable TAPER_TEST_EFFORT, or 1. It multiplies the seeds of slow random tests.
+int test_effort();
+
 /// How often this process has called `operator new`.
 int64_t allocation_count();
 

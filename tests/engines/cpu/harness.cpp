@@ -8,7 +8,6 @@
 
 #include "base/integers.h"
 #include "engines/cpu/cpu_engine.h"
-#include "engines/cpu/kernels/kernels.h"
 
 namespace taper::test {
 namespace {
@@ -86,20 +85,6 @@ std::set<std::string> check_random_graphs(int count, double tolerance,
     });
   }
   return kernels;
-}
-
-Value with_random_epilogue(Case& c, Value x) {
-  const auto maybe_residual = [&] {
-    x = c.chance(0.3) ? x + c.strided_input(fixed_dims(x.shape())) : x;
-  };
-  maybe_residual();
-  if (c.chance(0.3)) {
-    x = clamp(x, 0, c.chance() ? 6 : kInfinity);
-  } else if (c.chance()) {
-    x = unary(cpu::kActivations[c.between(0, std::ssize(cpu::kActivations) - 1)], x);
-  }
-  maybe_residual();
-  return x;
 }
 
 }  // namespace taper::test

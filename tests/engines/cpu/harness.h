@@ -3,7 +3,7 @@
 
 #include <set>
 
-#include "support/support.h"
+#include "engines/graphs/graphs.h"
 
 namespace taper::test {
 
@@ -15,8 +15,5 @@ void for_each_target(const std::function<void()>& action);
 /// name, so that a test can tell what it covered.
 std::set<std::string> check_random_graphs(int count, double tolerance,
                                           const std::function<std::vector<Value>(Case&)>& build);
-
-/// Adds a residual, an activation, both in either order, or nothing.
-Value with_random_epilogue(Case& c, Value x);
 
 }  // namespace taper::test

@@ -1,0 +1,35 @@
+// Graphs on which every engine is held against the reference.
+#pragma once
+
+#include "support/support.h"
+
+namespace taper::test {
+
+Values random_product(Case& c);
+Values random_batched_product(Case& c);
+Values random_convolution(Case& c);
+Values random_pointwise_convolution(Case& c);
+Values random_depthwise_convolution(Case& c);
+Values random_transposed_convolution(Case& c);
+Values random_attention(Case& c);
+
+Values random_pool(Case& c);
+Values random_resize(Case& c);
+Values random_softmax(Case& c);
+Values random_norm(Case& c);
+Values random_reduction(Case& c);
+Values random_arg_reduce_and_cumulate(Case& c);
+Values random_movement(Case& c);
+Values random_indexing(Case& c);
+
+Values random_elementwise_chain(Case& c);
+Values special_values(Case& c);
+
+/// Scaled so that a sum of `terms` products has a variance of 1.
+Value factor(Case& c, const Dims& shape, int64_t terms, bool is_constant);
+/// Adds a residual, an activation, both in either order, or nothing.
+Value with_random_epilogue(Case& c, Value x);
+/// Every 1/512 from -90 to 90, small powers of two, and the special values.
+std::vector<float> sample_points();
+
+}  // namespace taper::test
