@@ -10,13 +10,14 @@ QUESTION ?= Why is the sky blue?
 export QUESTION
 CPP_FILES = $(shell find include src tests examples -name '*.h' -o -name '*.cpp')
 
-.PHONY: build demo chat test unit-test lint format benchmark clean configure lint-tools
+.PHONY: build demo chat test unit-test lint format benchmark clean configure lint-tools test-tools
 
 build: configure
 	cmake --build $(BUILD) --target taper read_digit generate
 
 configure:
 	@scripts/install_packages.sh build
+	@scripts/install_shader_tools.sh shaderc || echo "note: building with the system's glslc" >&2
 	@cmake --preset $(PRESET) --log-level=WARNING
 
 demo: build
@@ -32,7 +33,13 @@ chat: build $(CHAT)/decode.pt2
 $(CHAT)/decode.pt2: examples/chat/export.py | $(VENV)/test.stamp
 	$(BIN)/python $< $(CHAT) --context $(CONTEXT)
 
-unit-test: configure
+test-tools:
+	@scripts/install_packages.sh test
+	@scripts/install_shader_tools.sh shaderc
+	@scripts/install_shader_tools.sh lavapipe
+
+unit-test: test-tools configure
+	@cmake --preset $(PRESET) --log-level=ERROR >/dev/null  # Finds what test-tools installed.
 	cmake --build $(BUILD)
 	ctest --test-dir $(BUILD) --output-on-failure --no-tests=error --parallel 2
 

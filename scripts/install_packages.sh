@@ -1,17 +1,18 @@
 #!/usr/bin/env bash
-# Installs the Debian packages of one group that are missing: install_packages.sh build|python|lint
+# Installs the Debian packages of one group that are missing: install_packages.sh GROUP
 set -euo pipefail
 
 case ${1:-} in
   build)
-    packages=(ccache cmake flatbuffers-compiler g++ libcli11-dev libflatbuffers-dev libfmt-dev
-      libgmock-dev libgtest-dev libhwy-dev libminizip-dev libsimdjson-dev libxxhash-dev
-      ninja-build nlohmann-json3-dev pkg-config zlib1g-dev)
+    packages=(ccache cmake flatbuffers-compiler g++ glslc libcli11-dev libflatbuffers-dev libfmt-dev
+      libgmock-dev libgtest-dev libhwy-dev libminizip-dev libsimdjson-dev libssl-dev libvulkan-dev
+      libxxhash-dev ninja-build nlohmann-json3-dev pkg-config zlib1g-dev)
     ;;
+  test) packages=(mesa-vulkan-drivers vulkan-validationlayers) ;;
   python) packages=(ca-certificates python3 python3-venv) ;;
   lint) packages=(clang-format-19 clang-tidy-19) ;;
   *)
-    echo "usage: $0 build|python|lint" >&2
+    echo "usage: $0 build|test|python|lint" >&2
     exit 2
     ;;
 esac

@@ -58,7 +58,7 @@ class Program {
 
 enum class Precision : uint8_t {
   Float32,
-  /// Products, convolutions and attention read 16-bit floats, and sum in 32 bits. For GPUs only.
+  /// Products and convolutions may round their factors to 16 bits, and still sum in 32. For GPUs.
   Float16,
 };
 

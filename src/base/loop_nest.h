@@ -21,6 +21,8 @@ class LoopNest {
   /// Makes the loop in which `layout` moves least, apart from the columns, the loop over rows.
   void choose_rows_for(int64_t layout);
 
+  /// Outermost first. There are at least two, so the first may have a count of 1.
+  const std::vector<Loop>& loops() const { return loops_; }
   int64_t planes() const { return planes_; }
   const Loop& rows() const { return loops_[loops_.size() - 2]; }
   const Loop& columns() const { return loops_.back(); }

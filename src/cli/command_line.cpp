@@ -104,11 +104,13 @@ void add_run(CLI::App& app, RunFlags& flags) {
                    "Write the outputs here, instead of summarising them")
       ->check(require_text)
       ->type_name("DIR");
-  command->add_option("--device", flags.device, "One of `taper devices` (default: the first)")
+  command
+      ->add_option("--device", flags.device,
+                   "One of `taper devices` (default: cpu, or a GPU for a Vulkan program)")
       ->type_name("NAME");
   command->add_option("--threads", flags.threads, "Default: one for each core")
       ->check(CLI::Range(1, 1024));
-  command->add_option("--precision", flags.precision, "Default: fp32")
+  command->add_option("--precision", flags.precision, "Default: fp32. A GPU also takes fp16")
       ->check(CLI::IsMember({"fp32", "fp16"}));
   command->add_option("--repeat", flags.repeat, "Go through the calls N more times, to time them")
       ->check(CLI::Range(0, INT32_MAX));

@@ -4,6 +4,7 @@
 #include <charconv>
 #include <chrono>
 #include <csignal>
+#include <cstdlib>
 #include <sstream>
 
 #include "base/check.h"
@@ -163,6 +164,17 @@ std::vector<std::filesystem::path> as_paths(const std::vector<std::string>& name
   return {names.begin(), names.end()};
 }
 
+/// As the XDG Base Directory Specification has it.
+std::filesystem::path cache_folder() {
+  const auto absolute = [](const char* variable) {
+    const char* value = std::getenv(variable);
+    return std::filesystem::path(value != nullptr && value[0] == '/' ? value : "");
+  };
+  if (const auto cache = absolute("XDG_CACHE_HOME"); !cache.empty()) return cache / "taper";
+  const auto home = absolute("HOME");
+  return home.empty() ? home : home / ".cache" / "taper";
+}
+
 void print_outputs(const std::vector<Call>& calls) {
   for (const Call& call : calls) {
     const std::string prefix = calls.size() > 1 ? call.archive.native() + ": " : "";
@@ -213,12 +225,14 @@ void compile_command(const CompileFlags& flags) {
 }
 
 void run_command(const RunFlags& flags) {
-  if (flags.precision != "fp32")
-    unsupported("no device of this build computes in {}", flags.precision);
   RunReport report;
   const Stopwatch loading;
   Session session(load_model(flags.model, as_paths(flags.weights)),
-                  {.method = flags.method, .device = flags.device, .threads = flags.threads});
+                  {.method = flags.method,
+                   .device = flags.device,
+                   .threads = flags.threads,
+                   .precision = flags.precision == "fp16" ? Precision::Float16 : Precision::Float32,
+                   .cache_folder = cache_folder()});
   report.load_ms = loading.milliseconds();
 
   std::vector<Call> calls = choose_calls(flags, session.method());

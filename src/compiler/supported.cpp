@@ -6,7 +6,8 @@
 #include "aten/operator.h"
 #include "backends/portable/portable.h"
 #include "base/check.h"
-#include "runtime/devices.h"
+#include "engines/cpu/cpu_engine.h"
+#include "engines/vulkan/support.h"
 #include "taper/compiler.h"
 
 namespace taper {
@@ -115,31 +116,32 @@ bool takes_all(const Graph& graph, const std::function<bool(const Graph&, NodeId
 }  // namespace
 
 std::vector<OperatorSupport> supported_operators() {
-  std::vector<std::string> device_names;
-  std::vector<std::unique_ptr<Engine>> engines;
-  for (const DeviceInfo& device : devices()) {
-    device_names.push_back(device.name);
-    engines.push_back(std::move(open_engines(device.name, 1)[0]));
-  }
+  // The answer is the build's, whatever devices this machine has.
+  using Refusal = std::function<std::string(const Graph&, NodeId)>;
+  const std::unique_ptr<Engine> cpu = make_cpu_engine(1);
+  const std::map<std::string, Refusal> refusals = {
+      {"cpu", [&](const Graph& graph, NodeId id) { return cpu->refusal(graph, id); }},
+      {"vulkan",
+       [](const Graph& graph, NodeId id) { return vulkan::refusal(graph, id, vulkan::Traits{}); }}};
 
   std::vector<OperatorSupport> all;
   for (const auto& [name, rule] : aten::rule_table().all()) {
     const std::optional<aten::Operator> op = aten::Operator::find(name);
     if (!op) continue;
     const std::string_view space = name.find("::") == std::string_view::npos ? "aten::" : "";
-    OperatorSupport& support = all.emplace_back(
-        OperatorSupport{fmt::format("{}{}", space, name), {"portable"}, device_names});
+    OperatorSupport& support = all.emplace_back(OperatorSupport{
+        fmt::format("{}{}", space, name), {"portable"}, {"cpu", "vulkan", "reference"}});
 
     const std::optional<Graph> graph = trial_graph(*op);
     if (!graph) continue;
     support.was_tried = true;
     if (!takes_all(portable::lower(*graph), portable::is_in_stock))
       std::erase(support.backends, "portable");
-    for (size_t k = 0; k < engines.size(); ++k) {
+    for (const auto& device : refusals) {
       const auto runs = [&](const Graph& whole, NodeId id) {
-        return engines[k]->refusal(whole, id).empty();
+        return device.second(whole, id).empty();
       };
-      if (!takes_all(*graph, runs)) std::erase(support.devices, device_names[k]);
+      if (!takes_all(*graph, runs)) std::erase(support.devices, device.first);
     }
   }
 

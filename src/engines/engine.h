@@ -44,6 +44,14 @@ class Engine {
   /// Its last `carried` outputs will be at the addresses of its last `carried` inputs. A run that
   /// fails must leave those as they were.
   virtual std::unique_ptr<Executable> prepare(Graph graph, int64_t carried) = 0;
+
+  // An engine with memory of its own may leave a carried tensor there after a run. Anyone else must
+  // call one of these with its address before they read, write or free it.
+
+  /// Brings the tensor's value back.
+  virtual void fetch(const void* /*carried*/) {}
+  /// Drops the tensor's value.
+  virtual void forget(const void* /*carried*/) noexcept {}
 };
 
 }  // namespace taper

@@ -198,11 +198,13 @@ template void sort_positions(const prim::Sort&, const double*, std::span<int64_t
 template void sort_positions(const prim::Sort&, const int64_t*, std::span<int64_t>);
 
 int64_t checked_index(int64_t index, int64_t size, bool wraps) {
-  if (index >= size || index < (wraps ? -size : 0)) {
-    fail(ErrorKind::InvalidArgument, "index {} is out of range for a dimension of size {}", index,
-         size);
-  }
+  if (index >= size || index < (wraps ? -size : 0)) fail_on_index(index, size);
   return index < 0 ? index + size : index;
+}
+
+void fail_on_index(int64_t index, int64_t size) {
+  fail(ErrorKind::InvalidArgument, "index {} is out of range for a dimension of size {}", index,
+       size);
 }
 
 void fail_on_division_by_zero() {

@@ -50,6 +50,7 @@ void sort_positions(const prim::Sort& op, const T* row, std::span<int64_t> posit
 /// The position that `index` addresses among `size`. Throws if it is out of range.
 int64_t checked_index(int64_t index, int64_t size, bool wraps);
 
+[[noreturn]] void fail_on_index(int64_t index, int64_t size);
 [[noreturn]] void fail_on_division_by_zero();
 
 }  // namespace taper

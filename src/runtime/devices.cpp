@@ -1,29 +1,74 @@
 #include "runtime/devices.h"
 
+#include <algorithm>
+#include <charconv>
+
 #include "base/check.h"
 #include "base/thread_pool.h"
 #include "engines/cpu/cpu_engine.h"
 #include "engines/reference/reference_engine.h"
-#include "taper/runtime.h"
+#include "engines/vulkan/vulkan_engine.h"
+#include "graph/model.h"
 
 namespace taper {
+namespace {
+
+constexpr std::string_view kVulkan = "vulkan";
+
+/// None where there is no driver.
+std::vector<vulkan::Traits> gpus() {
+  try {
+    return vulkan::list_gpus();
+  } catch (const Error&) {
+    return {};
+  }
+}
+
+/// The N of "vulkan:N", where "vulkan" is the first.
+std::optional<int64_t> gpu_index(std::string_view device) {
+  if (device == kVulkan) return 0;
+  if (!device.starts_with("vulkan:")) return std::nullopt;
+  uint32_t index = 0;
+  const char* end = device.data() + device.size();
+  const auto [stop, error] = std::from_chars(device.data() + kVulkan.size() + 1, end, index);
+  return error == std::errc() && stop == end ? std::optional<int64_t>(index) : std::nullopt;
+}
+
+}  // namespace
 
 std::vector<DeviceInfo> devices() {
   const int cores = available_cores();
-  return {
-      {"cpu", fmt::format("{} core{}, {}", cores, cores == 1 ? "" : "s", cpu_instruction_set())},
-      {"reference", "plain kernels in double precision, for checking results"},
-  };
+  std::vector<DeviceInfo> all = {
+      {"cpu", fmt::format("{} core{}, {}", cores, cores == 1 ? "" : "s", cpu_instruction_set())}};
+  for (const vulkan::Traits& gpu : gpus())
+    all.push_back(
+        {all.size() == 1 ? std::string(kVulkan) : fmt::format("{}:{}", kVulkan, all.size() - 1),
+         describe(gpu)});
+  all.push_back({"reference", "plain kernels in double precision, for checking results"});
+  return all;
 }
 
-std::vector<std::unique_ptr<Engine>> open_engines(std::string_view device, int threads) {
-  std::vector<std::unique_ptr<Engine>> engines;
-  if (device == "cpu") {
-    engines.push_back(make_cpu_engine(threads));
-  } else if (device != "reference") {
+std::string default_device(const Model& model) {
+  const bool has_gpu =
+      model.is_for_gpu && !std::ranges::all_of(gpus(), &vulkan::Traits::is_software);
+  return std::string(has_gpu ? kVulkan : "cpu");
+}
+
+Engines open_engines(const SessionOptions& options) {
+  const std::string& device = options.device;
+  const std::optional<int64_t> gpu = gpu_index(device);
+  if (!gpu && device != "cpu" && device != "reference") {
     throw Error(ErrorKind::Device, fmt::format("there is no device '{}'", device), "",
-                "this build has: cpu, reference");
+                "this build has: cpu, reference, vulkan[:N]");
   }
+  if (!gpu && options.precision != Precision::Float32) {
+    throw Error(ErrorKind::Unsupported,
+                fmt::format("the device '{}' does not compute in fp16", device), "",
+                "the device 'vulkan' does");
+  }
+  Engines engines;
+  if (gpu) engines.push_back(make_vulkan_engine({{*gpu, options.cache_folder}, options.precision}));
+  if (device != "reference") engines.push_back(make_cpu_engine(options.threads));
   engines.push_back(make_reference_engine());
   return engines;
 }

@@ -192,6 +192,8 @@ void Routine::run_barrier(Stage& stage, std::vector<Event>* events) {
   const Node& node = graph_[stage.barrier];
   std::ranges::transform(node.operands, stage.operand_data.begin(),
                          [&](NodeId id) { return addresses_[id]; });
+  // A body fetches what it needs by itself.
+  holder().fetch(stage.operand_data[0]);
   if (const auto* measured = node.op.as<prim::Measure>()) {
     const int64_t value = *static_cast<const int64_t*>(stage.operand_data[0]);
     if (const Bounds range = measured->symbol.bounds(); !range.contains(value)) {
@@ -231,16 +233,24 @@ void Routine::run_loop(Stage& stage, bool starts, std::vector<Event>* events) {
     int64_t bytes = element_size(type.dtype);
     for (const Size& size : type.shape) bytes *= size.substitute(environment_->sizes).value();
     void* carried = stage.result_buffers[k].reserve(bytes);
+    holder().fetch(stage.operand_data[first + k]);
     if (bytes > 0) std::memcpy(carried, stage.operand_data[first + k], bytes);
     stage.operand_data[first + k] = stage.result_data[k + 1] = carried;
     if (stage.results[k] >= 0) addresses_[stage.results[k]] = carried;
   }
   const size_t first_event = events != nullptr ? events->size() : 0;
-  while (goes_on != 0) {
-    const size_t earlier = events != nullptr ? events->size() : 0;
-    stage.bodies[0]->start(std::span(stage.operand_data).subspan(1), events);
-    stage.bodies[0]->finish(stage.result_data, events);
-    if (events != nullptr) sum_repeats(*events, first_event, earlier);
+  const std::span carried = std::span(stage.result_data).subspan(1);
+  try {
+    while (goes_on != 0) {
+      const size_t earlier = events != nullptr ? events->size() : 0;
+      stage.bodies[0]->start(std::span(stage.operand_data).subspan(1), events);
+      stage.bodies[0]->finish(stage.result_data, events);
+      if (events != nullptr) sum_repeats(*events, first_event, earlier);
+    }
+    for (const void* result : carried) holder().fetch(result);
+  } catch (...) {
+    for (const void* result : carried) holder().forget(result);
+    throw;
   }
   stage.result_data[0] = nullptr;
 }

@@ -49,6 +49,8 @@ class Routine {
     std::vector<const void*> operand_data;
   };
 
+  /// The engine that may keep carried tensors in memory of its own.
+  Engine& holder() const { return *environment_->engines[0]; }
   void add_barrier(Stage& stage, NodeId id);
   Stretch::Plan& plan_of(Stage& stage);
   void run_stretch(Stage& stage, std::vector<Event>* events);

@@ -11,15 +11,15 @@ namespace taper {
 Schedule::Schedule(const Graph& graph, int64_t carried,
                    std::span<const std::unique_ptr<Engine>> engines)
     : inputs_(graph.inputs), addresses_(graph.size()) {
-  std::vector<Segment> segments = partition(
-      graph,
-      [&](NodeId id) {
-        return std::ranges::find_if(
-                   engines,
-                   [&](const auto& engine) { return engine->refusal(graph, id).empty(); }) -
-               engines.begin();
-      },
-      carried);
+  size_t latest = 0;
+  const auto engine_for = [&](NodeId id) {
+    const auto takes = [&](const auto& engine) { return engine->refusal(graph, id).empty(); };
+    // A view is not worth a trip to another device.
+    const bool stays =
+        graph[id].op.is_view() && latest + 1 < engines.size() && takes(engines[latest]);
+    return stays ? latest : latest = std::ranges::find_if(engines, takes) - engines.begin();
+  };
+  std::vector<Segment> segments = partition(graph, engine_for, carried);
   segments.back().outputs.clear();
 
   std::vector<Lifetime> lifetimes;
@@ -42,6 +42,7 @@ Schedule::Schedule(const Graph& graph, int64_t carried,
     node_counts_[std::string(engine.name())] += std::max<int64_t>(segment.node_count, 1);
     Stage stage{
         engine.prepare(std::move(segment.graph), &segment == &segments.back() ? carried : 0),
+        segment.target == 0 ? nullptr : engines[0].get(),
         segment.inputs,
         std::vector<const void*>(segment.inputs.size()),
         {}};
@@ -59,6 +60,9 @@ void Schedule::run(std::span<const void* const> inputs, std::span<void* const> o
   for (Stage& stage : stages_) {
     std::ranges::transform(stage.inputs, stage.input_data.begin(),
                            [&](NodeId id) { return addresses_[id]; });
+    if (stage.holder != nullptr) {
+      for (const void* input : stage.input_data) stage.holder->fetch(input);
+    }
     stage.executable->run(stage.input_data, &stage == &stages_.back() ? outputs : stage.output_data,
                           events);
   }

@@ -25,6 +25,8 @@ class Schedule : public Executable {
  private:
   struct Stage {
     std::unique_ptr<Executable> executable;
+    /// The first engine, if that is not this stage's and so may hold its inputs.
+    Engine* holder;
     std::vector<NodeId> inputs;
     std::vector<const void*> input_data;
     /// Empty for the last stage, which writes the graph's outputs.

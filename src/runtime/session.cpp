@@ -30,11 +30,15 @@ size_t find_method(const Program& program, const std::string& wanted) {
               "the program has: " + names);
 }
 
-int checked_threads(int threads) {
-  if (threads < 0 || threads > kMaxThreads)
-    fail(ErrorKind::InvalidArgument, "the number of threads is {}, and the limit is {}", threads,
-         kMaxThreads);
-  return threads == 0 ? available_cores() : threads;
+/// With nothing left to a default.
+SessionOptions complete(SessionOptions options, const Model& model) {
+  if (options.threads < 0 || options.threads > kMaxThreads) {
+    fail(ErrorKind::InvalidArgument, "the number of threads is {}, and the limit is {}",
+         options.threads, kMaxThreads);
+  }
+  if (options.threads == 0) options.threads = available_cores();
+  if (options.device.empty()) options.device = default_device(model);
+  return options;
 }
 
 bool starts_inside(const TensorView& view, const Tensor& tensor) {
@@ -137,8 +141,8 @@ class Session::Impl {
   Impl(const Program& loaded, const SessionOptions& options, size_t index)
       : program(loaded),
         chosen(index),
-        device(options.device.empty() ? devices()[0].name : options.device),
-        engines_(open_engines(device, checked_threads(options.threads))),
+        device(options.device),
+        engines_(open_engines(options)),
         methods_(program.model().methods),
         runners_(methods_.size()) {
     for (const taper::State& own : settle_states(methods_)) {
@@ -155,7 +159,14 @@ class Session::Impl {
     return *slot;
   }
 
-  int threads() const { return engines_[0]->threads(); }
+  int threads() const {
+    int most = 1;
+    for (const std::unique_ptr<Engine>& engine : engines_) most = std::max(most, engine->threads());
+    return most;
+  }
+
+  /// The only one that may have memory of its own.
+  Engine& first_engine() const { return *engines_[0]; }
 
   const Program program;
   const size_t chosen;
@@ -165,13 +176,14 @@ class Session::Impl {
   const MethodRunner* latest = nullptr;
 
  private:
-  std::vector<std::unique_ptr<Engine>> engines_;
+  Engines engines_;
   std::vector<Method> methods_;
   std::vector<std::unique_ptr<MethodRunner>> runners_;
 };
 
 Session::Session(const Program& program, const SessionOptions& options)
-    : impl_(std::make_unique<Impl>(program, options, find_method(program, options.method))) {}
+    : impl_(std::make_unique<Impl>(program, complete(options, program.model()),
+                                   find_method(program, options.method))) {}
 Session::Session(Session&& other) noexcept = default;
 Session& Session::operator=(Session&& other) noexcept = default;
 Session::~Session() = default;
@@ -216,7 +228,10 @@ void Session::reset() { restore(impl_->initial_state); }
 
 Session::State Session::snapshot() const {
   State copy;
-  for (const auto& [name, tensor] : impl_->state) copy.emplace(name, Tensor::copy_of(tensor));
+  for (const auto& [name, tensor] : impl_->state) {
+    impl_->first_engine().fetch(tensor.data());
+    copy.emplace(name, Tensor::copy_of(tensor));
+  }
   return copy;
 }
 
@@ -233,7 +248,10 @@ void Session::restore(const State& state) {
            describe(given->second), describe(own));
     }
   }
-  for (auto& [name, own] : impl_->state) overwrite(own, state.at(name));
+  for (auto& [name, own] : impl_->state) {
+    impl_->first_engine().forget(own.data());
+    overwrite(own, state.at(name));
+  }
 }
 
 const MethodInfo& Session::method() const { return impl_->program.methods()[impl_->chosen]; }

@@ -102,7 +102,7 @@ class Generator {
   int depth_ = 0;
 };
 
-void check_random_program(uint32_t seed, const TemporaryFolder& folder) {
+void check_random_program(uint32_t seed, const std::string& device, const TemporaryFolder& folder) {
   Case c(seed);
   const Value rows =
       c.builder.input({DType::Int32, {c.chance() ? Size::symbol("n", {1, 5}) : 3, 4}});
@@ -120,7 +120,7 @@ void check_random_program(uint32_t seed, const TemporaryFolder& folder) {
                                              {"b", floats({3, 4}, std::vector(12, 2.0))}});
   compile(program, folder / "model.pte");
   Session reference(program, {.device = "reference"});
-  std::array others = {Session(program, {.threads = 1}),
+  std::array others = {Session(program, {.device = device, .threads = 1}),
                        Session(Program::load(folder / "model.pte"), {.threads = 1})};
   for (int call = 0; call < 4; ++call) {
     const int64_t count = rows.size(0).is_fixed() ? 3 : c.between(1, 5);
@@ -133,13 +133,16 @@ void check_random_program(uint32_t seed, const TemporaryFolder& folder) {
   }
 }
 
-TEST(RandomPrograms, BothEnginesAndTheFileAgree) {
+void check_random_programs(uint32_t count, const std::string& device) {
   const TemporaryFolder folder;
-  for (uint32_t seed = 0; seed < 400 && !HasFailure(); ++seed) {
+  for (uint32_t seed = 0; seed < count && !::testing::Test::HasFailure(); ++seed) {
     SCOPED_TRACE("seed " + std::to_string(seed));
-    EXPECT_EQ(error_of([&] { check_random_program(seed, folder); }), "no error");
+    EXPECT_EQ(error_of([&] { check_random_program(seed, device, folder); }), "no error");
   }
 }
+
+TEST(RandomPrograms, BothEnginesAndTheFileAgree) { check_random_programs(400, "cpu"); }
+TEST(RandomPrograms, VulkanAgrees) { check_random_programs(12 * test_effort(), "vulkan"); }
 
 }  // namespace
 }  // namespace taper::test

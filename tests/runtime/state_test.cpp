@@ -38,7 +38,7 @@ TEST(State, IsSharedBetweenMethodsAndSurvivesAFailureAfterAWrite) {
   const TemporaryFolder folder;
   compile(cache_program(), folder / "model.pte");
   for (const Program& program : {cache_program(), Program::load(folder / "model.pte")}) {
-    for (const std::string device : {"cpu", "reference"}) {
+    for (const std::string device : {"cpu", "vulkan", "reference"}) {
       Session session(program, {.device = device});
       write(session, 9, 1);
       EXPECT_THAT(cache_of(session), ElementsAre(1, 9, 9, 9, 5, 9));
@@ -49,8 +49,11 @@ TEST(State, IsSharedBetweenMethodsAndSurvivesAFailureAfterAWrite) {
   }
 }
 
-TEST(State, IsUpdatedWithoutACopyOfIt) {
-  Session session(cache_program());
+class StateOn : public ::testing::TestWithParam<std::string> {};
+INSTANTIATE_TEST_SUITE_P(Devices, StateOn, ::testing::Values("cpu", "vulkan"));
+
+TEST_P(StateOn, IsUpdatedWithoutACopyOfIt) {
+  Session session(cache_program(), {.device = GetParam()});
   const std::vector<Tensor> inputs = {floats({1, 2}, {0, 0}), integers({1}, {0}),
                                       integers({1}, {0})};
   std::vector<std::string> kernels;
@@ -60,8 +63,8 @@ TEST(State, IsUpdatedWithoutACopyOfIt) {
   EXPECT_THAT(kernels, ::testing::Not(::testing::Contains("copy [3, 2]")));
 }
 
-TEST(State, GoesBackToASnapshotOrToTheStart) {
-  Session session(cache_program());
+TEST_P(StateOn, GoesBackToASnapshotOrToTheStart) {
+  Session session(cache_program(), {.device = GetParam()});
   write(session, 9, 1);
   const Session::State saved = session.snapshot();
   write(session, 7, 0);

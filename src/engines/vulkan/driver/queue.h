@@ -1,0 +1,41 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "engines/vulkan/driver/gpu.h"
+#include "engines/vulkan/driver/pipelines.h"
+
+namespace taper::vulkan {
+
+struct Allocation {
+  vk::raii::DeviceMemory memory;
+  vk::raii::Buffer buffer;
+};
+
+/// Records command buffers, and runs one at a time.
+class Queue {
+ public:
+  Queue(const vk::raii::Device& device, const PhysicalDevice& physical);
+
+  /// As for a `Gpu`.
+  void copy(std::span<const Range> from, std::span<const Range> to);
+  std::unique_ptr<Recording> record(std::vector<Command> commands, const Pipelines& pipelines);
+
+ private:
+  class Dispatches;
+
+  /// What `fill` records sees all earlier work, and the host sees all of it.
+  vk::raii::CommandBuffer record(
+      const std::function<void(const vk::raii::CommandBuffer&)>& fill) const;
+  void run(const vk::raii::CommandBuffer& commands) const;
+
+  const vk::raii::Device& device_;
+  const PhysicalDevice& physical_;
+  vk::raii::Queue queue_;
+  vk::raii::CommandPool pool_;
+  vk::raii::Fence fence_;
+};
+
+}  // namespace taper::vulkan

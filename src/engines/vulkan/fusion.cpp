@@ -1,0 +1,95 @@
+#include "engines/vulkan/fusion.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+namespace taper::vulkan {
+namespace {
+
+class Fuser {
+ public:
+  explicit Fuser(const Graph& graph)
+      : graph_(graph), uses_(count_uses(graph)), users_(graph.size()), taken_(graph.size()) {
+    for (NodeId id = 0; id < graph.size(); ++id) {
+      taken_[id] = graph[id].is_constant || graph[id].op.is<prim::Input>();
+      for (const NodeId operand : graph[id].operands) users_[operand].push_back(id);
+    }
+  }
+
+  std::vector<Group> groups() {
+    std::vector<Group> groups;
+    for (NodeId id = 0; id < graph_.size(); ++id) {
+      if (!taken_[id] && !is_empty(id) &&
+          graph_[id].op.is<prim::MatMul, prim::Convolution, prim::Pool>())
+        groups.push_back(take(with_epilogue(id)));
+    }
+    for (NodeId id = graph_.size() - 1; id >= 0; --id) {
+      if (taken_[id]) continue;
+      groups.push_back(
+          take(is_pointwise(graph_[id]) && !is_empty(id) ? tree_ending_in(id) : Group{{id}}));
+    }
+    std::ranges::sort(groups, {}, &Group::result);
+    return groups;
+  }
+
+ private:
+  bool is_empty(NodeId id) const { return product(points_of(graph_, id)) == 0; }
+
+  Group take(Group group) {
+    for (const NodeId id : group.nodes) taken_[id] = true;
+    return group;
+  }
+
+  /// Follows the head's users for as long as they are cheap, and ends at the last that leaves no
+  /// earlier value needed outside. So `x * f(x)` fuses, although x has two uses.
+  Group with_epilogue(NodeId head) {
+    Group best{{head}, *Formula::of(graph_, {&head, 1})};
+    std::vector<NodeId> nodes = {head};
+    std::multiset<NodeId> waiting;
+    for (NodeId last = head; std::ssize(users_[last]) == uses_[last];) {
+      waiting.insert(users_[last].begin(), users_[last].end());
+      if (waiting.empty()) break;
+      const NodeId next = *waiting.begin();
+      waiting.erase(next);
+      const Node& node = graph_[next];
+      // A product's result is contiguous, so it can take any shape.
+      const bool reshapes =
+          node.op.is<prim::Reshape>() && graph_[head].op.is<prim::MatMul>() && waiting.empty();
+      if (taken_[next] || !(reshapes || (is_cheap(node) && node.type == graph_[last].type))) break;
+      nodes.push_back(last = next);
+      if (!waiting.empty()) continue;
+      std::optional<Formula> formula = Formula::of(graph_, nodes);
+      if (!formula) break;
+      best = {nodes, std::move(*formula)};
+    }
+    return best;
+  }
+
+  /// Takes in each operand whose every use is in the group, while the formula fits.
+  Group tree_ending_in(NodeId root) {
+    Group group;
+    std::map<NodeId, int64_t, std::greater<>> uses_inside = {{root, uses_[root]}};
+    for (const auto& [id, count] : uses_inside) {
+      if (taken_[id] || count < uses_[id] || !is_pointwise(graph_[id]) || is_empty(id)) continue;
+      std::vector<NodeId> nodes = group.nodes;
+      nodes.insert(nodes.begin(), id);
+      std::optional<Formula> formula = Formula::of(graph_, nodes);
+      if (!formula) continue;
+      group = {std::move(nodes), std::move(*formula)};
+      for (const NodeId operand : graph_[id].operands) ++uses_inside[operand];
+    }
+    return group;
+  }
+
+  const Graph& graph_;
+  std::vector<int64_t> uses_;
+  std::vector<std::vector<NodeId>> users_;
+  std::vector<bool> taken_;
+};
+
+}  // namespace
+
+std::vector<Group> fuse(const Graph& graph) { return Fuser(graph).groups(); }
+
+}  // namespace taper::vulkan

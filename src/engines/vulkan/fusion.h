@@ -1,0 +1,24 @@
+#pragma once
+
+#include <vector>
+
+#include "engines/vulkan/formula.h"
+
+namespace taper::vulkan {
+
+/// Nodes that run as one kernel. Only the last one's value reaches memory.
+///
+/// It is a product, convolution or pool with its epilogue, a tree of pointwise nodes, or any other
+/// node alone, which has no formula.
+struct Group {
+  std::vector<NodeId> nodes;  ///< In order.
+  Formula formula = {};
+
+  NodeId head() const { return nodes.front(); }
+  NodeId result() const { return nodes.back(); }
+};
+
+/// Every node that is neither constant nor an input, in an order that can run.
+std::vector<Group> fuse(const Graph& graph);
+
+}  // namespace taper::vulkan

@@ -1,0 +1,84 @@
+#include "engines/vulkan/plan.h"
+
+#include <algorithm>
+
+#include "base/integers.h"
+#include "passes/memory_plan.h"
+
+namespace taper::vulkan {
+namespace {
+
+/// Each dispatch goes as early as the earlier reads and writes of its buffers allow.
+void assign_levels(Plan& plan) {
+  Dims written(plan.buffers.size(), -1);
+  Dims used(plan.buffers.size(), -1);
+  for (Dispatch& dispatch : plan.dispatches) {
+    const size_t output = dispatch.buffers[0];
+    dispatch.level = used[output] + 1;
+    for (const size_t buffer : dispatch.buffers)
+      dispatch.level = std::max(dispatch.level, written[buffer] + 1);
+    for (const size_t buffer : dispatch.buffers)
+      used[buffer] = std::max(used[buffer], dispatch.level);
+    written[output] = dispatch.level;
+  }
+  std::ranges::stable_sort(plan.dispatches, {}, &Dispatch::level);
+
+  std::ranges::reverse(plan.undo);
+  int64_t level = plan.dispatches.empty() ? 0 : plan.dispatches.back().level;
+  for (Dispatch& dispatch : plan.undo) dispatch.level = ++level;
+}
+
+/// In levels. A buffer that nothing uses has no bytes.
+std::vector<Lifetime> find_lifetimes(const Plan& plan) {
+  std::vector<Lifetime> lifetimes(plan.buffers.size());
+  for (const std::vector<Dispatch>* dispatches : {&plan.dispatches, &plan.undo}) {
+    for (const Dispatch& dispatch : *dispatches) {
+      for (const size_t buffer : dispatch.buffers) {
+        Lifetime& life = lifetimes[buffer];
+        life = {plan.buffers[buffer].bytes, life.bytes == 0 ? dispatch.level : life.first,
+                dispatch.level};
+      }
+    }
+  }
+  return lifetimes;
+}
+
+}  // namespace
+
+void arrange(Plan& plan, int64_t alignment) {
+  assign_levels(plan);
+  std::vector<Lifetime> lifetimes = find_lifetimes(plan);
+  const auto is_unused = [&](const Transfer& tensor) {
+    return lifetimes[tensor.buffer].bytes == 0;
+  };
+  std::erase_if(plan.inputs, is_unused);
+  std::erase_if(plan.carried, is_unused);
+  for (int64_t k = 0; k < std::ssize(plan.carried); ++k)
+    plan.buffers[plan.carried[k].buffer].position = k;
+
+  std::vector<Constant> constants;
+  plan.arena_bytes[Buffer::Download] =
+      (std::ssize(plan.dispatches) + std::ssize(plan.undo)) * alignment;
+  for (size_t k = 0; k < plan.buffers.size(); ++k) {
+    Buffer& buffer = plan.buffers[k];
+    buffer.bytes = lifetimes[k].bytes;
+    if (buffer.kind == Buffer::Scratch || buffer.bytes == 0) continue;
+    lifetimes[k].bytes = 0;
+    if (buffer.kind == Buffer::Constant) {
+      constants.push_back(std::move(plan.constants[buffer.position]));
+      buffer.position = std::ssize(constants) - 1;
+    } else if (buffer.kind != Buffer::Carried) {
+      buffer.position = plan.arena_bytes[buffer.kind];
+      plan.arena_bytes[buffer.kind] += round_up(buffer.bytes, alignment);
+    }
+  }
+  plan.constants = std::move(constants);
+
+  const MemoryPlan scratch = plan_memory(lifetimes, alignment);
+  for (size_t k = 0; k < plan.buffers.size(); ++k) {
+    if (plan.buffers[k].kind == Buffer::Scratch) plan.buffers[k].position = scratch.offsets[k];
+  }
+  plan.arena_bytes[Buffer::Scratch] = scratch.bytes;
+}
+
+}  // namespace taper::vulkan

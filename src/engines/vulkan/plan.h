@@ -1,0 +1,83 @@
+// A graph as dispatches on buffers. Nothing here depends on the Vulkan API.
+#pragma once
+
+#include <array>
+#include <functional>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "engines/common/recipe.h"
+#include "engines/vulkan/kernel.h"
+#include "engines/vulkan/shaders/interface.h"
+
+namespace taper::vulkan {
+
+struct Buffer {
+  /// The first three lie in arenas, which all plans of an engine share.
+  enum Kind : uint8_t { Scratch, Upload, Download, Carried, Constant } kind;
+  int64_t bytes = 0;
+  /// An offset in its arena, or the number of a carried tensor or a constant.
+  int64_t position = 0;
+};
+
+inline constexpr size_t kArenas = 3;
+
+struct Constant {
+  /// If the text is empty, no other plan can use it.
+  Recipe recipe;
+  int64_t bytes = 0;
+  /// Gives the stored bytes. It needs the graph that was planned.
+  std::function<Tensor()> produce;
+};
+
+struct Dispatch {
+  std::string name;
+  Origins origins;
+  Kernel kernel;
+  Parameters parameters;
+  /// The output, and then the inputs.
+  std::vector<size_t> buffers;
+  /// Present if it can fail. It is the message of a check.
+  std::optional<std::string> failure;
+  /// Its place in the program. Of several failures, the earliest is the cause.
+  int64_t sequence = 0;
+  /// Dispatches of one level do not depend on each other, and a barrier follows each level.
+  int64_t level = 0;
+};
+
+/// A tensor that crosses between the host and a buffer.
+struct Transfer {
+  int64_t index;  ///< Of the input or output.
+  DType dtype;
+  int64_t count;
+  size_t buffer;
+};
+
+/// An output that the host can deliver by itself.
+struct Handover {
+  int64_t output;
+  std::variant<int64_t, Tensor> source;  ///< An input, or a contiguous constant.
+  int64_t bytes;
+};
+
+struct Plan {
+  std::vector<Buffer> buffers;
+  std::vector<Constant> constants;
+  std::vector<Dispatch> dispatches;
+  /// What restores the carried tensors after a failure.
+  std::vector<Dispatch> undo;
+  std::vector<Transfer> inputs;
+  std::vector<Transfer> outputs;
+  std::vector<Transfer> carried;
+  std::vector<Handover> handovers;
+  /// The download arena starts with a fault for each sequence number, a whole alignment apart.
+  std::array<int64_t, kArenas> arena_bytes = {};
+};
+
+/// Orders the dispatches for the fewest barriers, places the buffers in their arenas, and drops the
+/// transfers and constants that no dispatch needs.
+void arrange(Plan& plan, int64_t alignment);
+
+}  // namespace taper::vulkan

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "engines/vulkan/launch.h"
+#include "engines/vulkan/traits.h"
+#include "taper/runtime.h"
+
+namespace taper::vulkan {
+
+/// Builds a plan, one group of fused nodes at a time.
+class Planner final : public Placement {
+ public:
+  /// `in_place` is from `find_updates_in_place`, and `carried` as for `Engine::prepare`.
+  Planner(const Graph& graph, std::vector<bool> in_place, int64_t carried, const Traits& traits,
+          Precision precision);
+
+  const Traits& traits() const { return traits_; }
+  Precision precision() const { return precision_; }
+
+  void begin_group(Origins origins) { origins_ = std::move(origins); }
+  void add(Launch launch) { plan_.dispatches.push_back(finished(std::move(launch))); }
+
+  /// Whether a write there must be undone if the run fails.
+  bool needs_undo(const Place& place) const;
+  /// Undoing goes in reverse order.
+  void add_undo(Launch launch) { plan_.undo.push_back(finished(std::move(launch))); }
+  /// A copy that is undone if it must be.
+  void overwrite(const Place& to, const Place& from);
+  /// A contiguous copy of the value, which no later update in place can touch.
+  Place snapshot(NodeId id);
+
+  Place allocate(DType dtype, const Dims& shape, const Dims& order) override;
+  void copy(const Place& to, const Place& from) override;
+  /// The value in another shape, copied only if no strides describe that.
+  Place reshaped(NodeId id, const Dims& shape);
+  /// A float32 constant as dense float16, which only the right factor of a product can be.
+  Place halved(NodeId id, const Dims& order);
+  Place table(Tensor tensor);
+
+  Plan finish() &&;
+
+ private:
+  Place load_constant(NodeId id) override;
+  Place load_dense_constant(NodeId id, const Dims& order) override;
+  Place add_dense_constant(NodeId id, const Dims& shape, const Dims& order, bool as_halves);
+  Place add_constant(Constant constant, DType dtype, Layout layout);
+  Place add_buffer(Buffer buffer, DType dtype, Layout layout);
+  Place add_transfer(std::vector<Transfer>& transfers, Buffer::Kind kind, int64_t index, NodeId id);
+  Dispatch finished(Launch launch) const;
+  bool hand_over(int64_t output);
+  void deliver_output(int64_t output);
+  void deliver_carried();
+
+  int64_t carried_;
+  const Traits& traits_;
+  Precision precision_;
+  bool can_fail_ = false;
+  Plan plan_;
+  Origins origins_;
+  std::map<NodeId, Place> snapshots_;
+};
+
+}  // namespace taper::vulkan

@@ -1,0 +1,181 @@
+#include "engines/vulkan/replay.h"
+
+#include <fmt/core.h>
+
+#include <chrono>
+#include <cstring>
+#include <utility>
+
+#include "base/integers.h"
+#include "engines/vulkan/storage.h"
+#include "graph/scalar_math.h"
+
+namespace taper::vulkan {
+namespace {
+
+int64_t parameter_pitch(const Traits& traits) {
+  return round_up(sizeof(Parameters), traits.alignment);
+}
+
+/// Those of each dispatch, by its sequence number.
+Constant all_parameters(const Plan& plan, int64_t pitch) {
+  Tensor bytes(DType::Int32,
+               {(std::ssize(plan.dispatches) + std::ssize(plan.undo)) * pitch / kWordBytes});
+  std::memset(bytes.mutable_data(), 0, bytes.byte_count());
+  for (const std::vector<Dispatch>* dispatches : {&plan.dispatches, &plan.undo}) {
+    for (const Dispatch& dispatch : *dispatches)
+      std::memcpy(static_cast<std::byte*>(bytes.mutable_data()) + (dispatch.sequence * pitch),
+                  &dispatch.parameters, sizeof(Parameters));
+  }
+  return {{}, bytes.byte_count(), [bytes] { return bytes; }};
+}
+
+[[noreturn]] void raise(const ivec4& fault, const std::string& message) {
+  if (fault[0] == kDivisionByZero) fail_on_division_by_zero();
+  if (fault[0] == kBadIndex)
+    fail_on_index((int64_t{fault[2]} << 32) | static_cast<uint32_t>(fault[1]), fault[3]);
+  throw Error(ErrorKind::InvalidArgument, message);
+}
+
+/// Adds an event for the time since the last one.
+class Laps {
+ public:
+  explicit Laps(std::vector<Event>* events) : events_(events) {}
+
+  /// `accounted` seconds of it have events of their own.
+  void end(std::string_view name, double accounted = 0) {
+    if (events_ == nullptr) return;
+    const Clock::time_point now = Clock::now();
+    const std::chrono::duration<double> time = now - std::exchange(start_, now);
+    events_->push_back({std::string(name), {}, std::max(time.count() - accounted, 0.0)});
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  std::vector<Event>* events_;
+  Clock::time_point start_ = Clock::now();
+};
+
+}  // namespace
+
+Replay::Replay(Plan plan, Gpu& gpu, Residents& residents)
+    : plan_(std::move(plan)), gpu_(gpu), residents_(residents), mirrors_(plan_.carried.size()) {
+  if (plan_.dispatches.empty()) return;
+  std::vector<const Kernel*> kernels;
+  for (const Dispatch& dispatch : plan_.undo) kernels.push_back(&dispatch.kernel);
+  for (const Dispatch& dispatch : plan_.dispatches) {
+    kernels.push_back(&dispatch.kernel);
+    if (dispatch.failure) fallible_.push_back(&dispatch);
+  }
+  std::ranges::sort(fallible_, {}, &Dispatch::sequence);
+  gpu.compile(kernels);
+
+  plan_.constants.push_back(all_parameters(plan_, parameter_pitch(gpu.traits())));
+  constants_ = residents.load(std::exchange(plan_.constants, {}));
+  parameters_ = constants_.back();
+  residents.reserve(plan_.arena_bytes);
+}
+
+Range Replay::range_of(size_t buffer) const {
+  const auto& [kind, bytes, position] = plan_.buffers[buffer];
+  if (kind == Buffer::Constant) return constants_[position];
+  return kind == Buffer::Carried ? mirrors_[position]->range : arenas_[kind].part(position, bytes);
+}
+
+Range Replay::fault_of(const Dispatch& dispatch) const {
+  return arenas_[Buffer::Download].part(dispatch.sequence * gpu_.traits().alignment, sizeof(ivec4));
+}
+
+std::unique_ptr<Recording> Replay::record(const std::vector<Dispatch>& dispatches) const {
+  std::vector<Command> commands;
+  commands.reserve(dispatches.size());
+  for (int64_t level = dispatches[0].level; const Dispatch& dispatch : dispatches) {
+    Command command{&dispatch.kernel,
+                    dispatch.parameters.groups,
+                    std::exchange(level, dispatch.level) != dispatch.level,
+                    {}};
+    // An input that the dispatch lacks must still be bound to something.
+    command.bindings.fill(
+        parameters_.part(dispatch.sequence * parameter_pitch(gpu_.traits()), sizeof(Parameters)));
+    command.bindings[kFaultBinding] = fault_of(dispatch);
+    for (size_t k = 0; k < dispatch.buffers.size(); ++k)
+      command.bindings.at(kFirstOperandBinding + k) = range_of(dispatch.buffers[k]);
+    commands.push_back(std::move(command));
+  }
+  return gpu_.record(std::move(commands));
+}
+
+void Replay::bind(std::span<const void* const> inputs) {
+  if (!std::ranges::equal(arenas_, residents_.arenas(), {}, &Range::allocation,
+                          &Range::allocation)) {
+    recording_.reset();
+    arenas_ = residents_.arenas();
+  }
+  for (size_t k = 0; k < mirrors_.size(); ++k) {
+    const Transfer& tensor = plan_.carried[k];
+    const std::shared_ptr<Mirror>& mirror =
+        residents_.take(inputs[tensor.index], tensor.dtype, tensor.count);
+    if (mirror == mirrors_[k]) continue;
+    recording_.reset();
+    mirrors_[k] = mirror;
+  }
+  if (!recording_) recording_ = record(plan_.dispatches);
+}
+
+void Replay::report_failure() const {
+  for (const Dispatch* dispatch : fallible_) {
+    ivec4 fault;
+    std::memcpy(fault.data(), fault_of(*dispatch).host, sizeof fault);
+    if (fault[0] == 0) continue;
+    if (!plan_.undo.empty()) record(plan_.undo)->replay();
+    try {
+      raise(fault, *dispatch->failure);
+    } catch (const Error& error) {
+      throw located(error, dispatch->origins);
+    }
+  }
+}
+
+void Replay::run_on_device(std::span<const void* const> inputs, std::span<void* const> outputs,
+                           std::vector<Event>* events) {
+  Laps laps(events);
+  for (const Transfer& input : plan_.inputs) residents_.fetch(inputs[input.index]);
+  bind(inputs);
+  for (const Transfer& input : plan_.inputs)
+    to_stored(input.dtype, input.count, inputs[input.index], range_of(input.buffer).host);
+  for (const Dispatch* dispatch : fallible_)
+    std::memset(fault_of(*dispatch).host, 0, sizeof(ivec4));
+  laps.end("host: upload");
+
+  double dispatched = 0;
+  if (events == nullptr) {
+    recording_->replay();
+  } else {
+    for (size_t k = 0; const double seconds : recording_->replay_timed()) {
+      events->push_back({plan_.dispatches[k].name, plan_.dispatches[k].origins, seconds});
+      dispatched += seconds;
+      ++k;
+    }
+  }
+  laps.end("host: submit and wait", dispatched);
+
+  report_failure();
+  for (const Transfer& output : plan_.outputs)
+    from_stored(output.dtype, output.count, range_of(output.buffer).host, outputs[output.index]);
+  laps.end("host: download");
+}
+
+void Replay::run(std::span<const void* const> inputs, std::span<void* const> outputs,
+                 std::vector<Event>* events) {
+  if (!plan_.dispatches.empty()) run_on_device(inputs, outputs, events);
+  for (const auto& [output, source, bytes] : plan_.handovers) {
+    const auto* input = std::get_if<int64_t>(&source);
+    if (input != nullptr) residents_.fetch(inputs[*input]);
+    residents_.forget(outputs[output]);
+    std::memcpy(outputs[output],
+                input != nullptr ? inputs[*input] : std::get<Tensor>(source).data(), bytes);
+  }
+}
+
+}  // namespace taper::vulkan

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "engines/engine.h"
+#include "engines/vulkan/residents.h"
+
+namespace taper::vulkan {
+
+/// Runs a plan. Its commands are recorded at the first run, and again only if a buffer has moved.
+class Replay : public Executable {
+ public:
+  /// The graph that was planned must be alive during this call.
+  Replay(Plan plan, Gpu& gpu, Residents& residents);
+
+  void run(std::span<const void* const> inputs, std::span<void* const> outputs,
+           std::vector<Event>* events) override;
+
+ private:
+  void bind(std::span<const void* const> inputs);
+  Range range_of(size_t buffer) const;
+  Range fault_of(const Dispatch& dispatch) const;
+  std::unique_ptr<Recording> record(const std::vector<Dispatch>& dispatches) const;
+  void run_on_device(std::span<const void* const> inputs, std::span<void* const> outputs,
+                     std::vector<Event>* events);
+  void report_failure() const;
+
+  Plan plan_;
+  Gpu& gpu_;
+  Residents& residents_;
+  /// Those that can fail, in the program's order.
+  std::vector<const Dispatch*> fallible_;
+  std::vector<Range> constants_;
+  Range parameters_;
+  // What the recording refers to.
+  std::array<Range, kArenas> arenas_;
+  std::vector<std::shared_ptr<Mirror>> mirrors_;
+  std::unique_ptr<Recording> recording_;
+};
+
+}  // namespace taper::vulkan

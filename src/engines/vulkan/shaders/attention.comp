@@ -1,0 +1,167 @@
+// Attention for a block of queries, with a running softmax over blocks of keys.
+//
+// The outer loops are the batch and the key heads. The rows are the queries of all heads that share
+// a key head, so queries, mask and output have the inner axes [head, query, ...]. If the keys are
+// split, each split stores its sums undivided, and then the peak and total of its softmax.
+#version 450
+#include "operands.glsl"
+
+layout(constant_id = 10) const int kDepth = 64;
+layout(constant_id = 11) const int kWidth = 64;
+layout(constant_id = 12) const int kRowsEach = 2;
+layout(constant_id = 13) const int kKeysEach = 4;
+layout(constant_id = 14) const int kPitch = 17;  // Odd, and at least the quads of a key or value.
+layout(constant_id = 15) const bool kIsSplit = false;
+layout(constant_id = 16) const bool kIsSafe = false;
+
+const int kQueries = 0, kKeys = 1, kValues = 2, kMask = 3;
+
+// This many threads share a row: first its keys, and then the quads of its result.
+const int kLanes = 16;
+const int kBlockRows = kThreads / kLanes * kRowsEach;
+const int kBlockKeys = kLanes * kKeysEach;
+const int kDepthQuads = (kDepth + 3) / 4;
+const int kWidthQuads = (kWidth + 3) / 4;
+const int kQuadsEach = (kWidthQuads + kLanes - 1) / kLanes;
+const int kFetches = (kBlockKeys * kPitch + kThreads - 1) / kThreads;
+
+shared vec4 queries[kBlockRows * kDepthQuads];
+shared vec4 block[kBlockKeys * kPitch];   // Keys and values take turns.
+shared vec4 shares[kBlockRows * kLanes];  // Each thread's terms of a row's softmax.
+shared float per_lane[kBlockRows * kLanes];
+
+vec4 fetched[kFetches];
+
+void fetch_block(int number, int head, int first, int end, int length) {
+  const int quads = (length + 3) / 4;
+  [[unroll]] for (int k = 0; k * kThreads < kBlockKeys * quads; ++k) {
+    int key = k * kThreads + thread_index();
+    const int element = 4 * peel(key, quads);
+    const int at = head + (first + key) * INPUT(number).inner.x + element * INPUT(number).step;
+    fetched[k] = load_four(number, at, key < kBlockKeys && first + key < end ? length - element : 0);
+  }
+}
+
+void share_block(int quads) {
+  [[unroll]] for (int k = 0; k * kThreads < kBlockKeys * quads; ++k) {
+    int key = k * kThreads + thread_index();
+    const int quad = peel(key, quads);
+    if (key < kBlockKeys) block[key * kPitch + quad] = fetched[k];
+  }
+}
+
+// Rows past the end repeat the last one.
+int row_offset(ivec4 strides, int row) {
+  int head = min(row, the.rows - 1);
+  const int query = peel(head, the.positions.x);
+  return head * strides.y + query * strides.x;
+}
+
+void main() {
+  if (group_index() >= the.groups) return;
+  int index = group_index();
+  const int first_row = peel(index, ceil_div(the.rows, kBlockRows)) * kBlockRows;
+  const int split = peel(index, the.splits);
+  const Point point = locate(index);
+  const int begin = split * the.chunk;
+  const int end = min(begin + the.chunk, the.depth);
+  const int keys = ADDRESS(INPUT(kKeys), point);
+  const int values = ADDRESS(INPUT(kValues), point);
+  int own_rows = thread_index();
+  const int lane = peel(own_rows, kLanes);
+  own_rows *= kRowsEach;
+
+  fetch_block(kKeys, keys, begin, end, kDepth);
+  for (int k = thread_index(); k < kBlockRows * kDepthQuads; k += kThreads) {
+    int row = k;
+    const int element = 4 * peel(row, kDepthQuads);
+    const int at = ADDRESS(INPUT(kQueries), point) + row_offset(INPUT(kQueries).inner, first_row + row);
+    queries[k] = load_four(kQueries, at + element * INPUT(kQueries).step, kDepth - element);
+  }
+
+  int masks[kRowsEach];
+  float peaks[kRowsEach];
+  float totals[kRowsEach];  // Of this lane's keys.
+  vec4 sums[kRowsEach * kQuadsEach];
+  [[unroll]] for (int r = 0; r < kRowsEach; ++r) {
+    masks[r] = ADDRESS(INPUT(kMask), point) + row_offset(INPUT(kMask).inner, first_row + own_rows + r);
+    peaks[r] = -INFINITY;
+    totals[r] = 0;
+  }
+  [[unroll]] for (int k = 0; k < kRowsEach * kQuadsEach; ++k) sums[k] = vec4(0);
+
+  for (int first = begin; first < end; first += kBlockKeys) {
+    share_block(kDepthQuads);
+    barrier();
+    fetch_block(kValues, values, first, end, kWidth);
+
+    vec4 biases[kRowsEach];
+    vec4 scores[kRowsEach];
+    [[unroll]] for (int r = 0; r < kRowsEach; ++r) {
+      biases[r] = vec4(-INFINITY);
+      scores[r] = vec4(0);
+      [[unroll]] for (int k = 0; k < kKeysEach; ++k) {
+        const int key = first + k * kLanes + lane;
+        if (key < end) biases[r][k] = load_float(kMask, masks[r] + key * INPUT(kMask).step);
+      }
+    }
+    for (int quad = 0; quad < kDepthQuads; ++quad) {
+      mat4 own_keys = mat4(0);
+      [[unroll]] for (int k = 0; k < kKeysEach; ++k) own_keys[k] = block[(k * kLanes + lane) * kPitch + quad];
+      [[unroll]] for (int r = 0; r < kRowsEach; ++r) {
+        scores[r] += queries[(own_rows + r) * kDepthQuads + quad] * own_keys;
+      }
+    }
+    [[unroll]] for (int r = 0; r < kRowsEach; ++r) {
+      [[unroll]] for (int k = 0; k < 4; ++k) {
+        const bool exists = k < kKeysEach && first + k * kLanes + lane < end;
+        scores[r][k] = exists ? scores[r][k] * the.scale + biases[r][k] : -INFINITY;
+      }
+      per_lane[(own_rows + r) * kLanes + lane] = max(max(scores[r].x, scores[r].y), max(scores[r].z, scores[r].w));
+    }
+    barrier();
+
+    share_block(kWidthQuads);
+    [[unroll]] for (int r = 0; r < kRowsEach; ++r) {
+      float peak = peaks[r];
+      for (int k = 0; k < kLanes; ++k) peak = max(peak, per_lane[(own_rows + r) * kLanes + k]);
+      const float base = peak == -INFINITY ? 0 : peak;
+      const float decay = exp(peaks[r] - base);
+      const vec4 share = exp(scores[r] - base);
+      shares[(own_rows + r) * kLanes + lane] = share;
+      peaks[r] = peak;
+      totals[r] = totals[r] * decay + dot(share, vec4(1));
+      [[unroll]] for (int q = 0; q < kQuadsEach; ++q) sums[r * kQuadsEach + q] *= decay;
+    }
+    barrier();
+    if (first + kBlockKeys < end) fetch_block(kKeys, keys, first + kBlockKeys, end, kDepth);
+
+    for (int other = 0; other < kLanes; ++other) {
+      [[unroll]] for (int q = 0; q < kQuadsEach; ++q) {
+        const int quad = min(q * kLanes + lane, kWidthQuads - 1);
+        mat4 own_values = mat4(0);
+        [[unroll]] for (int k = 0; k < kKeysEach; ++k) own_values[k] = block[(k * kLanes + other) * kPitch + quad];
+        [[unroll]] for (int r = 0; r < kRowsEach; ++r) {
+          sums[r * kQuadsEach + q] += own_values * shares[(own_rows + r) * kLanes + other];
+        }
+      }
+    }
+    barrier();
+  }
+
+  [[unroll]] for (int r = 0; r < kRowsEach; ++r) per_lane[(own_rows + r) * kLanes + lane] = totals[r];
+  barrier();
+  [[unroll]] for (int r = 0; r < kRowsEach; ++r) {
+    const int row = first_row + own_rows + r;
+    if (row >= the.rows) continue;
+    float total = 0;
+    for (int k = 0; k < kLanes; ++k) total += per_lane[(own_rows + r) * kLanes + k];
+    const int at = ADDRESS(OUTPUT, point) + split * OUTPUT.inner.z + row_offset(OUTPUT.inner, row);
+    const float factor = kIsSplit ? 1 : total != 0 ? 1 / total : kIsSafe ? 0 : NAN;
+    [[unroll]] for (int q = 0; q < kQuadsEach; ++q) {
+      const int element = 4 * (q * kLanes + lane);
+      if (element < kWidth) store_four(at + element, kWidth - element, sums[r * kQuadsEach + q] * factor);
+    }
+    if (kIsSplit && lane == 0) store_four(at + 4 * kWidthQuads, 4, vec4(peaks[r], total, 0, 0));
+  }
+}

@@ -1,0 +1,33 @@
+// Running sums. Each lane sums its stretch of a line, and then runs through it again, starting from
+// the sums of the lanes before it.
+#version 450
+#include "operands.glsl"
+#include "values.glsl"
+#include "lanes.glsl"
+
+layout(constant_id = 12) const int kType = kFloat32;
+
+shared Value stretch_sums[kThreads];
+
+void main() {
+  if (group_index() >= the.groups) return;
+  const Point point = own_point();
+  const int line = ADDRESS(INPUT(0), point);
+  const int begin = own_lane() * ceil_div(the.depth, kLanes);
+  const int end = min(begin + ceil_div(the.depth, kLanes), the.depth);
+
+  Value sum = Value(0, Int(0));
+  for (int k = begin; k < end; ++k) sum = plus(sum, load_value(0, line + k * INPUT(0).step, kType));
+  stretch_sums[thread_index()] = sum;
+  barrier();
+  if (!has_line()) return;
+
+  sum = Value(0, Int(0));
+  for (int back = own_lane(); back > 0; --back) {
+    sum = plus(sum, stretch_sums[thread_index() - back * kLaneDistance]);
+  }
+  for (int k = begin; k < end; ++k) {
+    sum = plus(sum, load_value(0, line + k * INPUT(0).step, kType));
+    store_value(ADDRESS(OUTPUT, point) + k * OUTPUT.step, narrow(sum, kType), kType);
+  }
+}

@@ -1,0 +1,25 @@
+// Finishes four neighbouring columns of a product or a window with an elementwise program, and
+// stores them. The inner axes of the output and of the program's inputs are [split, row, column].
+#include "program.glsl"
+#include "activations.glsl"
+
+void finish(Point point, int split, int row, int column, vec4 head) {
+  const int valid = the.columns - column;
+  if (row >= the.rows || valid <= 0) return;
+  vec4 registers[kMostSteps];
+  [[unroll]] for (int k = 0; k < kStepCount; ++k) {
+    const Step step = step_at(k);
+    if (step.action == kHead) {
+      registers[k] = head;
+    } else if (step.action == kLoad) {
+      const int at = ADDRESS(INPUT(step.a), point) + row * INPUT(step.a).inner.x;
+      registers[k] = load_four(step.a, at + column * INPUT(step.a).step, valid);
+    } else if (step.action == kLiteral) {
+      registers[k] = vec4(intBitsToFloat(the.literals[step.a].x));
+    } else {
+      registers[k] = apply_cheap(step.action, registers[step.a], registers[step.b], registers[step.c]);
+    }
+  }
+  const int at = ADDRESS(OUTPUT, point) + split * OUTPUT.inner.y + row * OUTPUT.inner.x;
+  store_four(at + column * OUTPUT.step, valid, registers[kStepCount - 1]);
+}

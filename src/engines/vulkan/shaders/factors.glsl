@@ -1,0 +1,55 @@
+// The two factors of a product, read four terms at a time.
+//
+// The left one is input 0. Its rows are the positions of a window, and its terms are that window's
+// taps and channels, so a convolution needs no unfolded copy. A plain matrix has no spatial axes.
+// The right one is input 1, with the inner axes [column, term].
+#include "windows.glsl"
+
+layout(constant_id = 20) const bool kRightIsHalf = false;
+INPUT_BINDING(1) buffer Halves { uvec2 right_halves[]; };
+
+// Rows and columns past the end repeat the last one. Their results are never stored.
+Window left_row(Point point, int row) {
+  return window_at(ADDRESS(INPUT(0), point), min(row, the.rows - 1));
+}
+
+int right_column(Point point, int column) {
+  return ADDRESS(INPUT(1), point) + min(column, the.columns - 1) * INPUT(1).inner.x;
+}
+
+// Where a term lies in any window.
+struct Term {
+  ivec3 tap;
+  int channel;
+  bool exists;
+};
+
+Term term_at(int term) {
+  const bool exists = term < the.depth;
+  if (kSizeX * kSizeY * kSizeZ == 1) return Term(ivec3(0), term, exists);
+  const int channel = peel(term, the.image.w);
+  return Term(tap_offset(term), channel, exists);
+}
+
+vec4 load_left(Window row, int first) {
+  if (is_in_quads(kFirstInput)) {
+    const Term term = term_at(first);
+    const ivec3 pixel = row.corner + term.tap;
+    return term.exists && is_in_image(pixel) ? quads0[pixel_address(row, pixel, term.channel) >> 2]
+                                             : vec4(0);
+  }
+  vec4 four = vec4(0);
+  [[unroll]] for (int k = 0; k < 4; ++k) {
+    const Term term = term_at(first + k);
+    const ivec3 pixel = row.corner + term.tap;
+    if (term.exists && is_in_image(pixel))
+      four[k] = uintBitsToFloat(words0[pixel_address(row, pixel, term.channel)]);
+  }
+  return four;
+}
+
+vec4 load_right(int column, int first) {
+  if (!kRightIsHalf) return load_four(1, column + first * INPUT(1).step, the.depth - first);
+  const uvec2 halves = first < the.depth ? right_halves[(column + first) >> 2] : uvec2(0);
+  return vec4(unpackHalf2x16(halves.x), unpackHalf2x16(halves.y));
+}

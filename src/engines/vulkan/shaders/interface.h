@@ -1,0 +1,89 @@
+// What the host and the shaders share. This file is both C++ and GLSL.
+#ifndef TAPER_SHADER_INTERFACE
+#define TAPER_SHADER_INTERFACE
+
+#ifdef __cplusplus
+#include <array>
+
+namespace taper::vulkan {
+using ivec4 = std::array<int, 4>;
+#endif
+
+/// In every workgroup. All devices allow this many.
+const int kThreads = 128;
+
+const int kMostLoops = 8;
+const int kMostInputs = 8;
+const int kMostCounters = 8;
+const int kMostLiterals = 12;
+const int kMostSteps = 32;
+
+// The operands of a dispatch are its output, its inputs, and then its counters. A counter has no
+// buffer: its value is the address that it would read.
+const int kOutput = 0;
+const int kFirstInput = 1;
+const int kFirstCounter = kFirstInput + kMostInputs;
+const int kOperands = kFirstCounter + kMostCounters;
+
+// Bindings. Operand k is at `kFirstOperandBinding + k`.
+const int kParametersBinding = 0;
+const int kFaultBinding = 1;
+const int kFirstOperandBinding = 2;
+const int kBindings = kFirstOperandBinding + kFirstCounter;
+
+// A fault is one of these, and then the two words of an index and the size that it exceeds.
+const int kFailedCheck = 1;
+const int kDivisionByZero = 2;
+const int kBadIndex = 3;
+
+// What a step of an elementwise program does. Below `kFirstBinary` are the kinds of `Unary`.
+const int kFirstBinary = 32;
+const int kLoad = 64;     ///< Input a.
+const int kLiteral = 65;  ///< Literal a.
+const int kInside = 66;   ///< Whether counter a is from 0 to its limit.
+const int kHead = 67;     ///< The value that an epilogue finishes.
+const int kClamp = 68;
+const int kSelect = 69;
+const int kCast = 70;
+const int kCheck = 71;
+
+/// A strided tensor. Its outer axes are loops that all operands share, and its inner axes are the
+/// kernel's own. Strides count elements, and are listed from the inside out.
+struct Operand {
+  ivec4 outer[2];
+  ivec4 inner;  ///< All but the last inner axis.
+  int step;     ///< The last inner axis.
+  int offset;
+  int limit;  ///< The highest address in the buffer.
+  int unused;
+};
+
+/// What varies between dispatches of one pipeline, laid out so that std140 adds no padding.
+struct Parameters {
+  int groups;
+  int count;  ///< Of the points in the outer loops.
+  int rows;
+  int columns;
+
+  int depth;  ///< How many terms go into each result.
+  int chunk;  ///< How many of those one split takes.
+  int splits;
+  float scale;
+
+  ivec4 loops[2];
+
+  // For windows: x, y and z are the spatial axes from the inside out.
+  ivec4 image;      ///< With the channels in w.
+  ivec4 positions;  ///< Of the window.
+  ivec4 pad_before;
+  ivec4 pad_after;
+
+  Operand operands[kOperands];
+  ivec4 literals[kMostLiterals];  ///< The low word in x, and the high one in y.
+};
+
+#ifdef __cplusplus
+}  // namespace taper::vulkan
+#endif
+
+#endif

@@ -1,0 +1,26 @@
+// Joins the splits of an attention, one element to a thread. The inner axis of each input is the
+// split: input 0 has the sums, 1 the peaks and 2 the totals.
+#version 450
+#include "operands.glsl"
+
+layout(constant_id = 10) const bool kIsSafe = false;
+
+float of_split(int number, Point point, int split) {
+  return load_float(number, ADDRESS(INPUT(number), point) + split * INPUT(number).step);
+}
+
+void main() {
+  if (global_index() >= the.count) return;
+  const Point point = locate(global_index());
+  float peak = -INFINITY;
+  for (int split = 0; split < the.splits; ++split) peak = max(peak, of_split(1, point, split));
+  const float base = peak == -INFINITY ? 0 : peak;
+  float sum = 0;
+  float total = 0;
+  for (int split = 0; split < the.splits; ++split) {
+    const float decay = exp(of_split(1, point, split) - base);
+    sum += decay * of_split(0, point, split);
+    total += decay * of_split(2, point, split);
+  }
+  output_words[ADDRESS(OUTPUT, point)] = floatBitsToUint(total != 0 ? sum / total : kIsSafe ? 0 : NAN);
+}

@@ -1,0 +1,31 @@
+// Writes one element of input 0 for each thread. The output's inner axes are those that the indices
+// address. Counter 0 is the thread's place among the `the.depth` indices, which are contiguous.
+//
+// Of the threads whose indices are equal, the last does the work of all. That needs no atomics, and
+// gives the same result on every run.
+#version 450
+#include "operands.glsl"
+#include "values.glsl"
+#include "indices.glsl"
+
+layout(constant_id = 13) const bool kAdds = false;
+
+void main() {
+  if (global_index() >= the.count) return;
+  const Point point = locate(global_index());
+  const int own = ADDRESS(COUNTER(0), point);
+  ivec4 coordinates, others;
+  if (!resolve(point, 0, coordinates)) return;
+  for (int ahead = 1; own + ahead < the.depth; ++ahead) {
+    if (resolve(point, ahead, others) && others == coordinates) return;
+  }
+
+  const int from = ADDRESS(INPUT(0), point);
+  const int to = ADDRESS(OUTPUT, point) + inner_product(coordinates, OUTPUT.inner);
+  Value value = kAdds ? load_output(to, kType) : load_value(0, from, kType);
+  for (int ahead = -own; kAdds && ahead <= 0; ++ahead) {
+    if (resolve(point, ahead, others) && others == coordinates)
+      value = narrow(plus(value, load_value(0, from + ahead * INPUT(0).step, kType)), kType);
+  }
+  store_value(to, value, kType);
+}

@@ -1,0 +1,44 @@
+// A product of very few rows, whose time is that of reading the right factor once.
+// kLanes threads share the terms of four columns.
+#version 450
+#include "operands.glsl"
+#include "epilogue.glsl"
+#include "factors.glsl"
+
+layout(constant_id = 21) const int kRows = 1;
+layout(constant_id = 22) const int kLanes = 32;
+
+shared vec4 partial_sums[kRows * kThreads];
+
+void main() {
+  if (group_index() >= the.groups) return;
+  const int own_columns = 4 * kThreads / kLanes;
+  int index = group_index();
+  int quad = thread_index();
+  const int lane = peel(quad, kLanes);
+  const int column = peel(index, ceil_div(the.columns, own_columns)) * own_columns + 4 * quad;
+  const Point point = locate(index);
+
+  int columns[4];
+  [[unroll]] for (int k = 0; k < 4; ++k) columns[k] = right_column(point, column + k);
+  Window rows[kRows];
+  vec4 sums[kRows];
+  [[unroll]] for (int r = 0; r < kRows; ++r) rows[r] = left_row(point, r), sums[r] = vec4(0);
+
+  // Two rounds at a time, so that more loads are in flight.
+  for (int first = 4 * lane; first < the.depth; first += 8 * kLanes) {
+    [[unroll]] for (int round = 0; round < 2; ++round) {
+      const int term = first + round * 4 * kLanes;
+      const mat4 weights = mat4(load_right(columns[0], term), load_right(columns[1], term),
+                                load_right(columns[2], term), load_right(columns[3], term));
+      [[unroll]] for (int r = 0; r < kRows; ++r) sums[r] += load_left(rows[r], term) * weights;
+    }
+  }
+
+  [[unroll]] for (int r = 0; r < kRows; ++r) partial_sums[r * kThreads + thread_index()] = sums[r];
+  barrier();
+  if (lane >= kRows) return;
+  vec4 total = vec4(0);
+  for (int k = 0; k < kLanes; ++k) total += partial_sums[lane * kThreads + quad * kLanes + k];
+  finish(point, 0, lane, column, total);
+}

@@ -1,0 +1,45 @@
+// A window that slides over input 0, whose inner axes are [image, z, y, x, channel].
+
+layout(constant_id = 10) const int kSpatialAxes = 0;
+layout(constant_id = 11) const int kSizeX = 1;
+layout(constant_id = 12) const int kSizeY = 1;
+layout(constant_id = 13) const int kSizeZ = 1;
+layout(constant_id = 14) const int kStrideX = 1;
+layout(constant_id = 15) const int kStrideY = 1;
+layout(constant_id = 16) const int kStrideZ = 1;
+layout(constant_id = 17) const int kDilationX = 1;
+layout(constant_id = 18) const int kDilationY = 1;
+layout(constant_id = 19) const int kDilationZ = 1;
+
+struct Window {
+  int image;     // The address of its image.
+  ivec3 corner;  // The pixel under its first tap, which may lie in the padding.
+};
+
+// Positions count through all images.
+Window window_at(int first_image, int position) {
+  ivec3 at = ivec3(0);
+  [[unroll]] for (int axis = 0; axis < kSpatialAxes; ++axis) {
+    const int stride = ivec3(kStrideX, kStrideY, kStrideZ)[axis];
+    at[axis] = peel(position, the.positions[axis]) * stride - the.pad_before[axis];
+  }
+  return Window(first_image + position * INPUT(0).inner.w, at);
+}
+
+ivec3 tap_offset(int tap) {
+  const int x = peel(tap, kSizeX);
+  const int y = peel(tap, kSizeY);
+  return ivec3(x, y, kSizeZ == 1 ? 0 : tap) * ivec3(kDilationX, kDilationY, kDilationZ);
+}
+
+bool is_in_image(ivec3 pixel) {
+  bool inside = true;
+  [[unroll]] for (int axis = 0; axis < kSpatialAxes; ++axis) {
+    inside = inside && uint(pixel[axis]) < uint(the.image[axis]);
+  }
+  return inside;
+}
+
+int pixel_address(Window window, ivec3 pixel, int channel) {
+  return window.image + inner_product(ivec4(pixel, 0), INPUT(0).inner) + channel * INPUT(0).step;
+}

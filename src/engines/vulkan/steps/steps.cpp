@@ -1,0 +1,49 @@
+#include "engines/vulkan/steps/steps.h"
+
+#include "base/check.h"
+#include "passes/memory_plan.h"
+
+namespace taper::vulkan {
+namespace {
+
+void plan_group(Planner& planner, const Group& group) {
+  const Node& head = planner.graph()[group.head()];
+  if (product(points_of(planner.graph(), group.result())) == 0) {
+    planner.result(group.result(), identity_order(head.type.rank()));
+  } else if (is_pointwise(head)) {
+    plan_pointwise(planner, group);
+  } else if (head.op.is_view()) {
+    planner.define_view(group.head());
+  } else {
+    head.op.visit([&](const auto& op) {
+      if constexpr (requires { plan(planner, op, group); }) {
+        plan(planner, op, group);
+      } else {
+        unsupported("the Vulkan engine has no kernel for {}", head.op.name());
+      }
+    });
+  }
+}
+
+}  // namespace
+
+Plan make_plan(const Graph& graph, int64_t carried, const Traits& traits, Precision precision) {
+  const std::vector<Group> groups = fuse(graph);
+  Dims times(graph.size());
+  for (const Group& group : groups) {
+    for (const NodeId id : group.nodes) times[id] = group.result();
+  }
+  Planner planner(graph, find_updates_in_place(graph, times, carried), carried, traits, precision);
+  for (const Group& group : groups) {
+    // A failure is reported at the first of these.
+    std::vector<NodeId> nodes = group.nodes;
+    std::ranges::stable_partition(nodes, [&](NodeId id) { return can_fail(graph[id]); });
+    Origins origins;
+    for (const NodeId id : nodes) merge_origins(origins, graph[id].origins);
+    planner.begin_group(std::move(origins));
+    plan_group(planner, group);
+  }
+  return std::move(planner).finish();
+}
+
+}  // namespace taper::vulkan

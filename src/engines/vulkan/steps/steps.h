@@ -1,0 +1,35 @@
+// For each primitive, a function that adds its dispatches to a plan and defines the group's result.
+// Results are never empty.
+#pragma once
+
+#include "engines/vulkan/fusion.h"
+#include "engines/vulkan/planner.h"
+
+namespace taper::vulkan {
+
+/// The graph must be adapted. `carried` is as for `Engine::prepare`.
+Plan make_plan(const Graph& graph, int64_t carried, const Traits& traits, Precision precision);
+
+void plan_pointwise(Planner& planner, const Group& group);
+
+void plan(Planner& planner, const prim::MatMul& op, const Group& group);
+void plan(Planner& planner, const prim::Convolution& op, const Group& group);
+void plan(Planner& planner, const prim::Pool& op, const Group& group);
+void plan(Planner& planner, const prim::Resize& op, const Group& group);
+void plan(Planner& planner, const prim::Attention& op, const Group& group);
+
+void plan(Planner& planner, const prim::Reduce& op, const Group& group);
+void plan(Planner& planner, const prim::ArgReduce& op, const Group& group);
+void plan(Planner& planner, const prim::Cumulate& op, const Group& group);
+void plan(Planner& planner, const prim::Softmax& op, const Group& group);
+void plan(Planner& planner, const prim::Norm& op, const Group& group);
+
+void plan(Planner& planner, const prim::Update& op, const Group& group);
+void plan(Planner& planner, const prim::Gather& op, const Group& group);
+void plan(Planner& planner, const prim::Scatter& op, const Group& group);
+
+bool is_depthwise(const prim::Convolution& op, const TensorType& image, const TensorType& result);
+/// Whether the kernel takes keys and values of these lengths.
+bool attention_fits(int64_t depth, int64_t width, const Traits& traits);
+
+}  // namespace taper::vulkan

@@ -1,0 +1,30 @@
+// How a product is shared out among workgroups.
+#pragma once
+
+#include <cstdint>
+
+#include "engines/vulkan/kernel.h"
+#include "engines/vulkan/traits.h"
+
+namespace taper::vulkan {
+
+struct ProductSize {
+  int64_t batches;
+  int64_t rows;
+  int64_t columns;
+  int64_t depth;
+};
+
+struct Tiling {
+  Kernel kernel;
+  int64_t groups = 0;
+  /// A product of few tiles is also split along its depth, so that it fills the device. A second
+  /// dispatch then adds up the splits.
+  int64_t splits = 1;
+  int64_t chunk = 0;  ///< The depth of one split.
+};
+
+/// The tiling that a cost model expects to be fastest.
+Tiling choose_tiling(const ProductSize& size, const Traits& traits, bool allows_halves);
+
+}  // namespace taper::vulkan

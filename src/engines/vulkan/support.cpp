@@ -1,0 +1,192 @@
+#include "engines/vulkan/support.h"
+
+#include <fmt/core.h>
+
+#include "base/elements.h"
+#include "base/integers.h"
+#include "engines/common/convolutions.h"
+#include "engines/vulkan/steps/steps.h"
+#include "engines/vulkan/storage.h"
+#include "passes/decompose.h"
+#include "passes/patterns.h"
+
+namespace taper::vulkan {
+namespace {
+
+using namespace prim;
+
+/// A scatter compares each index with all others.
+constexpr int64_t kMostScattered = 4096;
+constexpr int64_t kMostIndices = 4;
+/// One workgroup goes through a line.
+constexpr int64_t kLongestLine = kLongestLoop * kThreads;
+
+int64_t count_of(const TensorType& type) { return element_count(type.shape).value(); }
+int64_t stored_bytes(const TensorType& type) {
+  return checked_mul(count_of(type), stored_size(type.dtype));
+}
+
+/// How many elements one thread would go through.
+int64_t taps_of(const Node& node, const TensorType& operand) {
+  int64_t taps = 1;
+  const auto* convolution = node.op.as<Convolution>();
+  const auto* pool = node.op.as<Pool>();
+  if (pool != nullptr ||
+      (convolution != nullptr && is_depthwise(*convolution, operand, node.type))) {
+    for (const Window& window : pool != nullptr ? pool->windows : convolution->windows)
+      taps *= window.size;
+  } else if (const auto* resize = node.op.as<Resize>();
+             resize != nullptr && resize->kind == Resize::Area) {
+    for (int64_t axis = 2; axis < operand.rank(); ++axis)
+      taps *= ceil_div(operand.shape[axis].value(), node.type.shape[axis].value()) + 1;
+  }
+  return taps;
+}
+
+std::string limit_of_kernel(const Graph& graph, const Node& node, const Traits& traits) {
+  const TensorType& operand = graph[node.operands[0]].type;
+  if (node.op.is<TransposedConvolution>()) return "it has no kernel";
+  if (const auto* pool = node.op.as<Pool>(); pool != nullptr && pool->kind == Pool::ArgMax)
+    return "it has no kernel for the indices of a pool";
+  if (taps_of(node, operand) > kLongestLoop)
+    return fmt::format("a window has over {} taps", kLongestLoop);
+  if (node.op.is<Concat>() && std::ssize(node.operands) > kMostInputs)
+    return "it has too many parts";
+  if (node.op.is<Attention>() &&
+      !attention_fits(operand.shape[3].value(), node.type.shape[3].value(), traits))
+    return "its heads do not fit in shared memory";
+  if (node.op.is<Gather, Scatter>() &&
+      std::ssize(node.operands) - (node.op.is<Gather>() ? 1 : 2) > kMostIndices)
+    return fmt::format("it has over {} indices", kMostIndices);
+  if (node.op.is<Scatter>() && count_of(graph[node.operands[2]].type) > kMostScattered)
+    return fmt::format("it writes to over {} places", kMostScattered);
+  const int64_t line = node.op.visit([&](const auto& op) -> int64_t {
+    if constexpr (requires { op.axis; }) return operand.shape[op.axis].value();
+    return operand.shape.empty() ? 1 : operand.shape.back().value();
+  });
+  if (node.op.is<ArgReduce, Cumulate, Softmax, Norm>() && line > kLongestLine)
+    return fmt::format("its axis is longer than {}", kLongestLine);
+  return "";
+}
+
+/// Why the node, as it is, has no kernel.
+std::string lack_of_kernel(const Graph& graph, const Node& node, const Traits& traits) {
+  std::vector<const TensorType*> types = {&node.type};
+  for (const NodeId operand : node.operands) types.push_back(&graph[operand].type);
+  const auto any = [&](const auto& test) {
+    return std::ranges::any_of(types, [&](const TensorType* type) { return test(*type); });
+  };
+  if (node.op.is<Random, Bitcast, Sort>()) return "it has no kernel";
+  if (any([](const TensorType& type) { return type.dtype == DType::Float64; }))
+    return "it does not compute in float64";
+  if (node.op.is<MatMul, Convolution, TransposedConvolution, Attention, Pool, Resize, Softmax,
+                 Norm>() &&
+      any([](const TensorType& type) { return type.dtype != DType::Float32; }))
+    return "its kernel is for float32";
+  if (any([](const TensorType& type) { return type.rank() >= kMostLoops; }))
+    return fmt::format("a tensor has over {} axes", kMostLoops - 1);
+  // Views and indices need only words.
+  const auto is_int64 = [](const TensorType& type) { return type.dtype == DType::Int64; };
+  if (!traits.has_int64 && !node.op.is_view() && !node.op.is<Update>() &&
+      (node.op.is<Gather, Scatter>() ? is_int64(node.type) : any(is_int64)))
+    return "this device has no int64";
+
+  if (node.operands.empty() || any([](const TensorType& type) { return !is_fixed(type.shape); }))
+    return "";
+  if (any([&](const TensorType& type) { return stored_bytes(type) > traits.largest_buffer; }))
+    return "a tensor is larger than this device's buffers";
+  if (count_of(node.type) == 0 || node.op.is_view()) return "";
+  if (!node.op.is<Concat, Update, Check>() &&
+      any([](const TensorType& type) { return count_of(type) == 0; }))
+    return "an operand is empty";
+  return limit_of_kernel(graph, node, traits);
+}
+
+/// Joins the results of `piece(start, length)`, each from a slice of a weight that fits.
+Value in_pieces(Value weight, int64_t axis, int64_t result_axis, const Traits& traits,
+                const std::function<Value(int64_t, int64_t)>& piece) {
+  const int64_t size = weight.size(axis).value();
+  int64_t length =
+      std::max<int64_t>(traits.largest_buffer / (stored_bytes(weight.node().type) / size), 1);
+  if (length > kThreads) length -= length % kThreads;
+  Values pieces;
+  for (int64_t start = 0; start < size; start += length)
+    pieces.push_back(piece(start, std::min(length, size - start)));
+  return concat(pieces, result_axis);
+}
+
+/// A weight beyond the device's buffer range is cut along an axis that the result keeps.
+Rewritten split_weight(Value x, const Traits& traits) {
+  const auto is_too_large = [&](Value weight) {
+    return weight.is_constant() && stored_bytes(weight.node().type) > traits.largest_buffer;
+  };
+  const Values in = x.operands();
+  if (x.as<MatMul>() != nullptr && is_too_large(in[1])) {
+    return in_pieces(in[1], -1, -1, traits, [&](int64_t start, int64_t length) {
+      return matmul(in[0], slice(in[1], -1, start, length));
+    });
+  }
+  if (const auto* op = x.as<Convolution>();
+      op != nullptr && op->groups == 1 && is_too_large(in[1])) {
+    return in_pieces(in[1], 0, 1, traits, [&](int64_t start, int64_t length) {
+      return x.builder().add(
+          *op, {in[0], slice(in[1], 0, start, length), slice(in[2], 0, start, length)});
+    });
+  }
+  if (const auto* op = x.as<Gather>();
+      op != nullptr && is_too_large(in[0]) && op->axis + std::ssize(in) <= in[0].rank()) {
+    return in_pieces(in[0], -1, -1, traits, [&](int64_t start, int64_t length) {
+      return gather(slice(in[0], -1, start, length), op->axis, {in.begin() + 1, in.end()},
+                    op->wraps);
+    });
+  }
+  return std::nullopt;
+}
+
+/// A formula takes few inputs, so many parts are joined in a tree.
+Value join_in_runs(const Values& parts, int64_t axis) {
+  Values runs;
+  for (auto first = parts.begin(); first != parts.end();) {
+    const auto end = first + std::min<int64_t>(parts.end() - first, kMostInputs);
+    runs.push_back(concat({first, end}, axis));
+    first = end;
+  }
+  return concat(runs, axis);
+}
+
+Rewritten adapt_node(Value x, const Uses& uses, const Traits& traits) {
+  if (x.is_constant() || element_count(x.shape()) == 0) return std::nullopt;
+  if (const Value plain = plain_convolution(x); plain != x) return plain;
+  if (const auto* op = x.as<Concat>(); op != nullptr && std::ssize(x.node().operands) > kMostInputs)
+    return join_in_runs(x.operands(), op->axis);
+  if (x.as<Attention>() != nullptr &&
+      !attention_fits(x.operand(0).size(3).value(), x.size(3).value(), traits))
+    return decompose(x);
+  if (const Rewritten split = split_weight(x, traits)) return split;
+  return simplify_view(x, uses);
+}
+
+}  // namespace
+
+std::string refusal(const Graph& graph, NodeId id, const Traits& traits) {
+  const Node& node = graph[id];
+  std::string reason = lack_of_kernel(graph, node, traits);
+  const auto is_fixed_size = [&](NodeId operand) { return is_fixed(graph[operand].type.shape); };
+  if (reason.empty() ||
+      !node.op.is<MatMul, Convolution, TransposedConvolution, Attention, Gather, Concat>() ||
+      !is_fixed_size(id) || !std::ranges::all_of(node.operands, is_fixed_size))
+    return reason;
+  std::vector<NodeId> inputs;
+  const Graph adapted = adapt(extract(graph, {id}, {id}, inputs), traits);
+  const bool has_kernels = std::ranges::all_of(adapted.nodes, [&](const Node& part) {
+    return part.is_constant || lack_of_kernel(adapted, part, traits).empty();
+  });
+  return has_kernels ? "" : reason;
+}
+
+Graph adapt(Graph graph, const Traits& traits) {
+  return rewrite(std::move(graph),
+                 [&](Value x, const Uses& uses) { return adapt_node(x, uses, traits); });
+}
+
+}  // namespace taper::vulkan

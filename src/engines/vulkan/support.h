@@ -1,0 +1,17 @@
+// What the engine takes.
+#pragma once
+
+#include <string>
+
+#include "engines/vulkan/traits.h"
+#include "graph/graph.h"
+
+namespace taper::vulkan {
+
+/// As `Engine::refusal`.
+std::string refusal(const Graph& graph, NodeId id, const Traits& traits);
+
+/// Rewrites a graph of nodes that are not refused, so that each has a kernel.
+Graph adapt(Graph graph, const Traits& traits);
+
+}  // namespace taper::vulkan

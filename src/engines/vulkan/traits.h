@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+namespace taper::vulkan {
+
+/// The float16 product that a subgroup computes at once, with float32 sums.
+struct MatrixUnit {
+  int64_t rows = 0;
+  int64_t columns = 0;
+  int64_t depth = 0;
+  int64_t subgroup_size = 0;
+};
+
+/// All that a plan depends on. The defaults are those of a modest GPU.
+struct Traits {
+  std::string name = {};
+  std::string driver = {};
+  bool is_software = false;
+  /// The most bytes that one operand can have.
+  int64_t largest_buffer = int64_t{1} << 27;
+  int64_t shared_bytes = 16384;
+  /// Of an operand or of parameters within a buffer.
+  int64_t alignment = 256;
+  /// Multiprocessors, or what the vendor has in their place.
+  int64_t compute_units = 8;
+  bool has_int64 = true;
+  /// The host can write inputs straight into the device's own memory.
+  bool maps_device_memory = false;
+  std::optional<MatrixUnit> matrix_unit = {};
+};
+
+/// No thread goes round a loop more often. A GPU resets when a dispatch runs for seconds, and
+/// lavapipe silently ends a thread's loops after 65,535 rounds in all.
+inline constexpr int64_t kLongestLoop = 16384;
+
+}  // namespace taper::vulkan
