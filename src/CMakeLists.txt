@@ -5,7 +5,7 @@ taper_layer(aten COLD USES graph)
 taper_layer(passes COLD USES graph)
 taper_layer(formats COLD USES graph)
 taper_schemas(taper_formats formats/program.fbs formats/source_info.fbs formats/weights.fbs
-  formats/bundle.fbs)
+  formats/bundle.fbs formats/vulkan.fbs)
 taper_layer(lift COLD USES aten formats)
 taper_layer(engines/reference COLD USES graph)
 taper_layer(engines/cpu USES passes LINKS hwy::hwy)

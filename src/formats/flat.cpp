@@ -9,6 +9,13 @@ constexpr int64_t kSegmentAlignment = 128;
 
 }  // namespace
 
+Bytes aligned(const Bytes& bytes) {
+  if (reinterpret_cast<uintptr_t>(bytes.data()) % alignof(uint64_t) == 0) return bytes;
+  const std::shared_ptr<std::byte> copy = allocate(bytes.size());
+  std::memcpy(copy.get(), bytes.data(), bytes.size());
+  return {{copy.get(), static_cast<size_t>(bytes.size())}, copy};
+}
+
 flatbuffers::Verifier verifier_for(const Bytes& file, uint64_t bytes) {
   require(bytes <= static_cast<uint64_t>(file.size()), "it is truncated: it has {} of its {} bytes",
           file.size(), bytes);

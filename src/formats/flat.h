@@ -22,6 +22,9 @@ inline constexpr int64_t kHeaderOffset = 8;
 
 // Reading. An absent string or vector reads as an empty one.
 
+/// The bytes, or a copy if they are not aligned for a FlatBuffer's widest field.
+Bytes aligned(const Bytes& bytes);
+
 /// A verifier for the first `bytes` of a file.
 flatbuffers::Verifier verifier_for(const Bytes& file, uint64_t bytes);
 

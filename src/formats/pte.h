@@ -67,9 +67,22 @@ struct Instruction {
   enum Kind : uint8_t { Kernel, Delegate, Move, JumpIfFalse, Free } kind;
   /// The operator, the delegate, or the instruction to jump to.
   int64_t target = 0;
-  /// A kernel's are those of its out variant, then one for its return value. A move's are source
-  /// and destination.
+  /// A kernel's are those of its out variant, then one for its return value. A delegate's are its
+  /// inputs, then its outputs. A move's are source and destination.
   std::vector<ValueId> arguments;
+};
+
+/// An option that a delegate was compiled with. Its backend alone knows what the bytes mean.
+struct CompileSpec {
+  std::string key;
+  std::string value;
+};
+
+/// A part of a method that a backend runs. Several instructions may call it.
+struct Delegate {
+  std::string backend;  ///< Such as "VulkanBackend".
+  int64_t payload = 0;  ///< An index into the program's payloads.
+  std::vector<CompileSpec> specs = {};
 };
 
 /// One method.
@@ -82,16 +95,17 @@ struct Plan {
   std::vector<ValueId> outputs;
   std::vector<Instruction> instructions;
   std::vector<std::string> operators;  ///< Such as "aten::add.out".
-  std::vector<std::string> delegates;  ///< The names of their backends.
-  Dims arena_bytes;                    ///< Entry 0 is a placeholder.
+  std::vector<Delegate> delegates;
+  Dims arena_bytes;  ///< Entry 0 is a placeholder.
 };
 
-/// In both tables of data, entry 0 is a placeholder.
+/// Among constants and initial values, entry 0 is a placeholder.
 template <typename Data>
 struct BasicProgram {
   std::vector<Plan> plans;
   std::vector<Data> constants = {Data()};
   std::vector<Data> initial_values = {Data()};
+  std::vector<Data> payloads;
   std::map<std::string, Data> named_data;
 };
 
@@ -109,7 +123,7 @@ struct PendingData {
 
 using PendingProgram = BasicProgram<PendingData>;
 
-/// Writes a program without delegates or moves.
+/// Writes a program without moves. Each payload and entry of named data is a segment.
 void write(const PendingProgram& program, AtomicFile& file);
 
 /// The header that follows the FlatBuffer's identifier in a file with segments.

@@ -80,13 +80,27 @@ void check_indices(const Plan& plan) {
             "a jump leaves the method");
     if (instruction.kind != Instruction::Kernel && instruction.kind != Instruction::Delegate)
       continue;
-    const auto& table = instruction.kind == Instruction::Kernel ? plan.operators : plan.delegates;
-    require(instruction.target >= 0 && instruction.target < std::ssize(table),
+    const int64_t count = instruction.kind == Instruction::Kernel ? std::ssize(plan.operators)
+                                                                  : std::ssize(plan.delegates);
+    require(instruction.target >= 0 && instruction.target < count,
             "operator or delegate {} does not exist", instruction.target);
   }
 }
 
-Plan read_plan(const fb::ExecutionPlan& stored) {
+/// Adds a payload to the program, and returns its index.
+using PayloadReader = std::function<int64_t(const fb::BackendDelegateDataReference&)>;
+
+Delegate read_delegate(const fb::BackendDelegate& stored, const PayloadReader& read_payload) {
+  require(stored.processed() != nullptr, "a delegate has no payload");
+  Delegate delegate{text(stored.id()), read_payload(*stored.processed())};
+  for (const fb::CompileSpec* spec : tables(stored.compile_specs())) {
+    const auto value = numbers<char>(spec->value());
+    delegate.specs.push_back({text(spec->key()), {value.begin(), value.end()}});
+  }
+  return delegate;
+}
+
+Plan read_plan(const fb::ExecutionPlan& stored, const PayloadReader& read_payload) {
   Plan plan;
   plan.name = text(stored.name());
   if (const fb::ContainerMetadata* trees = stored.container_meta_type()) {
@@ -105,7 +119,7 @@ Plan read_plan(const fb::ExecutionPlan& stored) {
     plan.operators.push_back(text(op->name()) + (overload.empty() ? "" : "." + overload));
   }
   for (const fb::BackendDelegate* delegate : tables(stored.delegates()))
-    plan.delegates.push_back(text(delegate->id()));
+    plan.delegates.push_back(read_delegate(*delegate, read_payload));
   plan.arena_bytes = numbers<int64_t>(stored.non_const_buffer_sizes());
   check_indices(plan);
   return plan;
@@ -154,8 +168,20 @@ Program read(const Bytes& file) {
   };
 
   Program program;
+  const auto inline_payloads = tables(stored.backend_delegate_data());
+  const auto inline_payload = [&](size_t index) {
+    require(index < inline_payloads.size(), "payload {} does not exist", index);
+    const auto* data = inline_payloads[index]->data();
+    if (data == nullptr) return Bytes();
+    return file.slice(reinterpret_cast<const std::byte*>(data->data()) - file.data(), data->size());
+  };
+  const auto read_payload = [&](const fb::BackendDelegateDataReference& place) {
+    const bool is_inline = place.location() == fb::DataLocation::INLINE;
+    program.payloads.push_back(is_inline ? inline_payload(place.index()) : segment(place.index()));
+    return std::ssize(program.payloads) - 1;
+  };
   for (const fb::ExecutionPlan* plan : tables(stored.execution_plan()))
-    program.plans.push_back(read_plan(*plan));
+    program.plans.push_back(read_plan(*plan, read_payload));
   if (tables(stored.constant_buffer()).size() > 1)
     unsupported("its weights are inline, as in programs from before ExecuTorch 0.4");
   read_table(stored.constant_segment(), program.constants);

@@ -75,9 +75,14 @@ Offset<fb::Instruction> write_instruction(FlatBufferBuilder& out, const Instruct
                                               static_cast<int32_t>(instruction.target));
     return fb::CreateInstruction(out, fb::InstructionArguments::JumpFalseCall, jump.Union());
   }
-  require(instruction.kind == Instruction::Kernel, "only kernel calls and jumps can be written");
-  const auto call = fb::CreateKernelCall(out, static_cast<int32_t>(instruction.target),
-                                         numbers<int32_t>(out, instruction.arguments));
+  const auto target = static_cast<int32_t>(instruction.target);
+  const auto arguments = numbers<int32_t>(out, instruction.arguments);
+  if (instruction.kind == Instruction::Delegate) {
+    const auto call = fb::CreateDelegateCall(out, target, arguments);
+    return fb::CreateInstruction(out, fb::InstructionArguments::DelegateCall, call.Union());
+  }
+  require(instruction.kind == Instruction::Kernel, "only calls and jumps can be written");
+  const auto call = fb::CreateKernelCall(out, target, arguments);
   return fb::CreateInstruction(out, fb::InstructionArguments::KernelCall, call.Union());
 }
 
@@ -88,9 +93,24 @@ Offset<fb::Operator> write_operator(FlatBufferBuilder& out, const std::string& n
                             out.CreateString(dot == std::string::npos ? "" : name.substr(dot + 1)));
 }
 
+Offset<fb::CompileSpec> write_spec(FlatBufferBuilder& out, const CompileSpec& spec) {
+  const auto key = out.CreateString(spec.key);
+  const std::vector<uint8_t> value(spec.value.begin(), spec.value.end());
+  return fb::CreateCompileSpec(out, key, out.CreateVector(value));
+}
+
+Offset<fb::BackendDelegate> write_delegate(FlatBufferBuilder& out, const Delegate& delegate,
+                                           const Dims& payload_segments) {
+  const auto backend = out.CreateString(delegate.backend);
+  const auto payload = fb::CreateBackendDelegateDataReference(
+      out, fb::DataLocation::SEGMENT, payload_segments.at(delegate.payload));
+  return fb::CreateBackendDelegate(out, backend, payload, tables(out, delegate.specs, write_spec));
+}
+
 // Each part is made in a statement of its own, so that the bytes do not depend on the compiler's
 // order of evaluating arguments.
-Offset<fb::ExecutionPlan> write_plan(FlatBufferBuilder& out, const Plan& plan) {
+Offset<fb::ExecutionPlan> write_plan(FlatBufferBuilder& out, const Plan& plan,
+                                     const Dims& payload_segments) {
   const auto name = out.CreateString(plan.name);
   const auto input_tree = out.CreateString(plan.input_tree);
   const auto trees =
@@ -103,7 +123,10 @@ Offset<fb::ExecutionPlan> write_plan(FlatBufferBuilder& out, const Plan& plan) {
       fb::CreateChain(out, unused, unused, tables(out, plan.instructions, write_instruction));
   const auto chains = out.CreateVector(&chain, 1);
   const auto operators = tables(out, plan.operators, write_operator);
-  const auto delegates = no_tables<fb::BackendDelegate>(out);
+  const auto delegates =
+      tables(out, plan.delegates, [&](FlatBufferBuilder& to, const Delegate& delegate) {
+        return write_delegate(to, delegate, payload_segments);
+      });
   return fb::CreateExecutionPlan(out, name, trees, values, inputs, outputs, chains, operators,
                                  delegates, out.CreateVector(plan.arena_bytes));
 }
@@ -118,7 +141,12 @@ void write(const PendingProgram& program, AtomicFile& file) {
     const Segments::Added added = segments.add(entries);
     return fb::CreateSubsegmentOffsets(out, added.index, numbers<uint64_t>(out, added.offsets));
   };
-  const auto plans = tables(out, program.plans, write_plan);
+  Dims payload_segments;
+  for (const PendingData& payload : program.payloads)
+    payload_segments.push_back(segments.add({&payload, 1}).index);
+  const auto plans = tables(out, program.plans, [&](FlatBufferBuilder& to, const Plan& plan) {
+    return write_plan(to, plan, payload_segments);
+  });
   const auto constants = write_table(program.constants);
   std::vector<Offset<fb::SubsegmentOffsets>> initial_values;
   if (program.initial_values.size() > 1)

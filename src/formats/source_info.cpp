@@ -26,8 +26,7 @@ Offset<fb::MethodSource> write_method(flatbuffers::FlatBufferBuilder& out, const
                                       const MethodSource& method) {
   std::vector<Offset<fb::SourceOrigin>> origins;
   std::unordered_map<const Origin*, uint32_t> numbers;
-  std::vector<Offset<fb::InstructionSource>> instructions;
-  for (const Origins& group : method.origins) {
+  const auto write_group = [&](const Origins& group) {
     std::vector<uint32_t> indices;
     for (const auto& origin : group) {
       const auto [entry, is_new] = numbers.try_emplace(origin.get(), origins.size());
@@ -39,8 +38,17 @@ Offset<fb::MethodSource> write_method(flatbuffers::FlatBufferBuilder& out, const
       origins.push_back(fb::CreateSourceOrigin(out, op, file, origin->line, code,
                                                out.CreateSharedString(origin->module)));
     }
-    instructions.push_back(fb::CreateInstructionSource(out, out.CreateVector(indices)));
-  }
+    return out.CreateVector(indices);
+  };
+  std::vector<Offset<fb::InstructionSource>> instructions;
+  instructions.reserve(method.origins.size());
+  for (const Origins& group : method.origins)
+    instructions.push_back(fb::CreateInstructionSource(out, write_group(group)));
+  std::vector<Offset<fb::DelegatedSource>> delegated;
+  delegated.reserve(method.delegated_origins.size());
+  for (const auto& [call, group] : method.delegated_origins)
+    delegated.push_back(
+        fb::CreateDelegatedSource(out, call.first, call.second, write_group(group)));
   std::vector<Offset<fb::InputSize>> sizes;
   sizes.reserve(method.input_sizes.size());
   for (const auto& [place, size] : method.input_sizes) {
@@ -61,8 +69,9 @@ Offset<fb::MethodSource> write_method(flatbuffers::FlatBufferBuilder& out, const
   const auto stored_origins = out.CreateVector(origins);
   const auto stored_instructions = out.CreateVector(instructions);
   const auto stored_sizes = out.CreateVector(sizes);
+  const auto stored_effects = out.CreateVector(effects);
   return fb::CreateMethodSource(out, stored_name, input_names, stored_origins, stored_instructions,
-                                stored_sizes, out.CreateVector(effects));
+                                stored_sizes, stored_effects, out.CreateVector(delegated));
 }
 
 MethodSource read_method(const fb::MethodSource& stored) {
@@ -76,14 +85,19 @@ MethodSource read_method(const fb::MethodSource& stored) {
         Origin{GetString(origin->op()), GetString(origin->file()), origin->line(),
                GetString(origin->code()), GetString(origin->module_path())}));
   }
-  for (const fb::InstructionSource* instruction : *stored.instructions()) {
-    Origins& group = method.origins.emplace_back();
-    if (instruction->origins() == nullptr) continue;
-    for (const uint32_t index : *instruction->origins()) {
+  const auto read_group = [&](const flatbuffers::Vector<uint32_t>* indices) {
+    Origins group;
+    for (const size_t index : flat::numbers<size_t>(indices)) {
       require(index < all.size(), "its source locations are damaged");
       group.push_back(all[index]);
     }
-  }
+    return group;
+  };
+  for (const fb::InstructionSource* instruction : *stored.instructions())
+    method.origins.push_back(read_group(instruction->origins()));
+  for (const fb::DelegatedSource* call : flat::tables(stored.delegated_calls()))
+    method.delegated_origins[{call->instruction(), call->debug_handle()}] =
+        read_group(call->origins());
   for (const fb::InputSize* size : flat::tables(stored.input_sizes())) {
     const Size symbol = read_symbol(*size->symbol());
     require(size->factor() > 0, "its size ranges are damaged");
@@ -111,10 +125,8 @@ std::string serialise(const SourceInfo& info) {
 }
 
 SourceInfo read_source_info(const Bytes& bytes) {
-  require(bytes.size() < INT32_MAX, "its source locations are damaged");
-  const std::string aligned(bytes.text());
-  flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t*>(aligned.data()), aligned.size(),
-                                 64, aligned.size() / 4);
+  const Bytes aligned = flat::aligned(bytes);
+  flatbuffers::Verifier verifier = flat::verifier_for(aligned, aligned.size());
   require(fb::VerifySourceInfoBuffer(verifier), "its source locations are damaged");
   const fb::SourceInfo& stored = *fb::GetSourceInfo(aligned.data());
   SourceInfo info;

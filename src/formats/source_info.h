@@ -18,6 +18,8 @@ struct MethodSource {
   std::vector<std::string> input_names;
   /// For each instruction, or empty.
   std::vector<Origins> origins;
+  /// For the calls inside delegates, by instruction and debug handle. Empty if `origins` is.
+  std::map<std::pair<int64_t, int64_t>, Origins> delegated_origins;
   /// By the index of the parameter, and its axis.
   std::map<std::pair<int64_t, int64_t>, LinearSize> input_sizes;
   // By instruction.

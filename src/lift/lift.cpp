@@ -36,10 +36,10 @@ class MethodLifter {
 
   Method lift() {
     if (!plan_.delegates.empty()) {
-      throw Error(
-          ErrorKind::Unsupported,
-          fmt::format("it calls the delegate {}, which is not supported", plan_.delegates[0]), "",
-          "use the .pt2 that it was made from, or lower it without a partitioner");
+      throw Error(ErrorKind::Unsupported,
+                  fmt::format("it calls the delegate {}, which is not supported",
+                              plan_.delegates[0].backend),
+                  "", "use the .pt2 that it was made from, or lower it without a partitioner");
     }
     calls_.require_all();
     interface_.input_tree = plan_.input_tree;
