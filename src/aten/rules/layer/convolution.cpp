@@ -1,4 +1,6 @@
 // Convolutions, their gradients, and the patches that they read.
+#include "aten/rules/layer/convolution.h"
+
 #include "aten/rules/layer/families.h"
 #include "aten/rules/layer/images.h"
 #include "base/check.h"
@@ -50,12 +52,11 @@ Value conv_transpose(Value x, Value weight, MaybeValue bias, const Dims& stride,
 
 /// The low-level spellings end in flags that choose among PyTorch's kernels.
 template <typename... Flags>
-Value convolution(Value x, Value weight, MaybeValue bias, const Dims& stride, const Dims& padding,
-                  const Dims& dilation, bool transposed, const Dims& output_padding, int64_t groups,
-                  Flags... /*flags*/) {
-  return transposed
-             ? conv_transpose(x, weight, bias, stride, padding, output_padding, groups, dilation)
-             : conv(x, weight, bias, stride, padding, dilation, groups);
+Value convolution_with_flags(Value x, Value weight, MaybeValue bias, const Dims& stride,
+                             const Dims& padding, const Dims& dilation, bool transposed,
+                             const Dims& output_padding, int64_t groups, Flags... /*flags*/) {
+  return convolution(x, weight, bias, stride, padding, dilation, transposed, output_padding,
+                     groups);
 }
 
 /// Crops the spatial axes of x to those of `like`.
@@ -138,14 +139,22 @@ Value col2im(Value x, const Shape& sizes, const Dims& kernel, const Dims& dilati
 
 }  // namespace
 
+Value convolution(Value x, Value weight, MaybeValue bias, const Dims& stride, const Dims& padding,
+                  const Dims& dilation, bool transposed, const Dims& output_padding,
+                  int64_t groups) {
+  return transposed
+             ? conv_transpose(x, weight, bias, stride, padding, output_padding, groups, dilation)
+             : conv(x, weight, bias, stride, padding, dilation, groups);
+}
+
 void add_convolution_rules(Rules& rules) {
   rules.add("conv1d conv2d conv3d", conv);
   rules.add("conv1d.padding conv2d.padding conv3d.padding _convolution_mode",
             conv_with_named_padding);
   rules.add("conv_transpose1d conv_transpose2d.input conv_transpose3d.input", conv_transpose);
-  rules.add("convolution", convolution<>);
-  rules.add("_convolution", convolution<bool, bool, bool, bool>);
-  rules.add("_convolution.deprecated", convolution<bool, bool, bool>);
+  rules.add("convolution", convolution);
+  rules.add("_convolution", convolution_with_flags<bool, bool, bool, bool>);
+  rules.add("_convolution.deprecated", convolution_with_flags<bool, bool, bool>);
   rules.add("conv_tbc", [](Value x, Value weight, Value bias, int64_t padding) {
     const Value filter = permute(weight, {2, 1, 0});
     return permute(conv(permute(x, {1, 2, 0}), filter, bias, {1}, {padding}, {1}, 1), {2, 0, 1});

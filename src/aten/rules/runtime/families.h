@@ -7,5 +7,6 @@ namespace taper::aten {
 
 void add_query_rules(Rules& rules);
 void add_llama_rules(Rules& rules);
+void add_vulkan_rules(Rules& moving, Rules& arithmetic);
 
 }  // namespace taper::aten
