@@ -7,19 +7,6 @@
 #include "taper/compiler.h"
 
 namespace taper {
-namespace {
-
-/// Calls `reader(bytes, kind)`, and names the file in any error.
-auto read_file(const std::filesystem::path& path, const auto& reader) {
-  const Bytes file = Bytes::map_file(path);
-  try {
-    return reader(file, identify(file));
-  } catch (const Error& error) {
-    throw with_context(error, path.native());
-  }
-}
-
-}  // namespace
 
 Program load_model(const std::filesystem::path& path) { return load_model(path, {}); }
 

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <string_view>
 
+#include "base/check.h"
 #include "base/memory.h"
 
 namespace taper {
@@ -34,5 +35,15 @@ FileKind identify(const Bytes& file);
 
 /// Says what the file is instead of `wanted`, such as "a .pte", and what to do about it.
 [[noreturn]] void reject_file(FileKind kind, std::string_view wanted);
+
+/// Maps a file and calls `reader(bytes, kind)`. An error from that is given the file's name.
+auto read_file(const std::filesystem::path& path, const auto& reader) {
+  const Bytes file = Bytes::map_file(path);
+  try {
+    return reader(file, identify(file));
+  } catch (const Error& error) {
+    throw with_context(error, path.native());
+  }
+}
 
 }  // namespace taper

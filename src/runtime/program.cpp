@@ -29,18 +29,14 @@ MethodInfo describe_method(const Method& method) {
 ptd::Weights read_weights(const std::vector<std::filesystem::path>& paths) {
   ptd::Weights all;
   for (const std::filesystem::path& path : paths) {
-    const Bytes file = Bytes::map_file(path);
-    try {
-      if (const FileKind kind = identify(file); kind != FileKind::ExternalWeights)
-        reject_file(kind, "a file of external weights (.ptd)");
+    read_file(path, [&](const Bytes& file, FileKind kind) {
+      if (kind != FileKind::ExternalWeights) reject_file(kind, "a file of external weights (.ptd)");
       ptd::Weights more = ptd::read(file);
       all.merge(more);
       if (!more.empty())
         fail(ErrorKind::InvalidArgument, "the weight '{}' is in an earlier file too",
              more.begin()->first);
-    } catch (const Error& error) {
-      throw with_context(error, path.native());
-    }
+    });
   }
   return all;
 }
@@ -55,16 +51,15 @@ Program Program::load(const std::filesystem::path& path) { return load(path, {})
 
 Program Program::load(const std::filesystem::path& path,
                       const std::vector<std::filesystem::path>& weights) {
-  Bytes file = Bytes::map_file(path);
   const ptd::Weights external = read_weights(weights);
-  try {
-    if (identify(file) == FileKind::BundledProgram) file = bpte::read(file).program;
-    if (const FileKind kind = identify(file); kind != FileKind::Pte)
-      reject_file(kind, "an ExecuTorch program (.pte)");
+  return read_file(path, [&](Bytes file, FileKind kind) {
+    if (kind == FileKind::BundledProgram) {
+      file = bpte::read(file).program;
+      kind = identify(file);
+    }
+    if (kind != FileKind::Pte) reject_file(kind, "an ExecuTorch program (.pte)");
     return Program(std::make_shared<Model>(lift(pte::read(file), external)));
-  } catch (const Error& error) {
-    throw with_context(error, path.native());
-  }
+  });
 }
 
 }  // namespace taper
