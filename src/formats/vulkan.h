@@ -14,6 +14,8 @@
 namespace taper::vk {
 
 inline constexpr std::string_view kBackend = "VulkanBackend";
+/// The operator that makes a tensor on the GPU from a constant.
+inline constexpr std::string_view kPrepack = "et_vk.prepack.default";
 
 /// An index into `Payload::values`.
 using ValueId = int64_t;

@@ -1,11 +1,12 @@
 #include "lift/calls.h"
 
 #include <algorithm>
-#include <array>
 
 #include "aten/numbers.h"
 #include "aten/outcome.h"
 #include "base/check.h"
+#include "lift/operators.h"
+#include "lift/stored_call.h"
 
 namespace taper {
 namespace {
@@ -13,32 +14,8 @@ namespace {
 using pte::Instruction;
 using pte::ValueId;
 
-/// ExecuTorch's own operators, and the ATen operators that give the same values.
-constexpr std::array<std::pair<std::string_view, std::string_view>, 6> kOwnOperators = {{
-    {"dim_order_ops::_to_dim_order_copy.out(Tensor self, *, bool non_blocking, int[]? dim_order, "
-     "Tensor(a!) out)",
-     "_to_copy"},
-    {"dim_order_ops::_clone_dim_order.out(Tensor self, *, bool non_blocking, int[]? dim_order, "
-     "Tensor(a!) out)",
-     "clone"},
-    {"dim_order_ops::_empty_dim_order.out(int[] size, *, int[]? dim_order, Tensor(a!) out)",
-     "empty"},
-    {"et_copy::_d2h_copy.out(Tensor self, *, Tensor(a!) out)", "clone"},
-    {"et_copy::_h2d_copy.out(Tensor self, *, Tensor(a!) out)", "clone"},
-    {"executorch_prim::et_view.default(Tensor self, int[] size, *, Tensor(a!) out)", "view"},
-}};
-
 /// (rows, row, index)
 constexpr std::string_view kCopyRow = "executorch_prim::et_copy_index.tensor";
-
-std::optional<aten::Operator> find_operator(std::string_view name) {
-  constexpr std::string_view kAten = "aten::";
-  for (const auto& [text, equivalent] : kOwnOperators) {
-    aten::Signature signature = aten::parse_signature(text);
-    if (signature.name == name) return aten::Operator::like(std::move(signature), equivalent);
-  }
-  return aten::Operator::find(name.substr(name.starts_with(kAten) ? kAten.size() : 0));
-}
 
 /// "add" for "executorch_prim::add.Scalar", or "" if it is no such operator.
 std::string_view python_name(std::string_view name) {
@@ -50,15 +27,17 @@ std::string_view python_name(std::string_view name) {
 
 }  // namespace
 
-Calls::Calls(const pte::Plan& plan, const MethodSource& source, Builder& builder, Slots& slots)
-    : plan_(plan), source_(source), builder_(builder), slots_(slots) {
-  for (const std::string& name : plan.operators) operators_.push_back(find_operator(name));
+Calls::Calls(const pte::Plan& plan, const MethodSource& source, Builder& builder, Slots& slots,
+             Delegates& delegates)
+    : plan_(plan), source_(source), builder_(builder), slots_(slots), delegates_(delegates) {
+  for (const std::string& name : plan.operators) operators_.push_back(find_kernel_operator(name));
 }
 
 void Calls::require_all() const {
   aten::MissingOperators missing;
   for (int64_t k = 0; k < std::ssize(plan_.instructions); ++k) {
     const Instruction& call = plan_.instructions[k];
+    if (call.kind == Instruction::Delegate) delegates_.list_missing(k, missing);
     if (call.kind != Instruction::Kernel) continue;
     const std::string& name = plan_.operators[call.target];
     require(!call.arguments.empty(), "{} has no arguments", name);
@@ -69,29 +48,28 @@ void Calls::require_all() const {
 }
 
 Origins Calls::origins_of(int64_t index) const {
-  Origins origins = index < std::ssize(source_.origins) ? source_.origins[index] : Origins();
-  Origin first = origins.empty() ? Origin() : *origins[0];
   const Instruction& instruction = plan_.instructions[index];
-  if (origins.empty()) {
-    first.op = instruction.kind == Instruction::Kernel ? plan_.operators[instruction.target]
-                                                       : "a jump or move";
-  }
-  first.instruction = index;
-  origins.resize(std::max<size_t>(origins.size(), 1));
-  origins[0] = std::make_shared<Origin>(std::move(first));
-  return origins;
+  std::string_view op = "a jump or move";
+  if (instruction.kind == Instruction::Kernel) op = plan_.operators[instruction.target];
+  if (instruction.kind == Instruction::Delegate) op = plan_.delegates[instruction.target].backend;
+  return placed(index < std::ssize(source_.origins) ? source_.origins[index] : Origins(), op,
+                index);
 }
 
 std::vector<Target> Calls::targets_of(const Instruction& instruction) const {
   const std::vector<ValueId>& arguments = instruction.arguments;
-  if (instruction.kind == Instruction::Move) {
-    const bool is_tensor = std::holds_alternative<pte::TensorValue>(plan_.values[arguments[1]]);
-    return {{is_tensor ? Target::Out : Target::Number, arguments[1]}};
+  const auto whole = [&](ValueId id) -> Target {
+    const bool is_tensor = std::holds_alternative<pte::TensorValue>(plan_.values[id]);
+    return {is_tensor ? Target::Out : Target::Number, id};
+  };
+  std::vector<Target> targets;
+  if (instruction.kind == Instruction::Move) targets.push_back(whole(arguments[1]));
+  if (instruction.kind == Instruction::Delegate) {
+    for (const ValueId id : delegates_.outputs_of(instruction)) targets.push_back(whole(id));
   }
-  if (instruction.kind != Instruction::Kernel) return {};
+  if (instruction.kind != Instruction::Kernel) return targets;
   if (plan_.operators[instruction.target] == kCopyRow) return {{Target::Row, arguments[0]}};
 
-  std::vector<Target> targets;
   if (const std::optional<aten::Operator>& op = operators_[instruction.target]) {
     const std::vector<aten::Formal>& formals = op->signature().formals;
     require(arguments.size() >= formals.size(), "{} has too few arguments",
@@ -121,6 +99,7 @@ void Calls::execute(int64_t index) {
   const Instruction& instruction = plan_.instructions[index];
   const std::vector<ValueId>& slots = instruction.arguments;
   if (instruction.kind == Instruction::Move) slots_.move(slots[0], slots[1]);
+  if (instruction.kind == Instruction::Delegate) delegates_.execute(index);
   if (instruction.kind != Instruction::Kernel) return;
 
   const std::string& name = plan_.operators[instruction.target];
@@ -159,9 +138,6 @@ void Calls::call_operator(int64_t index, const aten::Operator& op) {
       arguments[k] = {pte::dtype_from_code(code->value())};
   }
 
-  if (op.functional().base_name() == "squeeze" && arguments[0].as<Value>() != nullptr)
-    arguments[0] = {with_known_ones(call.arguments[0])};
-
   if (targets[0].kind == Target::Number) {
     const Values results = op.apply(builder_, arguments);
     if (results.empty()) return;
@@ -177,9 +153,10 @@ void Calls::call_operator(int64_t index, const aten::Operator& op) {
     return target.kind == Target::InPlace && std::ranges::count(aside, target.slot) > 0;
   });
   require(!targets.empty(), "it has no out");
-  Values results = op.apply(builder_, arguments, slots_.declared_type(targets[0].slot).dtype);
-  if (op.functional().name == "slice.Tensor")
-    results[0] = as_window(arguments, targets[0].slot).value_or(results[0]);
+  const auto* first = std::get_if<pte::TensorValue>(&plan_.values[call.arguments[0]]);
+  Values results = apply_stored(
+      builder_, op, std::move(arguments),
+      {first != nullptr ? first->sizes : Dims(), slots_.declared_type(targets[0].slot)});
   const Values changed = take_written_aside(op.signature(), results, targets.size());
   require(results.size() == targets.size(), "there are {} results for {} outs", results.size(),
           targets.size());
@@ -190,36 +167,6 @@ void Calls::call_operator(int64_t index, const aten::Operator& op) {
   } else {
     for (size_t k = 0; k < results.size(); ++k) slots_.write(targets[k].slot, results[k]);
   }
-}
-
-/// Which axes `squeeze` drops was settled at export, where a size with a bound of 1 was 1.
-Value Calls::with_known_ones(ValueId id) const {
-  const Value x = slots_.read_tensor(id);
-  Shape shape = x.shape();
-  const Shape bounds = slots_.declared_type(id).shape;
-  for (size_t axis = 0; axis < std::min(shape.size(), bounds.size()); ++axis) {
-    if (bounds[axis] == 1) shape[axis] = 1;
-  }
-  return reshape(x, shape);
-}
-
-/// A file does not keep the checks by which export knew that `x[i:i + n]` has n elements wherever i
-/// is. That shows in its out, which would otherwise have room for the whole axis.
-std::optional<Value> Calls::as_window(const std::vector<aten::Argument>& arguments,
-                                      ValueId out) const {
-  const auto* x = arguments[0].as<Value>();
-  const auto* start = arguments[2].as<Size>();
-  const auto* end = arguments[3].as<Size>();
-  if (x == nullptr || start == nullptr || end == nullptr || start->bounds().max != kUnbounded ||
-      unpack(builder_, arguments[4], aten::As<Size>{}) != 1)
-    return std::nullopt;
-  const int64_t axis = wrap_axis(unpack(builder_, arguments[1], aten::As<int64_t>{}), x->rank());
-  const Size length = *end - *start;
-  const Dims& room = slots_.declared(out).sizes;
-  if (std::ssize(room) != x->rank() || room[axis] != length.bounds().max ||
-      room[axis] >= x->size(axis).bounds().max)
-    return std::nullopt;
-  return gather(*x, axis, {iota(builder_, length) + integer(builder_, *start)});
 }
 
 void Calls::copy_row(const std::vector<ValueId>& arguments) {

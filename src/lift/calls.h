@@ -6,6 +6,7 @@
 
 #include "aten/operator.h"
 #include "formats/source_info.h"
+#include "lift/delegates.h"
 #include "lift/slots.h"
 
 namespace taper {
@@ -21,10 +22,11 @@ struct Target {
   pte::ValueId slot;
 };
 
-/// Gives meaning to a method's kernel calls and moves.
+/// Gives meaning to a method's calls and moves.
 class Calls {
  public:
-  Calls(const pte::Plan& plan, const MethodSource& source, Builder& builder, Slots& slots);
+  Calls(const pte::Plan& plan, const MethodSource& source, Builder& builder, Slots& slots,
+        Delegates& delegates);
 
   /// Lists every operator that has no rule, in one error.
   void require_all() const;
@@ -41,15 +43,13 @@ class Calls {
 
  private:
   void call_operator(int64_t index, const aten::Operator& op);
-  std::optional<Value> as_window(const std::vector<aten::Argument>& arguments,
-                                 pte::ValueId out) const;
-  Value with_known_ones(pte::ValueId id) const;
   void copy_row(const std::vector<pte::ValueId>& arguments);
 
   const pte::Plan& plan_;
   const MethodSource& source_;
   Builder& builder_;
   Slots& slots_;
+  Delegates& delegates_;
   std::vector<std::optional<aten::Operator>> operators_;
 };
 

@@ -4,7 +4,6 @@
 #include <algorithm>
 
 #include "base/check.h"
-
 #include "graph/evaluate.h"
 #include "lift/jumps.h"
 #include "lift/states.h"
@@ -32,15 +31,10 @@ class MethodLifter {
         source_(source),
         pinned_(pinned),
         slots_(program, external, plan, builder_),
-        calls_(plan, source, builder_, slots_) {}
+        delegates_(plan, source, builder_, slots_),
+        calls_(plan, source, builder_, slots_, delegates_) {}
 
   Method lift() {
-    if (!plan_.delegates.empty()) {
-      throw Error(ErrorKind::Unsupported,
-                  fmt::format("it calls the delegate {}, which is not supported",
-                              plan_.delegates[0].backend),
-                  "", "use the .pt2 that it was made from, or lower it without a partitioner");
-    }
     calls_.require_all();
     interface_.input_tree = plan_.input_tree;
     interface_.output_tree = plan_.output_tree;
@@ -50,12 +44,14 @@ class MethodLifter {
       interface_.states.push_back({name, slots_.stored_data(id)});
       slots_.write(id, builder_.input(slots_.declared_type(id)));
     }
+    delegates_.add_states(interface_.states);
 
     Flow(plan_, builder_, slots_, calls_).run({0, std::ssize(plan_.instructions)});
 
     Values outputs;
     for (int64_t k = 0; k < std::ssize(plan_.outputs); ++k) add_output(k, outputs);
     for (const auto& [id, name] : states) outputs.push_back(slots_.read_tensor(id));
+    delegates_.add_state_outputs(outputs);
     return {plan_.name, std::move(interface_), builder_.finish(outputs)};
   }
 
@@ -117,6 +113,7 @@ class MethodLifter {
   Symbols guessed_;
   Builder builder_;
   Slots slots_;
+  Delegates delegates_;
   Calls calls_;
   Interface interface_;
 };
@@ -147,8 +144,11 @@ Model lift(const pte::Program& program, const ptd::Weights& external) {
   SourceInfo sources =
       stored == program.named_data.end() ? SourceInfo() : read_source_info(stored->second);
   Model model;
-  for (const pte::Plan& plan : program.plans)
+  for (const pte::Plan& plan : program.plans) {
     model.methods.push_back(lift_method(program, external, plan, sources[plan.name]));
+    model.is_for_gpu |=
+        std::ranges::count(plan.delegates, vk::kBackend, &pte::Delegate::backend) > 0;
+  }
   require(!model.methods.empty(), "it has no method");
   return model;
 }

@@ -6,7 +6,8 @@
 
 namespace taper {
 
-/// Turns each method of a stored program back into a graph. Weights stay in their files.
+/// Turns each method of a stored program back into a graph, with its Vulkan payloads inlined.
+/// Weights stay in their files.
 Model lift(const pte::Program& program, const ptd::Weights& external = {});
 
 }  // namespace taper

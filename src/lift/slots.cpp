@@ -41,22 +41,31 @@ Argument Slots::as_argument(pte::ValueId id, Value value) const {
   return {value};
 }
 
+const ptd::Entry<Bytes>& Slots::external(const std::string& name) const {
+  const auto found = external_.find(name);
+  if (found == external_.end()) {
+    throw Error(
+        ErrorKind::InvalidArgument,
+        fmt::format("the weight '{}' is {}", name,
+                    external_.empty() ? "in a separate file" : "not in the files of weights"),
+        "", "pass the .ptd that was written with this program to --weights");
+  }
+  return found->second;
+}
+
+const Bytes& Slots::named_data(const std::string& key) const {
+  const auto found = program_.named_data.find(key);
+  return found != program_.named_data.end() ? found->second : external(key).data;
+}
+
 Tensor Slots::stored_data(pte::ValueId id) const {
   const pte::TensorValue& tensor = declared(id);
   if (tensor.is_external) {
-    const auto found = external_.find(tensor.name);
-    if (found == external_.end()) {
-      throw Error(
-          ErrorKind::InvalidArgument,
-          fmt::format("the weight '{}' is {}", tensor.name,
-                      external_.empty() ? "in a separate file" : "not in the files of weights"),
-          "", "pass the .ptd that was written with this program to --weights");
-    }
-    const std::optional<pte::TensorValue>& layout = found->second.layout;
+    const auto& [data, layout] = external(tensor.name);
     require(!layout || (layout->dtype_code == tensor.dtype_code && layout->sizes == tensor.sizes &&
                         layout->dim_order == tensor.dim_order),
             "the weight '{}' has another type in the file of weights", tensor.name);
-    return pte::view_data(tensor, found->second.data);
+    return pte::view_data(tensor, data);
   }
   if (tensor.data == 0) {
     const TensorType type = declared_type(id);
@@ -96,7 +105,6 @@ Argument Slots::read(pte::ValueId id) const {
       },
       [&](const pte::TensorValue& tensor) {
         // A view of a state carries the state's initial data too.
-
         const bool has_data =
             ((tensor.data != 0 || tensor.is_external) && !is_address_written(id)) ||
             product(tensor.sizes) == 0;

@@ -24,6 +24,11 @@ class Slots {
   TensorType declared_type(pte::ValueId id) const;
   /// A constant's value, or the initial value of a planned tensor. Zeros if none is stored.
   Tensor stored_data(pte::ValueId id) const;
+  const Bytes& payload(const pte::Delegate& delegate) const {
+    return program_.payloads[delegate.payload];
+  }
+  /// From the program, or else from the external weights.
+  const Bytes& named_data(const std::string& key) const;
 
   aten::Argument read(pte::ValueId id) const;
   /// A number as a rank-0 tensor, and a complex tensor as its pairs.
@@ -59,7 +64,7 @@ class Slots {
 
  private:
   aten::Argument as_argument(pte::ValueId id, Value value) const;
-
+  const ptd::Entry<Bytes>& external(const std::string& name) const;
   Value view_by_address(pte::ValueId id) const;
 
   const pte::Program& program_;

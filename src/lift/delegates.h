@@ -1,0 +1,39 @@
+#pragma once
+
+#include <map>
+#include <span>
+#include <vector>
+
+#include "formats/source_info.h"
+#include "graph/model.h"
+#include "lift/slots.h"
+#include "lift/vulkan_delegate.h"
+
+namespace taper {
+
+/// Connects the delegates that a method calls to its slots. Refuses any backend but Vulkan.
+class Delegates {
+ public:
+  Delegates(const pte::Plan& plan, const MethodSource& source, Builder& builder, Slots& slots);
+
+  void list_missing(int64_t instruction, aten::MissingOperators& missing) const;
+  std::span<const pte::ValueId> outputs_of(const pte::Instruction& call) const;
+
+  /// Makes their mutable buffers the graph's next inputs.
+  void add_states(std::vector<State>& states);
+  /// Appends the buffers' values after the calls so far.
+  void add_state_outputs(Values& outputs) const;
+
+  void execute(int64_t instruction);
+
+ private:
+  VulkanDelegate open(const pte::Instruction& call, Builder& builder) const;
+  VulkanDelegate::OriginsOf origins_in(int64_t instruction) const;
+
+  const pte::Plan& plan_;
+  const MethodSource& source_;
+  Slots& slots_;
+  std::map<int64_t, VulkanDelegate> opened_;  ///< By their index in the plan.
+};
+
+}  // namespace taper
