@@ -32,6 +32,7 @@ endif()
 # The compiler
 taper_layer(zip COLD USES base LINKS PkgConfig::minizip)
 taper_layer(pt2 COLD USES aten formats zip LINKS simdjson::simdjson)
+taper_layer(etrecord COLD USES lift zip LINKS nlohmann_json::nlohmann_json)
 taper_layer(backends/portable COLD USES passes formats LINKS PkgConfig::xxhash)
 taper_layer(compiler COLD USES runtime pt2 backends/portable)
 add_library(taper::taper ALIAS taper_compiler)
