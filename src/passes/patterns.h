@@ -13,6 +13,8 @@ Rewritten stack_rows(Value x, const Uses& uses);
 Rewritten simplify_arithmetic(Value x, const Uses& uses);
 Rewritten simplify_pool(Value x, const Uses& uses);
 Rewritten merge_pads(Value x, const Uses& uses);
+Rewritten drop_neutral_pad(Value x, const Uses& uses);
+Rewritten activate_before_view(Value x, const Uses& uses);
 
 // fold_into_weights.cpp
 Rewritten fold_affine(Value x, const Uses& uses);

@@ -142,4 +142,28 @@ Rewritten merge_pads(Value x, const Uses& uses) {
   return x.builder().add(both, {x.operand(0).operand(0)});
 }
 
+/// `any` and `all` pad an axis that may be empty, which is needless once its size is known.
+Rewritten drop_neutral_pad(Value x, const Uses& /*uses*/) {
+  const auto* reduction = x.as<prim::Reduce>();
+  const auto* pad = reduction != nullptr ? x.operand(0).as<prim::Pad>() : nullptr;
+  if (pad == nullptr || x.dtype() != DType::Bool ||
+      reduction->kind != (pad->value == 0 ? prim::Reduce::Max : prim::Reduce::Min))
+    return std::nullopt;
+  const Value flags = x.operand(0).operand(0);
+  if (element_count(flags.shape()).bounds().min <= 0) return std::nullopt;
+  const Value plain = x.builder().add(*reduction, {flags});
+  return plain.shape() == x.shape() ? Rewritten(plain) : std::nullopt;
+}
+
+/// Vulkan payloads put a view between a convolution and its activation, which keeps them from
+/// fusing.
+Rewritten activate_before_view(Value x, const Uses& uses) {
+  if (!x.node().op.is<prim::Unary, prim::Clamp>()) return std::nullopt;
+  const Value view = x.operand(0);
+  if (view.as<prim::Reshape>() == nullptr || view.operand(0).as<prim::Convolution>() == nullptr ||
+      !uses.is_single(view) || !uses.is_single(view.operand(0)))
+    return std::nullopt;
+  return reshape(x.builder().add(x.node().op, {view.operand(0)}), x.shape());
+}
+
 }  // namespace taper
