@@ -8,6 +8,7 @@ import torch
 from executorch import exir
 from executorch.backends.vulkan import custom_ops_lib  # noqa: F401 (registers them)
 from executorch.backends.vulkan.partitioner.vulkan_partitioner import VulkanPartitioner
+from executorch.backends.vulkan.patterns import fusable_patterns
 from executorch.backends.vulkan.serialization.vulkan_graph_serialize import (
     extract_vk_flatbuffer,
     flatbuffer_to_vk_graph,
@@ -23,8 +24,11 @@ et_vk, llama = torch.ops.et_vk, torch.ops.llama
 
 
 @pytest.fixture(autouse=True)
-def _seeded():
+def _seeded_and_quick(monkeypatch):
     torch.manual_seed(0)
+    # Each lowering would spend seconds on exporting these patterns, which no model here spells out.
+    for name in ("export_llama_rope", "hf_rope"):
+        monkeypatch.delitem(fusable_patterns, name)
 
 
 def lower(model, partitioner=None, config=None, **options):
