@@ -54,7 +54,7 @@ Value rotate_pairs(Value x, Value cosine, Value sine) {
 
 /// Pairs each of the leading channels with the one that is half as many further on.
 Value rotate_halves(Value x, Value cosine, Value sine) {
-  const Size width = cosine.size(-1);
+  const Size& width = cosine.size(-1);
   const Size half = floor_div(width, 2);
   const Value leading = cast(slice(x, -1, 0, width), cosine.dtype());
   const Value partners =
