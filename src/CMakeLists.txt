@@ -33,7 +33,8 @@ endif()
 taper_layer(zip COLD USES base LINKS PkgConfig::minizip)
 taper_layer(pt2 COLD USES aten formats zip LINKS simdjson::simdjson)
 taper_layer(backends/portable COLD USES passes formats LINKS PkgConfig::xxhash)
-taper_layer(compiler COLD USES runtime pt2 backends/portable)
+taper_layer(backends/vulkan COLD USES backends/portable LINKS OpenSSL::Crypto)
+taper_layer(compiler COLD USES runtime pt2 backends/vulkan)
 add_library(taper::taper ALIAS taper_compiler)
 
 # The tools

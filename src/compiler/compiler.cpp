@@ -3,8 +3,10 @@
 
 #include <algorithm>
 #include <numeric>
+#include <set>
 
 #include "backends/portable/portable.h"
+#include "backends/vulkan/vulkan.h"
 #include "base/check.h"
 #include "compiler/bound_sizes.h"
 #include "graph/builder.h"
@@ -49,6 +51,70 @@ size_t count_uses_of_states(const std::vector<Method>& methods) {
   return count;
 }
 
+/// Null for the portable backend, which has no delegate.
+std::unique_ptr<portable::Delegator> open_backend(const CompileOptions& options,
+                                                  CompileReport& report) {
+  if (options.backend == "vulkan")
+    return std::make_unique<vulkan::Backend>(vulkan::parse_specs(options.specs), &report.warnings);
+  if (options.backend != "portable") {
+    unsupported("there is no backend '{}' in this build, which has: portable, vulkan",
+                options.backend);
+  }
+  if (!options.specs.empty()) {
+    fail(ErrorKind::InvalidArgument, "the portable backend takes no specs, and got '{}'",
+         options.specs.begin()->first);
+  }
+  return nullptr;
+}
+
+void require_separate_files(const std::filesystem::path& output, const CompileOptions& options) {
+  std::set<std::filesystem::path> taken;
+  for (const auto& path : {output, options.weights_output, options.etrecord_output}) {
+    if (path.empty()) continue;
+    if (!taken.insert(std::filesystem::weakly_canonical(std::filesystem::absolute(path))).second) {
+      fail(ErrorKind::InvalidArgument,
+           "the program, its weights and its ETRecord need files of their own");
+    }
+  }
+}
+
+/// One call in the model counts once for each reason, however many nodes it became.
+void add_left_outside(const std::vector<portable::OutsideNode>& nodes,
+                      std::vector<LeftOutside>& rows) {
+  std::set<std::pair<const Origin*, std::string>> counted;
+  for (const portable::OutsideNode& node : nodes) {
+    const Origin* origin = node.origins.empty() ? nullptr : node.origins[0].get();
+    if (origin != nullptr && !counted.emplace(origin, node.reason).second) continue;
+    const std::string& op = origin == nullptr || origin->op.empty() ? node.primitive : origin->op;
+    auto row = std::ranges::find_if(
+        rows, [&](const LeftOutside& each) { return each.op == op && each.reason == node.reason; });
+    if (row == rows.end()) row = rows.insert(row, {op, node.reason, location_of(node.origins)});
+    ++row->count;
+  }
+}
+
+void add_to_report(const portable::EmittedMethod& method, CompileReport& report) {
+  report.instructions += std::ssize(method.plan.instructions);
+  report.delegates += std::ssize(method.plan.delegates);
+  report.delegated_calls += std::ssize(method.source.delegated_origins);
+  const Dims& arenas = method.plan.arena_bytes;
+  report.arena_bytes = std::max(report.arena_bytes, std::reduce(arenas.begin(), arenas.end()));
+  add_left_outside(method.left_outside, report.left_outside);
+  for (const auto& [op, location] : method.missing_kernels) {
+    report.warnings.push_back(fmt::format(
+        "the program runs here, but stock ExecuTorch will need a kernel for {}\n  at {}", op,
+        location));
+  }
+}
+
+SourceInfo without_origins(SourceInfo sources) {
+  for (auto& [name, source] : sources) {
+    source.origins.clear();
+    source.delegated_origins.clear();
+  }
+  return sources;
+}
+
 /// Neither file appears unless both are written.
 void write_files(const pte::PendingProgram& program, const std::filesystem::path& output,
                  const ptd::PendingWeights& weights, const std::filesystem::path& weights_output,
@@ -64,6 +130,8 @@ void write_files(const pte::PendingProgram& program, const std::filesystem::path
   file.commit();
   report.file_bytes = file.size();
   for (const pte::PendingData& constant : program.constants) report.weight_bytes += constant.size;
+  for (const auto& [key, data] : program.named_data)
+    report.weight_bytes += key == kSourceInfoKey ? 0 : data.size;
   for (const auto& [key, entry] : weights) report.weight_bytes += entry.data.size;
 }
 
@@ -71,15 +139,9 @@ void write_files(const pte::PendingProgram& program, const std::filesystem::path
 
 CompileReport compile(const Program& model, const std::filesystem::path& output,
                       const CompileOptions& options) {
-  if (options.backend != "portable")
-    unsupported("there is no backend '{}' in this build, which has: portable", options.backend);
-  const bool has_external = !options.weights_output.empty();
-  if (has_external &&
-      std::filesystem::weakly_canonical(std::filesystem::absolute(output)) ==
-          std::filesystem::weakly_canonical(std::filesystem::absolute(options.weights_output)))
-    fail(ErrorKind::InvalidArgument, "the program and its weights need files of their own");
-
   CompileReport report;
+  const std::unique_ptr<portable::Delegator> delegator = open_backend(options, report);
+  require_separate_files(output, options);
   std::vector<Method> methods = gather_methods(model, options);
   const std::vector<State> states = settle_states(methods);
   SizeBounder bounder(options.max_sizes, report.warnings);
@@ -95,25 +157,18 @@ CompileReport compile(const Program& model, const std::filesystem::path& output,
   pte::PendingProgram program;
   ptd::PendingWeights weights;
   const bool has_several = methods.size() - options.constants.size() > 1;
-  portable::DataPool data(program, has_external ? &weights : nullptr, has_several);
+  portable::DataPool data(program, options.weights_output.empty() ? nullptr : &weights,
+                          has_several);
   data.add_states(states, shares_state);
   SourceInfo sources;
   for (Method& method : methods) {
     method.graph = optimise(std::move(method.graph));
-    portable::EmittedMethod emitted = portable::emit(method, data);
-    if (options.strip) emitted.source.origins.clear();
-    report.instructions += std::ssize(emitted.plan.instructions);
-    const Dims& arenas = emitted.plan.arena_bytes;
-    report.arena_bytes = std::max(report.arena_bytes, std::reduce(arenas.begin(), arenas.end()));
-    for (const auto& [op, location] : emitted.missing_kernels) {
-      report.warnings.push_back(fmt::format(
-          "the program runs here, but stock ExecuTorch will need a kernel for {}\n  at {}", op,
-          location));
-    }
+    portable::EmittedMethod emitted = portable::emit(method, data, delegator.get());
+    add_to_report(emitted, report);
     sources[method.name] = std::move(emitted.source);
     program.plans.push_back(std::move(emitted.plan));
   }
-  const std::string source_info = serialise(sources);
+  const std::string source_info = serialise(options.strip ? without_origins(sources) : sources);
   program.named_data[std::string(kSourceInfoKey)] = {
       std::ssize(source_info),
       [&](AtomicFile& file) { file.write(source_info.data(), std::ssize(source_info)); }};

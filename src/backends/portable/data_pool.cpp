@@ -15,25 +15,9 @@ constexpr int64_t kChunkBytes = int64_t{512} << 10;
 /// Transposing fewer rows than this would use only part of each cache line that it reads.
 constexpr int64_t kFewestStridedRows = 32;
 
-void for_each_chunk(const Tensor& tensor, const std::function<void(std::string_view)>& action) {
-  if (tensor.byte_count() == 0) return;
-  const bool is_contiguous = tensor.is_contiguous();
-  const Layout layout =
-      is_contiguous ? Layout::contiguous({tensor.element_count()}) : Layout::of(tensor);
-  const int64_t rows = layout.shape[0];
-  const int64_t step = std::max(kChunkBytes / (tensor.byte_count() / rows), kFewestStridedRows);
-  for (int64_t row = 0; row < rows; row += step) {
-    const Tensor chunk =
-        contiguous(view_of(tensor, layout.slice(0, row, std::min(step, rows - row))));
-    action(bytes_of(chunk));
-    release_pages(chunk);
-  }
-  release_pages(tensor);
-}
-
 void write_tensor(AtomicFile& file, const Tensor& tensor) {
   for_each_chunk(tensor,
-                 [&](std::string_view bytes) { file.write(bytes.data(), std::ssize(bytes)); });
+                 [&](const Tensor& chunk) { file.write(chunk.data(), chunk.byte_count()); });
 }
 
 std::string content_key(const Tensor& tensor) {
@@ -45,7 +29,7 @@ std::string content_key(const Tensor& tensor) {
     XXH3_128bits_update(state.get(), bytes.data(), bytes.size());
   };
   add(describe(tensor));
-  for_each_chunk(tensor, add);
+  for_each_chunk(tensor, [&](const Tensor& chunk) { add(bytes_of(chunk)); });
   const XXH128_hash_t hash = XXH3_128bits_digest(state.get());
   return fmt::format("taper.{:016x}{:016x}", hash.high64, hash.low64);
 }
@@ -53,6 +37,22 @@ std::string content_key(const Tensor& tensor) {
 TensorType type_of(const Tensor& tensor) { return {tensor.dtype(), to_shape(tensor.shape())}; }
 
 }  // namespace
+
+void for_each_chunk(const Tensor& tensor, const std::function<void(const Tensor&)>& action) {
+  if (tensor.byte_count() == 0) return;
+  const bool is_contiguous = tensor.is_contiguous();
+  const Layout layout =
+      is_contiguous ? Layout::contiguous({tensor.element_count()}) : Layout::of(tensor);
+  const int64_t rows = layout.shape[0];
+  const int64_t step = std::max(kChunkBytes / (tensor.byte_count() / rows), kFewestStridedRows);
+  for (int64_t row = 0; row < rows; row += step) {
+    const Tensor chunk =
+        contiguous(view_of(tensor, layout.slice(0, row, std::min(step, rows - row))));
+    action(chunk);
+    release_pages(chunk);
+  }
+  release_pages(tensor);
+}
 
 pte::TensorValue declare_tensor(const TensorType& type) {
   const Dims sizes = largest_dims(type.shape);
@@ -91,6 +91,22 @@ pte::TensorValue DataPool::add_constant(const Tensor& tensor) {
 pte::TensorValue DataPool::add_computed(const std::shared_ptr<const Graph>& graph, NodeId id) {
   return add((*graph)[id].type, [graph, id] { return evaluate_constant(*graph, id); },
              [graph, id] { release_sources(*graph, id); });
+}
+
+void DataPool::add_named(const std::string& key, pte::PendingData data) {
+  if (external_ != nullptr) {
+    external_->try_emplace(key, ptd::Entry<pte::PendingData>{std::move(data), std::nullopt});
+  } else {
+    program_.named_data.try_emplace(key, std::move(data));
+  }
+}
+
+int64_t DataPool::add_payload(std::string bytes) {
+  const int64_t size = std::ssize(bytes);
+  program_.payloads.push_back({size, [size, bytes = std::move(bytes)](AtomicFile& file) {
+                                 file.write(bytes.data(), size);
+                               }});
+  return std::ssize(program_.payloads) - 1;
 }
 
 pte::TensorValue DataPool::add(const TensorType& type, const std::function<Tensor()>& produce,

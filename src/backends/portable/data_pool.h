@@ -28,6 +28,11 @@ class DataPool {
   pte::TensorValue add_constant(const Tensor& tensor);
   pte::TensorValue add_computed(const std::shared_ptr<const Graph>& graph, NodeId id);
 
+  /// Data that a delegate looks up. Its key must follow from its content.
+  void add_named(const std::string& key, pte::PendingData data);
+  /// Returns its index among the program's payloads.
+  int64_t add_payload(std::string bytes);
+
   /// It has its initial value, and an allocation only if methods share it.
   const pte::TensorValue& state(const std::string& name) const { return states_.at(name); }
   int64_t shared_arena_bytes() const { return shared_bytes_; }
@@ -50,6 +55,10 @@ class DataPool {
   std::map<std::string, pte::TensorValue> states_;
   int64_t shared_bytes_ = 0;
 };
+
+/// Passes all elements, in logical order, as contiguous tensors that are small enough to stay in
+/// the cache. The mapped pages behind them are given back to the system.
+void for_each_chunk(const Tensor& tensor, const std::function<void(const Tensor&)>& action);
 
 /// With upper bounds for the sizes that vary. Throws if one has none.
 pte::TensorValue declare_tensor(const TensorType& type);

@@ -35,7 +35,7 @@ std::vector<ValueId> add_parameters(const Method& method, PlanWriter& out, SizeW
 
 }  // namespace
 
-EmittedMethod emit(const Method& method, DataPool& data) {
+EmittedMethod emit(const Method& method, DataPool& data, Delegator* delegator) {
   const Interface& interface = method.interface;
   PlanWriter out;
   SizeWriter sizes(out);
@@ -47,8 +47,8 @@ EmittedMethod emit(const Method& method, DataPool& data) {
 
   std::vector<ValueId> all_inputs = inputs;
   all_inputs.insert(all_inputs.end(), states.begin(), states.end());
-  GraphWriter writer(std::make_shared<Graph>(lower(method.graph)), all_inputs, std::ssize(states),
-                     out, sizes, data);
+  GraphWriter writer(std::make_shared<Graph>(lower(method.graph, delegator)), all_inputs,
+                     std::ssize(states), out, sizes, data, delegator);
   std::vector<ValueId> outputs;
   for (int64_t k = 0; k < method.output_count(); ++k) {
     const auto literal = interface.literal_outputs.find(k);

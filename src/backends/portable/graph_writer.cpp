@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backends/portable/delegation.h"
 #include "base/layout.h"
 #include "base/overloaded.h"
 
@@ -20,30 +21,46 @@ bool inflates(const Graph& graph, NodeId id) {
   return bytes > kLargeBytes && bytes > byte_count(graph[source].type);
 }
 
+Dims running_times(const Graph& graph, const std::vector<Stage>& stages) {
+  Dims times(graph.size());
+  int64_t now = 0;
+  for (const Stage& stage : stages) {
+    for (const NodeId id : stage.nodes) times[id] = ++now;
+  }
+  return times;
+}
+
 }  // namespace
 
 GraphWriter::GraphWriter(std::shared_ptr<const Graph> graph, Slots inputs, int64_t carried,
-                         PlanWriter& out, SizeWriter sizes, DataPool& data)
+                         PlanWriter& out, SizeWriter sizes, DataPool& data, Delegator* delegator)
     : graph_(std::move(graph)),
       inputs_(std::move(inputs)),
       out_(out),
       sizes_(std::move(sizes)),
       data_(data),
-      in_place_(find_updates_in_place(*graph_, identity_order(graph_->size()), carried)),
+      delegator_(delegator),
       slots_(graph_->size(), -1) {
   for (size_t k = 0; k < inputs_.size(); ++k) slots_[graph_->inputs[k]] = inputs_[k];
   for (const Node& each : graph_->nodes) {
     if (const auto* constant = each.op.as<prim::Constant>())
       stored_addresses_.insert(constant->tensor.data());
   }
-  for (NodeId id = 0; id < graph_->size(); ++id) {
-    if (!node(id).is_constant) slot(id);
+  const std::vector<Stage> stages = plan_stages(*graph_, delegator_, out_.method());
+  in_place_ = find_updates_in_place(*graph_, running_times(*graph_, stages), carried);
+  for (const Stage& stage : stages) {
+    if (stage.is_delegated) {
+      add_delegate(stage);
+    } else {
+      slots_of(stage.nodes);
+    }
   }
 }
 
 ValueId GraphWriter::own_output(size_t index) {
   const NodeId id = graph_->outputs[index];
-  const bool is_own = !node(id).is_constant && !node(id).op.is<prim::Reshape>() &&
+  const bool is_view = node(id).op.is<prim::Reshape>() && !from_delegates_.contains(id);
+  const bool is_own = !node(id).is_constant && !is_view &&
                       std::ranges::count(inputs_, slot(id)) == 0 &&
                       given_out_.insert(slot(id)).second;
   return is_own ? slot(id) : copy_of(id);
@@ -88,6 +105,16 @@ GraphWriter::Slots GraphWriter::slots_of(std::span<const NodeId> ids) {
   slots.reserve(ids.size());
   for (const NodeId id : ids) slots.push_back(slot(id));
   return slots;
+}
+
+void GraphWriter::add_delegate(const Stage& stage) {
+  DelegateCall call = delegator_->write(graph_, stage, data_);
+  Slots arguments = slots_of(call.tensors);
+  for (const Size& size : call.sizes) arguments.push_back(sizes_.slot(size, {}));
+  for (const NodeId id : stage.outputs)
+    arguments.push_back(slots_[id] = out_.add_planned(node(id).type));
+  from_delegates_.insert(stage.outputs.begin(), stage.outputs.end());
+  out_.call_delegate(std::move(call.delegate), std::move(arguments), call.origins);
 }
 
 ValueId GraphWriter::add_node(NodeId id) {
@@ -165,11 +192,11 @@ ValueId GraphWriter::add_branch(NodeId id) {
   }
   const auto middle = operands.begin() + 1 + std::ssize(bodies[0]->inputs);
   const int64_t skip_first = out_.jump_unless(operands[0], current.origins);
-  GraphWriter(bodies[0], {operands.begin() + 1, middle}, 0, out_, sizes_, data_)
+  GraphWriter(bodies[0], {operands.begin() + 1, middle}, 0, out_, sizes_, data_, delegator_)
       .assign_outputs(results, false);
   const int64_t skip_second = out_.jump(current.origins);
   out_.land(skip_first);
-  GraphWriter(bodies[1], {middle, operands.end()}, 0, out_, sizes_, data_)
+  GraphWriter(bodies[1], {middle, operands.end()}, 0, out_, sizes_, data_, delegator_)
       .assign_outputs(results, false);
   out_.land(skip_second);
   return out_.add_none();
@@ -185,7 +212,8 @@ ValueId GraphWriter::add_loop(NodeId id) {
     targets.push_back(inputs[k] = copy_of(current.operands[k + 1]));
 
   const int64_t start = out_.jump_unless(targets[0], current.origins);
-  GraphWriter(body, inputs, carried, out_, sizes_, data_).assign_outputs(targets, false);
+  GraphWriter(body, inputs, carried, out_, sizes_, data_, delegator_)
+      .assign_outputs(targets, false);
   out_.jump_back(start, current.origins);
   out_.land(start);
   results_[id].assign(targets.begin() + 1, targets.end());

@@ -15,9 +15,9 @@ class GraphWriter {
   using Slots = std::vector<pte::ValueId>;
 
   /// Emits all nodes, given the slots of the inputs. The last `carried` of those may be
-  /// overwritten.
+  /// overwritten. The delegator may be null.
   GraphWriter(std::shared_ptr<const Graph> graph, Slots inputs, int64_t carried, PlanWriter& out,
-              SizeWriter sizes, DataPool& data);
+              SizeWriter sizes, DataPool& data, Delegator* delegator);
 
   /// A slot that holds output `index` alone, in memory that no input has.
   pte::ValueId own_output(size_t index);
@@ -30,6 +30,7 @@ class GraphWriter {
   pte::ValueId slot(NodeId id);
   Slots slots_of(std::span<const NodeId> ids);
 
+  void add_delegate(const Stage& stage);
   pte::ValueId add_node(NodeId id);
   pte::ValueId add_weight(const Tensor& tensor, const Node& current);
   pte::ValueId add_reshape(const Node& current);
@@ -49,9 +50,11 @@ class GraphWriter {
   PlanWriter& out_;
   SizeWriter sizes_;
   DataPool& data_;
+  Delegator* delegator_;
   std::vector<bool> in_place_;
   Slots slots_;
   std::map<NodeId, Slots> results_;
+  std::set<NodeId> from_delegates_;
   std::set<pte::ValueId> given_out_;
   std::multiset<const void*> stored_addresses_;
 };

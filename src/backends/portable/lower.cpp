@@ -215,10 +215,14 @@ Rewritten lower_node(Value x) {
 
 }  // namespace
 
-Graph lower(Graph graph) {
+Graph lower(Graph graph, const Delegator* delegator) {
   Symbols of_inputs;
   for (const NodeId id : graph.inputs) graph[id].op.collect_symbols(of_inputs);
-  return rewrite(std::move(graph), [&](Value x, const Uses& /*uses*/) {
+  return rewrite(std::move(graph), [&](Value x, const Uses& uses) -> Rewritten {
+    if (delegator != nullptr && !x.is_constant()) {
+      if (const Rewritten adapted = delegator->adapt(x, uses)) return adapted;
+      if (delegator->refusal(x.builder().graph(), x.id()).empty()) return std::nullopt;
+    }
     const Rewritten safer = avoid_empty_operand(x, of_inputs);
     return safer ? safer : lower_node(x);
   });

@@ -79,6 +79,18 @@ void PlanWriter::call(const std::string& op, std::vector<ValueId> arguments,
   method_.source.origins.push_back(origins);
 }
 
+void PlanWriter::call_delegate(pte::Delegate delegate, std::vector<ValueId> arguments,
+                               const std::vector<Origins>& origins) {
+  pte::Plan& plan = method_.plan;
+  for (const ValueId id : arguments) keep_alive(id);
+  for (int64_t handle = 0; handle < std::ssize(origins); ++handle)
+    method_.source.delegated_origins[{now(), handle}] = origins[handle];
+  plan.instructions.push_back(
+      {pte::Instruction::Delegate, std::ssize(plan.delegates), std::move(arguments)});
+  plan.delegates.push_back(std::move(delegate));
+  method_.source.origins.emplace_back();
+}
+
 int64_t PlanWriter::jump_unless(ValueId condition, const Origins& origins) {
   keep_alive(condition);
   method_.plan.instructions.push_back({pte::Instruction::JumpIfFalse, 0, {condition}});

@@ -2,26 +2,36 @@
 #pragma once
 
 #include "backends/portable/data_pool.h"
+#include "backends/portable/delegator.h"
 #include "formats/pte.h"
 #include "formats/source_info.h"
 #include "graph/model.h"
 
 namespace taper::portable {
 
-/// Rewrites the graph until each node is constant or has a portable kernel.
-Graph lower(Graph graph);
+/// Rewrites the graph until each node is constant, has a portable kernel, or is one that the
+/// delegator takes.
+Graph lower(Graph graph, const Delegator* delegator = nullptr);
 
 /// Whether stock ExecuTorch has a kernel for a node of a lowered graph that computes a tensor.
 bool is_in_stock(const Graph& graph, NodeId id);
+
+/// A node that a delegate was offered and that portable kernels run.
+struct OutsideNode {
+  std::string primitive;
+  Origins origins;
+  std::string reason;
+};
 
 struct EmittedMethod {
   pte::Plan plan;
   MethodSource source;
   /// The operators that it calls and stock has no kernel for, with a source line of each.
   std::map<std::string, std::string> missing_kernels;
+  std::vector<OutsideNode> left_outside;
 };
 
 /// Every size must have an upper bound, and the method's states must be the pool's.
-EmittedMethod emit(const Method& method, DataPool& data);
+EmittedMethod emit(const Method& method, DataPool& data, Delegator* delegator = nullptr);
 
 }  // namespace taper::portable

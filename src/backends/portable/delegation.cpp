@@ -1,0 +1,48 @@
+#include "backends/portable/delegation.h"
+
+#include <algorithm>
+
+#include "base/elements.h"
+
+namespace taper::portable {
+namespace {
+
+/// Only arithmetic on floats pays for the trip to a device. Copies and index sums do not.
+bool is_worth_a_trip(const Graph& graph, const Node& node) {
+  if (node.op.is_view() || node.op.is<prim::Concat, prim::Pad, prim::Cast>()) return false;
+  return std::ranges::any_of(node.operands,
+                             [&](NodeId operand) { return is_float(graph[operand].type.dtype); });
+}
+
+Placement place(const Graph& graph, NodeId id, const Delegator* delegator) {
+  const Node& node = graph[id];
+  if (delegator == nullptr || node.is_constant || !delegator->refusal(graph, id).empty())
+    return Placement::Outside;
+  return is_worth_a_trip(graph, node) ? Placement::Inside : Placement::Either;
+}
+
+void note_outside(const Graph& graph, NodeId id, const Delegator& delegator,
+                  EmittedMethod& method) {
+  const Node& node = graph[id];
+  // These cost no kernel call.
+  if (node.op.is<prim::Reshape, prim::Result>()) return;
+  std::string reason = delegator.refusal(graph, id);
+  if (reason.empty()) reason = "it is too little work for a delegate of its own";
+  method.left_outside.push_back({std::string(node.op.name()), node.origins, std::move(reason)});
+}
+
+}  // namespace
+
+std::vector<Stage> plan_stages(const Graph& graph, const Delegator* delegator,
+                               EmittedMethod& method) {
+  std::vector<Placement> placements(graph.size());
+  for (NodeId id = 0; id < graph.size(); ++id) placements[id] = place(graph, id, delegator);
+  std::vector<Stage> stages = divide_into_stages(graph, std::move(placements));
+  for (const Stage& stage : stages) {
+    if (stage.is_delegated || delegator == nullptr) continue;
+    for (const NodeId id : stage.nodes) note_outside(graph, id, *delegator, method);
+  }
+  return stages;
+}
+
+}  // namespace taper::portable

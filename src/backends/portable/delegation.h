@@ -1,0 +1,14 @@
+// Decides which nodes of a lowered graph go to a delegate.
+#pragma once
+
+#include <vector>
+
+#include "backends/portable/portable.h"
+
+namespace taper::portable {
+
+/// The graph's stages. What they leave outside the delegate, if there is one, is added to `method`.
+std::vector<Stage> plan_stages(const Graph& graph, const Delegator* delegator,
+                               EmittedMethod& method);
+
+}  // namespace taper::portable

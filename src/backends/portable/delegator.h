@@ -1,0 +1,37 @@
+// What a backend provides to have parts of a program run by its delegate.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "backends/portable/data_pool.h"
+#include "passes/rewrite.h"
+#include "passes/stages.h"
+
+namespace taper::portable {
+
+/// The instruction that runs a stage. Its arguments are the tensors, the sizes, and then the
+/// stage's outputs.
+struct DelegateCall {
+  pte::Delegate delegate;
+  std::vector<NodeId> tensors;
+  Shape sizes;
+  /// For each call inside. Its index is its debug handle.
+  std::vector<Origins> origins;
+};
+
+class Delegator {
+ public:
+  virtual ~Delegator() = default;
+
+  /// Why the delegate does not take a node as it stands, or "" if it does.
+  virtual std::string refusal(const Graph& graph, NodeId id) const = 0;
+  /// A form of x that suits the delegate better. It must not undo what `lower` does.
+  virtual Rewritten adapt(Value x, const Uses& uses) const = 0;
+  /// Stores the payload and the constants of a stage, whose nodes it all takes.
+  virtual DelegateCall write(const std::shared_ptr<const Graph>& graph, const Stage& stage,
+                             DataPool& data) = 0;
+};
+
+}  // namespace taper::portable

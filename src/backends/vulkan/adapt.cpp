@@ -1,0 +1,146 @@
+#include "backends/vulkan/adapt.h"
+
+#include <array>
+#include <cmath>
+
+#include "backends/vulkan/images.h"
+#include "base/elements.h"
+#include "base/layout.h"
+#include "graph/evaluate.h"
+#include "passes/decompose.h"
+#include "passes/patterns.h"
+
+namespace taper::vulkan {
+namespace {
+
+using prim::Binary;
+using prim::Softmax;
+
+/// x * sigmoid(x * P(x^2)), where P is the minimax fit that keeps the result within 3.1e-6 of GELU.
+/// P is positive everywhere and grows without bound, so large inputs need no clamp.
+Value exact_gelu(Value x) {
+  constexpr std::array kLowerTerms = {-6.1162031e-5, -2.49723184e-4, 7.29375818e-2, 1.59565627};
+  const Value square = x * x;
+  Value polynomial = (square * 2.23816548e-6) + kLowerTerms[0];
+  for (const double term : std::span(kLowerTerms).subspan(1))
+    polynomial = (polynomial * square) + term;
+  return x * sigmoid(x * polynomial);
+}
+
+Rewritten adapt_binary(Binary::Kind kind, Value a, Value b) {
+  if (a.dtype() == DType::Bool) return std::nullopt;
+  // Drivers may assume that no value is NaN, so a test for it stays outside.
+  if (a == b) return std::nullopt;
+  if (kind == Binary::Equal) return (a <= b) & (b <= a);
+  if (kind == Binary::NotEqual) return ~((a <= b) & (b <= a));
+  if (kind == Binary::Max && is_float(a.dtype())) return -minimum(-a, -b);
+  return std::nullopt;
+}
+
+/// Applies a function of rows, which have these axes merged. The axes come back, at their sizes in
+/// `shape`.
+Value along_rows(Value x, const Dims& axes, const Shape& shape,
+                 const std::function<Value(Value)>& function) {
+  Dims order = identity_order(x.rank());
+  std::erase_if(order, [&](int64_t axis) { return std::ranges::count(axes, axis) > 0; });
+  const Size rows = element_count(permuted(x.shape(), order));
+  order.insert(order.end(), axes.begin(), axes.end());
+  const Value result =
+      function(reshape(permute(x, order), {rows, element_count(permuted(x.shape(), axes))}));
+  return permute(reshape(result, permuted(shape, order)), inverse_permutation(order));
+}
+
+/// Zeros in place of the rows of x for which `scores` are all minus infinity.
+Value zero_closed_rows(Value x, Value scores, int64_t axis) {
+  const Value closed = equal(reduce(prim::Reduce::Max, scores, {axis}), scalar(x, -kInfinity));
+  if (closed.is_constant()) {
+    const Dims flags = widen<int64_t>(evaluate_constant(x.builder().graph(), closed.id()));
+    if (std::ranges::count(flags, 1) == 0) return x;
+  }
+  return select(closed, scalar(x, 0), x);
+}
+
+Rewritten adapt_softmax(const Softmax& op, Value x) {
+  if (op.kind == Softmax::Log) return std::nullopt;
+  if (op.kind == Softmax::Safe)
+    return zero_closed_rows(softmax(Softmax::Plain, x, op.axis), x, op.axis);
+  return along_rows(x, {op.axis}, x.shape(), [&](Value rows) { return softmax(op.kind, rows, 1); });
+}
+
+/// The mask shows which rows are closed. It is smaller than the scores, and layers share it.
+Value adapt_attention(const prim::Attention& op, Value x) {
+  const Value plain = *decompose(x.builder().add(prim::Attention{op.scale, false}, x.operands()));
+  const Value mask = x.operand(3);
+  const bool is_open = std::isfinite(splat_value(mask).value_or(kInfinity));
+  return op.safe && !is_open ? zero_closed_rows(plain, mask, 3) : plain;
+}
+
+/// As one vector of indices, none negative, into the first axis.
+Value adapt_gather(const prim::Gather& op, Value result) {
+  const Value x = result.operand(0);
+  const int64_t count = std::ssize(result.operands()) - 1;
+  Rewritten position;
+  for (int64_t k = 0; k < count; ++k) {
+    const Value size = integer(x.builder(), x.size(op.axis + k));
+    Value index = result.operand(k + 1);
+    if (op.wraps && bounds_of(index).min < 0)
+      index = index + (cast(index < 0, DType::Int64) * size);
+    position = position ? (*position * size) + index : index;
+  }
+  const Value table = move_axis(flatten(x, op.axis, op.axis + count - 1), op.axis, 0);
+  const Value picked = gather(table, 0, {reshape(*position, {element_count(position->shape())})});
+  return reshape(move_axis(picked, 0, op.axis), result.shape());
+}
+
+Rewritten adapt_concat(int64_t axis, Value x) {
+  if (x.dtype() == DType::Bool) return std::nullopt;
+  const Size before = element_count({x.shape().begin(), x.shape().begin() + axis});
+  const Size after = element_count({x.shape().begin() + axis + 1, x.shape().end()});
+  Values parts = x.operands();
+  for (Value& part : parts) part = reshape(part, {before, part.size(axis), after});
+  return reshape(concat(parts, 1), x.shape());
+}
+
+Rewritten adapt_update(const prim::Update& op, Value x, Value part) {
+  const Size end = op.start + part.size(op.axis);
+  if (op.step != 1 || !op.start.is_fixed() || !end.is_fixed()) return std::nullopt;
+  return concat(
+      {slice(x, op.axis, 0, op.start), part, slice(x, op.axis, end, x.size(op.axis) - end)},
+      op.axis);
+}
+
+Rewritten adapt_floats(Value x, const Specs& specs) {
+  const Primitive& op = x.node().op;
+  const Value first = x.operand(0);
+  const auto by_rows = [&](const Dims& axes, const Primitive& of_rows) {
+    return along_rows(first, axes, x.shape(),
+                      [&](Value rows) { return x.builder().add(of_rows, {rows}); });
+  };
+  if (is(x, prim::Unary::Gelu)) return exact_gelu(first);
+  if (op.is<prim::Convolution, prim::TransposedConvolution, prim::Resize>())
+    return adapt_image(x, specs);
+  if (op.is<prim::Norm>()) return decompose(x);
+  if (const auto* rows = op.as<Softmax>()) return adapt_softmax(*rows, first);
+  if (const auto* attention = op.as<prim::Attention>()) return adapt_attention(*attention, x);
+  if (const auto* gather = op.as<prim::Gather>()) return adapt_gather(*gather, x);
+  if (const auto* update = op.as<prim::Update>()) return adapt_update(*update, first, x.operand(1));
+  if (const auto* search = op.as<prim::ArgReduce>())
+    return by_rows({search->axis}, prim::ArgReduce{search->largest, 1});
+  if (const auto* sums = op.as<prim::Reduce>();
+      sums != nullptr && sums->kind != prim::Reduce::Product)
+    return by_rows(sums->axes, prim::Reduce{sums->kind, {1}});
+  return std::nullopt;
+}
+
+}  // namespace
+
+Rewritten adapt_refused(Value x, const Specs& specs) {
+  if (x.operands().empty()) return std::nullopt;
+  const Value first = x.operand(0);
+  if (const auto* pair = x.as<Binary>()) return adapt_binary(pair->kind, first, x.operand(1));
+  if (const auto* join = x.as<prim::Concat>()) return adapt_concat(join->axis, x);
+  if (x.as<prim::Cast>() != nullptr) return binary(Binary::NotEqual, first, scalar(first, 0));
+  return is_float(first.dtype()) ? adapt_floats(x, specs) : std::nullopt;
+}
+
+}  // namespace taper::vulkan

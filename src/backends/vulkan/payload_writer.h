@@ -1,0 +1,60 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "backends/portable/delegator.h"
+#include "backends/vulkan/operators.h"
+
+namespace taper::vulkan {
+
+/// Turns one stage of a graph into a payload: a table of values and a chain of calls.
+class PayloadWriter {
+ public:
+  PayloadWriter(std::shared_ptr<const Graph> graph, const Specs& specs, portable::DataPool& data)
+      : graph_(std::move(graph)), specs_(specs), data_(data) {}
+
+  /// Call it once.
+  portable::DelegateCall write(const Stage& stage);
+  /// Whether a constant had a value too large for its type on the GPU.
+  bool saturated() const { return saturated_; }
+
+ private:
+  const Node& node(NodeId id) const { return (*graph_)[id]; }
+  std::map<NodeId, OperatorCall> choose_calls(const Stage& stage) const;
+  GpuLayout layout_for(NodeId id, const OperatorCall& call) const;
+  void add_node(NodeId id, const OperatorCall& call);
+  void add_call(std::string_view op, std::vector<vk::ValueId> arguments);
+
+  vk::ValueId add_value(vk::Value value);
+  /// Values of the same kind and content are shared.
+  vk::ValueId add_literal(vk::Value value, const std::string& content);
+  vk::ValueId add_size(const Size& size);
+  vk::ValueId add_sizes(const Shape& sizes);
+  vk::ValueId add_argument(const Argument& argument, GpuLayout layout);
+  vk::ValueId add_tensor(const TensorType& type, GpuLayout layout);
+  vk::ValueId add_weight(Weight weight);
+  /// A node's value in that layout. It is uploaded, packed or copied there if it has not been yet.
+  vk::ValueId tensor_in(NodeId id, GpuLayout layout);
+
+  std::shared_ptr<const Graph> graph_;
+  const Specs& specs_;
+  portable::DataPool& data_;
+
+  vk::Payload payload_;
+  portable::DelegateCall instruction_;
+  /// Of the node whose calls are being added.
+  Origins origins_;
+  bool saturated_ = false;
+
+  /// The layout in which a node's value first came to the GPU. Constants have none.
+  std::map<NodeId, GpuLayout> first_layouts_;
+  std::map<std::pair<NodeId, GpuLayout>, vk::ValueId> tensors_;
+  std::map<Weight, vk::ValueId> weights_;
+  std::map<std::pair<size_t, std::string>, vk::ValueId> literals_;
+  /// One for each of the instruction's sizes.
+  std::vector<vk::ValueId> symbolic_sizes_;
+};
+
+}  // namespace taper::vulkan

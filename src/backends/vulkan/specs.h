@@ -1,0 +1,41 @@
+// The Vulkan backend's settings, which have the names that stock ExecuTorch gives them.
+#pragma once
+
+#include <array>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "formats/pte.h"
+#include "formats/vulkan.h"
+
+namespace taper::vulkan {
+
+inline constexpr double kLargestHalf = 65504;
+
+struct Specs {
+  bool downcast_64_bit = true;
+  bool force_fp16 = false;
+  bool require_dynamic_shapes = false;
+  bool skip_bool_tensors = false;
+  bool skip_memory_planning = false;
+  std::optional<vk::Storage> storage_override;
+  std::optional<vk::Packing> packing_override;
+  /// In texels.
+  std::array<int64_t, 3> texture_limits = {16384, 16384, 2048};
+  /// In elements.
+  int64_t buffer_limit = int64_t{128} << 20;
+  /// Those that were given, as a program stores them.
+  std::vector<pte::CompileSpec> stored;
+
+  /// The type of a tensor on its way to and from the host.
+  DType staged(DType dtype) const;
+  /// The type in which the GPU holds it.
+  DType effective(DType dtype) const;
+};
+
+/// Throws on an unknown key or value.
+Specs parse_specs(const std::map<std::string, std::string>& given);
+
+}  // namespace taper::vulkan

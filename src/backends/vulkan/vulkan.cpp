@@ -1,0 +1,94 @@
+#include "backends/vulkan/vulkan.h"
+
+#include <fmt/core.h>
+
+#include "backends/vulkan/adapt.h"
+#include "backends/vulkan/constants.h"
+#include "backends/vulkan/payload_writer.h"
+
+namespace taper::vulkan {
+namespace {
+
+/// A method's inputs are taken not to be empty, but data that selects nothing is an everyday case.
+bool may_be_empty(const Graph& graph, const Size& size) {
+  if (size.bounds().min > 0) return false;
+  Symbols of_inputs;
+  for (const NodeId id : graph.inputs) graph[id].op.collect_symbols(of_inputs);
+  Symbols symbols;
+  size.collect_symbols(symbols);
+  return symbols.empty() || std::ranges::any_of(symbols, [&](const auto& symbol) {
+           return !of_inputs.contains(symbol.first);
+         });
+}
+
+std::string type_refusal(DType dtype, const Specs& specs) {
+  switch (specs.effective(dtype)) {
+    case DType::Float16:
+    case DType::Float32:
+    case DType::Int32: return "";
+    case DType::Bool: return specs.skip_bool_tensors ? "skip_bool_tensors is on" : "";
+    default: return fmt::format("stock's shaders do not compute in {}", to_string(dtype));
+  }
+}
+
+/// Why the GPU cannot hold a node's value, or "".
+std::string tensor_refusal(const Graph& graph, NodeId id, const Specs& specs) {
+  const Node& node = graph[id];
+  if (std::string reason = type_refusal(node.type.dtype, specs); !reason.empty()) return reason;
+  for (const Size& size : node.type.shape) {
+    if (may_be_empty(graph, size)) return "a tensor may be empty";
+  }
+  if (!fits(node.type, kBuffer, specs)) return "a tensor exceeds the buffer limit, or eight axes";
+  if (node.is_constant && node.type.dtype == DType::Int64) {
+    if (const std::optional<int64_t> wide = find_wide_integer(graph, id))
+      return fmt::format("the constant {} does not fit in int32", *wide);
+  }
+  return "";
+}
+
+std::string tensors_refusal(const Graph& graph, NodeId id, const Specs& specs) {
+  for (const NodeId operand : graph[id].operands) {
+    if (std::string reason = tensor_refusal(graph, operand, specs); !reason.empty()) return reason;
+  }
+  return tensor_refusal(graph, id, specs);
+}
+
+Rewritten drop_empty_parts(Value x) {
+  const auto* op = x.as<prim::Concat>();
+  if (op == nullptr) return std::nullopt;
+  Values parts = x.operands();
+  const size_t dropped = std::erase_if(parts, [&](Value part) { return part.size(op->axis) == 0; });
+  return dropped == 0 || parts.empty() ? Rewritten() : concat(parts, op->axis);
+}
+
+}  // namespace
+
+std::string Backend::refusal(const Graph& graph, NodeId id) const {
+  const Primitive& op = graph[id].op;
+  if (op.is_effect() || !op.bodies().empty() || op.is<prim::Result>())
+    return "a payload has no checks or control flow";
+  if (std::string reason = tensors_refusal(graph, id, specs_); !reason.empty()) return reason;
+  const Choice choice = choose_operator(graph, id, specs_);
+  const auto* refused = std::get_if<Refusal>(&choice);
+  return refused != nullptr ? refused->reason : "";
+}
+
+Rewritten Backend::adapt(Value x, const Uses& uses) const {
+  if (const Rewritten fewer = drop_empty_parts(x)) return fewer;
+  const Graph& graph = x.builder().graph();
+  if (refusal(graph, x.id()).empty()) return save_copies(x, uses);
+  return tensors_refusal(graph, x.id(), specs_).empty() ? adapt_refused(x, specs_) : std::nullopt;
+}
+
+portable::DelegateCall Backend::write(const std::shared_ptr<const Graph>& graph, const Stage& stage,
+                                      portable::DataPool& data) {
+  constexpr std::string_view kWarning =
+      "a constant is too large for its type on the GPU, and became that type's largest value";
+  PayloadWriter writer(graph, specs_, data);
+  portable::DelegateCall call = writer.write(stage);
+  if (writer.saturated() && warnings_ != nullptr && std::ranges::count(*warnings_, kWarning) == 0)
+    warnings_->emplace_back(kWarning);
+  return call;
+}
+
+}  // namespace taper::vulkan
