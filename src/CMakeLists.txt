@@ -35,7 +35,7 @@ taper_layer(pt2 COLD USES aten formats zip LINKS simdjson::simdjson)
 taper_layer(etrecord COLD USES lift zip LINKS nlohmann_json::nlohmann_json)
 taper_layer(backends/portable COLD USES passes formats LINKS PkgConfig::xxhash)
 taper_layer(backends/vulkan COLD USES backends/portable LINKS OpenSSL::Crypto)
-taper_layer(compiler COLD USES runtime pt2 backends/vulkan)
+taper_layer(compiler COLD USES runtime pt2 etrecord backends/vulkan)
 add_library(taper::taper ALIAS taper_compiler)
 
 # The tools

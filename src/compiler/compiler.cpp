@@ -2,6 +2,7 @@
 #include "taper/compiler.h"
 
 #include <algorithm>
+#include <list>
 #include <numeric>
 #include <set>
 
@@ -9,6 +10,7 @@
 #include "backends/vulkan/vulkan.h"
 #include "base/check.h"
 #include "compiler/bound_sizes.h"
+#include "etrecord/etrecord.h"
 #include "graph/builder.h"
 #include "passes/optimise.h"
 #include "passes/states.h"
@@ -115,18 +117,22 @@ SourceInfo without_origins(SourceInfo sources) {
   return sources;
 }
 
-/// Neither file appears unless both are written.
-void write_files(const pte::PendingProgram& program, const std::filesystem::path& output,
-                 const ptd::PendingWeights& weights, const std::filesystem::path& weights_output,
-                 CompileReport& report) {
+/// No file appears unless all are written.
+void write_files(const pte::PendingProgram& program, const ptd::PendingWeights& weights,
+                 const SourceInfo& sources, const std::filesystem::path& output,
+                 const CompileOptions& options, CompileReport& report) {
   AtomicFile file(output);
   pte::write(program, file);
-  if (!weights_output.empty()) {
-    AtomicFile weights_file(weights_output);
-    ptd::write(weights, weights_file);
-    file.close();
-    weights_file.commit();
+  file.close();
+  std::list<AtomicFile> others;
+  if (!options.weights_output.empty())
+    ptd::write(weights, others.emplace_back(options.weights_output));
+  if (!options.etrecord_output.empty()) {
+    etrecord::write(pte::read(Bytes::map_file(file.temporary_path())), sources,
+                    others.emplace_back(options.etrecord_output));
   }
+  for (AtomicFile& other : others) other.close();
+  for (AtomicFile& other : others) other.commit();
   file.commit();
   report.file_bytes = file.size();
   for (const pte::PendingData& constant : program.constants) report.weight_bytes += constant.size;
@@ -172,7 +178,7 @@ CompileReport compile(const Program& model, const std::filesystem::path& output,
   program.named_data[std::string(kSourceInfoKey)] = {
       std::ssize(source_info),
       [&](AtomicFile& file) { file.write(source_info.data(), std::ssize(source_info)); }};
-  write_files(program, output, weights, options.weights_output, report);
+  write_files(program, weights, sources, output, options, report);
   return report;
 }
 

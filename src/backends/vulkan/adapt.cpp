@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "backends/vulkan/images.h"
+#include "backends/vulkan/operators.h"
 #include "base/elements.h"
 #include "base/layout.h"
 #include "graph/evaluate.h"
@@ -27,6 +28,13 @@ Value exact_gelu(Value x) {
   return x * sigmoid(x * polynomial);
 }
 
+/// An elementwise node whose operands do not broadcast, on vectors.
+Value on_vectors(Value x) {
+  Values operands = x.operands();
+  for (Value& operand : operands) operand = reshape(operand, {element_count(x.shape())});
+  return reshape(x.builder().add(x.node().op, operands), x.shape());
+}
+
 Rewritten adapt_binary(Binary::Kind kind, Value a, Value b) {
   if (a.dtype() == DType::Bool) return std::nullopt;
   // Drivers may assume that no value is NaN, so a test for it stays outside.
@@ -37,17 +45,24 @@ Rewritten adapt_binary(Binary::Kind kind, Value a, Value b) {
   return std::nullopt;
 }
 
-/// Applies a function of rows, which have these axes merged. The axes come back, at their sizes in
-/// `shape`.
-Value along_rows(Value x, const Dims& axes, const Shape& shape,
-                 const std::function<Value(Value)>& function) {
+/// What a node computes along some axes, from a primitive that works along the rows of a matrix.
+Value along_rows(const Primitive& of_rows, Value result, const Dims& axes) {
+  const Value x = result.operand(0);
   Dims order = identity_order(x.rank());
   std::erase_if(order, [&](int64_t axis) { return std::ranges::count(axes, axis) > 0; });
   const Size rows = element_count(permuted(x.shape(), order));
   order.insert(order.end(), axes.begin(), axes.end());
-  const Value result =
-      function(reshape(permute(x, order), {rows, element_count(permuted(x.shape(), axes))}));
-  return permute(reshape(result, permuted(shape, order)), inverse_permutation(order));
+  const Value matrix = reshape(permute(x, order), {rows, element_count(permuted(x.shape(), axes))});
+  return permute(reshape(x.builder().add(of_rows, {matrix}), permuted(result.shape(), order)),
+                 inverse_permutation(order));
+}
+
+Rewritten adapt_reduce(const prim::Reduce& op, Value x, const Specs& specs) {
+  const Shape matrix = {element_count(x.shape()),
+                        element_count(permuted(x.operand(0).shape(), op.axes))};
+  if (op.kind == prim::Reduce::Product || !fits({x.dtype(), matrix}, kImage, specs))
+    return std::nullopt;
+  return along_rows(prim::Reduce{op.kind, {1}}, x, op.axes);
 }
 
 /// Zeros in place of the rows of x for which `scores` are all minus infinity.
@@ -60,11 +75,12 @@ Value zero_closed_rows(Value x, Value scores, int64_t axis) {
   return select(closed, scalar(x, 0), x);
 }
 
-Rewritten adapt_softmax(const Softmax& op, Value x) {
+Rewritten adapt_softmax(const Softmax& op, Value result) {
+  const Value x = result.operand(0);
   if (op.kind == Softmax::Log) return std::nullopt;
   if (op.kind == Softmax::Safe)
     return zero_closed_rows(softmax(Softmax::Plain, x, op.axis), x, op.axis);
-  return along_rows(x, {op.axis}, x.shape(), [&](Value rows) { return softmax(op.kind, rows, 1); });
+  return along_rows(Softmax{op.kind, 1}, result, {op.axis});
 }
 
 /// The mask shows which rows are closed. It is smaller than the scores, and layers share it.
@@ -112,23 +128,18 @@ Rewritten adapt_update(const prim::Update& op, Value x, Value part) {
 Rewritten adapt_floats(Value x, const Specs& specs) {
   const Primitive& op = x.node().op;
   const Value first = x.operand(0);
-  const auto by_rows = [&](const Dims& axes, const Primitive& of_rows) {
-    return along_rows(first, axes, x.shape(),
-                      [&](Value rows) { return x.builder().add(of_rows, {rows}); });
-  };
+
   if (is(x, prim::Unary::Gelu)) return exact_gelu(first);
   if (op.is<prim::Convolution, prim::TransposedConvolution, prim::Resize>())
     return adapt_image(x, specs);
   if (op.is<prim::Norm>()) return decompose(x);
-  if (const auto* rows = op.as<Softmax>()) return adapt_softmax(*rows, first);
+  if (const auto* rows = op.as<Softmax>()) return adapt_softmax(*rows, x);
   if (const auto* attention = op.as<prim::Attention>()) return adapt_attention(*attention, x);
   if (const auto* gather = op.as<prim::Gather>()) return adapt_gather(*gather, x);
   if (const auto* update = op.as<prim::Update>()) return adapt_update(*update, first, x.operand(1));
   if (const auto* search = op.as<prim::ArgReduce>())
-    return by_rows({search->axis}, prim::ArgReduce{search->largest, 1});
-  if (const auto* sums = op.as<prim::Reduce>();
-      sums != nullptr && sums->kind != prim::Reduce::Product)
-    return by_rows(sums->axes, prim::Reduce{sums->kind, {1}});
+    return along_rows(prim::ArgReduce{search->largest, 1}, x, {search->axis});
+  if (const auto* sums = op.as<prim::Reduce>()) return adapt_reduce(*sums, x, specs);
   return std::nullopt;
 }
 
@@ -137,6 +148,9 @@ Rewritten adapt_floats(Value x, const Specs& specs) {
 Rewritten adapt_refused(Value x, const Specs& specs) {
   if (x.operands().empty()) return std::nullopt;
   const Value first = x.operand(0);
+  const Primitive& op = x.node().op;
+  if (op.is<Binary>() ? x.rank() == 0 : op.is<prim::Unary, prim::Clamp>() && x.rank() > kFourAxes)
+    return on_vectors(x);
   if (const auto* pair = x.as<Binary>()) return adapt_binary(pair->kind, first, x.operand(1));
   if (const auto* join = x.as<prim::Concat>()) return adapt_concat(join->axis, x);
   if (x.as<prim::Cast>() != nullptr) return binary(Binary::NotEqual, first, scalar(first, 0));

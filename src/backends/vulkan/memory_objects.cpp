@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <map>
 
-#include "backends/vulkan/operators.h"
 #include "base/layout.h"
 #include "passes/memory_plan.h"
 
@@ -30,7 +29,7 @@ std::map<vk::ValueId, Lifetime> find_lifetimes(const vk::Payload& payload) {
   }
   for (const vk::ValueId id : payload.outputs) touch(id, now + 1);
   for (const vk::Call& call : payload.calls) {
-    if (call.op == kPrepack) lifetimes.erase(call.arguments[1]);
+    if (call.op == vk::kPrepack) lifetimes.erase(call.arguments[1]);
   }
   return lifetimes;
 }

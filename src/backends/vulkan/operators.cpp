@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 
@@ -16,8 +17,7 @@ using namespace prim;
 
 constexpr int64_t kOne = 1;
 constexpr int64_t kLastAxis = -1;
-/// Some shaders index only four axes, even in a buffer.
-constexpr int64_t kFourAxes = 4;
+
 /// Some shaders pass integers through floats, which are exact up to here.
 constexpr int64_t kLargestExactInteger = 1 << 24;
 
@@ -35,6 +35,7 @@ class Operators {
   }
 
   Choice operator()(const Unary& op) const {
+    if (node_.type.rank() > kFourAxes) return too_many_axes();
     if (op.kind == Unary::Not && type(0).dtype == DType::Bool)
       return call("bitwise_not.default", Accepts::Buffer, {in(0)});
     if (!takes_floats()) return lacking_for_type();
@@ -63,6 +64,8 @@ class Operators {
   }
 
   Choice operator()(const Binary& op) const {
+    if (node_.type.rank() == 0) return Refusal{"stock cannot combine two tensors of rank 0"};
+    if (!bounds_broadcast()) return Refusal{"its operands' sizes have different bounds"};
     const auto plain = [&](const char* name, Accepts accepts) {
       return call(name, accepts, {in(0), in(1)});
     };
@@ -89,6 +92,7 @@ class Operators {
   }
 
   Choice operator()(const Clamp& op) const {
+    if (node_.type.rank() > kFourAxes) return too_many_axes();
     if (op == Clamp{0, kInfinity}) return call("relu.default", Accepts::Any, {in(0)});
     if (std::isnan(op.low) || std::isnan(op.high)) return Refusal{"a bound is NaN"};
     return call("clamp.default", Accepts::Any,
@@ -109,17 +113,16 @@ class Operators {
                         {in(0), kNone, kNone, kNone, kNone, false, kNone}};
   }
 
+  /// In buffers, stock limits the result to the range of half precision, whatever its type.
   Choice operator()(const Reduce& op) const {
     if (op.kind == Reduce::Product) return Refusal{"stock's Vulkan runtime has no product"};
     if (!takes_floats()) return lacking_for_type();
-    const bool is_of_rows = op.axes == Dims{node_.type.rank() - 1};
-    const bool is_of_planes =
-        node_.type.rank() == 4 && op.axes == Dims{2, 3} && fits(type(0), kImage, specs_);
-    if (!is_of_rows && !is_of_planes) return Refusal{"stock does not reduce along these axes"};
+    if (op.axes.empty() || op.axes[0] < node_.type.rank() - 2 || !fits(type(0), kImage, specs_))
+      return Refusal{"stock reduces only the last two axes of what fits in a texture"};
     constexpr std::array kNames = {"sum.dim_IntList", "mean.dim", "", "amin.default",
                                    "amax.default"};
-    OperatorCall chosen = call(kNames.at(op.kind), is_of_rows ? Accepts::Buffer : Accepts::Image,
-                               {in(0), to_shape(op.axes), true});
+    OperatorCall chosen =
+        call(kNames.at(op.kind), Accepts::Image, {in(0), to_shape(op.axes), true});
     if (op.kind == Reduce::Sum || op.kind == Reduce::Mean) chosen.arguments.emplace_back(kNone);
     return chosen;
   }
@@ -184,7 +187,7 @@ class Operators {
 
   Choice operator()(const Concat& op) const {
     if (node_.type.dtype == DType::Bool) return lacking_for_type();
-    if (node_.type.rank() > kFourAxes) return Refusal{"stock joins tensors of at most four axes"};
+    if (node_.type.rank() > kFourAxes) return too_many_axes();
     return call("cat.default", Accepts::Any, {OperandList{node_.operands}, op.axis});
   }
 
@@ -223,6 +226,9 @@ class Operators {
     return {fmt::format("aten.{}", op), accepts, std::move(arguments)};
   }
 
+  Refusal too_many_axes() const {
+    return {fmt::format("stock's {} takes at most four axes", node_.op.name())};
+  }
   Refusal lacking() const {
     return {fmt::format("stock's Vulkan runtime has no {}", node_.op.name())};
   }
@@ -230,6 +236,13 @@ class Operators {
     return {fmt::format("{} for {}", lacking().reason, to_string(dtype))};
   }
   Refusal lacking_for_type() const { return lacking_for(type(0).dtype); }
+
+  /// Stock checks the shapes once, at their largest.
+  bool bounds_broadcast() const {
+    Dims sizes = largest_dims(type(0).shape);
+    std::ranges::transform(sizes, largest_dims(type(1).shape), sizes.begin(), std::ranges::max);
+    return sizes == largest_dims(node_.type.shape);
+  }
 
   /// A number that stands beside the first operand.
   Argument scalar(double number) const {

@@ -53,8 +53,8 @@ struct Refusal {
 using Choice = std::variant<OperatorCall, Refusal>;
 
 inline constexpr std::monostate kNone;
-/// (constant, tensor). It runs once, when the program is loaded.
-inline constexpr std::string_view kPrepack = "et_vk.prepack.default";
+/// Some of stock's shaders index only four axes, even in a buffer.
+inline constexpr int64_t kFourAxes = 4;
 
 /// It does not look at whether the GPU can hold the tensors.
 Choice choose_operator(const Graph& graph, NodeId id, const Specs& specs);

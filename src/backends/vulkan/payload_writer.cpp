@@ -153,11 +153,22 @@ ValueId PayloadWriter::add_weight(Weight weight) {
                                                       .packing = kBuffer.packing});
 }
 
+void PayloadWriter::add_prepack(NodeId constant, ValueId tensor) {
+  const TensorType& type = node(constant).type;
+  if (type.rank() <= kFourAxes) {
+    add_call(vk::kPrepack, {add_weight({constant}), tensor});
+    return;
+  }
+  const ValueId flat = add_tensor({type.dtype, {element_count(type.shape)}}, kBuffer);
+  add_call(vk::kPrepack, {add_weight({constant, Weight::Vector}), flat});
+  add_call("aten.view_copy.default", {flat, add_sizes(type.shape), tensor});
+}
+
 ValueId PayloadWriter::tensor_in(NodeId id, GpuLayout layout) {
   if (const auto known = tensors_.find({id, layout}); known != tensors_.end()) return known->second;
   const ValueId tensor = tensors_[{id, layout}] = add_tensor(node(id).type, layout);
   if (node(id).is_constant) {
-    add_call(kPrepack, {add_weight({id}), tensor});
+    add_prepack(id, tensor);
   } else if (const auto [first, is_new] = first_layouts_.emplace(id, layout); is_new) {
     instruction_.tensors.push_back(id);
     payload_.inputs.push_back(tensor);

@@ -35,6 +35,7 @@ class PayloadWriter {
   vk::ValueId add_argument(const Argument& argument, GpuLayout layout);
   vk::ValueId add_tensor(const TensorType& type, GpuLayout layout);
   vk::ValueId add_weight(Weight weight);
+  void add_prepack(NodeId constant, vk::ValueId tensor);
   /// A node's value in that layout. It is uploaded, packed or copied there if it has not been yet.
   vk::ValueId tensor_in(NodeId id, GpuLayout layout);
 
