@@ -9,12 +9,24 @@ namespace taper {
 
 Graph optimise(Graph graph) {
   static constexpr std::array kPatterns = {
-      fold_constant,       simplify_view,       drop_expands,
-      stack_rows,          simplify_arithmetic, simplify_pool,
-      merge_pads,          drop_neutral_pad,    activate_before_view,
-      fold_affine,         fold_padding,        recognise_activation,
-      recognise_rms_norm,  restore_batch_axes,  recognise_safe_softmax,
-      recognise_attention, simplify_attention,
+      fold_constant,
+      simplify_view,
+      drop_expands,
+      stack_rows,
+      simplify_arithmetic,
+      simplify_pool,
+      merge_pads,
+      drop_neutral_pad,
+      activate_before_view,
+      fold_affine,
+      fold_padding,
+      recognise_activation,
+      recognise_rms_norm,
+      restore_batch_axes,
+      recognise_safe_softmax,
+      recognise_closed_rows,
+      recognise_attention,
+      simplify_attention,
   };
   return rewrite(relax_sizes(std::move(graph)), [](Value x, const Uses& uses) -> Rewritten {
     for (const auto pattern : kPatterns) {

@@ -27,6 +27,7 @@ Rewritten recognise_rms_norm(Value x, const Uses& uses);
 // recognise_attention.cpp
 Rewritten restore_batch_axes(Value x, const Uses& uses);
 Rewritten recognise_safe_softmax(Value x, const Uses& uses);
+Rewritten recognise_closed_rows(Value x, const Uses& uses);
 Rewritten recognise_attention(Value x, const Uses& uses);
 Rewritten simplify_attention(Value x, const Uses& uses);
 

@@ -2,6 +2,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "passes/gelu_fit.h"
 #include "passes/patterns.h"
 
 namespace taper {
@@ -64,10 +65,33 @@ bool is_gelu_polynomial(Value value, Value x, const Uses& uses) {
   return cube.factors == std::vector{x, x, x} && about(cube.coefficient, 0.044715);
 }
 
+/// Whether the value is x * P(x^2) for `kGeluFit`, by Horner's rule.
+bool is_gelu_fit(Value value, Value x) {
+  if (!is(value, Binary::Mul) || value.operand(0) != x) return false;
+  const auto applies = [](Value step, Binary::Kind kind, double wanted) {
+    return about(number_applied(step, kind).value_or(0), wanted);
+  };
+  const auto is_square = [&](Value factor) {
+    return is(factor, Binary::Mul) && factor.operands() == std::vector{x, x};
+  };
+  Value polynomial = value.operand(1);
+  for (size_t k = kGeluFit.size() - 1; k > 1; --k) {
+    if (!applies(polynomial, Binary::Add, kGeluFit.at(k))) return false;
+    const Value product = polynomial.operand(0);
+    if (!is(product, Binary::Mul) || !is_square(product.operand(1))) return false;
+    polynomial = product.operand(0);
+  }
+  return applies(polynomial, Binary::Add, kGeluFit[1]) &&
+         applies(polynomial.operand(0), Binary::Mul, kGeluFit[0]) &&
+         is_square(polynomial.operand(0).operand(0));
+}
+
 /// The activation that `coefficient * x * gate` is, if any.
 std::optional<Unary::Kind> gated_activation(double coefficient, Value x, Value gate,
                                             const Uses& uses) {
   if (coefficient == 1 && is(gate, Unary::Sigmoid) && gate.operand(0) == x) return Unary::Silu;
+  if (coefficient == 1 && is(gate, Unary::Sigmoid) && is_gelu_fit(gate.operand(0), x))
+    return Unary::Gelu;
   if (coefficient == 1 && is(gate, Unary::HardSigmoid) && gate.operand(0) == x)
     return Unary::HardSwish;
   if (about(coefficient, 1.0 / 6) && ramp_argument(gate) == x) return Unary::HardSwish;

@@ -81,6 +81,28 @@ Rewritten recognise_safe_softmax(Value x, const Uses& /*uses*/) {
   return softmax(Softmax::Safe, shares.operand(0), axis);
 }
 
+/// select(max(scores) == -inf, 0, softmax(scores)), or the same around attention, with its mask.
+Rewritten recognise_closed_rows(Value x, const Uses& uses) {
+  if (x.as<prim::Select>() == nullptr || splat_value(x.operand(1)) != 0 ||
+      number_applied(x.operand(0), Binary::Equal) != -kInfinity)
+    return std::nullopt;
+  const Value largest = x.operand(0).operand(0);
+  const Value plain = x.operand(2);
+  if (plain.shape() != x.shape() || !uses.is_single(plain)) return std::nullopt;
+  const auto is_largest_of = [&](Value scores, int64_t axis) {
+    const auto* reduction = largest.as<prim::Reduce>();
+    return reduction != nullptr && *reduction == prim::Reduce{prim::Reduce::Max, {axis}} &&
+           largest.operand(0) == scores;
+  };
+  if (const auto* op = plain.as<Softmax>();
+      op != nullptr && op->kind == Softmax::Plain && is_largest_of(plain.operand(0), op->axis))
+    return softmax(Softmax::Safe, plain.operand(0), op->axis);
+  if (const auto* op = plain.as<prim::Attention>();
+      op != nullptr && is_largest_of(plain.operand(3), 3))
+    return x.builder().add(prim::Attention{op->scale, true}, plain.operands());
+  return std::nullopt;
+}
+
 Rewritten recognise_attention(Value x, const Uses& uses) {
   if (x.as<prim::MatMul>() == nullptr || x.rank() > 4) return std::nullopt;
   const Value shares = x.operand(0);

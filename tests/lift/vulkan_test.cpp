@@ -1,7 +1,11 @@
 #include "formats/vulkan.h"
 
+#include <cmath>
+
 #include "formats/source_info.h"
 #include "lift/lift.h"
+#include "passes/gelu_fit.h"
+#include "passes/optimise.h"
 #include "support/support.h"
 
 namespace taper::test {
@@ -73,6 +77,28 @@ TEST(LiftVulkan, NodesKnowTheirCallAndItsSource) {
   EXPECT_EQ(std::tuple(sum.op, sum.debug_handle), std::tuple("aten.add.Tensor", 1));
 }
 
+TEST(LiftVulkan, AnActivationMovesBeforeTheViewOfAConvolution) {
+  Case test;
+  const Value image =
+      test.builder.add(prim::Convolution{{{}, {.size = 3}}, 1},
+                       {test.input({1, 2, 1, 6}), test.weight({3, 2, 1, 3}), test.weight({3})});
+  const Graph before = test.builder.finish({tanh(squeeze(image, {2}))});
+  const Graph after = optimise(before);
+  const Node& activation = after[after[after.outputs[0]].operands[0]];
+  EXPECT_TRUE(after[activation.operands[0]].op.is<prim::Convolution>());
+  EXPECT_TRUE(all_close(run_reference(after, test.inputs), run_reference(before, test.inputs), 0));
+}
+
+/// Lifting replaces the fit by GELU itself, so no run of a payload would show an error in it.
+TEST(LiftVulkan, TheFitThatStandsForGeluIsCloseToIt) {
+  for (int step = -2000; step <= 2000; ++step) {
+    const double x = step / 100.0;
+    double polynomial = 0;
+    for (const double term : kGeluFit) polynomial = (polynomial * x * x) + term;
+    ASSERT_NEAR(x / (1 + std::exp(-x * polynomial)), x * std::erfc(-x / std::sqrt(2)) / 2, 3.1e-6);
+  }
+}
+
 TEST(LiftVulkan, ErrorsSayWhatIsWrong) {
   using vk::Payload;
   EXPECT_THAT(error_after([](Payload& payload) { payload.calls[2].op = "et_vk.q8ta_add.default"; }),
@@ -91,6 +117,13 @@ TEST(LiftVulkan, ErrorsSayWhatIsWrong) {
                 std::get<vk::TensorValue>(payload.values[5]).sizes = {3};
               }),
               HasSubstr("but the Vulkan delegate expects"));
+}
+
+TEST(LiftVulkan, OtherBackendsAreRefused) {
+  pte::Program program = program_around(vk::serialise(accumulator()));
+  program.plans[0].delegates[0].backend = "XnnpackBackend";
+  EXPECT_THAT(error_of([&] { lift(program); }),
+              HasSubstr("the delegate XnnpackBackend, which is not supported"));
 }
 
 TEST(LiftVulkan, ADamagedByteIsHarmlessOrAnError) {

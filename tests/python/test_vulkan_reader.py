@@ -13,10 +13,9 @@ from executorch.backends.vulkan.serialization.vulkan_graph_serialize import (
     extract_vk_flatbuffer,
     flatbuffer_to_vk_graph,
 )
-from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
 from executorch.exir.backend.utils import get_delegates
 from executorch.extension.llm.custom_ops import custom_ops  # noqa: F401 (registers them)
-from harness import Case, Lambda, assert_match, case, export, failure, pytorch_results, run
+from harness import Case, Lambda, assert_match, case, export, failure, pytorch_results, run, taper
 from torch import nn, randn
 from torch.nn import functional as F
 
@@ -31,13 +30,13 @@ def _seeded_and_quick(monkeypatch):
         monkeypatch.delitem(fusable_patterns, name)
 
 
-def lower(model, partitioner=None, config=None, **options):
+def lower(model, config=None, **options):
     """Writes m.pte, and returns the edge program."""
     example = copy.deepcopy(model.calls[0])
     program = torch.export.export(model.module.eval(), example, dynamic_shapes=model.dynamic_shapes)
     edge = exir.to_edge_transform_and_lower(
         program,
-        partitioner=[partitioner or VulkanPartitioner(options)],
+        partitioner=[VulkanPartitioner(options)],
         compile_config=exir.EdgeCompileConfig(_check_ir_validity=False),
     )
     lowered = edge.to_executorch(config)
@@ -57,6 +56,10 @@ def check(model, *flags, file="m.pte"):
     results, report = run(file, model.calls, Path(), "--device", "cpu", *flags)
     assert_match(results, [pytorch_results(module, call) for call in model.calls])
     return report
+
+
+def kernels(model, file):
+    return sorted(row["kernel"] for row in check(model, "--profile", file=file)["profile"])
 
 
 def convolutions():
@@ -85,11 +88,20 @@ def transformer():
 def test_a_payload_ends_in_the_same_kernels_as_its_source(make, fused):
     model = make()
     assert fused <= delegated_operators(lower(model))
+    source = export(model.module, model.calls[0], "m.pt2")
+    assert kernels(model, "m.pte") == kernels(model, source)
 
-    def kernels(file):
-        return sorted(row["kernel"] for row in check(model, "--profile", file=file)["profile"])
 
-    assert kernels("m.pte") == kernels(export(model.module, model.calls[0], "m.pt2"))
+def test_what_our_backend_takes_apart_is_put_together_again():
+    mask = randn(5, 5).index_fill(0, torch.tensor(2), -torch.inf)
+
+    def f(q, k, mask):
+        return F.gelu(F.scaled_dot_product_attention(q, k, k, mask))
+
+    model = case(f, randn(1, 2, 5, 8), randn(1, 2, 5, 8), mask)
+    source = export(model.module, model.calls[0], "m.pt2")
+    taper("compile", source, "-o", "m.pte", "--backend", "vulkan")
+    assert kernels(model, "m.pte") == kernels(model, source)
 
 
 def test_half_precision_is_undone_and_weights_may_be_external():
@@ -117,14 +129,15 @@ def test_types_come_from_results_and_from_the_boundary():
 def test_sizes_may_vary():
     def f(m, x):
         y = m.layer(x).relu()
-        return torch.cat([y, x], 1).view(x.shape[0] * 2, 4).softmax(-1)
+        y = torch.cat([y, x], 1).view(1, 1, x.shape[0] * 2, 4)
+        return F.scaled_dot_product_attention(y, y, y)
 
     calls = [(randn(rows, 4),) for rows in (5, 2, 8)]
     rows = torch.export.Dim("rows", min=2, max=8)
     model = Case(Lambda(f, layer=nn.Linear(4, 4)), calls, dynamic_shapes=(({0: rows},),))
     operators = delegated_operators(lower(model, require_dynamic_shapes=True))
     assert {"sym_size.int", "mul"} <= operators
-    check(model)
+    assert "attention [1, 1, 10, 4] over 10 keys" in kernels(model, "m.pte")
 
 
 def test_caches_inside_the_delegate_are_state():
@@ -154,7 +167,8 @@ def test_a_buffer_that_is_written_in_place_is_state():
         return m.total * 2
 
     model = Case(Lambda(f, total=randn(2, 3)), [(randn(2, 3),) for _ in range(3)])
-    lower(model, alias_buffer_mutations=True)
+    inline = exir.ExecutorchBackendConfig(extract_delegate_segments=False)
+    lower(model, inline, alias_buffer_mutations=True)
     check(model)
     lower(model)
     assert "alias_buffer_mutations" in failure("run", "m.pte")
@@ -182,8 +196,3 @@ def test_the_backends_own_operators_mean_what_they_do_in_python():
     tensors = [randn(shape) for shape in ((1, 3, 4, 8), (1, 3, 2, 8), (6, 4), (6, 4), (3, 5))]
     model = case(f, *tensors, torch.tensor([4, -1, 0]))
     check(model, file=export(model.module, model.calls[0], "m.pt2"))
-
-
-def test_other_delegates_are_refused():
-    lower(case(nn.Linear(4, 4), randn(2, 4)), XnnpackPartitioner())
-    assert "the delegate XnnpackBackend, which is not supported" in failure("run", "m.pte")
