@@ -5,7 +5,7 @@ taper_layer(aten COLD USES graph)
 taper_layer(passes COLD USES graph)
 taper_layer(formats COLD USES graph)
 taper_schemas(taper_formats formats/program.fbs formats/source_info.fbs formats/weights.fbs
-  formats/bundle.fbs)
+  formats/bundle.fbs formats/vulkan.fbs)
 taper_layer(lift COLD USES aten formats)
 taper_layer(engines/reference COLD USES graph)
 taper_layer(engines/common COLD USES passes)
@@ -36,8 +36,10 @@ endif()
 # The compiler
 taper_layer(zip COLD USES base LINKS PkgConfig::minizip)
 taper_layer(pt2 COLD USES aten formats zip LINKS simdjson::simdjson)
+taper_layer(etrecord COLD USES lift zip LINKS nlohmann_json::nlohmann_json)
 taper_layer(backends/portable COLD USES passes formats LINKS PkgConfig::xxhash)
-taper_layer(compiler COLD USES runtime pt2 backends/portable)
+taper_layer(backends/vulkan COLD USES backends/portable LINKS OpenSSL::Crypto)
+taper_layer(compiler COLD USES runtime pt2 etrecord backends/vulkan)
 add_library(taper::taper ALIAS taper_compiler)
 
 # The tools

@@ -13,6 +13,8 @@ Rewritten stack_rows(Value x, const Uses& uses);
 Rewritten simplify_arithmetic(Value x, const Uses& uses);
 Rewritten simplify_pool(Value x, const Uses& uses);
 Rewritten merge_pads(Value x, const Uses& uses);
+Rewritten drop_neutral_pad(Value x, const Uses& uses);
+Rewritten activate_before_view(Value x, const Uses& uses);
 
 // fold_into_weights.cpp
 Rewritten fold_affine(Value x, const Uses& uses);
@@ -25,6 +27,7 @@ Rewritten recognise_rms_norm(Value x, const Uses& uses);
 // recognise_attention.cpp
 Rewritten restore_batch_axes(Value x, const Uses& uses);
 Rewritten recognise_safe_softmax(Value x, const Uses& uses);
+Rewritten recognise_closed_rows(Value x, const Uses& uses);
 Rewritten recognise_attention(Value x, const Uses& uses);
 Rewritten simplify_attention(Value x, const Uses& uses);
 
