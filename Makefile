@@ -8,9 +8,11 @@ CHAT := $(BUILD)/chat
 CONTEXT := 1024
 QUESTION ?= Why is the sky blue?
 export QUESTION
-CPP_FILES = $(shell find include src tests examples -name '*.h' -o -name '*.cpp')
+CPP_FILES = $(shell find include src tests examples benchmarks -name '*.h' -o -name '*.cpp')
+SHADERS = $(wildcard src/engines/vulkan/shaders/*.comp src/engines/vulkan/shaders/*.glsl)
 
-.PHONY: build demo chat test unit-test lint format benchmark clean configure lint-tools test-tools
+.PHONY: build demo chat test unit-test lint format benchmark gpu-benchmark clean configure
+.PHONY: lint-tools test-tools
 
 build: configure
 	cmake --build $(BUILD) --target taper read_digit generate
@@ -50,21 +52,25 @@ lint-tools: $(VENV)/lint.stamp
 	@scripts/install_packages.sh lint
 
 lint: build lint-tools $(VENV)/test.stamp
-	@clang-format-19 --dry-run --Werror $(CPP_FILES)
+	@clang-format-19 --dry-run --Werror $(CPP_FILES) $(SHADERS)
 	$(BIN)/ruff format --check
 	$(BIN)/ruff check
 	$(BIN)/mypy
 	$(BIN)/python scripts/check_layers.py
 	@printf '%s\n' $(filter %.cpp,$(CPP_FILES)) | xargs -P "$$(nproc)" -n 1 \
-		clang-tidy-19 -p $(BUILD) --quiet --extra-arg=-fno-caret-diagnostics
+		clang-tidy-22 -p $(BUILD) --quiet --extra-arg=-fno-caret-diagnostics
 
 format: lint-tools
-	@clang-format-19 -i $(CPP_FILES)
+	@clang-format-19 -i $(CPP_FILES) $(SHADERS)
 	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
 
 benchmark: build $(VENV)/benchmark.stamp
 	$(BIN)/python benchmarks/compare.py --taper $(BUILD)/taper $(ARGS)
+
+gpu-benchmark: configure
+	cmake --build $(BUILD) --target gpu_benchmark
+	$(BUILD)/gpu_benchmark $(ARGS)
 
 clean:
 	rm -rf build build-* $(VENV)

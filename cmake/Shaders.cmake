@@ -51,7 +51,7 @@ function(taper_shaders target folder)
 namespace {
 @arrays@}
 
-std::span<const uint32_t> taper::vulkan::embedded_shader(std::string_view name) {
+std::span<const uint32_t> taper::gpu::embedded_shader(std::string_view name) {
 @cases@  return {};
 }
 ]])

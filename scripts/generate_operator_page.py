@@ -17,8 +17,10 @@ differ. In-place, `out=` and `_copy` spellings work wherever the plain form does
 Every operator here compiles, and runs on every device. The headings say where it is at home, as a
 trial call on small float32 or int64 tensors shows:
 
-- A *backend* is listed if stock ExecuTorch runs the result with the kernels that it has.
-- A *device* is listed if it leaves no part of the operator to the slow reference engine.
+- `portable` is listed if stock ExecuTorch runs the result with the kernels that it has.
+- The backend `vulkan` is listed if the delegate takes all of the operator.
+- A *device* is listed if it has kernels for all of the operator. A GPU leaves the rest to the CPU,
+  and the CPU to the slow reference engine.
 """
 
 

@@ -10,7 +10,7 @@ case ${1:-} in
     ;;
   test) packages=(mesa-vulkan-drivers vulkan-validationlayers) ;;
   python) packages=(ca-certificates python3 python3-venv) ;;
-  lint) packages=(clang-format-19 clang-tidy-19) ;;
+  lint) packages=(clang-format-19 clang-tidy-22) ;;
   *)
     echo "usage: $0 build|test|python|lint" >&2
     exit 2

@@ -33,9 +33,9 @@ std::vector<TestCase> load_test_cases(const std::filesystem::path& path, const s
 /// An operator that can be read. Its in-place, `out` and `_copy` spellings can be too.
 struct OperatorSupport {
   std::string name;  ///< With any overload, such as "aten::add.Tensor".
-  /// The backends whose programs stock ExecuTorch runs with no further kernel.
+  /// "portable" if stock ExecuTorch has its kernels, and "vulkan" if the delegate takes all of it.
   std::vector<std::string> backends;
-  /// The devices that have kernels for it, at least in float32. Others leave it to "reference".
+  /// The devices that have kernels for it, at least in float32. Others leave it to a slower one.
   std::vector<std::string> devices;
   /// False if no trial call could be made up, so that nothing has been struck from those two lists.
   bool was_tried = false;

@@ -5,6 +5,7 @@
 
 #include "aten/operator.h"
 #include "backends/portable/portable.h"
+#include "backends/vulkan/vulkan.h"
 #include "base/check.h"
 #include "engines/cpu/cpu_engine.h"
 #include "engines/vulkan/support.h"
@@ -122,7 +123,9 @@ std::vector<OperatorSupport> supported_operators() {
   const std::map<std::string, Refusal> refusals = {
       {"cpu", [&](const Graph& graph, NodeId id) { return cpu->refusal(graph, id); }},
       {"vulkan",
-       [](const Graph& graph, NodeId id) { return vulkan::refusal(graph, id, vulkan::Traits{}); }}};
+       [](const Graph& graph, NodeId id) { return gpu::refusal(graph, id, gpu::Traits{}); }}};
+
+  const vulkan::Backend delegate;
 
   std::vector<OperatorSupport> all;
   for (const auto& [name, rule] : aten::rule_table().all()) {
@@ -130,13 +133,18 @@ std::vector<OperatorSupport> supported_operators() {
     if (!op) continue;
     const std::string_view space = name.find("::") == std::string_view::npos ? "aten::" : "";
     OperatorSupport& support = all.emplace_back(OperatorSupport{
-        fmt::format("{}{}", space, name), {"portable"}, {"cpu", "vulkan", "reference"}});
+        fmt::format("{}{}", space, name), {"portable", "vulkan"}, {"cpu", "vulkan", "reference"}});
 
     const std::optional<Graph> graph = trial_graph(*op);
     if (!graph) continue;
     support.was_tried = true;
     if (!takes_all(portable::lower(*graph), portable::is_in_stock))
       std::erase(support.backends, "portable");
+    const auto is_delegated = [&](const Graph& whole, NodeId id) {
+      return delegate.refusal(whole, id).empty();
+    };
+    if (!takes_all(portable::lower(*graph, &delegate), is_delegated))
+      std::erase(support.backends, "vulkan");
     for (const auto& device : refusals) {
       const auto runs = [&](const Graph& whole, NodeId id) {
         return device.second(whole, id).empty();

@@ -16,9 +16,9 @@ namespace {
 constexpr std::string_view kVulkan = "vulkan";
 
 /// None where there is no driver.
-std::vector<vulkan::Traits> gpus() {
+std::vector<gpu::Traits> gpus() {
   try {
-    return vulkan::list_gpus();
+    return gpu::list_gpus();
   } catch (const Error&) {
     return {};
   }
@@ -40,7 +40,7 @@ std::vector<DeviceInfo> devices() {
   const int cores = available_cores();
   std::vector<DeviceInfo> all = {
       {"cpu", fmt::format("{} core{}, {}", cores, cores == 1 ? "" : "s", cpu_instruction_set())}};
-  for (const vulkan::Traits& gpu : gpus())
+  for (const gpu::Traits& gpu : gpus())
     all.push_back(
         {all.size() == 1 ? std::string(kVulkan) : fmt::format("{}:{}", kVulkan, all.size() - 1),
          describe(gpu)});
@@ -49,8 +49,7 @@ std::vector<DeviceInfo> devices() {
 }
 
 std::string default_device(const Model& model) {
-  const bool has_gpu =
-      model.is_for_gpu && !std::ranges::all_of(gpus(), &vulkan::Traits::is_software);
+  const bool has_gpu = model.is_for_gpu && !std::ranges::all_of(gpus(), &gpu::Traits::is_software);
   return std::string(has_gpu ? kVulkan : "cpu");
 }
 

@@ -36,6 +36,18 @@ def offset():
     return np.array([[10, 20, 30], [40, 50, 60]])
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _with_vulkan_validated_and_no_cache_of_the_user(tmp_path_factory):
+    """The layer prints to stdout, where `harness.taper` looks for its messages."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("VK_INSTANCE_LAYERS", "VK_LAYER_KHRONOS_validation")
+        patch.setenv(
+            "VK_LAYER_ENABLES", "VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT"
+        )
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
 @pytest.fixture(autouse=True)
 def _in_a_folder_of_its_own(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

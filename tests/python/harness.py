@@ -3,6 +3,7 @@
 import copy
 import json
 import os
+import re
 import subprocess
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -20,6 +21,7 @@ def taper(*arguments, status=0, **options):
     command = [BUILD / "taper", *map(str, arguments)]
     done = subprocess.run(command, capture_output=True, text=True, timeout=120, **options)
     assert done.returncode == status, done.stderr
+    assert not re.search("Validation (Error|Warning|Performance)", done.stdout), done.stdout
     return done
 
 

@@ -128,7 +128,8 @@ def test_empty_archives_call_a_model_without_inputs():
 
 def test_devices():
     names = [device["name"] for device in json.loads(taper("devices", "--json").stdout)["devices"]]
-    assert names == ["cpu", "reference"]
+    assert names[:2] == ["cpu", "vulkan"]
+    assert names[-1] == "reference"
     assert [line.split()[0] for line in taper("devices").stdout.splitlines()] == names
 
 

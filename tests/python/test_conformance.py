@@ -1,6 +1,7 @@
 """Holds taper against PyTorch's answers, and against stock ExecuTorch in both directions."""
 
 import copy
+import os
 from functools import cached_property
 
 import dynamic_cases
@@ -90,6 +91,21 @@ def test_cpu_engine_runs_the_archive_and_our_program(exported, make):
     for file in (model.source, model.ours):
         engines = set(model.check(file, "--repeat", 1)["nodes"])
         assert engines == {"cpu"} or not model.case.all_on_cpu
+
+
+# A software driver takes seconds to compile each case's shaders.
+ON_VULKAN = CASES if "TAPER_TEST_EFFORT" in os.environ else [
+    *model_cases.NETWORKS, model_cases.buffers_keep_their_writes, model_cases.mutated_input,
+    dynamic_cases.attention_at_any_length, dynamic_cases.loops_that_swap_and_count,
+    dynamic_cases.the_branch_not_taken_would_fail, dynamic_cases.a_cache_that_is_written_in_place,
+]  # fmt: skip
+
+
+@each(ON_VULKAN)
+def test_vulkan_engine_runs_the_archive(exported, make):
+    model = exported(make)
+    engines = set(model.check(model.source, "--device", "vulkan", "--repeat", 1)["nodes"])
+    assert engines == {"vulkan"} or make not in model_cases.NETWORKS
 
 
 @each(CASES)

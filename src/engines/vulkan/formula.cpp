@@ -6,7 +6,7 @@
 #include "base/elements.h"
 #include "engines/vulkan/storage.h"
 
-namespace taper::vulkan {
+namespace taper::gpu {
 namespace {
 
 using prim::Binary;
@@ -215,4 +215,4 @@ bool can_fail(const Node& node) {
   return node.op.is<prim::Check, prim::Gather, prim::Scatter>();
 }
 
-}  // namespace taper::vulkan
+}  // namespace taper::gpu

@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-namespace taper::vulkan {
+namespace taper::gpu {
 
 /// A shader with values for its specialisation constants, by name. Each kernel is one pipeline.
 struct Kernel {
@@ -22,4 +22,4 @@ inline constexpr std::string_view kCooperativeProduct = "cooperative_product";
 /// is that shader with int64. The build generates this function.
 std::span<const uint32_t> embedded_shader(std::string_view name);
 
-}  // namespace taper::vulkan
+}  // namespace taper::gpu

@@ -7,7 +7,7 @@
 #include "engines/common/placement.h"
 #include "engines/vulkan/plan.h"
 
-namespace taper::vulkan {
+namespace taper::gpu {
 
 /// An operand without a buffer, whose value is its address.
 struct Counter {
@@ -44,4 +44,4 @@ bool is_in_quads(const Layout& layout);
 /// The layout with further axes, which have size 1, before `axis`.
 Layout with_unit_axes(Layout layout, int64_t axis, int64_t count);
 
-}  // namespace taper::vulkan
+}  // namespace taper::gpu

@@ -5,7 +5,7 @@
 #include "base/integers.h"
 #include "passes/memory_plan.h"
 
-namespace taper::vulkan {
+namespace taper::gpu {
 namespace {
 
 /// Each dispatch goes as early as the earlier reads and writes of its buffers allow.
@@ -81,4 +81,4 @@ void arrange(Plan& plan, int64_t alignment) {
   plan.arena_bytes[Buffer::Scratch] = scratch.bytes;
 }
 
-}  // namespace taper::vulkan
+}  // namespace taper::gpu

@@ -12,7 +12,7 @@
 #include "engines/vulkan/kernel.h"
 #include "engines/vulkan/shaders/interface.h"
 
-namespace taper::vulkan {
+namespace taper::gpu {
 
 struct Buffer {
   /// The first three lie in arenas, which all plans of an engine share.
@@ -80,4 +80,4 @@ struct Plan {
 /// transfers and constants that no dispatch needs.
 void arrange(Plan& plan, int64_t alignment);
 
-}  // namespace taper::vulkan
+}  // namespace taper::gpu

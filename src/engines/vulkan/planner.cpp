@@ -9,7 +9,7 @@
 #include "engines/vulkan/storage.h"
 #include "graph/evaluate.h"
 
-namespace taper::vulkan {
+namespace taper::gpu {
 namespace {
 
 /// Copies move words, so that they need no int64.
@@ -274,4 +274,4 @@ Plan Planner::finish() && {
   return std::move(plan_);
 }
 
-}  // namespace taper::vulkan
+}  // namespace taper::gpu

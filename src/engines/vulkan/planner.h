@@ -7,7 +7,7 @@
 #include "engines/vulkan/traits.h"
 #include "taper/runtime.h"
 
-namespace taper::vulkan {
+namespace taper::gpu {
 
 /// Builds a plan, one group of fused nodes at a time.
 class Planner final : public Placement {
@@ -62,4 +62,4 @@ class Planner final : public Placement {
   std::map<NodeId, Place> snapshots_;
 };
 
-}  // namespace taper::vulkan
+}  // namespace taper::gpu

@@ -10,7 +10,7 @@
 #include "engines/vulkan/storage.h"
 #include "graph/scalar_math.h"
 
-namespace taper::vulkan {
+namespace taper::gpu {
 namespace {
 
 int64_t parameter_pitch(const Traits& traits) {
@@ -178,4 +178,4 @@ void Replay::run(std::span<const void* const> inputs, std::span<void* const> out
   }
 }
 
-}  // namespace taper::vulkan
+}  // namespace taper::gpu

@@ -6,7 +6,7 @@
 #include "engines/engine.h"
 #include "engines/vulkan/residents.h"
 
-namespace taper::vulkan {
+namespace taper::gpu {
 
 /// Runs a plan. Its commands are recorded at the first run, and again only if a buffer has moved.
 class Replay : public Executable {
@@ -39,4 +39,4 @@ class Replay : public Executable {
   std::unique_ptr<Recording> recording_;
 };
 
-}  // namespace taper::vulkan
+}  // namespace taper::gpu

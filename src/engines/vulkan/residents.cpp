@@ -6,7 +6,7 @@
 #include "base/integers.h"
 #include "engines/vulkan/storage.h"
 
-namespace taper::vulkan {
+namespace taper::gpu {
 namespace {
 
 constexpr int64_t kStagingBytes = int64_t{16} << 20;
@@ -129,4 +129,4 @@ void Residents::finish_uploads() {
   if (!staged_.empty()) gpu_.copy(std::exchange(staged_, {}), std::exchange(targets_, {}));
 }
 
-}  // namespace taper::vulkan
+}  // namespace taper::gpu

@@ -9,7 +9,7 @@
 #include "engines/vulkan/driver/gpu.h"
 #include "engines/vulkan/plan.h"
 
-namespace taper::vulkan {
+namespace taper::gpu {
 
 /// The device's copy of a carried tensor.
 struct Mirror {
@@ -59,4 +59,4 @@ class Residents {
   std::vector<Range> targets_;
 };
 
-}  // namespace taper::vulkan
+}  // namespace taper::gpu

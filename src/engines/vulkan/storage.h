@@ -6,7 +6,7 @@
 
 #include "taper/tensor.h"
 
-namespace taper::vulkan {
+namespace taper::gpu {
 
 inline constexpr int64_t kWordBytes = 4;
 
@@ -18,4 +18,4 @@ void from_stored(DType dtype, int64_t count, const void* stored, void* elements)
 /// A contiguous tensor of the stored bytes, which may be the tensor itself.
 Tensor to_stored(const Tensor& tensor);
 
-}  // namespace taper::vulkan
+}  // namespace taper::gpu

@@ -10,7 +10,7 @@
 #include "passes/decompose.h"
 #include "passes/patterns.h"
 
-namespace taper::vulkan {
+namespace taper::gpu {
 namespace {
 
 using namespace prim;
@@ -189,4 +189,4 @@ Graph adapt(Graph graph, const Traits& traits) {
                  [&](Value x, const Uses& uses) { return adapt_node(x, uses, traits); });
 }
 
-}  // namespace taper::vulkan
+}  // namespace taper::gpu

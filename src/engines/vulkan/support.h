@@ -6,7 +6,7 @@
 #include "engines/vulkan/traits.h"
 #include "graph/graph.h"
 
-namespace taper::vulkan {
+namespace taper::gpu {
 
 /// As `Engine::refusal`.
 std::string refusal(const Graph& graph, NodeId id, const Traits& traits);
@@ -14,4 +14,4 @@ std::string refusal(const Graph& graph, NodeId id, const Traits& traits);
 /// Rewrites a graph of nodes that are not refused, so that each has a kernel.
 Graph adapt(Graph graph, const Traits& traits);
 
-}  // namespace taper::vulkan
+}  // namespace taper::gpu

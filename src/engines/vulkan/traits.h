@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-namespace taper::vulkan {
+namespace taper::gpu {
 
 /// The float16 product that a subgroup computes at once, with float32 sums.
 struct MatrixUnit {
@@ -36,4 +36,4 @@ struct Traits {
 /// lavapipe silently ends a thread's loops after 65,535 rounds in all.
 inline constexpr int64_t kLongestLoop = 16384;
 
-}  // namespace taper::vulkan
+}  // namespace taper::gpu

@@ -7,7 +7,7 @@
 #include "engines/vulkan/support.h"
 
 namespace taper {
-namespace vulkan {
+namespace gpu {
 namespace {
 
 class VulkanEngine : public Engine {
@@ -21,7 +21,7 @@ class VulkanEngine : public Engine {
   int threads() const override { return 1; }
 
   std::string refusal(const Graph& graph, NodeId id) const override {
-    return vulkan::refusal(graph, id, traits_);
+    return gpu::refusal(graph, id, traits_);
   }
 
   std::unique_ptr<Executable> prepare(Graph graph, int64_t carried) override {
@@ -41,18 +41,18 @@ class VulkanEngine : public Engine {
 };
 
 }  // namespace
-}  // namespace vulkan
+}  // namespace gpu
 
 std::unique_ptr<Engine> make_vulkan_engine(const VulkanOptions& options) {
-  return std::make_unique<vulkan::VulkanEngine>(options);
+  return std::make_unique<gpu::VulkanEngine>(options);
 }
 
-std::string describe(const vulkan::Traits& traits) {
+std::string describe(const gpu::Traits& traits) {
   std::string matrices = "no cooperative matrices";
   if (const auto& unit = traits.matrix_unit) {
     matrices = fmt::format("{}x{}x{} cooperative matrices", unit->rows, unit->columns, unit->depth);
   }
-  if (vulkan::embedded_shader(vulkan::kCooperativeProduct).empty())
+  if (gpu::embedded_shader(gpu::kCooperativeProduct).empty())
     matrices += " (this build has no shader for them)";
   return fmt::format("{}, {}{}, buffers to {} MiB, {}int64, {}", traits.name, traits.driver,
                      traits.is_software ? " in software" : "", (traits.largest_buffer + 1) >> 20,

@@ -17,7 +17,7 @@ class ValidationEverywhere : public ::testing::Environment {
 
 const auto* const registered = ::testing::AddGlobalTestEnvironment(new ValidationEverywhere);
 
-void pretend_by_seed(int seed, vulkan::Traits& traits) {
+void pretend_by_seed(int seed, gpu::Traits& traits) {
   traits.compute_units = std::array{1, 16, 132}[seed % 3];
   if (seed % 4 == 1) traits.shared_bytes = 16384;
   if (seed % 2 == 1) traits.maps_device_memory = false;
@@ -74,7 +74,7 @@ Names check_on_vulkan(const VulkanOptions& options, double tolerance,
 void check_seeds_on_vulkan(int count, double tolerance, const std::function<Values(Case&)>& build,
                            Precision precision) {
   for (int seed = 0; seed < count * test_effort() && !::testing::Test::HasFailure(); ++seed) {
-    const Pretence pretend = [&](vulkan::Traits& traits) { pretend_by_seed(seed, traits); };
+    const Pretence pretend = [&](gpu::Traits& traits) { pretend_by_seed(seed, traits); };
     check_on_vulkan(validated(pretend, precision), tolerance, build, seed);
   }
 }

@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "engines/vulkan/harness.h"
+#include "engines/vulkan/steps/steps.h"
 #include "graph/scalar_math.h"
 
 namespace taper::test {
@@ -17,7 +18,10 @@ constexpr double kTolerance = 2e-6;
 /// Both factors of each term are rounded to 11 bits.
 constexpr double kHalfTolerance = 2e-3;
 
-void as_huge_device(vulkan::Traits& traits) { traits.compute_units = 132; }
+void as_huge_device(gpu::Traits& traits) {
+  traits.compute_units = 132;
+  traits.is_software = false;
+}
 
 TEST(VulkanKernels, MatMul) { check_seeds_on_vulkan(9, kSumTolerance, random_product); }
 TEST(VulkanKernels, BatchedMatMul) {
@@ -68,8 +72,8 @@ TEST(VulkanKernels, HalfWeights) {
 
 /// CTest runs this one on a driver that has them.
 TEST(CooperativeMatrices, MultiplyAndConvolve) {
-  ASSERT_TRUE(vulkan::list_gpus().at(0).matrix_unit.has_value());
-  ASSERT_FALSE(vulkan::embedded_shader(vulkan::kCooperativeProduct).empty());
+  ASSERT_TRUE(gpu::list_gpus().at(0).matrix_unit.has_value());
+  ASSERT_FALSE(gpu::embedded_shader(gpu::kCooperativeProduct).empty());
   check_seeds_on_vulkan(4, kHalfTolerance, aligned_convolution, Precision::Float16);
   check_seeds_on_vulkan(4, kHalfTolerance, random_product, Precision::Float16);
 
@@ -98,6 +102,19 @@ TEST(VulkanKernels, SmallProblemsAreSplitToFillAHugeDevice) {
       });
   for (const std::string start : {"sum ", "join ", "part of mean", "part of max"})
     EXPECT_THAT(names, Contains(StartsWith(start)));
+}
+
+TEST(VulkanKernels, ALargeProductGetsTheLargestTile) {
+  const auto build = [](Case& c) {
+    return Values{matmul(c.input({250, 400}), factor(c, {400, 124}, 400, true))};
+  };
+  const Pretence as_tiny_device = [](gpu::Traits& traits) { traits.compute_units = 1; };
+  Case c;
+  const Graph graph = c.builder.finish(build(c));
+  const gpu::Plan plan = gpu::make_plan(graph, 0, {.compute_units = 1, .maps_device_memory = true},
+                                        Precision::Float32);
+  EXPECT_EQ(plan.dispatches.at(0).kernel.choices.at("kQuadsEach"), 2);
+  check_on_vulkan(validated(as_tiny_device), kSumTolerance, build);
 }
 
 TEST(VulkanKernels, MoreWorkgroupsThanOneAxisTakes) {

@@ -60,7 +60,7 @@ TEST(VulkanBarriers, SeparateOnlyDispatchesThatDependOnEachOther) {
   const Graph graph = fan_in(c);
   Dims levels;
   for (const auto& dispatch :
-       vulkan::make_plan(graph, 0, {.maps_device_memory = true}, Precision::Float32).dispatches)
+       gpu::make_plan(graph, 0, {.maps_device_memory = true}, Precision::Float32).dispatches)
     levels.push_back(dispatch.level);
   EXPECT_THAT(levels, ElementsAre(0, 0, 0, 1, 2));
 }
@@ -69,18 +69,18 @@ TEST(VulkanBarriers, ValidationNoticesAMissingOne) {
   Case c;
   const Graph graph = fan_in(c);
   Names messages;
-  vulkan::Gpu gpu(
+  gpu::Gpu gpu(
       {.on_validation_message = [&](std::string_view text) { messages.emplace_back(text); }});
-  vulkan::Plan plan = vulkan::make_plan(graph, 0, gpu.traits(), Precision::Float32);
+  gpu::Plan plan = gpu::make_plan(graph, 0, gpu.traits(), Precision::Float32);
   --plan.dispatches.back().level;
-  vulkan::Residents residents(gpu);
+  gpu::Residents residents(gpu);
   Tensor output(DType::Float32, {24, 8});
-  vulkan::Replay(std::move(plan), gpu, residents)
+  gpu::Replay(std::move(plan), gpu, residents)
       .run(std::array{c.inputs[0].data()}, std::array{output.mutable_data()}, nullptr);
   EXPECT_THAT(messages, Contains(HasSubstr("READ-AFTER-WRITE")));
 }
 
-void with_small_buffers(vulkan::Traits& traits) { traits.largest_buffer = 4096; }
+void with_small_buffers(gpu::Traits& traits) { traits.largest_buffer = 4096; }
 
 TEST(VulkanLimits, WeightsLargerThanABufferAreCut) {
   const Names names = check_on_vulkan(validated(with_small_buffers), 1e-5, [](Case& c) -> Values {
@@ -102,7 +102,7 @@ TEST(VulkanLimits, WhatADeviceCannotDoIsRefusedWithAReason) {
                       [&](Case& c) { return Values{-c.input(shape, dtype)}; });
     });
   };
-  const Pretence without_int64 = [](vulkan::Traits& traits) { traits.has_int64 = false; };
+  const Pretence without_int64 = [](gpu::Traits& traits) { traits.has_int64 = false; };
   EXPECT_THAT(refusal(with_small_buffers, {1025}, DType::Float32),
               HasSubstr("larger than this device's buffers"));
   EXPECT_THAT(refusal({}, {2}, DType::Float64), HasSubstr("float64"));
@@ -127,13 +127,12 @@ TEST(VulkanLimits, AWeightThatFloat16CannotHoldIsAnError) {
 }
 
 TEST(VulkanErrors, ExhaustedMemoryAndALostDeviceAreExplained) {
-  vulkan::Gpu gpu(validated().gpu);
-  EXPECT_THAT(error_of([&] { gpu.allocate(int64_t{1} << 42, vulkan::Heap::Device); }),
+  gpu::Gpu gpu(validated().gpu);
+  EXPECT_THAT(error_of([&] { gpu.allocate(int64_t{1} << 42, gpu::Heap::Device); }),
               HasSubstr("cannot allocate 4194304 MiB: the GPU is out of memory"));
-  EXPECT_EQ(gpu.allocate(64, vulkan::Heap::Device).bytes, 64);
+  EXPECT_EQ(gpu.allocate(64, gpu::Heap::Device).bytes, 64);
   EXPECT_THAT(error_of([] {
-                vulkan::attempt("run the model",
-                                [] { throw vk::DeviceLostError("vkQueueSubmit"); });
+                gpu::attempt("run the model", [] { throw vk::DeviceLostError("vkQueueSubmit"); });
               }),
               HasSubstr("cannot run the model: the GPU was lost"));
 }
@@ -157,11 +156,11 @@ TEST(VulkanErrors, TheEarliestFailureIsReportedAsOnTheCpu) {
 }
 
 TEST(VulkanResidents, PlansShareAConstantForAsLongAsOneHasIt) {
-  vulkan::Gpu gpu(validated().gpu);
-  vulkan::Residents residents(gpu);
+  gpu::Gpu gpu(validated().gpu);
+  gpu::Residents residents(gpu);
   int uploads = 0;
-  const vulkan::Constant weight{{"w"}, 4, [&] { return ++uploads, floats({1}, {1}); }};
-  std::vector<vulkan::Range> first = residents.load(std::vector{weight, weight});
+  const gpu::Constant weight{{"w"}, 4, [&] { return ++uploads, floats({1}, {1}); }};
+  std::vector<gpu::Range> first = residents.load(std::vector{weight, weight});
   EXPECT_EQ(residents.load({&weight, 1})[0].allocation, first[1].allocation);
   EXPECT_EQ(uploads, 1);
   first.clear();

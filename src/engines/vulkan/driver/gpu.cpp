@@ -8,7 +8,7 @@
 #include "base/integers.h"
 #include "engines/vulkan/driver/queue.h"
 
-namespace taper::vulkan {
+namespace taper::gpu {
 namespace {
 
 using Memory = vk::MemoryPropertyFlagBits;
@@ -135,4 +135,4 @@ std::unique_ptr<Recording> Gpu::record(std::vector<Command> commands) {
                  [&] { return parts_->queue.record(std::move(commands), parts_->pipelines); });
 }
 
-}  // namespace taper::vulkan
+}  // namespace taper::gpu

@@ -13,7 +13,7 @@
 #include "engines/vulkan/shaders/interface.h"
 #include "engines/vulkan/traits.h"
 
-namespace taper::vulkan {
+namespace taper::gpu {
 
 /// The usable devices, the most capable first. Throws if there is no driver.
 std::vector<Traits> list_gpus();
@@ -90,4 +90,4 @@ class Gpu {
   std::unique_ptr<Parts> parts_;
 };
 
-}  // namespace taper::vulkan
+}  // namespace taper::gpu

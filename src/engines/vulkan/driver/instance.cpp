@@ -7,7 +7,7 @@
 #include "base/thread_pool.h"
 #include "engines/vulkan/driver/gpu.h"
 
-namespace taper::vulkan {
+namespace taper::gpu {
 namespace {
 
 constexpr std::string_view kDriverHelp =
@@ -243,4 +243,4 @@ std::vector<Traits> list_gpus() {
   return all;
 }
 
-}  // namespace taper::vulkan
+}  // namespace taper::gpu

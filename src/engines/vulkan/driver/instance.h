@@ -7,7 +7,7 @@
 #include "engines/vulkan/driver/api.h"
 #include "engines/vulkan/traits.h"
 
-namespace taper::vulkan {
+namespace taper::gpu {
 
 struct PhysicalDevice {
   vk::raii::PhysicalDevice handle;
@@ -40,4 +40,4 @@ class Instance {
   vk::raii::DebugUtilsMessengerEXT messenger_ = nullptr;
 };
 
-}  // namespace taper::vulkan
+}  // namespace taper::gpu

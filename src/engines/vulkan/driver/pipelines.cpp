@@ -10,7 +10,7 @@
 #include "base/thread_pool.h"
 #include "engines/vulkan/shaders/interface.h"
 
-namespace taper::vulkan {
+namespace taper::gpu {
 namespace {
 
 /// A driver never drops anything from a cache, so one that has grown this large starts anew.
@@ -151,4 +151,4 @@ void Pipelines::compile(std::span<const Kernel* const> kernels) {
   pipelines_.merge(made);
 }
 
-}  // namespace taper::vulkan
+}  // namespace taper::gpu

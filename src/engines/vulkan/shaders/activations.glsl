@@ -1,7 +1,9 @@
 // The float operations that are cheap enough for an epilogue. Each passes NaN on.
 
 vec4 clamped(vec4 x, vec4 low, vec4 high) { return mix(min(max(x, low), high), x, is_nan(x)); }
-vec4 with_nans_of(vec4 a, vec4 b, vec4 result) { return mix(mix(result, b, is_nan(b)), a, is_nan(a)); }
+vec4 with_nans_of(vec4 a, vec4 b, vec4 result) {
+  return mix(mix(result, b, is_nan(b)), a, is_nan(a));
+}
 
 // x * sigmoid(gate).
 vec4 gated(vec4 x, vec4 gate) { return x / (1 + exp(-gate)); }

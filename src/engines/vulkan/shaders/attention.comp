@@ -38,7 +38,8 @@ void fetch_block(int number, int head, int first, int end, int length) {
     int key = k * kThreads + thread_index();
     const int element = 4 * peel(key, quads);
     const int at = head + (first + key) * INPUT(number).inner.x + element * INPUT(number).step;
-    fetched[k] = load_four(number, at, key < kBlockKeys && first + key < end ? length - element : 0);
+    fetched[k] =
+        load_four(number, at, key < kBlockKeys && first + key < end ? length - element : 0);
   }
 }
 
@@ -75,7 +76,8 @@ void main() {
   for (int k = thread_index(); k < kBlockRows * kDepthQuads; k += kThreads) {
     int row = k;
     const int element = 4 * peel(row, kDepthQuads);
-    const int at = ADDRESS(INPUT(kQueries), point) + row_offset(INPUT(kQueries).inner, first_row + row);
+    const int at =
+        ADDRESS(INPUT(kQueries), point) + row_offset(INPUT(kQueries).inner, first_row + row);
     queries[k] = load_four(kQueries, at + element * INPUT(kQueries).step, kDepth - element);
   }
 
@@ -84,11 +86,12 @@ void main() {
   float totals[kRowsEach];  // Of this lane's keys.
   vec4 sums[kRowsEach * kQuadsEach];
   [[unroll]] for (int r = 0; r < kRowsEach; ++r) {
-    masks[r] = ADDRESS(INPUT(kMask), point) + row_offset(INPUT(kMask).inner, first_row + own_rows + r);
+    masks[r] =
+        ADDRESS(INPUT(kMask), point) + row_offset(INPUT(kMask).inner, first_row + own_rows + r);
     peaks[r] = -INFINITY;
     totals[r] = 0;
   }
-  [[unroll]] for (int k = 0; k < kRowsEach * kQuadsEach; ++k) sums[k] = vec4(0);
+  [[unroll]] for (int k = 0; k < kRowsEach * kQuadsEach; ++k) { sums[k] = vec4(0); }
 
   for (int first = begin; first < end; first += kBlockKeys) {
     share_block(kDepthQuads);
@@ -107,7 +110,9 @@ void main() {
     }
     for (int quad = 0; quad < kDepthQuads; ++quad) {
       mat4 own_keys = mat4(0);
-      [[unroll]] for (int k = 0; k < kKeysEach; ++k) own_keys[k] = block[(k * kLanes + lane) * kPitch + quad];
+      [[unroll]] for (int k = 0; k < kKeysEach; ++k) {
+        own_keys[k] = block[(k * kLanes + lane) * kPitch + quad];
+      }
       [[unroll]] for (int r = 0; r < kRowsEach; ++r) {
         scores[r] += queries[(own_rows + r) * kDepthQuads + quad] * own_keys;
       }
@@ -117,7 +122,8 @@ void main() {
         const bool exists = k < kKeysEach && first + k * kLanes + lane < end;
         scores[r][k] = exists ? scores[r][k] * the.scale + biases[r][k] : -INFINITY;
       }
-      per_lane[(own_rows + r) * kLanes + lane] = max(max(scores[r].x, scores[r].y), max(scores[r].z, scores[r].w));
+      per_lane[(own_rows + r) * kLanes + lane] =
+          max(max(scores[r].x, scores[r].y), max(scores[r].z, scores[r].w));
     }
     barrier();
 
@@ -131,7 +137,7 @@ void main() {
       shares[(own_rows + r) * kLanes + lane] = share;
       peaks[r] = peak;
       totals[r] = totals[r] * decay + dot(share, vec4(1));
-      [[unroll]] for (int q = 0; q < kQuadsEach; ++q) sums[r * kQuadsEach + q] *= decay;
+      [[unroll]] for (int q = 0; q < kQuadsEach; ++q) { sums[r * kQuadsEach + q] *= decay; }
     }
     barrier();
     if (first + kBlockKeys < end) fetch_block(kKeys, keys, first + kBlockKeys, end, kDepth);
@@ -140,7 +146,9 @@ void main() {
       [[unroll]] for (int q = 0; q < kQuadsEach; ++q) {
         const int quad = min(q * kLanes + lane, kWidthQuads - 1);
         mat4 own_values = mat4(0);
-        [[unroll]] for (int k = 0; k < kKeysEach; ++k) own_values[k] = block[(k * kLanes + other) * kPitch + quad];
+        [[unroll]] for (int k = 0; k < kKeysEach; ++k) {
+          own_values[k] = block[(k * kLanes + other) * kPitch + quad];
+        }
         [[unroll]] for (int r = 0; r < kRowsEach; ++r) {
           sums[r * kQuadsEach + q] += own_values * shares[(own_rows + r) * kLanes + other];
         }
@@ -149,7 +157,9 @@ void main() {
     barrier();
   }
 
-  [[unroll]] for (int r = 0; r < kRowsEach; ++r) per_lane[(own_rows + r) * kLanes + lane] = totals[r];
+  [[unroll]] for (int r = 0; r < kRowsEach; ++r) {
+    per_lane[(own_rows + r) * kLanes + lane] = totals[r];
+  }
   barrier();
   [[unroll]] for (int r = 0; r < kRowsEach; ++r) {
     const int row = first_row + own_rows + r;
@@ -160,7 +170,8 @@ void main() {
     const float factor = kIsSplit ? 1 : total != 0 ? 1 / total : kIsSafe ? 0 : NAN;
     [[unroll]] for (int q = 0; q < kQuadsEach; ++q) {
       const int element = 4 * (q * kLanes + lane);
-      if (element < kWidth) store_four(at + element, kWidth - element, sums[r * kQuadsEach + q] * factor);
+      if (element < kWidth)
+        store_four(at + element, kWidth - element, sums[r * kQuadsEach + q] * factor);
     }
     if (kIsSplit && lane == 0) store_four(at + 4 * kWidthQuads, 4, vec4(peaks[r], total, 0, 0));
   }

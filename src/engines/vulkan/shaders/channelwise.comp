@@ -38,7 +38,7 @@ void main() {
 
   total = vec4(kKind == kMaxPool ? -INFINITY : 0);
   if (kTaps <= 25) {
-    [[unroll]] for (int tap = 0; tap < kTaps; ++tap) take_tap(window, tap, channel);
+    [[unroll]] for (int tap = 0; tap < kTaps; ++tap) { take_tap(window, tap, channel); }
   } else {
     for (int tap = 0; tap < kTaps; ++tap) take_tap(window, tap, channel);
   }

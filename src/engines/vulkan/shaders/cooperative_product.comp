@@ -44,7 +44,7 @@ void main() {
   const int first_row = subgroup * kBlocksDown * kUnitRows;
 
   Sum sums[kBlocksDown * kBlocksAcross];
-  [[unroll]] for (int k = 0; k < kBlocksDown * kBlocksAcross; ++k) sums[k] = Sum(0.0);
+  [[unroll]] for (int k = 0; k < kBlocksDown * kBlocksAcross; ++k) { sums[k] = Sum(0.0); }
 
   fetch_slice(tile.begin);
   for (int first = tile.begin; first < tile.end; first += 4 * kSliceQuads) {
@@ -52,7 +52,10 @@ void main() {
       left[fetched_line(k) * kPitch + fetched_quad()] = f16vec4(next_left[k]);
     }
     [[unroll]] for (int k = 0; k < kRightFetches; ++k) {
-      right[fetched_line(k) * kPitch + fetched_quad()] = f16vec4(next_right[k]);
+      const uvec4 bits = next_right[k];
+      right[fetched_line(k) * kPitch + fetched_quad()] =
+          kRightIsHalf ? f16vec4(unpackFloat2x16(bits.x), unpackFloat2x16(bits.y))
+                       : f16vec4(uintBitsToFloat(bits));
     }
     barrier();
     if (first + 4 * kSliceQuads < tile.end) fetch_slice(first + 4 * kSliceQuads);
@@ -68,7 +71,8 @@ void main() {
         coopMatLoad(rows, left, (first_row + r * kUnitRows) * kPitch + quad, kPitch,
                     gl_CooperativeMatrixLayoutRowMajor);
         [[unroll]] for (int c = 0; c < kBlocksAcross; ++c) {
-          sums[r * kBlocksAcross + c] = coopMatMulAdd(rows, columns[c], sums[r * kBlocksAcross + c]);
+          sums[r * kBlocksAcross + c] =
+              coopMatMulAdd(rows, columns[c], sums[r * kBlocksAcross + c]);
         }
       }
     }

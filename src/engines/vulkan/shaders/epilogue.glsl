@@ -17,7 +17,8 @@ void finish(Point point, int split, int row, int column, vec4 head) {
     } else if (step.action == kLiteral) {
       registers[k] = vec4(intBitsToFloat(the.literals[step.a].x));
     } else {
-      registers[k] = apply_cheap(step.action, registers[step.a], registers[step.b], registers[step.c]);
+      registers[k] =
+          apply_cheap(step.action, registers[step.a], registers[step.b], registers[step.c]);
     }
   }
   const int at = ADDRESS(OUTPUT, point) + split * OUTPUT.inner.y + row * OUTPUT.inner.x;

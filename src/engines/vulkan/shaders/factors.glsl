@@ -48,8 +48,14 @@ vec4 load_left(Window row, int first) {
   return four;
 }
 
-vec4 load_right(int column, int first) {
-  if (!kRightIsHalf) return load_four(1, column + first * INPUT(1).step, the.depth - first);
-  const uvec2 halves = first < the.depth ? right_halves[(column + first) >> 2] : uvec2(0);
-  return vec4(unpackHalf2x16(halves.x), unpackHalf2x16(halves.y));
+// Halves stay packed, so that a thread need not wait for the load until it unpacks them.
+uvec4 load_right(int column, int first) {
+  if (kRightIsHalf)
+    return uvec4(first < the.depth ? right_halves[(column + first) >> 2] : uvec2(0), 0, 0);
+  return floatBitsToUint(load_four(1, column + first * INPUT(1).step, the.depth - first));
+}
+
+vec4 unpack_right(uvec4 loaded) {
+  return kRightIsHalf ? vec4(unpackHalf2x16(loaded.x), unpackHalf2x16(loaded.y))
+                      : uintBitsToFloat(loaded);
 }

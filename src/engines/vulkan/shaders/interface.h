@@ -5,7 +5,7 @@
 #ifdef __cplusplus
 #include <array>
 
-namespace taper::vulkan {
+namespace taper::gpu {
 using ivec4 = std::array<int, 4>;
 #endif
 
@@ -83,7 +83,7 @@ struct Parameters {
 };
 
 #ifdef __cplusplus
-}  // namespace taper::vulkan
+}  // namespace taper::gpu
 #endif
 
 #endif

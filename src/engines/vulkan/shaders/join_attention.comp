@@ -22,5 +22,7 @@ void main() {
     sum += decay * of_split(0, point, split);
     total += decay * of_split(2, point, split);
   }
-  output_words[ADDRESS(OUTPUT, point)] = floatBitsToUint(total != 0 ? sum / total : kIsSafe ? 0 : NAN);
+  output_words[ADDRESS(OUTPUT, point)] = floatBitsToUint(total != 0 ? sum / total
+                                                         : kIsSafe  ? 0
+                                                                    : NAN);
 }

@@ -41,16 +41,17 @@ void store(Point point, int k, vec4 four) {
 
 void softmax(Point point) {
   vec4 peaks = vec4(-INFINITY);
-  EACH_FOUR(k) peaks = max(peaks, or_else(four_of(0, point, k), k, -INFINITY));
+  EACH_FOUR (k) peaks = max(peaks, or_else(four_of(0, point, k), k, -INFINITY));
   const float peak = over_lanes(max(max(peaks.x, peaks.y), max(peaks.z, peaks.w)), true);
   const float base = peak == -INFINITY ? 0 : peak;
   vec4 totals = vec4(0);
-  EACH_FOUR(k) totals += or_else(exp(four_of(0, point, k) - base), k, 0);
+  EACH_FOUR (k) totals += or_else(exp(four_of(0, point, k) - base), k, 0);
   const float total = over_lanes(dot(totals, vec4(1)), false);
-  EACH_FOUR(k) {
+  EACH_FOUR (k) {
     const vec4 x = four_of(0, point, k) - base;
     const vec4 result = kKind == kLogSoftmax ? x - log(total) : exp(x) / total;
-    store(point, k, is_nan(total) ? vec4(NAN) : total != 0 ? result : vec4(kKind == kSafeSoftmax ? 0 : NAN));
+    const float otherwise = kKind == kSafeSoftmax && !is_nan(total) ? 0 : NAN;
+    store(point, k, !is_nan(total) && total != 0 ? result : vec4(otherwise));
   }
 }
 
@@ -59,18 +60,19 @@ void norm(Point point) {
   float mean = 0;
   if (kKind == kLayerNorm) {
     vec4 sums = vec4(0);
-    EACH_FOUR(k) sums += four_of(0, point, k);
+    EACH_FOUR (k) sums += four_of(0, point, k);
     mean = over_lanes(dot(sums, vec4(1)), false) / float(the.depth);
   }
   vec4 squares = vec4(0);
-  EACH_FOUR(k) {
+  EACH_FOUR (k) {
     const vec4 centred = or_else(four_of(0, point, k) - mean, k, 0);
     squares += centred * centred;
   }
   const float variance = over_lanes(dot(squares, vec4(1)), false) / float(the.depth);
   const float factor = inversesqrt(variance + the.scale);
-  EACH_FOUR(k) {
-    store(point, k, (four_of(0, point, k) - mean) * factor * four_of(1, point, k) + four_of(2, point, k));
+  EACH_FOUR (k) {
+    store(point, k,
+          (four_of(0, point, k) - mean) * factor * four_of(1, point, k) + four_of(2, point, k));
   }
 }
 

@@ -19,7 +19,7 @@ layout(binding = kFirstOperandBinding) writeonly buffer OutputQuads { vec4 outpu
 
 #define EACH_INPUT(DO) DO(0) DO(1) DO(2) DO(3) DO(4) DO(5) DO(6) DO(7)
 #define INPUT_BINDING(k) layout(binding = kFirstOperandBinding + kFirstInput + k) readonly restrict
-#define DECLARE_INPUT(k)                                   \
+#define DECLARE_INPUT(k)                                 \
   INPUT_BINDING(k) buffer Words##k { uint words##k[]; }; \
   INPUT_BINDING(k) buffer Quads##k { vec4 quads##k[]; };
 EACH_INPUT(DECLARE_INPUT)
@@ -72,13 +72,15 @@ Point locate(int index) {
 
 // The input's number is always a constant by the time a driver compiles these.
 uint load_word(int number, int at) {
-#define LOAD_WORD(k) if (number == k) return words##k[at];
+#define LOAD_WORD(k) \
+  if (number == k) return words##k[at];
   EACH_INPUT(LOAD_WORD)
   return 0u;
 }
 
 vec4 load_quad(int number, int at) {
-#define LOAD_QUAD(k) if (number == k) return quads##k[at >> 2];
+#define LOAD_QUAD(k) \
+  if (number == k) return quads##k[at >> 2];
   EACH_INPUT(LOAD_QUAD)
   return vec4(0);
 }

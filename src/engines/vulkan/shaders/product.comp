@@ -8,6 +8,9 @@
 layout(constant_id = 24) const int kRowsEach = 8;
 layout(constant_id = 25) const int kQuadsEach = 1;
 
+// Unrolling a slice lets a GPU read ahead, but takes a software driver seconds to compile.
+layout(constant_id = 26) const bool kUnrolls = true;
+
 const int kTileQuads = kTileColumns / 4;
 const int kAcross = kTileQuads / kQuadsEach;
 const int kDown = kThreads / kAcross;
@@ -28,6 +31,25 @@ float add_products(float sum, vec4 a, vec4 b) {
   return fma(a.w, b.w, fma(a.z, b.z, fma(a.y, b.y, fma(a.x, b.x, sum))));
 }
 
+vec4 sums[kRowsEach * kQuadsEach];
+
+void multiply_quad(int quad, int down, int across) {
+  vec4 columns[4 * kQuadsEach];
+  [[unroll]] for (int k = 0; k < 4 * kQuadsEach; ++k) {
+    columns[k] = right[quad * kRightPitch + k % 4 * kTileQuads + k / 4 * kAcross + across];
+  }
+  [[unroll]] for (int r = 0; r < kRowsEach; ++r) {
+    const vec4 row = left[quad * kLeftPitch + r * kDown + down];
+    [[unroll]] for (int q = 0; q < kQuadsEach; ++q) {
+      const vec4 sum = sums[r * kQuadsEach + q];
+      sums[r * kQuadsEach + q] = vec4(add_products(sum.x, row, columns[4 * q]),
+                                      add_products(sum.y, row, columns[4 * q + 1]),
+                                      add_products(sum.z, row, columns[4 * q + 2]),
+                                      add_products(sum.w, row, columns[4 * q + 3]));
+    }
+  }
+}
+
 void main() {
   if (group_index() >= the.groups) return;
   const Tile tile = own_tile();
@@ -39,9 +61,7 @@ void main() {
   }
   int down = thread_index();
   const int across = peel(down, kAcross);
-
-  vec4 sums[kRowsEach * kQuadsEach];
-  [[unroll]] for (int k = 0; k < kRowsEach * kQuadsEach; ++k) sums[k] = vec4(0);
+  [[unroll]] for (int k = 0; k < kRowsEach * kQuadsEach; ++k) { sums[k] = vec4(0); }
 
   fetch_slice(tile.begin);
   for (int first = tile.begin; first < tile.end; first += 4 * kSliceQuads) {
@@ -49,26 +69,17 @@ void main() {
       left[fetched_quad() * kLeftPitch + fetched_line(k)] = next_left[k];
     }
     [[unroll]] for (int k = 0; k < kRightFetches; ++k) {
-      right[fetched_quad() * kRightPitch + fetched_line(k)] = next_right[k];
+      right[fetched_quad() * kRightPitch + fetched_line(k)] = unpack_right(next_right[k]);
     }
     barrier();
     if (first + 4 * kSliceQuads < tile.end) fetch_slice(first + 4 * kSliceQuads);
 
-    for (int terms = 0; terms < kSliceQuads; ++terms) {
-      vec4 columns[4 * kQuadsEach];
-      [[unroll]] for (int k = 0; k < 4 * kQuadsEach; ++k) {
-        columns[k] = right[terms * kRightPitch + k % 4 * kTileQuads + k / 4 * kAcross + across];
+    if (kUnrolls) {
+      [[unroll]] for (int quad = 0; quad < kSliceQuads; ++quad) {
+        multiply_quad(quad, down, across);
       }
-      [[unroll]] for (int r = 0; r < kRowsEach; ++r) {
-        const vec4 row = left[terms * kLeftPitch + r * kDown + down];
-        [[unroll]] for (int q = 0; q < kQuadsEach; ++q) {
-          const vec4 sum = sums[r * kQuadsEach + q];
-          sums[r * kQuadsEach + q] = vec4(add_products(sum.x, row, columns[4 * q]),
-                                          add_products(sum.y, row, columns[4 * q + 1]),
-                                          add_products(sum.z, row, columns[4 * q + 2]),
-                                          add_products(sum.w, row, columns[4 * q + 3]));
-        }
-      }
+    } else {
+      for (int quad = 0; quad < kSliceQuads; ++quad) multiply_quad(quad, down, across);
     }
     barrier();
   }

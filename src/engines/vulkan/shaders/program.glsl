@@ -11,10 +11,13 @@ layout(constant_id = 5) const int kActions2 = 0;
 #define IS(k) \
   (((k < 32 ? kActions0 : k < 64 ? kActions1 : kActions2) >> k % 32 & 1) != 0 && action == k)
 
-#define EACH_STEP(DO)                                                                       \
-  DO(0) DO(1) DO(2) DO(3) DO(4) DO(5) DO(6) DO(7) DO(8) DO(9) DO(10) DO(11) DO(12) DO(13) \
-  DO(14) DO(15) DO(16) DO(17) DO(18) DO(19) DO(20) DO(21) DO(22) DO(23) DO(24) DO(25)     \
-  DO(26) DO(27) DO(28) DO(29) DO(30) DO(31)
+// clang-format off
+#define EACH_STEP(DO)                                                   \
+  DO(0)  DO(1)  DO(2)  DO(3)  DO(4)  DO(5)  DO(6)  DO(7)  DO(8)  DO(9)  \
+  DO(10) DO(11) DO(12) DO(13) DO(14) DO(15) DO(16) DO(17) DO(18) DO(19) \
+  DO(20) DO(21) DO(22) DO(23) DO(24) DO(25) DO(26) DO(27) DO(28) DO(29) \
+  DO(30) DO(31)
+// clang-format on
 #define DECLARE_STEP(k) layout(constant_id = 100 + k) const int kStep##k = 0;
 EACH_STEP(DECLARE_STEP)
 

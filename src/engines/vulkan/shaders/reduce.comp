@@ -23,7 +23,8 @@ shared Tally tallies[kThreads];
 // NaN beats all.
 bool beats(Value a, Value b) {
   if (!is_float(kType)) return kKind == kLargest ? a.whole > b.whole : a.whole < b.whole;
-  return !is_nan(b.real) && (is_nan(a.real) || (kKind == kLargest ? a.real > b.real : a.real < b.real));
+  return !is_nan(b.real) &&
+         (is_nan(a.real) || (kKind == kLargest ? a.real > b.real : a.real < b.real));
 }
 
 Tally merge(Tally a, Tally b) {

@@ -5,9 +5,9 @@
 #version 450
 #include "operands.glsl"
 
-#define EACH_TAP(tap, table)                                                    \
-  for (int tap = int(words##table[ADDRESS(INPUT(table), point)]),               \
-           tap##_end = int(words##table[ADDRESS(INPUT(table), point) + 1]);     \
+#define EACH_TAP(tap, table)                                                \
+  for (int tap = int(words##table[ADDRESS(INPUT(table), point)]),           \
+           tap##_end = int(words##table[ADDRESS(INPUT(table), point) + 1]); \
        tap < tap##_end; tap += 2)
 
 void main() {
@@ -15,13 +15,14 @@ void main() {
   const Point point = locate(global_index());
   const int image = ADDRESS(INPUT(0), point);
   float total = 0;
-  EACH_TAP(z, 3) EACH_TAP(y, 2) {
-    float row = 0;
-    EACH_TAP(x, 1) {
-      const ivec4 pixel = ivec4(words1[x], words2[y], words3[z], 0);
-      row += load_float(1, x + 1) * load_float(0, image + inner_product(pixel, INPUT(0).inner));
+  EACH_TAP (z, 3)
+    EACH_TAP (y, 2) {
+      float row = 0;
+      EACH_TAP (x, 1) {
+        const ivec4 pixel = ivec4(words1[x], words2[y], words3[z], 0);
+        row += load_float(1, x + 1) * load_float(0, image + inner_product(pixel, INPUT(0).inner));
+      }
+      total += load_float(3, z + 1) * load_float(2, y + 1) * row;
     }
-    total += load_float(3, z + 1) * load_float(2, y + 1) * row;
-  }
   output_words[ADDRESS(OUTPUT, point)] = floatBitsToUint(total);
 }

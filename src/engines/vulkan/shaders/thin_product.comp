@@ -20,22 +20,26 @@ void main() {
   const Point point = locate(index);
 
   int columns[4];
-  [[unroll]] for (int k = 0; k < 4; ++k) columns[k] = right_column(point, column + k);
+  [[unroll]] for (int k = 0; k < 4; ++k) { columns[k] = right_column(point, column + k); }
   Window rows[kRows];
   vec4 sums[kRows];
-  [[unroll]] for (int r = 0; r < kRows; ++r) rows[r] = left_row(point, r), sums[r] = vec4(0);
+  [[unroll]] for (int r = 0; r < kRows; ++r) { rows[r] = left_row(point, r), sums[r] = vec4(0); }
 
   // Two rounds at a time, so that more loads are in flight.
   for (int first = 4 * lane; first < the.depth; first += 8 * kLanes) {
     [[unroll]] for (int round = 0; round < 2; ++round) {
       const int term = first + round * 4 * kLanes;
-      const mat4 weights = mat4(load_right(columns[0], term), load_right(columns[1], term),
-                                load_right(columns[2], term), load_right(columns[3], term));
-      [[unroll]] for (int r = 0; r < kRows; ++r) sums[r] += load_left(rows[r], term) * weights;
+      mat4 weights;
+      [[unroll]] for (int k = 0; k < 4; ++k) {
+        weights[k] = unpack_right(load_right(columns[k], term));
+      }
+      [[unroll]] for (int r = 0; r < kRows; ++r) { sums[r] += load_left(rows[r], term) * weights; }
     }
   }
 
-  [[unroll]] for (int r = 0; r < kRows; ++r) partial_sums[r * kThreads + thread_index()] = sums[r];
+  [[unroll]] for (int r = 0; r < kRows; ++r) {
+    partial_sums[r * kThreads + thread_index()] = sums[r];
+  }
   barrier();
   if (lane >= kRows) return;
   vec4 total = vec4(0);

@@ -32,7 +32,7 @@ Tile own_tile() {
 Window left_rows[kLeftFetches];
 int right_columns[kRightFetches];
 vec4 next_left[kLeftFetches];
-vec4 next_right[kRightFetches];
+uvec4 next_right[kRightFetches];
 
 // Which quad of a slice this thread fetches, and of which row or column.
 int fetched_quad() { return int(uint(thread_index()) % kSliceQuads); }
@@ -40,7 +40,9 @@ int fetched_line(int k) { return int(uint(thread_index()) / kSliceQuads) + k * k
 
 void fetch_slice(int first) {
   const int term = first + 4 * fetched_quad();
-  [[unroll]] for (int k = 0; k < kLeftFetches; ++k) next_left[k] = load_left(left_rows[k], term);
+  [[unroll]] for (int k = 0; k < kLeftFetches; ++k) {
+    next_left[k] = load_left(left_rows[k], term);
+  }
   [[unroll]] for (int k = 0; k < kRightFetches; ++k) {
     next_right[k] = load_right(right_columns[k], term);
   }

@@ -5,7 +5,7 @@
 #include "base/integers.h"
 #include "engines/vulkan/steps/steps.h"
 
-namespace taper::vulkan {
+namespace taper::gpu {
 namespace {
 
 /// A compute unit is busy with about this many threads.
@@ -178,4 +178,4 @@ void plan(Planner& planner, const prim::Norm& op, const Group& group) {
   planner.add(std::move(launch));
 }
 
-}  // namespace taper::vulkan
+}  // namespace taper::gpu

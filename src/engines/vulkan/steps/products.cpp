@@ -6,7 +6,7 @@
 #include "engines/vulkan/steps/steps.h"
 #include "engines/vulkan/steps/tiling.h"
 
-namespace taper::vulkan {
+namespace taper::gpu {
 namespace {
 
 using prim::Window;
@@ -246,4 +246,4 @@ void plan(Planner& planner, const prim::Pool& op, const Group& group) {
                    op.windows);
 }
 
-}  // namespace taper::vulkan
+}  // namespace taper::gpu

@@ -3,7 +3,7 @@
 #include "base/check.h"
 #include "passes/memory_plan.h"
 
-namespace taper::vulkan {
+namespace taper::gpu {
 namespace {
 
 void plan_group(Planner& planner, const Group& group) {
@@ -46,4 +46,4 @@ Plan make_plan(const Graph& graph, int64_t carried, const Traits& traits, Precis
   return std::move(planner).finish();
 }
 
-}  // namespace taper::vulkan
+}  // namespace taper::gpu

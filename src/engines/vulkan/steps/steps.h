@@ -5,7 +5,7 @@
 #include "engines/vulkan/fusion.h"
 #include "engines/vulkan/planner.h"
 
-namespace taper::vulkan {
+namespace taper::gpu {
 
 /// The graph must be adapted. `carried` is as for `Engine::prepare`.
 Plan make_plan(const Graph& graph, int64_t carried, const Traits& traits, Precision precision);
@@ -32,4 +32,4 @@ bool is_depthwise(const prim::Convolution& op, const TensorType& image, const Te
 /// Whether the kernel takes keys and values of these lengths.
 bool attention_fits(int64_t depth, int64_t width, const Traits& traits);
 
-}  // namespace taper::vulkan
+}  // namespace taper::gpu

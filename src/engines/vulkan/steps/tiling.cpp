@@ -8,7 +8,7 @@
 #include "base/integers.h"
 #include "engines/vulkan/shaders/interface.h"
 
-namespace taper::vulkan {
+namespace taper::gpu {
 namespace {
 
 // The cost model counts the cycles of one compute unit. Its figures are round ones for a recent
@@ -63,7 +63,10 @@ std::vector<Tile> float_tiles(const Traits& traits) {
                      columns,
                      quads,
                      cycles,
-                     {"product", {{"kRowsEach", rows_each}, {"kQuadsEach", quads_each}}}});
+                     {"product",
+                      {{"kRowsEach", rows_each},
+                       {"kQuadsEach", quads_each},
+                       {"kUnrolls", !traits.is_software}}}});
   }
   return tiles;
 }
@@ -106,9 +109,10 @@ int64_t expected_cycles(const ProductSize& size, const Tile& tile, const Tiling&
   const int64_t waiting = ceil_div(groups, kResidentGroups) * kLoadLatency;
   const int64_t slices = tiling.chunk / (4 * tile.slice_quads);
   const int64_t stores = groups * tile.rows * tile.columns * 4 / kBytesPerCycle;
+  // Workgroups hide each other's stalls, so a lone one takes half as long again.
+  const int64_t working = (groups * tile.slice_cycles) + (tile.slice_cycles / 2);
   const int64_t cycles =
-      (slices * (std::max(groups * tile.slice_cycles, waiting) + kBarrierCycles)) + waiting +
-      stores;
+      (slices * (std::max(working, waiting) + kBarrierCycles)) + waiting + stores;
   if (tiling.splits == 1) return cycles;
   const int64_t bytes = (tiling.splits + 1) * size.batches * size.rows * size.columns * 4;
   return cycles + kDispatchCycles + (tiling.splits / 4 * kLoadLatency / 2) +
@@ -165,4 +169,4 @@ Tiling choose_tiling(const ProductSize& size, const Traits& traits, bool allows_
   return best;
 }
 
-}  // namespace taper::vulkan
+}  // namespace taper::gpu

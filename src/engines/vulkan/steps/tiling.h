@@ -6,7 +6,7 @@
 #include "engines/vulkan/kernel.h"
 #include "engines/vulkan/traits.h"
 
-namespace taper::vulkan {
+namespace taper::gpu {
 
 struct ProductSize {
   int64_t batches;
@@ -27,4 +27,4 @@ struct Tiling {
 /// The tiling that a cost model expects to be fastest.
 Tiling choose_tiling(const ProductSize& size, const Traits& traits, bool allows_halves);
 
-}  // namespace taper::vulkan
+}  // namespace taper::gpu
