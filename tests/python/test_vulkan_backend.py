@@ -230,6 +230,14 @@ def test_images_stay_in_textures_and_operators_are_fused():
     assert len(set(objects)) == 4 < len(objects)
 
 
+def test_a_depthwise_filter_without_its_own_shader_is_padded_and_strided_apart():
+    layers = [nn.Conv2d(4, 4, side, (1, 2), side // 2, groups=4) for side in (5, 7)]
+    compiled = Compiled(case(nn.Sequential(*layers), randn(1, 4, 6, 9)))
+    names = [name.split(".")[1] for name in compiled.payload.names]
+    assert names == ["convolution", "constant_pad_nd", "convolution", "slice_copy"]
+    compiled.check_results()
+
+
 def test_sizes_that_vary_are_symbolic_integers():
     payload = Compiled(an_encoder_at_any_length()).payload
     symbolic = {k for k, value in enumerate(payload.values) if isinstance(value, vk.SymInt)}
@@ -331,6 +339,18 @@ def test_exact_gelu_is_not_the_tanh_form():
     assert Compiled(case(F.gelu, x), "force_fp16=true").payload.names == ["aten.gelu.default"]
 
 
+def test_a_mask_of_the_lowest_float_is_raised_for_softmax():
+    lowest = torch.finfo(torch.float32).min
+
+    def f(x, closed):
+        return x.sin().masked_fill(closed, lowest).softmax(1), x.cos().softmax(1)
+
+    compiled = Compiled(case(f, randn(2, 2), torch.tensor([[True, True], [False, True]])))
+    assert compiled.payload.names.count("aten.eq.Scalar") == 1
+    assert compiled.payload.arguments("aten.eq.Scalar")[1].double_val == pytest.approx(lowest)
+    compiled.check_results()
+
+
 def wide_types(offset=5):
     def f(m, x, n):
         return x * m.gain + (n + m.offset)
@@ -406,6 +426,12 @@ def test_textures_keep_to_their_limits():
     textures = [t.dims for t in compiled.payload.tensors.values() if layout(t) == IMAGE]
     assert textures
     assert all(w <= 16 and h <= 4 and n * math.ceil(c / 4) <= 2 for n, c, h, w in textures)
+    compiled.check_results()
+
+
+def test_rows_beyond_the_height_of_a_texture_spread_over_its_depth():
+    compiled = Compiled(case(lambda x: x.sum(0), randn(2, 6, 3)), "texture_limits=4,4,2")
+    assert compiled.payload.arguments("aten.sum.dim_IntList")[0].dims == [6, 3, 2]
     compiled.check_results()
 
 

@@ -1,13 +1,13 @@
 #include "backends/vulkan/adapt.h"
 
+#include <algorithm>
 #include <array>
-#include <cmath>
 
 #include "backends/vulkan/images.h"
+#include "backends/vulkan/masks.h"
 #include "backends/vulkan/operators.h"
 #include "base/elements.h"
 #include "base/layout.h"
-#include "graph/evaluate.h"
 #include "passes/decompose.h"
 #include "passes/patterns.h"
 
@@ -45,34 +45,36 @@ Rewritten adapt_binary(Binary::Kind kind, Value a, Value b) {
   return std::nullopt;
 }
 
-/// What a node computes along some axes, from a primitive that works along the rows of a matrix.
-Value along_rows(const Primitive& of_rows, Value result, const Dims& axes) {
+/// What a node computes along some axes, from a primitive that works along the last. The other axes
+/// are merged into `rows`.
+Value along_rows(const Primitive& of_rows, Value result, const Dims& axes, Shape rows) {
   const Value x = result.operand(0);
   Dims order = identity_order(x.rank());
   std::erase_if(order, [&](int64_t axis) { return std::ranges::count(axes, axis) > 0; });
-  const Size rows = element_count(permuted(x.shape(), order));
   order.insert(order.end(), axes.begin(), axes.end());
-  const Value matrix = reshape(permute(x, order), {rows, element_count(permuted(x.shape(), axes))});
-  return permute(reshape(x.builder().add(of_rows, {matrix}), permuted(result.shape(), order)),
-                 inverse_permutation(order));
+  rows.push_back(element_count(permuted(x.shape(), axes)));
+  const Value computed = x.builder().add(of_rows, {reshape(permute(x, order), rows)});
+  return permute(reshape(computed, permuted(result.shape(), order)), inverse_permutation(order));
 }
 
+Value along_matrix_rows(const Primitive& of_rows, Value result, int64_t axis) {
+  Shape others = result.shape();
+  others.erase(others.begin() + axis);
+  return along_rows(of_rows, result, {axis}, {element_count(others)});
+}
+
+/// The rows are spread over a texture's depth and height, in the first way that fits.
 Rewritten adapt_reduce(const prim::Reduce& op, Value x, const Specs& specs) {
-  const Shape matrix = {element_count(x.shape()),
-                        element_count(permuted(x.operand(0).shape(), op.axes))};
-  if (op.kind == prim::Reduce::Product || !fits({x.dtype(), matrix}, kImage, specs))
-    return std::nullopt;
-  return along_rows(prim::Reduce{op.kind, {1}}, x, op.axes);
-}
-
-/// Zeros in place of the rows of x for which `scores` are all minus infinity.
-Value zero_closed_rows(Value x, Value scores, int64_t axis) {
-  const Value closed = equal(reduce(prim::Reduce::Max, scores, {axis}), scalar(x, -kInfinity));
-  if (closed.is_constant()) {
-    const Dims flags = widen<int64_t>(evaluate_constant(x.builder().graph(), closed.id()));
-    if (std::ranges::count(flags, 1) == 0) return x;
+  if (op.kind == prim::Reduce::Product) return std::nullopt;
+  const Shape& kept = x.shape();
+  const Size length = element_count(permuted(x.operand(0).shape(), op.axes));
+  for (int64_t split = x.rank(); split >= 0; --split) {
+    const Size depth = element_count({kept.begin(), kept.begin() + split});
+    const Size height = element_count({kept.begin() + split, kept.end()});
+    if (fits({x.dtype(), {depth, height, length}}, kImage, specs))
+      return along_rows(prim::Reduce{op.kind, {2}}, x, op.axes, {depth, height});
   }
-  return select(closed, scalar(x, 0), x);
+  return std::nullopt;
 }
 
 Rewritten adapt_softmax(const Softmax& op, Value result) {
@@ -80,15 +82,7 @@ Rewritten adapt_softmax(const Softmax& op, Value result) {
   if (op.kind == Softmax::Log) return std::nullopt;
   if (op.kind == Softmax::Safe)
     return zero_closed_rows(softmax(Softmax::Plain, x, op.axis), x, op.axis);
-  return along_rows(Softmax{op.kind, 1}, result, {op.axis});
-}
-
-/// The mask shows which rows are closed. It is smaller than the scores, and layers share it.
-Value adapt_attention(const prim::Attention& op, Value x) {
-  const Value plain = *decompose(x.builder().add(prim::Attention{op.scale, false}, x.operands()));
-  const Value mask = x.operand(3);
-  const bool is_open = std::isfinite(splat_value(mask).value_or(kInfinity));
-  return op.safe && !is_open ? zero_closed_rows(plain, mask, 3) : plain;
+  return along_matrix_rows(Softmax{op.kind, 1}, result, op.axis);
 }
 
 /// As one vector of indices, none negative, into the first axis.
@@ -134,11 +128,12 @@ Rewritten adapt_floats(Value x, const Specs& specs) {
     return adapt_image(x, specs);
   if (op.is<prim::Norm>()) return decompose(x);
   if (const auto* rows = op.as<Softmax>()) return adapt_softmax(*rows, x);
-  if (const auto* attention = op.as<prim::Attention>()) return adapt_attention(*attention, x);
+  if (const auto* attention = op.as<prim::Attention>())
+    return adapt_attention(*attention, x, specs);
   if (const auto* gather = op.as<prim::Gather>()) return adapt_gather(*gather, x);
   if (const auto* update = op.as<prim::Update>()) return adapt_update(*update, first, x.operand(1));
   if (const auto* search = op.as<prim::ArgReduce>())
-    return along_rows(prim::ArgReduce{search->largest, 1}, x, {search->axis});
+    return along_matrix_rows(prim::ArgReduce{search->largest, 1}, x, search->axis);
   if (const auto* sums = op.as<prim::Reduce>()) return adapt_reduce(*sums, x, specs);
   return std::nullopt;
 }

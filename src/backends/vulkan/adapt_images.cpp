@@ -32,7 +32,7 @@ Rewritten regroup(const prim::Convolution& op, Value x) {
   const Value image = x.operand(0);
   const Value filter = x.operand(1);
   const Value bias = x.operand(2);
-  const Size inputs = filter.size(1);
+  const Size& inputs = filter.size(1);
   const Size outputs = floor_div(filter.size(0), op.groups);
   if (inputs == 1) {
     return x.builder().add(prim::Convolution{op.windows, filter.size(0).value()},
@@ -49,10 +49,27 @@ Rewritten regroup(const prim::Convolution& op, Value x) {
   return concat(parts, 1);
 }
 
+/// Convolves with strides equal to the dilations, and drops the surplus results.
+Rewritten stride_afterwards(const prim::Convolution& op, Value x) {
+  prim::Convolution dense = op;
+  for (prim::Window& window : dense.windows) {
+    if (window.stride % window.dilation != 0) return std::nullopt;
+    window.stride = window.dilation;
+  }
+  Value result = x.builder().add(dense, x.operands());
+  for (const int64_t axis : {2, 3}) {
+    const prim::Window& window = op.windows[axis - 2];
+    result = slice(result, axis, 0, x.size(axis), window.stride / window.dilation);
+  }
+  return result;
+}
+
 Rewritten adapt_convolution(const prim::Convolution& op, Value x, const Specs& specs) {
   if (x.size(0) != 1) return stack_batch(op, x, specs);
-  if (!has_usable_groups(op, fixed_dims(x.operand(1).shape()))) return regroup(op, x);
-  return has_usable_padding(op, x.operand(0).shape()) ? std::nullopt : decompose(x);
+  const Dims filter = fixed_dims(x.operand(1).shape());
+  if (!has_usable_groups(op, filter)) return regroup(op, x);
+  if (!has_usable_strides(op, filter)) return stride_afterwards(op, x);
+  return has_usable_padding(op, filter, x.operand(0).shape()) ? std::nullopt : decompose(x);
 }
 
 /// Adaptive pooling is ordinary pooling where the sizes divide.

@@ -37,7 +37,7 @@ class Sha256 {
 };
 
 Tensor in_stored_order(const Graph& graph, Weight weight) {
-  const Tensor tensor = evaluate_constant(graph, weight.node);
+  Tensor tensor = evaluate_constant(graph, weight.node);
   if (weight.form != Weight::Matrix) return tensor;
   const auto last_two_swapped = [](const Dims& dims) {
     return Dims(dims.rbegin(), dims.rbegin() + 2);
@@ -83,7 +83,7 @@ StoredConstant store_constant(const std::shared_ptr<const Graph>& graph, Weight 
   Sha256 hash;
   const bool saturates =
       stream(*graph, weight, dtype, [&](std::string_view bytes) { hash.add(bytes); });
-  const StoredConstant stored{hash.hex(), stored_sizes(*graph, weight), saturates};
+  StoredConstant stored{hash.hex(), stored_sizes(*graph, weight), saturates};
   const auto write = [graph, weight, dtype](AtomicFile& file) {
     stream(*graph, weight, dtype,
            [&](std::string_view bytes) { file.write(bytes.data(), std::ssize(bytes)); });

@@ -27,13 +27,18 @@ bool is_depthwise(const Convolution& op, const Dims& filter) {
   return filter[0] == op.groups && filter[1] == 1;
 }
 
-/// Stock packs a filter into a two-dimensional texture.
+bool takes_general_depthwise_shader(const Convolution& op, const Dims& filter) {
+  const bool has_own_shader = filter[2] == filter[3] && (filter[2] == 3 || filter[2] == 5);
+  return is_depthwise(op, filter) && !has_own_shader;
+}
+
+/// Stock packs a filter into a two-dimensional texture, in one of two ways that the device chooses.
 bool filter_fits(int64_t outputs, int64_t inputs, const std::vector<Window>& windows,
                  const Specs& specs) {
-  const int64_t taps = windows[0].size * windows[1].size;
-  const int64_t width = round_up(taps == 1 ? std::max(inputs, outputs) : inputs, kLanes);
-  return width * windows[1].size <= specs.texture_limits[0] &&
-         ceil_div(outputs, kLanes) * windows[0].size <= specs.texture_limits[1];
+  const int64_t texels =
+      std::max(ceil_div(inputs, kLanes) * windows[1].size, ceil_div(outputs, kLanes));
+  return texels * kLanes <= specs.texture_limits[0] &&
+         texels * windows[0].size <= specs.texture_limits[1];
 }
 
 OperatorCall convolution_call(const Graph& graph, const Node& node,
@@ -55,10 +60,12 @@ Choice choose_convolution(const Graph& graph, const Node& node, const Specs& spe
     return Refusal{"its weights are not constant"};
   if (node.type.shape[0] != 1) return Refusal{"stock convolves one image at a time"};
   const Dims filter = fixed_dims(graph[node.operands[1]].type.shape);
-  const Refusal too_large{"its filter exceeds the texture limits"};
+  Refusal too_large{"its filter exceeds the texture limits"};
   if (const auto* op = node.op.as<Convolution>()) {
     if (!has_usable_groups(*op, filter)) return Refusal{"stock mixes up groups of these sizes"};
-    if (!has_usable_padding(*op, graph[node.operands[0]].type.shape))
+    if (!has_usable_strides(*op, filter))
+      return Refusal{"stock has no depthwise shader for this size, stride and dilation"};
+    if (!has_usable_padding(*op, filter, graph[node.operands[0]].type.shape))
       return Refusal{"stock cannot pad its input"};
     if (!filter_fits(filter[0], filter[1], op->windows, specs)) return too_large;
     return convolution_call(graph, node, op->windows, op->groups);
@@ -120,9 +127,17 @@ bool has_usable_groups(const Convolution& op, const Dims& filter) {
   return !is_pointwise(op) && filter[1] % kLanes == 0 && filter[0] / op.groups % kLanes == 0;
 }
 
-bool has_usable_padding(const Convolution& op, const Shape& image) {
+bool has_usable_strides(const Convolution& op, const Dims& filter) {
+  return !takes_general_depthwise_shader(op, filter) ||
+         each(op.windows, &Window::stride) == each(op.windows, &Window::dilation);
+}
+
+bool has_usable_padding(const Convolution& op, const Dims& filter, const Shape& image) {
   // These shaders take the texture's border for the padding, but a smaller image ends before it.
-  const bool reads_stale_texels = !is_fixed(image) && (is_pointwise(op) || image[1] == op.groups);
+  const bool reads_stale_texels =
+      !is_fixed(image) && (is_pointwise(op) || is_depthwise(op, filter));
+  // The general depthwise shader loses its place in the filter at the image's right edge.
+  if (takes_general_depthwise_shader(op, filter) && op.windows[1].pad_after > 0) return false;
   return std::ranges::all_of(op.windows, [&](const Window& window) {
     return window.pad_before == window.pad_after && (window.pad_after == 0 || !reads_stale_texels);
   });

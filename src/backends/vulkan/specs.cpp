@@ -6,6 +6,7 @@
 #include <cctype>
 #include <charconv>
 #include <functional>
+#include <memory>
 
 #include "base/check.h"
 
@@ -36,8 +37,8 @@ class Setting {
 
   int64_t limit() const {
     int32_t number = 0;
-    const char* end = text_.data() + text_.size();
-    if (std::from_chars(text_.data(), end, number).ptr != end || number < 1)
+    const char* end = std::to_address(text_.end());
+    if (std::from_chars(std::to_address(text_.begin()), end, number).ptr != end || number < 1)
       reject(fmt::format("a number from 1 to {}", INT32_MAX));
     store(number, 4);
     return number;

@@ -4,6 +4,7 @@
 
 #include "backends/vulkan/adapt.h"
 #include "backends/vulkan/constants.h"
+#include "backends/vulkan/masks.h"
 #include "backends/vulkan/payload_writer.h"
 
 namespace taper::vulkan {
@@ -76,7 +77,10 @@ std::string Backend::refusal(const Graph& graph, NodeId id) const {
 Rewritten Backend::adapt(Value x, const Uses& uses) const {
   if (const Rewritten fewer = drop_empty_parts(x)) return fewer;
   const Graph& graph = x.builder().graph();
-  if (refusal(graph, x.id()).empty()) return save_copies(x, uses);
+  if (refusal(graph, x.id()).empty()) {
+    const auto* op = x.as<prim::Softmax>();
+    return op != nullptr ? guard_softmax(*op, x.operand(0), specs_) : save_copies(x, uses);
+  }
   return tensors_refusal(graph, x.id(), specs_).empty() ? adapt_refused(x, specs_) : std::nullopt;
 }
 

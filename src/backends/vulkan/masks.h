@@ -1,0 +1,18 @@
+// Gives PyTorch's answer for rows of scores that are wholly masked.
+#pragma once
+
+#include "backends/vulkan/specs.h"
+#include "graph/ops.h"
+
+namespace taper::vulkan {
+
+/// Zeros in place of the rows of x for which `scores` are all minus infinity.
+Value zero_closed_rows(Value x, Value scores, int64_t axis);
+
+/// A softmax that is right on stock even if the scores are masked with the lowest float.
+Value guard_softmax(const prim::Softmax& op, Value scores, const Specs& specs);
+
+/// Attention as products and a plain softmax.
+Value adapt_attention(const prim::Attention& op, Value x, const Specs& specs);
+
+}  // namespace taper::vulkan
