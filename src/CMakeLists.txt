@@ -10,10 +10,16 @@ taper_layer(lift COLD USES aten formats)
 taper_layer(engines/reference COLD USES graph)
 taper_layer(engines/common COLD USES passes)
 taper_layer(engines/cpu USES engines/common LINKS hwy::hwy)
-taper_layer(engines/vulkan COLD USES engines/common LINKS Vulkan::Headers PkgConfig::xxhash
-  ${CMAKE_DL_LIBS})
-taper_shaders(taper_engines_vulkan engines/vulkan/shaders)
+if(TAPER_WITH_VULKAN)
+  taper_layer(engines/vulkan COLD USES engines/common LINKS Vulkan::Headers PkgConfig::xxhash
+    ${CMAKE_DL_LIBS})
+  taper_shaders(taper_engines_vulkan engines/vulkan/shaders)
+else()
+  add_library(taper_engines_vulkan INTERFACE)
+endif()
 taper_layer(runtime COLD USES lift passes engines/reference engines/cpu engines/vulkan)
+set_source_files_properties(runtime/devices.cpp PROPERTIES
+  COMPILE_DEFINITIONS TAPER_WITH_VULKAN=$<BOOL:${TAPER_WITH_VULKAN}>)
 add_library(taper::runtime ALIAS taper_runtime)
 
 # Kernels keep their accumulators in arrays, which must be of a size known while compiling. That

@@ -37,7 +37,7 @@ void print_plans(const std::string& name, const Network& network, const Flags& f
                            .matrix_unit = gpu::MatrixUnit{16, 16, 16, 32}};
   const Graph graph = gpu::adapt(optimise(network.graph), traits);
   for (const auto& [precision, label] : kPrecisions) {
-    const gpu::Plan plan = gpu::make_plan(graph, 0, traits, precision);
+    const gpu::Plan plan = gpu::make_plan(graph, traits, {.precision = precision});
     fmt::print("{:<13}{}  {:3} dispatches in {:3} levels\n", name, label, plan.dispatches.size(),
                plan.dispatches.back().level + 1);
     if (!flags.lists_dispatches) continue;

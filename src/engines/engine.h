@@ -28,6 +28,8 @@ class Executable {
   /// Appends to `events`, unless that is null.
   virtual void run(std::span<const void* const> inputs, std::span<void* const> outputs,
                    std::vector<Event>* events) = 0;
+  /// If it was prepared as revocable: gives what it carries the values from before its last run.
+  virtual void undo() {}
 };
 
 /// Runs graphs on one device. It outlives its executables, which share its threads and its packed
@@ -46,8 +48,14 @@ class Engine {
   virtual std::unique_ptr<Executable> prepare(Graph graph, int64_t carried) = 0;
 
   // An engine with memory of its own may leave a carried tensor there after a run. Anyone else must
-  // call one of these with its address before they read, write or free it.
+  // call `fetch` or `forget` with its address before they read, write or free it.
 
+  virtual bool has_own_memory() const { return false; }
+  /// For such an engine: as `prepare`, but a run can be undone.
+  virtual std::unique_ptr<Executable> prepare_revocable(const Graph& /*graph*/,
+                                                        int64_t /*carried*/) {
+    return nullptr;
+  }
   /// Brings the tensor's value back.
   virtual void fetch(const void* /*carried*/) {}
   /// Drops the tensor's value.

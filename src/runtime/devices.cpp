@@ -14,11 +14,13 @@ namespace taper {
 namespace {
 
 constexpr std::string_view kVulkan = "vulkan";
+constexpr bool kHasVulkan = TAPER_WITH_VULKAN != 0;
 
 /// None where there is no driver.
 std::vector<gpu::Traits> gpus() {
   try {
-    return gpu::list_gpus();
+    if constexpr (kHasVulkan) return gpu::list_gpus();
+    return {};
   } catch (const Error&) {
     return {};
   }
@@ -26,6 +28,7 @@ std::vector<gpu::Traits> gpus() {
 
 /// The N of "vulkan:N", where "vulkan" is the first.
 std::optional<int64_t> gpu_index(std::string_view device) {
+  if (!kHasVulkan) return std::nullopt;
   if (device == kVulkan) return 0;
   if (!device.starts_with("vulkan:")) return std::nullopt;
   uint32_t index = 0;
@@ -40,10 +43,12 @@ std::vector<DeviceInfo> devices() {
   const int cores = available_cores();
   std::vector<DeviceInfo> all = {
       {"cpu", fmt::format("{} core{}, {}", cores, cores == 1 ? "" : "s", cpu_instruction_set())}};
-  for (const gpu::Traits& gpu : gpus())
-    all.push_back(
-        {all.size() == 1 ? std::string(kVulkan) : fmt::format("{}:{}", kVulkan, all.size() - 1),
-         describe(gpu)});
+  if constexpr (kHasVulkan) {
+    for (const gpu::Traits& gpu : gpus())
+      all.push_back(
+          {all.size() == 1 ? std::string(kVulkan) : fmt::format("{}:{}", kVulkan, all.size() - 1),
+           describe(gpu)});
+  }
   all.push_back({"reference", "plain kernels in double precision, for checking results"});
   return all;
 }
@@ -58,7 +63,7 @@ Engines open_engines(const SessionOptions& options) {
   const std::optional<int64_t> gpu = gpu_index(device);
   if (!gpu && device != "cpu" && device != "reference") {
     throw Error(ErrorKind::Device, fmt::format("there is no device '{}'", device), "",
-                "this build has: cpu, reference, vulkan[:N]");
+                fmt::format("this build has: cpu, reference{}", kHasVulkan ? ", vulkan[:N]" : ""));
   }
   if (!gpu && options.precision != Precision::Float32) {
     throw Error(ErrorKind::Unsupported,
@@ -66,7 +71,10 @@ Engines open_engines(const SessionOptions& options) {
                 "the device 'vulkan' does");
   }
   Engines engines;
-  if (gpu) engines.push_back(make_vulkan_engine({{*gpu, options.cache_folder}, options.precision}));
+  if constexpr (kHasVulkan) {
+    if (gpu)
+      engines.push_back(make_vulkan_engine({{*gpu, options.cache_folder}, options.precision}));
+  }
   if (device != "reference") engines.push_back(make_cpu_engine(options.threads));
   engines.push_back(make_reference_engine());
   return engines;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/layout.h"
 #include "base/memory.h"
 #include "passes/memory_plan.h"
 #include "passes/partition.h"
@@ -19,8 +20,13 @@ Schedule::Schedule(const Graph& graph, int64_t carried,
         graph[id].op.is_view() && latest + 1 < engines.size() && takes(engines[latest]);
     return stays ? latest : latest = std::ranges::find_if(engines, takes) - engines.begin();
   };
-  std::vector<Segment> segments = partition(graph, engine_for, carried);
-  segments.back().outputs.clear();
+  std::vector<Segment> segments =
+      partition(graph, engine_for, carried,
+                engines[0]->has_own_memory() ? std::optional<size_t>(0) : std::nullopt);
+  // From here on, a segment's outputs are only those that it hands to later ones.
+  for (Segment& segment : segments)
+    segment.outputs.resize(
+        &segment == &segments.back() ? 0 : segment.outputs.size() - segment.carried.size());
 
   std::vector<Lifetime> lifetimes;
   std::map<NodeId, size_t> buffer_of;
@@ -40,16 +46,21 @@ Schedule::Schedule(const Graph& graph, int64_t carried,
     Engine& engine = *engines[segment.target];
     // A graph without nodes still has an engine copy its outputs.
     node_counts_[std::string(engine.name())] += std::max<int64_t>(segment.node_count, 1);
-    Stage stage{
-        engine.prepare(std::move(segment.graph), &segment == &segments.back() ? carried : 0),
-        segment.target == 0 ? nullptr : engines[0].get(),
-        segment.inputs,
-        std::vector<const void*>(segment.inputs.size()),
-        {}};
+    const bool is_last = &segment == &segments.back();
+    const int64_t own = std::ssize(segment.carried);
+    Stage stage{is_last || own == 0 ? engine.prepare(std::move(segment.graph), own)
+                                    : engine.prepare_revocable(segment.graph, own),
+                segment.target == 0 ? nullptr : engines[0].get(),
+                segment.inputs,
+                std::vector<const void*>(segment.inputs.size()),
+                {},
+                identity_order(is_last ? std::ssize(graph.outputs) - carried : 0)};
+    stage.delivered.insert(stage.delivered.end(), segment.carried.begin(), segment.carried.end());
     for (const NodeId id : segment.outputs) {
       stage.output_data.push_back(arena_.get() + plan.offsets[buffer_of[id]]);
       addresses_[id] = stage.output_data.back();
     }
+    stage.output_data.resize(stage.output_data.size() + stage.delivered.size());
     stages_.push_back(std::move(stage));
   }
 }
@@ -60,11 +71,17 @@ void Schedule::run(std::span<const void* const> inputs, std::span<void* const> o
   for (Stage& stage : stages_) {
     std::ranges::transform(stage.inputs, stage.input_data.begin(),
                            [&](NodeId id) { return addresses_[id]; });
-    if (stage.holder != nullptr) {
-      for (const void* input : stage.input_data) stage.holder->fetch(input);
+    std::ranges::transform(stage.delivered, stage.output_data.end() - std::ssize(stage.delivered),
+                           [&](int64_t index) { return outputs[index]; });
+    try {
+      if (stage.fetch_from != nullptr) {
+        for (const void* input : stage.input_data) stage.fetch_from->fetch(input);
+      }
+      stage.executable->run(stage.input_data, stage.output_data, events);
+    } catch (const Error&) {
+      for (Stage& earlier : std::span(stages_.data(), &stage)) earlier.executable->undo();
+      throw;
     }
-    stage.executable->run(stage.input_data, &stage == &stages_.back() ? outputs : stage.output_data,
-                          events);
   }
 }
 

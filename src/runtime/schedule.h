@@ -26,11 +26,12 @@ class Schedule : public Executable {
   struct Stage {
     std::unique_ptr<Executable> executable;
     /// The first engine, if that is not this stage's and so may hold its inputs.
-    Engine* holder;
+    Engine* fetch_from;
     std::vector<NodeId> inputs;
     std::vector<const void*> input_data;
-    /// Empty for the last stage, which writes the graph's outputs.
     std::vector<void*> output_data;
+    /// Its last outputs are these of the graph's, by index.
+    Dims delivered;
   };
 
   std::vector<NodeId> inputs_;

@@ -84,6 +84,29 @@ TEST_P(StateOn, GoesBackToASnapshotOrToTheStart) {
   EXPECT_THAT(cache_of(session), ElementsAre(1, 2, 3, 4, 5, 6));
 }
 
+TEST(State, StaysOnTheGpuAndIsPutBackWhenALaterNodeOnTheCpuFails) {
+  Builder builder;
+  const Value at = builder.input({DType::Int64, {1}});
+  const Value look_up = builder.input({DType::Int64, {1}});
+  Value cache = builder.input({DType::Float32, {3, 2}});
+  const Value calls = builder.input({DType::Float32, {1, 2}}) + 1;
+  cache = builder.add(prim::Scatter{0, false, true}, {cache, calls, at});
+  // Sorting runs on the CPU, and the gather on the GPU again.
+  const Value order = argsort(flatten(sum(cache, {1}), 0, 1), 0);
+  Session session(program_of(builder.finish({gather(order, 0, {look_up}), cache, calls}),
+                             {{"cache", floats({3, 2}, {1, 2, 3, 4, 5, 6})},
+                              {"calls", floats({1, 2}, {9, 19})}}),
+                  {.device = "vulkan"});
+
+  const std::vector<Tensor> inputs = {integers({1}, {0}), integers({1}, {2})};
+  for (const auto& row : session.profile(std::vector<TensorView>(inputs.begin(), inputs.end())))
+    EXPECT_NE(row.kernel, "copy [3, 2]");
+  EXPECT_THAT(error_of([&] { run(session, {integers({1}, {1}), integers({1}, {3})}); }),
+              HasSubstr("index 3 is out of range"));
+  EXPECT_THAT(run(session, inputs)[0].values<int64_t>(), ElementsAre(0));
+  EXPECT_THAT(widen<double>(session.snapshot().at("cache")), ElementsAre(22, 43, 3, 4, 5, 6));
+}
+
 TEST(State, APositionFromDataNeedsNeitherANewPlanNorMemory) {
   Builder builder;
   const Value at = builder.input({DType::Int64, {}});

@@ -12,6 +12,12 @@ namespace {
 using prim::Binary;
 using prim::Unary;
 
+// The shaders have these lists by number.
+static_assert(Unary::HardSwish == kFirstBinary - 1 && Binary::LessEqual == 20 &&
+              static_cast<int>(DType::Float32) == 8);
+static_assert(prim::Pool::PaddedMean + 1 == kFilter && prim::Softmax::Log + 1 == kLayerNorm &&
+              prim::Reduce::Max == 4);
+
 /// An epilogue is unrolled for each quad that a thread holds.
 constexpr size_t kMostEpilogueSteps = 12;
 

@@ -8,24 +8,38 @@
 namespace taper::gpu {
 namespace {
 
+/// Dispatches that write this much fill any device, so overlapping them would only cost memory.
+constexpr int64_t kMostOverlappedBytes = int64_t{32} << 20;
+
 /// Each dispatch goes as early as the earlier reads and writes of its buffers allow.
 void assign_levels(Plan& plan) {
   Dims written(plan.buffers.size(), -1);
   Dims used(plan.buffers.size(), -1);
+  int64_t highest = 0;
+  int64_t floor = 0;
+  int64_t bytes_since_floor = 0;
   for (Dispatch& dispatch : plan.dispatches) {
     const size_t output = dispatch.buffers[0];
-    dispatch.level = used[output] + 1;
+    if (bytes_since_floor > kMostOverlappedBytes) floor = highest, bytes_since_floor = 0;
+    if (plan.buffers[output].kind == Buffer::Scratch)
+      bytes_since_floor += plan.buffers[output].bytes;
+    dispatch.level = std::max(floor, used[output] + 1);
     for (const size_t buffer : dispatch.buffers)
       dispatch.level = std::max(dispatch.level, written[buffer] + 1);
     for (const size_t buffer : dispatch.buffers)
       used[buffer] = std::max(used[buffer], dispatch.level);
     written[output] = dispatch.level;
+    highest = std::max(highest, dispatch.level);
   }
   std::ranges::stable_sort(plan.dispatches, {}, &Dispatch::level);
 
   std::ranges::reverse(plan.undo);
-  int64_t level = plan.dispatches.empty() ? 0 : plan.dispatches.back().level;
-  for (Dispatch& dispatch : plan.undo) dispatch.level = ++level;
+  for (Dispatch& dispatch : plan.undo) {
+    dispatch.level = ++highest;
+    for (const size_t buffer : dispatch.buffers) {
+      if (plan.buffers[buffer].kind == Buffer::Scratch) plan.buffers[buffer].kind = Buffer::Saved;
+    }
+  }
 }
 
 /// In levels. A buffer that nothing uses has no bytes.
@@ -68,8 +82,10 @@ void arrange(Plan& plan, int64_t alignment) {
       constants.push_back(std::move(plan.constants[buffer.position]));
       buffer.position = std::ssize(constants) - 1;
     } else if (buffer.kind != Buffer::Carried) {
-      buffer.position = plan.arena_bytes[buffer.kind];
-      plan.arena_bytes[buffer.kind] += round_up(buffer.bytes, alignment);
+      int64_t& end =
+          buffer.kind == Buffer::Saved ? plan.saved_bytes : plan.arena_bytes.at(buffer.kind);
+      buffer.position = end;
+      end += round_up(buffer.bytes, alignment);
     }
   }
   plan.constants = std::move(constants);

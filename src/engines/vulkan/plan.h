@@ -15,8 +15,9 @@
 namespace taper::gpu {
 
 struct Buffer {
-  /// The first three lie in arenas, which all plans of an engine share.
-  enum Kind : uint8_t { Scratch, Upload, Download, Carried, Constant } kind;
+  /// The first three lie in arenas, which all plans of an engine share. What undoing needs is
+  /// `Saved`, in memory of the plan's own, since other plans may run before that.
+  enum Kind : uint8_t { Scratch, Upload, Download, Saved, Carried, Constant } kind;
   int64_t bytes = 0;
   /// An offset in its arena, or the number of a carried tensor or a constant.
   int64_t position = 0;
@@ -72,8 +73,9 @@ struct Plan {
   std::vector<Transfer> outputs;
   std::vector<Transfer> carried;
   std::vector<Handover> handovers;
-  /// The download arena starts with a fault for each sequence number, a whole alignment apart.
+  /// The download arena starts with a fault for each sequence number, one every `alignment` bytes.
   std::array<int64_t, kArenas> arena_bytes = {};
+  int64_t saved_bytes = 0;
 };
 
 /// Orders the dispatches for the fewest barriers, places the buffers in their arenas, and drops the

@@ -68,21 +68,23 @@ Recipe recipe_in(std::string_view format, const Graph& graph, NodeId id, const D
 
 }  // namespace
 
-Planner::Planner(const Graph& graph, std::vector<bool> in_place, int64_t carried,
-                 const Traits& traits, Precision precision)
+Planner::Planner(const Graph& graph, std::vector<bool> in_place, const Traits& traits,
+                 const PlanOptions& options)
     : Placement(graph, std::move(in_place)),
-      carried_(carried),
       traits_(traits),
-      precision_(precision) {
+      carried_(options.carried),
+      is_revocable_(options.is_revocable),
+      precision_(options.precision),
+      may_undo_(options.is_revocable) {
   std::vector<bool> is_read(graph.size());
   for (const Node& node : graph.nodes) {
     if (node.is_constant) continue;
-    can_fail_ = can_fail_ || can_fail(node);
+    may_undo_ = may_undo_ || can_fail(node);
     for (const NodeId operand : node.operands) is_read[operand] = true;
   }
   for (int64_t k = 0; k < std::ssize(graph.inputs); ++k) {
     const NodeId id = graph.inputs[k];
-    if (k >= std::ssize(graph.inputs) - carried) {
+    if (k >= std::ssize(graph.inputs) - carried_) {
       define(id, add_transfer(plan_.carried, Buffer::Carried, k, id));
       continue;
     }
@@ -203,7 +205,7 @@ void Planner::copy(const Place& to, const Place& from) {
 }
 
 bool Planner::needs_undo(const Place& place) const {
-  return can_fail_ && plan_.buffers[place.buffer].kind == Buffer::Carried;
+  return may_undo_ && plan_.buffers[place.buffer].kind == Buffer::Carried;
 }
 
 void Planner::overwrite(const Place& to, const Place& from) {
@@ -254,7 +256,7 @@ void Planner::deliver_carried() {
   std::vector<std::pair<NodeId, Place>> sources;
   for (int64_t k = carried_; k > 0; --k) {
     const NodeId id = graph().outputs.end()[-k];
-    if (hand_over(std::ssize(graph().outputs) - k)) continue;
+    if (!is_revocable_ && hand_over(std::ssize(graph().outputs) - k)) continue;
     begin_group(graph()[id].origins);
     const NodeId target = graph().inputs.end()[-k];
     const Place source = place(id);

@@ -9,12 +9,20 @@
 
 namespace taper::gpu {
 
+struct PlanOptions {
+  /// As for `Engine::prepare`.
+  int64_t carried = 0;
+  /// It must be able to undo a run that did not fail.
+  bool is_revocable = false;
+  Precision precision = Precision::Float32;
+};
+
 /// Builds a plan, one group of fused nodes at a time.
 class Planner final : public Placement {
  public:
-  /// `in_place` is from `find_updates_in_place`, and `carried` as for `Engine::prepare`.
-  Planner(const Graph& graph, std::vector<bool> in_place, int64_t carried, const Traits& traits,
-          Precision precision);
+  /// `in_place` is from `find_updates_in_place`.
+  Planner(const Graph& graph, std::vector<bool> in_place, const Traits& traits,
+          const PlanOptions& options);
 
   const Traits& traits() const { return traits_; }
   Precision precision() const { return precision_; }
@@ -53,10 +61,11 @@ class Planner final : public Placement {
   void deliver_output(int64_t output);
   void deliver_carried();
 
-  int64_t carried_;
   const Traits& traits_;
+  int64_t carried_;
+  bool is_revocable_;
   Precision precision_;
-  bool can_fail_ = false;
+  bool may_undo_;
   Plan plan_;
   Origins origins_;
   std::map<NodeId, Place> snapshots_;

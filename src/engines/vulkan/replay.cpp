@@ -74,17 +74,20 @@ Replay::Replay(Plan plan, Gpu& gpu, Residents& residents)
   plan_.constants.push_back(all_parameters(plan_, parameter_pitch(gpu.traits())));
   constants_ = residents.load(std::exchange(plan_.constants, {}));
   parameters_ = constants_.back();
+  if (plan_.saved_bytes > 0) saved_ = gpu.allocate(plan_.saved_bytes, Heap::Device);
   residents.reserve(plan_.arena_bytes);
 }
 
 Range Replay::range_of(size_t buffer) const {
   const auto& [kind, bytes, position] = plan_.buffers[buffer];
   if (kind == Buffer::Constant) return constants_[position];
-  return kind == Buffer::Carried ? mirrors_[position]->range : arenas_[kind].part(position, bytes);
+  if (kind == Buffer::Carried) return mirrors_[position]->range;
+  return (kind == Buffer::Saved ? saved_ : residents_.arenas()[kind]).part(position, bytes);
 }
 
 Range Replay::fault_of(const Dispatch& dispatch) const {
-  return arenas_[Buffer::Download].part(dispatch.sequence * gpu_.traits().alignment, sizeof(ivec4));
+  return residents_.arenas()[Buffer::Download].part(dispatch.sequence * gpu_.traits().alignment,
+                                                    sizeof(ivec4));
 }
 
 std::unique_ptr<Recording> Replay::record(const std::vector<Dispatch>& dispatches) const {
@@ -106,29 +109,33 @@ std::unique_ptr<Recording> Replay::record(const std::vector<Dispatch>& dispatche
   return gpu_.record(std::move(commands));
 }
 
-void Replay::bind(std::span<const void* const> inputs) {
-  if (!std::ranges::equal(arenas_, residents_.arenas(), {}, &Range::allocation,
-                          &Range::allocation)) {
-    recording_.reset();
-    arenas_ = residents_.arenas();
-  }
+Recording& Replay::bind(std::span<const void* const> inputs) {
+  residents_.reserve(plan_.arena_bytes);
+  std::unique_ptr<Recording>& recording = residents_.recording(this);
   for (size_t k = 0; k < mirrors_.size(); ++k) {
     const Transfer& tensor = plan_.carried[k];
     const std::shared_ptr<Mirror>& mirror =
         residents_.take(inputs[tensor.index], tensor.dtype, tensor.count);
     if (mirror == mirrors_[k]) continue;
-    recording_.reset();
+    recording.reset();
     mirrors_[k] = mirror;
   }
-  if (!recording_) recording_ = record(plan_.dispatches);
+  if (!recording) recording = record(plan_.dispatches);
+  return *recording;
 }
 
-void Replay::report_failure() const {
+void Replay::undo() {
+  if (plan_.undo.empty()) return;
+  residents_.reserve(plan_.arena_bytes);
+  record(plan_.undo)->replay();
+}
+
+void Replay::report_failure() {
   for (const Dispatch* dispatch : fallible_) {
     ivec4 fault;
     std::memcpy(fault.data(), fault_of(*dispatch).host, sizeof fault);
     if (fault[0] == 0) continue;
-    if (!plan_.undo.empty()) record(plan_.undo)->replay();
+    undo();
     try {
       raise(fault, *dispatch->failure);
     } catch (const Error& error) {
@@ -141,7 +148,7 @@ void Replay::run_on_device(std::span<const void* const> inputs, std::span<void* 
                            std::vector<Event>* events) {
   Laps laps(events);
   for (const Transfer& input : plan_.inputs) residents_.fetch(inputs[input.index]);
-  bind(inputs);
+  Recording& recording = bind(inputs);
   for (const Transfer& input : plan_.inputs)
     to_stored(input.dtype, input.count, inputs[input.index], range_of(input.buffer).host);
   for (const Dispatch* dispatch : fallible_)
@@ -150,9 +157,9 @@ void Replay::run_on_device(std::span<const void* const> inputs, std::span<void* 
 
   double dispatched = 0;
   if (events == nullptr) {
-    recording_->replay();
+    recording.replay();
   } else {
-    for (size_t k = 0; const double seconds : recording_->replay_timed()) {
+    for (size_t k = 0; const double seconds : recording.replay_timed()) {
       events->push_back({plan_.dispatches[k].name, plan_.dispatches[k].origins, seconds});
       dispatched += seconds;
       ++k;

@@ -13,18 +13,22 @@ class Replay : public Executable {
  public:
   /// The graph that was planned must be alive during this call.
   Replay(Plan plan, Gpu& gpu, Residents& residents);
+  Replay(const Replay&) = delete;
+  Replay& operator=(const Replay&) = delete;
+  ~Replay() override { residents_.drop_recording(this); }
 
   void run(std::span<const void* const> inputs, std::span<void* const> outputs,
            std::vector<Event>* events) override;
+  void undo() override;
 
  private:
-  void bind(std::span<const void* const> inputs);
+  Recording& bind(std::span<const void* const> inputs);
   Range range_of(size_t buffer) const;
   Range fault_of(const Dispatch& dispatch) const;
   std::unique_ptr<Recording> record(const std::vector<Dispatch>& dispatches) const;
   void run_on_device(std::span<const void* const> inputs, std::span<void* const> outputs,
                      std::vector<Event>* events);
-  void report_failure() const;
+  void report_failure();
 
   Plan plan_;
   Gpu& gpu_;
@@ -33,10 +37,9 @@ class Replay : public Executable {
   std::vector<const Dispatch*> fallible_;
   std::vector<Range> constants_;
   Range parameters_;
-  // What the recording refers to.
-  std::array<Range, kArenas> arenas_;
+  Range saved_;
+  /// Those that the recording refers to.
   std::vector<std::shared_ptr<Mirror>> mirrors_;
-  std::unique_ptr<Recording> recording_;
 };
 
 }  // namespace taper::gpu

@@ -42,12 +42,7 @@ std::vector<Range> Residents::load(std::span<const Constant> constants) {
     while (end != missing.end() &&
            (bytes == 0 || bytes + space_for(constants[*end]) <= kBlockBytes))
       bytes += space_for(constants[*end++]);
-    const Range block = gpu_.allocate(bytes, Heap::Device);
-    for (int64_t offset = 0; const size_t k : std::span(first, end)) {
-      ranges[k] =
-          block.part(std::exchange(offset, offset + space_for(constants[k])), constants[k].bytes);
-      upload(ranges[k], constants[k].produce());
-    }
+    load_block(constants, {first, end}, bytes, ranges);
   }
   finish_uploads();
 
@@ -60,13 +55,31 @@ std::vector<Range> Residents::load(std::span<const Constant> constants) {
   return ranges;
 }
 
+void Residents::load_block(std::span<const Constant> constants, std::span<const size_t> which,
+                           int64_t bytes, std::span<Range> ranges) {
+  try {
+    const Range block = gpu_.allocate(bytes, Heap::Device);
+    for (int64_t offset = 0; const size_t k : which) {
+      ranges[k] = block.part(offset, constants[k].bytes);
+      offset += round_up(constants[k].bytes, gpu_.traits().alignment);
+      upload(ranges[k], constants[k].produce());
+    }
+  } catch (...) {
+    staged_.clear();
+    targets_.clear();
+    throw;
+  }
+}
+
 void Residents::reserve(const std::array<int64_t, kArenas>& bytes) {
   constexpr std::array kHeaps = {Heap::Device, Heap::Upload, Heap::Download};
   for (size_t k = 0; k < kArenas; ++k) {
+    if (bytes[k] <= arenas_[k].bytes) continue;
     // With room to spare, so that sizes which creep up do not move it every time.
-    if (bytes[k] > arenas_[k].bytes)
-      arenas_[k] = gpu_.allocate(
-          std::max(bytes[k], std::min(arenas_[k].bytes * 3 / 2, kBlockBytes)), kHeaps[k]);
+    const int64_t roomy = std::max(bytes[k], std::min(arenas_[k].bytes * 3 / 2, kBlockBytes));
+    recordings_.clear();
+    arenas_[k] = {};
+    arenas_[k] = gpu_.allocate(roomy, kHeaps[k]);
   }
 }
 

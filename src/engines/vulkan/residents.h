@@ -28,9 +28,14 @@ class Residents {
   /// A range for each, which is an earlier plan's while that has the same constant.
   std::vector<Range> load(std::span<const Constant> constants);
 
-  /// Arenas only grow, and hold nothing between runs. One that grows moves.
+  /// Arenas only grow, and hold nothing between runs. One that grows moves, which drops all
+  /// recordings.
   void reserve(const std::array<int64_t, kArenas>& bytes);
   const std::array<Range, kArenas>& arenas() const { return arenas_; }
+
+  /// The place for a user's recording, which refers to the arenas.
+  std::unique_ptr<Recording>& recording(const void* user) { return recordings_[user]; }
+  void drop_recording(const void* user) noexcept { recordings_.erase(user); }
 
   /// The mirror of the tensor at that address, holding its value.
   const std::shared_ptr<Mirror>& take(const void* host, DType dtype, int64_t count);
@@ -45,6 +50,8 @@ class Residents {
     std::vector<std::shared_ptr<const void>> sources;
   };
 
+  void load_block(std::span<const Constant> constants, std::span<const size_t> which, int64_t bytes,
+                  std::span<Range> ranges);
   void upload(const Range& target, const Tensor& stored);
   void finish_uploads();
   const Range& staging();
@@ -52,6 +59,7 @@ class Residents {
   Gpu& gpu_;
   std::unordered_map<std::string, Loaded> constants_;
   std::array<Range, kArenas> arenas_;
+  std::map<const void*, std::unique_ptr<Recording>> recordings_;
   std::map<const void*, std::shared_ptr<Mirror>> mirrors_;
   /// Uploads wait in the staging buffer until it is full.
   Range staging_;

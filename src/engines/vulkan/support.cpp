@@ -15,8 +15,9 @@ namespace {
 
 using namespace prim;
 
-/// A scatter compares each index with all others.
+/// Each thread of a scatter compares its index with all others.
 constexpr int64_t kMostScattered = 4096;
+constexpr int64_t kMostComparisons = int64_t{1} << 31;
 constexpr int64_t kMostIndices = 4;
 /// One workgroup goes through a line.
 constexpr int64_t kLongestLine = kLongestLoop * kThreads;
@@ -58,8 +59,12 @@ std::string limit_of_kernel(const Graph& graph, const Node& node, const Traits& 
   if (node.op.is<Gather, Scatter>() &&
       std::ssize(node.operands) - (node.op.is<Gather>() ? 1 : 2) > kMostIndices)
     return fmt::format("it has over {} indices", kMostIndices);
-  if (node.op.is<Scatter>() && count_of(graph[node.operands[2]].type) > kMostScattered)
-    return fmt::format("it writes to over {} places", kMostScattered);
+  if (node.op.is<Scatter>()) {
+    const int64_t places = count_of(graph[node.operands[2]].type);
+    if (places > kMostScattered ||
+        places * count_of(graph[node.operands[1]].type) > kMostComparisons)
+      return "it writes to too many places";
+  }
   const int64_t line = node.op.visit([&](const auto& op) -> int64_t {
     if constexpr (requires { op.axis; }) return operand.shape[op.axis].value();
     return operand.shape.empty() ? 1 : operand.shape.back().value();
@@ -172,16 +177,21 @@ std::string refusal(const Graph& graph, NodeId id, const Traits& traits) {
   const Node& node = graph[id];
   std::string reason = lack_of_kernel(graph, node, traits);
   const auto is_fixed_size = [&](NodeId operand) { return is_fixed(graph[operand].type.shape); };
-  if (reason.empty() ||
-      !node.op.is<MatMul, Convolution, TransposedConvolution, Attention, Gather, Concat>() ||
-      !is_fixed_size(id) || !std::ranges::all_of(node.operands, is_fixed_size))
+  // Adapting may cure these, and may enlarge a convolution that has several filters to a channel.
+  const auto* convolution = node.op.as<Convolution>();
+  const bool may_change =
+      reason.empty()
+          ? convolution != nullptr && convolution->groups > 1
+          : node.op.is<MatMul, Convolution, TransposedConvolution, Attention, Gather, Concat>();
+  if (!may_change || !is_fixed_size(id) || !std::ranges::all_of(node.operands, is_fixed_size))
     return reason;
   std::vector<NodeId> inputs;
   const Graph adapted = adapt(extract(graph, {id}, {id}, inputs), traits);
-  const bool has_kernels = std::ranges::all_of(adapted.nodes, [&](const Node& part) {
-    return part.is_constant || lack_of_kernel(adapted, part, traits).empty();
-  });
-  return has_kernels ? "" : reason;
+  for (const Node& part : adapted.nodes) {
+    reason = part.is_constant ? "" : lack_of_kernel(adapted, part, traits);
+    if (!reason.empty()) break;
+  }
+  return reason;
 }
 
 Graph adapt(Graph graph, const Traits& traits) {

@@ -32,8 +32,8 @@ struct Traits {
   std::optional<MatrixUnit> matrix_unit = {};
 };
 
-/// No thread goes round a loop more often. A GPU resets when a dispatch runs for seconds, and
-/// lavapipe silently ends a thread's loops after 65,535 rounds in all.
+/// The limit on one loop of a thread, which keeps all its loops together under 65,535 rounds.
+/// There lavapipe silently ends them, and a GPU resets when a dispatch runs for seconds.
 inline constexpr int64_t kLongestLoop = 16384;
 
 }  // namespace taper::gpu

@@ -25,15 +25,22 @@ class VulkanEngine : public Engine {
   }
 
   std::unique_ptr<Executable> prepare(Graph graph, int64_t carried) override {
-    graph = adapt(std::move(graph), traits_);
-    return std::make_unique<Replay>(make_plan(graph, carried, traits_, precision_), gpu_,
-                                    residents_);
+    return replay_of(adapt(std::move(graph), traits_), {carried, false, precision_});
+  }
+
+  bool has_own_memory() const override { return true; }
+  std::unique_ptr<Executable> prepare_revocable(const Graph& graph, int64_t carried) override {
+    return replay_of(adapt(graph, traits_), {carried, true, precision_});
   }
 
   void fetch(const void* carried) override { residents_.fetch(carried); }
   void forget(const void* carried) noexcept override { residents_.forget(carried); }
 
  private:
+  std::unique_ptr<Executable> replay_of(const Graph& adapted, const PlanOptions& options) {
+    return std::make_unique<Replay>(make_plan(adapted, traits_, options), gpu_, residents_);
+  }
+
   Gpu gpu_;
   Traits traits_;
   Precision precision_;

@@ -17,7 +17,7 @@ struct VulkanOptions {
   std::function<void(gpu::Traits&)> pretend = {};
 };
 
-/// Runs float32, integer and bool graphs on compute shaders. Throws if the device is absent.
+/// Runs graphs on compute shaders. Throws if the device is absent.
 std::unique_ptr<Engine> make_vulkan_engine(const VulkanOptions& options);
 
 /// What the device and this build offer, in a line.

@@ -111,8 +111,7 @@ TEST(VulkanKernels, ALargeProductGetsTheLargestTile) {
   const Pretence as_tiny_device = [](gpu::Traits& traits) { traits.compute_units = 1; };
   Case c;
   const Graph graph = c.builder.finish(build(c));
-  const gpu::Plan plan = gpu::make_plan(graph, 0, {.compute_units = 1, .maps_device_memory = true},
-                                        Precision::Float32);
+  const gpu::Plan plan = gpu::make_plan(graph, {.compute_units = 1, .maps_device_memory = true});
   EXPECT_EQ(plan.dispatches.at(0).kernel.choices.at("kQuadsEach"), 2);
   check_on_vulkan(validated(as_tiny_device), kSumTolerance, build);
 }

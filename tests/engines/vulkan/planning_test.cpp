@@ -5,6 +5,7 @@
 #include "engines/vulkan/harness.h"
 #include "engines/vulkan/replay.h"
 #include "engines/vulkan/steps/steps.h"
+#include "engines/vulkan/support.h"
 
 namespace taper::test {
 namespace {
@@ -59,10 +60,18 @@ TEST(VulkanBarriers, SeparateOnlyDispatchesThatDependOnEachOther) {
   Case c;
   const Graph graph = fan_in(c);
   Dims levels;
-  for (const auto& dispatch :
-       gpu::make_plan(graph, 0, {.maps_device_memory = true}, Precision::Float32).dispatches)
+  for (const auto& dispatch : gpu::make_plan(graph, {.maps_device_memory = true}).dispatches)
     levels.push_back(dispatch.level);
   EXPECT_THAT(levels, ElementsAre(0, 0, 0, 1, 2));
+}
+
+TEST(VulkanBarriers, LargeBranchesTakeTurnsToSaveMemory) {
+  Builder builder;
+  const Value x = builder.input({DType::Float32, {1024, 1024}});
+  Value total = sum(x, {0});
+  for (int k = 0; k < 64; ++k) total = total + sum(softmax(prim::Softmax::Plain, x * k, 1), {0});
+  EXPECT_LT(gpu::make_plan(builder.finish({total}), {}).arena_bytes[gpu::Buffer::Scratch],
+            64 << 20);
 }
 
 TEST(VulkanBarriers, ValidationNoticesAMissingOne) {
@@ -71,7 +80,7 @@ TEST(VulkanBarriers, ValidationNoticesAMissingOne) {
   Names messages;
   gpu::Gpu gpu(
       {.on_validation_message = [&](std::string_view text) { messages.emplace_back(text); }});
-  gpu::Plan plan = gpu::make_plan(graph, 0, gpu.traits(), Precision::Float32);
+  gpu::Plan plan = gpu::make_plan(graph, gpu.traits());
   --plan.dispatches.back().level;
   gpu::Residents residents(gpu);
   Tensor output(DType::Float32, {24, 8});
@@ -108,6 +117,19 @@ TEST(VulkanLimits, WhatADeviceCannotDoIsRefusedWithAReason) {
   EXPECT_THAT(refusal({}, {2}, DType::Float64), HasSubstr("float64"));
   EXPECT_THAT(refusal(without_int64, {2}, DType::Int64), HasSubstr("no int64"));
   EXPECT_EQ(refusal(without_int64, {2}, DType::Int32), "no error");
+}
+
+TEST(VulkanLimits, HoldForWhatAConvolutionIsRewrittenInto) {
+  const auto refusal = [](int64_t length, int64_t taps, int64_t stride) {
+    Builder builder;
+    const auto input = [&](const Shape& shape) { return builder.input({DType::Float32, shape}); };
+    const Value y = builder.add(prim::Convolution{{{.size = taps, .stride = stride}}, 2},
+                                {input({1, 2, length}), input({32, 1, taps}), input({32})});
+    return gpu::refusal(builder.graph(), y.id(), {});
+  };
+  EXPECT_EQ(refusal(100, 3, 1), "");
+  EXPECT_THAT(refusal(70001, 70000, 1), HasSubstr("taps"));
+  EXPECT_THAT(refusal(1 << 21, 3, 8), HasSubstr("larger than"));
 }
 
 TEST(VulkanLimits, AttentionWithWideHeadsIsTakenApart) {
@@ -166,6 +188,25 @@ TEST(VulkanResidents, PlansShareAConstantForAsLongAsOneHasIt) {
   first.clear();
   residents.load({&weight, 1});
   EXPECT_EQ(uploads, 2);
+}
+
+TEST(VulkanResidents, AnArenaThatGrowsLetsTheOldOneGo) {
+  gpu::Gpu gpu(validated().gpu);
+  gpu::Residents residents(gpu);
+  Case c;
+  const Graph graph = fan_in(c);
+  gpu::Replay replay(gpu::make_plan(graph, gpu.traits()), gpu, residents);
+  std::vector<Tensor> outputs = {Tensor(DType::Float32, {24, 8})};
+  const auto run = [&] {
+    replay.run(std::array{c.inputs[0].data()}, std::array{outputs[0].mutable_data()}, nullptr);
+  };
+  run();
+  const std::weak_ptr<const gpu::Allocation> old =
+      residents.arenas()[gpu::Buffer::Scratch].allocation;
+  residents.reserve({1 << 20, 1 << 20, 1 << 20});
+  EXPECT_TRUE(old.expired());
+  run();
+  EXPECT_TRUE(all_close(outputs, run_reference(graph, c.inputs), 1e-5));
 }
 
 TEST(VulkanResidents, StateStaysOnTheDeviceUntilItIsFetched) {

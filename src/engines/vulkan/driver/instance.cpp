@@ -105,12 +105,16 @@ std::optional<MatrixUnit> find_matrix_unit(const vk::raii::Instance& instance,
   return MatrixUnit{best.rows, best.columns, best.depth, subgroup_size};
 }
 
+/// Without a resizable BAR, the part that the host can map is too small to count on.
 bool maps_device_memory(const vk::PhysicalDeviceMemoryProperties& memory) {
+  constexpr vk::DeviceSize kSmallBar = 256 << 20;
   const vk::MemoryPropertyFlags wanted =
       Memory::eDeviceLocal | Memory::eHostVisible | Memory::eHostCoherent;
-  return std::ranges::any_of(
-      std::span(memory.memoryTypes.data(), memory.memoryTypeCount),
-      [&](const vk::MemoryType& type) { return (type.propertyFlags & wanted) == wanted; });
+  return std::ranges::any_of(std::span(memory.memoryTypes.data(), memory.memoryTypeCount),
+                             [&](const vk::MemoryType& type) {
+                               return (type.propertyFlags & wanted) == wanted &&
+                                      memory.memoryHeaps[type.heapIndex].size > kSmallBar;
+                             });
 }
 
 std::optional<PhysicalDevice> examine(const vk::raii::Instance& instance,

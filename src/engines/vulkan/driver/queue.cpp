@@ -31,8 +31,8 @@ class Queue::Dispatches : public Recording {
   Dispatches(const Queue& queue, std::vector<Command> commands, const Pipelines& pipelines)
       : queue_(queue), commands_(std::move(commands)), pipelines_(pipelines) {
     bind_buffers();
-    plain_ =
-        queue_.record([&](const vk::raii::CommandBuffer& buffer) { dispatch_all(buffer, false); });
+    plain_ = queue_.command_buffer(
+        [&](const vk::raii::CommandBuffer& buffer) { dispatch_all(buffer, false); });
   }
 
   void replay() override {
@@ -47,7 +47,7 @@ class Queue::Dispatches : public Recording {
       if (!*timed_) {
         timestamps_ = queue_.device_.createQueryPool(
             {.queryType = vk::QueryType::eTimestamp, .queryCount = stamps});
-        timed_ = queue_.record(
+        timed_ = queue_.command_buffer(
             [&](const vk::raii::CommandBuffer& buffer) { dispatch_all(buffer, true); });
       }
       queue_.run(timed_);
@@ -137,7 +137,7 @@ Queue::Queue(const vk::raii::Device& device, const PhysicalDevice& physical)
       pool_(device.createCommandPool({.queueFamilyIndex = physical.queue_family})),
       fence_(device.createFence({})) {}
 
-vk::raii::CommandBuffer Queue::record(
+vk::raii::CommandBuffer Queue::command_buffer(
     const std::function<void(const vk::raii::CommandBuffer&)>& fill) const {
   vk::raii::CommandBuffer commands = std::move(
       device_.allocateCommandBuffers({.commandPool = *pool_, .commandBufferCount = 1})[0]);
@@ -163,7 +163,7 @@ void Queue::run(const vk::raii::CommandBuffer& commands) const {
 }
 
 void Queue::copy(std::span<const Range> from, std::span<const Range> to) {
-  run(record([&](const vk::raii::CommandBuffer& commands) {
+  run(command_buffer([&](const vk::raii::CommandBuffer& commands) {
     for (size_t k = 0; k < from.size(); ++k) {
       const vk::BufferCopy region{static_cast<vk::DeviceSize>(from[k].offset),
                                   static_cast<vk::DeviceSize>(to[k].offset),

@@ -27,7 +27,7 @@ class Queue {
   class Dispatches;
 
   /// What `fill` records sees all earlier work, and the host sees all of it.
-  vk::raii::CommandBuffer record(
+  vk::raii::CommandBuffer command_buffer(
       const std::function<void(const vk::raii::CommandBuffer&)>& fill) const;
   void run(const vk::raii::CommandBuffer& commands) const;
 

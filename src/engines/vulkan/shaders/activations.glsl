@@ -1,4 +1,5 @@
 // The float operations that are cheap enough for an epilogue. Each passes NaN on.
+#include "division.glsl"
 
 vec4 clamped(vec4 x, vec4 low, vec4 high) { return mix(min(max(x, low), high), x, is_nan(x)); }
 vec4 with_nans_of(vec4 a, vec4 b, vec4 result) {
@@ -44,7 +45,7 @@ vec4 apply_cheap(int action, vec4 a, vec4 b, vec4 c) {
   if (IS(kAdd)) return a + b;
   if (IS(kSub)) return a - b;
   if (IS(kMul)) return a * b;
-  if (IS(kDiv)) return a / b;
+  if (IS(kDiv)) return quotient(a, b);
   if (IS(kMin)) return with_nans_of(a, b, min(a, b));
   if (IS(kMax)) return with_nans_of(a, b, max(a, b));
   if (IS(kClamp)) return clamped(a, b, c);

@@ -17,7 +17,7 @@ layout(constant_id = 16) const bool kIsSafe = false;
 const int kQueries = 0, kKeys = 1, kValues = 2, kMask = 3;
 
 // This many threads share a row: first its keys, and then the quads of its result.
-const int kLanes = 16;
+const int kLanes = kAttentionLanes;
 const int kBlockRows = kThreads / kLanes * kRowsEach;
 const int kBlockKeys = kLanes * kKeysEach;
 const int kDepthQuads = (kDepth + 3) / 4;
@@ -131,7 +131,7 @@ void main() {
     [[unroll]] for (int r = 0; r < kRowsEach; ++r) {
       float peak = peaks[r];
       for (int k = 0; k < kLanes; ++k) peak = max(peak, per_lane[(own_rows + r) * kLanes + k]);
-      const float base = peak == -INFINITY ? 0 : peak;
+      const float base = softmax_base(peak);
       const float decay = exp(peaks[r] - base);
       const vec4 share = exp(scores[r] - base);
       shares[(own_rows + r) * kLanes + lane] = share;

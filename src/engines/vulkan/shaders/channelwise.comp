@@ -5,8 +5,8 @@
 #include "epilogue.glsl"
 #include "windows.glsl"
 
-// The first are as `prim::Pool` lists them.
-const int kMaxPool = 0, kMeanPool = 2, kPaddedMeanPool = 3, kFilter = 4;
+// `kFilter`, or as `prim::Pool` lists them.
+const int kMaxPool = 0, kMeanPool = 2, kPaddedMeanPool = 3;
 layout(constant_id = 20) const int kKind = kFilter;
 
 const int kTaps = kSizeX * kSizeY * kSizeZ;
@@ -42,6 +42,6 @@ void main() {
   } else {
     for (int tap = 0; tap < kTaps; ++tap) take_tap(window, tap, channel);
   }
-  if (kKind == kMeanPool || kKind == kPaddedMeanPool) total /= float(counted);
+  if (kKind == kMeanPool || kKind == kPaddedMeanPool) total = quotient(total, vec4(counted));
   finish(locate(0), 0, position, channel, total);
 }

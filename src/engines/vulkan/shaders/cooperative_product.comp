@@ -60,7 +60,7 @@ void main() {
     barrier();
     if (first + 4 * kSliceQuads < tile.end) fetch_slice(first + 4 * kSliceQuads);
 
-    for (int quad = 0; quad < kSliceQuads; quad += kUnitDepth / 4) {
+    [[unroll]] for (int quad = 0; quad < kSliceQuads; quad += kUnitDepth / 4) {
       Right columns[kBlocksAcross];
       [[unroll]] for (int c = 0; c < kBlocksAcross; ++c) {
         coopMatLoad(columns[c], right, (first_column + c * kUnitColumns) * kPitch + quad, kPitch,

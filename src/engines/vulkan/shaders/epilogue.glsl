@@ -4,8 +4,10 @@
 #include "activations.glsl"
 
 void finish(Point point, int split, int row, int column, vec4 head) {
-  const int valid = the.columns - column;
-  if (row >= the.rows || valid <= 0) return;
+  // Only the store is conditional, so that the loads of a thread's quads can all start together.
+  const bool exists = row < the.rows && column < the.columns;
+  if (!exists) row = column = 0;
+  const int valid = max(the.columns - column, 1);
   vec4 registers[kMostSteps];
   [[unroll]] for (int k = 0; k < kStepCount; ++k) {
     const Step step = step_at(k);
@@ -22,5 +24,5 @@ void finish(Point point, int split, int row, int column, vec4 head) {
     }
   }
   const int at = ADDRESS(OUTPUT, point) + split * OUTPUT.inner.y + row * OUTPUT.inner.x;
-  store_four(at + column * OUTPUT.step, valid, registers[kStepCount - 1]);
+  if (exists) store_four(at + column * OUTPUT.step, valid, registers[kStepCount - 1]);
 }

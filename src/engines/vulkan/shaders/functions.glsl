@@ -10,21 +10,6 @@ float with_sign_of(float magnitude, float x) {
   return uintBitsToFloat(floatBitsToUint(abs(magnitude)) | (floatBitsToUint(x) & 0x80000000u));
 }
 
-// a - q * b, without rounding the product: halves of 12 bits multiply exactly.
-float residual(float a, float q, float b) {
-  const vec2 high = uintBitsToFloat(floatBitsToUint(vec2(q, b)) & 0xFFFFF000u);
-  precise vec2 low = vec2(q, b) - high;
-  precise float rest = a - high.x * high.y - high.x * low.y - low.x * high.y - low.x * low.y;
-  return rest;
-}
-
-// A GPU's 6 / 3 can be just under 2, which a later floor would make 1. One Newton step mends that.
-float quotient(float a, float b) {
-  const float rough = a / b;
-  precise float better = rough + residual(a, rough, b) / b;
-  return is_finite(better) && rough != 0 ? better : rough;
-}
-
 float square_root(float x) {
   if (x < 0) return NAN;
   const float rough = sqrt(x);
@@ -185,6 +170,11 @@ float error_function(float x) {
 }
 
 float apply_to_floats(int action, float a, float b, float c) {
+  // Each is rounded by itself, as in PyTorch: a * b - b * a must be 0, and not an FMA's remainder.
+  if (IS(kAdd) || IS(kSub) || IS(kMul)) {
+    precise float result = action == kAdd ? a + b : action == kSub ? a - b : a * b;
+    return result;
+  }
   if (IS(kSin) || IS(kCos) || IS(kTan)) {
     const vec2 both = sine_and_cosine(a);
     return action == kSin ? both.x : action == kCos ? both.y : both.x / both.y;
@@ -207,7 +197,6 @@ float apply_to_floats(int action, float a, float b, float c) {
   if (IS(kAcosh)) return area_cosine(a);
   if (IS(kAtanh)) return area_tangent(a);
   if (IS(kErf)) return error_function(a);
-  if (IS(kDiv)) return quotient(a, b);
   if (IS(kFloorDiv)) return floored_quotient(a, b);
   if (IS(kTruncDiv)) return trunc(quotient(a, b));
   if (IS(kMod)) return floored_rest(a, b);

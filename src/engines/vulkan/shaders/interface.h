@@ -47,6 +47,13 @@ const int kSelect = 69;
 const int kCast = 70;
 const int kCheck = 71;
 
+// Kinds of kernel that follow those of `Pool` and of `Softmax`.
+const int kFilter = 4;
+const int kLayerNorm = 3;
+const int kRmsNorm = 4;
+
+const int kAttentionLanes = 16;
+
 /// A strided tensor. Its outer axes are loops that all operands share, and its inner axes are the
 /// kernel's own. Strides count elements, and are listed from the inside out.
 struct Operand {
@@ -68,13 +75,13 @@ struct Parameters {
   int depth;  ///< How many terms go into each result.
   int chunk;  ///< How many of those one split takes.
   int splits;
-  float scale;
+  float scale;  ///< Of attention. For a mean it is the divisor, and for a norm epsilon.
 
   ivec4 loops[2];
 
   // For windows: x, y and z are the spatial axes from the inside out.
-  ivec4 image;      ///< With the channels in w.
-  ivec4 positions;  ///< Of the window.
+  ivec4 image;      ///< With the channels in w. For indices, the sizes that they address.
+  ivec4 positions;  ///< Of the window. For attention, x is the number of queries.
   ivec4 pad_before;
   ivec4 pad_after;
 

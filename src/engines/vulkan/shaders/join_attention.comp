@@ -14,7 +14,7 @@ void main() {
   const Point point = locate(global_index());
   float peak = -INFINITY;
   for (int split = 0; split < the.splits; ++split) peak = max(peak, of_split(1, point, split));
-  const float base = peak == -INFINITY ? 0 : peak;
+  const float base = softmax_base(peak);
   float sum = 0;
   float total = 0;
   for (int split = 0; split < the.splits; ++split) {

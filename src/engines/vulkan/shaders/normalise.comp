@@ -3,8 +3,8 @@
 #include "operands.glsl"
 #include "lanes.glsl"
 
-// The first are as `prim::Softmax` lists them.
-const int kSoftmax = 0, kSafeSoftmax = 1, kLogSoftmax = 2, kLayerNorm = 3, kRmsNorm = 4;
+// A norm, or as `prim::Softmax` lists them.
+const int kSoftmax = 0, kSafeSoftmax = 1, kLogSoftmax = 2;
 layout(constant_id = 12) const int kKind = kSoftmax;
 
 shared float entries[kThreads];
@@ -43,7 +43,7 @@ void softmax(Point point) {
   vec4 peaks = vec4(-INFINITY);
   EACH_FOUR (k) peaks = max(peaks, or_else(four_of(0, point, k), k, -INFINITY));
   const float peak = over_lanes(max(max(peaks.x, peaks.y), max(peaks.z, peaks.w)), true);
-  const float base = peak == -INFINITY ? 0 : peak;
+  const float base = softmax_base(peak);
   vec4 totals = vec4(0);
   EACH_FOUR (k) totals += or_else(exp(four_of(0, point, k) - base), k, 0);
   const float total = over_lanes(dot(totals, vec4(1)), false);

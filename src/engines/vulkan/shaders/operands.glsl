@@ -36,6 +36,9 @@ bool is_nan(float x) { return (floatBitsToUint(x) << 1) > 0xFF000000u; }
 bvec4 is_nan(vec4 x) { return greaterThan(floatBitsToUint(x) << 1, uvec4(0xFF000000u)); }
 bool is_finite(float x) { return (floatBitsToUint(x) << 1) < 0xFF000000u; }
 
+// What a softmax subtracts from a line with this peak, so that a hidden line has a total of 0.
+float softmax_base(float peak) { return floatBitsToUint(peak) == 0xFF800000u ? 0 : peak; }
+
 int ceil_div(int a, int b) { return (a + b - 1) / b; }
 int inner_product(ivec4 a, ivec4 b) { return a.x * b.x + a.y * b.y + a.z * b.z + a.w * b.w; }
 

@@ -4,8 +4,9 @@
 #include "operands.glsl"
 #include "values.glsl"
 #include "lanes.glsl"
+#include "division.glsl"
 
-// The first are as `prim::Reduce` lists them.
+// As `prim::Reduce` lists them.
 const int kSum = 0, kMean = 1, kProduct = 2, kSmallest = 3, kLargest = 4;
 layout(constant_id = 12) const int kKind = kSum;
 layout(constant_id = 13) const bool kGivesPosition = false;
@@ -61,6 +62,6 @@ void main() {
     store_value(at, of_int(Int(tally.position)), kInt64);
     return;
   }
-  if (kKind == kMean) tally.value.real /= the.scale;
+  if (kKind == kMean) tally.value.real = quotient(tally.value.real, the.scale);
   store_value(at, narrow(tally.value, kResultType), kResultType);
 }

@@ -6,7 +6,7 @@
 namespace taper::gpu {
 namespace {
 
-constexpr int64_t kLanes = 16;
+constexpr int64_t kLanes = kAttentionLanes;
 /// A thread keeps the next block in registers, at most this many quads of it.
 constexpr int64_t kMostFetches = 8;
 /// A block takes up to 150 rounds of a thread's loops.

@@ -163,9 +163,6 @@ void plan(Planner& planner, const prim::Softmax& op, const Group& group) {
 }
 
 void plan(Planner& planner, const prim::Norm& op, const Group& group) {
-  // As shaders/normalise.comp has them.
-  constexpr int64_t kLayerNorm = 3;
-  constexpr int64_t kRmsNorm = 4;
   const Node& node = planner.graph()[group.result()];
   const int64_t axis = node.type.rank() - 1;
   Launch launch = along_axis(planner, group.result(), axis, op.centred ? "layer norm" : "rms norm",

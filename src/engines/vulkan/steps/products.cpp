@@ -210,8 +210,7 @@ void plan(Planner& planner, const prim::MatMul& /*op*/, const Group& group) {
 
 void plan(Planner& planner, const prim::Convolution& op, const Group& group) {
   const Node& node = planner.graph()[group.head()];
-  // As `kFilter` in shaders/channelwise.comp.
-  constexpr int64_t kFilter = 4;
+
   if (is_depthwise(op, planner.graph()[node.operands[0]].type, node.type))
     return plan_channelwise(planner, group, "depthwise", kFilter, op.windows);
 

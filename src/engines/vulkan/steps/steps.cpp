@@ -27,13 +27,13 @@ void plan_group(Planner& planner, const Group& group) {
 
 }  // namespace
 
-Plan make_plan(const Graph& graph, int64_t carried, const Traits& traits, Precision precision) {
+Plan make_plan(const Graph& graph, const Traits& traits, const PlanOptions& options) {
   const std::vector<Group> groups = fuse(graph);
   Dims times(graph.size());
   for (const Group& group : groups) {
     for (const NodeId id : group.nodes) times[id] = group.result();
   }
-  Planner planner(graph, find_updates_in_place(graph, times, carried), carried, traits, precision);
+  Planner planner(graph, find_updates_in_place(graph, times, options.carried), traits, options);
   for (const Group& group : groups) {
     // A failure is reported at the first of these.
     std::vector<NodeId> nodes = group.nodes;

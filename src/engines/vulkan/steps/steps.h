@@ -7,8 +7,8 @@
 
 namespace taper::gpu {
 
-/// The graph must be adapted. `carried` is as for `Engine::prepare`.
-Plan make_plan(const Graph& graph, int64_t carried, const Traits& traits, Precision precision);
+/// The graph must be adapted.
+Plan make_plan(const Graph& graph, const Traits& traits, const PlanOptions& options = {});
 
 void plan_pointwise(Planner& planner, const Group& group);
 
