@@ -92,7 +92,10 @@ std::optional<Graph> trial_graph(const aten::Operator& op) {
       std::vector<Argument> arguments;
       for (const aten::Formal& formal : op.signature().formals)
         arguments.push_back(trial.argument(formal));
-      return builder.finish(op.apply(builder, arguments));
+      const Values results = op.apply(builder, arguments);
+      // An empty result needs no kernel, and so would show nothing.
+      const auto is_empty = [](Value result) { return element_count(result.shape()) == 0; };
+      if (results.empty() || !is_empty(results[0])) return builder.finish(results);
     } catch (const Error&) {
       continue;
     }

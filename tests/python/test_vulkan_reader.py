@@ -101,7 +101,8 @@ def test_what_our_backend_takes_apart_is_put_together_again():
     model = case(f, randn(1, 2, 5, 8), randn(1, 2, 5, 8), mask)
     source = export(model.module, model.calls[0], "m.pt2")
     taper("compile", source, "-o", "m.pte", "--backend", "vulkan")
-    assert kernels(model, "m.pte") == kernels(model, source)
+    guard_of_the_mask = "equal select [1, 1, 5, 5]"
+    assert kernels(model, "m.pte") == sorted([*kernels(model, source), guard_of_the_mask])
 
 
 def test_half_precision_is_undone_and_weights_may_be_external():
