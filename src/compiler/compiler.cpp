@@ -163,6 +163,10 @@ CompileReport compile(const Program& model, const std::filesystem::path& output,
   pte::PendingProgram program;
   ptd::PendingWeights weights;
   const bool has_several = methods.size() - options.constants.size() > 1;
+  if (has_several && !options.etrecord_output.empty())
+    report.warnings.emplace_back(
+        "stock's Inspector takes one method, so the ETRecord has only 'forward', or else the "
+        "first");
   portable::DataPool data(program, options.weights_output.empty() ? nullptr : &weights,
                           has_several);
   data.add_states(states, shares_state);

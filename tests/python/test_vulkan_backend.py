@@ -397,12 +397,59 @@ def test_a_constant_beyond_half_precision_saturates_with_a_warning():
     lowest = torch.finfo(torch.float32).min
     compiled = Compiled(case(lambda x: x * lowest, torch.zeros(2)), "force_fp16=true")
     assert np.frombuffer(compiled.bytes_of(compiled.payload.constants[0]), "f2") == -65504
-    assert "too large" in compiled.report["warnings"][0]
+    [warning] = compiled.report["warnings"]
+    assert "-3.40282e+38 is too large for float16" in warning
+    assert "\n  at harness.py:" in warning
+
+
+def test_half_precision_keeps_guards_above_zero_and_extreme_factors_outside():
+    def f(x, pcm):
+        return x / (x.abs().sum(-1, keepdim=True) + 1e-8), F.normalize(x), pcm / 2**31
+
+    compiled = Compiled(case(f, torch.zeros(2, 4), torch.tensor([2.0**30])), "force_fp16=1")
+    compiled.check_results()
+    assert "1e-08 is too small for float16" in compiled.report["warnings"][0]
+    assert compiled.payload.arguments("aten.clamp.default")[1].double_val == pytest.approx(2**-14)
+    assert "float16 cannot hold its factor" in compiled.reasons.values()
+
+
+def test_half_precision_avoids_the_layer_norm_that_overflows():
+    compiled = Compiled(case(nn.LayerNorm(768), 10 * randn(2, 768)), "force_fp16=True")
+    assert "et_vk.rms_norm.default" in compiled.payload.names
+    compiled.check_results()
+
+
+def test_what_a_slice_may_leave_empty_stays_outside():
+    def f(x):
+        y = x.tanh()
+        return (y[1:] - y[:-1]).abs().sum(0)
+
+    sizes = {"inputs": ({0: Dim.DYNAMIC(min=1, max=8)},)}
+    compiled = Compiled(case(f, randn(5, 3), dynamic_shapes=sizes))
+    assert compiled.payload.names == ["aten.tanh.default"]
+    assert "a tensor may be empty" in compiled.reasons.values()
+
+
+def test_a_repeated_constant_is_stored_once():
+    def f(m, x):
+        return torch.cat([m.row.expand(256, 256), x.tanh()]) * 2
+
+    compiled = Compiled(case(Lambda(f, row=randn(256)), randn(1, 256)))
+    assert max(len(compiled.bytes_of(tensor)) for tensor in compiled.payload.constants) == 1024
+    compiled.check_results()
+
+
+def test_integers_that_are_widened_do_not_wrap_when_the_payload_is_lifted():
+    index = torch.tensor([50000], dtype=torch.int32)
+    Compiled(case(lambda i, x: (i.long() * 100000).float() * x, index, randn(3))).check_results()
 
 
 def test_specs_choose_layouts_and_reach_the_file():
     source = case(lambda x: (x + 1).relu() @ x, randn(6, 6))
-    specs = ["storage_type_override=TEXTURE_3D", "memory_layout_override=tensor_height_packed"]
+    specs = [
+        "storage_type_override=VkStorageType.TEXTURE_3D",
+        "memory_layout_override=tensor_height_packed",
+    ]
     compiled = Compiled(source, *specs, "require_dynamic_shapes=true", "skip_memory_planning=true")
     payload = compiled.payload
     assert layout(payload.arguments("aten.relu.default")[0]) == (1, 1)
@@ -439,6 +486,7 @@ def test_rows_beyond_the_height_of_a_texture_spread_over_its_depth():
     ("backend", "spec", "message"),
     [
         ("vulkan", "force_fp8=true", "no spec 'force_fp8'"),
+        ("vulkan", "alias_buffer_mutations=true", "state stays outside the delegate"),
         ("vulkan", "force_fp16=perhaps", "takes false or true, not 'perhaps'"),
         ("vulkan", "storage_type_override=texture_4d", "takes buffer or texture_3d"),
         ("vulkan", "texture_limits=8,8", "three numbers"),

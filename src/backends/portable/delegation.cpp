@@ -24,8 +24,14 @@ Placement place(const Graph& graph, NodeId id, const Delegator* delegator) {
 void note_outside(const Graph& graph, NodeId id, const Delegator& delegator,
                   EmittedMethod& method) {
   const Node& node = graph[id];
-  // These cost no kernel call.
-  if (node.op.is<prim::Reshape, prim::Result>()) return;
+  // These cost no kernel call, or only do sums on sizes.
+  const auto gives_whole_number = [&](NodeId each) {
+    return graph[each].type.rank() == 0 && !is_float(graph[each].type.dtype);
+  };
+  if (node.op.is<prim::Reshape, prim::Result>() ||
+      (node.op.bodies().empty() && gives_whole_number(id) &&
+       std::ranges::all_of(node.operands, gives_whole_number)))
+    return;
   std::string reason = delegator.refusal(graph, id);
   if (reason.empty()) reason = "it is too little work for a delegate of its own";
   method.left_outside.push_back({std::string(node.op.name()), node.origins, std::move(reason)});

@@ -1,7 +1,6 @@
 #include "backends/vulkan/adapt.h"
 
 #include <algorithm>
-#include <array>
 
 #include "backends/vulkan/images.h"
 #include "backends/vulkan/masks.h"
@@ -9,6 +8,7 @@
 #include "base/elements.h"
 #include "base/layout.h"
 #include "passes/decompose.h"
+#include "passes/gelu_fit.h"
 #include "passes/patterns.h"
 
 namespace taper::vulkan {
@@ -17,13 +17,10 @@ namespace {
 using prim::Binary;
 using prim::Softmax;
 
-/// x * sigmoid(x * P(x^2)), where P is the minimax fit that keeps the result within 3.1e-6 of GELU.
-/// P is positive everywhere and grows without bound, so large inputs need no clamp.
 Value exact_gelu(Value x) {
-  constexpr std::array kLowerTerms = {-6.1162031e-5, -2.49723184e-4, 7.29375818e-2, 1.59565627};
   const Value square = x * x;
-  Value polynomial = (square * 2.23816548e-6) + kLowerTerms[0];
-  for (const double term : std::span(kLowerTerms).subspan(1))
+  Value polynomial = (square * kGeluFit[0]) + kGeluFit[1];
+  for (const double term : std::span(kGeluFit).subspan(2))
     polynomial = (polynomial * square) + term;
   return x * sigmoid(x * polynomial);
 }
@@ -77,6 +74,16 @@ Rewritten adapt_reduce(const prim::Reduce& op, Value x, const Specs& specs) {
   return std::nullopt;
 }
 
+/// Stock's RMS norm sums in float32, whatever its operand's type.
+Rewritten adapt_norm(const prim::Norm& op, Value result) {
+  const Values in = result.operands();
+  if (!op.centred || !in[1].is_constant()) return decompose(result);
+  const Value scaled =
+      result.builder().add(prim::Norm{false, op.epsilon},
+                           {in[0] - mean(in[0], {-1}), in[1], full(in[2], in[2].shape(), 0)});
+  return splat_value(in[2]) == 0 ? scaled : scaled + in[2];
+}
+
 Rewritten adapt_softmax(const Softmax& op, Value result) {
   const Value x = result.operand(0);
   if (op.kind == Softmax::Log) return std::nullopt;
@@ -126,7 +133,7 @@ Rewritten adapt_floats(Value x, const Specs& specs) {
   if (is(x, prim::Unary::Gelu)) return exact_gelu(first);
   if (op.is<prim::Convolution, prim::TransposedConvolution, prim::Resize>())
     return adapt_image(x, specs);
-  if (op.is<prim::Norm>()) return decompose(x);
+  if (const auto* norm = op.as<prim::Norm>()) return adapt_norm(*norm, x);
   if (const auto* rows = op.as<Softmax>()) return adapt_softmax(*rows, x);
   if (const auto* attention = op.as<prim::Attention>())
     return adapt_attention(*attention, x, specs);
@@ -148,7 +155,9 @@ Rewritten adapt_refused(Value x, const Specs& specs) {
     return on_vectors(x);
   if (const auto* pair = x.as<Binary>()) return adapt_binary(pair->kind, first, x.operand(1));
   if (const auto* join = x.as<prim::Concat>()) return adapt_concat(join->axis, x);
-  if (x.as<prim::Cast>() != nullptr) return binary(Binary::NotEqual, first, scalar(first, 0));
+  if (op.is<prim::Cast>())
+    return x.dtype() == DType::Bool ? binary(Binary::NotEqual, first, scalar(first, 0))
+                                    : Rewritten();
   return is_float(first.dtype()) ? adapt_floats(x, specs) : std::nullopt;
 }
 

@@ -11,8 +11,6 @@ namespace {
 
 using namespace prim;
 
-constexpr int64_t kLanes = 4;
-
 Shape each(const std::vector<Window>& windows, int64_t Window::* field) {
   Shape values;
   for (const Window& window : windows) values.emplace_back(window.*field);

@@ -8,7 +8,6 @@
 namespace taper::vulkan {
 namespace {
 
-constexpr int64_t kLanes = 4;
 constexpr int64_t kTextureRank = 4;
 constexpr int64_t kBufferRank = 8;
 

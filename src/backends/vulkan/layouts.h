@@ -8,6 +8,9 @@
 
 namespace taper::vulkan {
 
+/// The elements in a texel.
+inline constexpr int64_t kLanes = 4;
+
 struct GpuLayout {
   vk::Storage storage;
   vk::Packing packing;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cfloat>
 #include <cmath>
 
 #include "base/elements.h"
@@ -74,6 +75,8 @@ class Operators {
       if (op.kind == Binary::Or) return plain("bitwise_or.Tensor", Accepts::Buffer);
       return lacking_for_type();
     }
+    if ((op.kind == Binary::Mul || op.kind == Binary::Div) && has_factor_beyond_half())
+      return Refusal{"float16 cannot hold its factor"};
     switch (op.kind) {
       case Binary::Add: return call("add.Tensor", Accepts::Any, {in(0), in(1), kOne});
       case Binary::Sub: return call("sub.Tensor", Accepts::Any, {in(0), in(1), kOne});
@@ -96,7 +99,10 @@ class Operators {
     if (op == Clamp{0, kInfinity}) return call("relu.default", Accepts::Any, {in(0)});
     if (std::isnan(op.low) || std::isnan(op.high)) return Refusal{"a bound is NaN"};
     return call("clamp.default", Accepts::Any,
-                {in(0), op.low == -kInfinity ? Argument() : op.low,
+                {in(0),
+                 op.low == -kInfinity ? Argument()
+                 : is_halved()        ? above_zero_in_half(op.low)
+                                      : op.low,
                  op.high == kInfinity ? Argument() : op.high});
   }
 
@@ -108,6 +114,8 @@ class Operators {
   /// `aten._to_copy` blits between float types, which only textures allow.
   Choice operator()(const Cast& op) const {
     if (op.dtype == DType::Bool) return lacking_for(op.dtype);
+    if (type(0).dtype == DType::Int32 && op.dtype == DType::Int64)
+      return Refusal{"inside a payload, nothing would show that the result has 64 bits"};
     return OperatorCall{"dim_order_ops._to_dim_order_copy.default",
                         Accepts::Buffer,
                         {in(0), kNone, kNone, kNone, kNone, false, kNone}};
@@ -149,6 +157,7 @@ class Operators {
       return OperatorCall{
           "et_vk.rms_norm.default", Accepts::WidthPacked, {in(0), weight(1), op.epsilon}};
     }
+    if (is_halved()) return Refusal{"in float16, stock's layer norm overflows its sum of squares"};
     OperatorCall chosen =
         call("native_layer_norm.default", Accepts::WidthPacked,
              {in(0), Shape{node_.type.shape.back()}, weight(1), weight(2), op.epsilon});
@@ -220,6 +229,10 @@ class Operators {
   }
   const TensorType& type(size_t index) const { return graph_[node_.operands[index]].type; }
   bool is_constant(size_t index) const { return graph_[node_.operands[index]].is_constant; }
+  bool is_halved() const {
+    return specs_.effective(node_.type.dtype) != node_.type.dtype &&
+           specs_.effective(node_.type.dtype) == DType::Float16;
+  }
   bool takes_floats() const { return is_float(type(0).dtype); }
 
   static OperatorCall call(std::string_view op, Accepts accepts, std::vector<Argument> arguments) {
@@ -242,6 +255,16 @@ class Operators {
     Dims sizes = largest_dims(type(0).shape);
     std::ranges::transform(sizes, largest_dims(type(1).shape), sizes.begin(), std::ranges::max);
     return sizes == largest_dims(node_.type.shape);
+  }
+
+  /// The lowest float is a mask, whose size does not matter.
+  bool has_factor_beyond_half() const {
+    return is_halved() && std::ranges::any_of(node_.operands, [&](NodeId operand) {
+             const double number = number_in(graph_, operand).value_or(0);
+             const double size = std::abs(number);
+             return number > -FLT_MAX && std::isnormal(size) &&
+                    (size < kSmallestHalf || size > kLargestHalf);
+           });
   }
 
   /// A number that stands beside the first operand.

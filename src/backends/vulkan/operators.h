@@ -25,7 +25,8 @@ struct OperandList {
 struct Weight {
   NodeId node;
   /// Matrix: [..., K, N] is stored as [N, K]. Vector: all axes are merged.
-  enum Form : uint8_t { AsItIs, Matrix, Vector } form = AsItIs;
+  /// Unrepeated: with `unrepeated_sizes`.
+  enum Form : uint8_t { AsItIs, Matrix, Vector, Unrepeated } form = AsItIs;
 
   auto operator<=>(const Weight&) const = default;
 };

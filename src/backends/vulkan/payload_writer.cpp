@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "backends/vulkan/constants.h"
 #include "backends/vulkan/memory_objects.h"
@@ -139,7 +140,13 @@ ValueId PayloadWriter::add_weight(Weight weight) {
   if (const auto known = weights_.find(weight); known != weights_.end()) return known->second;
   const DType dtype = specs_.effective(node(weight.node).type.dtype);
   const StoredConstant stored = store_constant(graph_, weight, dtype, data_);
-  saturated_ = saturated_ || stored.saturates;
+  if (const auto& change = stored.change) {
+    const std::string location = location_of(origins_);
+    warnings_.push_back(
+        fmt::format("the constant {:g} is too {} for {} on the GPU, and became {:g}{}{}",
+                    change->from, std::abs(change->from) > std::abs(change->to) ? "large" : "small",
+                    to_string(dtype), change->to, location.empty() ? "" : "\n  at ", location));
+  }
   std::vector<vk::Constant>& constants = payload_.constants;
   const int64_t index =
       std::ranges::find(constants, stored.key, &vk::Constant::key) - constants.begin();
@@ -153,8 +160,16 @@ ValueId PayloadWriter::add_weight(Weight weight) {
                                                       .packing = kBuffer.packing});
 }
 
-void PayloadWriter::add_prepack(NodeId constant, ValueId tensor) {
+void PayloadWriter::add_prepack(NodeId constant, GpuLayout layout, ValueId tensor) {
   const TensorType& type = node(constant).type;
+  if (const Dims distinct = unrepeated_sizes(*graph_, constant);
+      type.rank() <= kFourAxes && to_shape(distinct) != type.shape) {
+    const ValueId small = add_tensor({type.dtype, to_shape(distinct)}, layout);
+    add_call(vk::kPrepack, {add_weight({constant, Weight::Unrepeated}), small});
+    add_call("aten.expand_copy.default",
+             {small, add_sizes(type.shape), add_argument(false, layout), tensor});
+    return;
+  }
   if (type.rank() <= kFourAxes) {
     add_call(vk::kPrepack, {add_weight({constant}), tensor});
     return;
@@ -168,7 +183,7 @@ ValueId PayloadWriter::tensor_in(NodeId id, GpuLayout layout) {
   if (const auto known = tensors_.find({id, layout}); known != tensors_.end()) return known->second;
   const ValueId tensor = tensors_[{id, layout}] = add_tensor(node(id).type, layout);
   if (node(id).is_constant) {
-    add_prepack(id, tensor);
+    add_prepack(id, layout, tensor);
   } else if (const auto [first, is_new] = first_layouts_.emplace(id, layout); is_new) {
     instruction_.tensors.push_back(id);
     payload_.inputs.push_back(tensor);

@@ -17,8 +17,8 @@ class PayloadWriter {
 
   /// Call it once.
   portable::DelegateCall write(const Stage& stage);
-  /// Whether a constant had a value too large for its type on the GPU.
-  bool saturated() const { return saturated_; }
+  /// Of constants that their types on the GPU cannot hold.
+  const std::vector<std::string>& warnings() const { return warnings_; }
 
  private:
   const Node& node(NodeId id) const { return (*graph_)[id]; }
@@ -35,7 +35,7 @@ class PayloadWriter {
   vk::ValueId add_argument(const Argument& argument, GpuLayout layout);
   vk::ValueId add_tensor(const TensorType& type, GpuLayout layout);
   vk::ValueId add_weight(Weight weight);
-  void add_prepack(NodeId constant, vk::ValueId tensor);
+  void add_prepack(NodeId constant, GpuLayout layout, vk::ValueId tensor);
   /// A node's value in that layout. It is uploaded, packed or copied there if it has not been yet.
   vk::ValueId tensor_in(NodeId id, GpuLayout layout);
 
@@ -47,7 +47,7 @@ class PayloadWriter {
   portable::DelegateCall instruction_;
   /// Of the node whose calls are being added.
   Origins origins_;
-  bool saturated_ = false;
+  std::vector<std::string> warnings_;
 
   /// The layout in which a node's value first came to the GPU. Constants have none.
   std::map<NodeId, GpuLayout> first_layouts_;

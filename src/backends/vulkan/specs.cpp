@@ -15,21 +15,27 @@ namespace {
 
 using Words = std::vector<std::string_view>;
 
+std::string_view trimmed(std::string_view text) {
+  text.remove_prefix(std::min(text.find_first_not_of(' '), text.size()));
+  return text.substr(0, text.find_last_not_of(' ') + 1);
+}
+
 /// One spec's text, which is read as whatever its key calls for.
 class Setting {
  public:
   Setting(std::string_view key, std::string_view text, Specs& specs)
-      : key_(key), text_(text), specs_(specs) {}
+      : key_(key), text_(trimmed(text)), specs_(specs) {}
 
   bool flag() const {
-    const bool is_on = position_among({"false", "true"}) == 1;
+    const bool is_on = text_ == "1" || (text_ != "0" && position_among({"false", "true"}) == 1);
     store(is_on ? 1 : 0, 1);
     return is_on;
   }
 
-  /// The words are in the order of their codes.
+  /// The words are in the order of their codes. `none` stands for no code.
   template <typename Code>
-  Code code(const Words& words) const {
+  std::optional<Code> code(const Words& words, std::string_view none) const {
+    if (word() == none) return std::nullopt;
     const int64_t position = position_among(words);
     store(position, 4);
     return static_cast<Code>(position);
@@ -61,10 +67,15 @@ class Setting {
     fail(ErrorKind::InvalidArgument, "the spec {} takes {}, not '{}'", key_, expected, text_);
   }
 
-  int64_t position_among(const Words& words) const {
-    std::string word(text_);
+  /// In lower case, and without the name of a Python enum before it.
+  std::string word() const {
+    std::string word(text_.starts_with("Vk") ? text_.substr(text_.find('.') + 1) : text_);
     for (char& letter : word) letter = std::tolower(static_cast<unsigned char>(letter));
-    const auto found = std::ranges::find(words, word);
+    return word;
+  }
+
+  int64_t position_among(const Words& words) const {
+    const auto found = std::ranges::find(words, word());
     if (found == words.end()) reject(fmt::format("{}", fmt::join(words, " or ")));
     return found - words.begin();
   }
@@ -97,7 +108,8 @@ Readers readers_into(Specs& specs) {
       {"memory_layout_override",
        [&](const Setting& text) {
          specs.packing_override = text.code<vk::Packing>(
-             {"tensor_width_packed", "tensor_height_packed", "tensor_channels_packed"});
+             {"tensor_width_packed", "tensor_height_packed", "tensor_channels_packed"},
+             "default_layout");
        }},
       {"require_dynamic_shapes", flag(specs.require_dynamic_shapes)},
       {"skip_bool_tensors", flag(specs.skip_bool_tensors)},
@@ -108,7 +120,8 @@ Readers readers_into(Specs& specs) {
        }},
       {"storage_type_override",
        [&](const Setting& text) {
-         specs.storage_override = text.code<vk::Storage>({"buffer", "texture_3d"});
+         specs.storage_override =
+             text.code<vk::Storage>({"buffer", "texture_3d"}, "default_storage");
        }},
       {"texture_limits", &Setting::read_texture_limits},
       {"texture_limits_x", limit(specs.texture_limits[0])},
@@ -119,6 +132,11 @@ Readers readers_into(Specs& specs) {
 }
 
 }  // namespace
+
+double above_zero_in_half(double guard) {
+  constexpr double kRoundsToZero = 0x1p-25;
+  return guard > 0 && guard <= kRoundsToZero ? kSmallestHalf : guard;
+}
 
 DType Specs::staged(DType dtype) const {
   if (downcast_64_bit && dtype == DType::Int64) return DType::Int32;
@@ -131,10 +149,16 @@ DType Specs::effective(DType dtype) const {
 }
 
 Specs parse_specs(const std::map<std::string, std::string>& given) {
+  static const std::map<std::string_view, std::string_view> kOnlyInStock = {
+      {"alias_buffer_mutations", "state stays outside the delegate"},
+      {"external_constants_max_data_bytes", "--weights-out writes one file for all weights"},
+      {"skip_tag_memory_metadata", "stock's runtime needs every tensor's layout"}};
   Specs specs;
   const Readers readers = readers_into(specs);
   for (const auto& [key, text] : given) {
     const auto reader = readers.find(key);
+    if (const auto known = kOnlyInStock.find(key); known != kOnlyInStock.end())
+      unsupported("stock's spec {} has no meaning here: {}", key, known->second);
     if (reader == readers.end()) {
       Words keys;
       for (const auto& known : readers) keys.push_back(known.first);

@@ -13,6 +13,11 @@
 namespace taper::vulkan {
 
 inline constexpr double kLargestHalf = 65504;
+/// The smallest normal one. A GPU may take smaller ones for zero.
+inline constexpr double kSmallestHalf = 0x1p-14;
+
+/// For a number that guards against zero, such as the 1e-8 in `x / (y + 1e-8)`: one that stays so.
+double above_zero_in_half(double guard);
 
 struct Specs {
   bool downcast_64_bit = true;

@@ -10,16 +10,19 @@
 namespace taper::vulkan {
 namespace {
 
-/// A method's inputs are taken not to be empty, but data that selects nothing is an everyday case.
+/// Inputs are taken not to be empty, but what is left of one after a slice may be, and data that
+/// selects nothing is an everyday case.
 bool may_be_empty(const Graph& graph, const Size& size) {
   if (size.bounds().min > 0) return false;
-  Symbols of_inputs;
-  for (const NodeId id : graph.inputs) graph[id].op.collect_symbols(of_inputs);
-  Symbols symbols;
-  size.collect_symbols(symbols);
-  return symbols.empty() || std::ranges::any_of(symbols, [&](const auto& symbol) {
-           return !of_inputs.contains(symbol.first);
-         });
+  Bindings at_least_one;
+  for (const NodeId id : graph.inputs) {
+    for (const Size& given : graph[id].type.shape) {
+      const std::string name = given.symbol_name();
+      const Bounds range = intersect(given.bounds(), {.min = 1});
+      if (!name.empty() && range.max > 0) at_least_one[name] = Size::symbol(name + "+", range);
+    }
+  }
+  return size.substitute(at_least_one).bounds().min <= 0;
 }
 
 std::string type_refusal(DType dtype, const Specs& specs) {
@@ -39,7 +42,8 @@ std::string tensor_refusal(const Graph& graph, NodeId id, const Specs& specs) {
   for (const Size& size : node.type.shape) {
     if (may_be_empty(graph, size)) return "a tensor may be empty";
   }
-  if (!fits(node.type, kBuffer, specs)) return "a tensor exceeds the buffer limit, or eight axes";
+  if (node.type.rank() > 8) return "a tensor has more than eight axes";
+  if (!fits(node.type, kBuffer, specs)) return "a tensor exceeds the buffer limit";
   if (node.is_constant && node.type.dtype == DType::Int64) {
     if (const std::optional<int64_t> wide = find_wide_integer(graph, id))
       return fmt::format("the constant {} does not fit in int32", *wide);
@@ -86,12 +90,12 @@ Rewritten Backend::adapt(Value x, const Uses& uses) const {
 
 portable::DelegateCall Backend::write(const std::shared_ptr<const Graph>& graph, const Stage& stage,
                                       portable::DataPool& data) {
-  constexpr std::string_view kWarning =
-      "a constant is too large for its type on the GPU, and became that type's largest value";
   PayloadWriter writer(graph, specs_, data);
   portable::DelegateCall call = writer.write(stage);
-  if (writer.saturated() && warnings_ != nullptr && std::ranges::count(*warnings_, kWarning) == 0)
-    warnings_->emplace_back(kWarning);
+  for (const std::string& warning : writer.warnings()) {
+    if (warnings_ != nullptr && std::ranges::count(*warnings_, warning) == 0)
+      warnings_->push_back(warning);
+  }
   return call;
 }
 

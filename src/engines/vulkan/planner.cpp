@@ -163,7 +163,7 @@ Place Planner::add_dense_constant(NodeId id, const Dims& shape, const Dims& orde
       Layout::dense(shape, order));
 }
 
-Place Planner::table(Tensor tensor) {
+Place Planner::table(const Tensor& tensor) {
   const Layout layout = Layout::contiguous(tensor.shape());
   return add_constant({{}, tensor.byte_count(), [tensor] { return tensor; }}, tensor.dtype(),
                       layout);

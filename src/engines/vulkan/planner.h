@@ -45,7 +45,7 @@ class Planner final : public Placement {
   Place reshaped(NodeId id, const Dims& shape);
   /// A float32 constant as dense float16, which only the right factor of a product can be.
   Place halved(NodeId id, const Dims& order);
-  Place table(Tensor tensor);
+  Place table(const Tensor& tensor);
 
   Plan finish() &&;
 

@@ -63,6 +63,7 @@ Replay::Replay(Plan plan, Gpu& gpu, Residents& residents)
     : plan_(std::move(plan)), gpu_(gpu), residents_(residents), mirrors_(plan_.carried.size()) {
   if (plan_.dispatches.empty()) return;
   std::vector<const Kernel*> kernels;
+  kernels.reserve(plan_.undo.size() + plan_.dispatches.size());
   for (const Dispatch& dispatch : plan_.undo) kernels.push_back(&dispatch.kernel);
   for (const Dispatch& dispatch : plan_.dispatches) {
     kernels.push_back(&dispatch.kernel);

@@ -78,10 +78,11 @@ Pipelines::Pipelines(const vk::raii::Device& device, const PhysicalDevice& physi
 }
 
 Pipelines::~Pipelines() {
+  if (cache_file_.empty()) return;
   try {
-    if (!cache_file_.empty()) save_cache();
-  } catch (
-      const std::exception&) {  // NOLINT(bugprone-empty-catch): the next process compiles again.
+    save_cache();
+  } catch (const std::exception&) {
+    return;  // The next process compiles again.
   }
 }
 
