@@ -17,6 +17,7 @@ class ValidationEverywhere : public ::testing::Environment {
   }
 };
 
+// NOLINTNEXTLINE(bugprone-throwing-static-initialization): this is how GoogleTest takes it.
 const auto* const registered = ::testing::AddGlobalTestEnvironment(new ValidationEverywhere);
 
 void pretend_by_seed(int seed, gpu::Traits& traits) {
