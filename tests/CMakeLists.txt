@@ -16,7 +16,7 @@ gtest_discover_tests(taper_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
 set(newer ${PROJECT_SOURCE_DIR}/.cache/lavapipe)
 file(GLOB driver ${newer}/share/vulkan/icd.d/*.json)
 if(driver)
-  add_test(NAME CooperativeMatrices COMMAND taper_tests --gtest_filter=CooperativeMatrices.*)
+  add_test(NAME CooperativeMatrices COMMAND taper_tests --gtest_filter=CooperativeMatrices.*:VulkanBarriers.*)
   set_tests_properties(CooperativeMatrices PROPERTIES ${no_validation_messages} ENVIRONMENT
     "VK_DRIVER_FILES=${driver};VK_LAYER_PATH=${newer}/share/vulkan/explicit_layer.d;LD_LIBRARY_PATH=${newer}/lib")
 endif()

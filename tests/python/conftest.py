@@ -44,7 +44,8 @@ def _with_vulkan_validated_and_no_cache_of_the_user(tmp_path_factory):
         patch.setenv(
             "VK_LAYER_ENABLES", "VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT"
         )
-        # Newer layers would remark that they have another name for that setting.
+        # Newer layers look into dispatches only on request, and remark on the setting above.
+        patch.setenv("VK_LAYER_SYNCVAL_SHADER_ACCESSES_HEURISTIC", "1")
         patch.setenv("VK_LAYER_MESSAGE_ID_FILTER", "VALIDATION-SETTINGS")
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         yield

@@ -12,7 +12,8 @@ class ValidationEverywhere : public ::testing::Environment {
   void SetUp() override {
     setenv("VK_INSTANCE_LAYERS", "VK_LAYER_KHRONOS_validation", 1);
     setenv("VK_LAYER_ENABLES", "VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT", 1);
-    // Newer layers would remark that they have another name for that setting.
+    // Newer layers look into dispatches only on request, and remark on the setting above.
+    setenv("VK_LAYER_SYNCVAL_SHADER_ACCESSES_HEURISTIC", "1", 1);
     setenv("VK_LAYER_MESSAGE_ID_FILTER", "VALIDATION-SETTINGS", 1);
   }
 };

@@ -86,7 +86,7 @@ TEST(VulkanBarriers, ValidationNoticesAMissingOne) {
   Tensor output(DType::Float32, {24, 8});
   gpu::Replay(std::move(plan), gpu, residents)
       .run(std::array{c.inputs[0].data()}, std::array{output.mutable_data()}, nullptr);
-  EXPECT_THAT(messages, Contains(HasSubstr("READ-AFTER-WRITE")));
+  EXPECT_THAT(messages, Contains(::testing::ContainsRegex("READ.AFTER.WRITE")));
 }
 
 void with_small_buffers(gpu::Traits& traits) { traits.largest_buffer = 4096; }
