@@ -101,7 +101,7 @@ std::vector<Call> read_calls(const std::vector<std::string>& files, const Method
 }
 
 Call random_call(const MethodInfo& method) {
-  std::mt19937 generator(0);  // NOLINT(bugprone-random-generator-seed): runs must repeat.
+  std::mt19937 generator(0);
   std::normal_distribution<double> normal;
   Call call;
   for (const TensorInfo& input : method.inputs) {
