@@ -205,6 +205,7 @@ def test_the_page_of_operators_is_current():
     assert page.stdout.decode() == (ROOT / "docs" / "operators.md").read_text()
     lines = taper("ops", "--supported").stdout.splitlines()
     rows = {line.split()[0]: " ".join(line.split()[1:]) for line in lines}
-    assert rows["aten::conv2d"] == "portable cpu, reference"
+    assert rows["aten::conv2d"] == "portable cpu, vulkan, reference"
+    assert rows["aten::relu"] == "portable, vulkan cpu, vulkan, reference"
     assert rows["aten::rand"] == "portable reference"
     assert "aten::linalg_eigh" not in rows
