@@ -11,14 +11,14 @@ namespace {
 bool runs(const Node& node) { return !node.is_constant && !node.op.is<prim::Input>(); }
 
 /// For each node, how many stages come after its own. Odd stages are delegates.
-Dims count_later_stages(const Graph& graph, const std::vector<Placement>& placements) {
+Dims count_later_stages(const Graph& graph, const std::vector<Side>& sides) {
   Dims depths(graph.size());
   int64_t deepest = 0;
   for (NodeId id = graph.size() - 1; id >= 0; --id) {
     if (!runs(graph[id])) continue;
     int64_t& depth = depths[id];
     if (graph[id].op.is_effect()) depth = deepest;
-    if ((depth % 2 == 1) == (placements[id] == Placement::Outside)) ++depth;
+    if ((depth % 2 == 1) == (sides[id] == Side::Outside)) ++depth;
     deepest = std::max(deepest, depth);
     for (const NodeId operand : graph[id].operands)
       depths[operand] = std::max(depths[operand], depth);
@@ -28,7 +28,7 @@ Dims count_later_stages(const Graph& graph, const std::vector<Placement>& placem
 
 /// Moves outside each `Either` node that no path within its stage joins to an `Inside` one.
 /// Returns whether there was any.
-bool expel_strays(const Graph& graph, const Dims& depths, std::vector<Placement>& placements) {
+bool expel_strays(const Graph& graph, const Dims& depths, std::vector<Side>& sides) {
   Dims parents = identity_order(graph.size());
   const auto root = [&](NodeId id) {
     while (parents[id] != id) id = parents[id] = parents[parents[id]];
@@ -41,12 +41,12 @@ bool expel_strays(const Graph& graph, const Dims& depths, std::vector<Placement>
   }
   std::vector<bool> is_held(graph.size());
   for (NodeId id = 0; id < graph.size(); ++id) {
-    if (placements[id] == Placement::Inside) is_held[root(id)] = true;
+    if (sides[id] == Side::Inside) is_held[root(id)] = true;
   }
   bool found = false;
   for (NodeId id = 0; id < graph.size(); ++id) {
-    if (placements[id] != Placement::Either || is_held[root(id)]) continue;
-    placements[id] = Placement::Outside;
+    if (sides[id] != Side::Either || is_held[root(id)]) continue;
+    sides[id] = Side::Outside;
     found = true;
   }
   return found;
@@ -54,9 +54,9 @@ bool expel_strays(const Graph& graph, const Dims& depths, std::vector<Placement>
 
 }  // namespace
 
-std::vector<Stage> divide_into_stages(const Graph& graph, std::vector<Placement> placements) {
-  Dims depths = count_later_stages(graph, placements);
-  while (expel_strays(graph, depths, placements)) depths = count_later_stages(graph, placements);
+std::vector<Stage> divide_into_stages(const Graph& graph, std::vector<Side> sides) {
+  Dims depths = count_later_stages(graph, sides);
+  while (expel_strays(graph, depths, sides)) depths = count_later_stages(graph, sides);
 
   std::vector<bool> is_exported(graph.size());
   for (const NodeId id : graph.outputs) is_exported[id] = true;

@@ -15,7 +15,7 @@ struct Stage {
   std::vector<NodeId> outputs;
 };
 
-enum class Placement : uint8_t {
+enum class Side : uint8_t {
   Outside,
   /// In a delegate, but only if it connects to a node there that is `Inside`.
   Either,
@@ -24,6 +24,6 @@ enum class Placement : uint8_t {
 
 /// Stages in running order, given a placement for each node. Each node runs as late as it can,
 /// which gives the fewest delegates, but no node passes an effect that it follows.
-std::vector<Stage> divide_into_stages(const Graph& graph, std::vector<Placement> placements);
+std::vector<Stage> divide_into_stages(const Graph& graph, std::vector<Side> sides);
 
 }  // namespace taper

@@ -10,15 +10,15 @@ namespace {
 /// Such as "[exp sin] log", with delegates in brackets. Logarithms and checks stay outside, and
 /// views are not worth a delegate.
 std::string stages_of(const Graph& graph) {
-  std::vector<Placement> placements;
+  std::vector<Side> sides;
   for (const Node& node : graph.nodes) {
     const bool is_outside =
         node.op.is<prim::Input, prim::Check>() || node.op == prim::Unary{prim::Unary::Log};
-    const Placement otherwise = node.op.is_view() ? Placement::Either : Placement::Inside;
-    placements.push_back(is_outside ? Placement::Outside : otherwise);
+    const Side otherwise = node.op.is_view() ? Side::Either : Side::Inside;
+    sides.push_back(is_outside ? Side::Outside : otherwise);
   }
   std::string text;
-  for (const Stage& stage : divide_into_stages(graph, placements)) {
+  for (const Stage& stage : divide_into_stages(graph, sides)) {
     std::string names;
     for (const NodeId id : stage.nodes) names += " " + std::string(graph[id].op.name());
     text += stage.is_delegated ? " [" + names.substr(1) + "]" : names;
@@ -40,9 +40,8 @@ TEST_F(Stages, GatherNodesThatAreNotNeighbours) {
 TEST_F(Stages, ExportOnlyWhatOthersNeed) {
   const Value shared = sin(exp(x));
   const Graph graph = builder.finish({log(cos(shared)), shared});
-  const Placement in = Placement::Inside;
-  const auto stages =
-      divide_into_stages(graph, {Placement::Outside, in, in, in, Placement::Outside});
+  const Side in = Side::Inside;
+  const auto stages = divide_into_stages(graph, {Side::Outside, in, in, in, Side::Outside});
   EXPECT_EQ(stages.at(0).outputs, (Dims{2, 3}));
 }
 

@@ -14,11 +14,11 @@ bool is_worth_a_trip(const Graph& graph, const Node& node) {
                              [&](NodeId operand) { return is_float(graph[operand].type.dtype); });
 }
 
-Placement place(const Graph& graph, NodeId id, const Delegator* delegator) {
+Side side_of(const Graph& graph, NodeId id, const Delegator* delegator) {
   const Node& node = graph[id];
   if (delegator == nullptr || node.is_constant || !delegator->refusal(graph, id).empty())
-    return Placement::Outside;
-  return is_worth_a_trip(graph, node) ? Placement::Inside : Placement::Either;
+    return Side::Outside;
+  return is_worth_a_trip(graph, node) ? Side::Inside : Side::Either;
 }
 
 void note_outside(const Graph& graph, NodeId id, const Delegator& delegator,
@@ -41,9 +41,9 @@ void note_outside(const Graph& graph, NodeId id, const Delegator& delegator,
 
 std::vector<Stage> plan_stages(const Graph& graph, const Delegator* delegator,
                                EmittedMethod& method) {
-  std::vector<Placement> placements(graph.size());
-  for (NodeId id = 0; id < graph.size(); ++id) placements[id] = place(graph, id, delegator);
-  std::vector<Stage> stages = divide_into_stages(graph, std::move(placements));
+  std::vector<Side> sides(graph.size());
+  for (NodeId id = 0; id < graph.size(); ++id) sides[id] = side_of(graph, id, delegator);
+  std::vector<Stage> stages = divide_into_stages(graph, std::move(sides));
   for (const Stage& stage : stages) {
     if (stage.is_delegated || delegator == nullptr) continue;
     for (const NodeId id : stage.nodes) note_outside(graph, id, *delegator, method);
