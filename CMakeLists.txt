@@ -43,6 +43,7 @@ if(TAPER_BUILD_COMPILER)
   find_package(simdjson REQUIRED)
   find_package(CLI11 REQUIRED)
   find_package(nlohmann_json REQUIRED)
+  pkg_check_modules(utf8proc REQUIRED IMPORTED_TARGET libutf8proc)
 endif()
 
 add_subdirectory(src)

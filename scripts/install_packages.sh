@@ -4,9 +4,10 @@ set -euo pipefail
 
 case ${1:-} in
   build)
-    packages=(ccache cmake flatbuffers-compiler g++ glslc libcli11-dev libflatbuffers-dev libfmt-dev
-      libgmock-dev libgtest-dev libhwy-dev libminizip-dev libsimdjson-dev libssl-dev libvulkan-dev
-      libxxhash-dev ninja-build nlohmann-json3-dev pkg-config zlib1g-dev)
+    packages=(ccache cmake esbuild flatbuffers-compiler g++ glslc libcli11-dev libcurl4-openssl-dev
+      libedit-dev libflatbuffers-dev libfmt-dev libgmock-dev libgtest-dev libhwy-dev libminizip-dev
+      libsimdjson-dev libssl-dev libutf8proc-dev libvulkan-dev libxxhash-dev libyaml-cpp-dev
+      ninja-build nlohmann-json3-dev pkg-config zlib1g-dev)
     ;;
   test) packages=(mesa-vulkan-drivers vulkan-validationlayers) ;;
   python) packages=(ca-certificates python3 python3-venv) ;;

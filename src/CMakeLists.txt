@@ -5,7 +5,7 @@ taper_layer(aten COLD USES graph)
 taper_layer(passes COLD USES graph)
 taper_layer(formats COLD USES graph)
 taper_schemas(taper_formats formats/program.fbs formats/source_info.fbs formats/weights.fbs
-  formats/bundle.fbs formats/vulkan.fbs)
+  formats/bundle.fbs formats/vulkan.fbs formats/etdump.fbs formats/event_note.fbs)
 taper_layer(lift COLD USES aten formats)
 taper_layer(engines/reference COLD USES graph)
 taper_layer(engines/common COLD USES passes)
@@ -49,7 +49,8 @@ taper_layer(compiler COLD USES runtime pt2 etrecord backends/vulkan)
 add_library(taper::taper ALIAS taper_compiler)
 
 # The tools
-taper_layer(cli COLD USES compiler LINKS CLI11::CLI11 nlohmann_json::nlohmann_json)
+taper_layer(tools/text COLD USES base LINKS PkgConfig::utf8proc)
+taper_layer(cli COLD USES compiler tools/text LINKS CLI11::CLI11 nlohmann_json::nlohmann_json)
 target_compile_definitions(taper_cli PRIVATE TAPER_VERSION="${PROJECT_VERSION}")
 add_executable(taper main.cpp)
 target_link_libraries(taper PRIVATE taper_cli)

@@ -33,6 +33,30 @@ struct RunFlags {
   int threads = 0;
   int64_t repeat = 0;
   bool profile = false;
+  std::string etdump;
+  std::string trace;
+  bool json = false;
+};
+
+struct InspectFlags {
+  // Exactly one of these two is set. They and the files below may be URLs.
+  std::string program;
+  std::string etrecord;
+  std::vector<std::string> weights;
+  std::vector<std::string> dumps;
+  std::string run_name;
+  std::string html;
+  std::string tensorboard;
+  bool terminal = false;
+  bool verbose = false;
+  bool json = false;
+};
+
+struct OpsFlags {
+  std::vector<std::string> programs;
+  std::string functions_yaml;
+  std::string oplist;
+  bool supported = false;
   bool json = false;
 };
 

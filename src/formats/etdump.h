@@ -1,0 +1,63 @@
+// An ETDump: the timed events of a program's runs, keyed by instruction.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/memory.h"
+
+namespace taper::etdump {
+
+/// The name of each run that is a call. Others are loads.
+inline constexpr std::string_view kCallRun = "Execute";
+/// The event that spans a whole call.
+inline constexpr std::string_view kCallEvent = "Method::execute";
+/// The events that span an instruction.
+inline constexpr std::string_view kOperatorEvent = "OPERATOR_CALL";
+inline constexpr std::string_view kDelegateEvent = "DELEGATE_CALL";
+/// With an operator such as "add.out", the event that spans a kernel.
+inline constexpr std::string_view kKernelPrefix = "native_call_";
+
+/// What taper adds to an event. What is unknown is empty or 0.
+struct Note {
+  // On `kCallEvent`: what was run.
+  std::string method = {};
+  uint64_t fingerprint = 0;
+
+  // On the event of a kernel, or of a call inside a delegate.
+  std::string engine = {};
+  /// The fused kernel that ran it. Only the heaviest of its instructions is given the time.
+  std::string kernel = {};
+  double flops = 0;
+  int64_t bytes = 0;
+  /// From `taper check`: the error that is the node's own, rather than inherited.
+  std::optional<double> error = {};
+  bool is_first_wrong = false;
+};
+
+struct Event {
+  std::string name = {};  ///< Empty inside a delegate.
+  /// -1 for the runtime's own events, such as `kCallEvent`.
+  int64_t instruction = -1;
+  // Inside a delegate, one of these says which of its calls or phases it is.
+  int64_t debug_handle = -1;
+  std::string debug_name = {};
+  // In ticks, which on POSIX systems are nanoseconds.
+  uint64_t start = 0;
+  uint64_t end = 0;
+  std::optional<Note> note = {};
+};
+
+/// Events come in the order in which they ended.
+struct Run {
+  std::string name;
+  std::vector<Event> events;
+};
+
+std::vector<Run> read(const Bytes& file);
+std::string serialise(const std::vector<Run>& runs);
+
+}  // namespace taper::etdump

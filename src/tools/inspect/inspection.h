@@ -1,0 +1,105 @@
+// A listing with the runs of ETDumps attached: all that the page, the debugger and TensorBoard
+// show.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "tools/listing/listing.h"
+
+namespace taper::inspect {
+
+using listing::Index;
+
+/// Percentiles interpolate, as NumPy's do. All is 0 if there are no values.
+struct Statistics {
+  int64_t count = 0;
+  double mean = 0;
+  double min = 0;
+  double p10 = 0;
+  double p90 = 0;
+  double max = 0;
+};
+
+Statistics statistics_of(std::vector<double> values);
+
+/// Of a constant's finite elements.
+struct Spread {
+  double min = 0;
+  double mean = 0;
+  double max = 0;
+  double deviation = 0;
+  int64_t zeros = 0;
+  int64_t not_finite = 0;
+};
+
+Spread spread_of(const Tensor& tensor);
+
+/// What the runs say of a node. What they do not say is empty or 0.
+struct Measurement {
+  /// One time for each call in which it ran, with the passes of a loop summed. That of a node which
+  /// holds others is only what they leave unexplained, so that the times of any nodes can be added.
+  std::vector<double> milliseconds;
+  std::string engine;
+  std::string kernel;  ///< The fused kernel that ran it.
+  double flops = 0;
+  int64_t bytes = 0;
+  /// The error that is its own, rather than inherited.
+  std::optional<double> error;
+  bool is_first_wrong = false;
+};
+
+/// An event on a timeline.
+struct Span {
+  std::string name;
+  Index node;       ///< Or -1.
+  int64_t depth;    ///< 0 for a whole call, 1 for an instruction, and 2 inside a delegate.
+  double start_ms;  ///< From the start of its call.
+  double milliseconds;
+};
+
+struct Run {
+  double milliseconds;
+  std::vector<Span> spans;  ///< By start.
+};
+
+/// Nodes of one operator type, or in and below one module.
+struct Group {
+  std::string name;
+  std::vector<Index> nodes;
+  /// Over its nodes' mean times. Their sum is `milliseconds`.
+  Statistics times;
+  double milliseconds = 0;
+};
+
+struct InspectedGraph {
+  /// Events inside a delegate that lists no calls, such as XNNPACK's, have become its calls.
+  listing::Graph graph;
+  std::vector<Measurement> measurements;  ///< One for each node.
+  std::vector<Run> runs;
+
+  /// The dotted path of the node's module, or "". A constant is in the module of its first reader.
+  std::vector<std::string> modules;
+  std::vector<std::vector<Index>> consumers;  ///< For each node, ascending.
+  /// Of the calls, delegates and control nodes. Slowest first, and then largest first.
+  std::vector<Group> by_type;
+  /// Every module that holds any of those, in order of appearance, and so parents first.
+  std::vector<Group> by_module;
+};
+
+struct Inspection {
+  std::string run_name;
+  std::string format;
+  std::vector<InspectedGraph> graphs;
+  listing::Share file;
+};
+
+/// Throws if a dump is from another program.
+Inspection inspect(listing::Listing listing, std::span<const std::filesystem::path> dumps,
+                   std::string run_name);
+
+}  // namespace taper::inspect

@@ -1,0 +1,117 @@
+// A program as it is stored, call by call, for people to look at. No operator is given a meaning,
+// so programs that taper cannot run are listed too.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "graph/graph.h"
+
+namespace taper::listing {
+
+/// A position in `Graph::nodes`.
+using Index = int64_t;
+
+struct Field {
+  std::string name;
+  std::string text;
+};
+
+/// A tensor or a number that a node gives.
+struct Result {
+  /// Such as "float32[1, 3, 224, 224]" or "int". A size that varies is its symbol, or "≤8".
+  std::string type;
+  int64_t bytes = 0;  ///< At the largest sizes, or the example's where there is no bound.
+  /// The elements of a constant, where they are at hand.
+  std::optional<Tensor> data = {};
+};
+
+struct Edge {
+  Index node;
+  int64_t result = 0;
+
+  bool operator==(const Edge&) const = default;
+};
+
+struct Node {
+  enum Kind : uint8_t {
+    Input,
+    Constant,
+    State,
+    Call,
+    /// Holds its calls, if its payload can be read or a record lists them.
+    Delegate,
+    /// A jump, move or free of a `.pte`. Or a branch, loop or region of a graph, which holds its
+    /// bodies' nodes.
+    Control,
+    Output,
+  } kind;
+  /// Unique in its graph, such as "x", "conv1.weight" or "convolution_3".
+  std::string name;
+  /// As the file spells it, such as "aten::add.out", or a delegate's backend. Empty for inputs,
+  /// constants, states and outputs.
+  std::string op = {};
+  /// The values that it reads. An edge leads from the call that makes a value to the call that
+  /// reads it, wherever they are nested. A node that holds others has no edges of its own.
+  std::vector<Edge> operands = {};
+  std::vector<Result> results = {};
+  /// Every argument, such as {"stride", "[2, 2]"} or {"weight", "%conv1.weight"}.
+  std::vector<Field> arguments = {};
+  /// Anything else that the file says about it.
+  std::vector<Field> metadata = {};
+  /// The calls in the user's model that it comes from. The first gives its source line and module.
+  Origins origins = {};
+  Index parent = -1;  ///< The node that holds it, which comes before it.
+
+  // What an ETDump calls it, or -1. A call inside a delegate has the delegate's instruction.
+  int64_t instruction = -1;
+  int64_t debug_handle = -1;
+};
+
+/// A tensor's place in a planned arena, from the node that writes it to the last that reads it.
+struct Allocation {
+  Edge value;
+  Index last_use;
+  int64_t offset;
+  int64_t bytes;
+};
+
+struct Arena {
+  std::string name;
+  int64_t bytes;
+  std::vector<Allocation> allocations;
+};
+
+/// A method of a program, or a graph of a record.
+struct Graph {
+  std::string name;
+  /// In order of execution, with operands first. Inputs lead, and outputs come last.
+  std::vector<Node> nodes;
+  /// Empty unless the file plans memory.
+  std::vector<Arena> arenas = {};
+  /// Stands for the operators and shapes of a method that can be run. It is 0 for a record's graph.
+  uint64_t fingerprint = 0;
+};
+
+/// A part of the file. Its own parts, if it has any, add up to it.
+struct Share {
+  std::string name;
+  int64_t bytes;
+  std::vector<Share> parts = {};
+};
+
+struct Listing {
+  std::string format;  ///< Such as "ExecuTorch program".
+  std::vector<Graph> graphs;
+  Share file;  ///< Named after the file.
+};
+
+/// Lists a `.pte`, a `.bpte` or a `.pt2`. `weights` are `.ptd` files, and need not be complete.
+Listing list_program(const std::filesystem::path& path,
+                     const std::vector<std::filesystem::path>& weights = {});
+Listing list_record(const std::filesystem::path& path);
+
+}  // namespace taper::listing

@@ -1,0 +1,68 @@
+#include "tools/text/text.h"
+
+#include <fmt/core.h>
+#include <utf8proc.h>
+
+#include <algorithm>
+
+namespace taper::text {
+namespace {
+
+struct Character {
+  std::string_view bytes;
+  int32_t code;  ///< Negative for a byte that is not UTF-8.
+};
+
+Character take_character(std::string_view& text) {
+  int32_t code = 0;
+  const auto length =
+      utf8proc_iterate(reinterpret_cast<const uint8_t*>(text.data()), std::ssize(text), &code);
+  const Character taken{text.substr(0, std::max<int64_t>(length, 1)), length < 0 ? -1 : code};
+  text.remove_prefix(taken.bytes.size());
+  return taken;
+}
+
+}  // namespace
+
+std::string printable(std::string_view text) {
+  std::string result;
+  while (!text.empty()) {
+    const auto [bytes, code] = take_character(text);
+    if (code == '\n') {
+      result += "\\n";
+    } else if (code < 0 || utf8proc_category(code) == UTF8PROC_CATEGORY_CC) {
+      for (const char byte : bytes) result += fmt::format("\\x{:02x}", static_cast<uint8_t>(byte));
+    } else {
+      result += bytes;
+    }
+  }
+  return result;
+}
+
+int64_t width_of(std::string_view text) {
+  int64_t width = 0;
+  while (!text.empty()) width += utf8proc_charwidth(take_character(text).code);
+  return width;
+}
+
+std::string shorten(std::string_view text, int64_t width) {
+  if (width_of(text) <= width) return std::string(text);
+  if (width <= 0) return "";
+  std::string result;
+  for (int64_t used = 0;;) {
+    const auto [bytes, code] = take_character(text);
+    used += utf8proc_charwidth(code);
+    if (used >= width) return result + "…";
+    result += bytes;
+  }
+}
+
+std::string byte_text(int64_t bytes) {
+  const auto count = static_cast<double>(bytes);
+  if (bytes < (1 << 10)) return fmt::format("{} B", bytes);
+  if (bytes < (1 << 20)) return fmt::format("{:.1f} KiB", count / (1 << 10));
+  if (bytes < (1 << 30)) return fmt::format("{:.1f} MiB", count / (1 << 20));
+  return fmt::format("{:.2f} GiB", count / (1 << 30));
+}
+
+}  // namespace taper::text

@@ -1,0 +1,23 @@
+// Text for a terminal.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace taper::text {
+
+/// Text from a file, with control characters and invalid UTF-8 spelt as escapes, so that it stays
+/// on its line and cannot steer the terminal.
+std::string printable(std::string_view text);
+
+// These two take printable text, and count the cells that a terminal gives it.
+
+int64_t width_of(std::string_view text);
+/// At most `width` cells, ending in an ellipsis if anything was cut.
+std::string shorten(std::string_view text, int64_t width);
+
+/// Such as "1.5 MiB".
+std::string byte_text(int64_t bytes);
+
+}  // namespace taper::text
