@@ -1,4 +1,5 @@
 // Kernels that slide windows over images.
+#include <algorithm>
 #include <limits>
 
 #include "graph/reference/kernels.h"
@@ -45,36 +46,48 @@ std::vector<Link> links(const std::vector<Window>& windows, const Dims& image,
 
 int64_t area(const Dims& shape) { return product(std::span(shape).subspan(2)); }
 
+/// The elements of a tensor that is reshaped and then permuted.
+std::vector<double> rearranged(const Tensor& tensor, const Dims& shape, const Dims& order) {
+  return widen<double>(view_of(contiguous(tensor), Layout::contiguous(shape).permute(order)));
+}
+
+/// Each link adds a pixel's channels, times the matrix of its tap, to those of its window.
 Tensor convolve(const std::vector<Window>& windows, int64_t groups, bool transposed,
                 const Call& call) {
   const Dims& input = call[0].shape();
-  const auto x = widen<double>(call[0]);
-  const auto weight = widen<double>(call[1]);
-  const auto bias = widen<double>(call[2]);
   std::vector<Link> all =
       transposed ? links(windows, call.shape, input) : links(windows, input, call.shape);
   std::erase_if(all, [](const Link& link) { return link.pixel < 0; });
   for (Link& link : all) {
     if (transposed) std::swap(link.window, link.pixel);
   }
+  // One matrix at a time stays in the cache.
+  std::ranges::stable_sort(all, {}, &Link::tap);
 
   const int64_t inputs = input[1] / groups;
   const int64_t outputs = call.shape[1] / groups;
-  std::vector<double> result(product(call.shape));
-  for (int64_t plane = 0; plane < call.shape[0] * call.shape[1]; ++plane) {
-    const int64_t output = plane % call.shape[1];
-    const std::span<double> to(&result[plane * area(call.shape)], area(call.shape));
-    std::ranges::fill(to, bias[output]);
-    for (int64_t k = 0; k < inputs; ++k) {
-      const int64_t channel = (output / outputs * inputs) + k;
-      const int64_t filter =
-          transposed ? (channel * outputs) + (output % outputs) : (output * inputs) + k;
-      const double* from = &x[((plane / call.shape[1] * input[1]) + channel) * area(input)];
-      const double* taps = &weight[filter * area(call[1].shape())];
-      for (const Link& link : all) to[link.window] += from[link.pixel] * taps[link.tap];
+  const int64_t taps = area(call[1].shape());
+  const Dims order = channels_last_order(std::ssize(input));
+  const auto x = rearranged(call[0], input, order);
+  const auto matrices = transposed
+                            ? rearranged(call[1], {groups, inputs, outputs, taps}, {3, 0, 1, 2})
+                            : rearranged(call[1], {groups, outputs, inputs, taps}, {3, 0, 2, 1});
+  const Dims shape = permuted(call.shape, order);
+  Layout repeated = {shape, Dims(shape.size())};
+  repeated.strides.back() = call[2].strides()[0];
+  std::vector<double> result = widen<double>(view_of(call[2], repeated));
+  for (int64_t image = 0; image < input[0]; ++image) {
+    for (const Link& link : all) {
+      const double* from = x.data() + (((image * area(input)) + link.pixel) * input[1]);
+      double* to = &result[((image * area(call.shape)) + link.window) * call.shape[1]];
+      for (int64_t group = 0; group < groups; ++group) {
+        add_product<double>(std::span(from + (group * inputs), inputs),
+                            matrices.data() + (((link.tap * groups) + group) * inputs * outputs),
+                            std::span(to + (group * outputs), outputs));
+      }
     }
   }
-  return narrow(result, call.dtype, call.shape);
+  return contiguous(view_of(narrow(result, call.dtype, shape), Layout::dense(call.shape, order)));
 }
 
 /// What one window of a pool has seen.

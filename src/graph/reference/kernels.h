@@ -6,6 +6,7 @@
 #include "base/elements.h"
 #include "base/layout.h"
 #include "graph/primitives.h"
+#include "graph/scalar_math.h"
 
 namespace taper::reference {
 
@@ -40,6 +41,15 @@ struct Around {
     return (((line / inner * length) + k) * inner) + (line % inner);
   }
 };
+
+/// out += the row vector `a` times the matrix `b`.
+template <typename T>
+void add_product(std::span<const T> a, const T* b, std::span<T> out) {
+  for (size_t k = 0; k < a.size(); ++k) {
+    for (size_t n = 0; n < out.size(); ++n)
+      out[n] = wrapping_add(out[n], wrapping_mul(a[k], b[(k * out.size()) + n]));
+  }
+}
 
 Tensor elementwise(const Call& call);
 

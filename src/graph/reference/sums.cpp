@@ -29,15 +29,6 @@ void softmax_in_place(Softmax::Kind kind, std::vector<double>& row) {
   }
 }
 
-/// out += the row vector `a` times the matrix `b`.
-template <typename T>
-void add_product(std::span<const T> a, const T* b, std::span<T> out) {
-  for (size_t k = 0; k < a.size(); ++k) {
-    for (size_t n = 0; n < out.size(); ++n)
-      out[n] = wrapping_add(out[n], wrapping_mul(a[k], b[(k * out.size()) + n]));
-  }
-}
-
 }  // namespace
 
 Tensor compute(const Reduce& op, const Call& call) {
