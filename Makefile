@@ -66,6 +66,7 @@ format: lint-tools
 	$(BIN)/ruff format
 
 benchmark: build $(VENV)/benchmark.stamp
+	cmake --build $(BUILD) --target profile_benchmark
 	$(BIN)/python benchmarks/compare.py --taper $(BUILD)/taper $(ARGS)
 
 gpu-benchmark: configure

@@ -148,10 +148,18 @@ def compare_compiling(taper: Path, folders: list[Path]) -> None:
         print(f"| {folder.name} | {figures} |", flush=True)
 
 
+def measure_profiling(taper: Path, folders: list[Path], threads: int) -> None:
+    print_header("Model", "Cost of `--profile`")
+    for folder in folders:
+        flags = ["-i", str(folder / "call.npz"), "--threads", str(threads)]
+        command = [str(taper.with_name("profile_benchmark")), str(folder / "model.pt2"), *flags]
+        print(f"| {folder.name} | {float(subprocess.check_output(command)) - 1:.1%} |", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
-    tables = ["calls", "compiling"]
+    tables = ["calls", "compiling", "profiling"]
     parser.add_argument("--tables", nargs="*", choices=tables, default=tables)
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--taper", type=Path, default=Path("build/taper"))
@@ -167,6 +175,8 @@ def main() -> None:
         compare_calls(options.taper, folders, options.threads)
     if "compiling" in options.tables:
         compare_compiling(options.taper, folders)
+    if "profiling" in options.tables:
+        measure_profiling(options.taper, folders, options.threads)
 
 
 if __name__ == "__main__":

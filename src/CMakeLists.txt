@@ -32,8 +32,8 @@ if(TAPER_NATIVE_SIMD_ONLY)
 endif()
 
 # GCC's -O2 vectorises only loops of a known length.
-set_source_files_properties(base/elements.cpp graph/scalar_math.cpp PROPERTIES
-  COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
+set_source_files_properties(base/elements.cpp graph/scalar_math.cpp graph/reference/images.cpp
+  graph/reference/sums.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 
 if(NOT TAPER_BUILD_COMPILER)
   return()
@@ -50,7 +50,10 @@ add_library(taper::taper ALIAS taper_compiler)
 
 # The tools
 taper_layer(tools/text COLD USES base LINKS PkgConfig::utf8proc)
-taper_layer(cli COLD USES compiler tools/text LINKS CLI11::CLI11 nlohmann_json::nlohmann_json)
+taper_layer(tools/profile COLD USES runtime LINKS nlohmann_json::nlohmann_json)
+taper_layer(tools/check USES tools/profile LINKS PkgConfig::xxhash)
+taper_layer(cli COLD USES compiler tools/text tools/check
+  LINKS CLI11::CLI11 nlohmann_json::nlohmann_json)
 target_compile_definitions(taper_cli PRIVATE TAPER_VERSION="${PROJECT_VERSION}")
 add_executable(taper main.cpp)
 target_link_libraries(taper PRIVATE taper_cli)

@@ -48,7 +48,7 @@ void print_plans(const std::string& name, const Network& network, const Flags& f
               ? fmt::format(" {}x{}", choices.at("kTileRows"), choices.at("kTileColumns"))
               : "";
       fmt::print("  {:3} {:5} groups of {}{}: {}\n", dispatch.level, dispatch.parameters.groups,
-                 dispatch.kernel.shader, tile, dispatch.name);
+                 dispatch.kernel.shader, tile, dispatch.info->name);
     }
   }
 }

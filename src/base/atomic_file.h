@@ -19,6 +19,7 @@ class AtomicFile {
   void pad_to(int64_t size);
   int64_t size() const { return size_; }
 
+  const std::filesystem::path& path() const { return path_; }
   /// For a library that writes the file by itself.
   const std::filesystem::path& temporary_path() const { return temporary_; }
 

@@ -10,6 +10,7 @@
 #include "base/elements.h"
 #include "base/layout.h"
 #include "cli/npy.h"
+#include "cli/outputs.h"
 #include "formats/file_kind.h"
 #include "zip/archive.h"
 
@@ -18,19 +19,26 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Adds which input the array was meant for to any error.
-Tensor read_input(const Bytes& array, const MethodInfo& method, size_t index) try {
+/// A method's inputs, or its outputs.
+struct Slots {
+  std::string_view role;
+  std::string_view flag;
+  std::vector<TensorInfo> tensors;
+};
+
+/// Adds what the array was meant for to any error.
+Tensor read_array(const Bytes& array, const Slots& slots, size_t index) try {
   return read_npy(array);
 } catch (const Error& error) {
-  if (index >= method.inputs.size()) throw;
-  const TensorInfo& input = method.inputs[index];
+  if (index >= slots.tensors.size()) throw;
+  const TensorInfo& slot = slots.tensors[index];
   throw Error(error.kind(),
-              fmt::format("{}; input {} ('{}') must be {}{}", error.message(), index, input.name,
-                          to_string(input.dtype), to_string(input.shape)));
+              fmt::format("{}; {} {} ('{}') must be {}{}", error.message(), slots.role, index,
+                          slot.name, to_string(slot.dtype), to_string(slot.shape)));
 }
 
-/// By name if the arrays' names are the inputs', else in stored order.
-std::vector<Tensor> read_npz(const Bytes& file, const MethodInfo& method) {
+/// By name if the arrays' names are the slots', else in stored order.
+std::vector<Tensor> read_npz(const Bytes& file, const Slots& slots) {
   const ZipReader zip(file);
   std::vector<std::string> entries = zip.names();
   if (!std::ranges::all_of(entries,
@@ -39,22 +47,22 @@ std::vector<Tensor> read_npz(const Bytes& file, const MethodInfo& method) {
                 "save tensors with numpy.savez(path, x=x.numpy()), not torch.save");
   }
   std::vector<std::string> wanted;
-  wanted.reserve(method.inputs.size());
-  for (const TensorInfo& input : method.inputs) wanted.push_back(input.name + ".npy");
+  wanted.reserve(slots.tensors.size());
+  for (const TensorInfo& slot : slots.tensors) wanted.push_back(slot.name + ".npy");
   if (std::ranges::is_permutation(entries, wanted)) entries = wanted;
 
   std::vector<Tensor> arrays;
   for (const std::string& entry : entries) {
-    // Going by order would put this array into an input that has another's name.
+    // Going by order would put this array into a slot that has another's name.
     if (const size_t place = std::ranges::find(wanted, entry) - wanted.begin();
         place < wanted.size() && place != arrays.size() && entries.size() == wanted.size()) {
       fail(ErrorKind::InvalidArgument,
-           "'{}' is array {} but input {}, and other arrays are not named after inputs: name all "
-           "or none of them",
-           method.inputs[place].name, arrays.size(), place);
+           "'{0}' is array {1} but {3} {2}, and other arrays are not named after {3}s: name all or "
+           "none of them",
+           slots.tensors[place].name, arrays.size(), place, slots.role);
     }
     try {
-      arrays.push_back(read_input(zip.read(entry), method, arrays.size()));
+      arrays.push_back(read_array(zip.read(entry), slots, arrays.size()));
     } catch (const Error& error) {
       throw with_context(error, entry);
     }
@@ -67,11 +75,12 @@ Tensor convert(const Tensor& tensor, DType from, DType to) {
   return tensor.dtype() == from ? narrow(widen<double>(tensor), to, tensor.shape()) : tensor;
 }
 
-std::string output_name(size_t index) { return fmt::format("output{}.npy", index); }
+std::string array_name(std::string_view stem, size_t index) {
+  return fmt::format("{}{}.npy", stem, index);
+}
 
-}  // namespace
-
-std::vector<Call> read_calls(const std::vector<std::string>& files, const MethodInfo& method) {
+/// The arrays of each call, as its inputs.
+std::vector<Call> read_arrays(const std::vector<std::string>& files, const Slots& slots) {
   std::vector<Call> calls;
   Call loose;
   for (const std::string& path : files) {
@@ -80,24 +89,49 @@ std::vector<Call> read_calls(const std::vector<std::string>& files, const Method
       const FileKind kind = identify(file);
       if (kind != FileKind::Npy && kind != FileKind::Zip) reject_file(kind, "a .npy or .npz file");
       if (kind == FileKind::Npy)
-        loose.inputs.push_back(read_input(file, method, loose.inputs.size()));
-      if (kind == FileKind::Zip) calls.push_back({path, read_npz(file, method)});
+        loose.inputs.push_back(read_array(file, slots, loose.inputs.size()));
+      if (kind == FileKind::Zip) calls.push_back({path, read_npz(file, slots)});
     } catch (const Error& error) {
       throw with_context(error, path);
     }
   }
   if (!calls.empty() && !loose.inputs.empty()) {
     fail(ErrorKind::InvalidArgument,
-         "-i takes either a .npy for each input, or a .npz for each call, but not both kinds");
+         "{} takes either a .npy for each {}, or a .npz for each call, but not both kinds",
+         slots.flag, slots.role);
   }
   if (calls.empty()) calls.push_back(std::move(loose));
   for (Call& call : calls) {
-    for (size_t k = 0; k < std::min(call.inputs.size(), method.inputs.size()); ++k) {
-      if (method.inputs[k].dtype == DType::BFloat16)
+    for (size_t k = 0; k < std::min(call.inputs.size(), slots.tensors.size()); ++k) {
+      if (slots.tensors[k].dtype == DType::BFloat16)
         call.inputs[k] = convert(call.inputs[k], DType::Float32, DType::BFloat16);
     }
   }
   return calls;
+}
+
+/// As a .npy holds it.
+struct Array {
+  explicit Array(const Tensor& tensor)
+      : data(convert(tensor, DType::BFloat16, DType::Float32)), header(npy_header(data)) {}
+
+  Tensor data;
+  std::string header;
+};
+
+}  // namespace
+
+std::vector<Call> read_calls(const std::vector<std::string>& files, const MethodInfo& method) {
+  return read_arrays(files, {"input", "-i", method.inputs});
+}
+
+std::vector<std::vector<Tensor>> read_expected(const std::vector<std::string>& files,
+                                               const MethodInfo& method) {
+  Slots slots{"output", "--expect", method.outputs};
+  for (size_t k = 0; TensorInfo & slot : slots.tensors) slot.name = fmt::format("output{}", k++);
+  std::vector<std::vector<Tensor>> expected;
+  for (Call& call : read_arrays(files, slots)) expected.push_back(std::move(call.inputs));
+  return expected;
 }
 
 Call random_call(const MethodInfo& method) {
@@ -126,7 +160,7 @@ void check_output_folder(const fs::path& folder, const std::vector<Call>& calls,
   std::set<fs::path> names;
   for (const Call& call : calls) {
     for (size_t k = 0; call.archive.empty() && k < method.outputs.size(); ++k)
-      names.insert(output_name(k));
+      names.insert(array_name("output", k));
     if (!call.archive.empty() && !names.insert(call.archive.filename()).second) {
       fail(ErrorKind::InvalidArgument,
            "two inputs are called {}, and their outputs would be one file",
@@ -143,30 +177,37 @@ void check_output_folder(const fs::path& folder, const std::vector<Call>& calls,
   }
 }
 
-void write_outputs(const fs::path& folder, const std::vector<Call>& calls) {
+void create_folder(const fs::path& folder) {
   std::error_code error;
   fs::create_directories(folder, error);
   if (error) fail(ErrorKind::Io, "cannot create {}: {}", folder.native(), error.message());
+}
+
+void write_npz(AtomicFile& file, std::string_view stem, const std::vector<Tensor>& tensors) {
+  const std::vector<Array> arrays(tensors.begin(), tensors.end());
+  std::vector<ZipEntry> entries;
+  entries.reserve(arrays.size());
+  for (const Array& array : arrays)
+    entries.push_back({array_name(stem, entries.size()), {array.header, bytes_of(array.data)}});
+  file.close();
+  if (!write_zip(file.temporary_path(), entries)) fail_with_errno("write", file.path().native());
+}
+
+void write_outputs(const fs::path& folder, const std::vector<Call>& calls) {
+  const DeferredInterrupts deferred;
+  create_folder(folder);
   std::deque<AtomicFile> files;
   for (const Call& call : calls) {
-    std::deque<std::pair<std::string, Tensor>> arrays;
-    std::vector<ZipEntry> entries;
-    for (const Tensor& output : call.outputs) {
-      const Tensor array = convert(output, DType::BFloat16, DType::Float32);
-      entries.push_back({output_name(entries.size()),
-                         {arrays.emplace_back(npy_header(array), array).first, bytes_of(array)}});
+    if (!call.archive.empty()) {
+      write_npz(files.emplace_back(folder / call.archive.filename()), "output", call.outputs);
+      continue;
     }
-    if (call.archive.empty()) {
-      for (const ZipEntry& entry : entries) {
-        AtomicFile& file = files.emplace_back(folder / entry.name);
-        for (const std::string_view part : entry.parts) file.write(part.data(), std::ssize(part));
-        file.close();
-      }
-    } else {
-      const fs::path path = folder / call.archive.filename();
-      files.emplace_back(path).close();
-      if (!write_zip(files.back().temporary_path(), entries))
-        fail_with_errno("write", path.native());
+    for (size_t k = 0; const Tensor& output : call.outputs) {
+      const Array array(output);
+      AtomicFile& file = files.emplace_back(folder / array_name("output", k++));
+      file.write(array.header.data(), std::ssize(array.header));
+      file.write(array.data.data(), array.data.byte_count());
+      file.close();
     }
   }
   for (AtomicFile& file : files) file.commit();

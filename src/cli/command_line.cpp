@@ -10,6 +10,7 @@
 
 #include "base/check.h"
 #include "cli/commands.h"
+#include "cli/report.h"
 
 namespace taper::cli {
 namespace {
@@ -25,6 +26,11 @@ void print_error(std::string_view message) {
 
 /// An unset shell variable must not read as "no output".
 std::string require_text(const std::string& text) { return text.empty() ? "it is empty" : ""; }
+
+CLI::Option* add_path(CLI::App& command, const std::string& flag, std::string& path,
+                      const std::string& description) {
+  return command.add_option(flag, path, description)->check(require_text)->type_name("FILE");
+}
 
 /// An option that may be repeated, with values in a form such as NAME=FILE.
 CLI::Option* add_assignments(CLI::App& command, const std::string& flag,
@@ -60,10 +66,7 @@ void add_compile(CLI::App& app, CompileFlags& flags) {
   CLI::App* command =
       app.add_subcommand("compile", "Compile a torch.export archive into an ExecuTorch program");
   command->add_option("MODEL", flags.model, "A .pt2 from torch.export.save, or a .pte")->required();
-  command->add_option("-o,--output", flags.output, "The .pte to write")
-      ->check(require_text)
-      ->required()
-      ->type_name("FILE");
+  add_path(*command, "-o,--output", flags.output, "The .pte to write")->required();
   command
       ->add_option("--backend", flags.backend,
                    "What the program calls: portable (the default) or vulkan")
@@ -78,46 +81,65 @@ void add_compile(CLI::App& app, CompileFlags& flags) {
                   "Bound a size that varies, such as ids.1=512 or s77=512")
       ->check(require_limit);
   add_weights(*command, flags.weights);
-  command
-      ->add_option("--weights-out", flags.weights_output,
-                   "Write the weights to a .ptd of their own")
-      ->check(require_text)
-      ->type_name("FILE");
-  command->add_option("--etrecord", flags.etrecord, "Write an ETRecord, for stock's Inspector")
-      ->check(require_text)
-      ->type_name("FILE");
+  add_path(*command, "--weights-out", flags.weights_output,
+           "Write the weights to a .ptd of their own");
+  add_path(*command, "--etrecord", flags.etrecord, "Write an ETRecord, for stock's Inspector");
   command->add_flag("--strip", flags.strip, "Leave out source files, lines and module names");
   command->add_flag("--json", flags.json, "Report as JSON");
   command->callback([&flags] { compile_command(flags); });
 }
 
-void add_run(CLI::App& app, RunFlags& flags) {
-  CLI::App* command = app.add_subcommand("run", "Run a model");
-  command->add_option("MODEL", flags.model, "A .pte, a .bpte or a .pt2")->required();
-  add_weights(*command, flags.weights);
-  command->add_option("-m,--method", flags.method, "The method to call (default: forward)")
+void add_model_flags(CLI::App& command, ModelFlags& flags) {
+  command.add_option("MODEL", flags.model, "A .pte, a .bpte or a .pt2")->required();
+  add_weights(command, flags.weights);
+  command.add_option("-m,--method", flags.method, "The method to call (default: forward)")
       ->type_name("NAME");
-  command->add_option("-i,--input", flags.inputs, "A .npy for each input, or a .npz for each call")
+  command.add_option("-i,--input", flags.inputs, "A .npy for each input, or a .npz for each call")
       ->type_name("FILE");
   command
-      ->add_option("-o,--output", flags.output,
-                   "Write the outputs here, instead of summarising them")
-      ->check(require_text)
-      ->type_name("DIR");
-  command
-      ->add_option("--device", flags.device,
-                   "One of `taper devices` (default: cpu, or a GPU for a Vulkan program)")
+      .add_option("--device", flags.device,
+                  "One of `taper devices` (default: cpu, or a GPU for a Vulkan program)")
       ->type_name("NAME");
-  command->add_option("--threads", flags.threads, "Default: one for each core")
+  command.add_option("--threads", flags.threads, "Default: one for each core")
       ->check(CLI::Range(1, 1024));
-  command->add_option("--precision", flags.precision, "Default: fp32. A GPU also takes fp16")
+  command.add_option("--precision", flags.precision, "Default: fp32. A GPU also takes fp16")
       ->check(CLI::IsMember({"fp32", "fp16"}));
+}
+
+void add_run(CLI::App& app, RunFlags& flags) {
+  CLI::App* command = app.add_subcommand("run", "Run a model");
+  add_model_flags(*command, flags);
+  add_path(*command, "-o,--output", flags.output,
+           "Write the outputs here, instead of summarising them")
+      ->type_name("DIR");
   command->add_option("--repeat", flags.repeat, "Go through the calls N more times, to time them")
       ->check(CLI::Range(0, INT32_MAX));
-  command->add_flag("--profile", flags.profile,
-                    "List the slowest kernels, with their source lines");
+  command->add_flag("--profile", flags.profile, "List the slowest nodes, operators and modules");
+  add_path(*command, "--trace", flags.trace, "Write a timeline, for Perfetto");
   command->add_flag("--json", flags.json, "Report as JSON");
   command->callback([&flags] { run_command(flags); });
+}
+
+void add_check(CLI::App& app, CheckFlags& flags, int& status) {
+  CLI::App* command =
+      app.add_subcommand("check", "Check a model's results, and find the first wrong node");
+  add_model_flags(*command, flags);
+  add_path(*command, "--against", flags.source, "The .pt2 that it was compiled from");
+  command->add_option("--expect", flags.expected, "A .npy for each output, or a .npz for each call")
+      ->type_name("FILE");
+  command
+      ->add_option("--tolerance", flags.tolerance,
+                   "As a share of an output's largest magnitude (default: 1e-4 for float32)")
+      ->check([](const std::string& text) {
+        const double tolerance = std::strtod(text.c_str(), nullptr);
+        return tolerance > 0 && tolerance < 1 ? "" : "it must be above 0 and below 1";
+      });
+  command->add_flag("--only-given", flags.only_given, "Try no other sizes, and no further calls");
+  add_path(*command, "--reproducer", flags.reproducer,
+           "Save the first wrong node and its inputs here")
+      ->type_name("DIR");
+  command->add_flag("--json", flags.json, "Report as JSON");
+  command->callback([&flags, &status] { status = check_command(flags) ? 0 : kFailure; });
 }
 
 }  // namespace
@@ -128,35 +150,40 @@ int run_command_line(int argc, char** argv) {
   CLI::App app("Compiles PyTorch models into ExecuTorch programs, and runs them.", "taper");
   CompileFlags compile_flags;
   RunFlags run_flags;
+  CheckFlags check_flags;
+  int status = 0;
   bool json = false;
   try {
     app.set_version_flag("--version", "taper " TAPER_VERSION);
     app.require_subcommand(0, 1);
     add_compile(app, compile_flags);
     add_run(app, run_flags);
+    add_check(app, check_flags, status);
     app.add_subcommand("devices", "List the devices that can run a model")
-        ->callback([&json] { devices_command(json); })
+        ->callback([&json] { print_report(devices(), json); })
         ->add_flag("--json", json, "Report as JSON");
     CLI::App* ops = app.add_subcommand("ops", "List operators");
     ops->add_flag("--supported")
         ->description("Those that taper takes, for each backend and device")
         ->required();
     ops->add_flag("--json", json, "Report as JSON");
-    ops->callback([&json] { supported_operators_command(json); });
+    ops->callback([&json] { print_report(supported_operators(), json); });
     app.parse(argc, argv);
     if (app.get_subcommands().empty()) {
       std::fputs(app.help().c_str(), stderr);
       return kUsageError;
     }
     if (std::fflush(stdout) != 0) fail_with_errno("write", "standard output");
-    return 0;
+    return status;
   } catch (const CLI::Success& request) {
     return app.exit(request);
   } catch (const CLI::ParseError& error) {
     const std::string command =
         app.get_subcommands().empty() ? "" : app.get_subcommands()[0]->get_name() + " ";
+    const CLI::Option* inputs =
+        command.empty() ? nullptr : app.get_subcommands()[0]->get_option_no_throw("-i");
     const bool took_model = error.what() == std::string_view("MODEL is required") &&
-                            app.got_subcommand("run") && app.get_subcommand("run")->count("-i") > 1;
+                            inputs != nullptr && inputs->count() > 1;
     print_error(fmt::format("{}\n  help: {}see `taper {}--help`", error.what(),
                             took_model ? "-i takes several files, so put MODEL first; " : "",
                             command));

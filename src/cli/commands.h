@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -22,19 +23,33 @@ struct CompileFlags {
   bool json = false;
 };
 
-struct RunFlags {
+/// What to run, on what inputs, and where.
+struct ModelFlags {
   std::string model;
   std::string method;
   std::vector<std::string> weights;
   std::vector<std::string> inputs;
-  std::string output;
   std::string device;
   std::string precision = "fp32";
   int threads = 0;
+};
+
+struct RunFlags : ModelFlags {
+  std::string output;
   int64_t repeat = 0;
   bool profile = false;
   std::string etdump;
   std::string trace;
+  bool json = false;
+};
+
+struct CheckFlags : ModelFlags {
+  std::string source;
+  std::vector<std::string> expected;
+  std::optional<double> tolerance;
+  bool only_given = false;
+  std::string reproducer;
+  std::string etdump;
   bool json = false;
 };
 
@@ -62,7 +77,7 @@ struct OpsFlags {
 
 void compile_command(const CompileFlags& flags);
 void run_command(const RunFlags& flags);
-void devices_command(bool json);
-void supported_operators_command(bool json);
+/// Returns whether the program is right.
+bool check_command(const CheckFlags& flags);
 
 }  // namespace taper::cli

@@ -5,29 +5,20 @@
 #include <algorithm>
 #include <cmath>
 #include <fstream>
-#include <nlohmann/json.hpp>
+
 #include <numeric>
 
 #include "base/elements.h"
+#include "cli/json.h"
+#include "cli/profile_report.h"
+#include "tools/text/text.h"
 
 namespace taper::cli {
 namespace {
 
-using Json = nlohmann::ordered_json;
-
 constexpr size_t kListedValues = 16;
-constexpr size_t kListedKernels = 20;
-
-void print_json(const Json& json) {
-  fmt::print("{}\n", json.dump(2, ' ', false, Json::error_handler_t::replace));
-}
 
 double mebibytes(int64_t bytes) { return static_cast<double>(bytes) / (1 << 20); }
-
-std::string byte_text(int64_t bytes) {
-  return bytes < (1 << 20) ? fmt::format("{:.1f} KiB", static_cast<double>(bytes) / 1024)
-                           : fmt::format("{:.1f} MiB", mebibytes(bytes));
-}
 
 /// `getrusage` would count the parent's pages from before the `exec` too.
 double peak_mib() {
@@ -45,20 +36,6 @@ double quantile(const std::vector<double>& sorted, double share) {
   const auto below = static_cast<size_t>(position);
   return std::lerp(sorted[below], sorted[std::min(below + 1, sorted.size() - 1)],
                    position - static_cast<double>(below));
-}
-
-void print_profile(const std::vector<Session::KernelTime>& profile) {
-  double total = 0;
-  for (const Session::KernelTime& row : profile) total += row.milliseconds;
-  const std::span listed = std::span(profile).first(std::min(profile.size(), kListedKernels));
-  size_t width = 0;
-  for (const Session::KernelTime& row : listed) width = std::max(width, row.kernel.size());
-  fmt::print("{:>9} {:>6}  {:{}}  source\n", "ms", "share", "kernel", width);
-  for (const Session::KernelTime& row : listed) {
-    fmt::print("{:9.3f} {:5.1f}%  {:{}}  {}\n", row.milliseconds, 100 * row.milliseconds / total,
-               row.kernel, width, row.location);
-  }
-  fmt::print("{:9.3f} 100.0%  all {} kernels\n", total, profile.size());
 }
 
 }  // namespace
@@ -85,8 +62,8 @@ void print_report(const std::string& output, const CompileReport& report, double
     return;
   }
   fmt::print("wrote {} in {:.0f} ms: {}, {} instructions, {} of scratch memory\n", output,
-             milliseconds, byte_text(report.file_bytes), report.instructions,
-             byte_text(report.arena_bytes));
+             milliseconds, text::byte_text(report.file_bytes), report.instructions,
+             text::byte_text(report.arena_bytes));
   if (report.delegates > 0) {
     fmt::print("{} calls in {} delegate{}\n", report.delegated_calls, report.delegates,
                report.delegates == 1 ? "" : "s");
@@ -110,14 +87,11 @@ void print_report(RunReport report, bool json) {
                    {"p90_ms", quantile(times, 0.9)},
                    {"peak_mib", peak_mib()},
                    {"nodes", report.nodes}};
-    for (const Session::KernelTime& row : report.profile) {
-      object["profile"].push_back(
-          {{"kernel", row.kernel}, {"source", row.location}, {"ms", row.milliseconds}});
-    }
+    if (report.profile) object.update(to_json(*report.profile));
     print_json(object);
     return;
   }
-  if (!report.profile.empty()) print_profile(report.profile);
+  if (report.profile) print_profile(*report.profile);
   fmt::print("{}, {} thread{}: loaded in {:.3f} ms, first call {:.3f} ms", report.device,
              report.threads, report.threads == 1 ? "" : "s", report.load_ms, report.first_ms);
   if (times.size() > 1)

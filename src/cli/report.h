@@ -3,10 +3,12 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "taper/compiler.h"
+#include "tools/profile/profile.h"
 
 namespace taper::cli {
 
@@ -16,10 +18,9 @@ struct RunReport {
   double load_ms = 0;
   double first_ms = 0;
   /// For each timed pass, its time divided by its number of calls.
-  std::vector<double> call_ms;
-  std::map<std::string, int64_t> nodes;
-  /// Slowest first. Empty unless a profile was asked for.
-  std::vector<Session::KernelTime> profile;
+  std::vector<double> call_ms = {};
+  std::map<std::string, int64_t> nodes = {};
+  std::optional<profile::Profile> profile = {};
 };
 
 void print_report(const std::string& output, const CompileReport& report, double milliseconds,

@@ -7,16 +7,10 @@
 #include <string_view>
 #include <vector>
 
+#include "engines/event.h"
 #include "graph/graph.h"
 
 namespace taper {
-
-/// One kernel's run.
-struct Event {
-  std::string kernel;
-  Origins origins;
-  double seconds = 0;
-};
 
 /// A graph that is ready to run.
 class Executable {

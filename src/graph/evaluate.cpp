@@ -24,7 +24,7 @@ Tensor evaluate(const Node& node, std::span<const Tensor> operands) {
 
 std::vector<Tensor> evaluate(const Graph& graph, std::span<const NodeId> targets,
                              std::span<const Tensor> inputs,
-                             const std::function<void(const Node&)>& on_done) {
+                             const std::function<void(NodeId)>& on_done) {
   const std::vector<NodeId> needed = ancestors(graph, targets);
   std::unordered_map<NodeId, int64_t> uses;
   for (const NodeId id : targets) ++uses[id];
@@ -50,7 +50,7 @@ std::vector<Tensor> evaluate(const Graph& graph, std::span<const NodeId> targets
     } catch (const Error& error) {
       throw located(error, node.origins);
     }
-    if (on_done) on_done(node);
+    if (on_done) on_done(id);
   }
   return take(targets);
 }

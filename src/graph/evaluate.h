@@ -18,7 +18,7 @@ Tensor evaluate(const Node& node, std::span<const Tensor> operands);
 /// `on_done` is called after each node.
 std::vector<Tensor> evaluate(const Graph& graph, std::span<const NodeId> targets,
                              std::span<const Tensor> inputs = {},
-                             const std::function<void(const Node&)>& on_done = {});
+                             const std::function<void(NodeId)>& on_done = {});
 
 /// Where a view's elements lie, given its operand's layout. Nothing if it needs a copy.
 std::optional<Layout> view_layout(const Primitive& view, const Layout& operand);

@@ -10,10 +10,16 @@ namespace taper {
 namespace {
 
 void inherit_origins(Value heir, std::vector<NodeId> dead) {
+  const Graph& graph = heir.builder().graph();
   std::ranges::sort(dead);
+  std::ranges::stable_partition(dead, [&](NodeId id) {
+    return graph[id]
+        .op.is<prim::MatMul, prim::Convolution, prim::TransposedConvolution, prim::Attention,
+               prim::Pool>();
+  });
   Origins origins;
   for (const NodeId id : dead) {
-    const Node& node = heir.builder().graph()[id];
+    const Node& node = graph[id];
     if (!node.is_constant && !node.op.is_view()) merge_origins(origins, node.origins);
   }
   merge_origins(origins, heir.node().origins);

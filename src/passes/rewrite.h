@@ -37,7 +37,8 @@ using Rewritten = std::optional<Value>;
 using Pattern = std::function<Rewritten(Value, const Uses&)>;
 
 /// Applies a pattern everywhere, in bodies too, until it no longer matches. A replacement inherits
-/// the origins of the nodes that it makes unnecessary, earliest first.
+/// the origins of the nodes that it makes unnecessary: the heavy ones, to which a profile
+/// charges its time, and then the others, earliest first.
 Graph rewrite(Graph graph, const Pattern& pattern);
 
 }  // namespace taper

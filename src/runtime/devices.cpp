@@ -14,6 +14,7 @@ namespace taper {
 namespace {
 
 constexpr std::string_view kVulkan = "vulkan";
+constexpr int kMaxThreads = 1024;
 constexpr bool kHasVulkan = TAPER_WITH_VULKAN != 0;
 
 /// None where there is no driver.
@@ -53,9 +54,18 @@ std::vector<DeviceInfo> devices() {
   return all;
 }
 
-std::string default_device(const Model& model) {
-  const bool has_gpu = model.is_for_gpu && !std::ranges::all_of(gpus(), &gpu::Traits::is_software);
-  return std::string(has_gpu ? kVulkan : "cpu");
+SessionOptions with_defaults(SessionOptions options, const Model& model) {
+  if (options.threads < 0 || options.threads > kMaxThreads) {
+    fail(ErrorKind::InvalidArgument, "the number of threads is {}, and the limit is {}",
+         options.threads, kMaxThreads);
+  }
+  if (options.threads == 0) options.threads = available_cores();
+  if (options.device.empty()) {
+    const bool has_gpu =
+        model.is_for_gpu && !std::ranges::all_of(gpus(), &gpu::Traits::is_software);
+    options.device = has_gpu ? kVulkan : "cpu";
+  }
+  return options;
 }
 
 Engines open_engines(const SessionOptions& options) {

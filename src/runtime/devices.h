@@ -13,10 +13,11 @@ namespace taper {
 /// In order of preference. The last takes every node.
 using Engines = std::vector<std::unique_ptr<Engine>>;
 
-/// A hardware GPU for a model that is meant for one, if there is one, and else the CPU.
-std::string default_device(const Model& model);
+/// With a device and a number of threads. The default device is a hardware GPU for a model that is
+/// meant for one, if there is one, and else the CPU.
+SessionOptions with_defaults(SessionOptions options, const Model& model);
 
-/// The engines that serve a device. The options must name it, and give the number of threads.
+/// The engines that serve a device. The options come from `with_defaults`.
 Engines open_engines(const SessionOptions& options);
 
 }  // namespace taper

@@ -43,18 +43,20 @@ std::vector<NodeId> find_prologue(const Graph& graph) {
 
 int64_t bytes_in(const FixedType& type) { return product(type.shape) * element_size(type.dtype); }
 
+/// Past this many events in a call, a loop's passes are summed, so that memory stays bounded.
+constexpr size_t kMostEvents = 1 << 16;
+
 /// Adds the events of a loop's latest pass, which start at `end_of_earlier`, to those of the same
 /// kernels in its earlier passes, which start at `first`.
 void sum_repeats(std::vector<Event>& events, size_t first, size_t end_of_earlier) {
   size_t kept = end_of_earlier;
   size_t cursor = first;
   for (size_t k = end_of_earlier; k < events.size(); ++k) {
-    const auto is_same = [&](const Event& other) {
-      return other.kernel == events[k].kernel && other.origins == events[k].origins;
-    };
     const std::span earlier = std::span(events).first(end_of_earlier).subspan(cursor);
-    if (const auto same = std::ranges::find_if(earlier, is_same); same != earlier.end()) {
-      same->seconds += events[k].seconds;
+    if (const auto same = std::ranges::find(earlier, events[k].kernel, &Event::kernel);
+        same != earlier.end()) {
+      same->duration += events[k].duration;
+      same->runs += events[k].runs;
       cursor += same - earlier.begin() + 1;
     } else {
       std::swap(events[kept++], events[k]);
@@ -245,7 +247,7 @@ void Routine::run_loop(Stage& stage, bool starts, std::vector<Event>* events) {
       const size_t earlier = events != nullptr ? events->size() : 0;
       stage.bodies[0]->start(std::span(stage.operand_data).subspan(1), events);
       stage.bodies[0]->finish(stage.result_data, events);
-      if (events != nullptr) sum_repeats(*events, first_event, earlier);
+      if (earlier > kMostEvents) sum_repeats(*events, first_event, earlier);
     }
     for (const void* result : carried) holder().fetch(result);
   } catch (...) {

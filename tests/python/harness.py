@@ -20,7 +20,7 @@ BUILD = ROOT / os.environ.get("TAPER_BUILD", "build")
 def taper(*arguments, status=0, **options):
     command = [BUILD / "taper", *map(str, arguments)]
     done = subprocess.run(command, capture_output=True, text=True, timeout=120, **options)
-    assert done.returncode == status, done.stderr
+    assert done.returncode == status, done.stderr or done.stdout
     assert not re.search("Validation (Error|Warning|Performance)", done.stdout), done.stdout
     return done
 
@@ -88,11 +88,16 @@ def pytorch_results(module, inputs):
     return arrays(([x for x, version in versions if x._version != version], outputs))
 
 
-def run(model, calls, folder, *flags):
-    """Returns each call's outputs, and the JSON report."""
+def save_calls(calls, folder):
     files = [folder / f"call{k}.npz" for k in range(len(calls))]
     for file, inputs in zip(files, calls, strict=True):
         np.savez(file, *arrays(inputs))
+    return files
+
+
+def run(model, calls, folder, *flags):
+    """Returns each call's outputs, and the JSON report."""
+    files = save_calls(calls, folder)
     done = taper("run", model, "-i", *files, "-o", folder / "out", "--json", *flags)
     results = [list(np.load(folder / "out" / file.name).values()) for file in files]
     return results, json.loads(done.stdout)

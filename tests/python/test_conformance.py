@@ -14,7 +14,7 @@ import torch
 from executorch import exir
 from executorch.exir.passes.init_mutable_pass import InitializedMutableBufferPass
 from executorch.runtime import Runtime
-from harness import arrays, assert_match, export, pytorch_results, run, taper
+from harness import arrays, assert_match, export, pytorch_results, run, save_calls, taper
 from torch.utils import _pytree as pytree
 
 FAMILIES = (operator_cases, tensor_cases, layer_cases, model_cases, dynamic_cases)
@@ -140,6 +140,14 @@ def test_the_functional_dialect_gives_the_same(exported, make):
     program = torch.export.export(model.case.module, example, dynamic_shapes=sizes)
     torch.export.save(program.run_decompositions({}), functional)
     model.check(functional)
+
+
+@each(CASES)
+def test_check_raises_no_false_alarm(exported, make):
+    model = exported(make)
+    calls = save_calls(model.case.calls, model.folder)
+    for file in (model.ours, model.stock) if model.case.stock_compiles else (model.ours,):
+        taper("check", file, "--against", model.source, "-i", *calls)
 
 
 @each(model_cases.NETWORKS)

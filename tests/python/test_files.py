@@ -168,7 +168,7 @@ def test_prefill_and_decode_share_a_cache():
 
     # A step of decoding neither copies nor packs its cache.
     report = json.loads(taper("run", "m.pte", "-m", "decode", "--profile", "--json").stdout)
-    kernels = [row["kernel"] for row in report["profile"]]
+    kernels = [name for row in report["profile"] for name in row["kernel"].split(" + ")]
     assert kernels.count("attention [1, 4, 1, 8] over 16 keys") == 2
     assert not [name for name in kernels if name.startswith(("copy", "pack")) and "16, 8]" in name]
 

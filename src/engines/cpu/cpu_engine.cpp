@@ -2,8 +2,6 @@
 
 #include <hwy/targets.h>
 
-#include <chrono>
-
 #include "base/memory.h"
 #include "engines/cpu/adapt.h"
 #include "engines/cpu/steps/steps.h"
@@ -32,20 +30,17 @@ class CpuExecutable : public Executable {
       return buffer.kind == Buffer::Fixed ? buffer.address : arena_.memory.get() + buffer.position;
     });
     const Frame frame{addresses_, pool_};
+    Laps laps(events);
     for (const Step& step : plan_.steps) {
-      using Clock = std::chrono::steady_clock;
-      const auto start = events != nullptr ? Clock::now() : Clock::time_point();
       try {
         step.run(frame);
       } catch (const Error& error) {
         for (int64_t k = &step - plan_.steps.data(); k-- > 0;) {
           if (plan_.steps[k].undo) plan_.steps[k].undo(frame);
         }
-        throw located(error, step.origins);
+        throw located(error, step.kernel->work->origins);
       }
-      if (events == nullptr) continue;
-      const std::chrono::duration<double> time = Clock::now() - start;
-      events->push_back({step.name, step.origins, time.count()});
+      laps.end(step.kernel);
     }
   }
 
@@ -80,7 +75,7 @@ class CpuEngine : public Engine {
  public:
   explicit CpuEngine(int threads) : pool_(threads) {}
 
-  std::string_view name() const override { return "cpu"; }
+  std::string_view name() const override { return kEngineName; }
   int threads() const override { return pool_.size(); }
 
   std::string refusal(const Graph& graph, NodeId id) const override {
@@ -120,9 +115,7 @@ class CpuEngine : public Engine {
     }
     Planner planner(graph, find_updates_in_place(graph, times, carried), carried, pool_, weights_);
     for (const Group& group : groups) {
-      Origins origins;
-      for (const NodeId id : group.nodes) merge_origins(origins, graph[id].origins);
-      planner.begin_group(std::move(origins));
+      planner.begin_group(work_of(graph, group.nodes));
       plan_group(planner, group);
     }
     Plan plan = std::move(planner).finish();

@@ -20,14 +20,16 @@ Planner::Planner(const Graph& graph, std::vector<bool> in_place, int64_t carried
   }
 }
 
-void Planner::begin_group(Origins origins) {
-  origins_ = std::move(origins);
+void Planner::begin_group(Work work) {
+  work_ = std::make_shared<Work>(std::move(work));
   ++group_;
 }
 
 void Planner::add_step(std::string name, std::function<void(const Frame&)> run,
                        std::function<void(const Frame&)> undo) {
-  plan_.steps.push_back({std::move(name), origins_, std::move(run), std::move(undo)});
+  plan_.steps.push_back(
+      {std::make_shared<KernelInfo>(KernelInfo{std::move(name), kEngineName, work_}),
+       std::move(run), std::move(undo)});
 }
 
 Place Planner::add_buffer(Buffer buffer, DType dtype, Layout layout) {
@@ -93,7 +95,7 @@ void Planner::copy(const Place& to, const Place& from) {
 void Planner::deliver_outputs() {
   for (int64_t k = 0;
        const NodeId id : std::span(graph().outputs).first(graph().outputs.size() - carried_)) {
-    begin_group(graph()[id].origins);
+    begin_group(work_of_copy(graph()[id]));
     const Place source = place(id);
     const Buffer output{Buffer::Output, k++};
     if (plan_.buffers[source.buffer].kind == Buffer::Scratch && source.layout.is_contiguous() &&
@@ -112,7 +114,7 @@ void Planner::deliver_carried() {
   Origins origins;
   for (int64_t k = carried_; k > 0; --k) {
     const NodeId id = graph().outputs.end()[-k];
-    begin_group(graph()[id].origins);
+    begin_group(work_of_copy(graph()[id]));
     const Place target = place(graph().inputs.end()[-k]);
     Place source = place(id);
     if (source.buffer == target.buffer && source.layout.is_contiguous()) continue;
@@ -124,7 +126,7 @@ void Planner::deliver_carried() {
     copies.emplace_back(target, keep(source));
     merge_origins(origins, graph()[id].origins);
   }
-  begin_group(std::move(origins));
+  begin_group({std::move(origins)});
   for (const auto& [target, source] : copies) copy(target, source);
 }
 

@@ -7,13 +7,15 @@
 #include "engines/cpu/frame.h"
 #include "engines/cpu/machine.h"
 #include "engines/cpu/weight_store.h"
+#include "engines/event.h"
 #include "passes/memory_plan.h"
 
 namespace taper::cpu {
 
+inline constexpr std::string_view kEngineName = "cpu";
+
 struct Step {
-  std::string name;
-  Origins origins;
+  std::shared_ptr<const KernelInfo> kernel;
   std::function<void(const Frame&)> run;
   /// If the step writes to a carried input: restores that when a later step fails.
   std::function<void(const Frame&)> undo = {};
@@ -46,7 +48,7 @@ class Planner final : public Placement {
   const Machine& machine() const { return machine_; }
   ThreadPool& pool() const { return pool_; }
 
-  void begin_group(Origins origins);
+  void begin_group(Work work);
   void add_step(std::string name, std::function<void(const Frame&)> run,
                 std::function<void(const Frame&)> undo = {});
 
@@ -84,7 +86,7 @@ class Planner final : public Placement {
   Plan plan_;
   std::vector<Lifetime> lifetimes_;  ///< One for each buffer.
 
-  Origins origins_;
+  std::shared_ptr<const Work> work_;
   int64_t group_ = 0;
 };
 

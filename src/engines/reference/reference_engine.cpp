@@ -1,12 +1,14 @@
 #include "engines/reference/reference_engine.h"
 
-#include <chrono>
+#include <unordered_map>
 
 #include "base/strided_copy.h"
 #include "graph/evaluate.h"
 
 namespace taper {
 namespace {
+
+constexpr std::string_view kEngineName = "reference";
 
 class ReferenceExecutable : public Executable {
  public:
@@ -22,13 +24,9 @@ class ReferenceExecutable : public Executable {
       const TensorType& type = graph_[graph_.inputs[k]].type;
       arguments.emplace_back(TensorView(type.dtype, inputs[k], fixed_dims(type.shape)), nullptr);
     }
-    auto start = std::chrono::steady_clock::now();
-    std::vector<Tensor> results = evaluate(graph_, targets_, arguments, [&](const Node& node) {
-      if (events == nullptr || node.operands.empty()) return;
-      const auto end = std::chrono::steady_clock::now();
-      events->push_back({fmt::format("reference {}", node.op.name()), node.origins,
-                         std::chrono::duration<double>(end - start).count()});
-      start = end;
+    Laps laps(events);
+    std::vector<Tensor> results = evaluate(graph_, targets_, arguments, [&](NodeId id) {
+      if (events != nullptr && !graph_[id].operands.empty()) laps.end(kernel_of(id));
     });
     // A result may be a view of an input that an earlier output replaces.
     for (size_t k = outputs.size() - carried_; k < outputs.size(); ++k) {
@@ -43,14 +41,25 @@ class ReferenceExecutable : public Executable {
   }
 
  private:
+  const std::shared_ptr<const KernelInfo>& kernel_of(NodeId id) {
+    std::shared_ptr<const KernelInfo>& kernel = kernels_[id];
+    if (kernel == nullptr) {
+      kernel = std::make_shared<KernelInfo>(
+          KernelInfo{fmt::format("reference {}", graph_[id].op.name()), kEngineName,
+                     std::make_shared<Work>(work_of(graph_, {&id, 1}))});
+    }
+    return kernel;
+  }
+
   Graph graph_;
   std::vector<NodeId> targets_;
   int64_t carried_;
+  std::unordered_map<NodeId, std::shared_ptr<const KernelInfo>> kernels_;
 };
 
 class ReferenceEngine : public Engine {
  public:
-  std::string_view name() const override { return "reference"; }
+  std::string_view name() const override { return kEngineName; }
   int threads() const override { return 1; }
   std::string refusal(const Graph& /*graph*/, NodeId /*id*/) const override { return ""; }
   std::unique_ptr<Executable> prepare(Graph graph, int64_t carried) override {

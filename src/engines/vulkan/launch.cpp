@@ -36,8 +36,8 @@ Dispatch to_dispatch(Launch launch, std::span<const Buffer> buffers) {
   const int64_t count = launch.count();
   const Dims shape(launch.output.shape().begin(),
                    launch.output.shape().begin() + launch.outer_rank);
-  Dispatch dispatch{std::move(launch.name), {}, std::move(launch.kernel),
-                    launch.parameters,      {}, std::move(launch.failure)};
+  Dispatch dispatch{
+      nullptr, std::move(launch.kernel), launch.parameters, {}, std::move(launch.failure)};
   Parameters& parameters = dispatch.parameters;
   parameters.count = static_cast<int>(count);
   if (parameters.groups == 0) parameters.groups = static_cast<int>(ceil_div(count, kThreads));

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "engines/common/recipe.h"
+#include "engines/event.h"
 #include "engines/vulkan/kernel.h"
 #include "engines/vulkan/shaders/interface.h"
 
@@ -33,9 +34,10 @@ struct Constant {
   std::function<Tensor()> produce;
 };
 
+inline constexpr std::string_view kEngineName = "vulkan";
+
 struct Dispatch {
-  std::string name;
-  Origins origins;
+  std::shared_ptr<const KernelInfo> info;
   Kernel kernel;
   Parameters parameters;
   /// The output, and then the inputs.

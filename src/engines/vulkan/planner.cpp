@@ -148,12 +148,12 @@ Place Planner::halved(NodeId id, const Dims& order) {
 
 Place Planner::add_dense_constant(NodeId id, const Dims& shape, const Dims& order, bool as_halves) {
   const DType dtype = graph()[id].type.dtype;
-  const auto produce = [=, &whole = graph(), origins = origins_] {
+  const auto produce = [=, &whole = graph(), work = work_] {
     try {
       const Tensor stored = stored_constant(whole, id, shape, order);
       return releasing_sources(as_halves ? to_halves(stored) : stored, whole, id);
     } catch (const Error& error) {
-      throw located(error, origins);
+      throw located(error, work->origins);
     }
   };
   const int64_t bytes =
@@ -187,15 +187,17 @@ Place Planner::snapshot(NodeId id) {
 }
 
 Dispatch Planner::finished(Launch launch) const {
+  auto info = std::make_shared<KernelInfo>(KernelInfo{std::move(launch.name), kEngineName, work_});
   Dispatch dispatch = to_dispatch(std::move(launch), plan_.buffers);
-  dispatch.origins = origins_;
+  dispatch.info = std::move(info);
   dispatch.sequence = std::ssize(plan_.dispatches) + std::ssize(plan_.undo);
   for (const size_t buffer : dispatch.buffers) {
     if (plan_.buffers[buffer].bytes <= traits_.largest_buffer) continue;
-    throw Error(ErrorKind::Unsupported,
-                fmt::format("'{}' needs a buffer of {} bytes, and this device allows {}",
-                            dispatch.name, plan_.buffers[buffer].bytes, traits_.largest_buffer),
-                location_of(origins_), "run this model on the CPU");
+    throw Error(
+        ErrorKind::Unsupported,
+        fmt::format("'{}' needs a buffer of {} bytes, and this device allows {}",
+                    dispatch.info->name, plan_.buffers[buffer].bytes, traits_.largest_buffer),
+        location_of(work_->origins), "run this model on the CPU");
   }
   return dispatch;
 }
@@ -235,7 +237,7 @@ bool Planner::hand_over(int64_t output) {
 /// A result that one dispatch writes in the right order, and none reads, goes straight to the host.
 void Planner::deliver_output(int64_t output) {
   const NodeId id = graph().outputs[output];
-  begin_group(graph()[id].origins);
+  begin_group(work_of_copy(graph()[id]));
   const Place source = place(id);
   int64_t uses = 0;
   for (const Dispatch& dispatch : plan_.dispatches)
@@ -257,7 +259,7 @@ void Planner::deliver_carried() {
   for (int64_t k = carried_; k > 0; --k) {
     const NodeId id = graph().outputs.end()[-k];
     if (!is_revocable_ && hand_over(std::ssize(graph().outputs) - k)) continue;
-    begin_group(graph()[id].origins);
+    begin_group(work_of_copy(graph()[id]));
     const NodeId target = graph().inputs.end()[-k];
     const Place source = place(id);
     if (source.buffer == place(target).buffer && source.layout.is_contiguous()) continue;

@@ -27,7 +27,7 @@ class Planner final : public Placement {
   const Traits& traits() const { return traits_; }
   Precision precision() const { return precision_; }
 
-  void begin_group(Origins origins) { origins_ = std::move(origins); }
+  void begin_group(Work work) { work_ = std::make_shared<Work>(std::move(work)); }
   void add(Launch launch) { plan_.dispatches.push_back(finished(std::move(launch))); }
 
   /// Whether a write there must be undone if the run fails.
@@ -67,7 +67,7 @@ class Planner final : public Placement {
   Precision precision_;
   bool may_undo_;
   Plan plan_;
-  Origins origins_;
+  std::shared_ptr<const Work> work_ = std::make_shared<Work>();
   std::map<NodeId, Place> snapshots_;
 };
 

@@ -37,25 +37,11 @@ Constant all_parameters(const Plan& plan, int64_t pitch) {
   throw Error(ErrorKind::InvalidArgument, message);
 }
 
-/// Adds an event for the time since the last one.
-class Laps {
- public:
-  explicit Laps(std::vector<Event>* events) : events_(events) {}
-
-  /// `accounted` seconds of it have events of their own.
-  void end(std::string_view name, double accounted = 0) {
-    if (events_ == nullptr) return;
-    const Clock::time_point now = Clock::now();
-    const std::chrono::duration<double> time = now - std::exchange(start_, now);
-    events_->push_back({std::string(name), {}, std::max(time.count() - accounted, 0.0)});
-  }
-
- private:
-  using Clock = std::chrono::steady_clock;
-
-  std::vector<Event>* events_;
-  Clock::time_point start_ = Clock::now();
-};
+/// What the host does around the dispatches.
+std::shared_ptr<const KernelInfo> host_task(std::string_view name) {
+  return std::make_shared<KernelInfo>(
+      KernelInfo{fmt::format("host: {}", name), kEngineName, std::make_shared<Work>()});
+}
 
 }  // namespace
 
@@ -140,13 +126,16 @@ void Replay::report_failure() {
     try {
       raise(fault, *dispatch->failure);
     } catch (const Error& error) {
-      throw located(error, dispatch->origins);
+      throw located(error, dispatch->info->work->origins);
     }
   }
 }
 
 void Replay::run_on_device(std::span<const void* const> inputs, std::span<void* const> outputs,
                            std::vector<Event>* events) {
+  static const auto kUpload = host_task("upload");
+  static const auto kWait = host_task("submit and wait");
+  static const auto kDownload = host_task("download");
   Laps laps(events);
   for (const Transfer& input : plan_.inputs) residents_.fetch(inputs[input.index]);
   Recording& recording = bind(inputs);
@@ -154,24 +143,21 @@ void Replay::run_on_device(std::span<const void* const> inputs, std::span<void* 
     to_stored(input.dtype, input.count, inputs[input.index], range_of(input.buffer).host);
   for (const Dispatch* dispatch : fallible_)
     std::memset(fault_of(*dispatch).host, 0, sizeof(ivec4));
-  laps.end("host: upload");
+  laps.end(kUpload);
 
-  double dispatched = 0;
   if (events == nullptr) {
     recording.replay();
   } else {
-    for (size_t k = 0; const double seconds : recording.replay_timed()) {
-      events->push_back({plan_.dispatches[k].name, plan_.dispatches[k].origins, seconds});
-      dispatched += seconds;
-      ++k;
-    }
+    for (size_t k = 0; const double seconds : recording.replay_timed())
+      laps.add(plan_.dispatches[k++].info,
+               std::chrono::round<Clock::duration>(std::chrono::duration<double>(seconds)));
   }
-  laps.end("host: submit and wait", dispatched);
+  laps.end(kWait);
 
   report_failure();
   for (const Transfer& output : plan_.outputs)
     from_stored(output.dtype, output.count, range_of(output.buffer).host, outputs[output.index]);
-  laps.end("host: download");
+  laps.end(kDownload);
 }
 
 void Replay::run(std::span<const void* const> inputs, std::span<void* const> outputs,

@@ -17,7 +17,7 @@ class VulkanEngine : public Engine {
     if (options.pretend) options.pretend(traits_);
   }
 
-  std::string_view name() const override { return "vulkan"; }
+  std::string_view name() const override { return kEngineName; }
   int threads() const override { return 1; }
 
   std::string refusal(const Graph& graph, NodeId id) const override {

@@ -4,6 +4,7 @@
 #include <utf8proc.h>
 
 #include <algorithm>
+#include <cctype>
 
 namespace taper::text {
 namespace {
@@ -55,6 +56,25 @@ std::string shorten(std::string_view text, int64_t width) {
     if (used >= width) return result + "…";
     result += bytes;
   }
+}
+
+std::string shell_command(const std::vector<std::string>& words) {
+  const auto is_plain = [](unsigned char letter) {
+    return std::isalnum(letter) != 0 ||
+           std::string_view("_@%+=:,./-").find(static_cast<char>(letter)) != std::string_view::npos;
+  };
+  std::string line;
+  for (const std::string& word : words) {
+    if (!line.empty()) line += ' ';
+    if (!word.empty() && std::ranges::all_of(word, is_plain)) {
+      line += word;
+      continue;
+    }
+    line += '\'';
+    for (const char letter : word) line += letter == '\'' ? R"('"'"')" : std::string(1, letter);
+    line += '\'';
+  }
+  return line;
 }
 
 std::string byte_text(int64_t bytes) {

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace taper::text {
 
@@ -16,6 +17,9 @@ std::string printable(std::string_view text);
 int64_t width_of(std::string_view text);
 /// At most `width` cells, ending in an ellipsis if anything was cut.
 std::string shorten(std::string_view text, int64_t width);
+
+/// A line that a POSIX shell splits into exactly these words.
+std::string shell_command(const std::vector<std::string>& words);
 
 /// Such as "1.5 MiB".
 std::string byte_text(int64_t bytes);

@@ -51,7 +51,8 @@ std::vector<Tensor> run_on_cpu(const Graph& graph, const std::vector<Tensor>& in
   const std::unique_ptr<Executable> executable = engine->prepare(graph, 0);
   std::vector<Event> events;
   executable->run(input_data, output_data, &events);
-  for (const Event& event : events) kernels.insert(event.kernel.substr(0, event.kernel.find(' ')));
+  for (const Event& event : events)
+    kernels.insert(event.kernel->name.substr(0, event.kernel->name.find(' ')));
   // A second run starts from dirty scratch memory.
   const int64_t before = allocation_count();
   executable->run(input_data, output_data, nullptr);

@@ -55,7 +55,7 @@ Outcome run_on(Engine& engine, const Graph& graph, const std::vector<Tensor>& in
   std::vector<Event> events;
   executable->run(input_data, output_data, &events);
   for (const Event& event : events) {
-    if (!event.kernel.starts_with("host: ")) outcome.dispatches.push_back(event.kernel);
+    if (!event.kernel->name.starts_with("host: ")) outcome.dispatches.push_back(event.kernel->name);
   }
   // A second run starts from dirty scratch memory, and must write every output again.
   for (Tensor& output : outcome.outputs)

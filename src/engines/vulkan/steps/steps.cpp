@@ -35,12 +35,15 @@ Plan make_plan(const Graph& graph, const Traits& traits, const PlanOptions& opti
   }
   Planner planner(graph, find_updates_in_place(graph, times, options.carried), traits, options);
   for (const Group& group : groups) {
-    // A failure is reported at the first of these.
-    std::vector<NodeId> nodes = group.nodes;
-    std::ranges::stable_partition(nodes, [&](NodeId id) { return can_fail(graph[id]); });
+    Work work = work_of(graph, group.nodes);
+    // A failure is reported at the first origin.
     Origins origins;
-    for (const NodeId id : nodes) merge_origins(origins, graph[id].origins);
-    planner.begin_group(std::move(origins));
+    for (const NodeId id : group.nodes) {
+      if (can_fail(graph[id])) merge_origins(origins, graph[id].origins);
+    }
+    merge_origins(origins, work.origins);
+    work.origins = std::move(origins);
+    planner.begin_group(std::move(work));
     plan_group(planner, group);
   }
   return std::move(planner).finish();

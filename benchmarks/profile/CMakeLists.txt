@@ -1,0 +1,2 @@
+add_executable(profile_benchmark main.cpp)
+target_link_libraries(profile_benchmark PRIVATE taper_cli)

@@ -1,0 +1,164 @@
+#include <algorithm>
+#include <deque>
+
+#include "base/check.h"
+#include "cli/check_report.h"
+#include "cli/commands.h"
+#include "cli/model_flags.h"
+#include "cli/outputs.h"
+#include "runtime/instance.h"
+#include "taper/compiler.h"
+#include "tools/text/text.h"
+
+namespace taper::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct ReproducerFiles {
+  explicit ReproducerFiles(const fs::path& folder)
+      : program(folder / "node.pte"),
+        inputs(folder / "inputs.npz"),
+        expected(folder / "expected.npz") {}
+
+  fs::path program;
+  fs::path inputs;
+  fs::path expected;
+};
+
+void protect_inputs(const CheckFlags& flags) {
+  std::vector<OutputFile> outputs = {{"--etdump", flags.etdump}};
+  require_writable(outputs);
+  if (!flags.reproducer.empty()) {
+    const ReproducerFiles files(flags.reproducer);
+    for (const fs::path& path : {files.program, files.inputs, files.expected})
+      outputs.push_back({"--reproducer", path});
+  }
+  require_distinct(outputs, files_read(flags));
+  require_distinct(outputs, flags.expected);
+  require_distinct(outputs, {flags.source});
+}
+
+/// All of them, unless a flag speaks of one.
+std::vector<size_t> choose_methods(const CheckFlags& flags, const Program& program) {
+  std::vector<size_t> chosen;
+  if (flags.method.empty() && flags.source.empty() && flags.inputs.empty() &&
+      flags.expected.empty() && flags.etdump.empty()) {
+    for (size_t k = 0; k < program.methods().size(); ++k) {
+      const auto is_constant = [](const Node& node) { return node.is_constant; };
+      if (!std::ranges::all_of(program.model().methods[k].graph.nodes, is_constant))
+        chosen.push_back(k);
+    }
+  }
+  return chosen.empty() ? std::vector{find_method(program, flags.method)} : chosen;
+}
+
+checker::Trial first_trial(const CheckFlags& flags, const MethodInfo& method) {
+  constexpr std::array kNames = {"the given inputs", "the test cases", "no inputs",
+                                 "the example inputs", "random inputs"};
+  auto [kind, calls] =
+      choose_calls(flags, method, flags.source.empty() ? flags.model : flags.source);
+  checker::Trial trial{kNames.at(kind), {}};
+  for (Call& call : calls) {
+    trial.calls.push_back({std::move(call.inputs)});
+    if (!call.expected.empty()) trial.calls.back().expected = std::move(call.expected);
+  }
+  if (flags.expected.empty()) return trial;
+  if (kind == ChosenCalls::Random)
+    fail(ErrorKind::InvalidArgument, "--expect needs the inputs too: pass them with -i");
+  std::vector<std::vector<Tensor>> expected = read_expected(flags.expected, method);
+  if (expected.size() != calls.size())
+    fail(ErrorKind::InvalidArgument,
+         "there are inputs for {} calls, but --expect has outputs for {}", calls.size(),
+         expected.size());
+  for (size_t k = 0; k < expected.size(); ++k) trial.calls[k].expected = std::move(expected[k]);
+  return trial;
+}
+
+std::string oracle_of(const CheckFlags& flags, const checker::Trial& trial) {
+  const std::string reference =
+      flags.source.empty() ? "the reference engine" : flags.source + " on the reference engine";
+  if (!trial.calls[0].expected) return reference;
+  return "the expected outputs" + (flags.only_given ? "" : ", then " + reference);
+}
+
+/// Returns the command that shows the fault again.
+std::string save_reproducer(const CheckFlags& flags, const checker::Reproducer& reproducer,
+                            const std::string& device, double tolerance) {
+  Method method{"forward", {}, reproducer.graph};
+  for (size_t k = 0; k < reproducer.inputs.size(); ++k)
+    method.interface.parameters.push_back({fmt::format("input{}", k)});
+  const ReproducerFiles paths(flags.reproducer);
+  const DeferredInterrupts deferred;
+  create_folder(flags.reproducer);
+  AtomicFile inputs(paths.inputs);
+  AtomicFile expected(paths.expected);
+  write_npz(inputs, "input", reproducer.inputs);
+  write_npz(expected, "output", {reproducer.expected});
+  compile(Program(std::make_shared<Model>(Model{{std::move(method)}})), paths.program);
+  inputs.commit();
+  expected.commit();
+
+  std::vector<std::string> words = {"taper",    "check",        paths.program,
+                                    "--expect", paths.expected, "--device",
+                                    device,     "--tolerance",  fmt::format("{}", tolerance)};
+  if (!reproducer.inputs.empty()) words.insert(words.begin() + 3, {"-i", paths.inputs});
+  if (flags.threads > 0) words.insert(words.end(), {"--threads", std::to_string(flags.threads)});
+  if (flags.precision != ModelFlags().precision)
+    words.insert(words.end(), {"--precision", flags.precision});
+  return text::shell_command(words);
+}
+
+}  // namespace
+
+bool check_command(const CheckFlags& flags) {
+  protect_inputs(flags);
+  const Program program = load_program(flags);
+  const SessionOptions session = session_options(flags, program);
+  checker::Options options{
+      .source = flags.source.empty() ? std::nullopt : std::optional(load_model(flags.source)),
+      .open_engines = [&] { return open_engines(session); },
+      .tolerance = flags.tolerance,
+      .precision = session.precision,
+      .makes_up_calls = !flags.only_given,
+      .measures_nodes = !flags.etdump.empty()};
+  Json json = {{"right", true}, {"device", session.device}, {"methods", Json::array()}};
+  for (const size_t index : choose_methods(flags, program)) {
+    const MethodInfo& method = program.methods()[index];
+    checker::Trial trial = first_trial(flags, method);
+    if (session.device == "reference" && !options.source && !trial.calls[0].expected) {
+      throw Error(ErrorKind::InvalidArgument, "the reference engine would be held against itself",
+                  "", "add --against or --expect");
+    }
+    std::string heading =
+        fmt::format("{} on {}, against {}", method.name, session.device, oracle_of(flags, trial));
+    options.method = method.name;
+    options.on_outcome = [&](const checker::Outcome& outcome) {
+      if (flags.json) return;
+      if (!heading.empty()) fmt::print("{}\n", text::printable(std::exchange(heading, "")));
+      print_outcome(outcome);
+    };
+    const checker::Report report = checker::check(program, std::move(trial), options);
+    if (!flags.json) print_verdict(report, options.source.has_value());
+    json["methods"].push_back({{"name", method.name}});
+    json["methods"].back().update(to_json(report));
+    if (report.is_right()) continue;
+
+    json["right"] = false;
+    const auto small = std::ranges::find_if(
+        report.faults, [](const checker::Fault& fault) { return fault.reproducer.has_value(); });
+    if (!flags.reproducer.empty() && small != report.faults.end()) {
+      const std::string command =
+          save_reproducer(flags, small->reproducer.value(), session.device, report.tolerance);
+      json["reproducer"] = command;
+      if (!flags.json) fmt::print("\nTo see it alone: {}\n", command);
+    } else if (!flags.reproducer.empty()) {
+      fmt::print(stderr, "note: no single node shows this, so no reproducer was saved\n");
+    }
+    break;
+  }
+  if (flags.json) print_json(json);
+  return json["right"];
+}
+
+}  // namespace taper::cli

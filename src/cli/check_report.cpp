@@ -1,0 +1,121 @@
+#include "cli/check_report.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "tools/text/text.h"
+
+namespace taper::cli {
+namespace {
+
+using checker::Fault;
+using text::printable;
+
+std::string_view verdict_of(const checker::Outcome& outcome) {
+  if (outcome.is_wrong) return "wrong";
+  return outcome.calls > 0 ? "ok" : "skipped";
+}
+
+std::string_view kind_of(const Fault& fault) {
+  if (fault.kind == Fault::Program) return "program";
+  return fault.kind == Fault::Device ? "device" : "rounding";
+}
+
+Origin first_of(const Origins& origins) { return origins.empty() ? Origin() : *origins[0]; }
+
+std::string operator_of(const Fault& fault) {
+  return fault.origins.empty() ? fault.primitive : fault.origins[0]->op;
+}
+
+std::string headline(const Fault& fault) {
+  const std::string op = operator_of(fault);
+  if (fault.kind == Fault::Program)
+    return fmt::format("The program first departs from its source at {}", op);
+  if (fault.kind == Fault::Device)
+    return fmt::format("The {} engine first goes wrong at {}", fault.engine, op);
+  return fmt::format("No node is wrong, but {} magnifies the rounding before it", op);
+}
+
+std::string place_of(const Fault& fault, bool has_many_calls) {
+  const Origin stored = first_of(fault.stored_origins);
+  std::string place = "its " + fault.primitive;
+  if (stored.instruction >= 0) place += fmt::format(", instruction {}", stored.instruction);
+  if (stored.debug_handle >= 0)
+    place += fmt::format(" (a delegate), debug handle {}", stored.debug_handle);
+  return has_many_calls ? fmt::format("{}, call {}", place, fault.call) : place;
+}
+
+void print_fault(const Fault& fault, bool has_many_calls) {
+  const auto line = [](const std::string& text) { fmt::print("  {}\n", printable(text)); };
+  fmt::print("\n{}\n", printable(headline(fault)));
+  if (!first_of(fault.origins).file.empty()) line("at " + location_of(fault.origins));
+  line("in " + place_of(fault, has_many_calls));
+  line(fault.difference.text);
+  line(fmt::format("before it, the largest error is {:.2g}", fault.error_before));
+  std::ranges::for_each(fault.details, line);
+}
+
+/// JSON has no infinity.
+Json number_or_null(double number) { return std::isfinite(number) ? Json(number) : Json(); }
+
+}  // namespace
+
+void print_outcome(const checker::Outcome& outcome) {
+  std::string remark = outcome.remark;
+  if (!outcome.is_wrong && outcome.calls > 0) {
+    remark = fmt::format("error {:.2g}{}{}{}", outcome.error,
+                         outcome.calls > 1 ? fmt::format(" over {} calls", outcome.calls) : "",
+                         remark.empty() ? "" : "; ", remark);
+  }
+  fmt::print("  {:9}{}: {}\n", verdict_of(outcome), printable(outcome.trial), printable(remark));
+  std::fflush(stdout);
+}
+
+void print_verdict(const checker::Report& report, bool has_source) {
+  if (report.is_right()) {
+    fmt::print("right, to a tolerance of {:g}\n", report.tolerance);
+    return;
+  }
+  fmt::print("wrong, to a tolerance of {:g}\n", report.tolerance);
+  for (const Fault& fault : report.faults) print_fault(fault, report.outcomes.back().calls > 1);
+  if (!report.defies_expectation) return;
+  fmt::print("\n{}\n", has_source ? "The program agrees with its source, so the expected outputs "
+                                    "are of other inputs or weights."
+                                  : "The device does what the program says. To find where that "
+                                    "departs from its source, add --against SOURCE.pt2.");
+}
+
+Json to_json(const checker::Report& report) {
+  Json trials = Json::array();
+  for (const checker::Outcome& outcome : report.outcomes) {
+    trials.push_back({{"name", outcome.trial},
+                      {"verdict", verdict_of(outcome)},
+                      {"calls", outcome.calls},
+                      {"error", number_or_null(outcome.error)},
+                      {"remark", outcome.remark}});
+  }
+  Json faults = Json::array();
+  for (const Fault& fault : report.faults) {
+    const Origin origin = first_of(fault.origins);
+    const Origin stored = first_of(fault.stored_origins);
+    faults.push_back({{"kind", kind_of(fault)},
+                      {"operator", operator_of(fault)},
+                      {"primitive", fault.primitive},
+                      {"source", location_of(fault.origins)},
+                      {"module", origin.module},
+                      {"instruction", stored.instruction},
+                      {"debug_handle", stored.debug_handle},
+                      {"engine", fault.engine},
+                      {"call", fault.call},
+                      {"error", number_or_null(fault.difference.error)},
+                      {"error_before", number_or_null(fault.error_before)},
+                      {"wrong_elements", fault.difference.wrong},
+                      {"details", fault.details}});
+  }
+  return {{"right", report.is_right()},
+          {"tolerance", report.tolerance},
+          {"trials", trials},
+          {"faults", faults}};
+}
+
+}  // namespace taper::cli

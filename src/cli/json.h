@@ -1,0 +1,16 @@
+#pragma once
+
+#include <fmt/core.h>
+
+#include <nlohmann/json.hpp>
+
+namespace taper::cli {
+
+using Json = nlohmann::ordered_json;
+
+/// Names in a file may be invalid UTF-8.
+inline void print_json(const Json& json) {
+  fmt::print("{}\n", json.dump(2, ' ', false, Json::error_handler_t::replace));
+}
+
+}  // namespace taper::cli

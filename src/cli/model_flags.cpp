@@ -1,0 +1,62 @@
+#include "cli/model_flags.h"
+
+#include <fmt/core.h>
+
+#include <cstdlib>
+
+#include "runtime/devices.h"
+#include "taper/compiler.h"
+
+namespace taper::cli {
+namespace {
+
+/// As the XDG Base Directory Specification has it.
+std::filesystem::path cache_folder() {
+  const auto absolute = [](const char* variable) {
+    const char* value = std::getenv(variable);
+    return std::filesystem::path(value != nullptr && value[0] == '/' ? value : "");
+  };
+  if (const auto cache = absolute("XDG_CACHE_HOME"); !cache.empty()) return cache / "taper";
+  const auto home = absolute("HOME");
+  return home.empty() ? home : home / ".cache" / "taper";
+}
+
+}  // namespace
+
+Program load_program(const ModelFlags& flags) {
+  return load_model(flags.model, {flags.weights.begin(), flags.weights.end()});
+}
+
+SessionOptions session_options(const ModelFlags& flags, const Program& program) {
+  return with_defaults(
+      {.device = flags.device,
+       .threads = flags.threads,
+       .precision = flags.precision == "fp16" ? Precision::Float16 : Precision::Float32,
+       .cache_folder = cache_folder()},
+      program.model());
+}
+
+std::vector<std::string> files_read(const ModelFlags& flags) {
+  std::vector<std::string> files = flags.inputs;
+  files.insert(files.end(), flags.weights.begin(), flags.weights.end());
+  files.push_back(flags.model);
+  return files;
+}
+
+ChosenCalls choose_calls(const ModelFlags& flags, const MethodInfo& method,
+                         const std::string& source) {
+  if (!flags.inputs.empty()) return {ChosenCalls::Given, read_calls(flags.inputs, method)};
+  std::vector<Call> calls;
+  for (TestCase& test : load_test_cases(flags.model, method.name)) {
+    calls.push_back({.archive = fmt::format("case{}.npz", calls.size()),
+                     .inputs = std::move(test.inputs),
+                     .expected = std::move(test.expected_outputs)});
+  }
+  if (!calls.empty()) return {ChosenCalls::TestCases, std::move(calls)};
+  if (method.inputs.empty()) return {ChosenCalls::None, {Call()}};
+  if (std::optional<std::vector<Tensor>> stored = load_example_inputs(source))
+    return {ChosenCalls::Examples, {Call{.inputs = std::move(*stored)}}};
+  return {ChosenCalls::Random, {random_call(method)}};
+}
+
+}  // namespace taper::cli

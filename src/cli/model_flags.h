@@ -1,0 +1,30 @@
+// What `run` and `check` make of the flags that they share.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cli/calls.h"
+#include "cli/commands.h"
+
+namespace taper::cli {
+
+Program load_program(const ModelFlags& flags);
+
+/// With nothing left to a default, except the method.
+SessionOptions session_options(const ModelFlags& flags, const Program& program);
+
+/// Every file that the flags name.
+std::vector<std::string> files_read(const ModelFlags& flags);
+
+struct ChosenCalls {
+  enum Kind : uint8_t { Given, TestCases, None, Examples, Random } kind;
+  std::vector<Call> calls;
+};
+
+/// From `-i`, else the model's test cases, else the examples of a `.pt2`, else random.
+ChosenCalls choose_calls(const ModelFlags& flags, const MethodInfo& method,
+                         const std::string& source);
+
+}  // namespace taper::cli

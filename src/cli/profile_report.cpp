@@ -1,0 +1,99 @@
+#include "cli/profile_report.h"
+
+#include "tools/text/table.h"
+
+namespace taper::cli {
+namespace {
+
+using profile::Cost;
+using text::Column;
+using Cells = std::vector<std::string>;
+
+constexpr size_t kListedNodes = 20;
+constexpr size_t kListedTotals = 10;
+/// At fewer operations for each byte than this, a product waits for memory on any device.
+constexpr double kLeastIntensity = 2;
+
+/// Of arithmetic or of memory, whichever bounds it.
+std::string rate_of(const Cost& cost) {
+  if (cost.bytes == 0 || cost.milliseconds <= 0) return "";
+  const bool computes = cost.flops >= kLeastIntensity * cost.bytes;
+  const double rate = (computes ? cost.flops : cost.bytes) / cost.milliseconds / 1e6;
+  return fmt::format("{:.{}f} {:7}", rate, rate < 10 ? 1 : 0, computes ? "GFLOP/s" : "GB/s");
+}
+
+template <typename Item>
+void print_table(const std::vector<Item>& items, size_t listed, double whole,
+                 std::vector<Column> columns, const auto& cells_of) {
+  if (items.empty()) return;
+  columns.insert(columns.begin(),
+                 {{"ms", Column::Number}, {"share", Column::Number}, {"rate", Column::Number}});
+  text::Table table(std::move(columns));
+  const auto add = [&](const Cost& cost, Cells cells) {
+    cells.insert(cells.begin(),
+                 {fmt::format("{:.{}f}", cost.milliseconds, whole < 1 ? 4 : 3),
+                  fmt::format("{:.1f}%", 100 * cost.milliseconds / whole), rate_of(cost)});
+    table.add_row(std::move(cells));
+  };
+  if (items.size() <= listed + 1) listed = items.size();
+  Cost rest;
+  for (size_t k = 0; k < items.size(); ++k) {
+    if (k < listed) {
+      add(items[k].cost, cells_of(items[k]));
+    } else {
+      rest.milliseconds += items[k].cost.milliseconds;
+    }
+  }
+  if (listed < items.size()) add(rest, {fmt::format("({} others)", items.size() - listed)});
+  add({.milliseconds = whole}, {"(the call)"});
+  fmt::print("{}\n", table.render(text::output_width()));
+}
+
+void add_cost(Json& row, const Cost& cost) {
+  row.update({{"ms", cost.milliseconds}, {"flops", cost.flops}, {"bytes", cost.bytes}});
+}
+
+Json to_json(const std::vector<profile::Total>& totals) {
+  Json list = Json::array();
+  for (const profile::Total& total : totals) {
+    list.push_back({{"name", total.name}, {"nodes", total.rows}});
+    add_cost(list.back(), total.cost);
+  }
+  return list;
+}
+
+}  // namespace
+
+void print_profile(const profile::Profile& profile) {
+  print_table(profile.nodes, kListedNodes, profile.milliseconds,
+              {{"node"}, {"engine"}, {"shapes"}, {"source"}}, [](const profile::Row& row) {
+                return Cells{row.name, row.engine, row.shapes, to_string(row.origin)};
+              });
+  const auto cells_of = [](const profile::Total& total) {
+    return Cells{total.name, std::to_string(total.rows)};
+  };
+  print_table(profile.types, kListedTotals, profile.milliseconds,
+              {{"operator"}, {"nodes", Column::Number}}, cells_of);
+  print_table(profile.modules, kListedTotals, profile.milliseconds,
+              {{"module"}, {"nodes", Column::Number}}, cells_of);
+}
+
+Json to_json(const profile::Profile& profile) {
+  Json nodes = Json::array();
+  for (const profile::Row& row : profile.nodes) {
+    nodes.push_back({{"node", row.name},
+                     {"operator", row.type},
+                     {"kernel", row.kernels},
+                     {"engine", row.engine},
+                     {"shapes", row.shapes},
+                     {"source", to_string(row.origin)},
+                     {"module", row.origin.module}});
+    add_cost(nodes.back(), row.cost);
+  }
+  return {{"profile_ms", profile.milliseconds},
+          {"profile", nodes},
+          {"profile_by_operator", to_json(profile.types)},
+          {"profile_by_module", to_json(profile.modules)}};
+}
+
+}  // namespace taper::cli

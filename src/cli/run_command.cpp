@@ -1,0 +1,139 @@
+#include <algorithm>
+
+#include "base/check.h"
+#include "cli/commands.h"
+#include "cli/model_flags.h"
+#include "cli/outputs.h"
+#include "cli/report.h"
+#include "runtime/instance.h"
+#include "tools/profile/trace.h"
+
+namespace taper::cli {
+namespace {
+
+using profile::TimedCall;
+
+/// Without `--repeat`, a profile is of this many passes after the first.
+constexpr int64_t kProfiledPasses = 5;
+/// Only the last passes are recorded, since more would add to memory and files but not to accuracy.
+constexpr int64_t kMostRecordedPasses = 200;
+
+void note_source_of_inputs(ChosenCalls::Kind kind) {
+  if (kind == ChosenCalls::Given || kind == ChosenCalls::None) return;
+  const char* stored = kind == ChosenCalls::TestCases ? "the file's test cases"
+                                                      : "the example ones stored in the file";
+  fmt::print(stderr, "note: no -i was given, so the inputs are {}\n",
+             kind == ChosenCalls::Random ? "random, from a fixed seed" : stored);
+}
+
+class Passes {
+ public:
+  Passes(Instance& instance, size_t method, std::vector<Call>& calls)
+      : instance_(instance), method_(method), calls_(calls) {}
+
+  /// Makes each call, from reset state.
+  std::vector<TimedCall> run(bool records) {
+    instance_.reset();
+    std::vector<TimedCall> pass(calls_.size());
+    for (size_t k = 0; k < calls_.size(); ++k) {
+      Call& call = calls_[k];
+      const std::vector<TensorView> inputs(call.inputs.begin(), call.inputs.end());
+      if (records) pass[k].events.reserve(most_events_);
+      pass[k].start = Clock::now();
+      try {
+        instance_.run(method_, inputs, call.outputs, records ? &pass[k].events : nullptr);
+      } catch (const Error& error) {
+        throw call.archive.empty() ? error : with_context(error, call.archive.native());
+      }
+      pass[k].duration = Clock::now() - pass[k].start;
+      most_events_ = std::max(most_events_, pass[k].events.size());
+    }
+    return pass;
+  }
+
+ private:
+  Instance& instance_;
+  size_t method_;
+  std::vector<Call>& calls_;
+  size_t most_events_ = 0;
+};
+
+double milliseconds_per_call(const std::vector<TimedCall>& pass) {
+  Clock::duration time{};
+  for (const TimedCall& call : pass) time += call.duration;
+  return milliseconds_in(time) / static_cast<double>(pass.size());
+}
+
+void note_differences(const std::vector<Call>& calls) {
+  for (const Call& call : calls) {
+    for (size_t k = 0; k < std::min(call.expected.size(), call.outputs.size()); ++k) {
+      fmt::print(stderr, "note: {}: output{} {}\n", call.archive.stem().native(), k,
+                 compare(call.outputs[k], call.expected[k]));
+    }
+  }
+}
+
+void print_outputs(const std::vector<Call>& calls) {
+  for (const Call& call : calls) {
+    const std::string prefix = calls.size() > 1 ? call.archive.native() + ": " : "";
+    for (size_t k = 0; k < call.outputs.size(); ++k)
+      fmt::print("{}output{}: {}\n", prefix, k, summarise(call.outputs[k]));
+  }
+}
+
+void write_recording(const RunFlags& flags, const profile::Recording& recording,
+                     const std::string& method) {
+  if (!flags.trace.empty()) {
+    const DeferredInterrupts deferred;
+    AtomicFile file(flags.trace);
+    profile::write_trace(recording, method, file);
+    file.commit();
+  }
+}
+
+}  // namespace
+
+void run_command(const RunFlags& flags) {
+  const std::vector<OutputFile> records = {{"--etdump", flags.etdump}, {"--trace", flags.trace}};
+  require_distinct(records, files_read(flags));
+  require_writable(records);
+
+  profile::Recording recording{.load_start = Clock::now()};
+  const Program program = load_program(flags);
+  const size_t index = find_method(program, flags.method);
+  const SessionOptions options = session_options(flags, program);
+  Instance instance(program, open_engines(options));
+  instance.prepare(index);
+  recording.load_duration = Clock::now() - recording.load_start;
+
+  const MethodInfo& method = program.methods()[index];
+  auto [kind, calls] = choose_calls(flags, method, flags.model);
+  note_source_of_inputs(kind);
+  if (!flags.output.empty()) check_output_folder(flags.output, calls, method, flags.inputs);
+
+  Passes passes(instance, index, calls);
+  const std::vector<TimedCall> first = passes.run(false);
+  RunReport report{.device = options.device,
+                   .threads = instance.threads(),
+                   .load_ms = milliseconds_in(recording.load_duration),
+                   .first_ms = milliseconds_in(first[0].duration)};
+  const bool records_events = flags.profile || !flags.etdump.empty() || !flags.trace.empty();
+  const int64_t count = records_events && flags.repeat == 0 ? kProfiledPasses : flags.repeat;
+  if (count == 0) report.call_ms = {milliseconds_per_call(first)};
+  for (int64_t left = count; left > 0; --left) {
+    const bool is_recorded = records_events && left <= kMostRecordedPasses;
+    std::vector<TimedCall> pass = passes.run(is_recorded);
+    report.call_ms.push_back(milliseconds_per_call(pass));
+    if (is_recorded) recording.passes.push_back(std::move(pass));
+  }
+  report.nodes = instance.node_counts();
+  if (flags.profile) report.profile = profile::summarise(recording);
+
+  if (!flags.output.empty()) write_outputs(flags.output, calls);
+  write_recording(flags, recording, method.name);
+  if (flags.output.empty() && !flags.json) print_outputs(calls);
+  note_differences(calls);
+  print_report(std::move(report), flags.json);
+}
+
+}  // namespace taper::cli

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <string>
+
+#include "taper/tensor.h"
+
+namespace taper::checker {
+
+/// How far a tensor is from the one that is expected.
+struct Difference {
+  /// The largest difference of an element, over the largest expected magnitude. It is infinite if
+  /// the types differ, or any integer, or where the NaNs and infinities are.
+  double error = 0;
+  double absolute = 0;    ///< That largest difference.
+  int64_t wrong = 0;      ///< How many elements are beyond the tolerance.
+  std::string text = {};  ///< Says all that, if any are.
+};
+
+/// The largest magnitude, apart from infinities and the huge numbers that masks use for them.
+double scale_of(const Tensor& tensor);
+
+Difference difference(const Tensor& actual, const Tensor& expected, double tolerance);
+
+/// The error of a contiguous tensor against one of the same dtype and number of elements, whose
+/// scale is given. It may be any number above `limit` if it is above that.
+double error_up_to(const Tensor& actual, const Tensor& expected, double scale, double limit);
+
+}  // namespace taper::checker

@@ -1,0 +1,176 @@
+#include "tools/profile/profile.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+#include <unordered_map>
+
+namespace taper::profile {
+namespace {
+
+using Pass = std::vector<TimedCall>;
+
+constexpr size_t kNamedOperators = 3;
+/// Room for the blocks of a deep network, but not for their parts.
+constexpr size_t kMostModules = 48;
+
+/// "add" for "aten.add.Tensor" and for "aten::add_.out".
+std::string_view short_name(std::string_view op) {
+  const size_t colons = op.find("::");
+  const size_t dot = op.find('.');
+  if (colons != std::string_view::npos) {
+    op.remove_prefix(colons + 2);
+  } else if (dot != std::string_view::npos) {
+    op.remove_prefix(dot + 1);
+  }
+  op = op.substr(0, op.find('.'));
+  return op.ends_with('_') && !op.ends_with("__") ? op.substr(0, op.size() - 1) : op;
+}
+
+std::vector<const Pass*> typical_passes(const std::vector<Pass>& passes) {
+  std::multimap<Clock::duration, const Pass*> by_time;
+  for (const Pass& pass : passes) {
+    Clock::duration time{};
+    for (const TimedCall& call : pass) time += call.duration;
+    by_time.emplace(time, &pass);
+  }
+  const size_t dropped = (passes.size() + 1) / 4;
+  std::vector<const Pass*> typical;
+  for (size_t k = 0; const auto& [time, pass] : by_time) {
+    if (k >= dropped && k + dropped < passes.size()) typical.push_back(pass);
+    ++k;
+  }
+  return typical;
+}
+
+/// The events of one group of nodes.
+struct Tally {
+  std::vector<const KernelInfo*> kernels;
+  Clock::duration time{};
+  int64_t runs = 0;
+
+  void add(const Event& event) {
+    if (std::ranges::count(kernels, event.kernel.get()) == 0) kernels.push_back(event.kernel.get());
+    if (event.kernel.get() == kernels[0]) runs += event.runs;
+    time += event.duration;
+  }
+
+  Row row(double calls) const {
+    const Work& work = *kernels[0]->work;
+    std::string names;
+    for (const KernelInfo* kernel : kernels) names += (names.empty() ? "" : " + ") + kernel->name;
+    const bool is_placed = !work.origins.empty();
+    const double runs_per_call = static_cast<double>(runs) / calls;
+    return {.type = is_placed ? work.origins[0]->op : names,
+            .name = is_placed ? operator_names(work.origins) : names,
+            .kernels = names,
+            .engine = std::string(kernels[0]->engine),
+            .shapes = shapes_of(work),
+            .origin = is_placed ? *work.origins[0] : Origin(),
+            .cost = {milliseconds_in(time) / calls, work.flops * runs_per_call,
+                     static_cast<double>(work.bytes) * runs_per_call}};
+  }
+};
+
+void put_slowest_first(auto& items) {
+  std::ranges::stable_sort(items, std::greater{},
+                           [](const auto& item) { return item.cost.milliseconds; });
+}
+
+std::vector<Total> totals_by(const std::vector<Row>& rows, const auto& key_of) {
+  std::map<std::string, Total> by_key;
+  for (const Row& row : rows) {
+    Total& total = by_key[key_of(row)];
+    ++total.rows;
+    total.cost.milliseconds += row.cost.milliseconds;
+    total.cost.flops += row.cost.flops;
+    total.cost.bytes += row.cost.bytes;
+  }
+  std::vector<Total> totals;
+  totals.reserve(by_key.size());
+  for (auto& [key, total] : by_key) totals.emplace_back(std::move(total)).name = key;
+  put_slowest_first(totals);
+  return totals;
+}
+
+std::string module_at(const Row& row, size_t depth) {
+  const std::string& path = row.origin.module;
+  size_t end = 0;
+  for (size_t k = 0; k < depth && end != std::string::npos; ++k) end = path.find('.', end + 1);
+  return path.empty() ? "(top level)" : path.substr(0, end);
+}
+
+std::vector<Total> module_totals(const std::vector<Row>& rows) {
+  size_t deepest = 0;
+  for (const Row& row : rows) {
+    const std::string& path = row.origin.module;
+    if (!path.empty()) deepest = std::max<size_t>(deepest, 1 + std::ranges::count(path, '.'));
+  }
+  std::vector<Total> chosen;
+  for (size_t depth = 1; depth <= deepest; ++depth) {
+    auto finer = totals_by(rows, [&](const Row& row) { return module_at(row, depth); });
+    if (finer.size() > kMostModules && chosen.size() > 2) break;
+    chosen = std::move(finer);
+  }
+  return chosen;
+}
+
+}  // namespace
+
+Profile summarise(const Recording& recording) {
+  std::unordered_map<const Work*, size_t> positions;
+  std::vector<Tally> tallies;
+  Clock::duration whole{};
+  Clock::duration in_kernels{};
+  double calls = 0;
+  for (const Pass* pass : typical_passes(recording.passes)) {
+    for (const TimedCall& call : *pass) {
+      ++calls;
+      whole += call.duration;
+      for (const Event& event : call.events) {
+        const auto [position, is_new] = positions.emplace(event.kernel->work.get(), tallies.size());
+        (is_new ? tallies.emplace_back() : tallies[position->second]).add(event);
+        in_kernels += event.duration;
+      }
+    }
+  }
+
+  Profile profile;
+  profile.milliseconds = milliseconds_in(whole) / calls;
+  for (const Tally& tally : tallies) profile.nodes.push_back(tally.row(calls));
+  Row& rest = profile.nodes.emplace_back();
+  rest.type = rest.name = rest.kernels = "(between kernels)";
+  rest.cost.milliseconds = milliseconds_in(whole - in_kernels) / calls;
+  put_slowest_first(profile.nodes);
+  profile.types = totals_by(profile.nodes, [](const Row& row) { return row.type; });
+  profile.modules = module_totals(profile.nodes);
+  return profile;
+}
+
+std::string operator_names(const Origins& origins) {
+  std::vector<std::string_view> names;
+  for (const auto& origin : origins) {
+    if (const std::string_view name = short_name(origin->op); std::ranges::count(names, name) == 0)
+      names.push_back(name);
+  }
+  if (names.size() > kNamedOperators) {
+    names.resize(kNamedOperators);
+    names.emplace_back("…");
+  }
+  return fmt::format("{}", fmt::join(names, "+"));
+}
+
+std::string shapes_of(const Work& work) {
+  const auto text = [](const TensorType& type) {
+    return fmt::format("{}[{}]", type.dtype == DType::Float32 ? "" : to_string(type.dtype),
+                       fmt::join(fixed_dims(type.shape), ","));
+  };
+  // A bias or a mask, which comes later, says little.
+  std::string shapes;
+  for (size_t k = 0; k < std::min<size_t>(work.operands.size(), 2); ++k)
+    shapes += text(work.operands[k]) + ' ';
+  return work.result ? shapes + (shapes.empty() ? "" : "→ ") + text(*work.result) : shapes;
+}
+
+}  // namespace taper::profile
