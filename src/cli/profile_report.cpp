@@ -1,6 +1,12 @@
 #include "cli/profile_report.h"
 
+#include <unistd.h>
+
+#include <algorithm>
+#include <sstream>
+
 #include "tools/text/table.h"
+#include "tools/text/text.h"
 
 namespace taper::cli {
 namespace {
@@ -9,6 +15,7 @@ using profile::Cost;
 using text::Column;
 using Cells = std::vector<std::string>;
 
+constexpr const char* kSource = "source";
 constexpr size_t kListedNodes = 20;
 constexpr size_t kListedTotals = 10;
 /// At fewer operations for each byte than this, a product waits for memory on any device.
@@ -22,18 +29,45 @@ std::string rate_of(const Cost& cost) {
   return fmt::format("{:.{}f} {:7}", rate, rate < 10 ? 1 : 0, computes ? "GFLOP/s" : "GB/s");
 }
 
+std::vector<std::string> lines_of(const std::vector<Column>& columns,
+                                  const std::vector<Cells>& rows, int64_t width) {
+  text::Table table(columns);
+  for (const Cells& row : rows) table.add_row(row);
+  std::vector<std::string> lines;
+  std::istringstream stream(table.render(width));
+  for (std::string line; std::getline(stream, line);) lines.push_back(line);
+  return lines;
+}
+
+/// Only a terminal has anything cut. If it is too narrow, source lines go below their rows.
+void print_rows(std::vector<Column> columns, const std::vector<Cells>& rows) {
+  const int64_t width = isatty(STDOUT_FILENO) != 0 ? text::output_width() : text::kAnyWidth;
+  const auto is_too_wide = [&](const std::string& line) { return text::width_of(line) > width; };
+  if (columns.back().title == kSource &&
+      std::ranges::any_of(lines_of(columns, rows, text::kAnyWidth), is_too_wide))
+    columns.pop_back();
+  const std::vector<std::string> lines = lines_of(columns, rows, width);
+  fmt::print("{}\n", lines[0]);
+  for (size_t k = 0; k < rows.size(); ++k) {
+    fmt::print("{}\n", lines[k + 1]);
+    if (rows[k].size() > columns.size() && !rows[k].back().empty())
+      fmt::print("{}\n", text::shorten("          " + text::printable(rows[k].back()), width));
+  }
+  fmt::print("\n");
+}
+
 template <typename Item>
 void print_table(const std::vector<Item>& items, size_t listed, double whole,
                  std::vector<Column> columns, const auto& cells_of) {
   if (items.empty()) return;
   columns.insert(columns.begin(),
                  {{"ms", Column::Number}, {"share", Column::Number}, {"rate", Column::Number}});
-  text::Table table(std::move(columns));
+  std::vector<Cells> rows;
   const auto add = [&](const Cost& cost, Cells cells) {
     cells.insert(cells.begin(),
                  {fmt::format("{:.{}f}", cost.milliseconds, whole < 1 ? 4 : 3),
                   fmt::format("{:.1f}%", 100 * cost.milliseconds / whole), rate_of(cost)});
-    table.add_row(std::move(cells));
+    rows.push_back(std::move(cells));
   };
   if (items.size() <= listed + 1) listed = items.size();
   Cost rest;
@@ -46,7 +80,7 @@ void print_table(const std::vector<Item>& items, size_t listed, double whole,
   }
   if (listed < items.size()) add(rest, {fmt::format("({} others)", items.size() - listed)});
   add({.milliseconds = whole}, {"(the call)"});
-  fmt::print("{}\n", table.render(text::output_width()));
+  print_rows(std::move(columns), rows);
 }
 
 void add_cost(Json& row, const Cost& cost) {
@@ -66,7 +100,7 @@ Json to_json(const std::vector<profile::Total>& totals) {
 
 void print_profile(const profile::Profile& profile) {
   print_table(profile.nodes, kListedNodes, profile.milliseconds,
-              {{"node"}, {"engine"}, {"shapes"}, {"source"}}, [](const profile::Row& row) {
+              {{"node"}, {"engine"}, {"shapes"}, {kSource}}, [](const profile::Row& row) {
                 return Cells{row.name, row.engine, row.shapes, to_string(row.origin)};
               });
   const auto cells_of = [](const profile::Total& total) {

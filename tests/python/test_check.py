@@ -164,7 +164,7 @@ def test_a_reproducer_is_one_node_that_fails_alone(files):
 
 def test_a_fault_at_one_end_of_a_range_is_found():
     def export_with(function, path):
-        rows = torch.export.Dim("rows", min=2, max=40)
+        rows = torch.export.Dim("rows", min=3, max=40)
         module = Lambda(lambda _, x: function(x) + 1)
         return export(module, (torch.randn(4, 3),), path, dynamic_shapes=(({0: rows},),))
 
@@ -177,26 +177,29 @@ def test_a_fault_at_one_end_of_a_range_is_found():
     trials = check("bad.pte", "--against", source, right=False)["methods"][0]["trials"]
     assert [(trial["name"].split(" = ")[-1], trial["verdict"]) for trial in trials] == [
         ("the example inputs", "ok"),
-        ("2", "ok"),
+        ("3", "ok"),
         ("40", "wrong"),
     ]
 
 
+class Echo(nn.Module):
+    def __init__(self, decay):
+        super().__init__()
+        self.decay, self.total = decay, nn.Buffer(torch.zeros(2, 8))
+
+    def forward(self, x):
+        y = x + self.total
+        self.total.copy_(y * self.decay)
+        return y
+
+
 def test_state_that_is_kept_wrongly_shows_in_a_later_call():
-    def export_with(decay, path):
-        def f(m, x):
-            y = x + m.total
-            m.total.copy_(y * decay)
-            return y
-
-        return export(Lambda(f, total=torch.zeros(2, 8)), (X,), path)
-
-    taper("compile", export_with(0.75, "bad.pt2"), "-o", "bad.pte")
-    source = export_with(0.5, "m.pt2")
+    taper("compile", export(Echo(0.75), (X,), "bad.pt2"), "-o", "bad.pte")
+    source = export(Echo(0.5), (X,), "m.pt2")
     check("bad.pte", "--against", source, "--only-given", right=True)
     (method,) = check("bad.pte", "--against", source, right=False)["methods"]
     assert method["trials"][-1]["remark"].startswith("call 1, output0")
-    assert "y * decay" in method["faults"][0]["source"]
+    assert "y * self.decay" in method["faults"][0]["source"]
     assert method["faults"][0]["call"] == 0
 
 
