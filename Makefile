@@ -12,7 +12,7 @@ CPP_FILES = $(shell find include src tests examples benchmarks -name '*.h' -o -n
 SHADERS = $(wildcard src/engines/vulkan/shaders/*.comp src/engines/vulkan/shaders/*.glsl)
 
 .PHONY: build demo chat test unit-test lint format benchmark gpu-benchmark clean configure
-.PHONY: lint-tools test-tools
+.PHONY: viewer-benchmark lint-tools test-tools
 
 build: configure
 	cmake --build $(BUILD) --target taper read_digit generate
@@ -48,7 +48,7 @@ unit-test: test-tools configure
 test: unit-test $(VENV)/test.stamp
 	TAPER_BUILD=$(BUILD) $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist loadgroup
 
-lint-tools: $(VENV)/lint.stamp
+lint-tools: $(VENV)/lint.stamp viewer/node_modules/.package-lock.json
 	@scripts/install_packages.sh lint
 
 lint: build lint-tools $(VENV)/test.stamp
@@ -57,6 +57,7 @@ lint: build lint-tools $(VENV)/test.stamp
 	$(BIN)/ruff check
 	$(BIN)/mypy
 	$(BIN)/python scripts/check_layers.py
+	npm --prefix viewer --silent run lint
 	@printf '%s\n' $(filter %.cpp,$(CPP_FILES)) | xargs -P "$$(nproc)" -n 1 \
 		clang-tidy-22 -p $(BUILD) --quiet --extra-arg=-fno-caret-diagnostics
 
@@ -64,17 +65,21 @@ format: lint-tools
 	@clang-format-19 -i $(CPP_FILES) $(SHADERS)
 	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
+	npm --prefix viewer --silent run format
 
 benchmark: build $(VENV)/benchmark.stamp
 	cmake --build $(BUILD) --target profile_benchmark
 	$(BIN)/python benchmarks/compare.py --taper $(BUILD)/taper $(ARGS)
+
+viewer-benchmark: build test-tools $(VENV)/test.stamp
+	$(BIN)/python benchmarks/viewer.py --taper $(BUILD)/taper $(ARGS)
 
 gpu-benchmark: configure
 	cmake --build $(BUILD) --target gpu_benchmark
 	$(BUILD)/gpu_benchmark $(ARGS)
 
 clean:
-	rm -rf build build-* $(VENV)
+	rm -rf build build-* $(VENV) viewer/node_modules
 
 $(BIN)/uv:
 	@scripts/install_packages.sh python
@@ -84,3 +89,8 @@ $(BIN)/uv:
 $(VENV)/%.stamp: requirements/%.txt requirements/test.txt | $(BIN)/uv
 	$(BIN)/uv pip install --quiet --python $(VENV) --requirement $<
 	@touch $@
+
+# Only the linters need Node.js. One from elsewhere than Debian brings its own npm.
+viewer/node_modules/.package-lock.json: viewer/package-lock.json
+	@command -v npm >/dev/null || scripts/install_packages.sh node
+	npm --prefix viewer ci --ignore-scripts --no-audit --no-fund --loglevel=error

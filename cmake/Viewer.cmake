@@ -1,0 +1,33 @@
+# taper_viewer(<target>)
+#
+# Bundles viewer/ with esbuild, which needs no Node.js, and defines what
+# src/tools/inspect/page/assets.h declares.
+function(taper_viewer target)
+  find_program(ESBUILD esbuild REQUIRED)
+  # A build of dagre that includes its dependencies and their licences, such as XStatic-Dagre's.
+  find_file(DAGRE dagre.js PATHS /usr/lib/python3/dist-packages/xstatic/pkg/dagre/data REQUIRED)
+  set(viewer ${PROJECT_SOURCE_DIR}/viewer)
+  set(generated ${PROJECT_BINARY_DIR}/generated/viewer)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${viewer}/src/*.ts ${viewer}/style/*.css)
+  add_custom_command(
+    OUTPUT ${generated}/assets.cpp
+    COMMAND ${ESBUILD} script=${viewer}/src/main.ts style=${viewer}/style/main.css --bundle
+      --minify --target=es2022 --log-level=warning --outdir=${generated}
+    COMMAND ${CMAKE_COMMAND} -DFOLDER=${generated} -DDAGRE=${DAGRE} -P ${CMAKE_CURRENT_FUNCTION_LIST_FILE}
+    DEPENDS ${sources} ${viewer}/tsconfig.json ${DAGRE} ${CMAKE_CURRENT_FUNCTION_LIST_FILE}
+    VERBATIM)
+  target_sources(${target} PRIVATE ${generated}/assets.cpp)
+endfunction()
+
+# The second command above.
+if(CMAKE_SCRIPT_MODE_FILE)
+  cmake_policy(VERSION 3.25)
+  file(READ ${DAGRE} layout_library)
+  file(READ ${FOLDER}/script.js script)
+  file(READ ${FOLDER}/style.css style)
+  file(WRITE ${FOLDER}/assets.cpp "#include \"tools/inspect/page/assets.h\"\n")
+  foreach(name layout_library script style)
+    file(APPEND ${FOLDER}/assets.cpp
+      "const char* const taper::inspect::assets::${name} = R\"asset(${${name}})asset\";\n")
+  endforeach()
+endif()

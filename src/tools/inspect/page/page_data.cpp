@@ -1,0 +1,186 @@
+#include "tools/inspect/page/page_data.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <limits>
+#include <map>
+#include <nlohmann/json.hpp>
+#include <numeric>
+#include <set>
+#include <tuple>
+
+namespace taper::inspect {
+namespace {
+
+using Json = nlohmann::json;
+
+/// Statistics cover every call, but only so many timelines keep the page small.
+constexpr size_t kTimelines = 9;
+
+/// In the order of `listing::Node::Kind`.
+constexpr std::array kKinds = {"input", "constant", "state", "call", "delegate", "control", "output"};
+
+/// JSON has neither infinities nor NaN, so they become the largest number.
+double representable(double value) {
+  return std::isfinite(value) ? value : std::numeric_limits<double>::max();
+}
+
+template <class Items, class Convert>
+Json array_of(const Items& items, Convert convert) {
+  Json array = Json::array();
+  for (const auto& item : items) array.push_back(convert(item));
+  return array;
+}
+
+Json statistics_json(const Statistics& s) {
+  return {{"count", s.count}, {"mean", s.mean}, {"min", s.min},
+          {"p10", s.p10},     {"p90", s.p90},   {"max", s.max}};
+}
+
+Json field_json(const listing::Field& field) { return Json::array({field.name, field.text}); }
+
+Json edge_json(const listing::Edge& edge) { return Json::array({edge.node, edge.result}); }
+
+Json result_json(const listing::Result& result) {
+  Json json = {{"type", result.type}, {"bytes", result.bytes}};
+  if (result.data) {
+    const Spread s = spread_of(*result.data);
+    json["spread"] = {{"min", s.min},     {"mean", representable(s.mean)},
+                      {"max", s.max},     {"deviation", representable(s.deviation)},
+                      {"zeros", s.zeros}, {"notFinite", s.not_finite}};
+  }
+  return json;
+}
+
+/// Many nodes share an origin, so the page holds each once.
+class OriginTable {
+ public:
+  size_t position_of(const Origin& o) {
+    const auto [found, is_new] =
+        positions_.try_emplace({o.op, o.file, o.line, o.code, o.module}, json_.size());
+    if (is_new) {
+      json_.push_back(
+          {{"op", o.op}, {"file", o.file}, {"line", o.line}, {"code", o.code}, {"module", o.module}});
+    }
+    return found->second;
+  }
+
+  const Json& json() const { return json_; }
+
+ private:
+  using Text = std::string_view;
+  std::map<std::tuple<Text, Text, int64_t, Text, Text>, size_t> positions_;
+  Json json_ = Json::array();
+};
+
+Json node_json(const InspectedGraph& graph, size_t index, OriginTable& origins) {
+  const listing::Node& node = graph.graph.nodes[index];
+  Json json = {
+      {"kind", kKinds.at(node.kind)},
+      {"name", node.name},
+      {"op", node.op},
+      {"module", graph.modules[index]},
+      {"operands", array_of(node.operands, edge_json)},
+      {"results", array_of(node.results, result_json)},
+      {"arguments", array_of(node.arguments, field_json)},
+      {"metadata", array_of(node.metadata, field_json)},
+      {"origins", array_of(node.origins, [&](const auto& o) { return origins.position_of(*o); })}};
+  if (node.parent >= 0) json["parent"] = node.parent;
+  if (node.instruction >= 0) json["instruction"] = node.instruction;
+  if (node.debug_handle >= 0) json["debugHandle"] = node.debug_handle;
+
+  const Measurement& measured = graph.measurements[index];
+  if (!measured.milliseconds.empty()) {
+    json["times"] = statistics_json(statistics_of(measured.milliseconds));
+  }
+  if (!measured.engine.empty()) json["engine"] = measured.engine;
+  if (!measured.kernel.empty()) json["kernel"] = measured.kernel;
+  if (measured.flops > 0) json["flops"] = representable(measured.flops);
+  if (measured.bytes > 0) json["bytesMoved"] = measured.bytes;
+  if (measured.error) json["error"] = representable(*measured.error);
+  if (measured.is_first_wrong) json["isFirstWrong"] = true;
+  return json;
+}
+
+Json allocation_json(const listing::Allocation& allocation) {
+  return {{"value", edge_json(allocation.value)},
+          {"lastUse", allocation.last_use},
+          {"offset", allocation.offset},
+          {"bytes", allocation.bytes}};
+}
+
+Json arena_json(const listing::Arena& arena) {
+  return {{"name", arena.name},
+          {"bytes", arena.bytes},
+          {"allocations", array_of(arena.allocations, allocation_json)}};
+}
+
+Json group_json(const Group& group) {
+  return {{"name", group.name},
+          {"nodes", group.nodes},
+          {"times", statistics_json(group.times)},
+          {"time", group.milliseconds}};
+}
+
+Json span_json(const Span& span) {
+  return Json::array({span.name, span.node, span.depth, span.start_ms, span.milliseconds});
+}
+
+/// Calls at even steps from the fastest to the slowest, with the median in the middle.
+Json timelines_json(const std::vector<Run>& runs) {
+  std::vector<size_t> by_time(runs.size());
+  std::iota(by_time.begin(), by_time.end(), 0);
+  std::ranges::stable_sort(by_time, {}, [&](size_t k) { return runs[k].milliseconds; });
+  std::set<size_t> ranks;
+  for (size_t step = 0; step < kTimelines && !runs.empty(); ++step) {
+    ranks.insert(step * (runs.size() - 1) / (kTimelines - 1));
+  }
+  return array_of(ranks, [&](size_t rank) {
+    const Run& run = runs[by_time[rank]];
+    return Json{{"number", by_time[rank] + 1},
+                {"time", run.milliseconds},
+                {"spans", array_of(run.spans, span_json)}};
+  });
+}
+
+Json graph_json(const InspectedGraph& graph) {
+  OriginTable origins;
+  Json nodes = Json::array();
+  for (size_t k = 0; k < graph.graph.nodes.size(); ++k) nodes.push_back(node_json(graph, k, origins));
+  std::vector<double> times(graph.runs.size());
+  std::ranges::transform(graph.runs, times.begin(), &Run::milliseconds);
+  return {{"name", graph.graph.name},
+          {"nodes", std::move(nodes)},
+          {"origins", origins.json()},
+          {"arenas", array_of(graph.graph.arenas, arena_json)},
+          {"byType", array_of(graph.by_type, group_json)},
+          {"byModule", array_of(graph.by_module, group_json)},
+          {"times", statistics_json(statistics_of(std::move(times)))},
+          {"runs", timelines_json(graph.runs)}};
+}
+
+Json share_json(const listing::Share& share) {
+  return {{"name", share.name}, {"bytes", share.bytes}, {"parts", array_of(share.parts, share_json)}};
+}
+
+}  // namespace
+
+std::string page_data(const Inspection& inspection) {
+  const Json json = {{"runName", inspection.run_name},
+                     {"format", inspection.format},
+                     {"graphs", array_of(inspection.graphs, graph_json)},
+                     {"file", share_json(inspection.file)}};
+  std::string text;
+  // In JSON a `<` can only be in a string, where an escape means the same.
+  for (const char c : json.dump(-1, ' ', false, Json::error_handler_t::replace)) {
+    if (c == '<') {
+      text += "\\u003c";
+    } else {
+      text += c;
+    }
+  }
+  return text;
+}
+
+}  // namespace taper::inspect

@@ -1,0 +1,112 @@
+// What src/tools/inspect/page/page_data.cpp writes into the page. Times are in milliseconds, and
+// nodes and origins are named by their positions.
+
+export interface Inspection {
+  runName: string;
+  format: string;
+  graphs: Graph[];
+  file: Share;
+}
+
+/** A part of the file. Its own parts, if it has any, add up to it. */
+export interface Share {
+  name: string;
+  bytes: number;
+  parts: Share[];
+}
+
+export interface Graph {
+  name: string;
+  /** In order of execution. */
+  nodes: Node[];
+  origins: Origin[];
+  arenas: Arena[];
+  byType: Summary[];
+  byModule: Summary[];
+  /** Of whole calls. */
+  times: Statistics;
+  /** Some of the calls, fastest first. */
+  runs: Run[];
+}
+
+export type Kind = "input" | "constant" | "state" | "call" | "delegate" | "control" | "output";
+export type Field = [name: string, text: string];
+export type Value = [node: number, result: number];
+
+export interface Node {
+  kind: Kind;
+  name: string;
+  op: string;
+  module: string;
+  operands: Value[];
+  results: Result[];
+  arguments: Field[];
+  metadata: Field[];
+  origins: number[];
+  /** The delegate, branch or loop that holds it. */
+  parent?: number;
+  instruction?: number;
+  debugHandle?: number;
+  /** Those of a node that holds others are only what they leave unexplained. */
+  times?: Statistics;
+  engine?: string;
+  kernel?: string;
+  flops?: number;
+  bytesMoved?: number;
+  error?: number;
+  isFirstWrong?: boolean;
+}
+
+export interface Result {
+  type: string;
+  bytes: number;
+  spread?: Spread;
+}
+
+export interface Spread {
+  min: number;
+  mean: number;
+  max: number;
+  deviation: number;
+  zeros: number;
+  notFinite: number;
+}
+
+export interface Statistics {
+  count: number;
+  mean: number;
+  min: number;
+  p10: number;
+  p90: number;
+  max: number;
+}
+
+export interface Origin {
+  op: string;
+  file: string;
+  line: number;
+  code: string;
+  module: string;
+}
+
+export interface Summary {
+  name: string;
+  nodes: number[];
+  /** Over its nodes' mean times. */
+  times: Statistics;
+  time: number;
+}
+
+export interface Arena {
+  name: string;
+  bytes: number;
+  allocations: { value: Value; lastUse: number; offset: number; bytes: number }[];
+}
+
+export interface Run {
+  /** Counted from 1, among all the calls. */
+  number: number;
+  time: number;
+  /** By start. A depth of 0 is the call, 1 an instruction, and 2 inside a delegate. */
+  spans: [name: string, node: number, depth: number, start: number, time: number][];
+}

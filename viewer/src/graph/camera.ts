@@ -1,0 +1,107 @@
+// Which part of the drawing is on screen: panning and zooming.
+import { clamp } from "../arrays";
+import { onDrag } from "../drag";
+import type { Point, Rect } from "./arrange";
+
+const SMALLEST_SCALE = 0.05;
+const LARGEST_SCALE = 3;
+/** Below this, labels are hard to read. */
+const READABLE_SCALE = 0.7;
+/** Pixels around what is brought into view, which the toolbars need. */
+const MARGIN = 52;
+
+export class Camera {
+  /** The point of the drawing at the top left of the screen. */
+  private x = 0;
+  private y = 0;
+  scale = 1;
+
+  constructor(
+    private readonly screen: SVGSVGElement,
+    private readonly onMove: () => void,
+  ) {
+    onDrag(screen, (dx, dy) => this.pan(dx, dy));
+    screen.addEventListener("wheel", (event) => this.onWheel(event), { passive: false });
+  }
+
+  get view(): Rect {
+    const { clientWidth, clientHeight } = this.screen;
+    const { x, y, scale } = this;
+    return { x, y, width: clientWidth / scale, height: clientHeight / scale };
+  }
+
+  get transform(): string {
+    return `scale(${this.scale}) translate(${-this.x} ${-this.y})`;
+  }
+
+  /** By pixels of the screen. */
+  pan(dx: number, dy: number): void {
+    this.x -= dx / this.scale;
+    this.y -= dy / this.scale;
+    this.onMove();
+  }
+
+  /** Keeps a point of the screen where it is. */
+  zoom(factor: number, about?: Point): void {
+    const { x, y } = about ?? { x: this.screen.clientWidth / 2, y: this.screen.clientHeight / 2 };
+    const scale = clamp(this.scale * factor, SMALLEST_SCALE, LARGEST_SCALE);
+    this.x += x / this.scale - x / scale;
+    this.y += y / this.scale - y / scale;
+    this.scale = scale;
+    this.onMove();
+  }
+
+  /** Shows all of a rectangle, or its top if that would take a scale below `smallest`. */
+  fit(rect: Rect, smallest = SMALLEST_SCALE): void {
+    const across = (this.screen.clientWidth - MARGIN) / rect.width;
+    const down = (this.screen.clientHeight - 2 * MARGIN) / rect.height;
+    this.scale = clamp(Math.min(across, down), smallest, 1);
+    this.centre(rect);
+  }
+
+  /** As `fit`, but if it cannot be read whole, starts at `first`. */
+  fitReadably(rect: Rect, first: Rect): void {
+    this.fit(rect, READABLE_SCALE);
+    if (rect.width > this.view.width) this.centre({ ...rect, x: first.x, width: first.width });
+  }
+
+  /** Moves only if the rectangle is out of sight, or too small to read. */
+  reveal(rect: Rect): void {
+    const isReadable = this.scale * Math.min(rect.width, rect.height) >= 20;
+    if (isReadable && contains(this.view, rect)) return;
+    this.scale = Math.max(this.scale, READABLE_SCALE);
+    this.centre(rect);
+  }
+
+  private centre(rect: Rect): void {
+    const { width, height } = this.view;
+    this.x = rect.x + (rect.width - width) / 2;
+    this.y = rect.y + Math.min((rect.height - height) / 2, -MARGIN / this.scale);
+    this.onMove();
+  }
+
+  /** Browsers report a pinch as a wheel with Ctrl. */
+  private onWheel(event: WheelEvent): void {
+    event.preventDefault();
+    if (event.ctrlKey || event.metaKey) {
+      const { left, top } = this.screen.getBoundingClientRect();
+      const about = { x: event.clientX - left, y: event.clientY - top };
+      this.zoom(Math.exp(-clamp(event.deltaY, -25, 25) / 100), about);
+    } else {
+      this.pan(-event.deltaX, -event.deltaY);
+    }
+  }
+}
+
+export function contains(outer: Rect, inner: Rect): boolean {
+  return (
+    outer.x <= inner.x &&
+    outer.y <= inner.y &&
+    inner.x + inner.width <= outer.x + outer.width &&
+    inner.y + inner.height <= outer.y + outer.height
+  );
+}
+
+export function overlaps(a: Rect, b: Rect): boolean {
+  return a.x < b.x + b.width && b.x < a.x + a.width && a.y < b.y + b.height && b.y < a.y + a.height;
+}

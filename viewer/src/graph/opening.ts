@@ -1,0 +1,54 @@
+// Which groups are open.
+import { ancestorsOf, type Box, boxesIn, cardsIn, type Group } from "./hierarchy";
+import { layoutOf, setOpen } from "./layout";
+
+/** About as many cards as can be taken in at once. */
+const FIRST_CARDS = 24;
+/** Milliseconds of layout, after which the page gets a turn. */
+const SLICE = 50;
+
+function groupsAmong(boxes: Box[]): Group[] {
+  return boxes.filter((box) => box.kind !== "leaf");
+}
+
+/** Opens whole levels while they are small, and a group that would be all there is to see. */
+export function openAtFirst(root: Group): void {
+  for (;;) {
+    const cards = cardsIn(root);
+    const closed = groupsAmong(cards);
+    const count = cards.length + closed.flatMap((group) => group.children).length - closed.length;
+    const isAlone =
+      closed.length === 1 && cards.filter((card) => card.node?.isOperator ?? true).length <= 3;
+    if (closed.length === 0 || (count > FIRST_CARDS && !isAlone)) {
+      // Ranges say nothing about a model, so one of them shows what they are.
+      if (closed[0]?.kind === "range") setOpen(closed[0], true);
+      return;
+    }
+    for (const group of closed) setOpen(group, true);
+  }
+}
+
+/** Returns whether anything was closed. */
+export function openAround(box: Box): boolean {
+  const closed = ancestorsOf(box).filter((group) => !group.isOpen);
+  for (const group of closed) setOpen(group, true);
+  return closed.length > 0;
+}
+
+export function closeAll(root: Group): void {
+  for (const group of groupsAmong(boxesIn(root).slice(1))) setOpen(group, false);
+}
+
+/** Lays out the groups a few at a time, and reports the fraction that is done. */
+export async function openAll(root: Group, report: (done: number) => void): Promise<void> {
+  const groups = groupsAmong(boxesIn(root)).reverse();
+  for (const group of groups) setOpen(group, true);
+  let pause = performance.now() + SLICE;
+  for (const [k, group] of groups.entries()) {
+    layoutOf(group);
+    if (performance.now() < pause) continue;
+    report(k / groups.length);
+    await new Promise((resume) => setTimeout(resume));
+    pause = performance.now() + SLICE;
+  }
+}

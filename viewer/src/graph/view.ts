@@ -1,0 +1,245 @@
+// The graph's pane: keeps the drawing in step with the state, and takes clicks and keys.
+import { type Scale, scaleFor } from "../colours";
+import { fill, html, svg } from "../dom";
+import { iconButton } from "../icons";
+import type { Node } from "../model";
+import type { Selection, State } from "../state";
+import type { Rect } from "./arrange";
+import { Camera, contains } from "./camera";
+import { draw, type Drawing } from "./draw";
+import {
+  ancestorsOf,
+  type Box,
+  boxesIn,
+  cardsIn,
+  type Group,
+  hierarchyOf,
+  isOpen,
+} from "./hierarchy";
+import { rectOf, setOpen } from "./layout";
+import { colouringButtons, legendOf } from "./legend";
+import { closeAll, openAll, openAround, openAtFirst } from "./opening";
+
+const ZOOM_STEP = 1.3;
+const SMALLEST_SCALE_WITH_TEXT = 0.25;
+
+export class GraphView {
+  readonly element: HTMLElement;
+  private readonly stage = svg("g");
+  private readonly screen = svg("svg", { tabindex: 0, "aria-label": "Drawing" }, this.stage);
+  private readonly legend = html("div", {
+    class: "toolbar legend",
+    role: "note",
+    "aria-label": "Legend",
+  });
+  private readonly camera = new Camera(this.screen, () => this.follow());
+  private readonly root: Group;
+  private readonly boxOfNode = new Map<Node, Box>();
+  private scale: Scale | undefined;
+  private drawn: (Drawing & { region: Rect; hasText: boolean }) | undefined;
+  /** The box that stands for the selection. */
+  private chosen: Box | undefined;
+  private isPointing = false;
+  private isLayingOut = false;
+
+  constructor(private readonly state: State) {
+    this.root = hierarchyOf(state.model);
+    for (const box of boxesIn(this.root)) if (box.node) this.boxOfNode.set(box.node, box);
+    openAtFirst(this.root);
+
+    const tools = html(
+      "div",
+      "toolbar tools",
+      iconButton("expand", "Expand all", () => void this.expandAll()),
+      iconButton("collapse", "Collapse all", () => this.collapseAll()),
+      iconButton("minus", "Zoom out", () => this.camera.zoom(1 / ZOOM_STEP)),
+      iconButton("plus", "Zoom in", () => this.camera.zoom(ZOOM_STEP)),
+      iconButton("fit", "Fit", () => this.camera.fit(rectOf(this.root))),
+    );
+    this.element = html(
+      "section",
+      "graph",
+      this.screen,
+      colouringButtons(state),
+      tools,
+      this.legend,
+    );
+
+    this.screen.addEventListener("click", (event) => this.onClick(event));
+    this.screen.addEventListener("keydown", (event) => this.onKey(event));
+    state.colouring.watch(() => this.redraw());
+    state.matches.watch(() => this.mark());
+    state.selection.watch((selection) => this.onSelection(selection));
+
+    let hasSize = false;
+    new ResizeObserver(() => {
+      if (hasSize) {
+        this.follow();
+        return;
+      }
+      hasSize = true;
+      this.showStart();
+      const wrong = state.model.nodes.find((node) => node.data.isFirstWrong);
+      if (wrong) state.selectNode(wrong);
+    }).observe(this.element);
+  }
+
+  private showStart(): void {
+    this.camera.fitReadably(rectOf(this.root), rectOf(cardsIn(this.root)[0] ?? this.root));
+  }
+
+  /** After a change to what is open, or to its colours. */
+  private redraw(): void {
+    this.scale = undefined;
+    this.drawn = undefined;
+    this.follow();
+  }
+
+  /** Moves the drawing with the camera. Only what is within a screen of the view exists. */
+  private follow(): void {
+    const { view, scale: zoom, transform } = this.camera;
+    if (this.isLayingOut || view.width === 0) return;
+    this.stage.setAttribute("transform", transform);
+    const hasText = zoom >= SMALLEST_SCALE_WITH_TEXT;
+    if (this.drawn?.hasText === hasText && contains(this.drawn.region, view)) return;
+
+    if (!this.scale) {
+      const shown = cardsIn(this.root).map((card) => card.nodes);
+      this.scale = scaleFor(this.state.colouring.value, this.state.model, shown);
+      fill(this.legend, legendOf(this.scale));
+    }
+    const { x, y, width, height } = view;
+    const region = { x: x - width, y: y - height, width: 3 * width, height: 3 * height };
+    this.drawn = { ...draw(this.root, region, { scale: this.scale, hasText }), region, hasText };
+    fill(this.stage, [this.drawn.element]);
+    this.mark();
+  }
+
+  /** Shows the selection and the search's matches on what is drawn. */
+  private mark(): void {
+    const selected = this.state.selection.value?.nodes;
+    const matches = this.state.matches.value;
+    const holdsAny = (box: Box, nodes: ReadonlySet<Node> | undefined) =>
+      nodes !== undefined &&
+      box.nodes.some(
+        (node) =>
+          nodes.has(node) ||
+          node.producers.some((from) => nodes.has(from) && !this.boxOfNode.has(from)),
+      );
+    const isInChosen = (box: Box) => ancestorsOf(box).some((group) => group === this.chosen);
+    for (const [{ classList }, box] of this.drawn?.boxes ?? []) {
+      const isCard = !isOpen(box);
+      const standsFor = isCard && !isInChosen(box) && holdsAny(box, selected);
+      classList.toggle("selected", box === this.chosen || standsFor);
+      classList.toggle("faded", isCard && matches !== undefined && !holdsAny(box, matches));
+    }
+    for (const [{ classList }, wire] of this.drawn?.wires ?? []) {
+      const touches = wire.ends.some((node) => selected?.has(node));
+      classList.toggle("selected", touches && wire.ends.some((node) => !selected?.has(node)));
+    }
+  }
+
+  private boxFor({ group, node, nodes, kind }: Selection): Box | undefined {
+    if (group) return group;
+    if (node) return this.boxOfNode.get(node) ?? this.boxOfNode.get(node.consumers[0] ?? node);
+    if (kind !== "module") return undefined;
+    const [first] = nodes;
+    const box = first && this.boxOfNode.get(first);
+    // The outermost box that holds nothing but the module.
+    const isWithin = (outer: Box) =>
+      outer.nodes.every((inner) => nodes.has(inner) || !inner.isOperator);
+    return box && (ancestorsOf(box).slice(0, -1).findLast(isWithin) ?? box);
+  }
+
+  private onSelection(selection: Selection | undefined): void {
+    this.chosen = selection && this.boxFor(selection);
+    if (this.chosen && !this.isPointing) {
+      if (openAround(this.chosen)) this.redraw();
+      this.camera.reveal(rectOf(this.chosen));
+    }
+    this.mark();
+  }
+
+  private select(box: Box | undefined): void {
+    if (box?.node) {
+      this.state.selectNode(box.node);
+    } else if (box && box.kind !== "leaf") {
+      const { kind, name, nodes } = box;
+      this.state.selection.set({ kind, name, nodes: new Set(nodes), group: box });
+    } else {
+      this.state.selection.set(undefined);
+    }
+  }
+
+  /** Keeps the middle of the group's top where it is on the screen. */
+  private toggle(group: Group): void {
+    const before = rectOf(group);
+    setOpen(group, !group.isOpen);
+    const after = rectOf(group);
+    const dx = before.x + before.width / 2 - after.x - after.width / 2;
+    this.camera.pan(dx * this.camera.scale, (before.y - after.y) * this.camera.scale);
+    this.redraw();
+    if (!group.isOpen) this.camera.reveal(after);
+  }
+
+  private async expandAll(): Promise<void> {
+    this.isLayingOut = this.element.inert = true;
+    await openAll(this.root, (done) =>
+      fill(this.legend, [`Laying out: ${Math.round(100 * done)}%`]),
+    );
+    this.isLayingOut = this.element.inert = false;
+    this.redraw();
+    this.showStart();
+  }
+
+  private collapseAll(): void {
+    closeAll(this.root);
+    this.redraw();
+    this.showStart();
+  }
+
+  private onClick({ target, detail: clicks }: MouseEvent): void {
+    if (!(target instanceof Element)) return;
+    const box = this.drawn?.boxes.get(target.closest(".box") ?? target);
+    // The first click on a toggle has moved what the second would hit.
+    const toggles = target.closest(".toggle") ? clicks < 2 : clicks === 2;
+    if (box && box.kind !== "leaf" && toggles) this.toggle(box);
+    this.isPointing = true;
+    this.select(box);
+    this.isPointing = false;
+  }
+
+  /** Selects the card that holds the first node outside the selection on one side of it. */
+  private step(side: "producers" | "consumers"): void {
+    const inside = new Set(this.chosen?.nodes);
+    const neighbours = [...inside]
+      .flatMap((node) => node[side])
+      .filter((node) => !inside.has(node));
+    const next = this.chosen
+      ? neighbours.flatMap((node) => this.boxOfNode.get(node) ?? [])[0]
+      : cardsIn(this.root)[0];
+    if (next) this.select(ancestorsOf(next).findLast((group) => !group.isOpen) ?? next);
+  }
+
+  private onKey(event: KeyboardEvent): void {
+    const group = this.chosen?.kind === "leaf" ? undefined : this.chosen;
+    const isShown = group && ancestorsOf(group).every((outer) => outer.isOpen);
+    const actions: Partial<Record<string, () => void>> = {
+      ArrowUp: () => this.step("producers"),
+      ArrowDown: () => this.step("consumers"),
+      ArrowLeft: () => this.select(this.chosen?.parent?.parent ? this.chosen.parent : this.chosen),
+      ArrowRight: () => this.select(group?.children[0] ?? this.chosen),
+      Enter: () => {
+        if (isShown) this.toggle(group);
+      },
+      "+": () => this.camera.zoom(ZOOM_STEP),
+      "=": () => this.camera.zoom(ZOOM_STEP),
+      "-": () => this.camera.zoom(1 / ZOOM_STEP),
+      "0": () => this.camera.fit(rectOf(this.root)),
+    };
+    const action = actions[event.key];
+    if (!action || event.ctrlKey || event.metaKey || event.altKey) return;
+    event.preventDefault();
+    action();
+  }
+}

@@ -1,0 +1,92 @@
+// The panel that describes the selection, or the whole graph if there is none.
+import { sum } from "../arrays";
+import { typeColours } from "../colours";
+import type { Inspection } from "../data";
+import { type Child, fill, html } from "../dom";
+import { byteText, countText, shareText, timeText, wholeText } from "../format";
+import { iconButton } from "../icons";
+import { bytesOf, constantsOf, type Node, timeOf } from "../model";
+import type { Selection, State } from "../state";
+import { nodeDetails } from "./node_details";
+import { breakdown, nodeLink, section, shortList, tiles, timeFacts } from "./parts";
+
+function heading(kind: string, name: string, note: string, ...tools: Child[]): HTMLElement {
+  const parts = [html("span", "badge", kind), html("h2", {}, name), html("span", "muted", note)];
+  return html("div", "heading", ...parts, ...tools);
+}
+
+function lineOf(node: Node): string {
+  return node.place && `${node.place}  ${node.origins[0]?.code ?? ""}`;
+}
+
+function breakdowns(state: State, nodes: readonly Node[]): Child[] {
+  const isTimed = state.model.hasTimes;
+  const byType = breakdown(
+    state,
+    "operator",
+    nodes,
+    (node) => node.data.op,
+    typeColours(state.model),
+  );
+  return [
+    section(isTimed ? "Slowest lines" : "Lines", breakdown(state, "line", nodes, lineOf)),
+    section(isTimed ? "Slowest operators" : "Operators", byType),
+    section(
+      "Engines",
+      breakdown(state, "engine", nodes, (node) => node.engine),
+    ),
+  ];
+}
+
+function overview(state: State, { file, format }: Inspection): Child[] {
+  const { data, nodes, operators } = state.model;
+  const constants = bytesOf(nodes.filter((node) => node.data.kind === "constant"));
+  const figures = tiles([
+    ["Time per call", data.times.count > 0 && timeText(data.times.mean)],
+    ["Nodes", wholeText(operators.length)],
+    ["Constants", byteText(constants)],
+    ["Arena", data.arenas.length > 0 && byteText(sum(data.arenas, (arena) => arena.bytes))],
+    ["File", byteText(file.bytes)],
+  ]);
+  return [
+    heading("graph", data.name, `${file.name} · ${format}`),
+    figures,
+    html("div", "columns", ...breakdowns(state, operators), timeFacts(data.times)),
+  ];
+}
+
+function groupDetails(state: State, nodes: Node[]): Child[] {
+  const { hasTimes, time } = state.model;
+  const figures = tiles([
+    ["Time", hasTimes && timeText(timeOf(nodes))],
+    ["Share", hasTimes && shareText(timeOf(nodes), time)],
+    ["Results", byteText(bytesOf(nodes))],
+    ["Constants", byteText(bytesOf(constantsOf(nodes)))],
+  ]);
+  const link = (node: Node) => nodeLink(state, node, hasTimes ? timeText(node.time) : node.data.op);
+  const members = section(
+    "Nodes",
+    shortList(
+      nodes.toSorted((a, b) => b.time - a.time),
+      link,
+    ),
+  );
+  return [figures, html("div", "columns", members, ...breakdowns(state, nodes))];
+}
+
+function selectionDetails(state: State, { kind, name, node, nodes }: Selection): Child[] {
+  const close = iconButton("close", "Back to the overview", () => state.selection.set(undefined));
+  return [
+    heading(kind, name, node?.data.op ?? countText(nodes.size, "node"), close),
+    ...(node ? nodeDetails(state, node) : groupDetails(state, [...nodes])),
+  ];
+}
+
+export function detailsPanel(state: State, inspection: Inspection): HTMLElement {
+  const panel = html("section", { class: "details", "aria-label": "Details" });
+  state.selection.watch((selection) => {
+    fill(panel, selection ? selectionDetails(state, selection) : overview(state, inspection));
+    panel.scrollTop = 0;
+  });
+  return panel;
+}

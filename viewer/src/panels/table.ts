@@ -1,0 +1,102 @@
+// A table that sorts by any column, and makes rows only as they are scrolled to.
+import { button, type Child, fill, html } from "../dom";
+
+const ROWS_AT_A_TIME = 60;
+
+export interface Column<Row> {
+  name: string;
+  /** What it is sorted by. Numbers start with the largest. */
+  key: (row: Row) => number | string;
+  /** What it shows, if not the key. */
+  cell?: (row: Row) => Child[];
+  /** The class of its cells. */
+  style: "number" | "bar" | "text" | "muted";
+}
+
+const collator = new Intl.Collator("en", { numeric: true });
+
+export class Table<Row> {
+  readonly element: HTMLElement;
+  private readonly body = html("tbody");
+  private readonly headers = new Map<Column<Row>, HTMLElement>();
+  private readonly shown = new Map<Row, HTMLElement>();
+  private readonly note = html("p", "note");
+  private rows: readonly Row[] = [];
+  private sorted: readonly Row[] = [];
+  private isDescending = true;
+  private isSelected: (row: Row) => boolean = () => false;
+
+  /** Rows keep their order until there is a column to sort by. */
+  constructor(
+    private readonly columns: Column<Row>[],
+    private sortedBy: Column<Row> | undefined,
+    private readonly choose: (row: Row) => void,
+  ) {
+    for (const column of columns) {
+      const sort = button({}, () => this.sortBy(column), column.name);
+      this.headers.set(column, html("th", { class: column.style, scope: "col" }, sort));
+    }
+    const head = html("thead", {}, html("tr", {}, ...this.headers.values()));
+    this.element = html("div", "table", html("table", {}, head, this.body), this.note);
+    const whenNearEnd = { root: this.element, rootMargin: "400px" };
+    new IntersectionObserver((changes) => {
+      if (changes.some((change) => change.isIntersecting)) this.showMore();
+    }, whenNearEnd).observe(this.note);
+  }
+
+  setRows(rows: readonly Row[]): void {
+    this.rows = rows;
+    this.sorted = this.inOrder();
+    for (const [column, header] of this.headers) {
+      const order = this.isDescending ? "descending" : "ascending";
+      header.ariaSort = column === this.sortedBy ? order : null;
+    }
+    this.shown.clear();
+    fill(this.body, []);
+    fill(this.note, [rows.length === 0 && "Nothing to list."]);
+    this.element.scrollTop = 0;
+    this.showMore();
+  }
+
+  mark(isSelected: (row: Row) => boolean): void {
+    this.isSelected = isSelected;
+    for (const [row, element] of this.shown) element.classList.toggle("selected", isSelected(row));
+  }
+
+  private sortBy(column: Column<Row>): void {
+    const isNumeric = column.style === "number" || column.style === "bar";
+    this.isDescending = column === this.sortedBy ? !this.isDescending : isNumeric;
+    this.sortedBy = column;
+    this.setRows(this.rows);
+  }
+
+  private inOrder(): readonly Row[] {
+    const column = this.sortedBy;
+    if (!column) return this.rows;
+    const sign = this.isDescending ? -1 : 1;
+    const compare = (a: number | string, b: number | string) =>
+      typeof a === "number" && typeof b === "number" ? a - b : collator.compare(`${a}`, `${b}`);
+    return this.rows
+      .map((row) => ({ row, key: column.key(row) }))
+      .sort((a, b) => sign * compare(a.key, b.key))
+      .map(({ row }) => row);
+  }
+
+  private showMore(): void {
+    for (const row of this.sorted.slice(this.shown.size, this.shown.size + ROWS_AT_A_TIME)) {
+      const element = html("tr", { tabindex: 0 }, ...this.columns.map((c) => cellOf(c, row)));
+      element.classList.toggle("selected", this.isSelected(row));
+      element.addEventListener("click", () => this.choose(row));
+      element.addEventListener("keydown", (event) => {
+        if (event.key === "Enter") this.choose(row);
+      });
+      this.shown.set(row, this.body.appendChild(element));
+    }
+  }
+}
+
+function cellOf<Row>(column: Column<Row>, row: Row): HTMLElement {
+  const cell = html("td", column.style, ...(column.cell?.(row) ?? [`${column.key(row)}`]));
+  cell.title = cell.textContent;
+  return cell;
+}

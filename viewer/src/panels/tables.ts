@@ -1,0 +1,142 @@
+// The tables of nodes, operator types, modules and tensors. A search narrows each of them.
+import { most } from "../arrays";
+import { typeColours } from "../colours";
+import type { Statistics, Summary } from "../data";
+import { meter, swatch } from "../dom";
+import { byteText, numberText, shareText, shortType, timeText, wholeText } from "../format";
+import { memoryOf, type Node } from "../model";
+import type { State } from "../state";
+import { type Column, Table } from "./table";
+
+function text<Row>(
+  name: string,
+  key: (row: Row) => string,
+  style: "text" | "muted" = "muted",
+): Column<Row> {
+  return { name, key, style };
+}
+
+/** Rows without a value are blank, and sort below all others. */
+function figure<Row>(
+  name: string,
+  value: (row: Row) => number | undefined,
+  format: (value: number) => string,
+): Column<Row> {
+  const cell = (row: Row) => {
+    const known = value(row);
+    return [known !== undefined && format(known)];
+  };
+  return { name, key: (row) => value(row) ?? -Number.MAX_VALUE, cell, style: "number" };
+}
+
+/** Bars are scaled to the longest. */
+function share<Row>(rows: readonly Row[], time: (row: Row) => number, whole: number): Column<Row> {
+  const longest = most(rows, time, Number.MIN_VALUE);
+  const cell = (row: Row) => [meter(time(row) / longest), shareText(time(row), whole)];
+  return { name: "Share", key: time, cell, style: "bar" };
+}
+
+function tableOfNodes(
+  state: State,
+  nodes: Node[],
+  columns: Column<Node>[],
+  sortedBy?: Column<Node>,
+) {
+  const table = new Table(columns, sortedBy, (node) => state.selectNode(node));
+  state.matches.watch((matches) =>
+    table.setRows(nodes.filter((node) => matches?.has(node) ?? true)),
+  );
+  state.selection.watch((selection) => table.mark((node) => selection?.nodes.has(node) ?? false));
+  return table.element;
+}
+
+export function nodeTable(state: State): HTMLElement {
+  const { operators, hasTimes, hasErrors, time } = state.model;
+  const colourOf = typeColours(state.model);
+  const name: Column<Node> = {
+    ...text("Node", (node) => node.data.name, "text"),
+    cell: (node) => [swatch(colourOf(node.data.op)), node.data.name],
+  };
+  const mean = figure<Node>("Time", (node) => node.data.times?.mean, timeText);
+  const error = figure<Node>("Error", (node) => node.data.error, numberText);
+  const columns: Column<Node>[] = [
+    name,
+    ...(hasTimes ? [mean, share(operators, (node) => node.time, time)] : []),
+    ...(hasErrors ? [error] : []),
+    text("Module", (node) => node.data.module),
+    text("Source", (node) => node.place),
+    text("Shape", (node) => shortType(node.data.results[0]?.type ?? "")),
+    figure("Memory", (node) => memoryOf([node]), byteText),
+    text("Engine", (node) => node.engine),
+  ];
+  const sortedBy = state.colouring.value === "error" ? error : hasTimes ? mean : undefined;
+  return tableOfNodes(state, operators, columns, sortedBy);
+}
+
+export function tensorTable(state: State): HTMLElement {
+  const valueOf = (node: Node) => {
+    const [, result = 0] = node.data.operands[0] ?? [];
+    return node.data.results[0] ?? node.producers[0]?.data.results[result];
+  };
+  const spread = (name: string, field: "min" | "mean" | "max") =>
+    figure<Node>(name, (node) => valueOf(node)?.spread?.[field], numberText);
+  const columns: Column<Node>[] = [
+    text("Tensor", (node) => node.data.name, "text"),
+    text("Kind", (node) => node.data.kind),
+    text("Type", (node) => valueOf(node)?.type ?? ""),
+    figure("Size", (node) => valueOf(node)?.bytes, byteText),
+    spread("Min", "min"),
+    spread("Mean", "mean"),
+    spread("Max", "max"),
+  ];
+  return tableOfNodes(
+    state,
+    state.model.nodes.filter((node) => !node.isOperator),
+    columns,
+  );
+}
+
+function tableOfSummaries(state: State, kind: string, rows: Summary[], name: Column<Summary>) {
+  const { model } = state;
+  const statistic = (title: string, field: keyof Statistics) =>
+    figure<Summary>(title, (row) => row.times[field], timeText);
+  const total = figure<Summary>("Time", (row) => row.time, timeText);
+  const timed = [
+    total,
+    share(rows, (row) => row.time, model.time),
+    statistic("Mean", "mean"),
+    statistic("Min", "min"),
+    statistic("p10", "p10"),
+    statistic("p90", "p90"),
+    statistic("Max", "max"),
+  ];
+  const columns: Column<Summary>[] = [
+    name,
+    figure("Count", (row) => row.nodes.length, wholeText),
+    ...(model.hasTimes ? timed : []),
+    figure("Memory", (row) => memoryOf(model.nodesAt(row.nodes)), byteText),
+  ];
+  const choose = (row: Summary) => state.selectNodes(kind, row.name, model.nodesAt(row.nodes));
+  const table = new Table(columns, model.hasTimes ? total : undefined, choose);
+  state.matches.watch((matches) => {
+    const hasMatch = (row: Summary) => model.nodesAt(row.nodes).some((node) => matches?.has(node));
+    table.setRows(matches ? rows.filter(hasMatch) : rows);
+  });
+  state.selection.watch((chosen) =>
+    table.mark((row) => chosen?.kind === kind && chosen.name === row.name),
+  );
+  return table.element;
+}
+
+export function typeTable(state: State): HTMLElement {
+  const colourOf = typeColours(state.model);
+  return tableOfSummaries(state, "operator", state.model.data.byType, {
+    ...text("Operator", (row) => row.name, "text"),
+    cell: (row) => [swatch(colourOf(row.name)), row.name],
+  });
+}
+
+export function moduleTable(state: State): HTMLElement {
+  const name = text<Summary>("Module", (row) => row.name, "text");
+  return tableOfSummaries(state, "module", state.model.data.byModule, name);
+}
