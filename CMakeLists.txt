@@ -24,6 +24,7 @@ endif()
 add_compile_options(-Wall -Wextra -Wshadow)
 include(cmake/Layers.cmake)
 include(cmake/Shaders.cmake)
+include(cmake/Viewer.cmake)
 
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)

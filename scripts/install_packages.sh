@@ -7,13 +7,14 @@ case ${1:-} in
     packages=(ccache cmake esbuild flatbuffers-compiler g++ glslc libcli11-dev libcurl4-openssl-dev
       libedit-dev libflatbuffers-dev libfmt-dev libgmock-dev libgtest-dev libhwy-dev libminizip-dev
       libsimdjson-dev libssl-dev libutf8proc-dev libvulkan-dev libxxhash-dev libyaml-cpp-dev
-      ninja-build nlohmann-json3-dev pkg-config zlib1g-dev)
+      ninja-build nlohmann-json3-dev pkg-config python3-xstatic-dagre zlib1g-dev)
     ;;
-  test) packages=(mesa-vulkan-drivers vulkan-validationlayers) ;;
+  test) packages=(chromium fonts-dejavu-core mesa-vulkan-drivers vulkan-validationlayers) ;;
   python) packages=(ca-certificates python3 python3-venv) ;;
   lint) packages=(clang-format-19 clang-tidy-22) ;;
+  node) packages=(nodejs npm) ;;
   *)
-    echo "usage: $0 build|test|python|lint" >&2
+    echo "usage: $0 build|test|python|lint|node" >&2
     exit 2
     ;;
 esac

@@ -52,6 +52,8 @@ add_library(taper::taper ALIAS taper_compiler)
 taper_layer(tools/text COLD USES base LINKS PkgConfig::utf8proc)
 taper_layer(tools/profile COLD USES runtime LINKS nlohmann_json::nlohmann_json)
 taper_layer(tools/check USES tools/profile LINKS PkgConfig::xxhash)
+taper_layer(tools/inspect COLD USES graph LINKS nlohmann_json::nlohmann_json OpenSSL::Crypto)
+taper_viewer(taper_tools_inspect)
 taper_layer(cli COLD USES compiler tools/text tools/check
   LINKS CLI11::CLI11 nlohmann_json::nlohmann_json)
 target_compile_definitions(taper_cli PRIVATE TAPER_VERSION="${PROJECT_VERSION}")

@@ -6,7 +6,7 @@ import type { Point, Rect } from "./arrange";
 const SMALLEST_SCALE = 0.05;
 const LARGEST_SCALE = 3;
 /** Below this, labels are hard to read. */
-const READABLE_SCALE = 0.7;
+const READABLE_SCALE = 0.85;
 /** Pixels around what is brought into view, which the toolbars need. */
 const MARGIN = 52;
 
@@ -68,7 +68,10 @@ export class Camera {
   /** Moves only if the rectangle is out of sight, or too small to read. */
   reveal(rect: Rect): void {
     const isReadable = this.scale * Math.min(rect.width, rect.height) >= 20;
-    if (isReadable && contains(this.view, rect)) return;
+    if (!isReadable || !contains(this.view, rect)) this.focus(rect);
+  }
+
+  focus(rect: Rect): void {
     this.scale = Math.max(this.scale, READABLE_SCALE);
     this.centre(rect);
   }

@@ -40,7 +40,7 @@ interface Member {
 
 /** A constant is listed with the calls that read it, as boxes for weights would swamp a drawing. */
 export function isDrawn(node: Node): boolean {
-  return node.data.kind !== "constant" || !node.consumers.some((reader) => reader.isOperator);
+  return node.data.kind !== "constant" || node.consumers[0]?.data.kind === "output";
 }
 
 function group(kind: Group["kind"], name: string, children: Box[], node?: Node): Group {

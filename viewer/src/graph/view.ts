@@ -67,7 +67,10 @@ export class GraphView {
 
     this.screen.addEventListener("click", (event) => this.onClick(event));
     this.screen.addEventListener("keydown", (event) => this.onKey(event));
-    state.colouring.watch(() => this.redraw());
+    state.colouring.watch(() => {
+      this.forget();
+      this.follow();
+    });
     state.matches.watch(() => this.mark());
     state.selection.watch((selection) => this.onSelection(selection));
 
@@ -89,10 +92,9 @@ export class GraphView {
   }
 
   /** After a change to what is open, or to its colours. */
-  private redraw(): void {
+  private forget(): void {
     this.scale = undefined;
     this.drawn = undefined;
-    this.follow();
   }
 
   /** Moves the drawing with the camera. Only what is within a screen of the view exists. */
@@ -154,8 +156,12 @@ export class GraphView {
   private onSelection(selection: Selection | undefined): void {
     this.chosen = selection && this.boxFor(selection);
     if (this.chosen && !this.isPointing) {
-      if (openAround(this.chosen)) this.redraw();
-      this.camera.reveal(rectOf(this.chosen));
+      if (openAround(this.chosen)) {
+        this.forget();
+        this.camera.focus(rectOf(this.chosen));
+      } else {
+        this.camera.reveal(rectOf(this.chosen));
+      }
     }
     this.mark();
   }
@@ -177,8 +183,8 @@ export class GraphView {
     setOpen(group, !group.isOpen);
     const after = rectOf(group);
     const dx = before.x + before.width / 2 - after.x - after.width / 2;
+    this.forget();
     this.camera.pan(dx * this.camera.scale, (before.y - after.y) * this.camera.scale);
-    this.redraw();
     if (!group.isOpen) this.camera.reveal(after);
   }
 
@@ -188,13 +194,13 @@ export class GraphView {
       fill(this.legend, [`Laying out: ${Math.round(100 * done)}%`]),
     );
     this.isLayingOut = this.element.inert = false;
-    this.redraw();
+    this.forget();
     this.showStart();
   }
 
   private collapseAll(): void {
     closeAll(this.root);
-    this.redraw();
+    this.forget();
     this.showStart();
   }
 

@@ -27,12 +27,13 @@ function durationText(time: number, run: Run): string {
 function moduleBlocks(state: State, run: Run, spans: Span[], depth: number): Block[] {
   const blocks: Block[] = [];
   let open: Block | undefined;
+  let openName = "";
   for (const { node, start, time } of spans) {
     const path = node?.data.module ? node.data.module.split(".", depth + 1) : [];
     const name = path.join(".");
     if (path.length <= depth) {
       open = undefined;
-    } else if (open?.label === name) {
+    } else if (open && openName === name) {
       open.width = start + time - open.x;
     } else {
       const { model } = state;
@@ -43,12 +44,13 @@ function moduleBlocks(state: State, run: Run, spans: Span[], depth: number): Blo
         width: time,
         height: 1,
         colour: categoryColour(0, 0.2),
-        label: name,
-        describe: () => [durationText(block.width, run)],
+        label: path.slice(/^\d+$/.test(at(path, depth)) ? -2 : -1).join("."),
+        describe: () => [depth > 0 ? name : "", durationText(block.width, run)],
         choose: () => state.selectNodes("module", name, model.nodesAt(members())),
         isSelected: () => state.selection.value?.name === name && !state.selection.value.node,
       };
-      blocks.push((open = block));
+      blocks.push(block);
+      [open, openName] = [block, name];
     }
   }
   return blocks;

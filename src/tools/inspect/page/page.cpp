@@ -44,13 +44,11 @@ std::string hash_source(std::string_view text) {
 }  // namespace
 
 std::string render_page(const Inspection& inspection) {
-  return fmt::format(kPage, fmt::arg("data", page_data(inspection)),
-                     fmt::arg("library", assets::layout_library),
-                     fmt::arg("library_hash", hash_source(assets::layout_library)),
-                     fmt::arg("script", assets::script),
-                     fmt::arg("script_hash", hash_source(assets::script)),
-                     fmt::arg("style", assets::style),
-                     fmt::arg("style_hash", hash_source(assets::style)));
+  return fmt::format(
+      kPage, fmt::arg("data", page_data(inspection)), fmt::arg("library", assets::layout_library),
+      fmt::arg("library_hash", hash_source(assets::layout_library)),
+      fmt::arg("script", assets::script), fmt::arg("script_hash", hash_source(assets::script)),
+      fmt::arg("style", assets::style), fmt::arg("style_hash", hash_source(assets::style)));
 }
 
 }  // namespace taper::inspect

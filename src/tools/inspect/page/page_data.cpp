@@ -19,7 +19,8 @@ using Json = nlohmann::json;
 constexpr size_t kTimelines = 9;
 
 /// In the order of `listing::Node::Kind`.
-constexpr std::array kKinds = {"input", "constant", "state", "call", "delegate", "control", "output"};
+constexpr std::array kKinds = {"input",    "constant", "state", "call",
+                               "delegate", "control",  "output"};
 
 /// JSON has neither infinities nor NaN, so they become the largest number.
 double representable(double value) {
@@ -60,8 +61,11 @@ class OriginTable {
     const auto [found, is_new] =
         positions_.try_emplace({o.op, o.file, o.line, o.code, o.module}, json_.size());
     if (is_new) {
-      json_.push_back(
-          {{"op", o.op}, {"file", o.file}, {"line", o.line}, {"code", o.code}, {"module", o.module}});
+      json_.push_back({{"op", o.op},
+                       {"file", o.file},
+                       {"line", o.line},
+                       {"code", o.code},
+                       {"module", o.module}});
     }
     return found->second;
   }
@@ -147,7 +151,8 @@ Json timelines_json(const std::vector<Run>& runs) {
 Json graph_json(const InspectedGraph& graph) {
   OriginTable origins;
   Json nodes = Json::array();
-  for (size_t k = 0; k < graph.graph.nodes.size(); ++k) nodes.push_back(node_json(graph, k, origins));
+  for (size_t k = 0; k < graph.graph.nodes.size(); ++k)
+    nodes.push_back(node_json(graph, k, origins));
   std::vector<double> times(graph.runs.size());
   std::ranges::transform(graph.runs, times.begin(), &Run::milliseconds);
   return {{"name", graph.graph.name},
@@ -161,7 +166,8 @@ Json graph_json(const InspectedGraph& graph) {
 }
 
 Json share_json(const listing::Share& share) {
-  return {{"name", share.name}, {"bytes", share.bytes}, {"parts", array_of(share.parts, share_json)}};
+  return {
+      {"name", share.name}, {"bytes", share.bytes}, {"parts", array_of(share.parts, share_json)}};
 }
 
 }  // namespace
