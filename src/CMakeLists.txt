@@ -50,6 +50,7 @@ add_library(taper::taper ALIAS taper_compiler)
 
 # The tools
 taper_layer(tools/text COLD USES base LINKS PkgConfig::utf8proc)
+taper_layer(tools/listing COLD USES lift pt2 LINKS PkgConfig::xxhash)
 taper_layer(tools/profile COLD USES runtime LINKS nlohmann_json::nlohmann_json)
 taper_layer(tools/check USES tools/profile LINKS PkgConfig::xxhash)
 taper_layer(tools/inspect COLD USES graph LINKS nlohmann_json::nlohmann_json OpenSSL::Crypto)

@@ -77,13 +77,13 @@ Json inputs_of(const Signature& shown, const EdgeCall& call) {
   return inputs;
 }
 
-/// A frame for each source line that went into the call.
+/// A frame for each source line that went into the call. The first is the innermost, and so last.
 std::string stack_trace(const Origins& origins) {
   std::string trace;
   for (const auto& origin : origins) {
     const std::string frame = fmt::format("  File \"{}\", line {}, in forward\n    {}\n",
                                           origin->file, origin->line, origin->code);
-    if (!origin->file.empty() && trace.find(frame) == std::string::npos) trace += frame;
+    if (!origin->file.empty() && trace.find(frame) == std::string::npos) trace.insert(0, frame);
   }
   return trace;
 }

@@ -48,6 +48,10 @@ Advice advice_for(FileKind kind) {
     case FileKind::ExternalWeights:
       return {"a file of external weights (.ptd)",
               "pass it with --weights, beside the .pte that it was written with"};
+    case FileKind::EtDump:
+      return {"an ETDump", "pass it to `taper inspect` with --et_dump, beside its program"};
+    case FileKind::EtRecord: return {"an ETRecord", "pass it to `taper inspect` with --etrecord"};
+    case FileKind::Pt2: return {"a torch.export archive", ""};
     case FileKind::Unknown: break;
   }
   return {"of no known format", ""};
@@ -64,6 +68,9 @@ FileKind identify(const Bytes& file) {
   if (head.starts_with("\x93NUMPY")) return FileKind::Npy;
   if (identifier.starts_with("BP0")) return FileKind::BundledProgram;
   if (identifier == "FT01") return FileKind::ExternalWeights;
+  // The runtime writes a size first.
+  if (identifier == "ED00" || (head.size() >= 12 && head.substr(8, 4) == "ED00"))
+    return FileKind::EtDump;
   if (identifier == "TFL3") return FileKind::TfLite;
   if (head.starts_with("GGUF")) return FileKind::Gguf;
   if (head.starts_with("version https://git-lfs")) return FileKind::GitLfsPointer;

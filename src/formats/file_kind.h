@@ -15,6 +15,7 @@ enum class FileKind : uint8_t {
   ExternalWeights,
   Zip,
   Npy,
+  EtDump,
   // Not readable, but worth naming.
   Empty,
   GitLfsPointer,
@@ -27,6 +28,8 @@ enum class FileKind : uint8_t {
   TfLite,
 
   Npz,
+  EtRecord,
+  Pt2,
   Unknown,
 };
 

@@ -30,6 +30,7 @@ constexpr int64_t kSchemaMajor = 8;
     if (name.ends_with("serialized_exported_program.json")) refuse_old_archive(zip, name);
   }
   constexpr std::string_view kWanted = "a torch.export archive (.pt2)";
+  if (zip.contains("ETRECORD_V0")) reject_file(FileKind::EtRecord, kWanted);
   if (has("/constants.pkl")) reject_file(FileKind::TorchScript, kWanted);
   if (has("/data.pkl")) reject_file(FileKind::Checkpoint, kWanted);
   if (has(".npy")) reject_file(FileKind::Npz, kWanted);

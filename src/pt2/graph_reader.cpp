@@ -174,9 +174,10 @@ void GraphReader::define(const Port& port, Value value) {
   bind(port.name, aten::number_in(value, context_.symbols.range_of(symbol), symbol));
 }
 
-void GraphReader::read_nodes() {
+void GraphReader::read_nodes(int64_t first) {
+  instruction_ = first;
   for (const Json node : array(graph_["nodes"])) {
-    const Origins origins = origins_of(node);
+    const Origins origins = origins_of(node, instruction_);
     context_.builder.set_origins(origins);
     try {
       read_node(node);
@@ -185,6 +186,7 @@ void GraphReader::read_nodes() {
       if (!error.location().empty()) throw;
       throw located(with_context(error, fmt::format("cannot take {}", origins[0]->op)), origins);
     }
+    instruction_ += count_instructions(node);
   }
 }
 

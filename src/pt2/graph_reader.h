@@ -56,8 +56,8 @@ class GraphReader {
   const Alias& tensor(std::string_view name) const;
   aten::Argument argument(Json stored) const;
 
-  /// The inputs must be bound.
-  void read_nodes();
+  /// The inputs must be bound. `first` is the number of the first node, as origins give it.
+  void read_nodes(int64_t first = 0);
 
   static bool is_higher_order(std::string_view target);
 
@@ -102,6 +102,7 @@ class GraphReader {
   Json graph_;
   ReaderContext context_;
   bool autocasts_;
+  int64_t instruction_ = 0;  ///< The number of the node that is being read.
   std::unordered_map<std::string_view, Json> types_;
   std::unordered_map<std::string_view, Alias> tensors_;
   std::unordered_map<std::string_view, aten::Argument> numbers_;

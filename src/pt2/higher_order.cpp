@@ -68,9 +68,9 @@ void GraphReader::inline_region(Json node, size_t body_position, bool autocasts)
     if (taken.kind == Port::Tensor) to.bind(taken.name, from.tensor(given.name));
     if (taken.kind == Port::Number) to.bind(taken.name, from.read(given));
   };
-  for (const Port& input : ports_of(array(body["inputs"])))
-    pass(*this, ports_of(argument_at(node, ++body_position)).at(0), inner, input);
-  inner.read_nodes();
+  for (size_t position = body_position; const Port& input : ports_of(array(body["inputs"])))
+    pass(*this, ports_of(argument_at(node, ++position)).at(0), inner, input);
+  inner.read_nodes(instruction_ + count_instructions(node, body_position));
 
   const std::vector<Port> results = ports_of(array(body["outputs"]));
   const std::vector<Port> ports = ports_of(array(node["outputs"]));
@@ -117,7 +117,7 @@ Values GraphReader::call_body(Json node, size_t position, const Values& leading,
       inner.bind(inputs[k].name, trailing[k - leading.size()]);
     }
   }
-  inner.read_nodes();
+  inner.read_nodes(instruction_ + count_instructions(node, position));
   context_.builder.set_origins(origins);
 
   for (const Port& input : inputs) {

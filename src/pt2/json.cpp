@@ -97,8 +97,9 @@ std::string_view target_of(Json node) {
   return target.starts_with(kPrefix) ? target.substr(kPrefix.size()) : target;
 }
 
-Origins origins_of(Json node) {
+Origins origins_of(Json node, int64_t instruction) {
   auto origin = std::make_shared<Origin>();
+  origin->instruction = instruction;
   origin->op = target_of(node);
   std::string_view text;
   if (node["metadata"]["stack_trace"].get(text) == simdjson::SUCCESS)
@@ -106,6 +107,18 @@ Origins origins_of(Json node) {
   if (node["metadata"]["nn_module_stack"].get(text) == simdjson::SUCCESS)
     origin->module = innermost_module(text);
   return {origin};
+}
+
+int64_t count_instructions(Json node, size_t arguments) {
+  int64_t count = 1;
+  for (const Json input : simdjson::dom::array(node["inputs"])) {
+    if (arguments-- == 0) break;
+    if (const Tagged tagged(input["arg"]); tagged.tag == "as_graph") {
+      for (const Json inner : simdjson::dom::array(tagged.value["graph"]["nodes"]))
+        count += count_instructions(inner);
+    }
+  }
+  return count;
 }
 
 }  // namespace taper::pt2

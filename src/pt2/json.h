@@ -41,6 +41,10 @@ struct TensorMeta {
 /// The operator's name as Python spells it, such as "aten.add.Tensor".
 std::string_view target_of(Json node);
 /// The innermost line outside PyTorch itself, and the innermost module.
-Origins origins_of(Json node);
+Origins origins_of(Json node, int64_t instruction = -1);
+
+/// Nodes are numbered depth first: each is followed by those of its bodies, in order. This counts
+/// the node, and those in the bodies among its first `arguments`.
+int64_t count_instructions(Json node, size_t arguments = SIZE_MAX);
 
 }  // namespace taper::pt2

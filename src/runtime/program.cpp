@@ -1,6 +1,7 @@
 #include "base/check.h"
 #include "formats/bpte.h"
 #include "formats/file_kind.h"
+#include "formats/weight_files.h"
 #include "lift/lift.h"
 #include "taper/runtime.h"
 
@@ -24,21 +25,6 @@ MethodInfo describe_method(const Method& method) {
         describe_tensor(fmt::format("output{}", k), graph[graph.outputs[k]].type));
   }
   return info;
-}
-
-ptd::Weights read_weights(const std::vector<std::filesystem::path>& paths) {
-  ptd::Weights all;
-  for (const std::filesystem::path& path : paths) {
-    read_file(path, [&](const Bytes& file, FileKind kind) {
-      if (kind != FileKind::ExternalWeights) reject_file(kind, "a file of external weights (.ptd)");
-      ptd::Weights more = ptd::read(file);
-      all.merge(more);
-      if (!more.empty())
-        fail(ErrorKind::InvalidArgument, "the weight '{}' is in an earlier file too",
-             more.begin()->first);
-    });
-  }
-  return all;
 }
 
 }  // namespace

@@ -106,18 +106,24 @@ Bytes ZipReader::read(const std::string& name) const {
   return content;
 }
 
-Bytes ZipReader::map(const std::string& name) const {
+Bytes ZipReader::locate(const std::string& name) const {
   const auto found = entries_.find(name);
   require(found != entries_.end(), "the archive has no entry '{}'", name);
   const Entry& entry = found->second;
   unzFile file = source_->archive.get();
+  const unz64_file_pos place{entry.directory_position, entry.number};
+  require(unzGoToFilePos64(file, &place) == UNZ_OK && unzOpenCurrentFile(file) == UNZ_OK,
+          "the archive's entry '{}' is damaged", name);
+  return source_->bytes.slice(unzGetCurrentFileZStreamPos64(file), entry.compressed_size);
+}
+
+Bytes ZipReader::map(const std::string& name) const {
+  const Bytes stored = locate(name);  // This leaves the entry open.
+  const Entry& entry = entries_.at(name);
+  unzFile file = source_->archive.get();
   const auto check = [&](bool intact) {
     require(intact, "the archive's entry '{}' is damaged", name);
   };
-  const unz64_file_pos place{entry.directory_position, entry.number};
-  check(unzGoToFilePos64(file, &place) == UNZ_OK && unzOpenCurrentFile(file) == UNZ_OK);
-  const Bytes stored =
-      source_->bytes.slice(unzGetCurrentFileZStreamPos64(file), entry.compressed_size);
   if (entry.is_stored) return stored.slice(0, entry.size);
 
   check(entry.size / kBestRatio <= entry.compressed_size);

@@ -28,6 +28,8 @@ class ZipReader {
   Bytes read(const std::string& name) const;
   /// An entry that is stored uncompressed is not touched, and so not verified.
   Bytes map(const std::string& name) const;
+  /// The bytes that the entry takes up in the archive, where it may be compressed.
+  Bytes locate(const std::string& name) const;
 
  private:
   struct Source;

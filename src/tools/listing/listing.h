@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -85,6 +86,15 @@ struct Arena {
   std::vector<Allocation> allocations;
 };
 
+/// What an event in an ETDump is about.
+struct Site {
+  int64_t instruction;
+  /// Inside a delegate, the event's number or name.
+  std::string call = {};
+
+  auto operator<=>(const Site&) const = default;
+};
+
 /// A method of a program, or a graph of a record.
 struct Graph {
   std::string name;
@@ -94,6 +104,8 @@ struct Graph {
   std::vector<Arena> arenas = {};
   /// Stands for the operators and shapes of a method that can be run. It is 0 for a record's graph.
   uint64_t fingerprint = 0;
+  /// The node at each site, or the nodes that the file does not tell apart, the likeliest first.
+  std::map<Site, std::vector<Index>> sites = {};
 };
 
 /// A part of the file. Its own parts, if it has any, add up to it.

@@ -1,0 +1,22 @@
+#include "formats/weight_files.h"
+
+#include "formats/file_kind.h"
+
+namespace taper {
+
+ptd::Weights read_weights(const std::vector<std::filesystem::path>& paths) {
+  ptd::Weights all;
+  for (const std::filesystem::path& path : paths) {
+    read_file(path, [&](const Bytes& file, FileKind kind) {
+      if (kind != FileKind::ExternalWeights) reject_file(kind, "a file of external weights (.ptd)");
+      ptd::Weights more = ptd::read(file);
+      all.merge(more);
+      if (!more.empty())
+        fail(ErrorKind::InvalidArgument, "the weight '{}' is in an earlier file too",
+             more.begin()->first);
+    });
+  }
+  return all;
+}
+
+}  // namespace taper

@@ -1,0 +1,36 @@
+// The graphs that torch.export serialises. A record's follow ExecuTorch's fork of that schema,
+// which differs too little to matter here.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "pt2/json.h"
+#include "pt2/pickle.h"
+#include "tools/listing/listing.h"
+
+namespace taper::listing {
+
+/// The stored tensors of a program, as far as taper can read them.
+struct Weights {
+  pt2::StoredTensors tensors;
+  std::string obstacle;  ///< Why there are none, or "".
+
+  /// A graph is worth listing without them, so an error becomes the `obstacle`.
+  static Weights from(const std::function<pt2::StoredTensors()>& read);
+};
+
+struct ExportedGraph {
+  /// It has no sites, and its inputs do not lead yet.
+  Graph graph;
+  /// The node of each stored call, depth first.
+  std::vector<Index> calls;
+  std::map<int64_t, std::vector<Index>> by_debug_handle;
+};
+
+/// An operator with bodies holds their nodes, and last one that gives its results.
+ExportedGraph list_exported(pt2::Json program, std::string name, const Weights& weights);
+
+}  // namespace taper::listing

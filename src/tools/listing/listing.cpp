@@ -1,0 +1,32 @@
+#include "tools/listing/listing.h"
+
+#include "formats/file_kind.h"
+#include "formats/weight_files.h"
+#include "tools/listing/export/archive.h"
+#include "tools/listing/export/record.h"
+#include "tools/listing/pte/program.h"
+
+namespace taper::listing {
+
+Listing list_program(const std::filesystem::path& path,
+                     const std::vector<std::filesystem::path>& weights) {
+  const ptd::Weights external = read_weights(weights);
+  return read_file(path, [&](const Bytes& file, FileKind kind) {
+    if (kind == FileKind::Pte || kind == FileKind::BundledProgram)
+      return list_pte(file, path.filename(), external);
+    if (kind != FileKind::Zip)
+      reject_file(kind, "a torch.export archive (.pt2) or an ExecuTorch program (.pte)");
+    if (!weights.empty())
+      fail(ErrorKind::InvalidArgument, "a .pt2 holds its own weights, and takes no .ptd");
+    return list_pt2(file, path.filename());
+  });
+}
+
+Listing list_record(const std::filesystem::path& path) {
+  return read_file(path, [&](const Bytes& file, FileKind kind) {
+    if (kind != FileKind::Zip) reject_file(kind, "an ETRecord");
+    return list_etrecord(file, path.filename());
+  });
+}
+
+}  // namespace taper::listing

@@ -1,0 +1,223 @@
+#include "tools/listing/pte/dataflow.h"
+
+#include <algorithm>
+
+#include "base/integers.h"
+#include "base/layout.h"
+#include "base/overloaded.h"
+
+namespace taper::listing {
+
+using pte::TensorValue;
+using pte::ValueId;
+
+Dataflow::Dataflow(const MethodContext& context)
+    : context_(context), held_(context.plan.values.size()) {}
+
+const TensorValue* Dataflow::tensor_at(ValueId id) const {
+  return id < 0 ? nullptr : std::get_if<TensorValue>(&context_.plan.values[id]);
+}
+
+Dims Dataflow::members(ValueId id) const {
+  const auto* list = std::get_if<pte::TensorList>(&context_.plan.values[id]);
+  Dims ids = list != nullptr ? list->items : Dims{id};
+  std::erase(ids, -1);
+  return ids;
+}
+
+Result Dataflow::type_of(ValueId id) const {
+  const Overloaded types{
+      [](const auto& /*list*/) { return Result{"list"}; },
+      [](std::monostate) { return Result{"None"}; },
+      [](int64_t) { return Result{"int"}; },
+      [](bool) { return Result{"bool"}; },
+      [](double) { return Result{"float"}; },
+      [](const std::string& /*text*/) { return Result{"str"}; },
+      [](const TensorValue& tensor) {
+        std::vector<std::string> sizes;
+        sizes.reserve(tensor.sizes.size());
+        for (const int64_t size : tensor.sizes)
+          sizes.push_back(fmt::format("{}{}", tensor.is_dynamic && size > 1 ? "≤" : "", size));
+        return tensor_result(element_type(tensor.dtype_code), tensor.sizes, std::move(sizes));
+      },
+  };
+  return std::visit(types, context_.plan.values[id]);
+}
+
+Operand Dataflow::read(ValueId id, const std::string& name) {
+  if (id < 0) return none();
+  if (tensor_at(id) != nullptr) return read_tensor(id, name);
+  if (!held_[id].sources.empty()) return context_.graph.refer_to(held_[id].sources);
+  const auto read_member = [&](ValueId item) {
+    require(item < 0 || !(std::holds_alternative<pte::IntList>(context_.plan.values[item]) ||
+                          std::holds_alternative<pte::TensorList>(context_.plan.values[item])),
+            "a list holds a list");
+    return read(item, name);
+  };
+  const Overloaded readers{
+      [](const auto& plain) { return literal(plain); },
+      [](std::monostate) { return none(); },
+      [](const TensorValue& /*tensor*/) { return none(); },
+      [&](const pte::IntList& list) { return list_of(list.items, read_member); },
+      [&](const pte::TensorList& list) { return list_of(list.items, read_member); },
+  };
+  return std::visit(readers, context_.plan.values[id]);
+}
+
+ValueId Dataflow::base_of(ValueId id) const {
+  const TensorValue* tensor = tensor_at(id);
+  if (!held_[id].sources.empty() || tensor == nullptr || !tensor->allocation ||
+      product(tensor->sizes) == 0)
+    return id;
+  const auto found = latest_.find(*tensor->allocation);
+  return found == latest_.end() ? id : found->second;
+}
+
+Operand Dataflow::read_tensor(ValueId id, const std::string& name) {
+  const ValueId base = base_of(id);
+  Held& held = held_[base];
+  if (held.sources.empty()) {
+    if (product(tensor_at(id)->sizes) == 0) return {type_of(id).type};
+    add_stored(id, name);
+  }
+  held.was_read = true;
+  in_use_.insert(held.buffers.begin(), held.buffers.end());
+  Operand operand = context_.graph.refer_to(held.sources);
+  if (tensor_at(base)->sizes != tensor_at(id)->sizes) operand.text += " as " + type_of(id).type;
+  return operand;
+}
+
+Bytes Dataflow::stored_bytes(const TensorValue& tensor, int64_t count) const {
+  if (tensor.is_external) {
+    const auto found = context_.external.find(tensor.name);
+    if (found == context_.external.end()) return {};
+    const auto& [data, layout] = found->second;
+    require(!layout || (layout->dtype_code == tensor.dtype_code && layout->sizes == tensor.sizes),
+            "the weight '{}' has another type in the file of weights", tensor.name);
+    return data.slice(0, count);
+  }
+  if (tensor.data == 0) return {};
+  const std::vector<Bytes>& table =
+      tensor.allocation ? context_.program.initial_values : context_.program.constants;
+  require(tensor.data < std::ssize(table), "the data of a tensor does not exist");
+  return table[tensor.data].slice(0, count);
+}
+
+void Dataflow::add_stored(ValueId id, const std::string& name) {
+  const TensorValue& tensor = *tensor_at(id);
+  const bool is_constant = !tensor.allocation && (tensor.data != 0 || tensor.is_external);
+  Result result = type_of(id);
+  const Edge edge{context_.graph.size()};
+  if (is_constant) {
+    const auto [known, is_new] =
+        constants_.try_emplace({tensor.data, tensor.name, result.type}, edge);
+    held_[id].sources = {known->second};
+    if (!is_new) return;
+  }
+  const Bytes bytes = stored_bytes(tensor, result.bytes);
+  if (bytes.size() > 0 && element_type(tensor.dtype_code).is_readable)
+    result.data = pte::view_data(tensor, bytes);
+  Node node{.kind = is_constant ? Node::Constant : Node::State,
+            .name = is_constant ? name : fmt::format("state{}", id),
+            .results = {std::move(result)},
+            .metadata = {{"value", std::to_string(id)}}};
+  if (!tensor.name.empty()) node.name = tensor.name;
+  if (tensor.is_external) node.metadata.push_back({"stored", "in a .ptd"});
+  context_.graph.add(std::move(node));
+  context_.ledger.claim(bytes, is_constant ? "constants" : "initial state",
+                        context_.qualified(context_.graph[edge.node].name));
+  held_[id].sources = {edge};
+  place(id, edge, true);
+}
+
+void Dataflow::place(ValueId id, Edge value, bool is_state) {
+  const TensorValue* tensor = tensor_at(id);
+  if (tensor == nullptr || !tensor->allocation || product(tensor->sizes) == 0) return;
+  const auto [arena, offset] = *tensor->allocation;
+  const int64_t bytes = type_of(id).bytes;
+  const Dims& sizes = context_.plan.arena_bytes;
+  require(arena > 0 && arena < std::ssize(sizes) && offset >= 0 &&
+              checked_add(offset, bytes) <= sizes[arena],
+          "value {} lies outside its arena", id);
+  Held& held = held_[id];
+  if (const auto before = latest_.find(*tensor->allocation); before != latest_.end()) {
+    for (const size_t buffer : held_[before->second].buffers) {
+      if (buffers_[buffer].is_state) held.buffers.insert(buffer);
+    }
+  }
+  if (held.buffers.empty()) {
+    held.buffers.insert(buffers_.size());
+    buffers_.push_back({arena, {value, value.node, offset, bytes}, is_state});
+  }
+  in_use_.insert(held.buffers.begin(), held.buffers.end());
+  latest_[*tensor->allocation] = id;
+}
+
+bool Dataflow::is_marked_as_state(const TensorValue& tensor) const {
+  return tensor.allocation &&
+         (tensor.data != 0 || !tensor.name.empty() ||
+          (tensor.allocation->arena == pte::kSharedArena && context_.program.plans.size() > 1));
+}
+
+void Dataflow::write(ValueId id, const std::vector<Edge>& sources, bool may_be_skipped) {
+  if (sources.empty()) return;
+  const TensorValue* tensor = tensor_at(id);
+  if (tensor != nullptr && is_marked_as_state(*tensor) && product(tensor->sizes) > 0 &&
+      held_[base_of(id)].sources.empty())
+    add_stored(id, "");
+  Held& held = held_[id];
+  if (!may_be_skipped) held.sources.clear();
+  held.sources.insert(held.sources.end(), sources.begin(), sources.end());
+  held.was_read = false;
+  place(id, sources[0], false);
+}
+
+void Dataflow::update(ValueId id, Edge source) { held_[base_of(id)].sources = {source}; }
+
+void Dataflow::alias(ValueId id, ValueId base, Edge source, bool may_be_skipped) {
+  const std::set<size_t> buffers = held_[base_of(base)].buffers;
+  if (!may_be_skipped) held_[id] = {};
+  held_[id].sources.push_back(source);
+  held_[id].buffers.insert(buffers.begin(), buffers.end());
+}
+
+bool Dataflow::has_value(ValueId id) const {
+  const TensorValue* tensor = tensor_at(id);
+  return !held_[id].sources.empty() ||
+         (tensor != nullptr &&
+          (tensor->data != 0 || tensor->is_external || is_marked_as_state(*tensor)));
+}
+
+ValueId Dataflow::possible_base(ValueId id) const {
+  const ValueId base = base_of(id);
+  return base != id && tensor_at(base)->dtype_code == tensor_at(id)->dtype_code &&
+                 product(tensor_at(base)->sizes) == product(tensor_at(id)->sizes)
+             ? base
+             : -1;
+}
+
+void Dataflow::end_instruction() {
+  for (const size_t buffer : in_use_)
+    buffers_[buffer].allocation.last_use = context_.graph.size() - 1;
+  in_use_.clear();
+}
+
+void Dataflow::end_loop(Index first) {
+  for (Buffer& buffer : buffers_) {
+    if (buffer.allocation.value.node < first && buffer.allocation.last_use >= first)
+      buffer.allocation.last_use = context_.graph.size() - 1;
+  }
+}
+
+std::vector<Arena> Dataflow::arenas() const {
+  std::vector<Arena> all;
+  for (int64_t k = 1; k < std::ssize(context_.plan.arena_bytes); ++k)
+    all.push_back({fmt::format("arena {}", k), context_.plan.arena_bytes[k], {}});
+  for (const Buffer& buffer : buffers_) {
+    Allocation& added = all[buffer.arena - 1].allocations.emplace_back(buffer.allocation);
+    if (buffer.is_state) added.last_use = context_.graph.size() - 1;
+  }
+  return all;
+}
+
+}  // namespace taper::listing

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <tuple>
+#include <vector>
+
+#include "tools/listing/pte/method_context.h"
+
+namespace taper::listing {
+
+/// Which nodes gave a method's values, as its instructions are listed in order, and how long each
+/// planned tensor lives.
+///
+/// Dataflow follows value ids. A planned tensor that nothing has written is a view of the latest
+/// write at its address, or else state.
+class Dataflow {
+ public:
+  explicit Dataflow(const MethodContext& context);
+
+  /// Null unless the value is a tensor.
+  const pte::TensorValue* tensor_at(pte::ValueId id) const;
+  /// The members of a list of tensors, or else the value itself.
+  Dims members(pte::ValueId id) const;
+  Result type_of(pte::ValueId id) const;
+
+  /// The first read of a constant or a state adds its node, called `name` if it has no other.
+  Operand read(pte::ValueId id, const std::string& name);
+  /// If a jump may skip the write, what the value held before can still be read.
+  void write(pte::ValueId id, const std::vector<Edge>& sources, bool may_be_skipped = false);
+  /// A write in place, which follows a read. It changes what the value is a view of too.
+  void update(pte::ValueId id, Edge source);
+  /// A write that moves no bytes: reading `id` keeps those of `base` alive instead.
+  void alias(pte::ValueId id, pte::ValueId base, Edge source, bool may_be_skipped = false);
+
+  /// Whether it is stored, or an instruction has written it.
+  bool has_value(pte::ValueId id) const;
+  /// The tensor of the same type and element count that was last written at its address, or -1.
+  pte::ValueId possible_base(pte::ValueId id) const;
+  bool was_read(pte::ValueId id) const { return held_[id].was_read; }
+
+  /// The tensors that were read or written since the last such call live until the latest node.
+  void end_instruction();
+  /// What is made before the node `first` and used from there on lives until the latest node.
+  void end_loop(Index first);
+  std::vector<Arena> arenas() const;
+
+ private:
+  struct Held {
+    std::vector<Edge> sources;
+    std::set<size_t> buffers;
+    bool was_read = false;
+  };
+
+  struct Buffer {
+    int64_t arena;
+    Allocation allocation;
+    bool is_state;
+  };
+
+  /// The value whose write a read of `id` sees.
+  pte::ValueId base_of(pte::ValueId id) const;
+  bool is_marked_as_state(const pte::TensorValue& tensor) const;
+  Operand read_tensor(pte::ValueId id, const std::string& name);
+  void add_stored(pte::ValueId id, const std::string& name);
+  Bytes stored_bytes(const pte::TensorValue& tensor, int64_t count) const;
+  void place(pte::ValueId id, Edge value, bool is_state);
+
+  MethodContext context_;
+  std::vector<Held> held_;
+  std::map<pte::Allocation, pte::ValueId> latest_;
+  /// By their data, name and type.
+  std::map<std::tuple<int64_t, std::string, std::string>, Edge> constants_;
+  std::vector<Buffer> buffers_;
+  std::set<size_t> in_use_;
+};
+
+}  // namespace taper::listing

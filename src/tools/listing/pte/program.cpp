@@ -1,0 +1,45 @@
+#include "tools/listing/pte/program.h"
+
+#include "formats/bpte.h"
+#include "formats/file_kind.h"
+#include "tools/listing/pte/method.h"
+
+namespace taper::listing {
+namespace {
+
+Listing list_plain(const Bytes& file, const std::string& name, const ptd::Weights& external) {
+  if (identify(file) != FileKind::Pte) reject_file(identify(file), "an ExecuTorch program (.pte)");
+  const pte::Program program = pte::read(file);
+  require(!program.plans.empty(), "it has no method");
+  Ledger ledger(file);
+  SourceInfo sources;
+  if (const auto stored = program.named_data.find(std::string(kSourceInfoKey));
+      stored != program.named_data.end()) {
+    sources = read_source_info(stored->second);
+    ledger.claim(stored->second, "names and source lines");
+  }
+  std::vector<Graph> graphs;
+  for (const pte::Plan& plan : program.plans) {
+    Graph& graph = graphs.emplace_back(Graph{plan.name, {}});
+    GraphEditor editor(graph);
+    graph.arenas = list_method({program, external, plan, sources[plan.name], editor, ledger});
+    editor.lead_with_inputs();
+    editor.set_fingerprint();
+  }
+  for (const auto& [key, bytes] : program.named_data) ledger.claim(bytes, "delegates' data", key);
+  return {"ExecuTorch program", std::move(graphs),
+          ledger.total(name, "instructions, values and padding")};
+}
+
+}  // namespace
+
+Listing list_pte(const Bytes& file, const std::string& name, const ptd::Weights& external) {
+  if (identify(file) != FileKind::BundledProgram) return list_plain(file, name, external);
+  Listing listing = list_plain(bpte::read(file).program, name, external);
+  listing.format = "bundled ExecuTorch program";
+  listing.file.parts.push_back({"test cases", file.size() - listing.file.bytes});
+  listing.file.bytes = file.size();
+  return listing;
+}
+
+}  // namespace taper::listing
