@@ -14,8 +14,6 @@ namespace taper::text {
 namespace {
 
 constexpr int64_t kGap = 2;
-/// Text that is cut shorter than this says too little to be worth its column.
-constexpr int64_t kShortestText = 12;
 
 struct Shown {
   size_t index;
@@ -23,19 +21,19 @@ struct Shown {
   int64_t width;
 };
 
-void fit(std::vector<Shown>& columns, int64_t width) {
+void fit(std::vector<Shown>& columns, int64_t width, int64_t shortest_text) {
   const auto total = [&](int64_t text_limit) {
     int64_t sum = -kGap;
     for (const Shown& column : columns)
-      sum +=
-          kGap + (column.kind == Column::Text ? std::min(column.width, text_limit) : column.width);
+      sum += kGap +
+             (column.kind != Column::Number ? std::min(column.width, text_limit) : column.width);
     return sum;
   };
-  while (columns.size() > 1 && total(kShortestText) > width) columns.pop_back();
+  while (columns.size() > 1 && total(shortest_text) > width) columns.pop_back();
   int64_t limit = std::min(width, std::ranges::max(columns, {}, &Shown::width).width);
   while (limit > 1 && total(limit) > width) --limit;
   for (Shown& column : columns) {
-    if (column.kind == Column::Text) column.width = std::min(column.width, limit);
+    if (column.kind != Column::Number) column.width = std::min(column.width, limit);
   }
 }
 
@@ -47,7 +45,7 @@ void Table::add_row(std::vector<std::string> cells) {
   rows_.push_back(std::move(cells));
 }
 
-std::string Table::render(int64_t width) const {
+std::string Table::render(int64_t width, int64_t shortest_text) const {
   std::vector<Shown> shown;
   std::vector<std::string> titles;
   for (size_t k = 0; k < columns_.size(); ++k) {
@@ -57,13 +55,14 @@ std::string Table::render(int64_t width) const {
     if (widest > 0) shown.push_back({k, columns_[k].kind, std::max(widest, width_of(titles[k]))});
   }
   if (shown.empty()) return "";
-  fit(shown, width);
+  fit(shown, width, shortest_text);
 
   std::string result;
   const auto add_line = [&](const std::vector<std::string>& cells) {
     std::string line;
     for (const Shown& column : shown) {
-      const std::string cell = shorten(cells[column.index], column.width);
+      const auto cut = column.kind == Column::Path ? shorten_start : shorten;
+      const std::string cell = cut(cells[column.index], column.width);
       const std::string padding(column.width - width_of(cell), ' ');
       line += column.kind == Column::Number ? padding + cell : cell + padding;
       line.append(kGap, ' ');

@@ -10,8 +10,8 @@ inline constexpr int64_t kAnyWidth = INT32_MAX;
 
 struct Column {
   std::string title;
-  /// Numbers align right, and are never shortened.
-  enum Kind : uint8_t { Text, Number } kind = Text;
+  /// Numbers align right, and are never shortened. A path is text that keeps its end.
+  enum Kind : uint8_t { Text, Number, Path } kind = Text;
 };
 
 /// Rows of text in aligned columns. A column with no text in any row is left out.
@@ -22,9 +22,9 @@ class Table {
   /// Cells may hold any bytes. Those that are missing at the end are empty.
   void add_row(std::vector<std::string> cells);
 
-  /// No line is wider than `width`. The widest columns of text are shortened first, and then the
-  /// last columns are dropped.
-  std::string render(int64_t width = kAnyWidth) const;
+  /// No line is wider than `width`. The widest columns of text are shortened first, down to
+  /// `shortest_text`, and then the last columns are dropped.
+  std::string render(int64_t width = kAnyWidth, int64_t shortest_text = 12) const;
 
  private:
   std::vector<Column> columns_;

@@ -58,6 +58,34 @@ std::string shorten(std::string_view text, int64_t width) {
   }
 }
 
+std::string shorten_start(std::string_view text, int64_t width) {
+  int64_t left = width_of(text);
+  if (left <= width) return std::string(text);
+  if (width <= 0) return "";
+  while (left >= width) left -= utf8proc_charwidth(take_character(text).code);
+  return "…" + std::string(text);
+}
+
+std::vector<std::string> wrap(std::string_view text, int64_t width) {
+  std::vector<std::string> lines;
+  while (!text.empty()) {
+    // A line takes at least one character, however narrow it is.
+    std::string_view rest = text;
+    int64_t used = utf8proc_charwidth(take_character(rest).code);
+    for (std::string_view ahead = rest; !ahead.empty(); rest = ahead) {
+      used += utf8proc_charwidth(take_character(ahead).code);
+      if (used > width) break;
+    }
+    size_t end = text.size() - rest.size();
+    if (const size_t space = text.substr(0, end + 1).rfind(' ');
+        !rest.empty() && space != std::string_view::npos && space > 0)
+      end = space;
+    lines.emplace_back(text.substr(0, end));
+    text.remove_prefix(std::min(text.find_first_not_of(' ', end), text.size()));
+  }
+  return lines;
+}
+
 std::string shell_command(const std::vector<std::string>& words) {
   const auto is_plain = [](unsigned char letter) {
     return std::isalnum(letter) != 0 ||

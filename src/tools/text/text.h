@@ -12,11 +12,15 @@ namespace taper::text {
 /// on its line and cannot steer the terminal.
 std::string printable(std::string_view text);
 
-// These two take printable text, and count the cells that a terminal gives it.
+// These take printable text, and count the cells that a terminal gives it.
 
 int64_t width_of(std::string_view text);
 /// At most `width` cells, ending in an ellipsis if anything was cut.
 std::string shorten(std::string_view text, int64_t width);
+/// Likewise, but it keeps the end.
+std::string shorten_start(std::string_view text, int64_t width);
+/// Lines of at most `width` cells, broken at spaces where there are any.
+std::vector<std::string> wrap(std::string_view text, int64_t width);
 
 /// A line that a POSIX shell splits into exactly these words.
 std::string shell_command(const std::vector<std::string>& words);
