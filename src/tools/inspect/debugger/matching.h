@@ -1,0 +1,19 @@
+// Matching what people type against names.
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace taper::inspect {
+
+/// With its ASCII letters in lower case.
+std::string lowered(std::string_view text);
+
+/// Whatever the case of the letters.
+bool contains(std::string_view text, std::string_view part);
+
+/// The name that `typed` is most likely a slip for, or "" if none is close.
+std::string nearest(std::string_view typed, std::span<const std::string> names);
+
+}  // namespace taper::inspect

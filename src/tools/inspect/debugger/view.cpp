@@ -1,0 +1,134 @@
+#include "tools/inspect/debugger/view.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <functional>
+#include <numeric>
+#include <unordered_set>
+
+namespace taper::inspect {
+
+using Kind = listing::Node::Kind;
+
+View::View(const InspectedGraph& graph, int64_t width, bool verbose)
+    : graph_(graph), width_(width), verbose_(verbose) {
+  for (Index k = 0; k < node_count(); ++k) {
+    is_timed_ |= !graph.measurements[k].milliseconds.empty();
+    total_milliseconds_ += mean_milliseconds(k);
+  }
+}
+
+double View::mean_milliseconds(Index index) const {
+  const std::vector<double>& times = graph_.measurements[index].milliseconds;
+  if (times.empty()) return 0;
+  return std::accumulate(times.begin(), times.end(), 0.0) / static_cast<double>(times.size());
+}
+
+std::string View::unit() const { return total_milliseconds_ < 1 ? "µs" : "ms"; }
+
+std::string View::time(double milliseconds) const {
+  return total_milliseconds_ < 1 ? fmt::format("{:.2f}", 1000 * milliseconds)
+                                 : fmt::format("{:.3f}", milliseconds);
+}
+
+std::string View::share(double milliseconds) const {
+  return fmt::format("{:.1f}%",
+                     total_milliseconds_ > 0 ? 100 * milliseconds / total_milliseconds_ : 0);
+}
+
+std::string View::times(const Statistics& statistics) const {
+  return fmt::format("mean {} {}, min {}, p10 {}, p90 {}, max {}", time(statistics.mean), unit(),
+                     time(statistics.min), time(statistics.p10), time(statistics.p90),
+                     time(statistics.max));
+}
+
+std::string_view name_of(Kind kind) {
+  constexpr std::array<std::string_view, Kind::Output + 1> kNames{
+      "input", "constant", "state", "call", "delegate", "control", "output"};
+  return kNames[kind];
+}
+
+bool is_operator(const listing::Node& node) {
+  return node.kind == Kind::Call || node.kind == Kind::Delegate || node.kind == Kind::Control;
+}
+
+std::string types_of(const View& view, Index index) {
+  const listing::Node& node = view.node(index);
+  std::vector<std::string_view> types;
+  for (const listing::Result& result : node.results) types.push_back(result.type);
+  if (node.kind == Kind::Output && types.empty()) {
+    for (const listing::Edge& edge : node.operands)
+      types.push_back(view.node(edge.node).results.at(edge.result).type);
+  }
+  return fmt::to_string(fmt::join(types, ", "));
+}
+
+int64_t bytes_of(const listing::Node& node) {
+  int64_t bytes = 0;
+  for (const listing::Result& result : node.results) bytes += result.bytes;
+  return bytes;
+}
+
+std::vector<Index> nodes_of(const View& view, Kind kind) {
+  std::vector<Index> nodes;
+  for (Index k = 0; k < view.node_count(); ++k) {
+    if (view.node(k).kind == kind) nodes.push_back(k);
+  }
+  return nodes;
+}
+
+std::vector<Index> operators_of(const View& view) {
+  std::vector<Index> nodes;
+  for (Index k = 0; k < view.node_count(); ++k) {
+    if (is_operator(view.node(k))) nodes.push_back(k);
+  }
+  return nodes;
+}
+
+std::vector<Index> slowest_first(const View& view, std::vector<Index> nodes) {
+  std::vector<double> means(view.node_count());
+  for (const Index index : nodes) means[index] = view.mean_milliseconds(index);
+  std::ranges::stable_sort(nodes, std::greater(), [&](Index index) { return means[index]; });
+  return nodes;
+}
+
+std::vector<Index> with_contents(const View& view, Index index) {
+  std::vector<Index> members{index};
+  for (Index k = index + 1; k < view.node_count(); ++k) {
+    if (std::ranges::binary_search(members, view.node(k).parent)) members.push_back(k);
+  }
+  return members;
+}
+
+std::vector<Index> producers_of(const View& view, std::span<const Index> members) {
+  std::unordered_set<Index> seen(members.begin(), members.end());
+  std::vector<Index> producers;
+  for (const Index member : members) {
+    for (const listing::Edge& edge : view.node(member).operands) {
+      if (seen.insert(edge.node).second) producers.push_back(edge.node);
+    }
+  }
+  return producers;
+}
+
+std::vector<Index> consumers_of(const View& view, std::span<const Index> members) {
+  std::unordered_set<Index> seen(members.begin(), members.end());
+  std::vector<Index> consumers;
+  for (const Index member : members) {
+    for (const Index reader : view.graph().consumers[member]) {
+      if (seen.insert(reader).second) consumers.push_back(reader);
+    }
+  }
+  return consumers;
+}
+
+std::vector<const Group*> all_of(const std::vector<Group>& groups) {
+  std::vector<const Group*> pointers;
+  pointers.reserve(groups.size());
+  for (const Group& group : groups) pointers.push_back(&group);
+  return pointers;
+}
+
+}  // namespace taper::inspect
