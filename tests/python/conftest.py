@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import torch
 from harness import export, taper
+from timed_program import TimedProgram
 
 
 class Scale(torch.nn.Module):
@@ -24,6 +25,11 @@ def source(tmp_path_factory):
 def program(source):
     taper("compile", source, "-o", source.with_suffix(".pte"))
     return source.with_suffix(".pte")
+
+
+@pytest.fixture(scope="session")
+def timed(tmp_path_factory):
+    return TimedProgram.make(tmp_path_factory.mktemp("timed"))
 
 
 @pytest.fixture

@@ -1,0 +1,104 @@
+"""A small program, and a dump of its runs in which every time is planted."""
+
+import json
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from harness import ROOT, export, taper
+
+
+class Block(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.linear = torch.nn.Linear(4, 4)
+
+    def forward(self, x):
+        return torch.tanh(self.linear(x))
+
+
+class Net(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.blocks = torch.nn.Sequential(Block(), Block(), Block())
+        self.final_classification_head = torch.nn.Linear(4, 3)
+
+    def forward(self, image):
+        return self.final_classification_head(self.blocks(image) + image)
+
+
+@dataclass
+class Call:
+    name: str
+    operator: str
+    module: str
+    typical_ms: float
+
+    @property
+    def times(self):
+        return self.typical_ms * np.array(PACE)
+
+
+HEAD = "final_classification_head"
+PACE = [2.5, 0.75, 1, 1.25, 0.5]  # How long each run takes, beside a typical one.
+CALLS = [
+    Call("addmm", "aten::addmm.out", "blocks.0.linear", 2),
+    Call("tanh", "aten::tanh.out", "blocks.0", 0.25),
+    Call("addmm_1", "aten::addmm.out", "blocks.1.linear", 7),
+    Call("tanh_1", "aten::tanh.out", "blocks.1", 0.75),
+    Call("addmm_2", "aten::addmm.out", "blocks.2.linear", 3),
+    Call("tanh_2", "aten::tanh.out", "blocks.2", 0.5),
+    Call("add", "aten::add.out", "", 0.1),
+    Call("addmm_3", "aten::addmm.out", HEAD, 1),
+]
+
+
+def plant_times(dump):
+    def flatc(*flags, file):
+        schema = ROOT / "src/formats/etdump.fbs"
+        command = ["flatc", "--size-prefixed", "--strict-json", *flags, schema, *file]
+        subprocess.run(command, cwd=dump.parent, check=True)
+
+    flatc("--json", "--defaults-json", "--raw-binary", file=["--", dump])
+    text = dump.with_suffix(".json")
+    content = json.loads(text.read_text())
+    runs = [run for run in content["run_data"] if run["name"] == "Execute"]
+    for run, pace in zip(runs, PACE, strict=True):
+        clock = np.cumsum([0] + [round(1e6 * call.typical_ms * pace) for call in CALLS]).tolist()
+        for event in (event["profile_event"] for event in run["events"]):
+            k = event["instruction_id"]
+            event["start_time"], event["end_time"] = clock[k : k + 2] if k >= 0 else (0, clock[-1])
+    text.write_text(json.dumps(content))
+    flatc("--binary", file=[text])
+    dump.with_suffix(".bin").replace(dump)
+
+
+@dataclass
+class TimedProgram:
+    source: Path
+    program: Path
+    record: Path
+    dump: Path
+
+    @classmethod
+    def make(cls, folder):
+        made = cls(*(folder / f"net.{suffix}" for suffix in ["pt2", "pte", "etrecord", "etdump"]))
+        export(Net(), (torch.ones(2, 4),), made.source)
+        taper("compile", made.source, "-o", made.program, "--etrecord", made.record)
+        taper("run", made.program, "--repeat", len(PACE) - 1, "--etdump", made.dump)
+        plant_times(made.dump)
+        return made
+
+    @property
+    def arguments(self):
+        return [self.program, "--et_dump", self.dump]
+
+    def with_head_called(self, name, path):
+        """A copy of the program, with other bytes for the name of the last module."""
+        path.write_bytes(
+            self.program.read_bytes().replace(HEAD.encode(), name.ljust(len(HEAD), b"_"))
+        )
+        assert path.stat().st_size == self.program.stat().st_size
+        return path
