@@ -13,7 +13,7 @@ namespace {
 Argument parse_literal(std::string_view text) {
   if (text == "None") return {};
   if (text == "True" || text == "False") return {text == "True"};
-  if (text.starts_with('\'')) return {std::string(text.substr(1, text.size() - 2))};
+  if (text.starts_with('"')) return {std::string(text.substr(1, text.size() - 2))};
   if (text.starts_with('[')) {
     std::vector<Argument> items;
     for (size_t start = 1; start < text.size() - 1;) {

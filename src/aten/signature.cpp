@@ -4,6 +4,8 @@
 #include <charconv>
 #include <span>
 
+#include "aten/schema.h"
+
 namespace taper::aten {
 namespace {
 
@@ -23,6 +25,13 @@ std::span<const char* const> table_for(std::string_view name) {
 
 std::string_view name_of(std::string_view signature) {
   return signature.substr(0, signature.find('('));
+}
+
+std::optional<std::string_view> find_text(std::span<const char* const> table,
+                                          std::string_view name) {
+  const auto found = std::ranges::lower_bound(table, name, {}, name_of);
+  if (found == table.end() || name_of(*found) != name) return std::nullopt;
+  return *found;
 }
 
 Formal parse_formal(std::string_view text, bool keyword_only) {
@@ -79,10 +88,17 @@ Signature parse_signature(std::string_view text) {
 }
 
 std::optional<Signature> find_signature(std::string_view name) {
-  const auto table = table_for(name);
-  const auto found = std::ranges::lower_bound(table, name, {}, name_of);
-  if (found == table.end() || name_of(*found) != name) return std::nullopt;
-  return parse_signature(*found);
+  const auto text = find_text(table_for(name), name);
+  if (!text) return std::nullopt;
+  return parse_signature(*text);
+}
+
+std::optional<std::string> find_schema(std::string_view qualified_name) {
+  const std::string prefix = "aten::";
+  if (!qualified_name.starts_with(prefix)) return std::nullopt;
+  const auto text = find_text(kSignatures, qualified_name.substr(prefix.size()));
+  if (!text) return std::nullopt;
+  return prefix + std::string(*text);
 }
 
 std::vector<Signature> find_overloads(std::string_view base_name) {
