@@ -142,6 +142,29 @@ void add_check(CLI::App& app, CheckFlags& flags, int& status) {
   command->callback([&flags, &status] { status = check_command(flags) ? 0 : kFailure; });
 }
 
+void add_ops(CLI::App& app, OpsFlags& flags) {
+  CLI::App* command =
+      app.add_subcommand("ops", "List the operators of programs, for a selective build");
+  CLI::Option* programs =
+      command->add_option("PROGRAM", flags.programs, "A .pte or a .bpte")->type_name("FILE");
+  CLI::Option* named =
+      command->add_option("--model_file_path", flags.programs, "The same, as stock's tools name it")
+          ->type_name("FILE")
+          ->excludes(programs);
+  CLI::Option* functions = add_path(*command, "--output_path", flags.functions_yaml,
+                                    "Write a functions.yaml, with the schema of each operator");
+  CLI::Option* oplist =
+      add_path(*command, "--oplist", flags.oplist, "Write a selected_operators.yaml, with dtypes");
+  command->add_flag("--supported", flags.supported, "List those that taper takes instead")
+      ->excludes(programs, named, functions, oplist);
+  command->add_flag("--json", flags.json, "Report as JSON");
+  command->callback([&flags] {
+    if (flags.programs.empty() && !flags.supported)
+      throw CLI::RequiredError("PROGRAM, --model_file_path or --supported");
+    ops_command(flags);
+  });
+}
+
 }  // namespace
 
 int run_command_line(int argc, char** argv) {
@@ -151,6 +174,7 @@ int run_command_line(int argc, char** argv) {
   CompileFlags compile_flags;
   RunFlags run_flags;
   CheckFlags check_flags;
+  OpsFlags ops_flags;
   int status = 0;
   bool json = false;
   try {
@@ -162,12 +186,7 @@ int run_command_line(int argc, char** argv) {
     app.add_subcommand("devices", "List the devices that can run a model")
         ->callback([&json] { print_report(devices(), json); })
         ->add_flag("--json", json, "Report as JSON");
-    CLI::App* ops = app.add_subcommand("ops", "List operators");
-    ops->add_flag("--supported")
-        ->description("Those that taper takes, for each backend and device")
-        ->required();
-    ops->add_flag("--json", json, "Report as JSON");
-    ops->callback([&json] { print_report(supported_operators(), json); });
+    add_ops(app, ops_flags);
     app.parse(argc, argv);
     if (app.get_subcommands().empty()) {
       std::fputs(app.help().c_str(), stderr);

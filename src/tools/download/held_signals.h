@@ -1,0 +1,22 @@
+#pragma once
+
+#include <csignal>
+
+namespace taper::download {
+
+/// While it lives, the signals that would end the process wait, so that its owner can clean up.
+class HeldSignals {
+ public:
+  HeldSignals();
+  HeldSignals(const HeldSignals&) = delete;
+  HeldSignals& operator=(const HeldSignals&) = delete;
+  /// Any that came now take effect.
+  ~HeldSignals();
+
+  bool any_came() const;
+
+ private:
+  sigset_t held_{};
+};
+
+}  // namespace taper::download
