@@ -4,7 +4,8 @@ include(GoogleTest)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_executable(taper_tests ${sources})
 target_include_directories(taper_tests PRIVATE .)
-target_link_libraries(taper_tests PRIVATE taper_compiler taper_tools_check GTest::gmock GTest::gtest_main)
+target_link_libraries(taper_tests PRIVATE taper_compiler taper_tools_check taper_tools_download
+  GTest::gmock GTest::gtest_main)
 # The tests' own code is not hot, and builds much faster so.
 target_compile_options(taper_tests PRIVATE -O0)
 

@@ -8,6 +8,7 @@
 #include "cli/outputs.h"
 #include "runtime/instance.h"
 #include "taper/compiler.h"
+#include "tools/profile/dump.h"
 #include "tools/text/text.h"
 
 namespace taper::cli {
@@ -82,6 +83,16 @@ std::string oracle_of(const CheckFlags& flags, const checker::Trial& trial) {
   return "the expected outputs" + (flags.only_given ? "" : ", then " + reference);
 }
 
+void save_errors(const CheckFlags& flags, const checker::Report& report,
+                 const std::string& method) {
+  std::vector<profile::Finding> findings;
+  findings.reserve(report.own_errors.size() + report.faults.size());
+  for (const auto& [origins, error] : report.own_errors) findings.push_back({origins, error});
+  for (const checker::Fault& fault : report.faults)
+    findings.push_back({fault.stored_origins, fault.difference.error, true});
+  write_file(flags.etdump, profile::dump(report.recording, list_method(flags, method), findings));
+}
+
 /// Returns the command that shows the fault again.
 std::string save_reproducer(const CheckFlags& flags, const checker::Reproducer& reproducer,
                             const std::string& device, double tolerance) {
@@ -142,6 +153,7 @@ bool check_command(const CheckFlags& flags) {
     if (!flags.json) print_verdict(report, options.source.has_value());
     json["methods"].push_back({{"name", method.name}});
     json["methods"].back().update(to_json(report));
+    if (!flags.etdump.empty()) save_errors(flags, report, method.name);
     if (report.is_right()) continue;
 
     json["right"] = false;

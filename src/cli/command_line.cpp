@@ -115,6 +115,8 @@ void add_run(CLI::App& app, RunFlags& flags) {
   command->add_option("--repeat", flags.repeat, "Go through the calls N more times, to time them")
       ->check(CLI::Range(0, INT32_MAX));
   command->add_flag("--profile", flags.profile, "List the slowest nodes, operators and modules");
+  add_path(*command, "--etdump", flags.etdump,
+           "Write the times, for `taper inspect` or stock's Inspector");
   add_path(*command, "--trace", flags.trace, "Write a timeline, for Perfetto");
   command->add_flag("--json", flags.json, "Report as JSON");
   command->callback([&flags] { run_command(flags); });
@@ -138,8 +140,37 @@ void add_check(CLI::App& app, CheckFlags& flags, int& status) {
   add_path(*command, "--reproducer", flags.reproducer,
            "Save the first wrong node and its inputs here")
       ->type_name("DIR");
+  add_path(*command, "--etdump", flags.etdump, "Write each node's own error, for `taper inspect`");
   command->add_flag("--json", flags.json, "Report as JSON");
   command->callback([&flags, &status] { status = check_command(flags) ? 0 : kFailure; });
+}
+
+void add_inspect(CLI::App& app, InspectFlags& flags) {
+  CLI::App* command = app.add_subcommand(
+      "inspect", "Show a program's graph, memory and times. Each file may be a URL");
+  CLI::Option* model = add_path(*command, "MODEL", flags.program, "A .pte, a .bpte or a .pt2");
+  CLI::Option* program =
+      add_path(*command, "--program", flags.program, "The same, as a flag")->excludes(model);
+  add_weights(*command, flags.weights);
+  add_path(*command, "--etrecord", flags.etrecord, "An ETRecord, in place of a program")
+      ->excludes(model, program, "--weights");
+  command->add_option("--et_dump,--etdump", flags.dumps, "An ETDump whose runs to attach")
+      ->type_name("FILE")
+      ->allow_extra_args(false);
+  add_path(*command, "--run_name", flags.run_name, "Default: the model and the time")
+      ->type_name("NAME");
+  add_path(*command, "--html", flags.html, "Where to write the page (default: RUN_NAME.html)");
+  add_path(*command, "--tensorboard", flags.tensorboard, "Write a run into this log folder")
+      ->type_name("DIR");
+  CLI::Option* terminal =
+      command->add_flag("--terminal_mode", flags.terminal, "Start the debugger");
+  command->add_flag("--verbose", flags.verbose, "In the debugger, add arguments and metadata");
+  command->add_flag("--json", flags.json, "Report as JSON")->excludes(terminal);
+  command->callback([&flags] {
+    if (flags.program.empty() && flags.etrecord.empty())
+      throw CLI::RequiredError("MODEL, --program or --etrecord");
+    inspect_command(flags);
+  });
 }
 
 void add_ops(CLI::App& app, OpsFlags& flags) {
@@ -174,6 +205,7 @@ int run_command_line(int argc, char** argv) {
   CompileFlags compile_flags;
   RunFlags run_flags;
   CheckFlags check_flags;
+  InspectFlags inspect_flags;
   OpsFlags ops_flags;
   int status = 0;
   bool json = false;
@@ -183,10 +215,11 @@ int run_command_line(int argc, char** argv) {
     add_compile(app, compile_flags);
     add_run(app, run_flags);
     add_check(app, check_flags, status);
+    add_inspect(app, inspect_flags);
+    add_ops(app, ops_flags);
     app.add_subcommand("devices", "List the devices that can run a model")
         ->callback([&json] { print_report(devices(), json); })
         ->add_flag("--json", json, "Report as JSON");
-    add_ops(app, ops_flags);
     app.parse(argc, argv);
     if (app.get_subcommands().empty()) {
       std::fputs(app.help().c_str(), stderr);

@@ -79,6 +79,7 @@ void compile_command(const CompileFlags& flags);
 void run_command(const RunFlags& flags);
 /// Returns whether the program is right.
 bool check_command(const CheckFlags& flags);
+void inspect_command(const InspectFlags& flags);
 void ops_command(const OpsFlags& flags);
 
 }  // namespace taper::cli

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cstdlib>
 
 #include "runtime/devices.h"
@@ -41,6 +42,12 @@ std::vector<std::string> files_read(const ModelFlags& flags) {
   files.insert(files.end(), flags.weights.begin(), flags.weights.end());
   files.push_back(flags.model);
   return files;
+}
+
+listing::Graph list_method(const ModelFlags& flags, const std::string& method) {
+  std::vector<listing::Graph> graphs = listing::list_program(flags.model).graphs;
+  return std::move(
+      graphs.at(std::ranges::find(graphs, method, &listing::Graph::name) - graphs.begin()));
 }
 
 ChosenCalls choose_calls(const ModelFlags& flags, const MethodInfo& method,

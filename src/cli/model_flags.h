@@ -7,6 +7,7 @@
 
 #include "cli/calls.h"
 #include "cli/commands.h"
+#include "tools/listing/listing.h"
 
 namespace taper::cli {
 
@@ -17,6 +18,9 @@ SessionOptions session_options(const ModelFlags& flags, const Program& program);
 
 /// Every file that the flags name.
 std::vector<std::string> files_read(const ModelFlags& flags);
+
+/// The method as it is stored, whose instructions key an ETDump.
+listing::Graph list_method(const ModelFlags& flags, const std::string& method);
 
 struct ChosenCalls {
   enum Kind : uint8_t { Given, TestCases, None, Examples, Random } kind;

@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <cmath>
 #include <fstream>
-
 #include <numeric>
 
 #include "base/elements.h"
+#include "base/statistics.h"
 #include "cli/json.h"
 #include "cli/profile_report.h"
 #include "tools/text/text.h"
@@ -29,13 +29,6 @@ double peak_mib() {
   int64_t kibibytes = 0;
   status >> kibibytes;
   return mebibytes(kibibytes * 1024);
-}
-
-double quantile(const std::vector<double>& sorted, double share) {
-  const double position = share * static_cast<double>(sorted.size() - 1);
-  const auto below = static_cast<size_t>(position);
-  return std::lerp(sorted[below], sorted[std::min(below + 1, sorted.size() - 1)],
-                   position - static_cast<double>(below));
 }
 
 }  // namespace
@@ -74,19 +67,13 @@ void print_report(const std::string& output, const CompileReport& report, double
   }
 }
 
-void print_report(RunReport report, bool json) {
-  std::vector<double>& times = report.call_ms;
-  std::ranges::sort(times);
+void print_report(const RunReport& report, bool json) {
+  const Statistics times = statistics_of(report.call_ms);
   if (json) {
-    Json object = {{"device", report.device},
-                   {"threads", report.threads},
-                   {"load_ms", report.load_ms},
-                   {"first_ms", report.first_ms},
-                   {"median_ms", quantile(times, 0.5)},
-                   {"min_ms", times.front()},
-                   {"p90_ms", quantile(times, 0.9)},
-                   {"peak_mib", peak_mib()},
-                   {"nodes", report.nodes}};
+    Json object = {
+        {"device", report.device},     {"threads", report.threads}, {"load_ms", report.load_ms},
+        {"first_ms", report.first_ms}, {"median_ms", times.median}, {"min_ms", times.min},
+        {"p90_ms", times.p90},         {"peak_mib", peak_mib()},    {"nodes", report.nodes}};
     if (report.profile) object.update(to_json(*report.profile));
     print_json(object);
     return;
@@ -94,9 +81,8 @@ void print_report(RunReport report, bool json) {
   if (report.profile) print_profile(*report.profile);
   fmt::print("{}, {} thread{}: loaded in {:.3f} ms, first call {:.3f} ms", report.device,
              report.threads, report.threads == 1 ? "" : "s", report.load_ms, report.first_ms);
-  if (times.size() > 1)
-    fmt::print(", median {:.3f} ms (min {:.3f}, p90 {:.3f})", quantile(times, 0.5), times.front(),
-               quantile(times, 0.9));
+  if (times.count > 1)
+    fmt::print(", median {:.3f} ms (min {:.3f}, p90 {:.3f})", times.median, times.min, times.p90);
   fmt::print("\n");
 }
 

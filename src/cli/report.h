@@ -25,7 +25,7 @@ struct RunReport {
 
 void print_report(const std::string& output, const CompileReport& report, double milliseconds,
                   bool json);
-void print_report(RunReport report, bool json);
+void print_report(const RunReport& report, bool json);
 void print_report(const std::vector<DeviceInfo>& devices, bool json);
 void print_report(const std::vector<OperatorSupport>& operators, bool json);
 

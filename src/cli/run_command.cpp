@@ -6,6 +6,7 @@
 #include "cli/outputs.h"
 #include "cli/report.h"
 #include "runtime/instance.h"
+#include "tools/profile/dump.h"
 #include "tools/profile/trace.h"
 
 namespace taper::cli {
@@ -83,6 +84,8 @@ void print_outputs(const std::vector<Call>& calls) {
 
 void write_recording(const RunFlags& flags, const profile::Recording& recording,
                      const std::string& method) {
+  if (!flags.etdump.empty())
+    write_file(flags.etdump, profile::dump(recording, list_method(flags, method)));
   if (!flags.trace.empty()) {
     const DeferredInterrupts deferred;
     AtomicFile file(flags.trace);
@@ -133,7 +136,7 @@ void run_command(const RunFlags& flags) {
   write_recording(flags, recording, method.name);
   if (flags.output.empty() && !flags.json) print_outputs(calls);
   note_differences(calls);
-  print_report(std::move(report), flags.json);
+  print_report(report, flags.json);
 }
 
 }  // namespace taper::cli

@@ -25,7 +25,8 @@ std::optional<Note> read_note(const flatbuffers::Vector<uint8_t>* metadata) {
               .flops = note.flops(),
               .bytes = note.bytes(),
               .error = note.error() >= 0 ? std::optional(note.error()) : std::nullopt,
-              .is_first_wrong = note.is_first_wrong()};
+              .is_first_wrong = note.is_first_wrong(),
+              .result = flat::text(note.result())};
 }
 
 Event read_event(const fb::ProfileEvent& event) {
@@ -40,10 +41,10 @@ Event read_event(const fb::ProfileEvent& event) {
 
 flat::Offset<flatbuffers::Vector<uint8_t>> write_note(FlatBufferBuilder& out, const Note& note) {
   FlatBufferBuilder inner;
-  fb::FinishNoteBuffer(
-      inner, fb::CreateNoteDirect(inner, note.method.c_str(), note.fingerprint, note.engine.c_str(),
-                                  note.kernel.c_str(), note.flops, note.bytes,
-                                  note.error.value_or(-1), note.is_first_wrong));
+  fb::FinishNoteBuffer(inner, fb::CreateNoteDirect(inner, note.method.c_str(), note.fingerprint,
+                                                   note.engine.c_str(), note.kernel.c_str(),
+                                                   note.flops, note.bytes, note.error.value_or(-1),
+                                                   note.is_first_wrong, note.result.c_str()));
   return out.CreateVector(inner.GetBufferPointer(), inner.GetSize());
 }
 

@@ -1,6 +1,7 @@
 // An ETDump: the timed events of a program's runs, keyed by instruction.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -11,15 +12,30 @@
 
 namespace taper::etdump {
 
-/// The name of each run that is a call. Others are loads.
+/// The names of runs that load a method, and of those that call one.
+inline constexpr std::string_view kLoadRun = "Default";
 inline constexpr std::string_view kCallRun = "Execute";
-/// The event that spans a whole call.
+/// The events that span those.
+inline constexpr std::string_view kLoadEvent = "Method::init";
 inline constexpr std::string_view kCallEvent = "Method::execute";
 /// The events that span an instruction.
 inline constexpr std::string_view kOperatorEvent = "OPERATOR_CALL";
 inline constexpr std::string_view kDelegateEvent = "DELEGATE_CALL";
-/// With an operator such as "add.out", the event that spans a kernel.
+struct Control {
+  std::string_view op;
+  std::string_view event;
+};
+inline constexpr std::array kControlEvents = {Control{"jump_if_false", "JF_CALL"},
+                                              Control{"move", "MOVE_CALL"},
+                                              Control{"free", "FREE_CALL"}};
+/// With a kernel's name, the event that spans it.
 inline constexpr std::string_view kKernelPrefix = "native_call_";
+
+/// "add.out" for "aten::add.out".
+constexpr std::string_view kernel_name(std::string_view op) {
+  const size_t colons = op.find("::");
+  return colons == std::string_view::npos ? op : op.substr(colons + 2);
+}
 
 /// What taper adds to an event. What is unknown is empty or 0.
 struct Note {
@@ -36,6 +52,8 @@ struct Note {
   /// From `taper check`: the error that is the node's own, rather than inherited.
   std::optional<double> error = {};
   bool is_first_wrong = false;
+  /// The type of its first result, which tells apart the records of similar programs.
+  std::string result = {};
 };
 
 struct Event {

@@ -30,13 +30,18 @@ class FlawedEngine : public Engine {
   }
   std::unique_ptr<Executable> prepare(Graph graph, int64_t carried) override {
     Builder builder;
-    std::vector<Value> values(graph.size());
-    for (const NodeId id : graph.inputs) values[id] = builder.input(graph[id].type);
-    const auto values_of = [&](const std::vector<NodeId>& ids) { return permuted(values, ids); };
+    std::map<NodeId, Value> values;
+    for (const NodeId id : graph.inputs) values.emplace(id, builder.input(graph[id].type));
+    const auto values_of = [&](const std::vector<NodeId>& ids) {
+      std::vector<Value> found;
+      found.reserve(ids.size());
+      for (const NodeId id : ids) found.push_back(values.at(id));
+      return found;
+    };
     for (NodeId id = 0; id < graph.size(); ++id) {
       const Node& node = graph[id];
       if (!node.op.is<prim::Input>())
-        values[id] = flaw_(graph, node, builder.add(node.op, values_of(node.operands)));
+        values.emplace(id, flaw_(graph, node, builder.add(node.op, values_of(node.operands))));
     }
     return sound_->prepare(builder.finish(values_of(graph.outputs)), carried);
   }

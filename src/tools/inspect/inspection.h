@@ -9,35 +9,12 @@
 #include <string>
 #include <vector>
 
+#include "base/statistics.h"
 #include "tools/listing/listing.h"
 
 namespace taper::inspect {
 
 using listing::Index;
-
-/// Percentiles interpolate, as NumPy's do. All is 0 if there are no values.
-struct Statistics {
-  int64_t count = 0;
-  double mean = 0;
-  double min = 0;
-  double p10 = 0;
-  double p90 = 0;
-  double max = 0;
-};
-
-Statistics statistics_of(std::vector<double> values);
-
-/// Of a constant's finite elements.
-struct Spread {
-  double min = 0;
-  double mean = 0;
-  double max = 0;
-  double deviation = 0;
-  int64_t zeros = 0;
-  int64_t not_finite = 0;
-};
-
-Spread spread_of(const Tensor& tensor);
 
 /// What the runs say of a node. What they do not say is empty or 0.
 struct Measurement {
@@ -56,8 +33,9 @@ struct Measurement {
 /// An event on a timeline.
 struct Span {
   std::string name;
-  Index node;       ///< Or -1.
-  int64_t depth;    ///< 0 for a whole call, 1 for an instruction, and 2 inside a delegate.
+  Index node;  ///< Or -1.
+  /// 0 for a whole call, 1 for an instruction, 2 inside a delegate, and 3 on its device.
+  int64_t depth;
   double start_ms;  ///< From the start of its call.
   double milliseconds;
 };
@@ -96,6 +74,7 @@ struct Inspection {
   std::string format;
   std::vector<InspectedGraph> graphs;
   listing::Share file;
+  std::vector<std::string> warnings = {};
 };
 
 /// Throws if a dump is from another program.

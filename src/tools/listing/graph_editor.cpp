@@ -23,8 +23,7 @@ Index GraphEditor::add(Node node) {
 
 Index GraphEditor::add_instruction(Node node) {
   // Calls in a payload share a handle with those that only prepare their operands, and come last.
-  std::vector<Index>& nodes = graph_.sites[{
-      node.instruction, node.debug_handle < 0 ? "" : std::to_string(node.debug_handle)}];
+  std::vector<Index>& nodes = graph_.sites[Site::of(node.instruction, node.debug_handle)];
   nodes.insert(nodes.begin(), size());
   return add(std::move(node));
 }

@@ -1,5 +1,7 @@
 #include "tools/listing/listing.h"
 
+#include <array>
+
 #include "formats/file_kind.h"
 #include "formats/weight_files.h"
 #include "tools/listing/export/archive.h"
@@ -7,6 +9,12 @@
 #include "tools/listing/pte/program.h"
 
 namespace taper::listing {
+
+std::string_view name_of(Node::Kind kind) {
+  constexpr std::array kNames = {"input",    "constant", "state", "call",
+                                 "delegate", "control",  "output"};
+  return kNames.at(kind);
+}
 
 Listing list_program(const std::filesystem::path& path,
                      const std::vector<std::filesystem::path>& weights) {

@@ -7,6 +7,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "graph/graph.h"
@@ -72,6 +73,9 @@ struct Node {
   int64_t debug_handle = -1;
 };
 
+/// Such as "constant".
+std::string_view name_of(Node::Kind kind);
+
 /// A tensor's place in a planned arena, from the node that writes it to the last that reads it.
 struct Allocation {
   Edge value;
@@ -91,6 +95,11 @@ struct Site {
   int64_t instruction;
   /// Inside a delegate, the event's number or name.
   std::string call = {};
+
+  /// `debug_handle` is -1 outside a delegate.
+  static Site of(int64_t instruction, int64_t debug_handle) {
+    return {instruction, debug_handle < 0 ? "" : std::to_string(debug_handle)};
+  }
 
   auto operator<=>(const Site&) const = default;
 };

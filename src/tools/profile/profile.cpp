@@ -4,7 +4,8 @@
 
 #include <algorithm>
 #include <map>
-#include <unordered_map>
+
+#include "tools/profile/tally.h"
 
 namespace taper::profile {
 namespace {
@@ -44,34 +45,20 @@ std::vector<const Pass*> typical_passes(const std::vector<Pass>& passes) {
   return typical;
 }
 
-/// The events of one group of nodes.
-struct Tally {
-  std::vector<const KernelInfo*> kernels;
-  Clock::duration time{};
-  int64_t runs = 0;
-
-  void add(const Event& event) {
-    if (std::ranges::count(kernels, event.kernel.get()) == 0) kernels.push_back(event.kernel.get());
-    if (event.kernel.get() == kernels[0]) runs += event.runs;
-    time += event.duration;
-  }
-
-  Row row(double calls) const {
-    const Work& work = *kernels[0]->work;
-    std::string names;
-    for (const KernelInfo* kernel : kernels) names += (names.empty() ? "" : " + ") + kernel->name;
-    const bool is_placed = !work.origins.empty();
-    const double runs_per_call = static_cast<double>(runs) / calls;
-    return {.type = is_placed ? work.origins[0]->op : names,
-            .name = is_placed ? operator_names(work.origins) : names,
-            .kernels = names,
-            .engine = std::string(kernels[0]->engine),
-            .shapes = shapes_of(work),
-            .origin = is_placed ? *work.origins[0] : Origin(),
-            .cost = {milliseconds_in(time) / calls, work.flops * runs_per_call,
-                     static_cast<double>(work.bytes) * runs_per_call}};
-  }
-};
+Row row_of(const Tally& tally, double calls) {
+  const Work& work = tally.work();
+  const std::string names = tally.kernel_names();
+  const bool is_placed = !work.origins.empty();
+  const double runs_per_call = static_cast<double>(tally.runs) / calls;
+  return {.type = is_placed ? work.origins[0]->op : names,
+          .name = is_placed ? operator_names(work.origins) : names,
+          .kernels = names,
+          .engine = std::string(tally.kernels[0]->engine),
+          .shapes = shapes_of(work),
+          .origin = is_placed ? *work.origins[0] : Origin(),
+          .cost = {milliseconds_in(tally.time) / calls, work.flops * runs_per_call,
+                   static_cast<double>(work.bytes) * runs_per_call}};
+}
 
 void put_slowest_first(auto& items) {
   std::ranges::stable_sort(items, std::greater{},
@@ -119,8 +106,7 @@ std::vector<Total> module_totals(const std::vector<Row>& rows) {
 }  // namespace
 
 Profile summarise(const Recording& recording) {
-  std::unordered_map<const Work*, size_t> positions;
-  std::vector<Tally> tallies;
+  TallyBook book;
   Clock::duration whole{};
   Clock::duration in_kernels{};
   double calls = 0;
@@ -129,8 +115,7 @@ Profile summarise(const Recording& recording) {
       ++calls;
       whole += call.duration;
       for (const Event& event : call.events) {
-        const auto [position, is_new] = positions.emplace(event.kernel->work.get(), tallies.size());
-        (is_new ? tallies.emplace_back() : tallies[position->second]).add(event);
+        book.add(event);
         in_kernels += event.duration;
       }
     }
@@ -138,7 +123,7 @@ Profile summarise(const Recording& recording) {
 
   Profile profile;
   profile.milliseconds = milliseconds_in(whole) / calls;
-  for (const Tally& tally : tallies) profile.nodes.push_back(tally.row(calls));
+  for (const Tally& tally : book.tallies()) profile.nodes.push_back(row_of(tally, calls));
   Row& rest = profile.nodes.emplace_back();
   rest.type = rest.name = rest.kernels = "(between kernels)";
   rest.cost.milliseconds = milliseconds_in(whole - in_kernels) / calls;

@@ -9,6 +9,7 @@
 #include "tools/inspect/debugger/layout.h"
 #include "tools/inspect/debugger/matching.h"
 #include "tools/inspect/debugger/tables.h"
+#include "tools/inspect/spread.h"
 #include "tools/text/text.h"
 
 namespace taper::inspect {

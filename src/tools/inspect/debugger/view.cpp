@@ -44,12 +44,6 @@ std::string View::times(const Statistics& statistics) const {
                      time(statistics.max));
 }
 
-std::string_view name_of(Kind kind) {
-  constexpr std::array<std::string_view, Kind::Output + 1> kNames{
-      "input", "constant", "state", "call", "delegate", "control", "output"};
-  return kNames[kind];
-}
-
 bool is_operator(const listing::Node& node) {
   return node.kind == Kind::Call || node.kind == Kind::Delegate || node.kind == Kind::Control;
 }

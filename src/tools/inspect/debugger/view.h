@@ -41,7 +41,6 @@ class View {
   double total_milliseconds_ = 0;
 };
 
-std::string_view name_of(listing::Node::Kind kind);
 /// Whether it is a call, a delegate or a control node.
 bool is_operator(const listing::Node& node);
 /// The types of its results, or of what an output gives back.

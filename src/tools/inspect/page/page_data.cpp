@@ -1,7 +1,6 @@
 #include "tools/inspect/page/page_data.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <limits>
 #include <map>
@@ -10,6 +9,8 @@
 #include <set>
 #include <tuple>
 
+#include "tools/inspect/spread.h"
+
 namespace taper::inspect {
 namespace {
 
@@ -17,10 +18,6 @@ using Json = nlohmann::json;
 
 /// Statistics cover every call, but only so many timelines keep the page small.
 constexpr size_t kTimelines = 9;
-
-/// In the order of `listing::Node::Kind`.
-constexpr std::array kKinds = {"input",    "constant", "state", "call",
-                               "delegate", "control",  "output"};
 
 /// JSON has neither infinities nor NaN, so they become the largest number.
 double representable(double value) {
@@ -81,7 +78,7 @@ class OriginTable {
 Json node_json(const InspectedGraph& graph, size_t index, OriginTable& origins) {
   const listing::Node& node = graph.graph.nodes[index];
   Json json = {
-      {"kind", kKinds.at(node.kind)},
+      {"kind", name_of(node.kind)},
       {"name", node.name},
       {"op", node.op},
       {"module", graph.modules[index]},

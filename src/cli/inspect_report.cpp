@@ -1,0 +1,85 @@
+#include "cli/inspect_report.h"
+
+namespace taper::cli {
+namespace {
+
+using inspect::Index;
+using inspect::InspectedGraph;
+
+Json array_of(const auto& items, const auto& convert) {
+  Json array = Json::array();
+  for (const auto& item : items) array.push_back(convert(item));
+  return array;
+}
+
+Json fields_json(const std::vector<listing::Field>& fields) {
+  Json object = Json::object();
+  for (const auto& [name, text] : fields) object[name] = text;
+  return object;
+}
+
+Json node_json(const InspectedGraph& graph, Index index) {
+  const std::vector<listing::Node>& nodes = graph.graph.nodes;
+  const listing::Node& node = nodes[index];
+  const inspect::Measurement& measured = graph.measurements[index];
+  Json json = {{"name", node.name},
+               {"kind", listing::name_of(node.kind)},
+               {"operator", node.op},
+               {"module", graph.modules[index]},
+               {"source", location_of(node.origins)},
+               {"operands",
+                array_of(node.operands, [&](const auto& edge) { return nodes[edge.node].name; })},
+               {"results", array_of(node.results, [](const auto& result) { return result.type; })},
+               {"arguments", fields_json(node.arguments)},
+               {"metadata", fields_json(node.metadata)}};
+  if (node.parent >= 0) json["inside"] = nodes[node.parent].name;
+  if (node.instruction >= 0) json["instruction"] = node.instruction;
+  if (!measured.milliseconds.empty()) json["ms"] = measured.milliseconds;
+  if (!measured.engine.empty())
+    json.update({{"engine", measured.engine}, {"kernel", measured.kernel}});
+  if (measured.error)
+    json.update({{"error", *measured.error}, {"first_wrong", measured.is_first_wrong}});
+  return json;
+}
+
+Json group_json(const inspect::Group& group) {
+  return {{"name", group.name}, {"nodes", group.nodes.size()}, {"ms", group.milliseconds}};
+}
+
+Json graph_json(const InspectedGraph& graph) {
+  Json nodes = Json::array();
+  for (Index k = 0; k < std::ssize(graph.graph.nodes); ++k) nodes.push_back(node_json(graph, k));
+  const auto allocation_json = [&](const listing::Allocation& allocation) {
+    return Json{{"from", graph.graph.nodes[allocation.value.node].name},
+                {"until", graph.graph.nodes[allocation.last_use].name},
+                {"offset", allocation.offset},
+                {"bytes", allocation.bytes}};
+  };
+  const auto arena_json = [&](const listing::Arena& arena) {
+    return Json{{"name", arena.name},
+                {"bytes", arena.bytes},
+                {"tensors", array_of(arena.allocations, allocation_json)}};
+  };
+  return {{"name", graph.graph.name},
+          {"call_ms", array_of(graph.runs, [](const auto& run) { return run.milliseconds; })},
+          {"nodes", std::move(nodes)},
+          {"by_operator", array_of(graph.by_type, group_json)},
+          {"by_module", array_of(graph.by_module, group_json)},
+          {"arenas", array_of(graph.graph.arenas, arena_json)}};
+}
+
+Json share_json(const listing::Share& share) {
+  return {
+      {"name", share.name}, {"bytes", share.bytes}, {"parts", array_of(share.parts, share_json)}};
+}
+
+}  // namespace
+
+Json to_json(const inspect::Inspection& inspection) {
+  return {{"format", inspection.format},
+          {"file", share_json(inspection.file)},
+          {"warnings", inspection.warnings},
+          {"methods", array_of(inspection.graphs, graph_json)}};
+}
+
+}  // namespace taper::cli

@@ -1,0 +1,182 @@
+#include "tools/inspect/runs/fit.h"
+
+#include <algorithm>
+#include <set>
+
+#include "base/check.h"
+#include "tools/listing/spelling.h"
+
+namespace taper::inspect {
+namespace {
+
+using listing::Graph;
+using listing::Index;
+using listing::Node;
+
+constexpr double kMostRewrittenShare = 0.1;
+
+/// What an operator is called both in a record and in the program that is made from it.
+std::string_view family_of(std::string_view name) {
+  if (name.ends_with('_')) name.remove_suffix(1);
+  return name == "et_view" ? "view_copy" : name;
+}
+
+/// Only fixed shapes are spelt alike everywhere.
+bool can_give(const Node& node, const std::optional<etdump::Note>& note) {
+  const auto is_fixed = [](std::string_view type) {
+    const size_t shape = type.find('[');
+    return shape != std::string_view::npos &&
+           type.find_first_not_of("[0123456789, ]", shape) == std::string_view::npos;
+  };
+  if (!note || !is_fixed(note->result) || node.results.empty()) return true;
+  return !is_fixed(node.results[0].type) || node.results[0].type == note->result;
+}
+
+std::string describe(std::string_view op, const std::string& result) {
+  return result.empty() ? std::string(op) : fmt::format("{} giving {}", op, result);
+}
+
+std::string describe(const Node& node, const std::optional<etdump::Note>& note) {
+  return describe(node.op, note && !node.results.empty() ? node.results[0].type : "");
+}
+
+class Trial {
+ public:
+  Trial(const RecordedCall& call, const Graph& graph)
+      : graph_(graph),
+        is_record_(graph.fingerprint == 0),
+        has_control_(std::ranges::count(graph.nodes, Node::Control, &Node::kind) > 0) {
+    for (const Step& step : call.steps) {
+      nodes_.push_back(place(step));
+      for (const etdump::Event& event : step.inner) check_inner(event);
+    }
+    if (!call.steps.empty() && !has_control_) check_all_ran();
+    const std::optional<etdump::Note>& note = call.whole.note;
+    if (note && !is_record_ && note->fingerprint != graph.fingerprint)
+      object({-1}, fmt::format("its {} has other operators or shapes", note->method));
+  }
+
+  bool is_acceptable() const {
+    return is_record_ ? disagreement() <= kMostRewrittenShare : objected_.empty();
+  }
+  double disagreement() const {
+    return static_cast<double>(objected_.size()) /
+           static_cast<double>(std::max<size_t>(seen_.size(), 1));
+  }
+  const std::vector<Index>& nodes() const { return nodes_; }
+  const std::string& doubt() const { return doubt_; }
+
+ private:
+  bool can_be(const Node& node, const Step& step) const {
+    if ((node.kind == Node::Delegate) != (step.kind() == Node::Delegate)) return false;
+    if (!can_give(node, step.whole.note)) return false;
+    // Stock names neither its own primitives nor custom operators.
+    if (step.kernel.empty())
+      return is_record_ || (node.kind == Node::Control) == (step.kind() == Node::Control);
+    if (!is_record_) return etdump::kernel_name(node.op) == step.kernel;
+    return family_of(listing::base_name(node.op)) ==
+           family_of(std::string_view(step.kernel).substr(0, step.kernel.find('.')));
+  }
+
+  Index place(const Step& step) {
+    const int64_t instruction = step.whole.instruction;
+    seen_.insert({instruction});
+    const std::string ran = describe(step.kernel.empty() ? step.whole.name : step.kernel,
+                                     step.whole.note ? step.whole.note->result : "");
+    const auto site = graph_.sites.find({instruction});
+    if (site == graph_.sites.end()) {
+      // A record leaves out bodies, sums of sizes and the copies that update state.
+      const bool is_major = step.kind() == Node::Delegate || step.kernel.ends_with("out");
+      if (!is_record_ || (is_major && !has_control_))
+        object({instruction},
+               fmt::format("its instruction {} is {}, and {} has no such instruction", instruction,
+                           ran, graph_.name));
+      return -1;
+    }
+    // Calls that were decomposed from one share a site, and are taken in order.
+    Index found = -1;
+    for (const Index node : site->second) {
+      if (!can_be(graph_.nodes[node], step)) continue;
+      found = node;
+      if (takers_.try_emplace(node, instruction).first->second == instruction) break;
+    }
+    if (found < 0) {
+      object({instruction},
+             fmt::format("its instruction {} is {}, but that of {} is {}", instruction, ran,
+                         graph_.name, describe(graph_.nodes[site->second[0]], step.whole.note)));
+    }
+    return found;
+  }
+
+  void check_inner(const etdump::Event& event) {
+    if (!event.note) return;
+    const listing::Site where = site_of(event);
+    seen_.insert(where);
+    const auto site = graph_.sites.find(where);
+    const auto suits = [&](Index node) { return can_give(graph_.nodes[node], event.note); };
+    if (site == graph_.sites.end() || std::ranges::any_of(site->second, suits)) return;
+    object(where, fmt::format("call {} of its instruction {} gives {}, but that of {} is {}",
+                              where.call, where.instruction, event.note->result, graph_.name,
+                              describe(graph_.nodes[site->second[0]], event.note)));
+  }
+
+  void check_all_ran() {
+    for (const auto& [site, nodes] : graph_.sites) {
+      if (!site.call.empty() || !seen_.insert(site).second) continue;
+      object(site, fmt::format("it has no instruction {}, which in {} is {}", site.instruction,
+                               graph_.name, graph_.nodes[nodes[0]].op));
+    }
+  }
+
+  void object(const listing::Site& site, std::string reason) {
+    if (objected_.empty()) doubt_ = std::move(reason);
+    objected_.insert(site);
+  }
+
+  const Graph& graph_;
+  bool is_record_;
+  bool has_control_;
+  std::vector<Index> nodes_;
+  std::string doubt_;
+  std::set<listing::Site> seen_;
+  std::set<listing::Site> objected_;
+  std::map<Index, int64_t> takers_;  ///< The instruction that each node was given to.
+};
+
+}  // namespace
+
+Fit find_fit(const RecordedCall& call, std::span<const Graph> graphs) {
+  // Stock's dumps do not name the method. Of those that suit equally, forward is the likeliest.
+  const std::string likeliest = call.whole.note ? call.whole.note->method : "forward";
+  std::vector<size_t> candidates;
+  for (size_t k = 0; k < graphs.size(); ++k) {
+    if (graphs[k].name == likeliest) {
+      candidates.insert(candidates.begin(), k);
+    } else if (!graphs[k].sites.empty()) {
+      candidates.push_back(k);
+    }
+  }
+  std::optional<Trial> best;
+  size_t chosen = 0;
+  for (const size_t k : candidates) {
+    Trial trial(call, graphs[k]);
+    if (best && trial.disagreement() >= best->disagreement()) continue;
+    chosen = k;
+    if (best.emplace(std::move(trial)).disagreement() == 0) break;
+  }
+  if (!best) {
+    throw Error(ErrorKind::InvalidArgument, "there are no instructions to attach it to", "",
+                "a record needs the debug handles that to_executorch gives it");
+  }
+  if (!best->is_acceptable()) {
+    throw Error(ErrorKind::InvalidArgument, "it is from another program: " + best->doubt(), "",
+                "inspect the file that was run, or the ETRecord that was written with it");
+  }
+  return {chosen, best->doubt()};
+}
+
+std::vector<Index> nodes_run(const RecordedCall& call, const Graph& graph) {
+  return Trial(call, graph).nodes();
+}
+
+}  // namespace taper::inspect

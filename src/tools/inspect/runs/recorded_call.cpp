@@ -1,0 +1,70 @@
+#include "tools/inspect/runs/recorded_call.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "formats/file_kind.h"
+
+namespace taper::inspect {
+namespace {
+
+using etdump::Event;
+
+bool is_control(const Event& event) {
+  return std::ranges::count(etdump::kControlEvents, event.name, &etdump::Control::event) > 0;
+}
+
+bool spans_instruction(const Event& event) {
+  return event.name == etdump::kOperatorEvent || event.name == etdump::kDelegateEvent ||
+         is_control(event);
+}
+
+/// Events come as they end, so that of an instruction follows those within it.
+std::optional<RecordedCall> gather(std::vector<Event> events) {
+  std::vector<Step> steps;
+  Step step;
+  for (Event& event : events) {
+    require(event.start <= event.end, "it is damaged: an event ends before it starts");
+    if (event.name == etdump::kCallEvent) return RecordedCall{std::move(event), std::move(steps)};
+    if (event.instruction < 0) continue;
+    if (event.debug_handle >= 0 || !event.debug_name.empty()) {
+      step.inner.push_back(std::move(event));
+    } else if (event.name.starts_with(etdump::kKernelPrefix)) {
+      step.kernel = event.name.substr(etdump::kKernelPrefix.size());
+      step.whole.note = std::move(event.note);
+    } else if (spans_instruction(event)) {
+      if (!event.note) event.note = std::move(step.whole.note);
+      for (Event& inner : step.inner) inner.instruction = event.instruction;
+      step.whole = std::move(event);
+      steps.push_back(std::exchange(step, {}));
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+listing::Node::Kind Step::kind() const {
+  if (whole.name == etdump::kDelegateEvent) return listing::Node::Delegate;
+  return is_control(whole) ? listing::Node::Control : listing::Node::Call;
+}
+
+std::vector<RecordedCall> read_calls(const std::filesystem::path& path) {
+  return read_file(path, [](const Bytes& file, FileKind kind) {
+    if (kind != FileKind::EtDump) reject_file(kind, "an ETDump");
+    std::vector<RecordedCall> calls;
+    for (etdump::Run& run : etdump::read(file)) {
+      if (std::optional<RecordedCall> call = gather(std::move(run.events)))
+        calls.push_back(std::move(*call));
+    }
+    require(!calls.empty(), "it holds no finished call of a method");
+    return calls;
+  });
+}
+
+listing::Site site_of(const Event& event) {
+  return event.debug_name.empty() ? listing::Site::of(event.instruction, event.debug_handle)
+                                  : listing::Site{event.instruction, event.debug_name};
+}
+
+}  // namespace taper::inspect

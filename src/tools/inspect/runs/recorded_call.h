@@ -1,0 +1,35 @@
+// The events of an ETDump, gathered by call and by instruction.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "formats/etdump.h"
+#include "tools/listing/listing.h"
+
+namespace taper::inspect {
+
+/// One pass through one instruction.
+struct Step {
+  /// The event that spans it, with the note of its kernel's.
+  etdump::Event whole;
+  std::string kernel = {};  ///< Such as "add.out". Empty if the dump does not name it.
+  std::vector<etdump::Event> inner = {};  ///< Those inside a delegate.
+
+  listing::Node::Kind kind() const;
+};
+
+struct RecordedCall {
+  etdump::Event whole;
+  std::vector<Step> steps;
+};
+
+/// Throws unless the file is an ETDump with at least one call.
+std::vector<RecordedCall> read_calls(const std::filesystem::path& path);
+
+/// Of an event inside a delegate.
+listing::Site site_of(const etdump::Event& event);
+
+}  // namespace taper::inspect
