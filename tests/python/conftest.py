@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+from browser import chromium, page  # noqa: F401
 from harness import export, taper
 from timed_program import TimedProgram
 
