@@ -57,7 +57,7 @@ taper_layer(tools/inspect COLD USES tools/listing tools/text
   LINKS nlohmann_json::nlohmann_json OpenSSL::Crypto PkgConfig::libedit PkgConfig::isal)
 target_include_directories(taper_tools_inspect SYSTEM PRIVATE ${PROTOZERO})
 taper_viewer(taper_tools_inspect)
-taper_layer(tools/ops COLD USES aten formats LINKS PkgConfig::yaml)
+taper_layer(tools/ops COLD USES tools/listing LINKS PkgConfig::yaml)
 # libcurl is opened at run time, so only its headers are needed.
 taper_layer(tools/download COLD USES tools/text)
 target_include_directories(taper_tools_download SYSTEM PRIVATE ${CURL_INCLUDE_DIRS})

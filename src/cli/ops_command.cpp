@@ -56,7 +56,7 @@ void print_tables(const ops::Usage& usage) {
     operators.add_row(
         {op.name, fmt::format("{}", fmt::join(op.dtypes, ", ")), std::to_string(op.count)});
   }
-  const int64_t width = text::output_width();
+  const int64_t width = text::terminal_width();
   fmt::print("{}", usage.operators.empty() ? "no operators\n" : operators.render(width));
 
   text::Table delegates({{"delegate"}, {"count", text::Column::Number}});

@@ -1,7 +1,5 @@
 #include "cli/profile_report.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <sstream>
 
@@ -41,7 +39,7 @@ std::vector<std::string> lines_of(const std::vector<Column>& columns,
 
 /// Only a terminal has anything cut. If it is too narrow, source lines go below their rows.
 void print_rows(std::vector<Column> columns, const std::vector<Cells>& rows) {
-  const int64_t width = isatty(STDOUT_FILENO) != 0 ? text::output_width() : text::kAnyWidth;
+  const int64_t width = text::terminal_width();
   const auto is_too_wide = [&](const std::string& line) { return text::width_of(line) > width; };
   if (columns.back().title == kSource &&
       std::ranges::any_of(lines_of(columns, rows, text::kAnyWidth), is_too_wide))

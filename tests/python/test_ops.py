@@ -109,7 +109,7 @@ def load(path):
 def in_order(oplist):
     """Stock's lists come from sets. It repeats a key for calls that differ only in scalars."""
     for op in oplist["operators"].values():
-        op["debug_info"].sort()
+        op["debug_info"] = sorted(op["debug_info"])
     keys = oplist["et_kernel_metadata"]
     return oplist | {"et_kernel_metadata": {name: sorted(set(keys[name])) for name in keys}}
 

@@ -7,6 +7,7 @@
 #include "formats/bpte.h"
 #include "formats/file_kind.h"
 #include "formats/pte.h"
+#include "tools/listing/spelling.h"
 
 namespace taper::ops {
 namespace {
@@ -19,38 +20,6 @@ pte::Program read_program(const Bytes& file, FileKind kind) {
               "it is a zip archive, such as a .pt2, not an ExecuTorch program (.pte or .bpte)", "",
               "a model's kernels are chosen when it is compiled, so run "
               "`taper compile MODEL.pt2 -o MODEL.pte` and pass the .pte");
-}
-
-/// Also names the types that taper cannot compute with.
-std::string dtype_name(int8_t code) {
-  static const std::unordered_map<int, std::string> names = {{0, "uint8"},
-                                                             {1, "int8"},
-                                                             {2, "int16"},
-                                                             {3, "int32"},
-                                                             {4, "int64"},
-                                                             {5, "float16"},
-                                                             {6, "float32"},
-                                                             {7, "float64"},
-                                                             {8, "complex32"},
-                                                             {9, "complex64"},
-                                                             {10, "complex128"},
-                                                             {11, "bool"},
-                                                             {12, "qint8"},
-                                                             {13, "quint8"},
-                                                             {14, "qint32"},
-                                                             {15, "bfloat16"},
-                                                             {16, "quint4x2"},
-                                                             {17, "quint2x4"},
-                                                             {22, "bits16"},
-                                                             {23, "float8_e5m2"},
-                                                             {24, "float8_e4m3fn"},
-                                                             {25, "float8_e5m2fnuz"},
-                                                             {26, "float8_e4m3fnuz"},
-                                                             {27, "uint16"},
-                                                             {28, "uint32"},
-                                                             {29, "uint64"}};
-  const auto found = names.find(code);
-  return found != names.end() ? found->second : fmt::format("dtype {}", int{code});
 }
 
 /// For each value, the tensor that stands for it in a kernel key, or null. A list has its first.
@@ -112,7 +81,7 @@ class Tally {
       key += fmt::format("{}{};{}", separator, int{tensor->dtype_code},
                          fmt::join(tensor->dim_order, ","));
       separator = '|';
-      use.dtypes.insert(dtype_name(tensor->dtype_code));
+      use.dtypes.insert(listing::element_type(tensor->dtype_code).name);
     }
     use.kernel_keys.insert(std::move(key));
     ++use.count;

@@ -83,4 +83,6 @@ int64_t output_width() {
   return width > 0 ? width : kAnyWidth;
 }
 
+int64_t terminal_width() { return isatty(STDOUT_FILENO) != 0 ? output_width() : kAnyWidth; }
+
 }  // namespace taper::text

@@ -33,5 +33,7 @@ class Table {
 
 /// That of standard output: `COLUMNS` if it is set, else the terminal's, else `kAnyWidth`.
 int64_t output_width();
+/// Likewise, but a pipe or a file takes any width, so that it loses nothing.
+int64_t terminal_width();
 
 }  // namespace taper::text
