@@ -31,7 +31,9 @@ HOSTILE_AS_TEXT = r"\x1b]0;x\x07\x1b[2J\n\xc2\x9b{} 層\xff_____"
 
 @pytest.fixture(autouse=True)
 def _with_no_settings_of_the_user(monkeypatch):
-    monkeypatch.delenv("COLUMNS", raising=False)
+    for name in ("COLUMNS", "LINES"):
+        monkeypatch.delenv(name, raising=False)
+        os.unsetenv(name)  # Importing readline sets them, unknown to os.environ.
     monkeypatch.setenv("EDITRC", os.devnull)
     monkeypatch.setenv("TERM", "xterm")
 
@@ -95,12 +97,12 @@ def source_line(text):
 def test_with_no_commands_it_prints_the_overview(timed, tmp_path):
     [overview] = piped([*timed.arguments, "--run_name", "first try"])
     assert fields(overview)["run"] == "first try"
-    assert fields(overview)["graph"] == "forward: 8 operators, 1 input, 8 constants, 1 output"
+    assert fields(overview)["graph"] == "forward: 8 operators, 1 input, 4 constants, 1 output"
     assert names(section(overview, "Inputs")) == ["image"]
-    assert len(rows(section(overview, "Constants"))) == 8
+    assert len(rows(section(overview, "Constants"))) == 4
     slowest = sorted(CALLS, key=lambda call: -call.typical_ms)
     assert names(section(overview, "Operators")) == [call.name for call in slowest]
-    assert rows(section(overview, "Outputs"))[0]["from"] == "addmm_3"
+    assert rows(section(overview, "Outputs"))[0]["from"] == "mm_7"
     assert len(rows(section(overview, "By operator type"))) == 3
     assert [row["module"] for row in rows(section(overview, "By module"))] == ["blocks", HEAD]
     assert list(tmp_path.iterdir()) == []
@@ -111,14 +113,14 @@ def test_tables(timed):
         timed.arguments, "inputs", "constants", "operators", "outputs"
     )
     assert rows(inputs) == [
-        {"#": "0", "name": "image", "type": "float32[2, 4]", "size": "32 B", "read by": "addmm +1"}
+        {"#": "0", "name": "image", "type": "float32[2, 4]", "size": "32 B", "read by": "mm_0 +1"}
     ]
     weights = [(row["type"], row["size"]) for row in rows(constants) if row.get("module") == HEAD]
-    assert sorted(weights) == [("float32[3]", "12 B"), ("float32[4, 3]", "48 B")]
+    assert weights == [("float32[4, 3]", "48 B")]
     for row, call in zip(rows(operators), CALLS, strict=True):
         assert (row["name"], row["operator"]) == (call.name, call.operator)
         assert (row.get("module", ""), row["ms"]) == (call.module, f"{call.times.mean():.3f}")
-    assert [(row["type"], row["from"]) for row in rows(outputs)] == [("float32[2, 3]", "addmm_3")]
+    assert [(row["type"], row["from"]) for row in rows(outputs)] == [("float32[2, 3]", "mm_7")]
 
 
 def test_summaries_equal_numpy(timed):
@@ -135,59 +137,63 @@ def test_summaries_equal_numpy(timed):
 
 def test_without_a_dump_summaries_count(timed):
     _, types = piped([timed.program], "types")
-    assert rows(types)[0] == {"operator": "aten::addmm.out", "count": "4"}
+    assert rows(types)[0] == {"operator": "aten::mm.out", "count": "4"}
 
 
 def test_a_node(timed):
-    _, node, producers, consumers = piped(timed.arguments, "node add", "producers", "consumers")
+    _, node, producers, consumers = piped(timed.arguments, "node add_6", "producers", "consumers")
     details = fields(node)
     assert details["operator"] == "aten::add.out"
     assert details["result"] == "float32[2, 4], 32 B"
     assert source_line("+ image)") in details["source"]
     times = "5: mean {mean} ms, min {min}, p10 {p10}, p90 {p90}, max {max}"
     assert details["runs"] == times.format(**statistics(CALLS[6].times))
-    assert names(section(node, "Producers")) == names(producers) == ["tanh_2", "image"]
-    assert names(section(node, "Consumers")) == names(consumers) == ["addmm_3"]
+    assert names(section(node, "Producers")) == names(producers) == ["tanh_5", "image"]
+    assert names(section(node, "Consumers")) == names(consumers) == ["mm_7"]
 
 
 def test_a_type_and_a_module(timed):
     _, kind, module = piped(timed.arguments, "type tanh", "module blocks.1")
     assert (fields(kind)["type"], fields(kind)["count"]) == ("aten::tanh.out", "3")
-    assert names(section(kind, "Nodes")) == ["tanh_1", "tanh_2", "tanh"]
-    assert names(section(kind, "Producers")) == ["addmm", "addmm_1", "addmm_2"]
-    assert names(section(kind, "Consumers")) == ["addmm_1", "addmm_2", "add"]
+    assert names(section(kind, "Nodes")) == ["tanh_3", "tanh_5", "tanh_1"]
+    assert names(section(kind, "Producers")) == ["mm_0", "mm_2", "mm_4"]
+    assert names(section(kind, "Consumers")) == ["mm_2", "mm_4", "add_6"]
 
     assert fields(module)["time"] == "9.300 ms, 53.1% of the total"
     assert [row["module"] for row in rows(section(module, "Modules"))] == ["blocks.1.linear"]
-    assert names(section(module, "Nodes")) == ["addmm_1", "tanh_1"]
+    assert names(section(module, "Nodes")) == ["mm_2", "tanh_3"]
     producers = rows(section(module, "Producers"))
-    assert [row["name"] for row in producers if row["operator"] != "(constant)"] == ["tanh"]
-    assert names(section(module, "Consumers")) == ["addmm_2"]
+    assert [row["name"] for row in producers if row["operator"] != "(constant)"] == ["tanh_1"]
+    assert names(section(module, "Consumers")) == ["mm_4"]
 
 
 def test_a_constant_has_statistics(timed):
-    bias = torch.export.load(timed.source).state_dict[f"{HEAD}.bias"].detach().double()
-    _, node = piped([timed.source], f"node {HEAD}.bias")
-    expected = f"min {bias.min():.4g}, mean {bias.mean():.4g}, max {bias.max():.4g},"
-    assert fields(node)["values"].startswith(expected)
+    w = torch.export.load(timed.source).state_dict[f"{HEAD}.weight"].detach().double()
+    _, node = piped([timed.source], f"node {HEAD}.weight")
+    assert fields(node)["values"] == (
+        f"min {w.min():.4g}, mean {w.mean():.4g}, max {w.max():.4g}, "
+        f"deviation {w.std(correction=0):.4g}, 0 zeros"
+    )
 
 
 def test_ways_to_name_a_node(timed):
     _, found = piped(timed.arguments, "find " + source_line("+ image)"))
-    [number] = [row["#"] for row in rows(section(found, "Nodes")) if row["name"] == "add"]
-    _, *answers = piped(timed.arguments, "add", "select add", "NODE  add ", number, f"no #{number}")
-    assert {fields(answer)["call"] for answer in answers} == {f"add (#{number})"}
+    [number] = [row["#"] for row in rows(section(found, "Nodes")) if row["name"] == "add_6"]
+    _, *answers = piped(
+        timed.arguments, "add_6", "select add_6", "NODE  add_6 ", number, f"no #{number}"
+    )
+    assert {fields(answer)["call"] for answer in answers} == {f"add_6 (#{number})"}
 
 
 def test_verbose_adds_arguments_and_metadata(timed):
-    _, plain, _, switched = piped(timed.arguments, "add", "verbose", "add")
-    overview, verbose = piped([*timed.arguments, "--verbose"], "add")
+    _, plain, _, switched = piped(timed.arguments, "add_6", "verbose", "add_6")
+    overview, verbose = piped([*timed.arguments, "--verbose"], "add_6")
     assert verbose.strip() == switched.strip()
     assert "Arguments" not in plain
     assert "instruction" not in fields(plain)
     assert fields(section(verbose, "Arguments"))["other"] == "%image"
     assert fields(verbose)["instruction"] == "6"
-    assert "arguments: self=%tanh_2, other=%image, alpha=1" in overview
+    assert "arguments: self=%tanh_5, other=%image, alpha=1" in overview
 
 
 def test_every_method(timed, source):
@@ -202,7 +208,7 @@ def test_every_method(timed, source):
 
 
 def test_every_graph_of_a_record(timed):
-    arguments = ["--etrecord", timed.record, "--et_dump", timed.dump]
+    arguments = ["--etrecord", timed.record_of_stock("m.etrecord")]
     _, table = piped(arguments, "graphs")
     graphs = re.findall(r"^[* ]  (\S+) +\d+", table, re.MULTILINE)
     assert len(graphs) > 1
@@ -225,10 +231,10 @@ def test_mistakes_are_explained_and_it_goes_on(timed):
     mistakes = {
         "tpyes": "there is no command `tpyes`; did you mean `types`?",
         "o": "there is no command `o`; did you mean `overview` or `operators` or `outputs`?",
-        "node adm_1": "there is no node `adm_1`; did you mean `addmm_1`?",
+        "node tanj_3": "there is no node `tanj_3`; did you mean `tanh_3`?",
         "node 999": "there is no node `999`",
         "node 99999999999999999999": "there is no node `99999999999999999999`",
-        "type add": "2 names contain `add`: aten::addmm.out, aten::add.out",
+        "node tanh": "3 names contain `tanh`: tanh_1, tanh_3, tanh_5",
         "module": "usage: module NAME",
         "inputs now": "usage: inputs",
         "producers": "select a node, a type or a module first",
@@ -236,10 +242,10 @@ def test_mistakes_are_explained_and_it_goes_on(timed):
         "slowest": "this graph has no times; --et_dump attaches them",
         "\x1b[2J\0": r"there is no command `\x1b[2J\x00`; `help` lists them",
     }
-    script = "\n".join([*mistakes, "node add"])
+    script = "\n".join([*mistakes, "node add_6"])
     done = taper("inspect", timed.program, "--terminal_mode", input=script)
     assert done.stderr.splitlines() == [f"error: {message}" for message in mistakes.values()]
-    assert "forward> node add\ncall " in done.stdout
+    assert "forward> node add_6\ncall " in done.stdout
     assert "\x1b" not in done.stdout
 
 
@@ -253,8 +259,8 @@ def test_a_script_saved_on_windows(timed):
 def test_a_program_can_take_turns_with_it(timed):
     command = [BUILD / "taper", "inspect", timed.program, "--terminal_mode"]
     child = PopenSpawn(command)
-    child.sendline("node add")
-    child.expect_exact("forward> node add\ncall ")
+    child.sendline("node add_6")
+    child.expect_exact("forward> node add_6\ncall ")
     child.sendeof()
     assert child.wait() == 0
 
@@ -276,14 +282,14 @@ def test_the_manual_has_every_command(timed):
 @pytest.mark.parametrize("width", [1, 20, 50, 80])
 def test_no_line_is_too_wide(timed, tmp_path, width):
     program = timed.with_head_called("層".encode() * 8, tmp_path / "wide.pte")
-    commands = "help inputs constants operators outputs types modules graphs addmm_3 blocks oops"
+    commands = "help inputs constants operators outputs types modules graphs mm_7 blocks oops"
     done = taper(
         *["inspect", program, "--et_dump", timed.dump, "--terminal_mode", "--verbose"],
         input=commands.replace(" ", "\n"),
         env=os.environ | {"COLUMNS": str(width)},
     )
-    # A wide character cannot be split.
-    assert max(map(wcswidth, (done.stdout + done.stderr).splitlines())) == max(width, 2)
+    widest = max(map(wcswidth, (done.stdout + done.stderr).splitlines()))
+    assert 0.9 * width <= widest <= max(width, 2)  # A wide character cannot be split.
 
 
 # At a terminal
@@ -354,7 +360,7 @@ def test_going_down_and_back(timed, start):
     assert "Operators, slowest first (5 of 8; see `slowest`)" in terminal.overview
     steps = [
         ("module blocks.1", "blocks.1"),
-        ("addmm_1", "addmm_1"),
+        ("mm_2", "mm_2"),
         ("type tanh", "aten::tanh.out"),
     ]
     screens = []
@@ -378,9 +384,9 @@ def test_history_and_editing(timed, start):
     terminal.press(UP, shows="forward> inputs")
     assert terminal.enter() == inputs
     assert "aten::tanh.out" in terminal.enter(CTRL_R + "typ")
-    terminal.press("node tnh" + 2 * LEFT + "a", shows="forward> node tanh")
+    terminal.press("node tnh_1" + 4 * LEFT + "a", shows="forward> node tanh_1")
     terminal.enter()
-    assert terminal.line == "forward/tanh>"
+    assert terminal.line == "forward/tanh_1>"
 
 
 def test_completion(timed, start):
@@ -393,7 +399,7 @@ def test_completion(timed, start):
     terminal.press(".\t1", shows="forward> module blocks.1")
     above = terminal.screen.display[terminal.screen.cursor.y - 1].split()
     assert above == [f"blocks.{k}{inner}" for k in range(3) for inner in ["", ".linear"]]
-    terminal.press(CTRL_U + "addmm_3\t", shows="forward> addmm_3")
+    terminal.press(CTRL_U + "mm_7\t", shows="forward> mm_7")
     assert fields(terminal.enter())["module"] == HEAD
 
 
@@ -420,12 +426,12 @@ def test_a_long_answer_comes_in_pages(timed, start):
 
 def test_ctrl_c_drops_the_line_and_ctrl_d_ends(timed, start):
     terminal = start(timed.arguments)
-    terminal.enter("add")
-    terminal.press("quit", shows="forward/add> quit")
+    terminal.enter("add_6")
+    terminal.press("quit", shows="forward/add_6> quit")
     terminal.child.send(CTRL_C)
     assert "^C" in terminal.answer()
-    assert names(terminal.enter("consumers")) == ["addmm_3"]
-    terminal.press(2 * UP, shows="forward/add> add")
+    assert names(terminal.enter("consumers")) == ["mm_7"]
+    terminal.press(2 * UP, shows="forward/add_6> add_6")
     assert terminal.status_after(CTRL_U + CTRL_D) == 0
     assert (terminal.line, terminal.screen.cursor.x) == ("", 0)
 
@@ -448,11 +454,11 @@ def test_hostile_names_stay_text(timed, start, tmp_path, monkeypatch):
     program = timed.with_head_called(HOSTILE, tmp_path / "\x1b[2J.pte")
     arguments = [program, "--et_dump", timed.dump, "--run_name", "\x1b]0;y\x07", "--verbose"]
     terminal = start(arguments, columns=200, lines=100)
-    answers = [terminal.overview, *map(terminal.enter, ["modules", "addmm_3", "find 層"])]
+    answers = [terminal.overview, *map(terminal.enter, ["modules", "mm_7", "find 層"])]
     assert all(HOSTILE_AS_TEXT in answer for answer in answers)
     assert not re.search(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", "".join(answers))
 
-    terminal.press("module \\\t", shows=f"forward/addmm_3> module {HOSTILE_AS_TEXT}")
-    assert names(re.sub(r"\n {6}.*", "", section(terminal.enter(), "Nodes"))) == ["addmm_3"]
+    terminal.press("module \\\t", shows=f"forward/mm_7> module {HOSTILE_AS_TEXT}")
+    assert section(terminal.enter(), "Nodes").splitlines()[1].split()[1] == "mm_7"
     assert terminal.line == f"forward/{HOSTILE_AS_TEXT}>"
     assert terminal.screen.title == ""

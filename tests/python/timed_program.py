@@ -7,13 +7,14 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from executorch import exir
 from harness import ROOT, export, taper
 
 
 class Block(torch.nn.Module):
     def __init__(self):
         super().__init__()
-        self.linear = torch.nn.Linear(4, 4)
+        self.linear = torch.nn.Linear(4, 4, bias=False)
 
     def forward(self, x):
         return torch.tanh(self.linear(x))
@@ -23,7 +24,7 @@ class Net(torch.nn.Module):
     def __init__(self):
         super().__init__()
         self.blocks = torch.nn.Sequential(Block(), Block(), Block())
-        self.final_classification_head = torch.nn.Linear(4, 3)
+        self.final_classification_head = torch.nn.Linear(4, 3, bias=False)
 
     def forward(self, image):
         return self.final_classification_head(self.blocks(image) + image)
@@ -44,14 +45,14 @@ class Call:
 HEAD = "final_classification_head"
 PACE = [2.5, 0.75, 1, 1.25, 0.5]  # How long each run takes, beside a typical one.
 CALLS = [
-    Call("addmm", "aten::addmm.out", "blocks.0.linear", 2),
-    Call("tanh", "aten::tanh.out", "blocks.0", 0.25),
-    Call("addmm_1", "aten::addmm.out", "blocks.1.linear", 7),
-    Call("tanh_1", "aten::tanh.out", "blocks.1", 0.75),
-    Call("addmm_2", "aten::addmm.out", "blocks.2.linear", 3),
-    Call("tanh_2", "aten::tanh.out", "blocks.2", 0.5),
-    Call("add", "aten::add.out", "", 0.1),
-    Call("addmm_3", "aten::addmm.out", HEAD, 1),
+    Call("mm_0", "aten::mm.out", "blocks.0.linear", 2),
+    Call("tanh_1", "aten::tanh.out", "blocks.0", 0.25),
+    Call("mm_2", "aten::mm.out", "blocks.1.linear", 7),
+    Call("tanh_3", "aten::tanh.out", "blocks.1", 0.75),
+    Call("mm_4", "aten::mm.out", "blocks.2.linear", 3),
+    Call("tanh_5", "aten::tanh.out", "blocks.2", 0.5),
+    Call("add_6", "aten::add.out", "", 0.1),
+    Call("mm_7", "aten::mm.out", HEAD, 1),
 ]
 
 
@@ -68,8 +69,10 @@ def plant_times(dump):
     for run, pace in zip(runs, PACE, strict=True):
         clock = np.cumsum([0] + [round(1e6 * call.typical_ms * pace) for call in CALLS]).tolist()
         for event in (event["profile_event"] for event in run["events"]):
-            k = event["instruction_id"]
-            event["start_time"], event["end_time"] = clock[k : k + 2] if k >= 0 else (0, clock[-1])
+            k, is_whole = event["instruction_id"], event["chain_index"] < 0
+            event["start_time"], event["end_time"] = (
+                (0, clock[-1]) if is_whole else clock[k : k + 2]
+            )
     text.write_text(json.dumps(content))
     flatc("--binary", file=[text])
     dump.with_suffix(".bin").replace(dump)
@@ -87,13 +90,21 @@ class TimedProgram:
         made = cls(*(folder / f"net.{suffix}" for suffix in ["pt2", "pte", "etrecord", "etdump"]))
         export(Net(), (torch.ones(2, 4),), made.source)
         taper("compile", made.source, "-o", made.program, "--etrecord", made.record)
-        taper("run", made.program, "--repeat", len(PACE) - 1, "--etdump", made.dump)
+        taper("run", made.program, "--repeat", len(PACE), "--etdump", made.dump)
         plant_times(made.dump)
         return made
 
     @property
     def arguments(self):
         return [self.program, "--et_dump", self.dump]
+
+    def record_of_stock(self, path):
+        """Unlike ours, it holds the exported graph too."""
+        edge = exir.to_edge_transform_and_lower(
+            torch.export.load(self.source), generate_etrecord=True
+        )
+        edge.to_executorch().get_etrecord().save(path)
+        return path
 
     def with_head_called(self, name, path):
         """A copy of the program, with other bytes for the name of the last module."""

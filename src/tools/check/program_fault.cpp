@@ -70,7 +70,8 @@ class Search {
       const std::vector<StepId> candidates = candidates_for(wanted);
       for (const StepId given :
            std::span(candidates).first(std::min(candidates.size(), kRepairsPerStep))) {
-        if (repairs_left_-- > 0 && repairs(given, wanted)) return fault_at(given, wanted);
+        if (repairs_left_-- > 0 && repairs(given, wanted))
+          return substitution_after(wanted).value_or(fault_at(given, wanted));
       }
       // Where the next node is wrong by itself too, no repair shows.
       for (const StepId given : candidates) {
@@ -109,6 +110,18 @@ class Search {
     candidates.reserve(ranked.size());
     for (const auto& [rank, given] : ranked) candidates.push_back(given);
     return candidates;
+  }
+
+  /// Where layers repeat, one wrong operator also looks like a detour that ends a layer later.
+  std::optional<Fault> substitution_after(StepId shared) const {
+    if (alignment_.source.is_astray(shared)) return std::nullopt;
+    for (const StepId wanted : source_border_) {
+      if (std::ranges::count(source_.operands_of(wanted), shared) == 0) continue;
+      for (const StepId given : candidates_for(wanted)) {
+        if (are_twins(given, wanted) && repairs(given, wanted)) return fault_at(given, wanted);
+      }
+    }
+    return std::nullopt;
   }
 
   /// They make different things of the same operands, and nothing good comes of either.

@@ -163,7 +163,7 @@ class Debugger {
       if (only == nullptr || only == &command)
         lines.push_back({usage_of(command), std::string(command.summary)});
     }
-    console_.print(field_list(lines, view().width()));
+    console_.print_paged(field_list(lines, view().width()));
   }
 
   void quit() { is_done_ = true; }
