@@ -35,8 +35,11 @@ void read_stack_trace(std::string_view trace, Origin& origin) {
   }
 }
 
-/// The stack is "key,path,type" items joined by ';', outermost first.
+/// The stack is "key,path,type" items joined by ';', outermost first. A module that is a global,
+/// such as "G['helper']", has no place in the model, so its calls are its caller's.
 std::string_view innermost_module(std::string_view stack) {
+  if (const size_t global = stack.find(",G["); global != std::string_view::npos)
+    stack = stack.substr(0, stack.rfind(';', global));
   const std::string_view item = stack.substr(0, stack.rfind(','));
   return item.substr(item.rfind(',') + 1);
 }
