@@ -15,8 +15,12 @@ export function most<T>(items: readonly T[], measure: (item: T) => number, floor
   return items.reduce((best, item) => Math.max(best, measure(item)), floor);
 }
 
-export function least<T>(items: readonly T[], measure: (item: T) => number): number {
-  return items.reduce((best, item) => Math.min(best, measure(item)), Infinity);
+export function least<T>(
+  items: readonly T[],
+  measure: (item: T) => number,
+  ceiling = Infinity,
+): number {
+  return items.reduce((best, item) => Math.min(best, measure(item)), ceiling);
 }
 
 export function unique<T>(items: Iterable<T>): T[] {

@@ -19,6 +19,7 @@ export function typeColours(model: Model): (op: string) => string {
 }
 
 export interface Paint {
+  /** Empty for a remark that is not on the scale. */
   colour: string;
   /** The figure that the colour stands for. */
   label: string;
@@ -54,10 +55,19 @@ function linearScale(
   };
 }
 
+function timeScale(shown: readonly (readonly Node[])[]): Scale {
+  const { paint, legend } = linearScale(shown, timeOf, timeText, ramp(40, 6));
+  const fused = { colour: "", label: "fused" };
+  return {
+    paint: (nodes) => paint(nodes) ?? (nodes.every((node) => node.isFused) ? fused : undefined),
+    legend,
+  };
+}
+
 /** Logarithmic and fixed, from float32's rounding up, so that a sound program looks calm. */
 function errorScale(): Scale {
   const [low, high] = [1e-7, 1e-1];
-  const colour = ramp(300, 350);
+  const colour = ramp(150, -10);
   return {
     paint(nodes) {
       const error = most(nodes, (node) => node.data.error ?? -1, -1);
@@ -70,14 +80,13 @@ function errorScale(): Scale {
 }
 
 function engineScale(model: Model): Scale {
-  const enginesOf = (nodes: readonly Node[]) => unique(nodes.map((n) => n.engine)).filter(Boolean);
-  const paints = enginesOf(model.operators).map((label, position) => ({
+  const paints = model.engines.map((label, position) => ({
     colour: categoryColour(position, 0.3),
     label,
   }));
   return {
     paint(nodes) {
-      const engines = enginesOf(nodes);
+      const engines = unique(nodes.map((node) => node.engine)).filter(Boolean);
       if (engines.length > 1) return { colour: NEUTRAL, label: "mixed" };
       return paints.find((paint) => paint.label === engines[0]);
     },
@@ -93,7 +102,7 @@ export function scaleFor(
 ): Scale {
   switch (colouring) {
     case "time":
-      return linearScale(shown, timeOf, timeText, ramp(48, 8));
+      return timeScale(shown);
     case "memory":
       return linearScale(shown, memoryOf, byteText, ramp(180, 228));
     case "engine":

@@ -4,6 +4,7 @@
 export interface Inspection {
   runName: string;
   format: string;
+  warnings: string[];
   graphs: Graph[];
   file: Share;
 }
@@ -107,6 +108,6 @@ export interface Run {
   /** Counted from 1, among all the calls. */
   number: number;
   time: number;
-  /** By start. A depth of 0 is the call, 1 an instruction, and 2 inside a delegate. */
+  /** By start. A depth of 0 is the call, 1 an instruction, 2 in a delegate and 3 on its device. */
   spans: [name: string, node: number, depth: number, start: number, time: number][];
 }

@@ -1,11 +1,15 @@
 const SIGNIFICANT = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
+const PADDED = new Intl.NumberFormat("en", {
+  minimumSignificantDigits: 3,
+  maximumSignificantDigits: 3,
+});
 const WHOLE = new Intl.NumberFormat("en");
 
 export function timeText(milliseconds: number): string {
   if (milliseconds === 0) return "0";
-  if (milliseconds < 0.9995) return `${SIGNIFICANT.format(milliseconds * 1000)} µs`;
-  if (milliseconds < 999.5) return `${SIGNIFICANT.format(milliseconds)} ms`;
-  return `${SIGNIFICANT.format(milliseconds / 1000)} s`;
+  if (milliseconds < 0.9995) return `${PADDED.format(milliseconds * 1000)} µs`;
+  if (milliseconds < 999.5) return `${PADDED.format(milliseconds)} ms`;
+  return `${PADDED.format(milliseconds / 1000)} s`;
 }
 
 export function byteText(bytes: number): string {
@@ -42,7 +46,15 @@ export function shortOp(op: string): string {
 
 /** "float32[1, 3]" is "1×3". Types without sizes stay as they are. */
 export function shortType(type: string): string {
+  if (type === "unknown") return "";
   return /^\w+\[(.+)\]$/.exec(type)?.[1]?.replaceAll(", ", "×") ?? type;
+}
+
+/** A module's path from one above it. A number alone says little, so it keeps the name before it. */
+export function relativeModule(path: string, outer: string): string {
+  if (!`${path}.`.startsWith(`${outer}.`)) return path;
+  const rest = path.slice(outer.length + 1);
+  return /^\d/.test(rest) ? path.slice(outer.lastIndexOf(".") + 1) : rest;
 }
 
 export function baseName(path: string): string {

@@ -60,12 +60,13 @@ function show(inspection: Inspection): void {
     {},
     html("span", "brand", icon("logo"), "taper"),
     html("h1", {}, inspection.runName),
-    names.length > 0 && chooser("Graph", names, first, choose),
+    names.length > 1 && chooser("Graph", names, first, choose),
     searchSlot,
     themeButton(),
   );
   document.title = `${inspection.runName} · taper`;
-  document.body.append(header, main);
+  const warnings = inspection.warnings.map((text) => html("p", { role: "alert" }, text));
+  document.body.append(header, ...warnings, main);
   if (names.length > 0) choose(first);
   else main.append(filePanel(inspection.file));
 

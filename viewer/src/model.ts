@@ -8,6 +8,8 @@ export class Node {
   readonly consumers: Node[] = [];
   /** The nodes that a delegate, branch or loop holds directly. */
   readonly held: Node[] = [];
+  /** What ran it or, if no run says, what the program hands it to. */
+  engine = "";
 
   constructor(
     readonly index: number,
@@ -33,18 +35,19 @@ export class Node {
     return sum(this.data.results, (result) => result.bytes);
   }
 
-  /** What ran it or, if no run says, what the program hands it to. */
-  get engine(): string {
-    if (this.data.engine) return this.data.engine;
-    if (!this.isOperator) return "";
-    if (this.data.kind !== "delegate") return this.holder?.engine ?? "not delegated";
-    return this.held.find((node) => node.data.engine)?.engine ?? this.data.op;
+  /** Whether it ran in a kernel whose time has gone to another node. */
+  get isFused(): boolean {
+    return this.data.kernel !== undefined && this.data.times?.max === 0;
   }
 
-  /** Such as "resnet.py:92". */
+  /** What it gives or, for an output, what it is given. */
+  get value(): data.Result | undefined {
+    if (this.data.kind !== "output") return this.data.results[0];
+    return this.producers[0]?.data.results[this.data.operands[0]?.[1] ?? 0];
+  }
+
   get place(): string {
-    const origin = this.origins[0];
-    return origin?.file ? `${baseName(origin.file)}:${origin.line}` : "";
+    return placeOf(this.origins[0]);
   }
 
   /** Itself, and all that it holds at any depth. */
@@ -58,6 +61,7 @@ export class Model {
   readonly operators: Node[];
   /** The sum of the nodes' times, of which shares are taken. */
   readonly time: number;
+  readonly engines: string[];
   readonly hasTimes: boolean;
   readonly hasErrors: boolean;
 
@@ -75,6 +79,10 @@ export class Model {
       }
     }
     this.operators = this.nodes.filter((node) => node.isOperator);
+    // Where the runs name engines, a node without one was folded away.
+    const otherwise = data.nodes.some((node) => node.engine) ? "" : "not delegated";
+    for (const node of this.operators) node.engine = engineOf(node) ?? otherwise;
+    this.engines = unique(this.operators.map((node) => node.engine)).filter(Boolean);
     this.time = timeOf(this.nodes);
     this.hasTimes = data.nodes.some((node) => node.times);
     this.hasErrors = data.nodes.some((node) => node.error !== undefined);
@@ -83,6 +91,16 @@ export class Model {
   nodesAt(indices: readonly number[]): Node[] {
     return indices.map((index) => at(this.nodes, index));
   }
+}
+
+function engineOf({ data, holder, held }: Node): string | undefined {
+  if (data.kind !== "delegate") return data.engine ?? holder?.engine;
+  return data.engine ?? held.find((node) => node.data.engine)?.data.engine ?? data.op;
+}
+
+/** Such as "resnet.py:92". */
+export function placeOf(origin: data.Origin | undefined): string {
+  return origin?.file ? `${baseName(origin.file)}:${origin.line}` : "";
 }
 
 export function timeOf(nodes: readonly Node[]): number {

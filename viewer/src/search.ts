@@ -1,14 +1,15 @@
 // The search box, which finds nodes by name, operator, module, type, engine or source.
+import { at } from "./arrays";
 import { html } from "./dom";
 import { wholeText } from "./format";
 import { icon } from "./icons";
-import type { Node } from "./model";
+import { type Node, placeOf } from "./model";
 import type { State } from "./state";
 
 function textOf(node: Node): string {
   const { name, op, module, results, kernel } = node.data;
   const types = results.map((result) => result.type);
-  const source = [node.place, node.origins[0]?.code];
+  const source = node.origins.flatMap((o) => [placeOf(o), o.code, o.module, o.op]);
   return [name, op, module, node.engine, kernel, ...types, ...source].join("\n").toLowerCase();
 }
 
@@ -38,13 +39,11 @@ export function searchBox(state: State): HTMLElement {
   });
 
   input.addEventListener("keydown", (event) => {
-    if (event.key !== "Enter") return;
+    if (event.key !== "Enter" || found.length === 0) return;
     position =
       (event.shiftKey ? Math.max(position, 0) - 1 + found.length : position + 1) % found.length;
-    const node = found[position];
-    if (!node) return;
     count.textContent = `${wholeText(position + 1)} of ${wholeText(found.length)}`;
-    state.selectNode(node);
+    state.selectNode(at(found, position));
   });
 
   return html("label", "search", icon("search"), input, count);

@@ -11,6 +11,8 @@ export const FONTS = {
   small: `11px ${FAMILY}`,
 };
 
+export type Kept = "start" | "end";
+
 export function widthOf(text: string, font: string): number {
   if (!ruler) throw new Error("the browser has no canvas");
   ruler.font = font;
@@ -18,10 +20,10 @@ export function widthOf(text: string, font: string): number {
 }
 
 /** Cuts the text to a width in pixels. Paths say most at their end, so they can keep that. */
-export function fit(text: string, font: string, width: number, keep = "start"): string {
+export function fit(text: string, font: string, width: number, keep: Kept = "start"): string {
   if (text.length <= MOST_CHARACTERS && widthOf(text, font) <= width) return text;
   const cut = (count: number) =>
-    keep === "start" ? `${text.slice(0, count)}…` : `…${text.slice(-count)}`;
+    keep === "start" ? `${text.slice(0, count)}…` : `…${text.slice(-count).replace(/^\./, "")}`;
   let [fits, overflows] = [0, Math.min(text.length, MOST_CHARACTERS)];
   while (overflows - fits > 1) {
     const middle = (fits + overflows) >> 1;

@@ -1,19 +1,11 @@
 // Has dagre place rectangles from top to bottom, and route the links between them.
 import { at, entry, least, most } from "../arrays";
-
-export type Point = dagre.Point;
-
-export interface Size {
-  width: number;
-  height: number;
-}
-
-export interface Rect extends Point, Size {}
+import type { Point, Rect, Size } from "./geometry";
 
 /** A port is where a link crosses the top or the bottom of the drawing. */
 export type Item = Size | "entry" | "exit";
-/** Positions in the list of items. */
-export type Link = [from: number, to: number];
+/** Positions in the list of items, and a number for the value that is carried. */
+export type Link = [from: number, to: number, value?: number];
 
 /** A vertical stretch through one rank. Links bend only between ranks, where nothing lies. */
 export interface Stretch {
@@ -28,7 +20,7 @@ export interface Arrangement extends Size {
   routes: (Stretch[] | undefined)[];
 }
 
-const SPACING = { nodesep: 24, edgesep: 16, ranksep: 28 };
+const SPACING = { nodesep: 24, edgesep: 16, ranksep: 30 };
 /** dagre adds nodes wherever a link passes a rank. Links beyond this budget get no route. */
 const MOST_CROSSINGS = 400;
 
@@ -63,19 +55,45 @@ function ranksOf(items: Item[], links: Link[]): number[] {
   return ranks;
 }
 
-/** The shortest links, as far as the budget goes. */
-function routable(links: Link[], span: (link: Link) => number): Set<Link> {
-  const forwards = links.filter((link) => link[0] < link[1]).sort((a, b) => span(a) - span(b));
-  let [crossings, count] = [0, 0];
-  // Dense neighbours cost time too, though less.
-  const fits = (link: Link) => (crossings += span(link) - 1) + ++count / 2 <= MOST_CROSSINGS;
-  return new Set(forwards.filter(fits));
+/** The long links that carry one value share the route of the longest, which is their trunk. */
+function trunksOf(links: Link[], span: (link: Link) => number): Map<Link, Link> {
+  const long = links.filter((link) => span(link) > 1).sort((a, b) => span(b) - span(a));
+  const longest = new Map<string, Link>();
+  return new Map(long.map((link) => [link, entry(longest, `${link[0]} ${link[2]}`, () => link)]));
+}
+
+/**
+ * The links that dagre is given: the shortest, as far as the budget goes. Of those that follow a
+ * trunk, it needs only the ones that hold the drawing together.
+ */
+function routable(links: Link[], trunks: Map<Link, Link>, span: (link: Link) => number): Set<Link> {
+  const isBranch = (link: Link) => (trunks.get(link) ?? link) !== link;
+  const forwards = links.filter((link) => link[0] < link[1]);
+  forwards.sort((a, b) => Number(isBranch(a)) - Number(isBranch(b)) || span(a) - span(b));
+  const joinedTo = new Map<number, number>();
+  const pieceOf = (item: number): number => {
+    const next = joinedTo.get(item);
+    return next === undefined ? item : pieceOf(next);
+  };
+  const routed = new Set<Link>();
+  let cost = 0;
+  for (const link of forwards) {
+    const [from, to] = [pieceOf(link[0]), pieceOf(link[1])];
+    if (from === to && isBranch(link)) continue;
+    // Dense neighbours cost time too, though less.
+    cost += span(link) - 0.5;
+    if (cost > MOST_CROSSINGS) break;
+    routed.add(link);
+    if (from !== to) joinedTo.set(to, from);
+  }
+  return routed;
 }
 
 function arrangeAnew(items: Item[], links: Link[]): Arrangement {
   const ranks = ranksOf(items, links);
   const span = ([from, to]: Link) => at(ranks, to) - at(ranks, from);
-  const routed = routable(links, span);
+  const trunks = trunksOf(links, span);
+  const routed = routable(links, trunks, span);
   const sizes = items.map((item) => (typeof item === "string" ? { width: 1, height: 1 } : item));
 
   const graph = new dagre.graphlib.Graph();
@@ -96,9 +114,11 @@ function arrangeAnew(items: Item[], links: Link[]): Arrangement {
     return height === undefined ? [] : [{ x, top: y - height / 2, bottom: y + height / 2 }];
   };
   const routes = links.map((link) => {
-    if (!routed.has(link)) return undefined;
-    const bends = graph.edge(`${link[0]}`, `${link[1]}`).points.slice(1, -1);
-    return [at(centres, link[0]), ...bends, at(centres, link[1])].flatMap(stretches);
+    const guide = routed.has(link) ? link : trunks.get(link);
+    const [start, end] = [at(centres, link[0]), at(centres, link[1])];
+    if (!guide || !routed.has(guide) || end.y <= start.y) return undefined;
+    const bends = graph.edge(`${guide[0]}`, `${guide[1]}`).points.slice(1, -1);
+    return [start, ...bends.filter((bend) => bend.y < end.y), end].flatMap(stretches);
   });
   const rects = sizes.map(({ width, height }, k) => {
     const { x, y } = at(centres, k);

@@ -1,7 +1,7 @@
 // Which part of the drawing is on screen: panning and zooming.
 import { clamp } from "../arrays";
 import { onDrag } from "../drag";
-import type { Point, Rect } from "./arrange";
+import { contains, type Point, type Rect } from "./geometry";
 
 const SMALLEST_SCALE = 0.05;
 const LARGEST_SCALE = 3;
@@ -59,10 +59,11 @@ export class Camera {
     this.centre(rect);
   }
 
-  /** As `fit`, but if it cannot be read whole, starts at `first`. */
-  fitReadably(rect: Rect, first: Rect): void {
+  /** Shows the top of a rectangle at a readable scale, unless that would hide `start`. */
+  fitReadably(rect: Rect, start: Rect): void {
     this.fit(rect, READABLE_SCALE);
-    if (rect.width > this.view.width) this.centre({ ...rect, x: first.x, width: first.width });
+    const withSequel = { ...start, height: this.view.height / 2 };
+    if (!contains(this.view, rect) && !contains(this.view, withSequel)) this.centre(withSequel);
   }
 
   /** Moves only if the rectangle is out of sight, or too small to read. */
@@ -94,17 +95,4 @@ export class Camera {
       this.pan(-event.deltaX, -event.deltaY);
     }
   }
-}
-
-export function contains(outer: Rect, inner: Rect): boolean {
-  return (
-    outer.x <= inner.x &&
-    outer.y <= inner.y &&
-    inner.x + inner.width <= outer.x + outer.width &&
-    inner.y + inner.height <= outer.y + outer.height
-  );
-}
-
-export function overlaps(a: Rect, b: Rect): boolean {
-  return a.x < b.x + b.width && b.x < a.x + a.width && a.y < b.y + b.height && b.y < a.y + a.height;
 }

@@ -2,15 +2,14 @@
 import { at } from "../arrays";
 import type { Scale } from "../colours";
 import { type Child, fill, svg } from "../dom";
-import { countText, shortType } from "../format";
-import type { Node } from "../model";
-import { fit, FONTS, widthOf } from "../text_fit";
-import type { Rect } from "./arrange";
-import { overlaps } from "./camera";
-import { type Box, type Group, isOpen } from "./hierarchy";
+import { countText, relativeModule, shortType } from "../format";
+import { fit, FONTS, type Kept, widthOf } from "../text_fit";
+import { overlaps, type Rect } from "./geometry";
+import { ancestorsOf, type Box, type Group, isOpen } from "./hierarchy";
 import { CARD, HEADER, layoutOf, type Wire } from "./layout";
 
 const INSET = 12;
+const ARROW = 6;
 const RADIUS = 9;
 const TOGGLE_WIDTH = 30;
 
@@ -32,7 +31,8 @@ export function draw(root: Group, region: Rect, style: Style): Drawing {
   /** `near` is the region, in the group's coordinates. */
   function contents(group: Group, near: Rect): SVGGElement {
     const layout = layoutOf(group);
-    const element = svg("g");
+    const wires = svg("g");
+    const element = svg("g", {}, wires);
     for (const wire of layout.wires) {
       const [top, bottom] = [at(wire.stretches, 0).top, wire.stretches.at(-1)?.bottom ?? 0];
       const bounds = {
@@ -41,7 +41,7 @@ export function draw(root: Group, region: Rect, style: Style): Drawing {
         width: layout.width,
         height: Math.abs(bottom - top),
       };
-      if (overlaps(near, bounds)) drawing.wires.set(element.appendChild(wireShape(wire)), wire);
+      if (overlaps(near, bounds)) drawing.wires.set(wires.appendChild(wireShape(wire)), wire);
     }
     for (const [box, rect] of layout.rects) {
       if (!overlaps(near, rect)) continue;
@@ -51,6 +51,7 @@ export function draw(root: Group, region: Rect, style: Style): Drawing {
         role: box.kind === "leaf" ? "img" : "group",
         "aria-label": box.kind === "leaf" ? box.node.data.name : box.name,
       });
+      shape.classList.toggle("odd", ancestorsOf(box).length % 2 === 0);
       if (box.nodes.some((node) => node.data.isFirstWrong)) shape.classList.add("wrong");
       const inner = { ...near, x: near.x - rect.x, y: near.y - rect.y };
       fill(shape, isOpen(box) ? frame(box, rect, contents(box, inner), style) : card(box, style));
@@ -68,22 +69,23 @@ function wireShape({ stretches, isRouted, hasHead }: Wire): SVGGElement {
   let path = `M${first.x} ${first.top}V${first.bottom}`;
   let last = first;
   for (const next of stretches.slice(1)) {
-    const middle = (last.bottom + next.top) / 2;
-    path += `C${last.x} ${middle} ${next.x} ${middle} ${next.x} ${next.top}V${next.bottom}`;
+    const top = next.top - ARROW;
+    const middle = (last.bottom + top) / 2;
+    path += `C${last.x} ${middle} ${next.x} ${middle} ${next.x} ${top}V${next.bottom}`;
     last = next;
   }
   return svg(
     "g",
     { class: isRouted ? "wire" : "wire unrouted" },
     svg("path", { d: path }),
-    hasHead && svg("circle", { cx: last.x, cy: last.bottom, r: 3.5 }),
+    hasHead && svg("path", { class: "head", d: `M${last.x} ${last.bottom}l-3.5 ${-ARROW}h7z` }),
   );
 }
 
-/** A line with text at each end. That on the right may take up to `share` of it. */
+/** A line with text at each end. That on the right may take about half of it. */
 function textLine(
   [x, y, end]: [x: number, y: number, end: number],
-  left: [text: string, font: keyof typeof FONTS, keep?: string],
+  left: [text: string, font: keyof typeof FONTS, keep?: Kept],
   right: [text: string, font: keyof typeof FONTS],
 ): Child[] {
   const rightText = fit(right[0], FONTS[right[1]], (end - x) * 0.55);
@@ -105,16 +107,28 @@ function toggle(group: Group, height: number): SVGGElement {
   );
 }
 
-/** The type of the last value that it gives. */
-function typeOf(box: Box): string {
-  const last = box.nodes.findLast((node) => node.data.results.length > 0);
-  const output = box.node?.data.kind === "output" ? box.node : undefined;
-  const [, result = 0] = output?.data.operands[0] ?? [];
-  return shortType((output?.producers[0] ?? last)?.data.results[result]?.type ?? "");
+/** The shape of the last value that leaves it. */
+function shapeOf({ nodes }: Box): string {
+  const inside = new Set(nodes);
+  const last = nodes.findLast((node) => node.consumers.some((reader) => !inside.has(reader)));
+  return shortType((last ?? nodes.at(-1))?.value?.type ?? "");
 }
 
-function subtitleOf(node: Node): string {
-  return node.isOperator ? node.data.module || node.data.name : node.data.kind;
+/** A module's path, without what the frames around the box have said. */
+function pathFrom(box: Box, module: string): string {
+  const outer = ancestorsOf(box).find((group) => group.kind === "module" && group.parent);
+  return outer ? relativeModule(module, outer.name) : module;
+}
+
+function titleOf(box: Box): string {
+  if (box.kind === "leaf") return box.node.title;
+  return box.kind === "module" ? pathFrom(box, box.name) : box.name;
+}
+
+function subtitleOf(box: Box): string {
+  if (box.kind !== "leaf") return countText(box.nodes.length, "node");
+  const { isOperator, data, place } = box.node;
+  return isOperator ? pathFrom(box, data.module) || place || data.name : data.kind;
 }
 
 function card(box: Box, { scale, hasText }: Style): Child[] {
@@ -124,23 +138,21 @@ function card(box: Box, { scale, hasText }: Style): Child[] {
   const shapes = [
     !isLeaf && svg("rect", { class: "stack", ...outline, x: 6, y: 4, width: CARD.width - 12 }),
     svg("rect", { class: "body", ...outline }),
-    paint && svg("rect", { class: "paint", ...outline, fill: paint.colour }),
+    paint?.colour && svg("rect", { class: "paint", ...outline, fill: paint.colour }),
   ];
   if (!hasText) return shapes;
 
   const inset = outline.rx > RADIUS ? INSET + 8 : INSET;
   const [x, end] = [isLeaf ? inset : TOGGLE_WIDTH, CARD.width - inset];
-  const title = isLeaf ? box.node.title : box.name;
-  const subtitle = isLeaf ? subtitleOf(box.node) : countText(box.nodes.length, "node");
   return [
     svg("title", {}, isLeaf ? box.node.data.name : box.name),
     ...shapes,
     ...textLine(
       [x, 21, end],
-      [title, "title", isLeaf ? "start" : "end"],
-      [paint?.label ?? "", "figure"],
+      [titleOf(box), "title", isLeaf ? "start" : "end"],
+      [paint?.label ?? "", paint?.colour ? "figure" : "small"],
     ),
-    ...textLine([x, 37, end], [subtitle, "small", "end"], [typeOf(box), "small"]),
+    ...textLine([x, 37, end], [subtitleOf(box), "small", "end"], [shapeOf(box), "small"]),
     !isLeaf && toggle(box, CARD.height),
   ];
 }
@@ -148,7 +160,11 @@ function card(box: Box, { scale, hasText }: Style): Child[] {
 function frame(group: Group, { width, height }: Rect, contents: Child, style: Style): Child[] {
   const label = style.scale.paint(group.nodes)?.label ?? "";
   const line = () =>
-    textLine([TOGGLE_WIDTH, 21, width - INSET], [group.name, "title", "end"], [label, "figure"]);
+    textLine(
+      [TOGGLE_WIDTH, 21, width - INSET],
+      [titleOf(group), "title", "end"],
+      [label, "figure"],
+    );
   return [
     svg("rect", { class: "body", width, height, rx: RADIUS + 4 }),
     contents,

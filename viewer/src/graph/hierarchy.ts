@@ -7,6 +7,8 @@ import type { Model, Node } from "../model";
 const MOST_CHILDREN = 150;
 const RANGE_STEP = 25;
 const MOST_RANGES = 100;
+/** More inputs or outputs than this would make a drawing too wide. */
+const MOST_ENDS = 6;
 /** Deeper modules are drawn in their ancestor at this depth. */
 const DEEPEST_MODULE = 24;
 
@@ -18,7 +20,7 @@ export interface Leaf {
 }
 
 export interface Group {
-  kind: "module" | "holder" | "range";
+  kind: "module" | "holder" | "range" | "list";
   name: string;
   /** The delegate, branch or loop that it stands for. */
   node?: Node;
@@ -146,7 +148,14 @@ function membersOf(nodes: Node[]): Member[] {
 /** The group that holds the whole graph. It is always open. */
 export function hierarchyOf(model: Model): Group {
   const members = membersOf(model.nodes.filter((node) => !node.holder));
-  const root = group("module", model.data.name, inModules(members, 0));
+  const boxes = inModules(members, 0);
+  const isEnd = (box: Box) => box.node?.data.kind === "input" || box.node?.data.kind === "output";
+  const ends = (kind: "input" | "output") => {
+    const found = boxes.filter((box) => box.node?.data.kind === kind);
+    return found.length > MOST_ENDS ? [group("list", `${kind}s`, found)] : found;
+  };
+  const children = [...ends("input"), ...boxes.filter((box) => !isEnd(box)), ...ends("output")];
+  const root = group("module", model.data.name, children);
   root.isOpen = true;
   return root;
 }
@@ -168,4 +177,9 @@ export function cardsIn(box: Box): Box[] {
 /** Innermost first. */
 export function ancestorsOf(box: Box): Group[] {
   return box.parent ? [box.parent, ...ancestorsOf(box.parent)] : [];
+}
+
+/** The box, or the closed group that hides it. */
+export function shownAs(box: Box): Box {
+  return ancestorsOf(box).findLast((group) => !group.isOpen) ?? box;
 }

@@ -1,12 +1,15 @@
 // Lays out each open group by itself, so that the cost follows what is open, not the graph's size.
-import { at, entry, unique } from "../arrays";
+import { at, entry, least, most, unique } from "../arrays";
 import type { Node } from "../model";
-import { arrange, type Item, type Link, type Rect, type Size, type Stretch } from "./arrange";
+import { arrange, type Item, type Link, type Stretch } from "./arrange";
+import { contains, type Rect, type Size } from "./geometry";
 import { ancestorsOf, type Box, type Group, isDrawn, isOpen } from "./hierarchy";
 
 export const CARD: Size = { width: 236, height: 48 };
 export const HEADER = 32;
 const PADDING = 16;
+/** How far the links from ports may reach up into the header. */
+const PORT_DEPTH = 26;
 /** Further values are drawn only as far as the group's frame. */
 const MOST_PORTS = 12;
 
@@ -59,6 +62,13 @@ export function rectOf(box: Box): Rect {
   return { ...rect, x: outer.x + rect.x, y: outer.y + rect.y };
 }
 
+/** The innermost open group that reaches from above the view to its middle. */
+export function frameAround(outer: Group, view: Rect): Group | undefined {
+  const upperMiddle = { x: view.x + view.width / 2, y: view.y, width: 0, height: view.height / 2 };
+  const frame = outer.children.filter(isOpen).find((box) => contains(rectOf(box), upperMiddle));
+  return frame && (frameAround(frame, view) ?? frame);
+}
+
 function sizeOf(box: Box): Size {
   const { width, height } = isOpen(box) ? layoutOf(box) : CARD;
   return { width, height };
@@ -106,12 +116,18 @@ function layOut(group: Group): Layout {
   ];
   const bundles = new Map<number, Flow[]>();
   for (const flow of flows) entry(bundles, flow.from * items.length + flow.to, () => []).push(flow);
-  const links = [...bundles.values()].map((bundle): Link => [at(bundle, 0).from, at(bundle, 0).to]);
+  const values = new Map<Node, number>();
+  const links = [...bundles.values()].map((bundle): Link => {
+    const { from, to, producer } = at(bundle, 0);
+    return [from, to, entry(values, producer, () => values.size)];
+  });
   const arranged = arrange(items, [...links, ...columnLinks(items.length, flows)]);
 
-  const top = entering.length > 0 ? HEADER - 8 : HEADER + PADDING;
+  // Ports lie on the frame, and children within its padding.
+  const inner = arranged.rects.slice(entering.length, items.length - leaving.length);
+  const top = HEADER + PADDING - least(inner, (rect) => rect.y, PORT_DEPTH);
   const width = arranged.width + 2 * PADDING;
-  const height = top + arranged.height + (leaving.length > 0 ? 0 : PADDING);
+  const height = top + Math.max(arranged.height, PADDING + most(inner, (r) => r.y + r.height));
   const rects = arranged.rects.map((rect) => ({ ...rect, x: rect.x + PADDING, y: rect.y + top }));
 
   /** Where a value meets an item: at its port if it is an open group, and else in the middle. */

@@ -1,4 +1,5 @@
 // Which groups are open.
+import { sum } from "../arrays";
 import { ancestorsOf, type Box, boxesIn, cardsIn, type Group } from "./hierarchy";
 import { layoutOf, setOpen } from "./layout";
 
@@ -11,15 +12,23 @@ function groupsAmong(boxes: Box[]): Group[] {
   return boxes.filter((box) => box.kind !== "leaf");
 }
 
-/** Opens whole levels while they are small, and a group that would be all there is to see. */
+/** The innermost group with most of the graph's nodes, such as a transformer's list of layers. */
+export function bulkOf(root: Group, within = root): Group {
+  const inner = groupsAmong(within.children).find(
+    (g) => g.kind !== "list" && 2 * g.nodes.length > root.nodes.length,
+  );
+  return inner ? bulkOf(root, inner) : within;
+}
+
+/** Opens the bulk of the graph, and then whole levels while they are small. */
 export function openAtFirst(root: Group): void {
+  const bulk = bulkOf(root);
+  for (const group of [bulk, ...ancestorsOf(bulk)]) setOpen(group, true);
   for (;;) {
     const cards = cardsIn(root);
-    const closed = groupsAmong(cards);
-    const count = cards.length + closed.flatMap((group) => group.children).length - closed.length;
-    const isAlone =
-      closed.length === 1 && cards.filter((card) => card.node?.isOperator ?? true).length <= 3;
-    if (closed.length === 0 || (count > FIRST_CARDS && !isAlone)) {
+    const closed = groupsAmong(cards).filter((group) => group.kind !== "list");
+    const count = cards.length + sum(closed, (group) => group.children.length - 1);
+    if (closed.length === 0 || count > FIRST_CARDS) {
       // Ranges say nothing about a model, so one of them shows what they are.
       if (closed[0]?.kind === "range") setOpen(closed[0], true);
       return;

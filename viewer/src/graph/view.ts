@@ -4,9 +4,9 @@ import { fill, html, svg } from "../dom";
 import { iconButton } from "../icons";
 import type { Node } from "../model";
 import type { Selection, State } from "../state";
-import type { Rect } from "./arrange";
-import { Camera, contains } from "./camera";
+import { Camera } from "./camera";
 import { draw, type Drawing } from "./draw";
+import { contains, type Rect } from "./geometry";
 import {
   ancestorsOf,
   type Box,
@@ -15,10 +15,11 @@ import {
   type Group,
   hierarchyOf,
   isOpen,
+  shownAs,
 } from "./hierarchy";
-import { rectOf, setOpen } from "./layout";
+import { frameAround, rectOf, setOpen } from "./layout";
 import { colouringButtons, legendOf } from "./legend";
-import { closeAll, openAll, openAround, openAtFirst } from "./opening";
+import { bulkOf, closeAll, openAll, openAround, openAtFirst } from "./opening";
 
 const ZOOM_STEP = 1.3;
 const SMALLEST_SCALE_WITH_TEXT = 0.25;
@@ -32,6 +33,7 @@ export class GraphView {
     role: "note",
     "aria-label": "Legend",
   });
+  private readonly whereabouts = html("div", { class: "toolbar whereabouts", role: "status" });
   private readonly camera = new Camera(this.screen, () => this.follow());
   private readonly root: Group;
   private readonly boxOfNode = new Map<Node, Box>();
@@ -39,7 +41,9 @@ export class GraphView {
   private drawn: (Drawing & { region: Rect; hasText: boolean }) | undefined;
   /** The box that stands for the selection. */
   private chosen: Box | undefined;
+  /** While the selection comes from a click on the drawing, which must not move under it. */
   private isPointing = false;
+  private hasToggled = false;
   private isLayingOut = false;
 
   constructor(private readonly state: State) {
@@ -52,8 +56,8 @@ export class GraphView {
       "toolbar tools",
       iconButton("expand", "Expand all", () => void this.expandAll()),
       iconButton("collapse", "Collapse all", () => this.collapseAll()),
-      iconButton("minus", "Zoom out", () => this.camera.zoom(1 / ZOOM_STEP)),
-      iconButton("plus", "Zoom in", () => this.camera.zoom(ZOOM_STEP)),
+      iconButton("minus", "Zoom out (Ctrl and wheel)", () => this.camera.zoom(1 / ZOOM_STEP)),
+      iconButton("plus", "Zoom in (Ctrl and wheel)", () => this.camera.zoom(ZOOM_STEP)),
       iconButton("fit", "Fit", () => this.camera.fit(rectOf(this.root))),
     );
     this.element = html(
@@ -63,6 +67,7 @@ export class GraphView {
       colouringButtons(state),
       tools,
       this.legend,
+      this.whereabouts,
     );
 
     this.screen.addEventListener("click", (event) => this.onClick(event));
@@ -88,7 +93,9 @@ export class GraphView {
   }
 
   private showStart(): void {
-    this.camera.fitReadably(rectOf(this.root), rectOf(cardsIn(this.root)[0] ?? this.root));
+    const bulk = bulkOf(this.root);
+    const first = cardsIn(bulk)[0] ?? bulk;
+    this.camera.fitReadably(rectOf(this.root), rectOf(shownAs(first)));
   }
 
   /** After a change to what is open, or to its colours. */
@@ -102,6 +109,7 @@ export class GraphView {
     const { view, scale: zoom, transform } = this.camera;
     if (this.isLayingOut || view.width === 0) return;
     this.stage.setAttribute("transform", transform);
+    fill(this.whereabouts, [html("bdi", {}, frameAround(this.root, view)?.name)]);
     const hasText = zoom >= SMALLEST_SCALE_WITH_TEXT;
     if (this.drawn?.hasText === hasText && contains(this.drawn.region, view)) return;
 
@@ -135,9 +143,10 @@ export class GraphView {
       classList.toggle("selected", box === this.chosen || standsFor);
       classList.toggle("faded", isCard && matches !== undefined && !holdsAny(box, matches));
     }
-    for (const [{ classList }, wire] of this.drawn?.wires ?? []) {
-      const touches = wire.ends.some((node) => selected?.has(node));
-      classList.toggle("selected", touches && wire.ends.some((node) => !selected?.has(node)));
+    for (const [element, { ends }] of this.drawn?.wires ?? []) {
+      const crosses = ends.some((n) => selected?.has(n)) && ends.some((n) => !selected?.has(n));
+      // Wires can share a route, so the selected ones go on top.
+      if (element.classList.toggle("selected", crosses)) element.parentNode?.append(element);
     }
   }
 
@@ -205,11 +214,11 @@ export class GraphView {
   }
 
   private onClick({ target, detail: clicks }: MouseEvent): void {
-    if (!(target instanceof Element)) return;
+    // A toggle moves the drawing, so the rest of a double click would hit something else.
+    if (!(target instanceof Element) || (clicks > 1 && this.hasToggled)) return;
     const box = this.drawn?.boxes.get(target.closest(".box") ?? target);
-    // The first click on a toggle has moved what the second would hit.
-    const toggles = target.closest(".toggle") ? clicks < 2 : clicks === 2;
-    if (box && box.kind !== "leaf" && toggles) this.toggle(box);
+    this.hasToggled = clicks === 2 || target.closest(".toggle") !== null;
+    if (box && box.kind !== "leaf" && this.hasToggled) this.toggle(box);
     this.isPointing = true;
     this.select(box);
     this.isPointing = false;
@@ -224,19 +233,18 @@ export class GraphView {
     const next = this.chosen
       ? neighbours.flatMap((node) => this.boxOfNode.get(node) ?? [])[0]
       : cardsIn(this.root)[0];
-    if (next) this.select(ancestorsOf(next).findLast((group) => !group.isOpen) ?? next);
+    if (next) this.select(shownAs(next));
   }
 
   private onKey(event: KeyboardEvent): void {
     const group = this.chosen?.kind === "leaf" ? undefined : this.chosen;
-    const isShown = group && ancestorsOf(group).every((outer) => outer.isOpen);
     const actions: Partial<Record<string, () => void>> = {
       ArrowUp: () => this.step("producers"),
       ArrowDown: () => this.step("consumers"),
       ArrowLeft: () => this.select(this.chosen?.parent?.parent ? this.chosen.parent : this.chosen),
       ArrowRight: () => this.select(group?.children[0] ?? this.chosen),
       Enter: () => {
-        if (isShown) this.toggle(group);
+        if (group && shownAs(group) === group) this.toggle(group);
       },
       "+": () => this.camera.zoom(ZOOM_STEP),
       "=": () => this.camera.zoom(ZOOM_STEP),

@@ -2,7 +2,7 @@
 import { clamp } from "../arrays";
 import { fill, html } from "../dom";
 import { onDrag } from "../drag";
-import { fit, FONTS } from "../text_fit";
+import { fit, FONTS, widthOf } from "../text_fit";
 import { isDark } from "../theme";
 
 /** In the units of the axes, with y growing downwards. */
@@ -35,6 +35,7 @@ const AXIS_HEIGHT = 22;
 const RIGHT_MARGIN = 16;
 const TICK_SPACING = 90;
 const DEEPEST_ZOOM = 1e5;
+const SHORTEST_CUT_LABEL = 5;
 
 /** The least of 1, 2, 5, 10, 20 and so on that is at least `size`. */
 function roundStep(size: number): number {
@@ -89,7 +90,8 @@ export class Chart {
     const style = getComputedStyle(this.element);
     const colour = (name: string) => style.getPropertyValue(`--${name}`);
     this.paintAxes(pen, colour);
-    for (const block of this.plot.blocks) this.paintBlock(pen, block, colour("text"));
+    const [paper, ink] = [colour("surface"), colour("text")];
+    for (const block of this.plot.blocks) this.paintBlock(pen, block, paper, ink);
     pen.strokeStyle = colour("accent");
     pen.lineWidth = 2;
     for (const block of this.plot.blocks) {
@@ -136,7 +138,8 @@ export class Chart {
       pen.fillStyle = colour("line");
       pen.fillRect(x, 4, 1, AXIS_HEIGHT - 4 + height * this.yScale);
       pen.fillStyle = colour("muted");
-      pen.fillText(xText(k * step), x + 5, 11);
+      const label = xText(k * step);
+      if (x + 5 + widthOf(label, FONTS.small) <= this.size.width) pen.fillText(label, x + 5, 11);
     }
     pen.fillStyle = colour("muted");
     pen.textAlign = "right";
@@ -145,17 +148,26 @@ export class Chart {
     pen.textAlign = "left";
   }
 
-  private paintBlock(pen: CanvasRenderingContext2D, block: Block, textColour: string): void {
+  private paintBlock(
+    pen: CanvasRenderingContext2D,
+    block: Block,
+    paper: string,
+    ink: string,
+  ): void {
     const rect = this.rectOf(block);
     if (!rect) return;
     const [x, y, width, height] = rect;
-    pen.fillStyle = block.colour;
     pen.beginPath();
     pen.roundRect(x, y, width, height, 3);
-    pen.fill();
-    if (width < 32 || height < 13) return;
-    pen.fillStyle = textColour;
-    pen.fillText(fit(block.label, FONTS.small, width - 9), x + 5, y + height / 2 + 0.5);
+    for (const colour of [paper, block.colour]) {
+      pen.fillStyle = colour;
+      pen.fill();
+    }
+    if (width < 20 || height < 13) return;
+    const label = fit(block.label, FONTS.small, width - 8);
+    if (label !== block.label && label.length < SHORTEST_CUT_LABEL) return;
+    pen.fillStyle = ink;
+    pen.fillText(label, x + 4, y + height / 2 + 0.5);
   }
 
   private blockAt({ offsetX, offsetY }: MouseEvent): Block | undefined {

@@ -1,52 +1,30 @@
 // The panel that describes the selection, or the whole graph if there is none.
 import { sum } from "../arrays";
-import { typeColours } from "../colours";
 import type { Inspection } from "../data";
 import { type Child, fill, html } from "../dom";
 import { byteText, countText, shareText, timeText, wholeText } from "../format";
 import { iconButton } from "../icons";
 import { bytesOf, constantsOf, type Node, timeOf } from "../model";
 import type { Selection, State } from "../state";
+import { breakdowns } from "./breakdowns";
 import { nodeDetails } from "./node_details";
-import { breakdown, nodeLink, section, shortList, tiles, timeFacts } from "./parts";
+import { nodeLink, section, shortList, tiles, timeFacts } from "./parts";
 
 function heading(kind: string, name: string, note: string, ...tools: Child[]): HTMLElement {
   const parts = [html("span", "badge", kind), html("h2", {}, name), html("span", "muted", note)];
   return html("div", "heading", ...parts, ...tools);
 }
 
-function lineOf(node: Node): string {
-  return node.place && `${node.place}  ${node.origins[0]?.code ?? ""}`;
-}
-
-function breakdowns(state: State, nodes: readonly Node[]): Child[] {
-  const isTimed = state.model.hasTimes;
-  const byType = breakdown(
-    state,
-    "operator",
-    nodes,
-    (node) => node.data.op,
-    typeColours(state.model),
-  );
-  return [
-    section(isTimed ? "Slowest lines" : "Lines", breakdown(state, "line", nodes, lineOf)),
-    section(isTimed ? "Slowest operators" : "Operators", byType),
-    section(
-      "Engines",
-      breakdown(state, "engine", nodes, (node) => node.engine),
-    ),
-  ];
-}
-
 function overview(state: State, { file, format }: Inspection): Child[] {
-  const { data, nodes, operators } = state.model;
+  const { data, nodes, operators, engines } = state.model;
   const constants = bytesOf(nodes.filter((node) => node.data.kind === "constant"));
   const figures = tiles([
     ["Time per call", data.times.count > 0 && timeText(data.times.mean)],
     ["Nodes", wholeText(operators.length)],
-    ["Constants", byteText(constants)],
+    ["Constants", constants > 0 && byteText(constants)],
     ["Arena", data.arenas.length > 0 && byteText(sum(data.arenas, (arena) => arena.bytes))],
     ["File", byteText(file.bytes)],
+    ["Engine", state.model.hasTimes && engines.length === 1 && engines[0]],
   ]);
   return [
     heading("graph", data.name, `${file.name} · ${format}`),
@@ -69,9 +47,10 @@ function groupDetails(state: State, nodes: Node[]): Child[] {
     shortList(
       nodes.toSorted((a, b) => b.time - a.time),
       link,
+      6,
     ),
   );
-  return [figures, html("div", "columns", members, ...breakdowns(state, nodes))];
+  return [figures, html("div", "columns", ...breakdowns(state, nodes), members)];
 }
 
 function selectionDetails(state: State, { kind, name, node, nodes }: Selection): Child[] {

@@ -1,15 +1,15 @@
 // All that is known of one node.
 import type { Field, Origin, Result } from "../data";
 import { type Child, html } from "../dom";
-import { baseName, byteText, numberText, shareText, timeText, wholeText } from "../format";
-import { bytesOf, constantsOf, type Node, timeOf } from "../model";
+import { byteText, numberText, shareText, timeText, wholeText } from "../format";
+import { bytesOf, constantsOf, type Node, placeOf, timeOf } from "../model";
 import type { State } from "../state";
+import { breakdowns } from "./breakdowns";
 import { type Fact, factList, nodeLink, section, shortList, tiles, timeFacts } from "./parts";
 
-function source({ file, line, code, module, op }: Origin): HTMLElement {
-  const place = file
-    ? html("span", { title: file }, `${baseName(file)}:${line}`)
-    : html("span", {}, op);
+function source(origin: Origin): HTMLElement {
+  const { file, code, module, op } = origin;
+  const place = html("span", { title: file }, placeOf(origin) || op);
   const caption = html("div", "place", place, module && html("span", "muted", `in ${module}`));
   return html("div", "source", caption, code && html("code", {}, code));
 }
@@ -31,16 +31,17 @@ function figures(state: State, node: Node): Fact[] {
   const nodes = node.withHeld();
   const time = timeOf(nodes);
   const isTimed = nodes.some((inner) => inner.data.times);
+  const isFused = time === 0 && node.isFused;
   const rate = (amount?: number) =>
     !!amount && node.time > 0 && numberText(amount / node.time / 1e6);
   const constants = bytesOf(constantsOf(nodes));
   return [
-    ["Time", isTimed && timeText(time)],
-    ["Share", isTimed && shareText(time, state.model.time)],
+    ["Time", isTimed && (isFused ? "fused" : timeText(time))],
+    ["Share", isTimed && !isFused && shareText(time, state.model.time)],
     ["GFLOP/s", rate(flops)],
     ["GB/s", rate(bytesMoved)],
     ["Own error", error !== undefined && numberText(error)],
-    ["Nodes", node.held.length > 0 && wholeText(nodes.length - 1)],
+    ["Nodes", node.held.length > 0 && wholeText(nodes.filter((n) => n.isOperator).length - 1)],
     ["Size", node.resultBytes > 0 && byteText(node.resultBytes)],
     ["Constants", constants > 0 && byteText(constants)],
   ];
@@ -72,6 +73,7 @@ export function nodeDetails(state: State, node: Node): Child[] {
     html(
       "div",
       "columns",
+      ...breakdowns(state, node.withHeld().slice(1)),
       section("Source", shortList(origins, source)),
       section("Operands", shortList(data.operands, operand)),
       section("Results", shortList(data.results, result)),
@@ -79,7 +81,7 @@ export function nodeDetails(state: State, node: Node): Child[] {
         "Read by",
         shortList(node.consumers, (reader) => nodeLink(state, reader, reader.data.op)),
       ),
-      timeFacts(data.times),
+      node.held.length === 0 && !node.isFused && timeFacts(data.times),
       section("Values", ...data.results.map(spreadFacts)),
       section("Arguments", code(data.arguments)),
       section("Placement", placement),

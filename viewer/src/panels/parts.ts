@@ -1,12 +1,9 @@
 // What the details of a node, of several nodes and of a whole graph are made of.
-import { entry, most } from "../arrays";
 import type { Statistics } from "../data";
-import { button, type Child, fill, html, meter } from "../dom";
-import { countText, shareText, timeText, wholeText } from "../format";
+import { button, type Child, fill, html } from "../dom";
+import { countText, timeText, wholeText } from "../format";
 import type { Node } from "../model";
 import type { State } from "../state";
-
-const FIRST_ITEMS = 8;
 
 /** A name and its value. Those without a value are left out. */
 export type Fact = [name: string, value: Child];
@@ -34,7 +31,7 @@ export function factList(facts: Fact[]): Child {
 }
 
 export function timeFacts(times: Statistics | undefined): Child {
-  if (!times || times.count === 0) return false;
+  if (!times || times.count < 2) return false;
   const names = ["min", "p10", "mean", "p90", "max"] as const;
   const cell = (name: (typeof names)[number]) =>
     html("div", {}, html("dt", {}, name), html("dd", {}, timeText(times[name])));
@@ -45,9 +42,9 @@ export function timeFacts(times: Statistics | undefined): Child {
 }
 
 /** Shows the first few, and the rest on request. */
-export function shortList<T>(items: readonly T[], show: (item: T) => Child): Child {
-  const list = html("div", "list", ...items.slice(0, FIRST_ITEMS).map(show));
-  const rest = items.length - FIRST_ITEMS;
+export function shortList<T>(items: readonly T[], show: (item: T) => Child, first = 8): Child {
+  const list = html("div", "list", ...items.slice(0, first).map(show));
+  const rest = items.length - first;
   if (rest > 0)
     list.append(button("more", () => fill(list, items.map(show)), `${wholeText(rest)} more`));
   return items.length > 0 && list;
@@ -56,33 +53,4 @@ export function shortList<T>(items: readonly T[], show: (item: T) => Child): Chi
 export function nodeLink(state: State, node: Node, note: string): HTMLElement {
   const parts = [html("span", "name", node.data.name), html("span", "muted", note)];
   return button("link", () => state.selectNode(node), ...parts);
-}
-
-/** Sorts nodes into classes, and ranks those by time if there is any, and else by count. */
-export function breakdown(
-  state: State,
-  kind: string,
-  nodes: readonly Node[],
-  classOf: (node: Node) => string,
-  colourOf: (name: string) => string = () => "",
-): Child {
-  const { hasTimes, time } = state.model;
-  const classes = new Map<string, { name: string; members: Node[]; weight: number }>();
-  for (const node of nodes.filter(classOf)) {
-    const name = classOf(node);
-    const found = entry(classes, name, () => ({ name, members: [], weight: 0 }));
-    found.members.push(node);
-    found.weight += hasTimes ? node.time : 1;
-  }
-  const ranked = [...classes.values()].sort((a, b) => b.weight - a.weight);
-  const longest = most(ranked, ({ weight }) => weight, Number.MIN_VALUE);
-  return shortList(ranked, ({ name, members, weight }) =>
-    button(
-      { class: "link", title: name },
-      () => state.selectNodes(kind, name, members),
-      html("span", "name", name),
-      meter(weight / longest, colourOf(name)),
-      html("span", "amount", hasTimes ? shareText(weight, time) : wholeText(weight)),
-    ),
-  );
 }

@@ -9,8 +9,8 @@ export interface Column<Row> {
   key: (row: Row) => number | string;
   /** What it shows, if not the key. */
   cell?: (row: Row) => Child[];
-  /** The class of its cells. */
-  style: "number" | "bar" | "text" | "muted";
+  /** The class of its cells. Paths share the room that is left, and keep their ends. */
+  style: "number" | "bar" | "text" | "muted" | "path" | "muted path";
 }
 
 const collator = new Intl.Collator("en", { numeric: true });
@@ -96,7 +96,11 @@ export class Table<Row> {
 }
 
 function cellOf<Row>(column: Column<Row>, row: Row): HTMLElement {
-  const cell = html("td", column.style, ...(column.cell?.(row) ?? [`${column.key(row)}`]));
+  const cell = html(
+    "td",
+    column.style,
+    ...(column.cell?.(row) ?? [html("bdi", {}, `${column.key(row)}`)]),
+  );
   cell.title = cell.textContent;
   return cell;
 }

@@ -11,7 +11,7 @@ import { type Column, Table } from "./table";
 function text<Row>(
   name: string,
   key: (row: Row) => string,
-  style: "text" | "muted" = "muted",
+  style: Column<Row>["style"] = "muted",
 ): Column<Row> {
   return { name, key, style };
 }
@@ -32,7 +32,8 @@ function figure<Row>(
 /** Bars are scaled to the longest. */
 function share<Row>(rows: readonly Row[], time: (row: Row) => number, whole: number): Column<Row> {
   const longest = most(rows, time, Number.MIN_VALUE);
-  const cell = (row: Row) => [meter(time(row) / longest), shareText(time(row), whole)];
+  const cell = (row: Row) =>
+    time(row) > 0 ? [meter(time(row) / longest), shareText(time(row), whole)] : [];
   return { name: "Share", key: time, cell, style: "bar" };
 }
 
@@ -51,7 +52,7 @@ function tableOfNodes(
 }
 
 export function nodeTable(state: State): HTMLElement {
-  const { operators, hasTimes, hasErrors, time } = state.model;
+  const { operators, engines, hasTimes, hasErrors, time } = state.model;
   const colourOf = typeColours(state.model);
   const name: Column<Node> = {
     ...text("Node", (node) => node.data.name, "text"),
@@ -63,28 +64,24 @@ export function nodeTable(state: State): HTMLElement {
     name,
     ...(hasTimes ? [mean, share(operators, (node) => node.time, time)] : []),
     ...(hasErrors ? [error] : []),
-    text("Module", (node) => node.data.module),
-    text("Source", (node) => node.place),
-    text("Shape", (node) => shortType(node.data.results[0]?.type ?? "")),
+    text("Module", (node) => node.data.module, "muted path"),
+    text("Source", (node) => node.place, "muted path"),
+    text("Shape", (node) => shortType(node.value?.type ?? "")),
     figure("Memory", (node) => memoryOf([node]), byteText),
-    text("Engine", (node) => node.engine),
+    ...(engines.length > 1 ? [text<Node>("Engine", (node) => node.engine)] : []),
   ];
   const sortedBy = state.colouring.value === "error" ? error : hasTimes ? mean : undefined;
   return tableOfNodes(state, operators, columns, sortedBy);
 }
 
 export function tensorTable(state: State): HTMLElement {
-  const valueOf = (node: Node) => {
-    const [, result = 0] = node.data.operands[0] ?? [];
-    return node.data.results[0] ?? node.producers[0]?.data.results[result];
-  };
   const spread = (name: string, field: "min" | "mean" | "max") =>
-    figure<Node>(name, (node) => valueOf(node)?.spread?.[field], numberText);
+    figure<Node>(name, (node) => node.value?.spread?.[field], numberText);
   const columns: Column<Node>[] = [
-    text("Tensor", (node) => node.data.name, "text"),
+    text("Tensor", (node) => node.data.name, "path"),
     text("Kind", (node) => node.data.kind),
-    text("Type", (node) => valueOf(node)?.type ?? ""),
-    figure("Size", (node) => valueOf(node)?.bytes, byteText),
+    text("Type", (node) => node.value?.type ?? ""),
+    figure("Size", (node) => node.value?.bytes, byteText),
     spread("Min", "min"),
     spread("Mean", "mean"),
     spread("Max", "max"),
@@ -99,8 +96,12 @@ export function tensorTable(state: State): HTMLElement {
 function tableOfSummaries(state: State, kind: string, rows: Summary[], name: Column<Summary>) {
   const { model } = state;
   const statistic = (title: string, field: keyof Statistics) =>
-    figure<Summary>(title, (row) => row.times[field], timeText);
-  const total = figure<Summary>("Time", (row) => row.time, timeText);
+    figure<Summary>(title, (row) => (row.times.count > 0 ? row.times[field] : undefined), timeText);
+  const total = figure<Summary>(
+    "Time",
+    (row) => (row.times.count > 0 ? row.time : undefined),
+    timeText,
+  );
   const timed = [
     total,
     share(rows, (row) => row.time, model.time),
@@ -137,6 +138,6 @@ export function typeTable(state: State): HTMLElement {
 }
 
 export function moduleTable(state: State): HTMLElement {
-  const name = text<Summary>("Module", (row) => row.name, "text");
+  const name = text<Summary>("Module", (row) => row.name, "path");
   return tableOfSummaries(state, "module", state.model.data.byModule, name);
 }

@@ -1,15 +1,20 @@
 // One call from left to right: its modules, its instructions, and the calls inside delegates.
-import { at, most, unique } from "../arrays";
+import { at, most, sum } from "../arrays";
 import { categoryColour, NEUTRAL, typeColours } from "../colours";
 import type { Run } from "../data";
 import { chooser, html } from "../dom";
-import { shareText, timeText } from "../format";
+import { relativeModule, shareText, timeText } from "../format";
 import type { Node } from "../model";
 import type { State } from "../state";
 import { type Block, Chart, type Plot } from "./chart";
 import { emptyPanel } from "./tabs";
 
-const MOST_MODULE_LANES = 5;
+const MOST_MODULE_LANES = 4;
+const DEEPEST_MODULE = 16;
+/** The finest step of a dump's clock, in milliseconds. */
+const TICK = 1e-6;
+
+type LaneBlock = Omit<Block, "y" | "height">;
 
 interface Span {
   name: string;
@@ -24,9 +29,9 @@ function durationText(time: number, run: Run): string {
 }
 
 /** A block for each stretch of consecutive spans that are in one module at a depth. */
-function moduleBlocks(state: State, run: Run, spans: Span[], depth: number): Block[] {
-  const blocks: Block[] = [];
-  let open: Block | undefined;
+function moduleBlocks(state: State, run: Run, spans: Span[], depth: number): LaneBlock[] {
+  const blocks: LaneBlock[] = [];
+  let open: LaneBlock | undefined;
   let openName = "";
   for (const { node, start, time } of spans) {
     const path = node?.data.module ? node.data.module.split(".", depth + 1) : [];
@@ -38,13 +43,11 @@ function moduleBlocks(state: State, run: Run, spans: Span[], depth: number): Blo
     } else {
       const { model } = state;
       const members = () => model.data.byModule.find((module) => module.name === name)?.nodes ?? [];
-      const block: Block = {
+      const block: LaneBlock = {
         x: start,
-        y: 1 + depth,
         width: time,
-        height: 1,
         colour: categoryColour(0, 0.2),
-        label: path.slice(/^\d+$/.test(at(path, depth)) ? -2 : -1).join("."),
+        label: relativeModule(name, path.slice(0, -1).join(".")),
         describe: () => [depth > 0 ? name : "", durationText(block.width, run)],
         choose: () => state.selectNodes("module", name, model.nodesAt(members())),
         isSelected: () => state.selection.value?.name === name && !state.selection.value.node,
@@ -56,40 +59,69 @@ function moduleBlocks(state: State, run: Run, spans: Span[], depth: number): Blo
   return blocks;
 }
 
+/** Leaves out wrappers, which fill the call with one block, and depths that few spans reach. */
+function moduleLanes(state: State, run: Run, spans: Span[]): LaneBlock[][] {
+  const lanes: LaneBlock[][] = [];
+  for (let depth = 0; depth < DEEPEST_MODULE && lanes.length < MOST_MODULE_LANES; depth++) {
+    const lane = moduleBlocks(state, run, spans, depth);
+    const share = (block: LaneBlock) => block.width / run.time;
+    if (sum(lane, share) < 0.1) break;
+    if (most(lane, share) < 0.95) lanes.push(lane);
+  }
+  return lanes;
+}
+
+/** Spans that overlap, such as a delegate's phase and the calls in it, get lanes of their own. */
+function stacked(spans: Span[]): Span[][] {
+  const lanes: Span[][] = [];
+  for (const span of spans.toSorted((a, b) => a.start - b.start || b.time - a.time)) {
+    const endOf = (last = span) => last.start + last.time;
+    const lane = lanes.find((taken) => endOf(taken.at(-1)) <= span.start + TICK / 2);
+    if (lane) lane.push(span);
+    else lanes.push([span]);
+  }
+  return lanes;
+}
+
 function plotOf(state: State, run: Run): Plot {
   const { model } = state;
-  const spans = run.spans.map(([name, index, depth, start, time]): Span => {
-    return { name, node: model.nodes[index], depth, start, time };
-  });
-  const innermost = spans.filter(({ node, time }) => node?.held.length === 0 && time > 0);
-  const modules = [...Array(MOST_MODULE_LANES).keys()]
-    .map((depth) => moduleBlocks(state, run, innermost, depth))
-    .filter((lane) => lane.length > 0);
-  const laneOf = (depth: number) => (depth === 0 ? 0 : depth + modules.length);
-
+  const spans = run.spans
+    .map(([name, index, depth, start, time]): Span => {
+      return { name, node: model.nodes[index], depth, start, time };
+    })
+    .filter((span) => span.time > 0);
   const colourOf = typeColours(model);
-  const blockOf = ({ name, node, depth, start, time }: Span): Block => ({
+  const blockOf = ({ name, node, start, time }: Span): LaneBlock => ({
     x: start,
-    y: laneOf(depth),
     width: time,
-    height: 1,
     colour: node ? colourOf(node.data.op) : NEUTRAL,
-    label: node?.data.name ?? name,
+    label: name,
     describe: () => [durationText(time, run), node?.data.module ?? "", node?.place ?? ""],
     choose: node && (() => state.selectNode(node)),
     isSelected: () => node !== undefined && state.selection.value?.nodes.has(node) === true,
   });
-  const blocks = [...modules.flat(), ...spans.filter((span) => span.time > 0).map(blockOf)];
+  const lanesAt = (depth: number) =>
+    stacked(spans.filter((span) => span.depth === depth)).map((lane) => lane.map(blockOf));
+  const innermost = spans.filter(({ node }) => node?.held.length === 0 && node.origins.length > 0);
+  const bands: [label: string, lanes: LaneBlock[][]][] = [
+    ["Call", lanesAt(0)],
+    ["Modules", moduleLanes(state, run, innermost)],
+    ["Instructions", lanesAt(1)],
+    ["In delegates", lanesAt(2)],
+    ["On device", lanesAt(3)],
+  ];
 
-  const yLabels = unique(spans.map((span) => span.depth)).map((depth): [number, string] => [
-    laneOf(depth) + 0.5,
-    ["Call", "Instructions"][depth] ?? "In delegates",
-  ]);
-  if (modules.length > 0) yLabels.push([1.5, "Modules"]);
+  const yLabels: Plot["yLabels"] = [];
+  const lanes: LaneBlock[][] = [];
+  for (const [label, band] of bands) {
+    if (band.length > 0) yLabels.push([lanes.length + 0.5, label]);
+    for (const lane of band) lanes.push(lane);
+  }
+  const blocks = lanes.flatMap((lane, y) => lane.map((block) => ({ ...block, y, height: 1 })));
   return {
     blocks,
     width: most(blocks, (block) => block.x + block.width, run.time),
-    height: most(blocks, (block) => block.y + 1),
+    height: lanes.length,
     // More digits than elsewhere, so that ticks still differ when zoomed in.
     xText: (time) => `${Number(time.toPrecision(8))} ms`,
     yLabels,

@@ -172,6 +172,7 @@ Json share_json(const listing::Share& share) {
 std::string page_data(const Inspection& inspection) {
   const Json json = {{"runName", inspection.run_name},
                      {"format", inspection.format},
+                     {"warnings", inspection.warnings},
                      {"graphs", array_of(inspection.graphs, graph_json)},
                      {"file", share_json(inspection.file)}};
   std::string text;
