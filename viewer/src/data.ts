@@ -1,5 +1,5 @@
 // What src/tools/inspect/page/page_data.cpp writes into the page. Times are in milliseconds, and
-// nodes and origins are named by their positions.
+// nodes and texts are named by their positions.
 
 export interface Inspection {
   runName: string;
@@ -20,7 +20,7 @@ export interface Graph {
   name: string;
   /** In order of execution. */
   nodes: Node[];
-  origins: Origin[];
+  texts: string[];
   arenas: Arena[];
   byType: Summary[];
   byModule: Summary[];
@@ -31,7 +31,8 @@ export interface Graph {
 }
 
 export type Kind = "input" | "constant" | "state" | "call" | "delegate" | "control" | "output";
-export type Field = [name: string, text: string];
+export type Field = [name: number, text: number];
+export type Origin = [op: number, file: number, line: number, code: number, module: number];
 export type Value = [node: number, result: number];
 
 export interface Node {
@@ -43,7 +44,7 @@ export interface Node {
   results: Result[];
   arguments: Field[];
   metadata: Field[];
-  origins: number[];
+  origins: Origin[];
   /** The delegate, branch or loop that holds it. */
   parent?: number;
   instruction?: number;
@@ -80,14 +81,6 @@ export interface Statistics {
   p10: number;
   p90: number;
   max: number;
-}
-
-export interface Origin {
-  op: string;
-  file: string;
-  line: number;
-  code: string;
-  module: string;
 }
 
 export interface Summary {

@@ -3,6 +3,15 @@ import { at, sum, unique } from "./arrays";
 import type * as data from "./data";
 import { baseName, shortOp } from "./format";
 
+/** A call in the user's model. */
+export interface Origin {
+  op: string;
+  file: string;
+  line: number;
+  code: string;
+  module: string;
+}
+
 export class Node {
   readonly producers: Node[] = [];
   readonly consumers: Node[] = [];
@@ -14,7 +23,7 @@ export class Node {
   constructor(
     readonly index: number,
     readonly data: data.Node,
-    readonly origins: data.Origin[],
+    readonly origins: Origin[],
     readonly holder: Node | undefined,
   ) {}
 
@@ -67,7 +76,13 @@ export class Model {
 
   constructor(readonly data: data.Graph) {
     for (const [index, stored] of data.nodes.entries()) {
-      const origins = stored.origins.map((origin) => at(data.origins, origin));
+      const origins = stored.origins.map(([op, file, line, code, module]) => ({
+        op: this.text(op),
+        file: this.text(file),
+        line,
+        code: this.text(code),
+        module: this.text(module),
+      }));
       const node = new Node(index, stored, origins, this.nodes[stored.parent ?? -1]);
       node.holder?.held.push(node);
       this.nodes.push(node);
@@ -88,6 +103,10 @@ export class Model {
     this.hasErrors = data.nodes.some((node) => node.error !== undefined);
   }
 
+  text(index: number): string {
+    return at(this.data.texts, index);
+  }
+
   nodesAt(indices: readonly number[]): Node[] {
     return indices.map((index) => at(this.nodes, index));
   }
@@ -99,7 +118,7 @@ function engineOf({ data, holder, held }: Node): string | undefined {
 }
 
 /** Such as "resnet.py:92". */
-export function placeOf(origin: data.Origin | undefined): string {
+export function placeOf(origin: Origin | undefined): string {
   return origin?.file ? `${baseName(origin.file)}:${origin.line}` : "";
 }
 

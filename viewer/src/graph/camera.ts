@@ -67,14 +67,15 @@ export class Camera {
   }
 
   /** Moves only if the rectangle is out of sight, or too small to read. */
-  reveal(rect: Rect): void {
+  reveal(rect: Rect, frame = rect): void {
     const isReadable = this.scale * Math.min(rect.width, rect.height) >= 20;
-    if (!isReadable || !contains(this.view, rect)) this.focus(rect);
+    if (!isReadable || !contains(this.view, rect)) this.focus(rect, frame);
   }
 
-  focus(rect: Rect): void {
+  /** Shows the whole width of the frame around it too, if that fits. */
+  focus(rect: Rect, frame: Rect): void {
     this.scale = Math.max(this.scale, READABLE_SCALE);
-    this.centre(rect);
+    this.centre(frame.width < this.view.width ? { ...rect, x: frame.x, width: frame.width } : rect);
   }
 
   private centre(rect: Rect): void {

@@ -68,10 +68,13 @@ function wireShape({ stretches, isRouted, hasHead }: Wire): SVGGElement {
   const first = at(stretches, 0);
   let path = `M${first.x} ${first.top}V${first.bottom}`;
   let last = first;
+  // A straight line would hide behind the column of cards that it skips.
+  const bow = isRouted ? 0 : 0.72 * CARD.width;
   for (const next of stretches.slice(1)) {
     const top = next.top - ARROW;
     const middle = (last.bottom + top) / 2;
-    path += `C${last.x} ${middle} ${next.x} ${middle} ${next.x} ${top}V${next.bottom}`;
+    const [leaving, arriving] = isRouted ? [middle, middle] : [last.bottom, top];
+    path += `C${last.x + bow} ${leaving} ${next.x + bow} ${arriving} ${next.x} ${top}V${next.bottom}`;
     last = next;
   }
   return svg(

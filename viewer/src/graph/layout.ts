@@ -15,7 +15,7 @@ const MOST_PORTS = 12;
 
 export interface Wire {
   stretches: Stretch[];
-  /** False for one that goes straight to its end, behind whatever is in the way. */
+  /** False for one that goes directly to its end, behind whatever is in the way. */
   isRouted: boolean;
   /** False for one that goes on across a frame. */
   hasHead: boolean;

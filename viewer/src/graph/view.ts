@@ -165,11 +165,13 @@ export class GraphView {
   private onSelection(selection: Selection | undefined): void {
     this.chosen = selection && this.boxFor(selection);
     if (this.chosen && !this.isPointing) {
-      if (openAround(this.chosen)) {
+      const hasOpened = openAround(this.chosen);
+      const [rect, frame] = [rectOf(this.chosen), rectOf(this.chosen.parent ?? this.root)];
+      if (hasOpened) {
         this.forget();
-        this.camera.focus(rectOf(this.chosen));
+        this.camera.focus(rect, frame);
       } else {
-        this.camera.reveal(rectOf(this.chosen));
+        this.camera.reveal(rect, frame);
       }
     }
     this.mark();

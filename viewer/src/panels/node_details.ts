@@ -1,8 +1,8 @@
 // All that is known of one node.
-import type { Field, Origin, Result } from "../data";
+import type { Field, Result } from "../data";
 import { type Child, html } from "../dom";
 import { byteText, numberText, shareText, timeText, wholeText } from "../format";
-import { bytesOf, constantsOf, type Node, placeOf, timeOf } from "../model";
+import { bytesOf, constantsOf, type Node, type Origin, placeOf, timeOf } from "../model";
 import type { State } from "../state";
 import { breakdowns } from "./breakdowns";
 import { type Fact, factList, nodeLink, section, shortList, tiles, timeFacts } from "./parts";
@@ -49,10 +49,11 @@ function figures(state: State, node: Node): Fact[] {
 
 export function nodeDetails(state: State, node: Node): Child[] {
   const { data } = node;
+  const { model } = state;
   const code = (fields: Field[]) =>
-    factList(fields.map(([name, text]) => [name, html("code", {}, text)]));
+    factList(fields.map(([name, text]) => [model.text(name), html("code", {}, model.text(text))]));
   const operand = ([index, result]: [number, number]) => {
-    const producer = state.model.nodes[index];
+    const producer = model.nodes[index];
     return producer && nodeLink(state, producer, producer.data.results[result]?.type ?? "");
   };
   const result = ({ type, bytes }: Result) =>

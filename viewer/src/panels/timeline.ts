@@ -137,7 +137,7 @@ export function timelinePanel(state: State): HTMLElement {
       "Record one with taper run --etdump, and pass it to --et_dump.",
     );
   }
-  const median = runs.length >> 1;
+  const median = (runs.length - 1) >> 1;
   const chart = new Chart("Timeline", plotOf(state, at(runs, median)));
   state.selection.watch(() => chart.paint());
   const names = runs.map((run) => `Call ${run.number} of ${times.count}: ${timeText(run.time)}`);

@@ -3,11 +3,10 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
-#include <map>
 #include <nlohmann/json.hpp>
 #include <numeric>
 #include <set>
-#include <tuple>
+#include <unordered_map>
 
 #include "tools/inspect/spread.h"
 
@@ -16,8 +15,10 @@ namespace {
 
 using Json = nlohmann::json;
 
-/// Statistics cover every call, but only so many timelines keep the page small.
+/// Statistics cover every call, but the page holds only so many timelines, to open quickly.
 constexpr size_t kTimelines = 9;
+constexpr size_t kTimelinesOfLongCalls = 3;
+constexpr size_t kSpansOfLongCall = 3000;
 
 /// JSON has neither infinities nor NaN, so they become the largest number.
 double representable(double value) {
@@ -31,12 +32,13 @@ Json array_of(const Items& items, Convert convert) {
   return array;
 }
 
-Json statistics_json(const Statistics& s) {
-  return {{"count", s.count}, {"mean", s.mean}, {"min", s.min},
-          {"p10", s.p10},     {"p90", s.p90},   {"max", s.max}};
-}
+/// To the nanosecond, which takes half the digits.
+double rounded(double milliseconds) { return std::round(milliseconds * 1e6) / 1e6; }
 
-Json field_json(const listing::Field& field) { return Json::array({field.name, field.text}); }
+Json statistics_json(const Statistics& s) {
+  return {{"count", s.count},      {"mean", rounded(s.mean)}, {"min", rounded(s.min)},
+          {"p10", rounded(s.p10)}, {"p90", rounded(s.p90)},   {"max", rounded(s.max)}};
+}
 
 Json edge_json(const listing::Edge& edge) { return Json::array({edge.node, edge.result}); }
 
@@ -51,42 +53,40 @@ Json result_json(const listing::Result& result) {
   return json;
 }
 
-/// Many nodes share an origin, so the page holds each once.
-class OriginTable {
+/// Many nodes share a stack trace, a file or an argument, so the page holds each text once.
+class TextTable {
  public:
-  size_t position_of(const Origin& o) {
-    const auto [found, is_new] =
-        positions_.try_emplace({o.op, o.file, o.line, o.code, o.module}, json_.size());
-    if (is_new) {
-      json_.push_back({{"op", o.op},
-                       {"file", o.file},
-                       {"line", o.line},
-                       {"code", o.code},
-                       {"module", o.module}});
-    }
+  size_t position_of(std::string_view text) {
+    const auto [found, is_new] = positions_.try_emplace(text, json_.size());
+    if (is_new) json_.push_back(text);
     return found->second;
   }
 
   const Json& json() const { return json_; }
 
  private:
-  using Text = std::string_view;
-  std::map<std::tuple<Text, Text, int64_t, Text, Text>, size_t> positions_;
+  std::unordered_map<std::string_view, size_t> positions_;
   Json json_ = Json::array();
 };
 
-Json node_json(const InspectedGraph& graph, size_t index, OriginTable& origins) {
+Json node_json(const InspectedGraph& graph, size_t index, TextTable& texts) {
+  const auto field_json = [&](const listing::Field& field) {
+    return Json::array({texts.position_of(field.name), texts.position_of(field.text)});
+  };
+  const auto origin_json = [&](const auto& o) {
+    return Json::array({texts.position_of(o->op), texts.position_of(o->file), o->line,
+                        texts.position_of(o->code), texts.position_of(o->module)});
+  };
   const listing::Node& node = graph.graph.nodes[index];
-  Json json = {
-      {"kind", name_of(node.kind)},
-      {"name", node.name},
-      {"op", node.op},
-      {"module", graph.modules[index]},
-      {"operands", array_of(node.operands, edge_json)},
-      {"results", array_of(node.results, result_json)},
-      {"arguments", array_of(node.arguments, field_json)},
-      {"metadata", array_of(node.metadata, field_json)},
-      {"origins", array_of(node.origins, [&](const auto& o) { return origins.position_of(*o); })}};
+  Json json = {{"kind", name_of(node.kind)},
+               {"name", node.name},
+               {"op", node.op},
+               {"module", graph.modules[index]},
+               {"operands", array_of(node.operands, edge_json)},
+               {"results", array_of(node.results, result_json)},
+               {"arguments", array_of(node.arguments, field_json)},
+               {"metadata", array_of(node.metadata, field_json)},
+               {"origins", array_of(node.origins, origin_json)}};
   if (node.parent >= 0) json["parent"] = node.parent;
   if (node.instruction >= 0) json["instruction"] = node.instruction;
   if (node.debug_handle >= 0) json["debugHandle"] = node.debug_handle;
@@ -121,7 +121,7 @@ Json group_json(const Group& group) {
   return {{"name", group.name},
           {"nodes", group.nodes},
           {"times", statistics_json(group.times)},
-          {"time", group.milliseconds}};
+          {"time", rounded(group.milliseconds)}};
 }
 
 Json span_json(const Span& span) {
@@ -130,13 +130,13 @@ Json span_json(const Span& span) {
 
 /// Calls at even steps from the fastest to the slowest, with the median in the middle.
 Json timelines_json(const std::vector<Run>& runs) {
+  if (runs.empty()) return Json::array();
   std::vector<size_t> by_time(runs.size());
   std::iota(by_time.begin(), by_time.end(), 0);
   std::ranges::stable_sort(by_time, {}, [&](size_t k) { return runs[k].milliseconds; });
+  const size_t count = runs[0].spans.size() < kSpansOfLongCall ? kTimelines : kTimelinesOfLongCalls;
   std::set<size_t> ranks;
-  for (size_t step = 0; step < kTimelines && !runs.empty(); ++step) {
-    ranks.insert(step * (runs.size() - 1) / (kTimelines - 1));
-  }
+  for (size_t step = 0; step < count; ++step) ranks.insert(step * (runs.size() - 1) / (count - 1));
   return array_of(ranks, [&](size_t rank) {
     const Run& run = runs[by_time[rank]];
     return Json{{"number", by_time[rank] + 1},
@@ -146,15 +146,14 @@ Json timelines_json(const std::vector<Run>& runs) {
 }
 
 Json graph_json(const InspectedGraph& graph) {
-  OriginTable origins;
+  TextTable texts;
   Json nodes = Json::array();
-  for (size_t k = 0; k < graph.graph.nodes.size(); ++k)
-    nodes.push_back(node_json(graph, k, origins));
+  for (size_t k = 0; k < graph.graph.nodes.size(); ++k) nodes.push_back(node_json(graph, k, texts));
   std::vector<double> times(graph.runs.size());
   std::ranges::transform(graph.runs, times.begin(), &Run::milliseconds);
   return {{"name", graph.graph.name},
           {"nodes", std::move(nodes)},
-          {"origins", origins.json()},
+          {"texts", texts.json()},
           {"arenas", array_of(graph.graph.arenas, arena_json)},
           {"byType", array_of(graph.by_type, group_json)},
           {"byModule", array_of(graph.by_module, group_json)},
