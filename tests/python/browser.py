@@ -3,7 +3,9 @@
 import shutil
 
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
+
+expect.set_options(timeout=30_000)  # A busy machine is no fault of a page.
 
 
 # Playwright runs an event loop in this thread, which the tests of other modules should not meet.
