@@ -163,8 +163,11 @@ class MethodRecorder {
 
     EdgeCall edge;
     if (index < std::ssize(source_.origins)) edge.origins = source_.origins[index];
-    if (const auto op = find_kernel_operator(plan_.operators[call.target])) {
-      const bool is_aten = plan_.operators[call.target].starts_with("aten::");
+    std::string name = plan_.operators[call.target];
+    // As in stock's records. The two take the same arguments.
+    if (name == "executorch_prim::et_view.default") name = "aten::view_copy.out";
+    if (const auto op = find_kernel_operator(name)) {
+      const bool is_aten = name.starts_with("aten::");
       edge.called = is_aten ? op->signature() : op->functional();
       for (size_t k = 0; k < edge.called->formals.size(); ++k)
         edge.arguments.push_back(argument_of(call, op->signature(), edge.called->formals[k]));

@@ -150,6 +150,17 @@ def test_the_inspector_gives_most_of_resnet_18s_time_a_source_line(resnet, backe
     assert any("conv" in op for op in slowest.op_types)
 
 
+def test_a_record_takes_the_dump_of_a_program_whose_views_vary():
+    module, rows = Lambda(lambda _, x: x.sin().reshape(-1, 2).cos()), torch.export.Dim("n", max=9)
+    source = export(module, (torch.randn(3, 4),), "m.pt2", dynamic_shapes=(({0: rows},),))
+    taper("compile", source, "-o", "m.pte", "--etrecord", "m.etrecord")
+    taper("run", "m.pte", "--etdump", "m.etdump")
+    done = taper("inspect", "--etrecord", "m.etrecord", "--et_dump", "m.etdump", "--json")
+    assert done.stderr == ""
+    events = Inspector("m.etdump", etrecord="m.etrecord").event_blocks[-1].events
+    assert any("view_copy" in op for event in events for op in event.op_types)
+
+
 def test_no_record_replaces_an_input_or_is_lost_after_the_run(files):
     program = files / "portable"
     before = program.read_bytes()
