@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <deque>
 
 #include "base/check.h"
 #include "cli/check_report.h"
@@ -152,7 +151,7 @@ bool check_command(const CheckFlags& flags) {
     const checker::Report report = checker::check(program, std::move(trial), options);
     if (!flags.json) print_verdict(report, options.source.has_value());
     json["methods"].push_back({{"name", method.name}});
-    json["methods"].back().update(to_json(report));
+    json["methods"].back().update(to_json(report, options.source.has_value()));
     if (!flags.etdump.empty()) save_errors(flags, report, method.name);
     if (report.is_right()) continue;
 

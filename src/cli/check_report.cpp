@@ -45,10 +45,33 @@ std::string place_of(const Fault& fault, bool has_many_calls) {
   return has_many_calls ? fmt::format("{}, call {}", place, fault.call) : place;
 }
 
+/// The other calls that were folded into the node, such as a batch norm. Any may be the one at
+/// fault.
+std::vector<std::string> folded_calls(const Fault& fault) {
+  std::vector<std::string> calls;
+  for (const auto& origin : fault.origins) {
+    if (!origin->file.empty() && to_string(*origin) != location_of(fault.origins))
+      calls.push_back(fmt::format("{} at {}", origin->op, to_string(*origin)));
+  }
+  return calls;
+}
+
+/// What to make of a wrong result for which no node of the program can be named.
+std::string advice_on(const checker::Report& report, bool has_source) {
+  if (!report.defies_expectation) return "";
+  if (!has_source) {
+    return "The reference engine does not give the expected outputs either. To find where the "
+           "program departs from its source, add --against SOURCE.pt2.";
+  }
+  return "Each node of the program agrees with its source. Either rounding adds up to more than "
+         "the tolerance, or the expected outputs are of other inputs or weights.";
+}
+
 void print_fault(const Fault& fault, bool has_many_calls) {
   const auto line = [](const std::string& text) { fmt::print("  {}\n", printable(text)); };
   fmt::print("\n{}\n", printable(headline(fault)));
   if (!first_of(fault.origins).file.empty()) line("at " + location_of(fault.origins));
+  for (const std::string& call : folded_calls(fault)) line("with " + call);
   line("in " + place_of(fault, has_many_calls));
   line(fault.difference.text);
   line(fmt::format("before it, the largest error is {:.2g}", fault.error_before));
@@ -78,14 +101,11 @@ void print_verdict(const checker::Report& report, bool has_source) {
   }
   fmt::print("wrong, to a tolerance of {:g}\n", report.tolerance);
   for (const Fault& fault : report.faults) print_fault(fault, report.outcomes.back().calls > 1);
-  if (!report.defies_expectation) return;
-  fmt::print("\n{}\n", has_source ? "The program agrees with its source, so the expected outputs "
-                                    "are of other inputs or weights."
-                                  : "The device does what the program says. To find where that "
-                                    "departs from its source, add --against SOURCE.pt2.");
+  if (const std::string advice = advice_on(report, has_source); !advice.empty())
+    fmt::print("\n{}\n", advice);
 }
 
-Json to_json(const checker::Report& report) {
+Json to_json(const checker::Report& report, bool has_source) {
   Json trials = Json::array();
   for (const checker::Outcome& outcome : report.outcomes) {
     trials.push_back({{"name", outcome.trial},
@@ -103,6 +123,7 @@ Json to_json(const checker::Report& report) {
                       {"primitive", fault.primitive},
                       {"source", location_of(fault.origins)},
                       {"module", origin.module},
+                      {"folded_with", folded_calls(fault)},
                       {"instruction", stored.instruction},
                       {"debug_handle", stored.debug_handle},
                       {"engine", fault.engine},
@@ -115,7 +136,8 @@ Json to_json(const checker::Report& report) {
   return {{"right", report.is_right()},
           {"tolerance", report.tolerance},
           {"trials", trials},
-          {"faults", faults}};
+          {"faults", faults},
+          {"advice", advice_on(report, has_source)}};
 }
 
 }  // namespace taper::cli

@@ -140,6 +140,27 @@ def test_a_change_to_any_layer_of_a_network_is_traced_to_that_layer(make):
         assert blamed in (name, name.removesuffix(".0") + ".1")
 
 
+def test_a_folded_batch_norm_shares_the_blame():
+    torch.manual_seed(0)
+    module, x = nn.Sequential(nn.Conv2d(2, 3, 3), nn.BatchNorm2d(3)), torch.randn(1, 2, 5, 5)
+    source = export(module, (x,), "m.pt2")
+    module[1].eps = 0.01
+    flags = (export(module, (x,), "bad.pt2"), "--against", source)
+    (folded,) = only_fault(*flags)["folded_with"]
+    assert folded.startswith("aten.batch_norm.default at batchnorm.py")
+    assert f"\n  with {folded}\n" in taper("check", *flags, status=1).stdout
+
+
+def test_a_wrong_product_is_blamed_and_not_the_sum_that_inherits_it():
+    torch.manual_seed(0)
+    module = nn.LSTM(8, 16, bidirectional=True, batch_first=True)
+    source = export(module, (torch.randn(1, 6, 8),), "m.pt2")
+    taper("compile", source, "-o", "m.pte")
+    for weight in module.weight_ih_l0_reverse.detach().numpy()[1::8, 2]:
+        bad = plant("m.pte", weight.tobytes(), (weight + np.float32(0.5)).tobytes())
+        assert only_fault(bad, "--against", source)["primitive"] == "matmul"
+
+
 def test_the_report_says_where_and_how_far(files):
     bad = plant_cosine(files, "vulkan")
     report = taper("check", bad, "--against", files / "m.pt2", status=1).stdout
@@ -182,6 +203,51 @@ def test_a_fault_at_one_end_of_a_range_is_found():
     ]
 
 
+def test_the_range_of_a_number_in_a_tensor_is_tried_too():
+    def export_with(most_rows, path):
+        def first_rows(_, x, count):
+            rows = count[0].item()
+            torch._check(rows >= 1)
+            torch._check(rows <= 8)
+            return x.narrow(0, 0, rows) * (torch.arange(rows)[:, None] < most_rows)
+
+        return export(Lambda(first_rows), (X.T, torch.tensor([3], dtype=torch.int32)), path)
+
+    source = export_with(8, "m.pt2")
+    check(source, right=True)
+    trials = check(export_with(7, "bad.pt2"), "--against", source, right=False)["methods"][0]
+    assert trials["trials"][-1]["name"].endswith(" = 8")
+
+
+def test_an_integer_stays_within_what_the_program_was_compiled_for():
+    module = Lambda(lambda _, x, count: x.repeat(count, 1))
+    source = export(module, (X, 6), "m.pt2", dynamic_shapes=((None, torch.export.Dim.DYNAMIC),))
+    taper("compile", source, "-o", "m.pte")
+    check("m.pte", "--against", source, right=True)
+
+
+@pytest.mark.parametrize("example", [X, torch.tensor([4, 2, 7]), torch.tensor([5])])
+def test_an_input_that_was_baked_in_shows_with_other_values(example):
+    source = export(Lambda(lambda _, x: x * 3), (example,), "m.pt2")
+    bad = export(Lambda(lambda m, x: m.example * 3, example=example), (example,), "bad.pt2")
+    (method,) = check(bad, "--against", source, right=False)["methods"]
+    assert [trial["name"] for trial in method["trials"]] == ["the example inputs", "other values"]
+
+
+def test_a_cache_that_forgets_shows_as_the_position_moves():
+    def export_with(kept, path):
+        def step(m, x, position):
+            return m.cache.mul_(kept).index_copy_(0, position, x).sum(0)
+
+        module = Lambda(step, cache=nn.Buffer(torch.zeros(4, 8)))
+        return export(module, (X[:1], torch.tensor([0])), path)
+
+    flags = (export_with(0.5, "bad.pt2"), "--against", export_with(1.0, "m.pt2"))
+    (method,) = check(*flags, right=False)["methods"]
+    assert method["trials"][-1]["name"] == "other values"
+    assert (method["faults"][0]["operator"], method["faults"][0]["call"]) == ("aten.mul_.Tensor", 1)
+
+
 class Echo(nn.Module):
     def __init__(self, decay):
         super().__init__()
@@ -218,6 +284,7 @@ def test_expected_arrays_decide(files):
     np.save("y.npy", Network()(-X).detach())
     flags = (files / "portable.pte", *flags[1:], "--against", files / "m.pt2")
     assert "of other inputs or weights" in taper("check", *flags, status=1).stdout
+    assert "of other inputs or weights" in check(*flags, right=False)["methods"][0]["advice"]
 
 
 @pytest.mark.parametrize("error", [0, 0.01])

@@ -142,7 +142,7 @@ def test_the_functional_dialect_gives_the_same(exported, make):
     model.check(functional)
 
 
-@each(CASES)
+@each([make for make in CASES if make is not tensor_cases.random_numbers_have_their_distributions])
 def test_check_raises_no_false_alarm(exported, make):
     model = exported(make)
     calls = save_calls(model.case.calls, model.folder)

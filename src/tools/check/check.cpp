@@ -113,16 +113,9 @@ class Checker {
     device_.prepare(method_);
     report_.recording.load_duration = Clock::now() - report_.recording.load_start;
 
-    std::vector<Trial> trials;
-    if (options_.makes_up_calls) trials = trials_at_ends(given.calls[0], stored, source);
-    const bool has_expected = given.calls[0].expected.has_value();
-    trials.insert(trials.begin(), std::move(given));
-    if (options_.makes_up_calls && has_state(source_)) {
-      if (has_expected)
-        trials.insert(trials.begin() + 1,
-                      {"successive calls", {{trials[0].calls[0].inputs, std::nullopt, true}}});
-      std::ranges::for_each(std::span(trials).subspan(has_expected ? 1 : 0), add_successive_calls);
-    }
+    std::vector<Trial> trials =
+        options_.makes_up_calls ? plan_trials(std::move(given), stored, source, has_state(source_))
+                                : std::vector{std::move(given)};
     for (Trial& trial : trials) {
       if (!passes(trial)) return std::move(report_);
     }
@@ -190,6 +183,7 @@ class Checker {
     const auto is_rounding = [](const Fault& fault) { return fault.kind == Fault::Rounding; };
     if (outcome.is_wrong && is_tiny && std::ranges::all_of(report_.faults, is_rounding)) {
       report_.faults.clear();
+      report_.defies_expectation = false;
       outcome.is_wrong = false;
       outcome.remark =
           fmt::format("an output near zero is off by less than {:.1g}, and no node is wrong",

@@ -96,9 +96,14 @@ class Search {
     std::multimap<std::tuple<bool, int64_t, double>, StepId> ranked;
     for (const StepId given : program_border_) {
       const Tensor& value = given_value(given);
-      if (value.dtype() != exact.dtype() || value.element_count() != exact.element_count() ||
-          program_.pass_of(given).call != source_.pass_of(wanted).call ||
-          (!alignment_.program.is_astray(given) && !alignment_.source.is_astray(wanted)))
+      const size_t call = program_.pass_of(given).call;
+      // A shared value may be a state, which an earlier call made.
+      const bool can_meet =
+          alignment_.source.is_astray(wanted)
+              ? call == source_.pass_of(wanted).call
+              : call >= source_.pass_of(wanted).call && alignment_.program.is_astray(given);
+      if (!can_meet || value.dtype() != exact.dtype() ||
+          value.element_count() != exact.element_count())
         continue;
       const int64_t lag =
           std::abs(alignment_.program.depth[given] - alignment_.source.depth[wanted]);
@@ -184,7 +189,30 @@ class Search {
                twins, [&](StepId twin) { return alignment_.source.shared[twin] == kNoStep; });
   }
 
+  /// Operands of the two steps, if the source's one in the place of the program's puts it right.
+  std::optional<std::pair<StepId, StepId>> inherited_from(StepId given, StepId wanted) const {
+    const Side& program = alignment_.program;
+    const Side& source = alignment_.source;
+    if (given == kNoStep || !program.is_astray(given) || !source.is_astray(wanted))
+      return std::nullopt;
+    const std::vector<NodeId>& ours = program_.node_of(given).operands;
+    const std::vector<NodeId>& theirs = source_.node_of(wanted).operands;
+    for (size_t k = 0; k < std::min(ours.size(), theirs.size()); ++k) {
+      const StepId had = program_.pass_of(given).steps[ours[k]];
+      const StepId meant = source_.pass_of(wanted).steps[theirs[k]];
+      if (had == kNoStep || meant == kNoStep ||
+          (!program.is_astray(had) && !source.is_astray(meant)) ||
+          describe(given_value(had)) != describe(wanted_value(meant)))
+        continue;
+      const std::optional<Tensor> value = recompute(given, {{had, wanted_value(meant)}});
+      if (value && difference(*value, wanted_value(wanted), tolerance_).wrong == 0)
+        return std::pair(had, meant);
+    }
+    return std::nullopt;
+  }
+
   Fault fault_at(StepId given, StepId wanted) const {
+    while (const auto earlier = inherited_from(given, wanted)) std::tie(given, wanted) = *earlier;
     const Node& meant = source_.node_of(wanted);
     Fault fault{Fault::Program,
                 source_.pass_of(wanted).call,
@@ -213,6 +241,7 @@ class Search {
       return fault;
     }
     if (is_extra) {
+      fault.call = program_.pass_of(given).call;
       fault.primitive = node.op.name();
       if (!node.origins.empty() && (meant.origins.empty() || !node.origins[0]->file.empty()))
         fault.origins = node.origins;

@@ -60,19 +60,43 @@ void add_size_knobs(const Call& base, const Method& program, const Method& sourc
   }
 }
 
-void add_integer_knobs(const Call& base, const Method& source, Knobs& knobs) {
-  for (const Node& node : source.graph.nodes) {
-    const auto* measure = node.op.as<prim::Measure>();
-    const auto* input =
-        measure != nullptr ? source.graph[node.operands[0]].op.as<prim::Input>() : nullptr;
-    if (input == nullptr || input->index >= std::ssize(base.inputs)) continue;
-    Knob knob{.label = source.interface.parameters[input->index].name,
-              .range = measure->symbol.bounds(),
-              .value = widen<int64_t>(base.inputs[input->index])[0],
-              .integer_input = input->index};
+/// The input that a node's one element is, such as `position` for `position[0].item()`.
+const prim::Input* input_behind(const Graph& graph, NodeId id) {
+  const Node& node = graph[id];
+  if (!is_integer(node.type.dtype) ||
+      !std::ranges::all_of(node.type.shape, [](const Size& size) { return size == 1; }))
+    return nullptr;
+  if (node.op.is_view() || node.op.is<prim::Cast>()) return input_behind(graph, node.operands[0]);
+  return node.op.as<prim::Input>();
+}
+
+/// By input: the range of each that is used as a size.
+std::map<int64_t, Bounds> integer_ranges(const Method& program, const Method& source) {
+  std::map<int64_t, Bounds> ranges;
+  for (const Method* method : {&source, &program}) {
+    for (const Node& node : method->graph.nodes) {
+      const auto* measure = node.op.as<prim::Measure>();
+      const auto* input =
+          measure != nullptr ? input_behind(method->graph, node.operands[0]) : nullptr;
+      if (input == nullptr || input->index >= std::ssize(source.interface.parameters)) continue;
+      const Bounds taken = measure->symbol.bounds();
+      Bounds& range = ranges.try_emplace(input->index, taken).first->second;
+      range = {std::max(range.min, taken.min), std::min(range.max, taken.max)};
+    }
+  }
+  return ranges;
+}
+
+void add_integer_knobs(const Call& base, const Method& program, const Method& source,
+                       Knobs& knobs) {
+  for (const auto& [input, range] : integer_ranges(program, source)) {
+    Knob knob{.label = source.interface.parameters[input].name,
+              .range = range,
+              .value = widen<int64_t>(base.inputs[input])[0],
+              .integer_input = input};
     if (knob.range.min == -kUnbounded) knob.range.min = std::min<int64_t>(knob.value, 0);
     if (knob.range.max > kMostElements) knob.range.max = kUnbounded;
-    knobs.emplace(measure->symbol.symbol_name(), knob);
+    knobs.emplace(fmt::format("input {}", input), knob);
   }
 }
 
@@ -124,7 +148,9 @@ Trial trial_at(const Dims& values, const Knobs& knobs, const Call& base, const M
     bindings.emplace(symbol, value);
     if (value == knob.value) continue;
     changes.push_back(fmt::format("{} = {}", knob.label, (value * knob.factor) + knob.offset));
-    if (knob.integer_input >= 0) call.inputs[knob.integer_input] = to_tensor(value);
+    if (knob.integer_input < 0) continue;
+    Tensor& input = call.inputs[knob.integer_input];
+    input = narrow(std::vector{value}, input.dtype(), input.shape());
   }
   for (size_t k = 0; k < call.inputs.size(); ++k) {
     Dims shape;
@@ -135,7 +161,48 @@ Trial trial_at(const Dims& values, const Knobs& knobs, const Call& base, const M
   return {fmt::format("{}", fmt::join(changes, ", ")), {call}};
 }
 
-}  // namespace
+/// Other values that very likely mean the same kind of thing, or nothing. A lone integer grows, up
+/// to `most`.
+std::optional<Tensor> varied(const Tensor& tensor, int64_t most) {
+  if (tensor.element_count() == 0 || tensor.dtype() == DType::Bool) return std::nullopt;
+  if (is_float(tensor.dtype())) {
+    // Halves are exact, and keep signs and order.
+    std::vector<double> values = widen<double>(tensor);
+    for (double& value : values) value /= 2;
+    return narrow(values, tensor.dtype(), tensor.shape());
+  }
+  std::vector<int64_t> values = widen<int64_t>(tensor);
+  if (values.size() == 1 && values[0] < most) {
+    ++values[0];  // As a decoder's position does.
+  } else if (std::ranges::max(values) <= 1 || std::ranges::is_sorted(values)) {
+    return std::nullopt;  // The order of a mask or of offsets is part of their contract.
+  } else {
+    std::ranges::rotate(values, values.begin() + 1);
+  }
+  return narrow(values, tensor.dtype(), tensor.shape());
+}
+
+/// A stale or baked-in input shows only when the values change.
+std::optional<Trial> trial_of_other_values(const Call& base, const Method& program,
+                                           const Method& source, bool has_state) {
+  const std::map<int64_t, Bounds> ranges = integer_ranges(program, source);
+  Trial trial{"other values", {}};
+  Call call{base.inputs, std::nullopt, true};
+  if (has_state) trial.calls.push_back(call);
+  do {
+    bool has_changed = false;
+    for (int64_t k = 0; k < std::ssize(call.inputs); ++k) {
+      if (source.interface.parameters[k].baked_value) continue;
+      const std::optional<Tensor> other =
+          varied(call.inputs[k], ranges.contains(k) ? ranges.at(k).max : kMostElements);
+      has_changed |= other.has_value();
+      call.inputs[k] = other.value_or(call.inputs[k]);
+    }
+    if (!has_changed && trial.calls.size() <= 1) return std::nullopt;
+    trial.calls.push_back(call);
+  } while (has_state && trial.calls.size() < kSuccessiveCalls);
+  return trial;
+}
 
 void add_successive_calls(Trial& trial) {
   while (trial.calls.size() < kSuccessiveCalls)
@@ -145,7 +212,7 @@ void add_successive_calls(Trial& trial) {
 std::vector<Trial> trials_at_ends(const Call& base, const Method& program, const Method& source) {
   Knobs knobs;
   add_size_knobs(base, program, source, knobs);
-  add_integer_knobs(base, source, knobs);
+  add_integer_knobs(base, program, source, knobs);
   const auto lowest = [](const Knob& knob) { return knob.range.min; };
   // Where the lowest is 0, which many models refuse.
   const auto lowest_positive = [](const Knob& knob) {
@@ -170,6 +237,27 @@ std::vector<Trial> trials_at_ends(const Call& base, const Method& program, const
       if (tried.insert(values).second) trials.push_back(trial_at(values, knobs, base, source));
     }
   }
+  return trials;
+}
+
+}  // namespace
+
+std::vector<Trial> plan_trials(Trial given, const Method& program, const Method& source,
+                               bool has_state) {
+  const Call base = given.calls[0];
+  std::vector<Trial> trials = trials_at_ends(base, program, source);
+  if (has_state) {
+    // Expected outputs belong to the given calls alone.
+    if (base.expected) {
+      trials.insert(trials.begin(), {"successive calls", {{base.inputs, std::nullopt, true}}});
+    } else {
+      add_successive_calls(given);
+    }
+    std::ranges::for_each(trials, add_successive_calls);
+  }
+  trials.insert(trials.begin(), std::move(given));
+  if (std::optional<Trial> other = trial_of_other_values(base, program, source, has_state))
+    trials.push_back(std::move(*other));
   return trials;
 }
 

@@ -1,6 +1,7 @@
 // The calls that a check makes.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -22,11 +23,10 @@ struct Trial {
   std::vector<Call> calls;
 };
 
-/// Repeats the last call until there are enough for a state to be written, read and written over.
-void add_successive_calls(Trial& trial);
-
-/// Variations of a call at the ends of each range that both methods take. Without a bound, the
-/// upper end is a little over twice the call's own size.
-std::vector<Trial> trials_at_ends(const Call& base, const Method& program, const Method& source);
+/// The given trial, and then variations of its first call: at the ends of each range that both
+/// methods take, and with other values. Without a bound, the upper end is a little over twice the
+/// call's own size. With state, each has enough calls for it to be written, read and written over.
+std::vector<Trial> plan_trials(Trial given, const Method& program, const Method& source,
+                               bool has_state);
 
 }  // namespace taper::checker
