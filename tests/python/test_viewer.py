@@ -85,7 +85,7 @@ class Viewer:
         self.page.mouse.up()
 
     def blocks_at(self, fraction):
-        """The labels of a chart's blocks from the top down, with a point and the tooltip of each."""
+        """A point and the tooltip for each of a chart's blocks, by label, from the top down."""
         chart = self.page.locator("canvas").bounding_box()
         left, right = chart["x"] + 84, chart["x"] + chart["width"] - 16
         blocks = {}
@@ -234,6 +234,14 @@ def test_pan_and_zoom(viewer, timed):
         assert is_within(viewer.place(name), viewer.drawing.bounding_box())
 
 
+def test_a_divider_can_be_dragged(viewer, timed):
+    viewer.open(timed.program)
+    before = viewer.drawing.bounding_box()["width"]
+    viewer.drag(before, 300, 150, 0)
+    assert viewer.drawing.bounding_box()["width"] == pytest.approx(before + 150, abs=2)
+    assert viewer.page.evaluate("getSelection().toString()") == ""
+
+
 def test_arrow_keys_walk_the_graph(viewer, timed):
     viewer.open(*timed.arguments)
     viewer.box("tanh_1").click()
@@ -376,7 +384,7 @@ def test_events_of_an_opaque_delegate_and_of_its_device(viewer, timed):
 def test_the_arena(viewer, timed):
     viewer.open(timed.program)
     viewer.tab("Arena")
-    # The image waits for the skip connection, while each block's calls read one value and write one.
+    # The image waits for the skip connection, while each call reads one value and writes one.
     expect(viewer.page.get_by_role("tabpanel")).to_contain_text(f"uses {3 * X.nbytes} B")
     blocks = viewer.blocks_at(3.5 / len(CALLS))
     assert set(blocks) == {"image", "mm_2", "tanh_3"}

@@ -13,7 +13,8 @@ export function onDrag(
     if (event.isPrimary && event.button === 0) last = event;
     isDragging = false;
   });
-  events.addEventListener("pointermove", (event) => {
+  // The first move can leave a thin element.
+  window.addEventListener("pointermove", (event) => {
     if (event.buttons === 0) last = undefined;
     if (last?.pointerId !== event.pointerId) return;
     const [dx, dy] = [event.clientX - last.clientX, event.clientY - last.clientY];
