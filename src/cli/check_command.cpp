@@ -76,7 +76,7 @@ checker::Trial first_trial(const CheckFlags& flags, const MethodInfo& method) {
 }
 
 std::string oracle_of(const CheckFlags& flags, const checker::Trial& trial) {
-  const std::string reference =
+  std::string reference =
       flags.source.empty() ? "the reference engine" : flags.source + " on the reference engine";
   if (!trial.calls[0].expected) return reference;
   return "the expected outputs" + (flags.only_given ? "" : ", then " + reference);
