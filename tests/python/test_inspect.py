@@ -7,6 +7,7 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote, urlparse
+from zipfile import ZipFile
 
 import pytest
 import torch
@@ -50,11 +51,11 @@ class Files:
         return cls(*(stem.with_suffix(suffix) for suffix in (".pte", ".etrecord", ".etdump")))
 
 
-def made_by_stock(stem, methods, calls, partitioners=()):
+def made_by_stock(stem, methods, calls, partitioners=(), **options):
     """`calls` are pairs of a method's name and its inputs."""
     files = Files.at(stem)
     program = exir.to_edge_transform_and_lower(
-        methods, partitioner=list(partitioners), generate_etrecord=True
+        methods, partitioner=list(partitioners), generate_etrecord=True, **options
     ).to_executorch()
     files.program.write_bytes(program.buffer)
     program.get_etrecord().save(str(files.record))
@@ -238,6 +239,62 @@ def test_the_events_of_xnnpack_become_nodes_of_their_delegates(made):
             assert sum(part["ms"][0] for part in parts) == pytest.approx(call.perf_data.raw[0])
 
 
+def lowered_to_xnnpack(stem, module, *inputs):
+    program = torch.export.export(module.eval(), inputs)
+    return made_by_stock(Path(stem), program, [("forward", inputs)], [XnnpackPartitioner()])
+
+
+class Fork(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.left, self.right = nn.Conv2d(4, 4, 1), nn.Conv2d(4, 4, 3, padding=1)
+
+    def forward(self, x):
+        left = self.left(x)
+        return left * self.right(x)
+
+
+def test_a_kernel_of_xnnpack_gets_as_much_of_a_source_as_its_order_proves():
+    forked = lowered_to_xnnpack("a", nn.Sequential(nn.Conv2d(3, 4, 3), Fork(), nn.Linear(6, 2)), X)
+    nodes = both_views(forked)[1]["nodes"]
+    kernels = [node for node in nodes if re.match("Convolution|Fully", node["operator"])]
+    assert [node["module"] for node in kernels] == ["0", "1", "1", "2"]
+    assert [".py:" in node["source"] for node in kernels] == [True, False, False, True]
+
+    # Both programs are a single delegate.
+    plain = lowered_to_xnnpack("b", nn.Conv2d(3, 4, 3), X)
+    done = taper("inspect", "--etrecord", plain.record, "--et_dump", forked.dump)
+    assert re.search("may be from another program: .* runs 4 .* holds 1", done.stderr)
+    vulkan = made_by_us(Path("c"), nn.Conv2d(3, 4, 3), "--backend", "vulkan")
+    message = failure("inspect", vulkan.program, "--et_dump", plain.dump)
+    assert "is XnnpackBackend, but that of forward is VulkanBackend" in message
+
+
+def test_a_kernel_is_not_put_in_the_delegate_that_ran_its_siblings():
+    """Attention is decomposed into calls that share a debug handle, and only some are delegated."""
+    attention = Lambda(lambda _, x: nn.functional.scaled_dot_product_attention(x, x, x))
+    method = both_views(lowered_to_xnnpack("m", attention, X))[1]
+    kernels = [node for node in method["nodes"] if "ms" in node and "aten" in node["operator"]]
+    assert node_of(method, "where") in kernels
+    assert not [node["name"] for node in kernels if "inside" in node]
+    assert all(".py:" in node["source"] for node in method["nodes"] if "ms" in node)
+
+
+def test_the_map_of_stocks_vulkan_backend_is_not_believed(made):
+    """Its vulkan_graph_builder.py puts the places of nodes where their debug handles belong."""
+    files = made["vulkan"]
+    with ZipFile(files.record) as ours, ZipFile("m.etrecord", "w") as shifted:
+        for name in ours.namelist():
+            text = ours.read(name).decode()
+            if name == "delegate_map":
+                text = re.sub(r"\[(\d+)\]", lambda found: f"[{int(found[1]) + 1}]", text)
+            shifted.writestr(name, text)
+    nodes = methods("--etrecord", "m.etrecord", "--et_dump", files.dump)["forward"]["nodes"]
+    timed = [node for node in nodes if "ms" in node and "inside" in node]
+    assert all("event" in node["metadata"] for node in timed)
+    assert timed[0]["operator"] == "convolution"
+
+
 def test_shaders_on_the_clock_of_a_gpu_are_not_counted_twice(made):
     """The events are those of stock's VulkanBackend.cpp, which the wheel is built without."""
     shader = '{"kernel_name": "conv2d_float", "dispatch_id": 0}'
@@ -273,7 +330,8 @@ def test_each_run_of_stock_finds_its_method_and_dumps_add_up(tmp_path):
         name: torch.export.export(Lambda(lambda _, x, f=f: f(x)), (X,))
         for name, f in [("forward", torch.sin), ("other", torch.cos), ("idle", torch.exp)]
     }
-    files = made_by_stock(tmp_path / "m", programs, [("other", (X,)), *[("forward", (X,))] * 2])
+    calls = [("other", (X,)), ("limit", ()), *[("forward", (X,))] * 2]
+    files = made_by_stock(tmp_path / "m", programs, calls, constant_methods={"limit": 8})
     for subject in ([files.program], ["--etrecord", files.record]):
         found = methods(*subject, "--et_dump", files.dump, "--et_dump", files.dump)
         runs = Counter({name: len(method["call_ms"]) for name, method in found.items()})
@@ -305,6 +363,15 @@ def test_branches_sizes_and_state_do_not_make_a_dump_foreign(tmp_path):
         assert all(view["call_ms"] for view in both_views(files))
     taper("run", "ours.pt2", "--etdump", "source.etdump")
     assert max(node_of(methods("ours.pt2", "--et_dump", "source.etdump")["forward"], "sin")["ms"])
+
+
+def test_a_view_whose_size_varies_does_not_make_a_dump_foreign():
+    module = Lambda(lambda _, x: x.sin().flatten().cumsum(0).unsqueeze(1).cos())
+    shapes = (({0: torch.export.Dim("n", max=8)},),)
+    files = made_by_us(Path("m"), module, inputs=(torch.ones(4, 3),), dynamic_shapes=shapes)
+    on_program, on_record = both_views(files)
+    assert "executorch_prim::et_view.default" in {node["operator"] for node in on_program["nodes"]}
+    assert node_of(on_record, "cumsum")["ms"] == node_of(on_program, "cumsum")["ms"]
 
 
 def test_the_dump_of_a_check_marks_the_first_wrong_node():

@@ -1,11 +1,11 @@
 #include "tools/download/aws_settings.h"
 
-#include <cctype>
 #include <map>
 
 #include "base/check.h"
 #include "tools/download/settings.h"
 #include "tools/download/url.h"
+#include "tools/text/text.h"
 
 namespace taper::download {
 namespace {
@@ -16,9 +16,9 @@ using Sections = std::map<std::string, Section>;
 
 /// `profile  "my work"` becomes `profile my work`.
 std::string section_name(std::string_view header) {
-  header = trim(header);
+  header = text::trim(header);
   const std::string kind(take_until(' ', header));
-  return header.empty() ? kind : fmt::format("{} {}", kind, trim(header, " \t\"'"));
+  return header.empty() ? kind : fmt::format("{} {}", kind, text::trim(header, " \t\"'"));
 }
 
 /// The files look like INI, but settings nest by indentation, which INI libraries discard.
@@ -32,7 +32,7 @@ Sections read_sections(const std::string& path) {
   if (rest.starts_with("\xef\xbb\xbf")) rest.remove_prefix(3);
   for (int number = 1; !rest.empty(); ++number) {
     const std::string_view whole_line = take_until('\n', rest);
-    const std::string_view line = trim(whole_line);
+    const std::string_view line = text::trim(whole_line);
     if (line.empty() || line[0] == '#' || line[0] == ';') continue;
     const size_t indent = whole_line.find_first_not_of(" \t");
     const bool is_nested = !parent.empty() && indent > parent_indent;
@@ -46,9 +46,9 @@ Sections read_sections(const std::string& path) {
     // The line itself may hold a secret.
     require(section != nullptr && equals != std::string_view::npos,
             "line {} of {} is neither a [section] nor a setting in one", number, path);
-    std::string key(trim(line.substr(0, equals)));
-    for (char& c : key) c = std::tolower(static_cast<unsigned char>(c));
-    (*section)[is_nested ? fmt::format("{}.{}", parent, key) : key] = trim(line.substr(equals + 1));
+    const std::string key = text::lowered(text::trim(line.substr(0, equals)));
+    (*section)[is_nested ? fmt::format("{}.{}", parent, key) : key] =
+        text::trim(line.substr(equals + 1));
     if (is_nested) continue;
     parent = key;
     parent_indent = indent;

@@ -20,14 +20,11 @@ namespace fs = std::filesystem;
 using namespace download;
 
 /// In lower case, or "" for a path.
-std::string scheme_of(const std::string& text) {
-  const size_t end = text.find("://");
-  std::string scheme = text.substr(0, end == std::string::npos ? 0 : end);
-  for (char& c : scheme) {
-    if (std::isalnum(static_cast<unsigned char>(c)) == 0) return "";
-    c = std::tolower(c);
-  }
-  return scheme;
+std::string scheme_of(const std::string& path_or_url) {
+  const size_t end = path_or_url.find("://");
+  const std::string scheme = path_or_url.substr(0, end == std::string::npos ? 0 : end);
+  const auto is_plain = [](unsigned char c) { return std::isalnum(c) != 0; };
+  return std::ranges::all_of(scheme, is_plain) ? text::lowered(scheme) : "";
 }
 
 /// The last part of a path, made fit to be both a file's name and a part of messages.

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 #include <exception>
 #include <memory>
 
@@ -10,6 +9,7 @@
 #include "tools/download/libcurl.h"
 #include "tools/download/settings.h"
 #include "tools/download/url.h"
+#include "tools/text/text.h"
 
 namespace taper::download {
 namespace {
@@ -49,11 +49,8 @@ class Exchange {
     response_.status = info<long>(CURLINFO_RESPONSE_CODE);
     if (const char* target = info<char*>(CURLINFO_REDIRECT_URL)) response_.redirect = target;
     for (curl_header* header = next_header(nullptr); header != nullptr;
-         header = next_header(header)) {
-      std::string name = header->name;
-      for (char& c : name) c = std::tolower(static_cast<unsigned char>(c));
-      response_.headers[name] = header->value;
-    }
+         header = next_header(header))
+      response_.headers[text::lowered(header->name)] = header->value;
     return response_;
   }
 

@@ -6,6 +6,7 @@
 #include "base/check.h"
 #include "tools/download/settings.h"
 #include "tools/download/url.h"
+#include "tools/text/text.h"
 
 namespace taper::download {
 namespace {
@@ -32,12 +33,12 @@ std::string complete_revision(std::string_view start, std::string_view& rest) {
 
 std::string find_token() {
   if (is_true(environment({"HF_HUB_DISABLE_IMPLICIT_TOKEN"}))) return "";
-  const std::string given(trim(environment({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"})));
+  const std::string given(text::trim(environment({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"})));
   if (!given.empty()) return given;
   const std::string cache = environment({"XDG_CACHE_HOME"}, "~/.cache");
   const std::string home = environment({"HF_HOME"}, cache + "/huggingface");
   const std::string file = environment({"HF_TOKEN_PATH"}, home + "/token");
-  return std::string(trim(read_if_present(in_home(file))));
+  return std::string(text::trim(read_if_present(in_home(file))));
 }
 
 std::string help_for(const Response& response, bool has_token) {
@@ -73,7 +74,7 @@ std::string hub_url(std::string_view location) {
                 "write hf://[datasets/|spaces/]OWNER/NAME[@REVISION]/PATH");
   }
   return fmt::format("{}/{}{}/{}/resolve/{}{}",
-                     trim(environment({"HF_ENDPOINT"}, "https://huggingface.co"), "/"), type,
+                     text::trim(environment({"HF_ENDPOINT"}, "https://huggingface.co"), "/"), type,
                      escape(owner), escape(name), is_bucket ? "" : escape(revision) + "/",
                      escape_path(path));
 }

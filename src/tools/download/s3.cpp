@@ -6,6 +6,7 @@
 #include "base/check.h"
 #include "tools/download/settings.h"
 #include "tools/download/url.h"
+#include "tools/text/text.h"
 
 namespace taper::download {
 namespace {
@@ -85,7 +86,7 @@ std::string s3_url(std::string_view location, const AwsSettings& settings) {
     fail(ErrorKind::InvalidArgument, "'{}' is not the name of a region", settings.region);
 
   const bool is_amazon = settings.endpoint.empty();
-  std::string url(is_amazon ? amazon_endpoint(settings) : trim(settings.endpoint, "/"));
+  std::string url(is_amazon ? amazon_endpoint(settings) : text::trim(settings.endpoint, "/"));
   Url::parse(url);
   const std::string& style = settings.addressing_style;
   if (can_be_in_host(bucket) && (is_amazon ? style != "path" : style == "virtual")) {

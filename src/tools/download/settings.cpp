@@ -35,9 +35,4 @@ std::string read_if_present(const std::filesystem::path& path) {
   return std::string(Bytes::map_file(path).text());
 }
 
-std::string_view trim(std::string_view text, std::string_view characters) {
-  text.remove_prefix(std::min(text.find_first_not_of(characters), text.size()));
-  return text.substr(0, text.find_last_not_of(characters) + 1);
-}
-
 }  // namespace taper::download

@@ -4,7 +4,6 @@
 #include <filesystem>
 #include <initializer_list>
 #include <string>
-#include <string_view>
 
 namespace taper::download {
 
@@ -19,7 +18,5 @@ std::string in_home(const std::string& path);
 
 /// A file's text, or "" if there is no such file.
 std::string read_if_present(const std::filesystem::path& path);
-
-std::string_view trim(std::string_view text, std::string_view characters = " \t\r\n");
 
 }  // namespace taper::download

@@ -88,7 +88,11 @@ InspectedGraph inspect_graph(listing::Graph listed, std::span<const RecordedCall
   InspectedGraph graph;
   graph.graph = std::move(listed);
   graph.measurements.resize(graph.graph.nodes.size());
-  for (const RecordedCall* call : calls) add_times(graph, *call, nodes_run(*call, graph.graph));
+  std::vector<Index> nodes;
+  for (size_t k = 0; k < calls.size(); ++k) {
+    if (k == 0 || !are_alike(*calls[k - 1], *calls[k])) nodes = nodes_run(*calls[k], graph.graph);
+    add_times(graph, *calls[k], nodes);
+  }
   link(graph);
   group(graph);
   return graph;
@@ -104,11 +108,12 @@ Inspection inspect(listing::Listing listing, std::span<const std::filesystem::pa
   std::vector<std::vector<const RecordedCall*>> calls_by_graph(listing.graphs.size());
   for (const std::filesystem::path& path : dumps) {
     std::string doubt;
+    std::optional<Fit> fit;
     for (RecordedCall& call : read_calls(path)) {
       try {
-        Fit fit = find_fit(call, listing.graphs);
-        calls_by_graph[fit.graph].push_back(&calls.emplace_back(std::move(call)));
-        if (doubt.empty()) doubt = std::move(fit.doubt);
+        if (!fit || !are_alike(calls.back(), call)) fit = find_fit(call, listing.graphs);
+        calls_by_graph[fit->graph].push_back(&calls.emplace_back(std::move(call)));
+        if (doubt.empty()) doubt = fit->doubt;
       } catch (const Error& error) {
         throw with_context(error, path.native());
       }

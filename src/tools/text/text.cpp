@@ -40,6 +40,19 @@ std::string printable(std::string_view text) {
   return result;
 }
 
+std::string_view trim(std::string_view text, std::string_view characters) {
+  text.remove_prefix(std::min(text.find_first_not_of(characters), text.size()));
+  return text.substr(0, text.find_last_not_of(characters) + 1);
+}
+
+std::string lowered(std::string_view text) {
+  std::string result(text);
+  for (char& letter : result) {
+    if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
+  }
+  return result;
+}
+
 int64_t width_of(std::string_view text) {
   int64_t width = 0;
   while (!text.empty()) width += utf8proc_charwidth(take_character(text).code);

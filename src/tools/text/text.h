@@ -12,6 +12,10 @@ namespace taper::text {
 /// on its line and cannot steer the terminal.
 std::string printable(std::string_view text);
 
+std::string_view trim(std::string_view text, std::string_view characters = " \t\r\n");
+/// With its ASCII letters in lower case.
+std::string lowered(std::string_view text);
+
 // These take printable text, and count the cells that a terminal gives it.
 
 int64_t width_of(std::string_view text);

@@ -99,7 +99,7 @@ class Console::Editor {
         std::fputs("\n", screen_);
         return std::nullopt;
       } else {
-        std::string text(trimmed(typed));
+        std::string text(text::trim(typed));
         HistEvent event;
         if (!text.empty()) history(history_.get(), &event, H_ENTER, text.c_str());
         return text;
@@ -154,7 +154,7 @@ std::optional<std::string> Console::read(const std::string& prompt) {
     line = editor_->read(prompt);
   } else if (std::string piped; std::getline(std::cin, piped)) {
     if (piped.starts_with(kByteOrderMark)) piped.erase(0, kByteOrderMark.size());
-    line = trimmed(piped);
+    line = text::trim(piped);
   }
   if (!is_interactive_ && line && !line->empty())
     print("\n" + paragraph(prompt + *line, text::output_width()));
@@ -190,12 +190,6 @@ void Console::print_more(bool all) {
 
 void Console::complain(std::string_view message) {
   std::fputs(paragraph(fmt::format("error: {}", message), text::output_width()).c_str(), stderr);
-}
-
-std::string_view trimmed(std::string_view text) {
-  constexpr std::string_view kSpace = " \t\r\n";
-  text.remove_prefix(std::min(text.find_first_not_of(kSpace), text.size()));
-  return text.substr(0, text.find_last_not_of(kSpace) + 1);
 }
 
 }  // namespace taper::inspect

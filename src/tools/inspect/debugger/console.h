@@ -48,7 +48,4 @@ class Console {
   std::string held_;
 };
 
-/// Without the white space at its ends.
-std::string_view trimmed(std::string_view text);
-
 }  // namespace taper::inspect

@@ -34,7 +34,7 @@ template <typename... Args>
 /// A line's first word, and the rest. Names may have spaces in them, so nothing is quoted.
 std::pair<std::string_view, std::string_view> split_line(std::string_view line) {
   const size_t end = std::min(line.find_first_of(" \t"), line.size());
-  return {line.substr(0, end), trimmed(line.substr(end))};
+  return {line.substr(0, end), text::trim(line.substr(end))};
 }
 
 class Debugger;
@@ -53,7 +53,7 @@ const std::vector<Command>& commands();
 
 /// By name or alias, in either case.
 const Command* find_command(std::string_view word) {
-  const std::string name = lowered(word);
+  const std::string name = text::lowered(word);
   const auto found = std::ranges::find_if(commands(), [&](const Command& command) {
     return name == command.name || name == command.alias;
   });
@@ -69,7 +69,7 @@ std::vector<std::string> command_names(std::string_view start = "") {
 }
 
 std::string usage_of(const Command& command) {
-  return std::string(trimmed(fmt::format("{} {}", command.name, command.argument)));
+  return std::string(text::trim(fmt::format("{} {}", command.name, command.argument)));
 }
 
 class Debugger {
@@ -202,7 +202,7 @@ class Debugger {
   /// Takes the start of a command too, if only one starts so.
   const Command& command_for(std::string_view word) const {
     if (const Command* command = find_command(word)) return *command;
-    std::vector<std::string> meant = command_names(lowered(word));
+    std::vector<std::string> meant = command_names(text::lowered(word));
     if (meant.size() == 1) return *find_command(meant.front());
     if (meant.empty()) meant = {nearest(word, command_names())};
     if (meant.front().empty()) meant = {nearest(word, catalogue(kAllSubjects).names())};

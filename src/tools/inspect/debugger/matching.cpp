@@ -7,10 +7,10 @@
 #include <utility>
 #include <vector>
 
+#include "tools/text/text.h"
+
 namespace taper::inspect {
 namespace {
-
-char lower(char letter) { return letter >= 'A' && letter <= 'Z' ? letter - 'A' + 'a' : letter; }
 
 /// How many letters must be added, dropped, changed or swapped with the next.
 int64_t edit_distance(std::string_view a, std::string_view b) {
@@ -33,23 +33,17 @@ int64_t edit_distance(std::string_view a, std::string_view b) {
 
 }  // namespace
 
-std::string lowered(std::string_view text) {
-  std::string result(text);
-  std::ranges::transform(result, result.begin(), lower);
-  return result;
-}
-
 bool contains(std::string_view text, std::string_view part) {
-  return !std::ranges::search(text, part, {}, lower, lower).empty();
+  return !part.empty() && text::lowered(text).find(text::lowered(part)) != std::string::npos;
 }
 
 std::string nearest(std::string_view typed, std::span<const std::string> names) {
-  const std::string wanted = lowered(typed);
+  const std::string wanted = text::lowered(typed);
   std::string best;
   int64_t too_far = std::max<int64_t>(std::ssize(typed) / 3, 2) + 1;
   for (const std::string& name : names) {
     if (std::abs(std::ssize(name) - std::ssize(typed)) >= too_far) continue;
-    if (const int64_t distance = edit_distance(wanted, lowered(name)); distance < too_far) {
+    if (const int64_t distance = edit_distance(wanted, text::lowered(name)); distance < too_far) {
       too_far = distance;
       best = name;
     }

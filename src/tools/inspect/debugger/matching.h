@@ -7,9 +7,6 @@
 
 namespace taper::inspect {
 
-/// With its ASCII letters in lower case.
-std::string lowered(std::string_view text);
-
 /// Whatever the case of the letters.
 bool contains(std::string_view text, std::string_view part);
 

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/layout.h"
+#include "tools/inspect/runs/event_origins.h"
 #include "tools/listing/graph_editor.h"
 
 namespace taper::inspect {
@@ -14,7 +15,8 @@ using listing::Edge;
 using listing::Index;
 using listing::Node;
 
-/// XNNPACK's events are "KERNEL #N". Those of Vulkan's shaders are like JSON.
+/// XNNPACK's events are "KERNEL #N". Those of Vulkan's shaders are like JSON. Ours
+/// are numbers, with a note.
 std::string operator_of(const etdump::Event& event) {
   std::string_view name = event.debug_name;
   constexpr std::string_view kShader = R"("kernel_name": ")";
@@ -22,7 +24,9 @@ std::string operator_of(const etdump::Event& event) {
     name.remove_prefix(start + kShader.size());
     return std::string(name.substr(0, name.find('"')));
   }
-  return name.empty() ? "event" : std::string(name.substr(0, name.rfind(" #")));
+  if (!name.empty()) return std::string(name.substr(0, name.rfind(" #")));
+  const std::string kernel = event.note ? event.note->kernel : "";
+  return kernel.empty() ? "event" : kernel.substr(0, kernel.find(' '));
 }
 
 Node node_for(const etdump::Event& event, Index delegate) {
@@ -39,17 +43,20 @@ Node node_for(const etdump::Event& event, Index delegate) {
 }
 
 /// A node that holds others has no edges of its own.
-void hand_over_edges(listing::Graph& graph, Index delegate, Index first, Index last) {
-  graph.nodes[first].operands = std::exchange(graph.nodes[delegate].operands, {});
-  graph.nodes[last].results = std::exchange(graph.nodes[delegate].results, {});
-  const auto redirect = [&](Edge& edge) {
-    if (edge.node == delegate) edge.node = last;
-  };
-  for (Node& node : graph.nodes) std::ranges::for_each(node.operands, redirect);
+void hand_over_edges(listing::Graph& graph, const std::map<Index, std::vector<Index>>& added) {
+  std::vector<Index> heirs = identity_order(std::ssize(graph.nodes));
+  for (const auto& [delegate, nodes] : added) {
+    graph.nodes[nodes.front()].operands = std::exchange(graph.nodes[delegate].operands, {});
+    graph.nodes[nodes.back()].results = std::exchange(graph.nodes[delegate].results, {});
+    heirs[delegate] = nodes.back();
+  }
+  for (Node& node : graph.nodes) {
+    for (Edge& operand : node.operands) operand.node = heirs[operand.node];
+  }
   for (listing::Arena& arena : graph.arenas) {
     for (listing::Allocation& allocation : arena.allocations) {
-      redirect(allocation.value);
-      if (allocation.last_use == delegate) allocation.last_use = last;
+      allocation.value.node = heirs[allocation.value.node];
+      allocation.last_use = heirs[allocation.last_use];
     }
   }
 }
@@ -59,9 +66,12 @@ void hand_over_edges(listing::Graph& graph, Index delegate, Index first, Index l
 void add_event_nodes(listing::Graph& graph, std::span<const RecordedCall* const> calls) {
   listing::GraphEditor editor(graph);
   std::vector<int64_t> keys = identity_order(editor.size());
+  std::map<Index, std::vector<Index>> held;
+  for (Index node = 0; node < editor.size(); ++node) held[editor[node].parent].push_back(node);
   std::map<Index, std::vector<Index>> added;
   for (const RecordedCall* call : calls) {
     for (const Step& step : call->steps) {
+      if (step.inner.empty()) continue;
       const auto holder = graph.sites.find({step.whole.instruction});
       if (holder == graph.sites.end() || editor[holder->second[0]].kind != Node::Delegate) continue;
       const Index delegate = holder->second[0];
@@ -78,8 +88,9 @@ void add_event_nodes(listing::Graph& graph, std::span<const RecordedCall* const>
       editor[nodes[k - 1]].results = {{"unknown"}};
       editor[nodes[k]].operands = {{nodes[k - 1]}};
     }
-    hand_over_edges(graph, delegate, nodes.front(), nodes.back());
+    give_origins(graph, delegate, held[delegate], nodes);
   }
+  hand_over_edges(graph, added);
   editor.sort(keys);
 }
 

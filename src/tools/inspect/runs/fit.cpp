@@ -1,9 +1,13 @@
 #include "tools/inspect/runs/fit.h"
 
 #include <algorithm>
+#include <list>
 #include <set>
 
+#include "aten/schema.h"
 #include "base/check.h"
+#include "formats/vulkan.h"
+#include "tools/inspect/runs/event_origins.h"
 #include "tools/listing/spelling.h"
 
 namespace taper::inspect {
@@ -14,11 +18,36 @@ using listing::Index;
 using listing::Node;
 
 constexpr double kMostRewrittenShare = 0.1;
+constexpr std::string_view kXnnpack = "XnnpackBackend";
+constexpr std::string_view kView = "view_copy";
 
 /// What an operator is called both in a record and in the program that is made from it.
 std::string_view family_of(std::string_view name) {
   if (name.ends_with('_')) name.remove_suffix(1);
-  return name == "et_view" ? "view_copy" : name;
+  return name == "et_view" ? kView : name;
+}
+
+std::string_view family_of(const Node& node) { return family_of(listing::base_name(node.op)); }
+
+/// Of the kernels that stock leaves unnamed, views are the commonest.
+std::string_view family_of(const Step& step) {
+  const std::string_view kernel = step.kernel;
+  return kernel.empty() ? kView : family_of(kernel.substr(0, kernel.find('.')));
+}
+
+/// In a record, calls that were decomposed from one have the same.
+std::string_view handle_of(const Node& node) {
+  const auto found = std::ranges::find(node.metadata, "debug_handle", &listing::Field::name);
+  return found == node.metadata.end() ? std::string_view() : found->text;
+}
+
+/// The backend that stock's events within the step show it to be, or "".
+std::string_view backend_of(const Step& step) {
+  for (const etdump::Event& event : step.inner) {
+    if (event.debug_name.starts_with("ETVK_")) return vk::kBackend;
+    if (event.debug_name.ends_with(") #1")) return kXnnpack;
+  }
+  return "";
 }
 
 /// Only fixed shapes are spelt alike everywhere.
@@ -46,8 +75,16 @@ class Trial {
       : graph_(graph),
         is_record_(graph.fingerprint == 0),
         has_control_(std::ranges::count(graph.nodes, Node::Control, &Node::kind) > 0) {
+    for (Index k = 0; is_record_ && k < std::ssize(graph.nodes); ++k) {
+      const Node& node = graph.nodes[k];
+      if (node.kind == Node::Call) unplaced_[{handle_of(node), family_of(node)}].push_back(k);
+      if (node.parent >= 0) products_[node.parent] += is_product(node) ? 1 : 0;
+    }
     for (const Step& step : call.steps) {
-      nodes_.push_back(place(step));
+      const auto [placed, is_first_pass] = placed_.try_emplace(step.whole.instruction);
+      if (is_first_pass) placed->second = place(step);
+      if (doubt_.empty()) count_products(step, placed->second);
+      nodes_.push_back(placed->second);
       for (const etdump::Event& event : step.inner) check_inner(event);
     }
     if (!call.steps.empty() && !has_control_) check_all_ran();
@@ -70,19 +107,36 @@ class Trial {
   bool can_be(const Node& node, const Step& step) const {
     if ((node.kind == Node::Delegate) != (step.kind() == Node::Delegate)) return false;
     if (!can_give(node, step.whole.note)) return false;
+    if (node.op == kXnnpack || node.op == vk::kBackend)
+      return backend_of(step).empty() || backend_of(step) == node.op;
     // Stock names neither its own primitives nor custom operators.
     if (step.kernel.empty())
       return is_record_ || (node.kind == Node::Control) == (step.kind() == Node::Control);
     if (!is_record_) return etdump::kernel_name(node.op) == step.kernel;
-    return family_of(listing::base_name(node.op)) ==
-           family_of(std::string_view(step.kernel).substr(0, step.kernel.find('.')));
+    // Our records show a kernel that is not ATen's as the operator that it came from.
+    return family_of(node) == family_of(step) || !aten::find_schema("aten::" + step.kernel);
+  }
+
+  /// Of the calls that were decomposed from the same one as `listed`, the next that suits the step.
+  Index choose_sibling(Index listed, const Step& step) {
+    const Node& node = graph_.nodes[listed];
+    if (node.kind != Node::Call || (step.kernel.empty() && node.instruction >= 0)) return listed;
+    std::list<Index>& siblings = unplaced_[{handle_of(node), family_of(step)}];
+    const auto next =
+        std::ranges::find_if(siblings, [&](Index k) { return can_be(graph_.nodes[k], step); });
+    if (next == siblings.end()) return listed;
+    const Index chosen = *next;
+    // The last also takes any further instructions that were made from it.
+    if (siblings.size() > 1) siblings.erase(next);
+    return chosen;
   }
 
   Index place(const Step& step) {
     const int64_t instruction = step.whole.instruction;
     seen_.insert({instruction});
-    const std::string ran = describe(step.kernel.empty() ? step.whole.name : step.kernel,
-                                     step.whole.note ? step.whole.note->result : "");
+    std::string_view op = step.kernel.empty() ? backend_of(step) : step.kernel;
+    if (op.empty()) op = step.whole.name;
+    const std::string ran = describe(op, step.whole.note ? step.whole.note->result : "");
     const auto site = graph_.sites.find({instruction});
     if (site == graph_.sites.end()) {
       // A record leaves out bodies, sums of sizes and the copies that update state.
@@ -93,19 +147,28 @@ class Trial {
                            ran, graph_.name));
       return -1;
     }
-    // Calls that were decomposed from one share a site, and are taken in order.
-    Index found = -1;
-    for (const Index node : site->second) {
-      if (!can_be(graph_.nodes[node], step)) continue;
-      found = node;
-      if (takers_.try_emplace(node, instruction).first->second == instruction) break;
-    }
-    if (found < 0) {
-      object({instruction},
-             fmt::format("its instruction {} is {}, but that of {} is {}", instruction, ran,
-                         graph_.name, describe(graph_.nodes[site->second[0]], step.whole.note)));
-    }
-    return found;
+    const Index node = is_record_ ? choose_sibling(site->second[0], step) : site->second[0];
+    if (can_be(graph_.nodes[node], step)) return node;
+    object({instruction},
+           fmt::format("its instruction {} is {}, but that of {} is {}", instruction, ran,
+                       graph_.name, describe(graph_.nodes[node], step.whole.note)));
+    return -1;
+  }
+
+  /// A whole model may be one delegate, so that its instructions tell nothing. XNNPACK is free to
+  /// rewrite its graph, so this only raises a doubt.
+  void count_products(const Step& step, Index delegate) {
+    // Metadata marks a delegate that holds only some of its calls.
+    if (backend_of(step) != kXnnpack || !products_.contains(delegate) ||
+        !graph_.nodes[delegate].metadata.empty())
+      return;
+    const int64_t held = products_[delegate];
+    const int64_t ran =
+        std::ranges::count_if(step.inner, is_product_kernel, &etdump::Event::debug_name);
+    if (static_cast<double>(std::abs(ran - held)) <= kMostRewrittenShare * held) return;
+    doubt_ = fmt::format(
+        "its instruction {} runs {} convolutions and matrix products, but that of {} holds {}",
+        step.whole.instruction, ran, graph_.name, held);
   }
 
   void check_inner(const etdump::Event& event) {
@@ -140,7 +203,10 @@ class Trial {
   std::string doubt_;
   std::set<listing::Site> seen_;
   std::set<listing::Site> objected_;
-  std::map<Index, int64_t> takers_;  ///< The instruction that each node was given to.
+  std::map<Index, int64_t> products_;  ///< How many each of a record's delegates holds.
+  std::map<int64_t, Index> placed_;    ///< By instruction.
+  /// A record's calls, by handle and family.
+  std::map<std::pair<std::string_view, std::string_view>, std::list<Index>> unplaced_;
 };
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "tools/inspect/runs/recorded_call.h"
 
 #include <algorithm>
+#include <tuple>
 #include <utility>
 
 #include "formats/file_kind.h"
@@ -42,7 +43,25 @@ std::optional<RecordedCall> gather(std::vector<Event> events) {
   return std::nullopt;
 }
 
+bool are_like_events(const Event& a, const Event& b) {
+  const auto key = [](const Event& event) {
+    static const etdump::Note no_note;
+    const etdump::Note& note = event.note ? *event.note : no_note;
+    return std::tie(event.name, event.instruction, event.debug_handle, event.debug_name,
+                    note.method, note.fingerprint, note.result);
+  };
+  return key(a) == key(b);
+}
+
 }  // namespace
+
+bool are_alike(const RecordedCall& a, const RecordedCall& b) {
+  return are_like_events(a.whole, b.whole) &&
+         std::ranges::equal(a.steps, b.steps, [&](const Step& x, const Step& y) {
+           return x.kernel == y.kernel && are_like_events(x.whole, y.whole) &&
+                  std::ranges::equal(x.inner, y.inner, are_like_events);
+         });
+}
 
 listing::Node::Kind Step::kind() const {
   if (whole.name == etdump::kDelegateEvent) return listing::Node::Delegate;
@@ -58,6 +77,10 @@ std::vector<RecordedCall> read_calls(const std::filesystem::path& path) {
         calls.push_back(std::move(*call));
     }
     require(!calls.empty(), "it holds no finished call of a method");
+    // Among calls that have steps, one without is of some method that only returns a constant.
+    const auto has_steps = [](const RecordedCall& call) { return !call.steps.empty(); };
+    if (std::ranges::any_of(calls, has_steps))
+      std::erase_if(calls, [&](const auto& call) { return !has_steps(call) && !call.whole.note; });
     return calls;
   });
 }

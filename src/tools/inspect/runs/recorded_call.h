@@ -26,6 +26,9 @@ struct RecordedCall {
   std::vector<Step> steps;
 };
 
+/// Whether they differ only in their times, as most calls of a method do.
+bool are_alike(const RecordedCall& a, const RecordedCall& b);
+
 /// Throws unless the file is an ETDump with at least one call.
 std::vector<RecordedCall> read_calls(const std::filesystem::path& path);
 

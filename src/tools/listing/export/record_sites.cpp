@@ -2,8 +2,11 @@
 
 #include <algorithm>
 #include <charconv>
+#include <set>
 
 #include "base/check.h"
+#include "formats/vulkan.h"
+#include "tools/listing/common_origin.h"
 #include "tools/listing/graph_editor.h"
 
 namespace taper::listing {
@@ -28,16 +31,15 @@ std::map<int64_t, Json> by_instruction(Json methods, const std::string& method) 
   return entries;
 }
 
-/// The calls that have the handle, or any of a list of them.
-std::vector<Index> calls_of(const ExportedGraph& listed, Json handles) {
-  std::vector<Index> calls;
-  if (handles.is_array()) {
-    for (const Json handle : simdjson::dom::array(handles))
-      std::ranges::copy(calls_of(listed, handle), std::back_inserter(calls));
-  } else if (handles.is_int64() && listed.by_debug_handle.contains(handles)) {
-    calls = listed.by_debug_handle.at(handles);
-  }
-  return calls;
+using Handles = std::set<int64_t>;
+
+/// Of one handle, or of a list of them.
+Handles handles_in(Json stored) {
+  if (stored.is_int64()) return {int64_t(stored)};
+  Handles handles;
+  if (!stored.is_array()) return handles;
+  for (const Json item : simdjson::dom::array(stored)) handles.merge(handles_in(item));
+  return handles;
 }
 
 class InstructionPlacer {
@@ -51,28 +53,45 @@ class InstructionPlacer {
   }
 
   void place(const std::map<int64_t, Json>& handles, const std::map<int64_t, Json>& delegates) {
-    std::map<std::vector<Index>, Dims> kernels;
-    for (const auto& [instruction, handle] : handles) {
-      if (!handle.is_array() && !delegates.contains(instruction))
-        kernels[calls_of(listed_, handle)].push_back(instruction);
-    }
-    for (const auto& [calls, instructions] : kernels) {
-      for (size_t k = 0; k < instructions.size() && !calls.empty(); ++k) {
-        sites_[{instructions[k]}] = calls;
-        if (calls.size() == instructions.size()) graph_[calls[k]].instruction = instructions[k];
+    std::map<int64_t, Dims> kernels;
+    for (const auto& [instruction, stored] : handles) {
+      for (const int64_t handle : handles_in(stored)) {
+        ++claims_[handle];
+        if (!stored.is_array() && !delegates.contains(instruction))
+          kernels[handle].push_back(instruction);
       }
     }
-    for (const auto& [instruction, handle] : handles) {
+    for (const auto& [handle, instructions] : kernels) place_kernels(handle, instructions);
+    for (const auto& [instruction, stored] : handles) {
       const auto known = delegates.find(instruction);
-      if (known == delegates.end() && !handle.is_array()) continue;
-      const Index delegate = add_delegate(instruction, calls_of(listed_, handle));
-      if (known != delegates.end()) describe(delegate, known->second);
+      if (known == delegates.end() && !stored.is_array()) continue;
+      const Index delegate = add_delegate(instruction, handles_in(stored));
+      if (known != delegates.end()) describe(delegate, handles_in(stored), known->second);
     }
     graph_.sort(keys_);
   }
 
  private:
-  Index add_delegate(int64_t instruction, std::vector<Index> calls) {
+  std::vector<Index> calls_of(const Handles& handles) const {
+    std::vector<Index> calls;
+    for (const int64_t handle : handles) {
+      if (const auto found = listed_.by_debug_handle.find(handle);
+          found != listed_.by_debug_handle.end())
+        calls.insert(calls.end(), found->second.begin(), found->second.end());
+    }
+    return calls;
+  }
+
+  void place_kernels(int64_t handle, const Dims& instructions) {
+    const std::vector<Index> calls = calls_of({handle});
+    const bool is_paired = calls.size() == instructions.size() && calls.size() == claims_[handle];
+    for (size_t k = 0; k < instructions.size() && !calls.empty(); ++k) {
+      sites_[{instructions[k]}] = {calls[is_paired ? k : 0]};
+      if (is_paired) graph_[calls[k]].instruction = instructions[k];
+    }
+  }
+
+  Index add_delegate(int64_t instruction, const Handles& handles) {
     // A graph that was recorded after lowering has the delegate in place of its calls.
     if (next_lowered_ < lowered_.size()) {
       const Index node = lowered_[next_lowered_++];
@@ -80,14 +99,26 @@ class InstructionPlacer {
       sites_[{instruction}] = {node};
       return node;
     }
-    std::erase_if(calls, [&](Index call) { return graph_[call].instruction >= 0; });
-    const Index first = calls.empty() ? first_output() : std::ranges::min(calls);
-    const Index parent = calls.empty() ? -1 : graph_[first].parent;
-    const Index added = graph_.add_instruction({.kind = Node::Delegate,
-                                                .name = fmt::format("delegate_{}", instruction),
-                                                .op = "delegate",
-                                                .parent = parent,
-                                                .instruction = instruction});
+    // The record does not say which of the calls that share a handle went to which instruction.
+    Handles own = handles;
+    std::erase_if(own, [&](int64_t handle) { return claims_[handle] > 1; });
+    const std::vector<Index> candidates = calls_of(handles);
+    const std::vector<Index> calls = calls_of(own);
+    const Index first =
+        candidates.empty() ? first_output() : std::ranges::min(calls.empty() ? candidates : calls);
+    const Index parent = candidates.empty() ? -1 : graph_[first].parent;
+    Node node{.kind = Node::Delegate,
+              .name = fmt::format("delegate_{}", instruction),
+              .op = "delegate",
+              .origins = common_origin(listed_.graph, candidates),
+              .parent = parent,
+              .instruction = instruction};
+    for (const int64_t handle : handles) {
+      if (own.contains(handle)) continue;
+      node.metadata.push_back({fmt::format("debug_handle {}", handle),
+                               "it also runs some of the calls that have this"});
+    }
+    const Index added = graph_.add_instruction(std::move(node));
     keys_.push_back(2 * first);
     for (const Index call : calls) {
       if (graph_[call].parent != parent) continue;
@@ -102,12 +133,16 @@ class InstructionPlacer {
     return std::ranges::find(nodes, Node::Output, &Node::kind) - nodes.begin();
   }
 
-  void describe(Index delegate, Json description) {
+  void describe(Index delegate, const Handles& delegated, Json description) {
     graph_[delegate].op = pt2::text_of(description["name"]);
     simdjson::dom::object events;
     if (description["delegate_map"].get(events) != simdjson::SUCCESS) return;
+    // Stock's Vulkan backend numbers its nodes afresh, and so its map leads to the wrong calls.
+    Handles mapped;
+    for (const auto [event, handles] : events) mapped.merge(handles_in(handles));
+    if (graph_[delegate].op == vk::kBackend && mapped != delegated) return;
     for (const auto [event, handles] : events) {
-      std::vector<Index> calls = calls_of(listed_, handles);
+      std::vector<Index> calls = calls_of(handles_in(handles));
       std::erase_if(calls, [&](Index call) { return graph_[call].parent != delegate; });
       if (calls.empty()) continue;
       for (const Index call : calls) graph_[call].debug_handle = as_number(event).value_or(-1);
@@ -120,6 +155,7 @@ class InstructionPlacer {
   GraphEditor graph_;
   /// For each node. They put a delegate just before its first call.
   std::vector<int64_t> keys_;
+  std::map<int64_t, size_t> claims_;  ///< How many instructions name each handle.
   std::vector<Index> lowered_;
   size_t next_lowered_ = 0;
 };
