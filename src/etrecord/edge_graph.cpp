@@ -159,6 +159,7 @@ EdgeGraph::Added EdgeGraph::add_call(const EdgeCall& call) {
         declare(call.results.size() == 1 ? name : fmt::format("{}_result{}", name, index), meta));
   }
   Json metadata = {{"debug_handle", std::to_string(added.debug_handle)}};
+  if (!call.kernel.empty()) metadata["kernel"] = call.kernel;
   if (!call.origins.empty()) {
     metadata["stack_trace"] = stack_trace(call.origins);
     metadata["nn_module_stack"] = module_stack(call.origins[0]->module);

@@ -38,6 +38,7 @@ struct EdgeCall {
   std::vector<Json> arguments;  ///< One for each of its formals.
   std::vector<TensorMeta> results;
   Origins origins;
+  std::string kernel = {};  ///< Outside a delegate, the operator as the program spells it.
 };
 
 class EdgeGraph {

@@ -162,6 +162,7 @@ class MethodRecorder {
     if (results.empty()) return;
 
     EdgeCall edge;
+    edge.kernel = plan_.operators[call.target];
     if (index < std::ssize(source_.origins)) edge.origins = source_.origins[index];
     std::string name = plan_.operators[call.target];
     // As in stock's records. The two take the same arguments.

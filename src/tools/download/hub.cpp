@@ -33,7 +33,7 @@ std::string complete_revision(std::string_view start, std::string_view& rest) {
 
 std::string find_token() {
   if (is_true(environment({"HF_HUB_DISABLE_IMPLICIT_TOKEN"}))) return "";
-  const std::string given(text::trim(environment({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"})));
+  std::string given(text::trim(environment({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"})));
   if (!given.empty()) return given;
   const std::string cache = environment({"XDG_CACHE_HOME"}, "~/.cache");
   const std::string home = environment({"HF_HOME"}, cache + "/huggingface");

@@ -31,8 +31,7 @@ Index count_of(const Inspection& inspection, const InspectedGraph& graph, Subjec
 Index number_in(std::string_view text) {
   if (text.starts_with('#')) text.remove_prefix(1);
   Index number = -1;
-  const char* const end = text.data() + text.size();
-  return std::from_chars(text.data(), end, number).ptr == end ? number : -1;
+  return std::from_chars(text.begin(), text.end(), number).ptr == text.end() ? number : -1;
 }
 
 }  // namespace

@@ -51,6 +51,7 @@ bool is_operator(const listing::Node& node) {
 std::string types_of(const View& view, Index index) {
   const listing::Node& node = view.node(index);
   std::vector<std::string_view> types;
+  types.reserve(node.results.size());
   for (const listing::Result& result : node.results) types.push_back(result.type);
   if (node.kind == Kind::Output && types.empty()) {
     for (const listing::Edge& edge : node.operands)

@@ -4,7 +4,6 @@
 #include <list>
 #include <set>
 
-#include "aten/schema.h"
 #include "base/check.h"
 #include "formats/vulkan.h"
 #include "tools/inspect/runs/event_origins.h"
@@ -27,18 +26,24 @@ std::string_view family_of(std::string_view name) {
   return name == "et_view" ? kView : name;
 }
 
-std::string_view family_of(const Node& node) { return family_of(listing::base_name(node.op)); }
+std::string_view metadata_of(const Node& node, std::string_view name) {
+  const auto found = std::ranges::find(node.metadata, name, &listing::Field::name);
+  return found == node.metadata.end() ? std::string_view() : found->text;
+}
+
+/// In a record, calls that were decomposed from one have the same.
+std::string_view handle_of(const Node& node) { return metadata_of(node, "debug_handle"); }
+
+/// Our records name the kernel, since they show one that is not ATen's as some other operator.
+std::string_view family_of(const Node& node) {
+  const std::string_view kernel = metadata_of(node, "kernel");
+  return family_of(listing::base_name(kernel.empty() ? node.op : kernel));
+}
 
 /// Of the kernels that stock leaves unnamed, views are the commonest.
 std::string_view family_of(const Step& step) {
   const std::string_view kernel = step.kernel;
   return kernel.empty() ? kView : family_of(kernel.substr(0, kernel.find('.')));
-}
-
-/// In a record, calls that were decomposed from one have the same.
-std::string_view handle_of(const Node& node) {
-  const auto found = std::ranges::find(node.metadata, "debug_handle", &listing::Field::name);
-  return found == node.metadata.end() ? std::string_view() : found->text;
 }
 
 /// The backend that stock's events within the step show it to be, or "".
@@ -113,8 +118,7 @@ class Trial {
     if (step.kernel.empty())
       return is_record_ || (node.kind == Node::Control) == (step.kind() == Node::Control);
     if (!is_record_) return etdump::kernel_name(node.op) == step.kernel;
-    // Our records show a kernel that is not ATen's as the operator that it came from.
-    return family_of(node) == family_of(step) || !aten::find_schema("aten::" + step.kernel);
+    return family_of(node) == family_of(step);
   }
 
   /// Of the calls that were decomposed from the same one as `listed`, the next that suits the step.

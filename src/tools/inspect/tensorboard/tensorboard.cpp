@@ -91,6 +91,7 @@ std::map<std::string, std::string> attributes_of(const ScopedNode& scoped) {
   }
   add("kernel", measurement.kernel);
   std::vector<std::string_view> types;
+  types.reserve(node.results.size());
   for (const listing::Result& result : node.results) types.push_back(result.type);
   add("type", fmt::to_string(fmt::join(types, ", ")));
   for (const auto& [name, value] : node.arguments) add("arguments." + name, value);

@@ -234,7 +234,7 @@ class ExportedLister {
               .op = std::string(op),
               .origins = pt2::origins_of(stored),
               .parent = scope.parent};
-    for (const char* key : {"debug_handle", "torch_fn", "stack_trace"}) {
+    for (const char* key : {"debug_handle", "kernel", "torch_fn", "stack_trace"}) {
       if (stored["metadata"][key].is_string())
         node.metadata.push_back({key, std::string(text_of(stored["metadata"][key]))});
     }
