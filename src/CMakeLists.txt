@@ -6,7 +6,8 @@ taper_layer(passes COLD USES graph)
 taper_layer(formats COLD USES graph)
 taper_schemas(taper_formats formats/program.fbs formats/source_info.fbs formats/weights.fbs
   formats/bundle.fbs formats/vulkan.fbs formats/etdump.fbs formats/event_note.fbs)
-taper_layer(lift COLD USES aten formats)
+taper_layer(openvino COLD USES graph)
+taper_layer(lift COLD USES aten formats openvino)
 taper_layer(engines/reference COLD USES graph)
 taper_layer(engines/common COLD USES passes)
 taper_layer(engines/cpu USES engines/common LINKS hwy::hwy)
@@ -17,9 +18,16 @@ if(TAPER_WITH_VULKAN)
 else()
   add_library(taper_engines_vulkan INTERFACE)
 endif()
-taper_layer(runtime COLD USES lift passes engines/reference engines/cpu engines/vulkan)
+if(TAPER_WITH_OPENVINO)
+  taper_layer(engines/openvino COLD USES openvino passes LINKS pugixml::pugixml)
+else()
+  add_library(taper_engines_openvino INTERFACE)
+endif()
+taper_layer(runtime COLD USES lift passes engines/reference engines/cpu engines/vulkan
+  engines/openvino)
 set_source_files_properties(runtime/devices.cpp PROPERTIES
-  COMPILE_DEFINITIONS TAPER_WITH_VULKAN=$<BOOL:${TAPER_WITH_VULKAN}>)
+  COMPILE_DEFINITIONS
+  "TAPER_WITH_VULKAN=$<BOOL:${TAPER_WITH_VULKAN}>;TAPER_WITH_OPENVINO=$<BOOL:${TAPER_WITH_OPENVINO}>")
 add_library(taper::runtime ALIAS taper_runtime)
 
 # Kernels keep their accumulators in arrays, which must be of a size known while compiling. That
@@ -45,7 +53,8 @@ taper_layer(pt2 COLD USES aten formats zip LINKS simdjson::simdjson)
 taper_layer(etrecord COLD USES lift zip LINKS nlohmann_json::nlohmann_json)
 taper_layer(backends/portable COLD USES passes formats LINKS PkgConfig::xxhash)
 taper_layer(backends/vulkan COLD USES backends/portable LINKS OpenSSL::Crypto)
-taper_layer(compiler COLD USES runtime pt2 etrecord backends/vulkan)
+taper_layer(backends/openvino COLD USES backends/portable engines/openvino)
+taper_layer(compiler COLD USES runtime pt2 etrecord backends/vulkan backends/openvino)
 add_library(taper::taper ALIAS taper_compiler)
 
 # The tools

@@ -17,7 +17,7 @@ double cost_of_recording(const cli::ModelFlags& flags, std::chrono::duration<dou
   const size_t method = find_method(program, flags.method);
   cli::Call call = cli::choose_calls(flags, program.methods()[method], flags.model).calls[0];
   const std::vector<TensorView> inputs(call.inputs.begin(), call.inputs.end());
-  Instance instance(program, open_engines(cli::session_options(flags, program)));
+  Instance instance(program, open_engines(cli::session_options(flags, program), program.model()));
 
   std::vector<Event> events;
   const auto time = [&](bool records) {

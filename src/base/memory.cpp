@@ -61,6 +61,11 @@ std::shared_ptr<std::byte> allocate_pages(int64_t bytes) {
   return {start, [pages, length](std::byte*) { munmap(pages, length); }};
 }
 
+Bytes Bytes::holding(std::string text) {
+  const auto kept = std::make_shared<const std::string>(std::move(text));
+  return {std::as_bytes(std::span(*kept)), kept};
+}
+
 Bytes Bytes::map_file(const std::filesystem::path& path) {
   // Without O_NONBLOCK, opening a named pipe would wait for a writer.
   const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));

@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <memory>
 #include <span>
+#include <string>
 #include <string_view>
 
 #include "taper/tensor.h"
@@ -29,6 +30,7 @@ class Bytes {
   Bytes(std::span<const std::byte> span, std::shared_ptr<const void> owner)
       : span_(span), owner_(std::move(owner)) {}
 
+  static Bytes holding(std::string text);
   static Bytes map_file(const std::filesystem::path& path);
 
   const std::byte* data() const { return span_.data(); }

@@ -127,7 +127,7 @@ bool check_command(const CheckFlags& flags) {
   const SessionOptions session = session_options(flags, program);
   checker::Options options{
       .source = flags.source.empty() ? std::nullopt : std::optional(load_model(flags.source)),
-      .open_engines = [&] { return open_engines(session); },
+      .open_engines = [&] { return open_engines(session, program.model()); },
       .tolerance = flags.tolerance,
       .precision = session.precision,
       .makes_up_calls = !flags.only_given,

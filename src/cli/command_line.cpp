@@ -69,7 +69,7 @@ void add_compile(CLI::App& app, CompileFlags& flags) {
   add_path(*command, "-o,--output", flags.output, "The .pte to write")->required();
   command
       ->add_option("--backend", flags.backend,
-                   "What the program calls: portable (the default) or vulkan")
+                   "What the program calls: portable (the default), vulkan or openvino")
       ->type_name("NAME");
   add_assignments(*command, "--spec", flags.specs, "KEY=VALUE",
                   "A setting of the backend, such as force_fp16=true");

@@ -105,7 +105,7 @@ void run_command(const RunFlags& flags) {
   const Program program = load_program(flags);
   const size_t index = find_method(program, flags.method);
   const SessionOptions options = session_options(flags, program);
-  Instance instance(program, open_engines(options));
+  Instance instance(program, open_engines(options, program.model()));
   instance.prepare(index);
   recording.load_duration = Clock::now() - recording.load_start;
 

@@ -6,6 +6,7 @@
 #include <numeric>
 #include <set>
 
+#include "backends/openvino/openvino.h"
 #include "backends/portable/portable.h"
 #include "backends/vulkan/vulkan.h"
 #include "base/check.h"
@@ -29,8 +30,14 @@ Method constant_method(const std::string& name, const std::vector<Literal>& valu
   return {name, std::move(interface), builder.finish(outputs)};
 }
 
+const std::vector<Method>& methods_of(const Program& program) {
+  if (!program.model().has_opaque_parts) return program.model().methods;
+  throw Error(ErrorKind::Unsupported, "an OpenVINO payload cannot be compiled again", "",
+              "use the .pt2 that it was made from");
+}
+
 std::vector<Method> gather_methods(const Program& model, const CompileOptions& options) {
-  std::vector<Method> methods = model.model().methods;
+  std::vector<Method> methods = methods_of(model);
   const auto add = [&](const std::string& name, Method method) {
     if (std::ranges::find(methods, name, &Method::name) != methods.end())
       fail(ErrorKind::InvalidArgument, "there already is a method '{}'", name);
@@ -41,7 +48,7 @@ std::vector<Method> gather_methods(const Program& model, const CompileOptions& o
     if (other.methods().size() != 1)
       fail(ErrorKind::InvalidArgument, "the model for method '{}' has {} methods of its own", name,
            other.methods().size());
-    add(name, other.model().methods[0]);
+    add(name, methods_of(other)[0]);
   }
   for (const auto& [name, values] : options.constants) add(name, constant_method(name, values));
   return methods;
@@ -58,8 +65,13 @@ std::unique_ptr<portable::Delegator> open_backend(const CompileOptions& options,
                                                   CompileReport& report) {
   if (options.backend == "vulkan")
     return std::make_unique<vulkan::Backend>(vulkan::parse_specs(options.specs), &report.warnings);
+  if (options.backend == "openvino") {
+    auto backend = std::make_unique<openvino::Backend>(options.specs);
+    backend->require_device();
+    return backend;
+  }
   if (options.backend != "portable") {
-    unsupported("there is no backend '{}' in this build, which has: portable, vulkan",
+    unsupported("there is no backend '{}' in this build, which has: portable, vulkan, openvino",
                 options.backend);
   }
   if (!options.specs.empty()) {

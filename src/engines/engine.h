@@ -34,6 +34,8 @@ class Engine {
 
   virtual std::string_view name() const = 0;
   virtual int threads() const = 0;
+  /// Sees each graph first, while its sizes may still vary, and may make opaque nodes of its parts.
+  virtual Graph absorb(Graph graph) { return graph; }
   /// Why it cannot run a node that is not constant, or "" if it can.
   virtual std::string refusal(const Graph& graph, NodeId id) const = 0;
   /// Takes a graph whose sizes are fixed, and none of whose nodes it refuses.

@@ -77,32 +77,57 @@ Range apply(Binary::Kind kind, Range a, Range b) {
   }
 }
 
+/// Of the positions along an axis.
+Range positions_in(const Size& size) { return {0, std::max(range_of(size).high - 1, 0.0)}; }
+
 class Ranges {
  public:
-  Range of(Value x, int depth = 0) {
+  explicit Ranges(const Graph& graph) : graph_(graph) {}
+
+  Range of(NodeId id, int depth = 0) {
     constexpr int kDeepest = 64;
-    if (const auto known = known_.find(x.id()); known != known_.end()) return known->second;
-    const Range whole = range_of(x.dtype());
-    Range range = depth < kDeepest ? derive(x, depth + 1) : whole;
-    if (is_float(x.dtype()) && x.dtype() != DType::Float64) {
+    if (const auto known = known_.find(id); known != known_.end()) return known->second;
+    const DType dtype = graph_[id].type.dtype;
+    const Range whole = range_of(dtype);
+    Range range = depth < kDeepest ? derive(id, depth + 1) : whole;
+    if (is_float(dtype) && dtype != DType::Float64) {
       // The sums of a narrow float round more than those above did.
-      const double slack = element_size(x.dtype()) == 2 ? 0x1p-6 : 0x1p-16;
+      const double slack = element_size(dtype) == 2 ? 0x1p-6 : 0x1p-16;
       range = times(range, {1 - slack, 1 + slack});
     }
     // An integer that may overflow wraps around.
     if (!(range.low >= whole.low && range.high <= whole.high)) range = whole;
-    return known_[x.id()] = range;
+    return known_[id] = range;
   }
 
  private:
-  Range derive(Value x, int depth) {
-    const Primitive& op = x.node().op;
-    const auto in = [&](size_t k) { return of(x.operand(k), depth); };
-    if (const auto number = splat_value(x)) return {*number, *number};
+  Range derive(NodeId id, int depth) {
+    constexpr int64_t kMostScanned = 1 << 20;
+    const Node& node = graph_[id];
+    const Primitive& op = node.op;
+    const DType dtype = node.type.dtype;
+    const auto in = [&](size_t k) { return of(node.operands[k], depth); };
+    const auto size_of_operand = [&](int64_t axis) {
+      return graph_[node.operands[0]].type.shape[axis];
+    };
+    if (const auto number = splat_value(graph_, id)) return {*number, *number};
+    if (const auto* constant = op.as<prim::Constant>()) {
+      const int64_t count = constant->tensor.element_count();
+      if (!is_integer(dtype) || count == 0 || count > kMostScanned) return {};
+      const auto [low, high] = std::ranges::minmax(widen<double>(constant->tensor));
+      return {low, high};
+    }
     if (const auto* size = op.as<prim::SizeValue>()) return range_of(size->size);
-    if (op.is<prim::Iota>()) return {0, range_of(x.size(0)).high};
+    if (const auto* iota = op.as<prim::Iota>()) return positions_in(iota->length);
     if (op.is_view() || op.is<prim::Gather>()) return in(0);
     if (op.is<prim::Select>()) return hull(in(1), in(2));
+    if (const auto* pad = op.as<prim::Pad>()) return hull(in(0), {pad->value, pad->value});
+    if (op.is<prim::Concat, prim::Update>()) {
+      Range all = in(0);
+      for (size_t k = 1; k < node.operands.size(); ++k) all = hull(all, in(k));
+      return all;
+    }
+    if (const auto* sort = op.as<prim::Sort>()) return positions_in(size_of_operand(sort->axis));
     if (const auto* unary = op.as<Unary>()) return apply(unary->kind, in(0));
     if (const auto* binary = op.as<Binary>()) return apply(binary->kind, in(0), in(1));
     if (const auto* clamp = op.as<prim::Clamp>()) {
@@ -110,30 +135,31 @@ class Ranges {
               std::clamp(in(0).high, clamp->low, clamp->high)};
     }
     if (op.is<prim::Cast>()) {
-      if (x.dtype() == DType::Bool) return {};
-      return is_float(x.dtype()) ? in(0) : Range{std::trunc(in(0).low), std::trunc(in(0).high)};
+      if (dtype == DType::Bool) return {};
+      return is_float(dtype) ? in(0) : Range{std::trunc(in(0).low), std::trunc(in(0).high)};
     }
     if (const auto* sums = op.as<prim::Cumulate>())
-      return times(in(0), {1, range_of(x.size(sums->axis)).high});
+      return times(in(0), {1, range_of(size_of_operand(sums->axis)).high});
     if (const auto* search = op.as<prim::ArgReduce>())
-      return {0, range_of(x.operand(0).size(search->axis)).high};
+      return positions_in(size_of_operand(search->axis));
     const auto* reduction = op.as<prim::Reduce>();
     if (reduction == nullptr || reduction->kind == prim::Reduce::Product) return {};
     if (reduction->kind != prim::Reduce::Sum) return in(0);
     Size terms = 1;
-    for (const int64_t axis : reduction->axes) terms = terms * x.operand(0).size(axis);
+    for (const int64_t axis : reduction->axes) terms = terms * size_of_operand(axis);
     return times(in(0), {std::max(range_of(terms).low, 0.0), range_of(terms).high});
   }
 
+  const Graph& graph_;
   std::unordered_map<NodeId, Range> known_;
 };
 
 }  // namespace
 
-Bounds bounds_of(Value x) {
+Bounds bounds_of(const Graph& graph, NodeId id) {
   // Past this, a double no longer holds every integer.
   constexpr double kExact = 0x1p53;
-  const Range range = Ranges().of(x);
+  const Range range = Ranges(graph).of(id);
   return {std::abs(range.low) < kExact ? static_cast<int64_t>(range.low) : -kUnbounded,
           std::abs(range.high) < kExact ? static_cast<int64_t>(range.high) : kUnbounded};
 }

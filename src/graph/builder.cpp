@@ -61,7 +61,7 @@ Value Builder::add(Primitive op, const std::vector<Value>& operands) {
   TensorType type = infer_type(op, types);
   if (!operands.empty() && changes_nothing(op, *types[0], type)) return operands[0];
   const bool is_constant =
-      !op.is<prim::Input, prim::Random>() && !op.is_effect() && op.bodies().empty() &&
+      !op.is<prim::Input, prim::Random, prim::Opaque>() && !op.is_effect() && op.bodies().empty() &&
       std::ranges::all_of(operands, &Value::is_constant) && op.has_fixed_sizes();
   const NodeId id = graph_.size();
   graph_.nodes.push_back({std::move(op), std::move(ids), std::move(type), is_constant, origins_});

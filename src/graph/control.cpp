@@ -22,14 +22,6 @@ void append(Values& values, const Values& more) {
   values.insert(values.end(), more.begin(), more.end());
 }
 
-Values results_of(Value control, const std::vector<TensorType>& types) {
-  Values results;
-  results.reserve(types.size());
-  for (const TensorType& type : types)
-    results.push_back(control.builder().add(prim::Result{std::ssize(results), type}, {control}));
-  return results;
-}
-
 /// Whether the size depends on something that the graph measures.
 bool is_measured_in(const Graph& graph, const Size& size) {
   Symbols symbols;
@@ -119,6 +111,14 @@ void inline_measure(const Size& original, Value x, Bindings& bindings) {
 }
 
 }  // namespace
+
+Values results_of(Value control, const std::vector<TensorType>& types) {
+  Values results;
+  results.reserve(types.size());
+  for (const TensorType& type : types)
+    results.push_back(control.builder().add(prim::Result{std::ssize(results), type}, {control}));
+  return results;
+}
 
 Values branch(Value condition, const std::function<Values()>& if_true,
               const std::function<Values()>& if_false) {
@@ -229,7 +229,8 @@ Values inline_graph(Builder& builder, const Graph& graph, const Values& inputs, 
     try {
       if (const auto* input = node.op.as<prim::Input>()) {
         values[id] = inputs.at(input->index);
-      } else if (const auto* result = node.op.as<prim::Result>()) {
+      } else if (const auto* result = node.op.as<prim::Result>();
+                 result != nullptr && !is_opaque(graph, id)) {
         values[id] = results.at(node.operands[0]).at(result->index);
       } else if (const auto* measured = node.op.as<prim::Measure>()) {
         inline_measure(measured->symbol, operands[0], bindings);

@@ -8,6 +8,9 @@
 
 namespace taper {
 
+/// Adds a `Result` of the node for each type.
+Values results_of(Value control, const std::vector<TensorType>& types);
+
 /// The results of `if_true` or of `if_false`, of which only one runs. The condition has one
 /// element. Where their sizes differ, the result's size depends on data.
 Values branch(Value condition, const std::function<Values()>& if_true,

@@ -40,6 +40,11 @@ Error located(const Error& error, const Origins& origins) {
   return {error.kind(), error.message(), location_of(origins), error.help()};
 }
 
+bool is_opaque(const Graph& graph, NodeId id) {
+  const Node& node = graph[id];
+  return (node.op.is<prim::Result>() ? graph[node.operands[0]] : node).op.is<prim::Opaque>();
+}
+
 std::vector<NodeId> effects(const Graph& graph) {
   std::vector<NodeId> found;
   for (NodeId id = 0; id < graph.size(); ++id) {

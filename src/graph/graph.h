@@ -62,6 +62,9 @@ struct Graph {
 /// The type of the primitive's result. Throws if the operands cannot be right for it.
 TensorType infer_type(const Primitive& op, std::span<const TensorType* const> operands);
 
+/// Whether it is an `Opaque`, or a result of one.
+bool is_opaque(const Graph& graph, NodeId id);
+
 /// The nodes that run whether or not anything uses them, in order.
 std::vector<NodeId> effects(const Graph& graph);
 /// The symbols that sizes in the graph and its bodies depend on. It must be given their values, so

@@ -67,6 +67,8 @@ struct Model {
   std::vector<Method> methods;
   /// Its file holds a Vulkan payload, so by default it runs on a GPU if there is one.
   bool is_for_gpu = false;
+  /// Its file holds an OpenVINO payload, which can be run but not looked into.
+  bool has_opaque_parts = false;
 };
 
 }  // namespace taper

@@ -33,9 +33,9 @@ Value integer(Builder& builder, const Size& value) {
 
 Value iota(Builder& builder, const Size& length) { return builder.add(prim::Iota{length}, {}); }
 
-std::optional<double> splat_value(Value x) {
-  while (x.node().op.is_view()) x = x.operand(0);
-  const auto* constant = x.as<prim::Constant>();
+std::optional<double> splat_value(const Graph& graph, NodeId id) {
+  while (graph[id].op.is_view()) id = graph[id].operands[0];
+  const auto* constant = graph[id].op.as<prim::Constant>();
   if (constant == nullptr || constant->tensor.element_count() != 1) return std::nullopt;
   return widen<double>(constant->tensor)[0];
 }

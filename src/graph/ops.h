@@ -20,13 +20,17 @@ Value integer(Builder& builder, const Size& value);
 /// The int64 vector 0, 1, ..., length - 1.
 Value iota(Builder& builder, const Size& length);
 /// The number that a constant of one element holds, or that a view of such a constant repeats.
-std::optional<double> splat_value(Value x);
+std::optional<double> splat_value(const Graph& graph, NodeId id);
+inline std::optional<double> splat_value(Value x) {
+  return splat_value(x.builder().graph(), x.id());
+}
 
 /// The inverse of `integer`, for an integer or bool tensor of one element. If the value depends on
 /// data, this is a new symbol, in the range that both `bounds` and `bounds_of` allow.
 Size measure(Value x, Bounds bounds = {}, const std::string& name = "n");
 /// A range that holds every element of an integer tensor, as far as the way it is made shows.
-Bounds bounds_of(Value x);
+Bounds bounds_of(const Graph& graph, NodeId id);
+inline Bounds bounds_of(Value x) { return bounds_of(x.builder().graph(), x.id()); }
 /// Fails a call in which an element of the condition is false.
 void check(Value condition, const std::string& message);
 

@@ -501,7 +501,28 @@ struct Loop {
   bool operator==(const Loop&) const = default;
 };
 
-/// (an `If` or a `Loop`). One of its results.
+/// Compiled code, which only its own engine can look into.
+class OpaqueCode {
+ public:
+  virtual ~OpaqueCode() = default;
+};
+
+/// (inputs...). Runs the code. Its `Result` nodes follow it directly.
+///
+/// The results that `loose` lists have their largest sizes, and are packed at the front. Their real
+/// sizes are the last results, as int64 vectors.
+struct Opaque {
+  static constexpr std::string_view kName = "opaque";
+  std::shared_ptr<const OpaqueCode> code;
+  std::vector<TensorType> results;
+  Dims loose = {};
+  void attributes(auto&& visit) {
+    for (TensorType& result : results) visit("", result.shape);
+  }
+  bool operator==(const Opaque&) const = default;
+};
+
+/// (an `If`, a `Loop` or an `Opaque`). One of its results.
 struct Result {
   static constexpr std::string_view kName = "result";
   int64_t index;
@@ -531,7 +552,7 @@ class Primitive {
                    prim::TransposedConvolution, prim::Pool, prim::Resize, prim::Reshape,
                    prim::Permute, prim::Expand, prim::Slice, prim::Update, prim::Concat, prim::Pad,
                    prim::Gather, prim::Scatter, prim::Check, prim::Measure, prim::If, prim::Loop,
-                   prim::Result>;
+                   prim::Opaque, prim::Result>;
 
   template <typename P>
     requires requires { P::kName; }

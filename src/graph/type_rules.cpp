@@ -333,6 +333,8 @@ class TypeRules {
     return flag();
   }
 
+  TensorType operator()(const Opaque& /*code*/) const { return flag(); }
+
   TensorType operator()(const Result& result) const {
     expect_count(1);
     return result.type;

@@ -27,17 +27,24 @@ void require_arguments(const VulkanDelegate& delegate, const Instruction& call) 
 
 }  // namespace
 
-Delegates::Delegates(const pte::Plan& plan, const MethodSource& source, Builder& builder,
+Delegates::Delegates(const pte::Plan& plan, const MethodSource& source,
+                     const OpenvinoPayloads& payloads, GuessedSizes& guesses, Builder& builder,
                      Slots& slots)
-    : plan_(plan), source_(source), slots_(slots) {
+    : plan_(plan),
+      source_(source),
+      payloads_(payloads),
+      guesses_(guesses),
+      builder_(builder),
+      slots_(slots) {
   for (const pte::Delegate& delegate : plan.delegates) {
-    if (delegate.backend == vk::kBackend) continue;
+    if (delegate.backend == vk::kBackend || delegate.backend == openvino::kBackend) continue;
     throw Error(ErrorKind::Unsupported,
                 fmt::format("it calls the delegate {}, which is not supported", delegate.backend),
                 "", "use the .pt2 that it was made from, or lower it without a partitioner");
   }
   for (const Instruction& call : plan.instructions) {
-    if (call.kind != Instruction::Delegate) continue;
+    if (call.kind != Instruction::Delegate || plan.delegates[call.target].backend != vk::kBackend)
+      continue;
     if (!opened_.contains(call.target)) opened_.emplace(call.target, open(call, builder));
     require_arguments(opened_.at(call.target), call);
   }
@@ -71,10 +78,14 @@ VulkanDelegate::OriginsOf Delegates::origins_in(int64_t instruction) const {
 }
 
 void Delegates::list_missing(int64_t instruction, aten::MissingOperators& missing) const {
+  if (payloads_.contains(instruction)) return;
   opened_.at(plan_.instructions[instruction].target).list_missing(missing, origins_in(instruction));
 }
 
 std::span<const ValueId> Delegates::outputs_of(const Instruction& call) const {
+  if (const auto found = payloads_.find(&call - plan_.instructions.data());
+      found != payloads_.end())
+    return std::span(call.arguments).subspan(found->second->input_count());
   return std::span(call.arguments).last(opened_.at(call.target).output_count());
 }
 
@@ -93,6 +104,8 @@ void Delegates::add_state_outputs(Values& outputs) const {
 
 void Delegates::execute(int64_t instruction) {
   const Instruction& call = plan_.instructions[instruction];
+  if (payloads_.contains(instruction))
+    return call_openvino(payloads_.at(instruction), call, builder_, slots_, guesses_);
   VulkanDelegate& delegate = opened_.at(call.target);
   std::vector<aten::Argument> inputs;
   for (const ValueId id : std::span(call.arguments).first(delegate.input_count()))

@@ -6,15 +6,18 @@
 
 #include "formats/source_info.h"
 #include "graph/model.h"
+#include "lift/openvino_delegate.h"
 #include "lift/slots.h"
 #include "lift/vulkan_delegate.h"
 
 namespace taper {
 
-/// Connects the delegates that a method calls to its slots. Refuses any backend but Vulkan.
+/// Connects the delegates that a method calls to its slots. Refuses any backend but Vulkan and
+/// OpenVINO.
 class Delegates {
  public:
-  Delegates(const pte::Plan& plan, const MethodSource& source, Builder& builder, Slots& slots);
+  Delegates(const pte::Plan& plan, const MethodSource& source, const OpenvinoPayloads& payloads,
+            GuessedSizes& guesses, Builder& builder, Slots& slots);
 
   void list_missing(int64_t instruction, aten::MissingOperators& missing) const;
   std::span<const pte::ValueId> outputs_of(const pte::Instruction& call) const;
@@ -32,8 +35,11 @@ class Delegates {
 
   const pte::Plan& plan_;
   const MethodSource& source_;
+  const OpenvinoPayloads& payloads_;
+  GuessedSizes& guesses_;
+  Builder& builder_;
   Slots& slots_;
-  std::map<int64_t, VulkanDelegate> opened_;  ///< By their index in the plan.
+  std::map<int64_t, VulkanDelegate> opened_;  ///< Vulkan's, by their index in the plan.
 };
 
 }  // namespace taper

@@ -23,15 +23,14 @@ std::optional<Literal> as_literal(const pte::Value& value) {
 
 class MethodLifter {
  public:
-  /// The symbols in `pinned` are taken to be at their upper bounds.
   MethodLifter(const pte::Program& program, const ptd::Weights& external, const pte::Plan& plan,
-               const MethodSource& source, const Symbols& pinned)
+               const MethodSource& source, const OpenvinoPayloads& payloads, GuessedSizes& guesses)
       : has_siblings_(program.plans.size() > 1),
         plan_(plan),
         source_(source),
-        pinned_(pinned),
+        guesses_(guesses),
         slots_(program, external, plan, builder_),
-        delegates_(plan, source, builder_, slots_),
+        delegates_(plan, source, payloads, guesses, builder_, slots_),
         calls_(plan, source, builder_, slots_, delegates_) {}
 
   Method lift() {
@@ -55,8 +54,6 @@ class MethodLifter {
     return {plan_.name, std::move(interface_), builder_.finish(outputs)};
   }
 
-  /// The symbols that stand for sizes which the file does not say are fixed.
-  const Symbols& guessed() const { return guessed_; }
   const Origins& current_origins() const { return builder_.origins(); }
 
  private:
@@ -87,8 +84,8 @@ class MethodLifter {
       return known == source_.input_sizes.end() ? largest : known->second.size();
     }
     const std::string name = fmt::format("input{}_size{}", input, axis);
-    if (largest <= 1 || pinned_.contains(name)) return largest;
-    return Size::symbol(name, guessed_[name] = {0, largest});
+    if (largest <= 1 || guesses_.is_pinned(name)) return largest;
+    return Size::symbol(name, {0, largest});
   }
 
   void add_output(int64_t position, Values& outputs) {
@@ -109,8 +106,7 @@ class MethodLifter {
   bool has_siblings_;
   const pte::Plan& plan_;
   const MethodSource& source_;
-  const Symbols& pinned_;
-  Symbols guessed_;
+  GuessedSizes& guesses_;
   Builder builder_;
   Slots slots_;
   Delegates delegates_;
@@ -122,17 +118,13 @@ class MethodLifter {
 /// method read again.
 Method lift_method(const pte::Program& program, const ptd::Weights& external, const pte::Plan& plan,
                    const MethodSource& source) {
-  for (Symbols pinned;;) {
-    MethodLifter lifter(program, external, plan, source, pinned);
+  const OpenvinoPayloads payloads = load_openvino_payloads(program, plan, source);
+  for (GuessedSizes guesses;;) {
+    MethodLifter lifter(program, external, plan, source, payloads, guesses);
     try {
       return lifter.lift();
     } catch (const VaryingSize& error) {
-      Symbols involved;
-      error.size.collect_symbols(involved);
-      std::erase_if(involved,
-                    [&](const auto& symbol) { return !lifter.guessed().contains(symbol.first); });
-      if (involved.empty()) throw located(error, lifter.current_origins());
-      pinned.merge(involved);
+      if (!guesses.pin(error.size)) throw located(error, lifter.current_origins());
     }
   }
 }
@@ -146,6 +138,8 @@ Model lift(const pte::Program& program, const ptd::Weights& external) {
   Model model;
   for (const pte::Plan& plan : program.plans) {
     model.methods.push_back(lift_method(program, external, plan, sources[plan.name]));
+    model.has_opaque_parts |=
+        std::ranges::count(plan.delegates, openvino::kBackend, &pte::Delegate::backend) > 0;
     model.is_for_gpu |=
         std::ranges::count(plan.delegates, vk::kBackend, &pte::Delegate::backend) > 0;
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "base/elements.h"
 #include "base/layout.h"
 
 namespace taper {
@@ -53,6 +54,26 @@ bool expel_strays(const Graph& graph, const Dims& depths, std::vector<Side>& sid
 }
 
 }  // namespace
+
+Side side_of_taken(const Graph& graph, NodeId id) {
+  const Node& node = graph[id];
+  if (node.op.is_view() || node.op.is<prim::Concat, prim::Pad, prim::Cast>()) return Side::Either;
+  const auto holds_floats = [&](NodeId operand) { return is_float(graph[operand].type.dtype); };
+  return std::ranges::any_of(node.operands, holds_floats) ? Side::Inside : Side::Either;
+}
+
+bool may_be_empty(const Graph& graph, const Size& size) {
+  if (size.bounds().min > 0) return false;
+  Bindings at_least_one;
+  for (const NodeId id : graph.inputs) {
+    for (const Size& given : graph[id].type.shape) {
+      const std::string name = given.symbol_name();
+      const Bounds range = intersect(given.bounds(), {.min = 1});
+      if (!name.empty() && range.max > 0) at_least_one[name] = Size::symbol(name + "+", range);
+    }
+  }
+  return size.substitute(at_least_one).bounds().min <= 0;
+}
 
 std::vector<Stage> divide_into_stages(const Graph& graph, std::vector<Side> sides) {
   Dims depths = count_later_stages(graph, sides);

@@ -6,16 +6,20 @@
 #include "base/check.h"
 #include "base/thread_pool.h"
 #include "engines/cpu/cpu_engine.h"
+#include "engines/openvino/openvino_engine.h"
 #include "engines/reference/reference_engine.h"
 #include "engines/vulkan/vulkan_engine.h"
 #include "graph/model.h"
+#include "openvino/core.h"
 
 namespace taper {
 namespace {
 
 constexpr std::string_view kVulkan = "vulkan";
+constexpr std::string_view kOpenvino = "openvino";
 constexpr int kMaxThreads = 1024;
 constexpr bool kHasVulkan = TAPER_WITH_VULKAN != 0;
+constexpr bool kHasOpenvino = TAPER_WITH_OPENVINO != 0;
 
 /// None where there is no driver.
 std::vector<gpu::Traits> gpus() {
@@ -38,6 +42,30 @@ std::optional<int64_t> gpu_index(std::string_view device) {
   return error == std::errc() && stop == end ? std::optional<int64_t>(index) : std::nullopt;
 }
 
+/// None where it is not installed.
+std::vector<DeviceInfo> openvino_devices() {
+  std::vector<DeviceInfo> all;
+  try {
+    for (const auto& [name, description] : openvino::list_devices()) {
+      all.push_back({fmt::format("{}:{}", kOpenvino, name),
+                     fmt::format("{}, through OpenVINO {}", description, openvino::version())});
+    }
+  } catch (const Error&) {
+    return {};
+  }
+  return all;
+}
+
+/// For "openvino:NAME", where "openvino" is its CPU.
+std::optional<openvino::Target> openvino_target(const SessionOptions& options) {
+  const std::string& device = options.device;
+  if (!kHasOpenvino || (device != kOpenvino && !device.starts_with("openvino:")))
+    return std::nullopt;
+  return openvino::Target::from(
+      {{"device", device.substr(std::min(device.size(), kOpenvino.size() + 1))},
+       {"inference_precision", options.precision == Precision::Float32 ? "f32" : "f16"}});
+}
+
 }  // namespace
 
 std::vector<DeviceInfo> devices() {
@@ -50,6 +78,7 @@ std::vector<DeviceInfo> devices() {
           {all.size() == 1 ? std::string(kVulkan) : fmt::format("{}:{}", kVulkan, all.size() - 1),
            describe(gpu)});
   }
+  if constexpr (kHasOpenvino) std::ranges::copy(openvino_devices(), std::back_inserter(all));
   all.push_back({"reference", "plain kernels in double precision, for checking results"});
   return all;
 }
@@ -68,17 +97,19 @@ SessionOptions with_defaults(SessionOptions options, const Model& model) {
   return options;
 }
 
-Engines open_engines(const SessionOptions& options) {
+Engines open_engines(const SessionOptions& options, const Model& model) {
   const std::string& device = options.device;
   const std::optional<int64_t> gpu = gpu_index(device);
-  if (!gpu && device != "cpu" && device != "reference") {
+  const std::optional<openvino::Target> target = openvino_target(options);
+  if (!gpu && !target && device != "cpu" && device != "reference") {
     throw Error(ErrorKind::Device, fmt::format("there is no device '{}'", device), "",
-                fmt::format("this build has: cpu, reference{}", kHasVulkan ? ", vulkan[:N]" : ""));
+                fmt::format("this build has: cpu, reference{}{}", kHasVulkan ? ", vulkan[:N]" : "",
+                            kHasOpenvino ? ", openvino[:NAME]" : ""));
   }
-  if (!gpu && options.precision != Precision::Float32) {
+  if (!gpu && !target && options.precision != Precision::Float32) {
     throw Error(ErrorKind::Unsupported,
                 fmt::format("the device '{}' does not compute in fp16", device), "",
-                "the device 'vulkan' does");
+                "the devices 'vulkan' and 'openvino' do");
   }
   Engines engines;
   if constexpr (kHasVulkan) {
@@ -86,6 +117,13 @@ Engines open_engines(const SessionOptions& options) {
       engines.push_back(make_vulkan_engine({{*gpu, options.cache_folder}, options.precision}));
   }
   if (device != "reference") engines.push_back(make_cpu_engine(options.threads));
+  if constexpr (kHasOpenvino) {
+    if (target || model.has_opaque_parts)
+      engines.insert(target ? engines.begin() : engines.end(),
+                     make_openvino_engine(options.threads, target));
+  } else if (model.has_opaque_parts) {
+    unsupported("the program has an OpenVINO payload, and this build has no OpenVINO engine");
+  }
   engines.push_back(make_reference_engine());
   return engines;
 }

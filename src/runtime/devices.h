@@ -17,7 +17,8 @@ using Engines = std::vector<std::unique_ptr<Engine>>;
 /// meant for one, if there is one, and else the CPU.
 SessionOptions with_defaults(SessionOptions options, const Model& model);
 
-/// The engines that serve a device. The options come from `with_defaults`.
-Engines open_engines(const SessionOptions& options);
+/// The engines that serve a device, and the model's payloads. The options come from
+/// `with_defaults`.
+Engines open_engines(const SessionOptions& options, const Model& model);
 
 }  // namespace taper

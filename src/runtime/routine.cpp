@@ -27,7 +27,7 @@ std::vector<NodeId> find_prologue(const Graph& graph) {
     Symbols symbols;
     node.op.collect_symbols(symbols);
     needs_data[id] =
-        node.op.is<prim::Input, prim::Random, prim::If, prim::Loop>() ||
+        node.op.is<prim::Input, prim::Random, prim::If, prim::Loop, prim::Opaque>() ||
         std::ranges::any_of(node.operands, [&](NodeId operand) { return needs_data[operand]; }) ||
         std::ranges::any_of(symbols,
                             [&](const auto& symbol) { return from_data.contains(symbol.first); });
@@ -73,7 +73,7 @@ void* Routine::Buffer::reserve(int64_t bytes) {
 }
 
 Routine::Routine(Graph graph, int64_t carried, Environment& environment)
-    : graph_(std::move(graph)),
+    : graph_(environment.engines[0]->absorb(std::move(graph))),
       environment_(&environment),
       stages_(1),
       addresses_(graph_.size()),
@@ -95,7 +95,8 @@ Routine::Routine(Graph graph, int64_t carried, Environment& environment)
 
   for (const NodeId id : order) {
     const Node& node = graph_[id];
-    if (const auto* result = node.op.as<prim::Result>()) {
+    if (const auto* result = node.op.as<prim::Result>();
+        result != nullptr && !is_opaque(graph_, id)) {
       std::ranges::find(stages_, node.operands[0], &Stage::barrier)->results.at(result->index) = id;
     } else if (is_barrier(node)) {
       for (const NodeId operand : node.operands) {

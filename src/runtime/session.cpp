@@ -12,7 +12,7 @@ class Session::Impl {
       : program(loaded),
         chosen(find_method(program, options.method)),
         device(options.device),
-        instance(program, open_engines(options)) {
+        instance(program, open_engines(options, program.model())) {
     instance.prepare(chosen);
   }
 

@@ -53,7 +53,7 @@ class FlawedEngine : public Engine {
 
 std::function<Engines()> engines_with(const Flaw& flaw) {
   return [flaw] {
-    Engines engines = open_engines({.device = "cpu", .threads = 1});
+    Engines engines = open_engines({.device = "cpu", .threads = 1}, {});
     if (flaw) engines[0] = std::make_unique<FlawedEngine>(std::move(engines[0]), flaw);
     return engines;
   };

@@ -101,11 +101,9 @@ void DataPool::add_named(const std::string& key, pte::PendingData data) {
   }
 }
 
-int64_t DataPool::add_payload(std::string bytes) {
-  const int64_t size = std::ssize(bytes);
-  program_.payloads.push_back({size, [size, bytes = std::move(bytes)](AtomicFile& file) {
-                                 file.write(bytes.data(), size);
-                               }});
+int64_t DataPool::add_payload(const Bytes& bytes) {
+  program_.payloads.push_back(
+      {bytes.size(), [bytes](AtomicFile& file) { file.write(bytes.data(), bytes.size()); }});
   return std::ssize(program_.payloads) - 1;
 }
 

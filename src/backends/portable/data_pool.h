@@ -31,7 +31,7 @@ class DataPool {
   /// Data that a delegate looks up. Its key must follow from its content.
   void add_named(const std::string& key, pte::PendingData data);
   /// Returns its index among the program's payloads.
-  int64_t add_payload(std::string bytes);
+  int64_t add_payload(const Bytes& bytes);
 
   /// It has its initial value, and an allocation only if methods share it.
   const pte::TensorValue& state(const std::string& name) const { return states_.at(name); }

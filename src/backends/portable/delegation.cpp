@@ -7,18 +7,11 @@
 namespace taper::portable {
 namespace {
 
-/// Only arithmetic on floats pays for the trip to a device. Copies and index sums do not.
-bool is_worth_a_trip(const Graph& graph, const Node& node) {
-  if (node.op.is_view() || node.op.is<prim::Concat, prim::Pad, prim::Cast>()) return false;
-  return std::ranges::any_of(node.operands,
-                             [&](NodeId operand) { return is_float(graph[operand].type.dtype); });
-}
-
 Side side_of(const Graph& graph, NodeId id, const Delegator* delegator) {
   const Node& node = graph[id];
   if (delegator == nullptr || node.is_constant || !delegator->refusal(graph, id).empty())
     return Side::Outside;
-  return is_worth_a_trip(graph, node) ? Side::Inside : Side::Either;
+  return side_of_taken(graph, id);
 }
 
 void note_outside(const Graph& graph, NodeId id, const Delegator& delegator,

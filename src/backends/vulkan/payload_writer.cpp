@@ -26,7 +26,8 @@ portable::DelegateCall PayloadWriter::write(const Stage& stage) {
   for (const NodeId id : stage.outputs)
     payload_.outputs.push_back(tensor_in(id, first_layouts_.at(id)));
   if (!specs_.skip_memory_planning) assign_memory_objects(payload_);
-  instruction_.delegate = {std::string(vk::kBackend), data_.add_payload(vk::serialise(payload_)),
+  instruction_.delegate = {std::string(vk::kBackend),
+                           data_.add_payload(Bytes::holding(vk::serialise(payload_))),
                            specs_.stored};
   return std::move(instruction_);
 }

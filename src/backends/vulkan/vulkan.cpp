@@ -10,21 +10,6 @@
 namespace taper::vulkan {
 namespace {
 
-/// Inputs are taken not to be empty, but what is left of one after a slice may be, and data that
-/// selects nothing is an everyday case.
-bool may_be_empty(const Graph& graph, const Size& size) {
-  if (size.bounds().min > 0) return false;
-  Bindings at_least_one;
-  for (const NodeId id : graph.inputs) {
-    for (const Size& given : graph[id].type.shape) {
-      const std::string name = given.symbol_name();
-      const Bounds range = intersect(given.bounds(), {.min = 1});
-      if (!name.empty() && range.max > 0) at_least_one[name] = Size::symbol(name + "+", range);
-    }
-  }
-  return size.substitute(at_least_one).bounds().min <= 0;
-}
-
 std::string type_refusal(DType dtype, const Specs& specs) {
   switch (specs.effective(dtype)) {
     case DType::Float16:

@@ -91,7 +91,7 @@ class CpuEngine : public Engine {
           return always_less(INT32_MAX, element_count(type.shape));
         }))
       return "its kernels count elements in 32 bits";
-    if (node.op.is<Random, Bitcast>()) return "it has no kernel";
+    if (node.op.is<Random, Bitcast, Opaque, Result>()) return "it has no kernel";
     if (element_count(node.type.shape) == 0 || node.op.is_view() ||
         node.op.is<Update, Concat, Pad, Gather, Check>())
       return "";

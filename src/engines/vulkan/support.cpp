@@ -81,7 +81,7 @@ std::string lack_of_kernel(const Graph& graph, const Node& node, const Traits& t
   const auto any = [&](const auto& test) {
     return std::ranges::any_of(types, [&](const TensorType* type) { return test(*type); });
   };
-  if (node.op.is<Random, Bitcast, Sort>()) return "it has no kernel";
+  if (node.op.is<Random, Bitcast, Sort, Opaque, Result>()) return "it has no kernel";
   if (any([](const TensorType& type) { return type.dtype == DType::Float64; }))
     return "it does not compute in float64";
   if (node.op.is<MatMul, Convolution, TransposedConvolution, Attention, Pool, Resize, Softmax,

@@ -103,7 +103,7 @@ class Checker {
                            ? 0
                            : find_method(source_, program.methods()[method_].name)),
         device_(program, options.open_engines()),
-        reference_(source_, open_engines({.device = "reference"})) {}
+        reference_(source_, open_engines({.device = "reference"}, {})) {}
 
   Report run(Trial given) && {
     const Method& stored = program_.model().methods[method_];

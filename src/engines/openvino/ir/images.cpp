@@ -1,0 +1,99 @@
+#include <algorithm>
+
+#include "base/layout.h"
+#include "engines/openvino/ir/layers.h"
+#include "graph/resampling.h"
+
+namespace taper::openvino {
+namespace {
+
+using prim::Resize;
+using prim::Window;
+
+Dims each(const std::vector<Window>& windows, const auto& field) {
+  Dims values(windows.size());
+  std::ranges::transform(windows, values.begin(), field);
+  return values;
+}
+
+std::vector<Attribute> attributes_of(const std::vector<Window>& windows) {
+  const auto pad_after = [](const Window& window) {
+    return std::max<int64_t>(window.pad_after, 0);
+  };
+  return {{"strides", each(windows, &Window::stride)},
+          {"dilations", each(windows, &Window::dilation)},
+          {"pads_begin", each(windows, &Window::pad_before)},
+          {"pads_end", each(windows, pad_after)},
+          {"auto_pad", "explicit"}};
+}
+
+/// With groups, OpenVINO's filters have an axis for them.
+Port convolve(const Site& site, const std::string& type, std::vector<Attribute> attributes,
+              int64_t groups) {
+  Port filter = site.in(1);
+  if (groups > 1) {
+    Shape shape = site.operand(1).type.shape;
+    shape[0] = floor_div(shape[0], groups);
+    shape.insert(shape.begin(), groups);
+    filter = site.reshape(filter, shape);
+  }
+  const std::string name = (groups > 1 ? "Group" : "") + type;
+  const Port result = site.add({name.c_str(), 1, std::move(attributes)}, {site.in(0), filter});
+  if (site.is_all(2, 0)) return result;
+  Shape channels(site.node.type.rank(), 1);
+  channels[1] = site.node.type.shape[1];
+  return site.pair("Add", result, site.reshape(site.in(2), channels));
+}
+
+}  // namespace
+
+Port layers_of(const prim::Convolution& op, const Site& site) {
+  return convolve(site, "Convolution", attributes_of(op.windows), op.groups);
+}
+
+Port layers_of(const prim::TransposedConvolution& op, const Site& site) {
+  std::vector<Attribute> attributes = attributes_of(op.windows);
+  attributes.emplace_back("output_padding", each(op.windows, [](const Window& window) {
+                            return std::max<int64_t>(-window.pad_after, 0);
+                          }));
+  return convolve(site, "ConvolutionBackpropData", std::move(attributes), op.groups);
+}
+
+Port layers_of(const prim::Pool& op, const Site& site) {
+  std::vector<Attribute> attributes = attributes_of(op.windows);
+  attributes.emplace_back("kernel", each(op.windows, &Window::size));
+  attributes.emplace_back("rounding_type", "floor");
+  if (op.kind != prim::Pool::Max) {
+    attributes.emplace_back("exclude-pad", op.kind == prim::Pool::Mean ? "true" : "false");
+    return site.add({"AvgPool", 1, std::move(attributes)}, {site.in(0)});
+  }
+  attributes.emplace_back("index_element_type", DType::Int64);
+  attributes.emplace_back("axis", "2");
+  return site.add({"MaxPool", 8, std::move(attributes), {}, 2}, {site.in(0)});
+}
+
+Port layers_of(const Resize& op, const Site& site) {
+  const Port sizes = site.sizes.vector(op.sizes);
+  if (op.kind == Resize::Area) return site.add({"AdaptiveAvgPool", 8}, {site.in(0), sizes});
+  const bool is_nearest = op.kind < Resize::Linear;
+  const char* mode = is_nearest ? "nearest" : (op.kind == Resize::Linear ? "linear_onnx" : "cubic");
+  // At a whole ratio, both kinds of nearest repeat each pixel.
+  const char* coordinates =
+      is_nearest ? "asymmetric" : (op.align_corners ? "align_corners" : "half_pixel");
+  const Dims none(site.node.type.rank());
+  Dims axes = identity_order(site.node.type.rank());
+  axes.erase(axes.begin(), axes.begin() + 2);
+  return site.add({"Interpolate",
+                   11,
+                   {{"mode", mode},
+                    {"shape_calculation_mode", "sizes"},
+                    {"coordinate_transformation_mode", coordinates},
+                    {"nearest_mode", "floor"},
+                    {"antialias", "false"},
+                    {"pads_begin", none},
+                    {"pads_end", none},
+                    {"cube_coeff", kCubic}}},
+                  {site.in(0), sizes, site.network.integers(axes)});
+}
+
+}  // namespace taper::openvino

@@ -1,0 +1,31 @@
+#include "engines/openvino/ir/layers.h"
+
+#include "graph/ops.h"
+
+namespace taper::openvino {
+
+bool Site::is_all(size_t k, double value) const {
+  return splat_value(graph, node.operands[k]) == value;
+}
+
+Port Site::pair(const char* type, Port a, Port b, std::optional<DType> dtype) const {
+  return add({type, 1, {{"auto_broadcast", "numpy"}}, dtype}, {a, b});
+}
+
+Port Site::select(Port condition, Port if_true, Port if_false) const {
+  return add({"Select", 1, {{"auto_broadcast", "numpy"}}, if_true.dtype},
+             {condition, if_true, if_false});
+}
+
+Port Site::convert(Port x, DType dtype) const {
+  if (x.dtype == dtype) return x;
+  // A bool is a byte to the CPU plugin, whose `Convert` would keep 2 and drop 0.5.
+  if (dtype == DType::Bool) return pair("NotEqual", x, network.scalar(x.dtype, 0), DType::Bool);
+  return add({"Convert", 1, {{"destination_type", dtype}}, dtype}, {x});
+}
+
+Port Site::reshape(Port x, const Shape& shape) const {
+  return add({"Reshape", 1, {{"special_zero", "false"}}}, {x, sizes.vector(shape)});
+}
+
+}  // namespace taper::openvino

@@ -1,0 +1,152 @@
+#include "engines/openvino/support.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "base/elements.h"
+#include "engines/openvino/ir/expand.h"
+#include "graph/evaluate.h"
+#include "graph/ops.h"
+#include "passes/stages.h"
+
+namespace taper::openvino {
+namespace {
+
+using namespace prim;
+
+/// Plugins narrow int64 to int32, and compare, sum and select those as floats.
+constexpr int64_t kLargestInteger = 1 << 24;
+/// Up to this, half a unit outweighs the rounding of a quotient.
+constexpr int64_t kLargestDividend = 1 << 20;
+constexpr int64_t kHighestRank = 8;
+
+bool is_within(Bounds bounds, int64_t limit) { return bounds.min >= -limit && bounds.max <= limit; }
+bool is_wide(DType dtype) { return dtype == DType::Int32 || dtype == DType::Int64; }
+
+std::string tensor_refusal(const Graph& graph, NodeId id) {
+  const TensorType& type = graph[id].type;
+  if (type.dtype == DType::Float64) return "OpenVINO does not compute in float64";
+  if (type.rank() > kHighestRank) return "a tensor has more than eight axes";
+  if (std::ranges::any_of(type.shape, [&](const Size& size) { return may_be_empty(graph, size); }))
+    return "a tensor may be empty";
+  if (is_wide(type.dtype) && !is_within(bounds_of(graph, id), kLargestInteger))
+    return "an integer may be above 2^24, where OpenVINO is not exact";
+  return "";
+}
+
+NodeId behind_views(const Graph& graph, NodeId id) {
+  while (graph[id].op.is_view()) id = graph[id].operands[0];
+  return id;
+}
+
+bool is_in_range(const Graph& graph, NodeId index, const Size& size, bool wraps) {
+  // Where sizes vary, only the way that an index is made can show it.
+  const Node& source = graph[behind_views(graph, index)];
+  if (const auto* iota = source.op.as<Iota>(); iota != nullptr && iota->length == size) return true;
+  if (const auto* search = source.op.as<ArgReduce>();
+      search != nullptr && graph[source.operands[0]].type.shape[search->axis] == size)
+    return true;
+  const Bounds bounds = bounds_of(graph, index);
+  return bounds.max < size.bounds().min && bounds.min >= (wraps ? -size.bounds().min : 0);
+}
+
+constexpr const char* kUnchecked = "an index may be out of range, which OpenVINO would not report";
+
+std::string gather_refusal(const Graph& graph, const Node& node, const Gather& op) {
+  const Shape& shape = graph[node.operands[0]].type.shape;
+  Size merged = 1;
+  for (size_t k = 1; k < node.operands.size(); ++k) {
+    const Size& size = shape[op.axis + k - 1];
+    if (!is_in_range(graph, node.operands[k], size, op.wraps)) return kUnchecked;
+    merged = merged * size;
+  }
+  const bool fits = node.operands.size() == 2 || is_within(merged.bounds(), kLargestInteger);
+  return fits ? "" : "its indices address more than 2^24 elements";
+}
+
+std::string scatter_refusal(const Graph& graph, const Node& node, const Scatter& op) {
+  if (op.adds || node.operands.size() > 3) return "OpenVINO does not order repeated indices";
+  const NodeId index = node.operands[2];
+  if (!is_in_range(graph, index, node.type.shape[op.axis], false)) return kUnchecked;
+  if (element_count(graph[index].type.shape) == 1 || graph[index].op.is<Iota>()) return "";
+  if (graph[index].is_constant) {
+    const Dims values = widen<int64_t>(evaluate_constant(graph, index));
+    if (std::set(values.begin(), values.end()).size() == values.size()) return "";
+  }
+  return "OpenVINO does not order repeated indices";
+}
+
+std::string binary_refusal(const Graph& graph, const Node& node, Binary::Kind kind) {
+  const DType dtype = graph[node.operands[0]].type.dtype;
+  if (kind == Binary::Atan2 || kind == Binary::ShiftLeft || kind == Binary::ShiftRight)
+    return "OpenVINO has no layer for it";
+  if (kind >= Binary::And && kind <= Binary::Xor)
+    return dtype == DType::Bool ? "" : "OpenVINO takes it only for bools";
+  if (kind == Binary::Pow && !is_float(dtype)) return "OpenVINO takes it only for floats";
+  if (kind < Binary::FloorDiv || kind > Binary::Fmod) return "";
+  if (is_float(dtype)) return "OpenVINO rounds the quotient, which can be off by one";
+  const Bounds dividend = bounds_of(graph, node.operands[0]);
+  const bool floors = kind == Binary::FloorDiv || kind == Binary::Mod || dividend.min >= 0;
+  const bool is_exact = is_wide(dtype) && floors && is_within(dividend, kLargestDividend) &&
+                        bounds_of(graph, node.operands[1]).min > 0;
+  return is_exact ? "" : "OpenVINO divides exactly only small integers by positive ones";
+}
+
+std::string cast_refusal(const Graph& graph, NodeId id) {
+  const Node& node = graph[id];
+  if (!is_integer(node.type.dtype)) return "";
+  if (is_float(graph[node.operands[0]].type.dtype))
+    return "OpenVINO may round where PyTorch truncates";
+  const bool fits = bounds_of(graph, id) == bounds_of(graph, node.operands[0]);
+  return fits ? "" : "OpenVINO saturates where PyTorch wraps around";
+}
+
+bool may_overflow(const Primitive& op) {
+  if (const auto* binary = op.as<Binary>()) return binary->kind <= Binary::Mul;
+  if (const auto* reduce = op.as<Reduce>()) return reduce->kind < Reduce::Min;
+  return op.is<Unary, Cumulate>();
+}
+
+std::string operator_refusal(const Graph& graph, NodeId id) {
+  const Node& node = graph[id];
+  const DType dtype = node.type.dtype;
+  if (const auto* op = node.op.as<Unary>(); op != nullptr && op->kind == Unary::Not)
+    return dtype == DType::Bool ? "" : "OpenVINO takes it only for bools";
+  if (may_overflow(node.op) && !is_float(dtype) && !is_wide(dtype))
+    return "OpenVINO saturates where PyTorch wraps around";
+  if (const auto* op = node.op.as<Binary>()) return binary_refusal(graph, node, op->kind);
+  if (node.op.is<Cast>()) return cast_refusal(graph, id);
+  if (const auto* op = node.op.as<Gather>()) return gather_refusal(graph, node, *op);
+  if (const auto* op = node.op.as<Scatter>()) return scatter_refusal(graph, node, *op);
+  if (node.op.is<MatMul, Convolution, TransposedConvolution, Pool, Resize>() && !is_float(dtype))
+    return "OpenVINO takes it only for floats";
+  if (const auto* op = node.op.as<Resize>()) {
+    const Shape& shape = graph[node.operands[0]].type.shape;
+    const bool has_taps = is_fixed({shape.begin() + 2, shape.end()}) && is_fixed(op->sizes);
+    return has_taps || has_layer(*op, shape) ? "" : "OpenVINO may pick other pixels than PyTorch";
+  }
+  return "";
+}
+
+}  // namespace
+
+std::string refusal(const Graph& graph, NodeId id) {
+  const Node& node = graph[id];
+  const Primitive& op = node.op;
+  if (op.is_effect() || !op.bodies().empty() || op.is<Opaque, Result>())
+    return "a payload has no checks or control flow";
+  if (op.is<Sort>()) return "OpenVINO orders ties and NaN otherwise than PyTorch";
+  if (op.is<Random, Bitcast>()) return "OpenVINO has no layer for it";
+  for (const NodeId operand : node.operands) {
+    const bool is_left_out = op.is<Concat>() && graph[operand].is_constant &&
+                             element_count(graph[operand].type.shape) == 0;
+    if (std::string reason = tensor_refusal(graph, operand); !reason.empty() && !is_left_out)
+      return reason;
+  }
+  if (std::string reason = tensor_refusal(graph, id); !reason.empty()) return reason;
+  return operator_refusal(graph, id);
+}
+
+}  // namespace taper::openvino

@@ -1,0 +1,96 @@
+#include "engines/openvino/translate.h"
+
+#include <algorithm>
+#include <set>
+
+#include "base/check.h"
+#include "engines/openvino/ir/expand.h"
+#include "engines/openvino/ir/layers.h"
+#include "graph/builder.h"
+#include "graph/evaluate.h"
+
+namespace taper::openvino {
+namespace {
+
+Ports add_parameters(Network& network, const Graph& graph) {
+  Ports ports;
+  ports.reserve(graph.inputs.size());
+  for (const NodeId id : graph.inputs) ports.push_back(network.parameter(graph[id].type));
+  return ports;
+}
+
+std::shared_ptr<const Work> work_in(const Graph& graph, NodeId id) {
+  const auto is_fixed_node = [&](NodeId each) { return is_fixed(graph[each].type.shape); };
+  const bool is_known = is_fixed_node(id) && std::ranges::all_of(graph[id].operands, is_fixed_node);
+  return std::make_shared<Work>(is_known ? work_of(graph, {&id, 1}) : Work{graph[id].origins});
+}
+
+class Translator {
+ public:
+  explicit Translator(const Graph& graph)
+      : graph_(graph),
+        inputs_(add_parameters(network_, graph)),
+        sizes_(network_, graph, inputs_),
+        ports_(graph.size()) {
+    for (size_t k = 0; k < inputs_.size(); ++k) ports_[graph.inputs[k]] = inputs_[k];
+  }
+
+  Ir write(Layers& layers) && {
+    for (NodeId id = 0; id < graph_.size(); ++id) {
+      if (graph_[id].is_constant || graph_[id].op.is<prim::Input>()) continue;
+      network_.begin_node(std::ssize(layers));
+      layers.push_back(work_in(graph_, id));
+      ports_[id] = add_node(graph_[id]);
+    }
+    network_.begin_node(-1);
+    std::set<NodeId> taken(graph_.inputs.begin(), graph_.inputs.end());
+    for (const NodeId id : graph_.outputs) {
+      // The CPU plugin does not write an output that is an input, or another output.
+      const bool is_computed = taken.insert(id).second && !graph_[id].is_constant;
+      network_.result(is_computed ? port_of(id) : network_.add({"Identity", 16}, {port_of(id)}));
+    }
+    return std::move(network_).finish();
+  }
+
+ private:
+  Port add_node(const Node& node) {
+    const Site site{graph_, node, network_, sizes_, [this](NodeId id) { return port_of(id); }};
+    return node.op.visit([&](const auto& op) -> Port {
+      if constexpr (requires { layers_of(op, site); }) return layers_of(op, site);
+      throw located(
+          {ErrorKind::Unsupported, fmt::format("OpenVINO has no layer for {}", node.op.name())},
+          node.origins);
+    });
+  }
+
+  Port port_of(NodeId id) {
+    if (ports_[id].layer < 0) {
+      const TensorType& type = graph_[id].type;
+      ports_[id] = network_.constant(type.dtype, fixed_dims(type.shape), [this, id] {
+        Tensor value = evaluate_constant(graph_, id);
+        if (!graph_[id].op.is<prim::Constant>()) release_sources(graph_, id);
+        return value;
+      });
+    }
+    return ports_[id];
+  }
+
+  const Graph& graph_;
+  Network network_;
+  Ports inputs_;
+  Sizes sizes_;
+  Ports ports_;  ///< By node.
+};
+
+}  // namespace
+
+Translation translate(const Graph& graph, const Stage& stage) {
+  Translation translation;
+  const Graph part =
+      expand_for_layers(extract(graph, stage.nodes, stage.outputs, translation.tensors));
+  translation.sizes = unseen_symbols(part);
+  translation.ir = Translator(part).write(translation.layers);
+  return translation;
+}
+
+}  // namespace taper::openvino

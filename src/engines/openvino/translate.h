@@ -1,0 +1,19 @@
+#pragma once
+
+#include "openvino/payload.h"
+#include "passes/stages.h"
+
+namespace taper::openvino {
+
+/// A model that computes a stage's outputs. It takes the tensors, and then the sizes as int64[1].
+struct Translation {
+  Ir ir;
+  Layers layers;
+  std::vector<NodeId> tensors;
+  Shape sizes;
+};
+
+/// OpenVINO must take every node of the stage.
+Translation translate(const Graph& graph, const Stage& stage);
+
+}  // namespace taper::openvino

@@ -1,0 +1,107 @@
+#include "openvino/core.h"
+
+#include <fmt/format.h>
+
+#include <mutex>
+
+#include "base/check.h"
+#include "openvino/handles.h"
+
+namespace taper::openvino {
+namespace {
+
+using c::expect;
+using c::ov;
+
+/// It is never freed, since the plugins' threads may outlive any destructor.
+c::Core* core() {
+  static c::Core* const shared = [] {
+    c::Core* made = nullptr;
+    expect(ov().core_create(&made), "start");
+    return made;
+  }();
+  return shared;
+}
+
+/// Nothing if the device is absent.
+std::optional<std::string> full_name_of(const std::string& device) {
+  char* name = nullptr;
+  if (ov().core_get_property(core(), device.c_str(), "FULL_DEVICE_NAME", &name) != 0)
+    return std::nullopt;
+  const std::string text = Owned<const char>(name, ov().free).get();
+  return text.substr(0, text.find_last_not_of(' ') + 1);
+}
+
+/// Importing takes no properties, so they are set on the core, which the lock keeps for the caller.
+std::unique_lock<std::mutex> configure(const Target& target, const Tuning& tuning) {
+  static std::mutex mutex;
+  std::unique_lock lock(mutex);
+  require_device(target.device);
+  // "AUTO:GPU,CPU" and its like take properties under the name before the colon.
+  const std::string device = target.device.substr(0, target.device.find(':'));
+  const auto set = [&](const char* key, const std::string& value) {
+    expect(ov().core_set_property(core(), device.c_str(), key, value.c_str()),
+           fmt::format("set {} to {} on {}", key, value, device));
+  };
+  set("PERF_COUNT", tuning.times_layers ? "YES" : "NO");
+  if (!target.precision.empty()) set("INFERENCE_PRECISION_HINT", target.precision);
+  if (target.is_cpu()) {
+    set("INFERENCE_NUM_THREADS", std::to_string(tuning.threads));
+    // Otherwise it takes at most one thread for each physical core.
+    set("ENABLE_HYPER_THREADING", "YES");
+  }
+  return lock;
+}
+
+}  // namespace
+
+std::string version() {
+  c::Version version{};
+  expect(ov().get_openvino_version(&version), "tell its version");
+  const Owned<c::Version> owner(&version, ov().version_free);
+  const std::string build = version.build;
+  return build.substr(0, build.find('-'));
+}
+
+std::vector<Device> list_devices() {
+  c::Devices found{};
+  expect(ov().core_get_available_devices(core(), &found), "list its devices");
+  const Owned<c::Devices> owner(&found, ov().available_devices_free);
+  std::vector<Device> devices;
+  for (const char* name : std::span(found.names, found.count))
+    devices.push_back({name, full_name_of(name).value_or("")});
+  return devices;
+}
+
+void require_device(const std::string& device) {
+  if (full_name_of(device.substr(0, device.find(':')))) return;
+  std::vector<std::string> present;
+  for (const Device& each : list_devices()) present.push_back(each.name);
+  throw Error(ErrorKind::Device, fmt::format("OpenVINO has no device '{}'", device), "",
+              fmt::format("on this machine it has: {}", fmt::join(present, ", ")));
+}
+
+Model compile_model(const Ir& ir, const Target& target, const Tuning& tuning) {
+  const std::unique_lock lock = configure(target, tuning);
+  const Owned<c::Tensor> weights = wrap(DType::UInt8, {ir.weights.size()}, ir.weights.data());
+  c::Model* read = nullptr;
+  expect(ov().core_read_model_from_memory_buffer(core(), ir.xml.data(), ir.xml.size(),
+                                                 weights.get(), &read),
+         "read the model");
+  const Owned<c::Model> owner(read, ov().model_free);
+  c::CompiledModel* compiled = nullptr;
+  expect(ov().core_compile_model(core(), read, target.device.c_str(), 0, &compiled),
+         "compile the model for " + target.device);
+  return {compiled, ir.weights};
+}
+
+Model import_model(const Bytes& saved, const Target& target, const Tuning& tuning) {
+  const std::unique_lock lock = configure(target, tuning);
+  c::CompiledModel* compiled = nullptr;
+  expect(ov().core_import_model(core(), saved.text().data(), saved.text().size(),
+                                target.device.c_str(), &compiled),
+         fmt::format("load it on {} with version {}", target.device, version()));
+  return {compiled, saved};
+}
+
+}  // namespace taper::openvino

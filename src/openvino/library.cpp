@@ -1,0 +1,38 @@
+#include "openvino/library.h"
+
+#include <memory>
+#include <sstream>
+
+#include "base/check.h"
+#include "openvino/locate.h"
+
+namespace taper::openvino::c {
+namespace {
+
+/// Each layer that an exception passes through adds a line with its own place in OpenVINO's source.
+std::string without_places(const std::string& message) {
+  std::istringstream lines(message);
+  std::string kept;
+  for (std::string line; std::getline(lines, line);) {
+    const bool is_place = line.starts_with("Exception from ") || line.starts_with("Check '");
+    if (!line.empty() && !is_place) kept += (kept.empty() ? "" : " ") + line;
+  }
+  return kept.empty() ? message : kept;
+}
+
+}  // namespace
+
+const Library& ov() {
+  static const Library library{{locate_library().c_str(), std::string(kHowToInstall)}};
+  return library;
+}
+
+void expect(Status status, std::string_view action) {
+  if (status == 0) return;
+  const std::unique_ptr<const char, void (*)(const char*)> reason(ov().get_last_err_msg(),
+                                                                  ov().free);
+  fail(ErrorKind::Device, "OpenVINO cannot {}: {}", action,
+       reason ? without_places(reason.get()) : fmt::format("status {}", status));
+}
+
+}  // namespace taper::openvino::c

@@ -1,0 +1,106 @@
+// Holds what OpenVINO is given against the reference, and sees that it is given what it should be.
+#include <cmath>
+
+#include "engines/graphs/graphs.h"
+#include "engines/openvino/support.h"
+
+namespace taper::test {
+namespace {
+
+using prim::Binary;
+using prim::Unary;
+using Build = std::function<Values(Case&)>;
+
+// The same as for the CPU engine.
+constexpr double kSumTolerance = 1e-5;
+constexpr double kTolerance = 2e-6;
+
+/// Returns whether it ran in OpenVINO alone.
+bool check(double tolerance, const Build& build, uint32_t seed = 0) {
+  Case c(seed);
+  const Graph graph = c.builder.finish(build(c));
+  SCOPED_TRACE("seed " + std::to_string(seed) + "\n" + to_string(graph));
+  bool is_alone = false;
+  const std::string error = error_of([&] {
+    Session session(program_of(graph), {.device = "openvino", .threads = 2});
+    EXPECT_TRUE(all_close(run(session, c.inputs), run_reference(graph, c.inputs), tolerance));
+    const auto counts = session.node_counts();
+    is_alone = counts.size() == 1 && counts.contains("openvino");
+  });
+  EXPECT_EQ(error, "no error");
+  return is_alone;
+}
+
+/// Returns the share of the graphs that ran in OpenVINO alone.
+double check_seeds(int count, double tolerance, const Build& build) {
+  count *= test_effort();
+  int alone = 0;
+  for (int seed = 0; seed < count && !::testing::Test::HasFailure(); ++seed)
+    alone += check(tolerance, build, seed) ? 1 : 0;
+  return static_cast<double>(alone) / count;
+}
+
+/// Negates each output twice over, so that even one that only moves data is worth a payload.
+Build with_arithmetic(const Build& build) {
+  return [=](Case& c) {
+    Values outputs = build(c);
+    for (Value& output : outputs) output = abs(cast(output, DType::Float32) - 3);
+    return outputs;
+  };
+}
+
+TEST(OpenvinoLayers, Products) {
+  EXPECT_EQ(check_seeds(20, kSumTolerance, random_product), 1);
+  EXPECT_EQ(check_seeds(20, kSumTolerance, random_batched_product), 1);
+}
+
+TEST(OpenvinoLayers, Convolutions) {
+  for (const auto build : {random_convolution, random_pointwise_convolution,
+                           random_depthwise_convolution, random_transposed_convolution})
+    EXPECT_EQ(check_seeds(15, kSumTolerance, build), 1);
+}
+
+TEST(OpenvinoLayers, Attention) { EXPECT_EQ(check_seeds(30, kSumTolerance, random_attention), 1); }
+TEST(OpenvinoLayers, Pool) { EXPECT_GT(check_seeds(60, kTolerance, random_pool), 0.6); }
+TEST(OpenvinoLayers, Resize) { EXPECT_GT(check_seeds(40, kSumTolerance, random_resize), 0.6); }
+TEST(OpenvinoLayers, Softmax) { EXPECT_EQ(check_seeds(30, kTolerance, random_softmax), 1); }
+TEST(OpenvinoLayers, Norm) { EXPECT_EQ(check_seeds(20, 5e-5, random_norm), 1); }
+TEST(OpenvinoLayers, Reduce) { EXPECT_GT(check_seeds(60, kSumTolerance, random_reduction), 0.3); }
+TEST(OpenvinoLayers, ArgReduceAndCumulate) {
+  EXPECT_GT(check_seeds(30, kTolerance, random_arg_reduce_and_cumulate), 0.2);
+}
+TEST(OpenvinoLayers, Movement) {
+  EXPECT_GT(check_seeds(30, 0, with_arithmetic(random_movement)), 0.2);
+}
+TEST(OpenvinoLayers, Indexing) { check_seeds(30, kTolerance, with_arithmetic(random_indexing)); }
+TEST(OpenvinoLayers, ElementwiseChains) { check_seeds(60, kTolerance, random_elementwise_chain); }
+
+TEST(OpenvinoLayers, SpecialValues) {
+  Case sample;
+  for (size_t k = 0; k < special_values(sample).size(); ++k) {
+    check(kTolerance, [&](Case& c) { return Values{special_values(c)[k]}; });
+  }
+}
+
+TEST(OpenvinoLayers, FunctionsAreAccurateOverTheirRange) {
+  const std::vector<float> points = sample_points();
+  for (int kind = 0; kind <= Unary::HardSwish; ++kind) {
+    if (kind == Unary::Not) continue;
+    Case c;
+    const Value x = c.input(Tensor::copy_of(TensorView(points, {std::ssize(points)})));
+    const Graph graph = c.builder.finish({unary(static_cast<Unary::Kind>(kind), x)});
+    Session session(program_of(graph), {.device = "openvino"});
+    const std::vector<double> got = widen<double>(run(session, c.inputs)[0]);
+    const std::vector<double> exact = widen<double>(run_reference(graph, c.inputs)[0]);
+    for (size_t k = 0; k < points.size(); ++k) {
+      const bool is_same = got[k] == exact[k] || (std::isnan(got[k]) && std::isnan(exact[k]));
+      if (is_same || std::abs(got[k] - exact[k]) <= (1e-5 * std::abs(exact[k])) + 1e-6) continue;
+      ADD_FAILURE() << to_string(static_cast<Unary::Kind>(kind)) << "(" << points[k] << ") is "
+                    << got[k] << ", not " << exact[k];
+      break;
+    }
+  }
+}
+
+}  // namespace
+}  // namespace taper::test
