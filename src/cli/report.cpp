@@ -90,7 +90,7 @@ void print_report(const std::vector<DeviceInfo>& devices, bool json) {
   Json list = Json::array();
   for (const DeviceInfo& device : devices) {
     list.push_back({{"name", device.name}, {"description", device.description}});
-    if (!json) fmt::print("{:<12}{}\n", device.name, device.description);
+    if (!json) fmt::print("{:<14} {}\n", device.name, device.description);
   }
   if (json) print_json({{"devices", list}});
 }

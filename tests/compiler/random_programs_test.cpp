@@ -118,7 +118,7 @@ void check_random_program(uint32_t seed, const std::string& device, const Tempor
 
   const Program program = program_of(graph, {{"a", floats({3, 4}, std::vector(12, 1.0))},
                                              {"b", floats({3, 4}, std::vector(12, 2.0))}});
-  compile(program, folder / "model.pte");
+  compile(program, folder / "model.pte", {.backend = device == "openvino" ? device : "portable"});
   Session reference(program, {.device = "reference"});
   std::array others = {Session(program, {.device = device, .threads = 1}),
                        Session(Program::load(folder / "model.pte"), {.threads = 1})};
@@ -142,6 +142,9 @@ void check_random_programs(uint32_t count, const std::string& device) {
 }
 
 TEST(RandomPrograms, BothEnginesAndTheFileAgree) { check_random_programs(400, "cpu"); }
+TEST(RandomPrograms, OpenvinoAndItsPayloadsAgree) {
+  check_random_programs(100 * test_effort(), "openvino");
+}
 TEST(RandomPrograms, VulkanAgrees) { check_random_programs(12 * test_effort(), "vulkan"); }
 
 }  // namespace

@@ -221,7 +221,11 @@ Graph lower(Graph graph, const Delegator* delegator) {
   return rewrite(std::move(graph), [&](Value x, const Uses& uses) -> Rewritten {
     if (delegator != nullptr && !x.is_constant()) {
       if (const Rewritten adapted = delegator->adapt(x, uses)) return adapted;
-      if (delegator->refusal(x.builder().graph(), x.id()).empty()) return std::nullopt;
+      // Any other node may end up outside, although the delegate would take it.
+      const Graph& so_far = x.builder().graph();
+      if (delegator->refusal(so_far, x.id()).empty() &&
+          side_of_taken(so_far, x.id()) == Side::Inside)
+        return std::nullopt;
     }
     const Rewritten safer = avoid_empty_operand(x, of_inputs);
     return safer ? safer : lower_node(x);

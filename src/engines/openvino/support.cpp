@@ -6,6 +6,7 @@
 #include <set>
 
 #include "base/elements.h"
+#include "base/integers.h"
 #include "engines/openvino/ir/expand.h"
 #include "graph/evaluate.h"
 #include "graph/ops.h"
@@ -103,6 +104,20 @@ std::string cast_refusal(const Graph& graph, NodeId id) {
   return fits ? "" : "OpenVINO saturates where PyTorch wraps around";
 }
 
+/// Whether each window has a tap inside the image.
+bool always_touches(const Convolution& op, const Shape& from, const Shape& to) {
+  for (size_t axis = 2; const Window& window : op.windows) {
+    if (std::max(window.pad_before, window.pad_after) >= window.span()) return false;
+    for (int64_t output = 0; from[axis].is_fixed() && output < to[axis].value(); ++output) {
+      const int64_t first_tap =
+          ceil_div(std::max<int64_t>(-window.source(output, 0), 0), window.dilation);
+      if (window.source(output, first_tap) >= from[axis].value()) return false;
+    }
+    ++axis;
+  }
+  return true;
+}
+
 bool may_overflow(const Primitive& op) {
   if (const auto* binary = op.as<Binary>()) return binary->kind <= Binary::Mul;
   if (const auto* reduce = op.as<Reduce>()) return reduce->kind < Reduce::Min;
@@ -122,6 +137,11 @@ std::string operator_refusal(const Graph& graph, NodeId id) {
   if (const auto* op = node.op.as<Scatter>()) return scatter_refusal(graph, node, *op);
   if (node.op.is<MatMul, Convolution, TransposedConvolution, Pool, Resize>() && !is_float(dtype))
     return "OpenVINO takes it only for floats";
+  if (const auto* op = node.op.as<Convolution>();
+      op != nullptr && !always_touches(*op, graph[node.operands[0]].type.shape, node.type.shape))
+    return "a window holds nothing but padding, which can crash OpenVINO";
+  if (const auto* op = node.op.as<Pool>(); op != nullptr && op->kind == Pool::ArgMax)
+    return "OpenVINO orders ties and NaN otherwise than PyTorch";
   if (const auto* op = node.op.as<Resize>()) {
     const Shape& shape = graph[node.operands[0]].type.shape;
     const bool has_taps = is_fixed({shape.begin() + 2, shape.end()}) && is_fixed(op->sizes);

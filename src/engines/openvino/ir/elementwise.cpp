@@ -68,8 +68,11 @@ const char* type_for(Binary::Kind kind) {
 
 Port layers_of(const Unary& op, const Site& site) {
   const Port x = site.in(0);
-  if (op.kind != Unary::Rsqrt) return site.add(operation_for(op.kind), {x});
-  return site.pair("Divide", site.network.scalar(x.dtype, 1), site.add({"Sqrt"}, {x}));
+  if (op.kind == Unary::Rsqrt)
+    return site.pair("Divide", site.network.scalar(x.dtype, 1), site.add({"Sqrt"}, {x}));
+  const Port result = site.add(operation_for(op.kind), {x});
+  // OpenVINO's exponential turns NaN into infinity.
+  return op.kind == Unary::Exp ? site.select(site.is_nan(x), x, result) : result;
 }
 
 Port layers_of(const Binary& op, const Site& site) {

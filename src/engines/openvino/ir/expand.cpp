@@ -2,7 +2,6 @@
 
 #include <bit>
 #include <cmath>
-#include <utility>
 
 #include "base/elements.h"
 #include "base/layout.h"
@@ -84,27 +83,6 @@ Rewritten expand_attention(const prim::Attention& op, Value result) {
   return builder.add(op, {q, repeat_each(in[1], 1, group), repeat_each(in[2], 1, group), mask});
 }
 
-/// OpenVINO's ceil mode keeps other windows than PyTorch's, and counts other elements in them. So
-/// the overhang becomes padding that does not count.
-Rewritten expand_pool(prim::Pool op, Value result) {
-  if (!op.ceil) return std::nullopt;
-  op.ceil = false;
-  Value x = result.operand(0);
-  for (int64_t axis = 2; prim::Window & window : op.windows) {
-    if (op.kind == prim::Pool::PaddedMean)
-      x = pad(x, axis, std::exchange(window.pad_before, 0), std::exchange(window.pad_after, 0));
-    const Size needed = ((result.size(axis) - 1) * window.stride) + window.span() -
-                        window.pad_before - x.size(axis);
-    window.pad_after = needed.is_fixed() ? std::max<int64_t>(needed.value(), 0)
-                                         : window.pad_after + window.stride - 1;
-    ++axis;
-  }
-  if (op.kind == prim::Pool::PaddedMean) op.kind = prim::Pool::Mean;
-  x = x.builder().add(op, {x});
-  for (int64_t axis = 2; axis < x.rank(); ++axis) x = slice(x, axis, 0, result.size(axis));
-  return x;
-}
-
 Rewritten expand_node(Value x) {
   if (x.is_constant()) return std::nullopt;
   const Values in = x.operands();
@@ -113,7 +91,6 @@ Rewritten expand_node(Value x) {
   if (const auto* op = x.as<prim::ArgReduce>()) return expand_search(*op, in[0]);
   if (const auto* op = x.as<prim::Gather>()) return expand_gather(*op, in);
   if (const auto* op = x.as<prim::Attention>()) return expand_attention(*op, x);
-  if (const auto* op = x.as<prim::Pool>()) return expand_pool(*op, x);
   if (const auto* op = x.as<prim::Resize>())
     return has_layer(*op, in[0].shape()) ? std::nullopt : decompose(x);
   if (const auto* op = x.as<prim::Update>()) {

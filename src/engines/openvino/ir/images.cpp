@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <utility>
 
 #include "base/layout.h"
 #include "engines/openvino/ir/layers.h"
@@ -45,6 +46,19 @@ Port convolve(const Site& site, const std::string& type, std::vector<Attribute> 
   return site.pair("Add", result, site.reshape(site.in(2), channels));
 }
 
+Port pool(const Site& site, Port x, prim::Pool::Kind kind, const std::vector<Window>& windows) {
+  std::vector<Attribute> attributes = attributes_of(windows);
+  attributes.emplace_back("kernel", each(windows, &Window::size));
+  attributes.emplace_back("rounding_type", "floor");
+  if (kind != prim::Pool::Max) {
+    attributes.emplace_back("exclude-pad", kind == prim::Pool::Mean ? "true" : "false");
+    return site.add({"AvgPool", 1, std::move(attributes)}, {x});
+  }
+  attributes.emplace_back("index_element_type", DType::Int64);
+  attributes.emplace_back("axis", "2");
+  return site.add({"MaxPool", 8, std::move(attributes), {}, 2}, {x});
+}
+
 }  // namespace
 
 Port layers_of(const prim::Convolution& op, const Site& site) {
@@ -59,17 +73,33 @@ Port layers_of(const prim::TransposedConvolution& op, const Site& site) {
   return convolve(site, "ConvolutionBackpropData", std::move(attributes), op.groups);
 }
 
+/// OpenVINO's ceil mode keeps other windows than PyTorch's, and counts other elements in them. So
+/// the overhang becomes padding that does not count.
 Port layers_of(const prim::Pool& op, const Site& site) {
-  std::vector<Attribute> attributes = attributes_of(op.windows);
-  attributes.emplace_back("kernel", each(op.windows, &Window::size));
-  attributes.emplace_back("rounding_type", "floor");
-  if (op.kind != prim::Pool::Max) {
-    attributes.emplace_back("exclude-pad", op.kind == prim::Pool::Mean ? "true" : "false");
-    return site.add({"AvgPool", 1, std::move(attributes)}, {site.in(0)});
+  if (!op.ceil) return pool(site, site.in(0), op.kind, op.windows);
+  const bool counts_padding = op.kind == prim::Pool::PaddedMean;
+  const Shape& from = site.operand(0).type.shape;
+  const Shape& to = site.node.type.shape;
+  std::vector<Window> windows = op.windows;
+  Dims counted(from.size());
+  for (size_t axis = 2; Window & window : windows) {
+    const Size overhang = ((to[axis] - 1) * window.stride) + window.span() - window.pad_before -
+                          from[axis] - window.pad_after;
+    if (counts_padding) counted[axis] = std::exchange(window.pad_before, window.pad_after = 0);
+    window.pad_after +=
+        overhang.is_fixed() ? std::max<int64_t>(overhang.value(), 0) : window.stride - 1;
+    ++axis;
   }
-  attributes.emplace_back("index_element_type", DType::Int64);
-  attributes.emplace_back("axis", "2");
-  return site.add({"MaxPool", 8, std::move(attributes), {}, 2}, {site.in(0)});
+  Port x = site.in(0);
+  if (std::ranges::max(counted) > 0) {
+    const Port amounts = site.network.integers(counted);
+    x = site.add({"Pad", 12, {{"pad_mode", "constant"}}},
+                 {x, amounts, amounts, site.network.scalar(x.dtype, 0)});
+  }
+  x = pool(site, x, counts_padding ? prim::Pool::Mean : op.kind, windows);
+  if (is_fixed(to)) return x;
+  return site.add({"Slice", 8}, {x, site.network.integers(Dims(to.size(), 0)),
+                                 site.sizes.vector(to), site.network.integers(Dims(to.size(), 1))});
 }
 
 Port layers_of(const Resize& op, const Site& site) {

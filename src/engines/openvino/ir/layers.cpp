@@ -13,6 +13,12 @@ Port Site::pair(const char* type, Port a, Port b, std::optional<DType> dtype) co
 }
 
 Port Site::select(Port condition, Port if_true, Port if_false) const {
+  // The CPU plugin makes bytes of some bools, and then finds that the two types differ.
+  if (if_true.dtype == DType::Bool) {
+    return convert(
+        select(condition, convert(if_true, DType::Int32), convert(if_false, DType::Int32)),
+        DType::Bool);
+  }
   return add({"Select", 1, {{"auto_broadcast", "numpy"}}, if_true.dtype},
              {condition, if_true, if_false});
 }
