@@ -40,10 +40,10 @@ test-tools:
 	@scripts/install_shader_tools.sh shaderc
 	@scripts/install_shader_tools.sh lavapipe
 
-unit-test: test-tools configure
+unit-test: test-tools configure $(VENV)/openvino.stamp
 	@cmake --preset $(PRESET) --log-level=ERROR >/dev/null  # Finds what test-tools installed.
 	cmake --build $(BUILD)
-	ctest --test-dir $(BUILD) --output-on-failure --no-tests=error --parallel 2
+	VIRTUAL_ENV=$(abspath $(VENV)) ctest --test-dir $(BUILD) --output-on-failure --no-tests=error --parallel 2
 
 test: unit-test $(VENV)/test.stamp
 	TAPER_BUILD=$(BUILD) $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist loadgroup
@@ -86,7 +86,7 @@ $(BIN)/uv:
 	python3 -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet uv
 
-$(VENV)/%.stamp: requirements/%.txt requirements/test.txt | $(BIN)/uv
+$(VENV)/%.stamp: requirements/%.txt requirements/test.txt requirements/openvino.txt | $(BIN)/uv
 	$(BIN)/uv pip install --quiet --python $(VENV) --requirement $<
 	@touch $@
 

@@ -9,6 +9,7 @@ import multiprocessing
 import os
 import statistics
 import subprocess
+import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
@@ -42,9 +43,25 @@ def export(name: str, folder: Path) -> None:
     program = torch.export.export(model.module.eval(), model.inputs)
     folder.mkdir(parents=True, exist_ok=True)
     torch.export.save(program, folder / "model.pt2")
-    torch.onnx.export(program, f=folder / "model.onnx", external_data=False, verbose=False)
     np.savez(folder / "call.npz", *(tensor.numpy() for tensor in model.inputs))
     np.save(folder / "expected.npy", model.module(*model.inputs).detach().numpy())
+
+
+def convert_to_onnx(source: Path, target: Path) -> None:
+    torch.onnx.export(torch.export.load(source), f=target, external_data=False, verbose=False)
+
+
+def convert_to_openvino(source: Path, target: Path) -> None:
+    import openvino
+
+    model = openvino.convert_model(torch.export.load(source))
+    openvino.save_model(model, target, compress_to_fp16=False)
+
+
+def converted(convert: Callable[[Path, Path], None], target: Path) -> Path:
+    if not target.exists():
+        apart(convert, target.with_name("model.pt2"), target)
+    return target
 
 
 def check(result: Array, folder: Path) -> None:
@@ -72,8 +89,8 @@ def load_openvino(path: Path, threads: int) -> Call:
     return lambda inputs: request.infer(inputs, share_inputs=True, share_outputs=True)[0]
 
 
-def time_peer(load: Callable[[Path, int], Call], folder: Path, threads: int) -> float:
-    call = load(folder / "model.onnx", threads)
+def time_peer(load: Callable[[Path, int], Call], model: Path, threads: int) -> float:
+    call, folder = load(model, threads), model.parent
     inputs = list(np.load(folder / "call.npz").values())
     check(call(inputs), folder)
     seconds: list[float] = []
@@ -120,17 +137,37 @@ def compare_calls(taper: Path, folders: list[Path], threads: int) -> None:
     ratios = []
     for folder in folders:
         run_taper(taper, "compile", folder / "model.pt2", "-o", folder / "model.pte")
+        onnx = converted(convert_to_onnx, folder / "model.onnx")
         reports, peers = [], [float("inf")] * 2
         for _ in range(ROUNDS):
             reports.append(time_taper(taper, folder, threads))
             for k, load in enumerate((load_onnxruntime, load_openvino)):
-                peers[k] = min(peers[k], apart(time_peer, load, folder, threads))
+                peers[k] = min(peers[k], apart(time_peer, load, onnx, threads))
         ours = min(report["median_ms"] for report in reports)
         ready = min(report["load_ms"] + report["first_ms"] for report in reports)
         ratios.append(min(peers) / ours)
         times = " | ".join(f"{ms:.3g}" for ms in (ours, *peers))
         start = f"{ready:.0f} | {reports[0]['peak_mib']:.0f}"
         print(f"| {folder.name} | {times} | {ratios[-1]:.2f} | {start} |", flush=True)
+    print(f"\nGeometric mean of the ratios: {statistics.geometric_mean(ratios):.2f}")
+
+
+def compare_payloads(taper: Path, folders: list[Path], threads: int) -> None:
+    print_header("Model", "Our payload", "OpenVINO's converter", "Ratio", "Compiling, s", "Ready")
+    ratios = []
+    for folder in folders:
+        flags = ["-o", folder / "model.pte", "--backend", "openvino"]
+        seconds = run_taper(taper, "compile", folder / "model.pt2", *flags)["compile_ms"] / 1e3
+        theirs = converted(convert_to_openvino, folder / "model.xml")
+        reports, peer = [], float("inf")
+        for _ in range(ROUNDS):
+            reports.append(time_taper(taper, folder, threads))
+            peer = min(peer, apart(time_peer, load_openvino, theirs, threads))
+        ours = min(report["median_ms"] for report in reports)
+        ready = min(report["load_ms"] + report["first_ms"] for report in reports)
+        ratios.append(peer / ours)
+        figures = f"{ours:.3g} | {peer:.3g} | {ratios[-1]:.2f} | {seconds:.1f} | {ready:.0f}"
+        print(f"| {folder.name} | {figures} |", flush=True)
     print(f"\nGeometric mean of the ratios: {statistics.geometric_mean(ratios):.2f}")
 
 
@@ -159,13 +196,13 @@ def measure_profiling(taper: Path, folders: list[Path], threads: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
-    tables = ["calls", "compiling", "profiling"]
+    tables = ["calls", "openvino", "compiling", "profiling"]
     parser.add_argument("--tables", nargs="*", choices=tables, default=tables)
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--taper", type=Path, default=Path("build/taper"))
     parser.add_argument("--folder", type=Path, default=Path("build/benchmarks"))
     options = parser.parse_args()
-    os.environ.update(NO_TELEMETRY)
+    os.environ.update(NO_TELEMETRY, VIRTUAL_ENV=sys.prefix)
 
     folders = [options.folder / name for name in options.models]
     for folder in folders:
@@ -173,6 +210,8 @@ def main() -> None:
             apart(export, folder.name, folder)
     if "calls" in options.tables:
         compare_calls(options.taper, folders, options.threads)
+    if "openvino" in options.tables:
+        compare_payloads(options.taper, folders, options.threads)
     if "compiling" in options.tables:
         compare_compiling(options.taper, folders)
     if "profiling" in options.tables:

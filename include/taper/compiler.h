@@ -89,6 +89,10 @@ struct CompileReport {
   std::vector<LeftOutside> left_outside = {};
 };
 
+/// Throws if `compile` would refuse the backend or its specs, so that no model need be loaded
+/// first.
+void check_backend(const CompileOptions& options);
+
 /// Writes `model` as an ExecuTorch program. On failure, whatever was at `output` is untouched.
 CompileReport compile(const Program& model, const std::filesystem::path& output,
                       const CompileOptions& options = {});

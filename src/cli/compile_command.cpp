@@ -67,12 +67,13 @@ void compile_command(const CompileFlags& flags) {
     weights_are_used = true;
     return load_model(path, {flags.weights.begin(), flags.weights.end()});
   };
-  const Program model = load(flags.model);
   CompileOptions options{.backend = flags.backend,
                          .strip = flags.strip,
                          .weights_output = flags.weights_output,
                          .etrecord_output = flags.etrecord};
   assign_all(flags.specs, "spec", options.specs, std::identity());
+  check_backend(options);
+  const Program model = load(flags.model);
   assign_all(flags.methods, "method", options.methods, load);
   if (!weights_are_used)
     fail(ErrorKind::InvalidArgument, "a .pt2 holds its own weights, and takes no .ptd");

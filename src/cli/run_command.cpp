@@ -115,12 +115,13 @@ void run_command(const RunFlags& flags) {
   if (!flags.output.empty()) check_output_folder(flags.output, calls, method, flags.inputs);
 
   Passes passes(instance, index, calls);
-  const std::vector<TimedCall> first = passes.run(false);
+  const bool records_events = flags.profile || !flags.etdump.empty() || !flags.trace.empty();
+  // An engine may have to prepare for recording too.
+  const std::vector<TimedCall> first = passes.run(records_events);
   RunReport report{.device = options.device,
                    .threads = instance.threads(),
                    .load_ms = milliseconds_in(recording.load_duration),
                    .first_ms = milliseconds_in(first[0].duration)};
-  const bool records_events = flags.profile || !flags.etdump.empty() || !flags.trace.empty();
   const int64_t count = records_events && flags.repeat == 0 ? kProfiledPasses : flags.repeat;
   if (count == 0) report.call_ms = {milliseconds_per_call(first)};
   for (int64_t left = count; left > 0; --left) {

@@ -68,6 +68,9 @@ std::unique_ptr<portable::Delegator> open_backend(const CompileOptions& options,
   if (options.backend == "openvino") {
     auto backend = std::make_unique<openvino::Backend>(options.specs);
     backend->require_device();
+    if (!options.weights_output.empty())
+      report.warnings.emplace_back(
+          "an OpenVINO payload keeps its weights, so the .ptd has only the others");
     return backend;
   }
   if (options.backend != "portable") {
@@ -154,6 +157,11 @@ void write_files(const pte::PendingProgram& program, const ptd::PendingWeights& 
 }
 
 }  // namespace
+
+void check_backend(const CompileOptions& options) {
+  CompileReport unused;
+  open_backend(options, unused);
+}
 
 CompileReport compile(const Program& model, const std::filesystem::path& output,
                       const CompileOptions& options) {

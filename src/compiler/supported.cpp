@@ -4,10 +4,12 @@
 #include <random>
 
 #include "aten/operator.h"
+#include "backends/openvino/openvino.h"
 #include "backends/portable/portable.h"
 #include "backends/vulkan/vulkan.h"
 #include "base/check.h"
 #include "engines/cpu/cpu_engine.h"
+#include "engines/openvino/support.h"
 #include "engines/vulkan/support.h"
 #include "taper/compiler.h"
 
@@ -125,29 +127,37 @@ std::vector<OperatorSupport> supported_operators() {
   const std::unique_ptr<Engine> cpu = make_cpu_engine(1);
   const std::map<std::string, Refusal> refusals = {
       {"cpu", [&](const Graph& graph, NodeId id) { return cpu->refusal(graph, id); }},
+      {"openvino", openvino::refusal},
       {"vulkan",
        [](const Graph& graph, NodeId id) { return gpu::refusal(graph, id, gpu::Traits{}); }}};
 
-  const vulkan::Backend delegate;
+  const vulkan::Backend vulkan;
+  const openvino::Backend openvino;
+  const std::map<std::string, const portable::Delegator*> delegates = {{"vulkan", &vulkan},
+                                                                       {"openvino", &openvino}};
 
   std::vector<OperatorSupport> all;
   for (const auto& [name, rule] : aten::rule_table().all()) {
     const std::optional<aten::Operator> op = aten::Operator::find(name);
     if (!op) continue;
     const std::string_view space = name.find("::") == std::string_view::npos ? "aten::" : "";
-    OperatorSupport& support = all.emplace_back(OperatorSupport{
-        fmt::format("{}{}", space, name), {"portable", "vulkan"}, {"cpu", "vulkan", "reference"}});
+    OperatorSupport& support =
+        all.emplace_back(OperatorSupport{fmt::format("{}{}", space, name),
+                                         {"portable", "vulkan", "openvino"},
+                                         {"cpu", "vulkan", "openvino", "reference"}});
 
     const std::optional<Graph> graph = trial_graph(*op);
     if (!graph) continue;
     support.was_tried = true;
     if (!takes_all(portable::lower(*graph), portable::is_in_stock))
       std::erase(support.backends, "portable");
-    const auto is_delegated = [&](const Graph& whole, NodeId id) {
-      return delegate.refusal(whole, id).empty();
-    };
-    if (!takes_all(portable::lower(*graph, &delegate), is_delegated))
-      std::erase(support.backends, "vulkan");
+    for (const auto& backend : delegates) {
+      const auto is_delegated = [&](const Graph& whole, NodeId id) {
+        return backend.second->refusal(whole, id).empty();
+      };
+      if (!takes_all(portable::lower(*graph, backend.second), is_delegated))
+        std::erase(support.backends, backend.first);
+    }
     for (const auto& device : refusals) {
       const auto runs = [&](const Graph& whole, NodeId id) {
         return device.second(whole, id).empty();

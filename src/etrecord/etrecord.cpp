@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/check.h"
+#include "base/layout.h"
 #include "base/overloaded.h"
 #include "etrecord/edge_graph.h"
 #include "formats/vulkan.h"
@@ -197,6 +198,7 @@ class MethodRecorder {
   void record_delegate(int64_t index) {
     const Instruction& call = plan_.instructions[index];
     const pte::Delegate& delegate = plan_.delegates[call.target];
+    if (source_.outlines.contains(index)) return record_outline(index, source_.outlines.at(index));
     if (delegate.backend != vk::kBackend)
       unsupported("an ETRecord cannot show the delegate {}", delegate.backend);
     const vk::Payload payload = vk::read(program_.payloads[delegate.payload]);
@@ -206,26 +208,59 @@ class MethodRecorder {
 
     PayloadRecorder inner(payload, graph_);
     for (size_t k = 0; k < inputs; ++k) inner.write(payload.inputs[k], read(call.arguments[k]));
-    Dims all;
     std::map<int64_t, Dims> by_call;
     for (const vk::Call& inner_call : payload.calls) {
       const auto known = source_.delegated_origins.find({index, inner_call.debug_handle});
       Dims& handles = by_call[inner_call.debug_handle];
       const Origins origins = known == source_.delegated_origins.end() ? Origins() : known->second;
       if (const std::optional<int64_t> handle = inner.record(inner_call, origins))
-        all.push_back(handles.emplace_back(*handle));
+        handles.push_back(*handle);
     }
     for (size_t k = 0; k < payload.outputs.size(); ++k)
       write(call.arguments[inputs + k], inner.read(payload.outputs[k]));
+    note_delegate(index, by_call, payload.outputs.size());
+  }
 
+  /// Each value is shown as the operator that it comes from, with its operands in order.
+  void record_outline(int64_t index, const Outline& outline) {
+    const Dims& arguments = plan_.instructions[index].arguments;
+    std::vector<Json> values;
+    std::map<int64_t, Dims> by_call;
+    for (const Outline::Value& value : outline.values) {
+      const TensorMeta meta{pte::dtype_code(value.dtype), value.largest};
+      if (!value.is_computed()) {
+        const bool is_input = value.op == prim::Input::kName;
+        values.push_back(is_input ? read(arguments[values.size()]) : graph_.add_tensor_input(meta));
+        continue;
+      }
+      const aten::Signature unknown{"taper::value",
+                                    std::vector<aten::Formal>(value.operands.size())};
+      const EdgeGraph::Added added =
+          graph_.add_call({unknown, permuted(values, value.operands), {meta}, value.origins});
+      by_call[std::ssize(values)] = {added.debug_handle};
+      values.push_back(added.results[0]);
+    }
+    for (size_t k = arguments.size() - outline.outputs.size();
+         const int64_t output : outline.outputs)
+      write(arguments[k++], values[output]);
+    note_delegate(index, by_call, outline.outputs.size());
+  }
+
+  /// `by_call` has the record's handles for each of the delegate's own.
+  void note_delegate(int64_t index, const std::map<int64_t, Dims>& by_call, size_t outputs) {
     // The Inspector takes the last key that is a substring of an event's, so all are there, in
     // ascending order.
     Json map = Json::object();
-    for (const auto& [id, handles] : by_call) map[std::to_string(id)] = handles;
+    Dims all;
+    for (const auto& [id, handles] : by_call) {
+      map[std::to_string(id)] = handles;
+      all.insert(all.end(), handles.begin(), handles.end());
+    }
     const std::string key = std::to_string(index);
     handles_[key] = all;
-    delegates_[key] = {{"name", delegate.backend}, {"delegate_map", map}};
-    output_counts_[key] = payload.outputs.size();
+    delegates_[key] = {{"name", plan_.delegates[plan_.instructions[index].target].backend},
+                       {"delegate_map", map}};
+    output_counts_[key] = outputs;
   }
 
   const pte::Program& program_;

@@ -1,9 +1,11 @@
 #include "formats/source_info.h"
 
+#include <algorithm>
 #include <unordered_map>
 
 #include "base/check.h"
 #include "formats/flat.h"
+#include "formats/pte.h"
 #include "formats/source_info_generated.h"
 
 namespace taper {
@@ -20,6 +22,37 @@ Offset<fb::Symbol> write_symbol(flatbuffers::FlatBufferBuilder& out, const std::
 
 Size read_symbol(const fb::Symbol& stored) {
   return Size::symbol(stored.name()->str(), {stored.min(), stored.max()});
+}
+
+Offset<fb::Outline> write_outline(flatbuffers::FlatBufferBuilder& out, int64_t instruction,
+                                  const Outline& outline) {
+  std::vector<Offset<fb::OutlinedValue>> values;
+  values.reserve(outline.values.size());
+  for (const Outline::Value& value : outline.values) {
+    values.push_back(fb::CreateOutlinedValueDirect(
+        out, value.op.c_str(), pte::dtype_code(value.dtype), &value.largest, value.varies,
+        &value.operands, value.flops, value.bytes));
+  }
+  return fb::CreateOutlineDirect(out, instruction, &values, &outline.outputs);
+}
+
+Outline read_outline(const fb::Outline& stored, const MethodSource& method) {
+  Outline outline;
+  const auto read_references = [&](const flatbuffers::Vector<int64_t>* numbers) {
+    const Dims references = flat::numbers<int64_t>(numbers);
+    const auto exists = [&](int64_t k) { return k >= 0 && k < std::ssize(outline.values); };
+    require(std::ranges::all_of(references, exists), "the outline of a payload is damaged");
+    return references;
+  };
+  for (const fb::OutlinedValue* value : flat::tables(stored.values())) {
+    const auto known = method.delegated_origins.find({stored.instruction(), outline.values.size()});
+    outline.values.push_back({flat::text(value->op()), pte::dtype_from_code(value->dtype()),
+                              flat::numbers<int64_t>(value->sizes()), value->varies(),
+                              read_references(value->operands()), value->flops(), value->bytes(),
+                              known == method.delegated_origins.end() ? Origins() : known->second});
+  }
+  outline.outputs = read_references(stored.outputs());
+  return outline;
 }
 
 Offset<fb::MethodSource> write_method(flatbuffers::FlatBufferBuilder& out, const std::string& name,
@@ -63,6 +96,10 @@ Offset<fb::MethodSource> write_method(flatbuffers::FlatBufferBuilder& out, const
         fb::CreateEffect(out, at, write_symbol(out, symbol.symbol_name(), symbol.bounds())));
   for (const auto& [at, message] : method.check_messages)
     effects.push_back(fb::CreateEffect(out, at, 0, out.CreateSharedString(message)));
+  std::vector<Offset<fb::Outline>> outlines;
+  outlines.reserve(method.outlines.size());
+  for (const auto& [at, outline] : method.outlines)
+    outlines.push_back(write_outline(out, at, outline));
 
   const auto stored_name = out.CreateString(name);
   const auto input_names = out.CreateVectorOfStrings(method.input_names);
@@ -70,8 +107,10 @@ Offset<fb::MethodSource> write_method(flatbuffers::FlatBufferBuilder& out, const
   const auto stored_instructions = out.CreateVector(instructions);
   const auto stored_sizes = out.CreateVector(sizes);
   const auto stored_effects = out.CreateVector(effects);
+  const auto stored_calls = out.CreateVector(delegated);
   return fb::CreateMethodSource(out, stored_name, input_names, stored_origins, stored_instructions,
-                                stored_sizes, stored_effects, out.CreateVector(delegated));
+                                stored_sizes, stored_effects, stored_calls,
+                                out.CreateVector(outlines));
 }
 
 MethodSource read_method(const fb::MethodSource& stored) {
@@ -111,6 +150,8 @@ MethodSource read_method(const fb::MethodSource& stored) {
       method.check_messages[effect->instruction()] = GetString(effect->message());
     }
   }
+  for (const fb::Outline* outline : flat::tables(stored.outlines()))
+    method.outlines[outline->instruction()] = read_outline(*outline, method);
   return method;
 }
 

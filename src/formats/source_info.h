@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "base/memory.h"
-#include "graph/graph.h"
+#include "graph/outline.h"
 
 namespace taper {
 
@@ -25,6 +25,8 @@ struct MethodSource {
   // By instruction.
   std::map<int64_t, Size> measured_symbols;
   std::map<int64_t, std::string> check_messages;
+  /// Of opaque payloads. Their values' origins are stored as `delegated_origins`.
+  std::map<int64_t, Outline> outlines;
 };
 
 /// By method name.

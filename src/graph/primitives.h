@@ -505,6 +505,8 @@ struct Loop {
 class OpaqueCode {
  public:
   virtual ~OpaqueCode() = default;
+  /// How many nodes it was made of, or 0 if that is unknown.
+  virtual int64_t node_count() const = 0;
 };
 
 /// (inputs...). Runs the code. Its `Result` nodes follow it directly.

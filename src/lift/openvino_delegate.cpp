@@ -10,23 +10,21 @@ namespace {
 using openvino::Payload;
 using pte::ValueId;
 
-openvino::Layers layers_in(const MethodSource& source, int64_t instruction) {
-  openvino::Layers layers;
-  while (true) {
-    const int64_t handle = std::ssize(layers);
-    const auto known = source.delegated_origins.find({instruction, handle});
-    if (known == source.delegated_origins.end()) return layers;
-    layers.push_back(std::make_shared<Work>(
-        Work{placed(known->second, openvino::kBackend, instruction, handle)}));
-  }
+/// Empty unless taper wrote the payload.
+Outline outline_at(int64_t instruction, const MethodSource& source) {
+  const auto found = source.outlines.find(instruction);
+  Outline outline = found == source.outlines.end() ? Outline() : found->second;
+  for (int64_t handle = 0; Outline::Value & value : outline.values)
+    value.origins = placed(value.origins, value.op, instruction, handle++);
+  return outline;
 }
 
 std::shared_ptr<const Payload> load(const pte::Program& program, const pte::Delegate& delegate,
-                                    const pte::Instruction& call, openvino::Layers layers) {
+                                    const pte::Instruction& call, const Outline& outline) {
   openvino::Specs specs;
   for (const auto& [key, value] : delegate.specs) specs[key] = value;
   auto payload = std::make_shared<Payload>(program.payloads[delegate.payload],
-                                           openvino::Target::from(specs), std::move(layers));
+                                           openvino::Target::from(specs), outline);
   const int64_t outputs = std::ssize(payload->output_shapes());
   require(payload->input_count() + outputs == std::ssize(call.arguments),
           "it has {} inputs and {} outputs, but is called with {} arguments",
@@ -52,7 +50,7 @@ OpenvinoPayloads load_openvino_payloads(const pte::Program& program, const pte::
         plan.delegates[call.target].backend != openvino::kBackend)
       continue;
     try {
-      payloads[k] = load(program, plan.delegates[call.target], call, layers_in(source, k));
+      payloads[k] = load(program, plan.delegates[call.target], call, outline_at(k, source));
     } catch (const Error& error) {
       throw with_context(error, fmt::format("OpenVINO delegate {}", call.target));
     }

@@ -20,17 +20,15 @@ std::string layer_name(int64_t node, int64_t serial) {
   return fmt::format("{}{}.{}", kNodePrefix, node, serial);
 }
 
-std::optional<size_t> node_in_name(std::string_view name) {
-  const size_t start = name.find(kNodePrefix);
-  if (start == std::string_view::npos) return std::nullopt;
-  name.remove_prefix(start + kNodePrefix.size());
-  size_t node = 0;
-  const bool is_number = std::from_chars(name.begin(), name.end(), node).ec == std::errc();
-  return is_number ? std::optional(node) : std::nullopt;
+Payload::Payload(Target target, const Outline& outline) : target_(std::move(target)) {
+  for (const Outline::Value& value : outline.values) {
+    works_.push_back(std::make_shared<Work>(outline.work_of(std::ssize(works_))));
+    node_count_ += value.is_computed() ? 1 : 0;
+  }
 }
 
-Payload::Payload(Bytes saved, Target target, Layers layers)
-    : target_(std::move(target)), layers_(std::move(layers)) {
+Payload::Payload(Bytes saved, Target target, const Outline& outline)
+    : Payload(std::move(target), outline) {
   load_ = [saved = std::move(saved)](const Target& where, const Tuning& tuning) {
     require_device(where.device);
     try {
@@ -47,10 +45,19 @@ Payload::Payload(Bytes saved, Target target, Layers layers)
   output_shapes_ = model.output_shapes();
 }
 
-Payload::Payload(Ir ir, Target target, Layers layers)
-    : load_(std::bind_front(compile_model, std::move(ir))),
-      target_(std::move(target)),
-      layers_(std::move(layers)) {}
+Payload::Payload(Ir ir, Target target, const Outline& outline)
+    : Payload(std::move(target), outline) {
+  load_ = std::bind_front(compile_model, std::move(ir));
+}
+
+/// OpenVINO adds to either end of our names for the layers that it derives.
+std::shared_ptr<const Work> Payload::work_of(std::string_view layer) const {
+  const size_t start = layer.find(kNodePrefix);
+  if (start == std::string_view::npos) return nullptr;
+  size_t value = SIZE_MAX;
+  std::from_chars(layer.begin() + start + kNodePrefix.size(), layer.end(), value);
+  return value < works_.size() ? works_[value] : nullptr;
+}
 
 Model Payload::load(const Tuning& tuning) const {
   {

@@ -50,7 +50,13 @@ std::vector<Segment> partition(const Graph& graph, const std::function<size_t(No
     for (const int64_t index : segments[k].carried)
       segments[k].outputs.push_back(graph.outputs[index]);
     segments[k].graph = extract(graph, members[k], segments[k].outputs, segments[k].inputs);
-    segments[k].node_count = std::ssize(members[k]);
+    for (const NodeId id : members[k]) {
+      if (const auto* opaque = graph[id].op.as<prim::Opaque>()) {
+        segments[k].node_count += std::max<int64_t>(opaque->code->node_count(), 1);
+      } else if (!is_opaque(graph, id)) {
+        ++segments[k].node_count;
+      }
+    }
     for (const NodeId id : segments[k].inputs) {
       if (home[id] != kNowhere && !exported[id]) segments[home[id]].outputs.push_back(id);
       exported[id] = true;

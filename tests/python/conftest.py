@@ -1,9 +1,16 @@
+import os
+import sys
+
 import numpy as np
 import pytest
 import torch
 from browser import chromium, page  # noqa: F401
+from exported import exported  # noqa: F401
 from harness import export, taper
 from timed_program import TimedProgram
+
+# OpenVINO's Python packages report usage unless told not to. taper finds the library by the last.
+os.environ.update(OPENVINO_TELEMETRY_OPTOUT="1", NNCF_CI="1", VIRTUAL_ENV=sys.prefix)
 
 
 class Scale(torch.nn.Module):

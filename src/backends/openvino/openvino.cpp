@@ -39,7 +39,7 @@ portable::DelegateCall Backend::write(const std::shared_ptr<const Graph>& graph,
                               std::move(made.sizes),
                               {}};
   for (const auto& [key, value] : specs_) call.delegate.specs.push_back({key, value});
-  for (const auto& work : made.layers) call.origins.push_back(work->origins);
+  call.outline = std::move(made.outline);
   return call;
 }
 

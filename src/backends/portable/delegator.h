@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "backends/portable/data_pool.h"
+#include "graph/outline.h"
 #include "passes/rewrite.h"
 #include "passes/stages.h"
 
@@ -19,6 +20,8 @@ struct DelegateCall {
   Shape sizes;
   /// For each call inside. Its index is its debug handle.
   std::vector<Origins> origins;
+  /// In place of those, for a payload that cannot be read back.
+  std::optional<Outline> outline = {};
 };
 
 class Delegator {

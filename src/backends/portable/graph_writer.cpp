@@ -114,6 +114,7 @@ void GraphWriter::add_delegate(const Stage& stage) {
   for (const NodeId id : stage.outputs)
     arguments.push_back(slots_[id] = out_.add_planned(node(id).type));
   from_delegates_.insert(stage.outputs.begin(), stage.outputs.end());
+  if (call.outline) out_.add_outline(std::move(*call.outline));
   out_.call_delegate(std::move(call.delegate), std::move(arguments), call.origins);
 }
 

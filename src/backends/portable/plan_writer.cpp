@@ -91,6 +91,14 @@ void PlanWriter::call_delegate(pte::Delegate delegate, std::vector<ValueId> argu
   method_.source.origins.emplace_back();
 }
 
+void PlanWriter::add_outline(Outline outline) {
+  for (int64_t handle = 0; const Outline::Value& value : outline.values) {
+    if (value.is_computed()) method_.source.delegated_origins[{now(), handle}] = value.origins;
+    ++handle;
+  }
+  method_.source.outlines[now()] = std::move(outline);
+}
+
 int64_t PlanWriter::jump_unless(ValueId condition, const Origins& origins) {
   keep_alive(condition);
   method_.plan.instructions.push_back({pte::Instruction::JumpIfFalse, 0, {condition}});

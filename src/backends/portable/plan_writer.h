@@ -43,6 +43,8 @@ class PlanWriter {
   /// `origins` are those of the calls inside, by debug handle.
   void call_delegate(pte::Delegate delegate, std::vector<pte::ValueId> arguments,
                      const std::vector<Origins>& origins);
+  /// For the next instruction.
+  void add_outline(Outline outline);
   /// A jump to where `land` is later called with the index that this returns.
   int64_t jump_unless(pte::ValueId condition, const Origins& origins);
   int64_t jump(const Origins& origins) { return jump_unless(add_value(false), origins); }

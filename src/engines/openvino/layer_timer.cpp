@@ -22,12 +22,11 @@ LayerTimer::LayerTimer(const Payload& payload, const Origins& whole) : payload_(
 }
 
 std::shared_ptr<const KernelInfo> LayerTimer::kernel_of(const Model::LayerTime& time) const {
-  const size_t node = node_in_name(time.name).value_or(SIZE_MAX);
-  const bool is_known = node < payload_.layers().size();
-  return std::make_shared<KernelInfo>(KernelInfo{
-      time.type + " " + time.kernel, kEngineName,
-      is_known ? payload_.layers()[node]
-               : std::make_shared<Work>(Work{named(time.type, time.name, rest_->work->origins)})});
+  std::shared_ptr<const Work> work = payload_.work_of(time.name);
+  if (work == nullptr || work->origins.empty())
+    work = std::make_shared<Work>(Work{named(time.type, time.name, rest_->work->origins)});
+  return std::make_shared<KernelInfo>(
+      KernelInfo{time.type + " " + time.kernel, kEngineName, std::move(work)});
 }
 
 void LayerTimer::ask(const Model& model) {

@@ -70,6 +70,7 @@ std::string gather_refusal(const Graph& graph, const Node& node, const Gather& o
 std::string scatter_refusal(const Graph& graph, const Node& node, const Scatter& op) {
   if (op.adds || node.operands.size() > 3) return "OpenVINO does not order repeated indices";
   const NodeId index = node.operands[2];
+  if (graph[index].type.rank() == 0) return "OpenVINO takes no index of rank 0";
   if (!is_in_range(graph, index, node.type.shape[op.axis], false)) return kUnchecked;
   if (element_count(graph[index].type.shape) == 1 || graph[index].op.is<Iota>()) return "";
   if (graph[index].is_constant) {

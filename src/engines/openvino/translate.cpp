@@ -19,12 +19,6 @@ Ports add_parameters(Network& network, const Graph& graph) {
   return ports;
 }
 
-std::shared_ptr<const Work> work_in(const Graph& graph, NodeId id) {
-  const auto is_fixed_node = [&](NodeId each) { return is_fixed(graph[each].type.shape); };
-  const bool is_known = is_fixed_node(id) && std::ranges::all_of(graph[id].operands, is_fixed_node);
-  return std::make_shared<Work>(is_known ? work_of(graph, {&id, 1}) : Work{graph[id].origins});
-}
-
 class Translator {
  public:
   explicit Translator(const Graph& graph)
@@ -35,11 +29,11 @@ class Translator {
     for (size_t k = 0; k < inputs_.size(); ++k) ports_[graph.inputs[k]] = inputs_[k];
   }
 
-  Ir write(Layers& layers) && {
+  /// Each node's layers are named after its number.
+  Ir write(const Dims& numbers) && {
     for (NodeId id = 0; id < graph_.size(); ++id) {
       if (graph_[id].is_constant || graph_[id].op.is<prim::Input>()) continue;
-      network_.begin_node(std::ssize(layers));
-      layers.push_back(work_in(graph_, id));
+      network_.begin_node(numbers[id]);
       ports_[id] = add_node(graph_[id]);
     }
     network_.begin_node(-1);
@@ -89,7 +83,9 @@ Translation translate(const Graph& graph, const Stage& stage) {
   const Graph part =
       expand_for_layers(extract(graph, stage.nodes, stage.outputs, translation.tensors));
   translation.sizes = unseen_symbols(part);
-  translation.ir = Translator(part).write(translation.layers);
+  Dims positions;
+  translation.outline = outline_of(part, positions);
+  translation.ir = Translator(part).write(positions);
   return translation;
 }
 

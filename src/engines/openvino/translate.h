@@ -8,7 +8,7 @@ namespace taper::openvino {
 /// A model that computes a stage's outputs. It takes the tensors, and then the sizes as int64[1].
 struct Translation {
   Ir ir;
-  Layers layers;
+  Outline outline;
   std::vector<NodeId> tensors;
   Shape sizes;
 };

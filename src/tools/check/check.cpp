@@ -110,18 +110,26 @@ class Checker {
     const Method& source = source_.model().methods[source_method_];
     require_comparable(stored, source, given);
     report_.tolerance = options_.tolerance.value_or(default_tolerance(stored, source, options_));
+    report_.is_opaque = program_.model().has_opaque_parts;
     device_.prepare(method_);
     report_.recording.load_duration = Clock::now() - report_.recording.load_start;
 
+    // The reference engine cannot run a payload, and so cannot answer calls that are made up.
+    const bool has_reference = !source_.model().has_opaque_parts;
+    if (!has_reference && !given.calls[0].expected) {
+      throw Error(ErrorKind::InvalidArgument, "an OpenVINO payload would be held against itself",
+                  "", "add --against with the .pt2 that it was made from, or --expect");
+    }
+    const bool makes_up_calls = options_.makes_up_calls && has_reference;
     std::vector<Trial> trials =
-        options_.makes_up_calls ? plan_trials(std::move(given), stored, source, has_state(source_))
-                                : std::vector{std::move(given)};
+        makes_up_calls ? plan_trials(std::move(given), stored, source, has_state(source_))
+                       : std::vector{std::move(given)};
     for (Trial& trial : trials) {
       if (!passes(trial)) return std::move(report_);
     }
     // What the calls since have left behind must not matter.
     trials[0].name += ", again";
-    if (options_.makes_up_calls) passes(trials[0]);
+    if (makes_up_calls) passes(trials[0]);
     return std::move(report_);
   }
 
@@ -181,7 +189,8 @@ class Checker {
       diagnose(std::span(trial.calls).first(outputs.size()), outputs, outcome.is_wrong);
     }
     const auto is_rounding = [](const Fault& fault) { return fault.kind == Fault::Rounding; };
-    if (outcome.is_wrong && is_tiny && std::ranges::all_of(report_.faults, is_rounding)) {
+    if (outcome.is_wrong && is_tiny && !report_.is_opaque &&
+        std::ranges::all_of(report_.faults, is_rounding)) {
       report_.faults.clear();
       report_.defies_expectation = false;
       outcome.is_wrong = false;
@@ -199,6 +208,7 @@ class Checker {
   }
 
   void diagnose(std::span<const Call> calls, std::span<const Outputs> outputs, bool is_wrong) {
+    if (report_.is_opaque) return;
     report_.own_errors.clear();
     std::vector<OwnError>* all = options_.measures_nodes ? &report_.own_errors : nullptr;
     const double tolerance = report_.tolerance;

@@ -45,6 +45,8 @@ struct Report {
   std::vector<Fault> faults = {};
   /// The outputs that were expected are not those of the reference engine either.
   bool defies_expectation = false;
+  /// The program has an opaque payload, so no node of it can be named.
+  bool is_opaque = false;
   std::vector<OwnError> own_errors = {};
   /// The device's calls in the trial that `own_errors` are from.
   profile::Recording recording = {};

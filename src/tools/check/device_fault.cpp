@@ -23,7 +23,7 @@ class Excerpt {
         graph_(extract(whole, members, outputs, inputs_)),
         carried_(carried),
         holder_(*engines[0]),
-        schedule_(graph_, carried, engines) {}
+        schedule_(engines[0]->absorb(graph_), carried, engines) {}
 
   std::vector<Tensor> run(const Trace& trace, const Pass& pass) {
     std::vector<Tensor> inputs = trace.values_of(pass, inputs_);

@@ -7,6 +7,7 @@
 #include "base/check.h"
 #include "lift/operators.h"
 #include "tools/listing/pte/dataflow.h"
+#include "tools/listing/pte/outlined_payload.h"
 #include "tools/listing/pte/vulkan_payload.h"
 
 namespace taper::listing {
@@ -241,7 +242,20 @@ class MethodLister {
       node.metadata.push_back({"unreadable", error.message()});
       payload.reset();
     }
-    if (payload && !payload->calls.empty()) return add_opened(std::move(node), call, *payload);
+    if (payload && !payload->calls.empty()) {
+      return add_opened(std::move(node), call, payload->outputs.size(),
+                        [&](Index added, const auto& inputs) {
+                          return list_payload(context_, *payload, added, inputs);
+                        });
+    }
+    if (const auto known = context_.source.outlines.find(now_);
+        known != context_.source.outlines.end()) {
+      const Outline& outline = known->second;
+      return add_opened(std::move(node), call, outline.outputs.size(),
+                        [&](Index added, const auto& inputs) {
+                          return list_outline(context_, outline, added, inputs);
+                        });
+    }
 
     const size_t inputs = payload ? payload->inputs.size() : count_opaque_inputs(call);
     const auto outputs = std::span(call.arguments).subspan(inputs);
@@ -252,15 +266,15 @@ class MethodLister {
       values_.write(outputs[k], {{added, k}}, may_be_skipped());
   }
 
-  void add_opened(Node node, const Instruction& call, const vk::Payload& payload) {
+  void add_opened(Node node, const Instruction& call, size_t outputs, const auto& list_contents) {
+    require(outputs <= call.arguments.size(), "a delegate is called with too few arguments");
     std::vector<Operand> inputs;
-    for (size_t k = 0; k < payload.inputs.size(); ++k) {
+    for (size_t k = 0; k + outputs < call.arguments.size(); ++k) {
       inputs.push_back(values_.read(call.arguments[k], fmt::format("{}.{}", node.name, k)));
       node.arguments.push_back({std::to_string(k), inputs.back().text});
     }
     const Index added = graph_.add_instruction(std::move(node));
-    for (size_t k = inputs.size();
-         const Operand& output : list_payload(context_, payload, added, inputs))
+    for (size_t k = inputs.size(); const Operand& output : list_contents(added, inputs))
       values_.write(call.arguments[k++], output.sources, may_be_skipped());
   }
 

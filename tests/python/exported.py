@@ -1,0 +1,90 @@
+"""Cases on disk, with PyTorch's answers, shared by the tests of each backend."""
+
+import copy
+from functools import cached_property
+
+import dynamic_cases
+import layer_cases
+import model_cases
+import operator_cases
+import pytest
+import tensor_cases
+import torch
+from executorch import exir
+from executorch.exir.passes.init_mutable_pass import InitializedMutableBufferPass
+from executorch.runtime import Runtime
+from harness import arrays, assert_match, export, pytorch_results, run, taper
+from torch.utils import _pytree as pytree
+
+FAMILIES = (operator_cases, tensor_cases, layer_cases, model_cases, dynamic_cases)
+CASES = [make for family in FAMILIES for make in family.CASES]
+
+
+class Exported:
+    """A case on disk, with PyTorch's answers."""
+
+    def __init__(self, make, folder):
+        torch.manual_seed(0)
+        self.case, self.folder = make(), folder
+        self.source = export(
+            self.case.module,
+            self.case.calls[0],
+            folder / "model.pt2",
+            dynamic_shapes=self.case.dynamic_shapes,
+        )
+        module = copy.deepcopy(self.case.module)
+        self.expected = [pytorch_results(module, call) for call in self.case.calls]
+
+    @cached_property
+    def ours(self):
+        taper("compile", self.source, "-o", self.folder / "ours.pte")
+        return self.folder / "ours.pte"
+
+    @cached_property
+    def stock(self):
+        return self.lower_with_stock("stock.pte")
+
+    def lower_with_stock(self, name, partitioners=(), **options):
+        config = exir.EdgeCompileConfig(_check_ir_validity=False)
+        edge = exir.to_edge(torch.export.load(self.source), compile_config=config)
+        for partitioner in partitioners:
+            edge = edge.to_backend(partitioner)
+        keep_state = exir.ExecutorchBackendConfig(
+            passes=[InitializedMutableBufferPass([""])], **options
+        )
+        (self.folder / name).write_bytes(edge.to_executorch(keep_state).buffer)
+        return self.folder / name
+
+    def check(self, model, *flags):
+        results, report = run(model, self.case.calls, self.folder, *flags)
+        assert_match(results, self.expected)
+        return report
+
+    def check_on_stock(self, program):
+        method = Runtime.get().load_program(program).load_method("forward")
+        results = []
+        for call in copy.deepcopy(self.case.calls):
+            inputs = pytree.tree_map_only(torch.Tensor, torch.Tensor.contiguous, call)
+            if self.case.dynamic_shapes:  # An integer that varies travels as a tensor.
+                inputs = pytree.tree_map_only(int, torch.tensor, inputs)
+            results.append(arrays(method.execute(pytree.tree_leaves(inputs))))
+        assert_match(results, self.expected)
+
+
+@pytest.fixture(scope="session")
+def exported(tmp_path_factory):
+    """Exports each case once."""
+    known = {}
+
+    def get(make):
+        if make not in known:
+            known[make] = Exported(make, tmp_path_factory.mktemp(make.__name__))
+        return known[make]
+
+    return get
+
+
+def each(cases):
+    """A case's tests go to one process, which exports it once."""
+    groups = [pytest.param(make, marks=pytest.mark.xdist_group(make.__name__)) for make in cases]
+    return pytest.mark.parametrize("make", groups, ids=lambda make: make.__name__)
