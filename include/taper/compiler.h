@@ -33,7 +33,8 @@ std::vector<TestCase> load_test_cases(const std::filesystem::path& path, const s
 /// An operator that can be read. Its in-place, `out` and `_copy` spellings can be too.
 struct OperatorSupport {
   std::string name;  ///< With any overload, such as "aten::add.Tensor".
-  /// "portable" if stock ExecuTorch has its kernels, and "vulkan" if the delegate takes all of it.
+  /// "portable" if stock ExecuTorch has its kernels, and "vulkan" or "openvino" if that delegate
+  /// takes all of it.
   std::vector<std::string> backends;
   /// The devices that have kernels for it, at least in float32. Others leave it to a slower one.
   std::vector<std::string> devices;
@@ -48,7 +49,7 @@ std::vector<OperatorSupport> supported_operators();
 using ConstantValue = std::variant<bool, int64_t, double, std::string>;
 
 struct CompileOptions {
-  /// "portable", or "vulkan" for a delegate with portable kernels around it.
+  /// "portable", or "vulkan" or "openvino" for a delegate with portable kernels around it.
   std::string backend = "portable";
   /// Further methods of the program, by name. Each model must have a single method.
   std::map<std::string, Program> methods = {};

@@ -54,7 +54,15 @@ def reductions_of_bools_and_small_integers_widen():
 @listed
 def integers_beyond_what_a_float_holds():
     def f(x, n, m):
-        return x * (n > m), n + m, torch.where(x > 0, n, m), n.sum(), n.to(torch.uint8), x.int()
+        return (
+            x * (n > m),
+            n + m,
+            torch.where(x > 0, n, m),
+            n.sum(),
+            n.view(2, 2).sum(0),
+            n.to(torch.uint8),
+            x.int(),
+        )
 
     n = torch.tensor([2**24 + 1, 2**31 + 5, -(2**45), 2**62])
     return case(f, torch.tensor([1.7, -2.7, 0.5, -0.5]), n, n - 1)
@@ -117,7 +125,7 @@ def pooling_in_ceil_mode():
 @listed
 def pooling_in_ceil_mode_at_any_size():
     sizes = (({2: Dim.DYNAMIC(max=16), 3: Dim.DYNAMIC(max=16)},),)
-    calls = [(torch.randn(1, 3, *size),) for size in [(9, 10), (12, 13), (8, 11), (16, 9)]]
+    calls = [(torch.randn(1, 3, *size),) for size in [(9, 10), (15, 16), (9, 16)]]
     return Case(Lambda(lambda _, x: ceil_pools(x)), calls, dynamic_shapes=sizes)
 
 

@@ -77,18 +77,20 @@ def test_payloads_and_the_device_match_pytorch(exported, make):
 def test_a_network_is_one_payload(exported, make):
     program, report = delegated(exported(make))
     assert report["delegates"] == 1
-    assert {op.name for op in stored(program).execution_plan[0].operators} <= {"aten::embedding"}
+    # Tokens and masks are integers of unknown range.
+    outside = {op.name for op in stored(program).execution_plan[0].operators}
+    assert outside <= {"aten::embedding", "aten::_to_copy"}
 
 
 @each([
     *model_cases.NETWORKS, model_cases.buffers_keep_their_writes,
-    dynamic_cases.attention_at_any_length, openvino_cases.outputs_that_are_inputs,
+    dynamic_cases.images_of_any_size, openvino_cases.outputs_that_are_inputs,
     openvino_cases.cumulative_sums_of_constants, openvino_cases.indexing_by_a_mask,
     openvino_cases.a_size_that_no_tensor_of_the_payload_has,
 ])  # fmt: skip
 def test_we_run_the_payloads_of_stock(exported, make):
     model = exported(make)
-    partitioner = OpenvinoPartitioner([CompileSpec("device", b"CPU\0")])
+    partitioner = OpenvinoPartitioner([CompileSpec("device", b"CPU")])
     assert "openvino" in model.check(model.lower_with_stock("theirs.pte", [partitioner]))["nodes"]
 
 
@@ -283,7 +285,7 @@ def test_without_the_library_all_else_works(network, payload):
 
 def test_an_absent_device_gets_those_that_are_present(network, payload):
     def move(program):
-        program.execution_plan[0].delegates[0].compile_specs[0].value = b"TPU"
+        program.execution_plan[0].delegates[0].compile_specs[0].value = b"TPU\0"
 
     for arguments in (
         ["compile", network, "-o", "m.pte", "--backend", "openvino", "--spec", "device=TPU"],

@@ -152,10 +152,24 @@ Rewritten lower_binary(const prim::Binary& op, Value a, Value b) {
   return select(equal(floor * b, a), floor, floor + cast(floor < 0, a.dtype()));
 }
 
+/// Stock sums integers in float32. Its running sums are exact.
+Value sum_exactly(Value x, const Dims& axes) {
+  for (const int64_t axis : axes) {
+    if (x.size(axis).bounds().min <= 0) x = pad(x, axis, 1, 0);
+    x = slice(x.builder().add(prim::Cumulate{axis}, {x}), axis, x.size(axis) - 1, 1);
+  }
+  return x;
+}
+
 /// Stock adds floats one after another, which drifts over a long sum. One axis at a time does not.
 Rewritten lower_reduce(const prim::Reduce& op, Value result) {
   constexpr int64_t kLongSum = 1 << 16;
   const Value x = result.operand(0);
+  if (op.kind == prim::Reduce::Sum && is_integer(x.dtype())) {
+    constexpr int64_t kExactInFloat = 1 << 24;
+    const Bounds bounds = bounds_of(result);
+    if (bounds.min < -kExactInFloat || bounds.max > kExactInFloat) return sum_exactly(x, op.axes);
+  }
   const bool is_long =
       always_less(element_count(result.shape()) * kLongSum, element_count(x.shape()));
   // The kernel for products takes one axis.

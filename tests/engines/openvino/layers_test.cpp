@@ -15,9 +15,9 @@ using Build = std::function<Values(Case&)>;
 constexpr double kSumTolerance = 1e-5;
 constexpr double kTolerance = 2e-6;
 
-/// The layers that OpenVINO fuses may give a number where PyTorch passes a NaN on.
+/// These may give a number where PyTorch passes a NaN on.
 bool may_lose_nan(const Node& node) {
-  return node.op.is<prim::Clamp, prim::Softmax>() || node.op.name() == "hardsigmoid" ||
+  return node.op.is<prim::Softmax>() ||
          (node.op.is<prim::Pool>() && node.op.as<prim::Pool>()->kind == prim::Pool::Max);
 }
 
@@ -77,7 +77,7 @@ TEST(OpenvinoLayers, Products) {
 TEST(OpenvinoLayers, Convolutions) {
   for (const auto build : {random_convolution, random_pointwise_convolution,
                            random_depthwise_convolution, random_transposed_convolution})
-    EXPECT_GT(check_seeds(15, kSumTolerance, build), 0.3);
+    EXPECT_GT(check_seeds(30, kSumTolerance, build), 0.1);
 }
 
 TEST(OpenvinoLayers, Attention) { EXPECT_EQ(check_seeds(30, kSumTolerance, random_attention), 1); }

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cmath>
 
 #include "base/check.h"
@@ -64,6 +65,24 @@ const char* type_for(Binary::Kind kind) {
   }
 }
 
+/// Whether OpenVINO would fuse an activation of the node into a convolution or a product.
+bool ends_product(const Graph& graph, NodeId id, int steps = 4) {
+  const Node& node = graph[id];
+  if (node.op.is<prim::Convolution, prim::TransposedConvolution, prim::MatMul>()) return true;
+  if (steps == 0 || !node.op.is<Binary, prim::Reshape>()) return false;
+  return std::ranges::any_of(
+      node.operands, [&](NodeId operand) { return ends_product(graph, operand, steps - 1); });
+}
+
+Port passing_nan(const Site& site, Port result) {
+  return site.select(site.is_nan(site.in(0)), site.in(0), result);
+}
+
+/// OpenVINO's clamps turn NaN into a bound. That is put right unless it would undo a fusion.
+Port as_activation(const Site& site, Port result) {
+  return ends_product(site.graph, site.node.operands[0]) ? result : passing_nan(site, result);
+}
+
 }  // namespace
 
 Port layers_of(const Unary& op, const Site& site) {
@@ -71,8 +90,9 @@ Port layers_of(const Unary& op, const Site& site) {
   if (op.kind == Unary::Rsqrt)
     return site.pair("Divide", site.network.scalar(x.dtype, 1), site.add({"Sqrt"}, {x}));
   const Port result = site.add(operation_for(op.kind), {x});
+  if (op.kind == Unary::HardSigmoid) return as_activation(site, result);
   // OpenVINO's exponential turns NaN into infinity.
-  return op.kind == Unary::Exp ? site.select(site.is_nan(x), x, result) : result;
+  return op.kind == Unary::Exp ? passing_nan(site, result) : result;
 }
 
 Port layers_of(const Binary& op, const Site& site) {
@@ -95,9 +115,9 @@ Port layers_of(const Binary& op, const Site& site) {
 
 Port layers_of(const prim::Clamp& op, const Site& site) {
   Port x = site.in(0);
-  if (op.low == 0 && std::isinf(op.high)) return site.add({"Relu"}, {x});
+  if (op.low == 0 && std::isinf(op.high)) return as_activation(site, site.add({"Relu"}, {x}));
   if (std::isfinite(op.low) && std::isfinite(op.high) && op.low <= op.high)
-    return site.add({"Clamp", 1, {{"min", op.low}, {"max", op.high}}}, {x});
+    return as_activation(site, site.add({"Clamp", 1, {{"min", op.low}, {"max", op.high}}}, {x}));
   const Port low = site.network.scalar(x.dtype, op.low);
   const Port high = site.network.scalar(x.dtype, op.high);
   x = site.select(site.pair("Less", x, low, DType::Bool), low, x);

@@ -88,6 +88,7 @@ Port layers_of(const prim::Pool& op, const Site& site) {
     if (counts_padding) counted[axis] = std::exchange(window.pad_before, window.pad_after = 0);
     window.pad_after +=
         overhang.is_fixed() ? std::max<int64_t>(overhang.value(), 0) : window.stride - 1;
+    window.pad_after = std::min(window.pad_after, window.span() - 1);
     ++axis;
   }
   Port x = site.in(0);
