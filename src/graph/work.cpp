@@ -28,7 +28,7 @@ int64_t distinct_bytes(const Graph& graph, NodeId id) {
   int64_t bytes = byte_count(graph[id].type);
   while (graph[id].op.is_view()) {
     id = graph[id].operands[0];
-    bytes = std::min(bytes, byte_count(graph[id].type));
+    if (is_fixed(graph[id].type.shape)) bytes = std::min(bytes, byte_count(graph[id].type));
   }
   return bytes;
 }

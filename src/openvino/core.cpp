@@ -2,7 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <map>
 #include <mutex>
+#include <sstream>
 
 #include "base/check.h"
 #include "openvino/handles.h"
@@ -14,12 +16,14 @@ using c::expect;
 using c::ov;
 
 /// It is never freed, since the plugins' threads may outlive any destructor.
+c::Core* make_core() {
+  c::Core* made = nullptr;
+  expect(ov().core_create(&made), "start");
+  return made;
+}
+
 c::Core* core() {
-  static c::Core* const shared = [] {
-    c::Core* made = nullptr;
-    expect(ov().core_create(&made), "start");
-    return made;
-  }();
+  static c::Core* const shared = make_core();
   return shared;
 }
 
@@ -32,25 +36,39 @@ std::optional<std::string> full_name_of(const std::string& device) {
   return text.substr(0, text.find_last_not_of(' ') + 1);
 }
 
-/// Importing takes no properties, so they are set on the core, which the lock keeps for the caller.
-std::unique_lock<std::mutex> configure(const Target& target, const Tuning& tuning) {
-  static std::mutex mutex;
-  std::unique_lock lock(mutex);
+void set_properties(c::Core* core, const Target& target, const Tuning& tuning) {
   require_device(target.device);
-  // "AUTO:GPU,CPU" and its like take properties under the name before the colon.
-  const std::string device = target.device.substr(0, target.device.find(':'));
   const auto set = [&](const char* key, const std::string& value) {
-    expect(ov().core_set_property(core(), device.c_str(), key, value.c_str()),
-           fmt::format("set {} to {} on {}", key, value, device));
+    expect(ov().core_set_property(core, target.device.c_str(), key, value.c_str()),
+           fmt::format("set {} to {} on {}", key, value, target.device));
   };
   set("PERF_COUNT", tuning.times_layers ? "YES" : "NO");
   if (!target.precision.empty()) set("INFERENCE_PRECISION_HINT", target.precision);
-  if (target.is_cpu()) {
-    set("INFERENCE_NUM_THREADS", std::to_string(tuning.threads));
-    // Otherwise it takes at most one thread for each physical core.
-    set("ENABLE_HYPER_THREADING", "YES");
-  }
-  return lock;
+  if (!target.is_cpu()) return;
+  set("INFERENCE_NUM_THREADS", std::to_string(tuning.threads));
+  // Otherwise it takes at most one thread for each physical core.
+  set("ENABLE_HYPER_THREADING", "YES");
+}
+
+/// A core that is the holder's alone.
+struct Configured {
+  std::unique_lock<std::mutex> lock;
+  c::Core* core;
+};
+
+/// Importing takes no properties, so they are set on the core, and they cannot be unset. A CPU
+/// sets them all each time. Any other target has a core of its own, so that it inherits nothing.
+Configured configure(const Target& target, const Tuning& tuning) {
+  static std::mutex mutex;
+  static auto& cores = *new std::map<std::pair<std::string, std::string>, c::Core*>;
+  std::unique_lock lock(mutex);
+  c::Core*& own = cores[{target.device, target.precision}];
+  if (own == nullptr) own = target.is_cpu() ? core() : make_core();
+  // "HETERO:GPU,CPU" and its like leave these to the devices after the colon.
+  std::istringstream devices(target.device.substr(target.device.find(':') + 1));
+  for (std::string device; std::getline(devices, device, ',');)
+    set_properties(own, {device, target.precision}, tuning);
+  return {std::move(lock), own};
 }
 
 }  // namespace
@@ -82,23 +100,23 @@ void require_device(const std::string& device) {
 }
 
 Model compile_model(const Ir& ir, const Target& target, const Tuning& tuning) {
-  const std::unique_lock lock = configure(target, tuning);
+  const Configured held = configure(target, tuning);
   const Owned<c::Tensor> weights = wrap(DType::UInt8, {ir.weights.size()}, ir.weights.data());
   c::Model* read = nullptr;
-  expect(ov().core_read_model_from_memory_buffer(core(), ir.xml.data(), ir.xml.size(),
+  expect(ov().core_read_model_from_memory_buffer(held.core, ir.xml.data(), ir.xml.size(),
                                                  weights.get(), &read),
          "read the model");
   const Owned<c::Model> owner(read, ov().model_free);
   c::CompiledModel* compiled = nullptr;
-  expect(ov().core_compile_model(core(), read, target.device.c_str(), 0, &compiled),
+  expect(ov().core_compile_model(held.core, read, target.device.c_str(), 0, &compiled),
          "compile the model for " + target.device);
   return {compiled, ir.weights};
 }
 
 Model import_model(const Bytes& saved, const Target& target, const Tuning& tuning) {
-  const std::unique_lock lock = configure(target, tuning);
+  const Configured held = configure(target, tuning);
   c::CompiledModel* compiled = nullptr;
-  expect(ov().core_import_model(core(), saved.text().data(), saved.text().size(),
+  expect(ov().core_import_model(held.core, saved.text().data(), saved.text().size(),
                                 target.device.c_str(), &compiled),
          fmt::format("load it on {} with version {}", target.device, version()));
   return {compiled, saved};

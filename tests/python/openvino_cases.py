@@ -130,6 +130,28 @@ def pooling_in_ceil_mode_at_any_size():
 
 
 @listed
+def slices_of_a_sequence_of_any_length():
+    def f(_, x):
+        y = x.tanh()
+        z = y.clone()
+        z[1::2] = y[1::2] * 2
+        return y[0] * 2, y[-3:].exp(), y[1::3] + 1, y.flip(0) * 2, z
+
+    calls = [(torch.randn(n, 3),) for n in (9, 6, 16, 9)]
+    return Case(Lambda(f), calls, dynamic_shapes=(({0: Dim.DYNAMIC(min=6, max=16)},),))
+
+
+@listed
+def remainders_of_sizes_beyond_what_a_float_holds():
+    def f(_, x):
+        large = x.shape[0] * (2**24 + 1)
+        return x.tanh() + large % 5, x[large % 3] * 2
+
+    calls = [(torch.randn(n),) for n in (5, 7, 9)]
+    return Case(Lambda(f), calls, dynamic_shapes=(({0: Dim.DYNAMIC(min=4, max=9)},),))
+
+
+@listed
 def a_size_that_no_tensor_of_the_payload_has():
     def f(_, x, ids):
         return (x.sum(0) * ids.shape[0]).expand(ids.shape[0], -1).tanh()

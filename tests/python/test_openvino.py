@@ -121,6 +121,15 @@ def test_an_index_out_of_range_is_an_error():
         assert "index 5 is out of range" in failure("run", *arguments, "-i", "ids.npy")
 
 
+@pytest.mark.parametrize(("taps", "padding", "misses"), [(2, 4, True), (3, 5, False)])
+def test_a_window_that_may_miss_a_small_image_stays_outside(taps, padding, misses):
+    sizes = ({2: torch.export.Dim("n", min=2, max=9)},)
+    module = nn.Conv1d(3, 4, taps, padding=padding, dilation=5)
+    export(module, (torch.randn(1, 3, 9),), "m.pt2", dynamic_shapes=sizes)
+    done = taper("compile", "m.pt2", "-o", "m.pte", "--backend", "openvino")
+    assert ("nothing but padding" in done.stdout) == misses
+
+
 # Specs, threads and tools
 
 
@@ -190,6 +199,11 @@ def test_threads_are_honoured(network, payload, threads):
     # The reference engine has one thread, so the count is OpenVINO's own.
     done = taper("run", payload, "--device", "reference", "--threads", threads, "--json")
     assert json.loads(done.stdout)["threads"] == min(threads, len(os.sched_getaffinity(0)))
+
+
+@pytest.mark.parametrize("device", ["AUTO:CPU", "HETERO:CPU"])
+def test_a_device_that_is_made_of_others_computes_in_f32(network, device):
+    assert error_of(network, "--device", f"openvino:{device}") < 1e-5
 
 
 def convolution_line():

@@ -37,6 +37,27 @@ std::string tensor_refusal(const Graph& graph, NodeId id) {
   return "";
 }
 
+/// A dividend with no limit passes, or no strided layer would be taken at sizes without one.
+bool has_large_dividend(const Size& size) {
+  if (size.is_fixed() || !size.symbol_name().empty()) return false;
+  const auto [kind, left, right] = size.split();
+  const Bounds bounds = left.bounds();
+  const bool is_limited = bounds.min > -kUnbounded && bounds.max < kUnbounded;
+  return (kind == Size::Operation::FloorDiv && is_limited && !is_within(bounds, kLargestInteger)) ||
+         has_large_dividend(left) || has_large_dividend(right);
+}
+
+/// Those that its layers may have to compute.
+Shape sizes_in(const Node& node) {
+  Shape sizes = node.type.shape;
+  if (const auto* op = node.op.as<SizeValue>()) sizes.push_back(op->size);
+  if (const auto* op = node.op.as<Slice>()) sizes.push_back(op->start);
+  if (const auto* op = node.op.as<Update>()) sizes.push_back(op->start);
+  if (const auto* op = node.op.as<Pad>())
+    sizes.insert(sizes.end(), op->before.begin(), op->before.end());
+  return sizes;
+}
+
 NodeId behind_views(const Graph& graph, NodeId id) {
   while (graph[id].op.is_view()) id = graph[id].operands[0];
   return id;
@@ -105,18 +126,27 @@ std::string cast_refusal(const Graph& graph, NodeId id) {
   return fits ? "" : "OpenVINO saturates where PyTorch wraps around";
 }
 
-/// Whether each window has a tap inside the image.
-bool always_touches(const Convolution& op, const Shape& from, const Shape& to) {
-  for (size_t axis = 2; const Window& window : op.windows) {
-    if (std::max(window.pad_before, window.pad_after) >= window.span()) return false;
-    for (int64_t output = 0; from[axis].is_fixed() && output < to[axis].value(); ++output) {
+/// Whether the window has a tap inside the image wherever it stands, at each size of the image.
+bool always_touches(const Window& window, Bounds sizes) {
+  if (std::max(window.pad_before, window.pad_after) >= window.span()) return false;
+  // Only an image that is narrower than the dilation fits between two taps.
+  for (int64_t size = sizes.min; size <= sizes.max && size < window.dilation; ++size) {
+    const int64_t end = size + window.pad_after;
+    for (int64_t output = 0; window.source(output, window.size - 1) < end; ++output) {
       const int64_t first_tap =
           ceil_div(std::max<int64_t>(-window.source(output, 0), 0), window.dilation);
-      if (window.source(output, first_tap) >= from[axis].value()) return false;
+      if (window.source(output, first_tap) >= size) return false;
     }
-    ++axis;
   }
   return true;
+}
+
+std::string convolution_refusal(const Convolution& op, const Shape& image) {
+  for (size_t axis = 2; const Window& window : op.windows) {
+    if (!always_touches(window, image[axis++].bounds()))
+      return "a window may hold nothing but padding, which can crash OpenVINO";
+  }
+  return "";
 }
 
 bool may_overflow(const Primitive& op) {
@@ -138,9 +168,8 @@ std::string operator_refusal(const Graph& graph, NodeId id) {
   if (const auto* op = node.op.as<Scatter>()) return scatter_refusal(graph, node, *op);
   if (node.op.is<MatMul, Convolution, TransposedConvolution, Pool, Resize>() && !is_float(dtype))
     return "OpenVINO takes it only for floats";
-  if (const auto* op = node.op.as<Convolution>();
-      op != nullptr && !always_touches(*op, graph[node.operands[0]].type.shape, node.type.shape))
-    return "a window holds nothing but padding, which can crash OpenVINO";
+  if (const auto* op = node.op.as<Convolution>())
+    return convolution_refusal(*op, graph[node.operands[0]].type.shape);
   if (const auto* op = node.op.as<Pool>(); op != nullptr && op->kind == Pool::ArgMax)
     return "OpenVINO orders ties and NaN otherwise than PyTorch";
   if (const auto* op = node.op.as<Resize>()) {
@@ -167,6 +196,8 @@ std::string refusal(const Graph& graph, NodeId id) {
       return reason;
   }
   if (std::string reason = tensor_refusal(graph, id); !reason.empty()) return reason;
+  if (std::ranges::any_of(sizes_in(node), has_large_dividend))
+    return "it divides a size that may be above 2^24, where OpenVINO is not exact";
   return operator_refusal(graph, id);
 }
 

@@ -98,7 +98,7 @@ Port layers_of(const prim::Pool& op, const Site& site) {
                  {x, amounts, amounts, site.network.scalar(x.dtype, 0)});
   }
   x = pool(site, x, counts_padding ? prim::Pool::Mean : op.kind, windows);
-  if (is_fixed(to)) return x;
+  if (is_fixed({from.begin() + 2, from.end()})) return x;
   return site.add({"Slice", 8}, {x, site.network.integers(Dims(to.size(), 0)),
                                  site.sizes.vector(to), site.network.integers(Dims(to.size(), 1))});
 }

@@ -10,7 +10,7 @@
 #include "openvino/core.h"
 
 namespace pugi {
-class xml_document;
+class xml_document;  // NOLINT(readability-identifier-naming)
 }
 
 namespace taper::openvino {
