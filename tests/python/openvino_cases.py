@@ -152,6 +152,25 @@ def remainders_of_sizes_beyond_what_a_float_holds():
 
 
 @listed
+def convolutions_of_parts_of_a_tensor_that_varies():
+    def f(m, x):
+        y = x.tanh()
+        return (
+            functional.conv1d(y, y[:1, :, :2]),
+            functional.conv1d(y.mT, y.mT[:1]),
+            m.conv(m.rows.narrow(1, y.shape[2], 3)),
+            m.conv(y.mT[:, -3:]),
+            m.wide(functional.pad(y, (0, 13 - y.shape[2])).mT),
+        )
+
+    module = Lambda(
+        f, conv=nn.Conv1d(3, 2, 2), wide=nn.Conv1d(13, 2, 2), rows=torch.randn(1, 16, 4)
+    )
+    calls = [(torch.randn(2, 4, n),) for n in (8, 6, 12)]
+    return Case(module, calls, dynamic_shapes=(({2: Dim.DYNAMIC(min=6, max=12)},),))
+
+
+@listed
 def a_size_that_no_tensor_of_the_payload_has():
     def f(_, x, ids):
         return (x.sum(0) * ids.shape[0]).expand(ids.shape[0], -1).tanh()

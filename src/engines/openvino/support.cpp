@@ -168,6 +168,9 @@ std::string operator_refusal(const Graph& graph, NodeId id) {
   if (const auto* op = node.op.as<Scatter>()) return scatter_refusal(graph, node, *op);
   if (node.op.is<MatMul, Convolution, TransposedConvolution, Pool, Resize>() && !is_float(dtype))
     return "OpenVINO takes it only for floats";
+  if (node.op.is<Convolution, TransposedConvolution>() &&
+      !is_fixed(graph[node.operands[1]].type.shape))
+    return "OpenVINO takes no filter whose sizes vary";
   if (const auto* op = node.op.as<Convolution>())
     return convolution_refusal(*op, graph[node.operands[0]].type.shape);
   if (const auto* op = node.op.as<Pool>(); op != nullptr && op->kind == Pool::ArgMax)
