@@ -60,7 +60,7 @@ def test_missing_or_foreign_weights_are_refused():
     assert "earlier file too" in failure("run", "a.pte", "--weights", "a.ptd", "--weights", "a.ptd")
     assert "not a file of external weights" in failure("run", "a.pte", "--weights", "b.pte")
     assert "pass it with --weights" in failure("run", "a.ptd")
-    assert "files of their own" in failure("compile", "m.pt2", "-o", "x", "--weights-out", "./x")
+    assert "are both" in failure("compile", "m.pt2", "-o", "x", "--weights-out", "./x")
     assert "would replace" in failure("compile", "m.pt2", "-o", "x", "--weights-out", "m.pt2")
     whole = Path("a.ptd").read_bytes()
     for length in (20, 100, len(whole) - 1):
@@ -205,7 +205,7 @@ def test_the_page_of_operators_is_current():
     assert page.stdout.decode() == (ROOT / "docs" / "operators.md").read_text()
     lines = taper("ops", "--supported").stdout.splitlines()
     rows = {line.split()[0]: " ".join(line.split()[1:]) for line in lines}
-    assert rows["aten::conv2d"] == "portable cpu, vulkan, reference"
-    assert rows["aten::relu"] == "portable, vulkan cpu, vulkan, reference"
+    assert rows["aten::conv2d"] == "portable, openvino cpu, vulkan, openvino, reference"
+    assert rows["aten::relu"] == "portable, vulkan, openvino cpu, vulkan, openvino, reference"
     assert rows["aten::rand"] == "portable reference"
     assert "aten::linalg_eigh" not in rows

@@ -504,6 +504,6 @@ def test_an_unknown_spec_is_an_error(source, backend, spec, message):
 
 def test_no_file_appears_unless_all_can_be_written(source):
     command = ["compile", source, "-o", "m.pte", "--backend", "vulkan", "--weights-out", "m.ptd"]
-    assert "files of their own" in failure(*command, "--etrecord", "./m.ptd")
+    assert "are both" in failure(*command, "--etrecord", "./m.ptd")
     failure(*command, "--etrecord", "absent/record")
     assert list(Path().iterdir()) == []

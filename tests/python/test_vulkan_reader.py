@@ -138,7 +138,7 @@ def test_sizes_may_vary():
     model = Case(Lambda(f, layer=nn.Linear(4, 4)), calls, dynamic_shapes=(({0: rows},),))
     operators = delegated_operators(lower(model, require_dynamic_shapes=True))
     assert {"sym_size.int", "mul"} <= operators
-    assert "attention [1, 1, 10, 4] over 10 keys" in kernels(model, "m.pte")
+    assert any("attention [1, 1, 10, 4] over 10 keys" in row for row in kernels(model, "m.pte"))
 
 
 def test_caches_inside_the_delegate_are_state():
