@@ -97,14 +97,14 @@ void print_report(const std::vector<DeviceInfo>& devices, bool json) {
 
 void print_report(const std::vector<OperatorSupport>& operators, bool json) {
   Json list = Json::array();
-  if (!json) fmt::print("{:<64}{:<20}{}\n", "operator", "backends", "devices");
+  if (!json) fmt::print("{:<64}{:<28}{}\n", "operator", "backends", "devices");
   for (const OperatorSupport& op : operators) {
     list.push_back({{"name", op.name},
                     {"backends", op.backends},
                     {"devices", op.devices},
                     {"was_tried", op.was_tried}});
     if (!json)
-      fmt::print("{:<64}{:<20}{}{}\n", op.name, fmt::format("{}", fmt::join(op.backends, ", ")),
+      fmt::print("{:<64}{:<28}{}{}\n", op.name, fmt::format("{}", fmt::join(op.backends, ", ")),
                  fmt::join(op.devices, ", "), op.was_tried ? "" : " (not tried)");
   }
   if (json) print_json({{"operators", list}});
