@@ -154,9 +154,15 @@ def test_the_page_shows_the_graph_and_its_times(timed, page):
         return page.locator(f'g.node[data-name="{name}"] > .nodeshape')
 
     def assert_shows(name, milliseconds):
-        node(name).dispatch_event("click")
+        card = page.locator("tf-node-info .node-stats")
         shown = re.compile(rf"Compute Time\s*{milliseconds:.3g}0* ms")
-        expect(page.locator("tf-node-info .node-stats")).to_have_text(shown, timeout=30_000)
+        # TensorBoard drops a click that comes while it draws, and gives no sign when it is done.
+        for _ in range(60):
+            node(name).dispatch_event("click")
+            page.wait_for_timeout(500)
+            if any(map(shown.search, card.all_text_contents())):
+                break
+        expect(card).to_have_text(shown)
 
     written(*timed.arguments, name="first try")
     with tensorboard("logs") as address:
@@ -166,9 +172,7 @@ def test_the_page_shows_the_graph_and_its_times(timed, page):
         tags.click()
         tags.locator("paper-item", has_text="mean").click()
         page.get_by_role("radio", name="Compute time").click()
-        # Choosing a tag draws the graph again, which drops any selection.
         expect(page.get_by_text("Devices included in stats")).to_be_visible(timeout=60_000)
-        expect(page.locator("tf-graph-board #progress-bar")).to_be_hidden(timeout=60_000)
 
         assert_shows(HEAD, CALLS[7].times.mean())
         assert_shows("blocks", sum(call.times.mean() for call in CALLS[:6]))
