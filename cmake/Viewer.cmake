@@ -1,7 +1,7 @@
 # taper_viewer(<target>)
 #
 # Bundles viewer/ with esbuild, which needs no Node.js, and defines what
-# src/tools/inspect/page/assets.h declares.
+# src/tools/web/assets.h declares.
 function(taper_viewer target)
   find_program(ESBUILD esbuild REQUIRED)
   # A build of dagre that includes its dependencies and their licences, such as XStatic-Dagre's.
@@ -11,8 +11,9 @@ function(taper_viewer target)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${viewer}/src/*.ts ${viewer}/style/*.css)
   add_custom_command(
     OUTPUT ${generated}/assets.cpp
-    COMMAND ${ESBUILD} script=${viewer}/src/main.ts style=${viewer}/style/main.css --bundle
-      --minify --target=es2022 --log-level=warning --outdir=${generated}
+    COMMAND ${ESBUILD} inspect=${viewer}/src/main.ts bench=${viewer}/src/bench/main.ts
+      inspect=${viewer}/style/main.css bench=${viewer}/style/bench.css
+      --bundle --minify --target=es2022 --log-level=warning --outdir=${generated}
     COMMAND ${CMAKE_COMMAND} -DFOLDER=${generated} -DDAGRE=${DAGRE} -P ${CMAKE_CURRENT_FUNCTION_LIST_FILE}
     DEPENDS ${sources} ${viewer}/tsconfig.json ${DAGRE} ${CMAKE_CURRENT_FUNCTION_LIST_FILE}
     VERBATIM)
@@ -23,11 +24,13 @@ endfunction()
 if(CMAKE_SCRIPT_MODE_FILE)
   cmake_policy(VERSION 3.25)
   file(READ ${DAGRE} layout_library)
-  file(READ ${FOLDER}/script.js script)
-  file(READ ${FOLDER}/style.css style)
-  file(WRITE ${FOLDER}/assets.cpp "#include \"tools/inspect/page/assets.h\"\n")
-  foreach(name layout_library script style)
+  foreach(page inspect bench)
+    file(READ ${FOLDER}/${page}.js ${page}_script)
+    file(READ ${FOLDER}/${page}.css ${page}_style)
+  endforeach()
+  file(WRITE ${FOLDER}/assets.cpp "#include \"tools/web/assets.h\"\n")
+  foreach(name layout_library inspect_script inspect_style bench_script bench_style)
     file(APPEND ${FOLDER}/assets.cpp
-      "const char* const taper::inspect::assets::${name} = R\"asset(${${name}})asset\";\n")
+      "const char* const taper::web::assets::${name} = R\"asset(${${name}})asset\";\n")
   endforeach()
 endif()

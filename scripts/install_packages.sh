@@ -6,11 +6,14 @@ case ${1:-} in
   build)
     packages=(ccache cmake esbuild flatbuffers-compiler g++ glslc libcli11-dev libcurl4-openssl-dev
       libedit-dev libflatbuffers-dev libfmt-dev libgmock-dev libgtest-dev libhwy-dev libisal-dev
-      libminizip-dev libprotozero-dev libpugixml-dev libsimdjson-dev libssl-dev libutf8proc-dev
-      libvulkan-dev libxxhash-dev libyaml-cpp-dev ninja-build nlohmann-json3-dev pkg-config
-      python3-xstatic-dagre zlib1g-dev)
+      libminizip-dev libprotozero-dev libpugixml-dev libsimdjson-dev libssl-dev
+      libtomlplusplus-dev libutf8proc-dev libvulkan-dev libxxhash-dev libyaml-cpp-dev ninja-build
+      nlohmann-json3-dev pkg-config python3-xstatic-dagre zlib1g-dev)
     ;;
-  test) packages=(chromium fonts-dejavu-core mesa-vulkan-drivers openssl vulkan-validationlayers) ;;
+  test)
+    packages=(chromium fonts-dejavu-core git mesa-vulkan-drivers openssl parallel
+      vulkan-validationlayers)
+    ;;
   python) packages=(ca-certificates python3 python3-venv) ;;
   lint) packages=(clang-format-19 clang-tidy-22) ;;
   node) packages=(nodejs npm) ;;

@@ -62,16 +62,18 @@ taper_layer(tools/text COLD USES base LINKS PkgConfig::utf8proc)
 taper_layer(tools/listing COLD USES lift pt2 LINKS PkgConfig::xxhash)
 taper_layer(tools/profile COLD USES runtime tools/listing LINKS nlohmann_json::nlohmann_json)
 taper_layer(tools/check USES tools/profile LINKS PkgConfig::xxhash)
-taper_layer(tools/inspect COLD USES tools/listing tools/text
-  LINKS nlohmann_json::nlohmann_json OpenSSL::Crypto PkgConfig::libedit PkgConfig::isal)
+taper_layer(tools/web COLD USES base LINKS OpenSSL::Crypto)
+taper_viewer(taper_tools_web)
+taper_layer(tools/inspect COLD USES tools/listing tools/text tools/web
+  LINKS nlohmann_json::nlohmann_json PkgConfig::libedit PkgConfig::isal)
 target_include_directories(taper_tools_inspect SYSTEM PRIVATE ${PROTOZERO})
-taper_viewer(taper_tools_inspect)
 taper_layer(tools/ops COLD USES tools/listing LINKS PkgConfig::yaml)
 # libcurl is opened at run time, so only its headers are needed.
 taper_layer(tools/download COLD USES tools/text)
 target_include_directories(taper_tools_download SYSTEM PRIVATE ${CURL_INCLUDE_DIRS})
 target_compile_definitions(taper_tools_download PRIVATE TAPER_VERSION="${PROJECT_VERSION}")
-taper_layer(cli COLD USES compiler tools/check tools/inspect tools/ops tools/download
+taper_layer(tools/bench COLD USES tools/check tools/text tools/web LINKS tomlplusplus::tomlplusplus)
+taper_layer(cli COLD USES compiler tools/bench tools/check tools/inspect tools/ops tools/download
   LINKS CLI11::CLI11 nlohmann_json::nlohmann_json)
 target_compile_definitions(taper_cli PRIVATE TAPER_VERSION="${PROJECT_VERSION}")
 add_executable(taper main.cpp)

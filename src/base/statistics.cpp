@@ -16,8 +16,12 @@ Statistics statistics_of(std::vector<double> values) {
     return std::lerp(values[below], values[std::min(below + 1, values.size() - 1)],
                      position - static_cast<double>(below));
   };
+  const double mean = std::reduce(values.begin(), values.end()) / count;
+  double squares = 0;
+  for (const double value : values) squares += (value - mean) * (value - mean);
   return {.count = std::ssize(values),
-          .mean = std::reduce(values.begin(), values.end()) / count,
+          .mean = mean,
+          .deviation = std::sqrt(squares / std::max(count - 1, 1.0)),
           .min = values.front(),
           .p10 = quantile(0.1),
           .median = quantile(0.5),

@@ -9,6 +9,7 @@ namespace taper {
 struct Statistics {
   int64_t count = 0;
   double mean = 0;
+  double deviation = 0;  ///< That of a sample, so 0 for one value.
   double min = 0;
   double p10 = 0;
   double median = 0;

@@ -9,9 +9,9 @@
 #include "base/check.h"
 #include "base/elements.h"
 #include "base/layout.h"
-#include "cli/npy.h"
 #include "cli/outputs.h"
 #include "formats/file_kind.h"
+#include "formats/npy.h"
 #include "zip/archive.h"
 
 namespace taper::cli {

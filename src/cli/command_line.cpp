@@ -9,27 +9,18 @@
 #include <cstdio>
 
 #include "base/check.h"
+#include "cli/bench/command_line.h"
 #include "cli/commands.h"
+#include "cli/flag_kinds.h"
 #include "cli/report.h"
 
 namespace taper::cli {
 namespace {
 
-constexpr int kFailure = 1;
-constexpr int kUsageError = 2;
-
 void print_error(std::string_view message) {
   const bool colour = isatty(STDERR_FILENO) != 0;
   std::fputs(fmt::format("{} {}\n", colour ? "\x1b[1;31merror:\x1b[0m" : "error:", message).c_str(),
              stderr);
-}
-
-/// An unset shell variable must not read as "no output".
-std::string require_text(const std::string& text) { return text.empty() ? "it is empty" : ""; }
-
-CLI::Option* add_path(CLI::App& command, const std::string& flag, std::string& path,
-                      const std::string& description) {
-  return command.add_option(flag, path, description)->check(require_text)->type_name("FILE");
 }
 
 /// An option that may be repeated, with values in a form such as NAME=FILE.
@@ -114,6 +105,10 @@ void add_run(CLI::App& app, RunFlags& flags) {
       ->type_name("DIR");
   command->add_option("--repeat", flags.repeat, "Go through the calls N more times, to time them")
       ->check(CLI::Range(0, INT32_MAX));
+  add_seconds(*command, "--seconds", flags.seconds, "Go on repeating them for this long");
+  add_seconds(*command, "--warm-up", flags.warm_up, "First repeat them for this long, untimed");
+  add_path(*command, "--examples-from", flags.examples,
+           "With no -i, take the example inputs of this .pt2");
   command->add_flag("--profile", flags.profile, "List the slowest nodes, operators and modules");
   add_path(*command, "--etdump", flags.etdump,
            "Write the times, for `taper inspect` or stock's Inspector");
@@ -196,6 +191,20 @@ void add_ops(CLI::App& app, OpsFlags& flags) {
   });
 }
 
+/// As CLI11 takes them. It would give `--flag=` the next argument, so that becomes `--flag ""`.
+std::vector<std::string> reversed_arguments(int argc, char** argv) {
+  std::vector<std::string> arguments;
+  for (int k = argc - 1; k > 0; --k) {
+    std::string_view word = argv[k];
+    if (word.starts_with("--") && word.find('=') == word.size() - 1) {
+      arguments.emplace_back();
+      word.remove_suffix(1);
+    }
+    arguments.emplace_back(word);
+  }
+  return arguments;
+}
+
 }  // namespace
 
 int run_command_line(int argc, char** argv) {
@@ -207,6 +216,8 @@ int run_command_line(int argc, char** argv) {
   CheckFlags check_flags;
   InspectFlags inspect_flags;
   OpsFlags ops_flags;
+  BenchFlags bench_flags;
+  bench_flags.own_name = argc > 0 ? argv[0] : "taper";
   int status = 0;
   bool json = false;
   try {
@@ -217,10 +228,11 @@ int run_command_line(int argc, char** argv) {
     add_check(app, check_flags, status);
     add_inspect(app, inspect_flags);
     add_ops(app, ops_flags);
+    add_bench(app, bench_flags, status);
     app.add_subcommand("devices", "List the devices that can run a model")
         ->callback([&json] { print_report(devices(), json); })
         ->add_flag("--json", json, "Report as JSON");
-    app.parse(argc, argv);
+    app.parse(reversed_arguments(argc, argv));
     if (app.get_subcommands().empty()) {
       std::fputs(app.help().c_str(), stderr);
       return kUsageError;
@@ -230,10 +242,13 @@ int run_command_line(int argc, char** argv) {
   } catch (const CLI::Success& request) {
     return app.exit(request);
   } catch (const CLI::ParseError& error) {
-    const std::string command =
-        app.get_subcommands().empty() ? "" : app.get_subcommands()[0]->get_name() + " ";
-    const CLI::Option* inputs =
-        command.empty() ? nullptr : app.get_subcommands()[0]->get_option_no_throw("-i");
+    std::string command;
+    const CLI::App* innermost = &app;
+    while (!innermost->get_subcommands().empty()) {
+      innermost = innermost->get_subcommands()[0];
+      command += innermost->get_name() + " ";
+    }
+    const CLI::Option* inputs = innermost->get_option_no_throw("-i");
     const bool took_model = error.what() == std::string_view("MODEL is required") &&
                             inputs != nullptr && inputs->count() > 1;
     print_error(fmt::format("{}\n  help: {}see `taper {}--help`", error.what(),

@@ -36,7 +36,10 @@ struct ModelFlags {
 
 struct RunFlags : ModelFlags {
   std::string output;
+  std::string examples;
   int64_t repeat = 0;
+  double warm_up = 0;
+  double seconds = 0;
   bool profile = false;
   std::string etdump;
   std::string trace;

@@ -9,7 +9,7 @@
 #include "tools/download/download.h"
 #include "tools/download/url.h"
 #include "tools/inspect/debugger/debugger.h"
-#include "tools/inspect/page/page.h"
+#include "tools/inspect/page.h"
 #include "tools/inspect/tensorboard/tensorboard.h"
 #include "tools/text/text.h"
 

@@ -74,6 +74,7 @@ void print_report(const RunReport& report, bool json) {
         {"device", report.device},     {"threads", report.threads}, {"load_ms", report.load_ms},
         {"first_ms", report.first_ms}, {"median_ms", times.median}, {"min_ms", times.min},
         {"p90_ms", times.p90},         {"peak_mib", peak_mib()},    {"nodes", report.nodes}};
+    if (report.cpu_ms) object.update({{"passes", times.count}, {"cpu_ms", *report.cpu_ms}});
     if (report.profile) object.update(to_json(*report.profile));
     print_json(object);
     return;

@@ -19,6 +19,8 @@ struct RunReport {
   double first_ms = 0;
   /// For each timed pass, its time divided by its number of calls.
   std::vector<double> call_ms = {};
+  /// For each call of those passes, on all threads.
+  std::optional<double> cpu_ms = {};
   std::map<std::string, int64_t> nodes = {};
   std::optional<profile::Profile> profile = {};
 };

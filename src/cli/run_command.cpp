@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <ctime>
 
 #include "base/check.h"
 #include "cli/commands.h"
@@ -18,6 +19,8 @@ using profile::TimedCall;
 constexpr int64_t kProfiledPasses = 5;
 /// Only the last passes are recorded, since more would add to memory and files but not to accuracy.
 constexpr int64_t kMostRecordedPasses = 200;
+/// `--seconds` stops here, before the list of times shows in the peak memory.
+constexpr int64_t kMostUnaskedPasses = 20'000;
 
 void note_source_of_inputs(ChosenCalls::Kind kind) {
   if (kind == ChosenCalls::Given || kind == ChosenCalls::None) return;
@@ -65,6 +68,32 @@ double milliseconds_per_call(const std::vector<TimedCall>& pass) {
   return milliseconds_in(time) / static_cast<double>(pass.size());
 }
 
+Clock::time_point from_now(double seconds) {
+  return Clock::now() +
+         std::chrono::duration_cast<Clock::duration>(std::chrono::duration<double>(seconds));
+}
+
+void time_passes(const RunFlags& flags, bool records, Passes& passes, RunReport& report,
+                 profile::Recording& recording) {
+  for (const auto end = from_now(flags.warm_up); Clock::now() < end;) passes.run(false);
+  const int64_t least = flags.repeat > 0 ? flags.repeat : (records ? kProfiledPasses : 1);
+  const Clock::time_point end = from_now(flags.seconds);
+  const std::clock_t cpu_start = std::clock();
+  int64_t calls = 0;
+  for (int64_t done = 0; done < least || (done < kMostUnaskedPasses && Clock::now() < end);
+       ++done) {
+    const bool is_recorded = records && least - done <= kMostRecordedPasses;
+    std::vector<TimedCall> pass = passes.run(is_recorded);
+    calls += std::ssize(pass);
+    report.call_ms.push_back(milliseconds_per_call(pass));
+    if (is_recorded) recording.passes.push_back(std::move(pass));
+    if (std::ssize(recording.passes) > kMostRecordedPasses)
+      recording.passes.erase(recording.passes.begin());
+  }
+  report.cpu_ms = 1e3 * static_cast<double>(std::clock() - cpu_start) / CLOCKS_PER_SEC /
+                  static_cast<double>(calls);
+}
+
 void note_differences(const std::vector<Call>& calls) {
   for (const Call& call : calls) {
     for (size_t k = 0; k < std::min(call.expected.size(), call.outputs.size()); ++k) {
@@ -99,6 +128,7 @@ void write_recording(const RunFlags& flags, const profile::Recording& recording,
 void run_command(const RunFlags& flags) {
   const std::vector<OutputFile> records = {{"--etdump", flags.etdump}, {"--trace", flags.trace}};
   require_distinct(records, files_read(flags));
+  require_distinct(records, {flags.examples});
   require_writable(records);
 
   profile::Recording recording{.load_start = Clock::now()};
@@ -110,7 +140,8 @@ void run_command(const RunFlags& flags) {
   recording.load_duration = Clock::now() - recording.load_start;
 
   const MethodInfo& method = program.methods()[index];
-  auto [kind, calls] = choose_calls(flags, method, flags.model);
+  auto [kind, calls] =
+      choose_calls(flags, method, flags.examples.empty() ? flags.model : flags.examples);
   note_source_of_inputs(kind);
   if (!flags.output.empty()) check_output_folder(flags.output, calls, method, flags.inputs);
 
@@ -122,13 +153,10 @@ void run_command(const RunFlags& flags) {
                    .threads = instance.threads(),
                    .load_ms = milliseconds_in(recording.load_duration),
                    .first_ms = milliseconds_in(first[0].duration)};
-  const int64_t count = records_events && flags.repeat == 0 ? kProfiledPasses : flags.repeat;
-  if (count == 0) report.call_ms = {milliseconds_per_call(first)};
-  for (int64_t left = count; left > 0; --left) {
-    const bool is_recorded = records_events && left <= kMostRecordedPasses;
-    std::vector<TimedCall> pass = passes.run(is_recorded);
-    report.call_ms.push_back(milliseconds_per_call(pass));
-    if (is_recorded) recording.passes.push_back(std::move(pass));
+  if (records_events || flags.repeat > 0 || flags.seconds > 0 || flags.warm_up > 0) {
+    time_passes(flags, records_events, passes, report, recording);
+  } else {
+    report.call_ms = {milliseconds_per_call(first)};
   }
   report.nodes = instance.node_counts();
   if (flags.profile) report.profile = profile::summarise(recording);

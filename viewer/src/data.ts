@@ -1,4 +1,4 @@
-// What src/tools/inspect/page/page_data.cpp writes into the page. Times are in milliseconds, and
+// What src/tools/inspect/page.cpp writes into the page. Times are in milliseconds, and
 // nodes and texts are named by their positions.
 
 export interface Inspection {

@@ -80,4 +80,4 @@ function show(inspection: Inspection): void {
   });
 }
 
-show(JSON.parse(document.getElementById("inspection")?.textContent ?? "") as Inspection);
+show(JSON.parse(document.getElementById("data")?.textContent ?? "") as Inspection);

@@ -1,10 +1,13 @@
 #include "tools/text/text.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <utf8proc.h>
 
 #include <algorithm>
 #include <cctype>
+#include <numeric>
+#include <set>
+#include <utility>
 
 namespace taper::text {
 namespace {
@@ -21,6 +24,21 @@ Character take_character(std::string_view& text) {
   const Character taken{text.substr(0, std::max<int64_t>(length, 1)), length < 0 ? -1 : code};
   text.remove_prefix(taken.bytes.size());
   return taken;
+}
+
+/// How many bytes must be put in, taken out or changed. A change costs more, so that an
+/// abbreviation is nearer to its word than to another short one.
+size_t edit_distance(std::string_view a, std::string_view b) {
+  std::vector<size_t> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : a) {
+    size_t diagonal = row[0]++;
+    for (size_t k = 1; k < row.size(); ++k) {
+      const size_t changed = diagonal + (letter == b[k - 1] ? 0 : 2);
+      diagonal = std::exchange(row[k], std::min({changed, row[k] + 1, row[k - 1] + 1}));
+    }
+  }
+  return row.back();
 }
 
 }  // namespace
@@ -116,6 +134,20 @@ std::string shell_command(const std::vector<std::string>& words) {
     line += '\'';
   }
   return line;
+}
+
+std::string suggestion(std::string_view word, std::vector<std::string> valid) {
+  constexpr size_t kMostListed = 12;
+  std::set<std::string> seen;
+  std::erase_if(valid, [&](const std::string& other) { return !seen.insert(other).second; });
+  const std::string nearest = std::ranges::min(valid, {}, [&](const std::string& other) {
+    return static_cast<double>(edit_distance(lowered(word), lowered(other))) /
+           static_cast<double>(word.size() + other.size() + 1);
+  });
+  const std::string all = valid.size() > 1 && valid.size() <= kMostListed
+                              ? fmt::format(" The choices are: {}", fmt::join(valid, ", "))
+                              : "";
+  return printable(fmt::format("did you mean '{}'?{}", nearest, all));
 }
 
 std::string byte_text(int64_t bytes) {

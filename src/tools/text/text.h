@@ -29,6 +29,9 @@ std::vector<std::string> wrap(std::string_view text, int64_t width);
 /// A line that a POSIX shell splits into exactly these words.
 std::string shell_command(const std::vector<std::string>& words);
 
+/// What to say about a word that is not among the valid ones: the nearest, and all if they are few.
+std::string suggestion(std::string_view word, std::vector<std::string> valid);
+
 /// Such as "1.5 MiB".
 std::string byte_text(int64_t bytes);
 

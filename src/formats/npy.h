@@ -5,7 +5,7 @@
 
 #include "base/memory.h"
 
-namespace taper::cli {
+namespace taper {
 
 /// Takes either byte order, and C or Fortran order. The result is contiguous.
 Tensor read_npy(const Bytes& file);
@@ -13,4 +13,4 @@ Tensor read_npy(const Bytes& file);
 /// What goes before a contiguous tensor's bytes. Throws for bfloat16, which NumPy lacks.
 std::string npy_header(const TensorView& tensor);
 
-}  // namespace taper::cli
+}  // namespace taper

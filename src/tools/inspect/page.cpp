@@ -1,4 +1,5 @@
-#include "tools/inspect/page/page_data.h"
+// Writes the JSON that viewer/src/data.ts describes.
+#include "tools/inspect/page.h"
 
 #include <algorithm>
 #include <cmath>
@@ -9,6 +10,8 @@
 #include <unordered_map>
 
 #include "tools/inspect/spread.h"
+#include "tools/web/assets.h"
+#include "tools/web/page.h"
 
 namespace taper::inspect {
 namespace {
@@ -168,22 +171,15 @@ Json share_json(const listing::Share& share) {
 
 }  // namespace
 
-std::string page_data(const Inspection& inspection) {
+std::string render_page(const Inspection& inspection) {
   const Json json = {{"runName", inspection.run_name},
                      {"format", inspection.format},
                      {"warnings", inspection.warnings},
                      {"graphs", array_of(inspection.graphs, graph_json)},
                      {"file", share_json(inspection.file)}};
-  std::string text;
-  // In JSON a `<` can only be in a string, where an escape means the same.
-  for (const char c : json.dump(-1, ' ', false, Json::error_handler_t::replace)) {
-    if (c == '<') {
-      text += "\\u003c";
-    } else {
-      text += c;
-    }
-  }
-  return text;
+  return web::render_page(json.dump(-1, ' ', false, Json::error_handler_t::replace),
+                          {web::assets::layout_library, web::assets::inspect_script},
+                          web::assets::inspect_style);
 }
 
 }  // namespace taper::inspect

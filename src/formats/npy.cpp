@@ -1,4 +1,4 @@
-#include "cli/npy.h"
+#include "formats/npy.h"
 
 #include <fmt/format.h>
 
@@ -9,7 +9,7 @@
 #include "base/integers.h"
 #include "base/layout.h"
 
-namespace taper::cli {
+namespace taper {
 namespace {
 
 constexpr std::string_view kMagic = "\x93NUMPY";
@@ -94,4 +94,4 @@ std::string npy_header(const TensorView& tensor) {
          static_cast<char>(dict.size() >> 8) + dict;
 }
 
-}  // namespace taper::cli
+}  // namespace taper

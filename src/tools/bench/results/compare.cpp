@@ -1,0 +1,119 @@
+#include "tools/bench/results/compare.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <map>
+#include <numbers>
+
+#include "base/check.h"
+#include "tools/text/text.h"
+
+namespace taper::bench {
+namespace {
+
+constexpr double kFalseAlarmChance = 0.01;
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+std::map<std::string, const Result*> by_id(const Results& results, std::string_view role) {
+  std::map<std::string, const Result*> index;
+  for (const Result& result : results.entries) {
+    require(index.emplace(result.id, &result).second, "{} has '{}' twice, so it cannot be paired",
+            role, text::printable(result.name));
+  }
+  return index;
+}
+
+/// How far apart chance alone may put the means.
+double margin_between(const Figure& a, const Figure& b, double chance) {
+  if (a.count == 0 || b.count == 0) return 0;
+  if (a.count == 1 || b.count == 1) return kInfinity;
+  const auto variance = [](const Figure& f) {
+    return f.deviation * f.deviation / static_cast<double>(f.count);
+  };
+  const double total = variance(a) + variance(b);
+  if (total == 0) return 0;
+  const auto term = [&](const Figure& f) {
+    return std::pow(variance(f) / total, 2) / static_cast<double>(f.count - 1);
+  };
+  return critical_t(chance, 1 / (term(a) + term(b))) * std::sqrt(total);
+}
+
+void judge(Change& change, const Figure& before, const Figure& after, double threshold,
+           double chance) {
+  const auto share = [&](double amount) { return amount == 0 ? 0 : amount / before.mean; };
+  change.change = share(after.mean - before.mean);
+  const double margin = margin_between(before, after, chance);
+  change.noise = share(margin);
+  if (std::abs(change.change) <= threshold) return;
+  change.verdict = std::abs(after.mean - before.mean) <= margin ? Change::Noisy
+                   : change.change > 0                          ? Change::Worse
+                                                                : Change::Better;
+}
+
+std::optional<double> mean_of(const Result* result, Metric metric) {
+  if (result == nullptr || !(*result)[metric]) return std::nullopt;
+  return (*result)[metric]->mean;
+}
+
+}  // namespace
+
+double critical_t(double chance, double degrees_of_freedom) {
+  // With t = sqrt(n) / tan(a), the density of the angle is in proportion to sin(a)^(n - 1).
+  constexpr int kSteps = 1 << 14;
+  const double n = degrees_of_freedom;
+  const double factor =
+      std::exp(std::lgamma((n + 1) / 2) - std::lgamma(n / 2)) * std::numbers::inv_sqrtpi;
+  const double step = std::numbers::pi / 2 / kSteps;
+  double angle = 0;
+  for (int k = 0; k < kSteps && chance > 0; ++k) {
+    const double mass = factor * std::pow(std::sin(angle + (step / 2)), n - 1) * step;
+    angle += step * std::min(chance / mass, 1.0);
+    chance -= mass;
+  }
+  return std::sqrt(n) / std::tan(angle);
+}
+
+Comparison compare(const Results& base, const Results& current, Metric metric, double threshold) {
+  const auto before = by_id(base, "BASE");
+  const auto after = by_id(current, "NEW");
+  const int64_t pairs = std::ranges::count_if(after, [&](const auto& entry) {
+    return before.contains(entry.first) && (*before.at(entry.first))[metric] &&
+           ((*entry.second)[metric] || entry.second->failure);
+  });
+  require(pairs > 0, "no id has its {} in both files, so there is nothing to compare",
+          kMetricNames.at(static_cast<size_t>(metric)));
+
+  Comparison comparison{base.commit, current.commit, metric, threshold};
+  const auto warn = [&](const std::string& warning) {
+    if (std::ranges::count(comparison.warnings, warning) == 0)
+      comparison.warnings.push_back(warning);
+  };
+  for (const Result& now : current.entries) {
+    const Result* old = before.contains(now.id) ? before.at(now.id) : nullptr;
+    Change change{now.id, now.name, Change::Same, mean_of(old, metric), mean_of(&now, metric)};
+    if (now.failure) {
+      change.verdict = old != nullptr && old->failure ? Change::Missing : Change::Failed;
+    } else if (!change.before || !change.after) {
+      change.verdict = change.after ? Change::Added : Change::Missing;
+    } else {
+      judge(change, (*old)[metric].value(), now[metric].value(), threshold,
+            kFalseAlarmChance / static_cast<double>(pairs));
+      if (std::min((*old)[metric]->count, now[metric]->count) == 1)
+        warn("one repetition does not show the noise, so no change is called on it");
+      if (old->machine != now.machine)
+        warn(fmt::format("the machines differ: {} and {}", old->machine, now.machine));
+    }
+    comparison.changes.push_back(std::move(change));
+  }
+  for (const Result& old : base.entries) {
+    if (!after.contains(old.id))
+      comparison.changes.push_back({old.id, old.name, Change::Missing, mean_of(&old, metric)});
+  }
+  std::ranges::stable_sort(comparison.changes, {}, [](const Change& change) {
+    return std::pair(change.verdict, -std::abs(change.change));
+  });
+  return comparison;
+}
+
+}  // namespace taper::bench

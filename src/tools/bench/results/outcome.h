@@ -1,0 +1,25 @@
+// What a run found, and how a file of results holds it.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "tools/bench/json_file.h"
+#include "tools/bench/run/host.h"
+#include "tools/bench/suite/suite.h"
+
+namespace taper::bench {
+
+struct Outcome {
+  Entry entry;
+  std::string failure = {};  ///< If it is empty, the rest is filled.
+  Json build = {};           ///< From `Artifacts::build`.
+  double error = 0;
+  /// What each printed, as `taper run --json` does. Only `median_ms` is sure to be there.
+  std::vector<Json> repetitions = {};
+};
+
+/// In IREE's layout. Entries that failed are under `failures`.
+Json results_json(std::vector<Outcome> outcomes, const Commit& commit);
+
+}  // namespace taper::bench

@@ -1,0 +1,16 @@
+// Is an entry's answer right?
+#pragma once
+
+#include <filesystem>
+
+#include "tools/bench/suite/suite.h"
+
+namespace taper::bench {
+
+/// The files that a run with `-o folder` wrote, in the order of the calls or outputs.
+Words written_outputs(const std::filesystem::path& folder, const ModelPart& model);
+
+/// Returns the largest error, as `taper check` defines it. Throws if that is beyond the tolerance.
+double check_answer(const Entry& entry, const Words& written, const Words& expected);
+
+}  // namespace taper::bench

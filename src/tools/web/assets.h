@@ -1,0 +1,13 @@
+// What cmake/Viewer.cmake makes of viewer/.
+#pragma once
+
+namespace taper::web::assets {
+
+/// dagre, with its licence notices.
+extern const char* const layout_library;
+extern const char* const inspect_script;
+extern const char* const inspect_style;
+extern const char* const bench_script;
+extern const char* const bench_style;
+
+}  // namespace taper::web::assets
