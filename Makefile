@@ -5,14 +5,15 @@ VENV := .venv
 BIN := $(VENV)/bin
 DIGITS := examples/digits
 CHAT := $(BUILD)/chat
+BENCH := $(BUILD)/bench
 CONTEXT := 1024
 QUESTION ?= Why is the sky blue?
 export QUESTION
 CPP_FILES = $(shell find include src tests examples benchmarks -name '*.h' -o -name '*.cpp')
 SHADERS = $(wildcard src/engines/vulkan/shaders/*.comp src/engines/vulkan/shaders/*.glsl)
 
-.PHONY: build demo chat test unit-test lint format benchmark gpu-benchmark clean configure
-.PHONY: viewer-benchmark lint-tools test-tools
+.PHONY: build demo chat test unit-test lint format bench gpu-benchmark clean configure
+.PHONY: lint-tools test-tools
 
 build: configure
 	cmake --build $(BUILD) --target taper read_digit generate
@@ -67,12 +68,15 @@ format: lint-tools
 	$(BIN)/ruff format
 	npm --prefix viewer --silent run format
 
-benchmark: build $(VENV)/benchmark.stamp
-	cmake --build $(BUILD) --target profile_benchmark
-	$(BIN)/python benchmarks/compare.py --taper $(BUILD)/taper $(ARGS)
-
-viewer-benchmark: build test-tools $(VENV)/test.stamp
-	$(BIN)/python benchmarks/viewer.py --taper $(BUILD)/taper $(ARGS)
+# With ARGS it measures only what they choose, and leaves the manual alone.
+bench: build test-tools $(VENV)/benchmark.stamp
+	cmake --build $(BUILD) --target machine_limits profile_benchmark gpu_benchmark
+	VIRTUAL_ENV=$(abspath $(VENV)) $(BUILD)/taper bench run benchmarks/suite.toml \
+		--artifacts $(BENCH) $(or $(ARGS),-o $(BENCH)/results.json)
+ifeq ($(ARGS),)
+	$(BUILD)/taper bench report $(BENCH)/results.json -o $(BENCH)/report.html
+	$(BIN)/python benchmarks/figures.py $(BENCH)/results.json --build $(BUILD) --artifacts $(BENCH)
+endif
 
 gpu-benchmark: configure
 	cmake --build $(BUILD) --target gpu_benchmark

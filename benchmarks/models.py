@@ -1,9 +1,15 @@
-"""The benchmark's models. Weights are random, which does not change the time of a call."""
+"""Exports one of the suite's models, with a call and PyTorch's answer to it.
 
+Weights are random, which does not change the time of a call.
+"""
+
+import argparse
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 import torchvision.models as vision
 import transformers
@@ -14,6 +20,7 @@ from torch import Tensor, nn
 class Model:
     module: nn.Module
     inputs: tuple[Tensor, ...]
+    is_strict: bool = False
 
 
 class FirstResult(nn.Module):
@@ -26,6 +33,15 @@ class FirstResult(nn.Module):
     def forward(self, *inputs: Tensor) -> Any:
         result = self.inner(**dict(zip(self.names, inputs, strict=True)), **self.fixed)
         return next(iter(result.values()))
+
+
+class Step(nn.Module):
+    def __init__(self, cached: nn.Module) -> None:
+        super().__init__()
+        self.cached = cached
+
+    def forward(self, tokens: Tensor, positions: Tensor) -> Any:
+        return self.cached(input_ids=tokens, cache_position=positions)
 
 
 def image_model(module: nn.Module, side: int = 224) -> Model:
@@ -66,6 +82,27 @@ def whisper_encoder() -> Model:
     return Model(FirstResult(network, "input_features"), (torch.randn(1, 80, 3000),))
 
 
+def smollm2_decode() -> Model:
+    """One step of SmolLM2-135M, in the middle of a cache of 256 tokens."""
+    config = transformers.LlamaConfig(
+        vocab_size=49152,
+        hidden_size=576,
+        intermediate_size=1536,
+        num_hidden_layers=30,
+        num_attention_heads=9,
+        num_key_value_heads=3,
+        tie_word_embeddings=True,
+    )
+    network = transformers.LlamaForCausalLM(config).eval()
+    network.generation_config = transformers.GenerationConfig(
+        use_cache=True,
+        cache_implementation="static",
+        cache_config={"batch_size": 1, "max_cache_len": 256},
+    )
+    step = Step(transformers.TorchExportableModuleWithStaticCache(network))
+    return Model(step, (torch.randint(49152, (1, 1)), torch.tensor([128])), is_strict=True)
+
+
 MODELS: dict[str, Callable[[], Model]] = {
     "resnet18": lambda: image_model(vision.resnet18()),
     "resnet50": lambda: image_model(vision.resnet50()),
@@ -77,4 +114,22 @@ MODELS: dict[str, Callable[[], Model]] = {
     "minilm": minilm,
     "distilgpt2": distilgpt2,
     "whisper_encoder": whisper_encoder,
+    "smollm2_decode": smollm2_decode,
 }
+
+
+@torch.no_grad()
+def export(name: str, folder: Path) -> None:
+    torch.manual_seed(0)
+    model = MODELS[name]()
+    program = torch.export.export(model.module.eval(), model.inputs, strict=model.is_strict)
+    torch.export.save(program, folder / "model.pt2")
+    np.savez(folder / "call.npz", *(tensor.numpy() for tensor in model.inputs))
+    np.savez(folder / "expected.npz", model.module(*model.inputs).numpy())
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("name", choices=MODELS)
+    parser.add_argument("-o", dest="folder", type=Path, required=True)
+    export(**vars(parser.parse_args()))

@@ -4,7 +4,6 @@ The time runs from the start of navigation until the first frame with the graph 
 a new browser each round. Exported models are kept, so later runs start sooner.
 """
 
-import argparse
 import random
 import shutil
 import statistics
@@ -21,7 +20,6 @@ NODES = 10_000
 WIDTH = 8
 CALLS = 10
 ROUNDS = 5
-LIMIT_MS = 2000
 
 # A task that is queued during a frame runs once that frame has been painted.
 WHEN_DRAWN = """
@@ -144,27 +142,15 @@ def open_once(chromium: BrowserType, file: Path) -> tuple[float, str]:
         return page.evaluate("whenDrawn"), page.inner_text("dt:text-is('Nodes') + dd")
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
-    parser.add_argument("--taper", type=Path, default=Path("build/taper"))
-    parser.add_argument("--folder", type=Path, default=Path("build/benchmarks/viewer"))
-    options = parser.parse_args()
-    options.folder.mkdir(parents=True, exist_ok=True)
-    files = [f for name in options.models for f in pages_of(name, options.taper, options.folder)]
-
-    print("| Graph | Nodes | Page (MiB) | Median (ms) | Slowest (ms) |\n|---|--:|--:|--:|--:|")
-    slowest = 0.0
+def measure(taper: Path, folder: Path) -> list[list[str]]:
+    """For each page: its name, nodes, mebibytes, and median and slowest milliseconds."""
+    folder.mkdir(parents=True, exist_ok=True)
+    files = [file for name in MODELS for file in pages_of(name, taper, folder)]
+    rows = []
     with sync_playwright() as playwright:
         for file in files:
             rounds = [open_once(playwright.chromium, file) for _ in range(ROUNDS)]
             times, nodes = [time for time, _ in rounds], rounds[0][1]
             size, median = file.stat().st_size / 2**20, statistics.median(times)
-            print(f"| {file.stem} | {nodes} | {size:.1f} | {median:.0f} | {max(times):.0f} |")
-            slowest = max(slowest, *times)
-    if slowest > LIMIT_MS:
-        sys.exit(f"a page took over {LIMIT_MS} ms to open")
-
-
-if __name__ == "__main__":
-    main()
+            rows.append([file.stem, nodes, f"{size:.1f}", f"{median:.0f}", f"{max(times):.0f}"])
+    return rows

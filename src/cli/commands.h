@@ -38,8 +38,8 @@ struct RunFlags : ModelFlags {
   std::string output;
   std::string examples;
   int64_t repeat = 0;
-  double warm_up = 0;
-  double seconds = 0;
+  std::optional<double> warm_up;
+  std::optional<double> seconds;
   bool profile = false;
   std::string etdump;
   std::string trace;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <CLI/CLI.hpp>
+#include <optional>
 #include <string>
 
 namespace taper::cli {
@@ -19,8 +20,8 @@ inline CLI::Option* add_path(CLI::App& command, const std::string& flag, std::st
   return command.add_option(flag, path, description)->check(require_text)->type_name("FILE");
 }
 
-CLI::Option* add_seconds(CLI::App& command, const std::string& flag, auto& seconds,
-                         const std::string& description) {
+inline CLI::Option* add_seconds(CLI::App& command, const std::string& flag,
+                                std::optional<double>& seconds, const std::string& description) {
   const auto require_seconds = [](const std::string& text) {
     const double value = std::strtod(text.c_str(), nullptr);
     return !text.empty() && value >= 0 && value <= 86400 ? "" : "it must be from 0 to 86400";

@@ -75,9 +75,9 @@ Clock::time_point from_now(double seconds) {
 
 void time_passes(const RunFlags& flags, bool records, Passes& passes, RunReport& report,
                  profile::Recording& recording) {
-  for (const auto end = from_now(flags.warm_up); Clock::now() < end;) passes.run(false);
+  for (const auto end = from_now(flags.warm_up.value_or(0)); Clock::now() < end;) passes.run(false);
   const int64_t least = flags.repeat > 0 ? flags.repeat : (records ? kProfiledPasses : 1);
-  const Clock::time_point end = from_now(flags.seconds);
+  const Clock::time_point end = from_now(flags.seconds.value_or(0));
   const std::clock_t cpu_start = std::clock();
   int64_t calls = 0;
   for (int64_t done = 0; done < least || (done < kMostUnaskedPasses && Clock::now() < end);
@@ -153,7 +153,7 @@ void run_command(const RunFlags& flags) {
                    .threads = instance.threads(),
                    .load_ms = milliseconds_in(recording.load_duration),
                    .first_ms = milliseconds_in(first[0].duration)};
-  if (records_events || flags.repeat > 0 || flags.seconds > 0 || flags.warm_up > 0) {
+  if (records_events || flags.repeat > 0 || flags.seconds || flags.warm_up) {
     time_passes(flags, records_events, passes, report, recording);
   } else {
     report.call_ms = {milliseconds_per_call(first)};

@@ -128,6 +128,17 @@ class SuiteReader {
     return words;
   }
 
+  /// For a key that the table's name stands in for. What follows a colon is not looked at.
+  static void require_among(const TomlTable& table, std::string_view key, const std::string& word,
+                            const Words& valid) {
+    const std::string kind = word.substr(0, word.find(':'));
+    if (std::ranges::count(valid, kind) > 0) return;
+    const std::string reason =
+        table.has(key) ? "" : fmt::format("a table with no '{}' is named after one; ", key);
+    table.fail_at(key, fmt::format("unknown {} '{}'", key, word),
+                  reason + text::suggestion(kind, valid));
+  }
+
   void read_model(const TomlTable& table, ModelPart& model) const {
     allow(table, {"source", "inputs", "expect", "method", "import"});
     if (!table.has("source")) table.fail_at("source", "'source' is missing");
@@ -153,9 +164,8 @@ class SuiteReader {
     if (compile.command.empty()) {
       const Words backends = {"portable", "vulkan", "openvino",
                               std::string(CompilePart::kNoBackend)};
-      const bool is_named_for_one = std::ranges::count(backends, compile.name) > 0;
-      compile.backend =
-          table.choice("backend", backends).value_or(is_named_for_one ? compile.name : backends[0]);
+      compile.backend = table.text("backend").value_or(compile.name);
+      require_among(table, "backend", compile.backend, backends);
       compile.flags = {"--backend", compile.backend};
     }
     for (const char* key : {"specs", "flags", "output"}) {
@@ -183,13 +193,7 @@ class SuiteReader {
   void read_device(const TomlTable& table, DevicePart& device) const {
     allow(table, {"device", "shards", "architecture"});
     device.device = table.text("device").value_or(device.name);
-    const Words kinds = {"cpu", "vulkan", "openvino", "reference"};
-    if (const std::string kind = device.device.substr(0, device.device.find(':'));
-        std::ranges::count(kinds, kind) == 0) {
-      table.fail_at("device", fmt::format("unknown device '{}'", device.device),
-                    (table.has("device") ? "" : "a table with no 'device' is named after one; ") +
-                        text::suggestion(kind, kinds));
-    }
+    require_among(table, "device", device.device, {"cpu", "vulkan", "openvino", "reference"});
     utsname system{};
     uname(&system);
     device.architecture = table.text("architecture").value_or(system.machine);

@@ -27,11 +27,14 @@ Words TomlTable::keys() const {
 
 std::optional<TomlTable> TomlTable::table(std::string_view key) const {
   if (!has(key)) return std::nullopt;
-  const std::string title = fmt::format("{}{}{}", title_, title_.empty() ? "" : ".", key);
   const toml::table* table = table_->get_as<toml::table>(key);
-  if (table == nullptr)
-    must_be(key, fmt::format("a table, such as [{}{}]", title, title_.empty() ? ".NAME" : ""));
-  return TomlTable(*table, title);
+  if (table == nullptr) {
+    const bool is_deep = title_.find('.') != std::string::npos;
+    must_be(key, is_deep
+                     ? fmt::format("a table, such as {} = {{ KEY = VALUE }}", key)
+                     : fmt::format("a table, such as [{}.NAME]", title_.empty() ? key : title_));
+  }
+  return TomlTable(*table, fmt::format("{}{}{}", title_, title_.empty() ? "" : ".", key));
 }
 
 std::optional<std::string> TomlTable::text(std::string_view key) const {

@@ -1,0 +1,275 @@
+"""Rewrites the figures of docs/performance.md from the suite's results.
+
+It also takes the measurements that are no entry of a suite, such as the machine's limits. Each
+figure stands between two comments, of which the first names the function here that makes it.
+"""
+
+import argparse
+import json
+import re
+import shlex
+import subprocess
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from importlib.metadata import version
+from pathlib import Path
+from statistics import geometric_mean
+from typing import Any
+
+THREADS = "2"
+OURS = "[portable] taper"
+# Where a peer has several routes, its fastest counts.
+PEERS = {
+    "ONNX Runtime": ["[onnx] onnxruntime"],
+    "OpenVINO": ["[openvino-ir] openvino", "[onnx] openvino"],
+    "ncnn": ["[ncnn] ncnn"],
+    "MNN": ["[mnn] mnn"],
+    "ExecuTorch": ["[stock-xnnpack] executorch"],
+}
+PACKAGES = ["onnxruntime", "openvino", "ncnn", "mnn", "executorch"]
+DECODER = "smollm2_decode"
+
+
+def output_of(*command: object) -> str:
+    return subprocess.check_output(list(map(str, command)), text=True)
+
+
+def table(titles: Sequence[str], rows: Iterable[Sequence[str]], *remarks: str) -> str:
+    head, *body = ("| " + " | ".join(cells) + " |" for cells in [titles, *rows])
+    lines = [head, "|---" + "|--:" * (len(titles) - 1) + "|", *body]
+    return "\n".join([*lines, "", *remarks] if remarks else lines)
+
+
+def mean_of(ratios: Iterable[float]) -> str:
+    return f"{geometric_mean(ratios):.2f}"
+
+
+def number(value: float) -> str:
+    return f"{value:.3g}" if value < 999.5 else f"{value:.0f}"
+
+
+@dataclass
+class Measured:
+    metrics: dict[str, Any]
+
+    @property
+    def ms(self) -> float:
+        return float(self.metrics["real_time"]["median"]) / 1e6
+
+    @property
+    def ready_ms(self) -> float:
+        return sum(float(self.metrics[k]["median"]) for k in ["load_time", "first_call_time"]) / 1e6
+
+    @property
+    def peak_mib(self) -> float:
+        return float(self.metrics["host_memory"]["peak"]) / 2**20
+
+    @property
+    def compile_seconds(self) -> float:
+        return float(self.metrics["compilation_time_ms"]) / 1e3
+
+
+@dataclass
+class Sources:
+    build: Path
+    suite: Path
+    artifacts: Path
+    results: dict[str, Any]
+
+    def find(self, model: str, *routes: str) -> Measured | None:
+        names = [f"{model} {route} @ cpu" for route in routes]
+        found = [b for b in self.results["benchmarks"] if b["info"]["name"] in names]
+        return min((Measured(b["metrics"]) for b in found), key=lambda m: m.ms, default=None)
+
+    def get(self, model: str, route: str = OURS) -> Measured:
+        if (found := self.find(model, route)) is None:
+            raise SystemExit(f"the results have no entry for {model} {route}")
+        return found
+
+    def peers(self, model: str) -> list[Measured]:
+        return [found for routes in PEERS.values() if (found := self.find(model, *routes))]
+
+    def bench(self, *arguments: object) -> Any:
+        return json.loads(output_of(self.build / "taper", "bench", *arguments, "--json"))
+
+    @cached_property
+    def models(self) -> list[str]:
+        entries = self.bench("list", self.suite, "--model", "static")["entries"]
+        return list(dict.fromkeys(entry["model"] for entry in entries))
+
+    @cached_property
+    def limits(self) -> dict[str, float]:
+        return dict(json.loads(output_of(self.build / "machine_limits", THREADS)))
+
+    def call(self, model: str) -> list[str]:
+        """The flags for our program and its inputs."""
+        dump = self.bench("dump-cmds", "--suite", self.suite, "--artifacts", self.artifacts)
+        [line] = [b["run"] for b in dump["benchmarks"] if b["name"] == f"{model} {OURS} @ cpu"]
+        words = shlex.split(line)
+        return [*words[2 : words.index("--device")], "--threads", THREADS]
+
+    def work(self, model: str, kind: str) -> float:
+        """The `flops` or `bytes` of one call."""
+        profile = output_of(self.build / "taper", "run", *self.call(model), "--profile", "--json")
+        return sum(float(row[kind]) for row in json.loads(profile)["profile"])
+
+
+def machine(sources: Sources) -> str:
+    device = sources.results["benchmarks"][0]["info"]["device_info"]
+    cpu = json.loads(output_of(sources.build / "taper", "devices", "--json"))["devices"][0]
+    flops, bandwidth = (sources.limits[kind] / 1e9 for kind in ["flops", "bytes"])
+    peers = zip(PEERS, map(version, PACKAGES), strict=True)
+    return "\n".join(
+        [
+            f"- Processor: {device['model']} ({cpu['description']})",
+            f"- Limits on two threads: {flops:.0f} GFLOP/s, and {bandwidth:.1f} GB/s from memory",
+            "- Peers: " + ", ".join(f"{name} {release}" for name, release in peers),
+        ]
+    )
+
+
+def running(sources: Sources) -> str:
+    rows, ratios = [], []
+    for model in sources.models:
+        ours = sources.get(model)
+        peers = [sources.find(model, *routes) for routes in PEERS.values()]
+        ratios.append(min(peer.ms for peer in peers if peer) / ours.ms)
+        time = ours.metrics["real_time"]
+        rate = sources.work(model, "flops") / ours.ms * 1e3
+        rows.append(
+            [
+                model,
+                f"{number(ours.ms)} ±{time['stddev'] / time['mean']:.0%}",
+                *(number(peer.ms) if peer else "" for peer in peers),
+                f"{ratios[-1]:.2f}",
+                f"{rate / 1e9:.0f}",
+                f"{rate / sources.limits['flops']:.0%}",
+            ]
+        )
+    titles = ["Model", "taper", *PEERS, "Ratio", "GFLOP/s", "Of the limit"]
+    stock = mean_of(
+        sources.get(model, "[stock-portable] taper").ms / sources.get(model).ms
+        for model in sources.models
+    )
+    return table(
+        titles,
+        rows,
+        f"The geometric mean of the ratios is {mean_of(ratios)}.",
+        f"On taper, stock's portable programs take {stock} times as long as our own.",
+    )
+
+
+def starting(sources: Sources) -> str:
+    rows, sooner, smaller = [], [], []
+    for model in sources.models:
+        ours, peers = sources.get(model), sources.peers(model)
+        ready = min(peer.ready_ms for peer in peers)
+        peak = min(peers, key=lambda peer: peer.ms).peak_mib
+        sooner.append(ready / ours.ready_ms)
+        smaller.append(peak / ours.peak_mib)
+        rows.append([model, *(f"{x:.0f}" for x in [ours.ready_ms, ready, ours.peak_mib, peak])])
+    titles = ["Model", "Ready, ms", "The soonest peer", "Peak MiB", "The fastest peer"]
+    return table(
+        titles,
+        rows,
+        f"As geometric means, those peers take {mean_of(sooner)} times as long to be ready, and",
+        f"{mean_of(smaller)} times the memory.",
+    )
+
+
+def generating(sources: Sources) -> str:
+    size = sources.work(DECODER, "bytes")
+    rows = []
+    for name, route in [("taper", OURS), ("ExecuTorch", *PEERS["ExecuTorch"])]:
+        per_second = 1e3 / sources.get(DECODER, route).ms
+        rate = size * per_second
+        share = rate / sources.limits["bytes"]
+        rows.append([name, f"{per_second:.1f}", f"{rate / 1e9:.1f}", f"{share:.0%}"])
+    return table(["Engine", "Tokens per second", "GB/s", "Of the limit"], rows)
+
+
+def openvino(sources: Sources) -> str:
+    rows, ratios = [], []
+    for model in sources.models:
+        ours = sources.get(model, "[openvino] taper")
+        theirs = sources.get(model, "[openvino-ir] openvino")
+        ratios.append(theirs.ms / ours.ms)
+        costs = [f"{ours.compile_seconds:.1f}", f"{ours.ready_ms:.0f}"]
+        rows.append([model, number(ours.ms), number(theirs.ms), f"{ratios[-1]:.2f}", *costs])
+    titles = ["Model", "Our payload", "OpenVINO's converter", "Ratio", "Compiling, s", "Ready, ms"]
+    return table(titles, rows, f"The geometric mean of the ratios is {mean_of(ratios)}.")
+
+
+def compiling(sources: Sources) -> str:
+    rows = []
+    for model in sources.models:
+        ours = sources.get(model)
+        seconds, peak = ours.compile_seconds, ours.metrics["compilation_peak_bytes"] / 2**20
+        stock = sources.get(model, "[stock-portable] taper").compile_seconds
+        rows.append(
+            [model, f"{seconds:.2f}", f"{stock:.1f}", f"{stock / seconds:.0f}", f"{peak:.0f}"]
+        )
+    return table(["Model", "taper", "Stock", "Ratio", "Peak MiB"], rows)
+
+
+def profiling(sources: Sources) -> str:
+    def cost(model: str) -> float:
+        return float(output_of(sources.build / "profile_benchmark", *sources.call(model))) - 1
+
+    return table(["Model", "Cost"], ([model, f"{cost(model):.1%}"] for model in sources.models))
+
+
+def gpu_plans(sources: Sources) -> str:
+    counts: dict[str, list[str]] = {}
+    for line in output_of(sources.build / "gpu_benchmark", "--plan").splitlines():
+        network, _precision, dispatches, _, _, levels, _ = line.split()
+        counts.setdefault(network, [network]).extend([dispatches, levels])
+    titles = ["Network", "fp32 dispatches", "Levels", "fp16 dispatches", "Levels"]
+    return table(titles, counts.values())
+
+
+def page(sources: Sources) -> str:
+    import viewer
+
+    rows = viewer.measure(sources.build / "taper", sources.artifacts / "viewer")
+    return table(["Graph", "Nodes", "Page, MiB", "Median, ms", "Slowest, ms"], rows)
+
+
+FIGURES: dict[str, Callable[[Sources], str]] = {
+    figure.__name__: figure
+    for figure in [
+        machine,
+        running,
+        starting,
+        generating,
+        openvino,
+        compiling,
+        profiling,
+        gpu_plans,
+        page,
+    ]
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("results", type=Path)
+    parser.add_argument("--build", type=Path, required=True)
+    parser.add_argument("--artifacts", type=Path, required=True)
+    parser.add_argument("--only", nargs="+", choices=FIGURES, default=list(FIGURES))
+    options = parser.parse_args()
+    here = Path(__file__).parent
+    results = json.loads(options.results.read_text())
+    sources = Sources(options.build.resolve(), here / "suite.toml", options.artifacts, results)
+    document = here.parent / "docs" / "performance.md"
+    for name in options.only:
+        figure = FIGURES[name](sources)
+        place = rf"(?s)(?<=<!-- figure: {name} -->\n).*?(?=<!-- end -->)"
+        before, after = re.split(place, document.read_text(), maxsplit=1)
+        document.write_text(f"{before}\n{figure}\n\n{after}")
+        print(figure, end="\n\n", flush=True)
+
+
+if __name__ == "__main__":
+    main()
