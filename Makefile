@@ -69,7 +69,7 @@ format: lint-tools
 	npm --prefix viewer --silent run format
 
 # With ARGS it measures only what they choose, and leaves the manual alone.
-bench: build test-tools $(VENV)/benchmark.stamp
+bench: build test-tools $(BENCH)
 	cmake --build $(BUILD) --target machine_limits profile_benchmark gpu_benchmark
 	VIRTUAL_ENV=$(abspath $(VENV)) $(BUILD)/taper bench run benchmarks/suite.toml \
 		--artifacts $(BENCH) $(or $(ARGS),-o $(BENCH)/results.json)
@@ -77,6 +77,10 @@ ifeq ($(ARGS),)
 	$(BUILD)/taper bench report $(BENCH)/results.json -o $(BENCH)/report.html
 	$(BIN)/python benchmarks/figures.py $(BENCH)/results.json --build $(BUILD) --artifacts $(BENCH)
 endif
+
+# What other versions of the peers converted is of no use.
+$(BENCH): $(VENV)/benchmark.stamp
+	rm -rf $@ && mkdir -p $@
 
 gpu-benchmark: configure
 	cmake --build $(BUILD) --target gpu_benchmark

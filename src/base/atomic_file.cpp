@@ -15,13 +15,15 @@ namespace taper {
 
 AtomicFile::AtomicFile(const std::filesystem::path& path) : path_(path) {
   // The rename must replace a link's target rather than the link, and never a device.
+  namespace fs = std::filesystem;
   std::error_code absent;
-  if (const auto target = std::filesystem::canonical(path, absent); !absent) {
-    if (!std::filesystem::is_regular_file(target, absent)) {
+  if (fs::exists(fs::symlink_status(path, absent))) {
+    path_ = fs::canonical(path, absent);
+    if (!fs::is_regular_file(path_, absent)) {
+      const char* other = fs::exists(path, absent) ? "not a regular file" : "a link to nothing";
       fail(ErrorKind::Io, "cannot write {}: it is {}", path.native(),
-           std::filesystem::is_directory(target, absent) ? "a folder" : "not a regular file");
+           fs::is_directory(path, absent) ? "a folder" : other);
     }
-    path_ = target;
   }
   temporary_ = path_.parent_path() / fmt::format(".taper-{:08x}.tmp", std::random_device{}());
   descriptor_ = open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);

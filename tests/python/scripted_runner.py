@@ -30,7 +30,10 @@ if (order := Path(f"{name}.{done}")).exists():
         os.kill(os.getpid(), signal.SIGSEGV)
     if action == "mumble":
         sys.exit(print("12 ms"))
-    signal.pause()
+    if action.startswith("run "):
+        subprocess.run([os.environ["REAL_TAPER"], "bench", *action.split()], check=True)
+    else:
+        signal.pause()
 with log.open("a") as file:
     print(name, file=file)
 print("a line that is no JSON")

@@ -121,6 +121,9 @@ def test_an_entry_that_now_fails_is_a_regression():
     entry = benchmark("a", STEADY)
     failures = [{"info": entry["info"], "message": "it broke"}]
     assert verdicts([entry], [], status=1, failures=failures) == {"a": "failed"}
+    broken = write_results("broken.json", [], failures=failures)
+    assert "1 still failing" in bench("compare", broken, broken).stdout
+    assert "1 new" in bench("compare", broken, "base.json").stdout
 
 
 def test_what_cannot_be_judged_is_said():
@@ -187,5 +190,9 @@ def test_the_report_charts_engines_and_history(page):
     page.get_by_label("Metric").select_option("Peak memory")
     expect(card.locator(".bar").first).to_contain_text("8.0 MiB")
     assert page.locator("img").count() == 0
+
+    bench("report", files[1], files[1], "-o", "twice.html")
+    page.goto(Path("twice.html").resolve().as_uri())
+    expect(page.get_by_label("Commit").locator("option")).to_have_text(["old", "old (2)"])
     assert problems == []
     assert "would replace" in failure("bench", "report", *files, "-o", files[0])

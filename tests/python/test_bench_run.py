@@ -135,22 +135,90 @@ def test_a_compiler_that_goes_wrong_is_caught_by_the_reference(program):
 def test_it_goes_on_after_any_failure():
     tables = (
         '[models.absent]\nsource = "gone.pt2"\nwith.run = "good"\ninputs = "call.npz"\n'
-        + scripted("crashes", "hangs", "mumbles", "good")
+        + scripted("crashes", "mumbles", "good")
         + '[run.unknown]\ncommand = "no-such-program"\n'
     )
     write_suite(QUICK + MODEL + tables)
-    for order, action in [("crashes.1", "crash"), ("hangs.0", "hang"), ("mumbles.0", "mumble")]:
+    for order, action in [("crashes.1", "crash"), ("mumbles.0", "mumble")]:
         Path(order).write_text(action)
-    results, done = run("--timeout", 10, status=1)
+    results, done = run(status=1)
 
     assert names_in(results) == ["scale [portable] good @ cpu"]
-    absent, crashes, hangs, mumbles, unknown = (f["message"] for f in results["failures"])
+    absent, crashes, mumbles, unknown = (f["message"] for f in results["failures"])
     assert "gone.pt2" in absent
     assert re.search(r"died \(Segmentation fault\).*\n  \| last words", crashes)
-    assert "ran past the time limit" in hangs
     assert "'median_ms'" in mumbles
     assert "cannot start no-such-program" in unknown
-    assert done.stdout.count(" failed") == 5
+    assert done.stdout.count(" failed") == 4
+
+
+def test_an_entry_is_stopped_at_its_time_limit():
+    write_suite(QUICK + MODEL + f"[compile.slow]\ncommand = {quoted(['sh', '-c', 'sleep 1000'])}")
+    results, _ = run("--timeout", 0.2, status=1)
+    assert "ran past the time limit: sh -c 'sleep 1000'" in results["failures"][0]["message"]
+
+
+def test_shards_wait_for_one_build_of_their_module(program):
+    script = f'echo built >> builds; until [ -e go ]; do sleep 0.1; done; cp {program} "$3"'
+    compiler = f"[compile.slow]\ncommand = {quoted(['sh', '-c', script, 'sh'])}\n"
+    write_suite(QUICK + MODEL + compiler + "[run.a]\n[run.b]")
+
+    def start(shard):
+        command = [BUILD / "taper", "bench", "run", "suite.toml", "--shard", shard]
+        return subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
+
+    with start("0/2") as first:
+        while not Path("builds").exists() and first.poll() is None:
+            time.sleep(0.05)
+        try:
+            impatient = bench("run", "suite.toml", "--shard", "1/2", "--timeout", 0.2, status=1)
+            second = start("1/2")
+            note = second.stderr.readline()
+        finally:
+            Path("go").touch()
+    assert "stayed locked past the time limit" in impatient.stderr
+    assert "waiting for another run" in note
+    assert (first.returncode, second.wait()) == (0, 0)
+    assert Path("builds").read_text() == "built\n"
+
+
+def test_a_module_that_another_run_replaces_is_not_timed():
+    write_suite(QUICK + MODEL + scripted("a"))
+    write_suite(QUICK + MODEL + "[compile.portable]\nflags = '--strip'", "other.toml")
+    Path("a.1").write_text("run other.toml")
+    results, _ = run(status=1)
+    assert "another run has rebuilt" in results["failures"][0]["message"]
+
+
+def test_a_file_in_a_flag_is_found_from_the_suite_and_counts_as_a_source(timed):
+    flags = quoted(["--method", "other=./other.pt2"])
+    text = f'{QUICK}[models.m]\nsource = "../scale.pt2"\n[compile.portable]\nflags = {flags}'
+    suite, sizes = write_suite(text, "sub/suite.toml"), set()
+    for other in ["scale.pt2", timed.source]:
+        shutil.copy(other, "sub/other.pt2")
+        bench("run", suite)
+        sizes |= {file.stat().st_size for file in modules()}
+    assert len(sizes) == 2
+
+
+def test_a_program_with_external_weights():
+    taper("compile", "scale.pt2", "-o", "bare.pte", "--weights-out", "bare.ptd")
+    model = '[models.m]\nsource = "bare.pte"\nweights = "bare.ptd"\n'
+    write_suite(QUICK + model + "[compile.none]\n[compile.portable]")
+    results, _ = run()
+    whole = sum(Path(file).stat().st_size for file in ["bare.pte", "bare.ptd"])
+    assert results["benchmarks"][0]["metrics"]["file_bytes"] == whole
+
+
+def test_results_of_runs_can_be_compared():
+    """The runner's times grow by 1 ms with each repetition, until its log is removed."""
+    write_suite(QUICK + MODEL + scripted("a"))
+    run("--repetitions", 5, output="base.json")
+    run("--repetitions", 5, output="slower.json")
+    Path("log").unlink()
+    run("--repetitions", 5, output="same.json")
+    assert "1 same" in bench("compare", "base.json", "same.json").stdout
+    assert "+166.7%" in bench("compare", "base.json", "slower.json", status=1).stdout
 
 
 def test_artifacts_are_built_only_when_missing_or_stale(timed):
@@ -211,6 +279,15 @@ def test_what_was_measured_otherwise_is_not_kept(flags):
     assert results["benchmarks"][0]["metrics"]["real_time"]["mean"] == 2.5e6
 
 
+def test_a_run_of_some_entries_keeps_what_the_others_have_measured():
+    write_suite(QUICK + MODEL + scripted("a", "b"))
+    Path("b.1").write_text("kill")
+    bench("run", "suite.toml", "-o", "results.json", status=-signal.SIGKILL)
+    run("--run", "b")
+    assert "with 2 repetitions kept" in run()[1].stderr
+    assert not Path("results.json.partial").exists()
+
+
 def test_an_interrupt_ends_all_that_was_started():
     write_suite(QUICK + MODEL + scripted("a"))
     Path("a.1").write_text("interrupt")
@@ -250,6 +327,16 @@ def test_results_do_not_replace_what_the_suite_reads():
     write_suite(QUICK + MODEL)
     for output in ["suite.toml", "scale.pt2", "call.npz"]:
         assert "would replace" in failure("bench", "run", "suite.toml", "-o", output)
+
+
+@pytest.mark.parametrize(
+    ("target", "message"),
+    [("/proc/self/fd/1", "not a regular file"), ("gone", "a link to nothing")],
+)
+def test_results_do_not_replace_a_link(target, message):
+    Path("link").symlink_to(target)
+    assert message in failure("bench", "run", write_suite(QUICK + MODEL), "-o", "link")
+    assert Path("link").is_symlink()
 
 
 def test_the_shards_of_the_manual_run_under_gnu_parallel(tmp_path):

@@ -91,6 +91,7 @@ def test_ids_follow_from_names_alone():
         (["--model", "ant", "--device", "cpu"], [4]),
         (["--run", "peer"], [3]),
         (["--filter", r"^ant \[p.*gpu"], [5]),
+        (["--filter", NAMES[2]], [2]),
         (["--shard", "0/2"], [0, 1, 4, 5]),
         (["--shard", "1/2"], [2, 3, 6]),
         (["--shard", "4/5"], []),
@@ -103,7 +104,8 @@ def test_filters_and_shards(flags, kept):
 def test_filters_that_can_choose_nothing_are_refused():
     suite = write_suite(SUITE)
     assert "did you mean 'zebra'?" in failure("bench", "list", suite, "--model", "zebar")
-    assert "no entry passes" in failure("bench", "list", suite, "--benchmark_id", "abc")
+    assert "no entry passes" in failure("bench", "list", suite, "--benchmark_id", "xyz")
+    assert names(suite, "--benchmark_id", listed(suite)[3]["id"][:12]) == [NAMES[3]]
     assert "not a regular expression" in failure("bench", "list", suite, "--filter", "(")
     for shard in ["3/3", "1", "1/0", "-1/2", "a/b", "1/2x", ""]:
         assert "0/3, 1/3" in bench("list", suite, f"--shard={shard}", status=2).stderr
@@ -118,6 +120,10 @@ def test_filters_that_can_choose_nothing_are_refused():
         ("warmup = 1\n" + MODEL, 1, "unknown key 'warmup'", "'warm_up'?"),
         (MODEL + "[compile.c]\nbackend = 'vulcan'", 4, "unknown backend 'vulcan'", "'vulkan'?"),
         (MODEL + "[compile.vulcan]", 3, "unknown backend 'vulcan'", "'vulkan'?"),
+        (MODEL + "[devices.'cpu:3']", 3, "unknown device 'cpu:3'", "'cpu'?"),
+        (MODEL + "timeout = 5", 3, "unknown key 'timeout'", "at the top"),
+        ("[models.net_1.0]\nsource = 'm.pt2'", 1, "unknown key '0'", "needs quotes"),
+        (MODEL + "[run.r]\nflags = '--threads 2'", 4, "with a space", "list of words"),
         (MODEL + "[devices.cuda]", 3, "unknown device 'cuda'", "cpu, vulkan"),
         (MODEL + "with.run = 'defualt'", 3, "name or tag 'defualt'", "'default'?"),
         (MODEL + "with.device = 'cpu'", 3, "unknown key 'device'", "'devices'?"),

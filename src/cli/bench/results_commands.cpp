@@ -17,8 +17,8 @@ namespace {
 using bench::Change;
 using bench::Comparison;
 
-constexpr std::array kVerdicts = {"failed", "regressed", "improved", "within noise",
-                                  "same",   "new",       "missing"};
+constexpr std::array kVerdicts = {"failed",       "regressed", "improved", "still failing",
+                                  "within noise", "same",      "new",      "missing"};
 
 void warn_of(const std::vector<std::string>& warnings) {
   for (const std::string& warning : warnings)

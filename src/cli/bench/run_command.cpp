@@ -1,5 +1,7 @@
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "base/check.h"
 #include "cli/bench/commands.h"
 #include "cli/calls.h"
@@ -47,10 +49,8 @@ std::vector<std::string> files_of(const BenchFlags& flags, const bench::Suite& s
   std::vector<std::string> files = {flags.suite};
   for (const bench::Entry& entry : suite.entries) {
     const bench::ModelPart& model = entry.module.model;
-    if (!model.import.empty() || files.back() == model.source) continue;
-    bench::append(files, model.inputs);
-    bench::append(files, model.expected);
-    files.push_back(model.source);
+    if (model.import.empty() && std::ranges::count(files, model.source) == 0)
+      bench::append(files, model.files());
   }
   return files;
 }
@@ -99,13 +99,18 @@ bool run_benchmarks(const BenchFlags& flags) {
           ? (commands.root() / fmt::format("shard-{}-of-{}", flags.shard.index, flags.shard.count))
                 .native()
           : flags.output;
-  bench::Journal journal(results_name + ".partial", flags.fresh);
+  bench::Journal journal(results_name + ".partial");
+  if (flags.fresh) journal.drop(suite.entries);
 
   const bench::Observer observer{
       .on_step = [&](const bench::Progress& progress) { messages.show(progress); },
       .on_failure =
           [&](const bench::Outcome& outcome) {
             messages.say(fmt::format("error: {}: {}", outcome.entry.name(), outcome.failure));
+          },
+      .on_wait =
+          [&](const fs::path& lock) {
+            messages.say(fmt::format("note: waiting for another run to release {}", lock.native()));
           },
       .on_resume =
           [&](int64_t kept) {
@@ -124,7 +129,7 @@ bool run_benchmarks(const BenchFlags& flags) {
     print_table(bench::parse_results(results));
   }
   if (std::fflush(stdout) != 0) fail_with_errno("write", "standard output");
-  journal.remove();
+  journal.drop(suite.entries);
   if (!results.contains("failures")) return true;
   messages.say(fmt::format("error: {} of {} entries failed", results["failures"].size(),
                            suite.entries.size()));

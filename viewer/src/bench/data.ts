@@ -45,7 +45,7 @@ export function groupBy<T>(items: readonly T[], key: (item: T) => string): Map<s
 }
 
 export function shortName({ name }: Commit): string {
-  return /^[0-9a-f]{40,}$/.test(name) ? name.slice(0, 7) : name;
+  return name.replace(/^([0-9a-f]{7})[0-9a-f]{33,}/, "$1");
 }
 
 export function figureText({ mean, deviation }: Figure, metric: Metric): string {

@@ -49,7 +49,7 @@ function chart(commits: readonly Commit[], lines: Point[][], metric: Metric, pal
     );
   }
   for (let k = commits.length - 1; k >= 0; k -= Math.ceil(commits.length / MOST_LABELS)) {
-    const label = shortName(at(commits, k)).slice(0, 10);
+    const label = shortName(at(commits, k)).slice(0, 12);
     drawing.append(svg("text", { class: "commit", x: x(k), y: HEIGHT - 5 }, label));
   }
   for (const points of lines) {

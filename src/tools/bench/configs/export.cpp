@@ -5,6 +5,7 @@
 
 #include "base/check.h"
 #include "tools/bench/configs/pack.h"
+#include "tools/bench/suite/selection.h"
 
 namespace taper::bench {
 namespace {
@@ -69,14 +70,16 @@ class PackWriter {
   }
 
   std::string put_model(const ModelPart& model) {
-    const Json source = {{"id", model.id},
-                         {"name", model.name},
-                         {"tags", model.tags},
-                         {"source_type", kOurSource},
-                         {"source_url", model.source},
-                         {"entry_function", model.method},
-                         {"input_types", Words()},
-                         {"taper", {{"import", model.import}, {"inputs", model.inputs}}}};
+    const Json source = {
+        {"id", model.id},
+        {"name", model.name},
+        {"tags", model.tags},
+        {"source_type", kOurSource},
+        {"source_url", model.source},
+        {"entry_function", model.method},
+        {"input_types", Words()},
+        {"taper",
+         {{"import", model.import}, {"weights", model.weights}, {"inputs", model.inputs}}}};
     const Json import = {{"id", kImportId},
                          {"name", kImportId},
                          {"tool", "NONE"},
@@ -129,14 +132,13 @@ Json execution_config(const Suite& suite) {
   for (const Entry& first : suite.entries) {
     const DevicePart& device = first.device;
     if (config.contains(device.name)) continue;
-    std::vector<PackWriter> packs(device.shards);
-    for (size_t position = 0; const Entry& entry : suite.entries) {
-      if (entry.device.name == device.name)
-        packs[position++ % packs.size()].add_run(entry, suite.timing);
-    }
     Json shards = Json::array();
-    for (const PackWriter& pack : packs) {
-      shards.push_back({{"index", shards.size()}});
+    for (int64_t index = 0; index < device.shards; ++index) {
+      PackWriter pack;
+      for (const Entry& entry : in_shard(suite.entries, {index, device.shards})) {
+        if (entry.device.name == device.name) pack.add_run(entry, suite.timing);
+      }
+      shards.push_back({{"index", index}});
       shards.back().update(pack.finish("run_configs"));
     }
     config[device.name] = {
@@ -166,6 +168,7 @@ Module module_of(const Json& generation) {
   module.model.source = model.at("source_url");
   module.model.method = model.at("entry_function");
   our_field(model, "import", Type::array).get_to(module.model.import);
+  our_field(model, "weights", Type::array).get_to(module.model.weights);
   our_field(model, "inputs", Type::array).get_to(module.model.inputs);
   module.compile.name = compile.at("name");
   module.compile.id = compile.at("id");

@@ -78,8 +78,8 @@ Comparison compare(const Results& base, const Results& current, Metric metric, d
   const auto before = by_id(base, "BASE");
   const auto after = by_id(current, "NEW");
   const int64_t pairs = std::ranges::count_if(after, [&](const auto& entry) {
-    return before.contains(entry.first) && (*before.at(entry.first))[metric] &&
-           ((*entry.second)[metric] || entry.second->failure);
+    const auto counts = [&](const Result& result) { return result[metric] || result.failure; };
+    return before.contains(entry.first) && counts(*before.at(entry.first)) && counts(*entry.second);
   });
   require(pairs > 0, "no id has its {} in both files, so there is nothing to compare",
           kMetricNames.at(static_cast<size_t>(metric)));
@@ -93,7 +93,7 @@ Comparison compare(const Results& base, const Results& current, Metric metric, d
     const Result* old = before.contains(now.id) ? before.at(now.id) : nullptr;
     Change change{now.id, now.name, Change::Same, mean_of(old, metric), mean_of(&now, metric)};
     if (now.failure) {
-      change.verdict = old != nullptr && old->failure ? Change::Missing : Change::Failed;
+      change.verdict = old != nullptr && old->failure ? Change::StillFailing : Change::Failed;
     } else if (!change.before || !change.after) {
       change.verdict = change.after ? Change::Added : Change::Missing;
     } else {
@@ -110,6 +110,10 @@ Comparison compare(const Results& base, const Results& current, Metric metric, d
     if (!after.contains(old.id))
       comparison.changes.push_back({old.id, old.name, Change::Missing, mean_of(&old, metric)});
   }
+  if (const int64_t count =
+          std::ranges::count(comparison.changes, Change::Missing, &Change::verdict);
+      count > 0)
+    warn(fmt::format("NEW lacks {} of the entries, which are not judged", count));
   std::ranges::stable_sort(comparison.changes, {}, [](const Change& change) {
     return std::pair(change.verdict, -std::abs(change.change));
   });

@@ -11,7 +11,7 @@ namespace taper::bench {
 
 struct Change {
   /// In the order of a table. `Noisy` is beyond the threshold, but not the noise.
-  enum Verdict : uint8_t { Failed, Worse, Better, Noisy, Same, Added, Missing };
+  enum Verdict : uint8_t { Failed, Worse, Better, StillFailing, Noisy, Same, Added, Missing };
 
   std::string id;
   std::string name;

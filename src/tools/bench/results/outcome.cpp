@@ -60,18 +60,13 @@ Json raw_json(const Outcome& outcome, const Json& context) {
 }
 
 Json info_json(const Entry& entry, Json machine) {
-  const auto labels = [](const Part& part) {
-    Words words = {part.name};
-    append(words, part.tags);
-    return words;
-  };
   machine["device_name"] = entry.device.name;
   return {{"name", entry.name()},
           {"model_name", entry.module.model.name},
           {"model_tags", entry.module.model.tags},
           {"model_source", "ModelSourceType.TAPER_SOURCE"},
-          {"bench_mode", labels(entry.run)},
-          {"compile_tags", labels(entry.module.compile)},
+          {"bench_mode", entry.run.labels()},
+          {"compile_tags", entry.module.compile.labels()},
           {"runner", entry.run.command.empty() ? "taper-" + entry.device.device : "command"},
           {"device_info", std::move(machine)},
           {"run_config_id", entry.id()}};

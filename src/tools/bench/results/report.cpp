@@ -1,6 +1,9 @@
 #include "tools/bench/results/report.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
+#include <set>
 
 #include "tools/web/assets.h"
 #include "tools/web/page.h"
@@ -11,12 +14,16 @@ namespace {
 std::vector<Results> by_commit(const std::vector<Results>& files) {
   std::vector<Results> commits;
   for (const Results& file : files) {
-    auto commit = std::ranges::find(commits, file.commit, &Results::commit);
-    if (commit == commits.end())
-      commit = commits.insert(commit, {file.commit, file.commit_time, {}});
-    for (const Result& result : file.entries) {
-      std::erase_if(commit->entries, [&](const Result& other) { return other.id == result.id; });
-      commit->entries.push_back(result);
+    std::set<std::string> ids;
+    for (const Result& result : file.entries) ids.insert(result.id);
+    const auto is_repeated = [&](const Result& result) { return ids.contains(result.id); };
+    for (int run = 1;; ++run) {
+      const std::string name = run == 1 ? file.commit : fmt::format("{} ({})", file.commit, run);
+      auto commit = std::ranges::find(commits, name, &Results::commit);
+      if (commit == commits.end()) commit = commits.insert(commit, {name, file.commit_time});
+      if (std::ranges::any_of(commit->entries, is_repeated)) continue;
+      commit->entries.insert(commit->entries.end(), file.entries.begin(), file.entries.end());
+      break;
     }
   }
   if (std::ranges::all_of(commits,

@@ -8,7 +8,6 @@
 #include "base/atomic_file.h"
 #include "base/memory.h"
 #include "tools/bench/run/answers.h"
-#include "tools/bench/run/file_lock.h"
 #include "tools/text/text.h"
 
 namespace taper::bench {
@@ -31,8 +30,11 @@ std::map<std::string, int64_t> contents_of(const fs::path& folder) {
   return sizes;
 }
 
+fs::path stamp_path(const fs::path& folder) { return folder.native() + ".json"; }
+
 /// Empty if it is absent or damaged.
-Json read_stamp(const fs::path& path) {
+Json read_stamp(const fs::path& folder) {
+  const fs::path path = stamp_path(folder);
   const Json stamp =
       fs::exists(path) ? Json::parse(Bytes::map_file(path).text(), nullptr, false) : Json();
   return stamp.is_object() ? stamp : Json::object();
@@ -60,89 +62,96 @@ Json measurements_of(const Finished& finished, const std::map<std::string, int64
   return measured;
 }
 
+void write_stamp(const fs::path& folder, const std::string& fingerprint, const Finished& finished) {
+  const std::map<std::string, int64_t> files = contents_of(folder);
+  const std::string text = json_text({{"fingerprint", fingerprint},
+                                      {"files", files},
+                                      {"measured", measurements_of(finished, files)}},
+                                     2);
+  AtomicFile stamp(stamp_path(folder));
+  stamp.write(text.data(), std::ssize(text));
+  stamp.commit();
+}
+
 }  // namespace
 
-Json Artifacts::build(const Module& module, Deadline deadline) {
+Json Artifacts::build(const Module& module, TimeLimit& limit) {
   const ModelPart& model = module.model;
-  Words files = {model.source};
-  append(files, model.inputs);
-  append(files, model.expected);
-  files = commands_.locate(model, files);
+  const Words files = commands_.locate(model, model.files());
   if (!model.import.empty())
-    make(commands_.import_folder(model), commands_.import(model), files, deadline);
+    make(commands_.import_folder(model), commands_.import(model), files, limit);
   for (const std::string& file : files) hash_of_file(file);  // Says so if it is missing.
 
   const Words command = commands_.compile(module);
-  if (command.empty()) return {{"file_bytes", fs::file_size(files[0])}};
-  return make(commands_.module_folder(module), command, {commands_.module_file(module)}, deadline);
+  if (!command.empty())
+    return make(commands_.module_folder(module), command, {commands_.module_file(module)}, limit);
+  uintmax_t bytes = 0;
+  for (size_t k = 0; k <= model.weights.size(); ++k) bytes += fs::file_size(files[k]);
+  return {{"file_bytes", bytes}};
 }
 
-Words Artifacts::expected_outputs(const ModelPart& model, Deadline deadline) {
+Words Artifacts::expected_outputs(const ModelPart& model, TimeLimit& limit) {
   if (!model.expected.empty()) return commands_.locate(model, model.expected);
   const fs::path folder = commands_.reference_folder(model);
-  make(folder, commands_.reference(model), {}, deadline);
+  make(folder, commands_.reference(model), {}, limit);
   return written_outputs(folder, model);
 }
 
-std::string Artifacts::fingerprint(const Words& command) {
-  std::string text;
-  for (size_t k = 0; k < command.size(); ++k) {
-    const std::string& word = command[k];
+void Artifacts::require_unchanged(const Module& module) const {
+  for (const fs::path& folder :
+       {commands_.import_folder(module.model), commands_.module_folder(module)}) {
+    if (!stamps_.contains(folder) || stamps_.at(folder) == read_stamp(folder)) continue;
+    throw Error(ErrorKind::Io, fmt::format("another run has rebuilt {}", folder.native()), "",
+                "give runs of different suites or builds --artifacts of their own");
+  }
+}
+
+std::string Artifacts::fingerprint(const Words& command, const std::string& output) {
+  const auto is_file = [](const std::string& word) {
     std::error_code absent;
-    if (k > 0 && command[k - 1] == "-o") continue;
-    if (k == 0 && word == commands_.taper()) {
+    return fs::is_regular_file(word, absent);
+  };
+  std::string text;
+  for (const std::string& word : command) {
+    const std::string value = word.substr(word.find('=') + 1);
+    if (!output.empty() && word.starts_with(output)) continue;
+    if (word == commands_.taper() && text.empty()) {
       text += hash_of_file("/proc/self/exe");
-    } else if (word.find('/') != std::string::npos && fs::is_regular_file(word, absent)) {
+    } else if (is_file(word)) {
       text += hash_of_file(word);
     } else {
-      text += hash_of(word);
+      text += hash_of(word) + (is_file(value) ? hash_of_file(value) : "");
     }
   }
   return hash_of(text);
 }
 
 std::string Artifacts::hash_of_file(const fs::path& path) {
-  if (!hashes_.contains(path)) {
-    std::string hash = hash_of(Bytes::map_file(path).text());
-    hashes_[path] = std::move(hash);
-  }
-  return hashes_[path];
+  if (!hashes_.contains(path)) hashes_.emplace(path, hash_of(Bytes::map_file(path).text()));
+  return hashes_.at(path);
 }
 
 Json Artifacts::make(const fs::path& folder, const Words& command, const Words& needed,
-                     Deadline deadline) {
-  if (made_.contains(folder)) return made_[folder];
+                     TimeLimit& limit) {
+  if (stamps_.contains(folder)) return stamps_[folder]["measured"];
   if (failed_.contains(folder)) throw failed_.at(folder);
-  const fs::path stamp_path = folder.native() + ".json";
-  const FileLock lock(folder.native() + ".lock");
-  const auto start_of_wait = Deadline::clock::now();
-  lock.lock_with_children();
-  deadline += Deadline::clock::now() - start_of_wait;
-
-  const std::string wanted = fingerprint(command);
-  const auto is_there = [](const std::string& file) { return fs::is_regular_file(file); };
-  if (const Json stamp = read_stamp(stamp_path);
-      stamp.value("fingerprint", Json()) == wanted &&
-      is_intact(folder, stamp.value("files", Json::object())) &&
-      std::ranges::all_of(needed, is_there))
-    return made_[folder] = stamp.value("measured", Json::object());
-
   try {
-    fs::remove(stamp_path);
-    fs::remove_all(folder);
-    fs::create_directories(folder);
-    const Finished finished = execute(command, deadline, commands_.taper());
-    if (const auto missing = std::ranges::find_if_not(needed, is_there); missing != needed.end())
-      fail(ErrorKind::Io, "this did not write {}: {}", *missing, text::shell_command(command));
-
-    const std::map<std::string, int64_t> files = contents_of(folder);
-    const Json measured = measurements_of(finished, files);
-    const std::string text =
-        json_text({{"fingerprint", wanted}, {"files", files}, {"measured", measured}}, 2);
-    AtomicFile stamp(stamp_path);
-    stamp.write(text.data(), std::ssize(text));
-    stamp.commit();
-    return made_[folder] = measured;
+    const FileLock lock(folder.native() + ".lock");
+    limit.wait_for(lock);
+    const std::string wanted = fingerprint(command, folder);
+    const auto is_there = [](const std::string& file) { return fs::is_regular_file(file); };
+    Json stamp = read_stamp(folder);
+    if (stamp["fingerprint"] != wanted || !is_intact(folder, stamp["files"]) ||
+        !std::ranges::all_of(needed, is_there)) {
+      fs::remove(stamp_path(folder));
+      fs::remove_all(folder);
+      fs::create_directories(folder);
+      const Finished finished = execute(command, limit.deadline, commands_.taper());
+      if (const auto missing = std::ranges::find_if_not(needed, is_there); missing != needed.end())
+        fail(ErrorKind::Io, "this did not write {}: {}", *missing, text::shell_command(command));
+      write_stamp(folder, wanted, finished);
+    }
+    return (stamps_[folder] = read_stamp(folder))["measured"];
   } catch (const Error& error) {
     failed_.emplace(folder, error);
     throw;

@@ -9,7 +9,8 @@
 namespace taper::bench {
 
 FileLock::FileLock(const std::filesystem::path& path)
-    : descriptor_(open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666)) {
+    : path_(path),
+      descriptor_(open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666)) {
   if (descriptor_ < 0) fail_with_errno("write", path.native());
 }
 
@@ -20,9 +21,6 @@ FileLock::~FileLock() {
 
 bool FileLock::try_lock() const { return flock(descriptor_, LOCK_EX | LOCK_NB) == 0; }
 
-void FileLock::lock_with_children() const {
-  flock(descriptor_, LOCK_EX);
-  fcntl(descriptor_, F_SETFD, 0);
-}
+void FileLock::share_with_children() const { fcntl(descriptor_, F_SETFD, 0); }
 
 }  // namespace taper::bench

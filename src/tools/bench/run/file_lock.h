@@ -14,13 +14,13 @@ class FileLock {
   ~FileLock();
 
   bool try_lock() const;
-  /// Commands that start meanwhile hold it too, so that if this process is killed, no other can
-  /// take up the work until they are gone.
-  void lock_with_children() const;
+  void share_with_children() const;
 
+  const std::filesystem::path& path() const { return path_; }
   int descriptor() const { return descriptor_; }
 
  private:
+  std::filesystem::path path_;
   int descriptor_;
 };
 

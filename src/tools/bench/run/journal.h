@@ -7,28 +7,40 @@
 
 #include "tools/bench/json_file.h"
 #include "tools/bench/run/file_lock.h"
+#include "tools/bench/suite/suite.h"
 
 namespace taper::bench {
 
-/// What a run has measured so far, as a line of JSON for each step, so that a kill loses only the
-/// step that is under way.
+/// What runs have measured so far, as a line of JSON for each repetition, so that a kill loses only
+/// the one that is under way.
 class Journal {
  public:
-  /// Reads what is there, or with `starts_afresh` drops it. Throws if another run has it open.
-  Journal(std::filesystem::path path, bool starts_afresh);
+  /// Reads what is there. Throws if another run has it open.
+  explicit Journal(const std::filesystem::path& path);
+  Journal(const Journal&) = delete;
+  Journal& operator=(const Journal&) = delete;
+  /// Removes the file if nothing is left in it.
+  ~Journal();
 
-  /// The steps that were added under a key, in order.
-  const std::vector<Json>& steps(const std::string& key) { return steps_[key]; }
+  /// An entry's reports, in order, if its fingerprint is the same as then.
+  std::vector<Json> reports(const Entry& entry, const std::string& fingerprint) const;
   /// It is on the disk when this returns.
-  void add(const std::string& key, Json step);
-  void remove() const { std::filesystem::remove(path_); }
+  void add(const Entry& entry, const std::string& fingerprint, const Json& report);
+  /// Forgets these entries, and no others.
+  void drop(const std::vector<Entry>& entries);
 
  private:
+  struct Measured {
+    std::string fingerprint;
+    std::vector<Json> reports;
+  };
+
+  /// A line is [id, fingerprint, report], or [id] to drop that entry.
+  void take(const Json& line);
   void write(std::string_view text) const;
 
-  std::filesystem::path path_;
   FileLock file_;
-  std::map<std::string, std::vector<Json>> steps_;
+  std::map<std::string, Measured> by_id_;
 };
 
 }  // namespace taper::bench

@@ -15,9 +15,9 @@ using Clock = Deadline::clock;
 struct Job {
   Outcome outcome;
   Words timed_command;
-  std::chrono::duration<double> time_left;
-  /// What the journal keeps its repetitions under.
-  std::string key = {};
+  Clock::duration time_left;
+  /// Of all that its times depend on.
+  std::string fingerprint = {};
 };
 
 class Runner {
@@ -31,9 +31,7 @@ class Runner {
     for (const Entry& entry : suite.entries) {
       Words flags = run_flags(entry);
       append(flags, timing_flags(timing_));
-      jobs_.push_back({{entry},
-                       commands.run(entry.module, entry.run.command, flags),
-                       std::chrono::duration<double>(timing_.timeout)});
+      jobs_.push_back({{entry}, commands.run(entry.module, entry.run.command, flags), timeout()});
     }
     progress_.total = std::ssize(jobs_) * (1 + timing_.repetitions);
   }
@@ -41,7 +39,7 @@ class Runner {
   std::vector<Outcome> run(const std::string& circumstances) {
     int64_t kept = 0;
     for (Job& job : jobs_) {
-      step(job, "preparing", [&](Deadline deadline) { prepare(job, circumstances, deadline); });
+      step(job, "preparing", [&](TimeLimit& limit) { prepare(job, circumstances, limit); });
       kept += std::ssize(job.outcome.repetitions);
     }
     if (kept > 0) observer_.on_resume(kept);
@@ -52,7 +50,7 @@ class Runner {
           continue;
         }
         step(job, fmt::format("repetition {} of", round + 1),
-             [&](Deadline deadline) { repeat(job, deadline); });
+             [&](TimeLimit& limit) { repeat(job, limit); });
       }
     }
     std::vector<Outcome> outcomes(jobs_.size());
@@ -61,60 +59,67 @@ class Runner {
   }
 
  private:
+  Clock::duration timeout() const {
+    return std::chrono::duration_cast<Clock::duration>(
+        std::chrono::duration<double>(timing_.timeout));
+  }
+
   /// A failure ends the entry, and not the run.
   void step(Job& job, std::string_view activity, const auto& work) {
     if (job.outcome.failure.empty()) {
       progress_.activity = fmt::format("{} {}", activity, job.outcome.entry.name());
       observer_.on_step(progress_);
-      const Clock::time_point start = Clock::now();
+      TimeLimit limit{Clock::now() + job.time_left, timeout(), observer_.on_wait};
       try {
-        work(start + std::chrono::duration_cast<Clock::duration>(job.time_left));
+        work(limit);
       } catch (const std::exception& error) {
         job.outcome.failure = error.what();
         observer_.on_failure(job.outcome);
       }
-      job.time_left -= Clock::now() - start;
+      job.time_left = limit.deadline - Clock::now();
     }
     ++progress_.done;
   }
 
-  void prepare(Job& job, const std::string& circumstances, Deadline deadline) {
+  void prepare(Job& job, const std::string& circumstances, TimeLimit& limit) {
     Outcome& outcome = job.outcome;
-    outcome.build = artifacts_.build(outcome.entry.module, deadline);
-    outcome.error = check(outcome.entry, deadline);
+    outcome.build = artifacts_.build(outcome.entry.module, limit);
+    outcome.error = check(outcome.entry, limit);
     Words identity = job.timed_command;
-    append(identity, {outcome.entry.id(), circumstances});
-    job.key = artifacts_.fingerprint(identity);
-    outcome.repetitions = journal_.steps(job.key);
+    identity.push_back(circumstances);
+    job.fingerprint = artifacts_.fingerprint(identity);
+    outcome.repetitions = journal_.reports(outcome.entry, job.fingerprint);
     outcome.repetitions.resize(std::min(std::ssize(outcome.repetitions), timing_.repetitions));
   }
 
-  double check(const Entry& entry, Deadline deadline) {
+  double check(const Entry& entry, TimeLimit& limit) {
     const ModelPart& model = entry.module.model;
-    const Words expected = artifacts_.expected_outputs(model, deadline);
+    const Words expected = artifacts_.expected_outputs(model, limit);
     const fs::path folder = commands_.root() / fmt::format("answer_{:.12}", entry.id());
     const FileLock lock(folder.native() + ".lock");
-    lock.lock_with_children();
+    limit.wait_for(lock);
     fs::remove_all(folder);
     fs::create_directories(folder);
     Words flags = run_flags(entry);
     append(flags, {"-o", folder});
-    execute(commands_.run(entry.module, entry.run.command, flags), deadline, commands_.taper());
+    execute(commands_.run(entry.module, entry.run.command, flags), limit.deadline,
+            commands_.taper());
     // A wrong answer stays there, to be looked at.
     const double error = check_answer(entry, written_outputs(folder, model), expected);
     fs::remove_all(folder);
     return error;
   }
 
-  void repeat(Job& job, Deadline deadline) {
-    Json report = execute(job.timed_command, deadline, commands_.taper()).report();
+  void repeat(Job& job, TimeLimit& limit) {
+    Json report = execute(job.timed_command, limit.deadline, commands_.taper()).report();
     const Json time = report.value("median_ms", Json());
     if (!time.is_number() || time <= 0) {
       fail(ErrorKind::InvalidFile,
            "this did not end by printing a JSON object with a 'median_ms' above 0: {}",
            text::shell_command(job.timed_command));
     }
-    journal_.add(job.key, report);
+    artifacts_.require_unchanged(job.outcome.entry.module);
+    journal_.add(job.outcome.entry, job.fingerprint, report);
     job.outcome.repetitions.push_back(std::move(report));
   }
 

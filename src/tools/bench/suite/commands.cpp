@@ -75,6 +75,7 @@ Words Commands::compile(const Module& module) const {
   if (compile.backend == CompilePart::kNoBackend) return {};
   Words words = compile.command.empty() ? Words{taper_, "compile"} : compile.command;
   append(words, {source(module.model), "-o", module_file(module)});
+  append(words, weight_flags(module.model));
   append(words, compile.flags);
   if (compile.command.empty()) words.emplace_back("--json");
   return words;
@@ -82,6 +83,7 @@ Words Commands::compile(const Module& module) const {
 
 Words Commands::reference(const ModelPart& model) const {
   Words words = {taper_, "run", source(model)};
+  append(words, weight_flags(model));
   append(words, input_flags(model));
   append(words, {"--device", "reference", "-o", reference_folder(model)});
   return words;
@@ -90,11 +92,18 @@ Words Commands::reference(const ModelPart& model) const {
 Words Commands::run(const Module& module, const Words& tool, const Words& flags) const {
   Words words = tool.empty() ? Words{taper_, "run"} : tool;
   words.push_back(module_file(module));
+  if (module.compile.backend == CompilePart::kNoBackend) append(words, weight_flags(module.model));
   append(words, input_flags(module.model));
   if (tool.empty() && module.model.inputs.empty())
     append(words, {"--examples-from", source(module.model)});
   append(words, flags);
   return words;
+}
+
+Words Commands::weight_flags(const ModelPart& model) const {
+  Words flags;
+  for (const std::string& file : locate(model, model.weights)) append(flags, {"--weights", file});
+  return flags;
 }
 
 Words Commands::input_flags(const ModelPart& model) const {

@@ -43,6 +43,7 @@ class Commands {
 
  private:
   Words input_flags(const ModelPart& model) const;
+  Words weight_flags(const ModelPart& model) const;
 
   std::string taper_;
   std::filesystem::path root_;

@@ -18,15 +18,9 @@ struct PartFilter {
   const Words& wanted;
   const Part& (*part_of)(const Entry&);
 
-  Words words_for(const Entry& entry) const {
-    Words words = {part_of(entry).name};
-    append(words, part_of(entry).tags);
-    return words;
-  }
-
   void require_known(const std::vector<Entry>& entries) const {
     Words known;
-    for (const Entry& entry : entries) append(known, words_for(entry));
+    for (const Entry& entry : entries) append(known, part_of(entry).labels());
     for (const std::string& word : wanted) {
       if (std::ranges::count(known, word) > 0) continue;
       throw Error(ErrorKind::InvalidArgument,
@@ -36,12 +30,18 @@ struct PartFilter {
   }
 
   bool passes(const Entry& entry) const {
-    const Words words = words_for(entry);
+    const Words words = part_of(entry).labels();
     return wanted.empty() || std::ranges::find_first_of(words, wanted) != words.end();
   }
 };
 
 void keep_matches(std::vector<Entry>& entries, const std::string& pattern) {
+  // A name, as it is listed, has brackets.
+  const auto has_other_name = [&](const Entry& entry) { return entry.name() != pattern; };
+  if (!std::ranges::all_of(entries, has_other_name)) {
+    std::erase_if(entries, has_other_name);
+    return;
+  }
   regex_t regex;
   if (const int status = regcomp(&regex, pattern.c_str(), REG_EXTENDED | REG_NOSUB); status != 0) {
     std::array<char, 128> reason{};
@@ -69,12 +69,12 @@ std::vector<Entry> filtered(std::vector<Entry> entries, const Filters& filters) 
   std::erase_if(entries, [&](const Entry& entry) {
     return !std::ranges::all_of(parts, [&](const PartFilter& part) {
       return part.passes(entry);
-    }) || (filters.id && entry.id() != *filters.id);
+    }) || (filters.id && (filters.id->empty() || !entry.id().starts_with(*filters.id)));
   });
   if (!filters.pattern.empty()) keep_matches(entries, filters.pattern);
   if (entries.empty()) {
     throw Error(ErrorKind::InvalidArgument, "no entry passes the filters", "",
-                "`taper bench list` shows the names and ids. In --filter, write [ as \\[");
+                "`taper bench list` shows the names and ids");
   }
   return entries;
 }

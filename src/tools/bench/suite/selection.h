@@ -15,8 +15,8 @@ struct Filters {
   Words compiles;
   Words runs;
   Words devices;
-  std::string pattern;  ///< A regular expression that is searched for in the name.
-  std::optional<std::string> id;
+  std::string pattern;            ///< A whole name, or a regular expression to search names for.
+  std::optional<std::string> id;  ///< Or its start.
 };
 
 /// Throws if a filter names nothing that is there, or if no entry is left.

@@ -22,6 +22,18 @@ std::string composite_id(std::initializer_list<std::string_view> parts) {
 
 }  // namespace
 
+Words Part::labels() const {
+  Words words = {name};
+  append(words, tags);
+  return words;
+}
+
+Words ModelPart::files() const {
+  Words words = {source};
+  for (const Words* more : {&weights, &inputs, &expected}) append(words, *more);
+  return words;
+}
+
 std::string imported_id(const ModelPart& model) { return composite_id({model.id, kImportId}); }
 
 std::string Module::name() const { return fmt::format("{} [{}]", model.name, compile.name); }

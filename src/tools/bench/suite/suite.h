@@ -25,15 +25,22 @@ struct Part {
   std::string id;
   Words tags = {};
   std::optional<double> tolerance = {};
+
+  /// What it can be chosen by: its name, and then its tags.
+  Words labels() const;
 };
 
 /// Its files are relative to the folder that `import` fills, if there is that command.
 struct ModelPart : Part {
   Words import;
   std::string source;
+  Words weights;
   std::string method;
   Words inputs;
   Words expected;
+
+  /// The source first.
+  Words files() const;
 };
 
 struct CompilePart : Part {

@@ -19,19 +19,18 @@ namespace fs = std::filesystem;
 constexpr size_t kMostEntries = 10'000;
 
 enum Kind : uint8_t { Models, Compiles, Runs, Devices };
+constexpr std::array kTimingKeys = {"repetitions", "warm_up", "seconds", "timeout"};
 constexpr std::array kKindKeys = {"models", "compile", "run", "devices"};
 
 /// One table of the file, and which parts of the other kinds it goes with.
 struct Section {
   std::string name;
   TomlTable table;
-  Words tags = {};
+  Words labels = {};
   /// Names or tags. An empty list takes all.
   std::array<Words, kKindKeys.size()> with = {};
 
-  bool is_called(const std::string& word) const {
-    return word == name || std::ranges::count(tags, word) > 0;
-  }
+  bool is_called(const std::string& word) const { return std::ranges::count(labels, word) > 0; }
   bool takes(Kind kind, const Section& other) const {
     return with.at(kind).empty() ||
            std::ranges::any_of(with.at(kind),
@@ -45,8 +44,9 @@ class SuiteReader {
       : folder_(path.parent_path()), root_(file, "") {}
 
   Suite read() {
-    root_.allow_only(
-        {"models", "compile", "run", "devices", "repetitions", "warm_up", "seconds", "timeout"});
+    Words keys(kKindKeys.begin(), kKindKeys.end());
+    keys.insert(keys.end(), kTimingKeys.begin(), kTimingKeys.end());
+    root_.allow_only(keys);
     models_ = read_parts(Models, "", &SuiteReader::read_model);
     compiles_ = read_parts(Compiles, "portable", &SuiteReader::read_compile);
     runs_ = read_parts(Runs, "default", &SuiteReader::read_run);
@@ -93,7 +93,8 @@ class SuiteReader {
       part.name = section.name;
       (this->*read_rest)(section.table, part);
       part.id = section.table.text("id").value_or(part.name);
-      part.tags = section.tags = section.table.texts("tags");
+      part.tags = section.table.texts("tags");
+      section.labels = part.labels();
       part.tolerance = section.table.number("tolerance", 0, 1);
       if (!ids.insert(part.id).second)
         section.table.fail_at("id", fmt::format("the id '{}' is used twice", part.id));
@@ -103,6 +104,11 @@ class SuiteReader {
 
   static void allow(const TomlTable& table, Words keys) {
     keys.insert(keys.end(), {"tags", "with", "tolerance", "id"});
+    for (const char* key : kTimingKeys) {
+      if (table.has(key))
+        table.fail_at(key, fmt::format("unknown key '{}'", key),
+                      "it belongs at the top, before any table");
+    }
     table.allow_only(keys);
   }
 
@@ -112,11 +118,19 @@ class SuiteReader {
     return names_a_path(joined) ? joined : "./" + joined;
   }
 
-  /// Words that start with `./` or `../` are paths from the suite's folder.
+  /// A word that starts with `./` or `../` is a path from the suite's folder, as is such a value
+  /// after its first `=`.
   Words read_words(const TomlTable& table, std::string_view key) const {
     Words words = table.texts(key);
+    if (table.has(key) && !table.is_list(key) && words[0].find(' ') != std::string::npos) {
+      table.fail_at(key, fmt::format("'{}' is one word, with a space in it", key),
+                    R"(write a list of words, such as ["python", "./run.py"])");
+    }
     for (std::string& word : words) {
-      if (names_a_path(word)) word = from_suite(word);
+      const size_t start =
+          names_a_path(word) ? 0 : word.find('=') + 1;  // With no `=`, that is 0 too.
+      if (names_a_path(word.substr(start)))
+        word = word.substr(0, start) + from_suite(word.substr(start));
     }
     return words;
   }
@@ -128,19 +142,22 @@ class SuiteReader {
     return words;
   }
 
-  /// For a key that the table's name stands in for. What follows a colon is not looked at.
+  /// For a key that the table's name stands in for. A valid word that ends in a colon takes any
+  /// ending.
   static void require_among(const TomlTable& table, std::string_view key, const std::string& word,
                             const Words& valid) {
-    const std::string kind = word.substr(0, word.find(':'));
-    if (std::ranges::count(valid, kind) > 0) return;
+    const auto matches = [&](const std::string& other) {
+      return other.ends_with(':') ? word.starts_with(other) : word == other;
+    };
+    if (std::ranges::any_of(valid, matches)) return;
     const std::string reason =
         table.has(key) ? "" : fmt::format("a table with no '{}' is named after one; ", key);
     table.fail_at(key, fmt::format("unknown {} '{}'", key, word),
-                  reason + text::suggestion(kind, valid));
+                  reason + text::suggestion(word, valid));
   }
 
   void read_model(const TomlTable& table, ModelPart& model) const {
-    allow(table, {"source", "inputs", "expect", "method", "import"});
+    allow(table, {"source", "weights", "inputs", "expect", "method", "import"});
     if (!table.has("source")) table.fail_at("source", "'source' is missing");
     model.import = read_command(table, "import");
     const auto located = [&](Words files) {
@@ -148,6 +165,7 @@ class SuiteReader {
       return files;
     };
     model.source = located({table.text("source").value()})[0];
+    model.weights = located(table.texts("weights"));
     model.inputs = located(table.texts("inputs"));
     model.expected = located(table.texts("expect"));
     model.method = table.text("method").value_or("");
@@ -193,7 +211,8 @@ class SuiteReader {
   void read_device(const TomlTable& table, DevicePart& device) const {
     allow(table, {"device", "shards", "architecture"});
     device.device = table.text("device").value_or(device.name);
-    require_among(table, "device", device.device, {"cpu", "vulkan", "openvino", "reference"});
+    require_among(table, "device", device.device,
+                  {"cpu", "vulkan", "openvino", "reference", "vulkan:", "openvino:"});
     utsname system{};
     uname(&system);
     device.architecture = table.text("architecture").value_or(system.machine);
@@ -213,10 +232,7 @@ class SuiteReader {
         const auto is_meant = [&](const Section& other) { return other.is_called(word); };
         if (std::ranges::any_of(sections_.at(kind), is_meant)) continue;
         Words known;
-        for (const Section& other : sections_.at(kind)) {
-          known.push_back(other.name);
-          append(known, other.tags);
-        }
+        for (const Section& other : sections_.at(kind)) append(known, other.labels);
         with->fail_at(key, fmt::format("nothing in [{}] has the name or tag '{}'", key, word),
                       text::suggestion(word, known));
       }

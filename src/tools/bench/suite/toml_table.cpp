@@ -12,8 +12,13 @@ TomlTable::TomlTable(const toml::table& table, std::string title)
 
 void TomlTable::allow_only(const Words& keys) const {
   for (const std::string& key : this->keys()) {
-    if (std::ranges::count(keys, key) == 0)
-      fail_at(key, fmt::format("unknown key '{}'", key), text::suggestion(key, keys));
+    if (std::ranges::count(keys, key) > 0) continue;
+    const toml::table* inner = table_->get_as<toml::table>(key);
+    const bool may_be_a_name = inner != nullptr && !inner->is_inline() && !title_.empty();
+    fail_at(
+        key, fmt::format("unknown key '{}'", key),
+        (may_be_a_name ? R"(a name with a dot needs quotes, as in [models."net_1.0"]. Or )" : "") +
+            text::suggestion(key, keys));
   }
 }
 
@@ -30,9 +35,9 @@ std::optional<TomlTable> TomlTable::table(std::string_view key) const {
   const toml::table* table = table_->get_as<toml::table>(key);
   if (table == nullptr) {
     const bool is_deep = title_.find('.') != std::string::npos;
-    must_be(key, is_deep
-                     ? fmt::format("a table, such as {} = {{ KEY = VALUE }}", key)
-                     : fmt::format("a table, such as [{}.NAME]", title_.empty() ? key : title_));
+    const std::string example = is_deep ? fmt::format("{} = {{ KEY = VALUE }}", key)
+                                        : fmt::format("[{}.NAME]", title_.empty() ? key : title_);
+    fail_at(key, fmt::format("'{}' must be a table", key), "write it as " + example);
   }
   return TomlTable(*table, fmt::format("{}{}{}", title_, title_.empty() ? "" : ".", key));
 }

@@ -20,6 +20,7 @@ class TomlTable {
   void allow_only(const Words& keys) const;
 
   bool has(std::string_view key) const { return table_->contains(key); }
+  bool is_list(std::string_view key) const { return (*table_)[key].is_array(); }
   /// In the file's order.
   Words keys() const;
 
