@@ -148,15 +148,19 @@ def running(sources: Sources) -> str:
             ]
         )
     titles = ["Model", "taper", *PEERS, "Ratio", "GFLOP/s", "Of the limit"]
-    stock = mean_of(
-        sources.get(model, "[stock-portable] taper").ms / sources.get(model).ms
-        for model in sources.models
+    return table(titles, rows, f"The geometric mean of the ratios is {mean_of(ratios)}.")
+
+
+def stock_programs(sources: Sources) -> str:
+    routes = [OURS, "[stock-portable] taper", "[stock-xnnpack] taper", *PEERS["ExecuTorch"]]
+    times = {model: [sources.get(model, route).ms for route in routes] for model in sources.models}
+    _, portable, xnnpack, on_stock = (
+        mean_of(row[k] / row[0] for row in times.values()) for k in range(len(routes))
     )
     return table(
-        titles,
-        rows,
-        f"The geometric mean of the ratios is {mean_of(ratios)}.",
-        f"On taper, stock's portable programs take {stock} times as long as our own.",
+        ["Model", "Ours", "Stock's portable", "Stock's XNNPACK", "The same on ExecuTorch"],
+        ([model, *map(number, row)] for model, row in times.items()),
+        f"As geometric means, they take {portable}, {xnnpack} and {on_stock} times our own's time.",
     )
 
 
@@ -241,6 +245,7 @@ FIGURES: dict[str, Callable[[Sources], str]] = {
     for figure in [
         machine,
         running,
+        stock_programs,
         starting,
         generating,
         openvino,

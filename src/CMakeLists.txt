@@ -5,7 +5,8 @@ taper_layer(aten COLD USES graph)
 taper_layer(passes COLD USES graph)
 taper_layer(formats COLD USES graph)
 taper_schemas(taper_formats formats/program.fbs formats/source_info.fbs formats/weights.fbs
-  formats/bundle.fbs formats/vulkan.fbs formats/etdump.fbs formats/event_note.fbs)
+  formats/bundle.fbs formats/vulkan.fbs formats/xnnpack.fbs formats/etdump.fbs
+  formats/event_note.fbs)
 taper_layer(openvino COLD USES graph)
 taper_layer(lift COLD USES aten formats openvino)
 taper_layer(engines/reference COLD USES graph)

@@ -16,6 +16,22 @@ Bytes aligned(const Bytes& bytes) {
   return {{copy.get(), static_cast<size_t>(bytes.size())}, copy};
 }
 
+bool has_payload_header(const Bytes& payload, const Magic& magic) {
+  return payload.size() >= kHeaderOffset &&
+         std::memcmp(payload.data() + offsetof(PayloadHeader, magic), magic.data(), magic.size()) ==
+             0;
+}
+
+PayloadSections payload_sections(const Bytes& payload, const Magic& magic) {
+  PayloadHeader header;
+  require(payload.size() >= int64_t{sizeof(header)}, "it is truncated");
+  std::memcpy(&header, payload.data(), sizeof(header));
+  require(has_payload_header(payload, magic) && header.length == sizeof(header),
+          "its header is damaged");
+  return {aligned(payload.slice(header.graph_offset, header.graph_bytes)),
+          payload.slice(header.data_offset, header.data_bytes)};
+}
+
 flatbuffers::Verifier verifier_for(const Bytes& file, uint64_t bytes) {
   require(bytes <= static_cast<uint64_t>(file.size()), "it is truncated: it has {} of its {} bytes",
           file.size(), bytes);

@@ -3,6 +3,7 @@
 
 #include <flatbuffers/flatbuffers.h>
 
+#include <array>
 #include <cstring>
 #include <span>
 #include <string>
@@ -60,6 +61,28 @@ pte::TensorValue tensor_layout(const Table& stored) {
           "a tensor has an impossible layout");
   return tensor;
 }
+
+// A Vulkan or XNNPACK payload: a header, a FlatBuffer, and the constants that have no name.
+
+using Magic = std::array<char, 4>;
+
+struct [[gnu::packed]] PayloadHeader {
+  uint32_t zero = 0;
+  Magic magic = {};
+  uint16_t length = sizeof(PayloadHeader);
+  uint32_t graph_offset = 0;
+  uint32_t graph_bytes = 0;
+  uint32_t data_offset = 0;
+  uint64_t data_bytes = 0;
+};
+
+struct PayloadSections {
+  Bytes graph;  ///< Aligned.
+  Bytes data;
+};
+
+bool has_payload_header(const Bytes& payload, const Magic& magic);
+PayloadSections payload_sections(const Bytes& payload, const Magic& magic);
 
 // Writing
 

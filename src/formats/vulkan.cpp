@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
 
 #include "base/check.h"
 #include "base/overloaded.h"
@@ -29,17 +28,7 @@ constexpr int8_t kUnsetDType = 127;
 constexpr uint64_t kInNamedData = UINT64_MAX;
 constexpr int64_t kSectionAlignment = 16;
 
-struct [[gnu::packed]] Header {
-  static constexpr uint32_t kMagic = 0x30304856;  // "VH00"
-
-  uint32_t zero = 0;
-  uint32_t magic = kMagic;
-  uint16_t length = sizeof(Header);
-  uint32_t graph_offset = 0;
-  uint32_t graph_bytes = 0;
-  uint32_t data_offset = 0;
-  uint64_t data_bytes = 0;
-};
+constexpr flat::Magic kMagic = {'V', 'H', '0', '0'};
 
 // Reading
 
@@ -168,13 +157,7 @@ void append_section(std::string& bytes, const void* section, size_t size) {
 bool has_code(DType dtype) { return std::ranges::find(kDTypes, dtype) != kDTypes.end(); }
 
 Payload read(const Bytes& bytes) {
-  Header header;
-  require(bytes.size() >= int64_t{sizeof(header)}, "it is truncated");
-  std::memcpy(&header, bytes.data(), sizeof(header));
-  require(header.magic == Header::kMagic && header.length == sizeof(header),
-          "its header is damaged");
-  const Bytes graph = flat::aligned(bytes.slice(header.graph_offset, header.graph_bytes));
-  const Bytes data = bytes.slice(header.data_offset, header.data_bytes);
+  const auto [graph, data] = flat::payload_sections(bytes, kMagic);
   flatbuffers::Verifier verifier = flat::verifier_for(graph, graph.size());
   require(fb::VerifyVkGraphBuffer(verifier), "it is damaged: its graph does not verify");
   const fb::VkGraph& stored = *fb::GetVkGraph(graph.data());
@@ -211,7 +194,8 @@ std::string serialise(const Payload& payload) {
   fb::FinishVkGraphBuffer(
       out, fb::CreateVkGraph(out, version, calls, values, inputs, outputs, constants, shaders));
 
-  Header header{.graph_bytes = out.GetSize(), .data_bytes = data.size()};
+  flat::PayloadHeader header{
+      .magic = kMagic, .graph_bytes = out.GetSize(), .data_bytes = data.size()};
   header.graph_offset = round_up(sizeof(header), kSectionAlignment);
   header.data_offset = round_up(header.graph_offset + header.graph_bytes, kSectionAlignment);
   std::string bytes;

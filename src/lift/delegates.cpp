@@ -37,20 +37,23 @@ Delegates::Delegates(const pte::Plan& plan, const MethodSource& source,
       builder_(builder),
       slots_(slots) {
   for (const pte::Delegate& delegate : plan.delegates) {
-    if (delegate.backend == vk::kBackend || delegate.backend == openvino::kBackend) continue;
+    if (delegate.backend == xnn::kBackend || delegate.backend == vk::kBackend ||
+        delegate.backend == openvino::kBackend)
+      continue;
     throw Error(ErrorKind::Unsupported,
                 fmt::format("it calls the delegate {}, which is not supported", delegate.backend),
                 "", "use the .pt2 that it was made from, or lower it without a partitioner");
   }
   for (const Instruction& call : plan.instructions) {
-    if (call.kind != Instruction::Delegate || plan.delegates[call.target].backend != vk::kBackend)
-      continue;
-    if (!opened_.contains(call.target)) opened_.emplace(call.target, open(call, builder));
-    require_arguments(opened_.at(call.target), call);
+    if (call.kind != Instruction::Delegate) continue;
+    if (plan.delegates[call.target].backend == xnn::kBackend) open_xnnpack(call);
+    if (plan.delegates[call.target].backend != vk::kBackend) continue;
+    if (!vulkan_.contains(call.target)) vulkan_.emplace(call.target, open_vulkan(call, builder));
+    require_arguments(vulkan_.at(call.target), call);
   }
 }
 
-VulkanDelegate Delegates::open(const Instruction& call, Builder& builder) const {
+VulkanDelegate Delegates::open_vulkan(const Instruction& call, Builder& builder) const {
   std::set<DType> boundary;
   for (const ValueId id : call.arguments) {
     if (std::holds_alternative<pte::TensorValue>(plan_.values[id]))
@@ -69,6 +72,16 @@ VulkanDelegate Delegates::open(const Instruction& call, Builder& builder) const 
   }
 }
 
+void Delegates::open_xnnpack(const Instruction& call) try {
+  if (!xnnpack_.contains(call.target)) {
+    const auto named_data = [&](const std::string& key) { return slots_.named_data(key); };
+    xnnpack_[call.target] = xnn::read(slots_.payload(plan_.delegates[call.target]), named_data);
+  }
+  require_arguments(xnnpack_.at(call.target), call);
+} catch (const Error& error) {
+  throw with_context(error, fmt::format("XNNPACK delegate {}", call.target));
+}
+
 VulkanDelegate::OriginsOf Delegates::origins_in(int64_t instruction) const {
   return [this, instruction](const vk::Call& call) {
     const auto known = source_.delegated_origins.find({instruction, call.debug_handle});
@@ -78,26 +91,29 @@ VulkanDelegate::OriginsOf Delegates::origins_in(int64_t instruction) const {
 }
 
 void Delegates::list_missing(int64_t instruction, aten::MissingOperators& missing) const {
-  if (payloads_.contains(instruction)) return;
-  opened_.at(plan_.instructions[instruction].target).list_missing(missing, origins_in(instruction));
+  if (const auto found = vulkan_.find(plan_.instructions[instruction].target);
+      found != vulkan_.end())
+    found->second.list_missing(missing, origins_in(instruction));
 }
 
 std::span<const ValueId> Delegates::outputs_of(const Instruction& call) const {
   if (const auto found = payloads_.find(&call - plan_.instructions.data());
       found != payloads_.end())
     return std::span(call.arguments).subspan(found->second->input_count());
-  return std::span(call.arguments).last(opened_.at(call.target).output_count());
+  if (xnnpack_.contains(call.target))
+    return std::span(call.arguments).last(xnnpack_.at(call.target).outputs.size());
+  return std::span(call.arguments).last(vulkan_.at(call.target).output_count());
 }
 
 void Delegates::add_states(std::vector<State>& states) {
-  for (auto& [index, delegate] : opened_) {
+  for (auto& [index, delegate] : vulkan_) {
     for (const auto& [id, initial_value] : delegate.add_states())
       states.push_back({fmt::format("{}@delegate{}.{}", plan_.name, index, id), initial_value});
   }
 }
 
 void Delegates::add_state_outputs(Values& outputs) const {
-  for (const auto& [index, delegate] : opened_) {
+  for (const auto& [index, delegate] : vulkan_) {
     for (const Value state : delegate.states()) outputs.push_back(state);
   }
 }
@@ -106,7 +122,9 @@ void Delegates::execute(int64_t instruction) {
   const Instruction& call = plan_.instructions[instruction];
   if (payloads_.contains(instruction))
     return call_openvino(payloads_.at(instruction), call, builder_, slots_, guesses_);
-  VulkanDelegate& delegate = opened_.at(call.target);
+  if (xnnpack_.contains(call.target))
+    return call_xnnpack(xnnpack_.at(call.target), call, instruction, builder_, slots_);
+  VulkanDelegate& delegate = vulkan_.at(call.target);
   std::vector<aten::Argument> inputs;
   for (const ValueId id : std::span(call.arguments).first(delegate.input_count()))
     inputs.push_back(slots_.read(id));

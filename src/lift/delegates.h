@@ -9,11 +9,12 @@
 #include "lift/openvino_delegate.h"
 #include "lift/slots.h"
 #include "lift/vulkan_delegate.h"
+#include "lift/xnnpack_delegate.h"
 
 namespace taper {
 
-/// Connects the delegates that a method calls to its slots. Refuses any backend but Vulkan and
-/// OpenVINO.
+/// Connects the delegates that a method calls to its slots. Refuses any backend but XNNPACK, Vulkan
+/// and OpenVINO.
 class Delegates {
  public:
   Delegates(const pte::Plan& plan, const MethodSource& source, const OpenvinoPayloads& payloads,
@@ -30,7 +31,8 @@ class Delegates {
   void execute(int64_t instruction);
 
  private:
-  VulkanDelegate open(const pte::Instruction& call, Builder& builder) const;
+  VulkanDelegate open_vulkan(const pte::Instruction& call, Builder& builder) const;
+  void open_xnnpack(const pte::Instruction& call);
   VulkanDelegate::OriginsOf origins_in(int64_t instruction) const;
 
   const pte::Plan& plan_;
@@ -39,7 +41,9 @@ class Delegates {
   GuessedSizes& guesses_;
   Builder& builder_;
   Slots& slots_;
-  std::map<int64_t, VulkanDelegate> opened_;  ///< Vulkan's, by their index in the plan.
+  // By their index in the plan.
+  std::map<int64_t, VulkanDelegate> vulkan_;
+  std::map<int64_t, xnn::Payload> xnnpack_;
 };
 
 }  // namespace taper

@@ -121,9 +121,9 @@ TEST(LiftVulkan, ErrorsSayWhatIsWrong) {
 
 TEST(LiftVulkan, OtherBackendsAreRefused) {
   pte::Program program = program_around(vk::serialise(accumulator()));
-  program.plans[0].delegates[0].backend = "XnnpackBackend";
+  program.plans[0].delegates[0].backend = "CoreMLBackend";
   EXPECT_THAT(error_of([&] { lift(program); }),
-              HasSubstr("the delegate XnnpackBackend, which is not supported"));
+              HasSubstr("the delegate CoreMLBackend, which is not supported"));
 }
 
 TEST(LiftVulkan, ADamagedByteIsHarmlessOrAnError) {

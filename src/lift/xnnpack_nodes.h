@@ -1,0 +1,29 @@
+// What each of XNNPACK's nodes means.
+#pragma once
+
+#include <vector>
+
+#include "formats/xnnpack.h"
+#include "graph/builder.h"
+
+namespace taper::xnn {
+
+/// A tensor of a payload. A change to channels-last is only noted, and the nodes that follow work
+/// on the value from before it. The change back then cancels it, and what lay between can fuse.
+struct Lifted {
+  Value value;
+  /// The payload's axes are the value's 0, 2, 3 and 1.
+  bool is_channels_last = false;
+
+  /// With the payload's axes.
+  Value stored() const;
+  /// With axes N, C, H and W, of a tensor that the payload sees as N, H, W and C.
+  Value image() const;
+  Lifted transposed(const Dims& order) const;
+};
+
+/// Gives a result for each output. The first is of `dtype`, and 16-bit floats are rounded only
+/// then.
+std::vector<Lifted> apply(const Node& node, std::vector<Lifted> inputs, DType dtype);
+
+}  // namespace taper::xnn
