@@ -85,17 +85,29 @@ def test_a_change_must_exceed_both_the_threshold_and_the_noise():
     assert verdicts(base, new, "--threshold", "16", status=0)["slower"] == "same"
     assert verdicts(base, new, "--metric", "memory", status=0)["slower"] == "same"
     row = compare(base, new, status=1).stdout.splitlines()[1].split()
-    assert row == ["slower", "10.0", "ms", "11.5", "ms", "+15.0%", "±1.4%", "regressed"]
+    assert row == ["slower", "10.0", "ms", "11.5", "ms", "+15.0%", "±2.0%", "regressed"]
 
 
 @pytest.mark.parametrize(("count", "critical"), [(2, 6.965), (3, 3.747), (6, 2.764), (61, 2.358)])
-def test_the_noise_is_that_of_students_table(count, critical):
+def test_the_noise_of_a_summary_is_that_of_students_table(count, critical):
     """With equal counts and spreads, there are 2 (n - 1) degrees of freedom."""
-    entry = benchmark("a", [10 + k % 2 for k in range(count)])
-    time = entry["metrics"]["real_time"]
+    entry = benchmark("a", [1] * count)
+    entry["metrics"]["real_time"] = {"mean": 10, "stddev": 1, "unit": "ms"}
     [change] = json.loads(compare([entry], [entry], "--json", status=0).stdout)["entries"]
-    error = time["stddev"] * (2 / count) ** 0.5 / time["mean"]
-    assert change["noise"] / error == pytest.approx(critical, abs=1e-3)
+    assert change["base"] == 10
+    assert 10 * change["noise"] / (2 / count) ** 0.5 == pytest.approx(critical, abs=1e-3)
+
+
+def test_a_few_wild_repetitions_neither_hide_a_change_nor_make_one():
+    steady = [9, 9, 9, 10, 10, 10, 10, 11, 11, 11]
+    wild = [1, 2, *steady[2:-2], 50, 90]
+    done = compare([benchmark("a", steady)], [benchmark("a", wild)], "--json", status=0)
+    [change] = json.loads(done.stdout)["entries"]
+    assert change["change"] == pytest.approx(0)
+    # Six are kept of each, the clamped squares sum to 6, and t is 2.764 at 10 degrees of freedom.
+    assert change["noise"] == pytest.approx(2.764 * (2 * 6 / (6 * 5)) ** 0.5 / 10, abs=1e-4)
+    slower = benchmark("a", [1, *scaled(STEADY, 1.15)])
+    assert verdicts([benchmark("a", STEADY)], [slower], status=1) == {"a": "regressed"}
 
 
 def test_chance_raises_no_alarm_in_a_large_table_and_a_slowdown_does():
@@ -110,9 +122,7 @@ def test_chance_raises_no_alarm_in_a_large_table_and_a_slowdown_does():
         ]
 
     for _ in range(10):
-        assert (
-            "regressed" not in verdicts(measure(), measure(), "--threshold", "0", status=0).values()
-        )
+        compare(measure(), measure(), "--threshold", "0", status=0)
     called = verdicts(measure(), measure(slowed=7), status=1)
     assert [name for name, verdict in called.items() if verdict == "regressed"] == ["b7"]
 

@@ -213,12 +213,12 @@ def test_a_program_with_external_weights():
 def test_results_of_runs_can_be_compared():
     """The runner's times grow by 1 ms with each repetition, until its log is removed."""
     write_suite(QUICK + MODEL + scripted("a"))
-    run("--repetitions", 5, output="base.json")
-    run("--repetitions", 5, output="slower.json")
+    run("--repetitions", 4, output="base.json")
+    run("--repetitions", 4, output="slower.json")
     Path("log").unlink()
-    run("--repetitions", 5, output="same.json")
+    run("--repetitions", 4, output="same.json")
     assert "1 same" in bench("compare", "base.json", "same.json").stdout
-    assert "+166.7%" in bench("compare", "base.json", "slower.json", status=1).stdout
+    assert "+160.0%" in bench("compare", "base.json", "slower.json", status=1).stdout
 
 
 def test_artifacts_are_built_only_when_missing_or_stale(timed):

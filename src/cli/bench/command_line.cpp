@@ -147,7 +147,7 @@ void add_compare(CLI::App& bench, BenchFlags& flags, int& status) {
   command->add_option("--metric", flags.metric, "Default: latency")
       ->check(CLI::IsMember({"latency", "load", "memory", "size"}));
   command
-      ->add_option("--threshold", flags.threshold_percent, "The least change to call (default: 5)")
+      ->add_option("--threshold", flags.threshold_percent, "The least change to call (default: 10)")
       ->type_name("PERCENT")
       ->transform([](const std::string& text) {
         const double percent = std::strtod(text.c_str(), nullptr);

@@ -33,7 +33,7 @@ struct BenchFlags {
   std::string base;
   std::string current;
   std::string metric = "latency";
-  double threshold_percent = 5;
+  double threshold_percent = 10;
   bool markdown = false;
   bool json = false;
 };

@@ -7,6 +7,7 @@
 #include <numbers>
 
 #include "base/check.h"
+#include "base/statistics.h"
 #include "tools/text/text.h"
 
 namespace taper::bench {
@@ -24,36 +25,56 @@ std::map<std::string, const Result*> by_id(const Results& results, std::string_v
   return index;
 }
 
-/// How far apart chance alone may put the means.
-double margin_between(const Figure& a, const Figure& b, double chance) {
-  if (a.count == 0 || b.count == 0) return 0;
-  if (a.count == 1 || b.count == 1) return kInfinity;
-  const auto variance = [](const Figure& f) {
-    return f.deviation * f.deviation / static_cast<double>(f.count);
-  };
-  const double total = variance(a) + variance(b);
-  if (total == 0) return 0;
-  const auto term = [&](const Figure& f) {
-    return std::pow(variance(f) / total, 2) / static_cast<double>(f.count - 1);
+/// Where a figure lies, and how well that is known.
+struct Estimate {
+  double centre;
+  double variance = 0;  ///< Of the centre.
+  double degrees_of_freedom = kInfinity;
+};
+
+/// A shared machine makes a few repetitions wild, either way. So this is the mean of the middle
+/// three fifths, with its variance as in Yuen's test.
+Estimate estimate_of(const Figure& figure) {
+  if (figure.count <= 1) return {figure.mean, figure.count == 0 ? 0 : kInfinity};
+  const auto count = static_cast<double>(figure.count);
+  if (figure.samples.empty())
+    return {figure.mean, std::pow(figure.deviation, 2) / count, count - 1};
+
+  std::vector<double> samples = figure.samples;
+  std::ranges::sort(samples);
+  const int64_t cut = figure.count / 5;
+  const Statistics middle = statistics_of({samples.begin() + cut, samples.end() - cut});
+  for (double& sample : samples) sample = std::clamp(sample, middle.min, middle.max);
+  const double squares = std::pow(statistics_of(samples).deviation, 2) * (count - 1);
+  const auto kept = static_cast<double>(middle.count);
+  return {middle.mean, squares / (kept * (kept - 1)), kept - 1};
+}
+
+/// How far apart chance alone may put them.
+double margin_between(const Estimate& a, const Estimate& b, double chance) {
+  const double total = a.variance + b.variance;
+  if (total == 0 || total == kInfinity) return total;
+  const auto term = [&](const Estimate& e) {
+    return std::pow(e.variance / total, 2) / e.degrees_of_freedom;
   };
   return critical_t(chance, 1 / (term(a) + term(b))) * std::sqrt(total);
 }
 
-void judge(Change& change, const Figure& before, const Figure& after, double threshold,
+void judge(Change& change, const Estimate& before, const Estimate& after, double threshold,
            double chance) {
-  const auto share = [&](double amount) { return amount == 0 ? 0 : amount / before.mean; };
-  change.change = share(after.mean - before.mean);
+  const auto share = [&](double amount) { return amount == 0 ? 0 : amount / before.centre; };
+  change.change = share(after.centre - before.centre);
   const double margin = margin_between(before, after, chance);
   change.noise = share(margin);
   if (std::abs(change.change) <= threshold) return;
-  change.verdict = std::abs(after.mean - before.mean) <= margin ? Change::Noisy
-                   : change.change > 0                          ? Change::Worse
-                                                                : Change::Better;
+  change.verdict = std::abs(after.centre - before.centre) <= margin ? Change::Noisy
+                   : change.change > 0                              ? Change::Worse
+                                                                    : Change::Better;
 }
 
-std::optional<double> mean_of(const Result* result, Metric metric) {
+std::optional<double> centre_of(const Result* result, Metric metric) {
   if (result == nullptr || !(*result)[metric]) return std::nullopt;
-  return (*result)[metric]->mean;
+  return estimate_of(*(*result)[metric]).centre;
 }
 
 }  // namespace
@@ -91,13 +112,13 @@ Comparison compare(const Results& base, const Results& current, Metric metric, d
   };
   for (const Result& now : current.entries) {
     const Result* old = before.contains(now.id) ? before.at(now.id) : nullptr;
-    Change change{now.id, now.name, Change::Same, mean_of(old, metric), mean_of(&now, metric)};
+    Change change{now.id, now.name, Change::Same, centre_of(old, metric), centre_of(&now, metric)};
     if (now.failure) {
       change.verdict = old != nullptr && old->failure ? Change::StillFailing : Change::Failed;
     } else if (!change.before || !change.after) {
       change.verdict = change.after ? Change::Added : Change::Missing;
     } else {
-      judge(change, (*old)[metric].value(), now[metric].value(), threshold,
+      judge(change, estimate_of(*(*old)[metric]), estimate_of(*now[metric]), threshold,
             kFalseAlarmChance / static_cast<double>(pairs));
       if (std::min((*old)[metric]->count, now[metric]->count) == 1)
         warn("one repetition does not show the noise, so no change is called on it");
@@ -108,7 +129,7 @@ Comparison compare(const Results& base, const Results& current, Metric metric, d
   }
   for (const Result& old : base.entries) {
     if (!after.contains(old.id))
-      comparison.changes.push_back({old.id, old.name, Change::Missing, mean_of(&old, metric)});
+      comparison.changes.push_back({old.id, old.name, Change::Missing, centre_of(&old, metric)});
   }
   if (const int64_t count =
           std::ranges::count(comparison.changes, Change::Missing, &Change::verdict);

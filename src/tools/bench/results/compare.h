@@ -34,8 +34,9 @@ struct Comparison {
   bool has_regression() const { return !changes.empty() && changes[0].verdict <= Change::Worse; }
 };
 
-/// Pairs entries by id. The noise is the margin of Welch's t-test, at a level that keeps the chance
-/// of any false regression in the whole table to 1%. Throws if the two have no entry in common.
+/// Pairs entries by id. The noise is the margin of a t-test on trimmed means, at a level that keeps
+/// the chance of any false regression in the whole table to 1%. Throws if the two have no entry in
+/// common.
 Comparison compare(const Results& base, const Results& current, Metric metric, double threshold);
 
 /// The value that Student's t exceeds with the given chance, which is below a half.

@@ -1,9 +1,11 @@
 #include "tools/bench/results/results.h"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 
 #include "base/check.h"
+#include "base/statistics.h"
 #include "tools/text/text.h"
 
 namespace taper::bench {
@@ -30,17 +32,32 @@ std::optional<Figure> exact(const Json& number) {
   return number.is_number() ? std::optional(Figure{number}) : std::nullopt;
 }
 
-std::optional<Figure> time_figure(const Json& time, int64_t count) {
+/// In the given unit, which is nanoseconds if it is absent.
+double milliseconds_of(const Json& time, const Json& unit) {
+  const std::map<std::string, double> scales = {{"ns", 1e-6}, {"us", 1e-3}, {"ms", 1}, {"s", 1e3}};
+  const auto scale = scales.find(text_or(unit, "ns"));
+  require(scale != scales.end(), "the unit {} is unknown", unit.dump());
+  require(time >= 0, "a time is negative");
+  return time.get<double>() * scale->second;
+}
+
+/// `path` leads to the time in a row of the raw data.
+std::optional<Figure> time_figure(const Json& time, const Json& rows,
+                                  std::initializer_list<const char*> path) {
   if (!find(time, {"mean"}).is_number()) return std::nullopt;
-  const std::map<std::string, double> milliseconds = {
-      {"ns", 1e-6}, {"us", 1e-3}, {"ms", 1}, {"s", 1e3}};
-  const auto unit = milliseconds.find(text_or(find(time, {"unit"}), "ns"));
-  require(unit != milliseconds.end(), "the unit {} is unknown", find(time, {"unit"}).dump());
-  const Json& deviation = find(time, {"stddev"});
-  require(time.at("mean") >= 0, "a time is negative");
-  if (!deviation.is_number()) return Figure{time.at("mean").get<double>() * unit->second, 0, 1};
-  return Figure{time.at("mean").get<double>() * unit->second,
-                deviation.get<double>() * unit->second, count};
+  const Json& unit = find(time, {"unit"});
+  Figure figure{milliseconds_of(time.at("mean"), unit), 0, 1};
+  if (!find(time, {"stddev"}).is_number()) return figure;
+  figure.deviation = milliseconds_of(time.at("stddev"), unit);
+  for (const Json& row : rows) {
+    if (find(row, {"run_type"}) == "iteration" && find(row, path).is_number())
+      figure.samples.push_back(milliseconds_of(find(row, path), find(row, {"time_unit"})));
+  }
+  figure.count = figure.samples.empty() ? kAssumedRepetitions : std::ssize(figure.samples);
+  // The summary has the last word, should the rows be of something else.
+  if (std::abs(statistics_of(figure.samples).mean - figure.mean) > 0.005 * figure.mean)
+    figure.samples.clear();
+  return figure;
 }
 
 Result identity_of(const Json& benchmark, const std::string& owner) {
@@ -60,14 +77,12 @@ Result result_of(const Json& benchmark, const std::string& owner) {
   const Json& metrics = member(benchmark, "metrics", Type::object, owner);
   member(member(metrics, "real_time", Type::object, owner), "mean", Type::number_float,
          "the real_time of " + owner);
-  int64_t count =
-      std::ranges::count_if(find(metrics, {"raw_data", "benchmarks"}),
-                            [](const Json& row) { return find(row, {"run_type"}) == "iteration"; });
-  if (count == 0) count = kAssumedRepetitions;
-  result.figures = {
-      time_figure(metrics.at("real_time"), count), time_figure(find(metrics, {"load_time"}), count),
-      exact(find(metrics, {"host_memory", "peak"})), exact(find(metrics, {"compilation_time_ms"})),
-      exact(find(metrics, {"file_bytes"}))};
+  const Json& rows = find(metrics, {"raw_data", "benchmarks"});
+  result.figures = {time_figure(metrics.at("real_time"), rows, {"real_time"}),
+                    time_figure(find(metrics, {"load_time"}), rows, {"report", "load_ms"}),
+                    exact(find(metrics, {"host_memory", "peak"})),
+                    exact(find(metrics, {"compilation_time_ms"})),
+                    exact(find(metrics, {"file_bytes"}))};
   // It varies, and is measured once.
   if (auto& compiling = result.figures[static_cast<size_t>(Metric::Compile)]) compiling->count = 1;
   return result;

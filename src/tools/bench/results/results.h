@@ -17,6 +17,8 @@ struct Figure {
   double deviation = 0;
   /// How many repetitions there were, or 0 if the figure does not vary by chance.
   int64_t count = 0;
+  /// Each repetition's own, if the file has those.
+  std::vector<double> samples = {};
 };
 
 enum class Metric : uint8_t { Latency, Load, Memory, Compile, Size };
