@@ -21,8 +21,7 @@ float multiply_and_add(int64_t count, float factor) {
   for (int64_t k = 0; k < kChains; ++k) chains[k] = splat(static_cast<float>(k));
   for (; count > 0; count -= kChains * kLanes) {
     TAPER_UNROLL
-    for (int64_t k = 0; k < kChains; ++k)
-      chains[k] = hn::MulAdd(chains[k], splat(factor), splat(1));
+    for (V& chain : chains) chain = hn::MulAdd(chain, splat(factor), splat(1));
   }
   V total = splat(0);
   TAPER_UNROLL
