@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import shlex
 import shutil
 import signal
 import subprocess
@@ -12,7 +11,6 @@ import time
 from pathlib import Path
 
 import numpy as np
-import pexpect
 import pytest
 from harness import BUILD, ROOT, failure, taper
 from suites import QUICK, bench, listed, names_in, quoted, write_suite
@@ -313,12 +311,13 @@ def test_an_interrupt_ends_all_that_was_started():
 def test_progress_shows_on_a_terminal_or_on_request():
     write_suite(QUICK + MODEL)
     step = "[3/3] repetition 2 of scale [portable] default @ cpu"
-    assert (
-        step
-        in pexpect.run(
-            f"{shlex.quote(str(BUILD / 'taper'))} bench run suite.toml", timeout=120
-        ).decode()
-    )
+    screen, terminal = os.openpty()
+    command = [BUILD / "taper", "bench", "run", "suite.toml"]
+    subprocess.run(command, stdout=subprocess.DEVNULL, stderr=terminal, check=True, timeout=120)
+    os.write(terminal, b"the end\n")
+    with os.fdopen(screen, "rb") as shown:
+        assert step in shown.readline().decode()
+    os.close(terminal)
     assert bench("run", "suite.toml", "--progress").stderr.splitlines()[-1] == step
     assert bench("run", "suite.toml").stderr == ""
 

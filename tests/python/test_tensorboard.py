@@ -154,7 +154,8 @@ def test_the_page_shows_the_graph_and_its_times(timed, page):
         return page.locator(f'g.node[data-name="{name}"] > .nodeshape')
 
     def assert_shows(name, milliseconds):
-        card = page.locator("tf-node-info .node-stats")
+        # A scope of one node has that node's time, so the card must have the name too.
+        card = page.locator("tf-node-info", has_text=name).locator(".node-stats")
         shown = re.compile(rf"Compute Time\s*{milliseconds:.3g}0* ms")
         # TensorBoard drops a click that comes while it draws, and gives no sign when it is done.
         for _ in range(60):
