@@ -42,7 +42,8 @@ endif()
 
 # GCC's -O2 vectorises only loops of a known length.
 set_source_files_properties(base/elements.cpp graph/scalar_math.cpp graph/reference/images.cpp
-  graph/reference/sums.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
+  graph/reference/quantisation.cpp graph/reference/sums.cpp graph/quantised_weights.cpp
+  engines/cpu/steps/quantised_panels.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 
 if(NOT TAPER_BUILD_COMPILER)
   return()
@@ -54,8 +55,12 @@ taper_layer(pt2 COLD USES aten formats zip LINKS simdjson::simdjson)
 taper_layer(etrecord COLD USES lift zip LINKS nlohmann_json::nlohmann_json)
 taper_layer(backends/portable COLD USES passes formats LINKS PkgConfig::xxhash)
 taper_layer(backends/vulkan COLD USES backends/portable LINKS OpenSSL::Crypto)
+taper_layer(backends/xnnpack COLD USES backends/portable)
 taper_layer(backends/openvino COLD USES backends/portable engines/openvino)
-taper_layer(compiler COLD USES runtime pt2 etrecord backends/vulkan backends/openvino)
+taper_layer(compiler COLD USES runtime pt2 etrecord backends/vulkan backends/xnnpack
+  backends/openvino)
+set_source_files_properties(compiler/round_weights.cpp PROPERTIES
+  COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 add_library(taper::taper ALIAS taper_compiler)
 
 # The tools

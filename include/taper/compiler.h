@@ -33,8 +33,8 @@ std::vector<TestCase> load_test_cases(const std::filesystem::path& path, const s
 /// An operator that can be read. Its in-place, `out` and `_copy` spellings can be too.
 struct OperatorSupport {
   std::string name;  ///< With any overload, such as "aten::add.Tensor".
-  /// "portable" if stock ExecuTorch has its kernels, and "vulkan" or "openvino" if that delegate
-  /// takes all of it.
+  /// "portable" if stock ExecuTorch has its kernels, and "xnnpack", "vulkan" or "openvino" if that
+  /// delegate takes all of it.
   std::vector<std::string> backends;
   /// The devices that have kernels for it, at least in float32. Others leave it to a slower one.
   std::vector<std::string> devices;
@@ -49,7 +49,8 @@ std::vector<OperatorSupport> supported_operators();
 using ConstantValue = std::variant<bool, int64_t, double, std::string>;
 
 struct CompileOptions {
-  /// "portable", or "vulkan" or "openvino" for a delegate with portable kernels around it.
+  /// "portable", or "xnnpack", "vulkan" or "openvino" for a delegate with portable kernels around
+  /// it.
   std::string backend = "portable";
   /// Further methods of the program, by name. Each model must have a single method.
   std::map<std::string, Program> methods = {};
@@ -66,6 +67,8 @@ struct CompileOptions {
   std::map<std::string, std::string> specs = {};
   /// If not empty, an ETRecord goes here, with which stock's `Inspector` finds source lines.
   std::filesystem::path etrecord_output = {};
+  /// "int8" or "int4" rounds the weights of linear layers and embeddings to that.
+  std::string quantize = {};
 };
 
 /// Calls of one operator that a backend's delegate does not take, for one reason.
@@ -74,6 +77,16 @@ struct LeftOutside {
   std::string reason;
   std::string location;  ///< Of the first.
   int64_t count = 0;
+};
+
+/// What `CompileOptions::quantize` did.
+struct QuantisationReport {
+  int64_t weights = 0;
+  int64_t bytes_before = 0;
+  int64_t bytes_after = 0;  ///< With their scales.
+  /// On the example inputs, if the model has any: the norm of an output's change over its own norm,
+  /// for the output where that is largest.
+  std::optional<double> output_error = {};
 };
 
 struct CompileReport {
@@ -88,6 +101,7 @@ struct CompileReport {
   /// The operator calls inside all delegates.
   int64_t delegated_calls = 0;
   std::vector<LeftOutside> left_outside = {};
+  std::optional<QuantisationReport> quantisation = {};
 };
 
 /// Throws if `compile` would refuse the backend or its specs, so that no model need be loaded

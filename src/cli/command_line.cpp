@@ -60,10 +60,14 @@ void add_compile(CLI::App& app, CompileFlags& flags) {
   add_path(*command, "-o,--output", flags.output, "The .pte to write")->required();
   command
       ->add_option("--backend", flags.backend,
-                   "What the program calls: portable (the default), vulkan or openvino")
+                   "What the program calls: portable (the default), xnnpack, vulkan or openvino")
       ->type_name("NAME");
   add_assignments(*command, "--spec", flags.specs, "KEY=VALUE",
                   "A setting of the backend, such as force_fp16=true");
+  command
+      ->add_option("--quantize", flags.quantize,
+                   "Round the weights of linear layers and embeddings")
+      ->check(CLI::IsMember({"int8", "int4"}));
   add_assignments(*command, "--method", flags.methods, "NAME=FILE",
                   "Add another model as a method");
   add_assignments(*command, "--constant", flags.constants, "NAME=VALUE",

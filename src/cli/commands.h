@@ -19,6 +19,7 @@ struct CompileFlags {
   std::vector<std::string> weights;
   std::string weights_output;
   std::string etrecord;
+  std::string quantize;
   bool strip = false;
   bool json = false;
 };

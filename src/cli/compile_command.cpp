@@ -70,7 +70,8 @@ void compile_command(const CompileFlags& flags) {
   CompileOptions options{.backend = flags.backend,
                          .strip = flags.strip,
                          .weights_output = flags.weights_output,
-                         .etrecord_output = flags.etrecord};
+                         .etrecord_output = flags.etrecord,
+                         .quantize = flags.quantize};
   assign_all(flags.specs, "spec", options.specs, std::identity());
   check_backend(options);
   const Program model = load(flags.model);

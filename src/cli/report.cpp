@@ -41,22 +41,39 @@ void print_report(const std::string& output, const CompileReport& report, double
       outside.push_back(
           {{"op", row.op}, {"count", row.count}, {"reason", row.reason}, {"source", row.location}});
     }
-    print_json({{"output", output},
-                {"file_bytes", report.file_bytes},
-                {"weight_bytes", report.weight_bytes},
-                {"arena_bytes", report.arena_bytes},
-                {"instructions", report.instructions},
-                {"warnings", report.warnings},
-                {"delegates", report.delegates},
-                {"delegated_calls", report.delegated_calls},
-                {"left_outside", outside},
-                {"compile_ms", milliseconds},
-                {"peak_mib", peak_mib()}});
+    Json object = {{"output", output},
+                   {"file_bytes", report.file_bytes},
+                   {"weight_bytes", report.weight_bytes},
+                   {"arena_bytes", report.arena_bytes},
+                   {"instructions", report.instructions},
+                   {"warnings", report.warnings},
+                   {"delegates", report.delegates},
+                   {"delegated_calls", report.delegated_calls},
+                   {"left_outside", outside},
+                   {"compile_ms", milliseconds},
+                   {"peak_mib", peak_mib()}};
+    if (const auto& quantised = report.quantisation) {
+      object["quantized"] = {
+          {"weights", quantised->weights},
+          {"bytes_before", quantised->bytes_before},
+          {"bytes_after", quantised->bytes_after},
+          {"output_error", quantised->output_error ? Json(*quantised->output_error) : Json()}};
+    }
+    print_json(object);
     return;
   }
   fmt::print("wrote {} in {:.0f} ms: {}, {} instructions, {} of scratch memory\n", output,
              milliseconds, text::byte_text(report.file_bytes), report.instructions,
              text::byte_text(report.arena_bytes));
+  if (const auto& quantised = report.quantisation; quantised && quantised->weights > 0) {
+    fmt::print("quantised {} weight{} from {} to {}; {}\n", quantised->weights,
+               quantised->weights == 1 ? "" : "s", text::byte_text(quantised->bytes_before),
+               text::byte_text(quantised->bytes_after),
+               quantised->output_error
+                   ? fmt::format("on the example inputs, an output changes by {:.2g}%",
+                                 *quantised->output_error * 100)
+                   : "there are no example inputs and float outputs to measure the error on");
+  }
   if (report.delegates > 0) {
     fmt::print("{} calls in {} delegate{}\n", report.delegated_calls, report.delegates,
                report.delegates == 1 ? "" : "s");
@@ -98,14 +115,14 @@ void print_report(const std::vector<DeviceInfo>& devices, bool json) {
 
 void print_report(const std::vector<OperatorSupport>& operators, bool json) {
   Json list = Json::array();
-  if (!json) fmt::print("{:<64}{:<28}{}\n", "operator", "backends", "devices");
+  if (!json) fmt::print("{:<64}{:<37}{}\n", "operator", "backends", "devices");
   for (const OperatorSupport& op : operators) {
     list.push_back({{"name", op.name},
                     {"backends", op.backends},
                     {"devices", op.devices},
                     {"was_tried", op.was_tried}});
     if (!json)
-      fmt::print("{:<64}{:<28}{}{}\n", op.name, fmt::format("{}", fmt::join(op.backends, ", ")),
+      fmt::print("{:<64}{:<37}{}{}\n", op.name, fmt::format("{}", fmt::join(op.backends, ", ")),
                  fmt::join(op.devices, ", "), op.was_tried ? "" : " (not tried)");
   }
   if (json) print_json({{"operators", list}});

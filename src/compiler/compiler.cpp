@@ -9,8 +9,10 @@
 #include "backends/openvino/openvino.h"
 #include "backends/portable/portable.h"
 #include "backends/vulkan/vulkan.h"
+#include "backends/xnnpack/xnnpack.h"
 #include "base/check.h"
 #include "compiler/bound_sizes.h"
+#include "compiler/quantise.h"
 #include "etrecord/etrecord.h"
 #include "graph/builder.h"
 #include "passes/optimise.h"
@@ -63,6 +65,7 @@ size_t count_uses_of_states(const std::vector<Method>& methods) {
 /// Null for the portable backend, which has no delegate.
 std::unique_ptr<portable::Delegator> open_backend(const CompileOptions& options,
                                                   CompileReport& report) {
+  check_quantisation(options);
   if (options.backend == "vulkan")
     return std::make_unique<vulkan::Backend>(vulkan::parse_specs(options.specs), &report.warnings);
   if (options.backend == "openvino") {
@@ -73,15 +76,17 @@ std::unique_ptr<portable::Delegator> open_backend(const CompileOptions& options,
           "an OpenVINO payload keeps its weights, so the .ptd has only the others");
     return backend;
   }
-  if (options.backend != "portable") {
-    unsupported("there is no backend '{}' in this build, which has: portable, vulkan, openvino",
-                options.backend);
+  if (options.backend != "portable" && options.backend != "xnnpack") {
+    unsupported(
+        "there is no backend '{}' in this build, which has: portable, xnnpack, vulkan, openvino",
+        options.backend);
   }
   if (!options.specs.empty()) {
-    fail(ErrorKind::InvalidArgument, "the portable backend takes no specs, and got '{}'",
+    fail(ErrorKind::InvalidArgument, "the {} backend takes no specs, and got '{}'", options.backend,
          options.specs.begin()->first);
   }
-  return nullptr;
+  return options.backend == "xnnpack" ? std::make_unique<xnnpack::Backend>(&report.warnings)
+                                      : nullptr;
 }
 
 void require_separate_files(const std::filesystem::path& output, const CompileOptions& options) {
@@ -173,6 +178,9 @@ CompileReport compile(const Program& model, const std::filesystem::path& output,
   SizeBounder bounder(options.max_sizes, report.warnings);
   for (Method& method : methods) bounder.bound(method);
   bounder.require_all_used();
+  for (Method& method : methods) method.graph = optimise(std::move(method.graph));
+  if (!options.quantize.empty())
+    report.quantisation = quantise_weights(methods, options, report.warnings);
 
   const bool shares_state = count_uses_of_states(methods) > states.size();
   if (shares_state) {
@@ -191,8 +199,7 @@ CompileReport compile(const Program& model, const std::filesystem::path& output,
                           has_several);
   data.add_states(states, shares_state);
   SourceInfo sources;
-  for (Method& method : methods) {
-    method.graph = optimise(std::move(method.graph));
+  for (const Method& method : methods) {
     portable::EmittedMethod emitted = portable::emit(method, data, delegator.get());
     add_to_report(emitted, report);
     sources[method.name] = std::move(emitted.source);

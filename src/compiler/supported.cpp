@@ -7,6 +7,7 @@
 #include "backends/openvino/openvino.h"
 #include "backends/portable/portable.h"
 #include "backends/vulkan/vulkan.h"
+#include "backends/xnnpack/xnnpack.h"
 #include "base/check.h"
 #include "engines/cpu/cpu_engine.h"
 #include "engines/openvino/support.h"
@@ -131,10 +132,11 @@ std::vector<OperatorSupport> supported_operators() {
       {"vulkan",
        [](const Graph& graph, NodeId id) { return gpu::refusal(graph, id, gpu::Traits{}); }}};
 
+  const xnnpack::Backend xnnpack;
   const vulkan::Backend vulkan;
   const openvino::Backend openvino;
-  const std::map<std::string, const portable::Delegator*> delegates = {{"vulkan", &vulkan},
-                                                                       {"openvino", &openvino}};
+  const std::map<std::string, const portable::Delegator*> delegates = {
+      {"xnnpack", &xnnpack}, {"vulkan", &vulkan}, {"openvino", &openvino}};
 
   std::vector<OperatorSupport> all;
   for (const auto& [name, rule] : aten::rule_table().all()) {
@@ -143,7 +145,7 @@ std::vector<OperatorSupport> supported_operators() {
     const std::string_view space = name.find("::") == std::string_view::npos ? "aten::" : "";
     OperatorSupport& support =
         all.emplace_back(OperatorSupport{fmt::format("{}{}", space, name),
-                                         {"portable", "vulkan", "openvino"},
+                                         {"portable", "xnnpack", "vulkan", "openvino"},
                                          {"cpu", "vulkan", "openvino", "reference"}});
 
     const std::optional<Graph> graph = trial_graph(*op);

@@ -1,6 +1,8 @@
 #include "formats/flat.h"
 
 namespace taper::flat {
+
+constexpr int64_t kSectionAlignment = 16;
 namespace {
 
 /// Stock's alignment for segments. Tensors get `kAlignment`, so that kernels can read them in
@@ -74,6 +76,23 @@ void Segments::write(FlatBufferBuilder& finished, std::span<const std::byte> hea
     file.pad_to(base + position);
     if (entry->size > 0) entry->write(file);
   }
+}
+
+void append_section(std::string& bytes, const void* section, size_t size) {
+  bytes.append(static_cast<const char*>(section), size);
+  bytes.resize(round_up(std::ssize(bytes), kSectionAlignment));
+}
+
+std::string payload_bytes(const Magic& magic, const FlatBufferBuilder& finished,
+                          const std::string& data) {
+  PayloadHeader header{
+      .magic = magic, .graph_bytes = finished.GetSize(), .data_bytes = data.size()};
+  header.graph_offset = round_up(sizeof(header), kSectionAlignment);
+  header.data_offset = round_up(header.graph_offset + header.graph_bytes, kSectionAlignment);
+  std::string bytes;
+  append_section(bytes, &header, sizeof(header));
+  append_section(bytes, finished.GetBufferPointer(), finished.GetSize());
+  return bytes + data;
 }
 
 }  // namespace taper::flat

@@ -84,6 +84,11 @@ struct PayloadSections {
 bool has_payload_header(const Bytes& payload, const Magic& magic);
 PayloadSections payload_sections(const Bytes& payload, const Magic& magic);
 
+/// Pads `bytes` after the section, so that the next is aligned.
+void append_section(std::string& bytes, const void* section, size_t size);
+std::string payload_bytes(const Magic& magic, const FlatBufferBuilder& finished,
+                          const std::string& data);
+
 // Writing
 
 template <typename To, typename From>

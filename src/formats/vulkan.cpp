@@ -26,7 +26,6 @@ constexpr int8_t kUnsetDType = 127;
 
 /// The offset of a constant that lies in named data.
 constexpr uint64_t kInNamedData = UINT64_MAX;
-constexpr int64_t kSectionAlignment = 16;
 
 constexpr flat::Magic kMagic = {'V', 'H', '0', '0'};
 
@@ -147,11 +146,6 @@ Offset<fb::OperatorCall> write_call(FlatBufferBuilder& out, const Call& call) {
                                 numbers<int32_t>(out, call.arguments));
 }
 
-void append_section(std::string& bytes, const void* section, size_t size) {
-  bytes.append(static_cast<const char*>(section), size);
-  bytes.resize(round_up(std::ssize(bytes), kSectionAlignment));
-}
-
 }  // namespace
 
 bool has_code(DType dtype) { return std::ranges::find(kDTypes, dtype) != kDTypes.end(); }
@@ -181,7 +175,8 @@ std::string serialise(const Payload& payload) {
   std::string data;
   const auto write_constant = [&](FlatBufferBuilder& to, const Constant& constant) {
     const uint64_t offset = constant.key.empty() ? data.size() : kInNamedData;
-    if (constant.key.empty()) append_section(data, constant.bytes.data(), constant.bytes.size());
+    if (constant.key.empty())
+      flat::append_section(data, constant.bytes.data(), constant.bytes.size());
     return fb::CreateVkBytes(to, offset, constant.size, to.CreateString(constant.key));
   };
   const auto version = out.CreateString("0");
@@ -193,15 +188,7 @@ std::string serialise(const Payload& payload) {
   const auto shaders = out.CreateVector(std::vector<Offset<fb::VkBytes>>());
   fb::FinishVkGraphBuffer(
       out, fb::CreateVkGraph(out, version, calls, values, inputs, outputs, constants, shaders));
-
-  flat::PayloadHeader header{
-      .magic = kMagic, .graph_bytes = out.GetSize(), .data_bytes = data.size()};
-  header.graph_offset = round_up(sizeof(header), kSectionAlignment);
-  header.data_offset = round_up(header.graph_offset + header.graph_bytes, kSectionAlignment);
-  std::string bytes;
-  append_section(bytes, &header, sizeof(header));
-  append_section(bytes, out.GetBufferPointer(), out.GetSize());
-  return bytes + data;
+  return flat::payload_bytes(kMagic, out, data);
 }
 
 }  // namespace taper::vk

@@ -1,6 +1,7 @@
 #include "formats/xnnpack.h"
 
 #include "base/check.h"
+#include "base/elements.h"
 #include "formats/flat.h"
 #include "formats/xnnpack_generated.h"
 
@@ -12,22 +13,26 @@ namespace fb = taper::fb::xnn;
 using flat::numbers;
 using flat::tables;
 
-constexpr flat::Magic kMagic = {'X', 'H', '0', '0'};
-constexpr uint32_t kNoValue = UINT32_MAX;
-constexpr uint32_t kIsInput = 1;
-constexpr uint32_t kIsOutput = 2;
-
-[[noreturn]] void refuse_quantised() {
-  throw Error(ErrorKind::Unsupported, "it is quantised, which is not supported", "",
-              "export the model without quantising it");
+Type type_from_code(int16_t code) {
+  const auto type = static_cast<Type>(code);
+  if (code < 1 || code > static_cast<int>(Type::BFloat16) ||
+      (type > Type::GroupInt4 && type < Type::BFloat16))
+    unsupported("a tensor is of XNNPACK's type {}", code);
+  return type;
 }
 
-DType dtype_from_code(int16_t code) {
-  if (code == 1) return DType::Float32;
-  if (code == 2) return DType::Float16;
-  if (code == 14) return DType::BFloat16;
-  if (code > 2 && code < 12) refuse_quantised();
-  unsupported("a tensor is of XNNPACK's type {}", code);
+bool suits(fb::Grid grid, Type type) {
+  switch (type) {
+    case Type::Int8:
+    case Type::UInt8:
+    case Type::Int32: return grid == fb::Grid::PerTensor;
+    case Type::ChannelInt8:
+    case Type::ChannelInt32:
+    case Type::ChannelInt4: return grid == fb::Grid::PerChannel;
+    case Type::DynamicInt8: return grid == fb::Grid::PerToken;
+    case Type::GroupInt4: return grid == fb::Grid::PerGroup;
+    default: return grid == fb::Grid::NONE;
+  }
 }
 
 Node with_operands(Node node, std::vector<ValueId> inputs, const auto& stored) {
@@ -182,9 +187,11 @@ class Reader {
 
   Payload read() {
     for (const fb::Value* value : tables(graph_->values())) {
-      if (value->value_as_QuantisedTensor() != nullptr) refuse_quantised();
-      require(value->value_as_Tensor() != nullptr, "a value is of no known kind");
-      add_value(*value->value_as_Tensor());
+      const fb::QuantisedTensor* quantised = value->value_as_QuantisedTensor();
+      const fb::Tensor* tensor =
+          quantised != nullptr ? quantised->tensor() : value->value_as_Tensor();
+      require(tensor != nullptr, "a value is of no known kind");
+      add_value(*tensor, quantised);
     }
     for (const fb::Node* stored : tables(graph_->nodes())) {
       Node& node = payload_.nodes.emplace_back(read_node(*stored));
@@ -200,15 +207,39 @@ class Reader {
   }
 
  private:
-  void add_value(const fb::Tensor& stored) {
-    if (stored.dynamic_datatype() != 0) refuse_quantised();
-    TensorValue value{dtype_from_code(stored.datatype())};
-    if (stored.constant() != 0) {
-      const Dims sizes = numbers<int64_t>(stored.dims());
-      require(std::ssize(sizes) <= kMaxRank, "a tensor has {} axes", sizes.size());
-      value.constant = constant(stored.constant())
-                           .as_tensor(value.dtype, sizes, Layout::contiguous(sizes).strides);
+  Data scales(const auto& grid, DType dtype) const {
+    if (grid.constant() != 0) return {constant(grid.constant())};
+    const std::vector<float> listed = numbers<float>(grid.scales());
+    return {Bytes::holding(std::string(bytes_of(narrow(listed, dtype, {std::ssize(listed)}))))};
+  }
+
+  void read_grid(const fb::QuantisedTensor& stored, TensorValue& value) const {
+    if (const fb::PerTensor* grid = stored.grid_as_PerTensor())
+      value.affine = {grid->scale(), static_cast<float>(grid->zero_point())};
+    if (const fb::PerToken* grid = stored.grid_as_PerToken()) {
+      value.dynamic_axes = grid->axes();
+      require(value.dynamic_axes > 0, "a dynamically quantised value has no axes");
     }
+    if (const fb::PerChannel* grid = stored.grid_as_PerChannel()) {
+      value.scales = scales(*grid, DType::Float32);
+      value.channel_axis = grid->axis();
+    }
+    if (const fb::PerGroup* grid = stored.grid_as_PerGroup()) {
+      value.scales = scales(*grid, DType::BFloat16);
+      value.channel_axis = grid->axis();
+      value.group = grid->group();
+    }
+  }
+
+  void add_value(const fb::Tensor& stored, const fb::QuantisedTensor* quantised) {
+    TensorValue value{type_from_code(stored.datatype()), numbers<int64_t>(stored.dims())};
+    require(std::ssize(value.sizes) <= kMaxRank, "a tensor has {} axes", value.sizes.size());
+    const bool has_grid = quantised != nullptr && quantised->grid() != nullptr;
+    require(suits(has_grid ? quantised->grid_type() : fb::Grid::NONE, value.type),
+            "the quantisation of value {} does not suit its type", stored.id());
+    if (has_grid) read_grid(*quantised, value);
+    if (stored.dynamic_datatype() != 0) value.dynamic_axes = 1;
+    if (stored.constant() != 0) value.constant = {constant(stored.constant())};
     require(payload_.values.emplace(stored.id(), std::move(value)).second,
             "value {} is defined twice", stored.id());
     if (stored.flags() == 0) return;

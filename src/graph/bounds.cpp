@@ -4,7 +4,7 @@
 #include <unordered_map>
 
 #include "base/elements.h"
-#include "graph/ops.h"
+#include "graph/quantised.h"
 
 namespace taper {
 namespace {
@@ -29,10 +29,9 @@ Range range_of(const Size& size) {
 
 Range range_of(DType dtype) {
   if (dtype == DType::Bool) return {0, 1};
-  if (dtype == DType::UInt8) return {0, UINT8_MAX};
   if (is_float(dtype) || dtype == DType::Int64) return {};
-  const double half = std::ldexp(1, (8 * static_cast<int>(element_size(dtype))) - 1);
-  return {-half, half - 1};
+  const Bounds bounds = taper::range_of(dtype);
+  return {static_cast<double>(bounds.min), static_cast<double>(bounds.max)};
 }
 
 Range times(Range a, Range b) {

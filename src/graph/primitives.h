@@ -200,6 +200,56 @@ struct Bitcast {
   bool operator==(const Bitcast&) const = default;
 };
 
+// Quantisation. A scale or a zero point is float32, and has the rank of x. Each of its sizes
+// divides that of x, and each of its elements serves one block of neighbours.
+
+/// (x, scale, zero_point). round(x * (1 / scale)) + zero_point in float32, limited to [low, high].
+struct Quantise {
+  static constexpr std::string_view kName = "quantise";
+  DType dtype;
+  int64_t low;
+  int64_t high;
+
+  void attributes(auto&& visit) { visit("low", low), visit("high", high); }
+  bool operator==(const Quantise&) const = default;
+};
+
+/// (x, scale, zero_point). (x - zero_point) * scale in float32, of integers. It is never folded, so
+/// that a weight stays narrow.
+struct Dequantise {
+  static constexpr std::string_view kName = "dequantise";
+
+  void attributes(auto&& /*visit*/) {}
+  bool operator==(const Dequantise&) const = default;
+};
+
+/// (x), a float32, quantised dynamically and dequantised again. The axes from `axis` on share a
+/// grid of `steps` steps, each at least `epsilon` wide, that spans zero and all their elements.
+struct Discretise {
+  static constexpr std::string_view kName = "discretise";
+  int64_t axis;
+  int64_t steps;
+  double epsilon;
+
+  void attributes(auto&& visit) {
+    visit("axis", axis), visit("steps", steps), visit("epsilon", epsilon);
+  }
+  bool operator==(const Discretise&) const = default;
+};
+
+/// (x), of bytes. Their fields of 2 or 4 bits, less half a field's range, as int8 along the last
+/// axis.
+struct Unpack {
+  static constexpr std::string_view kName = "unpack";
+  int64_t bits;
+  bool high_first;
+
+  int64_t fields() const { return 8 / bits; }
+  int64_t shift(int64_t field) const { return (high_first ? fields() - 1 - field : field) * bits; }
+  void attributes(auto&& visit) { visit("bits", bits), visit("high_first", high_first); }
+  bool operator==(const Unpack&) const = default;
+};
+
 // Along axes
 
 /// (x). The axes are ascending, and stay in the result with size 1.
@@ -549,12 +599,12 @@ class Primitive {
   using Variant =
       std::variant<prim::Input, prim::Constant, prim::Iota, prim::SizeValue, prim::Random,
                    prim::Unary, prim::Binary, prim::Clamp, prim::Select, prim::Cast, prim::Bitcast,
-                   prim::Reduce, prim::ArgReduce, prim::Cumulate, prim::Sort, prim::Softmax,
-                   prim::Norm, prim::MatMul, prim::Attention, prim::Convolution,
-                   prim::TransposedConvolution, prim::Pool, prim::Resize, prim::Reshape,
-                   prim::Permute, prim::Expand, prim::Slice, prim::Update, prim::Concat, prim::Pad,
-                   prim::Gather, prim::Scatter, prim::Check, prim::Measure, prim::If, prim::Loop,
-                   prim::Opaque, prim::Result>;
+                   prim::Quantise, prim::Dequantise, prim::Discretise, prim::Unpack, prim::Reduce,
+                   prim::ArgReduce, prim::Cumulate, prim::Sort, prim::Softmax, prim::Norm,
+                   prim::MatMul, prim::Attention, prim::Convolution, prim::TransposedConvolution,
+                   prim::Pool, prim::Resize, prim::Reshape, prim::Permute, prim::Expand,
+                   prim::Slice, prim::Update, prim::Concat, prim::Pad, prim::Gather, prim::Scatter,
+                   prim::Check, prim::Measure, prim::If, prim::Loop, prim::Opaque, prim::Result>;
 
   template <typename P>
     requires requires { P::kName; }
@@ -580,6 +630,10 @@ class Primitive {
   bool is_view() const { return is<prim::Reshape, prim::Permute, prim::Expand, prim::Slice>(); }
   bool is_elementwise() const {
     return is<prim::Unary, prim::Binary, prim::Clamp, prim::Select, prim::Cast>();
+  }
+
+  bool is_quantisation() const {
+    return is<prim::Quantise, prim::Dequantise, prim::Discretise, prim::Unpack>();
   }
 
   bool is_effect() const { return is<prim::Check, prim::Measure>(); }

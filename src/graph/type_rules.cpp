@@ -5,6 +5,7 @@
 #include "base/integers.h"
 #include "base/layout.h"
 #include "graph/graph.h"
+#include "graph/quantised.h"
 
 namespace taper {
 namespace {
@@ -104,6 +105,39 @@ class TypeRules {
     const Size bytes = result.shape.back() * element_size(at(0).dtype);
     result.shape.back() = floor_div(bytes, width);
     expect(may_equal(result.shape.back() * width, bytes), "the last axis leaves bytes over");
+    return result;
+  }
+
+  TensorType operator()(const Quantise& quantise) const {
+    expect_blocks();
+    expect(at(0).dtype == DType::Float32, "it takes float32");
+    expect(is_integer(quantise.dtype), "it gives integers");
+    const Bounds range = range_of(quantise.dtype);
+    expect(quantise.low <= quantise.high && range.contains(quantise.low) &&
+               range.contains(quantise.high),
+           "its bounds do not suit its dtype");
+    return {quantise.dtype, at(0).shape};
+  }
+
+  TensorType operator()(const Dequantise& /*dequantise*/) const {
+    expect_blocks();
+    expect(is_integer(at(0).dtype), "it takes integers");
+    return {DType::Float32, at(0).shape};
+  }
+
+  TensorType operator()(const Discretise& discretise) const {
+    expect(only().dtype == DType::Float32, "it takes float32");
+    expect_axis(discretise.axis);
+    expect(discretise.steps > 0 && discretise.steps <= UINT8_MAX, "its steps do not fit in a byte");
+    return at(0);
+  }
+
+  TensorType operator()(const Unpack& unpack) const {
+    expect(only().dtype == DType::UInt8, "it takes uint8");
+    expect_axis(0);
+    expect(unpack.bits == 2 || unpack.bits == 4, "a field has 2 or 4 bits");
+    TensorType result{DType::Int8, at(0).shape};
+    result.shape.back() = result.shape.back() * unpack.fields();
     return result;
   }
 
@@ -392,6 +426,21 @@ class TypeRules {
     expect_one_dtype(0, count);
     if (!is_float(at(0).dtype))
       unsupported("{} takes floats, not {}", op_.name(), to_string(at(0).dtype));
+  }
+
+  void expect_blocks() const {
+    expect_count(3);
+    for (const TensorType* parameter : operands_.subspan(1)) {
+      expect(parameter->dtype == DType::Float32 && parameter->rank() == at(0).rank(),
+             "a scale or zero point must be float32, and of the same rank");
+      for (int64_t axis = 0; axis < parameter->rank(); ++axis) {
+        const Size& blocks = parameter->shape[axis];
+        const Size& size = at(0).shape[axis];
+        expect(blocks == size || !blocks.is_fixed() || !size.is_fixed() ||
+                   (blocks != 0 && size.value() % blocks.value() == 0),
+               "its blocks do not divide the tensor");
+      }
+    }
   }
 
   void expect_parts_along(int64_t axis) const {

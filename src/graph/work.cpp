@@ -23,10 +23,11 @@ double multiply_adds(const Graph& graph, const Node& node) {
   return 0;
 }
 
-/// A view that repeats elements holds no more than what it is a view of.
+/// A view that repeats elements holds no more than what it is a view of, and a quantised value no
+/// more than its integers.
 int64_t distinct_bytes(const Graph& graph, NodeId id) {
   int64_t bytes = byte_count(graph[id].type);
-  while (graph[id].op.is_view()) {
+  while (graph[id].op.is_view() || graph[id].op.is<prim::Dequantise, prim::Unpack>()) {
     id = graph[id].operands[0];
     if (is_fixed(graph[id].type.shape)) bytes = std::min(bytes, byte_count(graph[id].type));
   }

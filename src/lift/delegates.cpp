@@ -82,11 +82,16 @@ void Delegates::open_xnnpack(const Instruction& call) try {
   throw with_context(error, fmt::format("XNNPACK delegate {}", call.target));
 }
 
+Origins Delegates::origins_of(int64_t instruction, std::string_view op,
+                              int64_t debug_handle) const {
+  const auto known = source_.delegated_origins.find({instruction, debug_handle});
+  return placed(known == source_.delegated_origins.end() ? Origins() : known->second, op,
+                instruction, debug_handle);
+}
+
 VulkanDelegate::OriginsOf Delegates::origins_in(int64_t instruction) const {
   return [this, instruction](const vk::Call& call) {
-    const auto known = source_.delegated_origins.find({instruction, call.debug_handle});
-    return placed(known == source_.delegated_origins.end() ? Origins() : known->second, call.op,
-                  instruction, call.debug_handle);
+    return origins_of(instruction, call.op, call.debug_handle);
   };
 }
 
@@ -122,8 +127,11 @@ void Delegates::execute(int64_t instruction) {
   const Instruction& call = plan_.instructions[instruction];
   if (payloads_.contains(instruction))
     return call_openvino(payloads_.at(instruction), call, builder_, slots_, guesses_);
-  if (xnnpack_.contains(call.target))
-    return call_xnnpack(xnnpack_.at(call.target), call, instruction, builder_, slots_);
+  if (xnnpack_.contains(call.target)) {
+    return call_xnnpack(xnnpack_.at(call.target), call,
+                        std::bind_front(&Delegates::origins_of, this, instruction), builder_,
+                        slots_);
+  }
   VulkanDelegate& delegate = vulkan_.at(call.target);
   std::vector<aten::Argument> inputs;
   for (const ValueId id : std::span(call.arguments).first(delegate.input_count()))

@@ -33,6 +33,7 @@ class Delegates {
  private:
   VulkanDelegate open_vulkan(const pte::Instruction& call, Builder& builder) const;
   void open_xnnpack(const pte::Instruction& call);
+  Origins origins_of(int64_t instruction, std::string_view op, int64_t debug_handle) const;
   VulkanDelegate::OriginsOf origins_in(int64_t instruction) const;
 
   const pte::Plan& plan_;

@@ -3,8 +3,7 @@
 #include "base/check.h"
 #include "base/layout.h"
 #include "graph/ops.h"
-#include "lift/stored_call.h"
-#include "lift/xnnpack_nodes.h"
+#include "lift/xnnpack_values.h"
 
 namespace taper {
 namespace {
@@ -17,17 +16,19 @@ class Inliner {
   Inliner(const xnn::Payload& payload, Builder& builder) : payload_(payload), builder_(builder) {}
 
   void take_input(xnn::ValueId id, Value tensor, const Dims& dim_order) {
-    require(tensor.dtype() == payload_.values.at(id).dtype, "XNNPACK is given {}, and expects {}",
-            to_string(tensor.node().type), to_string(payload_.values.at(id).dtype));
-    written_.insert_or_assign(id, Lifted{tensor}.transposed(dim_order));
+    const xnn::TensorValue& value = payload_.values.at(id);
+    require(tensor.dtype() == dtype_of(value), "XNNPACK is given {}, and expects {}",
+            to_string(tensor.node().type), to_string(dtype_of(value)));
+    const Lifted given = Lifted{tensor}.transposed(dim_order);
+    written_.insert_or_assign(id, value.dynamic_axes > 0 ? encode(given, value) : given);
   }
 
   void execute(const xnn::Node& node) {
     std::vector<Lifted> inputs;
     inputs.reserve(node.inputs.size());
-    for (const xnn::ValueId id : node.inputs) inputs.push_back(read(id));
-    const std::vector<Lifted> results =
-        xnn::apply(node, std::move(inputs), payload_.values.at(node.outputs[0]).dtype);
+    for (const xnn::ValueId id : node.inputs) inputs.push_back(floats_of(id));
+    std::vector<Lifted> results = xnn::apply(node, std::move(inputs));
+    results[0] = encode(results[0], payload_.values.at(node.outputs[0]));
     for (size_t k = 0; k < results.size(); ++k)
       written_.insert_or_assign(node.outputs[k], results[k]);
   }
@@ -40,11 +41,15 @@ class Inliner {
 
  private:
   Lifted read(xnn::ValueId id) const {
-    if (const auto found = written_.find(id); found != written_.end()) return found->second;
-    const std::optional<Tensor>& constant = payload_.values.at(id).constant;
-    require(constant.has_value(),
+    const auto found = written_.find(id);
+    require(found != written_.end(),
             "value {} of the XNNPACK delegate is read before anything writes it", id);
-    return {builder_.constant(*constant)};
+    return found->second;
+  }
+
+  Lifted floats_of(xnn::ValueId id) const {
+    const xnn::TensorValue& value = payload_.values.at(id);
+    return value.constant ? Lifted{lift_constant(value, builder_)} : decode(read(id), value);
   }
 
   const xnn::Payload& payload_;
@@ -65,8 +70,8 @@ void require_arguments(const xnn::Payload& payload, const pte::Instruction& call
           payload.inputs.size(), payload.outputs.size(), count);
 }
 
-void call_xnnpack(const xnn::Payload& payload, const pte::Instruction& call, int64_t instruction,
-                  Builder& builder, Slots& slots) {
+void call_xnnpack(const xnn::Payload& payload, const pte::Instruction& call,
+                  const OriginsOfNode& origins_of, Builder& builder, Slots& slots) {
   Inliner inliner(payload, builder);
   for (const auto& [position, id] : payload.inputs) {
     const pte::ValueId slot = call.arguments[position];
@@ -74,7 +79,7 @@ void call_xnnpack(const xnn::Payload& payload, const pte::Instruction& call, int
   }
   const Origins outer = builder.origins();
   for (const xnn::Node& node : payload.nodes) {
-    builder.set_origins(placed({}, xnn::name_of(node.kind), instruction, node.debug_handle));
+    builder.set_origins(origins_of(xnn::name_of(node.kind), node.debug_handle));
     try {
       inliner.execute(node);
     } catch (const VaryingSize&) {

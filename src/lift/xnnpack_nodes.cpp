@@ -1,42 +1,18 @@
 #include "lift/xnnpack_nodes.h"
 
 #include <algorithm>
-#include <array>
 
 #include "aten/operator.h"
 #include "base/check.h"
 #include "base/layout.h"
-#include "formats/xnnpack_generated.h"
+#include "formats/xnnpack_kinds.h"
 #include "graph/ops.h"
 
 namespace taper::xnn {
 namespace {
 
-using prim::Binary;
-using prim::Unary;
 using prim::Window;
 using Inputs = std::vector<Lifted>;
-
-constexpr std::array kUnaryKinds = {std::pair(Kind::Abs, Unary::Abs),
-                                    std::pair(Kind::Negate, Unary::Neg),
-                                    std::pair(Kind::Floor, Unary::Floor),
-                                    std::pair(Kind::Ceiling, Unary::Ceil),
-                                    std::pair(Kind::SquareRoot, Unary::Sqrt),
-                                    std::pair(Kind::ReciprocalSquareRoot, Unary::Rsqrt),
-                                    std::pair(Kind::Exp, Unary::Exp),
-                                    std::pair(Kind::Log, Unary::Log),
-                                    std::pair(Kind::Sin, Unary::Sin),
-                                    std::pair(Kind::Cos, Unary::Cos),
-                                    std::pair(Kind::Tanh, Unary::Tanh),
-                                    std::pair(Kind::Sigmoid, Unary::Sigmoid),
-                                    std::pair(Kind::Gelu, Unary::Gelu),
-                                    std::pair(Kind::ApproxGelu, Unary::GeluTanh),
-                                    std::pair(Kind::Hardswish, Unary::HardSwish)};
-
-constexpr std::array kBinaryKinds = {
-    std::pair(Kind::Add, Binary::Add),      std::pair(Kind::Subtract, Binary::Sub),
-    std::pair(Kind::Multiply, Binary::Mul), std::pair(Kind::Div, Binary::Div),
-    std::pair(Kind::Minimum, Binary::Min),  std::pair(Kind::Maximum, Binary::Max)};
 
 Dims to_channels_last() { return {0, 2, 3, 1}; }
 
@@ -270,7 +246,7 @@ Lifted Lifted::transposed(const Dims& order) const {
   return whole == to_channels_last() ? Lifted{value, true} : Lifted{permute(value, whole)};
 }
 
-std::vector<Lifted> apply(const Node& node, std::vector<Lifted> inputs, DType dtype) {
+std::vector<Lifted> apply(const Node& node, std::vector<Lifted> inputs) {
   if ((node.flags & ~known_flags(node.kind)) != 0)
     unsupported("it has the flags {:#x}", node.flags);
   if (const std::optional<Lifted> moved = move(node, inputs)) return {*moved};
@@ -279,7 +255,6 @@ std::vector<Lifted> apply(const Node& node, std::vector<Lifted> inputs, DType dt
   Value& result = results[0].value;
   if (node.limits && *node.limits != prim::Clamp{-kInfinity, kInfinity})
     result = clamp(result, node.limits->low, node.limits->high);
-  result = cast(result, dtype);
   return results;
 }
 

@@ -22,8 +22,7 @@ struct Lifted {
   Lifted transposed(const Dims& order) const;
 };
 
-/// Gives a result for each output. The first is of `dtype`, and 16-bit floats are rounded only
-/// then.
-std::vector<Lifted> apply(const Node& node, std::vector<Lifted> inputs, DType dtype);
+/// Takes floats, and gives a result for each output. What it computes is float32.
+std::vector<Lifted> apply(const Node& node, std::vector<Lifted> inputs);
 
 }  // namespace taper::xnn

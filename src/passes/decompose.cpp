@@ -1,10 +1,13 @@
 #include "passes/decompose.h"
 
+#include <cmath>
 #include <utility>
 
 #include "base/elements.h"
 #include "base/integers.h"
+#include "graph/evaluate.h"
 #include "graph/resampling.h"
+#include "passes/quantised.h"
 
 namespace taper {
 namespace {
@@ -177,6 +180,7 @@ Value decompose_padding(prim::Convolution convolution, std::vector<Value> operan
 }  // namespace
 
 Rewritten decompose(Value x) {
+  if (x.node().op.is_quantisation()) return decompose_quantisation(x);
   const std::vector<Value> in = x.operands();
   if (const auto* op = x.as<Unary>()) return decompose_activation(op->kind, in[0]);
   if (const auto* op = x.as<Softmax>(); op != nullptr && op->kind == Softmax::Safe)
@@ -188,6 +192,23 @@ Rewritten decompose(Value x) {
   if (const auto* op = x.as<prim::TransposedConvolution>()) return decompose_transposed(*op, x);
   if (const auto* op = x.as<prim::Convolution>()) return decompose_padding(*op, in);
   return std::nullopt;
+}
+
+Value zero_closed_rows(Value x, Value scores, int64_t axis) {
+  const Value closed = equal(reduce(prim::Reduce::Max, scores, {axis}), scalar(x, -kInfinity));
+  const bool are_all_open =
+      closed.is_constant() &&
+      std::ranges::count(widen<int64_t>(evaluate_constant(x.builder().graph(), closed.id())), 1) ==
+          0;
+  return are_all_open ? x : select(closed, scalar(x, 0), x);
+}
+
+Value decompose_by_mask(const prim::Attention& op, const Values& operands) {
+  const Value mask = operands[3];
+  const Value plain =
+      decompose_attention({op.scale, false}, operands[0], operands[1], operands[2], mask);
+  const bool is_open = std::isfinite(splat_value(mask).value_or(kInfinity));
+  return op.safe && !is_open ? zero_closed_rows(plain, mask, 3) : plain;
 }
 
 Value as_two_dimensional(Value x) {

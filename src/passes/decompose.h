@@ -8,8 +8,15 @@ namespace taper {
 /// such form. `optimise` puts activations, RMS norms and attention back together.
 ///
 /// It covers SiLU, hard sigmoid, hard swish, safe softmax, norms, attention, resizing, transposed
-/// convolution, and the padding of a convolution.
+/// convolution, the padding of a convolution, and quantisation.
 Rewritten decompose(Value x);
+
+/// Zeros in place of the rows of x for which `scores` are all minus infinity.
+Value zero_closed_rows(Value x, Value scores, int64_t axis);
+
+/// Attention with a plain softmax. If it is safe, that is seen to from the mask, which is smaller
+/// than the scores and which layers share.
+Value decompose_by_mask(const prim::Attention& op, const Values& operands);
 
 /// A convolution, pool or resize over one axis as the same over two, the first of which has size 1.
 Value as_two_dimensional(Value x);

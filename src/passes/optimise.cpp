@@ -9,6 +9,7 @@ namespace taper {
 
 Graph optimise(Graph graph) {
   static constexpr std::array kPatterns = {
+      simplify_quantised,
       fold_constant,
       simplify_view,
       drop_expands,
@@ -20,6 +21,7 @@ Graph optimise(Graph graph) {
       activate_before_view,
       fold_affine,
       fold_padding,
+      recognise_quantised,
       recognise_activation,
       recognise_rms_norm,
       restore_batch_axes,

@@ -24,6 +24,10 @@ Rewritten fold_padding(Value x, const Uses& uses);
 Rewritten recognise_activation(Value x, const Uses& uses);
 Rewritten recognise_rms_norm(Value x, const Uses& uses);
 
+// recognise_quantised.cpp
+Rewritten simplify_quantised(Value x, const Uses& uses);
+Rewritten recognise_quantised(Value x, const Uses& uses);
+
 // recognise_attention.cpp
 Rewritten restore_batch_axes(Value x, const Uses& uses);
 Rewritten recognise_safe_softmax(Value x, const Uses& uses);

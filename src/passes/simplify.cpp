@@ -17,6 +17,13 @@ bool commutes(Binary::Kind kind) {
          kind == Binary::NotEqual;
 }
 
+/// Such nodes stay, so that a quantised weight can be told from any other.
+bool widens_weight(Value x) {
+  if (x.as<prim::Cast>() != nullptr)
+    return x.operand(0).dtype() == DType::Int8 && x.rank() == 2 && x.size(0) != 1 && x.size(1) != 1;
+  return x.node().op.is<prim::Dequantise, prim::Unpack>();
+}
+
 Value without_expand(Value x) { return x.as<prim::Expand>() != nullptr ? x.operand(0) : x; }
 
 /// Dropping an `Expand` from a matrix operand is safe only along the batch axes.
@@ -28,7 +35,8 @@ Value without_batch_expand(Value x) {
 }  // namespace
 
 Rewritten fold_constant(Value x, const Uses& uses) {
-  if (!x.is_constant() || x.node().op.is<prim::Constant, prim::Expand>()) return std::nullopt;
+  if (!x.is_constant() || x.node().op.is<prim::Constant, prim::Expand>() || widens_weight(x))
+    return std::nullopt;
   Builder& builder = x.builder();
   const int64_t elements = element_count(x.shape()).value();
   if (x.node().op.is_view()) {

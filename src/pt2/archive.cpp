@@ -38,6 +38,12 @@ constexpr int64_t kSchemaMajor = 8;
               "if the model is inside, unpack it first");
 }
 
+/// Each pickle numbers its storages from 0.
+void add_pickled(const std::string& path, StoredTensors pickled, StoredTensors& tensors) {
+  for (auto& [name, stored] : pickled) stored.storage.insert(0, path + '/');
+  tensors.merge(pickled);
+}
+
 }  // namespace
 
 Archive::Archive(const Bytes& file) : zip_(file) {
@@ -87,11 +93,7 @@ StoredTensors Archive::pickled_tensors(const std::string& program) const {
     const std::string path = fmt::format("data/{}/{}.pt", kind, program);
     if (!zip_.contains(root_ + path)) continue;
     const Bytes saved = zip_.map(root_ + path);
-    if (saved.size() == 0) continue;
-    for (auto& [name, stored] : read_saved_tensors(saved)) {
-      stored.storage.insert(0, path);
-      tensors.emplace(name, std::move(stored));
-    }
+    if (saved.size() > 0) add_pickled(path, read_saved_tensors(saved), tensors);
   }
   return tensors;
 }
@@ -105,12 +107,13 @@ StoredTensors Archive::tensors(const std::string& program) {
     const simdjson::dom::object config =
         parse(fmt::format("data/{0}/{1}_{0}_config.json", kind, program))["config"];
     for (const auto [name, entry] : config) {
-      if (bool(entry["use_pickle"]))
-        unsupported("'{}' is a tensor subclass or another Python object, which is not supported",
-                    name);
-      const TensorMeta meta(entry["tensor_meta"]);
       const std::string path = fmt::format("data/{}/{}", kind, text_of(entry["path_name"]));
       if (!storages.contains(path)) storages[path] = zip_.map(root_ + path);
+      if (bool(entry["use_pickle"])) {
+        add_pickled(path, read_saved_tensors(storages[path], std::string(name)), tensors);
+        continue;
+      }
+      const TensorMeta meta(entry["tensor_meta"]);
       if (storages[path].size() == 0 && meta.layout.element_count() > 0) {
         throw Error(ErrorKind::InvalidFile, fmt::format("'{}' has no data", name), "",
                     "the model was exported on the meta device; load its weights first");

@@ -11,6 +11,8 @@ namespace {
 using aten::Argument;
 using simdjson::dom::array;
 
+constexpr std::string_view kInnerTensor = "export.access_subclass_inner_tensor.default";
+
 /// They check or compute types that the graph already fixes, or only mark places for a profiler.
 bool is_ignored(std::string_view target) {
   return target == "aten._assert_tensor_metadata.default" ||
@@ -57,7 +59,7 @@ void Operators::collect_missing(Json graph, aten::MissingOperators& missing) {
   for (const Json node : array(graph["nodes"])) {
     const std::string_view target = target_of(node);
     if (!is_ignored(target) && !is_layout_query(target) && python_name(target).empty() &&
-        !GraphReader::is_higher_order(target) && find(target) == nullptr)
+        target != kInnerTensor && !GraphReader::is_higher_order(target) && find(target) == nullptr)
       missing.add(std::string(target), origins_of(node));
     for (const Json input : array(node["inputs"])) {
       if (const Tagged tagged(input["arg"]); tagged.tag == "as_graph")
@@ -90,6 +92,28 @@ const Alias& GraphReader::tensor(std::string_view name) const {
   const auto found = tensors_.find(name);
   require(found != tensors_.end(), "the tensor '{}' is used before it is made", name);
   return found->second;
+}
+
+void GraphReader::bind_subclass(std::string_view name, std::string qualified_name) {
+  const auto inner = context_.stored.lower_bound(qualified_name + '.');
+  require(inner != context_.stored.end() && inner->first.starts_with(qualified_name + '.'),
+          "the tensor '{}' is not in the archive", qualified_name);
+  unavailable_.emplace(
+      name, Error(ErrorKind::Unsupported,
+                  fmt::format("'{}' is a tensor subclass, and is used whole", qualified_name), "",
+                  "save the program after run_decompositions({})"));
+  subclasses_.emplace(name, std::move(qualified_name));
+}
+
+void GraphReader::read_inner_tensor(Json node) {
+  const auto outer = subclasses_.find(node["inputs"].at(0)["arg"]["as_tensor"]["name"]);
+  if (outer == subclasses_.end()) unsupported("its argument is no weight of the model");
+  std::string path =
+      fmt::format("{}.{}", outer->second, text_of(node["inputs"].at(1)["arg"]["as_string"]));
+  const std::string_view name = node["outputs"].at(0)["as_tensor"]["name"];
+  const auto stored = context_.stored.find(path);
+  if (stored == context_.stored.end()) return bind_subclass(name, std::move(path));
+  define({Port::Tensor, name, {}}, context_.builder.constant(stored->second.tensor));
 }
 
 const Alias& GraphReader::define(std::string_view name, Value value) {
@@ -205,6 +229,7 @@ void GraphReader::read_node(Json node) {
   if (is_ignored(target)) return;
   if (is_higher_order(target)) return read_higher_order(node);
   if (is_layout_query(target)) return read_layout_query(node);
+  if (target == kInnerTensor) return read_inner_tensor(node);
   // Export asserts things about the offsets of views, which mean nothing here.
   if (const Error* reason = unavailable_.empty() ? nullptr : missing_number(node);
       reason != nullptr &&

@@ -7,6 +7,7 @@
 
 #include "aten/operator.h"
 #include "pt2/memory_model.h"
+#include "pt2/pickle.h"
 #include "pt2/symbols.h"
 
 namespace taper::pt2 {
@@ -32,6 +33,7 @@ struct ReaderContext {
   MemoryModel& memory;
   SymbolTable& symbols;
   Operators& operators;
+  const StoredTensors& stored;
 };
 
 /// Builds the nodes of one exported graph, which has its own scope of names.
@@ -51,6 +53,8 @@ class GraphReader {
   void bind(std::string_view name, aten::Argument number) {
     numbers_.insert_or_assign(name, std::move(number));
   }
+  /// For a tensor subclass, of which only the tensors inside can be used.
+  void bind_subclass(std::string_view name, std::string qualified_name);
   /// Gives the tensor a storage of its own.
   const Alias& define(std::string_view name, Value value);
   const Alias& tensor(std::string_view name) const;
@@ -76,6 +80,7 @@ class GraphReader {
   void define(const Port& port, Value value);
 
   void read_node(Json node);
+  void read_inner_tensor(Json node);
   /// Null if all the numbers that a node takes have values.
   const Error* missing_number(Json node) const;
 
@@ -106,6 +111,7 @@ class GraphReader {
   std::unordered_map<std::string_view, Json> types_;
   std::unordered_map<std::string_view, Alias> tensors_;
   std::unordered_map<std::string_view, aten::Argument> numbers_;
+  std::unordered_map<std::string_view, std::string> subclasses_;
   /// Why a tensor or a number has no value. That matters only if something uses it.
   std::map<std::string_view, Error> unavailable_;
   /// The starts of the messages of assertions that export made up.

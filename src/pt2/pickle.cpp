@@ -42,6 +42,7 @@ enum Opcode : uint8_t {
   kSetItems = 'u',
   kEmptyDict = '}',
   kProtocol = 0x80,
+  kNewObject = 0x81,
   kTuple1 = 0x85,
   kTuple2 = 0x86,
   kTuple3 = 0x87,
@@ -75,8 +76,16 @@ struct Dict {
   Items items;
 };
 
+/// A tensor subclass, such as a weight that torchao quantised.
+struct Subclass {
+  ObjectId attributes;
+};
+
+/// Any other object.
+struct Unknown {};
+
 using Object = std::variant<std::monostate, bool, int64_t, double, std::string_view, Global, Items,
-                            Dict, Storage, StoredTensor>;
+                            Dict, Storage, StoredTensor, Subclass, Unknown>;
 
 /// Thrown for valid content that is more than tensors and numbers.
 struct OtherObject : std::exception {};
@@ -95,11 +104,25 @@ class Unpickler {
       execute(opcode);
   }
 
-  StoredTensors named_tensors() {
+  StoredTensors named_tensors(const std::string& name) {
     StoredTensors tensors;
-    const Items& items = get<Dict>(top()).items;
-    for (size_t k = 0; k + 1 < items.size(); k += 2)
-      tensors.emplace(get<std::string_view>(items[k]), get<StoredTensor>(items[k + 1]));
+    std::vector<std::pair<std::string, ObjectId>> pending = {{name, top()}};
+    for (int64_t budget = pickle_.size(); !pending.empty();) {
+      const auto [path, id] = std::move(pending.back());
+      pending.pop_back();
+      budget -= 1 + std::ranges::count(path.substr(name.size()), '.');
+      require(budget > 0, "its pickled tensors contain themselves");
+      const Object& object = objects_[id];
+      if (const auto* stored = std::get_if<StoredTensor>(&object)) tensors.emplace(path, *stored);
+      if (const auto* subclass = std::get_if<Subclass>(&object))
+        pending.emplace_back(path, subclass->attributes);
+      const auto* dict = std::get_if<Dict>(&object);
+      for (size_t k = 0; dict != nullptr && k + 1 < dict->items.size(); k += 2) {
+        if (const auto* key = std::get_if<std::string_view>(&objects_[dict->items[k]]))
+          pending.emplace_back(path + (path.empty() ? "" : ".") + std::string(*key),
+                               dict->items[k + 1]);
+      }
+    }
     return tensors;
   }
 
@@ -221,13 +244,14 @@ class Unpickler {
     if (name == "OrderedDict") return Dict();
     if (name == "_rebuild_parameter") return objects_[at_least(arguments, 1)[0]];
     if (name == "_rebuild_from_type_v2") {
+      const Items parts = at_least(arguments, 4);
+      if (get<Global>(parts[0]).name == "_rebuild_wrapper_subclass") return Subclass{parts[3]};
       // A tensor with Python attributes, such as those that export leaves on its examples.
-      const Items parts = at_least(arguments, 3);
       if (get<Global>(parts[1]).name != "Tensor" || get<Global>(parts[0]).name == name)
         throw OtherObject();
       return call(parts[0], parts[2]);
     }
-    if (name != "_rebuild_tensor_v2") throw OtherObject();
+    if (name != "_rebuild_tensor_v2") return Unknown();
     const Items fields = at_least(arguments, 4);
     const auto dims = [&](ObjectId tuple) {
       Dims values;
@@ -277,6 +301,10 @@ class Unpickler {
         line();  // The module.
         push(Global{line()});
         break;
+      case kNewObject:
+        pop(2);
+        push(Unknown());
+        break;
       case kPersistentId: push(load_storage(pop(1)[0])); break;
       case kReduce: {
         const Items parts = pop(2);
@@ -318,11 +346,11 @@ StoredTensor view_storage(std::string name, const Bytes& bytes, DType dtype, boo
   return {std::move(name), std::move(layout), std::move(tensor)};
 }
 
-StoredTensors read_saved_tensors(const Bytes& saved) try {
-  return Unpickler(saved, false).named_tensors();
+StoredTensors read_saved_tensors(const Bytes& saved, const std::string& name) try {
+  return Unpickler(saved, false).named_tensors(name);
 } catch (const OtherObject&) {
-  unsupported(
-      "its weights hold a tensor subclass or another Python object, which is not supported");
+  unsupported("{} a Python object of a kind that is not supported",
+              name.empty() ? "its weights hold" : fmt::format("'{}' is", name));
 }
 
 }  // namespace taper::pt2

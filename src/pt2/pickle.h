@@ -29,7 +29,8 @@ using StoredTensors = std::map<std::string, StoredTensor, std::less<>>;
 StoredTensor view_storage(std::string name, const Bytes& bytes, DType dtype, bool is_complex,
                           Layout layout);
 
-/// The dict of tensors that `torch.save` wrote. Their data stays in the file.
-StoredTensors read_saved_tensors(const Bytes& saved);
+/// The tensors that `torch.save` wrote, whose data stays in the file. The items of a dict, and the
+/// tensors inside a tensor subclass, go by `name`, a dot unless that is empty, and their own names.
+StoredTensors read_saved_tensors(const Bytes& saved, const std::string& name = "");
 
 }  // namespace taper::pt2

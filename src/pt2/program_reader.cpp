@@ -41,7 +41,7 @@ class ProgramReader {
         tensors_(tensors),
         mutated_(mutated),
         symbols_(program["range_constraints"], builder_),
-        reader_(module_["graph"], {builder_, memory_, symbols_, operators}) {}
+        reader_(module_["graph"], {builder_, memory_, symbols_, operators, tensors}) {}
 
   Method read(const std::string& name) {
     const Json signature = module_["module_call_graph"].at(0)["signature"];
@@ -157,6 +157,8 @@ class ProgramReader {
 
   void add_if_stored(const Tagged& spec) {
     if (spec.tag == "user_input" || spec.tag == "constant_input") return;
+    if (!tensors_.contains(qualified_name(spec)))
+      return reader_.bind_subclass(spec.value["arg"]["name"], std::string(qualified_name(spec)));
     const StoredTensor& source = stored(spec);
     const std::string key = key_of(source);
     if (!held_.contains(key)) {

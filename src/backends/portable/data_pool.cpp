@@ -101,6 +101,17 @@ void DataPool::add_named(const std::string& key, pte::PendingData data) {
   }
 }
 
+std::string DataPool::add_named(const std::shared_ptr<const Graph>& recipe) {
+  const NodeId id = recipe->outputs[0];
+  std::string key = content_key(evaluate_constant(*recipe, id));
+  release_sources(*recipe, id);
+  add_named(key, {byte_count(recipe->output_type(0)), [recipe, id](AtomicFile& file) {
+                    write_tensor(file, evaluate_constant(*recipe, id));
+                    release_sources(*recipe, id);
+                  }});
+  return key;
+}
+
 int64_t DataPool::add_payload(const Bytes& bytes) {
   program_.payloads.push_back(
       {bytes.size(), [bytes](AtomicFile& file) { file.write(bytes.data(), bytes.size()); }});

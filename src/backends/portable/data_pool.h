@@ -30,6 +30,8 @@ class DataPool {
 
   /// Data that a delegate looks up. Its key must follow from its content.
   void add_named(const std::string& key, pte::PendingData data);
+  /// The same for a graph's only output, which is constant. Returns the key.
+  std::string add_named(const std::shared_ptr<const Graph>& recipe);
   /// Returns its index among the program's payloads.
   int64_t add_payload(const Bytes& bytes);
 

@@ -28,6 +28,8 @@ class Delegator {
  public:
   virtual ~Delegator() = default;
 
+  /// Sees each graph first, for changes that depend on a value's users.
+  virtual Graph prepare(Graph graph) const { return graph; }
   /// Why the delegate does not take a node as it stands, or "" if it does.
   virtual std::string refusal(const Graph& graph, NodeId id) const = 0;
   /// A form of x that suits the delegate better. It must not undo what `lower` does.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backends/portable/delegation.h"
+#include "backends/portable/quantised.h"
 #include "base/layout.h"
 #include "base/overloaded.h"
 
@@ -122,7 +123,7 @@ ValueId GraphWriter::add_node(NodeId id) {
   const Node& current = node(id);
   if (const auto* constant = current.op.as<prim::Constant>())
     return add_weight(constant->tensor, current);
-  if (current.is_constant && !inflates(*graph_, id))
+  if (current.is_constant && !inflates(*graph_, id) && !is_stored_quantised(*graph_, id))
     return out_.add_value(data_.add_computed(graph_, id));
   if (current.op.is<prim::Reshape>() && out_.is_planned(slot(current.operands[0])))
     return add_reshape(current);
@@ -236,7 +237,9 @@ ValueId GraphWriter::add_argument(const KernelArgument& argument, const Origins&
       [&](const Size& size) { return sizes_.slot(size, origins); },
       [&](const Dims& numbers) { return sizes_.list(to_shape(numbers), origins); },
       [&](const Shape& sizes) { return sizes_.list(sizes, origins); },
-      [&](TensorArgument tensor) { return slot(tensor.node); },
+      [&](TensorArgument tensor) {
+        return tensor.dtype ? converted(tensor.node, *tensor.dtype, origins) : slot(tensor.node);
+      },
       [&](const TensorListArgument& list) {
         pte::TensorList items{{}, list.is_optional};
         for (const NodeId item : list.nodes) items.items.push_back(item < 0 ? -1 : slot(item));
@@ -269,7 +272,7 @@ ValueId GraphWriter::add_call(const KernelCall& call, const Node& current) {
   }
   arguments.insert(arguments.end(), outs.begin(), outs.end());
   arguments.push_back(outs.size() == 1 ? result : out_.add_value(pte::TensorList{outs}));
-  const std::string op = "aten::" + call.op;
+  const std::string op = call.op.find("::") == std::string::npos ? "aten::" + call.op : call.op;
   out_.call(op, std::move(arguments), current.origins);
   if (!call.is_in_stock) out_.method().missing_kernels.emplace(op, location_of(current.origins));
   return result;
@@ -277,6 +280,14 @@ ValueId GraphWriter::add_call(const KernelCall& call, const Node& current) {
 
 void GraphWriter::copy(ValueId from, ValueId to, const Origins& origins) {
   out_.call("aten::clone.out", {from, out_.add_none(), to, to}, origins);
+}
+
+ValueId GraphWriter::converted(NodeId id, DType dtype, const Origins& origins) {
+  const ValueId source = slot(id);
+  const ValueId result = out_.add_planned({dtype, node(id).type.shape});
+  out_.call("aten::_to_copy.out", {source, out_.add_value(false), out_.add_none(), result, result},
+            origins);
+  return result;
 }
 
 ValueId GraphWriter::copy_of(NodeId id) {

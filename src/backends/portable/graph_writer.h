@@ -43,6 +43,7 @@ class GraphWriter {
   Slots add_arguments(const KernelCall& call, const Origins& origins);
   pte::ValueId add_call(const KernelCall& call, const Node& current);
   void copy(pte::ValueId from, pte::ValueId to, const Origins& origins);
+  pte::ValueId converted(NodeId id, DType dtype, const Origins& origins);
   pte::ValueId copy_of(NodeId id);
 
   std::shared_ptr<const Graph> graph_;

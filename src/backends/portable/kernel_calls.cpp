@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "backends/portable/portable.h"
+#include "backends/portable/quantised.h"
 #include "base/check.h"
 #include "base/elements.h"
 #include "formats/pte.h"
@@ -250,6 +251,7 @@ class Calls {
 }  // namespace
 
 KernelCall kernel_call(const Graph& graph, NodeId id) {
+  if (std::optional<KernelCall> call = quantised_call(graph, id)) return std::move(*call);
   return graph[id].op.visit(Calls(graph, graph[id]));
 }
 

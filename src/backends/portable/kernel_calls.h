@@ -1,6 +1,7 @@
 // Which portable kernel computes each node of a lowered graph.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
@@ -11,6 +12,8 @@ namespace taper::portable {
 
 struct TensorArgument {
   NodeId node;
+  /// What it is converted to first, if anything.
+  std::optional<DType> dtype = {};
 };
 
 struct TensorListArgument {
@@ -30,7 +33,7 @@ using KernelArgument = std::variant<std::monostate, bool, int64_t, double, std::
                                     Shape, std::vector<double>, TensorArgument, TensorListArgument>;
 
 struct KernelCall {
-  std::string op;  ///< Without "aten::".
+  std::string op;  ///< With its namespace, unless that is "aten".
   std::vector<KernelArgument> arguments;
   std::vector<std::variant<Result, Discarded>> outs = {Result{}};
   /// False for an ATen operator that stock ExecuTorch has no kernel for.

@@ -1,5 +1,6 @@
 #include "backends/portable/kernel_calls.h"
 #include "backends/portable/portable.h"
+#include "backends/portable/quantised.h"
 #include "base/elements.h"
 #include "passes/decompose.h"
 
@@ -210,6 +211,8 @@ Rewritten lower_node(Value x) {
   if (x.is_constant()) return std::nullopt;
   // Many kernels mishandle empty tensors, and there is nothing to compute.
   if (element_count(x.shape()) == 0 && !op.is<prim::Input>()) return full(x, x.shape(), 0);
+  if (const Rewritten lowered = lower_quantised_weights(x)) return lowered;
+  if (quantised_call(x.builder().graph(), x.id())) return std::nullopt;
   if (op.is<prim::Convolution, prim::TransposedConvolution, prim::Pool, prim::Resize>())
     return lower_image(x);
   if (op.is<prim::MatMul>()) return lower_matmul(x);
@@ -230,6 +233,7 @@ Rewritten lower_node(Value x) {
 }  // namespace
 
 Graph lower(Graph graph, const Delegator* delegator) {
+  if (delegator != nullptr) graph = delegator->prepare(std::move(graph));
   Symbols of_inputs;
   for (const NodeId id : graph.inputs) graph[id].op.collect_symbols(of_inputs);
   return rewrite(std::move(graph), [&](Value x, const Uses& uses) -> Rewritten {

@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <cfloat>
-#include <cmath>
 
 #include "backends/vulkan/masks.h"
 #include "base/elements.h"
@@ -46,22 +45,14 @@ Value raise_lowest(Value x, const Specs& specs) {
 
 }  // namespace
 
-Value zero_closed_rows(Value x, Value scores, int64_t axis) {
-  const Value closed = equal(reduce(prim::Reduce::Max, scores, {axis}), scalar(x, -kInfinity));
-  return closed.is_constant() && !contains(closed, 1) ? x : select(closed, scalar(x, 0), x);
-}
-
 Value guard_softmax(const prim::Softmax& op, Value scores, const Specs& specs) {
   return softmax(op.kind, raise_lowest(scores, specs), op.axis);
 }
 
-/// The guards work on the mask, which is smaller than the scores and which layers share.
 Value adapt_attention(const prim::Attention& op, Value x, const Specs& specs) {
   Values operands = x.operands();
-  const Value mask = operands[3] = raise_lowest(operands[3], specs);
-  const Value plain = *decompose(x.builder().add(prim::Attention{op.scale, false}, operands));
-  const bool is_open = std::isfinite(splat_value(mask).value_or(kInfinity));
-  return op.safe && !is_open ? zero_closed_rows(plain, mask, 3) : plain;
+  operands[3] = raise_lowest(operands[3], specs);
+  return decompose_by_mask(op, operands);
 }
 
 }  // namespace taper::vulkan

@@ -6,9 +6,6 @@
 
 namespace taper::vulkan {
 
-/// Zeros in place of the rows of x for which `scores` are all minus infinity.
-Value zero_closed_rows(Value x, Value scores, int64_t axis);
-
 /// A softmax that is right on stock even if the scores are masked with the lowest float.
 Value guard_softmax(const prim::Softmax& op, Value scores, const Specs& specs);
 

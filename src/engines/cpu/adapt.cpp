@@ -1,8 +1,10 @@
 #include "engines/cpu/adapt.h"
 
 #include "engines/common/convolutions.h"
+#include "engines/cpu/quantised.h"
 #include "passes/decompose.h"
 #include "passes/patterns.h"
+#include "passes/quantised.h"
 
 namespace taper::cpu {
 namespace {
@@ -22,14 +24,32 @@ bool has_too_many_edges(const prim::Convolution& op) {
 }
 
 Rewritten adapt_node(Value x, const Uses& uses) {
-  if (x.is_constant() || element_count(x.shape()) == 0) return std::nullopt;
+  if (x.is_constant()) return view_before_dequantising(x);
+  if (element_count(x.shape()) == 0) return std::nullopt;
+  if (const Rewritten rows = gather_before_dequantising(x)) return rows;
+  if (x.as<prim::Dequantise>() != nullptr && x.operand(0).dtype() == DType::Int8 && affine_of(x))
+    return with_other_sign(x);
   if (const Value plain = plain_convolution(x); plain != x) return plain;
   const auto* op = x.as<prim::Convolution>();
   return op != nullptr && has_too_many_edges(*op) ? decompose(x) : simplify_view(x, uses);
 }
 
+Rewritten decompose_unusual(Value x, const Uses& /*uses*/) {
+  const Graph& graph = x.builder().graph();
+  const bool lacks_kernel = x.node().op.is<prim::Quantise, prim::Dequantise, prim::Unpack>() &&
+                            !x.is_constant() && !byte_affine(graph, x.id()) &&
+                            !byte_rounding(graph, x.id());
+  return lacks_kernel ? decompose(x) : std::nullopt;
+}
+
 }  // namespace
 
-Graph adapt(Graph graph) { return rewrite(std::move(graph), adapt_node); }
+Graph adapt(Graph graph) {
+  graph = rewrite(std::move(graph), adapt_node);
+  // Only now, when each `Quantise` that can make uint8 does.
+  const bool is_quantised =
+      std::ranges::any_of(graph.nodes, [](const Node& node) { return node.op.is_quantisation(); });
+  return is_quantised ? rewrite(std::move(graph), decompose_unusual) : std::move(graph);
+}
 
 }  // namespace taper::cpu

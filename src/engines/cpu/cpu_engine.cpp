@@ -56,7 +56,7 @@ void plan_group(Planner& planner, const Group& group) {
   const Primitive& op = planner.graph()[id].op;
   if (const Dims shape = planner.shape(group.result()); product(shape) == 0) {
     planner.result(group.result(), identity_order(std::ssize(shape)));
-  } else if (op.is_elementwise()) {
+  } else if (op.is_elementwise() || op.is<prim::Quantise, prim::Dequantise>()) {
     plan_elementwise(planner, group);
   } else if (op.is_view()) {
     planner.define_view(id);
@@ -69,6 +69,21 @@ void plan_group(Planner& planner, const Group& group) {
       }
     });
   }
+}
+
+/// When each node last reads its operands. The users of a dequantised value may do that for it.
+Dims reading_times(const Graph& graph, const std::vector<Group>& groups) {
+  Dims times(graph.size());
+  for (const Group& group : groups) {
+    for (const NodeId id : group.nodes) {
+      times[id] = group.result();
+      for (const NodeId operand : graph[id].operands) {
+        if (graph[operand].op.is<prim::Dequantise, prim::Discretise>())
+          times[operand] = group.result();
+      }
+    }
+  }
+  return times;
 }
 
 class CpuEngine : public Engine {
@@ -99,7 +114,8 @@ class CpuEngine : public Engine {
       return "it does not compute in float64";
     if (any([](const TensorType& type) { return element_count(type.shape) == 0; }))
       return "an operand is empty";
-    if (node.op.is_elementwise() || node.op.is<Reduce, ArgReduce, Cumulate, Sort, Scatter>())
+    if (node.op.is_elementwise() || node.op.is_quantisation() ||
+        node.op.is<Reduce, ArgReduce, Cumulate, Sort, Scatter>())
       return "";
     return any([](const TensorType& type) { return type.dtype != DType::Float32; })
                ? "its kernel is for float32"
@@ -109,11 +125,8 @@ class CpuEngine : public Engine {
   std::unique_ptr<Executable> prepare(Graph graph, int64_t carried) override {
     graph = adapt(std::move(graph));
     const std::vector<Group> groups = fuse(graph);
-    Dims times(graph.size());
-    for (const Group& group : groups) {
-      for (const NodeId id : group.nodes) times[id] = group.result();
-    }
-    Planner planner(graph, find_updates_in_place(graph, times, carried), carried, pool_, weights_);
+    Planner planner(graph, find_updates_in_place(graph, reading_times(graph, groups), carried),
+                    carried, pool_, weights_);
     for (const Group& group : groups) {
       planner.begin_group(work_of(graph, group.nodes));
       plan_group(planner, group);

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <map>
 
+#include "engines/cpu/quantised.h"
+
 namespace taper::cpu {
 namespace {
 
@@ -23,34 +25,43 @@ class Fuser {
   std::vector<Group> groups() {
     std::vector<Group> groups;
     for (NodeId id = 0; id < graph_.size(); ++id) {
-      if (!taken_[id] && graph_[id].op.is<prim::MatMul, prim::Convolution>())
+      if (taken_[id]) continue;
+      if (graph_[id].op.is<prim::MatMul, prim::Convolution>() || computes_on_bytes(graph_, id))
         groups.push_back(with_epilogue(id));
     }
     for (NodeId id = graph_.size() - 1; id >= 0; --id) {
-      if (!taken_[id])
-        groups.push_back(graph_[id].op.is_elementwise() ? chain_ending_in(id) : Group{{id}});
+      if (taken_[id]) continue;
+      const bool ends_chain = graph_[id].op.is_elementwise() || byte_rounding(graph_, id);
+      groups.push_back(ends_chain ? chain_ending_in(id) : Group{{id}});
     }
+    drop_unread_floats(groups);
     std::ranges::sort(groups, {}, &Group::result);
     return groups;
   }
 
  private:
   Group with_epilogue(NodeId head) {
-    Group group{{head}};
+    Group group{.nodes = {head}, .is_on_bytes = computes_on_bytes(graph_, head)};
     bool activated = false;
     while (uses_[group.result()] == 1) {
       const NodeId next = user_[group.result()];
-      if (next < 0 || taken_[next] || !absorb(group, graph_[next], activated)) break;
+      if (next < 0 || taken_[next] || !absorb(group, next, activated)) break;
       group.nodes.push_back(next);
     }
     for (const NodeId id : group.nodes) taken_[id] = true;
     return group;
   }
 
-  bool absorb(Group& group, const Node& next, bool& activated) const {
+  bool absorb(Group& group, NodeId id, bool& activated) const {
+    const Node& next = graph_[id];
     const Node& head = graph_[group.head()];
     // A product's result is contiguous, so it can take any shape.
     if (next.op.is<prim::Reshape>()) return head.op.is<prim::MatMul>();
+    if (group.rounding) return false;
+    if (group.is_on_bytes && !group.residual && !group.epilogue.activation) {
+      group.rounding = byte_rounding(graph_, id);
+      if (group.rounding) return true;
+    }
     if (next.type != graph_[group.result()].type) return false;
     if (const auto* binary = next.op.as<prim::Binary>();
         binary != nullptr && binary->kind == prim::Binary::Add) {
@@ -88,7 +99,7 @@ class Fuser {
     for (const auto& [id, count] : uses_inside) {
       const Node& node = graph_[id];
       if (group.nodes.size() == kMaxChain) break;
-      if (taken_[id] || count < uses_[id] || !node.op.is_elementwise() ||
+      if (taken_[id] || count < uses_[id] || (!node.op.is_elementwise() && id != root) ||
           node.type.shape != graph_[root].type.shape)
         continue;
       taken_[id] = true;
@@ -96,6 +107,20 @@ class Fuser {
       for (const NodeId operand : node.operands) ++uses_inside[operand];
     }
     return group;
+  }
+
+  void drop_unread_floats(std::vector<Group>& groups) const {
+    std::vector<int64_t> float_uses = uses_;
+    for (const Group& group : groups) {
+      const Node& head = graph_[group.head()];
+      if (group.is_on_bytes) --float_uses[head.operands[0]];
+      if (!head.op.is_elementwise() && !byte_rounding(graph_, group.head())) continue;
+      for (const NodeId id : group.nodes) {
+        for (const NodeId operand : graph_[id].operands)
+          float_uses[operand] -= byte_affine(graph_, operand) ? 1 : 0;
+      }
+    }
+    std::erase_if(groups, [&](const Group& group) { return float_uses[group.result()] == 0; });
   }
 
   const Graph& graph_;

@@ -3,7 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "engines/cpu/kernels/kernels.h"
+#include "engines/cpu/kernels/quantised.h"
 #include "graph/graph.h"
 
 namespace taper::cpu {
@@ -17,6 +17,10 @@ struct Group {
   /// For a product: one value for each column.
   std::optional<NodeId> bias = {};
   std::optional<NodeId> residual = {};
+  /// Its head computes on the integers behind its first operand.
+  bool is_on_bytes = false;
+  /// For such a group: of the `Quantise` that it ends in.
+  std::optional<Rounding> rounding = {};
 
   NodeId head() const { return nodes.front(); }
   NodeId result() const { return nodes.back(); }
@@ -25,7 +29,8 @@ struct Group {
 /// The most nodes in one elementwise group. Each needs a block of scratch memory in the cache.
 inline constexpr size_t kMaxChain = 12;
 
-/// Every node that is neither constant nor an input, in an order that can run.
+/// Every node that is neither constant nor an input, in an order that can run. A dequantised value
+/// is left out if all its users read its integers.
 std::vector<Group> fuse(const Graph& graph);
 
 }  // namespace taper::cpu

@@ -16,6 +16,9 @@ struct Machine {
 
 Machine detect_machine(int threads);
 
+/// Whether the processor has dot products of bytes for the vectors of one of Highway's targets.
+bool has_dot_products(int64_t target);
+
 /// While it lives, this thread treats subnormal floats as zero. Trained weights hold many, and on
 /// x86 each costs a hundred cycles. Products use it; elementwise arithmetic does not.
 class FlushSubnormals {

@@ -47,6 +47,7 @@ class Planner final : public Placement {
 
   const Machine& machine() const { return machine_; }
   ThreadPool& pool() const { return pool_; }
+  WeightStore& weights() const { return weights_; }
 
   void begin_group(Work work);
   void add_step(std::string name, std::function<void(const Frame&)> run,

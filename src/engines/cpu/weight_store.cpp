@@ -13,29 +13,44 @@ constexpr int64_t kBlockBytes = int64_t{256} << 20;
 
 }  // namespace
 
-float* WeightStore::packed(const Graph& graph, NodeId id, const std::string& format, int64_t floats,
-                           const Packer& pack) {
+template <typename Packed>
+Packed WeightStore::once(std::unordered_map<std::string, Packed>& by_recipe, const Graph& graph,
+                         NodeId id, const std::string& format,
+                         const std::function<Packed()>& pack) {
   Recipe recipe = recipe_of(graph, id);
   recipe.text += format;
-  if (const auto known = by_recipe_.find(recipe.text); known != by_recipe_.end())
+  if (const auto known = by_recipe.find(recipe.text); known != by_recipe.end())
     return known->second;
 
-  float* memory = take(floats);
-  pack(evaluate_constant(graph, id), memory);
+  const Packed packed = pack();
   release_sources(graph, id);
   kept_.insert(kept_.end(), recipe.sources.begin(), recipe.sources.end());
-  return by_recipe_[recipe.text] = memory;
+  return by_recipe[recipe.text] = packed;
 }
 
-float* WeightStore::take(int64_t floats) {
-  const int64_t bytes = round_up(floats * int64_t{sizeof(float)}, kAlignment);
+float* WeightStore::packed(const Graph& graph, NodeId id, const std::string& format, int64_t floats,
+                           const Packer& pack) {
+  return once<float*>(floats_, graph, id, format, [&] {
+    auto* memory = reinterpret_cast<float*>(take(floats * int64_t{sizeof(float)}));
+    pack(evaluate_constant(graph, id), memory);
+    return memory;
+  });
+}
+
+NarrowPanels WeightStore::narrow(const Graph& graph, NodeId id, const std::string& format,
+                                 const std::function<NarrowPanels()>& pack) {
+  return once(narrow_, graph, id, format, pack);
+}
+
+std::byte* WeightStore::take(int64_t bytes) {
+  bytes = round_up(bytes, kAlignment);
   if (bytes > free_bytes_) {
     const std::shared_ptr<std::byte> block = allocate_pages(std::max(bytes, kBlockBytes));
     kept_.push_back(block);
     free_ = block.get();
     free_bytes_ = std::max(bytes, kBlockBytes);
   }
-  auto* memory = reinterpret_cast<float*>(free_);
+  std::byte* memory = free_;
   free_ += bytes;
   free_bytes_ -= bytes;
   return memory;

@@ -6,9 +6,18 @@
 #include <unordered_map>
 #include <vector>
 
+#include "engines/cpu/kernels/quantised.h"
 #include "graph/graph.h"
 
 namespace taper::cpu {
+
+/// Quantised matrices of one shape, one after another.
+struct NarrowPanels {
+  WeightFormat format;
+  const std::byte* data;
+  /// For a product with bytes: [matrix, tap, column], the sum of the dequantised weights.
+  const float* tap_sums;
+};
 
 /// An engine's packed weights. Each is made once, however many shapes the model is prepared for.
 class WeightStore {
@@ -20,10 +29,20 @@ class WeightStore {
   float* packed(const Graph& graph, NodeId id, const std::string& format, int64_t floats,
                 const Packer& pack);
 
- private:
-  float* take(int64_t floats);
+  /// The same for a quantised one, whose size shows only once it is read. `pack` uses `take`.
+  NarrowPanels narrow(const Graph& graph, NodeId id, const std::string& format,
+                      const std::function<NarrowPanels()>& pack);
 
-  std::unordered_map<std::string, float*> by_recipe_;
+  /// Zeros that last as long as the store.
+  std::byte* take(int64_t bytes);
+
+ private:
+  template <typename Packed>
+  Packed once(std::unordered_map<std::string, Packed>& by_recipe, const Graph& graph, NodeId id,
+              const std::string& format, const std::function<Packed()>& pack);
+
+  std::unordered_map<std::string, float*> floats_;
+  std::unordered_map<std::string, NarrowPanels> narrow_;
   /// A recipe names its sources by address, so those must not be freed and reused.
   std::vector<std::shared_ptr<const void>> kept_;
   std::byte* free_ = nullptr;

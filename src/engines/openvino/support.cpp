@@ -191,7 +191,7 @@ std::string refusal(const Graph& graph, NodeId id) {
   if (op.is_effect() || !op.bodies().empty() || op.is<Opaque, Result>())
     return "a payload has no checks or control flow";
   if (op.is<Sort>()) return "OpenVINO orders ties and NaN otherwise than PyTorch";
-  if (op.is<Random, Bitcast>()) return "OpenVINO has no layer for it";
+  if (op.is<Random, Bitcast, Unpack>()) return "OpenVINO has no layer for it";
   for (const NodeId operand : node.operands) {
     const bool is_left_out = op.is<Concat>() && graph[operand].is_constant &&
                              element_count(graph[operand].type.shape) == 0;

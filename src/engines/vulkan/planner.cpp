@@ -163,6 +163,13 @@ Place Planner::add_dense_constant(NodeId id, const Dims& shape, const Dims& orde
       Layout::dense(shape, order));
 }
 
+Place Planner::packed(NodeId id, const Dims& shape, const std::function<Tensor()>& pack) {
+  const auto produce = [=, &whole = graph()] { return releasing_sources(pack(), whole, id); };
+  return add_constant(
+      {recipe_in("packed", graph(), id, shape, {}), product(shape) * kWordBytes, produce},
+      DType::Int32, Layout::contiguous(shape));
+}
+
 Place Planner::table(const Tensor& tensor) {
   const Layout layout = Layout::contiguous(tensor.shape());
   return add_constant({{}, tensor.byte_count(), [tensor] { return tensor; }}, tensor.dtype(),

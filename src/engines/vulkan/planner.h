@@ -45,6 +45,8 @@ class Planner final : public Placement {
   Place reshaped(NodeId id, const Dims& shape);
   /// A float32 constant as dense float16, which only the right factor of a product can be.
   Place halved(NodeId id, const Dims& order);
+  /// A constant as the words that `pack` makes of it.
+  Place packed(NodeId id, const Dims& shape, const std::function<Tensor()>& pack);
   Place table(const Tensor& tensor);
 
   Plan finish() &&;

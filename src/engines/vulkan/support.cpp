@@ -9,6 +9,7 @@
 #include "engines/vulkan/storage.h"
 #include "passes/decompose.h"
 #include "passes/patterns.h"
+#include "passes/quantised.h"
 
 namespace taper::gpu {
 namespace {
@@ -81,7 +82,8 @@ std::string lack_of_kernel(const Graph& graph, const Node& node, const Traits& t
   const auto any = [&](const auto& test) {
     return std::ranges::any_of(types, [&](const TensorType* type) { return test(*type); });
   };
-  if (node.op.is<Random, Bitcast, Sort, Opaque, Result>()) return "it has no kernel";
+  if (node.op.is<Random, Bitcast, Sort, Opaque, Result>() || node.op.is_quantisation())
+    return "it has no kernel";
   if (any([](const TensorType& type) { return type.dtype == DType::Float64; }))
     return "it does not compute in float64";
   if (node.op.is<MatMul, Convolution, TransposedConvolution, Attention, Pool, Resize, Softmax,
@@ -160,7 +162,10 @@ Value join_in_runs(const Values& parts, int64_t axis) {
 }
 
 Rewritten adapt_node(Value x, const Uses& uses, const Traits& traits) {
-  if (x.is_constant() || element_count(x.shape()) == 0) return std::nullopt;
+  if (x.is_constant()) return view_before_dequantising(x);
+  if (x.node().op.is_quantisation()) return decompose(x);
+  if (element_count(x.shape()) == 0) return std::nullopt;
+  if (const Rewritten rows = gather_before_dequantising(x)) return rows;
   if (const Value plain = plain_convolution(x); plain != x) return plain;
   if (const auto* op = x.as<Concat>(); op != nullptr && std::ssize(x.node().operands) > kMostInputs)
     return join_in_runs(x.operands(), op->axis);
@@ -182,7 +187,8 @@ std::string refusal(const Graph& graph, NodeId id, const Traits& traits) {
   const bool may_change =
       reason.empty()
           ? convolution != nullptr && convolution->groups > 1
-          : node.op.is<MatMul, Convolution, TransposedConvolution, Attention, Gather, Concat>();
+          : node.op.is<MatMul, Convolution, TransposedConvolution, Attention, Gather, Concat>() ||
+                node.op.is_quantisation();
   if (!may_change || !is_fixed_size(id) || !std::ranges::all_of(node.operands, is_fixed_size))
     return reason;
   std::vector<NodeId> inputs;

@@ -53,6 +53,11 @@ void add_product(std::span<const T> a, const T* b, std::span<T> out) {
 
 Tensor elementwise(const Call& call);
 
+Tensor compute(const prim::Quantise& op, const Call& call);
+Tensor compute(const prim::Dequantise& op, const Call& call);
+Tensor compute(const prim::Discretise& op, const Call& call);
+Tensor compute(const prim::Unpack& op, const Call& call);
+
 Tensor compute(const prim::Reduce& op, const Call& call);
 Tensor compute(const prim::ArgReduce& op, const Call& call);
 Tensor compute(const prim::Cumulate& op, const Call& call);

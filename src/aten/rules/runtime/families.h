@@ -7,6 +7,7 @@ namespace taper::aten {
 
 void add_query_rules(Rules& rules);
 void add_llama_rules(Rules& rules);
+void add_quantised_rules(Rules& rules);
 void add_vulkan_rules(Rules& moving, Rules& arithmetic);
 
 }  // namespace taper::aten

@@ -9,12 +9,6 @@ HWY_BEFORE_NAMESPACE();
 namespace taper::cpu::HWY_NAMESPACE {
 namespace {
 
-#if HWY_ARCH_ARM_A64 || (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3)
-constexpr int kPanelVectors = 4;  // 32 registers
-#else
-constexpr int kPanelVectors = 2;  // 16 registers
-#endif
-
 /// Terms in one turn of the inner loop, which issues one prefetch.
 constexpr int kUnroll = 2;
 
@@ -88,7 +82,7 @@ HWY_NOINLINE void multiply_tile(const PanelProduct& product, const Tile& tile,
     const int64_t first = std::max<int64_t>(run.k, product.depth.begin);
     const int64_t end =
         run.offset + (std::min<int64_t>(run.k + run.length, product.depth.end) - run.k);
-    const float* weights = product.panel + (first * kWidth);
+    const float* weights = product.panel + ((first - product.panel_start) * kWidth);
     int64_t at = run.offset + (first - run.k);
     for (; at + kUnroll <= end; at += kUnroll, weights += kUnroll * kWidth) {
       prefetcher.advance();

@@ -61,7 +61,8 @@ struct Tile {
   int32_t rows;
   int32_t first_run;
   int32_t end_run;
-  float scale;  ///< For a mean: 1 over the number of its elements.
+  float scale;     ///< For a mean: 1 over the number of its elements.
+  int32_t region;  ///< Tiles that sum the same runs have the same.
 };
 
 /// Part of a matrix product: some tiles, one panel of columns, and a range of the sum's terms.
@@ -71,7 +72,7 @@ struct PanelProduct {
   Interval depth;
   int64_t columns;
   const float* input;
-  /// A row of whole vectors for each term, from term 0.
+  /// A row of whole vectors for each term, from `panel_start`.
   const float* panel;
   float* output;
   /// The sums start from the output if `accumulates`, else from the bias, or zero without one.
@@ -82,6 +83,7 @@ struct PanelProduct {
   const float* residual = nullptr;  ///< Laid out like the output, or null.
   /// The weights that come next. They are fetched into the second-level cache meanwhile.
   std::span<const float> upcoming = {};
+  int64_t panel_start = 0;
 };
 
 void multiply_tiles(const PanelProduct& product);

@@ -28,6 +28,12 @@ inline constexpr Floats kFloats;
 inline constexpr int64_t kLanes = hn::MaxLanes(kFloats);
 inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
+#if HWY_ARCH_ARM_A64 || (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3)
+inline constexpr int kPanelVectors = 4;  // 32 registers
+#else
+inline constexpr int kPanelVectors = 2;  // 16 registers
+#endif
+
 HWY_INLINE V splat(float value) { return hn::Set(kFloats, value); }
 HWY_INLINE V load(const float* from) { return hn::LoadU(kFloats, from); }
 HWY_INLINE void store(V v, float* to) { hn::StoreU(v, kFloats, to); }

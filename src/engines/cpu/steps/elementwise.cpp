@@ -4,6 +4,7 @@
 
 #include "base/elements.h"
 #include "base/loop_nest.h"
+#include "engines/cpu/quantised.h"
 #include "engines/cpu/steps/steps.h"
 #include "graph/scalar_math.h"
 
@@ -27,6 +28,14 @@ struct Instruction {
   std::vector<size_t> operands;  ///< Registers.
   DType computed_in;             ///< The dtype of its last operand.
   DType dtype;
+  std::optional<Rounding> rounding = {};  ///< Of a `Quantise`, which comes last.
+};
+
+/// An operand from outside.
+struct Leaf {
+  Place place;
+  /// If it is bytes that are dequantised as they are read.
+  std::optional<Affine> affine;
 };
 
 struct Block {
@@ -40,7 +49,7 @@ struct Block {
 /// Registers are the operands from outside, then one for each instruction, then a spare.
 class Chain {
  public:
-  Chain(Planner& planner, std::vector<Place> leaves, std::vector<Instruction> code,
+  Chain(Planner& planner, std::vector<Leaf> leaves, std::vector<Instruction> code,
         const Place& output)
       : leaves_(std::move(leaves)),
         code_(std::move(code)),
@@ -93,12 +102,13 @@ class Chain {
 
   std::vector<Layout> layouts() const {
     std::vector<Layout> all = {output_.layout};
-    for (const Place& leaf : leaves_) all.push_back(leaf.layout.expand(output_.shape()));
+    for (const Leaf& leaf : leaves_) all.push_back(leaf.place.layout.expand(output_.shape()));
     return all;
   }
 
   void load_leaf(const Frame& frame, size_t index, const Block& block, State& state) const {
-    const Place& leaf = leaves_[index];
+    const Place& leaf = leaves_[index].place;
+    const std::optional<Affine>& affine = leaves_[index].affine;
     const int64_t row_stride = nest_.rows().strides[index + 1];
     const int64_t stride = nest_.columns().strides[index + 1];
     const Loaded wanted{nest_.offset(static_cast<int64_t>(index) + 1, block.plane, block.rows.begin,
@@ -112,12 +122,25 @@ class Chain {
     state.values[index] = state.storage(index);
     if (std::exchange(state.loaded[index], wanted) == wanted) return;
     const size_t length = is_one_run ? block.size() : wanted.columns;
-    with_register_type(leaf.dtype, [&]<typename T>(T) {
-      for (int64_t row = 0; row < (is_one_run ? 1 : wanted.rows); ++row) {
-        load_elements<T>(leaf.dtype, frame.base(leaf), wanted.offset + (row * row_stride), stride,
-                         {static_cast<T*>(state.storage(index)) + (row * length), length});
+    for (int64_t row = 0; row < (is_one_run ? 1 : wanted.rows); ++row) {
+      const int64_t offset = wanted.offset + (row * row_stride);
+      if (affine) {
+        load_dequantised(static_cast<const uint8_t*>(frame.base(leaf)) + offset, stride, *affine,
+                         {static_cast<float*>(state.storage(index)) + (row * length), length});
+        continue;
       }
-    });
+      with_register_type(leaf.dtype, [&]<typename T>(T) {
+        load_elements<T>(leaf.dtype, frame.base(leaf), offset, stride,
+                         {static_cast<T*>(state.storage(index)) + (row * length), length});
+      });
+    }
+  }
+
+  static void load_dequantised(const uint8_t* bytes, int64_t stride, Affine affine,
+                               std::span<float> out) {
+    if (stride == 1) return dequantise_bytes(bytes, affine, out);
+    for (int64_t k = 0; k < std::ssize(out); ++k)
+      out[k] = (static_cast<float>(bytes[k * stride]) - affine.zero_point) * affine.scale;
   }
 
   static void compute_floats(const Instruction& instruction, const State& state,
@@ -159,6 +182,11 @@ class Chain {
                     element_size(output_.dtype));
     bool defined = true;
     for (size_t index = leaves_.size(); const Instruction& instruction : code_) {
+      if (instruction.rounding) {
+        quantise_floats(static_cast<const float*>(state.values[instruction.operands[0]]),
+                        *instruction.rounding, {static_cast<uint8_t*>(output), count});
+        break;
+      }
       const bool is_last = &instruction == &code_.back();
       const DType dtype = instruction.dtype;
       // Whether the arithmetic leaves a valid register, with no rounding or wrapping to do.
@@ -190,7 +218,7 @@ class Chain {
     return defined;
   }
 
-  std::vector<Place> leaves_;
+  std::vector<Leaf> leaves_;
   std::vector<Instruction> code_;
   Place output_;
   LoopNest nest_;
@@ -200,29 +228,44 @@ class Chain {
   Place scratch_;
 };
 
+/// The values that a node's instruction reads. Alone, a `Dequantise` is a copy of itself as a leaf.
+std::vector<NodeId> operands_of(const Graph& graph, NodeId id) {
+  if (graph[id].op.is<prim::Dequantise>()) return {id};
+  if (graph[id].op.is<prim::Quantise>()) return {graph[id].operands[0]};
+  return graph[id].operands;
+}
+
 }  // namespace
 
 void plan_elementwise(Planner& planner, const Group& group) {
   const Graph& graph = planner.graph();
   std::vector<NodeId> registers;
+  std::vector<NodeId> stored;
+  std::vector<Leaf> leaves;
   for (const NodeId id : group.nodes) {
-    for (const NodeId operand : graph[id].operands) {
-      if (!std::ranges::binary_search(group.nodes, operand) &&
-          std::ranges::find(registers, operand) == registers.end())
-        registers.push_back(operand);
+    for (const NodeId operand : operands_of(graph, id)) {
+      if ((operand != id && std::ranges::binary_search(group.nodes, operand)) ||
+          std::ranges::find(registers, operand) != registers.end())
+        continue;
+      const std::optional<Affine> affine = byte_affine(graph, operand);
+      registers.push_back(operand);
+      stored.push_back(affine ? graph[operand].operands[0] : operand);
+      leaves.push_back({planner.place(stored.back()), affine});
     }
   }
-  const Place output = planner.result(group.result(), planner.dominant_order(registers));
-  std::vector<Place> leaves;
-  leaves.reserve(registers.size());
-  for (const NodeId id : registers) leaves.push_back(planner.place(id));
+  const Place output = planner.result(group.result(), planner.dominant_order(stored));
 
   std::vector<Instruction> code;
   std::string name;
   for (const NodeId id : group.nodes) {
     const Node& node = graph[id];
-    Instruction instruction{node.op, {}, graph[node.operands.back()].type.dtype, node.type.dtype};
-    for (const NodeId operand : node.operands)
+    const std::vector<NodeId> operands = operands_of(graph, id);
+    Instruction instruction{node.op.is<prim::Dequantise>() ? prim::Cast{DType::Float32} : node.op,
+                            {},
+                            graph[operands.back()].type.dtype,
+                            node.type.dtype,
+                            byte_rounding(graph, id)};
+    for (const NodeId operand : operands)
       instruction.operands.push_back(std::ranges::find(registers, operand) - registers.begin());
     code.push_back(std::move(instruction));
     registers.push_back(id);

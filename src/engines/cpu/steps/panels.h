@@ -15,7 +15,8 @@ class Panels {
 
   int64_t count() const { return std::ssize(ranges_); }
   int64_t depth() const { return depth_; }
-  int64_t floats() const { return depth_ * round_up(ranges_.back().end, lanes_); }
+  int64_t padded_columns() const { return (ranges_.back().end + lanes_ - 1) & -lanes_; }
+  int64_t floats() const { return depth_ * padded_columns(); }
   Interval columns(int64_t panel) const { return ranges_[panel]; }
   /// Floats in one of its rows.
   int64_t width(int64_t panel) const { return (ranges_[panel].size() + lanes_ - 1) & -lanes_; }

@@ -1,16 +1,10 @@
 #include "engines/cpu/steps/product.h"
 
+#include "engines/cpu/steps/quantised_products.h"
 #include "engines/cpu/steps/steps.h"
 
 namespace taper::cpu {
 namespace {
-
-/// How a product is cut into tasks.
-struct Blocking {
-  int64_t depth;
-  std::vector<Interval> rows;  ///< Of tiles.
-  int64_t column_blocks;
-};
 
 /// Terms in one pass over a tile. Each pass loads and stores the tile's sums, which is then under
 /// 1% of its work, and a panel of this depth leaves most of the cache to the input.
@@ -21,7 +15,8 @@ constexpr int64_t kSmallestProduct = int64_t{1} << 18;
 /// gain nothing, and push the block's results out of the cache before the next kernel reads them.
 constexpr Interval kBlockRows = {24, 384};
 
-/// A task keeps a block of the input in the second-level cache, and streams weights past it.
+}  // namespace
+
 Blocking choose_blocking(const Machine& machine, const Tiling& tiling, const Panels& panels,
                          int64_t batch) {
   const int64_t depth = ceil_div(panels.depth(), ceil_div(panels.depth(), kMaxDepth));
@@ -58,6 +53,8 @@ Blocking choose_blocking(const Machine& machine, const Tiling& tiling, const Pan
     column_blocks = round_up(column_blocks, machine.threads);
   return {depth, tiling.split(row_blocks), std::min(column_blocks, panels.count())};
 }
+
+namespace {
 
 void pack_all(const PanelPacker& packer, const Dims& offsets, const float* source, float* packed,
               ThreadPool& pool) {
@@ -96,8 +93,10 @@ Dims leading_offsets(const Layout& layout, int64_t axes) {
 
 Destination::Destination(Planner& planner, const Group& group, std::optional<NodeId> bias_node,
                          const Dims& order)
-    : output(planner.allocate(DType::Float32, planner.shape(group.head()), order)),
-      epilogue(group.epilogue) {
+    : output(planner.allocate(planner.graph()[group.result()].type.dtype,
+                              planner.shape(group.head()), order)),
+      epilogue(group.epilogue),
+      rounding(group.rounding) {
   // Only a contiguous result is fused with reshapes, so its order holds for any rank.
   const auto order_for = [&](NodeId id) {
     return std::ranges::is_sorted(order) ? identity_order(planner.graph()[id].type.rank()) : order;
@@ -145,16 +144,15 @@ void add_product(Planner& planner, const std::string& name, Tiling tiling, const
                           batch = std::move(batch), to = std::move(destination),
                           blocking = std::move(blocking)](const Frame& frame) {
     const Panels& panels = weights.panels;
-    const int64_t blocks = std::ssize(blocking.rows) * blocking.column_blocks;
+    const int64_t blocks = blocking.count();
     frame.pool.for_each(std::ssize(batch) * blocks, [&](int64_t task, int /*thread*/) {
       const FlushSubnormals flush;
       const BatchItem& item = batch[task / blocks];
-      const Interval range =
-          even_share(panels.count(), blocking.column_blocks, task % blocking.column_blocks);
+      const Interval range = blocking.panels(task, panels);
       const float* packed = frame.floats(weights.place) + (item.matrix * panels.floats());
       const int64_t next = range.end % panels.count();
-      multiply(tiling.range(blocking.rows[task % blocks / blocking.column_blocks]),
-               tiling.runs.data(), panels, range, blocking.depth,
+      multiply(tiling.range(blocking.tiles(task)), tiling.runs.data(), panels, range,
+               blocking.depth,
                {frame.floats(input) + item.input,
                 packed,
                 frame.floats(to.output) + item.output,
@@ -168,6 +166,8 @@ void add_product(Planner& planner, const std::string& name, Tiling tiling, const
 }
 
 void plan(Planner& planner, const prim::MatMul& /*op*/, const Group& group) {
+  if (const auto weight = narrow_weight(planner.graph(), group.head()))
+    return plan_narrow_matmul(planner, *weight, group);
   const std::vector<NodeId>& operands = planner.graph()[group.head()].operands;
   const Dims shape = planner.shape(group.head());
   const int64_t batch_axes = std::ssize(shape) - 2;

@@ -18,6 +18,7 @@ struct Destination {
   Epilogue epilogue;
   std::optional<Place> bias;
   std::optional<Place> residual;
+  std::optional<Rounding> rounding;
 
   /// Allocates the result with the head's axes nested in `order`.
   Destination(Planner& planner, const Group& group, std::optional<NodeId> bias_node,
@@ -28,6 +29,11 @@ struct Destination {
   }
   const float* residual_at(const Frame& frame, int64_t offset = 0) const {
     return residual ? frame.floats(*residual) + offset : nullptr;
+  }
+  /// From an element of the output, which is in this column.
+  Delivery delivery(const Frame& frame, int64_t offset, int64_t column) const {
+    return {frame.bytes(output) + (offset * element_size(output.dtype)), bias_at(frame, column),
+            &epilogue, residual_at(frame, offset), rounding ? &*rounding : nullptr};
   }
 };
 
@@ -49,6 +55,23 @@ struct BatchItem {
   int64_t output = 0;
   int64_t bias = 0;
 };
+
+/// How a product is cut into tasks.
+struct Blocking {
+  int64_t depth;
+  std::vector<Interval> rows;  ///< Of tiles.
+  int64_t column_blocks;
+
+  int64_t count() const { return std::ssize(rows) * column_blocks; }
+  Interval tiles(int64_t task) const { return rows[task % count() / column_blocks]; }
+  Interval panels(int64_t task, const Panels& all) const {
+    return even_share(all.count(), column_blocks, task % column_blocks);
+  }
+};
+
+/// A task keeps a block of the input in the second-level cache, and streams weights past it.
+Blocking choose_blocking(const Machine& machine, const Tiling& tiling, const Panels& panels,
+                         int64_t batch);
 
 void add_product(Planner& planner, const std::string& name, Tiling tiling, const Place& input,
                  PackedMatrices weights, std::vector<BatchItem> batch, Destination destination);

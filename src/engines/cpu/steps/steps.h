@@ -7,6 +7,7 @@
 
 namespace taper::cpu {
 
+/// The group may end in a `Quantise`, or be a `Dequantise`.
 void plan_elementwise(Planner& planner, const Group& group);
 
 void plan(Planner& planner, const prim::MatMul& op, const Group& group);
@@ -14,6 +15,8 @@ void plan(Planner& planner, const prim::Convolution& op, const Group& group);
 void plan(Planner& planner, const prim::Attention& op, const Group& group);
 void plan(Planner& planner, const prim::Pool& op, const Group& group);
 void plan(Planner& planner, const prim::Resize& op, const Group& group);
+
+void plan(Planner& planner, const prim::Discretise& op, const Group& group);
 
 void plan(Planner& planner, const prim::Softmax& op, const Group& group);
 void plan(Planner& planner, const prim::Norm& op, const Group& group);

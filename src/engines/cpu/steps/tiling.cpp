@@ -102,13 +102,15 @@ void add_tiles(Tiling& tiling, const std::vector<Pixel>& pixels, const std::vect
               static_cast<int32_t>(rows.size()),
               first_run,
               static_cast<int32_t>(tiling.runs.size()),
-              scale};
+              scale,
+              tiling.regions};
     for (int64_t row = 0; row < rows.size(); ++row) {
       tile.input[row] = static_cast<int32_t>(pixels[rows.begin + row].input);
       tile.output[row] = static_cast<int32_t>(pixels[rows.begin + row].output);
     }
     tiling.tiles.push_back(tile);
   }
+  ++tiling.regions;
 }
 
 }  // namespace

@@ -11,6 +11,7 @@ namespace taper::cpu {
 struct Tiling {
   std::vector<Tile> tiles;  ///< Roughly in the order of their outputs.
   std::vector<Run> runs;
+  int32_t regions = 0;
 
   int64_t rows() const;
   /// Neighbouring ranges of tiles with about equal work. There may be fewer than asked for.

@@ -99,7 +99,8 @@ Rewritten expand_node(Value x) {
     return builder.add(prim::Scatter{op->axis, false, false},
                        {in[0], in[1], steps + integer(builder, op->start)});
   }
-  return x.as<prim::Softmax>() != nullptr ? decompose(x) : std::nullopt;
+  return x.as<prim::Softmax>() != nullptr || x.node().op.is_quantisation() ? decompose(x)
+                                                                           : std::nullopt;
 }
 
 }  // namespace

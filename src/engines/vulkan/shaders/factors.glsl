@@ -8,6 +8,12 @@
 layout(constant_id = 20) const bool kRightIsHalf = false;
 INPUT_BINDING(1) buffer Halves { uvec2 right_halves[]; };
 
+// A quantised column is groups of words: a scale, perhaps a zero point, and signed terms from the
+// low bits up.
+layout(constant_id = 30) const int kRightBits = 0;   // 0 if it is not quantised.
+layout(constant_id = 31) const int kRightGroup = 0;  // Terms, or 0 if a column is one group.
+layout(constant_id = 32) const bool kRightHasZeroPoints = false;
+
 // Rows and columns past the end repeat the last one. Their results are never stored.
 Window left_row(Point point, int row) {
   return window_at(ADDRESS(INPUT(0), point), min(row, the.rows - 1));
@@ -48,14 +54,35 @@ vec4 load_left(Window row, int first) {
   return four;
 }
 
-// Halves stay packed, so that a thread need not wait for the load until it unpacks them.
+// The word with four terms, the scale, the zero point, and where in that word the terms start.
+uvec4 load_quantised(int column, int first) {
+  if (first >= the.depth) return uvec4(0);
+  const int header = kRightHasZeroPoints ? 2 : 1;
+  int term = first;
+  int start = column;
+  if (kRightGroup > 0) {
+    term = peel(first, kRightGroup);
+    start += first * (header + kRightGroup * kRightBits / 32);
+  }
+  const int bit = term * kRightBits;
+  return uvec4(words1[start + header + (bit >> 5)], words1[start],
+               kRightHasZeroPoints ? words1[start + 1] : 0, bit & 31);
+}
+
+// Narrow terms stay packed, so that a thread need not wait for the load until it unpacks them.
 uvec4 load_right(int column, int first) {
+  if (kRightBits > 0) return load_quantised(column, first);
   if (kRightIsHalf)
     return uvec4(first < the.depth ? right_halves[(column + first) >> 2] : uvec2(0), 0, 0);
   return floatBitsToUint(load_four(1, column + first * INPUT(1).step, the.depth - first));
 }
 
 vec4 unpack_right(uvec4 loaded) {
+  if (kRightBits > 0) {
+    const ivec4 above = 32 - int(loaded.w) - ivec4(1, 2, 3, 4) * kRightBits;
+    const ivec4 terms = (ivec4(loaded.x) << above) >> (32 - kRightBits);
+    return (vec4(terms) - uintBitsToFloat(loaded.z)) * uintBitsToFloat(loaded.y);
+  }
   return kRightIsHalf ? vec4(unpackHalf2x16(loaded.x), unpackHalf2x16(loaded.y))
                       : uintBitsToFloat(loaded);
 }

@@ -3,6 +3,7 @@
 
 #include <utility>
 #include "base/integers.h"
+#include "engines/vulkan/steps/quantised.h"
 #include "engines/vulkan/steps/steps.h"
 #include "engines/vulkan/steps/tiling.h"
 
@@ -123,8 +124,7 @@ Place load_weight(Planner& planner, NodeId id, const Dims& order, int64_t depth,
 }
 
 /// Completes a launch that has both factors, and adds it.
-void add_product(Planner& planner, const Epilogue& epilogue, Launch launch) {
-  const int64_t depth = launch.inputs[1].shape().back();
+void add_product(Planner& planner, const Epilogue& epilogue, int64_t depth, Launch launch) {
   Tiling tiling = choose_tiling({launch.count(), epilogue.rows(), epilogue.columns(), depth},
                                 planner.traits(), planner.precision() == Precision::Float16);
   launch.kernel.shader = tiling.kernel.shader;
@@ -198,6 +198,11 @@ void plan(Planner& planner, const prim::MatMul& /*op*/, const Group& group) {
       fmt::format("matmul {} x {}", to_string(left.shape()), to_string(planner.shape(operands[1]))),
       {}, {left.with(as_pixels(left.layout))});
 
+  if (const auto weight = narrow_weight(planner.graph(), group.head())) {
+    launch.inputs.push_back(load_narrow(planner, *weight, launch));
+    return add_product(planner, epilogue, depth, std::move(launch));
+  }
+
   Dims transposed = identity_order(left.layout.rank());
   std::swap(transposed.end()[-1], transposed.end()[-2]);
   const bool is_in_order = !planner.graph()[operands[1]].is_constant &&
@@ -205,7 +210,7 @@ void plan(Planner& planner, const prim::MatMul& /*op*/, const Group& group) {
   const Place right = is_in_order ? planner.place(operands[1])
                                   : load_weight(planner, operands[1], transposed, depth, launch);
   launch.inputs.push_back(right.with(right.layout.permute(transposed)));
-  add_product(planner, epilogue, std::move(launch));
+  add_product(planner, epilogue, depth, std::move(launch));
 }
 
 void plan(Planner& planner, const prim::Convolution& op, const Group& group) {
@@ -237,7 +242,7 @@ void plan(Planner& planner, const prim::Convolution& op, const Group& group) {
   const Place filter = load_weight(planner, node.operands[1], order, depth, launch);
   launch.inputs.push_back(
       filter.with(*filter.layout.permute(order).reshape({op.groups, epilogue.columns(), depth})));
-  add_product(planner, epilogue, std::move(launch));
+  add_product(planner, epilogue, depth, std::move(launch));
 }
 
 void plan(Planner& planner, const prim::Pool& op, const Group& group) {

@@ -180,7 +180,7 @@ class SuiteReader {
     if (!compile.command.empty() && table.has("backend"))
       table.fail_at("backend", "'backend' is for taper's own compiler, and there is a 'command'");
     if (compile.command.empty()) {
-      const Words backends = {"portable", "vulkan", "openvino",
+      const Words backends = {"portable", "xnnpack", "vulkan", "openvino",
                               std::string(CompilePart::kNoBackend)};
       compile.backend = table.text("backend").value_or(compile.name);
       require_among(table, "backend", compile.backend, backends);

@@ -1,0 +1,32 @@
+// Which nodes XNNPACK takes, and as what.
+#pragma once
+
+#include <string>
+
+#include "formats/xnnpack.h"
+#include "graph/quantised_weights.h"
+
+namespace taper::xnnpack {
+
+/// Why it does not take a node as it stands, or "".
+std::string refusal(const Graph& graph, NodeId id);
+
+/// The node for a `Unary` or a `Binary`.
+std::optional<xnn::Kind> elementwise_kind(const Primitive& op);
+
+/// Of int8 that a payload can make, since it comes from a `Quantise` that XNNPACK takes.
+std::optional<Affine> source_affine(const Graph& graph, NodeId id);
+
+/// For a product with one constant matrix: that matrix, without any axes of size 1 before it.
+std::optional<NodeId> linear_weight(const Graph& graph, NodeId id);
+
+/// The weight of such a product, or of a convolution, if XNNPACK has a type for it.
+std::optional<QuantisedWeight> narrow_weight(const Graph& graph, NodeId layer);
+
+/// Whether a product can have XNNPACK quantise its input, which is a `Discretise`.
+bool quantises_dynamically(const Graph& graph, NodeId id);
+
+/// A pool's windows, with `ceil` spelt as more padding. Nothing if that depends on sizes that vary.
+std::optional<std::vector<prim::Window>> pool_windows(const Graph& graph, NodeId id);
+
+}  // namespace taper::xnnpack

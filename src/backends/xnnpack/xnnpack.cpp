@@ -1,0 +1,27 @@
+#include "backends/xnnpack/xnnpack.h"
+
+#include <algorithm>
+
+#include "backends/xnnpack/adapt.h"
+#include "backends/xnnpack/payload_writer.h"
+#include "backends/xnnpack/support.h"
+
+namespace taper::xnnpack {
+
+Graph Backend::prepare(Graph graph) const { return settle_quantisation(std::move(graph)); }
+
+std::string Backend::refusal(const Graph& graph, NodeId id) const {
+  return xnnpack::refusal(graph, id);
+}
+
+Rewritten Backend::adapt(Value x, const Uses& uses) const { return xnnpack::adapt(x, uses); }
+
+portable::DelegateCall Backend::write(const std::shared_ptr<const Graph>& graph, const Stage& stage,
+                                      portable::DataPool& data) {
+  return write_payload(*graph, stage, data, [&](std::string warning) {
+    if (warnings_ != nullptr && std::ranges::count(*warnings_, warning) == 0)
+      warnings_->push_back(std::move(warning));
+  });
+}
+
+}  // namespace taper::xnnpack

@@ -1,0 +1,66 @@
+// Floats to bytes and back.
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "engines/cpu/kernels/conversions.cpp"
+#include <hwy/foreach_target.h>
+// It must come after foreach_target.h.
+#include "engines/cpu/kernels/bytes-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace taper::cpu::HWY_NAMESPACE {
+namespace {
+
+void quantise_row(const float* x, const Rounding& rounding, std::span<uint8_t> out) {
+  const Rounder rounder(rounding, -kInfinity, kInfinity);
+  const V unit = splat(1 / rounding.affine.scale);
+  for_each_vector(std::ssize(out), [&](int64_t at, int64_t count) HWY_ATTR {
+    const V steps = load(x + at, count) * unit;
+    rounder.round_and_store(steps, out.data() + at, count);
+  });
+}
+
+void dequantise_row(const uint8_t* x, Affine affine, std::span<float> out) {
+  for_each_vector(std::ssize(out), [&](int64_t at, int64_t count) HWY_ATTR {
+    store((load_bytes(x + at, count) - splat(affine.zero_point)) * splat(affine.scale),
+          out.data() + at, count);
+  });
+}
+
+Affine span_block(const prim::Discretise& op, std::span<const float> block) {
+  V lowest = splat(0);
+  V highest = splat(0);
+  V poison = splat(0);  // NaN once an element is not finite.
+  for_each_vector(std::ssize(block), [&](int64_t at, int64_t count) HWY_ATTR {
+    const V x = load(block.data() + at, count);
+    lowest = hn::Min(lowest, x);
+    highest = hn::Max(highest, x);
+    poison = poison + (x * splat(0));
+  });
+  return spanning_affine(op, sum_of_lanes(poison) - max_of_lanes(hn::Neg(lowest)),
+                         max_of_lanes(highest));
+}
+
+}  // namespace
+}  // namespace taper::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace taper::cpu {
+
+HWY_EXPORT(quantise_row);
+HWY_EXPORT(dequantise_row);
+HWY_EXPORT(span_block);
+
+void quantise_floats(const float* x, const Rounding& rounding, std::span<uint8_t> out) {
+  HWY_DYNAMIC_DISPATCH(quantise_row)(x, rounding, out);
+}
+
+void dequantise_bytes(const uint8_t* x, Affine affine, std::span<float> out) {
+  HWY_DYNAMIC_DISPATCH(dequantise_row)(x, affine, out);
+}
+
+Affine choose_affine(const prim::Discretise& op, std::span<const float> block) {
+  return HWY_DYNAMIC_DISPATCH(span_block)(op, block);
+}
+
+}  // namespace taper::cpu
+#endif

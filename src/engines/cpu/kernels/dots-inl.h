@@ -1,0 +1,140 @@
+// Sums of products of four bytes in each lane, by the best means that a processor has. None
+// saturates. Highway includes this once for each instruction set.
+#if defined(TAPER_DOTS_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef TAPER_DOTS_INL_H
+#undef TAPER_DOTS_INL_H
+#else
+#define TAPER_DOTS_INL_H
+#endif
+
+#include "engines/cpu/kernels/bytes-inl.h"
+#include "engines/cpu/machine.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace taper::cpu::HWY_NAMESPACE {
+
+// A method sums unsigned inputs times signed weights in `kParts` parts, each of which takes
+// `inputs` and `weights` of the words. It takes `kInputOffset` from each input.
+
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE4
+
+#if HWY_TARGET <= HWY_AVX3
+#define TAPER_X86(name) _mm512_##name
+#elif HWY_TARGET == HWY_AVX2
+#define TAPER_X86(name) _mm256_##name
+#else
+#define TAPER_X86(name) _mm_##name
+#endif
+
+/// Widens the even bytes and then the odd ones to 16 bits, since `maddubs` would saturate.
+struct PlainDots {
+  static constexpr int kParts = 2;
+  static constexpr int kInputOffset = 0;
+
+  static HWY_INLINE Words inputs(Words words, int part) {
+    return part == 0 ? words & hn::Set(kWords, 0x00FF00FF)
+                     : Words{TAPER_X86(srli_epi16)(words.raw, 8)};
+  }
+  static HWY_INLINE Words weights(Words words, int part) {
+    return {TAPER_X86(srai_epi16)(part == 0 ? TAPER_X86(slli_epi16)(words.raw, 8) : words.raw, 8)};
+  }
+  static HWY_INLINE Words add(Words sums, Words x, Words w) {
+    return sums + Words{TAPER_X86(madd_epi16)(x.raw, w.raw)};
+  }
+  /// Four products with 4-bit weights fit in 16 bits.
+  static HWY_INLINE Words add_nibbles(Words sums, Words x0, Words w0, Words x1, Words w1) {
+    const Words pairs{TAPER_X86(add_epi16)(TAPER_X86(maddubs_epi16)(x0.raw, w0.raw),
+                                           TAPER_X86(maddubs_epi16)(x1.raw, w1.raw))};
+    return add(sums, pairs, hn::Set(kWords, 0x00010001));
+  }
+};
+
+#undef TAPER_X86
+
+#else
+
+/// One byte at a time, in 32 bits.
+struct PlainDots {
+  static constexpr int kParts = 4;
+  static constexpr int kInputOffset = 0;
+
+  static HWY_INLINE Words inputs(Words words, int part) {
+    return hn::ShiftRightSame(words, 8 * part) & hn::Set(kWords, 0xFF);
+  }
+  static HWY_INLINE Words weights(Words words, int part) {
+    return hn::ShiftRight<24>(hn::ShiftLeftSame(words, 24 - (8 * part)));
+  }
+  static HWY_INLINE Words add(Words sums, Words x, Words w) { return sums + (x * w); }
+  static HWY_INLINE Words add_nibbles(Words sums, Words x0, Words w0, Words x1, Words w1) {
+    for (int part = 0; part < kParts; ++part)
+      sums =
+          add(add(sums, inputs(x0, part), weights(w0, part)), inputs(x1, part), weights(w1, part));
+    return sums;
+  }
+};
+
+#endif
+
+#if (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2) || (HWY_ARCH_ARM_A64 && HWY_TARGET == HWY_NEON)
+
+/// VNNI, or Arm's dot product, which takes signed inputs. They are in assembly, so that the code
+/// around them needs no target of its own.
+struct NativeDots {
+  static constexpr int kParts = 1;
+  static constexpr int kInputOffset = HWY_ARCH_X86 ? 0 : 128;
+
+  static bool is_available() { return has_dot_products(HWY_TARGET); }
+  static HWY_INLINE Words inputs(Words words, int /*part*/) {
+    return kInputOffset == 0 ? words : words ^ hn::Set(kWords, static_cast<int32_t>(0x80808080));
+  }
+  static HWY_INLINE Words weights(Words words, int /*part*/) { return words; }
+  static HWY_INLINE Words add(Words sums, Words x, Words w) {
+    auto total = sums.raw;
+#if HWY_ARCH_ARM_A64
+    asm(".arch_extension dotprod\n sdot %0.4s, %1.16b, %2.16b"
+        : "+w"(total)
+        : "w"(x.raw), "w"(w.raw));
+#elif HWY_TARGET == HWY_AVX2
+    asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(total) : "x"(x.raw), "x"(w.raw));
+#else
+    asm("vpdpbusd %2, %1, %0" : "+v"(total) : "v"(x.raw), "v"(w.raw));
+#endif
+    return Words{total};
+  }
+  static HWY_INLINE Words add_nibbles(Words sums, Words x0, Words w0, Words x1, Words w1) {
+    return add(add(sums, inputs(x0, 0), w0), inputs(x1, 0), w1);
+  }
+};
+
+template <typename Action>
+HWY_INLINE void with_best_dots(const Action& action) {
+  static const bool is_native = NativeDots::is_available();
+  is_native ? action(NativeDots()) : action(PlainDots());
+}
+
+#else
+
+template <typename Action>
+HWY_INLINE void with_best_dots(const Action& action) {
+  action(PlainDots());
+}
+
+#endif
+
+/// The low or the high half of each byte, less 8.
+HWY_INLINE Words signed_nibbles(Words words, bool high) {
+  const Words fields = (high ? hn::ShiftRight<4>(words) : words) & hn::Set(kWords, 0x0F0F0F0F);
+#if HWY_TARGET == HWY_SCALAR
+  return hn::BitCast(kWords,
+                     hn::BitCast(kUnsignedWords, fields) + hn::Set(kUnsignedWords, 0x78787878)) ^
+         hn::Set(kWords, static_cast<int32_t>(0x80808080));
+#else
+  const hn::Repartition<int8_t, Floats> bytes;
+  return hn::BitCast(kWords, hn::BitCast(bytes, fields) - hn::Set(bytes, 8));
+#endif
+}
+
+}  // namespace taper::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,217 @@
+#include "engines/cpu/steps/quantised_products.h"
+
+#include <cstring>
+
+#include "engines/cpu/steps/steps.h"
+
+namespace taper::cpu {
+namespace {
+
+constexpr int64_t kAffineBytes = sizeof(Affine);
+
+/// For each matrix and region, the sum of each column's weights over the taps inside the image.
+std::vector<float> sum_regions(const NarrowProduct& product, int64_t tap_terms) {
+  const auto& [panels, packed] = product.weights;
+  const Tiling& tiling = product.tiling;
+  const int64_t columns = panels.padded_columns();
+  const int64_t taps = packed.format.terms() / tap_terms;
+  std::vector<float> sums(product.batch.size() * tiling.regions * columns);
+  std::vector<bool> is_done(tiling.regions);
+  for (const Tile& tile : tiling.tiles) {
+    if (is_done[tile.region]) continue;
+    is_done[tile.region] = true;
+    for (const BatchItem& item : product.batch) {
+      float* row = &sums[((item.matrix * tiling.regions) + tile.region) * columns];
+      for (int32_t k = tile.first_run; k < tile.end_run; ++k) {
+        const Run& run = tiling.runs[k];
+        for (int64_t tap = run.k / tap_terms; tap < (run.k + run.length) / tap_terms; ++tap) {
+          const float* own = packed.tap_sums + (((item.matrix * taps) + tap) * columns);
+          std::transform(row, row + columns, own, row, std::plus());
+        }
+      }
+    }
+  }
+  return sums;
+}
+
+/// A matrix with adjacent columns.
+Place in_rows(Planner& planner, NodeId id) {
+  const Place matrix = planner.place(id);
+  return matrix.strides()[1] == 1 || matrix.shape()[1] == 1 ? matrix : planner.contiguous(id);
+}
+
+/// Rows of bytes with room for `terms`. What lies beyond their own is multiplied by zero.
+Place byte_rows(Planner& planner, NodeId id, int64_t terms) {
+  const Dims shape = planner.shape(id);
+  if (shape[1] == terms) return in_rows(planner, id);
+  const Place padded = planner.allocate(DType::UInt8, {shape[0], terms}, {0, 1});
+  planner.copy(padded.with(padded.layout.slice(1, 0, shape[1])), planner.place(id));
+  return padded;
+}
+
+/// The same of a `Discretise`, with each row's affine before it.
+Place quantised_rows(Planner& planner, NodeId id, int64_t terms) {
+  const Node& node = planner.graph()[id];
+  const prim::Discretise op = *node.op.as<prim::Discretise>();
+  const Place floats = planner.contiguous(node.operands[0]);
+  const Place whole =
+      planner.allocate(DType::UInt8, {floats.shape()[0], kAffineBytes + terms}, {0, 1});
+  const Place bytes = whole.with(whole.layout.slice(1, kAffineBytes, terms));
+  planner.add_step("quantise " + to_string(floats.shape()), [=](const Frame& frame) {
+    const size_t length = floats.shape()[1];
+    const int64_t rows = floats.shape()[0];
+    const float* x = frame.floats(floats);
+    const Affine shared = op.axis == 0 ? choose_affine(op, {x, rows * length}) : Affine();
+    frame.for_each_range(rows, floats.shape()[1], [&](Interval range, int /*thread*/) {
+      for (int64_t k = range.begin; k < range.end; ++k) {
+        const std::span row(x + (k * length), length);
+        const Affine affine = op.axis == 0 ? shared : choose_affine(op, row);
+        auto* out = reinterpret_cast<uint8_t*>(frame.bytes(bytes)) + (k * bytes.strides()[0]);
+        std::memcpy(out - kAffineBytes, &affine, kAffineBytes);
+        quantise_floats(row.data(), {affine, 0, static_cast<float>(op.steps)}, {out, length});
+      }
+    });
+  });
+  return bytes;
+}
+
+void add_thin_product(Planner& planner, const std::string& name, const Place& input,
+                      NarrowMatrices weights, Destination to) {
+  const WeightFormat format = weights.packed.format;
+  const int64_t stride = format.terms() + format.groups;
+  const int64_t rows = input.shape()[0];
+  const Place prepared = planner.allocate_floats(rows * stride);
+  const Tiling tiling = tile_matrix(rows, format.terms(), stride, to.output.shape()[1]);
+  Blocking blocking = choose_blocking(planner.machine(), tiling, weights.panels, 1);
+  planner.add_step(name, [=, tile = tiling.tiles[0], weights = std::move(weights),
+                          to = std::move(to), blocking = std::move(blocking)](const Frame& frame) {
+    for (int64_t row = 0; row < rows; ++row) {
+      prepare_thin_row(
+          format,
+          {frame.floats(input) + (row * input.strides()[0]), static_cast<size_t>(input.shape()[1])},
+          frame.floats(prepared) + (row * stride));
+    }
+    frame.pool.for_each(blocking.count(), [&](int64_t task, int /*thread*/) {
+      const FlushSubnormals flush;
+      const Interval range = blocking.panels(task, weights.panels);
+      for (int64_t panel = range.begin; panel < range.end; ++panel) {
+        const int64_t column = weights.panels.columns(panel).begin;
+        multiply_thin(tile, frame.floats(prepared), weights.panel(0, panel),
+                      to.delivery(frame, column, column));
+      }
+    });
+  });
+}
+
+}  // namespace
+
+void add_widening_product(Planner& planner, const std::string& name, NarrowProduct product) {
+  const Machine& machine = planner.machine();
+  Blocking blocking =
+      choose_blocking(machine, product.tiling, product.weights.panels, std::ssize(product.batch));
+  blocking.depth = round_up(blocking.depth, product.weights.packed.format.word_terms());
+  const int64_t room = blocking.depth * machine.simd.panel_vectors * machine.simd.lanes;
+  const Place scratch = planner.allocate_floats(machine.threads * room);
+  planner.add_step(
+      name, [=, product = std::move(product), blocking = std::move(blocking)](const Frame& frame) {
+        const auto& [tiling, input, weights, batch, to] = product;
+        const int64_t terms = weights.panels.depth();
+        frame.pool.for_each(std::ssize(batch) * blocking.count(), [&](int64_t task, int thread) {
+          const FlushSubnormals flush;
+          const BatchItem& item = batch[task / blocking.count()];
+          const Interval range = blocking.panels(task, weights.panels);
+          float* widened = frame.floats(scratch) + (thread * room);
+          for (int64_t first = 0; first < terms; first += blocking.depth) {
+            const Interval depth{first, std::min(first + blocking.depth, terms)};
+            for (int64_t panel = range.begin; panel < range.end; ++panel) {
+              const Interval columns = weights.panels.columns(panel);
+              widen_panel(weights.panel(item.matrix, panel), depth, widened);
+              multiply_tiles({.tiles = tiling.range(blocking.tiles(task)),
+                              .runs = tiling.runs.data(),
+                              .depth = depth,
+                              .columns = columns.size(),
+                              .input = frame.floats(input) + item.input,
+                              .panel = widened,
+                              .output = frame.floats(to.output) + item.output + columns.begin,
+                              .accumulates = first > 0,
+                              .bias = to.bias_at(frame, item.bias + columns.begin),
+                              .epilogue = depth.end == terms ? &to.epilogue : nullptr,
+                              .residual = to.residual_at(frame, item.output + columns.begin),
+                              .panel_start = first});
+            }
+          }
+        });
+      });
+}
+
+void add_byte_product(Planner& planner, const std::string& name, NarrowProduct product,
+                      std::optional<Affine> affine, int64_t tap_terms) {
+  Blocking blocking = choose_blocking(planner.machine(), product.tiling, product.weights.panels,
+                                      std::ssize(product.batch));
+  std::vector<float> sums = sum_regions(product, tap_terms);
+  planner.add_step(name, [affine, product = std::move(product), blocking = std::move(blocking),
+                          sums = std::move(sums)](const Frame& frame) {
+    const auto& [tiling, input, weights, batch, to] = product;
+    const int64_t stride = weights.panels.padded_columns();
+    frame.pool.for_each(std::ssize(batch) * blocking.count(), [&](int64_t task, int /*thread*/) {
+      const BatchItem& item = batch[task / blocking.count()];
+      const Interval range = blocking.panels(task, weights.panels);
+      for (int64_t panel = range.begin; panel < range.end; ++panel) {
+        const int64_t column = weights.panels.columns(panel).begin;
+        multiply_bytes({tiling.range(blocking.tiles(task)), tiling.runs.data(),
+                        weights.panel(item.matrix, panel),
+                        reinterpret_cast<const uint8_t*>(frame.bytes(input)) + item.input,
+                        affine ? &*affine : nullptr,
+                        &sums[(item.matrix * tiling.regions * stride) + column], stride,
+                        to.delivery(frame, item.output + column, item.bias + column)});
+      }
+    });
+  });
+}
+
+void plan_narrow_matmul(Planner& planner, const QuantisedWeight& weight, const Group& group) {
+  const NodeId left = planner.graph()[group.head()].operands[0];
+  const int64_t rows = planner.shape(left)[0];
+  NarrowMatrices weights = pack_narrow(planner, weight, 0, std::identity(), group.is_on_bytes);
+  const int64_t terms = group.is_on_bytes ? weights.packed.format.terms() : weight.terms();
+  const std::string name = fmt::format(
+      "{} x int{} matmul {} x {}", group.is_on_bytes ? "int8" : "float", weights.packed.format.bits,
+      to_string(planner.shape(left)), to_string(planner.shape(weight.id())));
+  const std::optional<Affine> affine = byte_affine(planner.graph(), left);
+  const Place input = !group.is_on_bytes ? in_rows(planner, left)
+                      : affine ? byte_rows(planner, planner.graph()[left].operands[0], terms)
+                               : quantised_rows(planner, left, terms);
+  Destination to(planner, group, group.bias, {0, 1});
+  if (!group.is_on_bytes && rows <= kMostThinRows)
+    return add_thin_product(planner, name, input, std::move(weights), std::move(to));
+  NarrowProduct product{tile_matrix(rows, terms, input.strides()[0], weight.channels()),
+                        input,
+                        std::move(weights),
+                        {BatchItem()},
+                        std::move(to)};
+  if (!group.is_on_bytes) return add_widening_product(planner, name, std::move(product));
+  add_byte_product(planner, name, std::move(product), affine, terms);
+}
+
+void plan(Planner& planner, const prim::Discretise& op, const Group& group) {
+  const Place x = planner.contiguous(planner.graph()[group.head()].operands[0]);
+  const Dims order = identity_order(x.layout.rank());
+  const Place bytes = planner.allocate(DType::UInt8, x.shape(), order);
+  const Place out = planner.result(group.result(), order);
+  const int64_t length = product(std::span(x.shape()).subspan(op.axis));
+  planner.add_step("discretise " + to_string(x.shape()), [=](const Frame& frame) {
+    frame.for_each_range(
+        x.layout.element_count() / length, length, [&](Interval blocks, int /*thread*/) {
+          for (int64_t start = blocks.begin * length; start < blocks.end * length;
+               start += length) {
+            const std::span steps(static_cast<uint8_t*>(frame.base(bytes)) + start, length);
+            const Affine affine = choose_affine(op, {frame.floats(x) + start, steps.size()});
+            quantise_floats(frame.floats(x) + start, {affine, 0, static_cast<float>(op.steps)},
+                            steps);
+            dequantise_bytes(steps.data(), affine, {frame.floats(out) + start, steps.size()});
+          }
+        });
+  });
+}
+
+}  // namespace taper::cpu

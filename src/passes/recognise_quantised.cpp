@@ -1,0 +1,140 @@
+// Brings the many spellings of quantised models to one: a product of dequantised operands.
+#include <cmath>
+
+#include "base/elements.h"
+#include "graph/evaluate.h"
+#include "graph/quantised_weights.h"
+#include "passes/patterns.h"
+#include "passes/quantised.h"
+
+namespace taper {
+namespace {
+
+using prim::Binary;
+
+Value behind_views(Value x) {
+  while (x.node().op.is_view()) x = x.operand(0);
+  return x;
+}
+
+std::vector<float> floats_of(Value constant) {
+  return widen<float>(evaluate_constant(constant.builder().graph(), constant.id()));
+}
+
+/// Zero points are often stored for each block although all are equal.
+Rewritten merge_zero_points(Value x) {
+  const Value zero_point = x.operand(2);
+  if (!zero_point.is_constant() || element_count(zero_point.shape()).value() < 2)
+    return std::nullopt;
+  const std::vector<float> values = floats_of(zero_point);
+  if (std::ranges::adjacent_find(values, std::not_equal_to()) != values.end()) return std::nullopt;
+  return x.builder().add(x.node().op,
+                         {x.operand(0), x.operand(1), fixed_grid(x, {1, values[0]}).zero_point});
+}
+
+/// Quantising again what was just dequantised, on the same grid, changes nothing.
+Rewritten drop_round_trip(const prim::Quantise& op, Value x) {
+  const Value floats = x.operand(0);
+  const std::optional<Affine> affine = affine_of(x);
+  if (floats.as<prim::Dequantise>() == nullptr || !affine || affine != affine_of(floats))
+    return std::nullopt;
+  const Value integers = floats.operand(0);
+  const auto* source = behind_views(integers).as<prim::Quantise>();
+  const Bounds range = source != nullptr ? Bounds{source->low, source->high} : range_of(op.dtype);
+  const bool is_kept = integers.dtype() == op.dtype && op.low <= range.min && range.max <= op.high;
+  return is_kept ? Rewritten(integers) : std::nullopt;
+}
+
+Rewritten recognise_discretise(Value x) {
+  const auto* op = x.operand(0).as<prim::Quantise>();
+  const Grid grid = grid_of(x);
+  const auto* floor = grid.scale.as<prim::Clamp>();
+  if (op == nullptr || floor == nullptr || grid_of(x.operand(0)) != grid || op->high == op->low ||
+      element_size(op->dtype) != 1)
+    return std::nullopt;
+  Value extreme = grid.scale;
+  while (extreme.node().op.is<prim::Clamp, Binary>()) extreme = extreme.operand(0);
+  const auto* reduction = extreme.as<prim::Reduce>();
+  const Value floats = x.operand(0).operand(0);
+  if (reduction == nullptr || reduction->axes.empty() || extreme.operand(0) != floats)
+    return std::nullopt;
+  const int64_t axis = reduction->axes[0];
+  if (element_count({extreme.shape().begin() + axis, extreme.shape().end()}) != 1 ||
+      spanning_grid(floats, reduction->axes, {op->low, op->high}, floor->low) != grid)
+    return std::nullopt;
+  return x.builder().add(prim::Discretise{axis, op->high - op->low, floor->low}, {floats});
+}
+
+/// Operators pass scales to each other as float64, and zero points as integers.
+Rewritten undo_exact_cast(Value x) {
+  const Value between = x.operand(0);
+  if (between.as<prim::Cast>() == nullptr) return std::nullopt;
+  const Value source = between.operand(0);
+  const bool is_exact =
+      between.dtype() == DType::Float64 ||
+      (is_integer(between.dtype()) && is_whole(x.builder().graph(), source.id(), between.dtype()));
+  return source.dtype() == DType::Float32 && is_exact ? Rewritten(source) : std::nullopt;
+}
+
+/// The 8-bit integers that x only converts, as a `Dequantise`.
+Rewritten as_dequantised(Value x) {
+  if (x.as<prim::Cast>() == nullptr) return std::nullopt;
+  const Value integers = x.operand(0);
+  if (integers.dtype() != DType::Int8 && integers.dtype() != DType::UInt8) return std::nullopt;
+  return dequantise(integers, fixed_grid(integers, {1, 0}));
+}
+
+/// A product of 8-bit integers that is only needed as floats.
+Rewritten recognise_integer_product(Value x) {
+  Value sums = x.operand(0);
+  if (sums.dtype() != DType::Int32) return std::nullopt;
+  // An operand that was moved into uint8 leaves a constant to take away.
+  const bool is_corrected = is(sums, Binary::Sub) && sums.operand(1).is_constant();
+  if (is_corrected) sums = sums.operand(0);
+  if (sums.as<prim::MatMul>() == nullptr || !sums.operand(1).is_constant()) return std::nullopt;
+  const Rewritten left = as_dequantised(sums.operand(0));
+  const Rewritten right = as_dequantised(sums.operand(1));
+  if (!left || !right) return std::nullopt;
+  const Value product = matmul(*left, *right);
+  return is_corrected ? product - cast(x.operand(0).operand(1), DType::Float32) : product;
+}
+
+/// torchao multiplies by a weight's integers, and scales the result.
+Rewritten scale_weight(Value x, const Uses& uses) {
+  const Value product = x.operand(0);
+  const Value factor = x.operand(1);
+  if (product.as<prim::MatMul>() == nullptr || x.rank() != 2 || !uses.is_single(product) ||
+      !factor.is_constant() || factor.shape() != Shape{1, product.size(1)})
+    return std::nullopt;
+  const Value weight = product.operand(1);
+  if (!QuantisedWeight::of(x.builder().graph(), weight.id(), 1) ||
+      splat_value(weight.operand(1)) != 1 ||
+      !std::ranges::all_of(floats_of(factor), [](float each) { return std::isfinite(each); }))
+    return std::nullopt;
+  return matmul(product.operand(0), dequantise(weight.operand(0), {factor, weight.operand(2)}));
+}
+
+}  // namespace
+
+Rewritten simplify_quantised(Value x, const Uses& /*uses*/) {
+  if (const Rewritten inside = view_before_dequantising(x)) return inside;
+  if (!x.node().op.is<prim::Quantise, prim::Dequantise>()) return std::nullopt;
+  if (const Rewritten merged = merge_zero_points(x)) return merged;
+  if (const auto* op = x.as<prim::Quantise>()) return drop_round_trip(*op, x);
+  if (x.is_constant() && x.operand(0).dtype() == DType::UInt8) return with_other_sign(x);
+  return recognise_discretise(x);
+}
+
+Rewritten recognise_quantised(Value x, const Uses& uses) {
+  if (x.is_constant() || x.dtype() != DType::Float32) return std::nullopt;
+  if (x.as<prim::Cast>() != nullptr) {
+    const Rewritten source = undo_exact_cast(x);
+    return source ? source : recognise_integer_product(x);
+  }
+  if (x.as<prim::MatMul>() != nullptr && x.operand(1).is_constant()) {
+    if (const Rewritten weight = as_dequantised(x.operand(1))) return matmul(x.operand(0), *weight);
+  }
+  return is(x, Binary::Mul) ? scale_weight(x, uses) : std::nullopt;
+}
+
+}  // namespace taper
