@@ -13,6 +13,14 @@ Values random_depthwise_convolution(Case& c);
 Values random_transposed_convolution(Case& c);
 Values random_attention(Case& c);
 
+Values random_narrow_product(Case& c);
+Values random_dynamic_product(Case& c);
+Values random_byte_product(Case& c);
+Values random_byte_convolution(Case& c);
+Values random_byte_pool_and_sum(Case& c);
+Values random_conversions(Case& c);
+Values random_quantised_lookup(Case& c);
+
 Values random_pool(Case& c);
 Values random_resize(Case& c);
 Values random_softmax(Case& c);

@@ -37,6 +37,12 @@ TEST(VulkanKernels, DepthwiseConvolution) {
 TEST(VulkanKernels, TransposedConvolution) {
   check_seeds_on_vulkan(3, kSumTolerance, random_transposed_convolution);
 }
+TEST(VulkanKernels, NarrowWeights) {
+  check_seeds_on_vulkan(14, kSumTolerance, random_narrow_product);
+}
+TEST(VulkanKernels, StaticProduct) { check_seeds_on_vulkan(3, kSumTolerance, random_byte_product); }
+TEST(VulkanKernels, Conversions) { check_seeds_on_vulkan(3, 0, random_conversions); }
+TEST(VulkanKernels, QuantisedLookup) { check_seeds_on_vulkan(6, 0, random_quantised_lookup); }
 TEST(VulkanKernels, Attention) { check_seeds_on_vulkan(8, kSumTolerance, random_attention); }
 TEST(VulkanKernels, Pool) { check_seeds_on_vulkan(10, kTolerance, random_pool); }
 TEST(VulkanKernels, Resize) { check_seeds_on_vulkan(10, kTolerance, random_resize); }
@@ -76,6 +82,7 @@ TEST(CooperativeMatrices, MultiplyAndConvolve) {
   ASSERT_FALSE(gpu::embedded_shader(gpu::kCooperativeProduct).empty());
   check_seeds_on_vulkan(4, kHalfTolerance, aligned_convolution, Precision::Float16);
   check_seeds_on_vulkan(4, kHalfTolerance, random_product, Precision::Float16);
+  check_seeds_on_vulkan(4, kHalfTolerance, random_narrow_product, Precision::Float16);
 
   // Only the matrix units round the left factor, and their sums have 32 bits.
   Case c;

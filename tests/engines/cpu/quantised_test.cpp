@@ -1,0 +1,69 @@
+#include "graph/quantised.h"
+
+#include "engines/cpu/harness.h"
+
+namespace taper::test {
+namespace {
+
+using ::testing::Contains;
+using ::testing::IsSupersetOf;
+using ::testing::Not;
+
+constexpr double kSumTolerance = 1e-5;
+
+TEST(CpuQuantised, FloatsTimesNarrowWeights) {
+  const auto kernels = check_random_graphs(200, kSumTolerance, random_narrow_product);
+  EXPECT_THAT(kernels, Contains("float"));
+  EXPECT_THAT(kernels, Not(Contains("matmul")));
+}
+
+TEST(CpuQuantised, DynamicProduct) {
+  EXPECT_THAT(check_random_graphs(150, kSumTolerance, random_dynamic_product),
+              IsSupersetOf({"int8", "discretise", "quantise"}));
+}
+
+TEST(CpuQuantised, StaticProduct) {
+  const auto kernels = check_random_graphs(150, kSumTolerance, random_byte_product);
+  EXPECT_THAT(kernels, Contains("int8"));
+  EXPECT_THAT(kernels, Not(Contains("float")));
+}
+
+TEST(CpuQuantised, Convolution) {
+  EXPECT_THAT(check_random_graphs(250, kSumTolerance, random_byte_convolution),
+              IsSupersetOf({"int8", "float"}));
+}
+
+TEST(CpuQuantised, PoolAndSum) {
+  const auto kernels = check_random_graphs(40, kSumTolerance, random_byte_pool_and_sum);
+  EXPECT_THAT(kernels, Contains("int8"));
+  EXPECT_THAT(kernels, Not(Contains("max")));
+}
+
+TEST(CpuQuantised, Conversions) { check_random_graphs(40, 0, random_conversions); }
+TEST(CpuQuantised, Lookup) { check_random_graphs(40, 0, random_quantised_lookup); }
+
+/// Two such products overflow the 16 bits in which x86's quickest instruction would sum them.
+TEST(CpuQuantised, TheLargestBytesDoNotSaturate) {
+  for (const double extreme : {-128, 127}) {
+    check_random_graphs(1, 0, [&](Case& c) -> Values {
+      const Value x =
+          c.input(narrow(std::vector<double>(size_t{7} * 64, 255), DType::UInt8, {7, 64}));
+      const Value weight =
+          c.builder.constant(narrow(std::vector(size_t{64} * 40, extreme), DType::Int8, {64, 40}));
+      return {matmul(dequantise(x, fixed_grid(x, {1, 0})),
+                     dequantise(weight, fixed_grid(weight, {1, 0})))};
+    });
+  }
+}
+
+TEST(CpuQuantised, ARowThatIsNotFiniteStaysSoAndSpoilsNoOther) {
+  check_random_graphs(1, kSumTolerance, [](Case& c) -> Values {
+    const Value x = c.input(floats({3, 4}, {1, NAN, 2, 3, 0, 0, 0, 0, -1, 4, 2, 0.5}));
+    const Value weight = c.builder.constant(c.random_tensor({4, 3}, DType::Int8));
+    const Value rounded = c.builder.add(prim::Discretise{1, 255, 1e-30}, {x});
+    return {matmul(rounded, dequantise(weight, fixed_grid(weight, {0.5, 0}))), rounded};
+  });
+}
+
+}  // namespace
+}  // namespace taper::test
