@@ -20,7 +20,7 @@ build: configure
 
 configure:
 	@scripts/install_packages.sh build
-	@scripts/install_shader_tools.sh shaderc || echo "note: building with the system's glslc" >&2
+	@scripts/install_from_conda.sh shaderc || echo "note: building with the system's glslc" >&2
 	@cmake --preset $(PRESET) --log-level=WARNING
 
 demo: build
@@ -38,8 +38,8 @@ $(CHAT)/decode.pt2: examples/chat/export.py | $(VENV)/test.stamp
 
 test-tools:
 	@scripts/install_packages.sh test
-	@scripts/install_shader_tools.sh shaderc
-	@scripts/install_shader_tools.sh lavapipe
+	@scripts/install_from_conda.sh shaderc
+	@scripts/install_from_conda.sh lavapipe
 
 unit-test: test-tools configure $(VENV)/openvino.stamp
 	@cmake --preset $(PRESET) --log-level=ERROR >/dev/null  # Finds what test-tools installed.
@@ -70,6 +70,8 @@ format: lint-tools
 
 # With ARGS it measures only what they choose, and leaves the manual alone.
 bench: build test-tools $(BENCH)
+	@scripts/install_packages.sh benchmark
+	@scripts/install_from_conda.sh llama
 	cmake --build $(BUILD) --target machine_limits profile_benchmark gpu_benchmark
 	VIRTUAL_ENV=$(abspath $(VENV)) $(BUILD)/taper bench run benchmarks/suite.toml \
 		--artifacts $(BENCH) $(or $(ARGS),-o $(BENCH)/results.json)

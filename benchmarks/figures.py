@@ -93,10 +93,13 @@ class Sources:
     def bench(self, *arguments: object) -> Any:
         return json.loads(output_of(self.build / "taper", "bench", *arguments, "--json"))
 
+    def tagged(self, tag: str) -> list[str]:
+        entries = self.bench("list", self.suite, "--model", tag)["entries"]
+        return list(dict.fromkeys(entry["model"] for entry in entries))
+
     @cached_property
     def models(self) -> list[str]:
-        entries = self.bench("list", self.suite, "--model", "static")["entries"]
-        return list(dict.fromkeys(entry["model"] for entry in entries))
+        return self.tagged("static")
 
     @cached_property
     def limits(self) -> dict[str, float]:
@@ -154,14 +157,56 @@ def running(sources: Sources) -> str:
 def stock_programs(sources: Sources) -> str:
     routes = [OURS, "[stock-portable] taper", "[stock-xnnpack] taper", *PEERS["ExecuTorch"]]
     times = {model: [sources.get(model, route).ms for route in routes] for model in sources.models}
-    _, portable, xnnpack, on_stock = (
+    _, portable, xnnpack, stock = (
         mean_of(row[k] / row[0] for row in times.values()) for k in range(len(routes))
     )
     return table(
         ["Model", "Ours", "Stock's portable", "Stock's XNNPACK", "The same on ExecuTorch"],
         ([model, *map(number, row)] for model, row in times.items()),
-        f"As geometric means, they take {portable}, {xnnpack} and {on_stock} times our own's time.",
+        f"As geometric means, they take {portable}, {xnnpack} and {stock} times our own's time.",
     )
+
+
+def on_stock(sources: Sources) -> str:
+    rows, ratios = [], []
+    for model in sources.models + sources.tagged("int8") + sources.tagged("stateful"):
+        ours, theirs = (
+            sources.get(model, f"[{by}] executorch").ms for by in ["xnnpack", "stock-xnnpack"]
+        )
+        ratios.append(theirs / ours)
+        rows.append([model, number(ours), number(theirs), f"{ratios[-1]:.2f}"])
+    titles = ["Model", "Our program", "Stock's", "Ratio"]
+    return table(titles, rows, f"The geometric mean of the ratios is {mean_of(ratios)}.")
+
+
+def quantised(sources: Sources) -> str:
+    rows = []
+    for model in [*sources.tagged("int8"), "smollm2_int4"]:
+        ours = sources.get(model)
+        peers = [
+            sources.find(model, route)
+            for route in [*PEERS["ExecuTorch"], "[onnx-int8] onnxruntime"]
+        ]
+        ratio = min(peer.ms for peer in peers if peer) / ours.ms
+        times = [ours, sources.get(model, "[stock-xnnpack] taper"), *peers]
+        rows.append([model, *(number(each.ms) if each else "" for each in times), f"{ratio:.2f}"])
+    return table(
+        ["Model", "taper", "Stock's file on taper", "ExecuTorch", "ONNX Runtime", "Ratio"], rows
+    )
+
+
+def rounded(sources: Sources) -> str:
+    from language import FORMATS, Language
+
+    language = Language(sources.build / "taper", sources.artifacts / "language", THREADS)
+    language.prepare()
+    call = Path(sources.call(DECODER)[2])
+    rows = []
+    for name, (speed, size) in language.race(call.with_name("model.pt2"), call).items():
+        perplexity = f"{language.perplexity(name):.2f}" if name in FORMATS else ""
+        title = f"taper, {name}" if name in FORMATS else f"{name}, Q4_0"
+        rows.append([title, f"{size / 2**20:.0f}", f"{speed:.0f}", perplexity])
+    return table(["Engine", "File, MiB", "Tokens per second", "Perplexity"], rows)
 
 
 def starting(sources: Sources) -> str:
@@ -246,6 +291,9 @@ FIGURES: dict[str, Callable[[Sources], str]] = {
         machine,
         running,
         stock_programs,
+        on_stock,
+        quantised,
+        rounded,
         starting,
         generating,
         openvino,

@@ -119,9 +119,11 @@ MODELS: dict[str, Callable[[], Model]] = {
 
 
 @torch.no_grad()
-def export(name: str, folder: Path) -> None:
+def export(name: str, folder: Path, change: Callable[[Model, Path], None] | None = None) -> None:
     torch.manual_seed(0)
     model = MODELS[name]()
+    if change:
+        change(model, folder)
     program = torch.export.export(model.module.eval(), model.inputs, strict=model.is_strict)
     torch.export.save(program, folder / "model.pt2")
     np.savez(folder / "call.npz", *(tensor.numpy() for tensor in model.inputs))

@@ -4,7 +4,7 @@
 # Shaders are not optimised here: drivers do that once they have the specialisation constants, which
 # the engine finds by the names that optimising would strip.
 function(taper_shaders target folder)
-  # scripts/install_shader_tools.sh puts a newer compiler there.
+  # scripts/install_from_conda.sh puts a newer compiler there.
   find_program(GLSLC glslc HINTS ${PROJECT_SOURCE_DIR}/.cache/shaderc/bin NO_CACHE REQUIRED)
   set(generated ${PROJECT_BINARY_DIR}/generated/shaders)
   file(MAKE_DIRECTORY ${generated})

@@ -16,9 +16,10 @@ case ${1:-} in
     ;;
   python) packages=(ca-certificates python3 python3-venv) ;;
   lint) packages=(clang-format-19 clang-tidy-22) ;;
+  benchmark) packages=(dict-devil) ;;
   node) packages=(nodejs npm) ;;
   *)
-    echo "usage: $0 build|test|python|lint|node" >&2
+    echo "usage: $0 build|test|python|lint|benchmark|node" >&2
     exit 2
     ;;
 esac

@@ -13,7 +13,7 @@ set(no_validation_messages FAIL_REGULAR_EXPRESSION "Validation (Error|Warning|Pe
 gtest_discover_tests(taper_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
   TEST_FILTER "-CooperativeMatrices.*" PROPERTIES ${no_validation_messages})
 
-# scripts/install_shader_tools.sh puts a driver with cooperative matrices there.
+# scripts/install_from_conda.sh puts a driver with cooperative matrices there.
 set(newer ${PROJECT_SOURCE_DIR}/.cache/lavapipe)
 file(GLOB driver ${newer}/share/vulkan/icd.d/*.json)
 if(driver)

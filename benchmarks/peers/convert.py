@@ -9,6 +9,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import telemetry
@@ -17,16 +18,21 @@ import telemetry
 def lower(source: Path, target: Path, partitioners: list[Any]) -> None:
     """Reports its own time, which leaves out Python's imports."""
     import torch
+    import torchao.quantization  # noqa: F401 (registers operators)
     from executorch import exir
     from executorch.exir.passes.init_mutable_pass import InitializedMutableBufferPass
 
     def lowered(program: torch.export.ExportedProgram) -> bytes:
+        has_subclasses = any("torchao" in str(node.target) for node in program.graph.nodes)
         config = exir.EdgeCompileConfig(_check_ir_validity=False)
         edge = exir.to_edge_transform_and_lower(
             program, partitioner=partitioners, compile_config=config
         )
-        keeps_state = exir.ExecutorchBackendConfig(passes=[InitializedMutableBufferPass([""])])
-        return bytes(edge.to_executorch(keeps_state).buffer)
+        settings = exir.ExecutorchBackendConfig(
+            passes=[InitializedMutableBufferPass([""])],
+            do_quant_fusion_and_const_prop=has_subclasses,
+        )
+        return bytes(edge.to_executorch(settings).buffer)
 
     lowered(torch.export.export(torch.nn.ReLU(), (torch.ones(1),)))  # Finishes the lazy imports.
     start = time.perf_counter()
@@ -53,6 +59,26 @@ def as_onnx(source: Path) -> Path:
             )
             whole.replace(kept)
     return kept.resolve()
+
+
+def to_onnx_int8(source: Path, target: Path) -> None:
+    """ONNX Runtime quantises the float model itself, with the types that it is fastest on."""
+    import numpy as np
+    from onnxruntime import InferenceSession
+    from onnxruntime import quantization as ort
+
+    floats = as_onnx(source.with_name("float.pt2"))
+    names = [argument.name for argument in InferenceSession(floats).get_inputs()]
+    calls = iter([dict(zip(names, np.load(source.with_name("call.npz")).values(), strict=True))])
+    reader = SimpleNamespace(get_next=lambda: next(calls, None))
+    ort.quantize_static(
+        floats,
+        target,
+        reader,
+        per_channel=True,
+        reduce_range=True,
+        activation_type=ort.QuantType.QUInt8,
+    )
 
 
 def to_openvino(source: Path, target: Path) -> None:
@@ -86,6 +112,7 @@ CONVERTERS: dict[str, Callable[[Path, Path], object]] = {
     "portable": lambda source, target: lower(source, target, []),
     "xnnpack": to_xnnpack,
     "onnx": lambda source, target: shutil.copy(as_onnx(source), target),
+    "onnx-int8": to_onnx_int8,
     "openvino": to_openvino,
     "ncnn": to_ncnn,
     "mnn": to_mnn,

@@ -17,6 +17,7 @@ Loader = Callable[[Path], Call]
 
 
 def executorch(threads: int) -> Loader:
+    import executorch.kernels.quantized  # noqa: F401 (registers kernels)
     import torch
     from executorch.extension.pybindings import portable_lib
 

@@ -27,7 +27,7 @@ Range range_of(const Size& size) {
   return {real(std::max(size.bounds().min, -kUnbounded)), real(size.bounds().max)};
 }
 
-Range range_of(DType dtype) {
+Range values_of(DType dtype) {
   if (dtype == DType::Bool) return {0, 1};
   if (is_float(dtype) || dtype == DType::Int64) return {};
   const Bounds bounds = taper::range_of(dtype);
@@ -87,7 +87,7 @@ class Ranges {
     constexpr int kDeepest = 64;
     if (const auto known = known_.find(id); known != known_.end()) return known->second;
     const DType dtype = graph_[id].type.dtype;
-    const Range whole = range_of(dtype);
+    const Range whole = values_of(dtype);
     Range range = depth < kDeepest ? derive(id, depth + 1) : whole;
     if (is_float(dtype) && dtype != DType::Float64) {
       // The sums of a narrow float round more than those above did.

@@ -1,5 +1,7 @@
 #include "passes/quantised.h"
 
+#include <utility>
+
 #include "base/layout.h"
 #include "graph/quantised_weights.h"
 

@@ -14,7 +14,7 @@ from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
 
 @dataclass
 class Quantised(Case):
-    # As a share of the largest output. A sum that rounds the other way moves a static one by a step.
+    # As a share of the largest output. A sum that rounds the other way moves it by a step.
     tolerance: float = 1e-5
     # The starts of the names of the CPU engine's products.
     kernels: tuple = ()

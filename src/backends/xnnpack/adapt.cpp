@@ -1,6 +1,7 @@
 #include "backends/xnnpack/adapt.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "backends/xnnpack/support.h"
 #include "passes/decompose.h"

@@ -72,7 +72,12 @@ double default_tolerance(const Method& program, const Method& source, const Opti
              return node.is_constant == as_constant && node.type.dtype == dtype;
            }) != nullptr;
   };
-  if (has(program, DType::BFloat16, false)) return 5e-2;
+  // A sum that rounds the other way moves a value by a whole step.
+  const bool has_steps =
+      find_node(source.graph, [](const Node& node) {
+        return !node.is_constant && node.op.is<prim::Quantise, prim::Discretise>();
+      }) != nullptr;
+  if (has_steps || has(program, DType::BFloat16, false)) return 5e-2;
   // As Vulkan's `force_fp16` does.
   const bool has_rounded_weights =
       options.source && has(program, DType::Float16, true) && !has(source, DType::Float16, true);
