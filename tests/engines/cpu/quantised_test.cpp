@@ -42,16 +42,24 @@ TEST(CpuQuantised, PoolAndSum) {
 TEST(CpuQuantised, Conversions) { check_random_graphs(40, 0, random_conversions); }
 TEST(CpuQuantised, Lookup) { check_random_graphs(40, 0, random_quantised_lookup); }
 
-/// Two such products overflow the 16 bits in which x86's quickest instruction would sum them.
-TEST(CpuQuantised, TheLargestBytesDoNotSaturate) {
-  for (const double extreme : {-128, 127}) {
-    check_random_graphs(1, 0, [&](Case& c) -> Values {
-      const Value x =
-          c.input(narrow(std::vector<double>(size_t{7} * 64, 255), DType::UInt8, {7, 64}));
-      const Value weight =
-          c.builder.constant(narrow(std::vector(size_t{64} * 40, extreme), DType::Int8, {64, 40}));
-      return {matmul(dequantise(x, fixed_grid(x, {1, 0})),
-                     dequantise(weight, fixed_grid(weight, {1, 0})))};
+/// Neighbours that sum to more than 256 can overflow the 16 bits in which x86's quickest
+/// instruction sums their products. Kernels treat a few such pairs and many differently.
+TEST(CpuQuantised, LargeBytesDoNotSaturate) {
+  for (const double share : {0.003, 0.03, 1.0}) {
+    check_random_graphs(20, 0, [&](Case& c) -> Values {
+      const Dims image = {1, 4 * c.between(1, 13), 5, 9};
+      std::vector<double> bytes(product(image));
+      std::ranges::generate(bytes, [&] { return c.chance(share) ? c.one_of({129, 255}) : 128; });
+      const Dims filter = {c.between(1, 70), image[1], 3, 3};
+      std::vector<double> integers(product(filter));
+      std::ranges::generate(integers, [&] { return c.one_of({-128, 127}); });
+      const Value x = c.input(narrow(bytes, DType::UInt8, image));
+      const Value weight = c.builder.constant(narrow(integers, DType::Int8, filter));
+      const prim::Window window{3, 1, 1, 1, 1};
+      return {c.builder.add(
+          prim::Convolution{{window, window}, 1},
+          {dequantise(x, fixed_grid(x, {1, 0})), dequantise(weight, fixed_grid(weight, {1, 0})),
+           c.weight({filter[0]}) * 0})};
     });
   }
 }

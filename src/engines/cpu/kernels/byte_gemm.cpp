@@ -91,14 +91,87 @@ HWY_NOINLINE void sum_tile(const ByteProduct& product, const Tile& tile, Totals&
   }
 }
 
+/// The words of a tile's input on which a quick method may saturate. After a ReLU they are rare,
+/// and mending their sums costs less than an exact method would.
+template <typename Dots>
+class LargeWords {
+ public:
+  /// Returns false if there are too many.
+  HWY_INLINE bool find(const ByteProduct& product, const Tile& tile) {
+    const int64_t most = std::min(kMost, product.weights.format.terms() / kTermsToPayForOne);
+    for (const Run& run : std::span(product.runs + tile.first_run, product.runs + tile.end_run)) {
+      for (int32_t r = 0; r < tile.rows; ++r) {
+        const uint8_t* bytes = product.input + tile.input[r] + run.offset;
+        for_each_vector(run.length / 4, [&](int64_t at, int64_t count) HWY_ATTR {
+          const V words = load(reinterpret_cast<const float*>(bytes) + at, count);
+          const auto large = Dots::Quick::are_large(hn::BitCast(kWords, words));
+          if (HWY_LIKELY(hn::AllFalse(kWords, large))) return;
+          uint64_t lanes = 0;
+          hn::StoreMaskBits(kWords, large, reinterpret_cast<uint8_t*>(&lanes));
+          for (; lanes != 0 && count_ <= most; lanes &= lanes - 1) {
+            const int64_t word = at + std::countr_zero(lanes);
+            words_[count_++] = {bytes + (4 * word), (run.k / 4) + word, r};
+          }
+        });
+        if (count_ > most) return false;
+      }
+    }
+    return true;
+  }
+
+  template <int kVectors>
+  HWY_INLINE void mend(const WeightPanel& panel, Totals& totals) const {
+    const PanelGroup<kVectors> group(panel, 0);
+    for (const Word& word : std::span(words_).first(count_)) {
+      const Words x = splat_word(word.bytes);
+      TAPER_UNROLL
+      for (int v = 0; v < kVectors; ++v) {
+        const Words w = load_words(group.words() + (((word.index * kVectors) + v) * kVectorBytes));
+        Words lost = hn::Neg(Dots::Quick::add(hn::Zero(kWords), x, w));
+        for (int part = 0; part < Dots::kParts; ++part)
+          lost = Dots::add(lost, Dots::inputs(x, part), Dots::weights(w, part));
+        float* total = totals.at(word.row, v);
+        store(hn::MulAdd(to_floats(lost), group.scales(v), load(total)), total);
+      }
+    }
+  }
+
+ private:
+  static constexpr int64_t kMost = 128;
+  static constexpr int64_t kTermsToPayForOne = 12;
+
+  struct Word {
+    const uint8_t* bytes;
+    int64_t index;
+    int32_t row;
+  };
+
+  std::array<Word, kMost + 1> words_;
+  int64_t count_ = 0;
+};
+
+template <typename Dots, int kBits, int kVectors>
+HWY_INLINE void sum_exactly(const ByteProduct& product, const Tile& tile, Totals& totals) {
+  const auto sum_by = [&]<typename Method>(Method) HWY_ATTR {
+    with_constant<kTileRows>(tile.rows, [&](auto rows) HWY_ATTR {
+      sum_tile<Method, kBits, decltype(rows)::value, kVectors>(product, tile, totals);
+    });
+  };
+  if constexpr (kBits == 8 && requires { typename Dots::Quick; }) {
+    if (LargeWords<Dots> large; product.weights.format.groups == 1 && large.find(product, tile)) {
+      sum_by(typename Dots::Quick());
+      return large.template mend<kVectors>(product.weights, totals);
+    }
+  }
+  sum_by(Dots());
+}
+
 template <typename Dots, int kBits, int kVectors>
 void multiply_panel(const ByteProduct& product) {
   const Courier courier(product.to);
   Totals totals;
   for (const Tile& tile : product.tiles) {
-    with_constant<kTileRows>(tile.rows, [&](auto rows) HWY_ATTR {
-      sum_tile<Dots, kBits, decltype(rows)::value, kVectors>(product, tile, totals);
-    });
+    sum_exactly<Dots, kBits, kVectors>(product, tile, totals);
     for (int32_t r = 0; r < tile.rows; ++r) {
       const void* affine = product.affine;
       if (affine == nullptr) affine = product.input + tile.input[r] - sizeof(Affine);

@@ -1,5 +1,5 @@
-// Sums of products of four bytes in each lane, by the best means that a processor has. None
-// saturates. Highway includes this once for each instruction set.
+// Sums of products of four bytes in each lane, by the best means that a processor has.
+// Highway includes this once for each instruction set.
 #if defined(TAPER_DOTS_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef TAPER_DOTS_INL_H
 #undef TAPER_DOTS_INL_H
@@ -26,8 +26,26 @@ namespace taper::cpu::HWY_NAMESPACE {
 #define TAPER_X86(name) _mm_##name
 #endif
 
-/// Widens the even bytes and then the odd ones to 16 bits, since `maddubs` would saturate.
+/// It sums pairs of products in 16 bits, so it may saturate on the words that `are_large`.
+struct QuickDots {
+  static constexpr int kParts = 1;
+
+  static HWY_INLINE Words inputs(Words words, int /*part*/) { return words; }
+  static HWY_INLINE Words weights(Words words, int /*part*/) { return words; }
+  static HWY_INLINE Words add(Words sums, Words x, Words w) {
+    return sums + Words{TAPER_X86(madd_epi16)(TAPER_X86(maddubs_epi16)(x.raw, w.raw),
+                                              TAPER_X86(set1_epi16)(1))};
+  }
+  /// Inputs that sum to at most 256, times weights from -128 to 127, fit.
+  static HWY_INLINE auto are_large(Words inputs) {
+    const auto pairs = TAPER_X86(maddubs_epi16)(inputs.raw, TAPER_X86(set1_epi8)(1));
+    return Words{TAPER_X86(subs_epu16)(pairs, TAPER_X86(set1_epi16)(256))} != hn::Zero(kWords);
+  }
+};
+
+/// Widens the even bytes and then the odd ones to 16 bits.
 struct PlainDots {
+  using Quick = QuickDots;
   static constexpr int kParts = 2;
   static constexpr int kInputOffset = 0;
 
