@@ -115,8 +115,10 @@ template void load_elements(DType, const void*, int64_t, int64_t, std::span<int6
 template void store_elements(std::span<const float>, DType, void*, int64_t);
 template void store_elements(std::span<const double>, DType, void*, int64_t);
 template void store_elements(std::span<const int64_t>, DType, void*, int64_t);
+template std::vector<float> widen(const Tensor&);
 template std::vector<double> widen(const Tensor&);
 template std::vector<int64_t> widen(const Tensor&);
+template Tensor narrow(const std::vector<float>&, DType, const Dims&);
 template Tensor narrow(const std::vector<double>&, DType, const Dims&);
 template Tensor narrow(const std::vector<int64_t>&, DType, const Dims&);
 
