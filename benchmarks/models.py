@@ -124,7 +124,8 @@ def export(name: str, folder: Path, change: Callable[[Model, Path], None] | None
     model = MODELS[name]()
     if change:
         change(model, folder)
-    program = torch.export.export(model.module.eval(), model.inputs, strict=model.is_strict)
+    model.module.eval()
+    program = torch.export.export(model.module, model.inputs, strict=model.is_strict)
     torch.export.save(program, folder / "model.pt2")
     np.savez(folder / "call.npz", *(tensor.numpy() for tensor in model.inputs))
     np.savez(folder / "expected.npz", model.module(*model.inputs).numpy())

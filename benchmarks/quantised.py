@@ -20,7 +20,8 @@ def to_int8(model: Model, folder: Path) -> None:
     config = xnnpack.get_symmetric_quantization_config(is_per_channel=True)
     observed = prepare_pt2e(program.module(), xnnpack.XNNPACKQuantizer().set_global(config))
     observed(*model.inputs)
-    model.module = pt2e.allow_exported_model_train_eval(convert_pt2e(observed))
+    model.module = convert_pt2e(observed)
+    pt2e.allow_exported_model_train_eval(model.module)
 
 
 def to_int4(model: Model, _folder: Path) -> None:

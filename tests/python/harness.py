@@ -70,7 +70,8 @@ def case(module, *inputs, **options):
 
 
 def export(module, inputs, path, **options):
-    torch.export.save(torch.export.export(module.eval(), copy.deepcopy(inputs), **options), path)
+    module.eval()  # That of a quantised module returns nothing.
+    torch.export.save(torch.export.export(module, copy.deepcopy(inputs), **options), path)
     return path
 
 

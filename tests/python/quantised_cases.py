@@ -20,6 +20,7 @@ class Quantised(Case):
     kernels: tuple = ()
     # Where XNNPACK does other arithmetic than the model, and says so in a warning.
     xnnpack_tolerance: float = 0
+    has_xnnpack_type: bool = True
 
 
 STEPS = 2.5 / 127
@@ -32,7 +33,9 @@ def with_pt2e(module, shape, sizes=None, **config):
     observed = prepare_pt2e(graph, quantiser)
     for _ in range(4):
         observed(randn(shape))
-    return pt2e.allow_exported_model_train_eval(convert_pt2e(observed))
+    converted = convert_pt2e(observed)
+    pt2e.allow_exported_model_train_eval(converted)
+    return converted
 
 
 def with_torchao(module, config, kind=nn.Linear):
@@ -116,12 +119,12 @@ def int4_channels_with_dynamic_int8():
 
 def int4_groups():
     config = ao.IntxWeightOnlyConfig(torch.int4, ao.PerGroup(32))
-    return linear(config, kernels=("float x int4",))
+    return linear(config, kernels=("float x int4",), has_xnnpack_type=False)
 
 
 def int4_groups_with_zero_points():
     config = ao.IntxWeightOnlyConfig(torch.int4, ao.PerGroup(16), ao.MappingType.ASYMMETRIC)
-    return linear(config, kernels=("float x int4",))
+    return linear(config, kernels=("float x int4",), has_xnnpack_type=False)
 
 
 def int8_weights():
@@ -129,7 +132,9 @@ def int8_weights():
 
 
 def int8_weights_with_symmetric_int8():
-    return linear(ao.Int8DynamicActivationInt8WeightConfig(), kernels=("int8 x int8",))
+    """A row's extreme lies exactly between two steps, so the last bit of its scale decides."""
+    config = ao.Int8DynamicActivationInt8WeightConfig()
+    return linear(config, kernels=("int8 x int8",), tolerance=STEPS / 4)
 
 
 def embeddings():

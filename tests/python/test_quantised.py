@@ -37,7 +37,7 @@ def check_kernels(model, file, tolerance=0):
     """Every product stays narrow, and nothing is left to the reference engine."""
     report = check(model, file, "--profile", tolerance=tolerance)
     assert set(report["nodes"]) == {"cpu"}
-    products = [row["kernel"] for row in report["profile"] if row["flops"] > 0]
+    products = [row["kernel"].split(" + ")[-1] for row in report["profile"] if row["flops"] > 0]
     assert bool(products) == bool(model.case.kernels)
     assert [name for name in products if not name.startswith(model.case.kernels)] == []
 
@@ -73,7 +73,7 @@ def test_our_xnnpack_program_runs_here_and_on_stock(exported, make):
     model = exported(make)
     program, tolerance = model.folder / "xnnpack.pte", model.case.xnnpack_tolerance
     done = taper("compile", model.source, "-o", program, "--backend", "xnnpack")
-    assert ("warning" in done.stderr) == (tolerance > 0)
+    assert ("warning" in done.stderr) == (tolerance > 0 or not model.case.has_xnnpack_type)
     check_kernels(model, program, tolerance)
     tolerance = max(tolerance, model.case.tolerance)
     assert_within(on_stock(program, model.case.calls), model.expected, tolerance)

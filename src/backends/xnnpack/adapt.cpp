@@ -80,7 +80,7 @@ Rewritten reword(Value x) {
   if (op.is<Convolution, TransposedConvolution, Pool, Resize>() && x.rank() == 3)
     return as_two_dimensional(x);
   if (const auto* pool = op.as<Pool>()) return adapt_pool(*pool, x);
-  if (op.is<MatMul>() && x.rank() == 2 && !in[1].is_constant())
+  if (op.is<MatMul>() && x.rank() == 2 && !is_embedded(x.builder().graph(), in[1].id()))
     return squeeze(matmul(unsqueeze(in[0], 0), unsqueeze(in[1], 0)), {0});
   if (const auto* soft = op.as<Softmax>(); soft != nullptr && soft->kind == Softmax::Plain)
     return move_axis(softmax(Softmax::Plain, move_axis(in[0], soft->axis, -1), -1), -1, soft->axis);

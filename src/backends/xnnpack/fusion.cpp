@@ -25,7 +25,7 @@ class Fuser {
   /// The call that ends in a node.
   Call call_for(NodeId result) const {
     if (graph_[result].op.is<Quantise>() && is_private(operand(result, 0))) {
-      Call call = float_call(operand(result, 0));
+      Call call = float_call(operand(result, 0), true);
       if (takes_integers(call, affine_of(graph_, result).value())) {
         for (NodeId& input : call.inputs)
           input = graph_[input].is_constant ? input : operand(input, 0);
@@ -35,7 +35,7 @@ class Fuser {
         return call;
       }
     }
-    return float_call(result);
+    return float_call(result, false);
   }
 
  private:
@@ -49,11 +49,18 @@ class Fuser {
            linear_weight(graph_, id) || (binary != nullptr && binary->kind <= Binary::Div);
   }
 
-  bool adds_bias(NodeId id) const {
+  /// With floats times integers, XNNPACK multiplies the bias by the weight's scale.
+  bool takes_bias(NodeId product, bool on_integers) const {
+    return linear_weight(graph_, product) && (on_integers || !narrow_weight(graph_, product) ||
+                                              quantises_dynamically(graph_, product));
+  }
+
+  bool adds_bias(NodeId id, bool on_integers) const {
     if (graph_[id].op != Binary{Binary::Add}) return false;
     const Node& row = graph_[operand(id, 1)];
-    const Size& columns = graph_[operand(id, 0)].type.shape.back();
-    return is_private(operand(id, 0)) && linear_weight(graph_, operand(id, 0)) && row.is_constant &&
+    const NodeId product = operand(id, 0);
+    const Size& columns = graph_[product].type.shape.back();
+    return is_private(product) && takes_bias(product, on_integers) && row.is_constant &&
            row.type.shape.back() == columns && element_count(row.type.shape) == columns;
   }
 
@@ -63,7 +70,8 @@ class Fuser {
     return graph_[id].op == Permute{order} && is_private(id);
   }
 
-  Call float_call(NodeId result) const {
+  /// It computes on floats as it stands, but may be meant to go `on_integers`.
+  Call float_call(NodeId result, bool on_integers) const {
     Call call{result, result, {}};
     Origins later;
     const auto step_back = [&] {
@@ -74,7 +82,7 @@ class Fuser {
     if (clamp != nullptr) call.limits = *clamp;
     if (clamp != nullptr && is_private(operand(result, 0)) && takes_limits(operand(result, 0)))
       step_back();
-    if (adds_bias(call.head)) {
+    if (adds_bias(call.head, on_integers)) {
       call.bias = operand(call.head, 1);
       step_back();
     }

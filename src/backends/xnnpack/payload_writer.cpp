@@ -46,6 +46,8 @@ class CallWriter {
     const std::optional<NodeId> matrix = linear_weight(graph_, call_.head);
     ValueId left = in(0, plain());
     if (!matrix) {
+      if (graph_[call_.inputs[1]].is_constant && !is_embedded(graph_, call_.inputs[1]))
+        warn_("XNNPACK has no type for a weight, so stock dequantises it in each call");
       return add(plain(), {.kind = Kind::BatchMatrixMultiply,
                            .inputs = {left, in(1, plain())},
                            .flags = call_.transposes_right ? xnn::kTransposesWeights : 0});

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "backends/portable/quantised.h"
 #include "base/elements.h"
 #include "formats/xnnpack_kinds.h"
 #include "passes/stages.h"
@@ -197,6 +198,11 @@ std::optional<Affine> source_affine(const Graph& graph, NodeId id) {
   return is_taken ? affine_of(graph, id) : std::nullopt;
 }
 
+bool is_embedded(const Graph& graph, NodeId id) {
+  return graph[id].is_constant &&
+         (graph[id].op.is<Dequantise>() || !portable::is_stored_quantised(graph, id));
+}
+
 std::optional<NodeId> linear_weight(const Graph& graph, NodeId id) {
   if (!graph[id].op.is<MatMul>()) return std::nullopt;
   const NodeId right = graph[id].operands[1];
@@ -206,7 +212,7 @@ std::optional<NodeId> linear_weight(const Graph& graph, NodeId id) {
   const Shape& shape = graph[matrix].type.shape;
   const bool is_shared = shape.size() == 2 &&
                          std::equal(shape.begin(), shape.end(), graph[right].type.shape.end() - 2);
-  return graph[matrix].is_constant && is_shared ? std::optional(matrix) : std::nullopt;
+  return is_embedded(graph, matrix) && is_shared ? std::optional(matrix) : std::nullopt;
 }
 
 std::optional<QuantisedWeight> narrow_weight(const Graph& graph, NodeId layer) {

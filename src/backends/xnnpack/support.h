@@ -17,7 +17,11 @@ std::optional<xnn::Kind> elementwise_kind(const Primitive& op);
 /// Of int8 that a payload can make, since it comes from a `Quantise` that XNNPACK takes.
 std::optional<Affine> source_affine(const Graph& graph, NodeId id);
 
-/// For a product with one constant matrix: that matrix, without any axes of size 1 before it.
+/// Whether a payload holds a node's value. A weight that XNNPACK has no type for stays narrow
+/// outside it instead, and is passed in as floats.
+bool is_embedded(const Graph& graph, NodeId id);
+
+/// For a product with one embedded matrix: that matrix, without any axes of size 1 before it.
 std::optional<NodeId> linear_weight(const Graph& graph, NodeId id);
 
 /// The weight of such a product, or of a convolution, if XNNPACK has a type for it.

@@ -34,7 +34,7 @@ ValueId Tensors::get(NodeId id, const Order& order, std::optional<Affine> affine
     return known->second;
   const Order made = order_of(id);
   ValueId value = 0;
-  if (graph_[id].is_constant) {
+  if (is_embedded(graph_, id)) {
     value = add_value(constants_.floats(id, [&](Value x) { return permute(x, order); }));
   } else if (order != made) {
     value = add_node({.kind = xnn::Kind::StaticTranspose,

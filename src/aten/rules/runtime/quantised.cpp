@@ -243,9 +243,6 @@ void add_quantised_rules(Rules& rules) {
   rules.add("quantized_decomposed::embedding_2bit.dtype", embedding_as<2>);
   rules.add("quantized_decomposed::add", add_quantised);
   rules.add("quantized_decomposed::mixed_linear", mixed_linear);
-  rules.add("_weight_int8pack_mm", [](Value x, Value weight, Value scales) {
-    return mixed_linear(x, weight, scales, {}, {});
-  });
   // Its scales go along the sum.
   rules.add("quantized_decomposed::mixed_mm",
             [](Value x, Value weight, Value scales, MaybeValue zero_points) {

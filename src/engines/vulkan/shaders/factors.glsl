@@ -79,9 +79,10 @@ uvec4 load_right(int column, int first) {
 
 vec4 unpack_right(uvec4 loaded) {
   if (kRightBits > 0) {
-    const ivec4 above = 32 - int(loaded.w) - ivec4(1, 2, 3, 4) * kRightBits;
-    const ivec4 terms = (ivec4(loaded.x) << above) >> (32 - kRightBits);
-    return (vec4(terms) - uintBitsToFloat(loaded.z)) * uintBitsToFloat(loaded.y);
+    vec4 terms;
+    for (int k = 0; k < 4; ++k)
+      terms[k] = bitfieldExtract(int(loaded.x), int(loaded.w) + k * kRightBits, kRightBits);
+    return (terms - uintBitsToFloat(loaded.z)) * uintBitsToFloat(loaded.y);
   }
   return kRightIsHalf ? vec4(unpackHalf2x16(loaded.x), unpackHalf2x16(loaded.y))
                       : uintBitsToFloat(loaded);
