@@ -156,6 +156,21 @@ Value max_pool(const std::vector<Window>& windows, Value x) {
   return rounded_up.shape() == spelt_out.shape() ? rounded_up : spelt_out;
 }
 
+/// It does not count padding, which is uneven only where it stands for `ceil_mode`.
+Value mean_pool(const std::vector<Window>& windows, Value x) {
+  std::vector<Window> even = windows;
+  for (Window& window : even) window.pad_after = window.pad_before;
+  const Value pooled = pool(prim::Pool::Mean, even, even != windows, x);
+  for (const int64_t k : {0, 1}) {
+    const Window& window = windows[k];
+    const Size padded = x.size(2 + k) + window.pad_before + window.pad_after;
+    if (even != windows &&
+        floor_div(padded - window.span(), window.stride) + 1 != pooled.size(2 + k))
+      unsupported("its padding is uneven");
+  }
+  return pooled;
+}
+
 /// Stock writes this for `max(dim)` alone, so the window is a whole row or column.
 std::vector<Lifted> indexed_max(const std::vector<Window>& windows, Value x) {
   const int64_t along = windows[0].size == x.size(2) && windows[1].size == 1 ? 0 : 1;
@@ -218,7 +233,7 @@ std::vector<Lifted> compute(const Node& node, const Inputs& inputs) {
     case DepthwiseConv2d:
     case ConvTranspose2d: return {{convolution(node, inputs), true}};
     case MaxPooling2d: return {{max_pool(node.windows, x.image()), true}};
-    case AvgPooling2d: return {{pool(prim::Pool::Mean, node.windows, false, x.image()), true}};
+    case AvgPooling2d: return {{mean_pool(node.windows, x.image()), true}};
     case ArgMaxPooling2d: return indexed_max(node.windows, x.image());
     case GlobalAvgPooling2d: return {global_mean(node, x.image())};
     case StaticResizeBilinear2D: return {{resized(node, x.image()), true}};

@@ -87,7 +87,9 @@ Value moved(Value x, DType dtype, int64_t offset) {
   } else {
     grid.zero_point = grid.zero_point + static_cast<double>(offset);
   }
-  return quantise(x.operand(0), grid, {dtype, op->low + offset, op->high + offset});
+  const Value direct = quantise(x.operand(0), grid, {dtype, op->low + offset, op->high + offset});
+  x.builder().replace_origins(direct, x.node().origins);
+  return direct;
 }
 
 /// A scale or zero point that broadcasts to x.

@@ -1,5 +1,6 @@
 """Quantised models from each source, in each kind of file, here and on stock's runtime."""
 
+import copy
 import json
 
 import executorch.kernels.quantized  # noqa: F401
@@ -90,8 +91,12 @@ def test_we_run_the_xnnpack_program_of_stock(exported, make):
         compile_config=exir.EdgeCompileConfig(_check_ir_validity=False),
     )
     fused = exir.ExecutorchBackendConfig(do_quant_fusion_and_const_prop=True)
-    (model.folder / "stock.pte").write_bytes(edge.to_executorch(fused).buffer)
-    check_kernels(model, model.folder / "stock.pte", model.case.xnnpack_tolerance)
+    file = model.folder / "stock.pte"
+    file.write_bytes(edge.to_executorch(fused).buffer)
+    # Stock's compiler rounds more scales than ours, so its runtime says what the file means.
+    as_lowered = copy.copy(model)
+    as_lowered.expected = on_stock(file, model.case.calls)
+    check_kernels(as_lowered, file)
 
 
 @each(CASES)

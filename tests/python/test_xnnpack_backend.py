@@ -46,7 +46,7 @@ def test_a_network_is_one_delegate_that_stays_channels_last_and_fuses_its_clamps
 
 
 def test_the_report_says_what_stayed_outside_and_why():
-    model = case(lambda x: (x.exp().cumsum(0) * x).atan(), randn(3, 4))
+    model = case(lambda x: (x.tanh().cumsum(0) * x).atan(), randn(3, 4))
     report = compile_for_xnnpack(export(model.module, model.calls[0], "m.pt2"))
     assert report["delegates"] == 2
     assert {(row["op"], row["reason"]) for row in report["left_outside"]} == {

@@ -54,6 +54,20 @@ Rewritten unflatten_rows(Value x, const Uses& uses) {
   return bias ? whole + *bias : whole;
 }
 
+/// A convolution over one axis gains another, which it must keep until its epilogue is done.
+Rewritten reshape_after_epilogue(Value x, const Uses& uses) {
+  const std::optional<Affine> affine = x.as<Quantise>() != nullptr ? affine_of(x) : std::nullopt;
+  if ((x.as<Clamp>() == nullptr && !affine) || x.operand(0).as<Reshape>() == nullptr ||
+      !uses.is_single(x.operand(0)))
+    return std::nullopt;
+  const Value image = x.operand(0).operand(0);
+  const Value head = image.as<Clamp>() != nullptr ? image.operand(0) : image;
+  if (head.as<Convolution>() == nullptr || !uses.is_single(image)) return std::nullopt;
+  return reshape(affine ? quantise(image, fixed_grid(image, *affine), *x.as<Quantise>())
+                        : x.builder().add(x.node().op, {image}),
+                 x.shape());
+}
+
 Value join_in_fives(const Values& parts, int64_t axis) {
   Values runs;
   for (auto first = parts.begin(); first != parts.end();) {
@@ -84,6 +98,7 @@ Rewritten reword(Value x) {
     return squeeze(matmul(unsqueeze(in[0], 0), unsqueeze(in[1], 0)), {0});
   if (const auto* soft = op.as<Softmax>(); soft != nullptr && soft->kind == Softmax::Plain)
     return move_axis(softmax(Softmax::Plain, move_axis(in[0], soft->axis, -1), -1), -1, soft->axis);
+  if (op == Unary{Unary::Neg}) return in[0] * -1;
   if (is(x, Binary::Pow) && number_applied(x, Binary::Pow) == 2) return in[0] * in[0];
   return std::nullopt;
 }
@@ -115,6 +130,7 @@ Rewritten adapt(Value x, const Uses& uses) {
     if (const Rewritten simpler = simplify_view(x, uses); simpler && *simpler != x) return simpler;
     if (const Rewritten product = unflatten_rows(x, uses)) return product;
   }
+  if (const Rewritten reshaped = reshape_after_epilogue(x, uses)) return reshaped;
   if (x.dtype() != DType::Float32 || takes(x)) return std::nullopt;
   if (const auto* op = x.as<Attention>()) return decompose_by_mask(*op, x.operands());
   if (const auto* op = x.as<Concat>(); op != nullptr && x.operands().size() > 5)
@@ -125,9 +141,9 @@ Rewritten adapt(Value x, const Uses& uses) {
   Value core = *other;
   while (core.node().op.is_view()) core = core.operand(0);
   if (core.as<Convolution>() != nullptr) {
-    // Its filter has gained an axis, and must still be seen to be quantised.
+    // Its operands have gained an axis, and must still be seen to be quantised.
     Values operands = core.operands();
-    operands[1] = view_before_dequantising(operands[1]).value_or(operands[1]);
+    for (Value& operand : operands) operand = view_before_dequantising(operand).value_or(operand);
     core = x.builder().add(core.node().op, operands);
     return takes(core) ? Rewritten(reshape(core, x.shape())) : std::nullopt;
   }

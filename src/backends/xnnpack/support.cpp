@@ -16,6 +16,7 @@ namespace {
 using namespace prim;
 
 constexpr const char* kNoNode = "XNNPACK has no node for it";
+constexpr const char* kLosesNan = "XNNPACK turns a NaN into a number there";
 
 std::string unless(bool condition, const char* reason) { return condition ? "" : reason; }
 
@@ -33,10 +34,15 @@ class Refusals {
 
   std::string operator()(const auto& /*other*/) const { return kNoNode; }
 
-  std::string operator()(const Unary& /*op*/) const {
+  std::string operator()(const Unary& op) const {
+    if (op.kind == Unary::Sqrt || op.kind == Unary::Rsqrt)
+      return "XNNPACK's roots make NaN of zero or infinity";
+    if (op.kind == Unary::Exp) return kLosesNan;
+    if (op.kind == Unary::Neg) return "XNNPACK loses the sign of zero";
     return unless(elementwise_kind(node_.op).has_value(), kNoNode);
   }
-  std::string operator()(const Binary& /*op*/) const {
+  std::string operator()(const Binary& op) const {
+    if (op.kind == Binary::Min || op.kind == Binary::Max) return kLosesNan;
     return unless(elementwise_kind(node_.op).has_value(), kNoNode);
   }
   std::string operator()(const Clamp& op) const {
