@@ -45,6 +45,18 @@ Rewritten drop_round_trip(const prim::Quantise& op, Value x) {
   return is_kept ? Rewritten(integers) : std::nullopt;
 }
 
+/// A clamp between two roundings to one grid needs only the second, which gives it to an epilogue.
+Rewritten round_once_around_clamp(const prim::Quantise& op, Value x) {
+  const Value limited = x.operand(0);
+  const std::optional<Affine> affine = affine_of(x);
+  if (!affine || limited.as<prim::Clamp>() == nullptr) return std::nullopt;
+  const Value floats = limited.operand(0);
+  if (floats.as<prim::Dequantise>() == nullptr || affine_of(floats) != affine) return std::nullopt;
+  const Value first = floats.operand(0);
+  if (first.node().op != op || affine_of(first) != affine) return std::nullopt;
+  return quantise(x.builder().add(limited.node().op, {first.operand(0)}), grid_of(x), op);
+}
+
 Rewritten recognise_discretise(Value x) {
   const auto* op = x.operand(0).as<prim::Quantise>();
   const Grid grid = grid_of(x);
@@ -120,7 +132,10 @@ Rewritten simplify_quantised(Value x, const Uses& /*uses*/) {
   if (const Rewritten inside = view_before_dequantising(x)) return inside;
   if (!x.node().op.is<prim::Quantise, prim::Dequantise>()) return std::nullopt;
   if (const Rewritten merged = merge_zero_points(x)) return merged;
-  if (const auto* op = x.as<prim::Quantise>()) return drop_round_trip(*op, x);
+  if (const auto* op = x.as<prim::Quantise>()) {
+    const Rewritten same = drop_round_trip(*op, x);
+    return same ? same : round_once_around_clamp(*op, x);
+  }
   if (x.is_constant() && x.operand(0).dtype() == DType::UInt8) return with_other_sign(x);
   return recognise_discretise(x);
 }

@@ -59,6 +59,22 @@ TEST(Quantised, ARoundTripGoesOnlyIfItChangesNothing) {
   EXPECT_EQ(nodes_after({0.1F, 3}, -127), "dequantise quantise");
 }
 
+TEST(Quantised, AClampBetweenRoundingsToOneGridIsRoundedOnce) {
+  const auto nodes_after = [](Affine second) {
+    Case c;
+    const Value x = c.input({500});
+    const prim::Quantise bytes{DType::Int8, -128, 127};
+    const Grid first = fixed_grid(x, {0.013F, -20});
+    const Value limited = clamp(dequantise(quantise(x, first, bytes), first), -0.31, 0.77);
+    const Graph twice = c.builder.finish({quantise(limited, fixed_grid(x, second), bytes)});
+    const Graph once = optimise(twice);
+    EXPECT_TRUE(all_close(run_reference(once, c.inputs), run_reference(twice, c.inputs), 0));
+    return computing_nodes(once);
+  };
+  EXPECT_EQ(nodes_after({0.013F, -20}), "clamp quantise");
+  EXPECT_EQ(nodes_after({0.012F, -20}), "quantise dequantise clamp quantise");
+}
+
 TEST(Quantised, BlocksMustDivideTheTensor) {
   Case c;
   const Value x = c.input({4, 6}, DType::Int8);

@@ -26,6 +26,7 @@ struct Frame {
   std::byte* bytes(const Place& place) const {
     return buffers[place.buffer] + (place.layout.offset * element_size(place.dtype));
   }
+  uint8_t* integers(const Place& place) const { return reinterpret_cast<uint8_t*>(bytes(place)); }
   float* floats(const Place& place) const {
     return static_cast<float*>(base(place)) + place.layout.offset;
   }

@@ -40,16 +40,65 @@ class Fuser {
   }
 
  private:
+  /// A value's only user, if that is free.
+  std::optional<NodeId> follower(NodeId id) const {
+    const bool has_one = uses_[id] == 1 && user_[id] >= 0 && !taken_[user_[id]];
+    return has_one ? std::optional(user_[id]) : std::nullopt;
+  }
+
   Group with_epilogue(NodeId head) {
-    Group group{.nodes = {head}, .is_on_bytes = computes_on_bytes(graph_, head)};
-    bool activated = false;
-    while (uses_[group.result()] == 1) {
-      const NodeId next = user_[group.result()];
-      if (next < 0 || taken_[next] || !absorb(group, next, activated)) break;
-      group.nodes.push_back(next);
+    Group group = extended({.nodes = {head}, .is_on_bytes = computes_on_bytes(graph_, head)});
+    const bool is_pool = graph_[head].op.is<prim::Pool>();
+    if (!is_pool && !is_depthwise(graph_, head)) {
+      if (group.rounding) absorb_byte_sum(group);
+    } else if (!group.rounding) {
+      // Their kernels for bytes store only bytes.
+      group = is_pool ? Group{{head}} : extended({{head}});
     }
     for (const NodeId id : group.nodes) taken_[id] = true;
     return group;
+  }
+
+  Group extended(Group group) const {
+    bool activated = false;
+    for (auto next = follower(group.result()); next && absorb(group, *next, activated);
+         next = follower(*next))
+      group.nodes.push_back(*next);
+    return group;
+  }
+
+  /// Whether a group's kernel can end in a rounding, from constants that are known beforehand.
+  bool can_round(const Group& group, const Rounding& rounding) const {
+    const Node& head = graph_[group.head()];
+    if (!group.is_on_bytes || group.residual || group.epilogue.activation) return false;
+    const std::optional<Affine> input = byte_affine(graph_, head.operands[0]);
+    if (head.op.is<prim::Pool>()) return input == rounding.affine;
+    const std::optional<NodeId> bias = head.op.is<prim::MatMul>() ? group.bias : head.operands[2];
+    return input && narrow_weight(graph_, group.head()).value().groups() == 1 &&
+           (!bias || graph_[*bias].is_constant);
+  }
+
+  /// Takes the sum of a group's dequantised result and other bytes, if that is quantised again.
+  void absorb_byte_sum(Group& group) const {
+    const std::optional<NodeId> floats = follower(group.result());
+    if (!floats || byte_affine(graph_, *floats) != group.rounding.value().affine) return;
+    const std::optional<NodeId> sum = follower(*floats);
+    if (!sum || graph_[*sum].op != prim::Binary{prim::Binary::Add}) return;
+    const NodeId other = graph_[*sum].operands[graph_[*sum].operands[0] == *floats ? 1 : 0];
+    if (!byte_affine(graph_, other) || graph_[other].type != graph_[*floats].type) return;
+
+    std::vector<NodeId> nodes = {*floats, *sum};
+    std::optional<NodeId> next = follower(*sum);
+    const auto* clamp = next ? graph_[*next].op.as<prim::Clamp>() : nullptr;
+    if (next && clamp != nullptr) next = follower(nodes.emplace_back(*next));
+    const std::optional<Rounding> rounding = next ? byte_rounding(graph_, *next) : std::nullopt;
+    if (!next || !rounding) return;
+    nodes.push_back(*next);
+    group.nodes.insert(group.nodes.end(), nodes.begin(), nodes.end());
+    group.residual = other;
+    group.sum_rounding = clamp == nullptr ? *rounding
+                                          : after_clamp(*rounding, static_cast<float>(clamp->low),
+                                                        static_cast<float>(clamp->high));
   }
 
   bool absorb(Group& group, NodeId id, bool& activated) const {
@@ -58,9 +107,9 @@ class Fuser {
     // A product's result is contiguous, so it can take any shape.
     if (next.op.is<prim::Reshape>()) return head.op.is<prim::MatMul>();
     if (group.rounding) return false;
-    if (group.is_on_bytes && !group.residual && !group.epilogue.activation) {
-      group.rounding = byte_rounding(graph_, id);
-      if (group.rounding) return true;
+    if (const auto rounding = byte_rounding(graph_, id); rounding && can_round(group, *rounding)) {
+      group.rounding = after_clamp(*rounding, group.epilogue.low, group.epilogue.high);
+      return true;
     }
     if (next.type != graph_[group.result()].type) return false;
     if (const auto* binary = next.op.as<prim::Binary>();
@@ -114,6 +163,7 @@ class Fuser {
     for (const Group& group : groups) {
       const Node& head = graph_[group.head()];
       if (group.is_on_bytes) --float_uses[head.operands[0]];
+      if (group.sum_rounding) --float_uses[group.residual.value()];
       if (!head.op.is_elementwise() && !byte_rounding(graph_, group.head())) continue;
       for (const NodeId id : group.nodes) {
         for (const NodeId operand : graph_[id].operands)

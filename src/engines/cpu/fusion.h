@@ -19,8 +19,10 @@ struct Group {
   std::optional<NodeId> residual = {};
   /// Its head computes on the integers behind its first operand.
   bool is_on_bytes = false;
-  /// For such a group: of the `Quantise` that it ends in.
+  /// If such a group ends in bytes: of its first `Quantise`, with the epilogue's clamp.
   std::optional<Rounding> rounding = {};
+  /// If it then adds a residual, which is a `Dequantise` of bytes: of the second.
+  std::optional<Rounding> sum_rounding = {};
 
   NodeId head() const { return nodes.front(); }
   NodeId result() const { return nodes.back(); }

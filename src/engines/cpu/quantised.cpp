@@ -13,7 +13,25 @@ std::optional<Rounding> byte_rounding(const Graph& graph, NodeId id) {
   const auto* op = graph[id].op.as<prim::Quantise>();
   const std::optional<Affine> affine = affine_of(graph, id);
   if (op == nullptr || op->dtype != DType::UInt8 || !affine) return std::nullopt;
-  return Rounding{*affine, static_cast<float>(op->low), static_cast<float>(op->high)};
+  return Rounding{*affine, static_cast<int32_t>(op->low), static_cast<int32_t>(op->high)};
+}
+
+Rounding after_clamp(Rounding rounding, float low, float high) {
+  const auto byte_for = [whole = rounding](float x) {
+    const float steps = std::nearbyint(x * (1 / whole.affine.scale)) + whole.affine.zero_point;
+    return static_cast<int32_t>(
+        std::clamp<float>(steps, static_cast<float>(whole.low), static_cast<float>(whole.high)));
+  };
+  rounding.high = byte_for(high);
+  rounding.low = std::min(byte_for(low), rounding.high);
+  return rounding;
+}
+
+bool is_depthwise(const Graph& graph, NodeId id) {
+  const Node& node = graph[id];
+  const auto* op = node.op.as<prim::Convolution>();
+  return op != nullptr && op->groups > 1 && node.type.shape[1] == op->groups &&
+         graph[node.operands[0]].type.shape[1] == op->groups && graph[node.operands[1]].is_constant;
 }
 
 std::optional<QuantisedWeight> narrow_weight(const Graph& graph, NodeId layer) {

@@ -34,9 +34,8 @@ TEST(CpuQuantised, Convolution) {
 }
 
 TEST(CpuQuantised, PoolAndSum) {
-  const auto kernels = check_random_graphs(40, kSumTolerance, random_byte_pool_and_sum);
-  EXPECT_THAT(kernels, Contains("int8"));
-  EXPECT_THAT(kernels, Not(Contains("max")));
+  EXPECT_THAT(check_random_graphs(40, kSumTolerance, random_byte_pool_and_sum),
+              IsSupersetOf({"int8", "max"}));
 }
 
 TEST(CpuQuantised, Conversions) { check_random_graphs(40, 0, random_conversions); }

@@ -65,10 +65,17 @@ Value requantised(Case& c, Value x) {
   return dequantise(quantise(x, grid, {dtype, range.min + margin, range.max - margin}), grid);
 }
 
-/// Quantised again, perhaps after a clamp, or left as floats with any epilogue.
+Value perhaps_clamped(Case& c, Value x) {
+  return c.chance() ? clamp(x, 0, c.chance() ? 1.3 : kInfinity) : x;
+}
+
+/// Quantised again, perhaps then with a residual, or left as floats with any epilogue.
 Value with_any_ending(Case& c, Value x) {
   if (c.chance(0.3)) return with_random_epilogue(c, x);
-  return requantised(c, c.chance() ? clamp(x, 0, c.chance() ? 1.3 : kInfinity) : x);
+  x = requantised(c, perhaps_clamped(c, x));
+  if (c.chance()) return x;
+  const Value other = requantised(c, c.strided_input(fixed_dims(x.shape())));
+  return requantised(c, perhaps_clamped(c, c.chance() ? x + other : other + x));
 }
 
 Value exact_bias(Case& c, int64_t channels) {
@@ -105,7 +112,7 @@ Values random_byte_product(Case& c) {
 
 Values random_byte_convolution(Case& c) {
   const bool is_depthwise = c.chance(0.3);
-  const int64_t groups = is_depthwise ? c.between(2, 100) : c.one_of({1, 1, 2, 3});
+  const int64_t groups = is_depthwise ? c.between(2, 150) : c.one_of({1, 1, 2, 3});
   const int64_t inputs = is_depthwise ? 1 : c.one_of<int64_t>({3, 8, 16, c.between(1, 30)});
   const int64_t outputs = groups * (is_depthwise ? 1 : c.between(1, 70));
   prim::Convolution op{std::vector<prim::Window>(c.one_of({1, 2, 2})), groups};
@@ -133,7 +140,9 @@ Values random_byte_pool_and_sum(Case& c) {
   const prim::Window window{3, c.between(1, 2), 1, 1, 1};
   const Value pooled =
       c.builder.add(prim::Pool{prim::Pool::Max, {window, window}, c.chance()}, {total});
-  return {with_any_ending(c, pooled), a};
+  if (c.chance(0.3)) return {with_any_ending(c, pooled), a};
+  const Grid grid = grid_of(total);
+  return {quantise(perhaps_clamped(c, pooled), grid, *total.operand(0).as<prim::Quantise>()), a};
 }
 
 Values random_conversions(Case& c) {

@@ -50,6 +50,10 @@ HWY_INLINE void add_words(Words (&sums)[kRows][kVectors], const uint8_t* const (
   }
 }
 
+/// Totals hold integers until they are scaled.
+HWY_INLINE void store_words(Words sums, float* total) { store(hn::BitCast(kFloats, sums), total); }
+
+/// With one group, it leaves the sums unscaled.
 template <typename Dots, int kBits, int kRows, int kVectors>
 HWY_NOINLINE void sum_tile(const ByteProduct& product, const Tile& tile, Totals& totals) {
   constexpr int64_t kWordTerms = 32 / kBits;
@@ -78,6 +82,14 @@ HWY_NOINLINE void sum_tile(const ByteProduct& product, const Tile& tile, Totals&
         if constexpr (kRows <= 2) prefetch_words<kVectors>(words);
         add_words<Dots, kBits>(sums, rows, at, words);
       }
+    }
+    if (panel.format.groups == 1) {
+      TAPER_UNROLL
+      for (int r = 0; r < kRows; ++r) {
+        TAPER_UNROLL
+        for (int v = 0; v < kVectors; ++v) store_words(sums[r][v], totals.at(r, v));
+      }
+      return;
     }
     TAPER_UNROLL
     for (int v = 0; v < kVectors; ++v) {
@@ -131,7 +143,7 @@ class LargeWords {
         for (int part = 0; part < Dots::kParts; ++part)
           lost = Dots::add(lost, Dots::inputs(x, part), Dots::weights(w, part));
         float* total = totals.at(word.row, v);
-        store(hn::MulAdd(to_floats(lost), group.scales(v), load(total)), total);
+        store_words(load_words(total) + lost, total);
       }
     }
   }
@@ -166,30 +178,80 @@ HWY_INLINE void sum_exactly(const ByteProduct& product, const Tile& tile, Totals
   sum_by(Dots());
 }
 
-template <typename Dots, int kBits, int kVectors>
-void multiply_panel(const ByteProduct& product) {
-  const Courier courier(product.to);
-  Totals totals;
-  for (const Tile& tile : product.tiles) {
-    sum_exactly<Dots, kBits, kVectors>(product, tile, totals);
+/// Calls `finish(vectors, tile, totals)` for each tile.
+template <typename Finish>
+HWY_INLINE void sum_tiles(const ByteProduct& product, const Finish& finish) {
+  with_best_dots([&]<typename Dots>(Dots) HWY_ATTR {
+    with_vectors(product.weights.columns, [&]<typename Vectors>(Vectors vectors) HWY_ATTR {
+      Totals totals;
+      for (const Tile& tile : product.tiles) {
+        product.weights.format.bits == 4
+            ? sum_exactly<Dots, 4, Vectors::value>(product, tile, totals)
+            : sum_exactly<Dots, 8, Vectors::value>(product, tile, totals);
+        finish(vectors, tile, totals);
+      }
+    });
+  });
+}
+
+int32_t offset_of_inputs() {
+  int32_t offset = 0;
+  with_best_dots([&]<typename Dots>(Dots) { offset = Dots::kInputOffset; });
+  return offset;
+}
+
+void multiply_to_floats(const ByteProduct& product, const InputGrid& grid, const Delivery& to) {
+  const auto offset = static_cast<float>(offset_of_inputs());
+  sum_tiles(product, [&]<typename Vectors>(Vectors, const Tile& tile, Totals& totals) HWY_ATTR {
+    const PanelGroup<Vectors::value> group(product.weights, 0);
     for (int32_t r = 0; r < tile.rows; ++r) {
-      const void* affine = product.affine;
+      for (int v = 0; v < Vectors::value && product.weights.format.groups == 1; ++v)
+        store(to_floats(load_words(totals.at(r, v))) * group.scales(v), totals.at(r, v));
+      const void* affine = grid.affine;
       if (affine == nullptr) affine = product.input + tile.input[r] - sizeof(Affine);
       std::memcpy(&totals.affines[r], affine, sizeof(Affine));
-      totals.affines[r].zero_point -= Dots::kInputOffset;
+      totals.affines[r].zero_point -= offset;
     }
-    courier.deliver(totals, tile, product.weight_sums + (tile.region * product.sums_stride),
-                    {0, product.weights.columns});
+    deliver(totals, tile, grid.weight_sums + (tile.region * grid.region_stride),
+            product.weights.columns, to);
+  });
+}
+
+template <bool kAddsResidual, int kVectors>
+HWY_NOINLINE void requantise(Totals& totals, const Tile& tile, int64_t columns,
+                             const Requantisation& shared) {
+  const Requantisation to = shared;  // A copy that no store can alias.
+  const Rounder first(to.range);
+  const Rounder last(kAddsResidual ? to.sum.range : to.range);
+  V gains[kVectors];
+  V offsets[kVectors];
+  TAPER_UNROLL
+  for (int v = 0; v < kVectors; ++v) {
+    gains[v] = load(to.gains + (v * kLanes));
+    offsets[v] = load(to.offsets + (tile.region * to.region_stride) + (v * kLanes));
+  }
+  for (int32_t r = 0, rows = tile.rows; r < rows; ++r) {
+    const int32_t at = tile.output[r];
+    V steps[kVectors];
+    TAPER_UNROLL
+    for (int v = 0; v < kVectors; ++v) {
+      steps[v] = hn::MulAdd(to_floats(load_words(totals.at(r, v))), gains[v], offsets[v]);
+      if constexpr (kAddsResidual) {
+        const V other = load_bytes(to.residual + at + (v * kLanes),
+                                   v == kVectors - 1 ? columns - (v * kLanes) : kLanes);
+        steps[v] = hn::MulAdd(first.rounded(steps[v]), splat(to.sum.own_gain),
+                              hn::MulAdd(other, splat(to.sum.gain), splat(to.sum.offset)));
+      }
+    }
+    last.store_row(steps, to.output + at, columns);
   }
 }
 
-void multiply_all(const ByteProduct& product) {
-  with_best_dots([&]<typename Dots>(Dots) HWY_ATTR {
-    with_vectors(product.weights.columns, [&](auto vectors) HWY_ATTR {
-      constexpr int kVectors = decltype(vectors)::value;
-      product.weights.format.bits == 4 ? multiply_panel<Dots, 4, kVectors>(product)
-                                       : multiply_panel<Dots, 8, kVectors>(product);
-    });
+void multiply_to_bytes(const ByteProduct& product, const Requantisation& to) {
+  sum_tiles(product, [&]<typename Vectors>(Vectors, const Tile& tile, Totals& totals) HWY_ATTR {
+    to.residual != nullptr
+        ? requantise<true, Vectors::value>(totals, tile, product.weights.columns, to)
+        : requantise<false, Vectors::value>(totals, tile, product.weights.columns, to);
   });
 }
 
@@ -200,9 +262,19 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace taper::cpu {
 
-HWY_EXPORT(multiply_all);
+HWY_EXPORT(offset_of_inputs);
+HWY_EXPORT(multiply_to_floats);
+HWY_EXPORT(multiply_to_bytes);
 
-void multiply_bytes(const ByteProduct& product) { HWY_DYNAMIC_DISPATCH(multiply_all)(product); }
+int32_t input_byte_offset() { return HWY_DYNAMIC_DISPATCH(offset_of_inputs)(); }
+
+void multiply_bytes(const ByteProduct& product, const InputGrid& grid, const Delivery& to) {
+  HWY_DYNAMIC_DISPATCH(multiply_to_floats)(product, grid, to);
+}
+
+void multiply_bytes(const ByteProduct& product, const Requantisation& to) {
+  HWY_DYNAMIC_DISPATCH(multiply_to_bytes)(product, to);
+}
 
 }  // namespace taper::cpu
 #endif

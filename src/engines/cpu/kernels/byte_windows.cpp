@@ -1,88 +1,108 @@
-// Depthwise convolution and max pooling of bytes. Floats hold their sums exactly.
+// Depthwise convolution and max pooling of bytes, a whole vector of channels at a time.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "engines/cpu/kernels/byte_windows.cpp"
 #include <hwy/foreach_target.h>
 // It must come after foreach_target.h.
-#include "engines/cpu/kernels/bytes-inl.h"
+#include "engines/cpu/kernels/dots-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace taper::cpu::HWY_NAMESPACE {
 namespace {
 
-/// `kVectors` vectors of channels, the last of which has `tail` lanes, for each of a tile's pixels.
-template <bool kIsMax, int kRows, int kVectors>
-HWY_INLINE void sweep_channels(const ByteSweep& sweep, const Tile& tile, int64_t channel,
-                               int64_t tail, Totals& totals, float* weight_sums) {
-  const int64_t tap_stride = (sweep.channels + kLanes - 1) / kLanes * kLanes;
-  const uint8_t* rows[kRows];
-  V sums[kRows][kVectors];
-  V all_weights[kVectors];
-  TAPER_UNROLL
-  for (int r = 0; r < kRows; ++r) rows[r] = sweep.input + channel + tile.input[r];
-  TAPER_UNROLL
-  for (int v = 0; v < kVectors; ++v) {
-    all_weights[v] = splat(kIsMax ? 1 : 0);
-    TAPER_UNROLL
-    for (int r = 0; r < kRows; ++r) sums[r][v] = splat(kIsMax ? -kInfinity : 0);
-  }
+/// Each takes four registers for its sums.
+constexpr int kRowsAtOnce = kTileRows * kPanelVectors / 4;
 
-  for (const Run& tap : std::span(sweep.runs + tile.first_run, sweep.runs + tile.end_run)) {
+template <bool kIsWhole>
+HWY_INLINE Words load_channels(const uint8_t* from, int64_t channels) {
+  return kIsWhole ? load_words(from) : load_words(from, channels);
+}
+
+/// A dot product whose weights are zero but for one byte of each word multiplies that byte alone,
+/// so nothing is widened or shuffled.
+template <typename Dots, bool kIsWhole, int kRows>
+HWY_NOINLINE void convolve_rows(const ByteSweep& sweep, const Tile& tile, int32_t first_row,
+                                const int8_t* weights, int64_t taps, const Requantisation& shared) {
+  const Requantisation to = shared;  // A copy that no store can alias.
+  const Rounder rounder(to.range);
+  const std::span runs(sweep.runs + tile.first_run, sweep.runs + tile.end_run);
+  const int64_t channels = sweep.channels;
+  const float* const offsets = to.offsets + (tile.region * to.region_stride);
+  const uint8_t* rows[kRows];
+  TAPER_UNROLL
+  for (int r = 0; r < kRows; ++r) rows[r] = sweep.input + tile.input[first_row + r];
+
+  for (int64_t slot = 0; slot < channels; slot += kVectorBytes) {
+    const int64_t channel = block_start(slot / kVectorBytes, kVectorBytes, channels);
+    Words sums[kRows][4];
     TAPER_UNROLL
-    for (int v = 0; v < kVectors; ++v) {
-      V weight = splat(0);
-      if constexpr (!kIsMax) {
-        const int8_t* stored = sweep.weights + (tap.k * tap_stride) + channel + (v * kLanes);
-        weight = to_floats(hn::PromoteTo(kWords, hn::LoadU(hn::Rebind<int8_t, Floats>(), stored)));
-        all_weights[v] = all_weights[v] + weight;
+    for (int k = 0; k < 4 * kRows; ++k) sums[k / 4][k % 4] = hn::Zero(kWords);
+    for (const Run& tap : runs) {
+      const Words all = load_words(weights + (slot * taps) + (tap.k * kVectorBytes));
+      Words single[4];
+      TAPER_UNROLL
+      for (int k = 0; k < 4; ++k) {
+        const Words mask = hn::Set(kWords, static_cast<int32_t>(0xFFU << (8 * k)));
+        single[k] = Dots::weights(all & mask, k % Dots::kParts);
       }
       TAPER_UNROLL
       for (int r = 0; r < kRows; ++r) {
-        const V x =
-            load_bytes(rows[r] + tap.offset + (v * kLanes), v == kVectors - 1 ? tail : kLanes);
-        sums[r][v] = kIsMax ? hn::Max(sums[r][v], x) : hn::MulAdd(x, weight, sums[r][v]);
+        const Words x = load_channels<kIsWhole>(rows[r] + (channel + tap.offset), channels);
+        TAPER_UNROLL
+        for (int k = 0; k < 4; ++k)
+          sums[r][k] = Dots::add(sums[r][k], Dots::inputs(x, k % Dots::kParts), single[k]);
       }
     }
-  }
-
-  TAPER_UNROLL
-  for (int v = 0; v < kVectors; ++v) {
-    const V scales = kIsMax ? splat(1) : load(sweep.scales + channel + (v * kLanes));
-    store(all_weights[v] * scales, weight_sums + (v * kLanes));
     TAPER_UNROLL
-    for (int r = 0; r < kRows; ++r) store(sums[r][v] * scales, totals.at(r, v));
-  }
-}
-
-template <bool kIsMax, int kRows>
-HWY_NOINLINE void sweep_tile(const ByteSweep& sweep, const Tile& tile, const Courier& courier,
-                             Totals& totals) {
-  alignas(64) float weight_sums[kPanelWidth];
-  for (int64_t channel = 0; channel < sweep.channels;) {
-    const int64_t whole = std::min<int64_t>((sweep.channels - channel) / kLanes, kPanelVectors);
-    const Interval columns{channel, whole > 0 ? channel + (whole * kLanes) : sweep.channels};
-    if (whole > 0) {
-      with_constant<kPanelVectors>(whole, [&](auto vectors) HWY_ATTR {
-        sweep_channels<kIsMax, kRows, decltype(vectors)::value>(sweep, tile, channel, kLanes,
-                                                                totals, weight_sums);
-      });
-    } else {
-      sweep_channels<kIsMax, kRows, 1>(sweep, tile, channel, columns.size(), totals, weight_sums);
+    for (int r = 0; r < kRows; ++r) {
+      V steps[4];
+      TAPER_UNROLL
+      for (int k = 0; k < 4; ++k) {
+        const int64_t at = slot + (k * kLanes);
+        steps[k] = hn::MulAdd(to_floats(sums[r][k]), load(to.gains + at), load(offsets + at));
+      }
+      store_bytes(rounder.interleaved(steps), to.output + tile.output[first_row + r] + channel,
+                  kIsWhole ? kVectorBytes : channels);
     }
-    courier.deliver(totals, tile, weight_sums, columns);
-    channel = columns.end;
   }
 }
 
-void sweep_all_bytes(const ByteSweep& sweep) {
-  const Courier courier(sweep.to);
-  Totals totals;
-  std::ranges::fill(totals.affines, sweep.affine);
+void convolve_all(const ByteSweep& sweep, const int8_t* weights, int64_t taps,
+                  const Requantisation& to) {
+  with_best_dots([&]<typename Dots>(Dots) HWY_ATTR {
+    for (const Tile& tile : sweep.tiles) {
+      for (int32_t row = 0; row < tile.rows; row += kRowsAtOnce) {
+        with_constant<kRowsAtOnce>(tile.rows - row, [&]<typename Rows>(Rows) HWY_ATTR {
+          sweep.channels >= kVectorBytes
+              ? convolve_rows<Dots, true, Rows::value>(sweep, tile, row, weights, taps, to)
+              : convolve_rows<Dots, false, Rows::value>(sweep, tile, row, weights, taps, to);
+        });
+      }
+    }
+  });
+}
+
+void pool_all(const ByteSweep& sweep, ByteRange range, uint8_t* output) {
+  constexpr hn::ScalableTag<uint8_t> kAll;
+  constexpr int64_t kWidth = hn::MaxLanes(kAll);
+  const auto low = static_cast<uint8_t>(range.zero_point + range.low);
+  const auto high = static_cast<uint8_t>(range.zero_point + range.high);
+  const int64_t channels = sweep.channels;
   for (const Tile& tile : sweep.tiles) {
-    with_constant<kTileRows>(tile.rows, [&](auto rows) HWY_ATTR {
-      constexpr int kRows = decltype(rows)::value;
-      sweep.weights == nullptr ? sweep_tile<true, kRows>(sweep, tile, courier, totals)
-                               : sweep_tile<false, kRows>(sweep, tile, courier, totals);
-    });
+    const std::span taps(sweep.runs + tile.first_run, sweep.runs + tile.end_run);
+    for (int32_t r = 0; r < tile.rows; ++r) {
+      const uint8_t* from = sweep.input + tile.input[r];
+      uint8_t* to = output + tile.output[r];
+      const auto pool = [&](auto lanes, int64_t channel) HWY_ATTR {
+        auto largest = hn::Set(lanes, low);
+        for (const Run& tap : taps)
+          largest = hn::Max(largest, hn::LoadU(lanes, from + tap.offset + channel));
+        hn::StoreU(hn::Min(largest, hn::Set(lanes, high)), lanes, to + channel);
+      };
+      int64_t channel = 0;
+      for (; channel + kWidth <= channels; channel += kWidth) pool(kAll, channel);
+      for (; channel + kLanes <= channels; channel += kLanes) pool(kBytes, channel);
+      for (; channel < channels; ++channel) pool(hn::CappedTag<uint8_t, 1>(), channel);
+    }
   }
 }
 
@@ -93,9 +113,17 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace taper::cpu {
 
-HWY_EXPORT(sweep_all_bytes);
+HWY_EXPORT(convolve_all);
+HWY_EXPORT(pool_all);
 
-void sweep_bytes(const ByteSweep& sweep) { HWY_DYNAMIC_DISPATCH(sweep_all_bytes)(sweep); }
+void convolve_depthwise(const ByteSweep& sweep, const int8_t* weights, int64_t taps,
+                        const Requantisation& to) {
+  HWY_DYNAMIC_DISPATCH(convolve_all)(sweep, weights, taps, to);
+}
+
+void pool_largest_bytes(const ByteSweep& sweep, ByteRange range, uint8_t* output) {
+  HWY_DYNAMIC_DISPATCH(pool_all)(sweep, range, output);
+}
 
 }  // namespace taper::cpu
 #endif

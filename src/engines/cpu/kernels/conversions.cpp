@@ -10,11 +10,18 @@ namespace taper::cpu::HWY_NAMESPACE {
 namespace {
 
 void quantise_row(const float* x, const Rounding& rounding, std::span<uint8_t> out) {
-  const Rounder rounder(rounding, -kInfinity, kInfinity);
+  const Rounder rounder(rounding.range());
   const V unit = splat(1 / rounding.affine.scale);
-  for_each_vector(std::ssize(out), [&](int64_t at, int64_t count) HWY_ATTR {
-    const V steps = load(x + at, count) * unit;
-    rounder.round_and_store(steps, out.data() + at, count);
+  int64_t at = 0;
+  for (; at + kVectorBytes <= std::ssize(out); at += kVectorBytes) {
+    V steps[4];
+    TAPER_UNROLL
+    for (int v = 0; v < 4; ++v) steps[v] = load(x + at + (v * kLanes)) * unit;
+    rounder.store_row(steps, out.data() + at, kVectorBytes);
+  }
+  for_each_vector(std::ssize(out) - at, [&](int64_t k, int64_t count) HWY_ATTR {
+    const V steps[] = {load(x + at + k, count) * unit};
+    rounder.store_row(steps, out.data() + at + k, count);
   });
 }
 

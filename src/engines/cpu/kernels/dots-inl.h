@@ -18,14 +18,6 @@ namespace taper::cpu::HWY_NAMESPACE {
 
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE4
 
-#if HWY_TARGET <= HWY_AVX3
-#define TAPER_X86(name) _mm512_##name
-#elif HWY_TARGET == HWY_AVX2
-#define TAPER_X86(name) _mm256_##name
-#else
-#define TAPER_X86(name) _mm_##name
-#endif
-
 /// It sums pairs of products in 16 bits, so it may saturate on the words that `are_large`.
 struct QuickDots {
   static constexpr int kParts = 1;
@@ -66,8 +58,6 @@ struct PlainDots {
     return add(sums, pairs, hn::Set(kWords, 0x00010001));
   }
 };
-
-#undef TAPER_X86
 
 #else
 

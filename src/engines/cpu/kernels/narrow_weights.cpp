@@ -132,7 +132,7 @@ void multiply_few_rows(const Tile& tile, const float* prepared, const WeightPane
       });
     });
   });
-  Courier(to).deliver(totals, tile, nullptr, {0, weights.columns});
+  deliver(totals, tile, nullptr, weights.columns, to);
 }
 
 template <typename F, int kVectors>

@@ -1,6 +1,8 @@
 // The kernels for quantised values. Activations are always uint8, which dot products take.
 #pragma once
 
+#include <algorithm>
+#include <cmath>
 #include <cstddef>
 
 #include "engines/cpu/kernels/kernels.h"
@@ -8,11 +10,23 @@
 
 namespace taper::cpu {
 
+/// The bytes that a result may have. `low` and `high` count from the zero point.
+struct ByteRange {
+  int32_t zero_point;
+  int32_t low;
+  int32_t high;
+};
+
 /// How floats become bytes. NaN becomes any byte.
 struct Rounding {
   Affine affine;
-  float low = 0;
-  float high = UINT8_MAX;
+  int32_t low = 0;
+  int32_t high = UINT8_MAX;
+
+  ByteRange range() const {
+    const auto zero = static_cast<int32_t>(std::isnan(affine.zero_point) ? 0 : affine.zero_point);
+    return {zero, low - zero, high - zero};
+  }
 };
 
 void quantise_floats(const float* x, const Rounding& rounding, std::span<uint8_t> out);
@@ -48,15 +62,35 @@ struct WeightPanel {
   int64_t columns;  ///< It is padded to whole vectors.
 };
 
-/// Where a kernel's sums go. The pointers are at its first column.
+/// Where a kernel's sums go as floats. The pointers are at its first column.
 struct Delivery {
-  std::byte* output;  ///< Bytes if there is a rounding, and else floats.
+  float* output;
   const float* bias;
-  /// With a rounding, it may only clamp.
   const Epilogue* epilogue;
   const float* residual;
-  const Rounding* rounding;
 };
+
+/// Where they go as bytes: round(sum * gain + offset), within a range.
+struct Requantisation {
+  uint8_t* output;
+  const float* gains;
+  const float* offsets;  ///< A row for each region of tiles.
+  int64_t region_stride;
+  ByteRange range;
+
+  /// Bytes laid out like the output, or null. With them, what is stored is rounded again, from
+  /// result * own_gain + residual * gain + offset.
+  const uint8_t* residual;
+  struct Sum {
+    float own_gain;
+    float gain;
+    float offset;
+    ByteRange range;
+  } sum;
+};
+
+/// What the processor's dot products take from each input byte, and so from the zero point.
+int32_t input_byte_offset();
 
 /// Rows of bytes times a panel without zero points, summed in int32. Runs are of whole words.
 struct ByteProduct {
@@ -64,32 +98,41 @@ struct ByteProduct {
   const Run* runs;
   WeightPanel weights;
   const uint8_t* input;
-  /// Null if each row has its own, just before its first byte.
-  const Affine* affine;
-  /// For each region of tiles, a row with the sum of each column's weights in those tiles' runs.
-  const float* weight_sums;
-  int64_t sums_stride;
-  Delivery to;
 };
 
 /// Beyond this many terms, int32 could overflow.
 inline constexpr int64_t kMostByteTerms = 1 << 16;
 
-void multiply_bytes(const ByteProduct& product);
+/// What turns the sums of bytes into those of the values that they stand for.
+struct InputGrid {
+  /// Null if each row has its own, just before its first byte.
+  const Affine* affine;
+  /// For each region of tiles, a row with the sum of each column's weights in those tiles' runs.
+  const float* weight_sums;
+  int64_t region_stride;
+};
 
-/// As `WindowSweep`, for a depthwise convolution or, without weights, a max pool.
+void multiply_bytes(const ByteProduct& product, const InputGrid& grid, const Delivery& to);
+/// The weights are one group.
+void multiply_bytes(const ByteProduct& product, const Requantisation& to);
+
+/// As `WindowSweep`. Channels go in blocks of four vectors' lanes. The last block ends at the last
+/// channel, and overlaps the one before if there is one.
 struct ByteSweep {
   std::span<const Tile> tiles;
   const Run* runs;
   int64_t channels;
   const uint8_t* input;
-  Affine affine;
-  const int8_t* weights;  ///< A row of whole vectors for each tap.
-  const float* scales;    ///< Whole vectors.
-  Delivery to;
 };
 
-void sweep_bytes(const ByteSweep& sweep);
+inline int64_t block_start(int64_t block, int64_t width, int64_t channels) {
+  return std::max<int64_t>(std::min(block * width, channels - width), 0);
+}
+
+/// `weights` are [block, tap, channel]. Within a block, gains and offsets are [channel % 4, lane].
+void convolve_depthwise(const ByteSweep& sweep, const int8_t* weights, int64_t taps,
+                        const Requantisation& to);
+void pool_largest_bytes(const ByteSweep& sweep, ByteRange range, uint8_t* output);
 
 // Floats times quantised weights
 

@@ -1,9 +1,8 @@
 // Convolutions and pools, on channels-last images.
 #include <fmt/format.h>
 
-#include <cstring>
-
 #include "engines/cpu/steps/quantised_products.h"
+#include "engines/cpu/steps/requantiser.h"
 #include "engines/cpu/steps/steps.h"
 #include "engines/cpu/steps/winograd.h"
 
@@ -54,62 +53,43 @@ void add_sweep(Planner& planner, const std::string& name, WindowSweep::Kind kind
                    });
 }
 
-/// A depthwise filter as a row of channels for each tap, padded with zeros to whole vectors.
-Dims padded_filter(const Planner& planner, NodeId filter) {
-  Dims padded = planner.shape(filter);
-  padded[0] = round_up(padded[0], planner.machine().simd.lanes);
-  return padded;
-}
-
-void pack_filter(const Tensor& filter, const Dims& padded, void* packed) {
-  Dims taps_first = identity_order(std::ssize(padded));
-  std::ranges::rotate(taps_first, taps_first.begin() + 1);
-  StridedCopy(Layout::dense(padded, taps_first).slice(0, 0, filter.shape()[0]), Layout::of(filter),
-              element_size(filter.dtype()))
-      .run(packed, filter.data());
+/// `sweep` takes each part of the image's bytes.
+void add_byte_sweep(Planner& planner, const std::string& name, Tiling tiling, const Place& input,
+                    const Destination& to, auto sweep) {
+  std::vector<Interval> parts = split_sweep(planner, tiling, to);
+  planner.add_step("int8 " + name, [=, tiling = std::move(tiling), parts = std::move(parts),
+                                    sweep = std::move(sweep)](const Frame& frame) {
+    frame.pool.for_each(std::ssize(parts), [&](int64_t part, int /*thread*/) {
+      sweep(frame, {tiling.range(parts[part]), tiling.runs.data(), input.shape()[1],
+                    frame.integers(input)});
+    });
+  });
 }
 
 /// A depthwise convolution or a max pool.
 void plan_byte_sweep(Planner& planner, const std::string& name,
                      const std::vector<prim::Window>& windows, const Group& group) {
   const Graph& graph = planner.graph();
-  const std::vector<NodeId>& operands = graph[group.head()].operands;
-  const std::optional<QuantisedWeight> weight = narrow_weight(graph, group.head());
-  const Place input = with_channels_last(planner, graph[operands[0]].operands[0]);
-  const Destination to(planner, group, weight ? std::optional(operands[2]) : std::nullopt,
-                       channels_last_order(input.layout.rank()));
-  ByteSweep sweep{};
-  sweep.channels = input.shape()[1];
-  sweep.affine = byte_affine(graph, operands[0]).value();
-  if (weight) {
-    const Dims padded = padded_filter(planner, weight->id());
-    const int64_t scale_bytes = padded[0] * int64_t{sizeof(float)};
-    const std::byte* packed =
-        planner.weights()
-            .narrow(graph, weight->id(), "depthwise",
-                    [&] {
-                      std::byte* data = planner.weights().take(scale_bytes + product(padded));
-                      std::memcpy(data, weight->scales().data(), sweep.channels * sizeof(float));
-                      pack_filter(weight->integers(), padded, data + scale_bytes);
-                      return NarrowPanels{{}, data, nullptr};
-                    })
-            .data;
-    sweep.scales = reinterpret_cast<const float*>(packed);
-    sweep.weights = reinterpret_cast<const int8_t*>(packed + scale_bytes);
-  }
+  const Place input =
+      with_channels_last(planner, graph[graph[group.head()].operands[0]].operands[0]);
+  const Destination to(planner, group, std::nullopt, channels_last_order(input.layout.rank()));
   Tiling tiling = tile_windows(windows, input.layout, to.output.layout, TermOrder::Taps);
-  std::vector<Interval> parts = split_sweep(planner, tiling, to);
-  planner.add_step("int8 " + name,
-                   [=, tiling = std::move(tiling), parts = std::move(parts)](const Frame& frame) {
-                     frame.pool.for_each(std::ssize(parts), [&](int64_t part, int /*thread*/) {
-                       ByteSweep own = sweep;
-                       own.tiles = tiling.range(parts[part]);
-                       own.runs = tiling.runs.data();
-                       own.input = reinterpret_cast<const uint8_t*>(frame.bytes(input));
-                       own.to = to.delivery(frame, 0, 0);
-                       sweep_bytes(own);
-                     });
-                   });
+  const std::optional<QuantisedWeight> weight = narrow_weight(graph, group.head());
+  if (!weight) {
+    return add_byte_sweep(
+        planner, name, std::move(tiling), input, to,
+        [to, range = group.rounding.value().range()](const Frame& frame, const ByteSweep& part) {
+          pool_largest_bytes(part, range, frame.integers(to.output));
+        });
+  }
+  NarrowFilters filters = pack_depthwise(planner, *weight, tiling);
+  auto convolve = [to, weights = filters.weights, taps = weight->terms(),
+                   requantiser =
+                       Requantiser(graph, group, filters.channels, std::move(filters.sums))](
+                      const Frame& frame, const ByteSweep& part) {
+    convolve_depthwise(part, weights, taps, requantiser.at(frame, to, 0, 0));
+  };
+  add_byte_sweep(planner, name, std::move(tiling), input, to, std::move(convolve));
 }
 
 void plan_depthwise(Planner& planner, const std::string& name, const prim::Convolution& op,
@@ -118,10 +98,17 @@ void plan_depthwise(Planner& planner, const std::string& name, const prim::Convo
   const Place input = with_channels_last(planner, operands[0]);
   const Destination to(planner, group, operands[2], channels_last_order(input.layout.rank()));
 
-  const Dims padded = padded_filter(planner, operands[1]);
+  Dims padded = planner.shape(operands[1]);
+  padded[0] = round_up(op.groups, planner.machine().simd.lanes);
+  Dims taps_first = identity_order(std::ssize(padded));
+  std::ranges::rotate(taps_first, taps_first.begin() + 1);
   const Place weights = planner.packed(
-      operands[1], "depthwise", product(padded),
-      [&](const Tensor& weight, float* packed) { pack_filter(weight, padded, packed); });
+      operands[1], "depthwise", product(padded), [&](const Tensor& weight, float* packed) {
+        std::fill_n(packed, product(padded), 0.0F);
+        StridedCopy(Layout::dense(padded, taps_first).slice(0, 0, op.groups), Layout::of(weight),
+                    sizeof(float))
+            .run(packed, weight.data());
+      });
   add_sweep(planner, name, WindowSweep::Depthwise,
             tile_windows(op.windows, input.layout, to.output.layout, TermOrder::Taps), input,
             weights, to);
@@ -193,8 +180,7 @@ void plan_direct(Planner& planner, const std::string& name, const prim::Convolut
                         std::move(batch), std::move(to)};
   if (!group.is_on_bytes)
     return add_widening_product(planner, "float x int8 " + name, std::move(product));
-  add_byte_product(planner, "int8 " + name, std::move(product), byte_affine(graph, operands[0]),
-                   inputs);
+  add_byte_product(planner, "int8 " + name, std::move(product), group, inputs);
 }
 
 }  // namespace
@@ -206,8 +192,7 @@ void plan(Planner& planner, const prim::Convolution& op, const Group& group) {
   const auto name = [&](std::string_view algorithm) {
     return describe(algorithm, op.windows, input, output);
   };
-  if (op.groups > 1 && op.groups == input[1] && op.groups == output[1] &&
-      planner.graph()[operands[1]].is_constant) {
+  if (is_depthwise(planner.graph(), group.head())) {
     group.is_on_bytes ? plan_byte_sweep(planner, name("depthwise"), op.windows, group)
                       : plan_depthwise(planner, name("depthwise"), op, group);
   } else if (!narrow_weight(planner.graph(), group.head()) &&

@@ -95,16 +95,18 @@ Destination::Destination(Planner& planner, const Group& group, std::optional<Nod
                          const Dims& order)
     : output(planner.allocate(planner.graph()[group.result()].type.dtype,
                               planner.shape(group.head()), order)),
-      epilogue(group.epilogue),
-      rounding(group.rounding) {
+      epilogue(group.epilogue) {
   // Only a contiguous result is fused with reshapes, so its order holds for any rank.
   const auto order_for = [&](NodeId id) {
     return std::ranges::is_sorted(order) ? identity_order(planner.graph()[id].type.rank()) : order;
   };
   planner.define(group.result(), output.with(Layout::dense(planner.shape(group.result()),
                                                            order_for(group.result()))));
-  if (bias_node) bias = planner.contiguous(*bias_node);
-  if (group.residual) residual = planner.dense(*group.residual, order_for(*group.residual));
+  if (bias_node && !group.rounding) bias = planner.contiguous(*bias_node);
+  if (!group.residual) return;
+  const NodeId stored =
+      group.sum_rounding ? planner.graph()[*group.residual].operands[0] : *group.residual;
+  residual = planner.dense(stored, order_for(stored));
 }
 
 PackedMatrices pack_matrices(Planner& planner, NodeId id, int64_t batch_axes,

@@ -18,7 +18,6 @@ struct Destination {
   Epilogue epilogue;
   std::optional<Place> bias;
   std::optional<Place> residual;
-  std::optional<Rounding> rounding;
 
   /// Allocates the result with the head's axes nested in `order`.
   Destination(Planner& planner, const Group& group, std::optional<NodeId> bias_node,
@@ -32,8 +31,8 @@ struct Destination {
   }
   /// From an element of the output, which is in this column.
   Delivery delivery(const Frame& frame, int64_t offset, int64_t column) const {
-    return {frame.bytes(output) + (offset * element_size(output.dtype)), bias_at(frame, column),
-            &epilogue, residual_at(frame, offset), rounding ? &*rounding : nullptr};
+    return {frame.floats(output) + offset, bias_at(frame, column), &epilogue,
+            residual_at(frame, offset)};
   }
 };
 

@@ -4,6 +4,8 @@
 #include <cstring>
 #include <numeric>
 
+#include "base/elements.h"
+
 namespace taper::cpu {
 namespace {
 
@@ -136,6 +138,47 @@ NarrowMatrices pack_narrow(Planner& planner, const QuantisedWeight& weight, int6
     return pack_rows(planner, format, rows, panels, for_bytes);
   };
   return {panels, planner.weights().narrow(planner.graph(), weight.id(), form, pack)};
+}
+
+NarrowFilters pack_depthwise(Planner& planner, const QuantisedWeight& weight,
+                             const Tiling& tiling) {
+  const int64_t lanes = planner.machine().simd.lanes;
+  const int64_t width = 4 * lanes;
+  const int64_t slots = round_up(weight.channels(), width);
+  const int64_t taps = weight.terms();
+  // Of a channel's first tap, counting channels through all blocks.
+  const auto position = [&](int64_t k) { return (k / width * width * taps) + (k % width); };
+  const auto channel_at = [&](int64_t k) {
+    const int64_t channel = block_start(k / width, width, weight.channels()) + (k % width);
+    return channel < weight.channels() ? channel : -1;
+  };
+  const auto pack = [&] {
+    const Tensor integers = contiguous(weight.integers());
+    const auto* filters = static_cast<const std::byte*>(integers.data());
+    std::byte* data = planner.weights().take(slots * taps);
+    for (int64_t k = 0; k < slots && channel_at(k) >= 0; ++k) {
+      for (int64_t tap = 0; tap < taps; ++tap)
+        data[position(k) + (tap * width)] = filters[(channel_at(k) * taps) + tap];
+    }
+    return NarrowPanels{{}, data, nullptr};
+  };
+  NarrowFilters filters{
+      reinterpret_cast<const int8_t*>(
+          planner.weights().narrow(planner.graph(), weight.id(), "depthwise", pack).data),
+      Dims(slots, -1), std::vector<float>(tiling.regions * slots)};
+
+  const std::vector<float> scales = widen<float>(weight.scales());
+  const std::vector<std::span<const Run>> regions = tiling.region_runs();
+  for (int64_t k = 0; k < slots && channel_at(k) >= 0; ++k) {
+    const int64_t slot = (k / width * width) + (k % 4 * lanes) + (k % width / 4);
+    filters.channels[slot] = channel_at(k);
+    for (int64_t region = 0; region < tiling.regions; ++region) {
+      int32_t sum = 0;
+      for (const Run& tap : regions[region]) sum += filters.weights[position(k) + (tap.k * width)];
+      filters.sums[(region * slots) + slot] = static_cast<float>(sum) * scales[channel_at(k)];
+    }
+  }
+  return filters;
 }
 
 }  // namespace taper::cpu

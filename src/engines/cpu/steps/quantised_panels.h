@@ -5,6 +5,7 @@
 #include "engines/cpu/plan.h"
 #include "engines/cpu/quantised.h"
 #include "engines/cpu/steps/panels.h"
+#include "engines/cpu/steps/tiling.h"
 
 namespace taper::cpu {
 
@@ -27,5 +28,15 @@ struct NarrowMatrices {
 /// along that axis, gets its sum.
 NarrowMatrices pack_narrow(Planner& planner, const QuantisedWeight& weight, int64_t batch_axes,
                            const Arrange& arrange, bool for_bytes);
+
+/// A quantised depthwise weight, as `convolve_depthwise` takes it.
+struct NarrowFilters {
+  const int8_t* weights;
+  /// These two are as a `Requantiser` takes them.
+  Dims channels;
+  std::vector<float> sums;
+};
+
+NarrowFilters pack_depthwise(Planner& planner, const QuantisedWeight& weight, const Tiling& tiling);
 
 }  // namespace taper::cpu

@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "engines/cpu/steps/requantiser.h"
 #include "engines/cpu/steps/steps.h"
 
 namespace taper::cpu {
@@ -9,26 +10,23 @@ namespace {
 
 constexpr int64_t kAffineBytes = sizeof(Affine);
 
-/// For each matrix and region, the sum of each column's weights over the taps inside the image.
+/// For each region and matrix, the sum of each column's weights over the taps inside the image.
 std::vector<float> sum_regions(const NarrowProduct& product, int64_t tap_terms) {
   const auto& [panels, packed] = product.weights;
   const Tiling& tiling = product.tiling;
   const int64_t columns = panels.padded_columns();
   const int64_t taps = packed.format.terms() / tap_terms;
   std::vector<float> sums(product.batch.size() * tiling.regions * columns);
-  std::vector<bool> is_done(tiling.regions);
-  for (const Tile& tile : tiling.tiles) {
-    if (is_done[tile.region]) continue;
-    is_done[tile.region] = true;
+  float* row = sums.data();
+  for (const std::span<const Run> runs : tiling.region_runs()) {
     for (const BatchItem& item : product.batch) {
-      float* row = &sums[((item.matrix * tiling.regions) + tile.region) * columns];
-      for (int32_t k = tile.first_run; k < tile.end_run; ++k) {
-        const Run& run = tiling.runs[k];
+      for (const Run& run : runs) {
         for (int64_t tap = run.k / tap_terms; tap < (run.k + run.length) / tap_terms; ++tap) {
           const float* own = packed.tap_sums + (((item.matrix * taps) + tap) * columns);
           std::transform(row, row + columns, own, row, std::plus());
         }
       }
+      row += columns;
     }
   }
   return sums;
@@ -66,9 +64,9 @@ Place quantised_rows(Planner& planner, NodeId id, int64_t terms) {
       for (int64_t k = range.begin; k < range.end; ++k) {
         const std::span row(x + (k * length), length);
         const Affine affine = op.axis == 0 ? shared : choose_affine(op, row);
-        auto* out = reinterpret_cast<uint8_t*>(frame.bytes(bytes)) + (k * bytes.strides()[0]);
+        auto* out = frame.integers(bytes) + (k * bytes.strides()[0]);
         std::memcpy(out - kAffineBytes, &affine, kAffineBytes);
-        quantise_floats(row.data(), {affine, 0, static_cast<float>(op.steps)}, {out, length});
+        quantise_floats(row.data(), {affine, 0, static_cast<int32_t>(op.steps)}, {out, length});
       }
     });
   });
@@ -98,6 +96,27 @@ void add_thin_product(Planner& planner, const std::string& name, const Place& in
         const int64_t column = weights.panels.columns(panel).begin;
         multiply_thin(tile, frame.floats(prepared), weights.panel(0, panel),
                       to.delivery(frame, column, column));
+      }
+    });
+  });
+}
+
+/// `multiply` takes each panel of each task, with the panel's first column.
+void add_byte_step(Planner& planner, const std::string& name, NarrowProduct product,
+                   auto multiply) {
+  Blocking blocking = choose_blocking(planner.machine(), product.tiling, product.weights.panels,
+                                      std::ssize(product.batch));
+  planner.add_step(name, [product = std::move(product), blocking = std::move(blocking),
+                          multiply = std::move(multiply)](const Frame& frame) {
+    const auto& [tiling, input, weights, batch, to] = product;
+    frame.pool.for_each(std::ssize(batch) * blocking.count(), [&](int64_t task, int /*thread*/) {
+      const BatchItem& item = batch[task / blocking.count()];
+      const Interval range = blocking.panels(task, weights.panels);
+      for (int64_t panel = range.begin; panel < range.end; ++panel) {
+        multiply(frame,
+                 {tiling.range(blocking.tiles(task)), tiling.runs.data(),
+                  weights.panel(item.matrix, panel), frame.integers(input) + item.input},
+                 to, item, weights.panels.columns(panel).begin);
       }
     });
   });
@@ -145,28 +164,34 @@ void add_widening_product(Planner& planner, const std::string& name, NarrowProdu
 }
 
 void add_byte_product(Planner& planner, const std::string& name, NarrowProduct product,
-                      std::optional<Affine> affine, int64_t tap_terms) {
-  Blocking blocking = choose_blocking(planner.machine(), product.tiling, product.weights.panels,
-                                      std::ssize(product.batch));
+                      const Group& group, int64_t tap_terms) {
+  const Graph& graph = planner.graph();
+  const Panels& panels = product.weights.panels;
+  const int64_t padded = panels.padded_columns();
+  const int64_t slots = padded * std::ssize(product.batch);
   std::vector<float> sums = sum_regions(product, tap_terms);
-  planner.add_step(name, [affine, product = std::move(product), blocking = std::move(blocking),
-                          sums = std::move(sums)](const Frame& frame) {
-    const auto& [tiling, input, weights, batch, to] = product;
-    const int64_t stride = weights.panels.padded_columns();
-    frame.pool.for_each(std::ssize(batch) * blocking.count(), [&](int64_t task, int /*thread*/) {
-      const BatchItem& item = batch[task / blocking.count()];
-      const Interval range = blocking.panels(task, weights.panels);
-      for (int64_t panel = range.begin; panel < range.end; ++panel) {
-        const int64_t column = weights.panels.columns(panel).begin;
-        multiply_bytes({tiling.range(blocking.tiles(task)), tiling.runs.data(),
-                        weights.panel(item.matrix, panel),
-                        reinterpret_cast<const uint8_t*>(frame.bytes(input)) + item.input,
-                        affine ? &*affine : nullptr,
-                        &sums[(item.matrix * tiling.regions * stride) + column], stride,
-                        to.delivery(frame, item.output + column, item.bias + column)});
-      }
-    });
-  });
+  if (!group.rounding) {
+    auto multiply = [=, affine = byte_affine(graph, graph[group.head()].operands[0]),
+                     sums = std::move(sums)](const Frame& frame, const ByteProduct& part,
+                                             const Destination& to, const BatchItem& item,
+                                             int64_t column) {
+      multiply_bytes(part,
+                     {affine ? &*affine : nullptr, &sums[(item.matrix * padded) + column], slots},
+                     to.delivery(frame, item.output + column, item.bias + column));
+    };
+    return add_byte_step(planner, name, std::move(product), std::move(multiply));
+  }
+  const int64_t columns = panels.columns(panels.count() - 1).end;
+  Dims channels(slots);
+  for (int64_t slot = 0; slot < slots; ++slot)
+    channels[slot] = slot % padded < columns ? (slot / padded * columns) + (slot % padded) : -1;
+  auto multiply = [=, requantiser = Requantiser(graph, group, channels, std::move(sums))](
+                      const Frame& frame, const ByteProduct& part, const Destination& to,
+                      const BatchItem& item, int64_t column) {
+    multiply_bytes(
+        part, requantiser.at(frame, to, item.output + column, (item.matrix * padded) + column));
+  };
+  add_byte_step(planner, name, std::move(product), std::move(multiply));
 }
 
 void plan_narrow_matmul(Planner& planner, const QuantisedWeight& weight, const Group& group) {
@@ -190,7 +215,7 @@ void plan_narrow_matmul(Planner& planner, const QuantisedWeight& weight, const G
                         {BatchItem()},
                         std::move(to)};
   if (!group.is_on_bytes) return add_widening_product(planner, name, std::move(product));
-  add_byte_product(planner, name, std::move(product), affine, terms);
+  add_byte_product(planner, name, std::move(product), group, terms);
 }
 
 void plan(Planner& planner, const prim::Discretise& op, const Group& group) {
@@ -206,7 +231,7 @@ void plan(Planner& planner, const prim::Discretise& op, const Group& group) {
                start += length) {
             const std::span steps(static_cast<uint8_t*>(frame.base(bytes)) + start, length);
             const Affine affine = choose_affine(op, {frame.floats(x) + start, steps.size()});
-            quantise_floats(frame.floats(x) + start, {affine, 0, static_cast<float>(op.steps)},
+            quantise_floats(frame.floats(x) + start, {affine, 0, static_cast<int32_t>(op.steps)},
                             steps);
             dequantise_bytes(steps.data(), affine, {frame.floats(out) + start, steps.size()});
           }

@@ -16,9 +16,10 @@ struct NarrowProduct {
 
 /// The input is floats, and each task widens the few weights that it is about to use.
 void add_widening_product(Planner& planner, const std::string& name, NarrowProduct product);
-/// The input is bytes. Without an affine, each row has its own before it. A tap has `tap_terms`.
+/// The input is bytes. If it is of a `Discretise`, each row has its affine before it. A tap has
+/// `tap_terms`.
 void add_byte_product(Planner& planner, const std::string& name, NarrowProduct product,
-                      std::optional<Affine> affine, int64_t tap_terms);
+                      const Group& group, int64_t tap_terms);
 
 void plan_narrow_matmul(Planner& planner, const QuantisedWeight& weight, const Group& group);
 

@@ -121,6 +121,13 @@ int64_t Tiling::rows() const {
   return count;
 }
 
+std::vector<std::span<const Run>> Tiling::region_runs() const {
+  std::vector<std::span<const Run>> all(regions);
+  for (const Tile& tile : tiles)
+    all[tile.region] = std::span(runs).subspan(tile.first_run, tile.end_run - tile.first_run);
+  return all;
+}
+
 std::vector<Interval> Tiling::split(int64_t parts) const {
   // A tile with fewer rows than this waits for weights rather than for multiplications.
   constexpr int32_t kCheapestRows = 3;

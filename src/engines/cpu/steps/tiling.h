@@ -14,6 +14,7 @@ struct Tiling {
   int32_t regions = 0;
 
   int64_t rows() const;
+  std::vector<std::span<const Run>> region_runs() const;
   /// Neighbouring ranges of tiles with about equal work. There may be fewer than asked for.
   std::vector<Interval> split(int64_t parts) const;
   std::span<const Tile> range(Interval part) const {
