@@ -35,7 +35,10 @@ HWY_NOINLINE void convolve_rows(const ByteSweep& sweep, const Tile& tile, int32_
     const int64_t channel = block_start(slot / kVectorBytes, kVectorBytes, channels);
     Words sums[kRows][4];
     TAPER_UNROLL
-    for (int k = 0; k < 4 * kRows; ++k) sums[k / 4][k % 4] = hn::Zero(kWords);
+    for (int r = 0; r < kRows; ++r) {
+      TAPER_UNROLL
+      for (int k = 0; k < 4; ++k) sums[r][k] = hn::Zero(kWords);
+    }
     for (const Run& tap : runs) {
       const Words all = load_words(weights + (slot * taps) + (tap.k * kVectorBytes));
       Words single[4];
