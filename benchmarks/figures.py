@@ -318,6 +318,9 @@ def main() -> None:
     document = here.parent / "docs" / "performance.md"
     for name in options.only:
         figure = FIGURES[name](sources)
+        processor = results["benchmarks"][0]["info"]["device_info"]["model"]
+        if name != "machine" and f"- Processor: {processor} (" not in document.read_text():
+            figure += f"\n\nThis was measured on another processor: {processor}."
         place = rf"(?s)(?<=<!-- figure: {name} -->\n).*?(?=<!-- end -->)"
         before, after = re.split(place, document.read_text(), maxsplit=1)
         document.write_text(f"{before}\n{figure}\n\n{after}")
