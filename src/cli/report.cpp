@@ -66,13 +66,14 @@ void print_report(const std::string& output, const CompileReport& report, double
              milliseconds, text::byte_text(report.file_bytes), report.instructions,
              text::byte_text(report.arena_bytes));
   if (const auto& quantised = report.quantisation; quantised && quantised->weights > 0) {
-    fmt::print("quantised {} weight{} from {} to {}; {}\n", quantised->weights,
-               quantised->weights == 1 ? "" : "s", text::byte_text(quantised->bytes_before),
-               text::byte_text(quantised->bytes_after),
-               quantised->output_error
-                   ? fmt::format("on the example inputs, an output changes by {:.2g}%",
-                                 *quantised->output_error * 100)
-                   : "there are no example inputs and float outputs to measure the error on");
+    fmt::print(
+        "quantised {} weight{} from {} to {}; {}\n", quantised->weights,
+        quantised->weights == 1 ? "" : "s", text::byte_text(quantised->bytes_before),
+        text::byte_text(quantised->bytes_after),
+        quantised->output_error
+            ? fmt::format("on the example inputs, an output changes by {:.2f}%",
+                          *quantised->output_error * 100)
+            : "the error is unmeasured, for want of example inputs that give repeatable floats");
   }
   if (report.delegates > 0) {
     fmt::print("{} calls in {} delegate{}\n", report.delegated_calls, report.delegates,

@@ -4,6 +4,7 @@
 #include <cfloat>
 #include <cmath>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "base/check.h"
 #include "base/elements.h"
@@ -81,6 +82,8 @@ class Quantiser {
     kept_at_8_bits_ += wants_nibbles_ && !has_groups ? 1 : 0;
     RoundedWeights rounded =
         has_groups ? round_to_nibbles(matrix, packing(), pool_) : round_to_bytes(matrix, pool_);
+    // A file stores equal weights once, as when two archives hold the same layer.
+    if (!counted_.insert(std::hash<std::string_view>()(bytes_of(matrix))).second) return rounded;
     ++report_.weights;
     report_.bytes_before += stored.byte_count();
     report_.bytes_after += rounded.integers.byte_count() + rounded.scales.byte_count();
@@ -114,6 +117,7 @@ class Quantiser {
   bool is_for_xnnpack_;
   ThreadPool pool_{available_cores()};
   std::unordered_map<std::string, std::optional<RoundedWeights>> known_;
+  std::unordered_set<size_t> counted_;
   QuantisationReport report_;
   int64_t kept_at_8_bits_ = 0;
 };
@@ -123,12 +127,20 @@ std::vector<Tensor> outputs_of(const Method& method, const std::vector<Tensor>& 
   return Session(Program(std::make_shared<Model>(Model{{method}})), {.device = "cpu"}).run(views);
 }
 
-/// Nothing if the method has no example inputs, or no floats to compare.
+/// Nothing unless the method takes its example inputs, and gives the same floats for them each
+/// time.
 std::optional<double> relative_error(const Method& exact, const Method& rounded) {
+  const auto is_random = [](const Node& node) { return node.op.is<prim::Random>(); };
+  if (std::ranges::any_of(exact.graph.nodes, is_random)) return std::nullopt;
   const auto inputs =
       exact.interface.example_inputs ? exact.interface.example_inputs() : std::nullopt;
   if (!inputs || inputs->size() != exact.interface.parameters.size()) return std::nullopt;
-  const std::vector<Tensor> wanted = outputs_of(exact, *inputs);
+  std::vector<Tensor> wanted;
+  try {
+    wanted = outputs_of(exact, *inputs);
+  } catch (const Error&) {
+    return std::nullopt;
+  }
   const std::vector<Tensor> got = outputs_of(rounded, *inputs);
   std::optional<double> worst;
   for (size_t output = 0; output < wanted.size(); ++output) {
@@ -171,6 +183,12 @@ QuantisationReport quantise_weights(std::vector<Method>& methods, const CompileO
         "nothing was quantised: no linear layer or embedding has a float weight of 1024 elements "
         "or more");
     return report;
+  }
+  if (options.backend == "vulkan" || options.backend == "openvino") {
+    warnings.push_back(
+        fmt::format("the {} backend stores the weights that it takes as floats, so quantising "
+                    "those saves nothing",
+                    options.backend));
   }
   if (const int64_t count = quantiser.kept_at_8_bits(); count > 0) {
     warnings.push_back(

@@ -69,7 +69,9 @@ Lifted sliced(const Node& node, Lifted x) {
   require_one_for_each_axis(node, x);
   for (int64_t k = 0; k < x.value.rank(); ++k) {
     const int64_t axis = axis_of(x, k);
-    const Size length = node.second[k] > 0 ? node.second[k] : x.value.size(axis) - node.first[k];
+    // A size of 0 takes a whole axis, but only from its start.
+    const Size length =
+        node.second[k] == 0 && node.first[k] == 0 ? x.value.size(axis) : node.second[k];
     x.value = slice(x.value, axis, node.first[k], length);
   }
   return x;

@@ -57,6 +57,47 @@ Rewritten round_once_around_clamp(const prim::Quantise& op, Value x) {
   return quantise(x.builder().add(limited.node().op, {first.operand(0)}), grid_of(x), op);
 }
 
+bool is_cast_to_16_bits(Value x) {
+  return x.as<prim::Cast>() != nullptr && is_float(x.dtype()) && element_size(x.dtype()) == 2;
+}
+
+/// Views of a cast, as those views of what was cast, in float32.
+Value without_cast(Value x) {
+  return x.node().op.is_view() ? x.builder().add(x.node().op, {without_cast(x.operand(0))})
+                               : cast(x.operand(0), DType::Float32);
+}
+
+/// What x would be in float32, if it is only views of quantised values that were rounded to 16
+/// bits. Products of the integers themselves are more exact than that, and keep weights narrow.
+Rewritten before_16_bits(Value x) {
+  if (!is_cast_to_16_bits(behind_views(x))) return std::nullopt;
+  const Value source = behind_views(x).operand(0);
+  const bool is_quantised =
+      behind_views(source).node().op.is<prim::Dequantise, prim::Discretise>() ||
+      (x.is_constant() && source.dtype() == DType::Int8);
+  return is_quantised ? Rewritten(without_cast(x)) : std::nullopt;
+}
+
+/// A model of 16-bit floats rounds the scales that it chooses too, which no `Discretise` does.
+Rewritten with_unrounded_scale(Value x) {
+  const auto [scale, zero_point] = grid_of(x);
+  const Value wide = scale.as<prim::Reshape>() != nullptr ? scale.operand(0) : scale;
+  if (wide.as<prim::Cast>() == nullptr || !is_cast_to_16_bits(behind_views(wide.operand(0))) ||
+      !is_whole(x.builder().graph(), zero_point.id(), DType::Int64))
+    return std::nullopt;
+  const Value exact = without_cast(wide.operand(0));
+  return x.builder().add(x.node().op, {x.operand(0), reshape(exact, scale.shape()), zero_point});
+}
+
+/// Rows of a table are rounded to 16 bits once they are picked, so that the table stays narrow.
+Rewritten gather_before_16_bits(Value x) {
+  Values operands = x.operands();
+  const Rewritten table = operands[0].is_constant() ? before_16_bits(operands[0]) : std::nullopt;
+  if (!table) return std::nullopt;
+  operands[0] = *table;
+  return cast(x.builder().add(x.node().op, operands), x.dtype());
+}
+
 Rewritten recognise_discretise(Value x) {
   const auto* op = x.operand(0).as<prim::Quantise>();
   const Grid grid = grid_of(x);
@@ -130,7 +171,10 @@ Rewritten scale_weight(Value x, const Uses& uses) {
 
 Rewritten simplify_quantised(Value x, const Uses& /*uses*/) {
   if (const Rewritten inside = view_before_dequantising(x)) return inside;
+  if (x.node().op == prim::Cast{DType::Float32}) return before_16_bits(x.operand(0));
+  if (x.as<prim::Gather>() != nullptr) return gather_before_16_bits(x);
   if (!x.node().op.is<prim::Quantise, prim::Dequantise>()) return std::nullopt;
+  if (const Rewritten exact = with_unrounded_scale(x)) return exact;
   if (const Rewritten merged = merge_zero_points(x)) return merged;
   if (const auto* op = x.as<prim::Quantise>()) {
     const Rewritten same = drop_round_trip(*op, x);

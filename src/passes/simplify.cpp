@@ -19,9 +19,11 @@ bool commutes(Binary::Kind kind) {
 
 /// Such nodes stay, so that a quantised weight can be told from any other.
 bool widens_weight(Value x) {
-  if (x.as<prim::Cast>() != nullptr)
-    return x.operand(0).dtype() == DType::Int8 && x.rank() == 2 && x.size(0) != 1 && x.size(1) != 1;
-  return x.node().op.is<prim::Dequantise, prim::Unpack>();
+  if (x.node().op.is<prim::Dequantise, prim::Unpack>()) return true;
+  if (x.as<prim::Cast>() == nullptr && !x.node().op.is_view()) return false;
+  const bool is_matrix = x.rank() == 2 && x.size(0) != 1 && x.size(1) != 1;
+  return (x.as<prim::Cast>() != nullptr && x.operand(0).dtype() == DType::Int8 && is_matrix) ||
+         (is_float(x.dtype()) && widens_weight(x.operand(0)));
 }
 
 Value without_expand(Value x) { return x.as<prim::Expand>() != nullptr ? x.operand(0) : x; }

@@ -349,7 +349,7 @@ StoredTensor view_storage(std::string name, const Bytes& bytes, DType dtype, boo
 StoredTensors read_saved_tensors(const Bytes& saved, const std::string& name) try {
   return Unpickler(saved, false).named_tensors(name);
 } catch (const OtherObject&) {
-  unsupported("{} a Python object of a kind that is not supported",
+  unsupported("{} a Python object of a kind that is not supported, such as a float8 tensor",
               name.empty() ? "its weights hold" : fmt::format("'{}' is", name));
 }
 

@@ -137,6 +137,25 @@ def int8_weights_with_symmetric_int8():
     return linear(config, kernels=("int8 x int8",), tolerance=STEPS / 4)
 
 
+def half_precision():
+    """Each layer's result is rounded to 16 bits, and so are PyTorch's scales and operands."""
+    groups = ao.PerGroup(32)
+    configs = [
+        ao.Int8DynamicActivationIntxWeightConfig(torch.int4, groups),
+        ao.Int8WeightOnlyConfig(),
+    ]
+    layers = [with_torchao(nn.Sequential(nn.Linear(64, 64)).half(), config) for config in configs]
+    table = nn.Sequential(nn.Embedding(50, 64)).half()
+    with_torchao(table, ao.IntxWeightOnlyConfig(torch.int4, groups), nn.Embedding)
+    return Quantised(
+        nn.Sequential(table, *layers),
+        [(torch.randint(50, (2, 7)),)],
+        tolerance=STEPS,
+        kernels=("int8 x int4", "float x int8"),
+        xnnpack_tolerance=STEPS,
+    )
+
+
 def embeddings():
     def table(dtype, granularity):
         config = ao.IntxWeightOnlyConfig(dtype, granularity)
@@ -166,4 +185,5 @@ CASES = [
     int4_groups_with_zero_points,
     int8_weights,
     int8_weights_with_symmetric_int8,
+    half_precision,
 ]

@@ -12,7 +12,7 @@ from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPar
 from executorch.runtime import Runtime
 from exported import each
 from harness import Lambda, arrays, export, pytorch_results, run, save_calls, taper
-from quantised_cases import CASES, LOWERED_BY_STOCK, int4_groups
+from quantised_cases import CASES, LOWERED_BY_STOCK, half_precision, int4_groups
 from torch import nn, randn
 
 
@@ -114,6 +114,14 @@ def test_a_portable_program_keeps_four_bits_to_a_weight(exported, make):
     assert report["weight_bytes"] == nibbles + scales + rows + bias
 
 
+@pytest.mark.parametrize("backend", ["portable", "xnnpack"])
+@each([half_precision])
+def test_weights_stay_narrow_in_a_model_of_halves(exported, make, backend):
+    done = taper("compile", exported(make).source, "-o", "m.pte", "--backend", backend, "--json")
+    integers, scales_and_biases = (50 + 64) * 64 // 2 + 64 * 64, 3500
+    assert json.loads(done.stdout)["weight_bytes"] < integers + scales_and_biases
+
+
 def language_model():
     def f(m, ids, position):
         x = m.table(ids) * m.angles[position]
@@ -157,6 +165,31 @@ def test_a_tied_weight_is_stored_once():
     )
     others = 4 * (30 * 64 + 40 + 64) + 8 * (200 + 40 + 64)
     assert report["weight_bytes"] < report["quantized"]["bytes_after"] + others + 100
+
+
+def quantize(*arguments):
+    done = taper("compile", *arguments, "-o", "m.pte", "--quantize", "int8", "--json")
+    return json.loads(done.stdout)["quantized"], done.stderr
+
+
+def test_quantize_counts_a_weight_of_two_archives_once():
+    export(*language_model(), "m.pt2")
+    export(*language_model(), "same.pt2")
+    assert quantize("m.pt2", "--method", "other=same.pt2") == quantize("m.pt2")
+
+
+def test_quantize_measures_no_error_where_that_would_mean_nothing():
+    noisy = Lambda(lambda m, x: m.layer(x) + torch.randn_like(x), layer=nn.Linear(40, 40))
+    export(noisy, (randn(2, 40),), "noisy.pt2")
+    export(nn.Embedding(40, 40), (torch.tensor([77]),), "failing.pt2")
+    for source in ["noisy.pt2", "failing.pt2"]:
+        report, _ = quantize(source)
+        assert (report["weights"], report.get("output_error")) == (1, None)
+
+
+def test_quantize_warns_of_a_backend_that_stores_floats():
+    export(*language_model(), "m.pt2")
+    assert "saves nothing" in quantize("m.pt2", "--backend", "vulkan")[1]
 
 
 def test_quantize_says_when_there_is_nothing_to_do(source):

@@ -121,6 +121,18 @@ def sizes_that_vary():
     )
 
 
+def slices_of_a_size_that_varies():
+    sizes = (({1: Dim("n", min=3, max=9)},),)
+    model = case(lambda x: (x.tanh()[:, 1:] * 2, x.abs()[:, 1:2] + 1, x.abs()[..., 1:] + 1))
+    return Case(model.module, [(randn(2, n, 4),) for n in [9, 4]], dynamic_shapes=sizes)
+
+
+def values_that_xnnpack_gets_wrong():
+    x = torch.tensor([0, -0.0, 1e7, float("inf"), float("nan")])
+    names = ["sqrt", "rsqrt", "exp", "log", "sin", "cos"]
+    return case(lambda x: ([getattr(x, name)() for name in names], 1 / -x), x)
+
+
 def half_precision():
     model = layers(
         lambda m, x, y: (m.image(x), m.row(y), y * y),
@@ -143,5 +155,7 @@ CASES = [
     between_convolutions,
     channels_last_arguments,
     sizes_that_vary,
+    slices_of_a_size_that_varies,
+    values_that_xnnpack_gets_wrong,
     half_precision,
 ]

@@ -215,8 +215,8 @@ class CallWriter {
   xnn::TensorValue float_filter(const Constants::Arrange& arrange) const {
     if (graph_[call_.inputs[1]].op.is<Dequantise>())
       warn_(
-          "XNNPACK keeps a filter quantised only between quantised activations, so one is stored "
-          "as floats");
+          "XNNPACK keeps a filter quantised only between activations that use all of int8, so "
+          "one is stored as floats");
     return constants().floats(call_.inputs[1], arrange);
   }
 

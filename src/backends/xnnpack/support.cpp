@@ -37,7 +37,8 @@ class Refusals {
   std::string operator()(const Unary& op) const {
     if (op.kind == Unary::Sqrt || op.kind == Unary::Rsqrt)
       return "XNNPACK's roots make NaN of zero or infinity";
-    if (op.kind == Unary::Exp) return kLosesNan;
+    if (op.kind == Unary::Exp || op.kind == Unary::Log) return kLosesNan;
+    if (op.kind == Unary::Sin || op.kind == Unary::Cos) return "XNNPACK gets large angles wrong";
     if (op.kind == Unary::Neg) return "XNNPACK loses the sign of zero";
     return unless(elementwise_kind(node_.op).has_value(), kNoNode);
   }
@@ -133,8 +134,7 @@ class Refusals {
   std::string operator()(const Permute& /*op*/) const { return ""; }
 
   std::string operator()(const Slice& op) const {
-    const bool has_fixed_end = op.length.is_fixed() || op.start + op.length == in(0).shape[op.axis];
-    return unless(op.step == 1 && op.start.is_fixed() && has_fixed_end,
+    return unless(op.step == 1 && op.start.is_fixed() && op.length.is_fixed(),
                   "XNNPACK slices with a step of 1, between fixed positions");
   }
 
