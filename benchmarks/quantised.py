@@ -27,9 +27,10 @@ def to_int8(model: Model, folder: Path) -> None:
 def to_int4(model: Model, _folder: Path) -> None:
     """Groups of 32 with dynamic int8 activations, and the embedding in the same groups."""
     groups = ao.PerGroup(32)
-    table = ao.IntxWeightOnlyConfig(torch.int4, groups)
+    int4 = torch.int4  # type: ignore[attr-defined]
+    table = ao.IntxWeightOnlyConfig(int4, groups)
     ao.quantize_(model.module, table, lambda layer, _: isinstance(layer, nn.Embedding))
-    ao.quantize_(model.module, ao.Int8DynamicActivationIntxWeightConfig(torch.int4, groups))
+    ao.quantize_(model.module, ao.Int8DynamicActivationIntxWeightConfig(int4, groups))
 
 
 FORMATS: dict[str, Callable[[Model, Path], None]] = {"int8": to_int8, "int4": to_int4}

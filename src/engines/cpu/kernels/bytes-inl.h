@@ -197,9 +197,9 @@ HWY_INLINE void prefetch_words(const std::byte* current) {
   constexpr uintptr_t kAhead = 2048;
   TAPER_UNROLL
   for (uintptr_t line = 0; line < kVectors * kVectorBytes; line += 64) {
+    const uintptr_t address = reinterpret_cast<uintptr_t>(current) + kAhead + line;
     // NOLINTNEXTLINE(performance-no-int-to-ptr): it may pass the end, where a pointer may not.
-    __builtin_prefetch(
-        reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(current) + kAhead + line));
+    __builtin_prefetch(reinterpret_cast<const void*>(address));
   }
 }
 
