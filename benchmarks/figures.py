@@ -204,7 +204,7 @@ def rounded(sources: Sources) -> str:
     rows = []
     for name, (speed, size) in language.race(call.with_name("model.pt2"), call).items():
         perplexity = f"{language.perplexity(name):.2f}" if name in FORMATS else ""
-        title = f"taper, {name}" if name in FORMATS else f"{name}, Q4_0"
+        title = f"taper, {name}" if name in FORMATS else f"llama.cpp, Q4_0, {name}"
         rows.append([title, f"{size / 2**20:.0f}", f"{speed:.0f}", perplexity])
     return table(["Engine", "File, MiB", "Tokens per second", "Perplexity"], rows)
 

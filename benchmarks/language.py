@@ -6,6 +6,7 @@ The text is the start of Ambrose Bierce's "The Devil's Dictionary" (1911), from 
 import gzip
 import json
 import math
+import os
 import statistics
 import subprocess
 from dataclasses import dataclass
@@ -20,6 +21,10 @@ from torch import Tensor, nn
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 TEXT = Path("/usr/share/dictd/devil.dict.dz")
 LLAMA = Path(__file__).parents[1] / ".cache" / "llama" / "bin"
+# conda-forge's x86 build uses no AVX, so a fair race needs one that was made for this processor.
+LLAMA_BUILDS = {"conda-forge": LLAMA / "llama-bench"}
+if "LLAMA_BENCH" in os.environ:
+    LLAMA_BUILDS["built for the processor"] = Path(os.environ["LLAMA_BENCH"])
 WINDOW, WINDOWS = 512, 16
 ROUNDS = 5
 FORMATS = {"float32": [], "int8": ["--quantize", "int8"], "int4": ["--quantize", "int4"]}
@@ -100,30 +105,30 @@ class Language:
             statistics.mean(float(next(iter(np.load(file).values()))) for file in losses.iterdir())
         )
 
+    def our_speed(self, program: Path, call: Path) -> float:
+        flags = ["--threads", self.threads, "--warm-up", 0.2, "--seconds", 1, "--json"]
+        report = json.loads(output_of(self.taper, "run", program, "-i", call, *flags))
+        return 1e3 / float(report["median_ms"])
+
+    def llama_speed(self, bench: Path, file: Path) -> float:
+        """The better of two runs of 64 tokens around position 128, where our step is."""
+        flags = ["-p", 0, "-n", 64, "-d", 96, "-r", 2, "-t", self.threads, "-dev", "none"]
+        [report] = json.loads(output_of(bench, "-m", file, *flags, "-o", "json"))
+        return float(max(report["samples_ts"]))
+
     def race(self, step: Path, call: Path) -> dict[str, tuple[float, int]]:
-        """Tokens per second and the file's bytes, for each format and for llama.cpp."""
+        """Tokens per second and the file's bytes, for each format and each build of llama.cpp."""
         files = {name: self.folder / f"{name}.pte" for name in FORMATS}
         for name, file in files.items():
             output_of(self.taper, "compile", step, "-o", file, *FORMATS[name])
-        files["llama.cpp"] = self.folder / "q4_0.gguf"
+        files |= dict.fromkeys(LLAMA_BUILDS, self.folder / "q4_0.gguf")
 
-        def speed(file: Path) -> float:
-            if file.suffix == ".gguf":
-                # 64 tokens around position 128, where our step is.
-                flags = ["-p", 0, "-n", 64, "-d", 96, "-r", 2, "-t", self.threads, "-o", "json"]
-                return float(
-                    max(
-                        json.loads(output_of(LLAMA / "llama-bench", "-m", file, *flags))[0][
-                            "samples_ts"
-                        ]
-                    )
-                )
-            flags = ["--threads", self.threads, "--warm-up", 0.2, "--seconds", 1, "--json"]
-            return 1e3 / float(
-                json.loads(output_of(self.taper, "run", file, "-i", call, *flags))["median_ms"]
-            )
+        def speed(name: str) -> float:
+            if name in FORMATS:
+                return self.our_speed(files[name], call)
+            return self.llama_speed(LLAMA_BUILDS[name], files[name])
 
-        rounds = [{name: speed(file) for name, file in files.items()} for _ in range(ROUNDS)]
+        rounds = [{name: speed(name) for name in files} for _ in range(ROUNDS)]
         return {
             name: (statistics.median(each[name] for each in rounds), file.stat().st_size)
             for name, file in files.items()
