@@ -44,9 +44,9 @@ std::byte* align_up(const void* address, int64_t alignment) {
 }  // namespace
 
 std::shared_ptr<std::byte> allocate(int64_t bytes) {
-  static constexpr std::align_val_t kAligned{kAlignment};
-  return {static_cast<std::byte*>(operator new(bytes, kAligned)),
-          [](std::byte* memory) { operator delete(memory, kAligned); }};
+  // glibc's own aligned allocations cannot reuse a freed one of the same size, so its heap grows.
+  void* memory = operator new(checked_add(bytes, kAlignment));
+  return {align_up(memory, kAlignment), [memory](std::byte*) { operator delete(memory); }};
 }
 
 std::shared_ptr<std::byte> allocate_pages(int64_t bytes) {
