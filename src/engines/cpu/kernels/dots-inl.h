@@ -85,6 +85,13 @@ struct PlainDots {
 
 #if (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2) || (HWY_ARCH_ARM_A64 && HWY_TARGET == HWY_NEON)
 
+#if HWY_ARCH_ARM_A64
+// The number of each vector register, by its name.
+asm(".irp n,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31\n"
+    ".set .Lv\\n, \\n\n"
+    ".endr");
+#endif
+
 /// VNNI, or Arm's dot product, which takes signed inputs. They are in assembly, so that the code
 /// around them needs no target of its own.
 struct NativeDots {
@@ -99,7 +106,8 @@ struct NativeDots {
   static HWY_INLINE Words add(Words sums, Words x, Words w) {
     auto total = sums.raw;
 #if HWY_ARCH_ARM_A64
-    asm(".arch_extension dotprod\n sdot %0.4s, %1.16b, %2.16b"
+    // `sdot`, encoded, since the assembler takes no instruction beyond the file's target.
+    asm(".inst 0x4E809400 | .L%0 | (.L%1 << 5) | (.L%2 << 16)"
         : "+w"(total)
         : "w"(x.raw), "w"(w.raw));
 #elif HWY_TARGET == HWY_AVX2
