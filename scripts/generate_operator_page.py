@@ -18,9 +18,9 @@ Every operator here compiles, and runs on every device. The headings say where i
 trial call on small float32 or int64 tensors shows:
 
 - `portable` is listed if stock ExecuTorch runs the result with the kernels that it has.
-- The backends `vulkan` and `openvino` are listed if the delegate takes all of the operator. A
-  trial's weights and integers are inputs. Vulkan takes convolutions only with constant weights, and
-  OpenVINO takes integers only where it is known that they are small.
+- The backends `xnnpack`, `vulkan` and `openvino` are listed if the delegate takes all of the
+  operator. A trial's weights and integers are inputs. XNNPACK and Vulkan take convolutions only
+  with constant weights, and OpenVINO takes integers only where it is known that they are small.
 - A *device* is listed if it has kernels for all of the operator. A GPU and OpenVINO leave the rest
   to the CPU, and the CPU to the slow reference engine.
 """

@@ -206,6 +206,8 @@ def test_the_page_of_operators_is_current():
     lines = taper("ops", "--supported").stdout.splitlines()
     rows = {line.split()[0]: " ".join(line.split()[1:]) for line in lines}
     assert rows["aten::conv2d"] == "portable, openvino cpu, vulkan, openvino, reference"
-    assert rows["aten::relu"] == "portable, vulkan, openvino cpu, vulkan, openvino, reference"
+    assert (
+        rows["aten::relu"] == "portable, xnnpack, vulkan, openvino cpu, vulkan, openvino, reference"
+    )
     assert rows["aten::rand"] == "portable reference"
     assert "aten::linalg_eigh" not in rows
