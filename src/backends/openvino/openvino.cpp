@@ -25,7 +25,7 @@ std::string Backend::refusal(const Graph& graph, NodeId id) const {
 
 portable::DelegateCall Backend::write(const std::shared_ptr<const Graph>& graph, const Stage& stage,
                                       portable::DataPool& data) {
-  Translation made = translate(*graph, stage);
+  Translation made = translate(*graph, stage, target_);
   const Model model = compile_model(made.ir, target_, {.threads = available_cores()});
   // The delegate binds by position, so it would fail on every call.
   const int64_t inputs = std::ssize(made.tensors) + std::ssize(made.sizes);

@@ -72,7 +72,7 @@ class OpenvinoEngine final : public Engine {
 
   void add_payload(Builder& builder, const Graph& graph, const Stage& stage, const Target& target,
                    Values& values) {
-    Translation made = translate(graph, stage);
+    Translation made = translate(graph, stage, target);
     prim::Opaque op{std::make_shared<Payload>(std::move(made.ir), target, made.outline), {}};
     for (const NodeId id : stage.outputs) op.results.push_back(graph[id].type);
     builder.set_origins({});

@@ -21,8 +21,9 @@ Ports add_parameters(Network& network, const Graph& graph) {
 
 class Translator {
  public:
-  explicit Translator(const Graph& graph)
+  Translator(const Graph& graph, const Target& target)
       : graph_(graph),
+        is_exact_(target.precision == "f32"),
         inputs_(add_parameters(network_, graph)),
         sizes_(network_, graph, inputs_),
         ports_(graph.size()) {
@@ -41,14 +42,24 @@ class Translator {
     for (const NodeId id : graph_.outputs) {
       // The CPU plugin does not write an output that is an input, or another output.
       const bool is_computed = taken.insert(id).second && !graph_[id].is_constant;
-      network_.result(is_computed ? port_of(id) : network_.add({"Identity", 16}, {port_of(id)}));
+      network_.result(is_computed ? rounded(id) : network_.add({"Identity", 16}, {rounded(id)}));
     }
     return std::move(network_).finish();
   }
 
  private:
+  Site site_of(const Node& node) {
+    return {graph_, node, network_, sizes_, [this](NodeId id) { return port_of(id); }};
+  }
+
+  /// Without AVX-512, the CPU plugin truncates half of all outputs of bfloat16.
+  Port rounded(NodeId id) {
+    const Port x = port_of(id);
+    return is_exact_ && x.dtype == DType::BFloat16 ? site_of(graph_[id]).round_to_bfloat16(x) : x;
+  }
+
   Port add_node(const Node& node) {
-    const Site site{graph_, node, network_, sizes_, [this](NodeId id) { return port_of(id); }};
+    const Site site = site_of(node);
     return node.op.visit([&](const auto& op) -> Port {
       if constexpr (requires { layers_of(op, site); }) return layers_of(op, site);
       throw located(
@@ -70,6 +81,7 @@ class Translator {
   }
 
   const Graph& graph_;
+  bool is_exact_;  ///< Whether OpenVINO computes in float32.
   Network network_;
   Ports inputs_;
   Sizes sizes_;
@@ -78,14 +90,14 @@ class Translator {
 
 }  // namespace
 
-Translation translate(const Graph& graph, const Stage& stage) {
+Translation translate(const Graph& graph, const Stage& stage, const Target& target) {
   Translation translation;
   const Graph part =
       expand_for_layers(extract(graph, stage.nodes, stage.outputs, translation.tensors));
   translation.sizes = unseen_symbols(part);
   Dims positions;
   translation.outline = outline_of(part, positions);
-  translation.ir = Translator(part).write(positions);
+  translation.ir = Translator(part, target).write(positions);
   return translation;
 }
 

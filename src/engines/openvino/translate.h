@@ -1,6 +1,7 @@
 #pragma once
 
 #include "openvino/payload.h"
+#include "openvino/target.h"
 #include "passes/stages.h"
 
 namespace taper::openvino {
@@ -14,6 +15,6 @@ struct Translation {
 };
 
 /// OpenVINO must take every node of the stage.
-Translation translate(const Graph& graph, const Stage& stage);
+Translation translate(const Graph& graph, const Stage& stage, const Target& target);
 
 }  // namespace taper::openvino

@@ -112,6 +112,24 @@ TEST(OpenvinoLayers, SixteenBitFloatsAreRoundedAtTheOutputs) {
   }
 }
 
+TEST(OpenvinoLayers, Bfloat16IsRoundedToTheNearestEvenAtAnyMagnitude) {
+  std::vector<double> values = {0, NAN, kInfinity, -kInfinity, 3.4e38};
+  for (const double unit : {0x1p-100, 0x1p-9, -0x1p-8, 1.0, -0x1p20, 0x1p119}) {
+    for (int quarters = 4 * 256; quarters < 4 * 512; ++quarters)
+      values.push_back(unit * quarters / 4);
+  }
+  EXPECT_TRUE(check(0, [&](Case& c) {
+    return Values{cast(-c.input(floats({std::ssize(values)}, values)), DType::BFloat16)};
+  }));
+}
+
+TEST(OpenvinoLayers, ATestForNanLeavesItsOperandAlone) {
+  EXPECT_TRUE(check(kTolerance, [](Case& c) {
+    const Value x = c.input({64}) + c.input({64});
+    return Values{clamp(x, 0, kInfinity), exp(x), select(is_nan(x), scalar(x, 0), x)};
+  }));
+}
+
 TEST(OpenvinoLayers, SpecialValues) {
   Case sample;
   for (size_t k = 0; k < special_values(sample).size(); ++k) {

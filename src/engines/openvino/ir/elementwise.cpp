@@ -101,7 +101,6 @@ Port layers_of(const Binary& op, const Site& site) {
   const DType dtype = a.dtype;
   if (op.kind >= Binary::And && op.kind <= Binary::Xor)
     return site.add({type_for(op.kind), 2, {{"auto_broadcast", "numpy"}}}, {a, b});
-  if (op.kind == Binary::NotEqual && a.layer == b.layer && is_float(dtype)) return site.is_nan(a);
   if (dtype == DType::Bool) {
     a = site.convert(a, DType::Int32);
     b = site.convert(b, DType::Int32);

@@ -30,6 +30,18 @@ Port Site::convert(Port x, DType dtype) const {
   return add({"Convert", 1, {{"destination_type", dtype}}, dtype}, {x});
 }
 
+/// Veltkamp's splitting. Large values are scaled down, so that its product stays finite.
+Port Site::round_to_bfloat16(Port x) const {
+  const auto number = [&](double value) { return network.scalar(DType::Float32, value); };
+  x = convert(x, DType::Float32);
+  const Port is_large = pair("Less", number(1), add({"Abs"}, {x}), DType::Bool);
+  const Port scale = select(is_large, number(0x1p-17), number(1));
+  const Port scaled = pair("Multiply", x, scale);
+  const Port spread = pair("Multiply", scaled, number(0x1p16 + 1));
+  const Port head = pair("Subtract", spread, pair("Subtract", spread, scaled));
+  return convert(select(is_nan(head), x, pair("Divide", head, scale)), DType::BFloat16);
+}
+
 Port Site::reshape(Port x, const Shape& shape) const {
   return add({"Reshape", 1, {{"special_zero", "false"}}}, {x, sizes.vector(shape)});
 }

@@ -26,8 +26,11 @@ struct Site {
   Port pair(const char* type, Port a, Port b, std::optional<DType> dtype = {}) const;
   Port select(Port condition, Port if_true, Port if_false) const;
   Port convert(Port x, DType dtype) const;
-  Port is_nan(Port x) const { return add({"IsNaN", 10, {}, DType::Bool}, {x}); }
+  /// Without AVX-512, OpenVINO's `IsNaN` overwrites its operand for the layers fused with it.
+  Port is_nan(Port x) const { return pair("NotEqual", x, x, DType::Bool); }
   Port reshape(Port x, const Shape& shape) const;
+  /// The nearest bfloat16 to x, which may have kept more digits. It needs float32 arithmetic.
+  Port round_to_bfloat16(Port x) const;
 };
 
 Port layers_of(const prim::Unary& op, const Site& site);
