@@ -50,6 +50,11 @@ void set_properties(c::Core* core, const Target& target, const Tuning& tuning) {
   set("ENABLE_HYPER_THREADING", "YES");
 }
 
+/// It is set on the core, since AUTO and HETERO do not pass it on to the CPU.
+void set_snippets(c::Core* core, const char* mode) {
+  expect(ov().core_set_property(core, "CPU", "SNIPPETS_MODE", mode), "set SNIPPETS_MODE");
+}
+
 /// A core that is the holder's alone.
 struct Configured {
   std::unique_lock<std::mutex> lock;
@@ -68,6 +73,7 @@ Configured configure(const Target& target, const Tuning& tuning) {
   std::istringstream devices(target.device.substr(target.device.find(':') + 1));
   for (std::string device; std::getline(devices, device, ',');)
     set_properties(own, {device, target.precision}, tuning);
+  set_snippets(own, "ENABLE");
   return {std::move(lock), own};
 }
 
@@ -108,8 +114,14 @@ Model compile_model(const Ir& ir, const Target& target, const Tuning& tuning) {
          "read the model");
   const Owned<c::Model> owner(read, ov().model_free);
   c::CompiledModel* compiled = nullptr;
-  expect(ov().core_compile_model(held.core, read, target.device.c_str(), 0, &compiled),
-         "compile the model for " + target.device);
+  const auto compile = [&] {
+    return ov().core_compile_model(held.core, read, target.device.c_str(), 0, &compiled);
+  };
+  // A snippet can also run out of registers.
+  if (!ir.allows_snippets || compile() != 0) {
+    set_snippets(held.core, "DISABLE");
+    expect(compile(), "compile the model for " + target.device);
+  }
   return {compiled, ir.weights};
 }
 

@@ -33,6 +33,8 @@ struct Tuning {
 struct Ir {
   std::string xml;
   Bytes weights;
+  /// Whether the CPU plugin may generate kernels for runs of layers.
+  bool allows_snippets = true;
 };
 
 Model compile_model(const Ir& ir, const Target& target, const Tuning& tuning);

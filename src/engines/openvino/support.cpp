@@ -149,6 +149,8 @@ std::string convolution_refusal(const Convolution& op, const Shape& image) {
   return "";
 }
 
+bool adds_whole_stride(const Window& window) { return -window.pad_after >= window.stride; }
+
 bool may_overflow(const Primitive& op) {
   if (const auto* binary = op.as<Binary>()) return binary->kind <= Binary::Mul;
   if (const auto* reduce = op.as<Reduce>()) return reduce->kind < Reduce::Min;
@@ -173,6 +175,9 @@ std::string operator_refusal(const Graph& graph, NodeId id) {
     return "OpenVINO takes no filter whose sizes vary";
   if (const auto* op = node.op.as<Convolution>())
     return convolution_refusal(*op, graph[node.operands[0]].type.shape);
+  if (const auto* op = node.op.as<TransposedConvolution>();
+      op != nullptr && std::ranges::any_of(op->windows, adds_whole_stride))
+    return "OpenVINO misplaces an output padding that is as large as the stride";
   if (const auto* op = node.op.as<Pool>(); op != nullptr && op->kind == Pool::ArgMax)
     return "OpenVINO orders ties and NaN otherwise than PyTorch";
   if (const auto* op = node.op.as<Resize>()) {

@@ -6,6 +6,7 @@
 #include "base/check.h"
 #include "engines/openvino/ir/expand.h"
 #include "engines/openvino/ir/layers.h"
+#include "engines/openvino/snippets.h"
 #include "graph/builder.h"
 #include "graph/evaluate.h"
 
@@ -98,6 +99,7 @@ Translation translate(const Graph& graph, const Stage& stage, const Target& targ
   Dims positions;
   translation.outline = outline_of(part, positions);
   translation.ir = Translator(part, target).write(positions);
+  translation.ir.allows_snippets = !may_break_snippets(part);
   return translation;
 }
 

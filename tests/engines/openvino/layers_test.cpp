@@ -81,6 +81,33 @@ TEST(OpenvinoLayers, Convolutions) {
 }
 
 TEST(OpenvinoLayers, Attention) { EXPECT_EQ(check_seeds(30, kSumTolerance, random_attention), 1); }
+
+TEST(OpenvinoLayers, AttentionThatIsSeveralBlocksWideMeetsANumberForEachRow) {
+  for (const int64_t width : {48, 96, 128}) {
+    for (const bool is_written_out : {false, true}) {
+      EXPECT_TRUE(check(kSumTolerance, [&](Case& c) {
+        const Value q = c.input({1, 2, 70, 16});
+        const Value v = c.input({1, 2, 20, width});
+        if (is_written_out) {
+          const Value weights =
+              softmax(prim::Softmax::Plain, matmul(q, c.input({1, 2, 16, 20})), 3);
+          return Values{matmul(weights, v) * c.input({1, 1, 70, 1})};
+        }
+        return Values{c.builder.add(prim::Attention{0.25, true},
+                                    {q, c.input({1, 2, 20, 16}), v, c.input({1, 1, 70, 20})})};
+      }));
+    }
+  }
+}
+
+TEST(OpenvinoLayers, ATransposedConvolutionMayAddAWholeStride) {
+  check(kSumTolerance, [](Case& c) {
+    const prim::Window window{.size = 1, .pad_before = 1, .pad_after = -1};
+    return Values{c.builder.add(prim::TransposedConvolution{{window}, 1},
+                                {c.input({2, 1, 4}), c.weight({1, 2, 1}), c.weight({2})})};
+  });
+}
+
 TEST(OpenvinoLayers, Pool) { EXPECT_GT(check_seeds(60, kTolerance, random_pool), 0.6); }
 TEST(OpenvinoLayers, Resize) { EXPECT_GT(check_seeds(40, kSumTolerance, random_resize), 0.6); }
 TEST(OpenvinoLayers, Softmax) { EXPECT_EQ(check_seeds(30, kTolerance, random_softmax), 1); }
