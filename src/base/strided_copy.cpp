@@ -33,25 +33,37 @@ void copy_elements(Block<Word> to, Block<const Word> from, Interval rows, Interv
   }
 }
 
-void transpose_4x4(Block<uint32_t> to, Block<const uint32_t> from, int64_t row, int64_t column) {
-  using Four = uint32_t __attribute__((vector_size(16)));
-  const auto load = [&](int64_t k) {
-    Four words;
-    std::memcpy(&words, &from.at(row, column + k), sizeof(words));
-    return words;
-  };
-  const auto store = [&](int64_t k, Four words) {
-    std::memcpy(&to.at(row + k, column), &words, sizeof(words));
-  };
-  const auto low = [](Four a, Four b) -> Four { return __builtin_shufflevector(a, b, 0, 4, 1, 5); };
-  const auto high = [](Four a, Four b) -> Four {
-    return __builtin_shufflevector(a, b, 2, 6, 3, 7);
-  };
-  const Four a = load(0), b = load(1), c = load(2), d = load(3);
-  store(0, low(low(a, c), low(b, d)));
-  store(1, high(low(a, c), low(b, d)));
-  store(2, low(high(a, c), high(b, d)));
-  store(3, high(high(a, c), high(b, d)));
+using Four = uint32_t __attribute__((vector_size(16)));
+
+Four load_four(const uint32_t& first) {
+  Four words;
+  std::memcpy(&words, &first, sizeof(words));
+  return words;
+}
+
+void store_four(uint32_t& first, Four words) { std::memcpy(&first, &words, sizeof(words)); }
+Four low(Four a, Four b) { return __builtin_shufflevector(a, b, 0, 4, 1, 5); }
+Four high(Four a, Four b) { return __builtin_shufflevector(a, b, 2, 6, 3, 7); }
+
+/// Transposes four rows, as far as whole blocks of two or four columns reach. Returns how far.
+int64_t transpose_four_rows(Block<uint32_t> to, Block<const uint32_t> from, int64_t row,
+                            int64_t columns) {
+  const auto load = [&](int64_t column) { return load_four(from.at(row, column)); };
+  if (columns == 2 && to.row_stride == 2) {
+    const Four a = load(0), b = load(1);
+    store_four(to.at(row, 0), low(a, b));
+    store_four(to.at(row + 2, 0), high(a, b));
+    return 2;
+  }
+  int64_t column = 0;
+  for (; column + 4 <= columns; column += 4) {
+    const Four a = load(column), b = load(column + 1), c = load(column + 2), d = load(column + 3);
+    store_four(to.at(row, column), low(low(a, c), low(b, d)));
+    store_four(to.at(row + 1, column), high(low(a, c), low(b, d)));
+    store_four(to.at(row + 2, column), low(high(a, c), high(b, d)));
+    store_four(to.at(row + 3, column), high(high(a, c), high(b, d)));
+  }
+  return column;
 }
 
 template <typename Word>
@@ -64,16 +76,21 @@ void copy_block(Block<Word> to, Block<const Word> from, int64_t rows, int64_t co
   }
   int64_t row = 0;
   if constexpr (std::is_same_v<Word, uint32_t>) {
-    const int64_t whole = columns / 4 * 4;
     for (; to.column_stride == 1 && from.row_stride == 1 && row + 4 <= rows; row += 4) {
-      for (int64_t column = 0; column < whole; column += 4) transpose_4x4(to, from, row, column);
-      copy_elements(to, from, {row, row + 4}, {whole, columns});
+      const int64_t done = transpose_four_rows(to, from, row, columns);
+      if (done < columns) copy_elements(to, from, {row, row + 4}, {done, columns});
     }
   }
   copy_elements(to, from, {row, rows}, {0, columns});
 }
 
 }  // namespace
+
+void transpose_floats(float* to, int64_t to_stride, const float* from, int64_t from_stride,
+                      int64_t rows, int64_t columns) {
+  copy_block<uint32_t>({reinterpret_cast<uint32_t*>(to), to_stride, 1},
+                       {reinterpret_cast<const uint32_t*>(from), 1, from_stride}, rows, columns);
+}
 
 StridedCopy::StridedCopy(const Layout& to, const Layout& from, int64_t element_size)
     : nest_({to, from}), element_size_(element_size) {

@@ -59,7 +59,7 @@ void Placement::define_view(NodeId id) {
 
 Place Placement::result_over_operand(NodeId id, const Dims& order) {
   const NodeId operand = graph_[id].operands[0];
-  if (in_place_[id] && place(operand).layout.is_dense(order)) {
+  if (in_place_[id] && place(operand).layout.is_dense(order) && !is_shared(place(operand))) {
     define(id, dense(operand, order));
     return place(id);
   }

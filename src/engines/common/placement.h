@@ -63,6 +63,9 @@ class Placement {
   virtual Place load_dense_constant(NodeId id, const Dims& order) = 0;
   /// Called whenever a kernel asks for a place.
   virtual Place touch(Place place) { return place; }
+  /// Whether other values than views of it may lie in the same memory, so that it must stay as it
+  /// is.
+  virtual bool is_shared(const Place& /*place*/) const { return false; }
 
  private:
   const Graph& graph_;

@@ -4,6 +4,7 @@
 
 #include "base/memory.h"
 #include "engines/cpu/adapt.h"
+#include "engines/cpu/steps/slices.h"
 #include "engines/cpu/steps/steps.h"
 
 namespace taper {
@@ -59,7 +60,7 @@ void plan_group(Planner& planner, const Group& group) {
   } else if (op.is_elementwise() || op.is<prim::Quantise, prim::Dequantise>()) {
     plan_elementwise(planner, group);
   } else if (op.is_view()) {
-    planner.define_view(id);
+    plan_view(planner, id);
   } else {
     op.visit([&](const auto& primitive) {
       if constexpr (requires { plan(planner, primitive, group); }) {
@@ -75,7 +76,7 @@ void plan_group(Planner& planner, const Group& group) {
 Dims reading_times(const Graph& graph, const std::vector<Group>& groups) {
   Dims times(graph.size());
   for (const Group& group : groups) {
-    for (const NodeId id : group.nodes) {
+    for (const NodeId id : group.all_nodes()) {
       times[id] = group.result();
       for (const NodeId operand : graph[id].operands) {
         if (graph[operand].op.is<prim::Dequantise, prim::Discretise>())
@@ -124,11 +125,12 @@ class CpuEngine : public Engine {
 
   std::unique_ptr<Executable> prepare(Graph graph, int64_t carried) override {
     graph = adapt(std::move(graph));
-    const std::vector<Group> groups = fuse(graph);
+    std::vector<Group> groups = fuse(graph);
+    join_feeders(graph, detect_machine(pool_.size()), groups);
     Planner planner(graph, find_updates_in_place(graph, reading_times(graph, groups), carried),
                     carried, pool_, weights_);
     for (const Group& group : groups) {
-      planner.begin_group(work_of(graph, group.nodes));
+      planner.begin_group(work_of(graph, group.all_nodes()));
       plan_group(planner, group);
     }
     Plan plan = std::move(planner).finish();

@@ -181,6 +181,12 @@ class Fuser {
 
 }  // namespace
 
+std::vector<NodeId> Group::all_nodes() const {
+  std::vector<NodeId> all = feeder ? feeder->nodes : std::vector<NodeId>();
+  all.insert(all.end(), nodes.begin(), nodes.end());
+  return all;
+}
+
 std::vector<Group> fuse(const Graph& graph) { return Fuser(graph).groups(); }
 
 }  // namespace taper::cpu

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -23,9 +24,13 @@ struct Group {
   std::optional<Rounding> rounding = {};
   /// If it then adds a residual, which is a `Dequantise` of bytes: of the second.
   std::optional<Rounding> sum_rounding = {};
+  /// A convolution that runs within this group's kernel, and whose result is its head's input.
+  std::shared_ptr<const Group> feeder = {};
 
   NodeId head() const { return nodes.front(); }
   NodeId result() const { return nodes.back(); }
+  /// The feeder's, and then its own.
+  std::vector<NodeId> all_nodes() const;
 };
 
 /// The most nodes in one elementwise group. Each needs a block of scratch memory in the cache.

@@ -13,7 +13,8 @@ Planner::Planner(const Graph& graph, std::vector<bool> in_place, int64_t carried
       carried_(carried),
       pool_(pool),
       weights_(weights),
-      machine_(detect_machine(pool.size())) {
+      machine_(detect_machine(pool.size())),
+      homes_(find_homes(graph)) {
   for (int64_t k = 0; const NodeId id : graph.inputs) {
     define(id,
            add_buffer({Buffer::Input, k++}, graph[id].type.dtype, Layout::contiguous(shape(id))));
@@ -77,6 +78,19 @@ Place Planner::packed(NodeId id, const std::string& format, int64_t floats,
 
 Place Planner::allocate(DType dtype, const Dims& shape, const Dims& order) {
   return add_buffer({Buffer::Scratch}, dtype, Layout::dense(shape, order));
+}
+
+Place Planner::move_home(NodeId id) {
+  const Home home = homes_[id].value();
+  if (!hosts_.contains(home.host)) {
+    const TensorType& type = graph()[home.host].type;
+    hosts_[home.host] = allocate(type.dtype, shape(home.host), channels_last_order(type.rank()));
+    plan_.buffers.back().is_host = true;
+  }
+  const Place host = touch(hosts_[home.host]);
+  const Place part = host.with(host.layout.slice(1, home.first_channel, shape(id)[1]));
+  define(id, part);
+  return part;
 }
 
 void Planner::copy(const Place& to, const Place& from) {

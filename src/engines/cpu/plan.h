@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "engines/cpu/frame.h"
+#include "engines/cpu/homes.h"
 #include "engines/cpu/machine.h"
 #include "engines/cpu/weight_store.h"
 #include "engines/event.h"
@@ -26,6 +27,7 @@ struct Buffer {
   /// An offset in the arena, or the number of an input or output.
   int64_t position = 0;
   std::byte* address = nullptr;  ///< If it is `Fixed`.
+  bool is_host = false;          ///< Of a concatenation and its parts.
 };
 
 /// A graph as kernel calls on buffers.
@@ -61,6 +63,14 @@ class Planner final : public Placement {
   Place allocate(DType dtype, const Dims& shape, const Dims& order) override;
   Place allocate_floats(int64_t count) { return allocate(DType::Float32, {count}, {0}); }
 
+  /// Whether the value is a concatenation of images along their channels, or a part of one.
+  bool has_home(NodeId id) const { return homes_[id].has_value(); }
+  /// Whether something has been put into the concatenation that is the value's home.
+  bool is_home_in_use(NodeId id) const { return has_home(id) && hosts_.contains(homes_[id]->host); }
+  /// Defines the value as its channels of that concatenation, which has channels last.
+  Place move_home(NodeId id);
+  bool is_shared(const Place& place) const override { return plan_.buffers[place.buffer].is_host; }
+
   /// Whether the place is the caller's memory, so that a step which writes there needs an `undo`.
   bool is_carried(const Place& place) const {
     return plan_.buffers[place.buffer].kind == Buffer::Input;
@@ -86,6 +96,9 @@ class Planner final : public Placement {
   Machine machine_;
   Plan plan_;
   std::vector<Lifetime> lifetimes_;  ///< One for each buffer.
+
+  std::vector<std::optional<Home>> homes_;
+  std::map<NodeId, Place> hosts_;
 
   std::shared_ptr<const Work> work_;
   int64_t group_ = 0;

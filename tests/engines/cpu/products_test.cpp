@@ -31,6 +31,32 @@ TEST(CpuEngine, DepthwiseConvolution) {
   EXPECT_THAT(kernels, Contains("depthwise"));
 }
 
+TEST(CpuEngine, NarrowGroups) {
+  EXPECT_THAT(check_random_graphs(60, kSumTolerance, random_narrow_groups), Contains("grouped"));
+}
+
+TEST(CpuEngine, AConvolutionFeedsTheFilterAfterIt) {
+  EXPECT_THAT(check_random_graphs(80, kSumTolerance, random_inverted_block), Contains("fed"));
+}
+
+TEST(CpuEngine, ConcatenationsThatShareTheirParts) {
+  check_random_graphs(200, kWinogradTolerance, random_concatenations);
+}
+
+TEST(CpuEngine, ADenseBlockCopiesNothing) {
+  const auto kernels = check_random_graphs(1, kSumTolerance, [](Case& c) -> Values {
+    const auto layer = [&](Value x) {
+      const int64_t inputs = x.size(1).value();
+      return c.builder.add(prim::Convolution{{{}, {}}, 1},
+                           {x, factor(c, {5, inputs, 1, 1}, inputs, true), c.weight({5})});
+    };
+    Values features = {layer(move_axis(c.input({1, 4, 4, 6}), 3, 1))};
+    for (int k = 0; k < 4; ++k) features.push_back(layer(concat(features, 1)));
+    return {move_axis(concat(features, 1), 1, 3)};
+  });
+  EXPECT_THAT(kernels, ElementsAre("convolution"));
+}
+
 TEST(CpuEngine, AVeryLongFilterReadsAPaddedCopy) {
   const auto kernels = check_random_graphs(1, kSumTolerance, [](Case& c) -> Values {
     const prim::Convolution op{{{.size = 600, .pad_before = 599}}, 2};
@@ -62,6 +88,21 @@ TEST(CpuEngine, TransposedConvolution) {
 }
 
 TEST(CpuEngine, Attention) { check_random_graphs(70, kSumTolerance, random_attention); }
+
+TEST(CpuEngine, AttentionUnderCausalAndPaddingMasks) {
+  check_random_graphs(40, kSumTolerance, [](Case& c) -> Values {
+    const int64_t length = c.between(3, c.one_of({40, 330}));
+    const auto operand = [&] { return c.strided_input({1, 2, length, 8}); };
+    const Value key = with_rank(iota(c.builder, length), 4);
+    const auto position = [&] { return integer(c.builder, c.between(0, length)); };
+    Value hidden = c.chance() ? transpose(key, 2, 3) < key : position() < key;
+    // Padding on the left leaves the first queries with no key at all.
+    if (c.chance()) hidden = hidden | (key < position());
+    const Value q = operand();
+    const Value mask = select(hidden, scalar(q, c.chance() ? -kInfinity : -3.4e38), scalar(q, 0));
+    return {c.builder.add(prim::Attention{0.35, c.chance()}, {q, operand(), operand(), mask})};
+  });
+}
 
 TEST(CpuEngine, ResidualsAndActivationsLeaveNoKernelOfTheirOwn) {
   const auto kernels = check_random_graphs(1, kSumTolerance, [](Case& c) -> Values {

@@ -10,6 +10,12 @@ Values random_batched_product(Case& c);
 Values random_convolution(Case& c);
 Values random_pointwise_convolution(Case& c);
 Values random_depthwise_convolution(Case& c);
+/// Groups that divide a vector.
+Values random_narrow_groups(Case& c);
+/// A plain convolution, and then a depthwise or grouped one.
+Values random_inverted_block(Case& c);
+/// Layers, concatenations and channel shuffles that share their operands at random.
+Values random_concatenations(Case& c);
 Values random_transposed_convolution(Case& c);
 Values random_attention(Case& c);
 

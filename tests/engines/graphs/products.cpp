@@ -92,6 +92,77 @@ Values random_depthwise_convolution(Case& c) {
                    windows.size() == 3 ? 5 : 24)};
 }
 
+Values random_narrow_groups(Case& c) {
+  const int64_t channels = c.one_of({2, 4, 8, 16});
+  return {convolve(c, {random_window(c, 3), random_window(c, 3)}, c.between(2, 7), channels,
+                   channels, 20)};
+}
+
+Values random_inverted_block(Case& c) {
+  const auto window = [&](int64_t largest) {
+    const int64_t size = c.between(1, largest);
+    return Window{size, c.between(1, 2), c.one_of({1, 1, 1, 2}), c.between(0, size - 1),
+                  c.between(0, size - 1)};
+  };
+  const auto layer = [&](Value x, int64_t groups, int64_t outputs, int64_t largest) {
+    const prim::Convolution op{{window(largest), window(largest)}, groups};
+    const Dims weight = {outputs, x.size(1).value() / groups, op.windows[0].size,
+                         op.windows[1].size};
+    return with_random_epilogue(
+        c, c.builder.add(
+               op, {x, factor(c, weight, product(weight) / outputs, true), c.weight({outputs})}));
+  };
+  // The widest images take several strips.
+  const bool is_wide = c.chance(0.15);
+  const int64_t groups = c.between(2, is_wide ? 5 : 20);
+  const int64_t channels = groups * c.one_of({1, 1, 1, 2, 4});
+  const Value image = c.strided_input(
+      {c.between(1, 2), c.between(1, 8), c.between(24, 40), is_wide ? 1500 : c.between(24, 40)});
+  return {layer(layer(image, 1, channels, c.one_of({1, 3})), groups, channels, 5)};
+}
+
+Values random_concatenations(Case& c) {
+  const int64_t batch = c.between(1, 2);
+  const int64_t side = c.one_of({1, 5, 16});
+  const Window same{.size = 3, .pad_before = 1, .pad_after = 1};
+  Values made = {c.strided_input({batch, c.between(1, 30), side, side})};
+  Values outputs;
+  Values dense_block;
+  for (int k = 0; k < 10; ++k) {
+    const auto any = [&] { return made[c.between(0, std::ssize(made) - 1)]; };
+    const Value x = c.chance() ? made.back() : any();
+    const int64_t channels = x.size(1).value();
+    const auto convolved = [&](Window window, int64_t groups, int64_t count) {
+      const Dims weight = {count, channels / groups, window.size, window.size};
+      const Values operands = {x, factor(c, weight, product(weight) / count, true),
+                               c.weight({count})};
+      return with_random_epilogue(
+          c, c.builder.add(prim::Convolution{{window, window}, groups}, operands));
+    };
+    switch (channels > 100 ? 0 : c.between(0, 7)) {
+      case 0: made.push_back(convolved(c.chance() ? same : Window{}, 1, c.between(1, 30))); break;
+      case 1: made.push_back(convolved(same, channels, channels)); break;
+      case 2:
+        made.push_back(c.builder.add(prim::Pool{prim::Pool::Max, {same, same}, false}, {x}));
+        break;
+      case 3: made.push_back(concat({x, any()}, 1)); break;
+      case 4:
+      case 5:
+        dense_block.push_back(convolved({}, 1, c.between(1, 12)));
+        made.push_back(concat(dense_block, 1));
+        break;
+      case 6:
+        made.push_back(c.builder.add(prim::Update{1, 0, 1}, {x, c.input({batch, 1, side, side})}));
+        break;
+      default:
+        made.push_back(
+            flatten(transpose(unflatten(concat({x, -x}, 1), 1, {2, channels}), 1, 2), 1, 2));
+    }
+    if (k == 9 || c.chance(0.4)) outputs.push_back(made.back());
+  }
+  return outputs;
+}
+
 Values random_transposed_convolution(Case& c) {
   const int64_t groups = c.between(1, 3);
   Dims image = {c.between(1, 2), groups * c.between(1, 6)};

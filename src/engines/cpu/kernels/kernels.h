@@ -17,6 +17,7 @@ struct SimdFacts {
   int64_t target;         ///< Highway's constant for it.
   int64_t lanes;          ///< Floats in a vector.
   int64_t panel_vectors;  ///< The widest panel that `multiply_tiles` takes.
+  int64_t slice_vectors;  ///< The width of a pixel for `filter_slice`.
 };
 
 SimdFacts simd_facts();
@@ -61,16 +62,19 @@ struct Tile {
   int32_t rows;
   int32_t first_run;
   int32_t end_run;
-  float scale;     ///< For a mean: 1 over the number of its elements.
-  int32_t region;  ///< Tiles that sum the same runs have the same.
+  float scale;          ///< For a mean: 1 over the number of its elements.
+  int32_t region;       ///< Tiles that sum the same runs have the same.
+  bool has_lone_terms;  ///< Whether each run is of one term.
 };
 
-/// Part of a matrix product: some tiles, one panel of columns, and a range of the sum's terms.
+/// Part of a matrix product: some tiles, some panels of one width, and a range of the sum's terms.
+/// Each tile goes through all the panels, so that its inputs stay in the first-level cache, and its
+/// results are written in order.
 struct PanelProduct {
   std::span<const Tile> tiles;
   const Run* runs;
   Interval depth;
-  int64_t columns;
+  int64_t columns;  ///< Of each panel. Only a lone one may end within a vector.
   const float* input;
   /// A row of whole vectors for each term, from `panel_start`.
   const float* panel;
@@ -81,9 +85,12 @@ struct PanelProduct {
   /// Null until the last terms.
   const Epilogue* epilogue = nullptr;
   const float* residual = nullptr;  ///< Laid out like the output, or null.
-  /// The weights that come next. They are fetched into the second-level cache meanwhile.
-  std::span<const float> upcoming = {};
+  /// The first of the panels that come next. They are fetched into the second-level cache
+  /// meanwhile.
+  const float* upcoming = nullptr;
   int64_t panel_start = 0;
+  int64_t panels = 1;
+  int64_t panel_stride = 0;
 };
 
 void multiply_tiles(const PanelProduct& product);
@@ -126,6 +133,7 @@ struct PatchOutput {
   int64_t rows;  ///< Fewer than 4 at the image's edges.
   int64_t columns;
   int64_t row_stride;
+  int64_t pixel_stride;
   float* output;
   const float* bias;
   const Epilogue* epilogue;
@@ -142,34 +150,6 @@ void softmax_columns(prim::Softmax::Kind kind, const float* x, int64_t length, i
                      int64_t columns, float* out);
 void norm_row(bool centred, float epsilon, const float* x, const float* scale, const float* shift,
               std::span<float> out);
-
-/// A softmax that sees its row one block at a time.
-struct RunningSoftmax {
-  float peak = -std::numeric_limits<float>::infinity();
-  float total = 0;
-};
-
-/// Replaces each score with exp(score * scale + mask - peak), where `mask` may be null. If the peak
-/// rises, `weighted`, which holds sums over the earlier blocks, is scaled down to match.
-void advance_softmax(RunningSoftmax& state, std::span<float> scores, float scale, const float* mask,
-                     std::span<float> weighted);
-
-/// One query against keys and values that lie in rows. A key that is masked out is not read.
-struct SingleQuery {
-  std::span<const float> query;
-  const float* keys;
-  int64_t key_stride;
-  const float* values;
-  int64_t value_stride;
-  const float* mask;  ///< Or null.
-  float scale;
-  std::span<float> scores;  ///< Scratch, with room for one for each key.
-};
-
-/// Returns the total that `out` has yet to be divided by.
-float attend_single(const SingleQuery& row, std::span<float> out);
-
-void scale_floats(std::span<float> values, float factor);
 
 /// Combines `count` rows that lie `stride` apart, and multiplies by `scale`. `Mean` is a sum here.
 void reduce_rows(prim::Reduce::Kind kind, const float* x, int64_t count, int64_t stride,

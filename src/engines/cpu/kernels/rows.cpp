@@ -41,16 +41,15 @@ HWY_INLINE float peak_over(int64_t length, const Term& term) {
 }
 
 /// Stores exp(x - peak), and returns the sum.
-template <V (*kExp)(V)>
 HWY_INLINE float exponentiate(const float* x, float peak, std::span<float> out) {
   return sum_over(std::ssize(out), [&](int64_t at, int64_t count) HWY_ATTR {
-    const V share = kExp(load(x + at, count) - splat(peak));
+    const V share = exp(load(x + at, count) - splat(peak));
     store(share, out.data() + at, count);
     return share;
   });
 }
 
-void scale_all(std::span<float> values, float factor) {
+HWY_INLINE void scale_all(std::span<float> values, float factor) {
   for_each_vector(std::ssize(values), [&](int64_t at, int64_t count) HWY_ATTR {
     store(load(values.data() + at, count) * splat(factor), values.data() + at, count);
   });
@@ -59,8 +58,7 @@ void scale_all(std::span<float> values, float factor) {
 void softmax(Softmax::Kind kind, const float* x, std::span<float> out) {
   const float peak = peak_over(
       std::ssize(out), [&](int64_t at, int64_t count) HWY_ATTR { return load(x + at, count); });
-  const float total =
-      exponentiate<exp>(x, kind == Softmax::Safe && peak == -kInfinity ? 0 : peak, out);
+  const float total = exponentiate(x, kind == Softmax::Safe && peak == -kInfinity ? 0 : peak, out);
   if (kind != Softmax::Log) return scale_all(out, total == 0 ? 0 : 1 / total);
   const V log_total = splat(std::log(total));
   for_each_vector(std::ssize(out), [&](int64_t at, int64_t count) HWY_ATTR {
@@ -93,57 +91,6 @@ void softmax_down(Softmax::Kind kind, const float* x, int64_t length, int64_t st
         store(load(out + at, count) * factor, out + at, count);
     }
   });
-}
-
-void advance(RunningSoftmax& state, std::span<float> scores, float scale, const float* mask,
-             std::span<float> weighted) {
-  const float block_peak = peak_over(std::ssize(scores), [&](int64_t at, int64_t count) HWY_ATTR {
-    const V score = hn::MulAdd(load(scores.data() + at, count), splat(scale),
-                               mask != nullptr ? load(mask + at, count) : splat(0));
-    store(score, scores.data() + at, count);
-    return score;
-  });
-  if (block_peak > state.peak) {
-    if (state.peak != -kInfinity) {
-      const float decay = hn::GetLane(quick_exp(splat(state.peak - block_peak)));
-      scale_all(weighted, decay);
-      state.total *= decay;
-    }
-    state.peak = block_peak;
-  }
-  state.total +=
-      exponentiate<quick_exp>(scores.data(), state.peak == -kInfinity ? 0 : state.peak, scores);
-}
-
-float attend(const SingleQuery& row, std::span<float> out) {
-  const auto is_open = [&](int64_t key) {
-    return row.mask == nullptr || row.mask[key] != -kInfinity;
-  };
-  // A cache is mostly empty, and empty at its end.
-  int64_t end = std::ssize(row.scores);
-  while (end > 0 && !is_open(end - 1)) --end;
-  for (int64_t key = 0; key < end; ++key) {
-    V sum = splat(0);
-    const float* from = row.keys + (key * row.key_stride);
-    for_each_vector(
-        is_open(key) ? std::ssize(row.query) : 0, [&](int64_t at, int64_t count) HWY_ATTR {
-          sum = hn::MulAdd(load(row.query.data() + at, count), load(from + at, count), sum);
-        });
-    row.scores[key] = sum_of_lanes(sum);
-  }
-  RunningSoftmax state;
-  if (end > 0) advance(state, row.scores.first(end), row.scale, row.mask, {});
-
-  std::ranges::fill(out, 0.0F);
-  for (int64_t key = 0; key < end; ++key) {
-    const V share = splat(row.scores[key]);
-    const float* from = row.values + (key * row.value_stride);
-    for_each_vector(is_open(key) ? std::ssize(out) : 0, [&](int64_t at, int64_t count) HWY_ATTR {
-      store(hn::MulAdd(load(from + at, count), share, load(out.data() + at, count)),
-            out.data() + at, count);
-    });
-  }
-  return state.total;
 }
 
 /// Two passes, since the mean of the squares loses the variance of a row that is far from zero.
@@ -223,9 +170,6 @@ namespace taper::cpu {
 
 HWY_EXPORT(softmax);
 HWY_EXPORT(softmax_down);
-HWY_EXPORT(advance);
-HWY_EXPORT(attend);
-HWY_EXPORT(scale_all);
 HWY_EXPORT(norm);
 HWY_EXPORT(combine_rows);
 HWY_EXPORT(combine_elements);
@@ -238,19 +182,6 @@ void softmax_row(prim::Softmax::Kind kind, const float* x, std::span<float> out)
 void softmax_columns(prim::Softmax::Kind kind, const float* x, int64_t length, int64_t stride,
                      int64_t columns, float* out) {
   HWY_DYNAMIC_DISPATCH(softmax_down)(kind, x, length, stride, columns, out);
-}
-
-void advance_softmax(RunningSoftmax& state, std::span<float> scores, float scale, const float* mask,
-                     std::span<float> weighted) {
-  HWY_DYNAMIC_DISPATCH(advance)(state, scores, scale, mask, weighted);
-}
-
-float attend_single(const SingleQuery& row, std::span<float> out) {
-  return HWY_DYNAMIC_DISPATCH(attend)(row, out);
-}
-
-void scale_floats(std::span<float> values, float factor) {
-  HWY_DYNAMIC_DISPATCH(scale_all)(values, factor);
 }
 
 void norm_row(bool centred, float epsilon, const float* x, const float* scale, const float* shift,

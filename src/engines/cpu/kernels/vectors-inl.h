@@ -16,6 +16,8 @@
 
 /// Keeps arrays of vectors in registers.
 #define TAPER_UNROLL _Pragma("GCC unroll 16")
+/// For a lambda that takes such an array.
+#define TAPER_INLINE __attribute__((always_inline))
 
 HWY_BEFORE_NAMESPACE();
 namespace taper::cpu::HWY_NAMESPACE {
@@ -33,6 +35,8 @@ inline constexpr int kPanelVectors = 4;  // 32 registers
 #else
 inline constexpr int kPanelVectors = 2;  // 16 registers
 #endif
+/// Enough for a cache line.
+inline constexpr int kSliceVectors = kLanes >= 8 ? 2 : kPanelVectors;
 
 HWY_INLINE V splat(float value) { return hn::Set(kFloats, value); }
 HWY_INLINE V load(const float* from) { return hn::LoadU(kFloats, from); }
@@ -104,18 +108,32 @@ HWY_INLINE V polynomial(V x, float constant, Rest... rest) {
 
 // The polynomials below are minimax fits. The tests hold each function to the error stated.
 
-/// exp(x) * 2^`boost`, within 3e-7 relative, as long as that is a normal float above 2^-125.
-HWY_INLINE V boosted_exp(V x, V boost) {
+/// The power of two whose biased exponent is in the low bits of `x`.
+HWY_INLINE V as_exponent(V x) {
+  return hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Floats>(), x)));
+}
+
+/// An exponential as two factors, whose product a caller can fuse with an addition.
+struct Exponential {
+  V fraction;
+  V power_of_two;
+};
+
+/// exp(`kSign` * x) * 2^`boost`, within 3e-7 relative, as long as that is a normal float above
+/// 2^-125.
+template <int kSign = 1>
+HWY_INLINE Exponential exponential(V x, V boost = splat(0)) {
   // Adding 1.5 * 2^23 rounds to an integer n, in the low bits. The 126 biases it to the exponent of
   // 2^(n - 1), which exists even for n = 128. The polynomial is doubled to match.
   const V shifter = splat(0x1.8p23F + 126) + boost;
-  const V shifted = hn::MulAdd(x, splat(std::numbers::log2e_v<float>), shifter);
+  const V shifted = hn::MulAdd(x, splat(kSign * std::numbers::log2e_v<float>), shifter);
   const V n = shifted - shifter;
   // ln 2 in two parts, the first so short that its product with n is exact.
-  const V r = hn::NegMulAdd(n, splat(-2.12194440e-4F), hn::NegMulAdd(n, splat(0.693359375F), x));
-  return polynomial(r, 2.0F, 1.99999941F, 0.999982962F, 0.333352754F, 0.083796237F, 0.0165805773F) *
-         hn::BitCast(kFloats,
-                     hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Floats>(), shifted)));
+  const V r = hn::NegMulAdd(n, splat(kSign * -2.12194440e-4F),
+                            hn::NegMulAdd(n, splat(kSign * 0.693359375F), x));
+  return {polynomial(r, 2.0F, kSign * 1.99999941F, 0.999982962F, kSign * 0.333352754F, 0.083796237F,
+                     kSign * 0.0165805773F),
+          as_exponent(shifted)};
 }
 
 /// Below this, results are close to subnormal.
@@ -124,23 +142,25 @@ inline constexpr float kHighestExp = 88.7228F;
 
 /// For x up to `kHighestExp`. Below `kLowestQuickExp` it gives zero, which suits a term of a sum.
 HWY_INLINE V quick_exp(V x) {
-  return hn::IfThenZeroElse(x < splat(kLowestQuickExp), boosted_exp(x, splat(0)));
+  const auto [fraction, power] = exponential(x);
+  return hn::IfThenZeroElse(x < splat(kLowestQuickExp), fraction * power);
 }
 
 /// For any x. It underflows gradually, so that its logarithm stays finite as long as PyTorch's.
 HWY_INLINE V exp(V x) {
   const auto is_tiny = x < splat(kLowestQuickExp);
-  const V boosted =
-      hn::IfThenZeroElse(x < splat(-104), boosted_exp(x, hn::IfThenElseZero(is_tiny, splat(32))));
+  const auto [fraction, power] = exponential(x, hn::IfThenElseZero(is_tiny, splat(32)));
+  const V boosted = hn::IfThenZeroElse(x < splat(-104), fraction * power);
   return hn::IfThenElse(x > splat(kHighestExp), splat(kInfinity),
                         boosted * hn::IfThenElse(is_tiny, splat(0x1p-32F), splat(1)));
 }
 
 /// x * sigmoid(gate), within 5e-7 relative.
 HWY_INLINE V gated(V x, V gate) {
-  const V decay =
-      hn::IfThenElse(gate < splat(-kHighestExp), splat(kInfinity), quick_exp(hn::Neg(gate)));
-  return x / (splat(1) + decay);
+  // At the low end the exponential overflows, so that the quotient is zero.
+  const auto [fraction, power] =
+      exponential<-1>(clamp(gate, splat(-kHighestExp - 0.25F), splat(-kLowestQuickExp)));
+  return x / hn::MulAdd(fraction, power, splat(1));
 }
 
 /// Within 5e-7 relative.
@@ -162,10 +182,14 @@ HWY_INLINE V normal_tail(V x) {
                               1.65465943e-05F));
 }
 
-/// Within 3e-7, times |x| where that is above 1.
+/// Within 3e-7, times |x| where that is above 1. It takes 1 - erf as a polynomial to the power -8,
+/// which needs two thirds of the operations of an exponential, and no clamp.
 HWY_INLINE V gelu(V x) {
-  const V tail = normal_tail(x);
-  return x * hn::IfThenElse(x > splat(0), splat(1) - tail, tail);
+  const V root = polynomial(hn::Abs(x), 1.0F, 0.0997428F, 0.0447007045F, 0.00886441674F,
+                            0.000570275472F, 0.000442651479F, -4.82305004e-05F, 1.60379877e-05F);
+  const V fourth = (root * root) * (root * root);
+  const V half = x * splat(0.5F);
+  return hn::MulAdd(hn::Abs(half), splat(1) - (splat(1) / (fourth * fourth)), half);
 }
 
 /// Within 1e-6 relative. Near zero it is the Taylor series.
@@ -201,11 +225,30 @@ HWY_INLINE bool with_activation(prim::Unary::Kind kind, const Action& action) {
   return true;
 }
 
+/// Applies an activation, and then adds a residual, to `rows` rows of `length` floats. Row k starts
+/// at `offset_of(k)`. Each vector's chain of operations is long, so it pays to pass many at once.
+template <typename Offsets>
+HWY_NOINLINE void activate_rows(std::optional<prim::Unary::Kind> activation, const float* residual,
+                                float* output, int64_t rows, int64_t length, Offsets offset_of) {
+  const auto apply = [&](const auto& function) HWY_ATTR {
+    for (int64_t k = 0; k < rows; ++k) {
+      const int64_t row = offset_of(k);
+      for_each_vector(length, [&](int64_t at, int64_t count) HWY_ATTR {
+        V value = function(load(output + row + at, count));
+        if (residual != nullptr) value = value + load(residual + row + at, count);
+        store(value, output + row + at, count);
+      });
+    }
+  };
+  if (!activation || !with_activation(*activation, apply)) apply([](V x) HWY_ATTR { return x; });
+}
+
 /// Splits an epilogue into the part that a kernel applies in registers, which is a residual and
 /// then a clamp, and the rest, which it applies to what it has just stored.
 struct Finisher {
-  V low = splat(-kInfinity);
-  V high = splat(kInfinity);
+  float low = -kInfinity;
+  float high = kInfinity;
+  bool clamps = false;
   const float* early_residual = nullptr;
   const float* late_residual = nullptr;
   std::optional<prim::Unary::Kind> activation;
@@ -213,33 +256,50 @@ struct Finisher {
   /// A null epilogue does nothing.
   HWY_INLINE Finisher(const Epilogue* epilogue, const float* residual) {
     if (epilogue == nullptr) return;
-    low = splat(epilogue->low);
-    high = splat(epilogue->high);
+    low = epilogue->low;
+    high = epilogue->high;
+    clamps = low != -kInfinity || high != kInfinity;
     (epilogue->residual_comes_last ? late_residual : early_residual) = residual;
     activation = epilogue->activation;
   }
 
   HWY_INLINE void finish_and_store(V sum, float* output, int64_t at, int64_t count) const {
     if (early_residual != nullptr) sum = sum + load(early_residual + at, count);
-    store(clamp(sum, low, high), output + at, count);
+    store(clamp(sum, splat(low), splat(high)), output + at, count);
+  }
+
+  /// The same for a block of sums. Row r starts at `offset_of(r)`, and its last vector has `tail`
+  /// lanes.
+  template <int kRows, int kVectors>
+  HWY_INLINE void finish_and_store(V (&sums)[kRows][kVectors], float* output, const auto& offset_of,
+                                   int64_t tail) const {
+    const auto for_each_sum = [&](const auto& action) HWY_ATTR TAPER_INLINE {
+      TAPER_UNROLL
+      for (int r = 0; r < kRows; ++r) {
+        const int64_t row = offset_of(r);
+        TAPER_UNROLL
+        for (int v = 0; v < kVectors; ++v)
+          action(sums[r][v], row + (v * kLanes), v == kVectors - 1 ? tail : kLanes);
+      }
+    };
+    if (early_residual != nullptr) {
+      for_each_sum([&](V& sum, int64_t at, int64_t count)
+                       HWY_ATTR { sum = sum + load(early_residual + at, count); });
+    }
+    if (clamps) {
+      for_each_sum([&](V& sum, int64_t /*at*/, int64_t /*count*/)
+                       HWY_ATTR { sum = clamp(sum, splat(low), splat(high)); });
+    }
+    for_each_sum([&](V& sum, int64_t at, int64_t count)
+                     HWY_ATTR { store(sum, output + at, count); });
   }
 
   bool has_second_pass() const { return activation || late_residual != nullptr; }
 
   /// Takes rows of `length` floats at these offsets.
-  HWY_NOINLINE void second_pass(float* output, std::span<const int32_t> rows,
-                                int64_t length) const {
-    const auto apply = [&](const auto& function) HWY_ATTR {
-      const float* residual = late_residual;
-      for (const int32_t row : rows) {
-        for_each_vector(length, [&](int64_t at, int64_t count) HWY_ATTR {
-          V value = function(load(output + row + at, count));
-          if (residual != nullptr) value = value + load(residual + row + at, count);
-          store(value, output + row + at, count);
-        });
-      }
-    };
-    if (!activation || !with_activation(*activation, apply)) apply([](V x) HWY_ATTR { return x; });
+  void second_pass(float* output, std::span<const int32_t> rows, int64_t length) const {
+    activate_rows(activation, late_residual, output, std::ssize(rows), length,
+                  [rows](int64_t k) { return rows[k]; });
   }
 };
 

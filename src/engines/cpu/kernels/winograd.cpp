@@ -121,16 +121,18 @@ void points_to_pixels(const PatchOutput& shared_patch) {
       for (int y = 0; y < kPatchOutputs; ++y) {
         if (y >= patch.rows || x >= patch.columns) continue;
         finisher.finish_and_store(column[y] + bias, patch.output,
-                                  (y * patch.row_stride) + (x * patch.channels) + at, count);
+                                  (y * patch.row_stride) + (x * patch.pixel_stride) + at, count);
       }
     }
   });
   if (!finisher.has_second_pass()) return;
-  const auto stride = static_cast<int32_t>(patch.row_stride);
-  std::array<int32_t, kPatchOutputs> offsets{};
-  for (int32_t y = 0; y < patch.rows; ++y) offsets[y] = y * stride;
-  finisher.second_pass(patch.output, std::span(offsets).first(patch.rows),
-                       patch.columns * patch.channels);
+  std::array<int32_t, kPatchOutputs * kPatchOutputs> offsets{};
+  size_t pixels = 0;
+  for (int64_t y = 0; y < patch.rows; ++y) {
+    for (int64_t x = 0; x < patch.columns; ++x)
+      offsets[pixels++] = static_cast<int32_t>((y * patch.row_stride) + (x * patch.pixel_stride));
+  }
+  finisher.second_pass(patch.output, std::span(offsets).first(pixels), patch.channels);
 }
 
 }  // namespace

@@ -1,219 +1,199 @@
 // Attention, a block of scores at a time, so that the whole matrix of them never exists.
+#include "engines/cpu/kernels/attention.h"
+
 #include "base/elements.h"
-#include "engines/cpu/steps/product.h"
+#include "engines/cpu/steps/panels.h"
 #include "engines/cpu/steps/steps.h"
 
 namespace taper::cpu {
 namespace {
 
-/// A block of scores of this size takes 100 KiB, and stays in the second-level cache beside its
-/// keys and values. Smaller blocks pay more often for each row's maximum and sum.
-constexpr int64_t kMaxQueries = 48;
-constexpr int64_t kMaxKeys = 512;
-/// Up to this many queries do not repay packing the keys and values.
+/// Up to this many queries would leave most lanes of a vector idle.
 constexpr int64_t kFewQueries = 2;
+/// A task's queries share each block of keys and values while that is in the cache.
+constexpr int64_t kTaskQueries = 256;
+/// A block of scores takes 16 KiB, half of a first-level cache.
+constexpr int64_t kBlockScores = 4096;
 
-/// Keeps the rows of scores off each other's cache sets.
-constexpr int64_t kRowGap = 16;
+/// One head's matrix, in a tensor [batch, heads, rows, columns].
+struct Head {
+  float* data;
+  int64_t stride;
 
-/// The tiles of one block of queries, in both products.
-struct QueryTiles {
-  Tiling scores;
-  Tiling values;
+  float* row(int64_t index) const { return data + (index * stride); }
 };
 
-struct AttentionStep {
+struct AttentionOperands {
   prim::Attention op;
   Place q;
-  PackedMatrices keys;
-  PackedMatrices values;
+  Place k;
+  Place v;
   std::optional<Place> mask;
   Place output;
-  Place scores;
-  int64_t query_blocks;
-  int64_t key_blocks;
-  int64_t block_queries;
-  int64_t score_stride;
-  /// For a block of `block_queries`, and for one of a query fewer.
-  std::array<QueryTiles, 2> tiles;
+
+  int64_t heads() const { return q.shape()[0] * q.shape()[1]; }
+  int64_t queries() const { return q.shape()[2]; }
+  int64_t depth() const { return q.shape()[3]; }
+  int64_t keys() const { return k.shape()[2]; }
+  int64_t value_depth() const { return v.shape()[3]; }
+
+  /// `index` counts the query heads of the whole batch.
+  Head head(const Frame& frame, const Place& place, int64_t index) const {
+    const int64_t own = index % q.shape()[1] / (q.shape()[1] / place.shape()[1]);
+    return {frame.floats(place) + (index / q.shape()[1] * place.strides()[0]) +
+                (own * place.strides()[1]),
+            place.strides()[2]};
+  }
+
+  /// All of a head's keys, as the first query sees them.
+  KeyBlock all_keys(const Frame& frame, int64_t index, float* scores) const {
+    return {.count = keys(),
+            .keys = head(frame, k, index).data,
+            .key_stride = k.strides()[2],
+            .values = head(frame, v, index).data,
+            .value_stride = v.strides()[2],
+            .scale = static_cast<float>(op.scale),
+            .mask = mask ? head(frame, *mask, index).data : nullptr,
+            .mask_stride = mask ? mask->strides()[3] : 0,
+            .mask_varies = mask && mask->strides()[2] != 0,
+            .scores = scores};
+  }
+};
+
+class AttentionStep {
+ public:
+  AttentionStep(Planner& planner, AttentionOperands operands)
+      : in_(std::move(operands)),
+        panels_(in_.depth() + in_.value_depth() + 2, in_.queries(), planner.machine().simd),
+        key_blocks_(ceil_div(in_.keys() * panels_.width(0), kBlockScores)),
+        parts_(
+            std::min(std::max(ceil_div(in_.queries(), kTaskQueries),
+                              ceil_div(kTasksPerThread * planner.machine().threads, in_.heads())),
+                     panels_.count())),
+        panel_floats_(panels_.depth() * panels_.width(0)),
+        score_floats_(ceil_div(in_.keys(), key_blocks_) * panels_.width(0)),
+        scratch_(planner.allocate(
+            DType::Float32,
+            {planner.machine().threads,
+             round_up(score_floats_ + (ceil_div(panels_.count(), parts_) * panel_floats_), 16)},
+            {0, 1})) {}
 
   void operator()(const Frame& frame) const {
-    const int64_t heads = q.shape()[1];
-    frame.pool.for_each(q.shape()[0] * heads * query_blocks, [&](int64_t task, int thread) {
+    frame.pool.for_each(in_.heads() * parts_, [&](int64_t task, int thread) {
       const FlushSubnormals flush;
-      const int64_t head = task / query_blocks;
-      attend(frame, head / heads, head % heads,
-             even_share(q.shape()[2], query_blocks, task % query_blocks),
-             frame.floats(scores) + (thread * block_queries * score_stride));
+      attend(frame, task / parts_, even_share(panels_.count(), parts_, task % parts_),
+             frame.floats(scratch_) + (thread * scratch_.strides()[0]));
     });
   }
 
-  void attend(const Frame& frame, int64_t batch, int64_t head, Interval queries,
-              float* block) const {
-    const auto first_row = [&](const Place& place) {
-      return frame.floats(place) + (batch * place.strides()[0]) + (head * place.strides()[1]) +
-             (queries.begin * place.strides()[2]);
-    };
-    const int64_t heads_per_key =
-        q.shape()[0] * q.shape()[1] / (keys.place.shape()[0] / keys.panels.floats());
-    const int64_t matrix = ((batch * q.shape()[1]) + head) / heads_per_key;
-    const float* k = frame.floats(keys.place) + (matrix * keys.panels.floats());
-    const float* v = frame.floats(values.place) + (matrix * values.panels.floats());
-    float* out = first_row(output);
-    const auto out_row = [&](int64_t row) {
-      return std::span(out + (row * output.strides()[2]), output.shape()[3]);
-    };
-    const QueryTiles& tiling = tiles[block_queries - queries.size()];
-
-    std::array<RunningSoftmax, kMaxQueries> states;
-    for (int64_t key_block = 0; key_block < key_blocks; ++key_block) {
-      const Interval panels = even_share(keys.panels.count(), key_blocks, key_block);
-      const Interval seen{keys.panels.columns(panels.begin).begin,
-                          keys.panels.columns(panels.end - 1).end};
-      for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
-        multiply_tiles({.tiles = tiling.scores.tiles,
-                        .runs = tiling.scores.runs.data(),
-                        .depth = {0, keys.panels.depth()},
-                        .columns = keys.panels.width(panel),
-                        .input = first_row(q),
-                        .panel = k + keys.panels.offset(panel),
-                        .output = block + (keys.panels.columns(panel).begin - seen.begin)});
-      }
-      for (int64_t row = 0; row < queries.size(); ++row) {
-        advance_softmax(states[row],
-                        {block + (row * score_stride), static_cast<size_t>(seen.size())},
-                        static_cast<float>(op.scale),
-                        mask ? first_row(*mask) + (row * mask->strides()[2]) + seen.begin : nullptr,
-                        out_row(row));
-      }
-      const Run run{0, static_cast<int32_t>(seen.begin), static_cast<int32_t>(seen.size())};
-      for (int64_t panel = 0; panel < values.panels.count(); ++panel) {
-        const Interval columns = values.panels.columns(panel);
-        multiply_tiles({.tiles = tiling.values.tiles,
-                        .runs = &run,
-                        .depth = seen,
-                        .columns = columns.size(),
-                        .input = block,
-                        .panel = v + values.panels.offset(panel),
-                        .output = out + columns.begin,
-                        .accumulates = key_block > 0});
-      }
-    }
-    for (int64_t row = 0; row < queries.size(); ++row) {
-      scale_floats(out_row(row), op.safe && states[row].total == 0 ? 0 : 1 / states[row].total);
-    }
+ private:
+  QueryPanel panel_at(int64_t panel, float* memory) const {
+    const int64_t width = panels_.width(panel);
+    float* sums = memory + (in_.depth() * width);
+    float* totals = sums + (in_.value_depth() * width);
+    return {.count = panels_.columns(panel).size(),
+            .depth = in_.depth(),
+            .value_depth = in_.value_depth(),
+            .queries = memory,
+            .sums = sums,
+            .peaks = totals + width,
+            .totals = totals};
   }
+
+  void attend(const Frame& frame, int64_t head, Interval part, float* scratch) const {
+    const auto for_each_panel = [&](const auto& action) {
+      float* memory = scratch + score_floats_;
+      for (int64_t k = part.begin; k < part.end; ++k, memory += panel_floats_)
+        action(panel_at(k, memory), panels_.columns(k).begin, panels_.width(k));
+    };
+
+    const Head q = in_.head(frame, in_.q, head);
+    for_each_panel([&](const QueryPanel& panel, int64_t first, int64_t width) {
+      std::fill(panel.count < width ? panel.queries : panel.sums, panel.peaks, 0.0F);
+      std::fill_n(panel.peaks, width, -std::numeric_limits<float>::infinity());
+      transpose_floats(panel.queries, width, q.row(first), q.stride, panel.depth, panel.count);
+    });
+
+    const KeyBlock all = in_.all_keys(frame, head, scratch);
+    for (int64_t k = 0; k < key_blocks_; ++k) {
+      const Interval keys = even_share(all.count, key_blocks_, k);
+      KeyBlock block = all;
+      block.count = keys.size();
+      block.keys += keys.begin * all.key_stride;
+      block.values += keys.begin * all.value_stride;
+      for_each_panel([&](const QueryPanel& panel, int64_t first, int64_t /*width*/) {
+        if (all.mask != nullptr)
+          block.mask = all.mask + (keys.begin * all.mask_stride) + (all.mask_varies ? first : 0);
+        attend_block(panel, block);
+      });
+    }
+
+    const Head out = in_.head(frame, in_.output, head);
+    for_each_panel([&](const QueryPanel& panel, int64_t first, int64_t width) {
+      finish_panel(panel, in_.op.safe);
+      transpose_floats(out.row(first), out.stride, panel.sums, width, panel.count,
+                       panel.value_depth);
+    });
+  }
+
+  AttentionOperands in_;
+  Panels panels_;  ///< Of queries. Their rows are those of all of a `QueryPanel`'s arrays.
+  int64_t key_blocks_;
+  int64_t parts_;  ///< Tasks for each head.
+  int64_t panel_floats_;
+  int64_t score_floats_;
+  Place scratch_;
 };
 
-/// The mask, broadcast to the scores, with adjacent keys. Nothing if it is all zeros.
+std::function<void(const Frame&)> query_by_query(Planner& planner, const AttentionOperands& in) {
+  const Place scores = planner.allocate_floats(planner.machine().threads * in.keys());
+  return [=](const Frame& frame) {
+    frame.for_each_range(
+        in.heads() * in.queries(), in.keys() * in.depth(), [&](Interval range, int thread) {
+          const FlushSubnormals flush;
+          for (int64_t row = range.begin; row < range.end; ++row) {
+            const int64_t head = row / in.queries();
+            const int64_t query = row % in.queries();
+            KeyBlock keys = in.all_keys(frame, head, frame.floats(scores) + (thread * in.keys()));
+            if (in.mask) keys.mask += query * in.mask->strides()[2];
+            attend_single(std::span(in.head(frame, in.q, head).row(query), in.depth()), keys,
+                          in.op.safe,
+                          std::span(in.head(frame, in.output, head).row(query), in.value_depth()));
+          }
+        });
+  };
+}
+
+/// The mask, broadcast to the scores. Nothing if it is all zeros.
 std::optional<Place> place_mask(Planner& planner, NodeId id, const Dims& scores) {
   if (const auto* constant = planner.graph()[id].op.as<prim::Constant>()) {
     if (std::ranges::all_of(widen<double>(constant->tensor), [](double bias) { return bias == 0; }))
       return std::nullopt;
   }
   Place mask = planner.place(id);
-  if (mask.shape()[3] != scores[3] || mask.strides()[3] != 1) {
-    const Place rows = planner.allocate(
-        DType::Float32, {mask.shape()[0], mask.shape()[1], mask.shape()[2], scores[3]},
-        identity_order(4));
-    planner.copy(rows, mask);
-    mask = rows;
-  }
+  const int64_t query_stride = mask.layout.expand(scores).strides[2];
+  if (scores[2] > kFewQueries && query_stride != 0 && query_stride != 1)
+    mask = planner.dense(id, {0, 1, 3, 2});
   return mask.with(mask.layout.expand(scores));
-}
-
-/// Each query reads the keys and values where they lie, which suits a decoding step: packing them
-/// would copy the whole cache.
-void plan_few_queries(Planner& planner, const prim::Attention& op, const Group& group) {
-  const std::vector<NodeId>& operands = planner.graph()[group.head()].operands;
-  const auto in_rows = [&](NodeId id) {
-    return planner.place(id).strides()[3] == 1 ? planner.place(id) : planner.contiguous(id);
-  };
-  const Place q = in_rows(operands[0]);
-  const Place k = in_rows(operands[1]);
-  const Place v = in_rows(operands[2]);
-  const int64_t heads = q.shape()[1];
-  const int64_t queries = q.shape()[2];
-  const int64_t keys = k.shape()[2];
-  const std::optional<Place> mask =
-      place_mask(planner, operands[3], {q.shape()[0], heads, queries, keys});
-  const Place output = planner.result(group.result(), {0, 2, 1, 3});
-  const Place scores = planner.allocate_floats(planner.machine().threads * keys);
-
-  const auto attend = [=](const Frame& frame, int64_t index, int thread) {
-    const int64_t head = index / queries % heads;
-    const auto row_of = [&](const Place& place, int64_t own_head, int64_t row) {
-      return frame.floats(place) + (index / queries / heads * place.strides()[0]) +
-             (own_head * place.strides()[1]) + (row * place.strides()[2]);
-    };
-    const int64_t key_head = head / (heads / k.shape()[1]);
-    const std::span out(row_of(output, head, index % queries), output.shape()[3]);
-    const float total =
-        attend_single({.query = std::span(row_of(q, head, index % queries), q.shape()[3]),
-                       .keys = row_of(k, key_head, 0),
-                       .key_stride = k.strides()[2],
-                       .values = row_of(v, key_head, 0),
-                       .value_stride = v.strides()[2],
-                       .mask = mask ? row_of(*mask, head, index % queries) : nullptr,
-                       .scale = static_cast<float>(op.scale),
-                       .scores = std::span(frame.floats(scores) + (thread * keys), keys)},
-                      out);
-    scale_floats(out, op.safe && total == 0 ? 0 : 1 / total);
-  };
-  planner.add_step(fmt::format("attention {} over {} keys", to_string(q.shape()), keys),
-                   [=](const Frame& frame) {
-                     frame.for_each_range(q.shape()[0] * heads * queries, keys * q.shape()[3],
-                                          [&](Interval range, int thread) {
-                                            const FlushSubnormals flush;
-                                            for (int64_t row = range.begin; row < range.end; ++row)
-                                              attend(frame, row, thread);
-                                          });
-                   });
 }
 
 }  // namespace
 
 void plan(Planner& planner, const prim::Attention& op, const Group& group) {
   const std::vector<NodeId>& operands = planner.graph()[group.head()].operands;
-  if (planner.shape(operands[0])[2] <= kFewQueries) return plan_few_queries(planner, op, group);
-  Place q = planner.place(operands[0]);
-  if (q.strides()[3] != 1) q = planner.contiguous(operands[0]);
-  const Dims shape = q.shape();
-  const int64_t key_count = planner.shape(operands[1])[2];
-  const PackedMatrices keys = pack_matrices(
-      planner, operands[1], 2, [](const Layout& k) { return k.permute({0, 1, 3, 2}); });
-  const PackedMatrices values = pack_matrices(planner, operands[2], 2, std::identity{});
-  const std::optional<Place> mask =
-      place_mask(planner, operands[3], {shape[0], shape[1], shape[2], key_count});
-  // Heads lie side by side, as the projection that usually follows wants them.
-  const Place output = planner.result(group.result(), {0, 2, 1, 3});
-
-  const Machine& machine = planner.machine();
-  const int64_t panel_width = machine.simd.lanes * machine.simd.panel_vectors;
-  const int64_t key_blocks = ceil_div(keys.panels.count(), kMaxKeys / panel_width);
-  const int64_t score_stride = (ceil_div(keys.panels.count(), key_blocks) * panel_width) + kRowGap;
-  const int64_t query_blocks = std::min(
-      std::max(ceil_div(shape[2], kMaxQueries), ceil_div(machine.threads, shape[0] * shape[1])),
-      shape[2]);
-  const int64_t block_queries = ceil_div(shape[2], query_blocks);
-  const auto tiles_for = [&](int64_t rows) {
-    return QueryTiles{tile_matrix(rows, shape[3], q.strides()[2], score_stride),
-                      tile_matrix(rows, key_count, score_stride, output.strides()[2])};
+  const auto in_rows = [&](NodeId id) {
+    return planner.place(id).strides()[3] == 1 ? planner.place(id) : planner.contiguous(id);
   };
+  const Dims shape = planner.shape(operands[0]);
+  const int64_t keys = planner.shape(operands[1])[2];
+  const AttentionOperands in{
+      op, in_rows(operands[0]), in_rows(operands[1]), in_rows(operands[2]),
+      place_mask(planner, operands[3], {shape[0], shape[1], shape[2], keys}),
+      // Heads lie side by side, as the projection that usually follows wants them.
+      planner.result(group.result(), {0, 2, 1, 3})};
   planner.add_step(
-      fmt::format("attention {} over {} keys", to_string(shape), key_count),
-      AttentionStep{op,
-                    q,
-                    keys,
-                    values,
-                    mask,
-                    output,
-                    planner.allocate_floats(machine.threads * block_queries * score_stride),
-                    query_blocks,
-                    key_blocks,
-                    block_queries,
-                    score_stride,
-                    {tiles_for(block_queries), tiles_for(block_queries - 1)}});
+      fmt::format("attention {} over {} keys", to_string(shape), keys),
+      in.queries() <= kFewQueries ? query_by_query(planner, in) : AttentionStep(planner, in));
 }
 
 }  // namespace taper::cpu

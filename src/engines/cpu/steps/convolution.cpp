@@ -1,16 +1,15 @@
 // Convolutions and pools, on channels-last images.
 #include <fmt/format.h>
 
+#include "engines/cpu/steps/direct.h"
 #include "engines/cpu/steps/quantised_products.h"
 #include "engines/cpu/steps/requantiser.h"
+#include "engines/cpu/steps/slices.h"
 #include "engines/cpu/steps/steps.h"
 #include "engines/cpu/steps/winograd.h"
 
 namespace taper::cpu {
 namespace {
-
-/// An image with this few channels, such as a model's input, is read where it lies, plane by plane.
-constexpr int64_t kFewChannels = 4;
 
 std::string describe(std::string_view algorithm, const std::vector<prim::Window>& windows,
                      const Dims& input, const Dims& output) {
@@ -18,14 +17,6 @@ std::string describe(std::string_view algorithm, const std::vector<prim::Window>
   for (const prim::Window& window : windows) sizes.push_back(window.size);
   return fmt::format("{} {} {} to {}", algorithm, fmt::join(sizes, "x"), to_string(input),
                      to_string(output));
-}
-
-/// The image with adjacent channels. Its pixels may have gaps between them.
-Place with_channels_last(Planner& planner, NodeId id) {
-  const Place image = planner.place(id);
-  return image.strides()[1] == 1 && image.shape()[1] > 1
-             ? image
-             : planner.dense(id, channels_last_order(image.layout.rank()));
 }
 
 std::vector<Interval> split_sweep(const Planner& planner, const Tiling& tiling,
@@ -114,75 +105,6 @@ void plan_depthwise(Planner& planner, const std::string& name, const prim::Convo
             weights, to);
 }
 
-/// From [groups * outputs, inputs, taps...] to [groups, terms..., outputs].
-Layout as_matrices(Layout weight, int64_t groups, bool planar) {
-  weight.shape[0] /= groups;
-  weight.strides.insert(weight.strides.begin(), weight.shape[0] * weight.strides[0]);
-  weight.shape.insert(weight.shape.begin(), groups);
-  Dims order = identity_order(weight.rank());
-  std::rotate(order.begin() + 1, order.begin() + 2, order.end());
-  if (!planar) std::rotate(order.begin() + 1, order.begin() + 2, order.end() - 1);
-  return weight.permute(order);
-}
-
-/// The bytes of an image with channels last, and each group's padded to whole words. What lies in
-/// that padding is multiplied by zero.
-Place in_whole_words(Planner& planner, NodeId id, int64_t groups) {
-  Dims shape = planner.shape(id);
-  const int64_t channels = shape[1] / groups;
-  if (channels % 4 == 0) return with_channels_last(planner, id);
-  const auto by_group = [&](const Place& image) {
-    Dims split = image.shape();
-    split[1] /= groups;
-    split.insert(split.begin() + 1, groups);
-    return image.with(image.layout.reshape(split).value().slice(2, 0, channels));
-  };
-  shape[1] = groups * round_up(channels, 4);
-  const Place padded =
-      planner.allocate(DType::UInt8, shape, channels_last_order(std::ssize(shape)));
-  planner.copy(by_group(padded), by_group(planner.place(id)));
-  return padded;
-}
-
-/// A matrix product whose rows are read straight from the image, one for each group.
-void plan_direct(Planner& planner, const std::string& name, const prim::Convolution& op,
-                 const Group& group) {
-  const Graph& graph = planner.graph();
-  const std::vector<NodeId>& operands = graph[group.head()].operands;
-  Place input = group.is_on_bytes
-                    ? in_whole_words(planner, graph[operands[0]].operands[0], op.groups)
-                    : planner.place(operands[0]);
-  const bool planar = !group.is_on_bytes && input.shape()[1] <= kFewChannels &&
-                      input.strides().back() == 1 && op.windows.back().size > 1;
-  if (!planar && !group.is_on_bytes) input = with_channels_last(planner, operands[0]);
-  const Arrange arrange = [&](const Layout& weight) {
-    return as_matrices(weight, op.groups, planar);
-  };
-
-  const int64_t inputs = input.shape()[1] / op.groups;
-  const int64_t outputs = planner.shape(operands[1])[0] / op.groups;
-  Destination to(planner, group, operands[2], channels_last_order(input.layout.rank()));
-  std::vector<BatchItem> batch;
-  batch.reserve(op.groups);
-  for (int64_t k = 0; k < op.groups; ++k)
-    batch.push_back({k * inputs * input.strides()[1], k, k * outputs, k * outputs});
-  Tiling tiling = tile_windows(op.windows, input.layout.slice(1, 0, inputs), to.output.layout,
-                               planar ? TermOrder::ChannelsThenTaps : TermOrder::TapsThenChannels);
-
-  const std::optional<QuantisedWeight> narrow = narrow_weight(graph, group.head());
-  if (!narrow) {
-    return add_product(planner, name, std::move(tiling), input,
-                       pack_matrices(planner, operands[1], 1, arrange), std::move(batch),
-                       std::move(to));
-  }
-  NarrowProduct product{std::move(tiling), input,
-                        pack_narrow(planner, *narrow, 1, arrange, group.is_on_bytes),
-                        std::move(batch), std::move(to)};
-  if (!group.is_on_bytes)
-    return add_widening_product(planner, "float x int8 " + name, std::move(product));
-  add_byte_product(planner, "int8 " + name, std::move(product), group, inputs);
-}
-
 }  // namespace
 
 void plan(Planner& planner, const prim::Convolution& op, const Group& group) {
@@ -192,14 +114,17 @@ void plan(Planner& planner, const prim::Convolution& op, const Group& group) {
   const auto name = [&](std::string_view algorithm) {
     return describe(algorithm, op.windows, input, output);
   };
-  if (is_depthwise(planner.graph(), group.head())) {
+  if (runs_in_slices(planner.graph(), planner.machine(), group.head())) {
+    const std::string fed = group.feeder ? "fed " : "";
+    plan_slices(planner, name(fed + (op.groups == input[1] ? "depthwise" : "grouped")), group);
+  } else if (is_depthwise(planner.graph(), group.head())) {
     group.is_on_bytes ? plan_byte_sweep(planner, name("depthwise"), op.windows, group)
                       : plan_depthwise(planner, name("depthwise"), op, group);
   } else if (!narrow_weight(planner.graph(), group.head()) &&
              winograd_pays(planner, group.head())) {
     plan_winograd(planner, name("winograd"), group);
   } else {
-    plan_direct(planner, name("convolution"), op, group);
+    plan_direct(planner, name("convolution"), group);
   }
 }
 

@@ -89,7 +89,38 @@ void add_elements(DType dtype, const std::byte* from, std::byte* to, int64_t cou
   }
 }
 
+bool is_same(const Place& a, const Place& b) {
+  return a.buffer == b.buffer && a.layout.offset == b.layout.offset && a.strides() == b.strides();
+}
+
+/// If a reshape only merges and splits the channels of an image, and so keeps its pixels whole:
+/// the order of its operand's axes that makes the result a view with channels last.
+std::optional<Dims> order_for_channels(const Layout& source, const Dims& shape) {
+  const int64_t spatial = std::ssize(shape) - 2;
+  const int64_t channels_end = source.rank() - spatial;
+  if (spatial < 1 || channels_end < 2 || source.shape[0] != shape[0] ||
+      !std::equal(shape.begin() + 2, shape.end(), source.shape.begin() + channels_end) ||
+      source.order().back() >= channels_end)
+    return std::nullopt;
+  Dims order = identity_order(source.rank());
+  std::rotate(order.begin() + 1, order.begin() + channels_end, order.end());
+  return order;
+}
+
 }  // namespace
+
+void plan_view(Planner& planner, NodeId id) {
+  const Node& node = planner.graph()[id];
+  const Layout source = planner.place(node.operands[0]).layout;
+  const Dims shape = planner.shape(id);
+  // A channel shuffle needs a copy, but need not leave the order that convolutions want.
+  const bool copies = node.op.is<prim::Reshape>() && !source.reshape(shape);
+  const std::optional<Dims> order =
+      copies && !planner.is_output(id) ? order_for_channels(source, shape) : std::nullopt;
+  if (!order) return planner.define_view(id);
+  const Place copy = planner.dense(node.operands[0], *order);
+  planner.define(id, copy.with(copy.layout.reshape(shape).value()));
+}
 
 void plan(Planner& planner, const prim::Update& op, const Group& group) {
   const std::vector<NodeId>& operands = planner.graph()[group.head()].operands;
@@ -120,14 +151,31 @@ void plan(Planner& planner, const prim::Check& op, const Group& group) {
 }
 
 void plan(Planner& planner, const prim::Concat& op, const Group& group) {
-  const std::vector<NodeId>& operands = planner.graph()[group.head()].operands;
-  const Place result = planner.result(group.result(), planner.dominant_order(operands));
-  int64_t start = 0;
-  for (const NodeId id : operands) {
-    const Place part = planner.place(id);
-    planner.copy(result.with(result.layout.slice(op.axis, start, part.shape()[op.axis])), part);
-    start += part.shape()[op.axis];
+  const NodeId id = group.result();
+  const std::vector<NodeId>& operands = planner.graph()[id].operands;
+  const auto for_each_part = [&](const Place& whole, const auto& action) {
+    for (int64_t start = 0; const NodeId operand : operands) {
+      const Place part = planner.place(operand);
+      const Place room = whole.with(whole.layout.slice(op.axis, start, part.shape()[op.axis]));
+      if (!is_same(room, part)) action(room, part);
+      start += part.shape()[op.axis];
+    }
+  };
+
+  // Its parts may already lie side by side, in a larger concatenation.
+  if (planner.is_home_in_use(operands[0])) {
+    Place whole = planner.place(operands[0]);
+    whole.layout.shape = planner.shape(id);
+    bool is_complete = planner.is_shared(whole);
+    for_each_part(whole,
+                  [&](const Place& /*room*/, const Place& /*part*/) { is_complete = false; });
+    if (is_complete) return planner.define(id, whole);
   }
+  const Dims order = planner.dominant_order(operands);
+  const bool goes_home = planner.is_home_in_use(id) ||
+                         (planner.has_home(id) && order == channels_last_order(std::ssize(order)));
+  for_each_part(goes_home ? planner.move_home(id) : planner.result(id, order),
+                [&](const Place& room, const Place& part) { planner.copy(room, part); });
 }
 
 void plan(Planner& planner, const prim::Pad& op, const Group& group) {

@@ -4,12 +4,13 @@ namespace taper::cpu {
 
 Panels::Panels(int64_t depth, int64_t columns, const SimdFacts& simd)
     : depth_(depth), lanes_(simd.lanes) {
-  // Panels of equal widths are quicker than full ones followed by a very narrow one.
+  // Panels of nearly equal widths are quicker than full ones followed by a very narrow one.
   const int64_t vectors = ceil_div(columns, lanes_);
   const int64_t count = ceil_div(vectors, simd.panel_vectors);
-  for (int64_t panel = 0; panel < count; ++panel) {
-    const Interval share = even_share(vectors, count, panel);
-    ranges_.push_back({share.begin * lanes_, std::min(share.end * lanes_, columns)});
+  for (int64_t panel = 0, begin = 0; panel < count; ++panel) {
+    const int64_t end = begin + ceil_div(vectors - begin, count - panel);
+    ranges_.push_back({begin * lanes_, std::min(end * lanes_, columns)});
+    begin = end;
   }
 }
 
@@ -33,32 +34,47 @@ void PanelPacker::pack(int64_t panel, const float* matrix, float* packed) const 
 }
 
 void multiply(std::span<const Tile> tiles, const Run* runs, const Panels& panels, Interval range,
-              int64_t block_depth, const Operands& operands) {
+              const Sweep& sweep, const Operands& operands) {
   const auto weights = [&](int64_t panel, int64_t first) {
-    const int64_t terms = std::min(block_depth, panels.depth() - first);
-    return std::span(operands.packed + panels.offset(panel) + (first * panels.width(panel)),
-                     terms * panels.width(panel));
+    return operands.packed + panels.offset(panel) + (first * panels.width(panel));
   };
-  for (int64_t first = 0; first < panels.depth(); first += block_depth) {
-    const Interval depth{first, std::min(first + block_depth, panels.depth())};
+  for (int64_t first = 0; first < panels.depth(); first += sweep.depth) {
+    const Interval depth{first, std::min(first + sweep.depth, panels.depth())};
     const bool is_last = depth.end == panels.depth();
-    for (int64_t panel = range.begin; panel < range.end; ++panel) {
-      std::span<const float> upcoming = operands.upcoming;
-      if (panel + 1 < range.end) {
-        upcoming = weights(panel + 1, first);
+    for (int64_t panel = range.begin, end = panel; panel < range.end; panel = end) {
+      const Interval columns = panels.columns(panel);
+      const int64_t limit = std::min(panel + sweep.panels, range.end);
+      while (end < limit && panels.columns(end).size() == columns.size()) ++end;
+      const float* upcoming = operands.upcoming;
+      if (end < range.end) {
+        upcoming = weights(end, first);
       } else if (!is_last) {
         upcoming = weights(range.begin, depth.end);
       }
-      const Interval columns = panels.columns(panel);
       const auto at_column = [&](const float* row) {
         return row == nullptr ? nullptr : row + columns.begin;
       };
-      multiply_tiles({tiles, runs, depth, columns.size(), operands.input,
-                      operands.packed + panels.offset(panel), operands.output + columns.begin,
-                      first > 0, at_column(operands.bias), is_last ? operands.epilogue : nullptr,
-                      at_column(operands.residual), upcoming});
+      multiply_tiles({.tiles = tiles,
+                      .runs = runs,
+                      .depth = depth,
+                      .columns = columns.size(),
+                      .input = operands.input,
+                      .panel = weights(panel, 0),
+                      .output = operands.output + columns.begin,
+                      .accumulates = first > 0,
+                      .bias = at_column(operands.bias),
+                      .epilogue = is_last ? operands.epilogue : nullptr,
+                      .residual = at_column(operands.residual),
+                      .upcoming = upcoming,
+                      .panels = end - panel,
+                      .panel_stride = panels.depth() * panels.width(panel)});
     }
   }
+}
+
+int64_t panels_at_once(const Machine& machine, const Panels& panels, int64_t depth) {
+  // They share the cache with the upcoming ones, and with a block of inputs and of results.
+  return std::max<int64_t>(machine.cache_floats / 8 / (depth * panels.width(0)), 1);
 }
 
 }  // namespace taper::cpu

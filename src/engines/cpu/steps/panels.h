@@ -52,11 +52,19 @@ struct Operands {
   const Epilogue* epilogue = nullptr;
   const float* residual = nullptr;
   /// The weights that this thread is likely to need after these.
-  std::span<const float> upcoming = {};
+  const float* upcoming = nullptr;
 };
 
-/// Multiplies some tiles by a range of panels, a block of `block_depth` terms at a time.
+/// The block of weights that all of a task's tiles go through before the next.
+struct Sweep {
+  int64_t depth;
+  int64_t panels;
+};
+
+int64_t panels_at_once(const Machine& machine, const Panels& panels, int64_t depth);
+
+/// Multiplies some tiles by a range of panels.
 void multiply(std::span<const Tile> tiles, const Run* runs, const Panels& panels, Interval range,
-              int64_t block_depth, const Operands& operands);
+              const Sweep& sweep, const Operands& operands);
 
 }  // namespace taper::cpu

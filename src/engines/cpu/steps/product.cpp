@@ -19,14 +19,21 @@ constexpr Interval kBlockRows = {24, 384};
 
 Blocking choose_blocking(const Machine& machine, const Tiling& tiling, const Panels& panels,
                          int64_t batch) {
-  const int64_t depth = ceil_div(panels.depth(), ceil_div(panels.depth(), kMaxDepth));
+  // A lone tile waits for its weights, and gets them soonest if it reads them in order.
+  const bool is_lone = tiling.tiles.size() == 1;
+  const int64_t depth =
+      is_lone ? panels.depth() : ceil_div(panels.depth(), ceil_div(panels.depth(), kMaxDepth));
   const int64_t rows = tiling.rows();
   const int64_t columns = panels.floats() / panels.depth();
   const int64_t third_of_cache = machine.cache_floats / 3;
 
   // Even a single row takes as long as a whole tile, since it waits for the same weights.
   const int64_t work = batch * std::max(rows, kTileRows) * panels.floats();
-  const int64_t most_tasks = machine.threads == 1 ? 1 : kTasksPerThread * machine.threads;
+  // In a loop, each thread then finds its weights in its own cache, as long as none are stolen.
+  const bool may_stay_cached =
+      is_lone && panels.floats() <= 4 * machine.threads * machine.cache_floats;
+  const int64_t most_tasks =
+      machine.threads * (machine.threads == 1 || may_stay_cached ? 1 : kTasksPerThread);
   const int64_t tasks =
       ceil_div(std::clamp<int64_t>(work / kSmallestProduct, 1, most_tasks), batch);
 
@@ -93,15 +100,21 @@ Dims leading_offsets(const Layout& layout, int64_t axes) {
 
 Destination::Destination(Planner& planner, const Group& group, std::optional<NodeId> bias_node,
                          const Dims& order)
-    : output(planner.allocate(planner.graph()[group.result()].type.dtype,
-                              planner.shape(group.head()), order)),
-      epilogue(group.epilogue) {
+    : epilogue(group.epilogue) {
+  const Graph& graph = planner.graph();
   // Only a contiguous result is fused with reshapes, so its order holds for any rank.
   const auto order_for = [&](NodeId id) {
-    return std::ranges::is_sorted(order) ? identity_order(planner.graph()[id].type.rank()) : order;
+    return std::ranges::is_sorted(order) ? identity_order(graph[id].type.rank()) : order;
   };
-  planner.define(group.result(), output.with(Layout::dense(planner.shape(group.result()),
-                                                           order_for(group.result()))));
+  // A residual is read at the output's offsets, so those must leave no gaps.
+  if (!graph[group.head()].op.is<prim::MatMul>() && !group.residual &&
+      planner.has_home(group.result())) {
+    output = planner.move_home(group.result());
+  } else {
+    output = planner.allocate(graph[group.result()].type.dtype, planner.shape(group.head()), order);
+    planner.define(group.result(), output.with(Layout::dense(planner.shape(group.result()),
+                                                             order_for(group.result()))));
+  }
   if (bias_node && !group.rounding) bias = planner.contiguous(*bias_node);
   if (!group.residual) return;
   const NodeId stored =
@@ -110,16 +123,15 @@ Destination::Destination(Planner& planner, const Group& group, std::optional<Nod
 }
 
 PackedMatrices pack_matrices(Planner& planner, NodeId id, int64_t batch_axes,
-                             const std::function<Layout(const Layout&)>& arrange) {
-  const SimdFacts& simd = planner.machine().simd;
+                             const Arrange& arrange, const SimdFacts& simd) {
   const Layout arranged = arrange(Layout::contiguous(planner.shape(id)));
   const Layout matrix = without_leading(arranged, batch_axes);
   const Panels panels(matrix.element_count() / matrix.shape.back(), matrix.shape.back(), simd);
   const int64_t floats = arranged.element_count() / matrix.element_count() * panels.floats();
 
   if (planner.graph()[id].is_constant) {
-    const std::string format = fmt::format("panels {} {} {}", batch_axes, to_string(arranged.shape),
-                                           to_string(arranged.strides));
+    const std::string format = fmt::format("panels {} {} {} {}", simd.panel_vectors, batch_axes,
+                                           to_string(arranged.shape), to_string(arranged.strides));
     return {panels, planner.packed(id, format, floats, [&](const Tensor& weight, float* packed) {
               const Layout stored = arrange(Layout::of(weight));
               pack_all(PanelPacker(without_leading(stored, batch_axes), simd),
@@ -142,7 +154,9 @@ PackedMatrices pack_matrices(Planner& planner, NodeId id, int64_t batch_axes,
 void add_product(Planner& planner, const std::string& name, Tiling tiling, const Place& input,
                  PackedMatrices weights, std::vector<BatchItem> batch, Destination destination) {
   Blocking blocking = choose_blocking(planner.machine(), tiling, weights.panels, std::ssize(batch));
-  planner.add_step(name, [input, tiling = std::move(tiling), weights = std::move(weights),
+  const Sweep sweep{blocking.depth,
+                    panels_at_once(planner.machine(), weights.panels, blocking.depth)};
+  planner.add_step(name, [input, sweep, tiling = std::move(tiling), weights = std::move(weights),
                           batch = std::move(batch), to = std::move(destination),
                           blocking = std::move(blocking)](const Frame& frame) {
     const Panels& panels = weights.panels;
@@ -152,17 +166,10 @@ void add_product(Planner& planner, const std::string& name, Tiling tiling, const
       const BatchItem& item = batch[task / blocks];
       const Interval range = blocking.panels(task, panels);
       const float* packed = frame.floats(weights.place) + (item.matrix * panels.floats());
-      const int64_t next = range.end % panels.count();
-      multiply(tiling.range(blocking.tiles(task)), tiling.runs.data(), panels, range,
-               blocking.depth,
-               {frame.floats(input) + item.input,
-                packed,
-                frame.floats(to.output) + item.output,
-                to.bias_at(frame, item.bias),
-                &to.epilogue,
-                to.residual_at(frame, item.output),
-                {packed + panels.offset(next),
-                 static_cast<size_t>(blocking.depth * panels.width(next))}});
+      multiply(tiling.range(blocking.tiles(task)), tiling.runs.data(), panels, range, sweep,
+               {frame.floats(input) + item.input, packed, frame.floats(to.output) + item.output,
+                to.bias_at(frame, item.bias), &to.epilogue, to.residual_at(frame, item.output),
+                packed + panels.offset(range.end % panels.count())});
     });
   });
 }
@@ -175,7 +182,8 @@ void plan(Planner& planner, const prim::MatMul& /*op*/, const Group& group) {
   const int64_t batch_axes = std::ssize(shape) - 2;
   Place a = planner.place(operands[0]);
   if (a.strides().back() != 1 && a.shape().back() > 1) a = planner.contiguous(operands[0]);
-  PackedMatrices b = pack_matrices(planner, operands[1], batch_axes, std::identity{});
+  PackedMatrices b =
+      pack_matrices(planner, operands[1], batch_axes, std::identity{}, planner.machine().simd);
   Destination destination(planner, group, group.bias, identity_order(std::ssize(shape)));
 
   const Dims batch_shape(shape.begin(), shape.end() - 2);

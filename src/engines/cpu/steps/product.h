@@ -42,10 +42,13 @@ struct PackedMatrices {
   Place place;
 };
 
-/// Packs a constant now, and anything else on each run. `arrange` turns the node's layout into
-/// [batch..., depth..., columns], with `batch_axes` leading axes.
+/// Turns a weight's layout into [batch..., depth..., columns].
+using Arrange = std::function<Layout(const Layout&)>;
+
+/// Packs a constant now, and anything else on each run. It has `batch_axes` leading axes once it is
+/// arranged.
 PackedMatrices pack_matrices(Planner& planner, NodeId id, int64_t batch_axes,
-                             const std::function<Layout(const Layout&)>& arrange);
+                             const Arrange& arrange, const SimdFacts& simd);
 
 /// One of several products of the same shape: offsets, and the number of its right-hand matrix.
 struct BatchItem {

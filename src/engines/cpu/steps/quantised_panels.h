@@ -1,16 +1,9 @@
 #pragma once
 
-#include <functional>
-
-#include "engines/cpu/plan.h"
 #include "engines/cpu/quantised.h"
-#include "engines/cpu/steps/panels.h"
-#include "engines/cpu/steps/tiling.h"
+#include "engines/cpu/steps/product.h"
 
 namespace taper::cpu {
-
-/// Turns a weight's layout into [matrices..., terms..., columns].
-using Arrange = std::function<Layout(const Layout&)>;
 
 /// A quantised weight as the right-hand side of products.
 struct NarrowMatrices {

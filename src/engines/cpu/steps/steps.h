@@ -24,6 +24,7 @@ void plan(Planner& planner, const prim::Reduce& op, const Group& group);
 void plan(Planner& planner, const prim::ArgReduce& op, const Group& group);
 void plan(Planner& planner, const prim::Cumulate& op, const Group& group);
 
+void plan_view(Planner& planner, NodeId id);
 void plan(Planner& planner, const prim::Sort& op, const Group& group);
 void plan(Planner& planner, const prim::Check& op, const Group& group);
 void plan(Planner& planner, const prim::Update& op, const Group& group);

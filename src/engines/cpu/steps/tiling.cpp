@@ -82,9 +82,15 @@ std::vector<Run> runs_of(const std::vector<Run>& taps, TermOrder order, int32_t 
     for (const Run& tap : taps) append({tap.offset, tap.k * channels, channels});
     return runs;
   }
+  // Shorter runs cost more to start than their terms do one by one.
+  constexpr int32_t kShortestRun = 8;
+  const bool joins = std::ssize(taps) >= kShortestRun &&
+                     taps[kShortestRun - 1].offset == taps[0].offset + kShortestRun - 1;
   for (int32_t channel = 0; channel < channels; ++channel) {
-    for (const Run& tap : taps)
-      append({tap.offset + (channel * channel_stride), (channel * all_taps) + tap.k, 1});
+    for (const Run& tap : taps) {
+      const Run term{tap.offset + (channel * channel_stride), (channel * all_taps) + tap.k, 1};
+      joins ? append(term) : runs.push_back(term);
+    }
   }
   return runs;
 }
@@ -94,6 +100,8 @@ void add_tiles(Tiling& tiling, const std::vector<Pixel>& pixels, const std::vect
                float scale) {
   const auto first_run = static_cast<int32_t>(tiling.runs.size());
   tiling.runs.insert(tiling.runs.end(), runs.begin(), runs.end());
+  const bool has_lone_terms =
+      !runs.empty() && std::ranges::all_of(runs, [](const Run& run) { return run.length == 1; });
   const int64_t count = ceil_div(std::ssize(pixels), kTileRows);
   for (int64_t k = 0; k < count; ++k) {
     const Interval rows = even_share(std::ssize(pixels), count, k);
@@ -103,7 +111,8 @@ void add_tiles(Tiling& tiling, const std::vector<Pixel>& pixels, const std::vect
               first_run,
               static_cast<int32_t>(tiling.runs.size()),
               scale,
-              tiling.regions};
+              tiling.regions,
+              has_lone_terms};
     for (int64_t row = 0; row < rows.size(); ++row) {
       tile.input[row] = static_cast<int32_t>(pixels[rows.begin + row].input);
       tile.output[row] = static_cast<int32_t>(pixels[rows.begin + row].output);

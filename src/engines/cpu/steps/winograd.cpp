@@ -1,6 +1,8 @@
 // 3x3 convolution as 36 matrix products, one for each point of a transformed patch.
 #include "engines/cpu/steps/winograd.h"
 
+#include "engines/cpu/steps/direct.h"
+
 namespace taper::cpu {
 namespace {
 
@@ -50,6 +52,7 @@ struct WinogradStep {
   Place input;
   Destination to;
   Panels panels;
+  Sweep sweep;
   Place weights;
   Place zeros;
   int64_t pad_top;
@@ -97,13 +100,11 @@ struct WinogradStep {
   void multiply_point(const Frame& frame, int64_t point, int64_t count, float* workspace) const {
     const Tiling& tiling = tilings[space.patches - count];
     const float* all = frame.floats(weights);
-    const std::span upcoming(all + ((point + 1) % kPatchPoints * panels.floats()),
-                             panels.depth() * panels.width(0));
-    multiply(tiling.tiles, tiling.runs.data(), panels, {0, panels.count()}, panels.depth(),
+    multiply(tiling.tiles, tiling.runs.data(), panels, {0, panels.count()}, sweep,
              {.input = workspace + (point * space.input_plane()),
               .packed = all + (point * panels.floats()),
               .output = space.products(workspace) + (point * space.output_plane()),
-              .upcoming = upcoming});
+              .upcoming = all + ((point + 1) % kPatchPoints * panels.floats())});
   }
 
   void transform_output(const Frame& frame, int64_t patch, const float* points) const {
@@ -114,8 +115,8 @@ struct WinogradStep {
         (corner.image * strides[0]) + (corner.y * strides[2]) + (corner.x * strides[3]);
     winograd_output(
         {points, space.output_plane(), shape[1], std::min(kPatchOutputs, shape[2] - corner.y),
-         std::min(kPatchOutputs, shape[3] - corner.x), strides[2], frame.floats(to.output) + at,
-         to.bias_at(frame), &to.epilogue, to.residual_at(frame, at)});
+         std::min(kPatchOutputs, shape[3] - corner.x), strides[2], strides[3],
+         frame.floats(to.output) + at, to.bias_at(frame), &to.epilogue, to.residual_at(frame, at)});
   }
 
   /// `for_each(count, body)` runs each stage's loop.
@@ -186,7 +187,7 @@ bool winograd_pays(const Planner& planner, NodeId convolution) {
 void plan_winograd(Planner& planner, const std::string& name, const Group& group) {
   const Node& node = planner.graph()[group.head()];
   const Machine& machine = planner.machine();
-  const Place input = planner.dense(node.operands[0], channels_last_order(4));
+  const Place input = with_channels_last(planner, node.operands[0]);
   const Destination to(planner, group, node.operands[2], channels_last_order(4));
   const int64_t inputs = input.shape()[1];
   const int64_t input_width = round_up(inputs, machine.simd.lanes);
@@ -205,6 +206,7 @@ void plan_winograd(Planner& planner, const std::string& name, const Group& group
       WinogradStep{input,
                    to,
                    panels,
+                   {inputs, panels_at_once(machine, panels, inputs)},
                    pack_weights(planner, node.operands[1], panels),
                    planner.constant(zeros),
                    windows[0].pad_before,

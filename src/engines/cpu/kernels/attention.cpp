@@ -1,0 +1,243 @@
+#include "engines/cpu/kernels/attention.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "engines/cpu/kernels/attention.cpp"
+#include <hwy/foreach_target.h>
+// It must come after foreach_target.h.
+#include "engines/cpu/kernels/tiles-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace taper::cpu::HWY_NAMESPACE {
+namespace {
+
+/// A mask that is this far below another score hides its key as surely as minus infinity does.
+/// Models often use the lowest float, -3.4e38.
+constexpr float kHiddenBelow = 1e37F;
+
+/// What to subtract from scores. Until a query has seen a key, its peak is minus infinity.
+HWY_INLINE V baseline(V peak) { return hn::IfThenZeroElse(peak == splat(-kInfinity), peak); }
+
+/// exp(x) for x up to 0, and zero far below. It works in base 2, which takes fewer operations than
+/// `quick_exp`, and loses accuracy only in shares that are small beside the peak's.
+HWY_INLINE V share_of(V x) {
+  const V power = at_least(x * splat(std::numbers::log2e_v<float>), splat(-127));
+  // Adding 1.5 * 2^23 rounds to an integer in the low bits, and 127 makes that an exponent.
+  const V shifter = splat(0x1.8p23F + 127);
+  const V shifted = power + shifter;
+  return polynomial(power - (shifted - shifter), 1.0F, 0.693146977F, 0.240222421F, 0.0555073258F,
+                    0.00967151265F, 0.00132647269F) *
+         as_exponent(shifted);
+}
+
+template <int kVectors>
+class Attender {
+ public:
+  HWY_INLINE Attender(const QueryPanel& panel, const KeyBlock& block)
+      : panel_(panel), block_(block) {}
+
+  HWY_INLINE void run() {
+    while (block_.mask != nullptr && block_.count > 0 && is_hidden(block_.count - 1))
+      --block_.count;
+    if (block_.count == 0) return;
+    for (int v = 0; v < kVectors; ++v) peaks_[v] = load(panel_.peaks + (v * kLanes));
+    EvenTiles<kTileRows>(block_.count).for_each([&](int64_t key, auto rows) HWY_ATTR {
+      score<decltype(rows)::value>(key);
+    });
+    exponentiate();
+    EvenTiles<kTileRows>(panel_.value_depth).for_each([&](int64_t column, auto rows) HWY_ATTR {
+      weigh<decltype(rows)::value>(column);
+    });
+  }
+
+ private:
+  static constexpr int64_t kWidth = kVectors * kLanes;
+
+  HWY_INLINE int64_t lanes(int v) const {
+    return v == kVectors - 1 ? panel_.count - (v * kLanes) : kLanes;
+  }
+
+  HWY_INLINE V mask_of(int64_t key, int v) const {
+    const float* entry = block_.mask + (key * block_.mask_stride);
+    return block_.mask_varies ? load(entry + (v * kLanes), lanes(v)) : splat(*entry);
+  }
+
+  /// A query whose every key has the lowest float as its mask attends to them all, so a key is
+  /// hidden only beside a better one: an earlier block's, or the first of this block.
+  HWY_INLINE bool is_hidden(int64_t key) const {
+    for (int v = 0; v < kVectors; ++v) {
+      const V better = hn::Min(hn::Max(load(panel_.peaks + (v * kLanes)), mask_of(0, v)), splat(0));
+      const V mask = first_lanes(mask_of(key, v), lanes(v), splat(-kInfinity));
+      if (!hn::AllTrue(kFloats, mask + splat(kHiddenBelow) <= better)) return false;
+    }
+    return true;
+  }
+
+  /// Stores the scores of some keys, and raises the peaks. Those may miss a NaN, which reaches the
+  /// totals anyway.
+  template <int kRows>
+  HWY_NOINLINE void score(int64_t first) {
+    const float* keys[kRows];
+    V sums[kRows][kVectors];
+    TAPER_UNROLL
+    for (int r = 0; r < kRows; ++r) {
+      keys[r] = block_.keys + ((first + r) * block_.key_stride);
+      TAPER_UNROLL
+      for (int v = 0; v < kVectors; ++v) sums[r][v] = splat(0);
+    }
+    const float* queries = panel_.queries;
+    TAPER_UNROLL_TWICE
+    for (int64_t k = 0; k < panel_.depth; ++k) add_term(sums, keys, k, queries + (k * kWidth));
+
+    const V scale = splat(block_.scale);
+    float* const scores = block_.scores + (first * kWidth);
+    TAPER_UNROLL
+    for (int v = 0; v < kVectors; ++v) {
+      V peak = peaks_[v];
+      TAPER_UNROLL
+      for (int r = 0; r < kRows; ++r) {
+        V value = sums[r][v] * scale;
+        if (block_.mask != nullptr) value += mask_of(first + r, v);
+        store(value, scores + (r * kWidth) + (v * kLanes));
+        peak = hn::Max(peak, value);
+      }
+      peaks_[v] = peak;
+    }
+  }
+
+  HWY_NOINLINE void exponentiate() {
+    float* const end = block_.scores + (block_.count * kWidth);
+    for (int v = 0; v < kVectors; ++v) {
+      const V peak = baseline(peaks_[v]);
+      V total = splat(0);
+      for (float* at = block_.scores + (v * kLanes); at < end; at += kWidth) {
+        const V share = share_of(load(at) - peak);
+        store(share, at);
+        total += share;
+      }
+      decays_[v] = share_of(load(panel_.peaks + (v * kLanes)) - peak);
+      store(peaks_[v], panel_.peaks + (v * kLanes));
+      float* const totals = panel_.totals + (v * kLanes);
+      store(hn::MulAdd(load(totals), decays_[v], total), totals);
+    }
+  }
+
+  /// Adds some columns of the values to their sums, which first shrink to suit the new peaks.
+  template <int kRows>
+  HWY_NOINLINE void weigh(int64_t first) const {
+    float* const stored = panel_.sums + (first * kWidth);
+    V sums[kRows][kVectors];
+    TAPER_UNROLL
+    for (int r = 0; r < kRows; ++r) {
+      TAPER_UNROLL
+      for (int v = 0; v < kVectors; ++v)
+        sums[r][v] = load(stored + (r * kWidth) + (v * kLanes)) * decays_[v];
+    }
+    const float* shares = block_.scores;
+    const int64_t stride = block_.value_stride;
+    TAPER_UNROLL_TWICE
+    for (int64_t key = 0; key < block_.count; ++key) {
+      const float* columns[kRows];
+      TAPER_UNROLL
+      for (int r = 0; r < kRows; ++r) columns[r] = block_.values + (key * stride) + first + r;
+      add_term(sums, columns, 0, shares + (key * kWidth));
+    }
+    TAPER_UNROLL
+    for (int r = 0; r < kRows; ++r) {
+      TAPER_UNROLL
+      for (int v = 0; v < kVectors; ++v) store(sums[r][v], stored + (r * kWidth) + (v * kLanes));
+    }
+  }
+
+  QueryPanel panel_;
+  KeyBlock block_;
+  V peaks_[kVectors];
+  V decays_[kVectors];
+};
+
+void attend_many(const QueryPanel& panel, const KeyBlock& block) {
+  with_constant<kPanelVectors>((panel.count + kLanes - 1) / kLanes, [&](auto vectors) HWY_ATTR {
+    Attender<decltype(vectors)::value>(panel, block).run();
+  });
+}
+
+HWY_INLINE V reciprocal(V total, bool safe) {
+  const V plain = splat(1) / total;
+  return safe ? hn::IfThenZeroElse(total == splat(0), plain) : plain;
+}
+
+void divide_sums(const QueryPanel& panel, bool safe) {
+  const int64_t width = round_up(panel.count, kLanes);
+  float* const end = panel.sums + (panel.value_depth * width);
+  for (int64_t lane = 0; lane < width; lane += kLanes) {
+    const V factor = reciprocal(load(panel.totals + lane), safe);
+    for (float* at = panel.sums + lane; at < end; at += width) store(load(at) * factor, at);
+  }
+}
+
+void attend_one(std::span<const float> query, const KeyBlock& block, bool safe,
+                std::span<float> out) {
+  const auto mask_of = [&](int64_t key) {
+    return block.mask != nullptr ? block.mask[key * block.mask_stride] : 0;
+  };
+  const auto is_open = [&](int64_t key) { return mask_of(key) != -kInfinity; };
+  // A cache is mostly empty, and empty at its end.
+  int64_t end = block.count;
+  while (end > 0 && !is_open(end - 1)) --end;
+  float peak = -kInfinity;
+  for (int64_t key = 0; key < end; ++key) {
+    V sum = splat(0);
+    const float* from = block.keys + (key * block.key_stride);
+    for_each_vector(is_open(key) ? std::ssize(query) : 0, [&](int64_t at, int64_t count) HWY_ATTR {
+      sum = hn::MulAdd(load(query.data() + at, count), load(from + at, count), sum);
+    });
+    block.scores[key] = (sum_of_lanes(sum) * block.scale) + mask_of(key);
+    peak = std::max(peak, block.scores[key]);
+  }
+  V total = splat(0);
+  for_each_vector(end, [&](int64_t at, int64_t count) HWY_ATTR {
+    const V share = share_of(load(block.scores + at, count) - baseline(splat(peak)));
+    store(share, block.scores + at, count);
+    total += first_lanes(share, count, splat(0));
+  });
+
+  std::ranges::fill(out, 0.0F);
+  for (int64_t key = 0; key < end; ++key) {
+    const V share = splat(block.scores[key]);
+    const float* from = block.values + (key * block.value_stride);
+    for_each_vector(is_open(key) ? std::ssize(out) : 0, [&](int64_t at, int64_t count) HWY_ATTR {
+      store(hn::MulAdd(load(from + at, count), share, load(out.data() + at, count)),
+            out.data() + at, count);
+    });
+  }
+  const V factor = reciprocal(hn::SumOfLanes(kFloats, total), safe);
+  for_each_vector(std::ssize(out), [&](int64_t at, int64_t count) HWY_ATTR {
+    store(load(out.data() + at, count) * factor, out.data() + at, count);
+  });
+}
+
+}  // namespace
+}  // namespace taper::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace taper::cpu {
+
+HWY_EXPORT(attend_many);
+HWY_EXPORT(divide_sums);
+HWY_EXPORT(attend_one);
+
+void attend_block(const QueryPanel& panel, const KeyBlock& block) {
+  HWY_DYNAMIC_DISPATCH(attend_many)(panel, block);
+}
+
+void finish_panel(const QueryPanel& panel, bool safe) {
+  HWY_DYNAMIC_DISPATCH(divide_sums)(panel, safe);
+}
+
+void attend_single(std::span<const float> query, const KeyBlock& block, bool safe,
+                   std::span<float> out) {
+  HWY_DYNAMIC_DISPATCH(attend_one)(query, block, safe, out);
+}
+
+}  // namespace taper::cpu
+#endif

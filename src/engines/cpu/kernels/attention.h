@@ -1,0 +1,48 @@
+// Attention, with vectors that run across queries. Keys and values are then read where they lie,
+// and a softmax never combines the lanes of a vector.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+namespace taper::cpu {
+
+/// Up to a panel of queries, and their running softmax. Each array has rows of whole vectors, with
+/// a lane for each query.
+struct QueryPanel {
+  int64_t count;
+  int64_t depth;
+  int64_t value_depth;
+  float* queries;  ///< `depth` rows.
+  float* sums;     ///< `value_depth` rows: the values, weighted by exp(score - peak).
+  float* peaks;
+  float* totals;
+};
+
+/// Neighbouring keys, with their values.
+struct KeyBlock {
+  int64_t count;
+  const float* keys;
+  int64_t key_stride;
+  const float* values;
+  int64_t value_stride;
+  float scale;
+  const float* mask;  ///< Or null.
+  int64_t mask_stride;
+  /// Whether each key has adjacent entries for the queries, rather than one for them all.
+  bool mask_varies;
+  float* scores;  ///< Scratch, with a row for each key.
+};
+
+/// Takes a block into the panel's sums. The last keys are not read if the mask hides them from all
+/// its queries.
+void attend_block(const QueryPanel& panel, const KeyBlock& block);
+/// Divides the sums by the totals. If `safe`, a query that saw no key gets zeros.
+void finish_panel(const QueryPanel& panel, bool safe);
+
+/// A lone query, for which vectors run along the depth. A key that is masked out is not read.
+/// `block.scores` needs only a float for each key.
+void attend_single(std::span<const float> query, const KeyBlock& block, bool safe,
+                   std::span<float> out);
+
+}  // namespace taper::cpu

@@ -1,0 +1,96 @@
+#include "engines/cpu/steps/direct.h"
+
+#include "engines/cpu/steps/quantised_products.h"
+
+namespace taper::cpu {
+namespace {
+
+/// An image with this few channels, such as a model's input, is read where it lies, plane by plane.
+constexpr int64_t kFewChannels = 4;
+
+/// The bytes of an image with channels last, and each group's padded to whole words. What lies in
+/// that padding is multiplied by zero.
+Place in_whole_words(Planner& planner, NodeId id, int64_t groups) {
+  Dims shape = planner.shape(id);
+  const int64_t channels = shape[1] / groups;
+  if (channels % 4 == 0) return with_channels_last(planner, id);
+  const auto by_group = [&](const Place& image) {
+    Dims split = image.shape();
+    split[1] /= groups;
+    split.insert(split.begin() + 1, groups);
+    return image.with(image.layout.reshape(split).value().slice(2, 0, channels));
+  };
+  shape[1] = groups * round_up(channels, 4);
+  const Place padded =
+      planner.allocate(DType::UInt8, shape, channels_last_order(std::ssize(shape)));
+  planner.copy(by_group(padded), by_group(planner.place(id)));
+  return padded;
+}
+
+}  // namespace
+
+Place with_channels_last(Planner& planner, NodeId id) {
+  const Place image = planner.place(id);
+  return image.strides()[1] == 1 && image.shape()[1] > 1
+             ? image
+             : planner.dense(id, channels_last_order(image.layout.rank()));
+}
+
+Arrange DirectInput::arrangement(int64_t groups) const {
+  return [groups, is_planar = order == TermOrder::ChannelsThenTaps](Layout weight) {
+    weight.shape[0] /= groups;
+    weight.strides.insert(weight.strides.begin(), weight.shape[0] * weight.strides[0]);
+    weight.shape.insert(weight.shape.begin(), groups);
+    Dims axes = identity_order(weight.rank());
+    std::rotate(axes.begin() + 1, axes.begin() + 2, axes.end());
+    if (!is_planar) std::rotate(axes.begin() + 1, axes.begin() + 2, axes.end() - 1);
+    return weight.permute(axes);
+  };
+}
+
+DirectInput direct_input(Planner& planner, NodeId convolution) {
+  const Node& node = planner.graph()[convolution];
+  const Place image = planner.place(node.operands[0]);
+  if (image.shape()[1] <= kFewChannels && image.strides().back() == 1 &&
+      node.op.as<prim::Convolution>()->windows.back().size > 1)
+    return {image, TermOrder::ChannelsThenTaps};
+  return {with_channels_last(planner, node.operands[0]), TermOrder::TapsThenChannels};
+}
+
+void plan_direct(Planner& planner, const std::string& name, const Group& group) {
+  const Graph& graph = planner.graph();
+  const std::vector<NodeId>& operands = graph[group.head()].operands;
+  const prim::Convolution& op = *graph[group.head()].op.as<prim::Convolution>();
+  const DirectInput source =
+      group.is_on_bytes
+          ? DirectInput{in_whole_words(planner, graph[operands[0]].operands[0], op.groups),
+                        TermOrder::TapsThenChannels}
+          : direct_input(planner, group.head());
+  const Place& input = source.image;
+  const Arrange arrange = source.arrangement(op.groups);
+
+  const int64_t inputs = input.shape()[1] / op.groups;
+  const int64_t outputs = planner.shape(operands[1])[0] / op.groups;
+  Destination to(planner, group, operands[2], channels_last_order(input.layout.rank()));
+  std::vector<BatchItem> batch;
+  batch.reserve(op.groups);
+  for (int64_t k = 0; k < op.groups; ++k)
+    batch.push_back({k * inputs * input.strides()[1], k, k * outputs, k * outputs});
+  Tiling tiling =
+      tile_windows(op.windows, input.layout.slice(1, 0, inputs), to.output.layout, source.order);
+
+  const std::optional<QuantisedWeight> narrow = narrow_weight(graph, group.head());
+  if (!narrow) {
+    return add_product(planner, name, std::move(tiling), input,
+                       pack_matrices(planner, operands[1], 1, arrange, planner.machine().simd),
+                       std::move(batch), std::move(to));
+  }
+  NarrowProduct product{std::move(tiling), input,
+                        pack_narrow(planner, *narrow, 1, arrange, group.is_on_bytes),
+                        std::move(batch), std::move(to)};
+  if (!group.is_on_bytes)
+    return add_widening_product(planner, "float x int8 " + name, std::move(product));
+  add_byte_product(planner, "int8 " + name, std::move(product), group, inputs);
+}
+
+}  // namespace taper::cpu

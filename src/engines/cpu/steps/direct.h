@@ -1,0 +1,25 @@
+// Direct convolution: a matrix product whose rows are read straight from the image.
+#pragma once
+
+#include "engines/cpu/steps/product.h"
+
+namespace taper::cpu {
+
+/// The image with adjacent channels. Its pixels may have gaps between them.
+Place with_channels_last(Planner& planner, NodeId id);
+
+/// An image as a product reads it.
+struct DirectInput {
+  Place image;
+  TermOrder order;
+
+  /// From [groups * outputs, inputs, taps...] to [groups, terms..., outputs].
+  Arrange arrangement(int64_t groups) const;
+};
+
+/// For a convolution of floats.
+DirectInput direct_input(Planner& planner, NodeId convolution);
+
+void plan_direct(Planner& planner, const std::string& name, const Group& group);
+
+}  // namespace taper::cpu
