@@ -35,6 +35,18 @@ Value without_repeated_heads(Value x) {
   return squeeze(narrow, {2});
 }
 
+/// An operand of attention with one batch axis. Nothing if it broadcasts along only some of the
+/// scores' batch axes.
+Rewritten with_one_batch_axis(Value x, Value scores) {
+  const int64_t batch_axes = scores.rank() - 3;
+  if (batch_axes <= 1) return with_rank(x, 4);
+  x = with_rank(x, scores.rank());
+  const Shape batch(x.shape().begin(), x.shape().begin() + batch_axes);
+  if (element_count(batch) != 1 && !std::equal(batch.begin(), batch.end(), scores.shape().begin()))
+    return std::nullopt;
+  return flatten(x, 0, batch_axes - 1);
+}
+
 }  // namespace
 
 /// The shape that a `bmm` had its batch axes from shows in the view after it. Where that has merged
@@ -104,7 +116,7 @@ Rewritten recognise_closed_rows(Value x, const Uses& uses) {
 }
 
 Rewritten recognise_attention(Value x, const Uses& uses) {
-  if (x.as<prim::MatMul>() == nullptr || x.rank() > 4) return std::nullopt;
+  if (x.as<prim::MatMul>() == nullptr) return std::nullopt;
   const Value shares = x.operand(0);
   const auto* softmax = shares.as<Softmax>();
   if (softmax == nullptr || softmax->kind == Softmax::Log || softmax->axis != x.rank() - 1 ||
@@ -122,14 +134,19 @@ Rewritten recognise_attention(Value x, const Uses& uses) {
     if (scores.as<prim::MatMul>() == nullptr || !uses.is_single(scores) ||
         scores.shape() != logits.shape())
       continue;
-    const Value q = with_rank(without_scale(scores.operand(0), scale, uses), 4);
-    const Value k = with_rank(transpose(without_scale(scores.operand(1), scale, uses), -2, -1), 4);
-    const Value v = with_rank(x.operand(1), 4);
+    Values in;
+    for (const Value operand :
+         {without_scale(scores.operand(0), scale, uses),
+          transpose(without_scale(scores.operand(1), scale, uses), -2, -1), x.operand(1), mask}) {
+      if (const Rewritten batched = with_one_batch_axis(operand, scores)) in.push_back(*batched);
+    }
+    if (in.size() < 4) continue;
+    const Value q = in[0], k = in[1], v = in[2];
     const bool heads_match = k.size(1) == v.size(1) && (k.size(1) == q.size(1) || k.size(1) == 1);
     if (!heads_match || q.size(0) != k.size(0) || q.size(0) != v.size(0) || k.size(1) == 0)
       continue;
     const prim::Attention op{scale, softmax->kind == Softmax::Safe};
-    return reshape(x.builder().add(op, {q, k, v, with_rank(mask, 4)}), x.shape());
+    return reshape(x.builder().add(op, in), x.shape());
   }
   return std::nullopt;
 }

@@ -72,6 +72,17 @@ TEST(Optimise, RecognisesHandWrittenAttention) {
   EXPECT_EQ(optimised(c, {matmul(shares, v), shares}), "matmul div add softmax matmul");
 }
 
+TEST(Optimise, RecognisesAttentionWithSeveralBatchAxes) {
+  Case c;
+  const auto attention = [&](const Dims& bias) {
+    const Value scores = matmul(c.input({2, 4, 3, 5, 8}), c.input({2, 4, 3, 8, 7}));
+    return matmul(softmax(Softmax::Plain, scores + c.input(bias), -1), c.input({2, 4, 3, 7, 6}));
+  };
+  EXPECT_EQ(optimised(c, {attention({3, 5, 7})}), "attention");
+  EXPECT_EQ(optimised(c, {attention({2, 4, 1, 1, 7})}), "attention");
+  EXPECT_EQ(optimised(c, {attention({4, 1, 5, 7})}), "matmul add softmax matmul");
+}
+
 TEST(Optimise, PutsDecompositionsBackTogether) {
   Case c;
   const Value mask =

@@ -2,6 +2,7 @@
 
 #include "engines/common/convolutions.h"
 #include "engines/cpu/quantised.h"
+#include "engines/cpu/rearrange.h"
 #include "passes/decompose.h"
 #include "passes/patterns.h"
 #include "passes/quantised.h"
@@ -29,6 +30,10 @@ Rewritten adapt_node(Value x, const Uses& uses) {
   if (const Rewritten rows = gather_before_dequantising(x)) return rows;
   if (x.as<prim::Dequantise>() != nullptr && x.operand(0).dtype() == DType::Int8 && affine_of(x))
     return with_other_sign(x);
+  for (const auto pattern : {affine_as_filter, norm_by_channels, gate_weights, merge_score_biases,
+                             recognise_attention}) {
+    if (const Rewritten better = pattern(x, uses)) return better;
+  }
   if (const Value plain = plain_convolution(x); plain != x) return plain;
   const auto* op = x.as<prim::Convolution>();
   return op != nullptr && has_too_many_edges(*op) ? decompose(x) : simplify_view(x, uses);

@@ -74,7 +74,7 @@ void weights_to_points(const float* taps, int64_t count, float* points, int64_t 
 
 void pixels_to_points(const std::array<const float*, kPatchPoints>& pixels, int64_t channels,
                       float* points, int64_t point_stride) {
-  for_each_vector(channels, [&](int64_t at, int64_t count) HWY_ATTR {
+  for_each_vector(channels, [&](int64_t at, int64_t count) HWY_ATTR TAPER_INLINE {
     V rows[kSide][kSide];
     TAPER_UNROLL
     for (int y = 0; y < kSide; ++y) {
@@ -98,7 +98,7 @@ void pixels_to_points(const std::array<const float*, kPatchPoints>& pixels, int6
 void points_to_pixels(const PatchOutput& shared_patch) {
   const PatchOutput patch = shared_patch;  // A copy that no store can alias.
   const Finisher finisher(patch.epilogue, patch.residual);
-  for_each_vector(patch.channels, [&](int64_t at, int64_t count) HWY_ATTR {
+  for_each_vector(patch.channels, [&](int64_t at, int64_t count) HWY_ATTR TAPER_INLINE {
     V rows[kSide][kPatchOutputs];
     const float* point = patch.points + at;
     TAPER_UNROLL

@@ -2,6 +2,7 @@
 #include "engines/cpu/kernels/attention.h"
 
 #include "base/elements.h"
+#include "base/memory.h"
 #include "engines/cpu/steps/panels.h"
 #include "engines/cpu/steps/steps.h"
 
@@ -14,6 +15,11 @@ constexpr int64_t kFewQueries = 2;
 constexpr int64_t kTaskQueries = 256;
 /// A block of scores takes 16 KiB, half of a first-level cache.
 constexpr int64_t kBlockScores = 4096;
+
+/// Rows that lie a power of two apart share few cache sets, and push each other out. This many
+/// queries repay a compact copy of each block.
+constexpr int64_t kLeastGatheringQueries = 96;
+constexpr int64_t kLineFloats = kAlignment / sizeof(float);
 
 /// One head's matrix, in a tensor [batch, heads, rows, columns].
 struct Head {
@@ -60,33 +66,46 @@ struct AttentionOperands {
   }
 };
 
+/// Copies rows so that they lie side by side. Returns where they end.
+float* gather_rows(const float*& rows, int64_t& stride, int64_t count, int64_t length, float* to) {
+  for (int64_t row = 0; row < count; ++row)
+    std::copy_n(rows + (row * stride), length, to + (row * length));
+  rows = to;
+  stride = length;
+  return to + (count * length);
+}
+
 class AttentionStep {
  public:
   AttentionStep(Planner& planner, AttentionOperands operands)
       : in_(std::move(operands)),
         panels_(in_.depth() + in_.value_depth() + 2, in_.queries(), planner.machine().simd),
-        key_blocks_(ceil_div(in_.keys() * panels_.width(0), kBlockScores)),
-        parts_(
-            std::min(std::max(ceil_div(in_.queries(), kTaskQueries),
-                              ceil_div(kTasksPerThread * planner.machine().threads, in_.heads())),
-                     panels_.count())),
-        panel_floats_(panels_.depth() * panels_.width(0)),
-        score_floats_(ceil_div(in_.keys(), key_blocks_) * panels_.width(0)),
-        scratch_(planner.allocate(
-            DType::Float32,
-            {planner.machine().threads,
-             round_up(score_floats_ + (ceil_div(panels_.count(), parts_) * panel_floats_), 16)},
-            {0, 1})) {}
+        key_blocks_(ceil_div(in_.keys() * panels_.width(0), kBlockScores)) {
+    const int64_t threads = planner.machine().threads;
+    parts_ = std::min(std::max(ceil_div(in_.queries(), kTaskQueries),
+                               ceil_div(kTasksPerThread * threads, in_.heads())),
+                      panels_.count());
+    gathers_ = in_.queries() >= kLeastGatheringQueries * parts_ &&
+               (in_.k.strides()[2] != in_.depth() || in_.v.strides()[2] != in_.value_depth());
+    const int64_t block_keys = ceil_div(in_.keys(), key_blocks_);
+    const auto per_thread = [&](int64_t floats) {
+      return planner.allocate(DType::Float32, {threads, round_up(floats, kLineFloats)}, {0, 1});
+    };
+    scores_ = per_thread(block_keys * panels_.width(0));
+    states_ = per_thread(ceil_div(panels_.count(), parts_) * panel_floats());
+    gathered_ = per_thread(gathers_ ? block_keys * (in_.depth() + in_.value_depth()) : 0);
+  }
 
   void operator()(const Frame& frame) const {
     frame.pool.for_each(in_.heads() * parts_, [&](int64_t task, int thread) {
       const FlushSubnormals flush;
-      attend(frame, task / parts_, even_share(panels_.count(), parts_, task % parts_),
-             frame.floats(scratch_) + (thread * scratch_.strides()[0]));
+      attend(frame, task / parts_, even_share(panels_.count(), parts_, task % parts_), thread);
     });
   }
 
  private:
+  int64_t panel_floats() const { return panels_.depth() * panels_.width(0); }
+
   QueryPanel panel_at(int64_t panel, float* memory) const {
     const int64_t width = panels_.width(panel);
     float* sums = memory + (in_.depth() * width);
@@ -100,10 +119,13 @@ class AttentionStep {
             .totals = totals};
   }
 
-  void attend(const Frame& frame, int64_t head, Interval part, float* scratch) const {
+  void attend(const Frame& frame, int64_t head, Interval part, int thread) const {
+    const auto own = [&](const Place& place) {
+      return frame.floats(place) + (thread * place.strides()[0]);
+    };
     const auto for_each_panel = [&](const auto& action) {
-      float* memory = scratch + score_floats_;
-      for (int64_t k = part.begin; k < part.end; ++k, memory += panel_floats_)
+      float* memory = own(states_);
+      for (int64_t k = part.begin; k < part.end; ++k, memory += panel_floats())
         action(panel_at(k, memory), panels_.columns(k).begin, panels_.width(k));
     };
 
@@ -114,13 +136,18 @@ class AttentionStep {
       transpose_floats(panel.queries, width, q.row(first), q.stride, panel.depth, panel.count);
     });
 
-    const KeyBlock all = in_.all_keys(frame, head, scratch);
+    const KeyBlock all = in_.all_keys(frame, head, own(scores_));
     for (int64_t k = 0; k < key_blocks_; ++k) {
       const Interval keys = even_share(all.count, key_blocks_, k);
       KeyBlock block = all;
       block.count = keys.size();
       block.keys += keys.begin * all.key_stride;
       block.values += keys.begin * all.value_stride;
+      if (gathers_) {
+        float* rest =
+            gather_rows(block.keys, block.key_stride, block.count, in_.depth(), own(gathered_));
+        gather_rows(block.values, block.value_stride, block.count, in_.value_depth(), rest);
+      }
       for_each_panel([&](const QueryPanel& panel, int64_t first, int64_t /*width*/) {
         if (all.mask != nullptr)
           block.mask = all.mask + (keys.begin * all.mask_stride) + (all.mask_varies ? first : 0);
@@ -140,9 +167,11 @@ class AttentionStep {
   Panels panels_;  ///< Of queries. Their rows are those of all of a `QueryPanel`'s arrays.
   int64_t key_blocks_;
   int64_t parts_;  ///< Tasks for each head.
-  int64_t panel_floats_;
-  int64_t score_floats_;
-  Place scratch_;
+  bool gathers_;
+  // Scratch, with a row for each thread.
+  Place scores_;
+  Place states_;
+  Place gathered_;
 };
 
 std::function<void(const Frame&)> query_by_query(Planner& planner, const AttentionOperands& in) {

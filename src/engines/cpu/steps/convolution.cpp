@@ -114,7 +114,7 @@ void plan(Planner& planner, const prim::Convolution& op, const Group& group) {
   const auto name = [&](std::string_view algorithm) {
     return describe(algorithm, op.windows, input, output);
   };
-  if (runs_in_slices(planner.graph(), planner.machine(), group.head())) {
+  if (runs_in_slices(planner.graph(), planner.machine(), group)) {
     const std::string fed = group.feeder ? "fed " : "";
     plan_slices(planner, name(fed + (op.groups == input[1] ? "depthwise" : "grouped")), group);
   } else if (is_depthwise(planner.graph(), group.head())) {

@@ -19,6 +19,15 @@ constexpr int64_t kMostFeederTerms = 256;
 /// many of its terms, so that is the most that it may be worth.
 constexpr int64_t kSavedTerms = 24;
 
+/// Copying an input into a slice pays only if it is then read this often.
+constexpr int64_t kLeastReuse = 4;
+
+/// Of each of a convolution's sums.
+int64_t terms_of(const Graph& graph, NodeId convolution) {
+  const Dims weight = fixed_dims(graph[graph[convolution].operands[1]].type.shape);
+  return product(weight) / weight[0];
+}
+
 /// How a filter's image is cut into strips and slices.
 class Slicing {
  public:
@@ -245,22 +254,7 @@ Feeder plan_feeder(Planner& planner, const Group& group, const DirectInput& inpu
   return feeder;
 }
 
-bool should_feed(const Graph& graph, const Machine& machine, const Group& feeder, NodeId filter) {
-  const Node& node = graph[feeder.head()];
-  const auto* op = node.op.as<prim::Convolution>();
-  if (op == nullptr || op->groups > 1 || feeder.residual || narrow_weight(graph, feeder.head()) ||
-      !graph[node.operands[1]].is_constant)
-    return false;
-  const Slicing slicing(graph, machine, filter);
-  const Dims weight = fixed_dims(graph[node.operands[1]].type.shape);
-  const int64_t terms = product(weight) / weight[0];
-  return terms <= kMostFeederTerms &&
-         slicing.shared_rows() * terms <= kSavedTerms * slicing.input()[2];
-}
-
-}  // namespace
-
-bool runs_in_slices(const Graph& graph, const Machine& machine, NodeId convolution) {
+bool fits_slices(const Graph& graph, const Machine& machine, NodeId convolution) {
   const Node& node = graph[convolution];
   const auto* op = node.op.as<prim::Convolution>();
   if (op == nullptr || op->groups == 1 || op->windows.size() != 2 ||
@@ -275,10 +269,34 @@ bool runs_in_slices(const Graph& graph, const Machine& machine, NodeId convoluti
   return slicing.is_dense() && slicing.floats() <= machine.cache_floats;
 }
 
+bool should_feed(const Graph& graph, const Machine& machine, const Group& feeder, NodeId filter) {
+  const Node& node = graph[feeder.head()];
+  const auto* op = node.op.as<prim::Convolution>();
+  if (op == nullptr || op->groups > 1 || feeder.residual || narrow_weight(graph, feeder.head()) ||
+      !graph[node.operands[1]].is_constant)
+    return false;
+  const Slicing slicing(graph, machine, filter);
+  const int64_t terms = terms_of(graph, feeder.head());
+  // Each slice reads the strip's inputs again, so most of them should still be in the cache.
+  const int64_t inputs = element_count(graph[node.operands[0]].type.shape).value() /
+                         (slicing.input()[0] * slicing.strips());
+  return terms <= kMostFeederTerms && inputs <= 2 * machine.cache_floats &&
+         slicing.shared_rows() * terms <= kSavedTerms * slicing.input()[2];
+}
+
+}  // namespace
+
+bool runs_in_slices(const Graph& graph, const Machine& machine, const Group& group) {
+  if (group.feeder) return true;
+  if (!fits_slices(graph, machine, group.head())) return false;
+  const std::vector<Window>& windows = graph[group.head()].op.as<prim::Convolution>()->windows;
+  return terms_of(graph, group.head()) >= kLeastReuse * windows[0].stride * windows[1].stride;
+}
+
 void join_feeders(const Graph& graph, const Machine& machine, std::vector<Group>& groups) {
   const std::vector<int64_t> uses = count_uses(graph);
   for (Group& group : groups) {
-    if (group.nodes.empty() || !runs_in_slices(graph, machine, group.head())) continue;
+    if (!fits_slices(graph, machine, group.head())) continue;
     const NodeId image = graph[group.head()].operands[0];
     const auto feeder = std::ranges::lower_bound(groups, image, {}, &Group::result);
     if (uses[image] == 1 && feeder->result() == image &&

@@ -10,7 +10,7 @@
 
 namespace taper::cpu {
 
-bool runs_in_slices(const Graph& graph, const Machine& machine, NodeId convolution);
+bool runs_in_slices(const Graph& graph, const Machine& machine, const Group& group);
 
 /// Makes each convolution that should fill another's slices the `feeder` of that one's group.
 void join_feeders(const Graph& graph, const Machine& machine, std::vector<Group>& groups);

@@ -1,0 +1,118 @@
+#include "engines/cpu/rearrange.h"
+
+#include "base/layout.h"
+#include "engines/cpu/quantised.h"
+#include "passes/patterns.h"
+
+namespace taper::cpu {
+namespace {
+
+using prim::Binary;
+
+int64_t count_of(Value x) { return element_count(x.shape()).value(); }
+
+/// Whether it has one element for each channel of the image, and broadcasts along the rest.
+bool is_by_channel(Value factor, Value image) {
+  return factor.size(1) == image.size(1) && image.size(1) == count_of(factor);
+}
+
+/// Whether an image will most likely have its channels last, as it does if a convolution or a pool
+/// lies a few steps before it. A wrong guess costs a copy.
+bool has_channels_last(Value image, int steps = 4) {
+  const Primitive& op = image.node().op;
+  if (op.is<prim::Convolution, prim::Pool>()) return true;
+  if (steps == 0 || !(op.is_elementwise() || op.is<prim::Concat, prim::Resize>())) return false;
+  return has_channels_last(image.operand(0), steps - 1) ||
+         has_channels_last(image.operands().back(), steps - 1);
+}
+
+bool adds_constant(Value x, const Uses& uses) {
+  return is(x, Binary::Add) && uses.is_single(x) && x.operand(1).is_constant() &&
+         x.operand(0).shape() == x.shape();
+}
+
+bool is_single_reshape(Value x, const Uses& uses) {
+  return x.as<prim::Reshape>() != nullptr && uses.is_single(x);
+}
+
+}  // namespace
+
+Rewritten affine_as_filter(Value x, const Uses& uses) {
+  if (!is(x, Binary::Add) || x.dtype() != DType::Float32 || x.rank() < 3 || x.rank() > 5 ||
+      !is(x.operand(0), Binary::Mul) || !uses.is_single(x.operand(0)))
+    return std::nullopt;
+  const Value image = x.operand(0).operand(0);
+  const Value scale = x.operand(0).operand(1);
+  const Value shift = x.operand(1);
+  const bool continues_chain = image.node().op.is_elementwise() && uses.is_single(image);
+  if (continues_chain || image.shape() != x.shape() || x.size(1) == 1 || !scale.is_constant() ||
+      !shift.is_constant() || !is_by_channel(scale, image) || !is_by_channel(shift, image) ||
+      !has_channels_last(image))
+    return std::nullopt;
+  const prim::Convolution filter{std::vector<prim::Window>(x.rank() - 2), x.size(1).value()};
+  return x.builder().add(filter, {image, transpose(scale, 0, 1), flatten(shift, 0, -1)});
+}
+
+Rewritten norm_by_channels(Value x, const Uses& uses) {
+  if (x.as<prim::Reshape>() == nullptr || x.rank() < 3) return std::nullopt;
+  const Value norm = x.operand(0);
+  const auto* op = norm.as<prim::Norm>();
+  if (op == nullptr || !op->centred || !uses.is_single(norm) || splat_value(norm.operand(1)) != 1 ||
+      splat_value(norm.operand(2)) != 0 || norm.operand(0).as<prim::Reshape>() == nullptr)
+    return std::nullopt;
+  const Value image = norm.operand(0).operand(0);
+  if (image.shape() != x.shape() || norm.rank() != 3 || norm.size(0) != x.size(0) ||
+      x.size(1).value() % norm.size(1).value() != 0 || !has_channels_last(image))
+    return std::nullopt;
+
+  Dims pixels = identity_order(x.rank());
+  pixels.erase(pixels.begin(), pixels.begin() + 2);
+  const Shape groups = {x.size(0), norm.size(1), floor_div(x.size(1), norm.size(1))};
+  const auto group_mean = [&](Value values) {
+    const Value by_channel = mean(values, pixels);
+    return reshape(expand(mean(reshape(by_channel, groups), {2}), groups), by_channel.shape());
+  };
+  const Value centre = group_mean(image);
+  // With the other sign it is not shared below, and so is never stored.
+  const Value deviation = centre - image;
+  return (image - centre) * rsqrt(group_mean(deviation * deviation) + op->epsilon);
+}
+
+Rewritten gate_weights(Value x, const Uses& uses) {
+  // The weights are then packed on each call, which costs several times as much as scaling.
+  constexpr int64_t kLeastSaving = 8;
+  const auto* op = x.as<prim::Convolution>();
+  if (op == nullptr || op->groups > 1 || !x.operand(1).is_constant()) return std::nullopt;
+  const Value gated = x.operand(0);
+  const Value weight = x.operand(1);
+  const auto is_pointwise = [](const prim::Window& window) { return window == prim::Window{}; };
+  if (!is(gated, Binary::Mul) || !uses.is_single(gated) ||
+      narrow_weight(x.builder().graph(), x.id()) ||
+      !std::ranges::all_of(op->windows, is_pointwise) ||
+      count_of(weight) * kLeastSaving > count_of(gated))
+    return std::nullopt;
+  for (const size_t side : {0, 1}) {
+    const Value gate = gated.operand(side);
+    const Value image = gated.operand(1 - side);
+    if (image.shape() == gated.shape() && is_by_channel(gate, image))
+      return x.builder().add(*op, {image, weight * gate, x.operand(2)});
+  }
+  return std::nullopt;
+}
+
+Rewritten merge_score_biases(Value x, const Uses& uses) {
+  // The merged constant is as large as the scores. This is 16 MiB.
+  constexpr int64_t kMostScores = int64_t{1} << 22;
+  if (x.as<prim::Softmax>() == nullptr || count_of(x) > kMostScores ||
+      !is_single_reshape(x.operand(0), uses))
+    return std::nullopt;
+  const Value masked = x.operand(0).operand(0);
+  if (!adds_constant(masked, uses) || !is_single_reshape(masked.operand(0), uses))
+    return std::nullopt;
+  const Value biased = masked.operand(0).operand(0);
+  if (!adds_constant(biased, uses) || biased.shape() != x.shape()) return std::nullopt;
+  const Value mask = reshape(expand(masked.operand(1), masked.shape()), x.shape());
+  return x.builder().add(x.node().op, {biased.operand(0) + (biased.operand(1) + mask)});
+}
+
+}  // namespace taper::cpu

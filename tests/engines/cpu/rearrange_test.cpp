@@ -1,0 +1,75 @@
+// The patterns that the CPU engine rewrites a graph with, seen in the kernels that then run.
+#include "engines/cpu/harness.h"
+
+namespace taper::test {
+namespace {
+
+using ::testing::Contains;
+using ::testing::Not;
+
+constexpr double kTolerance = 1e-5;
+
+Value pointwise(Case& c, Value x, int64_t outputs) {
+  const int64_t inputs = x.size(1).value();
+  return c.builder.add(prim::Convolution{{{}, {}}, 1},
+                       {x, factor(c, {outputs, inputs, 1, 1}, inputs, true), c.weight({outputs})});
+}
+
+/// It and `stored` need no copy to have channels last.
+Value image(Case& c, int64_t batch, int64_t channels, int64_t side) {
+  return move_axis(c.input({batch, side, side, channels}), 3, 1);
+}
+
+Value stored(Value x) { return move_axis(x, 1, 3); }
+
+TEST(CpuRearranging, ALoneBatchNormIsOneFilter) {
+  const auto kernels = check_random_graphs(10, kTolerance, [](Case& c) -> Values {
+    const int64_t channels = c.between(2, 40);
+    const Value x = pointwise(c, image(c, c.between(1, 2), 3, 5), channels);
+    const Value normalised = (x * c.weight({channels, 1, 1})) + c.weight({channels, 1, 1});
+    return {stored(x), stored(clamp(normalised, 0, kInfinity))};
+  });
+  EXPECT_THAT(kernels, ElementsAre("convolution", "depthwise"));
+}
+
+TEST(CpuRearranging, AGroupNormTransposesNothing) {
+  const auto kernels = check_random_graphs(20, kTolerance, [](Case& c) -> Values {
+    const int64_t groups = c.between(1, 5);
+    const int64_t channels = groups * c.between(groups == 1 ? 2 : 1, 9);
+    const Value x = pointwise(c, image(c, c.between(1, 3), 3, c.between(4, 30)), channels);
+    const Value rows = flatten(unflatten(x, 1, {groups, channels / groups}), 2, -1);
+    const Value norm = c.builder.add(
+        prim::Norm{true, 1e-5}, {rows, full(x, {rows.size(2)}, 1), full(x, {rows.size(2)}, 0)});
+    return {stored(reshape(norm, x.shape()))};
+  });
+  EXPECT_THAT(kernels, Not(Contains("layer")));
+  EXPECT_THAT(kernels, Contains("mean"));
+}
+
+TEST(CpuRearranging, AGateOfOneImageScalesTheWeights) {
+  const auto kernels_for = [](int64_t batch) {
+    return check_random_graphs(6, kTolerance, [&](Case& c) -> Values {
+      const int64_t channels = c.between(2, 40);
+      const Value x = image(c, batch, channels, 16);
+      const Value gate = c.input({batch, channels, 1, 1});
+      return {stored(pointwise(c, c.chance() ? x * gate : gate * x, c.between(1, 30)))};
+    });
+  };
+  EXPECT_THAT(kernels_for(1), Contains("pack"));
+  EXPECT_THAT(kernels_for(2), Not(Contains("pack")));
+}
+
+TEST(CpuRearranging, ShiftedWindowsAreAttention) {
+  const auto kernels = check_random_graphs(4, kTolerance, [](Case& c) -> Values {
+    const int64_t batch = c.between(1, 2);
+    const auto operand = [&] { return c.input({batch * 4, 3, 9, 8}); };
+    const Value scores = matmul(operand() * 0.3, transpose(operand(), 2, 3)) + c.weight({3, 9, 9});
+    const Value masked = unflatten(scores, 0, {batch, 4}) + c.weight({4, 1, 9, 9});
+    const Value shares = softmax(prim::Softmax::Plain, flatten(masked, 0, 1), 3);
+    return {transpose(matmul(shares, operand()), 1, 2)};
+  });
+  EXPECT_THAT(kernels, ElementsAre("attention"));
+}
+
+}  // namespace
+}  // namespace taper::test
