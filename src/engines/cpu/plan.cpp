@@ -62,12 +62,11 @@ Place Planner::constant(Tensor tensor) {
 }
 
 Place Planner::load_dense_constant(NodeId id, const Dims& order) {
-  const Place source = place(id);
-  const Layout wanted = Layout::dense(source.shape(), order);
-  if (source.layout.is_dense(order)) return source.with(wanted);
-  const TensorView reordered(source.dtype, plan_.buffers[source.buffer].address,
-                             permuted(source.shape(), order), permuted(source.strides(), order));
-  return constant(Tensor::copy_of(reordered)).with(wanted);
+  const Tensor value = evaluate_constant(graph(), id);
+  const Layout stored = Layout::of(value);
+  return constant(stored.is_dense(order) ? value
+                                         : Tensor::copy_of(view_of(value, stored.permute(order))))
+      .with(Layout::dense(value.shape(), order));
 }
 
 Place Planner::packed(NodeId id, const std::string& format, int64_t floats,

@@ -73,7 +73,7 @@ Rewritten norm_by_channels(Value x, const Uses& uses) {
     return reshape(expand(mean(reshape(by_channel, groups), {2}), groups), by_channel.shape());
   };
   const Value centre = group_mean(image);
-  // With the other sign it is not shared below, and so is never stored.
+  // With the same sign as below, the two would be one value, which would have to be stored.
   const Value deviation = centre - image;
   return (image - centre) * rsqrt(group_mean(deviation * deviation) + op->epsilon);
 }

@@ -6,8 +6,8 @@
 
 namespace taper::cpu {
 
-/// A batch norm that no convolution precedes becomes a depthwise filter of one tap, which takes its
-/// activation along in one pass.
+/// A batch norm that could not be folded into a convolution becomes a depthwise filter of one tap,
+/// which takes its activation along in one pass.
 Rewritten affine_as_filter(Value x, const Uses& uses);
 
 /// A group or instance norm takes its statistics channel by channel, so that the image need not be

@@ -39,6 +39,17 @@ TEST(CpuEngine, AConvolutionFeedsTheFilterAfterIt) {
   EXPECT_THAT(check_random_graphs(80, kSumTolerance, random_inverted_block), Contains("fed"));
 }
 
+TEST(CpuEngine, AnEmptyBatchFeedsNothing) {
+  const auto kernels = check_random_graphs(1, kSumTolerance, [](Case& c) -> Values {
+    const Value wide =
+        c.builder.add(prim::Convolution{{{}, {}}, 1},
+                      {c.input({0, 8, 9, 9}), c.weight({16, 8, 1, 1}), c.weight({16})});
+    return {c.builder.add(prim::Convolution{{{.size = 3}, {.size = 3}}, 16},
+                          {wide, c.weight({16, 1, 3, 3}), c.weight({16})})};
+  });
+  EXPECT_THAT(kernels, ::testing::IsEmpty());
+}
+
 TEST(CpuEngine, ConcatenationsThatShareTheirParts) {
   check_random_graphs(200, kWinogradTolerance, random_concatenations);
 }

@@ -32,7 +32,7 @@ TEST(CpuRearranging, ALoneBatchNormIsOneFilter) {
   EXPECT_THAT(kernels, ElementsAre("convolution", "depthwise"));
 }
 
-TEST(CpuRearranging, AGroupNormTransposesNothing) {
+TEST(CpuRearranging, AGroupNormTakesMeansByChannel) {
   const auto kernels = check_random_graphs(20, kTolerance, [](Case& c) -> Values {
     const int64_t groups = c.between(1, 5);
     const int64_t channels = groups * c.between(groups == 1 ? 2 : 1, 9);

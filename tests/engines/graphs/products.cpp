@@ -145,7 +145,9 @@ Values random_concatenations(Case& c) {
       case 2:
         made.push_back(c.builder.add(prim::Pool{prim::Pool::Max, {same, same}, false}, {x}));
         break;
-      case 3: made.push_back(concat({x, any()}, 1)); break;
+      case 3:
+        made.push_back(concat({x, c.weight({batch, c.between(0, 2), side, side}), any()}, 1));
+        break;
       case 4:
       case 5:
         dense_block.push_back(convolved({}, 1, c.between(1, 12)));

@@ -90,7 +90,7 @@ struct PanelProduct {
   const float* upcoming = nullptr;
   int64_t panel_start = 0;
   int64_t panels = 1;
-  int64_t panel_stride = 0;
+  int64_t panel_stride = 0;  ///< Floats from one to the next, here and in `upcoming`.
 };
 
 void multiply_tiles(const PanelProduct& product);

@@ -11,8 +11,8 @@ namespace taper::cpu::HWY_NAMESPACE {
 namespace {
 
 constexpr int64_t kSliceWidth = kSliceVectors * kLanes;
-/// With two vectors of weights, their sums fill 16 registers.
-constexpr int kPixels = 7;
+/// Their sums and one tap's weights fill 16 registers, or 32 where a slice has four vectors.
+constexpr int kPixels = kSliceVectors == 2 ? 7 : 6;
 /// Outputs are activated about this many at a time, while they are in the first-level cache.
 constexpr int64_t kActivatedPixels = 64;
 

@@ -35,7 +35,7 @@ inline constexpr int kPanelVectors = 4;  // 32 registers
 #else
 inline constexpr int kPanelVectors = 2;  // 16 registers
 #endif
-/// Enough for a cache line.
+/// Narrow slices stay in the cache, but each pixel should fill a cache line if registers allow.
 inline constexpr int kSliceVectors = kLanes >= 8 ? 2 : kPanelVectors;
 
 HWY_INLINE V splat(float value) { return hn::Set(kFloats, value); }

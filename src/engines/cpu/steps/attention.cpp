@@ -199,10 +199,12 @@ std::optional<Place> place_mask(Planner& planner, NodeId id, const Dims& scores)
     if (std::ranges::all_of(widen<double>(constant->tensor), [](double bias) { return bias == 0; }))
       return std::nullopt;
   }
-  Place mask = planner.place(id);
-  const int64_t query_stride = mask.layout.expand(scores).strides[2];
-  if (scores[2] > kFewQueries && query_stride != 0 && query_stride != 1)
-    mask = planner.dense(id, {0, 1, 3, 2});
+  // A panel of queries loads its entries as vectors. A constant is kept only in that order.
+  const bool transposes =
+      scores[2] > kFewQueries && planner.shape(id)[2] > 1 &&
+      (planner.graph()[id].is_constant ||
+       (planner.place(id).strides()[2] != 0 && planner.place(id).strides()[2] != 1));
+  const Place mask = transposes ? planner.dense(id, {0, 1, 3, 2}) : planner.place(id);
   return mask.with(mask.layout.expand(scores));
 }
 

@@ -257,9 +257,9 @@ Feeder plan_feeder(Planner& planner, const Group& group, const DirectInput& inpu
 bool fits_slices(const Graph& graph, const Machine& machine, NodeId convolution) {
   const Node& node = graph[convolution];
   const auto* op = node.op.as<prim::Convolution>();
-  if (op == nullptr || op->groups == 1 || op->windows.size() != 2 ||
-      op->windows[1].stride > kLongestSliceStride || !graph[node.operands[1]].is_constant ||
-      narrow_weight(graph, convolution))
+  if (op == nullptr || element_count(node.type.shape) == 0 || op->groups == 1 ||
+      op->windows.size() != 2 || op->windows[1].stride > kLongestSliceStride ||
+      !graph[node.operands[1]].is_constant || narrow_weight(graph, convolution))
     return false;
   const Dims weight = fixed_dims(graph[node.operands[1]].type.shape);
   if (weight[0] != op->groups * weight[1] || weight[1] > machine.simd.lanes ||
