@@ -102,6 +102,10 @@ class Sources:
         return self.tagged("static")
 
     @cached_property
+    def raced(self) -> list[str]:
+        return self.models + self.tagged("sequence")
+
+    @cached_property
     def limits(self) -> dict[str, float]:
         return dict(json.loads(output_of(self.build / "machine_limits", THREADS)))
 
@@ -132,9 +136,9 @@ def machine(sources: Sources) -> str:
     )
 
 
-def running(sources: Sources) -> str:
+def race(sources: Sources, models: Iterable[str]) -> str:
     rows, ratios = [], []
-    for model in sources.models:
+    for model in models:
         ours = sources.get(model)
         peers = [sources.find(model, *routes) for routes in PEERS.values()]
         ratios.append(min(peer.ms for peer in peers if peer) / ours.ms)
@@ -152,6 +156,14 @@ def running(sources: Sources) -> str:
         )
     titles = ["Model", "taper", *PEERS, "Ratio", "GFLOP/s", "Of the limit"]
     return table(titles, rows, f"The geometric mean of the ratios is {mean_of(ratios)}.")
+
+
+def running(sources: Sources) -> str:
+    return race(sources, sources.raced)
+
+
+def others(sources: Sources) -> str:
+    return race(sources, sources.tagged("other"))
 
 
 def stock_programs(sources: Sources) -> str:
@@ -211,7 +223,7 @@ def rounded(sources: Sources) -> str:
 
 def starting(sources: Sources) -> str:
     rows, sooner, smaller = [], [], []
-    for model in sources.models:
+    for model in sources.raced:
         ours, peers = sources.get(model), sources.peers(model)
         ready = min(peer.ready_ms for peer in peers)
         peak = min(peers, key=lambda peer: peer.ms).peak_mib
@@ -290,6 +302,7 @@ FIGURES: dict[str, Callable[[Sources], str]] = {
     for figure in [
         machine,
         running,
+        others,
         stock_programs,
         on_stock,
         quantised,

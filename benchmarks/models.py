@@ -21,6 +21,7 @@ class Model:
     module: nn.Module
     inputs: tuple[Tensor, ...]
     is_strict: bool = False
+    dynamic_shapes: Any = None
 
 
 class FirstResult(nn.Module):
@@ -70,6 +71,23 @@ def minilm() -> Model:
     return Model(module, (torch.randint(30000, (1, 128)), (torch.arange(128) < 100).long()[None]))
 
 
+def minilm_dynamic() -> Model:
+    """Exported for any batch and length, and called with three padded sentences."""
+    sizes = {0: torch.export.Dim("batch", max=8), 1: torch.export.Dim("length", max=256)}
+    mask = (torch.arange(90) < torch.tensor([[90], [61], [75]])).long()
+    inputs = (torch.randint(30000, mask.shape), mask)
+    return Model(minilm().module, inputs, dynamic_shapes=((sizes, sizes),))
+
+
+class Recurrent(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.layers = nn.LSTM(80, 256, num_layers=2, batch_first=True, bidirectional=True)
+
+    def forward(self, frames: Tensor) -> Any:
+        return self.layers(frames)[0]
+
+
 def distilgpt2() -> Model:
     network = transformers.GPT2LMHeadModel(transformers.GPT2Config(n_layer=6))
     return Model(
@@ -114,6 +132,8 @@ MODELS: dict[str, Callable[[], Model]] = {
     "minilm": minilm,
     "distilgpt2": distilgpt2,
     "whisper_encoder": whisper_encoder,
+    "minilm_dynamic": minilm_dynamic,
+    "lstm": lambda: Model(Recurrent(), (torch.randn(1, 50, 80),)),
     "smollm2_decode": smollm2_decode,
 }
 
@@ -125,7 +145,9 @@ def export(name: str, folder: Path, change: Callable[[Model, Path], None] | None
     if change:
         change(model, folder)
     model.module.eval()
-    program = torch.export.export(model.module, model.inputs, strict=model.is_strict)
+    program = torch.export.export(
+        model.module, model.inputs, dynamic_shapes=model.dynamic_shapes, strict=model.is_strict
+    )
     torch.export.save(program, folder / "model.pt2")
     np.savez(folder / "call.npz", *(tensor.numpy() for tensor in model.inputs))
     np.savez(folder / "expected.npz", model.module(*model.inputs).numpy())
