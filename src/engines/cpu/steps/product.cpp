@@ -15,6 +15,20 @@ constexpr int64_t kSmallestProduct = int64_t{1} << 18;
 /// gain nothing, and push the block's results out of the cache before the next kernel reads them.
 constexpr Interval kBlockRows = {24, 384};
 
+/// Whether a lone tile that runs again at once, as in a recurrent network, can find a useful part
+/// of its weights still in the second-level caches.
+bool may_stay_cached(const Machine& machine, const Tiling& tiling, const Panels& panels) {
+  return tiling.tiles.size() == 1 && panels.floats() <= 4 * machine.threads * machine.cache_floats;
+}
+
+/// As the body of a recurrent layer has. Any others would take the cache in between.
+bool has_one_product(const Graph& graph) {
+  int64_t products = 0;
+  return std::ranges::none_of(graph.nodes, [&](const Node& node) {
+    return node.op.is<prim::MatMul, prim::Convolution>() && ++products > 1;
+  });
+}
+
 }  // namespace
 
 Blocking choose_blocking(const Machine& machine, const Tiling& tiling, const Panels& panels,
@@ -29,11 +43,10 @@ Blocking choose_blocking(const Machine& machine, const Tiling& tiling, const Pan
 
   // Even a single row takes as long as a whole tile, since it waits for the same weights.
   const int64_t work = batch * std::max(rows, kTileRows) * panels.floats();
-  // In a loop, each thread then finds its weights in its own cache, as long as none are stolen.
-  const bool may_stay_cached =
-      is_lone && panels.floats() <= 4 * machine.threads * machine.cache_floats;
+  // Each thread finds its weights in its own cache again only if no task is stolen.
   const int64_t most_tasks =
-      machine.threads * (machine.threads == 1 || may_stay_cached ? 1 : kTasksPerThread);
+      machine.threads *
+      (machine.threads == 1 || may_stay_cached(machine, tiling, panels) ? 1 : kTasksPerThread);
   const int64_t tasks =
       ceil_div(std::clamp<int64_t>(work / kSmallestProduct, 1, most_tasks), batch);
 
@@ -156,22 +169,36 @@ void add_product(Planner& planner, const std::string& name, Tiling tiling, const
   Blocking blocking = choose_blocking(planner.machine(), tiling, weights.panels, std::ssize(batch));
   const Sweep sweep{blocking.depth,
                     panels_at_once(planner.machine(), weights.panels, blocking.depth)};
-  planner.add_step(name, [input, sweep, tiling = std::move(tiling), weights = std::move(weights),
-                          batch = std::move(batch), to = std::move(destination),
-                          blocking = std::move(blocking)](const Frame& frame) {
-    const Panels& panels = weights.panels;
-    const int64_t blocks = blocking.count();
-    frame.pool.for_each(std::ssize(batch) * blocks, [&](int64_t task, int /*thread*/) {
-      const FlushSubnormals flush;
-      const BatchItem& item = batch[task / blocks];
-      const Interval range = blocking.panels(task, panels);
-      const float* packed = frame.floats(weights.place) + (item.matrix * panels.floats());
-      multiply(tiling.range(blocking.tiles(task)), tiling.runs.data(), panels, range, sweep,
-               {frame.floats(input) + item.input, packed, frame.floats(to.output) + item.output,
-                to.bias_at(frame, item.bias), &to.epilogue, to.residual_at(frame, item.output),
-                packed + panels.offset(range.end % panels.count())});
-    });
-  });
+  // Weights that almost fit in the cache would each be pushed out just before their next use. So a
+  // lone tile goes back and forth through them, and starts with those that it read last.
+  const bool turns = may_stay_cached(planner.machine(), tiling, weights.panels) &&
+                     has_one_product(planner.graph());
+  planner.add_step(
+      name, [input, sweep, turns, backwards = false, tiling = std::move(tiling),
+             weights = std::move(weights), batch = std::move(batch), to = std::move(destination),
+             blocking = std::move(blocking)](const Frame& frame) mutable {
+        const Panels& panels = weights.panels;
+        const int64_t blocks = blocking.count();
+        frame.pool.for_each(std::ssize(batch) * blocks, [&](int64_t task, int /*thread*/) {
+          const FlushSubnormals flush;
+          const BatchItem& item = batch[task / blocks];
+          const Interval range = blocking.panels(task, panels);
+          const float* packed = frame.floats(weights.place) + (item.matrix * panels.floats());
+          const Operands operands{frame.floats(input) + item.input,
+                                  packed,
+                                  frame.floats(to.output) + item.output,
+                                  to.bias_at(frame, item.bias),
+                                  &to.epilogue,
+                                  to.residual_at(frame, item.output),
+                                  packed + panels.offset(range.end % panels.count())};
+          const int64_t step = backwards ? sweep.panels : range.size();
+          for (int64_t end = range.end; end > range.begin; end -= step) {
+            multiply(tiling.range(blocking.tiles(task)), tiling.runs.data(), panels,
+                     {std::max(end - step, range.begin), end}, sweep, operands);
+          }
+        });
+        backwards = turns && !backwards;
+      });
 }
 
 void plan(Planner& planner, const prim::MatMul& /*op*/, const Group& group) {
