@@ -1,9 +1,10 @@
 # The runtime
 taper_layer(base LINKS fmt::fmt Threads::Threads ${CMAKE_DL_LIBS})
-taper_layer(graph USES base)
+taper_layer(graph COLD USES base)
 taper_layer(aten COLD USES graph)
 taper_layer(passes COLD USES graph)
 taper_layer(formats COLD USES graph)
+target_include_directories(taper_formats SYSTEM PRIVATE ${XXHASH})
 taper_schemas(taper_formats formats/program.fbs formats/source_info.fbs formats/weights.fbs
   formats/bundle.fbs formats/vulkan.fbs formats/xnnpack.fbs formats/etdump.fbs
   formats/event_note.fbs)
@@ -28,8 +29,9 @@ taper_layer(runtime COLD USES lift passes engines/reference engines/cpu engines/
   engines/openvino)
 set_source_files_properties(runtime/devices.cpp PROPERTIES
   COMPILE_DEFINITIONS
-  "TAPER_WITH_VULKAN=$<BOOL:${TAPER_WITH_VULKAN}>;TAPER_WITH_OPENVINO=$<BOOL:${TAPER_WITH_OPENVINO}>")
-add_library(taper::runtime ALIAS taper_runtime)
+  "TAPER_WITH_VULKAN=$<BOOL:${TAPER_WITH_VULKAN}>;TAPER_WITH_OPENVINO=$<BOOL:${TAPER_WITH_OPENVINO}>;TAPER_VERSION=\"${PROJECT_VERSION}\"")
+taper_layer(c_api COLD USES runtime)
+taper_library(runtime taper_runtime c_api)
 
 # Kernels keep their accumulators in arrays, which must be of a size known while compiling. That
 # rules out SVE. The other targets that are left out would only repeat AVX-512 or SSE4.
@@ -40,9 +42,15 @@ if(TAPER_NATIVE_SIMD_ONLY)
   target_compile_options(taper_engines_cpu PUBLIC -march=native)
 endif()
 
+# The exceptions to each layer's rule.
+set_source_files_properties(graph/reference/elementwise.cpp graph/reference/movement.cpp
+  PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
+set_source_files_properties(engines/cpu/adapt.cpp engines/cpu/fusion.cpp engines/cpu/homes.cpp
+  engines/cpu/quantised.cpp engines/cpu/rearrange.cpp
+  PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
 # GCC's -O2 vectorises only loops of a known length.
-set_source_files_properties(base/elements.cpp graph/scalar_math.cpp graph/reference/images.cpp
-  graph/reference/quantisation.cpp graph/reference/sums.cpp graph/quantised_weights.cpp
+set_source_files_properties(base/elements.cpp formats/checksums.cpp graph/scalar_math.cpp
+  graph/reference/images.cpp graph/reference/quantisation.cpp graph/reference/sums.cpp graph/quantised_weights.cpp
   engines/cpu/steps/quantised_panels.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 
 if(NOT TAPER_BUILD_COMPILER)
@@ -50,7 +58,7 @@ if(NOT TAPER_BUILD_COMPILER)
 endif()
 
 # The compiler
-taper_layer(zip COLD USES base LINKS PkgConfig::minizip)
+taper_layer(zip COLD USES base LINKS PkgConfig::minizip PkgConfig::isal)
 taper_layer(pt2 COLD USES aten formats zip LINKS simdjson::simdjson)
 taper_layer(etrecord COLD USES lift zip LINKS nlohmann_json::nlohmann_json)
 taper_layer(backends/portable COLD USES passes formats LINKS PkgConfig::xxhash)
@@ -61,7 +69,7 @@ taper_layer(compiler COLD USES runtime pt2 etrecord backends/vulkan backends/xnn
   backends/openvino)
 set_source_files_properties(compiler/round_weights.cpp PROPERTIES
   COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
-add_library(taper::taper ALIAS taper_compiler)
+taper_library(taper taper compiler c_api)
 
 # The tools
 taper_layer(tools/text COLD USES base LINKS PkgConfig::utf8proc)
@@ -81,6 +89,8 @@ target_compile_definitions(taper_tools_download PRIVATE TAPER_VERSION="${PROJECT
 taper_layer(tools/bench COLD USES tools/check tools/text tools/web LINKS tomlplusplus::tomlplusplus)
 taper_layer(cli COLD USES compiler tools/bench tools/check tools/inspect tools/ops tools/download
   LINKS CLI11::CLI11 nlohmann_json::nlohmann_json)
-target_compile_definitions(taper_cli PRIVATE TAPER_VERSION="${PROJECT_VERSION}")
 add_executable(taper main.cpp)
 target_link_libraries(taper PRIVATE taper_cli)
+
+install(TARGETS taper COMPONENT command)
+taper_install_completions(${CMAKE_INSTALL_DATADIR} command)

@@ -2,16 +2,38 @@ find_package(GTest REQUIRED)
 include(GoogleTest)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+# Programs of their own.
+list(FILTER sources EXCLUDE REGEX "/tests/(consumer/|fuzz/(main|mutate)\\.cpp)")
+if(NOT TAPER_BUILD_COMPILER)
+  list(FILTER sources INCLUDE REGEX
+    "/tests/(aten|base|c_api|engines/cpu|engines/graphs|graph|passes|runtime|support)/")
+endif()
 add_executable(taper_tests ${sources})
 target_include_directories(taper_tests PRIVATE .)
-target_link_libraries(taper_tests PRIVATE taper_compiler taper_tools_check taper_tools_download
-  GTest::gmock GTest::gtest_main)
+target_link_libraries(taper_tests PRIVATE taper_c_api GTest::gmock GTest::gtest_main)
+target_compile_definitions(taper_tests PRIVATE TAPER_TESTS="${CMAKE_CURRENT_SOURCE_DIR}"
+  TAPER_RUNTIME_ONLY=$<NOT:$<BOOL:${TAPER_BUILD_COMPILER}>>)
 # The tests' own code is not hot, and builds much faster so.
 target_compile_options(taper_tests PRIVATE -O0)
 
 set(no_validation_messages FAIL_REGULAR_EXPRESSION "Validation (Error|Warning|Performance)")
 gtest_discover_tests(taper_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
   TEST_FILTER "-CooperativeMatrices.*" PROPERTIES ${no_validation_messages})
+if(NOT TAPER_BUILD_COMPILER)
+  return()
+endif()
+
+set(readers taper_compiler taper_tools_bench taper_tools_inspect)
+target_link_libraries(taper_tests PRIVATE ${readers} taper_tools_download)
+
+add_library(taper_fuzz_main OBJECT EXCLUDE_FROM_ALL fuzz/main.cpp fuzz/mutate.cpp fuzz/readers.cpp)
+target_include_directories(taper_fuzz_main PRIVATE .)
+target_link_libraries(taper_fuzz_main PUBLIC ${readers})
+if(TAPER_FUZZ)
+  add_executable(taper_fuzz)
+  target_link_libraries(taper_fuzz PRIVATE taper_fuzz_main)
+  target_link_options(taper_fuzz PRIVATE -fsanitize=fuzzer)
+endif()
 
 # scripts/install_from_conda.sh puts a driver with cooperative matrices there.
 set(newer ${PROJECT_SOURCE_DIR}/.cache/lavapipe)

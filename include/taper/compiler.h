@@ -14,13 +14,16 @@ namespace taper {
 
 /// Loads a `torch.export` archive (`.pt2`) or an ExecuTorch program (`.pte`, `.bpte`), told apart
 /// by content. The result can be run or compiled.
-Program load_model(const std::filesystem::path& path);
+TAPER_API Program load_model(const std::filesystem::path& path);
 /// The same, for a program that keeps weights in `.ptd` files.
-Program load_model(const std::filesystem::path& path,
-                   const std::vector<std::filesystem::path>& weights);
+TAPER_API Program load_model(const std::filesystem::path& path,
+                             const std::vector<std::filesystem::path>& weights);
+TAPER_API Program load_model(const std::filesystem::path& path,
+                             const std::vector<std::filesystem::path>& weights,
+                             Checksums checksums);
 
 /// The example inputs that a `.pt2` was exported with, if the file keeps any.
-std::optional<std::vector<Tensor>> load_example_inputs(const std::filesystem::path& path);
+TAPER_API std::optional<std::vector<Tensor>> load_example_inputs(const std::filesystem::path& path);
 
 struct TestCase {
   std::vector<Tensor> inputs;
@@ -28,7 +31,8 @@ struct TestCase {
 };
 
 /// The test cases that a `.bpte` has for a method. Other files have none.
-std::vector<TestCase> load_test_cases(const std::filesystem::path& path, const std::string& method);
+TAPER_API std::vector<TestCase> load_test_cases(const std::filesystem::path& path,
+                                                const std::string& method);
 
 /// An operator that can be read. Its in-place, `out` and `_copy` spellings can be too.
 struct OperatorSupport {
@@ -43,7 +47,7 @@ struct OperatorSupport {
 };
 
 /// Sorted by name.
-std::vector<OperatorSupport> supported_operators();
+TAPER_API std::vector<OperatorSupport> supported_operators();
 
 /// A Python value that a constant method gives.
 using ConstantValue = std::variant<bool, int64_t, double, std::string>;
@@ -106,10 +110,10 @@ struct CompileReport {
 
 /// Throws if `compile` would refuse the backend or its specs, so that no model need be loaded
 /// first.
-void check_backend(const CompileOptions& options);
+TAPER_API void check_backend(const CompileOptions& options);
 
 /// Writes `model` as an ExecuTorch program. On failure, whatever was at `output` is untouched.
-CompileReport compile(const Program& model, const std::filesystem::path& output,
-                      const CompileOptions& options = {});
+TAPER_API CompileReport compile(const Program& model, const std::filesystem::path& output,
+                                const CompileOptions& options = {});
 
 }  // namespace taper

@@ -4,18 +4,21 @@
 #include <exception>
 #include <string>
 
+#include "taper/export.h"
+
 namespace taper {
 
 enum class ErrorKind : uint8_t {
   InvalidFile,      ///< A file is damaged, or is not what it should be.
-  Unsupported,      ///< A model is valid, but needs something that taper lacks.
+  Unsupported,      ///< A model is valid, but needs what taper lacks, or passes a limit.
   InvalidArgument,  ///< The caller passed a wrong input or option.
   Io,               ///< The system could not read or write a file.
   Device,           ///< A device is absent or failed.
+  Cancelled,        ///< `Session::cancel` stopped the call.
 };
 
 /// Every failure that the library reports, apart from `std::bad_alloc`.
-class Error : public std::exception {
+class TAPER_API Error : public std::exception {
  public:
   Error(ErrorKind kind, std::string message, std::string location = {}, std::string help = {});
 

@@ -32,11 +32,14 @@ struct MethodInfo {
   std::vector<TensorInfo> outputs;
 };
 
+/// Whether loading holds a file to the checksums that it has.
+enum class Checksums : uint8_t { Verify, Ignore };
+
 struct Model;
 
 /// A loaded model. It is immutable, cheap to copy, and can be shared between threads.
 /// Weights are mapped from the file, which must not change while the program is alive.
-class Program {
+class TAPER_API Program {
  public:
   /// Loads an ExecuTorch program (`.pte`, or bundled as `.bpte`). `load_model` in compiler.h also
   /// takes a `.pt2`.
@@ -44,6 +47,8 @@ class Program {
   /// The same, for a program that keeps weights in `.ptd` files.
   static Program load(const std::filesystem::path& path,
                       const std::vector<std::filesystem::path>& weights);
+  static Program load(const std::filesystem::path& path,
+                      const std::vector<std::filesystem::path>& weights, Checksums checksums);
 
   /// For the library's own readers.
   explicit Program(std::shared_ptr<const Model> model);
@@ -62,6 +67,8 @@ enum class Precision : uint8_t {
   Float16,
 };
 
+inline constexpr int64_t kDefaultLoopLimit = 10'000'000;
+
 struct SessionOptions {
   /// By default "forward", or else the program's only method.
   std::string method = {};
@@ -72,12 +79,14 @@ struct SessionOptions {
   Precision precision = Precision::Float32;
   /// Where a GPU's compiled shaders are kept between processes. If it is empty, they are not.
   std::filesystem::path cache_folder = {};
+  /// A call fails if its loops together make more passes than this, since one may never end.
+  int64_t loop_limit = kDefaultLoopLimit;
 };
 
 /// A program prepared for one device, with its state and scratch memory. The method that the
 /// options choose is ready at once, and others from their first call. Use a session from one thread
 /// at a time.
-class Session {
+class TAPER_API Session {
  public:
   explicit Session(const Program& program, const SessionOptions& options = {});
   Session(Session&& other) noexcept;
@@ -96,6 +105,12 @@ class Session {
   /// Runs another method. All share one state, and the weights that they have in common.
   std::vector<Tensor> call(const std::string& method, std::span<const TensorView> inputs);
   std::vector<Tensor> call(const std::string& method, std::initializer_list<TensorView> inputs);
+  void call(const std::string& method, std::span<const TensorView> inputs,
+            std::vector<Tensor>& outputs);
+
+  /// Makes the call in progress, if there is one, fail with `ErrorKind::Cancelled` before its next
+  /// kernel. Unlike the other members, it may be called from any thread or a signal handler.
+  void cancel() noexcept;
 
   /// The buffers that the model mutates, by name. A call that fails leaves them as they were.
   using State = std::map<std::string, Tensor>;
@@ -123,7 +138,7 @@ class Session {
   std::vector<KernelTime> profile(std::span<const TensorView> inputs);
 
  private:
-  class Impl;
+  class __attribute__((visibility("hidden"))) Impl;
   std::unique_ptr<Impl> impl_;
 };
 
@@ -133,6 +148,15 @@ struct DeviceInfo {
 };
 
 /// The devices that this build can use on this machine, starting with "cpu".
-std::vector<DeviceInfo> devices();
+TAPER_API std::vector<DeviceInfo> devices();
+
+/// How many bytes the tensors, packed weights and scratch memory of the whole process may take. By
+/// default, what the machine or its container has. Mapped files do not count.
+TAPER_API int64_t memory_limit();
+/// 0 restores the default.
+TAPER_API void set_memory_limit(int64_t bytes);
+
+/// Such as "0.1.0".
+TAPER_API const char* version();
 
 }  // namespace taper

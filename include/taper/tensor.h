@@ -10,6 +10,8 @@
 #include <type_traits>
 #include <vector>
 
+#include "taper/export.h"
+
 namespace taper {
 
 enum class DType : uint8_t {
@@ -26,9 +28,9 @@ enum class DType : uint8_t {
 };
 
 /// Bytes per element.
-int64_t element_size(DType dtype);
+TAPER_API int64_t element_size(DType dtype);
 /// PyTorch's name for the type, such as "float32".
-std::string_view to_string(DType dtype);
+TAPER_API std::string_view to_string(DType dtype);
 
 template <typename T>
 constexpr DType dtype_of() {
@@ -56,7 +58,7 @@ constexpr DType dtype_of() {
 using Dims = std::vector<int64_t>;
 
 /// A tensor in memory that the caller owns and keeps alive.
-class TensorView {
+class TAPER_API TensorView {
  public:
   /// An empty tensor.
   TensorView() = default;
@@ -102,7 +104,7 @@ class TensorView {
 };
 
 /// A tensor that keeps its memory alive. Copies share that memory.
-class Tensor : public TensorView {
+class TAPER_API Tensor : public TensorView {
  public:
   Tensor() = default;
   /// Allocates a contiguous tensor and leaves it uninitialised.
@@ -125,6 +127,6 @@ class Tensor : public TensorView {
 };
 
 /// The type and shape, such as "float32[1, 3, 224, 224]".
-std::string describe(const TensorView& tensor);
+TAPER_API std::string describe(const TensorView& tensor);
 
 }  // namespace taper

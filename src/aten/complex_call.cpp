@@ -114,7 +114,9 @@ Argument* first_complex(Arguments& arguments) {
 }
 
 /// f(a + ib, ...) is f(a, ...) + i f(b, ...).
-Parts call_multilinear(Builder& builder, const Rule& rule, Arguments arguments) {
+Parts call_multilinear(Builder& builder, const Rule& rule, Arguments arguments, int depth = 1) {
+  constexpr int kMostFactors = 10;  // Each doubles the work.
+  if (depth > kMostFactors) unsupported("it has more than {} complex factors", kMostFactors);
   Argument* factor = first_complex(arguments);
   const Argument whole = *factor;
   *factor = part_of(whole, Part::Real);
@@ -122,8 +124,8 @@ Parts call_multilinear(Builder& builder, const Rule& rule, Arguments arguments) 
   *factor = part_of(whole, Part::Imaginary);
   if (first_complex(arguments) == nullptr)
     return {rule(builder, with_real)[0], rule(builder, arguments)[0]};
-  const Parts a = call_multilinear(builder, rule, with_real);
-  const Parts b = call_multilinear(builder, rule, arguments);
+  const Parts a = call_multilinear(builder, rule, with_real, depth + 1);
+  const Parts b = call_multilinear(builder, rule, arguments, depth + 1);
   return {a.real - b.imag, a.imag + b.real};
 }
 

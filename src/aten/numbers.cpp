@@ -3,7 +3,6 @@
 #include <map>
 
 #include "base/check.h"
-#include "base/elements.h"
 
 namespace taper::aten {
 namespace {
@@ -190,7 +189,9 @@ Argument python_operator(Builder& builder, std::string_view name,
   const auto found = operators().find(name);
   if (found == operators().end() || found->second.arity != arguments.size())
     unsupported("Python's {} of {} numbers is not supported", name, arguments.size());
-  return found->second.function({builder, arguments});
+  Argument result = found->second.function({builder, arguments});
+  require(result.as<std::vector<Argument>>() == nullptr, "{} gives a list, not a number", name);
+  return result;
 }
 
 }  // namespace taper::aten

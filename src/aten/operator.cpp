@@ -98,12 +98,9 @@ Values Operator::apply(Builder& builder, const std::vector<Argument>& arguments,
 }
 
 void MissingOperators::add(const std::string& name, const Origins& origins) {
-  const auto known = std::ranges::find(entries_, name, &Entry::name);
-  if (known == entries_.end()) {
-    entries_.push_back({name, location_of(origins), 1});
-  } else {
-    ++known->calls;
-  }
+  const auto [known, is_new] = positions_.try_emplace(name, entries_.size());
+  if (is_new) entries_.push_back({name, location_of(origins), 0});
+  ++entries_[known->second].calls;
 }
 
 void MissingOperators::throw_if_any() const {

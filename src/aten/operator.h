@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -52,6 +53,7 @@ class MissingOperators {
     int64_t calls;
   };
   std::vector<Entry> entries_;
+  std::map<std::string, size_t> positions_;
 };
 
 }  // namespace taper::aten

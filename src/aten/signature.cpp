@@ -9,26 +9,34 @@
 namespace taper::aten {
 namespace {
 
-constexpr const char* kSignatures[] = {
-
+// A line each. Arrays of pointers would add 100 KB of relocations to every application.
+constexpr char kSignatures[] =
 #include "aten/signatures.inc"
-};
-
-constexpr const char* kExtensionSignatures[] = {
+    ;
+constexpr char kExtensionSignatures[] =
 #include "aten/extension_signatures.inc"
-};
+    ;
 
-std::span<const char* const> table_for(std::string_view name) {
-  if (name.find("::") == std::string_view::npos) return kSignatures;
-  return kExtensionSignatures;
+using Table = std::span<const std::string_view>;
+
+std::vector<std::string_view> lines_of(std::string_view text) {
+  std::vector<std::string_view> lines;
+  for (; !text.empty(); text.remove_prefix(lines.back().size() + 1))
+    lines.push_back(text.substr(0, text.find('\n')));
+  return lines;
+}
+
+Table table_for(std::string_view name) {
+  static const std::vector<std::string_view> own = lines_of(kSignatures);
+  static const std::vector<std::string_view> others = lines_of(kExtensionSignatures);
+  return name.find("::") == std::string_view::npos ? own : others;
 }
 
 std::string_view name_of(std::string_view signature) {
   return signature.substr(0, signature.find('('));
 }
 
-std::optional<std::string_view> find_text(std::span<const char* const> table,
-                                          std::string_view name) {
+std::optional<std::string_view> find_text(Table table, std::string_view name) {
   const auto found = std::ranges::lower_bound(table, name, {}, name_of);
   if (found == table.end() || name_of(*found) != name) return std::nullopt;
   return *found;
@@ -96,7 +104,7 @@ std::optional<Signature> find_signature(std::string_view name) {
 std::optional<std::string> find_schema(std::string_view qualified_name) {
   const std::string prefix = "aten::";
   if (!qualified_name.starts_with(prefix)) return std::nullopt;
-  const auto text = find_text(kSignatures, qualified_name.substr(prefix.size()));
+  const auto text = find_text(table_for(""), qualified_name.substr(prefix.size()));
   if (!text) return std::nullopt;
   return prefix + std::string(*text);
 }
@@ -107,7 +115,8 @@ std::vector<Signature> find_overloads(std::string_view base_name) {
     return text.substr(0, text.find_first_of(".("));
   };
   std::vector<Signature> overloads;
-  for (const char* text : std::ranges::equal_range(table_for(base_name), base_name, {}, base_of)) {
+  for (const std::string_view text :
+       std::ranges::equal_range(table_for(base_name), base_name, {}, base_of)) {
     overloads.push_back(parse_signature(text));
   }
   return overloads;

@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/cancellation.h"
 #include "base/check.h"
 
 namespace taper {
@@ -36,11 +37,16 @@ AtomicFile::~AtomicFile() {
 }
 
 void AtomicFile::write(const void* data, int64_t size) {
+  // A piece that the system has read is still in the cache for the observer.
+  constexpr int64_t kPiece = int64_t{1} << 20;
   for (int64_t done = 0; done < size;) {
-    const ssize_t written =
-        ::write(descriptor_, static_cast<const char*>(data) + done, size - done);
-    if (written < 0 && errno != EINTR) fail_with_errno("write", path_.native());
-    done += std::max<int64_t>(written, 0);
+    poll_cancellation();
+    const std::byte* piece = static_cast<const std::byte*>(data) + done;
+    const ssize_t written = ::write(descriptor_, piece, std::min(size - done, kPiece));
+    if (written < 0 && errno == EINTR) continue;
+    if (written < 0) fail_with_errno("write", path_.native());
+    if (observer_) observer_({piece, static_cast<size_t>(written)});
+    done += written;
   }
   size_ += size;
 }

@@ -2,6 +2,8 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
+#include <span>
 
 namespace taper {
 
@@ -19,6 +21,10 @@ class AtomicFile {
   void pad_to(int64_t size);
   int64_t size() const { return size_; }
 
+  using Observer = std::function<void(std::span<const std::byte>)>;
+  /// From now on it is shown what is written, unless it is empty.
+  void observe(Observer observer) { observer_ = std::move(observer); }
+
   const std::filesystem::path& path() const { return path_; }
   /// For a library that writes the file by itself.
   const std::filesystem::path& temporary_path() const { return temporary_; }
@@ -32,6 +38,7 @@ class AtomicFile {
   std::filesystem::path temporary_;
   int descriptor_ = -1;
   int64_t size_ = 0;
+  Observer observer_;
 };
 
 }  // namespace taper

@@ -24,6 +24,11 @@ void fail_with_errno(std::string_view action, std::string_view path) {
   fail(ErrorKind::Io, "cannot {} {}: {}", action, path, std::generic_category().message(errno));
 }
 
+void reject_damage(std::string message) {
+  throw Error(ErrorKind::InvalidFile, std::move(message), "",
+              "copy or download it again; if it was changed on purpose, pass --no-verify");
+}
+
 Error with_context(const Error& error, std::string_view context) {
   return {error.kind(), fmt::format("{}: {}", context, error.message()), error.location(),
           error.help()};

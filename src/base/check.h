@@ -38,6 +38,9 @@ void require(bool condition, fmt::format_string<const Args&...> format, const Ar
 /// Reports `errno` as "cannot <action> <path>: <reason>".
 [[noreturn]] void fail_with_errno(std::string_view action, std::string_view path);
 
+/// The file does not match its checksums.
+[[noreturn]] void reject_damage(std::string message);
+
 /// The error with "<context>: " before its message.
 Error with_context(const Error& error, std::string_view context);
 

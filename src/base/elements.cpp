@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/layout.h"
+#include "base/memory_limit.h"
 
 namespace taper {
 namespace {
@@ -96,7 +97,7 @@ void store_elements(std::span<const Wide> from, DType dtype, void* data, int64_t
 
 template <typename Wide>
 std::vector<Wide> widen(const Tensor& tensor) {
-  std::vector<Wide> values(tensor.element_count());
+  std::vector<Wide> values = limited_vector<Wide>(tensor.element_count());
   load_elements<Wide>(tensor.dtype(), contiguous(tensor).data(), 0, 1, values);
   return values;
 }

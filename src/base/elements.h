@@ -9,6 +9,8 @@
 
 namespace taper {
 
+inline constexpr double kLargestHalf = 65504;
+
 constexpr bool is_float(DType dtype) { return dtype >= DType::Float16; }
 /// Bool is not an integer here.
 constexpr bool is_integer(DType dtype) { return dtype != DType::Bool && !is_float(dtype); }

@@ -10,6 +10,7 @@
 
 #include "base/integers.h"
 #include "base/layout.h"
+#include "base/memory_limit.h"
 
 namespace taper {
 namespace {
@@ -41,24 +42,53 @@ std::byte* align_up(const void* address, int64_t alignment) {
   return static_cast<std::byte*>(const_cast<void*>(address)) + (round_up(value, alignment) - value);
 }
 
+[[noreturn]] void give_up(int64_t claimed_bytes) {
+  return_memory(claimed_bytes);
+  throw std::bad_alloc();
+}
+
+void release_range(const std::shared_ptr<const void>& owner, const void* data, int64_t bytes) {
+  if (std::get_deleter<UnmapFile>(owner) == nullptr || bytes == 0) return;
+  static const int64_t page = sysconf(_SC_PAGESIZE);
+  const auto* start = static_cast<const std::byte*>(data);
+  std::byte* first = align_up(start - (page - 1), page);
+  madvise(first, align_up(start + bytes, page) - first, MADV_DONTNEED);
+}
+
 }  // namespace
 
 std::shared_ptr<std::byte> allocate(int64_t bytes) {
   // glibc's own aligned allocations cannot reuse a freed one of the same size, so its heap grows.
-  void* memory = operator new(checked_add(bytes, kAlignment));
-  return {align_up(memory, kAlignment), [memory](std::byte*) { operator delete(memory); }};
+  const int64_t length = checked_add(bytes, kAlignment);
+  claim_memory(bytes);
+  void* memory = operator new(length, std::nothrow);
+  if (memory == nullptr) give_up(bytes);
+  return {align_up(memory, kAlignment), [memory, bytes](std::byte*) {
+            operator delete(memory);
+            return_memory(bytes);
+          }};
 }
 
 std::shared_ptr<std::byte> allocate_pages(int64_t bytes) {
+#ifdef TAPER_SANITIZE
+  // AddressSanitizer guards only the heap.
+  std::shared_ptr<std::byte> memory = allocate(bytes);
+  std::memset(memory.get(), 0, bytes);
+  return memory;
+#endif
   const int64_t length = checked_add(bytes, 2 * kHugePage);
+  claim_memory(bytes);
   void* pages = mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (pages == MAP_FAILED) throw std::bad_alloc();
+  if (pages == MAP_FAILED) give_up(bytes);
   std::byte* start = align_up(pages, kHugePage);
 #ifdef MADV_HUGEPAGE
   // A last page that would be mostly empty stays small.
   madvise(start, (bytes + (kHugePage / 2)) / kHugePage * kHugePage, MADV_HUGEPAGE);
 #endif
-  return {start, [pages, length](std::byte*) { munmap(pages, length); }};
+  return {start, [pages, length, bytes](std::byte*) {
+            munmap(pages, length);
+            return_memory(bytes);
+          }};
 }
 
 Bytes Bytes::holding(std::string text) {
@@ -106,14 +136,12 @@ Tensor Bytes::as_tensor(DType dtype, const Dims& shape, const Dims& strides, int
   return {{dtype, aligned.get(), shape, strides}, aligned};
 }
 
+void Bytes::release_pages() const { release_range(owner_, data(), size()); }
+
 void release_pages(const Tensor& tensor) {
-  if (std::get_deleter<UnmapFile>(tensor.owner()) == nullptr || tensor.element_count() == 0) return;
   if (std::ranges::any_of(tensor.strides(), [](int64_t stride) { return stride < 0; })) return;
-  static const int64_t page = sysconf(_SC_PAGESIZE);
-  const auto* start = static_cast<const std::byte*>(tensor.data());
-  const int64_t bytes = extent(tensor.shape(), tensor.strides()) * element_size(tensor.dtype());
-  std::byte* first = align_up(start - (page - 1), page);
-  madvise(first, align_up(start + bytes, page) - first, MADV_DONTNEED);
+  release_range(tensor.owner(), tensor.data(),
+                extent(tensor.shape(), tensor.strides()) * element_size(tensor.dtype()));
 }
 
 }  // namespace taper

@@ -16,7 +16,7 @@ namespace taper {
 /// A cache line, and the widest vector.
 inline constexpr int64_t kAlignment = 64;
 
-/// Uninitialised memory, aligned to `kAlignment`.
+/// Uninitialised memory, aligned to `kAlignment`. Like the next, it throws past the memory limit.
 std::shared_ptr<std::byte> allocate(int64_t bytes);
 
 /// Zeroed memory for long-lived data that kernels sweep, on huge pages where the system has them.
@@ -44,12 +44,15 @@ class Bytes {
   /// The bytes are shared, unless they are misaligned for the type.
   Tensor as_tensor(DType dtype, const Dims& shape, const Dims& strides, int64_t offset = 0) const;
 
+  /// If they lie in a mapped file, lets the system have those pages back. They stay readable.
+  void release_pages() const;
+
  private:
   std::span<const std::byte> span_;
   std::shared_ptr<const void> owner_;
 };
 
-/// If the tensor lies in a mapped file, lets the system have those pages back. It stays readable.
+/// As for `Bytes`.
 void release_pages(const Tensor& tensor);
 
 }  // namespace taper

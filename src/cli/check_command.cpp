@@ -39,6 +39,21 @@ void protect_inputs(const CheckFlags& flags) {
   require_distinct(outputs, {flags.source});
 }
 
+/// A file that does not match its checksums is wrong, but may still show where. `damage` says so.
+Program load_even_if_damaged(ModelFlags flags, std::string& damage) try {
+  return load_program(flags);
+} catch (const Error& error) {
+  if (error.kind() != ErrorKind::InvalidFile) throw;
+  flags.checksums = Checksums::Ignore;
+  try {
+    Program program = load_program(flags);
+    damage = error.message();
+    return program;
+  } catch (const Error&) {
+    throw error;
+  }
+}
+
 /// All of them, unless a flag speaks of one.
 std::vector<size_t> choose_methods(const CheckFlags& flags, const Program& program) {
   std::vector<size_t> chosen;
@@ -54,22 +69,17 @@ std::vector<size_t> choose_methods(const CheckFlags& flags, const Program& progr
 }
 
 checker::Trial first_trial(const CheckFlags& flags, const MethodInfo& method) {
-  constexpr std::array kNames = {"the given inputs", "the test cases", "no inputs",
-                                 "the example inputs", "random inputs"};
-  auto [kind, calls] =
+  ChosenCalls chosen =
       choose_calls(flags, method, flags.source.empty() ? flags.model : flags.source);
-  checker::Trial trial{kNames.at(kind), {}};
-  for (Call& call : calls) {
-    trial.calls.push_back({std::move(call.inputs)});
-    if (!call.expected.empty()) trial.calls.back().expected = std::move(call.expected);
-  }
+  const bool is_random = chosen.kind == ChosenCalls::Random;
+  checker::Trial trial = trial_of(std::move(chosen));
   if (flags.expected.empty()) return trial;
-  if (kind == ChosenCalls::Random)
+  if (is_random)
     fail(ErrorKind::InvalidArgument, "--expect needs the inputs too: pass them with -i");
   std::vector<std::vector<Tensor>> expected = read_expected(flags.expected, method);
-  if (expected.size() != calls.size())
+  if (expected.size() != trial.calls.size())
     fail(ErrorKind::InvalidArgument,
-         "there are inputs for {} calls, but --expect has outputs for {}", calls.size(),
+         "there are inputs for {} calls, but --expect has outputs for {}", trial.calls.size(),
          expected.size());
   for (size_t k = 0; k < expected.size(); ++k) trial.calls[k].expected = std::move(expected[k]);
   return trial;
@@ -123,33 +133,34 @@ std::string save_reproducer(const CheckFlags& flags, const checker::Reproducer& 
 
 bool check_command(const CheckFlags& flags) {
   protect_inputs(flags);
-  const Program program = load_program(flags);
+  std::string damage;
+  const Program program = load_even_if_damaged(flags, damage);
+  if (!damage.empty()) fmt::print(stderr, "warning: {}\n", damage);
   const SessionOptions session = session_options(flags, program);
   checker::Options options{
       .source = flags.source.empty() ? std::nullopt : std::optional(load_model(flags.source)),
       .open_engines = [&] { return open_engines(session, program.model()); },
       .tolerance = flags.tolerance,
       .precision = session.precision,
+      .loop_limit = session.loop_limit,
       .makes_up_calls = !flags.only_given,
       .measures_nodes = !flags.etdump.empty()};
   Json json = {{"right", true}, {"device", session.device}, {"methods", Json::array()}};
   for (const size_t index : choose_methods(flags, program)) {
     const MethodInfo& method = program.methods()[index];
     checker::Trial trial = first_trial(flags, method);
-    if (session.device == "reference" && !options.source && !trial.calls[0].expected) {
-      throw Error(ErrorKind::InvalidArgument, "the reference engine would be held against itself",
-                  "", "add --against or --expect");
-    }
+    require_oracle(session.device, options, trial);
     std::string heading =
         fmt::format("{} on {}, against {}", method.name, session.device, oracle_of(flags, trial));
     options.method = method.name;
     options.on_outcome = [&](const checker::Outcome& outcome) {
       if (flags.json) return;
       if (!heading.empty()) fmt::print("{}\n", text::printable(std::exchange(heading, "")));
-      print_outcome(outcome);
+      fmt::print("{}", outcome_text(outcome));
+      std::fflush(stdout);
     };
     const checker::Report report = checker::check(program, std::move(trial), options);
-    if (!flags.json) print_verdict(report, options.source.has_value());
+    if (!flags.json) fmt::print("{}", verdict_text(report, options.source.has_value()));
     json["methods"].push_back({{"name", method.name}});
     json["methods"].back().update(to_json(report, options.source.has_value()));
     if (!flags.etdump.empty()) save_errors(flags, report, method.name);
@@ -168,6 +179,8 @@ bool check_command(const CheckFlags& flags) {
     }
     break;
   }
+  if (!damage.empty()) json.update({{"right", false}, {"damage", damage}});
+  if (!damage.empty() && !flags.json) fmt::print("\nThe file is damaged, so do not use it.\n");
   if (flags.json) print_json(json);
   return json["right"];
 }

@@ -71,15 +71,18 @@ std::string advice_on(const checker::Report& report, bool has_source) {
          "the tolerance, or the expected outputs are of other inputs or weights.";
 }
 
-void print_fault(const Fault& fault, bool has_many_calls) {
-  const auto line = [](const std::string& text) { fmt::print("  {}\n", printable(text)); };
-  fmt::print("\n{}\n", printable(headline(fault)));
+std::string fault_text(const Fault& fault, bool has_many_calls) {
+  std::string lines = fmt::format("\n{}\n", printable(headline(fault)));
+  const auto line = [&](const std::string& text) {
+    lines += fmt::format("  {}\n", printable(text));
+  };
   if (!first_of(fault.origins).file.empty()) line("at " + location_of(fault.origins));
   for (const std::string& call : folded_calls(fault)) line("with " + call);
   line("in " + place_of(fault, has_many_calls));
   line(fault.difference.text);
   line(fmt::format("before it, the largest error is {:.2g}", fault.error_before));
   std::ranges::for_each(fault.details, line);
+  return lines;
 }
 
 /// JSON has no infinity.
@@ -87,26 +90,25 @@ Json number_or_null(double number) { return std::isfinite(number) ? Json(number)
 
 }  // namespace
 
-void print_outcome(const checker::Outcome& outcome) {
+std::string outcome_text(const checker::Outcome& outcome) {
   std::string remark = outcome.remark;
   if (!outcome.is_wrong && outcome.calls > 0) {
     remark = fmt::format("error {:.2g}{}{}{}", outcome.error,
                          outcome.calls > 1 ? fmt::format(" over {} calls", outcome.calls) : "",
                          remark.empty() ? "" : "; ", remark);
   }
-  fmt::print("  {:9}{}: {}\n", verdict_of(outcome), printable(outcome.trial), printable(remark));
-  std::fflush(stdout);
+  return fmt::format("  {:9}{}: {}\n", verdict_of(outcome), printable(outcome.trial),
+                     printable(remark));
 }
 
-void print_verdict(const checker::Report& report, bool has_source) {
-  if (report.is_right()) {
-    fmt::print("right, to a tolerance of {:g}\n", report.tolerance);
-    return;
-  }
-  fmt::print("wrong, to a tolerance of {:g}\n", report.tolerance);
-  for (const Fault& fault : report.faults) print_fault(fault, report.outcomes.back().calls > 1);
+std::string verdict_text(const checker::Report& report, bool has_source) {
+  if (report.is_right()) return fmt::format("right, to a tolerance of {:g}\n", report.tolerance);
+  std::string lines = fmt::format("wrong, to a tolerance of {:g}\n", report.tolerance);
+  for (const Fault& fault : report.faults)
+    lines += fault_text(fault, report.outcomes.back().calls > 1);
   if (const std::string advice = advice_on(report, has_source); !advice.empty())
-    fmt::print("\n{}\n", advice);
+    lines += fmt::format("\n{}\n", advice);
+  return lines;
 }
 
 Json to_json(const checker::Report& report, bool has_source) {

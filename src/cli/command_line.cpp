@@ -11,6 +11,7 @@
 #include "base/check.h"
 #include "cli/bench/command_line.h"
 #include "cli/commands.h"
+#include "cli/completion.h"
 #include "cli/flag_kinds.h"
 #include "cli/report.h"
 
@@ -53,6 +54,21 @@ void add_weights(CLI::App& command, std::vector<std::string>& files) {
       ->allow_extra_args(false);
 }
 
+void add_no_verify(CLI::App& command, Checksums& checksums) {
+  command.add_flag_callback(
+      "--no-verify", [&checksums] { checksums = Checksums::Ignore; },
+      "Take a file that does not match its checksums");
+}
+
+void add_memory_limit(CLI::App& command) {
+  command
+      .add_option_function<int64_t>("--memory-limit", set_memory_limit,
+                                    "For tensors, such as 2GiB (default: the machine's memory)")
+      ->transform(CLI::AsSizeValue(true).description(""))
+      ->check(CLI::PositiveNumber.description(""))
+      ->type_name("SIZE");
+}
+
 void add_compile(CLI::App& app, CompileFlags& flags) {
   CLI::App* command =
       app.add_subcommand("compile", "Compile a torch.export archive into an ExecuTorch program");
@@ -79,6 +95,8 @@ void add_compile(CLI::App& app, CompileFlags& flags) {
   add_path(*command, "--weights-out", flags.weights_output,
            "Write the weights to a .ptd of their own");
   add_path(*command, "--etrecord", flags.etrecord, "Write an ETRecord, for stock's Inspector");
+  add_no_verify(*command, flags.checksums);
+  add_memory_limit(*command);
   command->add_flag("--strip", flags.strip, "Leave out source files, lines and module names");
   command->add_flag("--json", flags.json, "Report as JSON");
   command->callback([&flags] { compile_command(flags); });
@@ -99,6 +117,13 @@ void add_model_flags(CLI::App& command, ModelFlags& flags) {
       ->check(CLI::Range(1, 1024));
   command.add_option("--precision", flags.precision, "Default: fp32. A GPU also takes fp16")
       ->check(CLI::IsMember({"fp32", "fp16"}));
+  add_no_verify(command, flags.checksums);
+  add_memory_limit(command);
+  command
+      .add_option(
+          "--loop-limit", flags.loop_limit,
+          fmt::format("The passes that a call's loops may make (default: {})", kDefaultLoopLimit))
+      ->check(CLI::PositiveNumber.description(""));
 }
 
 void add_run(CLI::App& app, RunFlags& flags) {
@@ -161,6 +186,7 @@ void add_inspect(CLI::App& app, InspectFlags& flags) {
   add_path(*command, "--html", flags.html, "Where to write the page (default: RUN_NAME.html)");
   add_path(*command, "--tensorboard", flags.tensorboard, "Write a run into this log folder")
       ->type_name("DIR");
+  add_no_verify(*command, flags.checksums);
   CLI::Option* terminal =
       command->add_flag("--terminal_mode", flags.terminal, "Start the debugger");
   command->add_flag("--verbose", flags.verbose, "In the debugger, add arguments and metadata");
@@ -225,7 +251,7 @@ int run_command_line(int argc, char** argv) {
   int status = 0;
   bool json = false;
   try {
-    app.set_version_flag("--version", "taper " TAPER_VERSION);
+    app.set_version_flag("--version", fmt::format("taper {}", version()));
     app.require_subcommand(0, 1);
     add_compile(app, compile_flags);
     add_run(app, run_flags);
@@ -236,6 +262,11 @@ int run_command_line(int argc, char** argv) {
     app.add_subcommand("devices", "List the devices that can run a model")
         ->callback([&json] { print_report(devices(), json); })
         ->add_flag("--json", json, "Report as JSON");
+    if (argc > 1 && argv[1] == std::string_view("--complete")) {
+      for (const std::string& word : complete(app, {argv + 2, argv + argc}))
+        fmt::print("{}\n", word);
+      return 0;
+    }
     app.parse(reversed_arguments(argc, argv));
     if (app.get_subcommands().empty()) {
       std::fputs(app.help().c_str(), stderr);

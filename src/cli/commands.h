@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "taper/runtime.h"
+
 namespace taper::cli {
 
 struct CompileFlags {
@@ -20,6 +22,7 @@ struct CompileFlags {
   std::string weights_output;
   std::string etrecord;
   std::string quantize;
+  Checksums checksums = Checksums::Verify;
   bool strip = false;
   bool json = false;
 };
@@ -33,6 +36,8 @@ struct ModelFlags {
   std::string device;
   std::string precision = "fp32";
   int threads = 0;
+  int64_t loop_limit = kDefaultLoopLimit;
+  Checksums checksums = Checksums::Verify;
 };
 
 struct RunFlags : ModelFlags {
@@ -66,6 +71,7 @@ struct InspectFlags {
   std::string run_name;
   std::string html;
   std::string tensorboard;
+  Checksums checksums = Checksums::Verify;
   bool terminal = false;
   bool verbose = false;
   bool json = false;

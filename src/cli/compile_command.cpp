@@ -63,9 +63,9 @@ void compile_command(const CompileFlags& flags) {
   bool weights_are_used = flags.weights.empty();
   const auto load = [&](const std::string& path) {
     require_distinct(outputs, {path}, "model");
-    if (is_archive(path)) return load_model(path);
+    if (is_archive(path)) return load_model(path, {}, flags.checksums);
     weights_are_used = true;
-    return load_model(path, {flags.weights.begin(), flags.weights.end()});
+    return load_model(path, {flags.weights.begin(), flags.weights.end()}, flags.checksums);
   };
   CompileOptions options{.backend = flags.backend,
                          .strip = flags.strip,

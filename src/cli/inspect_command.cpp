@@ -33,8 +33,9 @@ inspect::Inspection read_inspection(const InspectFlags& flags) {
   };
   const bool is_record = !flags.etrecord.empty();
   const fs::path model = downloads.fetch(is_record ? flags.etrecord : flags.program);
-  listing::Listing listed = is_record ? listing::list_record(model)
-                                      : listing::list_program(model, fetch_all(flags.weights));
+  listing::Listing listed =
+      is_record ? listing::list_record(model)
+                : listing::list_program(model, fetch_all(flags.weights), flags.checksums);
   return inspect::inspect(std::move(listed), fetch_all(flags.dumps),
                           flags.run_name.empty() ? default_run_name(model) : flags.run_name);
 }

@@ -1,16 +1,13 @@
 #include "cli/inspect_report.h"
 
+#include "tools/inspect/json.h"
+
 namespace taper::cli {
 namespace {
 
+using inspect::array_of;
 using inspect::Index;
 using inspect::InspectedGraph;
-
-Json array_of(const auto& items, const auto& convert) {
-  Json array = Json::array();
-  for (const auto& item : items) array.push_back(convert(item));
-  return array;
-}
 
 Json fields_json(const std::vector<listing::Field>& fields) {
   Json object = Json::object();
@@ -68,16 +65,11 @@ Json graph_json(const InspectedGraph& graph) {
           {"arenas", array_of(graph.graph.arenas, arena_json)}};
 }
 
-Json share_json(const listing::Share& share) {
-  return {
-      {"name", share.name}, {"bytes", share.bytes}, {"parts", array_of(share.parts, share_json)}};
-}
-
 }  // namespace
 
 Json to_json(const inspect::Inspection& inspection) {
   return {{"format", inspection.format},
-          {"file", share_json(inspection.file)},
+          {"file", inspect::share_json(inspection.file)},
           {"warnings", inspection.warnings},
           {"methods", array_of(inspection.graphs, graph_json)}};
 }

@@ -9,8 +9,10 @@ namespace taper::cli {
 using Json = nlohmann::ordered_json;
 
 /// Names in a file may be invalid UTF-8.
-inline void print_json(const Json& json) {
-  fmt::print("{}\n", json.dump(2, ' ', false, Json::error_handler_t::replace));
+inline std::string json_text(const Json& json) {
+  return json.dump(2, ' ', false, Json::error_handler_t::replace);
 }
+
+inline void print_json(const Json& json) { fmt::print("{}\n", json_text(json)); }
 
 }  // namespace taper::cli

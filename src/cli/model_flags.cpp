@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdlib>
 
 #include "runtime/devices.h"
@@ -25,7 +26,7 @@ std::filesystem::path cache_folder() {
 }  // namespace
 
 Program load_program(const ModelFlags& flags) {
-  return load_model(flags.model, {flags.weights.begin(), flags.weights.end()});
+  return load_model(flags.model, {flags.weights.begin(), flags.weights.end()}, flags.checksums);
 }
 
 SessionOptions session_options(const ModelFlags& flags, const Program& program) {
@@ -33,7 +34,8 @@ SessionOptions session_options(const ModelFlags& flags, const Program& program) 
       {.device = flags.device,
        .threads = flags.threads,
        .precision = flags.precision == "fp16" ? Precision::Float16 : Precision::Float32,
-       .cache_folder = cache_folder()},
+       .cache_folder = cache_folder(),
+       .loop_limit = flags.loop_limit},
       program.model());
 }
 
@@ -45,7 +47,8 @@ std::vector<std::string> files_read(const ModelFlags& flags) {
 }
 
 listing::Graph list_method(const ModelFlags& flags, const std::string& method) {
-  std::vector<listing::Graph> graphs = listing::list_program(flags.model).graphs;
+  std::vector<listing::Graph> graphs =
+      listing::list_program(flags.model, {}, Checksums::Ignore).graphs;
   return std::move(
       graphs.at(std::ranges::find(graphs, method, &listing::Graph::name) - graphs.begin()));
 }
@@ -64,6 +67,25 @@ ChosenCalls choose_calls(const ModelFlags& flags, const MethodInfo& method,
   if (std::optional<std::vector<Tensor>> stored = load_example_inputs(source))
     return {ChosenCalls::Examples, {Call{.inputs = std::move(*stored)}}};
   return {ChosenCalls::Random, {random_call(method)}};
+}
+
+checker::Trial trial_of(ChosenCalls chosen) {
+  constexpr std::array kNames = {"the given inputs", "the test cases", "no inputs",
+                                 "the example inputs", "random inputs"};
+  checker::Trial trial{kNames.at(chosen.kind), {}};
+  for (Call& call : chosen.calls) {
+    trial.calls.push_back({std::move(call.inputs)});
+    if (!call.expected.empty()) trial.calls.back().expected = std::move(call.expected);
+  }
+  return trial;
+}
+
+void require_oracle(const std::string& device, const checker::Options& options,
+                    const checker::Trial& trial) {
+  if (device == "reference" && !options.source && !trial.calls[0].expected) {
+    throw Error(ErrorKind::InvalidArgument, "the reference engine would be held against itself", "",
+                "add --against or --expect");
+  }
 }
 
 }  // namespace taper::cli

@@ -7,6 +7,7 @@
 
 #include "cli/calls.h"
 #include "cli/commands.h"
+#include "tools/check/check.h"
 #include "tools/listing/listing.h"
 
 namespace taper::cli {
@@ -30,5 +31,11 @@ struct ChosenCalls {
 /// From `-i`, else the model's test cases, else the examples of a `.pt2`, else random.
 ChosenCalls choose_calls(const ModelFlags& flags, const MethodInfo& method,
                          const std::string& source);
+
+checker::Trial trial_of(ChosenCalls chosen);
+
+/// Throws if a check could not fail.
+void require_oracle(const std::string& device, const checker::Options& options,
+                    const checker::Trial& trial);
 
 }  // namespace taper::cli

@@ -12,6 +12,13 @@ volatile std::sig_atomic_t pending_signal = 0;
 
 void note_signal(int signal) { pending_signal = signal; }
 
+/// A signal that is ignored, as Ctrl-C is in a background job, stays so.
+auto defer(int signal) {
+  const auto before = std::signal(signal, note_signal);
+  if (before == SIG_IGN) std::signal(signal, SIG_IGN);
+  return before;
+}
+
 /// Neither need exist yet.
 bool is_same_file(const fs::path& a, const fs::path& b) {
   if (a.empty() || b.empty()) return false;
@@ -54,8 +61,9 @@ void write_file(const fs::path& path, std::string_view content) {
 }
 
 DeferredInterrupts::DeferredInterrupts()
-    : on_interrupt_(std::signal(SIGINT, note_signal)),
-      on_terminate_(std::signal(SIGTERM, note_signal)) {}
+    : on_interrupt_(defer(SIGINT)),
+      on_terminate_(defer(SIGTERM)),
+      cancellation_([] { return pending_signal != 0; }) {}
 
 DeferredInterrupts::~DeferredInterrupts() {
   std::signal(SIGINT, on_interrupt_);

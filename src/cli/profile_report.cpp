@@ -38,26 +38,26 @@ std::vector<std::string> lines_of(const std::vector<Column>& columns,
 }
 
 /// Only a terminal has anything cut. If it is too narrow, source lines go below their rows.
-void print_rows(std::vector<Column> columns, const std::vector<Cells>& rows) {
+std::string rows_text(std::vector<Column> columns, const std::vector<Cells>& rows) {
   const int64_t width = text::terminal_width();
   const auto is_too_wide = [&](const std::string& line) { return text::width_of(line) > width; };
   if (columns.back().title == kSource &&
       std::ranges::any_of(lines_of(columns, rows, text::kAnyWidth), is_too_wide))
     columns.pop_back();
   const std::vector<std::string> lines = lines_of(columns, rows, width);
-  fmt::print("{}\n", lines[0]);
+  std::string all = lines[0] + '\n';
   for (size_t k = 0; k < rows.size(); ++k) {
-    fmt::print("{}\n", lines[k + 1]);
+    all += lines[k + 1] + '\n';
     if (rows[k].size() > columns.size() && !rows[k].back().empty())
-      fmt::print("{}\n", text::shorten("          " + text::printable(rows[k].back()), width));
+      all += text::shorten("          " + text::printable(rows[k].back()), width) + '\n';
   }
-  fmt::print("\n");
+  return all + '\n';
 }
 
 template <typename Item>
-void print_table(const std::vector<Item>& items, size_t listed, double whole,
-                 std::vector<Column> columns, const auto& cells_of) {
-  if (items.empty()) return;
+std::string table_text(const std::vector<Item>& items, size_t listed, double whole,
+                       std::vector<Column> columns, const auto& cells_of) {
+  if (items.empty()) return "";
   columns.insert(columns.begin(),
                  {{"ms", Column::Number}, {"share", Column::Number}, {"rate", Column::Number}});
   std::vector<Cells> rows;
@@ -78,7 +78,7 @@ void print_table(const std::vector<Item>& items, size_t listed, double whole,
   }
   if (listed < items.size()) add(rest, {fmt::format("({} others)", items.size() - listed)});
   add({.milliseconds = whole}, {"(the call)"});
-  print_rows(std::move(columns), rows);
+  return rows_text(std::move(columns), rows);
 }
 
 void add_cost(Json& row, const Cost& cost) {
@@ -96,18 +96,18 @@ Json to_json(const std::vector<profile::Total>& totals) {
 
 }  // namespace
 
-void print_profile(const profile::Profile& profile) {
-  print_table(profile.nodes, kListedNodes, profile.milliseconds,
-              {{"node"}, {"engine"}, {"shapes"}, {kSource}}, [](const profile::Row& row) {
-                return Cells{row.name, row.engine, row.shapes, to_string(row.origin)};
-              });
-  const auto cells_of = [](const profile::Total& total) {
-    return Cells{total.name, std::to_string(total.rows)};
+std::string profile_text(const profile::Profile& profile) {
+  const auto node_cells = [](const profile::Row& row) {
+    return Cells{row.name, row.engine, row.shapes, to_string(row.origin)};
   };
-  print_table(profile.types, kListedTotals, profile.milliseconds,
-              {{"operator"}, {"nodes", Column::Number}}, cells_of);
-  print_table(profile.modules, kListedTotals, profile.milliseconds,
-              {{"module"}, {"nodes", Column::Number}}, cells_of);
+  const auto totals_text = [&](const std::vector<profile::Total>& totals, const char* title) {
+    return table_text(
+        totals, kListedTotals, profile.milliseconds, {{title}, {"nodes", Column::Number}},
+        [](const profile::Total& total) { return Cells{total.name, std::to_string(total.rows)}; });
+  };
+  return table_text(profile.nodes, kListedNodes, profile.milliseconds,
+                    {{"node"}, {"engine"}, {"shapes"}, {kSource}}, node_cells) +
+         totals_text(profile.types, "operator") + totals_text(profile.modules, "module");
 }
 
 Json to_json(const profile::Profile& profile) {

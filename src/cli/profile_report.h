@@ -6,7 +6,7 @@
 namespace taper::cli {
 
 /// The slowest rows of each list, and one for the rest.
-void print_profile(const profile::Profile& profile);
+std::string profile_text(const profile::Profile& profile);
 /// Every row.
 Json to_json(const profile::Profile& profile);
 

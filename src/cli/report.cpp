@@ -33,34 +33,37 @@ double peak_mib() {
 
 }  // namespace
 
+Json to_json(const CompileReport& report) {
+  Json outside = Json::array();
+  for (const LeftOutside& row : report.left_outside) {
+    outside.push_back(
+        {{"op", row.op}, {"count", row.count}, {"reason", row.reason}, {"source", row.location}});
+  }
+  Json object = {{"file_bytes", report.file_bytes},
+                 {"weight_bytes", report.weight_bytes},
+                 {"arena_bytes", report.arena_bytes},
+                 {"instructions", report.instructions},
+                 {"warnings", report.warnings},
+                 {"delegates", report.delegates},
+                 {"delegated_calls", report.delegated_calls},
+                 {"left_outside", outside}};
+  if (const auto& quantised = report.quantisation) {
+    object["quantized"] = {
+        {"weights", quantised->weights},
+        {"bytes_before", quantised->bytes_before},
+        {"bytes_after", quantised->bytes_after},
+        {"output_error", quantised->output_error ? Json(*quantised->output_error) : Json()}};
+  }
+  return object;
+}
+
 void print_report(const std::string& output, const CompileReport& report, double milliseconds,
                   bool json) {
   if (json) {
-    Json outside = Json::array();
-    for (const LeftOutside& row : report.left_outside) {
-      outside.push_back(
-          {{"op", row.op}, {"count", row.count}, {"reason", row.reason}, {"source", row.location}});
-    }
-    Json object = {{"output", output},
-                   {"file_bytes", report.file_bytes},
-                   {"weight_bytes", report.weight_bytes},
-                   {"arena_bytes", report.arena_bytes},
-                   {"instructions", report.instructions},
-                   {"warnings", report.warnings},
-                   {"delegates", report.delegates},
-                   {"delegated_calls", report.delegated_calls},
-                   {"left_outside", outside},
-                   {"compile_ms", milliseconds},
-                   {"peak_mib", peak_mib()}};
-    if (const auto& quantised = report.quantisation) {
-      object["quantized"] = {
-          {"weights", quantised->weights},
-          {"bytes_before", quantised->bytes_before},
-          {"bytes_after", quantised->bytes_after},
-          {"output_error", quantised->output_error ? Json(*quantised->output_error) : Json()}};
-    }
-    print_json(object);
-    return;
+    Json object = {{"output", output}};
+    object.update(to_json(report));
+    object.update({{"compile_ms", milliseconds}, {"peak_mib", peak_mib()}});
+    return print_json(object);
   }
   fmt::print("wrote {} in {:.0f} ms: {}, {} instructions, {} of scratch memory\n", output,
              milliseconds, text::byte_text(report.file_bytes), report.instructions,
@@ -97,7 +100,7 @@ void print_report(const RunReport& report, bool json) {
     print_json(object);
     return;
   }
-  if (report.profile) print_profile(*report.profile);
+  if (report.profile) fmt::print("{}", profile_text(*report.profile));
   fmt::print("{}, {} thread{}: loaded in {:.3f} ms, first call {:.3f} ms", report.device,
              report.threads, report.threads == 1 ? "" : "s", report.load_ms, report.first_ms);
   if (times.count > 1)

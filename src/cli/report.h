@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <map>
+#include <nlohmann/json_fwd.hpp>
 #include <optional>
 #include <string>
 #include <vector>
@@ -24,6 +25,8 @@ struct RunReport {
   std::map<std::string, int64_t> nodes = {};
   std::optional<profile::Profile> profile = {};
 };
+
+nlohmann::ordered_json to_json(const CompileReport& report);
 
 void print_report(const std::string& output, const CompileReport& report, double milliseconds,
                   bool json);

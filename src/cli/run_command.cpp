@@ -135,7 +135,7 @@ void run_command(const RunFlags& flags) {
   const Program program = load_program(flags);
   const size_t index = find_method(program, flags.method);
   const SessionOptions options = session_options(flags, program);
-  Instance instance(program, open_engines(options, program.model()));
+  Instance instance(program, open_engines(options, program.model()), options.loop_limit);
   instance.prepare(index);
   recording.load_duration = Clock::now() - recording.load_start;
 

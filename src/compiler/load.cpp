@@ -5,6 +5,7 @@
 #include "formats/file_kind.h"
 #include "pt2/pt2.h"
 #include "taper/compiler.h"
+#include "zip/archive.h"
 
 namespace taper {
 
@@ -12,16 +13,22 @@ Program load_model(const std::filesystem::path& path) { return load_model(path, 
 
 Program load_model(const std::filesystem::path& path,
                    const std::vector<std::filesystem::path>& weights) {
+  return load_model(path, weights, Checksums::Verify);
+}
+
+Program load_model(const std::filesystem::path& path,
+                   const std::vector<std::filesystem::path>& weights, Checksums checksums) {
   const auto read_archive = [&](const Bytes& file, FileKind kind) -> std::optional<Program> {
     if (kind == FileKind::Pte || kind == FileKind::BundledProgram) return std::nullopt;
     if (kind != FileKind::Zip)
       reject_file(kind, "a torch.export archive (.pt2) or an ExecuTorch program (.pte)");
     if (!weights.empty())
       fail(ErrorKind::InvalidArgument, "a .pt2 holds its own weights, and takes no .ptd");
+    if (checksums == Checksums::Verify) ZipReader(file).verify();
     return Program(std::make_shared<Model>(pt2::read_model(file)));
   };
   const std::optional<Program> archive = read_file(path, read_archive);
-  return archive ? *archive : Program::load(path, weights);
+  return archive ? *archive : Program::load(path, weights, checksums);
 }
 
 std::optional<std::vector<Tensor>> load_example_inputs(const std::filesystem::path& path) {

@@ -167,7 +167,7 @@ class MethodRecorder {
     if (index < std::ssize(source_.origins)) edge.origins = source_.origins[index];
     std::string name = plan_.operators[call.target];
     // As in stock's records. The two take the same arguments.
-    if (name == "executorch_prim::et_view.default") name = "aten::view_copy.out";
+    if (name == pte::kViewOperator) name = "aten::view_copy.out";
     if (const auto op = find_kernel_operator(name)) {
       const bool is_aten = name.starts_with("aten::");
       edge.called = is_aten ? op->signature() : op->functional();

@@ -1,6 +1,7 @@
 #include "formats/bpte.h"
 
 #include "formats/bundle_generated.h"
+#include "formats/file_kind.h"
 #include "formats/flat.h"
 #include "graph/model.h"
 
@@ -32,6 +33,7 @@ Bundle read(const Bytes& file) {
   flatbuffers::Verifier verifier = flat::verifier_for(file, file.size());
   require(fb::VerifyBundledProgramBuffer(verifier),
           "it is truncated or damaged, or bundled in a format older than BP08");
+  const flat::Allowance allowance(file);
   const fb::BundledProgram& stored = *fb::GetBundledProgram(file.data());
   if (stored.version() > kVersion) {
     unsupported("it has format version {}, and taper reads version {}", stored.version(), kVersion);
@@ -50,3 +52,11 @@ Bundle read(const Bytes& file) {
 }
 
 }  // namespace taper::bpte
+
+taper::Bytes taper::stored_program(const Bytes& file) {
+  Bytes program =
+      identify(file) == FileKind::BundledProgram ? flat::aligned(bpte::read(file).program) : file;
+  if (const FileKind kind = identify(program); kind != FileKind::Pte)
+    reject_file(kind, "an ExecuTorch program (.pte)");
+  return program;
+}

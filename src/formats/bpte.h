@@ -23,3 +23,10 @@ struct Bundle {
 Bundle read(const Bytes& file);
 
 }  // namespace taper::bpte
+
+namespace taper {
+
+/// The .pte that a file is, or that it bundles. Says what the file is instead, if neither.
+Bytes stored_program(const Bytes& file);
+
+}  // namespace taper

@@ -82,6 +82,7 @@ std::vector<Run> read(const Bytes& file) {
       has_size ? *fb::GetSizePrefixedETDump(file.data()) : *fb::GetETDump(file.data());
   if (dump.version() > 0)
     unsupported("it has format version {}, and taper reads version 0", dump.version());
+  const flat::Allowance allowance(file);
   std::vector<Run> runs;
   for (const fb::RunData* stored : flat::tables(dump.run_data())) {
     Run& run = runs.emplace_back(Run{flat::text(stored->name()), {}});

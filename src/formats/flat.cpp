@@ -1,10 +1,13 @@
 #include "formats/flat.h"
 
-namespace taper::flat {
+#include "formats/checksums.h"
 
-constexpr int64_t kSectionAlignment = 16;
+namespace taper::flat {
 namespace {
 
+static_assert(ChecksumMark::kOffset + sizeof(ChecksumMark) == kHeaderOffset + kSplicedBytes);
+
+constexpr int64_t kSectionAlignment = 16;
 /// Stock's alignment for segments. Tensors get `kAlignment`, so that kernels can read them in
 /// place.
 constexpr int64_t kSegmentAlignment = 128;
@@ -57,8 +60,8 @@ Segments::Added Segments::add(std::span<const pte::PendingData> entries) {
   return added;
 }
 
-int64_t Segments::base_after(const FlatBufferBuilder& finished, int64_t header_bytes) {
-  return round_up(finished.GetSize() + header_bytes, kSegmentAlignment);
+int64_t Segments::base_after(const FlatBufferBuilder& finished) {
+  return round_up(finished.GetSize() + kSplicedBytes, kSegmentAlignment);
 }
 
 void Segments::write(FlatBufferBuilder& finished, std::span<const std::byte> header,
@@ -66,16 +69,21 @@ void Segments::write(FlatBufferBuilder& finished, std::span<const std::byte> hea
   // All offsets but the root's are relative, so only that one changes with the splice.
   uint8_t* bytes = finished.GetBufferPointer();
   flatbuffers::WriteScalar<uint32_t>(bytes,
-                                     flatbuffers::ReadScalar<uint32_t>(bytes) + header.size());
-  file.write(bytes, kHeaderOffset);
-  file.write(header.data(), std::ssize(header));
-  file.write(bytes + kHeaderOffset, finished.GetSize() - kHeaderOffset);
-  const int64_t base = base_after(finished, std::ssize(header));
-  file.pad_to(base);
-  for (const auto& [position, entry] : placed_) {
-    file.pad_to(base + position);
-    if (entry->size > 0) entry->write(file);
-  }
+                                     flatbuffers::ReadScalar<uint32_t>(bytes) + kSplicedBytes);
+  const int64_t base = base_after(finished);
+  const ChecksumMark mark{.covered_bytes = static_cast<uint64_t>(base + size_)};
+  write_with_checksums(file, mark, [&] {
+    file.write(bytes, kHeaderOffset);
+    file.write(header.data(), std::ssize(header));
+    file.pad_to(ChecksumMark::kOffset);
+    file.write(&mark, sizeof(mark));
+    file.write(bytes + kHeaderOffset, finished.GetSize() - kHeaderOffset);
+    for (const auto& [position, entry] : placed_) {
+      file.pad_to(base + position);
+      if (entry->size > 0) entry->write(file);
+    }
+    file.pad_to(base + size_);
+  });
 }
 
 void append_section(std::string& bytes, const void* section, size_t size) {

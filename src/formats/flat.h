@@ -11,6 +11,7 @@
 
 #include "base/integers.h"
 #include "base/layout.h"
+#include "formats/allowance.h"
 #include "formats/pte.h"
 
 namespace taper::flat {
@@ -20,6 +21,8 @@ using flatbuffers::Offset;
 
 /// Where a header goes: after the root's offset and the identifier.
 inline constexpr int64_t kHeaderOffset = 8;
+/// What taper puts there: the header, zeros, and the mark of the checksums.
+inline constexpr int64_t kSplicedBytes = 64;
 
 // Reading. An absent string or vector reads as an empty one.
 
@@ -30,11 +33,13 @@ Bytes aligned(const Bytes& bytes);
 flatbuffers::Verifier verifier_for(const Bytes& file, uint64_t bytes);
 
 inline std::string text(const flatbuffers::String* string) {
+  Allowance::spend(string == nullptr ? 0 : string->size());
   return flatbuffers::GetString(string);
 }
 
 template <typename To, typename From>
 std::vector<To> numbers(const flatbuffers::Vector<From>* vector) {
+  Allowance::spend(flatbuffers::VectorLength(vector) * sizeof(To));
   std::vector<To> items;
   for (size_t k = 0; vector != nullptr && k < vector->size(); ++k) {
     From item;  // The verifier does not check that 8-byte items are aligned.
@@ -46,6 +51,7 @@ std::vector<To> numbers(const flatbuffers::Vector<From>* vector) {
 
 template <typename Table>
 std::vector<const Table*> tables(const flatbuffers::Vector<Offset<Table>>* vector) {
+  Allowance::spend(flatbuffers::VectorLength(vector) * sizeof(void*));
   return vector == nullptr ? std::vector<const Table*>()
                            : std::vector<const Table*>(vector->begin(), vector->end());
 }
@@ -121,9 +127,9 @@ class Segments {
   const std::vector<Interval>& ranges() const { return ranges_; }
   int64_t size() const { return size_; }
 
-  /// Where the segments start in a file with this FlatBuffer and header.
-  static int64_t base_after(const FlatBufferBuilder& finished, int64_t header_bytes);
-  /// Writes the whole file. The header's size must keep the FlatBuffer aligned.
+  /// Where the segments start in a file with this FlatBuffer.
+  static int64_t base_after(const FlatBufferBuilder& finished);
+  /// Writes the whole file, with its checksums.
   void write(FlatBufferBuilder& finished, std::span<const std::byte> header,
              AtomicFile& file) const;
 

@@ -13,13 +13,12 @@ struct Header {
   static constexpr uint32_t kMagic = 0x31304846;  // "FH01"
 
   uint32_t magic = kMagic;
-  uint32_t length = offsetof(Header, padding);
+  uint32_t length = sizeof(Header);
   /// The FlatBuffer is the file's first `spliced_bytes + flatbuffer_bytes`.
-  uint64_t spliced_bytes = sizeof(Header);
+  uint64_t spliced_bytes = flat::kSplicedBytes;
   uint64_t flatbuffer_bytes = 0;
   uint64_t segment_base = 0;
   uint64_t segment_bytes = 0;
-  uint64_t padding = 0;
 };
 
 }  // namespace
@@ -37,6 +36,7 @@ Weights read(const Bytes& file) {
   flatbuffers::Verifier verifier =
       flat::verifier_for(file, header.spliced_bytes + header.flatbuffer_bytes);
   require(fb::VerifyFlatTensorBuffer(verifier), "it is damaged: its index does not verify");
+  const flat::Allowance allowance(file);
   const fb::FlatTensor& stored = *fb::GetFlatTensor(file.data());
   if (stored.version() != 0)
     unsupported("it has format version {}, and taper reads version 0", stored.version());
@@ -78,7 +78,7 @@ void write(const PendingWeights& weights, AtomicFile& file) {
   fb::FinishFlatTensorBuffer(out, fb::CreateFlatTensor(out, 0, ranges, out.CreateVector(named)));
 
   Header header{.flatbuffer_bytes = out.GetSize()};
-  header.segment_base = flat::Segments::base_after(out, sizeof(header));
+  header.segment_base = flat::Segments::base_after(out);
   header.segment_bytes = segments.size();
   segments.write(out, std::as_bytes(std::span(&header, 1)), file);
 }

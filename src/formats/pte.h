@@ -24,6 +24,11 @@ int8_t dtype_code(DType dtype);
 DType dtype_from_code(int64_t code);
 bool is_complex_code(int64_t code);
 
+/// Makes its result another shape of the same memory.
+inline constexpr std::string_view kViewOperator = "executorch_prim::et_view.default";
+/// Writes one row of a result of `map` or `scan`.
+inline constexpr std::string_view kCopyRowOperator = "executorch_prim::et_copy_index.tensor";
+
 struct Allocation {
   int64_t arena = 0;  ///< Counts from 1.
   int64_t offset = 0;
@@ -114,6 +119,8 @@ using Program = BasicProgram<Bytes>;
 
 /// Checks the structure, and that indices of values, operators and delegates are in range.
 Program read(const Bytes& file);
+/// Verifies the checksums of all but the weights, for a tool that reads none.
+void verify_structure(const Bytes& file, const Program& program);
 
 /// Bytes that are produced only while the file is written.
 struct PendingData {

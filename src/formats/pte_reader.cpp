@@ -1,9 +1,11 @@
 #include <cstring>
 
 #include "base/check.h"
+#include "formats/checksums.h"
 #include "formats/flat.h"
 #include "formats/program_generated.h"
 #include "formats/pte.h"
+#include "formats/source_info.h"
 
 namespace taper::pte {
 namespace {
@@ -149,6 +151,7 @@ Program read(const Bytes& file) {
   flatbuffers::Verifier verifier = flat::verifier_for(file, header.program_bytes);
   require(fb::VerifyProgramBuffer(verifier),
           "it is truncated or damaged: its program does not verify");
+  const flat::Allowance allowance(file);
   const fb::Program& stored = *fb::GetProgram(file.data());
   if (stored.version() != 0)
     unsupported("it has format version {}, and taper reads version 0", stored.version());
@@ -190,6 +193,13 @@ Program read(const Bytes& file) {
   for (const fb::NamedData* entry : tables(stored.named_data()))
     program.named_data[text(entry->key())] = segment(entry->segment_index());
   return program;
+}
+
+void verify_structure(const Bytes& file, const Program& program) {
+  verify_checksums(file, file.slice(0, read_header(file).program_bytes));
+  for (const Bytes& payload : program.payloads) verify_checksums(file, payload);
+  const auto sources = program.named_data.find(std::string(kSourceInfoKey));
+  if (sources != program.named_data.end()) verify_checksums(file, sources->second);
 }
 
 }  // namespace taper::pte

@@ -167,8 +167,8 @@ void write(const PendingProgram& program, AtomicFile& file) {
       out, fb::CreateProgram(out, 0, plans, inline_constants, inline_payloads, ranges, constants,
                              initial_tables, out.CreateVector(named_data)));
 
-  ExtendedHeader header{.program_bytes = out.GetSize() + sizeof(header)};
-  header.segment_base = Segments::base_after(out, sizeof(header));
+  ExtendedHeader header{.program_bytes = out.GetSize() + uint64_t{flat::kSplicedBytes}};
+  header.segment_base = Segments::base_after(out);
   header.segment_bytes = segments.size();
   segments.write(out, std::as_bytes(std::span(&header, 1)), file);
 }

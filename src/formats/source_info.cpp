@@ -21,7 +21,7 @@ Offset<fb::Symbol> write_symbol(flatbuffers::FlatBufferBuilder& out, const std::
 }
 
 Size read_symbol(const fb::Symbol& stored) {
-  return Size::symbol(stored.name()->str(), {stored.min(), stored.max()});
+  return Size::symbol(flat::text(stored.name()), {stored.min(), stored.max()});
 }
 
 Offset<fb::Outline> write_outline(flatbuffers::FlatBufferBuilder& out, int64_t instruction,
@@ -100,6 +100,10 @@ Offset<fb::MethodSource> write_method(flatbuffers::FlatBufferBuilder& out, const
   outlines.reserve(method.outlines.size());
   for (const auto& [at, outline] : method.outlines)
     outlines.push_back(write_outline(out, at, outline));
+  std::vector<Offset<fb::TextInput>> texts;
+  texts.reserve(method.text_inputs.size());
+  for (const auto& [input, text] : method.text_inputs)
+    texts.push_back(fb::CreateTextInput(out, input, out.CreateString(text)));
 
   const auto stored_name = out.CreateString(name);
   const auto input_names = out.CreateVectorOfStrings(method.input_names);
@@ -108,21 +112,25 @@ Offset<fb::MethodSource> write_method(flatbuffers::FlatBufferBuilder& out, const
   const auto stored_sizes = out.CreateVector(sizes);
   const auto stored_effects = out.CreateVector(effects);
   const auto stored_calls = out.CreateVector(delegated);
+  const auto stored_outlines = out.CreateVector(outlines);
+  const auto mutated = out.CreateVector(method.mutated_parameters);
   return fb::CreateMethodSource(out, stored_name, input_names, stored_origins, stored_instructions,
-                                stored_sizes, stored_effects, stored_calls,
-                                out.CreateVector(outlines));
+                                stored_sizes, stored_effects, stored_calls, stored_outlines,
+                                mutated, out.CreateVector(texts));
 }
 
 MethodSource read_method(const fb::MethodSource& stored) {
-  using flatbuffers::GetString;
   MethodSource method;
   for (const flatbuffers::String* name : *stored.input_names())
-    method.input_names.push_back(name->str());
+    method.input_names.push_back(flat::text(name));
+  method.mutated_parameters = flat::numbers<int64_t>(stored.mutated_parameters());
+  for (const fb::TextInput* input : flat::tables(stored.text_inputs()))
+    method.text_inputs[input->input()] = flat::text(input->text());
   Origins all;
   for (const fb::SourceOrigin* origin : *stored.origins()) {
     all.push_back(std::make_shared<Origin>(
-        Origin{GetString(origin->op()), GetString(origin->file()), origin->line(),
-               GetString(origin->code()), GetString(origin->module_path())}));
+        Origin{flat::text(origin->op()), flat::text(origin->file()), origin->line(),
+               flat::text(origin->code()), flat::text(origin->module_path())}));
   }
   const auto read_group = [&](const flatbuffers::Vector<uint32_t>* indices) {
     Origins group;
@@ -147,7 +155,7 @@ MethodSource read_method(const fb::MethodSource& stored) {
     if (effect->symbol() != nullptr) {
       method.measured_symbols[effect->instruction()] = read_symbol(*effect->symbol());
     } else {
-      method.check_messages[effect->instruction()] = GetString(effect->message());
+      method.check_messages[effect->instruction()] = flat::text(effect->message());
     }
   }
   for (const fb::Outline* outline : flat::tables(stored.outlines()))
@@ -169,11 +177,12 @@ SourceInfo read_source_info(const Bytes& bytes) {
   const Bytes aligned = flat::aligned(bytes);
   flatbuffers::Verifier verifier = flat::verifier_for(aligned, aligned.size());
   require(fb::VerifySourceInfoBuffer(verifier), "its source locations are damaged");
+  const flat::Allowance allowance(bytes);
   const fb::SourceInfo& stored = *fb::GetSourceInfo(aligned.data());
   SourceInfo info;
   if (stored.version() > kVersion) return info;
   for (const fb::MethodSource* method : *stored.methods())
-    info[method->name()->str()] = read_method(*method);
+    info[flat::text(method->name())] = read_method(*method);
   return info;
 }
 

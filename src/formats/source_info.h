@@ -16,6 +16,9 @@ inline constexpr std::string_view kSourceInfoKey = "taper.source_info";
 
 struct MethodSource {
   std::vector<std::string> input_names;
+  // As in `Interface`.
+  Dims mutated_parameters;
+  std::map<int64_t, std::string> text_inputs;
   /// For each instruction, or empty.
   std::vector<Origins> origins;
   /// For the calls inside delegates, by instruction and debug handle. Empty if `origins` is.

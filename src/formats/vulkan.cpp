@@ -156,6 +156,7 @@ Payload read(const Bytes& bytes) {
   require(fb::VerifyVkGraphBuffer(verifier), "it is damaged: its graph does not verify");
   const fb::VkGraph& stored = *fb::GetVkGraph(graph.data());
 
+  const flat::Allowance allowance(graph);
   Payload payload;
   for (const fb::VkValue* value : tables(stored.values()))
     payload.values.push_back(read_value(*value));

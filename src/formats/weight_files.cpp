@@ -1,14 +1,16 @@
 #include "formats/weight_files.h"
 
+#include "formats/checksums.h"
 #include "formats/file_kind.h"
 
 namespace taper {
 
-ptd::Weights read_weights(const std::vector<std::filesystem::path>& paths) {
+ptd::Weights read_weights(const std::vector<std::filesystem::path>& paths, Checksums checksums) {
   ptd::Weights all;
   for (const std::filesystem::path& path : paths) {
     read_file(path, [&](const Bytes& file, FileKind kind) {
       if (kind != FileKind::ExternalWeights) reject_file(kind, "a file of external weights (.ptd)");
+      if (checksums == Checksums::Verify) verify_checksums(file);
       ptd::Weights more = ptd::read(file);
       all.merge(more);
       if (!more.empty())

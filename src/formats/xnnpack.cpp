@@ -186,6 +186,7 @@ class Reader {
   }
 
   Payload read() {
+    const flat::Allowance allowance(sections_.graph);
     for (const fb::Value* value : tables(graph_->values())) {
       const fb::QuantisedTensor* quantised = value->value_as_QuantisedTensor();
       const fb::Tensor* tensor =

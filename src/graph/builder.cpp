@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "base/cancellation.h"
 #include "base/check.h"
 #include "base/layout.h"
+#include "graph/limits.h"
 
 namespace taper {
 namespace {
@@ -38,13 +40,16 @@ std::vector<Value> Value::operands() const {
 Value Builder::input(TensorType type) {
   Symbols symbols;
   for (const Size& size : type.shape) size.collect_symbols(symbols);
-  for (const auto& [name, bounds] : symbols) symbols_.insert(name);
+  for (const auto& [name, bounds] : symbols) symbols_.emplace(name, 0);
   const Value value = add(prim::Input{std::ssize(graph_.inputs), std::move(type)}, {});
   graph_.inputs.push_back(value.id());
   return value;
 }
 
 Value Builder::add(Primitive op, const std::vector<Value>& operands) {
+  poll_cancellation();
+  // Requests for nodes that exist count too, since a small file can ask for one without end.
+  require_few_nodes(std::max(graph_.size(), ++requests_ / 4));
   std::vector<NodeId> ids;
   std::vector<const TensorType*> types;
   size_t hash = op.hash();
@@ -64,8 +69,12 @@ Value Builder::add(Primitive op, const std::vector<Value>& operands) {
       !op.is<prim::Input, prim::Random, prim::Opaque>() && !op.is_effect() && op.bodies().empty() &&
       std::ranges::all_of(operands, &Value::is_constant) && op.has_fixed_sizes();
   const NodeId id = graph_.size();
-  graph_.nodes.push_back({std::move(op), std::move(ids), std::move(type), is_constant, origins_});
-  by_hash_.emplace(hash, id);
+  Node node{std::move(op), std::move(ids), std::move(type), is_constant, origins_};
+  if (node.op.is_view()) node.view_depth = operands[0].node().view_depth + 1;
+  require_feasible(graph_, node);
+  graph_.nodes.push_back(std::move(node));
+  hashes_.push_back(hash);
+  if (!graph_[id].op.is<prim::Random>()) by_hash_.emplace(hash, id);  // No two draws are equal.
   return {*this, id};
 }
 
@@ -100,15 +109,14 @@ Builder::Traced Builder::trace(const std::vector<TensorType>& parameters, const 
     arguments.push_back(add(prim::Input{-1 - graph_.size(), type}, {}));
     inputs.push_back(arguments.back().id());
   }
-  ++tracing_;
+  require_shallow(++tracing_);
   std::vector<NodeId> outputs;
   for (const Value& output : tracer(arguments)) outputs.push_back(output.id());
   --tracing_;
 
-  std::vector<NodeId> roots = effects(graph_);
-  std::erase_if(roots, [&](NodeId id) { return id < first; });
+  std::vector<NodeId> roots = effects(graph_, first);
   roots.insert(roots.end(), outputs.begin(), outputs.end());
-  std::vector<NodeId> members = ancestors(graph_, roots);
+  std::vector<NodeId> members = ancestors(graph_, roots, first);
   std::erase_if(members, [&](NodeId id) {
     return id < first + std::ssize(parameters) || graph_[id].is_constant;
   });
@@ -117,14 +125,17 @@ Builder::Traced Builder::trace(const std::vector<TensorType>& parameters, const 
     traced.captured.emplace_back(*this, id);
 
   graph_.nodes.erase(graph_.nodes.begin() + first, graph_.nodes.end());
-  std::erase_if(by_hash_, [&](const auto& entry) { return entry.second >= first; });
+  for (; std::ssize(hashes_) > first; hashes_.pop_back()) {
+    for (auto [entry, end] = by_hash_.equal_range(hashes_.back()); entry != end;)
+      entry = entry->second >= first ? by_hash_.erase(entry) : std::next(entry);
+  }
   origins_ = origins;
   return traced;
 }
 
 std::string Builder::unique_symbol(const std::string& name) {
   std::string unique = name;
-  for (int64_t k = 1; !symbols_.insert(unique).second; ++k) unique = fmt::format("{}_{}", name, k);
+  while (!symbols_.emplace(unique, 0).second) unique = fmt::format("{}_{}", name, ++symbols_[name]);
   return unique;
 }
 
@@ -141,15 +152,21 @@ Graph extract(const Graph& whole, const std::vector<NodeId>& members,
   inputs.insert(inputs.begin(), needed.begin(), needed.end());
 
   Builder builder;
-  std::vector<Value> values(whole.size(), Value(builder, 0));
-  for (const NodeId id : inputs) values[id] = builder.input(whole[id].type);
+  std::unordered_map<NodeId, Value> values;
+  const auto values_of = [&](const std::vector<NodeId>& ids) {
+    Values found;
+    found.reserve(ids.size());
+    for (const NodeId id : ids) found.push_back(values.at(id));
+    return found;
+  };
+  for (const NodeId id : inputs) values.insert_or_assign(id, builder.input(whole[id].type));
   for (const std::vector<NodeId>& ids : {ancestors(whole, constants), members}) {
     for (const NodeId id : ids) {
       builder.set_origins(whole[id].origins);
-      values[id] = builder.add(whole[id].op, permuted(values, whole[id].operands));
+      values.insert_or_assign(id, builder.add(whole[id].op, values_of(whole[id].operands)));
     }
   }
-  return builder.finish(permuted(values, outputs));
+  return builder.finish(values_of(outputs));
 }
 
 }  // namespace taper

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <optional>
 #include <set>
 #include <span>
@@ -91,8 +92,11 @@ class Builder {
   Graph graph_;
   Origins origins_;
   std::unordered_multimap<size_t, NodeId> by_hash_;
-  std::set<std::string> symbols_;
+  std::vector<size_t> hashes_;  ///< By node.
+  /// With the last number that was added to each, to make another name of it.
+  std::map<std::string, int64_t> symbols_;
   int64_t tracing_ = 0;
+  int64_t requests_ = 0;
 };
 
 /// Some of a graph's nodes as a graph of their own. Its inputs stand for the nodes that `inputs`

@@ -44,6 +44,7 @@ std::vector<Tensor> evaluate(const Graph& graph, std::span<const NodeId> targets
   for (const NodeId id : needed) {
     const Node& node = graph[id];
     try {
+      poll_cancellation();
       const auto* input = node.op.as<prim::Input>();
       const bool given = input != nullptr && input->index < std::ssize(inputs);
       values[id] = given ? inputs[input->index] : evaluate(node, take(node.operands));

@@ -40,14 +40,19 @@ Error located(const Error& error, const Origins& origins) {
   return {error.kind(), error.message(), location_of(origins), error.help()};
 }
 
+NodeId behind_views(const Graph& graph, NodeId id) {
+  while (graph[id].op.is_view()) id = graph[id].operands[0];
+  return id;
+}
+
 bool is_opaque(const Graph& graph, NodeId id) {
   const Node& node = graph[id];
   return (node.op.is<prim::Result>() ? graph[node.operands[0]] : node).op.is<prim::Opaque>();
 }
 
-std::vector<NodeId> effects(const Graph& graph) {
+std::vector<NodeId> effects(const Graph& graph, NodeId first) {
   std::vector<NodeId> found;
-  for (NodeId id = 0; id < graph.size(); ++id) {
+  for (NodeId id = first; id < graph.size(); ++id) {
     if (graph[id].op.is_effect()) found.push_back(id);
   }
   return found;
@@ -76,12 +81,12 @@ std::vector<int64_t> count_uses(const Graph& graph) {
   return uses;
 }
 
-std::vector<NodeId> ancestors(const Graph& graph, std::span<const NodeId> roots) {
+std::vector<NodeId> ancestors(const Graph& graph, std::span<const NodeId> roots, NodeId first) {
   std::unordered_set<NodeId> seen(roots.begin(), roots.end());
   std::vector<NodeId> found(seen.begin(), seen.end());
   for (size_t next = 0; next < found.size(); ++next) {
     for (const NodeId operand : graph[found[next]].operands) {
-      if (seen.insert(operand).second) found.push_back(operand);
+      if (operand >= first && seen.insert(operand).second) found.push_back(operand);
     }
   }
   std::ranges::sort(found);

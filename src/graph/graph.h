@@ -45,6 +45,8 @@ struct Node {
   /// It depends on no input and no varying size. Its value is computed when something needs it.
   bool is_constant = false;
   Origins origins;
+  /// How many views in a row end here.
+  int64_t view_depth = 0;
 };
 
 /// A function of tensors. Operands come before their users. Made by a `Builder`.
@@ -62,19 +64,22 @@ struct Graph {
 /// The type of the primitive's result. Throws if the operands cannot be right for it.
 TensorType infer_type(const Primitive& op, std::span<const TensorType* const> operands);
 
+/// The node that it is a view of, through any number of them, or else itself.
+NodeId behind_views(const Graph& graph, NodeId id);
+
 /// Whether it is an `Opaque`, or a result of one.
 bool is_opaque(const Graph& graph, NodeId id);
 
-/// The nodes that run whether or not anything uses them, in order.
-std::vector<NodeId> effects(const Graph& graph);
+/// The nodes that run whether or not anything uses them, in order, from `first` on.
+std::vector<NodeId> effects(const Graph& graph, NodeId first = 0);
 /// The symbols that sizes in the graph and its bodies depend on. It must be given their values, so
 /// those that it measures are left out.
 Symbols symbols_in(const Graph& graph);
 /// How often each node is an operand or an output. An effect has one use.
 std::vector<int64_t> count_uses(const Graph& graph);
 
-/// The nodes that `roots` depend on, themselves included, in order.
-std::vector<NodeId> ancestors(const Graph& graph, std::span<const NodeId> roots);
+/// The nodes that `roots` depend on, themselves included, in order. None before `first` is added.
+std::vector<NodeId> ancestors(const Graph& graph, std::span<const NodeId> roots, NodeId first = 0);
 
 /// Throws unless the graph is well formed, and each node has the type that its rule gives.
 void verify(const Graph& graph);

@@ -43,6 +43,10 @@ struct Interface {
   /// `.pte` keeps its place. Ascending.
   Dims none_inputs;
   Dims none_outputs;
+  /// Those of `none_inputs` that were text, on which export has already acted.
+  std::map<int64_t, std::string> text_inputs;
+  /// The parameters whose new values are the first outputs.
+  Dims mutated_parameters;
   /// The outputs, by index, that a `.pte` holds as Python values rather than as tensors.
   std::map<int64_t, Literal> literal_outputs;
   /// The values that the inputs' symbols had at export, where the file keeps them.

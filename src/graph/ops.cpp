@@ -31,13 +31,20 @@ Value integer(Builder& builder, const Size& value) {
   return builder.constant(narrow<int64_t>({value.value()}, DType::Int64, {}));
 }
 
+Value size_like(Value like, const Size& size) {
+  return cast(integer(like.builder(), size), like.dtype());
+}
+
 Value iota(Builder& builder, const Size& length) { return builder.add(prim::Iota{length}, {}); }
 
+const Tensor* repeated_element(const Graph& graph, NodeId id) {
+  const auto* constant = graph[behind_views(graph, id)].op.as<prim::Constant>();
+  return constant != nullptr && constant->tensor.element_count() == 1 ? &constant->tensor : nullptr;
+}
+
 std::optional<double> splat_value(const Graph& graph, NodeId id) {
-  while (graph[id].op.is_view()) id = graph[id].operands[0];
-  const auto* constant = graph[id].op.as<prim::Constant>();
-  if (constant == nullptr || constant->tensor.element_count() != 1) return std::nullopt;
-  return widen<double>(constant->tensor)[0];
+  const Tensor* element = repeated_element(graph, id);
+  return element != nullptr ? std::optional(widen<double>(*element)[0]) : std::nullopt;
 }
 
 Size measure(Value x, Bounds bounds, const std::string& name) {
@@ -175,8 +182,9 @@ Value expand(Value x, const Shape& shape) {
 }
 
 std::vector<Value> broadcast(std::vector<Value> values) {
+  if (values.empty()) return values;
   // The type rules know how to broadcast. The node is never used.
-  Value all = values.at(0);
+  Value all = values[0];
   for (const Value& value : values) all = equal(cast(all, value.dtype()), value);
   for (Value& value : values) value = expand(value, all.shape());
   return values;

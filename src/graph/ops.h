@@ -19,7 +19,14 @@ Value full(Value like, const Shape& shape, double value);
 Value integer(Builder& builder, const Size& value);
 /// The int64 vector 0, 1, ..., length - 1.
 Value iota(Builder& builder, const Size& length);
-/// The number that a constant of one element holds, or that a view of such a constant repeats.
+/// A size as a rank-0 tensor of the same dtype as `like`.
+Value size_like(Value like, const Size& size);
+inline Value behind_views(Value x) {
+  return {x.builder(), behind_views(x.builder().graph(), x.id())};
+}
+/// The constant of one element that the node is, or is a view of. Null if there is none.
+const Tensor* repeated_element(const Graph& graph, NodeId id);
+/// The number in that.
 std::optional<double> splat_value(const Graph& graph, NodeId id);
 inline std::optional<double> splat_value(Value x) {
   return splat_value(x.builder().graph(), x.id());
@@ -61,6 +68,8 @@ inline Value operator&(Value a, Value b) { return binary(prim::Binary::And, a, b
 inline Value operator|(Value a, Value b) { return binary(prim::Binary::Or, a, b); }
 inline Value operator%(Value a, Value b) { return binary(prim::Binary::Mod, a, b); }
 inline Value equal(Value a, Value b) { return binary(prim::Binary::Equal, a, b); }
+inline Value floor_divide(Value a, Value b) { return binary(prim::Binary::FloorDiv, a, b); }
+inline Value equal(Value a, double b) { return equal(a, scalar(a, b)); }
 inline Value minimum(Value a, Value b) { return binary(prim::Binary::Min, a, b); }
 inline Value maximum(Value a, Value b) { return binary(prim::Binary::Max, a, b); }
 inline Value is_nan(Value x) { return binary(prim::Binary::NotEqual, x, x); }

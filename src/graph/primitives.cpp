@@ -170,13 +170,24 @@ Primitive Primitive::substitute(const Bindings& bindings) const {
 }
 
 size_t Primitive::hash() const {
-  return visit(Overloaded{
-      [](const prim::Constant& constant) { return constant.hash(); },
-      [](const prim::Input& input) { return static_cast<size_t>(input.index); },
-      // A tensor may be cut into thousands of slices, which differ in nothing else.
-      [](const prim::Slice& slice) { return static_cast<size_t>(slice.start.bounds().max); },
-      [&](const auto&) { return variant_.index(); },
-  });
+  if (const auto* constant = as<prim::Constant>()) return constant->hash();
+  size_t hash = variant_.index();
+  const auto mix = [&](size_t value) { hash = (hash * 1000003) + value; };
+  const auto mix_size = [&](const Size& size) {
+    mix(size.is_fixed() ? size.value() : std::hash<std::string>()(to_string(size)));
+  };
+  const Overloaded visitor{
+      [&](std::string_view, const Size& size) { mix_size(size); },
+      [&](std::string_view, const Shape& shape) { std::ranges::for_each(shape, mix_size); },
+      [&]<typename T>(std::string_view, const T& value) {
+        if constexpr (std::is_scalar_v<T>) mix(std::hash<T>()(value));
+      },
+  };
+  // `attributes` hands out references that could be written, and this visitor writes none.
+  std::visit([&](auto& primitive) { primitive.attributes(visitor); },
+             const_cast<Variant&>(variant_));
+  for (const prim::Body& body : bodies()) mix(std::hash<prim::Body>()(body));
+  return hash;
 }
 
 }  // namespace taper

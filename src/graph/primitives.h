@@ -1,6 +1,7 @@
 // The primitives that every graph is made of. Each has one result, and no optional operands.
 //
-// A primitive is its attributes here, a type rule in type_rules.cpp and a kernel in reference/.
+// A primitive is its attributes here, a type rule in type_rules.cpp and, unless it is control flow
+// or opaque, a kernel in reference/.
 // `attributes` lists the fields for code that treats all primitives alike. Axes are never negative.
 // Where operands broadcast they have equal ranks, and a size of 1 repeats.
 #pragma once

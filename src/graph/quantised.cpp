@@ -57,7 +57,7 @@ Affine spanning_affine(const prim::Discretise& op, float lowest, float highest) 
 }
 
 bool is_whole(const Graph& graph, NodeId id, DType dtype) {
-  while (graph[id].op.is_view()) id = graph[id].operands[0];
+  id = behind_views(graph, id);
   const auto* limits = graph[id].op.as<prim::Clamp>();
   if (limits == nullptr || !holds(dtype, limits->low) || !holds(dtype, limits->high)) return false;
   const Node& difference = graph[graph[id].operands[0]];

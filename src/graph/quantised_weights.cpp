@@ -38,8 +38,7 @@ QuantisedWeight::QuantisedWeight(const Graph& graph, NodeId id, int64_t channel_
 bool QuantisedWeight::is_symmetric() const { return splat_value(*graph_, operand(2)) == 0; }
 
 bool QuantisedWeight::fits_in_nibbles() const {
-  NodeId source = operand(0);
-  while ((*graph_)[source].op.is_view()) source = (*graph_)[source].operands[0];
+  const NodeId source = behind_views(*graph_, operand(0));
   if ((*graph_)[source].op.is<prim::Unpack>()) return true;
 
   const Tensor stored = integers();

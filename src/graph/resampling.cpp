@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/integers.h"
+#include "base/memory_limit.h"
 
 namespace taper {
 namespace {
@@ -33,6 +34,9 @@ std::vector<std::vector<Tap>> resize_taps(const Resize& resize, size_t axis, int
     step = static_cast<float>(1 / resize.factors[axis]);
   }
 
+  require_memory(
+      static_cast<double>((6 * output_size) + (resize.kind == Resize::Area ? input_size : 0)),
+      sizeof(Tap));
   std::vector<std::vector<Tap>> all(output_size);
   for (int64_t output = 0; output < output_size; ++output) {
     const float corner = step * static_cast<float>(output);

@@ -61,6 +61,7 @@ int64_t divide_bounds(int64_t a, int64_t b) {
 
 /// Sizes are compared by their text, which can double with each operation on them.
 constexpr size_t kLongestText = 1 << 14;
+constexpr size_t kMostTerms = 256;
 
 /// The bounds of an operation that is monotonic in each operand.
 Bounds over_corners(Bounds a, Bounds b, int64_t (*operation)(int64_t, int64_t)) {
@@ -99,10 +100,7 @@ std::optional<LinearSize> LinearSize::of(const Size& size) {
 }
 
 Size::Size(Factor factor)
-    : Size(std::vector<Term>{{1, {std::make_shared<const Factor>(std::move(factor))}}}) {
-  if (terms_->front().factors.front()->text.size() > kLongestText)
-    unsupported("a size depends on the inputs in too intricate a way");
-}
+    : Size(std::vector<Term>{{1, {std::make_shared<const Factor>(std::move(factor))}}}) {}
 
 Size::Size(const std::vector<Term>& terms) {
   std::map<std::string, Term> merged;
@@ -111,13 +109,17 @@ Size::Size(const std::vector<Term>& terms) {
     like.coefficient = checked_add(like.coefficient, term.coefficient);
   }
   std::vector<Term> varying;
+  size_t length = 0;
   for (auto& [text, term] : merged) {
+    length += text.size();
     if (text.empty()) {
       constant_ = term.coefficient;
     } else if (term.coefficient != 0) {
       varying.push_back(std::move(term));
     }
   }
+  if (length > kLongestText || varying.size() > kMostTerms)
+    unsupported("a size depends on the inputs in too intricate a way");
   if (!varying.empty()) terms_ = std::make_shared<const std::vector<Term>>(std::move(varying));
 }
 

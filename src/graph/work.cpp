@@ -6,23 +6,6 @@
 namespace taper {
 namespace {
 
-double multiply_adds(const Graph& graph, const Node& node) {
-  const auto count = [](const TensorType& type) {
-    return static_cast<double>(element_count(type.shape).value());
-  };
-  const auto operand = [&](size_t k) -> const TensorType& { return graph[node.operands[k]].type; };
-  const auto size = [&](size_t k, size_t axis) {
-    return static_cast<double>(operand(k).shape[axis].value());
-  };
-  if (count(node.type) == 0) return 0;
-  if (node.op.is<prim::MatMul>()) return count(node.type) * size(0, operand(0).rank() - 1);
-  if (node.op.is<prim::Convolution>()) return count(node.type) * count(operand(1)) / size(1, 0);
-  if (node.op.is<prim::TransposedConvolution>())
-    return count(operand(0)) * count(operand(1)) / std::max(size(1, 0), 1.0);
-  if (node.op.is<prim::Attention>()) return (count(operand(0)) + count(node.type)) * size(1, 2);
-  return 0;
-}
-
 /// A view that repeats elements holds no more than what it is a view of, and a quantised value no
 /// more than its integers.
 int64_t distinct_bytes(const Graph& graph, NodeId id) {
@@ -51,6 +34,23 @@ int64_t traffic(const Graph& graph, std::span<const NodeId> group) {
 }
 
 }  // namespace
+
+double multiply_adds(const Graph& graph, const Node& node) {
+  const auto count = [](const TensorType& type) {
+    return static_cast<double>(element_count(type.shape).value());
+  };
+  const auto operand = [&](size_t k) -> const TensorType& { return graph[node.operands[k]].type; };
+  const auto size = [&](size_t k, size_t axis) {
+    return static_cast<double>(operand(k).shape[axis].value());
+  };
+  if (count(node.type) == 0) return 0;
+  if (node.op.is<prim::MatMul>()) return count(node.type) * size(0, operand(0).rank() - 1);
+  if (node.op.is<prim::Convolution>()) return count(node.type) * count(operand(1)) / size(1, 0);
+  if (node.op.is<prim::TransposedConvolution>())
+    return count(operand(0)) * count(operand(1)) / std::max(size(1, 0), 1.0);
+  if (node.op.is<prim::Attention>()) return (count(operand(0)) + count(node.type)) * size(1, 2);
+  return 0;
+}
 
 Work work_of(const Graph& graph, std::span<const NodeId> group) {
   Work work{.origins = {}, .result = graph[group.back()].type, .bytes = traffic(graph, group)};

@@ -20,6 +20,9 @@ struct Work {
   int64_t bytes = 0;
 };
 
+/// Those of a product, convolution or attention whose sizes are fixed. Others have none.
+double multiply_adds(const Graph& graph, const Node& node);
+
 /// The nodes are in order, and their sizes fixed. Only the last one's value reaches memory.
 Work work_of(const Graph& graph, std::span<const NodeId> group);
 /// Of handing a node's value to the caller.

@@ -14,9 +14,6 @@ namespace {
 using pte::Instruction;
 using pte::ValueId;
 
-/// (rows, row, index)
-constexpr std::string_view kCopyRow = "executorch_prim::et_copy_index.tensor";
-
 /// "add" for "executorch_prim::add.Scalar", or "" if it is no such operator.
 std::string_view python_name(std::string_view name) {
   constexpr std::string_view kPrefix = "executorch_prim::";
@@ -41,7 +38,7 @@ void Calls::require_all() const {
     if (call.kind != Instruction::Kernel) continue;
     const std::string& name = plan_.operators[call.target];
     require(!call.arguments.empty(), "{} has no arguments", name);
-    if (!operators_[call.target] && python_name(name).empty() && name != kCopyRow)
+    if (!operators_[call.target] && python_name(name).empty() && name != pte::kCopyRowOperator)
       missing.add(name, origins_of(k));
   }
   missing.throw_if_any();
@@ -68,7 +65,8 @@ std::vector<Target> Calls::targets_of(const Instruction& instruction) const {
     for (const ValueId id : delegates_.outputs_of(instruction)) targets.push_back(whole(id));
   }
   if (instruction.kind != Instruction::Kernel) return targets;
-  if (plan_.operators[instruction.target] == kCopyRow) return {{Target::Row, arguments[0]}};
+  if (plan_.operators[instruction.target] == pte::kCopyRowOperator)
+    return {{Target::Row, arguments[0]}};
 
   if (const std::optional<aten::Operator>& op = operators_[instruction.target]) {
     const std::vector<aten::Formal>& formals = op->signature().formals;
@@ -111,7 +109,7 @@ void Calls::execute(int64_t index) {
     slots_.move(slots[0], slots.back());
   } else if (const std::optional<aten::Operator>& op = operators_[instruction.target]) {
     call_operator(index, *op);
-  } else if (name == kCopyRow) {
+  } else if (name == pte::kCopyRowOperator) {
     copy_row(slots);
   } else {
     std::vector<aten::Argument> arguments;

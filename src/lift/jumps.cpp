@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "graph/control.h"
+#include "graph/limits.h"
 
 namespace taper {
 namespace {
@@ -11,11 +12,10 @@ namespace {
 using pte::Instruction;
 using pte::ValueId;
 
-/// A loop's body is read twice, so the time doubles with each level.
-constexpr int kDeepest = 16;
-
-bool contains(const std::vector<Target>& targets, ValueId slot) {
-  return std::ranges::count(targets, slot, &Target::slot) > 0;
+std::set<ValueId> slots_of(const std::vector<Target>& targets) {
+  std::set<ValueId> slots;
+  for (const Target& target : targets) slots.insert(target.slot);
+  return slots;
 }
 
 Value all_true(Value x) {
@@ -36,12 +36,13 @@ Flow::Flow(const pte::Plan& plan, Builder& builder, Slots& slots, Calls& calls)
     if (instruction.kind == Instruction::JumpIfFalse && instruction.target <= index)
       backward_jumps_.emplace(instruction.target, index);
     for (const Target& target : calls.targets_of(instruction)) changed_.insert(target.slot);
+    for (const ValueId argument : instruction.arguments) first_mentions_.emplace(argument, index);
     ++index;
   }
 }
 
 void Flow::run(Interval instructions) {
-  if (++depth_ > kDeepest) unsupported("branches and loops nest more than {} deep", kDeepest);
+  require_shallow(depth_++);
   for (int64_t index = instructions.begin; index < instructions.end;) {
     const Origins origins = calls_.origins_of(index);
     builder_.set_origins(origins);
@@ -79,13 +80,13 @@ int64_t Flow::read_branch(int64_t index, int64_t end) {
   if (if_false.size() < 0 || if_false.end > end) refuse_jump();
 
   // What only one side writes outlives the branch only if it had a value before.
-  const std::vector<Target> first = targets_in(if_true);
-  const std::vector<Target> second = targets_in(if_false);
+  const std::set<ValueId> first = slots_of(targets_in(if_true));
+  const std::set<ValueId> second = slots_of(targets_in(if_false));
   std::vector<Target> merged = targets_in({if_true.begin, if_false.end});
   std::erase_if(merged, [&](const Target& target) {
-    return !has_value(target) && !(contains(first, target.slot) && contains(second, target.slot));
+    return !has_value(target) && !(first.contains(target.slot) && second.contains(target.slot));
   });
-  const Slots::Contents before = slots_.contents();
+  const size_t before = slots_.mark();
   const auto side = [&](Interval instructions) {
     return [&, instructions] {
       run(instructions);
@@ -117,7 +118,7 @@ void Flow::read_loop(int64_t first, int64_t last) {
         slots_.read_tensor(plan_.instructions[is_while ? first : last].arguments[0]), DType::Bool);
     return is_while ? flag : ~flag;
   };
-  const Slots::Contents before = slots_.contents();
+  const size_t before = slots_.mark();
   const Value starts = is_while ? goes_on() : cast(integer(builder_, 1), DType::Bool);
   write(carried, loop({starts, read(carried)}, [&](const Values& now) {
           write(carried, now);
@@ -142,7 +143,7 @@ void Flow::allocate_rows(Interval body) {
   const Size length = unpack(builder_, slots_.read(test.arguments[1]), aten::As<Size>{});
 
   auto outer = std::exchange(calls_.unplaced_rows, {});
-  const Slots::Contents before = slots_.contents();
+  const size_t before = slots_.mark();
   builder_.trace({}, [&](const Values& /*none*/) {
     run(body);
     slots_.restore(before);
@@ -172,10 +173,16 @@ std::vector<Target> Flow::targets_in(Interval instructions) const {
   return targets;
 }
 
+int64_t Flow::first_mention(ValueId slot) const {
+  const auto found = first_mentions_.find(slot);
+  return found == first_mentions_.end() ? 0 : found->second;
+}
+
 bool Flow::has_value(const Target& target) const {
   return slots_.is_written(target.slot) ||
          (target.kind == Target::InPlace &&
-          is_read_first(target.slot, {0, std::ssize(plan_.instructions)}) &&
+          is_read_first(target.slot,
+                        {first_mention(target.slot), std::ssize(plan_.instructions)}) &&
           slots_.is_address_written(target.slot));
 }
 

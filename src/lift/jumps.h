@@ -31,6 +31,7 @@ class Flow {
   bool is_goto(int64_t index) const;
   /// Once for each slot.
   std::vector<Target> targets_in(Interval instructions) const;
+  int64_t first_mention(pte::ValueId slot) const;
   bool has_value(const Target& target) const;
   bool is_read_first(pte::ValueId slot, Interval instructions) const;
   Values read(const std::vector<Target>& targets) const;
@@ -42,6 +43,7 @@ class Flow {
   Calls& calls_;
   std::multimap<int64_t, int64_t> backward_jumps_;  ///< From where they land to where they are.
   std::set<pte::ValueId> changed_;
+  std::map<pte::ValueId, int64_t> first_mentions_;
   int depth_ = 0;
 };
 

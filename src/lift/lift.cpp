@@ -5,6 +5,7 @@
 
 #include "base/check.h"
 #include "graph/evaluate.h"
+#include "graph/limits.h"
 #include "lift/jumps.h"
 #include "lift/states.h"
 
@@ -51,6 +52,8 @@ class MethodLifter {
     for (int64_t k = 0; k < std::ssize(plan_.outputs); ++k) add_output(k, outputs);
     for (const auto& [id, name] : states) outputs.push_back(slots_.read_tensor(id));
     delegates_.add_state_outputs(outputs);
+    interface_.text_inputs = source_.text_inputs;
+    interface_.mutated_parameters = mutated_parameters();
     return {plan_.name, std::move(interface_), builder_.finish(outputs)};
   }
 
@@ -62,6 +65,7 @@ class MethodLifter {
     if (std::holds_alternative<std::monostate>(plan_.values[id]))
       return interface_.none_inputs.push_back(position);
     const int64_t index = std::ssize(interface_.parameters);
+    parameter_slots_.emplace(id, index);
     Parameter& parameter = interface_.parameters.emplace_back();
     parameter.name = index < std::ssize(source_.input_names) ? source_.input_names[index]
                                                              : fmt::format("input{}", index);
@@ -75,6 +79,22 @@ class MethodLifter {
       parameter.baked_value = evaluate_constant(builder_.graph(), baked.id());
       builder_.input(baked.node().type);
     }
+  }
+
+  /// Stock's files give a mutated input back as itself.
+  Dims mutated_parameters() const {
+    Dims mutated = source_.mutated_parameters;
+    const auto exists = [&](int64_t k) { return k >= 0 && k < std::ssize(parameter_slots_); };
+    require(std::ranges::all_of(mutated, exists), "its list of mutated inputs is damaged");
+    if (!source_.input_names.empty()) return mutated;
+    for (const ValueId id : plan_.outputs) {
+      const auto found = parameter_slots_.find(id);
+      if (found == parameter_slots_.end()) break;
+      const NodeId input = builder_.graph().inputs[found->second];
+      if (slots_.is_written(id) && slots_.read_tensor(id).id() == input) break;
+      mutated.push_back(found->second);
+    }
+    return mutated;
   }
 
   /// Only our own files say which sizes of a dynamic input vary. In others, any may.
@@ -112,14 +132,18 @@ class MethodLifter {
   Delegates delegates_;
   Calls calls_;
   Interface interface_;
+  std::map<ValueId, int64_t> parameter_slots_;
 };
 
 /// Export would have fixed a size that an operator needs fixed, so such a size is pinned, and the
 /// method read again.
 Method lift_method(const pte::Program& program, const ptd::Weights& external, const pte::Plan& plan,
                    const MethodSource& source) {
+  require_few_calls(std::ssize(plan.instructions));
   const OpenvinoPayloads payloads = load_openvino_payloads(program, plan, source);
-  for (GuessedSizes guesses;;) {
+  GuessedSizes guesses;
+  for (int64_t readings = 1;; ++readings) {
+    require_few_nodes(readings * std::ssize(plan.instructions));
     MethodLifter lifter(program, external, plan, source, payloads, guesses);
     try {
       return lifter.lift();

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 #include <functional>
+#include <utility>
 
 #include "aten/outcome.h"
 #include "base/check.h"
@@ -15,9 +16,11 @@ using aten::Argument;
 
 Slots::Slots(const pte::Program& program, const ptd::Weights& external, const pte::Plan& plan,
              Builder& builder)
-    : program_(program), external_(external), plan_(plan), builder_(builder) {
-  contents_.written.resize(plan.values.size());
-}
+    : program_(program),
+      external_(external),
+      plan_(plan),
+      builder_(builder),
+      written_(plan.values.size()) {}
 
 const pte::TensorValue& Slots::declared(pte::ValueId id) const {
   const auto* tensor = id < 0 ? nullptr : std::get_if<pte::TensorValue>(&plan_.values[id]);
@@ -33,7 +36,7 @@ TensorType Slots::declared_type(pte::ValueId id) const {
 
 bool Slots::is_address_written(pte::ValueId id) const {
   const std::optional<pte::Allocation>& place = declared(id).allocation;
-  return place && contents_.latest.contains(*place);
+  return place && latest_.contains(*place);
 }
 
 Argument Slots::as_argument(pte::ValueId id, Value value) const {
@@ -80,7 +83,7 @@ Tensor Slots::stored_data(pte::ValueId id) const {
 }
 
 Argument Slots::read(pte::ValueId id) const {
-  if (const std::optional<Argument>& written = contents_.written[id]) return *written;
+  if (const std::optional<Argument>& written = written_[id]) return *written;
   const auto list = [](const auto& items, const auto& read_item) {
     std::vector<Argument> arguments;
     arguments.reserve(items.size());
@@ -122,9 +125,8 @@ Value Slots::read_tensor(pte::ValueId id) const {
 
 Value Slots::view_by_address(pte::ValueId id) const {
   const pte::TensorValue& view = declared(id);
-  const auto found =
-      view.allocation ? contents_.latest.find(*view.allocation) : contents_.latest.end();
-  require(found != contents_.latest.end(), "value {} is read before anything writes it", id);
+  const auto found = view.allocation ? latest_.find(*view.allocation) : latest_.end();
+  require(found != latest_.end(), "value {} is read before anything writes it", id);
   const pte::TensorValue& base = declared(found->second.slot);
   require(base.dtype_code == view.dtype_code, "value {} is a view of another dtype", id);
   // It stands for a `view_copy`, which goes by logical order whatever the two dimension orders are.
@@ -142,18 +144,39 @@ void Slots::write(pte::ValueId id, Value value) {
             to_string(type));
   }
   value = cast(tensor.is_dynamic ? value : reshape(value, type.shape), type.dtype);
-  contents_.written[id] = as_argument(id, value);
-  if (tensor.allocation && product(tensor.sizes) > 0)
-    contents_.latest.insert_or_assign(*tensor.allocation, Write{value, id});
+  set(id, as_argument(id, value));
+  if (!tensor.allocation || product(tensor.sizes) == 0) return;
+  const auto [entry, is_new] = latest_.try_emplace(*tensor.allocation, Write{value, id});
+  const std::optional<Write> before = is_new ? std::nullopt : std::optional(entry->second);
+  entry->second = {value, id};
+  undo_.emplace_back([this, place = entry->first, before] {
+    latest_.erase(place);
+    if (before) latest_.emplace(place, *before);
+  });
 }
 
 void Slots::update(pte::ValueId id, Value value) {
   const std::optional<pte::Allocation>& place = declared(id).allocation;
-  if (place && contents_.latest.contains(*place))
-    contents_.written[contents_.latest.at(*place).slot].reset();
+  if (place && latest_.contains(*place)) set(latest_.at(*place).slot, std::nullopt);
   write(id, value);
 }
 
-void Slots::move(pte::ValueId from, pte::ValueId to) { contents_.written[to] = read(from); }
+void Slots::write_number(pte::ValueId id, Argument number) {
+  // Lists could otherwise come to hold each other, and double with each instruction.
+  require(number.as<std::vector<Argument>>() == nullptr, "value {} is given a list", id);
+  set(id, std::move(number));
+}
+
+void Slots::move(pte::ValueId from, pte::ValueId to) { write_number(to, read(from)); }
+
+void Slots::set(pte::ValueId id, std::optional<Argument> argument) {
+  undo_.emplace_back([this, id, before = std::exchange(written_[id], std::move(argument))] {
+    written_[id] = before;
+  });
+}
+
+void Slots::restore(size_t mark) {
+  for (; undo_.size() > mark; undo_.pop_back()) undo_.back()();
+}
 
 }  // namespace taper

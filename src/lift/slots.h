@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <optional>
 #include <vector>
@@ -34,7 +35,7 @@ class Slots {
   /// A number as a rank-0 tensor, and a complex tensor as its pairs.
   Value read_tensor(pte::ValueId id) const;
   /// Whether an instruction has given the slot a value.
-  bool is_written(pte::ValueId id) const { return contents_.written[id].has_value(); }
+  bool is_written(pte::ValueId id) const { return written_[id].has_value(); }
   /// Whether one has written the slot's address.
   bool is_address_written(pte::ValueId id) const;
 
@@ -42,27 +43,22 @@ class Slots {
   void write(pte::ValueId id, Value value);
   /// A write in place. If the slot is a view, the tensor that it is a view of changes too.
   void update(pte::ValueId id, Value value);
-  void write_number(pte::ValueId id, aten::Argument number) {
-    contents_.written[id] = std::move(number);
-  }
+  /// Takes a tensor too, but no list.
+  void write_number(pte::ValueId id, aten::Argument number);
   /// Makes one slot hold what another does, and moves no bytes.
   void move(pte::ValueId from, pte::ValueId to);
 
+  /// To go back to after reading a branch or a loop's body.
+  size_t mark() const { return undo_.size(); }
+  void restore(size_t mark);
+
+ private:
   struct Write {
     Value value;
     pte::ValueId slot;
   };
 
-  struct Contents {
-    std::vector<std::optional<aten::Argument>> written;
-    std::map<pte::Allocation, Write> latest;
-  };
-
-  /// To go back to after reading a branch or a loop's body.
-  const Contents& contents() const { return contents_; }
-  void restore(Contents contents) { contents_ = std::move(contents); }
-
- private:
+  void set(pte::ValueId id, std::optional<aten::Argument> argument);
   aten::Argument as_argument(pte::ValueId id, Value value) const;
   const ptd::Entry<Bytes>& external(const std::string& name) const;
   Value view_by_address(pte::ValueId id) const;
@@ -71,7 +67,9 @@ class Slots {
   const ptd::Weights& external_;
   const pte::Plan& plan_;
   Builder& builder_;
-  Contents contents_;
+  std::vector<std::optional<aten::Argument>> written_;
+  std::map<pte::Allocation, Write> latest_;
+  std::vector<std::function<void()>> undo_;  ///< One for each change to those two.
 };
 
 }  // namespace taper

@@ -22,13 +22,12 @@ class StateFinder {
 
   void visit(const pte::Instruction& instruction, const Calls& calls) {
     const std::vector<Target> targets = calls.targets_of(instruction);
+    std::set<std::optional<Allocation>> targeted;
+    for (const Target& target : targets) targeted.insert(place_of(target.slot));
     for (const ValueId argument : instruction.arguments) {
       const auto* list = std::get_if<pte::TensorList>(&plan_.values[argument]);
       for (const ValueId id : list != nullptr ? list->items : Dims{argument}) {
-        const auto is_target = [&](const Target& target) {
-          return place_of(target.slot) == place_of(id);
-        };
-        if (std::ranges::none_of(targets, is_target)) note_read(id);
+        if (!targeted.contains(place_of(id))) note_read(id);
       }
     }
     for (const Target& target : targets) {

@@ -166,6 +166,7 @@ Argument VulkanDelegate::read(ValueId id) const {
 
 void VulkanDelegate::write(ValueId id, const Argument& argument) {
   if (std::holds_alternative<vk::SymInt>(payload_.values[id])) {
+    require(argument.as<std::vector<Argument>>() == nullptr, "a list is given as a number");
     // A tensor gives its first element.
     const auto* tensor = argument.as<Value>();
     written_[id] =

@@ -226,4 +226,14 @@ Value as_two_dimensional(Value x) {
   return squeeze(x.builder().add(op, operands), {2});
 }
 
+Value join_in_runs(const Values& parts, int64_t axis, int64_t most) {
+  Values runs;
+  for (auto first = parts.begin(); first != parts.end();) {
+    const auto end = first + std::min<int64_t>(parts.end() - first, most);
+    runs.push_back(concat({first, end}, axis));
+    first = end;
+  }
+  return concat(runs, axis);
+}
+
 }  // namespace taper

@@ -21,4 +21,7 @@ Value decompose_by_mask(const prim::Attention& op, const Values& operands);
 /// A convolution, pool or resize over one axis as the same over two, the first of which has size 1.
 Value as_two_dimensional(Value x);
 
+/// A concatenation of concatenations, each of `most` parts at most.
+Value join_in_runs(const Values& parts, int64_t axis, int64_t most);
+
 }  // namespace taper

@@ -15,9 +15,12 @@ class Arena {
   int64_t size() const { return size_; }
 
   int64_t take(int64_t bytes) {
-    const auto fit = std::ranges::find_if(gaps_, [&](const auto& gap) {
-      return gap.second - gap.first >= bytes || gap.second == size_;
-    });
+    // Past so many gaps only the last is tried, so that planning takes linear time.
+    constexpr int kMostTried = 256;
+    auto fit = gaps_.begin();
+    for (int tried = 1;
+         fit != gaps_.end() && fit->second - fit->first < bytes && fit->second != size_; ++tried)
+      fit = tried == kMostTried ? std::prev(gaps_.end()) : std::next(fit);
     Interval gap{size_, size_};
     if (fit != gaps_.end()) {
       gap = {fit->first, fit->second};

@@ -12,11 +12,6 @@ namespace {
 
 using prim::Binary;
 
-Value behind_views(Value x) {
-  while (x.node().op.is_view()) x = x.operand(0);
-  return x;
-}
-
 std::vector<float> floats_of(Value constant) {
   return widen<float>(evaluate_constant(constant.builder().graph(), constant.id()));
 }

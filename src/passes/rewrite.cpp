@@ -23,6 +23,9 @@ void inherit_origins(Value heir, std::vector<NodeId> dead) {
     if (!node.is_constant && !node.op.is_view()) merge_origins(origins, node.origins);
   }
   merge_origins(origins, heir.node().origins);
+  // A long chain that merges into one node would otherwise take cubic time.
+  constexpr size_t kMostOrigins = 64;
+  origins.resize(std::min(origins.size(), kMostOrigins));
   heir.builder().replace_origins(heir, std::move(origins));
 }
 

@@ -43,8 +43,7 @@ Rewritten fold_constant(Value x, const Uses& uses) {
   const int64_t elements = element_count(x.shape()).value();
   if (x.node().op.is_view()) {
     // A repeated number keeps one spelling: an `Expand` of a single element.
-    Value source = x;
-    while (source.node().op.is_view()) source = source.operand(0);
+    const Value source = behind_views(x);
     if (elements > 0 && splat_value(source)) {
       const Tensor& number = source.as<prim::Constant>()->tensor;
       return expand(builder.constant(view_of(number, Layout::contiguous(Dims(x.rank(), 1)))),

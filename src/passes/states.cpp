@@ -46,6 +46,7 @@ std::vector<State> settle_states(std::vector<Method>& methods) {
   }
 
   std::vector<State> shared;
+  std::map<std::string, size_t> positions;
   for (Method& method : methods) {
     for (const std::string& name : method.interface.constant_names) {
       if (!changing.contains(name)) continue;
@@ -56,8 +57,9 @@ std::vector<State> settle_states(std::vector<Method>& methods) {
     }
     freeze_unless(changing, method);
     for (State& state : method.interface.states) {
-      const auto first = std::ranges::find(shared, state.name, &State::name);
-      if (first == shared.end()) {
+      const auto [known, is_new] = positions.try_emplace(state.name, shared.size());
+      const auto first = shared.begin() + static_cast<int64_t>(known->second);
+      if (is_new) {
         shared.push_back(state);
       } else if (describe(first->initial_value) == describe(state.initial_value)) {
         state = *first;

@@ -79,7 +79,7 @@ void GraphReader::read_call(Json node, const aten::Operator& op) {
   if (name.starts_with("as_strided")) address_storage(call);
   // torchvision has export assume that nms keeps two boxes or more, and nothing depends on that.
   if (name == "torchvision::nms") {
-    const Json count = recorded_type(ports.at(0).name)["sizes"].at(0);
+    const Json count = recorded_type(first_of(ports).name)["sizes"].at(0);
     spurious_assertions_.push_back(fmt::format("expression {} >= 2 ", SymbolTable::name_of(count)));
   }
   const auto is_spurious = [&](const std::string& text) {
@@ -200,7 +200,7 @@ void GraphReader::read_layout_query(Json node) {
     answer = strides.at(
         wrap_axis(node["inputs"].at(1)["arg"]["as_int"], static_cast<int64_t>(strides.size())));
   }
-  const std::string_view name = ports_of(array(node["outputs"])).at(0).name;
+  const std::string_view name = first_of(ports_of(array(node["outputs"]))).name;
   try {
     bind(name, Argument{context_.symbols.evaluate(answer)});
   } catch (const Error& error) {

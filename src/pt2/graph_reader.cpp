@@ -4,6 +4,7 @@
 
 #include "aten/numbers.h"
 #include "base/check.h"
+#include "graph/limits.h"
 
 namespace taper::pt2 {
 namespace {
@@ -69,16 +70,18 @@ void Operators::collect_missing(Json graph, aten::MissingOperators& missing) {
 }
 
 void Operators::require_all(Json graph) {
+  require_few_calls(static_cast<int64_t>(array(graph["nodes"]).size()));
   aten::MissingOperators missing;
   collect_missing(graph, missing);
   missing.throw_if_any();
 }
 
 GraphReader::GraphReader(Json graph, const ReaderContext& context, bool autocasts)
-    : graph_(graph), context_(context), autocasts_(autocasts) {
-  for (const auto [name, type] : simdjson::dom::object(graph["tensor_values"]))
-    types_.emplace(name, type);
-}
+    : graph_(graph),
+      context_(context),
+      autocasts_(autocasts),
+      types_(members_of(graph["tensor_values"])),
+      integers_(members_of(graph["sym_int_values"])) {}
 
 Json GraphReader::recorded_type(std::string_view name) const {
   const auto found = types_.find(name);
@@ -188,10 +191,9 @@ void GraphReader::define(const Port& port, Value value) {
   if (port.kind == Port::Tensor)
     define(port.name, context_.symbols.conform(value, recorded_type(port.name)));
   if (port.kind != Port::Number) return;
-  Json recorded;
   std::string symbol;
-  if (graph_["sym_int_values"][port.name].get(recorded) == simdjson::SUCCESS) {
-    symbol = SymbolTable::name_of(recorded);
+  if (const auto recorded = integers_.find(port.name); recorded != integers_.end()) {
+    symbol = SymbolTable::name_of(recorded->second);
     value = cast(value, DType::Int64);
   }
   if (symbol.empty()) return bind(port.name, aten::number_in(value));

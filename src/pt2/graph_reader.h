@@ -108,7 +108,8 @@ class GraphReader {
   ReaderContext context_;
   bool autocasts_;
   int64_t instruction_ = 0;  ///< The number of the node that is being read.
-  std::unordered_map<std::string_view, Json> types_;
+  Members types_;
+  Members integers_;
   std::unordered_map<std::string_view, Alias> tensors_;
   std::unordered_map<std::string_view, aten::Argument> numbers_;
   std::unordered_map<std::string_view, std::string> subclasses_;

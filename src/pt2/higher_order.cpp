@@ -46,7 +46,7 @@ void GraphReader::read_higher_order(Json node) {
   if (target == kCond) {
     const std::vector<Argument> operands = operands_at(node, 3);
     results = branch(
-        as_values(operands_at(node, 0)).at(0), [&] { return call_body(node, 1, {}, operands); },
+        first_of(as_values(operands_at(node, 0))), [&] { return call_body(node, 1, {}, operands); },
         [&] { return call_body(node, 2, {}, operands); });
   } else if (target == kAssociativeScan) {
     results = read_associative_scan(node);
@@ -69,7 +69,7 @@ void GraphReader::inline_region(Json node, size_t body_position, bool autocasts)
     if (taken.kind == Port::Number) to.bind(taken.name, from.read(given));
   };
   for (size_t position = body_position; const Port& input : ports_of(array(body["inputs"])))
-    pass(*this, ports_of(argument_at(node, ++position)).at(0), inner, input);
+    pass(*this, first_of(ports_of(argument_at(node, ++position))), inner, input);
   inner.read_nodes(instruction_ + count_instructions(node, body_position));
 
   const std::vector<Port> results = ports_of(array(body["outputs"]));
@@ -138,7 +138,7 @@ Values GraphReader::call_body(Json node, size_t position, const Values& leading,
 Values GraphReader::read_while(Json node) const {
   const std::vector<Argument> operands = operands_at(node, 3);
   const auto iteration = [&](const Values& carried) {
-    return Iteration{call_body(node, 0, carried, operands).at(0), carried};
+    return Iteration{first_of(call_body(node, 0, carried, operands)), carried};
   };
   return loop(iteration(as_values(operands_at(node, 2))), [&](const Values& carried) {
     return iteration(call_body(node, 1, carried, operands));

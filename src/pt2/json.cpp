@@ -3,6 +3,7 @@
 #include <charconv>
 
 #include "base/check.h"
+#include "base/integers.h"
 
 namespace taper::pt2 {
 namespace {
@@ -92,6 +93,10 @@ TensorMeta::TensorMeta(Json meta, const std::function<int64_t(Json)>& example)
   layout.offset = value_of(meta["storage_offset"]);
   require(layout.strides.size() == layout.shape.size(),
           "a tensor's strides do not match its shape");
+  const auto is_negative = [](int64_t number) { return number < 0; };
+  require(std::ranges::none_of(layout.strides, is_negative), "a tensor has a negative stride");
+  // This throws on sizes and strides whose products would overflow later.
+  if (layout.element_count() > 0) checked_mul(extent(layout.shape, layout.strides), 2);
 }
 
 std::string_view target_of(Json node) {
@@ -122,6 +127,13 @@ int64_t count_instructions(Json node, size_t arguments) {
     }
   }
   return count;
+}
+
+Members members_of(simdjson::simdjson_result<Json> object) {
+  Members members;
+  if (!object.is_object()) return members;
+  for (const auto [key, value] : simdjson::dom::object(object)) members.emplace(key, value);
+  return members;
 }
 
 }  // namespace taper::pt2

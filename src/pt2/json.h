@@ -5,7 +5,9 @@
 
 #include <functional>
 #include <string_view>
+#include <unordered_map>
 
+#include "base/check.h"
 #include "base/layout.h"
 #include "graph/graph.h"
 
@@ -46,5 +48,16 @@ Origins origins_of(Json node, int64_t instruction = -1);
 /// Nodes are numbered depth first: each is followed by those of its bodies, in order. This counts
 /// the node, and those in the bodies among its first `arguments`.
 int64_t count_instructions(Json node, size_t arguments = SIZE_MAX);
+
+using Members = std::unordered_map<std::string_view, Json>;
+/// Looking a key up in the object itself takes linear time. Empty if it is absent.
+Members members_of(simdjson::simdjson_result<Json> object);
+
+/// The first item, which the file must have.
+template <typename T>
+T first_of(const std::vector<T>& items) {
+  require(!items.empty(), "it lacks an argument or a result");
+  return items[0];
+}
 
 }  // namespace taper::pt2

@@ -37,19 +37,32 @@ Alias MemoryModel::view_of(const Alias& base, Value view) {
     steps.push_back(step.node().op);
   }
   Alias alias = base;
-  alias.views.insert(alias.views.end(), steps.rbegin(), steps.rend());
+  for (; !steps.empty(); steps.pop_back())
+    alias.last_view = std::make_shared<ViewStep>(ViewStep{steps.back(), alias.last_view});
   return alias;
 }
 
 void MemoryModel::require_current(const Storage& storage) const {
-  if (!storage.source) return;
-  const Storage& source = storages_[storage.source->first];
-  if (source.writes != storage.source->second)
+  for (const Storage* copy = &storage; copy->source; copy = &storages_[copy->source->first]) {
+    if (storages_[copy->source->first].writes == copy->source->second) continue;
     throw Error(
         ErrorKind::Unsupported,
         "it reads an overlapping or retyped view of a tensor that has since been changed in place",
         "", "take the view after the change");
-  require_current(source);
+  }
+}
+
+Value MemoryModel::value_after(const ViewStep* step, const Storage& storage) {
+  std::vector<const ViewStep*> stale;
+  for (; step != nullptr && (!step->known || step->known->second != storage.writes);
+       step = step->before.get())
+    stale.push_back(step);
+  Value value = step != nullptr ? step->known->first : storage.value;
+  for (; !stale.empty(); stale.pop_back()) {
+    value = value.builder().add(stale.back()->view, {value});
+    stale.back()->known = {value, storage.writes};
+  }
+  return value;
 }
 
 Value MemoryModel::read_storage(const Alias& tensor) const {
@@ -65,9 +78,7 @@ Value MemoryModel::read(const Alias& tensor) const {
   const Storage& storage = storages_[tensor.storage];
   require_current(storage);
   storage.is_read = true;
-  Value value = storage.value;
-  for (const Primitive& view : tensor.views) value = value.builder().add(view, {value});
-  return value;
+  return value_after(tensor.last_view.get(), storage);
 }
 
 void MemoryModel::write(const Alias& tensor, Value value) {
@@ -76,18 +87,15 @@ void MemoryModel::write(const Alias& tensor, Value value) {
     throw Error(ErrorKind::Unsupported, "it writes through an overlapping or retyped view", "",
                 "use the operator's functional form");
   }
-  std::vector<Value> before = {storage.value};
-  for (const Primitive& view : tensor.views)
-    before.push_back(value.builder().add(view, {before.back()}));
-  const TensorType& type = before.back().node().type;
+  const TensorType& type = value_after(tensor.last_view.get(), storage).node().type;
   if (value.dtype() != type.dtype || value.rank() != type.rank() ||
       !std::ranges::equal(value.shape(), type.shape, std::not_fn(never_equal))) {
-    unsupported("it changes a tensor from {} to {} in place", to_string(before.back().node().type),
+    unsupported("it changes a tensor from {} to {} in place", to_string(type),
                 to_string(value.node().type));
   }
   value = reshape(value, type.shape);
-  for (size_t k = tensor.views.size(); k-- > 0;)
-    value = write_through(tensor.views[k], before[k], value);
+  for (const ViewStep* step = tensor.last_view.get(); step != nullptr; step = step->before.get())
+    value = write_through(step->view, value_after(step->before.get(), storage), value);
   storage.value = value;
   ++storage.writes;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -8,10 +9,18 @@
 
 namespace taper::pt2 {
 
+/// One view in a chain.
+struct ViewStep {
+  Primitive view;
+  std::shared_ptr<const ViewStep> before;
+  /// Its value when last read, with the number of writes to its storage until then.
+  mutable std::optional<std::pair<Value, int64_t>> known = {};
+};
+
 /// A PyTorch tensor: some storage, seen through a chain of views.
 struct Alias {
   size_t storage = 0;
-  std::vector<Primitive> views = {};
+  std::shared_ptr<const ViewStep> last_view = {};
 };
 
 /// Turns mutation into values. Each storage has a current value. Reading a tensor applies its views
@@ -43,6 +52,7 @@ class MemoryModel {
   };
 
   void require_current(const Storage& storage) const;
+  static Value value_after(const ViewStep* step, const Storage& storage);
 
   std::vector<Storage> storages_;
 };

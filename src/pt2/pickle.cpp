@@ -92,14 +92,14 @@ struct OtherObject : std::exception {};
 
 class Unpickler {
  public:
-  /// Storages are checked against their checksums if `verifies`, which reads them whole.
-  Unpickler(const Bytes& saved, bool verifies) : zip_(saved), verifies_(verifies) {
+  /// The archive that holds `saved` has a checksum for all of it, so its own are not needed.
+  explicit Unpickler(const Bytes& saved) : zip_(saved) {
     constexpr std::string_view kPickle = "data.pkl";
     const auto name = std::ranges::find_if(
         zip_.names(), [&](const std::string& entry) { return entry.ends_with(kPickle); });
     require(name != zip_.names().end(), "its pickled tensors are damaged");
     root_ = name->substr(0, name->size() - kPickle.size());
-    pickle_ = zip_.read(*name);
+    pickle_ = zip_.map(*name);
     for (auto opcode = static_cast<uint8_t>(number(1)); opcode != kStop; opcode = number(1))
       execute(opcode);
   }
@@ -107,18 +107,19 @@ class Unpickler {
   StoredTensors named_tensors(const std::string& name) {
     StoredTensors tensors;
     std::vector<std::pair<std::string, ObjectId>> pending = {{name, top()}};
-    for (int64_t budget = pickle_.size(); !pending.empty();) {
+    while (!pending.empty()) {
       const auto [path, id] = std::move(pending.back());
       pending.pop_back();
-      budget -= 1 + std::ranges::count(path.substr(name.size()), '.');
-      require(budget > 0, "its pickled tensors contain themselves");
+      spend(1 + (path.size() / sizeof(Object)));
       const Object& object = objects_[id];
       if (const auto* stored = std::get_if<StoredTensor>(&object)) tensors.emplace(path, *stored);
       if (const auto* subclass = std::get_if<Subclass>(&object))
         pending.emplace_back(path, subclass->attributes);
       const auto* dict = std::get_if<Dict>(&object);
       for (size_t k = 0; dict != nullptr && k + 1 < dict->items.size(); k += 2) {
-        if (const auto* key = std::get_if<std::string_view>(&objects_[dict->items[k]]))
+        const auto* key = std::get_if<std::string_view>(&objects_[dict->items[k]]);
+        spend(1 + (key == nullptr ? 0 : (path.size() + key->size()) / sizeof(Object)));
+        if (key != nullptr)
           pending.emplace_back(path + (path.empty() ? "" : ".") + std::string(*key),
                                dict->items[k + 1]);
       }
@@ -129,13 +130,14 @@ class Unpickler {
   std::vector<Tensor> leaves() {
     std::vector<Tensor> found;
     Items pending = pop(1);
-    for (int64_t budget = pickle_.size(); !pending.empty(); --budget) {
-      require(budget > 0, "its pickled tensors contain themselves");
+    while (!pending.empty()) {
       const Object& object = objects_[pending.back()];
       pending.pop_back();
       if (const auto* items = std::get_if<Items>(&object)) {
+        spend(items->size());
         pending.insert(pending.end(), items->rbegin(), items->rend());
       } else if (const auto* dict = std::get_if<Dict>(&object)) {
+        spend(dict->items.size());
         for (size_t k = dict->items.size(); k >= 2; k -= 2) pending.push_back(dict->items[k - 1]);
       } else if (object.index() != 0 && !std::holds_alternative<std::string_view>(object)) {
         found.push_back(as_tensor(object));
@@ -154,6 +156,14 @@ class Unpickler {
     if (const auto* real = std::get_if<double>(&object))
       return narrow<double>({*real}, DType::Float64, {});
     throw OtherObject();
+  }
+
+  /// Objects may hold themselves, or each other many times, so work is counted in objects' worth.
+  void spend(size_t objects) {
+    constexpr uint64_t kMostObjects = 8'000'000;
+    spent_ += objects;
+    require(spent_ <= std::min<uint64_t>(kMostObjects, 4 * pickle_.size()),
+            "its pickled tensors contain themselves, or are too many");
   }
 
   std::string_view bytes(uint64_t count) {
@@ -219,14 +229,15 @@ class Unpickler {
     container.insert(container.end(), items.begin(), items.end());
   }
 
-  Items at_least(ObjectId tuple, size_t count) {
+  Items first_items(ObjectId tuple, size_t count) {
     require(get<Items>(tuple).size() >= count, "its pickled tensors are damaged");
-    return get<Items>(tuple);
+    const auto first = get<Items>(tuple).begin();
+    return {first, first + static_cast<int64_t>(count)};
   }
 
   /// The id is ("storage", class, key, device, size).
   Storage load_storage(ObjectId id) {
-    const Items fields = at_least(id, 3);
+    const Items fields = first_items(id, 3);
     constexpr std::string_view kComplex = "Complex";
     std::string_view name = get<Global>(fields[1]).name;
     const bool is_complex = name.starts_with(kComplex);
@@ -234,17 +245,22 @@ class Unpickler {
     const auto* kind = std::ranges::find(kStorageClasses, name);
     if (kind == kStorageClasses.end()) throw OtherObject();
     const std::string_view key = get<std::string_view>(fields[2]);
-    const std::string entry = fmt::format("{}data/{}", root_, key);
-    return {key, static_cast<DType>(kind - kStorageClasses.begin()), is_complex,
-            verifies_ ? zip_.read(entry) : zip_.map(entry)};
+    const auto [known, is_new] = storages_.try_emplace(key);
+    if (is_new) known->second = zip_.map(fmt::format("{}data/{}", root_, key));
+    return {key, static_cast<DType>(kind - kStorageClasses.begin()), is_complex, known->second};
   }
 
   Object call(ObjectId function, ObjectId arguments) {
     const std::string_view name = get<Global>(function).name;
     if (name == "OrderedDict") return Dict();
-    if (name == "_rebuild_parameter") return objects_[at_least(arguments, 1)[0]];
+    if (name == "_rebuild_parameter") {
+      const Object& data = objects_[first_items(arguments, 1)[0]];
+      if (std::holds_alternative<Items>(data) || std::holds_alternative<Dict>(data))
+        throw OtherObject();
+      return data;
+    }
     if (name == "_rebuild_from_type_v2") {
-      const Items parts = at_least(arguments, 4);
+      const Items parts = first_items(arguments, 4);
       if (get<Global>(parts[0]).name == "_rebuild_wrapper_subclass") return Subclass{parts[3]};
       // A tensor with Python attributes, such as those that export leaves on its examples.
       if (get<Global>(parts[1]).name != "Tensor" || get<Global>(parts[0]).name == name)
@@ -252,8 +268,9 @@ class Unpickler {
       return call(parts[0], parts[2]);
     }
     if (name != "_rebuild_tensor_v2") return Unknown();
-    const Items fields = at_least(arguments, 4);
+    const Items fields = first_items(arguments, 4);
     const auto dims = [&](ObjectId tuple) {
+      require(get<Items>(tuple).size() <= kMaxRank, "a pickled tensor has too many dimensions");
       Dims values;
       for (const ObjectId item : get<Items>(tuple)) values.push_back(get<int64_t>(item));
       return values;
@@ -264,6 +281,7 @@ class Unpickler {
   }
 
   void execute(uint8_t opcode) {
+    spend(1);
     switch (opcode) {
       case kProtocol: bytes(1); break;
       case kMark: marks_.push_back(stack_.size()); break;
@@ -316,10 +334,11 @@ class Unpickler {
   }
 
   ZipReader zip_;
-  bool verifies_;
   std::string root_;
   Bytes pickle_;
+  std::map<std::string_view, Bytes> storages_;
   uint64_t position_ = 0;
+  uint64_t spent_ = 0;
   std::vector<Object> objects_;
   Items stack_;
   std::vector<size_t> marks_;
@@ -329,7 +348,7 @@ class Unpickler {
 }  // namespace
 
 std::optional<std::vector<Tensor>> read_saved_leaves(const Bytes& saved) try {
-  return Unpickler(saved, true).leaves();
+  return Unpickler(saved).leaves();
 } catch (const OtherObject&) {
   return std::nullopt;
 }
@@ -347,7 +366,7 @@ StoredTensor view_storage(std::string name, const Bytes& bytes, DType dtype, boo
 }
 
 StoredTensors read_saved_tensors(const Bytes& saved, const std::string& name) try {
-  return Unpickler(saved, false).named_tensors(name);
+  return Unpickler(saved).named_tensors(name);
 } catch (const OtherObject&) {
   unsupported("{} a Python object of a kind that is not supported, such as a float8 tensor",
               name.empty() ? "its weights hold" : fmt::format("'{}' is", name));

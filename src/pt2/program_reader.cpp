@@ -40,7 +40,7 @@ class ProgramReader {
         module_(program["graph_module"]),
         tensors_(tensors),
         mutated_(mutated),
-        symbols_(program["range_constraints"], builder_),
+        symbols_(members_of(program["range_constraints"]), builder_),
         reader_(module_["graph"], {builder_, memory_, symbols_, operators, tensors}) {}
 
   Method read(const std::string& name) {
@@ -116,14 +116,16 @@ class ProgramReader {
     for (const Json size : array(recorded["sizes"]))
       type.shape.push_back(symbols_.input_size(size));
     const Value input = builder_.input(std::move(type));
+    inputs_.emplace_back(interface_.parameters.size(), reader_.define(name, input));
     interface_.parameters.push_back({std::string(name)});
-    inputs_.push_back(reader_.define(name, input));
     flat_inputs_.push_back({std::string(name), {input}});
   }
 
   void add_baked_input(const std::string& name, Json value) {
     const aten::Argument baked = reader_.argument(value);
     // No tensor stands for text, and export has already acted on it.
+    if (const auto* text = baked.as<std::string>())
+      interface_.text_inputs[std::ssize(flat_inputs_)] = *text;
     if (baked.is_none() || baked.as<std::string>() != nullptr) return add_none_input();
     const Value number = unpack(builder_, baked, aten::As<Value>{});
     interface_.parameters.push_back({name, evaluate_constant(builder_.graph(), number.id())});
@@ -198,13 +200,18 @@ class ProgramReader {
     }
 
     std::vector<Value> outputs;
-    for (const Alias& input : inputs_) {
-      if (memory_.is_written(input)) outputs.push_back(memory_.read(input));
+    for (const auto& [parameter, input] : inputs_) {
+      if (!memory_.is_written(input)) continue;
+      interface_.mutated_parameters.push_back(parameter);
+      outputs.push_back(memory_.read(input));
     }
     for (const aten::Argument& result : returned) {
       if (result.is_none()) {
         interface_.none_outputs.push_back(std::ssize(outputs) +
                                           std::ssize(interface_.none_outputs));
+      } else if (result.as<std::string>() != nullptr) {
+        throw Error(ErrorKind::Unsupported, "an output is text", "",
+                    "return only tensors and numbers");
       } else if (result.as<aten::Complex>() != nullptr) {
         throw Error(ErrorKind::Unsupported, "an output is complex", "",
                     "return torch.view_as_real of it");
@@ -235,7 +242,7 @@ class ProgramReader {
   Interface interface_;
   std::vector<FlatInput> flat_inputs_;
   std::vector<std::pair<std::string_view, size_t>> integer_inputs_;
-  std::vector<Alias> inputs_;
+  std::vector<std::pair<int64_t, Alias>> inputs_;  ///< By parameter.
   std::vector<Alias> states_;
   std::map<std::string, Held> held_;
 };

@@ -13,8 +13,8 @@ std::optional<int64_t> hint_of(Json expression) {
 }
 
 /// Such a size has a range of its own, under a key like "2*s6 + 1".
-bool has_derived_size(Json ranges, std::string_view symbol) {
-  for (const auto [key, range] : simdjson::dom::object(ranges)) {
+bool has_derived_size(const Members& ranges, std::string_view symbol) {
+  for (const auto& [key, range] : ranges) {
     if (key.find_first_of("*+-") != std::string_view::npos &&
         key.find(symbol) != std::string_view::npos)
       return true;
@@ -29,11 +29,13 @@ Size size_from(Builder& builder, Json expression, const Names& names) {
 
 }  // namespace
 
-Bounds SymbolTable::range_of(std::string_view symbol) const {
+Bounds range_in(const Members& ranges, std::string_view symbol) {
   Bounds bounds;
+  const auto range = ranges.find(symbol);
+  if (range == ranges.end()) return bounds;
   const auto read = [&](std::string_view key, int64_t& bound) {
     int64_t value = 0;
-    if (ranges_[symbol][key].get(value) == simdjson::SUCCESS) bound = value;
+    if (range->second[key].get(value) == simdjson::SUCCESS) bound = value;
   };
   read("min_val", bounds.min);
   read("max_val", bounds.max);

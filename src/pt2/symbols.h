@@ -5,15 +5,18 @@
 
 namespace taper::pt2 {
 
+/// `ranges` are a program's range constraints. A symbol that they lack is unbounded.
+Bounds range_in(const Members& ranges, std::string_view symbol);
+
 /// PyTorch's symbols for sizes: their ranges, and their values on the example inputs.
 ///
 /// Only the sizes of inputs are taken from the file. Rules derive all others, and `conform` holds
 /// those against what PyTorch recorded.
 class SymbolTable {
  public:
-  SymbolTable(Json ranges, Builder& builder) : ranges_(ranges), builder_(builder) {}
+  SymbolTable(Members ranges, Builder& builder) : ranges_(std::move(ranges)), builder_(builder) {}
 
-  Bounds range_of(std::string_view symbol) const;
+  Bounds range_of(std::string_view symbol) const { return range_in(ranges_, symbol); }
   const Bindings& examples() const { return examples_; }
   TensorMeta meta(Json recorded) const;
 
@@ -37,7 +40,7 @@ class SymbolTable {
   Size declare(const std::string& name, Bounds bounds);
   int64_t example_of(Json expression) const;
 
-  Json ranges_;
+  Members ranges_;
   Builder& builder_;
   Bindings declared_;
   Bindings examples_;

@@ -68,6 +68,8 @@ std::optional<openvino::Target> openvino_target(const SessionOptions& options) {
 
 }  // namespace
 
+const char* version() { return TAPER_VERSION; }
+
 std::vector<DeviceInfo> devices() {
   const int cores = available_cores();
   std::vector<DeviceInfo> all = {
@@ -88,6 +90,9 @@ SessionOptions with_defaults(SessionOptions options, const Model& model) {
     fail(ErrorKind::InvalidArgument, "the number of threads is {}, and the limit is {}",
          options.threads, kMaxThreads);
   }
+  if (options.loop_limit <= 0)
+    fail(ErrorKind::InvalidArgument, "the loop limit is {}, and must be positive",
+         options.loop_limit);
   if (options.threads == 0) options.threads = available_cores();
   if (options.device.empty()) {
     const bool has_gpu =

@@ -43,9 +43,9 @@ size_t find_method(const Program& program, const std::string& name) {
 class Instance::Runner {
  public:
   Runner(const Method& method, std::span<const std::unique_ptr<Engine>> engines,
-         Session::State& state)
+         Session::State& state, int64_t loop_limit)
       : method_(method),
-        environment_{engines},
+        environment_{.engines = engines, .loop_limit = loop_limit},
         routine_(optimise(method.graph), std::ssize(method.interface.states), environment_),
         input_data_(method.interface.parameters.size()),
         output_data_(method.output_count()) {
@@ -59,6 +59,7 @@ class Instance::Runner {
            std::vector<Event>* events) {
     for (const auto& [symbol, value] : sizes_for(inputs)) environment_.sizes[symbol] = value;
     check_baked_values(method_, inputs);
+    environment_.passes = 0;
 
     // Copies of strided inputs, and replaced outputs that may be this call's inputs.
     std::vector<Tensor> kept;
@@ -121,8 +122,11 @@ class Instance::Runner {
   std::vector<void*> output_data_;
 };
 
-Instance::Instance(const Program& program, Engines engines)
-    : engines_(std::move(engines)), methods_(program.model().methods), runners_(methods_.size()) {
+Instance::Instance(const Program& program, Engines engines, int64_t loop_limit)
+    : engines_(std::move(engines)),
+      loop_limit_(loop_limit),
+      methods_(program.model().methods),
+      runners_(methods_.size()) {
   for (const State& own : settle_states(methods_)) {
     initial_state_.emplace(own.name, own.initial_value);
     state_.emplace(own.name, Tensor::copy_of(own.initial_value));
@@ -133,7 +137,8 @@ Instance::~Instance() = default;
 
 Instance::Runner& Instance::runner(size_t method) {
   std::unique_ptr<Runner>& slot = runners_[method];
-  if (slot == nullptr) slot = std::make_unique<Runner>(methods_[method], engines_, state_);
+  if (slot == nullptr)
+    slot = std::make_unique<Runner>(methods_[method], engines_, state_, loop_limit_);
   latest_ = slot.get();
   return *slot;
 }

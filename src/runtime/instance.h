@@ -17,7 +17,7 @@ size_t find_method(const Program& program, const std::string& name);
 /// A program's methods and state on any engines. A `Session` is one on the engines of a device.
 class Instance {
  public:
-  Instance(const Program& program, Engines engines);
+  Instance(const Program& program, Engines engines, int64_t loop_limit = kDefaultLoopLimit);
   Instance(const Instance&) = delete;
   Instance& operator=(const Instance&) = delete;
   ~Instance();
@@ -46,6 +46,7 @@ class Instance {
   Session::State initial_state_;
   Session::State state_;
   Engines engines_;
+  int64_t loop_limit_;
   std::vector<Method> methods_;
   std::vector<std::unique_ptr<Runner>> runners_;
   const Runner* latest_ = nullptr;

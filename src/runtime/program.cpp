@@ -1,5 +1,7 @@
 #include "base/check.h"
+#include "formats/allowance.h"
 #include "formats/bpte.h"
+#include "formats/checksums.h"
 #include "formats/file_kind.h"
 #include "formats/weight_files.h"
 #include "lift/lift.h"
@@ -37,14 +39,17 @@ Program Program::load(const std::filesystem::path& path) { return load(path, {})
 
 Program Program::load(const std::filesystem::path& path,
                       const std::vector<std::filesystem::path>& weights) {
-  const ptd::Weights external = read_weights(weights);
-  return read_file(path, [&](Bytes file, FileKind kind) {
-    if (kind == FileKind::BundledProgram) {
-      file = bpte::read(file).program;
-      kind = identify(file);
-    }
-    if (kind != FileKind::Pte) reject_file(kind, "an ExecuTorch program (.pte)");
-    return Program(std::make_shared<Model>(lift(pte::read(file), external)));
+  return load(path, weights, Checksums::Verify);
+}
+
+Program Program::load(const std::filesystem::path& path,
+                      const std::vector<std::filesystem::path>& weights, Checksums checksums) {
+  const ptd::Weights external = read_weights(weights, checksums);
+  return read_file(path, [&](const Bytes& file, FileKind /*kind*/) {
+    const Bytes stored = stored_program(file);
+    if (checksums == Checksums::Verify) verify_checksums(stored);
+    const flat::Allowance allowance(stored);
+    return Program(std::make_shared<Model>(lift(pte::read(stored), external)));
   });
 }
 

@@ -43,6 +43,12 @@ std::vector<NodeId> find_prologue(const Graph& graph) {
 
 int64_t bytes_in(const FixedType& type) { return product(type.shape) * element_size(type.dtype); }
 
+[[noreturn]] void refuse_endless(const Environment& environment) {
+  throw Error(ErrorKind::Unsupported,
+              fmt::format("the call's loops pass the limit of {} passes", environment.loop_limit),
+              "", "if they do end, raise it with --loop-limit or the session's loop_limit");
+}
+
 /// Past this many events in a call, a loop's passes are summed, so that memory stays bounded.
 constexpr size_t kMostEvents = 1 << 16;
 
@@ -93,17 +99,19 @@ Routine::Routine(Graph graph, int64_t carried, Environment& environment)
   }
   std::ranges::set_difference(identity_order(graph_.size()), prologue, std::back_inserter(order));
 
+  std::map<NodeId, Stage*> ended_by;
   for (const NodeId id : order) {
     const Node& node = graph_[id];
     if (const auto* result = node.op.as<prim::Result>();
         result != nullptr && !is_opaque(graph_, id)) {
-      std::ranges::find(stages_, node.operands[0], &Stage::barrier)->results.at(result->index) = id;
+      ended_by.at(node.operands[0])->results.at(result->index) = id;
     } else if (is_barrier(node)) {
       for (const NodeId operand : node.operands) {
         if (graph_[operand].is_constant) home[operand] = std::ssize(stages_) - 1;
         hand_on(operand);
       }
       add_barrier(stages_.back(), id);
+      ended_by[id] = &stages_.back();
       stages_.emplace_back();
       members.emplace_back();
     } else if (!node.is_constant && !node.op.is<prim::Input>()) {
@@ -245,6 +253,7 @@ void Routine::run_loop(Stage& stage, bool starts, std::vector<Event>* events) {
   const std::span carried = std::span(stage.result_data).subspan(1);
   try {
     while (goes_on != 0) {
+      if (++environment_->passes > environment_->loop_limit) refuse_endless(*environment_);
       const size_t earlier = events != nullptr ? events->size() : 0;
       stage.bodies[0]->start(std::span(stage.operand_data).subspan(1), events);
       stage.bodies[0]->finish(stage.result_data, events);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/cancellation.h"
 #include "base/layout.h"
 #include "base/memory.h"
 #include "passes/memory_plan.h"
@@ -74,6 +75,7 @@ void Schedule::run(std::span<const void* const> inputs, std::span<void* const> o
     std::ranges::transform(stage.delivered, stage.output_data.end() - std::ssize(stage.delivered),
                            [&](int64_t index) { return outputs[index]; });
     try {
+      poll_cancellation();
       if (stage.fetch_from != nullptr) {
         for (const void* input : stage.input_data) stage.fetch_from->fetch(input);
       }

@@ -1,6 +1,7 @@
-
+#include <atomic>
 #include <unordered_map>
 
+#include "base/cancellation.h"
 #include "runtime/instance.h"
 #include "taper/runtime.h"
 
@@ -12,14 +13,22 @@ class Session::Impl {
       : program(loaded),
         chosen(find_method(program, options.method)),
         device(options.device),
-        instance(program, open_engines(options, program.model())) {
+        instance(program, open_engines(options, program.model()), options.loop_limit) {
     instance.prepare(chosen);
+  }
+
+  void run(size_t method, std::span<const TensorView> inputs, std::vector<Tensor>& outputs,
+           std::vector<Event>* events = nullptr) {
+    is_cancelled.store(false, std::memory_order_relaxed);
+    const CancellationScope scope([this] { return is_cancelled.load(std::memory_order_relaxed); });
+    instance.run(method, inputs, outputs, events);
   }
 
   const Program program;
   const size_t chosen;
   const std::string device;
   Instance instance;
+  std::atomic<bool> is_cancelled = false;
 };
 
 Session::Session(const Program& program, const SessionOptions& options)
@@ -29,7 +38,7 @@ Session& Session::operator=(Session&& other) noexcept = default;
 Session::~Session() = default;
 
 void Session::run(std::span<const TensorView> inputs, std::vector<Tensor>& outputs) {
-  impl_->instance.run(impl_->chosen, inputs, outputs);
+  impl_->run(impl_->chosen, inputs, outputs);
 }
 
 std::vector<Tensor> Session::run(std::span<const TensorView> inputs) {
@@ -42,9 +51,14 @@ std::vector<Tensor> Session::run(std::initializer_list<TensorView> inputs) {
   return run(std::span(inputs.begin(), inputs.size()));
 }
 
+void Session::call(const std::string& method, std::span<const TensorView> inputs,
+                   std::vector<Tensor>& outputs) {
+  impl_->run(find_method(impl_->program, method), inputs, outputs);
+}
+
 std::vector<Tensor> Session::call(const std::string& method, std::span<const TensorView> inputs) {
   std::vector<Tensor> outputs;
-  impl_->instance.run(find_method(impl_->program, method), inputs, outputs);
+  call(method, inputs, outputs);
   return outputs;
 }
 
@@ -56,7 +70,7 @@ std::vector<Tensor> Session::call(const std::string& method,
 std::vector<Session::KernelTime> Session::profile(std::span<const TensorView> inputs) {
   std::vector<Tensor> outputs;
   std::vector<Event> events;
-  impl_->instance.run(impl_->chosen, inputs, outputs, &events);
+  impl_->run(impl_->chosen, inputs, outputs, &events);
   std::vector<KernelTime> times;
   std::unordered_map<const KernelInfo*, size_t> rows;
   for (const auto& [kernel, start, duration, runs] : events) {
@@ -66,6 +80,8 @@ std::vector<Session::KernelTime> Session::profile(std::span<const TensorView> in
   }
   return times;
 }
+
+void Session::cancel() noexcept { impl_->is_cancelled = true; }
 
 void Session::reset() { impl_->instance.reset(); }
 Session::State Session::snapshot() const { return impl_->instance.snapshot(); }

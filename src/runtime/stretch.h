@@ -23,6 +23,9 @@ struct Environment {
   std::span<const std::unique_ptr<Engine>> engines;
   /// The latest value of each symbol. Entries are never removed, so pointers to them stay valid.
   Bindings sizes = {};
+  int64_t loop_limit = 0;
+  /// Of all loops, in this call.
+  int64_t passes = 0;
 };
 
 /// A graph without control flow, whose symbols all have values before it starts.

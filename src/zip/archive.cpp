@@ -1,11 +1,12 @@
 #include "zip/archive.h"
 
+#include <isa-l/crc.h>
 #include <unzip.h>
 #include <zip.h>
 
 #include <algorithm>
-#include <cstring>
 
+#include "base/cancellation.h"
 #include "base/check.h"
 
 namespace taper {
@@ -24,6 +25,19 @@ bool ends_with_directory(const Bytes& archive, size_t comment_bytes) {
   const std::string_view text = archive.text();
   return text.size() >= record_bytes &&
          text.substr(text.size() - record_bytes).starts_with("PK\x05\x06");
+}
+
+/// A mapped entry is given back piece by piece, so that checking it takes no memory.
+uint32_t crc_of(const Bytes& content) {
+  constexpr int64_t kPiece = int64_t{1} << 20;
+  uint32_t crc = 0;
+  for (int64_t done = 0; done < content.size(); done += kPiece) {
+    poll_cancellation();
+    const Bytes piece = content.slice(done, std::min(kPiece, content.size() - done));
+    crc = crc32_gzip_refl(crc, reinterpret_cast<const uint8_t*>(piece.data()), piece.size());
+    piece.release_pages();
+  }
+  return crc;
 }
 
 }  // namespace
@@ -53,7 +67,7 @@ struct ZipReader::Source {
 
   uLong read(void* to, uint64_t count) {
     count = std::min(count, bytes.size() - position);
-    std::memcpy(to, bytes.data() + position, count);
+    std::copy_n(bytes.data() + position, count, static_cast<std::byte*>(to));
     position += count;
     return count;
   }
@@ -80,6 +94,7 @@ ZipReader::ZipReader(Bytes archive) : source_(std::make_unique<Source>(std::move
                 "save or download it again");
   }
   std::string name(UINT16_MAX, '\0');
+  auto unclaimed = static_cast<uint64_t>(source_->bytes.size());
   for (uint64_t k = 0; k < totals.number_entry; ++k) {
     unz_file_info64 info{};
     unz64_file_pos place{};
@@ -88,6 +103,9 @@ ZipReader::ZipReader(Bytes archive) : source_(std::make_unique<Source>(std::move
                                         0) == UNZ_OK &&
                 unzGetFilePos64(file, &place) == UNZ_OK,
             "the zip archive's directory is damaged");
+    // Entries that overlap would let a small archive unfold into a vast one.
+    require(info.compressed_size <= unclaimed, "the zip archive's directory is damaged");
+    unclaimed -= info.compressed_size;
     names_.push_back(name.substr(0, info.size_filename));
     entries_[names_.back()] = {
         place.pos_in_zip_directory, place.num_of_file, info.uncompressed_size,
@@ -97,12 +115,19 @@ ZipReader::ZipReader(Bytes archive) : source_(std::make_unique<Source>(std::move
 
 ZipReader::~ZipReader() = default;
 
+void ZipReader::verify() const {
+  for (const auto& [name, entry] : entries_) {
+    if (entry.is_stored) read(name);
+  }
+}
+
 Bytes ZipReader::read(const std::string& name) const {
   Bytes content = map(name);
-  const Entry& entry = entries_.at(name);
-  require(!entry.is_stored || crc32_z(0, reinterpret_cast<const Bytef*>(content.data()),
-                                      content.size()) == entry.checksum,
-          "the archive's entry '{}' is damaged", name);
+  if (const Entry& entry = entries_.at(name);
+      entry.is_stored && crc_of(content) != entry.checksum) {
+    throw Error(ErrorKind::InvalidFile, fmt::format("the archive's entry '{}' is damaged", name),
+                "", "save or download it again");
+  }
   return content;
 }
 

@@ -24,6 +24,8 @@ class ZipReader {
   const std::vector<std::string>& names() const { return names_; }
   bool contains(const std::string& name) const { return entries_.contains(name); }
 
+  /// Throws unless each entry that `map` would not verify matches its checksum.
+  void verify() const;
   /// Verifies the entry's checksum.
   Bytes read(const std::string& name) const;
   /// An entry that is stored uncompressed is not touched, and so not verified.

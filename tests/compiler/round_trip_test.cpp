@@ -121,10 +121,11 @@ class DamagedProgram : public ::testing::Test {
     inputs_ = c.inputs;
   }
 
-  std::string load_and_run(const std::string& content) const {
+  std::string load_and_run(const std::string& content,
+                           Checksums checksums = Checksums::Verify) const {
     std::ofstream(folder_ / "bad.pte", std::ios::binary) << content;
     return error_of([&] {
-      Session session(Program::load(folder_ / "bad.pte"), {.threads = 1});
+      Session session(Program::load(folder_ / "bad.pte", {}, checksums), {.threads = 1});
       run(session, inputs_);
     });
   }
@@ -143,13 +144,13 @@ TEST_F(DamagedProgram, EveryTruncationIsRefused) {
   }
 }
 
-TEST_F(DamagedProgram, AChangedByteGivesAnErrorOrAResultButNoCrash) {
+TEST_F(DamagedProgram, UnverifiedAChangedByteGivesAnErrorOrAResultButNoCrash) {
   int64_t refused = 0;
   for (size_t at = 0; at < bytes_.size(); ++at) {
     for (const int mask : {0x01, 0x84}) {
       std::string damaged = bytes_;
       damaged[at] = static_cast<char>(damaged[at] ^ mask);
-      refused += load_and_run(damaged) == "no error" ? 0 : 1;
+      refused += load_and_run(damaged, Checksums::Ignore) == "no error" ? 0 : 1;
     }
   }
   EXPECT_GT(refused, 1000);

@@ -7,27 +7,23 @@
 namespace taper::test {
 namespace {
 
-Bytes bytes_of(const std::string& text) {
-  const auto copy = std::make_shared<std::string>(text);
-  return {std::as_bytes(std::span(*copy)), copy};
-}
-
 vk::Payload with_every_kind_of_value() {
   const vk::TensorValue tensor{DType::Float16,         DType::Float32,       {2, 3}, 1, 0,
                                vk::Storage::Texture3D, vk::Packing::Channels};
-  return {.values = {std::monostate(), int64_t{-7}, true, -0.0, std::string("tanh"), tensor,
-                     vk::SymInt{3}, Dims{1, -2}, std::vector{0.5}, std::vector{false, true},
-                     vk::ValueList{{5, 6}}},
-          .calls = {{"aten.gelu.default", {5, 4, 5}, 9}},
-          .inputs = {6},
-          .outputs = {5, 5},
-          .constants = {{"key", 12}, {"", 3, bytes_of("abc")}, {"", 2, bytes_of("de")}}};
+  return {
+      .values = {std::monostate(), int64_t{-7}, true, -0.0, std::string("tanh"), tensor,
+                 vk::SymInt{3}, Dims{1, -2}, std::vector{0.5}, std::vector{false, true},
+                 vk::ValueList{{5, 6}}},
+      .calls = {{"aten.gelu.default", {5, 4, 5}, 9}},
+      .inputs = {6},
+      .outputs = {5, 5},
+      .constants = {{"key", 12}, {"", 3, Bytes::holding("abc")}, {"", 2, Bytes::holding("de")}}};
 }
 
 TEST(VulkanPayload, SurvivesWritingAndReading) {
   const std::string stored = vk::serialise(with_every_kind_of_value());
   // A payload that is inline in a program may lie at any address.
-  const vk::Payload read = vk::read(bytes_of(" " + stored).slice(1, stored.size()));
+  const vk::Payload read = vk::read(Bytes::holding(" " + stored).slice(1, stored.size()));
   EXPECT_EQ(vk::serialise(read), stored);
   EXPECT_TRUE(std::signbit(std::get<double>(read.values[3])));
   EXPECT_EQ(std::get<vk::TensorValue>(read.values[5]).staging_dtype, DType::Float32);
@@ -40,7 +36,7 @@ TEST(VulkanPayload, IndicesMustBeInRange) {
   const auto error_after = [](void (*damage)(vk::Payload&)) {
     vk::Payload payload = with_every_kind_of_value();
     damage(payload);
-    return error_of([&] { vk::read(bytes_of(vk::serialise(payload))); });
+    return error_of([&] { vk::read(Bytes::holding(vk::serialise(payload))); });
   };
   EXPECT_THAT(error_after([](vk::Payload& payload) { payload.outputs = {11}; }),
               HasSubstr("value 11 does not exist"));
@@ -53,7 +49,7 @@ TEST(VulkanPayload, IndicesMustBeInRange) {
 }
 
 TEST(VulkanPayload, EveryTruncationIsAnError) {
-  const Bytes whole = bytes_of(vk::serialise(with_every_kind_of_value()));
+  const Bytes whole = Bytes::holding(vk::serialise(with_every_kind_of_value()));
   for (int64_t length = 0; length < whole.size(); ++length)
     EXPECT_NE(error_of([&] { vk::read(whole.slice(0, length)); }), "no error") << length;
 }

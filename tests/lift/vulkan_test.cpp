@@ -11,11 +11,6 @@
 namespace taper::test {
 namespace {
 
-Bytes bytes_of(const std::string& text) {
-  const auto copy = std::make_shared<std::string>(text);
-  return {std::as_bytes(std::span(*copy)), copy};
-}
-
 /// total += x * 2, and then flip(total, [0]), on four integers. Stock's older files write 1.0
 /// for 1.
 vk::Payload accumulator() {
@@ -29,7 +24,7 @@ vk::Payload accumulator() {
                     {"aten.flip.default", {2, 4, 5}, 2}},
           .inputs = {0},
           .outputs = {5},
-          .constants = {{"", 16, bytes_of(tens)}}};
+          .constants = {{"", 16, Bytes::holding(tens)}}};
 }
 
 /// A method from int64[4] to int64[4] that is one call to the payload.
@@ -43,7 +38,7 @@ pte::Program program_around(const std::string& payload) {
   plan.outputs = {1};
   plan.instructions = {{pte::Instruction::Delegate, 0, {0, 1}}};
   plan.delegates = {{std::string(vk::kBackend), 0}};
-  program.payloads = {bytes_of(payload)};
+  program.payloads = {Bytes::holding(payload)};
   return program;
 }
 
@@ -69,7 +64,7 @@ TEST(LiftVulkan, NodesKnowTheirCallAndItsSource) {
   SourceInfo sources;
   sources["forward"].delegated_origins[{0, 2}] = {
       std::make_shared<Origin>(Origin{"aten.flipud.default", "model.py", 41})};
-  program.named_data[std::string(kSourceInfoKey)] = bytes_of(serialise(sources));
+  program.named_data[std::string(kSourceInfoKey)] = Bytes::holding(serialise(sources));
   const Graph graph = lift(program).methods[0].graph;
   const Origin& flip = *graph[graph.outputs[0]].origins[0];
   EXPECT_EQ(std::tuple(flip.line, flip.instruction, flip.debug_handle), std::tuple(41, 0, 2));

@@ -34,23 +34,21 @@ std::vector<double> cache_of(Session& session) {
   return widen<double>(session.call("read", {})[0]);
 }
 
-TEST(State, IsSharedBetweenMethodsAndSurvivesAFailureAfterAWrite) {
-  const TemporaryFolder folder;
-  compile(cache_program(), folder / "model.pte");
-  for (const Program& program : {cache_program(), Program::load(folder / "model.pte")}) {
-    for (const std::string device : {"cpu", "vulkan", "reference"}) {
-      Session session(program, {.device = device});
-      write(session, 9, 1);
-      EXPECT_THAT(cache_of(session), ElementsAre(1, 9, 9, 9, 5, 9));
-      EXPECT_THAT(error_of([&] { write(session, 7, 2, 3); }), HasSubstr("index 3 is out of range"));
-      EXPECT_THAT(error_of([&] { write(session, 7, -1); }), HasSubstr("is out of range"));
-      EXPECT_THAT(cache_of(session), ElementsAre(1, 9, 9, 9, 5, 9));
-    }
-  }
+void expect_shared_and_safe(const Program& program, const std::string& device) {
+  Session session(program, {.device = device});
+  write(session, 9, 1);
+  EXPECT_THAT(cache_of(session), ElementsAre(1, 9, 9, 9, 5, 9));
+  EXPECT_THAT(error_of([&] { write(session, 7, 2, 3); }), HasSubstr("index 3 is out of range"));
+  EXPECT_THAT(error_of([&] { write(session, 7, -1); }), HasSubstr("is out of range"));
+  EXPECT_THAT(cache_of(session), ElementsAre(1, 9, 9, 9, 5, 9));
 }
 
 class StateOn : public ::testing::TestWithParam<std::string> {};
-INSTANTIATE_TEST_SUITE_P(Devices, StateOn, ::testing::Values("cpu", "vulkan"));
+INSTANTIATE_TEST_SUITE_P(Cpu, StateOn, ::testing::Values("cpu"));
+
+TEST(State, IsSharedBetweenMethodsAndSurvivesAFailureAfterAWrite) {
+  for (const char* device : {"cpu", "reference"}) expect_shared_and_safe(cache_program(), device);
+}
 
 TEST_P(StateOn, IsUpdatedWithoutACopyOfIt) {
   Session session(cache_program(), {.device = GetParam()});
@@ -84,6 +82,17 @@ TEST_P(StateOn, GoesBackToASnapshotOrToTheStart) {
   EXPECT_THAT(cache_of(session), ElementsAre(1, 2, 3, 4, 5, 6));
 }
 
+#if !TAPER_RUNTIME_ONLY
+INSTANTIATE_TEST_SUITE_P(Gpu, StateOn, ::testing::Values("vulkan"));
+
+TEST(State, IsSharedAndSafeOnTheGpuAndThroughAFile) {
+  const TemporaryFolder folder;
+  compile(cache_program(), folder / "model.pte");
+  expect_shared_and_safe(cache_program(), "vulkan");
+  for (const char* device : {"cpu", "vulkan", "reference"})
+    expect_shared_and_safe(Program::load(folder / "model.pte"), device);
+}
+
 TEST(State, StaysOnTheGpuAndIsPutBackWhenALaterNodeOnTheCpuFails) {
   Builder builder;
   const Value at = builder.input({DType::Int64, {1}});
@@ -106,6 +115,7 @@ TEST(State, StaysOnTheGpuAndIsPutBackWhenALaterNodeOnTheCpuFails) {
   EXPECT_THAT(run(session, inputs)[0].values<int64_t>(), ElementsAre(0));
   EXPECT_THAT(widen<double>(session.snapshot().at("cache")), ElementsAre(22, 43, 3, 4, 5, 6));
 }
+#endif
 
 TEST(State, APositionFromDataNeedsNeitherANewPlanNorMemory) {
   Builder builder;

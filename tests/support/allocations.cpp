@@ -8,6 +8,7 @@
 namespace {
 
 std::atomic<int64_t> allocations = 0;
+std::atomic<int64_t> deletions = 0;
 
 void* allocate_counted(size_t bytes, size_t alignment) {
   ++allocations;
@@ -17,9 +18,15 @@ void* allocate_counted(size_t bytes, size_t alignment) {
   return memory;
 }
 
+void free_counted(void* memory) {
+  if (memory != nullptr) ++deletions;
+  std::free(memory);
+}
+
 }  // namespace
 
 int64_t taper::test::allocation_count() { return allocations; }
+int64_t taper::test::live_allocation_count() { return allocations - deletions; }
 
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
 void* operator new(size_t bytes) { return allocate_counted(bytes, 1); }
@@ -29,10 +36,12 @@ void* operator new(size_t bytes, std::align_val_t alignment) {
 void* operator new(size_t bytes, const std::nothrow_t& /*tag*/) noexcept {
   return ++allocations, std::malloc(bytes);
 }
-void operator delete(void* memory) noexcept { std::free(memory); }
-void operator delete(void* memory, size_t /*bytes*/) noexcept { std::free(memory); }
-void operator delete(void* memory, std::align_val_t /*alignment*/) noexcept { std::free(memory); }
+void operator delete(void* memory) noexcept { free_counted(memory); }
+void operator delete(void* memory, size_t /*bytes*/) noexcept { free_counted(memory); }
+void operator delete(void* memory, std::align_val_t /*alignment*/) noexcept {
+  free_counted(memory);
+}
 void operator delete(void* memory, size_t /*bytes*/, std::align_val_t /*alignment*/) noexcept {
-  std::free(memory);
+  free_counted(memory);
 }
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)

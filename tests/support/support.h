@@ -75,6 +75,8 @@ int test_effort();
 
 /// How often this process has called `operator new`.
 int64_t allocation_count();
+/// How many of those have not been deleted.
+int64_t live_allocation_count();
 
 class TemporaryFolder {
  public:

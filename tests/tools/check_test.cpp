@@ -2,8 +2,7 @@
 
 #include <algorithm>
 
-#include "graph/control.h"
-#include "runtime/instance.h"
+#include "runtime/devices.h"
 #include "support/support.h"
 
 namespace taper::test {

@@ -64,6 +64,8 @@ EmittedMethod emit(const Method& method, DataPool& data, Delegator* delegator) {
   for (const int64_t position : interface.none_outputs)
     outputs.insert(outputs.begin() + position, out.add_none());
   EmittedMethod emitted = std::move(out).finish(inputs, outputs);
+  emitted.source.mutated_parameters = interface.mutated_parameters;
+  emitted.source.text_inputs = interface.text_inputs;
   emitted.plan.name = method.name;
   emitted.plan.input_tree = interface.input_tree;
   emitted.plan.output_tree = interface.output_tree;

@@ -167,7 +167,7 @@ ValueId GraphWriter::add_reshape(const Node& current) {
   const ValueId base = slot(current.operands[0]);
   const ValueId view = out_.add_view(current.type, base);
   if (!is_fixed(current.type.shape)) {
-    out_.call("executorch_prim::et_view.default",
+    out_.call(std::string(pte::kViewOperator),
               {base, sizes_.list(current.type.shape, current.origins), view}, current.origins);
   }
   return view;

@@ -3,7 +3,6 @@
 #include "base/layout.h"
 #include "formats/pte.h"
 #include "graph/quantised_weights.h"
-#include "passes/quantised.h"
 
 namespace taper::portable {
 namespace {

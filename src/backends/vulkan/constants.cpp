@@ -12,6 +12,7 @@
 #include "base/check.h"
 #include "base/elements.h"
 #include "graph/evaluate.h"
+#include "graph/ops.h"
 
 namespace taper::vulkan {
 namespace {
@@ -68,7 +69,7 @@ Tensor converted(const Tensor& tensor, DType dtype, bool is_lone, std::optional<
 /// Passes the stored bytes piece by piece.
 std::optional<Change> stream(const Graph& graph, Weight weight, DType dtype,
                              const std::function<void(std::string_view)>& sink) {
-  const bool is_lone = number_in(graph, weight.node).has_value();
+  const bool is_lone = splat_value(graph, weight.node).has_value();
   std::optional<Change> change;
   portable::for_each_chunk(in_stored_order(graph, weight), [&](const Tensor& chunk) {
     sink(bytes_of(converted(chunk, dtype, is_lone, change)));
@@ -103,8 +104,7 @@ StoredConstant store_constant(const std::shared_ptr<const Graph>& graph, Weight 
 Dims unrepeated_sizes(const Graph& graph, NodeId id) {
   constexpr int64_t kLargeBytes = 16 << 10;
   Dims sizes = fixed_dims(graph[id].type.shape);
-  NodeId source = id;
-  while (graph[source].op.is_view()) source = graph[source].operands[0];
+  const NodeId source = behind_views(graph, id);
   if (!graph[source].op.is<prim::Constant>() || byte_count(graph[id].type) <= kLargeBytes)
     return sizes;
   const Dims strides = evaluate_constant(graph, id).strides();

@@ -5,6 +5,7 @@
 
 #include "backends/vulkan/operators.h"
 #include "base/elements.h"
+#include "graph/ops.h"
 
 namespace taper::vulkan {
 namespace {
@@ -36,7 +37,7 @@ Fused scaled_sum(const Graph& graph, const Node& product, NodeId other) {
       graph[product.operands[0]].type != product.type)
     return std::nullopt;
   // Stock rounds the factor to the tensors' type, which may be half precision.
-  const std::optional<double> factor = number_in(graph, product.operands[1]);
+  const std::optional<double> factor = splat_value(graph, product.operands[1]);
   if (!factor || !(std::abs(*factor) <= kLargestHalf)) return std::nullopt;
   return OperatorCall{
       "aten.add.Tensor", Accepts::Any, {Operand{other}, Operand{product.operands[0]}, *factor}};

@@ -5,6 +5,7 @@
 #include "backends/vulkan/operators.h"
 #include "base/elements.h"
 #include "base/integers.h"
+#include "graph/ops.h"
 
 namespace taper::vulkan {
 namespace {
@@ -44,7 +45,7 @@ OperatorCall convolution_call(const Graph& graph, const Node& node,
   Shape output_padding;
   for (const Window& window : windows)
     output_padding.emplace_back(window.pad_before - window.pad_after);
-  const bool has_bias = number_in(graph, node.operands[2]) != 0;
+  const bool has_bias = splat_value(graph, node.operands[2]) != 0;
   return {"aten.convolution.default",
           Accepts::Image,
           {Operand{node.operands[0]}, Weight{node.operands[1]},

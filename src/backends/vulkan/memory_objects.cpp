@@ -37,12 +37,11 @@ std::map<vk::ValueId, Lifetime> find_lifetimes(const vk::Payload& payload) {
 /// It is as large as its first user. Buffers and textures may need different kinds of memory.
 struct MemoryObject {
   vk::Storage storage;
-  std::vector<Lifetime> users;
+  std::map<int64_t, int64_t> users;  ///< From last use to first. None overlap.
 
   bool is_free_during(const Lifetime& lifetime) const {
-    return std::ranges::all_of(users, [&](const Lifetime& user) {
-      return user.last < lifetime.first || lifetime.last < user.first;
-    });
+    const auto next = users.lower_bound(lifetime.first);
+    return next == users.end() || lifetime.last < next->second;
   }
 };
 
@@ -60,7 +59,7 @@ void assign_memory_objects(vk::Payload& payload) {
       return each.storage == tensor.storage && each.is_free_during(entry.second);
     });
     if (object == objects.end()) object = objects.insert(object, {tensor.storage, {}});
-    object->users.push_back(entry.second);
+    object->users.emplace(entry.second.last, entry.second.first);
     tensor.memory_object = object - objects.begin();
   }
 }

@@ -153,7 +153,8 @@ class Operators {
   Choice operator()(const Norm& op) const {
     if (!is_constant(1) || !is_constant(2)) return Refusal{"its weights are not constant"};
     if (!op.centred) {
-      if (number_in(graph_, node_.operands[2]) != 0) return Refusal{"stock's RMS norm has no bias"};
+      if (splat_value(graph_, node_.operands[2]) != 0)
+        return Refusal{"stock's RMS norm has no bias"};
       return OperatorCall{
           "et_vk.rms_norm.default", Accepts::WidthPacked, {in(0), weight(1), op.epsilon}};
     }
@@ -260,7 +261,7 @@ class Operators {
   /// The lowest float is a mask, whose size does not matter.
   bool has_factor_beyond_half() const {
     return is_halved() && std::ranges::any_of(node_.operands, [&](NodeId operand) {
-             const double number = number_in(graph_, operand).value_or(0);
+             const double number = splat_value(graph_, operand).value_or(0);
              const double size = std::abs(number);
              return number > -FLT_MAX && std::isnormal(size) &&
                     (size < kSmallestHalf || size > kLargestHalf);
@@ -274,7 +275,8 @@ class Operators {
 
   /// The second operand, if it is one number that does not broadcast the first.
   std::optional<double> second_number() const {
-    return type(0).shape == node_.type.shape ? number_in(graph_, node_.operands[1]) : std::nullopt;
+    return type(0).shape == node_.type.shape ? splat_value(graph_, node_.operands[1])
+                                             : std::nullopt;
   }
 
   Choice equality(const char* name) const {
@@ -314,13 +316,6 @@ Choice choose_operator(const Graph& graph, NodeId id, const Specs& specs) {
   if (node.op.is<Convolution, TransposedConvolution, Pool, Resize>())
     return choose_image_operator(graph, node, specs);
   return node.op.visit(Operators(graph, id, specs));
-}
-
-std::optional<double> number_in(const Graph& graph, NodeId id) {
-  while (graph[id].op.is_view()) id = graph[id].operands[0];
-  const auto* constant = graph[id].op.as<Constant>();
-  if (constant == nullptr || constant->tensor.element_count() != 1) return std::nullopt;
-  return widen<double>(constant->tensor)[0];
 }
 
 bool is_linear(const Graph& graph, NodeId id) {

@@ -67,9 +67,6 @@ Choice choose_image_operator(const Graph& graph, const Node& node, const Specs& 
 OperatorCall fused_call(const Graph& graph, NodeId id, const Specs& specs,
                         const std::function<bool(NodeId)>& is_private);
 
-/// The number that a node repeats, if it is such a constant.
-std::optional<double> number_in(const Graph& graph, NodeId id);
-
 /// Whether the node multiplies by one constant matrix.
 bool is_linear(const Graph& graph, NodeId id);
 

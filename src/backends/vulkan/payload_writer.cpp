@@ -149,8 +149,7 @@ ValueId PayloadWriter::add_weight(Weight weight) {
                     to_string(dtype), change->to, location.empty() ? "" : "\n  at ", location));
   }
   std::vector<vk::Constant>& constants = payload_.constants;
-  const int64_t index =
-      std::ranges::find(constants, stored.key, &vk::Constant::key) - constants.begin();
+  const int64_t index = constant_indices_.try_emplace(stored.key, constants.size()).first->second;
   if (index == std::ssize(constants))
     constants.push_back({stored.key, product(stored.sizes) * element_size(dtype)});
   return weights_[weight] = add_value(vk::TensorValue{.dtype = dtype,

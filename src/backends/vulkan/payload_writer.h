@@ -53,6 +53,7 @@ class PayloadWriter {
   std::map<NodeId, GpuLayout> first_layouts_;
   std::map<std::pair<NodeId, GpuLayout>, vk::ValueId> tensors_;
   std::map<Weight, vk::ValueId> weights_;
+  std::map<std::string, int64_t> constant_indices_;  ///< By key.
   std::map<std::pair<size_t, std::string>, vk::ValueId> literals_;
   /// One for each of the instruction's sizes.
   std::vector<vk::ValueId> symbolic_sizes_;

@@ -12,7 +12,6 @@
 
 namespace taper::vulkan {
 
-inline constexpr double kLargestHalf = 65504;
 /// The smallest normal one. A GPU may take smaller ones for zero.
 inline constexpr double kSmallestHalf = 0x1p-14;
 

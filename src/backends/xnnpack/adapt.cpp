@@ -68,16 +68,6 @@ Rewritten reshape_after_epilogue(Value x, const Uses& uses) {
                  x.shape());
 }
 
-Value join_in_fives(const Values& parts, int64_t axis) {
-  Values runs;
-  for (auto first = parts.begin(); first != parts.end();) {
-    const auto end = first + std::min<int64_t>(parts.end() - first, 5);
-    runs.push_back(concat({first, end}, axis));
-    first = end;
-  }
-  return concat(runs, axis);
-}
-
 Rewritten adapt_pool(Pool op, Value x) {
   if (op.kind != Pool::PaddedMean || op.ceil) return std::nullopt;
   Value image = x.operand(0);
@@ -134,12 +124,11 @@ Rewritten adapt(Value x, const Uses& uses) {
   if (x.dtype() != DType::Float32 || takes(x)) return std::nullopt;
   if (const auto* op = x.as<Attention>()) return decompose_by_mask(*op, x.operands());
   if (const auto* op = x.as<Concat>(); op != nullptr && x.operands().size() > 5)
-    return join_in_fives(x.operands(), op->axis);
+    return join_in_runs(x.operands(), op->axis, 5);
 
   const Rewritten other = x.rank() > 0 ? reword(x) : std::nullopt;
   if (!other) return std::nullopt;
-  Value core = *other;
-  while (core.node().op.is_view()) core = core.operand(0);
+  Value core = behind_views(*other);
   if (core.as<Convolution>() != nullptr) {
     // Its operands have gained an axis, and must still be seen to be quantised.
     Values operands = core.operands();

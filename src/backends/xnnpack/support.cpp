@@ -199,7 +199,7 @@ std::optional<xnn::Kind> elementwise_kind(const Primitive& op) {
 }
 
 std::optional<Affine> source_affine(const Graph& graph, NodeId id) {
-  while (graph[id].op.is_view()) id = graph[id].operands[0];
+  id = behind_views(graph, id);
   const bool is_taken = graph[id].op == Quantise{DType::Int8, INT8_MIN, INT8_MAX};
   return is_taken ? affine_of(graph, id) : std::nullopt;
 }

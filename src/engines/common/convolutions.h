@@ -8,4 +8,7 @@ namespace taper {
 /// if it is depthwise, and without taps that read only padding. Any other value stays as it is.
 Value plain_convolution(Value x);
 
+/// Whether each of several channels has one filter of its own.
+bool is_depthwise(const prim::Convolution& op, const TensorType& image, const TensorType& result);
+
 }  // namespace taper

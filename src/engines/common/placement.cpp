@@ -4,10 +4,6 @@
 
 namespace taper {
 
-bool Placement::is_output(NodeId id) const {
-  return std::ranges::find(graph_.outputs, id) != graph_.outputs.end();
-}
-
 Place Placement::place(NodeId id) {
   std::optional<Place>& known = places_[id];
   if (!known) known = load_constant(id);
@@ -27,6 +23,11 @@ Place Placement::dense(NodeId id, const Dims& order) {
   const Place result = allocate(source.dtype, source.shape(), order);
   copy(result, source);
   return copies_[{id, order}] = result;
+}
+
+Place Placement::in_rows(NodeId id) {
+  const Place rows = place(id);
+  return rows.strides().back() == 1 || rows.shape().back() == 1 ? rows : contiguous(id);
 }
 
 Dims Placement::dominant_order(std::span<const NodeId> values) {

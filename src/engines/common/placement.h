@@ -3,6 +3,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <span>
 #include <vector>
 
@@ -28,7 +29,10 @@ class Placement {
  public:
   /// `in_place` is from `find_updates_in_place`.
   Placement(const Graph& graph, std::vector<bool> in_place)
-      : graph_(graph), in_place_(std::move(in_place)), places_(graph.size()) {}
+      : graph_(graph),
+        in_place_(std::move(in_place)),
+        places_(graph.size()),
+        outputs_(graph.outputs.begin(), graph.outputs.end()) {}
   Placement(const Placement&) = delete;
   Placement& operator=(const Placement&) = delete;
   virtual ~Placement() = default;
@@ -36,13 +40,15 @@ class Placement {
   const Graph& graph() const { return graph_; }
   Dims shape(NodeId id) const { return fixed_dims(graph_[id].type.shape); }
   /// Whether the caller gets the value, in which case contiguous order saves a copy.
-  bool is_output(NodeId id) const;
+  bool is_output(NodeId id) const { return outputs_.contains(id); }
 
   /// The value as it lies.
   Place place(NodeId id);
   /// The value without gaps, with its axes nested in `order`.
   Place dense(NodeId id, const Dims& order);
   Place contiguous(NodeId id) { return dense(id, identity_order(graph_[id].type.rank())); }
+  /// The value with adjacent elements along its last axis.
+  Place in_rows(NodeId id);
   /// The order in memory of the value with most distinct elements.
   Dims dominant_order(std::span<const NodeId> values);
 
@@ -71,6 +77,7 @@ class Placement {
   const Graph& graph_;
   std::vector<bool> in_place_;
   std::vector<std::optional<Place>> places_;
+  std::set<NodeId> outputs_;
   std::map<std::pair<NodeId, Dims>, Place> copies_;
 };
 

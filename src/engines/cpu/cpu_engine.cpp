@@ -2,6 +2,7 @@
 
 #include <hwy/targets.h>
 
+#include "base/cancellation.h"
 #include "base/memory.h"
 #include "engines/cpu/adapt.h"
 #include "engines/cpu/steps/slices.h"
@@ -33,10 +34,12 @@ class CpuExecutable : public Executable {
     const Frame frame{addresses_, pool_};
     Laps laps(events);
     for (const Step& step : plan_.steps) {
+      const int64_t index = &step - plan_.steps.data();
       try {
+        if (index < plan_.first_irrevocable) poll_cancellation();
         step.run(frame);
       } catch (const Error& error) {
-        for (int64_t k = &step - plan_.steps.data(); k-- > 0;) {
+        for (int64_t k = index; k-- > 0;) {
           if (plan_.steps[k].undo) plan_.steps[k].undo(frame);
         }
         throw located(error, step.kernel->work->origins);
@@ -126,9 +129,10 @@ class CpuEngine : public Engine {
   std::unique_ptr<Executable> prepare(Graph graph, int64_t carried) override {
     graph = adapt(std::move(graph));
     std::vector<Group> groups = fuse(graph);
-    join_feeders(graph, detect_machine(pool_.size()), groups);
+    const Machine machine = detect_machine(pool_.size());
+    join_feeders(graph, machine, groups);
     Planner planner(graph, find_updates_in_place(graph, reading_times(graph, groups), carried),
-                    carried, pool_, weights_);
+                    carried, machine, pool_, weights_);
     for (const Group& group : groups) {
       planner.begin_group(work_of(graph, group.all_nodes()));
       plan_group(planner, group);

@@ -7,13 +7,13 @@
 
 namespace taper::cpu {
 
-Planner::Planner(const Graph& graph, std::vector<bool> in_place, int64_t carried, ThreadPool& pool,
-                 WeightStore& weights)
+Planner::Planner(const Graph& graph, std::vector<bool> in_place, int64_t carried,
+                 const Machine& machine, ThreadPool& pool, WeightStore& weights)
     : Placement(graph, std::move(in_place)),
       carried_(carried),
       pool_(pool),
       weights_(weights),
-      machine_(detect_machine(pool.size())),
+      machine_(machine),
       homes_(find_homes(graph)) {
   for (int64_t k = 0; const NodeId id : graph.inputs) {
     define(id,
@@ -140,6 +140,7 @@ void Planner::deliver_carried() {
     merge_origins(origins, graph()[id].origins);
   }
   begin_group({std::move(origins)});
+  plan_.first_irrevocable = std::ssize(plan_.steps);
   for (const auto& [target, source] : copies) copy(target, source);
 }
 

@@ -33,6 +33,8 @@ struct Buffer {
 /// A graph as kernel calls on buffers.
 struct Plan {
   std::vector<Step> steps;
+  /// The steps from this one on overwrite what is carried for good, and so must all run.
+  int64_t first_irrevocable = 0;
   std::vector<Buffer> buffers;
   std::vector<Tensor> constants;  ///< Keeps `Fixed` buffers alive.
   int64_t arena_bytes = 0;
@@ -44,8 +46,8 @@ struct Plan {
 class Planner final : public Placement {
  public:
   /// `in_place` is from `find_updates_in_place`, and `carried` as for `Engine::prepare`.
-  Planner(const Graph& graph, std::vector<bool> in_place, int64_t carried, ThreadPool& pool,
-          WeightStore& weights);
+  Planner(const Graph& graph, std::vector<bool> in_place, int64_t carried, const Machine& machine,
+          ThreadPool& pool, WeightStore& weights);
 
   const Machine& machine() const { return machine_; }
   ThreadPool& pool() const { return pool_; }

@@ -1,5 +1,7 @@
 #include "engines/cpu/quantised.h"
 
+#include "engines/common/convolutions.h"
+
 namespace taper::cpu {
 
 std::optional<Affine> byte_affine(const Graph& graph, NodeId id) {
@@ -30,8 +32,8 @@ Rounding after_clamp(Rounding rounding, float low, float high) {
 bool is_depthwise(const Graph& graph, NodeId id) {
   const Node& node = graph[id];
   const auto* op = node.op.as<prim::Convolution>();
-  return op != nullptr && op->groups > 1 && node.type.shape[1] == op->groups &&
-         graph[node.operands[0]].type.shape[1] == op->groups && graph[node.operands[1]].is_constant;
+  return op != nullptr && taper::is_depthwise(*op, graph[node.operands[0]].type, node.type) &&
+         graph[node.operands[1]].is_constant;
 }
 
 std::optional<QuantisedWeight> narrow_weight(const Graph& graph, NodeId layer) {

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstring>
 
-#include "base/strided_copy.h"
 #include "graph/evaluate.h"
 
 namespace taper::openvino {

@@ -58,11 +58,6 @@ Shape sizes_in(const Node& node) {
   return sizes;
 }
 
-NodeId behind_views(const Graph& graph, NodeId id) {
-  while (graph[id].op.is_view()) id = graph[id].operands[0];
-  return id;
-}
-
 bool is_in_range(const Graph& graph, NodeId index, const Size& size, bool wraps) {
   // Where sizes vary, only the way that an index is made can show it.
   const Node& source = graph[behind_views(graph, index)];

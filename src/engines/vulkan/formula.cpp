@@ -5,6 +5,7 @@
 
 #include "base/elements.h"
 #include "engines/vulkan/storage.h"
+#include "graph/ops.h"
 
 namespace taper::gpu {
 namespace {
@@ -24,13 +25,6 @@ constexpr size_t kMostEpilogueSteps = 12;
 int32_t encode(int action, DType from, DType to, int64_t a = 0, int64_t b = 0, int64_t c = 0) {
   return static_cast<int32_t>(action | (static_cast<int>(from) << 7) |
                               (static_cast<int>(to) << 11) | (a << 15) | (b << 20) | (c << 25));
-}
-
-/// The one element that a constant repeats, if it does.
-const Tensor* repeated_element(const Graph& graph, NodeId id) {
-  while (graph[id].op.is_view()) id = graph[id].operands[0];
-  const auto* constant = graph[id].op.as<prim::Constant>();
-  return constant != nullptr && constant->tensor.element_count() == 1 ? &constant->tensor : nullptr;
 }
 
 class Compiler {

@@ -39,7 +39,6 @@ Tensor stored_constant(const Graph& graph, NodeId id, const Dims& shape, const D
 }
 
 Tensor to_halves(const Tensor& floats) {
-  constexpr float kLargestHalf = 65504;
   const std::span values(static_cast<const float*>(floats.data()), floats.element_count());
   const auto overflows = [](float x) { return std::abs(x) > kLargestHalf && std::isfinite(x); };
   if (const auto large = std::ranges::find_if(values, overflows); large != values.end()) {

@@ -4,13 +4,17 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "taper/tensor.h"
+#include "base/integers.h"
+#include "graph/graph.h"
 
 namespace taper::gpu {
 
 inline constexpr int64_t kWordBytes = 4;
 
 inline int64_t stored_size(DType dtype) { return std::max(element_size(dtype), kWordBytes); }
+inline int64_t stored_bytes(const TensorType& type) {
+  return checked_mul(element_count(type.shape).value(), stored_size(type.dtype));
+}
 
 void to_stored(DType dtype, int64_t count, const void* elements, void* stored);
 void from_stored(DType dtype, int64_t count, const void* stored, void* elements);

@@ -11,7 +11,4 @@ namespace taper::gpu {
 /// As `Engine::refusal`.
 std::string refusal(const Graph& graph, NodeId id, const Traits& traits);
 
-/// Rewrites a graph of nodes that are not refused, so that each has a kernel.
-Graph adapt(Graph graph, const Traits& traits);
-
 }  // namespace taper::gpu

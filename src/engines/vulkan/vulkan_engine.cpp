@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "engines/vulkan/adapt.h"
 #include "engines/vulkan/replay.h"
 #include "engines/vulkan/steps/steps.h"
 #include "engines/vulkan/support.h"

@@ -26,6 +26,9 @@ std::vector<Link> links(const std::vector<Window>& windows, const Dims& image,
   for (size_t axis = 0; axis < windows.size(); ++axis) {
     const Window& window = windows[axis];
     const int64_t size = image[axis + 2];
+    require_memory(static_cast<double>(found.size()) * static_cast<double>(positions[axis + 2]) *
+                       static_cast<double>(window.size),
+                   sizeof(Link));
     std::vector<Link> longer;
     for (const Link& link : found) {
       for (int64_t position = 0; position < positions[axis + 2]; ++position) {
@@ -78,6 +81,7 @@ Tensor convolve(const std::vector<Window>& windows, int64_t groups, bool transpo
   std::vector<double> result = widen<double>(view_of(call[2], repeated));
   for (int64_t image = 0; image < input[0]; ++image) {
     for (const Link& link : all) {
+      poll_cancellation();
       const double* from = x.data() + (((image * area(input)) + link.pixel) * input[1]);
       double* to = &result[((image * area(call.shape)) + link.window) * call.shape[1]];
       for (int64_t group = 0; group < groups; ++group) {
@@ -129,9 +133,11 @@ Tensor compute(const prim::TransposedConvolution& op, const Call& call) {
 Tensor compute(const Pool& op, const Call& call) {
   const auto x = widen<double>(call[0]);
   const std::vector<Link> all = links(op.windows, call[0].shape(), call.shape);
+  require_memory(static_cast<double>(product(call.shape)), sizeof(double));
   std::vector<double> result;
   for (size_t first = 0; first < x.size(); first += area(call[0].shape())) {
-    std::vector<Tally> tallies(area(call.shape));
+    poll_cancellation();
+    std::vector<Tally> tallies = limited_vector<Tally>(area(call.shape));
     for (const Link& link : all) tallies[link.window].add(&x[first], link.pixel);
     for (const Tally& tally : tallies) result.push_back(tally.result(op.kind));
   }
@@ -146,7 +152,7 @@ Tensor compute(const prim::Resize& op, const Call& call) {
     const auto taps = resize_taps(op, axis - 2, shape[axis]);
     shape[axis] = call.shape[axis];
     const Around to(shape, axis);
-    std::vector<double> resized(product(shape));
+    std::vector<double> resized = limited_vector<double>(product(shape));
     for (int64_t line = 0; line < to.lines(); ++line) {
       for (int64_t k = 0; k < to.length; ++k) {
         for (const Tap& tap : taps[k])

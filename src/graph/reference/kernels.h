@@ -3,8 +3,10 @@
 
 #include <span>
 
+#include "base/cancellation.h"
 #include "base/elements.h"
 #include "base/layout.h"
+#include "base/memory_limit.h"
 #include "graph/primitives.h"
 #include "graph/scalar_math.h"
 

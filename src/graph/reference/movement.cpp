@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <numeric>
 #include <random>
 
 #include "base/strided_copy.h"
@@ -20,7 +21,7 @@ void copy_into(Tensor& result, const Layout& place, const Tensor& part) {
 /// For each element of the indices, its flat position among the axes that they address.
 std::vector<int64_t> positions(const Tensor& x, int64_t axis, std::span<const Tensor> indices,
                                bool wraps) {
-  std::vector<int64_t> flat(indices[0].element_count());
+  std::vector<int64_t> flat = limited_vector<int64_t>(indices[0].element_count());
   for (const Tensor& index : indices) {
     const int64_t size = x.shape()[axis++];
     const auto values = widen<int64_t>(index);
@@ -41,7 +42,9 @@ Tensor view(const Call& call) {
 Tensor compute(const prim::Constant& op, const Call& /*call*/) { return op.tensor; }
 
 Tensor compute(const prim::Iota& op, const Call& call) {
-  return narrow(identity_order(op.length.value()), call.dtype, call.shape);
+  std::vector<int64_t> values = limited_vector<int64_t>(op.length.value());
+  std::iota(values.begin(), values.end(), 0);
+  return narrow(values, call.dtype, call.shape);
 }
 
 Tensor compute(const prim::SizeValue& op, const Call& call) {
@@ -56,7 +59,7 @@ Tensor compute(const prim::Random& op, const Call& call) {
                    : call.dtype == DType::Float16 ? 11
                                                   : 8;
   std::normal_distribution<double> normal;
-  std::vector<double> values(product(call.shape));
+  std::vector<double> values = limited_vector<double>(product(call.shape));
   for (double& value : values) {
     value = op.normal ? normal(generator)
                       : std::ldexp(static_cast<double>(generator() >> (64 - bits)), -bits);

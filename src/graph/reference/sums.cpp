@@ -38,7 +38,7 @@ Tensor compute(const Reduce& op, const Call& call) {
   const Tensor rows = view_of(call[0], Layout::of(call[0]).permute(order));
   return with_wide_type(call.dtype, [&]<typename T>(T) {
     const std::vector<T> x = widen<T>(rows);
-    std::vector<T> result(product(call.shape));
+    std::vector<T> result = limited_vector<T>(product(call.shape));
     const size_t length = x.size() / result.size();
     for (size_t row = 0; row < result.size(); ++row) {
       const T* first = x.data() + (row * length);
@@ -88,7 +88,7 @@ Tensor compute(const prim::Sort& op, const Call& call) {
     const std::vector<T> x = widen<T>(call[0]);
     const Around from(call[0].shape(), op.axis);
     const Around to(call.shape, op.axis);
-    std::vector<int64_t> result(product(call.shape));
+    std::vector<int64_t> result = limited_vector<int64_t>(product(call.shape));
     std::vector<T> row(from.length);
     std::vector<int64_t> order(from.length);
     for (int64_t line = 0; line < from.lines(); ++line) {
@@ -141,8 +141,9 @@ Tensor compute(const prim::MatMul& /*op*/, const Call& call) {
   return with_wide_type(call.dtype, [&]<typename T>(T) {
     const std::vector<T> a = broadcast_values<T>(call[0], with_matrix_of(call[0]));
     const std::vector<T> b = broadcast_values<T>(call[1], with_matrix_of(call[1]));
-    std::vector<T> result(product(call.shape));
+    std::vector<T> result = limited_vector<T>(product(call.shape));
     for (size_t row = 0; row < result.size() / columns; ++row) {
+      poll_cancellation();
       add_product<T>({a.data() + (row * depth), depth}, b.data() + (row / rows * depth * columns),
                      {&result[row * columns], columns});
     }
@@ -161,8 +162,9 @@ Tensor compute(const prim::Attention& op, const Call& call) {
   const auto v = widen<double>(call[2]);
   const auto mask = broadcast_values<double>(call[3], {q_shape[0], q_shape[1], q_shape[2], keys});
 
-  std::vector<double> result(product(call.shape));
+  std::vector<double> result = limited_vector<double>(product(call.shape));
   for (size_t row = 0; row < result.size() / width; ++row) {
+    poll_cancellation();
     const size_t first_key = row / rows_per_key_head * keys;
     std::vector<double> scores(keys);
     add_product<double>({q.data() + (row * depth), depth}, k.data() + (first_key * depth), scores);

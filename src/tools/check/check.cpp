@@ -107,8 +107,8 @@ class Checker {
         source_method_(source_.methods().size() == 1
                            ? 0
                            : find_method(source_, program.methods()[method_].name)),
-        device_(program, options.open_engines()),
-        reference_(source_, open_engines({.device = "reference"}, {})) {}
+        device_(program, options.open_engines(), options.loop_limit),
+        reference_(source_, open_engines({.device = "reference"}, {}), options.loop_limit) {}
 
   Report run(Trial given) && {
     const Method& stored = program_.model().methods[method_];

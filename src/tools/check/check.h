@@ -30,6 +30,7 @@ struct Options {
   /// By default what rounding can be expected to stay under, given the narrowest floats.
   std::optional<double> tolerance = {};
   Precision precision = Precision::Float32;
+  int64_t loop_limit = kDefaultLoopLimit;
   /// Also tries successive calls, and the ends of each range.
   bool makes_up_calls = true;
   /// Finds the own error of every node of the first trial, or of the one that fails.

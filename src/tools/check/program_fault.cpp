@@ -6,7 +6,6 @@
 #include <cmath>
 #include <set>
 
-#include "base/strided_copy.h"
 #include "graph/evaluate.h"
 #include "tools/check/alignment.h"
 

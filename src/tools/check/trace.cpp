@@ -6,7 +6,6 @@
 #include <cstring>
 #include <map>
 
-#include "base/strided_copy.h"
 #include "graph/evaluate.h"
 #include "runtime/instance.h"
 
@@ -135,7 +134,8 @@ Trace trace(const Program& program, size_t method, std::span<const Call> calls,
   Recorder recorder(result, tamper);
   Engines engines;
   engines.push_back(std::make_unique<RecordingEngine>(recorder));
-  Instance instance(program, std::move(engines));
+  // The calls are known to end.
+  Instance instance(program, std::move(engines), INT64_MAX);
   for (const Call& call : calls) {
     std::vector<Tensor> outputs;
     instance.run(method, std::vector<TensorView>(call.inputs.begin(), call.inputs.end()), outputs);

@@ -4,19 +4,17 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
-#include <nlohmann/json.hpp>
 #include <numeric>
 #include <set>
 #include <unordered_map>
 
+#include "tools/inspect/json.h"
 #include "tools/inspect/spread.h"
 #include "tools/web/assets.h"
 #include "tools/web/page.h"
 
 namespace taper::inspect {
 namespace {
-
-using Json = nlohmann::json;
 
 /// Statistics cover every call, but the page holds only so many timelines, to open quickly.
 constexpr size_t kTimelines = 9;
@@ -26,13 +24,6 @@ constexpr size_t kSpansOfLongCall = 3000;
 /// JSON has neither infinities nor NaN, so they become the largest number.
 double representable(double value) {
   return std::isfinite(value) ? value : std::numeric_limits<double>::max();
-}
-
-template <class Items, class Convert>
-Json array_of(const Items& items, Convert convert) {
-  Json array = Json::array();
-  for (const auto& item : items) array.push_back(convert(item));
-  return array;
 }
 
 /// To the nanosecond, which takes half the digits.
@@ -162,11 +153,6 @@ Json graph_json(const InspectedGraph& graph) {
           {"byModule", array_of(graph.by_module, group_json)},
           {"times", statistics_json(statistics_of(std::move(times)))},
           {"runs", timelines_json(graph.runs)}};
-}
-
-Json share_json(const listing::Share& share) {
-  return {
-      {"name", share.name}, {"bytes", share.bytes}, {"parts", array_of(share.parts, share_json)}};
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "base/layout.h"
+#include "graph/limits.h"
 
 namespace taper::listing {
 
@@ -14,6 +15,7 @@ GraphEditor::GraphEditor(Graph& graph) : graph_(graph) {
 }
 
 Index GraphEditor::add(Node node) {
+  require_few_nodes(size());
   const std::string wanted = node.name;
   while (!name_uses_.try_emplace(node.name, 1).second)
     node.name = fmt::format("{}_{}", wanted, ++name_uses_[wanted]);

@@ -17,11 +17,11 @@ std::string_view name_of(Node::Kind kind) {
 }
 
 Listing list_program(const std::filesystem::path& path,
-                     const std::vector<std::filesystem::path>& weights) {
-  const ptd::Weights external = read_weights(weights);
+                     const std::vector<std::filesystem::path>& weights, Checksums checksums) {
+  const ptd::Weights external = read_weights(weights, Checksums::Ignore);
   return read_file(path, [&](const Bytes& file, FileKind kind) {
     if (kind == FileKind::Pte || kind == FileKind::BundledProgram)
-      return list_pte(file, path.filename(), external);
+      return list_pte(file, path.filename(), external, checksums);
     if (kind != FileKind::Zip)
       reject_file(kind, "a torch.export archive (.pt2) or an ExecuTorch program (.pte)");
     if (!weights.empty())

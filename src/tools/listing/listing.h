@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "graph/graph.h"
+#include "taper/runtime.h"
 
 namespace taper::listing {
 
@@ -131,8 +132,10 @@ struct Listing {
 };
 
 /// Lists a `.pte`, a `.bpte` or a `.pt2`. `weights` are `.ptd` files, and need not be complete.
+/// Weights are not read, and so not verified.
 Listing list_program(const std::filesystem::path& path,
-                     const std::vector<std::filesystem::path>& weights = {});
+                     const std::vector<std::filesystem::path>& weights = {},
+                     Checksums checksums = Checksums::Verify);
 Listing list_record(const std::filesystem::path& path);
 
 }  // namespace taper::listing

@@ -13,8 +13,12 @@ namespace taper::ops {
 namespace {
 
 pte::Program read_program(const Bytes& file, FileKind kind) {
-  if (kind == FileKind::Pte) return pte::read(file);
-  if (kind == FileKind::BundledProgram) return pte::read(bpte::read(file).program);
+  if (kind == FileKind::Pte || kind == FileKind::BundledProgram) {
+    const Bytes stored = stored_program(file);
+    pte::Program program = pte::read(stored);
+    pte::verify_structure(stored, program);
+    return program;
+  }
   if (kind != FileKind::Zip) reject_file(kind, "an ExecuTorch program (.pte or .bpte)");
   throw Error(ErrorKind::InvalidFile,
               "it is a zip archive, such as a .pt2, not an ExecuTorch program (.pte or .bpte)", "",

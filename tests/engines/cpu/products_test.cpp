@@ -56,11 +56,7 @@ TEST(CpuEngine, ConcatenationsThatShareTheirParts) {
 
 TEST(CpuEngine, ADenseBlockCopiesNothing) {
   const auto kernels = check_random_graphs(1, kSumTolerance, [](Case& c) -> Values {
-    const auto layer = [&](Value x) {
-      const int64_t inputs = x.size(1).value();
-      return c.builder.add(prim::Convolution{{{}, {}}, 1},
-                           {x, factor(c, {5, inputs, 1, 1}, inputs, true), c.weight({5})});
-    };
+    const auto layer = [&](Value x) { return convolution_layer(c, x, {{{}, {}}, 1}, 5); };
     Values features = {layer(move_axis(c.input({1, 4, 4, 6}), 3, 1))};
     for (int k = 0; k < 4; ++k) features.push_back(layer(concat(features, 1)));
     return {move_axis(concat(features, 1), 1, 3)};
@@ -86,10 +82,8 @@ TEST(CpuEngine, WinogradConvolution) {
     const int64_t outputs = c.between(20, 70);
     const Value image =
         c.strided_input({c.between(1, 2), inputs, c.between(12, 42), c.between(12, 42)});
-    const Values operands = {image, factor(c, {outputs, inputs, 3, 3}, 9 * inputs, true),
-                             c.weight({outputs})};
-    return {with_random_epilogue(
-        c, c.builder.add(prim::Convolution{{window(), window()}, 1}, operands))};
+    return {
+        with_random_epilogue(c, convolution_layer(c, image, {{window(), window()}, 1}, outputs))};
   });
   EXPECT_THAT(kernels, Contains("winograd"));
 }

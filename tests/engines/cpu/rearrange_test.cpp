@@ -10,9 +10,7 @@ using ::testing::Not;
 constexpr double kTolerance = 1e-5;
 
 Value pointwise(Case& c, Value x, int64_t outputs) {
-  const int64_t inputs = x.size(1).value();
-  return c.builder.add(prim::Convolution{{{}, {}}, 1},
-                       {x, factor(c, {outputs, inputs, 1, 1}, inputs, true), c.weight({outputs})});
+  return convolution_layer(c, x, {{{}, {}}, 1}, outputs);
 }
 
 /// It and `stored` need no copy to have channels last.

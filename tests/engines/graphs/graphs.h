@@ -41,6 +41,8 @@ Values special_values(Case& c);
 
 /// Scaled so that a sum of `terms` products has a variance of 1.
 Value factor(Case& c, const Dims& shape, int64_t terms, bool is_constant);
+/// With constant weights.
+Value convolution_layer(Case& c, Value x, const prim::Convolution& op, int64_t outputs);
 /// Adds a residual, an activation, both in either order, or nothing.
 Value with_random_epilogue(Case& c, Value x);
 /// Every 1/512 from -90 to 90, small powers of two, and the special values.

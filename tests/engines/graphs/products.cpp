@@ -106,11 +106,7 @@ Values random_inverted_block(Case& c) {
   };
   const auto layer = [&](Value x, int64_t groups, int64_t outputs, int64_t largest) {
     const prim::Convolution op{{window(largest), window(largest)}, groups};
-    const Dims weight = {outputs, x.size(1).value() / groups, op.windows[0].size,
-                         op.windows[1].size};
-    return with_random_epilogue(
-        c, c.builder.add(
-               op, {x, factor(c, weight, product(weight) / outputs, true), c.weight({outputs})}));
+    return with_random_epilogue(c, convolution_layer(c, x, op, outputs));
   };
   // The widest images take several strips.
   const bool is_wide = c.chance(0.15);
@@ -133,11 +129,7 @@ Values random_concatenations(Case& c) {
     const Value x = c.chance() ? made.back() : any();
     const int64_t channels = x.size(1).value();
     const auto convolved = [&](Window window, int64_t groups, int64_t count) {
-      const Dims weight = {count, channels / groups, window.size, window.size};
-      const Values operands = {x, factor(c, weight, product(weight) / count, true),
-                               c.weight({count})};
-      return with_random_epilogue(
-          c, c.builder.add(prim::Convolution{{window, window}, groups}, operands));
+      return with_random_epilogue(c, convolution_layer(c, x, {{window, window}, groups}, count));
     };
     switch (channels > 100 ? 0 : c.between(0, 7)) {
       case 0: made.push_back(convolved(c.chance() ? same : Window{}, 1, c.between(1, 30))); break;
@@ -201,6 +193,13 @@ Values random_attention(Case& c) {
   }
   return {c.builder.add(prim::Attention{1 / std::sqrt(static_cast<double>(depth)), c.chance()},
                         {q, k, v, mask})};
+}
+
+Value convolution_layer(Case& c, Value x, const prim::Convolution& op, int64_t outputs) {
+  Dims weight = {outputs, x.size(1).value() / op.groups};
+  for (const Window& window : op.windows) weight.push_back(window.size);
+  return c.builder.add(
+      op, {x, factor(c, weight, product(weight) / outputs, true), c.weight({outputs})});
 }
 
 }  // namespace taper::test

@@ -2,7 +2,6 @@
 #include <cmath>
 
 #include "engines/graphs/graphs.h"
-#include "engines/openvino/support.h"
 
 namespace taper::test {
 namespace {

@@ -2,7 +2,6 @@
 
 #include "engines/vulkan/harness.h"
 #include "engines/vulkan/steps/steps.h"
-#include "graph/scalar_math.h"
 
 namespace taper::test {
 namespace {
@@ -62,11 +61,8 @@ Values aligned_convolution(Case& c) {
   const int64_t groups = c.between(1, 2);
   const int64_t inputs = 4 * c.between(1, 12);
   const int64_t outputs = 4 * groups * c.between(1, 30);
-  const Values operands = {
-      c.strided_input({1, groups * inputs, c.between(2, 20), c.between(3, 20)}),
-      factor(c, {outputs, inputs, 3, 3}, 9 * inputs, true), c.weight({outputs})};
-  return {with_random_epilogue(
-      c, c.builder.add(prim::Convolution{{window, window}, groups}, operands))};
+  const Value x = c.strided_input({1, groups * inputs, c.between(2, 20), c.between(3, 20)});
+  return {with_random_epilogue(c, convolution_layer(c, x, {{window, window}, groups}, outputs))};
 }
 
 TEST(VulkanKernels, ConvolutionInQuads) {

@@ -3,7 +3,6 @@
 
 #include "aten/rules/layer/families.h"
 #include "aten/rules/layer/maths.h"
-#include "base/check.h"
 
 namespace taper::aten::layer {
 namespace {

@@ -4,7 +4,6 @@
 
 #include "aten/rules/layer/families.h"
 #include "aten/rules/layer/interpolation.h"
-#include "base/check.h"
 #include "graph/control.h"
 
 namespace taper::aten::layer {
@@ -87,7 +86,8 @@ Values for_each_place(const Place& extents, const Values& initial,
   Values last = loop({count > 0, start}, [&](const Values& now) {
     const Value done = now.back();
     const DType dtype = extents[0].dtype();
-    Values next = step({cast(quotient(done, columns), dtype), cast(done % columns, dtype)}, now);
+    Values next =
+        step({cast(floor_divide(done, columns), dtype), cast(done % columns, dtype)}, now);
     next.push_back(done + 1);
     return Iteration{done + 1 < count, next};
   });

@@ -1,7 +1,6 @@
 // Distances between vectors, and limits on their norms.
 #include "aten/rules/layer/families.h"
 #include "aten/rules/layer/maths.h"
-#include "base/elements.h"
 #include "base/layout.h"
 #include "graph/control.h"
 

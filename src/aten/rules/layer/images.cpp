@@ -8,7 +8,10 @@ namespace taper::aten::layer {
 int64_t for_axis(const Dims& values, size_t axis) {
   require(values.size() == 1 || axis < values.size(),
           "a list has too few items for the image's dimensions");
-  return values[values.size() == 1 ? 0 : axis];
+  const int64_t value = values[values.size() == 1 ? 0 : axis];
+  // Rules compute with these before a type rule sees them.
+  require(value >= INT32_MIN && value <= INT32_MAX, "the window's {} is out of range", value);
+  return value;
 }
 
 Windows make_windows(const Dims& sizes, const Dims& strides, const Dims& padding,

@@ -141,19 +141,17 @@ Value poisson(Value x, Value target, bool log_input, bool with_stirling, double 
   return reduced(losses + only_where(target > 1, stirling), reduction);
 }
 
-Value is_label(Value target, double label) { return equal(target, scalar(target, label)); }
-
 Value hinge_embedding(Value x, Value target, double margin, int64_t reduction) {
   return reduced(
-      only_where(~is_label(target, 1), relu(margin - x)) + only_where(~is_label(target, -1), x),
+      only_where(~equal(target, 1), relu(margin - x)) + only_where(~equal(target, -1), x),
       reduction);
 }
 
 Value cosine_embedding(Value a, Value b, Value target, double margin, int64_t reduction) {
   const auto dot = [](Value x, Value y) { return squeeze(sum(times(x, y), {-1}), {-1}); };
   const Value cosine = dot(a, b) / sqrt(times(dot(a, a) + 1e-12, dot(b, b) + 1e-12));
-  return reduced(only_where(is_label(target, 1), 1 - cosine) +
-                     only_where(is_label(target, -1), relu(cosine - margin)),
+  return reduced(only_where(equal(target, 1), 1 - cosine) +
+                     only_where(equal(target, -1), relu(cosine - margin)),
                  reduction);
 }
 

@@ -25,10 +25,6 @@ Value scatter_into(Value x, int64_t axis, const Values& indices, Value updates, 
 
 }  // namespace
 
-Value size_like(Value like, const Size& size) {
-  return cast(integer(like.builder(), size), like.dtype());
-}
-
 Value iota_like(Value like, const Size& length) {
   return cast(iota(like.builder(), length), like.dtype());
 }
@@ -38,6 +34,7 @@ Value pick(Value x, int64_t axis, const Size& position) {
 }
 
 Shape sizes_from(Value x, int64_t first) {
+  require(x.rank() > 0, "a rank-0 tensor has no dimension {}", first);
   return {x.shape().begin() + wrap_axis(first, x.rank()), x.shape().end()};
 }
 

@@ -10,7 +10,6 @@ namespace taper::aten::layer {
 
 using MaybeValue = std::optional<Value>;
 
-inline Value quotient(Value a, Value b) { return binary(prim::Binary::FloorDiv, a, b); }
 inline Value power(Value x, double n) { return binary(prim::Binary::Pow, x, scalar(x, n)); }
 inline Value square(Value x) { return x * x; }
 inline Value relu(Value x) { return clamp(x, 0, kInfinity); }
@@ -18,8 +17,6 @@ inline Value log_sigmoid(Value x) { return clamp(x, -kInfinity, 0) - log1p(exp(-
 /// x where the condition holds, and zero elsewhere, even in place of a NaN.
 inline Value only_where(Value condition, Value x) { return select(condition, x, scalar(x, 0)); }
 
-/// A size as a rank-0 tensor of the same dtype as `like`.
-Value size_like(Value like, const Size& size);
 /// 0, 1, ..., length - 1 in the same dtype as `like`.
 Value iota_like(Value like, const Size& length);
 /// x at one position of an axis, without that axis.

@@ -65,8 +65,8 @@ Value adaptive_windows(Builder& builder, const Shape& image, const Shape& sizes)
     const Size& in = image[axis];
     const Size out = max(sizes[axis], 1);
     const Value scaled = unsqueeze(iota(builder, sizes[axis]), 1) * number(in);
-    const Value first = quotient(scaled, number(out));
-    const Value last = quotient(scaled + number(in - 1), number(out));
+    const Value first = floor_divide(scaled, number(out));
+    const Value last = floor_divide(scaled + number(in - 1), number(out));
     const Value own = minimum(first + iota(builder, min(ceil_div(in, out) + 1, in)), last);
     flat = (unsqueeze(unsqueeze(flat, 2), 1) * number(in)) + unsqueeze(own, 1);
     flat = flatten(flatten(flat, 2, 3), 0, 1);

@@ -3,6 +3,7 @@
 #include "aten/rules/layer/maths.h"
 #include "base/check.h"
 #include "graph/control.h"
+#include "graph/limits.h"
 
 namespace taper::aten::layer {
 namespace {
@@ -54,6 +55,7 @@ Value matrix_power(Value x, int64_t n) {
 Value grouped_product(Value rows, Value weights, Value ends) {
   if (rows.rank() != 2 || weights.rank() != 3)
     unsupported("only a matrix times a stack of matrices is supported");
+  require_few_calls(weights.size(0).value());
   const Value index = unsqueeze(iota(rows.builder(), rows.size(0)), 1);
   Value result = full(rows, {rows.size(0), weights.size(2)}, 0);
   Value start = integer(rows.builder(), 0);

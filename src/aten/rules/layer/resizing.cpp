@@ -101,7 +101,7 @@ Value filter_byte_rows(Value x, const Filter& filter) {
   const Value weights = cast(select(exact < 0, exact - 0.5, exact + 0.5), DType::Int64);
   const Value one = cast(unit, DType::Int64);
   const Value sums = filter_rows(cast(x, DType::Int64), {filter.positions, weights});
-  const Value rounded = quotient((sums * 2) + one, one * 2);
+  const Value rounded = floor_divide((sums * 2) + one, one * 2);
   return cast(minimum(maximum(rounded, scalar(one, 0)), scalar(one, UINT8_MAX)), DType::UInt8);
 }
 

@@ -32,7 +32,8 @@ Shape per_tensor(Value x) { return Shape(x.rank(), 1); }
 
 Shape per_channel(Value x, int64_t axis) {
   Shape blocks = per_tensor(x);
-  blocks.at(wrap_axis(axis, x.rank())) = x.size(axis);
+  const Size& channels = x.size(axis);  // This refuses rank 0.
+  blocks[wrap_axis(axis, x.rank())] = channels;
   return blocks;
 }
 

@@ -2,9 +2,9 @@
 // Python.
 #include <cmath>
 
+#include "aten/complex.h"
 #include "aten/rules/layer/convolution.h"
 #include "aten/rules/runtime/families.h"
-#include "base/check.h"
 
 namespace taper::aten {
 namespace {
@@ -39,16 +39,12 @@ Value attend(Value q, Value k, Value v, MaybeValue mask, optional<double> scale)
 
 Value as_pairs(Value x) { return unflatten(x, -1, {floor_div(x.size(-1), 2), 2}); }
 
-Value join_pairs(Value first, Value second) {
-  return concat({unsqueeze(first, -1), unsqueeze(second, -1)}, -1);
-}
-
 /// Turns each pair of neighbouring channels by an angle.
 Value rotate_pairs(Value x, Value cosine, Value sine) {
   const Value real = cast(pick(as_pairs(x), -1, 0), cosine.dtype());
   const Value imaginary = cast(pick(as_pairs(x), -1, 1), cosine.dtype());
   const Value turned =
-      join_pairs((real * cosine) - (imaginary * sine), (real * sine) + (imaginary * cosine));
+      Parts{(real * cosine) - (imaginary * sine), (real * sine) + (imaginary * cosine)}.pairs();
   return cast(reshape(turned, x.shape()), x.dtype());
 }
 
@@ -104,7 +100,7 @@ Value grid_priors(Value features, int64_t stride, double offset) {
     return (cells + offset) * static_cast<double>(stride);
   };
   const Values grid = broadcast({centres(-1), unsqueeze(centres(-2), 1)});
-  return flatten(join_pairs(grid[0], grid[1]), 0, 1);
+  return flatten(Parts{grid[0], grid[1]}.pairs(), 0, 1);
 }
 
 /// The loss, and its gradient with respect to the logits. Rows with a negative label are ignored.

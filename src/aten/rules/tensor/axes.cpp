@@ -10,7 +10,7 @@ namespace {
 /// lag after the fields, and gathers where slices would change their sizes on every pass.
 Values running_in_loop(Values fields, int64_t axis, const Combine& combine) {
   const Value index = iota(fields[0].builder(), fields[0].size(axis));
-  const Value length = scalar_size(index, index.size(0));
+  const Value length = size_like(index, index.size(0));
   fields.push_back(scalar(index, 1));
   fields = loop({fields.back() < length, fields}, [&](const Values& carried) {
     const Value lag = carried.back();

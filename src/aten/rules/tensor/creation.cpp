@@ -52,7 +52,7 @@ Value eye(Value rows, Value columns, MaybeDType dtype) {
 Value one_hot(Value labels, Size classes) {
   if (classes == -1)
     classes = measure(reduce(prim::Reduce::Max, ravel(labels), {0}) + 1, {.min = 1});
-  check((labels >= 0) & (labels < scalar_size(labels, classes)), "a class is out of range");
+  check((labels >= 0) & (labels < size_like(labels, classes)), "a class is out of range");
   return to_int64(equal(unsqueeze(labels, -1), iota(labels.builder(), classes)));
 }
 

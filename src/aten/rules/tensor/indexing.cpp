@@ -82,7 +82,7 @@ Subscripts clamped(Value x, Subscripts subscripts) {
   for (int64_t axis = 0; optional<Value> & index : subscripts) {
     const Size& size = x.size(axis++);
     if (!index) continue;
-    index = minimum(maximum(*index, scalar_size(*index, -size)), scalar_size(*index, size - 1));
+    index = minimum(maximum(*index, size_like(*index, -size)), size_like(*index, size - 1));
   }
   return subscripts;
 }

@@ -45,7 +45,7 @@ Value nonzero_positions(Value x) {
 Values unravel(Value positions, const Shape& shape) {
   Values coordinates(shape.size(), positions);
   for (int64_t axis = std::ssize(shape) - 1; axis > 0; --axis) {
-    const Value size = scalar_size(positions, max(shape[axis], 1));
+    const Value size = size_like(positions, max(shape[axis], 1));
     coordinates[axis - 1] = floor_divide(coordinates[axis], size);
     coordinates[axis] = coordinates[axis] % size;
   }

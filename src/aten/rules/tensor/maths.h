@@ -16,10 +16,6 @@ inline Value to_float(Value x) { return cast(x, float_type(x.dtype())); }
 inline Value to_double(Value x) { return cast(x, DType::Float64); }
 inline Value to_int64(Value x) { return cast(x, DType::Int64); }
 inline Value to_bool(Value x) { return cast(x, DType::Bool); }
-/// A size as a rank-0 tensor of the same dtype as `like`.
-inline Value scalar_size(Value like, const Size& size) {
-  return cast(integer(like.builder(), size), like.dtype());
-}
 /// Sums and products of integers and bools are int64, unless a dtype is given.
 inline Value to_accumulator(Value x, MaybeDType dtype = {}) {
   return cast(x, dtype.value_or(is_float(x.dtype()) ? x.dtype() : DType::Int64));
@@ -29,7 +25,6 @@ inline Value operator>(Value a, Value b) { return b < a; }
 inline Value operator>=(Value a, Value b) { return b <= a; }
 inline Value operator<=(Value a, double b) { return a <= scalar(a, b); }
 inline Value operator>=(Value a, double b) { return scalar(a, b) <= a; }
-inline Value equal(Value a, double b) { return equal(a, scalar(a, b)); }
 inline Value differ(Value a, Value b) { return binary(prim::Binary::NotEqual, a, b); }
 inline Value select(Value condition, double a, Value b) {
   return select(condition, scalar(b, a), b);
@@ -42,7 +37,6 @@ inline Value select(Value condition, Value a, double b) {
 inline Value plus(Value a, Value b) { return a.dtype() == DType::Bool ? a | b : a + b; }
 inline Value times(Value a, Value b) { return a.dtype() == DType::Bool ? a & b : a * b; }
 
-inline Value floor_divide(Value a, Value b) { return binary(prim::Binary::FloorDiv, a, b); }
 inline Value floor_half(Value x) { return floor_divide(x, scalar(x, 2)); }
 inline Value pow(Value base, Value exponent) { return binary(prim::Binary::Pow, base, exponent); }
 inline Value pow(Value base, double exponent) { return pow(base, scalar(base, exponent)); }

@@ -52,9 +52,9 @@ Value spaced(Operand start, Operand end, const Size& count, DType dtype) {
     return to_double(is_float(dtype) ? bound.value : bound.as(dtype));
   };
   const Value index = to_double(iota(start.value.builder(), count));
-  const Value intervals = scalar_size(index, max(count - 1, 1));
+  const Value intervals = size_like(index, max(count - 1, 1));
   const Value step = (rounded(end) - rounded(start)) / intervals;
-  return select(index < scalar_size(index, max(floor_div(count, 2), 1)),
+  return select(index < size_like(index, max(floor_div(count, 2), 1)),
                 rounded(start) + (step * index), rounded(end) - (step * (intervals - index)));
 }
 
@@ -72,7 +72,7 @@ Value logspace(Operand start, Operand end, const Size& count, double base, Maybe
 Value window(Value length, bool periodic, MaybeDType dtype, const auto& profile) {
   const Size count = measure(length);
   const Value index = to_double(iota(length.builder(), count));
-  const Value place = (index * 2 / scalar_size(index, max(periodic ? count : count - 1, 1))) - 1;
+  const Value place = (index * 2 / size_like(index, max(periodic ? count : count - 1, 1))) - 1;
   return cast(select(equal(length, 1), 1, profile(place)), dtype.value_or(DType::Float32));
 }
 

@@ -34,7 +34,7 @@ Value contains(Value set, Value elements) {
   const Value sorted = gather(set, 0, {argsort(set, 0)});
   const Value place =
       partition_point(sorted, elements.shape(), [&](Value member) { return member < elements; });
-  return (place < scalar_size(place, set.size(0))) &
+  return (place < size_like(place, set.size(0))) &
          equal(gather(pad(sorted, 0, 0, 1), 0, {place}), elements);
 }
 
@@ -47,7 +47,7 @@ Value is_in(Operand elements, Operand set, bool /*assume_unique*/, bool invert) 
 Value count_bins(Value bins, optional<Value> weights, const Size& fewest) {
   bins = to_int64(bins);
   const Value needed = extreme_or(-1, Reduce::Max, bins, {0}, false) + 1;
-  const Size count = measure(maximum(needed, scalar_size(needed, fewest)), {.min = 0});
+  const Size count = measure(maximum(needed, size_like(needed, fewest)), {.min = 0});
   if (!weights || bins.size(0) == 0) return tally(bins, count, scalar(bins, 1));
   return tally(bins, count, weights->dtype() == DType::Float32 ? *weights : to_double(*weights));
 }
@@ -70,7 +70,7 @@ struct Span {
 
 /// The last bin takes the span's upper end, and a spare one takes what lies outside.
 Value fill_bins(Value x, const Span& span, Value bins, const Size& count, Value weights) {
-  const Value spare = scalar_size(bins, count);
+  const Value spare = size_like(bins, count);
   bins = select((x >= span.low) & (x <= span.high), minimum(bins, spare - 1), spare);
   return slice(tally(bins, count + 1, weights), 0, 0, count);
 }
@@ -84,7 +84,7 @@ Value count_in_equal_bins(Value x, const Size& count, Value low, Value high) {
                         .with_margin_if_point(1);
   check(is_finite(span.low) & is_finite(span.high), "the range of a histogram is not finite");
   const Value bins =
-      to_int64((numbers - span.low) * scalar_size(numbers, count) / (span.high - span.low));
+      to_int64((numbers - span.low) * size_like(numbers, count) / (span.high - span.low));
   return cast(fill_bins(numbers, span, bins, count, scalar(bins, 1)), x.dtype());
 }
 
@@ -104,7 +104,7 @@ Values histogram_of_equal_bins(Value x, const Size& count, const optional<Values
   const Span given = range ? Span{cast(range->front(), x.dtype()), cast(range->back(), x.dtype())}
                            : Span::of(ravel(x));
   const Span span = given.with_margin_if_point(0.5);
-  const Value fractions = cast(iota(x.builder(), count + 1), x.dtype()) / scalar_size(x, count);
+  const Value fractions = cast(iota(x.builder(), count + 1), x.dtype()) / size_like(x, count);
   return histogram(x, lerp(span.low, span.high, fractions), weights, density);
 }
 

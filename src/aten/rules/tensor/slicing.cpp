@@ -2,6 +2,7 @@
 #include "aten/rules/tensor/axes.h"
 #include "aten/rules/tensor/families.h"
 #include "base/check.h"
+#include "graph/limits.h"
 
 namespace taper::aten::tensor {
 namespace {
@@ -62,8 +63,9 @@ Values split_into(Value x, const Shape& lengths, int64_t dim) {
 
 /// The last part takes what the others leave.
 Values split_leaving_rest(Value x, int64_t count, const Size& length, int64_t dim) {
-  Shape lengths(count, length);
-  lengths.back() = x.size(dim) - (length * (count - 1));
+  require_few_calls(count);
+  Shape lengths(std::max<int64_t>(count, 1), length);
+  lengths.back() = x.size(dim) - (length * (std::ssize(lengths) - 1));
   return split_into(x, lengths, dim);
 }
 
@@ -79,7 +81,7 @@ Values chunk(Value x, int64_t count, int64_t dim) {
   if (size.is_fixed() && size != 0) return split_by_length(x, length, dim);
   // A short axis would give fewer chunks, and their number cannot vary.
   const Value whole = integer(x.builder(), size);
-  check(equal(whole, 0) | (scalar_size(whole, length * (count - 1)) < whole),
+  check(equal(whole, 0) | (size_like(whole, length * (count - 1)) < whole),
         fmt::format("the size {} does not make {} chunks", to_string(size), count));
   return split_leaving_rest(x, count, length, dim);
 }
@@ -87,6 +89,7 @@ Values chunk(Value x, int64_t count, int64_t dim) {
 /// The first sections are longer by one if the size leaves a remainder.
 Values split_into_sections(Value x, int64_t count, int64_t dim) {
   require(count > 0, "the number of sections must be positive");
+  require_few_calls(count);
   Shape lengths;
   for (int64_t k = 0; k < count; ++k) lengths.push_back(ceil_div(x.size(dim) - k, count));
   return split_into(x, lengths, dim);

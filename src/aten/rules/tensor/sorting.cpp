@@ -42,7 +42,7 @@ Value count_numbers(Value x, int64_t dim) { return sum(to_int64(~is_nan(x)), {di
 template <NaNs kNaNs>
 Values median(Value x, int64_t dim, bool keepdim) {
   const Value numbers = count_numbers(x, dim);
-  const Value length = scalar_size(numbers, count_along(x, {dim}));
+  const Value length = size_like(numbers, count_along(x, {dim}));
   const Value place = kNaNs == NaNs::Spread
                           ? select(numbers < length, numbers, floor_half(length - 1))
                           : floor_half(select(numbers > 0, numbers - 1, 0));
@@ -76,7 +76,7 @@ Value quantile(Value x, Value fractions, optional<int64_t> dim, bool keepdim,
   check((fractions >= 0) & (fractions <= 1), "a quantile is not between 0 and 1");
   const Value lines = dim ? move_axis(with_rank(x, 1), *dim, -1) : ravel(x);
   const Value numbers = cast(count_numbers(lines, -1), x.dtype());
-  const Value last = scalar_size(x, lines.size(-1) - 1);
+  const Value last = size_like(x, lines.size(-1) - 1);
   const Value place = kNaNs == NaNs::Spread ? select(numbers <= last, last, ravel(fractions) * last)
                                             : ravel(fractions) * clamp(numbers - 1, 0, kInfinity);
 

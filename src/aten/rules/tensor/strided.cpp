@@ -41,7 +41,7 @@ struct Diagonal {
 
   Value positions() const {
     const Value index = iota(matrices.builder(), length);
-    return (index * scalar_size(index, step)) + scalar_size(index, start);
+    return (index * size_like(index, step)) + size_like(index, start);
   }
 };
 

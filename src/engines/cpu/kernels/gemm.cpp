@@ -63,7 +63,7 @@ HWY_NOINLINE void multiply_tile(const PanelProduct& product, const Tile& tile,
                                 const Finisher& finisher, Prefetcher prefetcher) {
   constexpr int64_t kWidth = kVectors * kLanes;
   const int64_t tail = kWhole ? kLanes : product.columns - (kWidth - kLanes);
-  const auto count = [tail](int v) { return v == kVectors - 1 ? tail : kLanes; };
+  const auto count = [=](int v) { return v == kVectors - 1 ? tail : kLanes; };
   const std::span runs(product.runs + tile.first_run, product.runs + tile.end_run);
   // Lone terms need no loops of their own, as long as all of them lie within the depth.
   const bool are_lone =

@@ -212,13 +212,10 @@ std::optional<Place> place_mask(Planner& planner, NodeId id, const Dims& scores)
 
 void plan(Planner& planner, const prim::Attention& op, const Group& group) {
   const std::vector<NodeId>& operands = planner.graph()[group.head()].operands;
-  const auto in_rows = [&](NodeId id) {
-    return planner.place(id).strides()[3] == 1 ? planner.place(id) : planner.contiguous(id);
-  };
   const Dims shape = planner.shape(operands[0]);
   const int64_t keys = planner.shape(operands[1])[2];
   const AttentionOperands in{
-      op, in_rows(operands[0]), in_rows(operands[1]), in_rows(operands[2]),
+      op, planner.in_rows(operands[0]), planner.in_rows(operands[1]), planner.in_rows(operands[2]),
       place_mask(planner, operands[3], {shape[0], shape[1], shape[2], keys}),
       // Heads lie side by side, as the projection that usually follows wants them.
       planner.result(group.result(), {0, 2, 1, 3})};

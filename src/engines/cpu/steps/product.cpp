@@ -1,5 +1,6 @@
 #include "engines/cpu/steps/product.h"
 
+#include "base/memory_limit.h"
 #include "engines/cpu/steps/quantised_products.h"
 #include "engines/cpu/steps/steps.h"
 
@@ -23,10 +24,10 @@ bool may_stay_cached(const Machine& machine, const Tiling& tiling, const Panels&
 
 /// As the body of a recurrent layer has. Any others would take the cache in between.
 bool has_one_product(const Graph& graph) {
-  int64_t products = 0;
-  return std::ranges::none_of(graph.nodes, [&](const Node& node) {
-    return node.op.is<prim::MatMul, prim::Convolution>() && ++products > 1;
-  });
+  constexpr int64_t kLargestBody = 256;
+  return graph.size() <= kLargestBody && std::ranges::count_if(graph.nodes, [](const Node& node) {
+                                           return node.op.is<prim::MatMul, prim::Convolution>();
+                                         }) == 1;
 }
 
 }  // namespace
@@ -99,6 +100,8 @@ Layout without_leading(Layout layout, int64_t axes) {
 }  // namespace
 
 Dims leading_offsets(const Layout& layout, int64_t axes) {
+  require_memory(static_cast<double>(product(std::span(layout.shape).first(axes))),
+                 sizeof(BatchItem));
   Dims offsets = {0};
   for (int64_t axis = 0; axis < axes; ++axis) {
     Dims longer;
@@ -207,8 +210,7 @@ void plan(Planner& planner, const prim::MatMul& /*op*/, const Group& group) {
   const std::vector<NodeId>& operands = planner.graph()[group.head()].operands;
   const Dims shape = planner.shape(group.head());
   const int64_t batch_axes = std::ssize(shape) - 2;
-  Place a = planner.place(operands[0]);
-  if (a.strides().back() != 1 && a.shape().back() > 1) a = planner.contiguous(operands[0]);
+  const Place a = planner.in_rows(operands[0]);
   PackedMatrices b =
       pack_matrices(planner, operands[1], batch_axes, std::identity{}, planner.machine().simd);
   Destination destination(planner, group, group.bias, identity_order(std::ssize(shape)));

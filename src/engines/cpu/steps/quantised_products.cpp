@@ -32,16 +32,10 @@ std::vector<float> sum_regions(const NarrowProduct& product, int64_t tap_terms) 
   return sums;
 }
 
-/// A matrix with adjacent columns.
-Place in_rows(Planner& planner, NodeId id) {
-  const Place matrix = planner.place(id);
-  return matrix.strides()[1] == 1 || matrix.shape()[1] == 1 ? matrix : planner.contiguous(id);
-}
-
 /// Rows of bytes with room for `terms`. What lies beyond their own is multiplied by zero.
 Place byte_rows(Planner& planner, NodeId id, int64_t terms) {
   const Dims shape = planner.shape(id);
-  if (shape[1] == terms) return in_rows(planner, id);
+  if (shape[1] == terms) return planner.in_rows(id);
   const Place padded = planner.allocate(DType::UInt8, {shape[0], terms}, {0, 1});
   planner.copy(padded.with(padded.layout.slice(1, 0, shape[1])), planner.place(id));
   return padded;
@@ -203,7 +197,7 @@ void plan_narrow_matmul(Planner& planner, const QuantisedWeight& weight, const G
       "{} x int{} matmul {} x {}", group.is_on_bytes ? "int8" : "float", weights.packed.format.bits,
       to_string(planner.shape(left)), to_string(planner.shape(weight.id())));
   const std::optional<Affine> affine = byte_affine(planner.graph(), left);
-  const Place input = !group.is_on_bytes ? in_rows(planner, left)
+  const Place input = !group.is_on_bytes ? planner.in_rows(left)
                       : affine ? byte_rows(planner, planner.graph()[left].operands[0], terms)
                                : quantised_rows(planner, left, terms);
   Destination to(planner, group, group.bias, {0, 1});

@@ -1,5 +1,7 @@
 #include "engines/cpu/steps/tiling.h"
 
+#include "base/memory_limit.h"
+
 namespace taper::cpu {
 namespace {
 
@@ -122,6 +124,16 @@ void add_tiles(Tiling& tiling, const std::vector<Pixel>& pixels, const std::vect
   ++tiling.regions;
 }
 
+/// Padding may have enlarged a tensor since the engine agreed to take it.
+void require_32_bits(int64_t elements) {
+  if (elements > INT32_MAX)
+    unsupported("a layer spans {} elements, and the CPU engine's limit is {}", elements, INT32_MAX);
+}
+
+void require_room_for(int64_t pixels) {
+  require_memory(static_cast<double>(pixels), sizeof(Pixel) + (sizeof(Tile) / kTileRows));
+}
+
 }  // namespace
 
 int64_t Tiling::rows() const {
@@ -140,10 +152,11 @@ std::vector<std::span<const Run>> Tiling::region_runs() const {
 std::vector<Interval> Tiling::split(int64_t parts) const {
   // A tile with fewer rows than this waits for weights rather than for multiplications.
   constexpr int32_t kCheapestRows = 3;
+  Dims terms_before = {0};
+  for (const Run& run : runs) terms_before.push_back(terms_before.back() + run.length);
   Dims work_before = {0};
   for (const Tile& tile : tiles) {
-    int64_t terms = 1;
-    for (int32_t run = tile.first_run; run < tile.end_run; ++run) terms += runs[run].length;
+    const int64_t terms = 1 + terms_before[tile.end_run] - terms_before[tile.first_run];
     work_before.push_back(work_before.back() + (terms * std::max(tile.rows, kCheapestRows)));
   }
   std::vector<Interval> ranges;
@@ -158,6 +171,8 @@ std::vector<Interval> Tiling::split(int64_t parts) const {
 }
 
 Tiling tile_matrix(int64_t rows, int64_t depth, int64_t input_stride, int64_t output_stride) {
+  require_32_bits(std::max(((rows - 1) * input_stride) + depth, rows * output_stride));
+  require_room_for(rows);
   std::vector<Pixel> pixels;
   pixels.reserve(rows);
   for (int64_t row = 0; row < rows; ++row)
@@ -169,6 +184,11 @@ Tiling tile_matrix(int64_t rows, int64_t depth, int64_t input_stride, int64_t ou
 
 Tiling tile_windows(const std::vector<Window>& windows, const Layout& input, const Layout& output,
                     TermOrder order, bool counts_padding) {
+  require_32_bits(
+      std::max(extent(input.shape, input.strides), extent(output.shape, output.strides)));
+  require_room_for(output.element_count() / output.shape[1]);
+  // In all regions together.
+  auto runs = static_cast<double>(order == TermOrder::ChannelsThenTaps ? input.shape[1] : 1);
   std::vector<Region> regions = {{{}, {{0, 0, 1}}}};
   for (int64_t image = 0; image < input.shape[0]; ++image)
     regions[0].pixels.push_back({image * input.strides[0], image * output.strides[0]});
@@ -176,6 +196,10 @@ Tiling tile_windows(const std::vector<Window>& windows, const Layout& input, con
   for (size_t axis = 2; axis < input.shape.size(); ++axis) {
     const Window& window = windows[axis - 2];
     const std::vector<Band> bands = bands_of(window, input.shape[axis], output.shape[axis]);
+    runs *= static_cast<double>(bands.size()) *
+            static_cast<double>(std::min(window.size, input.shape[axis]));
+    require_memory(runs, 2 * sizeof(Run));
+    require_32_bits(all_taps * window.size);
     std::vector<Region> longer;
     for (const Region& region : regions) {
       for (const Band& band : bands)

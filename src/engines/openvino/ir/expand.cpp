@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "base/elements.h"
-#include "base/layout.h"
 #include "passes/decompose.h"
 
 namespace taper::openvino {

@@ -3,6 +3,7 @@
 
 #include <utility>
 #include "base/integers.h"
+#include "engines/common/convolutions.h"
 #include "engines/vulkan/steps/quantised.h"
 #include "engines/vulkan/steps/steps.h"
 #include "engines/vulkan/steps/tiling.h"
@@ -183,10 +184,6 @@ void plan_channelwise(Planner& planner, const Group& group, std::string_view nam
 }
 
 }  // namespace
-
-bool is_depthwise(const prim::Convolution& op, const TensorType& image, const TensorType& result) {
-  return op.groups > 1 && image.shape[1] == op.groups && result.shape[1] == op.groups;
-}
 
 void plan(Planner& planner, const prim::MatMul& /*op*/, const Group& group) {
   const std::vector<NodeId>& operands = planner.graph()[group.head()].operands;

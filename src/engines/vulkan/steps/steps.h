@@ -28,7 +28,6 @@ void plan(Planner& planner, const prim::Update& op, const Group& group);
 void plan(Planner& planner, const prim::Gather& op, const Group& group);
 void plan(Planner& planner, const prim::Scatter& op, const Group& group);
 
-bool is_depthwise(const prim::Convolution& op, const TensorType& image, const TensorType& result);
 /// Whether the kernel takes keys and values of these lengths.
 bool attention_fits(int64_t depth, int64_t width, const Traits& traits);
 

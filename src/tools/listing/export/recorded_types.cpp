@@ -45,13 +45,13 @@ ElementType exported_element_type(int64_t code) {
 
 RecordedTypes::Extent RecordedTypes::evaluate(Json expression) const {
   Builder builder;
-  const pt2::SymbolTable symbols(ranges_, builder);
   const auto symbol = [&](std::string_view name) {
-    return Size::symbol(std::string(name), intersect(symbols.range_of(name), {0, kUnbounded}));
+    return Size::symbol(std::string(name),
+                        intersect(pt2::range_in(ranges_, name), {0, kUnbounded}));
   };
   const std::string_view text = expression["expr_str"];
   const std::optional<Size> size = try_to_evaluate(builder, text, {symbol});
-  int64_t largest = size ? size->bounds().max : symbols.range_of(text).max;
+  int64_t largest = size ? size->bounds().max : pt2::range_in(ranges_, text).max;
   if (largest == kUnbounded && expression["hint"]["as_int"].get(largest) != simdjson::SUCCESS)
     largest = 0;
   return {size ? to_string(*size) : std::string(text), largest};

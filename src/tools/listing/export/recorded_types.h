@@ -15,7 +15,8 @@ ElementType exported_element_type(int64_t code);
 /// Spells the types that an exported program records for its tensors.
 class RecordedTypes {
  public:
-  explicit RecordedTypes(pt2::Json program) : ranges_(program["range_constraints"]) {}
+  explicit RecordedTypes(pt2::Json program)
+      : ranges_(pt2::members_of(program["range_constraints"])) {}
 
   Result of(pt2::Json meta);
 
@@ -27,7 +28,7 @@ class RecordedTypes {
 
   Extent evaluate(pt2::Json expression) const;
 
-  pt2::Json ranges_;
+  pt2::Members ranges_;
   std::map<std::string_view, Extent> known_;
 };
 

@@ -11,6 +11,18 @@ namespace taper::listing {
 using pte::TensorValue;
 using pte::ValueId;
 
+namespace {
+
+/// Of the writes that a jump may skip, only the latest are kept.
+void add_source(std::vector<Edge>& sources, Edge source) {
+  constexpr size_t kMostSources = 64;
+  if (std::ranges::count(sources, source) > 0) return;
+  if (sources.size() == kMostSources) sources.erase(sources.begin());
+  sources.push_back(source);
+}
+
+}  // namespace
+
 Dataflow::Dataflow(const MethodContext& context)
     : context_(context), held_(context.plan.values.size()) {}
 
@@ -167,7 +179,7 @@ void Dataflow::write(ValueId id, const std::vector<Edge>& sources, bool may_be_s
     add_stored(id, "");
   Held& held = held_[id];
   if (!may_be_skipped) held.sources.clear();
-  held.sources.insert(held.sources.end(), sources.begin(), sources.end());
+  for (const Edge source : sources) add_source(held.sources, source);
   held.was_read = false;
   place(id, sources[0], false);
 }
@@ -177,7 +189,7 @@ void Dataflow::update(ValueId id, Edge source) { held_[base_of(id)].sources = {s
 void Dataflow::alias(ValueId id, ValueId base, Edge source, bool may_be_skipped) {
   const std::set<size_t> buffers = held_[base_of(base)].buffers;
   if (!may_be_skipped) held_[id] = {};
-  held_[id].sources.push_back(source);
+  add_source(held_[id].sources, source);
   held_[id].buffers.insert(buffers.begin(), buffers.end());
 }
 

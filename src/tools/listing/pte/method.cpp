@@ -18,10 +18,6 @@ using pte::Instruction;
 using pte::ValueId;
 
 constexpr std::string_view kCopy = "aten::copy_";
-/// (self, size, out), where `out` is given the bytes of `self`.
-constexpr std::string_view kView = "executorch_prim::et_view.default";
-/// (rows, row, index), with no slot for a result.
-constexpr std::string_view kCopyRow = "executorch_prim::et_copy_index.tensor";
 
 /// Empty if the operator is unknown.
 std::vector<Formal> formals_of(std::string_view op) {
@@ -160,9 +156,10 @@ class MethodLister {
     require(!arguments.empty(), "{} has no arguments", op);
     Node node = start_node(Node::Call, op, base_name(op));
 
-    const bool fills_first = op == kCopyRow || overwrites(call);
+    const bool fills_first = op == pte::kCopyRowOperator || overwrites(call);
     Dims results = values_.members(fills_first ? arguments[0] : arguments.back());
-    const size_t inputs = op == kCopyRow ? arguments.size() : count_inputs(call, results);
+    const size_t inputs =
+        op == pte::kCopyRowOperator ? arguments.size() : count_inputs(call, results);
     Dims updated;
     for (size_t k = fills_first ? 1 : 0; k < inputs; ++k) {
       const bool is_known = k < formals.size();
@@ -188,7 +185,7 @@ class MethodLister {
     }
 
     const Index added = graph_.add_instruction(std::move(node));
-    if (op == kView) return values_.alias(arguments.back(), arguments[0], {added});
+    if (op == pte::kViewOperator) return values_.alias(arguments.back(), arguments[0], {added});
     for (int64_t k = 0; k < std::ssize(results); ++k) {
       if (k < written) {
         values_.write(results[k], {{added, k}}, may_be_skipped());
@@ -196,7 +193,8 @@ class MethodLister {
         values_.update(results[k], {added, k});
       }
     }
-    if (op != kCopyRow && (fills_first || is_in_place) && arguments.back() != arguments[0])
+    if (op != pte::kCopyRowOperator && (fills_first || is_in_place) &&
+        arguments.back() != arguments[0])
       values_.alias(arguments.back(), arguments[0], {added});
   }
 

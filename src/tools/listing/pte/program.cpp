@@ -1,5 +1,6 @@
 #include "tools/listing/pte/program.h"
 
+#include "formats/allowance.h"
 #include "formats/bpte.h"
 #include "formats/file_kind.h"
 #include "tools/listing/pte/method.h"
@@ -7,9 +8,11 @@
 namespace taper::listing {
 namespace {
 
-Listing list_plain(const Bytes& file, const std::string& name, const ptd::Weights& external) {
-  if (identify(file) != FileKind::Pte) reject_file(identify(file), "an ExecuTorch program (.pte)");
+Listing list_plain(const Bytes& file, const std::string& name, const ptd::Weights& external,
+                   Checksums checksums) {
+  const flat::Allowance allowance(file);
   const pte::Program program = pte::read(file);
+  if (checksums == Checksums::Verify) pte::verify_structure(file, program);
   require(!program.plans.empty(), "it has no method");
   Ledger ledger(file);
   SourceInfo sources;
@@ -33,9 +36,10 @@ Listing list_plain(const Bytes& file, const std::string& name, const ptd::Weight
 
 }  // namespace
 
-Listing list_pte(const Bytes& file, const std::string& name, const ptd::Weights& external) {
-  if (identify(file) != FileKind::BundledProgram) return list_plain(file, name, external);
-  Listing listing = list_plain(bpte::read(file).program, name, external);
+Listing list_pte(const Bytes& file, const std::string& name, const ptd::Weights& external,
+                 Checksums checksums) {
+  Listing listing = list_plain(stored_program(file), name, external, checksums);
+  if (identify(file) != FileKind::BundledProgram) return listing;
   listing.format = "bundled ExecuTorch program";
   listing.file.parts.push_back({"test cases", file.size() - listing.file.bytes});
   listing.file.bytes = file.size();

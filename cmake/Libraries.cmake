@@ -1,0 +1,73 @@
+# taper_library(<name> <file name> <layer>...)
+#
+# Makes taper::<name> from the objects of some layers and of all that they use. It is installed both
+# static and shared, and within this build it is whichever BUILD_SHARED_LIBS says.
+include(CMakePackageConfigHelpers)
+include(GNUInstallDirs)
+
+function(taper_library name file_name)
+  set(objects "")
+  set(links "")
+  foreach(layer IN LISTS ARGN)
+    get_target_property(used taper_${layer} TAPER_LAYERS)
+    foreach(target IN LISTS used)
+      get_target_property(own_links ${target} TAPER_LINKS)
+      list(APPEND objects $<TARGET_OBJECTS:${target}>)
+      list(APPEND links ${own_links})
+    endforeach()
+  endforeach()
+  list(REMOVE_DUPLICATES objects)
+  list(REMOVE_DUPLICATES links)
+  list(REMOVE_ITEM links Vulkan::Headers nlohmann_json::nlohmann_json)  # Only headers.
+
+  foreach(kind static shared)
+    set(target taper_${name}_${kind})
+    string(TOUPPER ${kind} type)
+    add_library(${target} ${type} ${objects})
+    set_target_properties(${target} PROPERTIES OUTPUT_NAME ${file_name} EXPORT_NAME ${name}
+      ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib
+      LINKER_LANGUAGE CXX VERSION ${PROJECT_VERSION}
+      SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+    target_include_directories(${target} INTERFACE
+      $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+    target_compile_features(${target} INTERFACE cxx_std_20)
+    target_link_libraries(${target} PRIVATE ${links})
+    install(TARGETS ${target} EXPORT taper-${kind} COMPONENT libraries)
+    add_dependencies(taper_libraries ${target})
+  endforeach()
+
+  target_link_options(taper_${name}_static INTERFACE LINKER:--gc-sections)
+  set(exports ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/exports.map)
+  target_link_options(taper_${name}_shared PRIVATE LINKER:--version-script=${exports})
+  set_property(TARGET taper_${name}_shared PROPERTY LINK_DEPENDS ${exports})
+  if(BUILD_SHARED_LIBS)
+    add_library(taper::${name} ALIAS taper_${name}_shared)
+  else()
+    add_library(taper::${name} ALIAS taper_${name}_static)
+  endif()
+endfunction()
+
+add_custom_target(taper_libraries)
+
+# What `find_package(taper)` reads.
+function(taper_install_package)
+  set(folder ${CMAKE_INSTALL_LIBDIR}/cmake/taper)
+  configure_package_config_file(${CMAKE_CURRENT_FUNCTION_LIST_DIR}/taper-config.cmake.in
+    taper-config.cmake INSTALL_DESTINATION ${folder})
+  write_basic_package_version_file(taper-config-version.cmake COMPATIBILITY AnyNewerVersion)
+  install(FILES ${CMAKE_CURRENT_BINARY_DIR}/taper-config.cmake
+    ${CMAKE_CURRENT_BINARY_DIR}/taper-config-version.cmake DESTINATION ${folder} COMPONENT libraries)
+  foreach(kind static shared)
+    install(EXPORT taper-${kind} NAMESPACE taper:: DESTINATION ${folder} COMPONENT libraries)
+  endforeach()
+  install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/ TYPE INCLUDE COMPONENT libraries)
+endfunction()
+
+function(taper_install_completions share component)
+  set(scripts ${PROJECT_SOURCE_DIR}/completions)
+  install(FILES ${scripts}/taper.bash RENAME taper
+    DESTINATION ${share}/bash-completion/completions COMPONENT ${component})
+  install(FILES ${scripts}/_taper DESTINATION ${share}/zsh/site-functions COMPONENT ${component})
+  install(FILES ${scripts}/taper.fish
+    DESTINATION ${share}/fish/vendor_completions.d COMPONENT ${component})
+endfunction()

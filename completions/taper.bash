@@ -1,0 +1,5 @@
+# Where taper suggests nothing, the shell completes a file's name.
+_taper() {
+  mapfile -t COMPREPLY < <("$1" --complete "${COMP_WORDS[@]:1:COMP_CWORD}" 2>/dev/null)
+}
+complete -o default -F _taper taper

@@ -1,0 +1,114 @@
+// The runtime for C, and for any language that can call C. runtime.h describes the same objects.
+#pragma once
+
+// NOLINTBEGIN(modernize-*, readability-identifier-naming, performance-enum-size)
+#include <stddef.h>
+#include <stdint.h>
+
+#include "taper/export.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/// After any status but `TAPER_OK`, `taper_last_error` says what was wrong.
+typedef enum taper_status {
+  TAPER_OK,
+  TAPER_INVALID_FILE,
+  TAPER_UNSUPPORTED,
+  TAPER_INVALID_ARGUMENT,
+  TAPER_IO,
+  TAPER_DEVICE,
+  TAPER_CANCELLED,
+  TAPER_OUT_OF_MEMORY
+} taper_status;
+
+typedef enum taper_dtype {
+  TAPER_BOOL,
+  TAPER_UINT8,
+  TAPER_INT8,
+  TAPER_INT16,
+  TAPER_INT32,
+  TAPER_INT64,
+  TAPER_FLOAT16,
+  TAPER_BFLOAT16,
+  TAPER_FLOAT32,
+  TAPER_FLOAT64
+} taper_dtype;
+
+typedef struct taper_tensor {
+  int32_t dtype;  ///< A `taper_dtype`.
+  size_t rank;
+  const int64_t* shape;
+  const int64_t* strides;  ///< In elements. NULL if it is contiguous, as every output is.
+  const void* data;
+} taper_tensor;
+
+typedef struct taper_tensor_info {
+  const char* name;
+  int32_t dtype;  ///< A `taper_dtype`.
+  size_t rank;
+  const int64_t* shape;  ///< The largest size of each dimension, or INT64_MAX.
+} taper_tensor_info;
+
+typedef struct taper_method_info {
+  const char* name;
+  size_t input_count;
+  const taper_tensor_info* inputs;
+  size_t output_count;
+  const taper_tensor_info* outputs;
+} taper_method_info;
+
+/// Zero or NULL in any field gives its default.
+typedef struct taper_load_options {
+  size_t weight_file_count;
+  const char* const* weight_files;  ///< The `.ptd` files with the program's external weights.
+  int32_t ignore_checksums;
+} taper_load_options;
+
+/// Zero or NULL in any field gives its default.
+typedef struct taper_session_options {
+  const char* method;
+  const char* device;
+  int32_t threads;
+  int32_t use_fp16;
+  int64_t loop_limit;
+} taper_session_options;
+
+typedef struct taper_program taper_program;
+typedef struct taper_session taper_session;
+
+TAPER_API const char* taper_version(void);
+/// The text of this thread's latest failure. It lasts until the next.
+TAPER_API const char* taper_last_error(void);
+TAPER_API taper_status taper_set_memory_limit(int64_t bytes);
+
+/// `options` may be NULL.
+TAPER_API taper_status taper_program_load(const char* path, const taper_load_options* options,
+                                          taper_program** program);
+/// Its sessions may outlive it. Takes NULL too.
+TAPER_API void taper_program_free(taper_program* program);
+/// The descriptions last as long as the program.
+TAPER_API taper_status taper_program_methods(const taper_program* program,
+                                             const taper_method_info** methods, size_t* count);
+
+/// `options` may be NULL. Use a session from one thread at a time.
+TAPER_API taper_status taper_session_create(const taper_program* program,
+                                            const taper_session_options* options,
+                                            taper_session** session);
+/// Takes NULL too.
+TAPER_API void taper_session_free(taper_session* session);
+/// Runs a method, or with NULL the one that the options chose. The outputs belong to the session.
+/// They last until its next run ends, and may be that run's inputs.
+TAPER_API taper_status taper_session_run(taper_session* session, const char* method,
+                                         const taper_tensor* inputs, size_t input_count,
+                                         const taper_tensor** outputs, size_t* output_count);
+/// Gives the state its initial values again.
+TAPER_API taper_status taper_session_reset(taper_session* session);
+/// From any thread: makes the run in progress, if there is one, return `TAPER_CANCELLED`.
+TAPER_API void taper_session_cancel(taper_session* session);
+
+#ifdef __cplusplus
+}
+#endif
+// NOLINTEND(modernize-*, readability-identifier-naming, performance-enum-size)

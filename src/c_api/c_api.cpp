@@ -1,0 +1,165 @@
+#include "taper/c_api.h"
+
+#include <algorithm>
+#include <deque>
+
+#include "base/check.h"
+#include "base/layout.h"
+#include "taper/runtime.h"
+
+using namespace taper;
+
+static_assert(TAPER_FLOAT64 == static_cast<int>(DType::Float64));
+static_assert(TAPER_CANCELLED == 1 + static_cast<int>(ErrorKind::Cancelled));
+
+struct taper_program {  // NOLINT(readability-identifier-naming)
+  explicit taper_program(Program loaded) : program(std::move(loaded)) {
+    for (const MethodInfo& method : program.methods()) {
+      methods.push_back({method.name.c_str(), method.inputs.size(), describe(method.inputs),
+                         method.outputs.size(), describe(method.outputs)});
+    }
+  }
+
+  const taper_tensor_info* describe(const std::vector<TensorInfo>& tensors) {
+    std::vector<taper_tensor_info>& list = lists.emplace_back();
+    for (const TensorInfo& tensor : tensors) {
+      list.push_back({tensor.name.c_str(), static_cast<int32_t>(tensor.dtype), tensor.shape.size(),
+                      tensor.shape.data()});
+    }
+    return list.data();
+  }
+
+  Program program;
+  std::deque<std::vector<taper_tensor_info>> lists;
+  std::vector<taper_method_info> methods;
+};
+
+struct taper_session {  // NOLINT(readability-identifier-naming)
+  Session session;
+  std::vector<Tensor> outputs = {};
+  std::vector<taper_tensor> described = {};
+};
+
+namespace {
+
+thread_local std::string last_error;
+
+/// No exception may cross into C.
+taper_status guarded(const auto& action) noexcept {
+  try {
+    action();
+    return TAPER_OK;
+  } catch (const Error& error) {
+    last_error = error.what();
+    return static_cast<taper_status>(1 + static_cast<int>(error.kind()));
+  } catch (const std::bad_alloc&) {
+    last_error = "out of memory";
+    return TAPER_OUT_OF_MEMORY;
+  } catch (const std::exception& error) {
+    last_error = error.what();
+    return TAPER_UNSUPPORTED;
+  }
+}
+
+template <typename T>
+T* given(T* pointer, std::string_view name) {
+  if (pointer == nullptr) fail(ErrorKind::InvalidArgument, "'{}' is NULL", name);
+  return pointer;
+}
+
+template <typename T>
+std::span<T> given(T* items, size_t count, std::string_view name) {
+  return count == 0 ? std::span<T>() : std::span(given(items, name), count);
+}
+
+std::string text_or_empty(const char* text) { return text == nullptr ? "" : text; }
+
+TensorView to_view(const taper_tensor& tensor) {
+  if (tensor.dtype < TAPER_BOOL || tensor.dtype > TAPER_FLOAT64)
+    fail(ErrorKind::InvalidArgument, "{} is no taper_dtype", tensor.dtype);
+  if (tensor.rank > kMaxRank)
+    fail(ErrorKind::InvalidArgument, "the rank is {}, and the limit is {}", tensor.rank, kMaxRank);
+  const std::span shape = given(tensor.shape, tensor.rank, "shape");
+  return {static_cast<DType>(tensor.dtype),
+          tensor.data,
+          {shape.begin(), shape.end()},
+          tensor.strides == nullptr ? Dims() : Dims(tensor.strides, tensor.strides + tensor.rank)};
+}
+
+}  // namespace
+
+const char* taper_version() { return version(); }
+const char* taper_last_error() { return last_error.c_str(); }
+
+taper_status taper_set_memory_limit(int64_t bytes) {
+  return guarded([&] { set_memory_limit(bytes); });
+}
+
+taper_status taper_program_load(const char* path, const taper_load_options* options,
+                                taper_program** program) {
+  return guarded([&] {
+    *given(program, "program") = nullptr;
+    const taper_load_options chosen = options != nullptr ? *options : taper_load_options{};
+    std::vector<std::filesystem::path> weights;
+    for (const char* file : given(chosen.weight_files, chosen.weight_file_count, "weight_files"))
+      weights.emplace_back(given(file, "weight_files[k]"));
+    *program = new taper_program(
+        Program::load(given(path, "path"), weights,
+                      chosen.ignore_checksums != 0 ? Checksums::Ignore : Checksums::Verify));
+  });
+}
+
+void taper_program_free(taper_program* program) { delete program; }
+
+taper_status taper_program_methods(const taper_program* program, const taper_method_info** methods,
+                                   size_t* count) {
+  return guarded([&] {
+    *given(methods, "methods") = given(program, "program")->methods.data();
+    *given(count, "count") = program->methods.size();
+  });
+}
+
+taper_status taper_session_create(const taper_program* program,
+                                  const taper_session_options* options, taper_session** session) {
+  return guarded([&] {
+    *given(session, "session") = nullptr;
+    const taper_session_options chosen = options != nullptr ? *options : taper_session_options{};
+    const SessionOptions converted{
+        .method = text_or_empty(chosen.method),
+        .device = text_or_empty(chosen.device),
+        .threads = chosen.threads,
+        .precision = chosen.use_fp16 != 0 ? Precision::Float16 : Precision::Float32,
+        .loop_limit = chosen.loop_limit != 0 ? chosen.loop_limit : kDefaultLoopLimit};
+    *session = new taper_session{Session(given(program, "program")->program, converted)};
+  });
+}
+
+void taper_session_free(taper_session* session) { delete session; }
+
+taper_status taper_session_run(taper_session* session, const char* method,
+                               const taper_tensor* inputs, size_t input_count,
+                               const taper_tensor** outputs, size_t* output_count) {
+  return guarded([&] {
+    *given(outputs, "outputs") = nullptr;
+    *given(output_count, "output_count") = 0;
+    taper_session& self = *given(session, "session");
+    std::vector<TensorView> views(input_count);
+    std::ranges::transform(given(inputs, input_count, "inputs"), views.begin(), to_view);
+    self.session.call(method != nullptr ? method : self.session.method().name, views, self.outputs);
+    self.described.clear();
+    for (const Tensor& output : self.outputs) {
+      self.described.push_back({static_cast<int32_t>(output.dtype()), output.shape().size(),
+                                output.shape().data(), nullptr, output.data()});
+    }
+    *outputs = self.described.data();
+    *output_count = self.described.size();
+  });
+}
+
+taper_status taper_session_reset(taper_session* session) {
+  return guarded([&] { given(session, "session")->session.reset(); });
+}
+
+void taper_session_cancel(taper_session* session) {
+  if (session != nullptr) session->session.cancel();
+}

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "engines/vulkan/traits.h"
+#include "graph/graph.h"
+
+namespace taper::gpu {
+
+/// Rewrites a graph of nodes that are not refused, so that each has a kernel.
+Graph adapt(Graph graph, const Traits& traits);
+
+}  // namespace taper::gpu

@@ -1,0 +1,101 @@
+#include "formats/checksums.h"
+
+// An application then has no xxHash to link.
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include <algorithm>
+#include <cstring>
+#include <optional>
+#include <vector>
+
+#include "base/cancellation.h"
+#include "base/integers.h"
+
+namespace taper {
+namespace {
+
+constexpr int64_t kBlockBytes = int64_t{1} << 20;
+constexpr int64_t kMarkBytes = sizeof(ChecksumMark);
+constexpr int64_t kHashBytes = sizeof(XXH64_hash_t);
+
+class BlockHasher {
+ public:
+  void add(std::span<const std::byte> bytes) {
+    while (!bytes.empty()) {
+      if (filled_ == 0) XXH3_64bits_reset_withSeed(&state_, hashes_.size());
+      const int64_t count = std::min(std::ssize(bytes), kBlockBytes - filled_);
+      XXH3_64bits_update(&state_, bytes.data(), count);
+      bytes = bytes.subspan(count);
+      filled_ += count;
+      if (filled_ == kBlockBytes) end_block();
+    }
+  }
+
+  std::vector<XXH64_hash_t> finish() {
+    if (filled_ > 0) end_block();
+    return hashes_;
+  }
+
+ private:
+  void end_block() {
+    hashes_.push_back(XXH3_64bits_digest(&state_));
+    filled_ = 0;
+  }
+
+  XXH3_state_t state_ = {};
+  int64_t filled_ = 0;
+  std::vector<XXH64_hash_t> hashes_;
+};
+
+std::optional<ChecksumMark> mark_at(const Bytes& file, int64_t offset) {
+  if (offset < 0 || offset > file.size() - kMarkBytes) return std::nullopt;
+  ChecksumMark mark;
+  std::memcpy(&mark, file.data() + offset, sizeof(mark));
+  return mark.magic == ChecksumMark().magic ? std::optional(mark) : std::nullopt;
+}
+
+}  // namespace
+
+void write_with_checksums(AtomicFile& file, const ChecksumMark& mark,
+                          const std::function<void()>& write) {
+  const auto hasher = std::make_shared<BlockHasher>();
+  file.observe([hasher](std::span<const std::byte> bytes) { hasher->add(bytes); });
+  write();
+  file.observe({});
+  const std::vector<XXH64_hash_t> hashes = hasher->finish();
+  file.write(hashes.data(), std::ssize(hashes) * kHashBytes);
+  file.write(&mark, kMarkBytes);
+}
+
+void verify_checksums(const Bytes& file, const Bytes& part) {
+  const std::optional<ChecksumMark> mark = mark_at(file, ChecksumMark::kOffset);
+  if (!mark) {
+    if (mark_at(file, file.size() - kMarkBytes)) reject_damage("its header is damaged");
+    return;
+  }
+  if (mark->covered_bytes > static_cast<uint64_t>(file.size())) {
+    reject_damage(fmt::format("it is truncated: it has {} of its {} bytes", file.size(),
+                              mark->covered_bytes));
+  }
+  const auto covered = static_cast<int64_t>(mark->covered_bytes);
+  if (mark_at(file, covered + (ceil_div(covered, kBlockBytes) * kHashBytes)) != mark)
+    reject_damage("it is truncated or damaged: its checksums are not where it says");
+
+  const int64_t begin = part.size() == 0 ? 0 : part.data() - file.data();
+  const int64_t end = std::min(begin + part.size(), covered);
+  for (int64_t index = begin / kBlockBytes; index * kBlockBytes < end; ++index) {
+    poll_cancellation();
+    const int64_t start = index * kBlockBytes;
+    const Bytes block = file.slice(start, std::min(kBlockBytes, covered - start));
+    XXH64_hash_t expected = 0;
+    std::memcpy(&expected, file.data() + covered + (index * kHashBytes), kHashBytes);
+    if (XXH3_64bits_withSeed(block.data(), block.size(), index) != expected) {
+      reject_damage(fmt::format("it is damaged: bytes {} to {} do not match their checksum", start,
+                                start + block.size()));
+    }
+    block.release_pages();
+  }
+}
+
+}  // namespace taper

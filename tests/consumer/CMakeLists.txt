@@ -1,0 +1,15 @@
+# A user's project, which tests/python/test_install.py builds against an installed taper.
+cmake_minimum_required(VERSION 3.25)
+project(consumer LANGUAGES C CXX)
+
+find_package(taper 0.1 REQUIRED COMPONENTS ${KIND})
+
+add_executable(run run.c)
+set_target_properties(run PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
+target_compile_options(run PRIVATE -Wall -Wextra -pedantic -Werror)
+target_link_libraries(run PRIVATE taper::runtime)
+
+if(TARGET taper::taper)
+  add_executable(compile compile.cpp)
+  target_link_libraries(compile PRIVATE taper::taper)
+endif()
