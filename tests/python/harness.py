@@ -34,6 +34,13 @@ def failure(*arguments, **options):
     return done.stderr
 
 
+def patched(program, old, new):
+    """Its bytes with a replacement. Without the marks of our checksums, it is anyone's file."""
+    content = Path(program).read_bytes()
+    assert old in content
+    return content.replace(old, new).replace(b"taperXH1", bytes(8))
+
+
 class Lambda(torch.nn.Module):
     """Calls `function(self, *inputs)`. Keywords become submodules, parameters or buffers."""
 

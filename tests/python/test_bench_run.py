@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import BUILD, ROOT, failure, taper
+from harness import BUILD, ROOT, failure, patched, taper
 from suites import QUICK, bench, listed, names_in, quoted, write_suite
 
 MODEL = '[models.scale]\nsource = "scale.pt2"\ninputs = "call.npz"\n'
@@ -121,9 +121,8 @@ def test_an_answer_is_checked_before_it_is_timed(image, offset):
 
 
 def test_a_compiler_that_goes_wrong_is_caught_by_the_reference(program):
-    data = program.read_bytes()
     gain = np.float32([1, 2, 3]).tobytes()
-    Path("wrong.pte").write_bytes(data.replace(gain, np.float32([1, 2, 4]).tobytes()))
+    Path("wrong.pte").write_bytes(patched(program, gain, np.float32([1, 2, 4]).tobytes()))
     command = quoted(["sh", "-c", 'cp wrong.pte "$3"', "sh"])
     write_suite(QUICK + MODEL + f"[compile.bad]\ncommand = {command}")
     results, _ = run(status=1)

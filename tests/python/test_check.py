@@ -15,7 +15,7 @@ from executorch.devtools.bundled_program.config import MethodTestCase, MethodTes
 from executorch.devtools.bundled_program.serialize import (
     serialize_from_bundled_program_to_flatbuffer,
 )
-from harness import Lambda, export, failure, taper
+from harness import Lambda, export, failure, patched, taper
 from torch import nn
 
 X = torch.linspace(-1, 1, 16).reshape(2, 8)
@@ -56,9 +56,7 @@ def lower_with_stock(module):
 
 
 def plant(program, old, new):
-    content = Path(program).read_bytes()
-    assert old in content
-    Path("bad.pte").write_bytes(content.replace(old, new))
+    Path("bad.pte").write_bytes(patched(program, old, new))
     return "bad.pte"
 
 

@@ -317,7 +317,7 @@ def test_a_payload_from_elsewhere_names_both_makers(payload):
     older = "2019" + VERSION[4:]
     for old, new in [(VERSION, older), (ours, "Intel SSE".ljust(len(ours), "4"))]:
         Path("m.pte").write_bytes(content.replace(maker.encode(), maker.replace(old, new).encode()))
-        message = failure("run", "m.pte")
+        message = failure("run", "m.pte", "--no-verify")
         assert re.search(
             f"compiled by .*{re.escape(new)}.*, and this is .*{re.escape(old)}", message
         )

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from harness import ROOT, Lambda, export, taper
+from harness import ROOT, Lambda, export, patched, taper
 from playwright.sync_api import expect
 from timed_program import CALLS, HEAD, Net
 from torch import nn
@@ -372,7 +372,7 @@ def test_events_of_an_opaque_delegate_and_of_its_device(viewer, timed):
     schema = ROOT / "src/formats/etdump.fbs"
     subprocess.run(["flatc", "--size-prefixed", "--binary", schema, "dump.json"], check=True)
     taper("compile", timed.source, "--backend", "vulkan", "-o", program := Path("net.pte"))
-    program.write_bytes(program.read_bytes().replace(b"VulkanBackend", b"OpaqueBackend"))
+    program.write_bytes(patched(program, b"VulkanBackend", b"OpaqueBackend"))
 
     viewer.open(program, "--et_dump", "dump.bin")
     assert is_within(viewer.place("Shader"), viewer.place("OpaqueBackend"))

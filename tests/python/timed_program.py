@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from executorch import exir
-from harness import ROOT, export, taper
+from harness import ROOT, export, patched, taper
 
 
 class Block(torch.nn.Module):
@@ -108,8 +108,6 @@ class TimedProgram:
 
     def with_head_called(self, name, path):
         """A copy of the program, with other bytes for the name of the last module."""
-        path.write_bytes(
-            self.program.read_bytes().replace(HEAD.encode(), name.ljust(len(HEAD), b"_"))
-        )
+        path.write_bytes(patched(self.program, HEAD.encode(), name.ljust(len(HEAD), b"_")))
         assert path.stat().st_size == self.program.stat().st_size
         return path

@@ -1,0 +1,116 @@
+// Compiling, checking and inspecting.
+#include "bindings.h"
+#include "cli/check_report.h"
+#include "cli/inspect_report.h"
+#include "cli/model_flags.h"
+#include "cli/report.h"
+#include "taper/compiler.h"
+#include "tools/inspect/page.h"
+
+namespace taper::python {
+namespace {
+
+namespace fs = std::filesystem;
+using Paths = std::vector<fs::path>;
+using namespace nb::literals;
+
+nb::object compile_file(const fs::path& source, const fs::path& output, const std::string& backend,
+                        const std::map<std::string, std::string>& specs,
+                        const std::map<std::string, fs::path>& methods,
+                        const std::map<std::string, std::vector<ConstantValue>>& constants,
+                        const std::map<std::string, int64_t>& max_sizes,
+                        const std::string& quantize, bool strip, const Paths& weights,
+                        const std::optional<fs::path>& weights_out,
+                        const std::optional<fs::path>& etrecord, bool verify) {
+  CompileOptions options{.backend = backend,
+                         .strip = strip,
+                         .max_sizes = max_sizes,
+                         .constants = constants,
+                         .weights_output = weights_out.value_or(""),
+                         .specs = specs,
+                         .etrecord_output = etrecord.value_or(""),
+                         .quantize = quantize};
+  const Checksums checksums = verify ? Checksums::Verify : Checksums::Ignore;
+  CompileReport report;
+  without_gil([&] {
+    check_backend(options);
+    const Program model = load_model(source, weights, checksums);
+    for (const auto& [name, path] : methods)
+      options.methods.emplace(name, load_model(path, {}, checksums));
+    report = compile(model, output, options);
+  });
+  return to_python(cli::to_json(report));
+}
+
+/// The report as text and as JSON. Without inputs, it chooses them as the command does.
+nb::tuple check_method(const Loaded& loaded, size_t index,
+                       const std::optional<std::vector<Array>>& inputs,
+                       const std::optional<std::vector<Array>>& expected,
+                       const std::optional<fs::path>& source, std::optional<double> tolerance,
+                       bool only_given) {
+  std::optional<checker::Trial> trial;
+  if (inputs) {
+    trial = cli::trial_of({cli::ChosenCalls::Given, {{.inputs = tensors_of(*inputs)}}});
+    if (expected) trial->calls[0].expected = tensors_of(*expected);
+  }
+  checker::Report report;
+  without_gil([&] {
+    const Program& program = loaded.program;
+    const MethodInfo& method = program.methods().at(index);
+    const SessionOptions session = cli::session_options(loaded.flags, program);
+    const checker::Options options{
+        .method = method.name,
+        .source = source ? std::optional(load_model(*source)) : std::nullopt,
+        .open_engines = [&] { return open_engines(session, program.model()); },
+        .tolerance = tolerance,
+        .precision = session.precision,
+        .loop_limit = session.loop_limit,
+        .makes_up_calls = !only_given};
+    if (!trial)
+      trial = cli::trial_of(
+          cli::choose_calls(loaded.flags, method, source.value_or(loaded.flags.model)));
+    cli::require_oracle(session.device, options, *trial);
+    report = checker::check(program, std::move(*trial), options);
+  });
+  std::string text;
+  for (const checker::Outcome& outcome : report.outcomes) text += cli::outcome_text(outcome);
+  return nb::make_tuple(text + cli::verdict_text(report, source.has_value()),
+                        to_python(cli::to_json(report, source.has_value())));
+}
+
+/// The page, and the report as JSON.
+nb::tuple inspect_file(const fs::path& path, const Paths& weights, const Paths& dumps,
+                       bool verify) {
+  std::string page;
+  cli::Json report;
+  without_gil([&] {
+    const inspect::Inspection inspection = inspect::inspect(
+        listing::list_program(path, weights, verify ? Checksums::Verify : Checksums::Ignore), dumps,
+        path.stem());
+    page = inspect::render_page(inspection);
+    report = cli::to_json(inspection);
+  });
+  return nb::make_tuple(page, to_python(report));
+}
+
+std::map<std::string, std::string> describe_devices() {
+  std::map<std::string, std::string> all;
+  without_gil([&] {
+    for (const auto& [name, description] : devices()) all.emplace(name, description);
+  });
+  return all;
+}
+
+}  // namespace
+
+void define_tools(nb::module_& module) {
+  module.def("compile", compile_file, "source"_a, "output"_a, "backend"_a, "specs"_a, "methods"_a,
+             "constants"_a, "max_sizes"_a, "quantize"_a, "strip"_a, "weights"_a,
+             "weights_out"_a.none(), "etrecord"_a.none(), "verify"_a);
+  module.def("check", check_method, "loaded"_a, "method"_a, "inputs"_a.none(), "expected"_a.none(),
+             "source"_a.none(), "tolerance"_a.none(), "only_given"_a);
+  module.def("inspect", inspect_file);
+  module.def("devices", describe_devices);
+}
+
+}  // namespace taper::python

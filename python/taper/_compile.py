@@ -1,0 +1,170 @@
+"""Compiling a file, an exported program or a module."""
+
+import os
+import shutil
+import tempfile
+import warnings
+import weakref
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+
+import numpy as np
+
+from taper import _native
+from taper._arrays import loaded_torch
+from taper._errors import InvalidArgumentError
+from taper._files import PathLike, as_paths, replace_file
+
+if TYPE_CHECKING:
+    import torch
+
+Source: TypeAlias = "PathLike | torch.export.ExportedProgram"
+Constant: TypeAlias = bool | int | float | str
+
+
+class Compiled:
+    """A program, in a temporary file unless `compile` was given an output. It serves as a path."""
+
+    def __init__(self, output: PathLike | None) -> None:
+        self._folder = Path(tempfile.mkdtemp(prefix="taper-"))
+        weakref.finalize(self, _remove, self._folder, os.getpid())
+        self.path = self._folder / "model.pte" if output is None else Path(output).absolute()
+        self.sources: dict[str, Path] = {}
+        """The file that each method came from, with "" for the main one."""
+        self.weights: list[Path] = []
+        self._inputs: list[object] = []
+        self.report: dict[str, Any] = {}
+        """What `taper compile --json` prints."""
+
+    def save(self, path: PathLike) -> None:
+        """On failure, whatever was at `path` is untouched."""
+        replace_file(path, lambda file: shutil.copyfile(self.path, file))
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    def __bytes__(self) -> bytes:
+        return self.path.read_bytes()
+
+    def __repr__(self) -> str:
+        return f"<taper.Compiled: {self.report.get('file_bytes')} bytes in {self.path}>"
+
+
+def _remove(folder: Path, owner: int) -> None:
+    if os.getpid() == owner:  # A forked process shares the folder.
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def source_file(source: Source, spare_path: Path) -> Path:
+    """An exported program is saved at `spare_path`."""
+    if isinstance(source, str | os.PathLike):
+        return Path(source)
+    torch = loaded_torch()
+    if torch is None or not isinstance(source, torch.export.ExportedProgram):
+        raise InvalidArgumentError(f"a {type(source).__name__} is no path or ExportedProgram")
+    torch.export.save(source, spare_path)
+    return spare_path
+
+
+def weights_of(program: object, given: PathLike | Sequence[PathLike]) -> list[Path]:
+    return as_paths(given) or (program.weights if isinstance(program, Compiled) else [])
+
+
+def _as_constants(value: Any) -> list[Constant]:
+    items = value if isinstance(value, tuple | list | np.ndarray) else [value]
+    return [item.item() if isinstance(item, np.generic) else item for item in items]
+
+
+def _export(module: Any, args: Any, kwargs: Mapping[str, Any] | None, dynamic_shapes: Any) -> Any:
+    if args is None and kwargs is None:
+        raise InvalidArgumentError("a module needs example inputs: taper.compile(module, (x,))")
+    if any(part.training for part in module.modules() if _trains_differently(part)):
+        warnings.warn("the module is in training mode; call its eval() first", stacklevel=3)
+    if not isinstance(args, tuple | list):
+        args = () if args is None else (args,)
+    args = loaded_torch().utils._pytree.tree_map_only(
+        np.ndarray, loaded_torch().tensor, tuple(args)
+    )
+    return loaded_torch().export.export(module, args, kwargs, dynamic_shapes=dynamic_shapes)
+
+
+def _trains_differently(module: Any) -> bool:
+    layers = loaded_torch().nn.modules
+    return isinstance(module, layers.batchnorm._BatchNorm | layers.dropout._DropoutNd)
+
+
+def _require_distinct(outputs: Sequence[PathLike | None], inputs: Sequence[Path]) -> None:
+    for output in [Path(each) for each in outputs if each is not None]:
+        for path in inputs:
+            if path.exists() and output.exists() and path.samefile(output):
+                raise InvalidArgumentError(f"the output would replace the model {path}")
+
+
+def compile(
+    model: "Source | torch.nn.Module",
+    args: "Sequence[Any] | torch.Tensor | None" = None,
+    kwargs: Mapping[str, Any] | None = None,
+    *,
+    dynamic_shapes: Any = None,
+    output: PathLike | None = None,
+    backend: Literal["portable", "xnnpack", "vulkan", "openvino"] = "portable",
+    specs: Mapping[str, Constant] | None = None,
+    methods: "Mapping[str, Source] | None" = None,
+    constants: Mapping[str, Constant | Sequence[Constant]] | None = None,
+    max_sizes: Mapping[str, int] | None = None,
+    quantize: Literal["int8", "int4"] | None = None,
+    strip: bool = False,
+    weights: PathLike | Sequence[PathLike] = (),
+    weights_out: PathLike | None = None,
+    etrecord: PathLike | None = None,
+    verify: bool = True,
+) -> Compiled:
+    """Compiles a `.pt2` or `.pte` file, an `ExportedProgram`, or a module.
+
+    A module is exported with `args`, `kwargs` and `dynamic_shapes`, as by `torch.export.export`.
+    The other options are the flags of `taper compile`.
+    """
+    torch = loaded_torch()
+    source: Any = model
+    if torch is not None and isinstance(model, torch.nn.Module):
+        source = _export(model, args, kwargs, dynamic_shapes)
+    elif args is not None or kwargs is not None or dynamic_shapes is not None:
+        raise InvalidArgumentError("only a module takes example inputs and dynamic shapes")
+
+    compiled = Compiled(output)
+    # Their temporary files are this one's sources.
+    compiled._inputs = [
+        each for each in (model, *(methods or {}).values()) if isinstance(each, Compiled)
+    ]
+    weights = weights_of(model, weights)
+    main = source_file(source, compiled._folder / "model.pt2")
+    others = {
+        name: source_file(method, compiled._folder / f"method{k}.pt2")
+        for k, (name, method) in enumerate((methods or {}).items())
+    }
+    _require_distinct([output, weights_out, etrecord], [main, *others.values(), *weights])
+    compiled.report = _native.compile(
+        main,
+        compiled.path,
+        backend,
+        {
+            key: str(v).lower() if isinstance(v, bool) else str(v)
+            for key, v in (specs or {}).items()
+        },
+        others,
+        {name: _as_constants(v) for name, v in (constants or {}).items()},
+        dict(max_sizes or {}),
+        quantize or "",
+        strip,
+        weights,
+        weights_out,
+        etrecord,
+        verify,
+    )
+    if not weights:
+        compiled.sources = {name: path.absolute() for name, path in {"": main, **others}.items()}
+    compiled.weights = as_paths(weights_out or ())
+    for warning in compiled.report["warnings"]:
+        warnings.warn(warning, stacklevel=2)
+    return compiled

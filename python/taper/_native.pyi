@@ -1,0 +1,76 @@
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any, TypeAlias, final
+
+from numpy.typing import NDArray
+
+_Path: TypeAlias = str | PathLike[str]
+_Arrays: TypeAlias = Sequence[NDArray[Any]]
+
+@final
+class Loaded:
+    def __init__(
+        self,
+        path: _Path,
+        weights: Sequence[_Path],
+        device: str,
+        threads: int,
+        precision: str,
+        verify: bool,
+        loop_limit: int | None,
+    ) -> None: ...
+    def methods(self) -> list[dict[str, Any]]: ...
+    def find_method(self, name: str, /) -> int: ...
+
+@final
+class Runner:
+    def __init__(self, loaded: Loaded, /) -> None: ...
+    def run(self, method: int, inputs: _Arrays, /) -> list[NDArray[Any]]: ...
+    def profile(
+        self, method: int, inputs: _Arrays, passes: int, /
+    ) -> tuple[str, dict[str, Any], bytes]: ...
+    def reset(self) -> None: ...
+    def snapshot(self) -> dict[str, NDArray[Any]]: ...
+    def restore(self, state: Mapping[str, NDArray[Any]], /) -> None: ...
+    def cancel(self) -> None: ...
+    def device(self) -> str: ...
+    def threads(self) -> int: ...
+
+def compile(
+    source: _Path,
+    output: _Path,
+    backend: str,
+    specs: Mapping[str, str],
+    methods: Mapping[str, Path],
+    constants: Mapping[str, Sequence[bool | int | float | str]],
+    max_sizes: Mapping[str, int],
+    quantize: str,
+    strip: bool,
+    weights: Sequence[_Path],
+    weights_out: _Path | None,
+    etrecord: _Path | None,
+    verify: bool,
+) -> dict[str, Any]: ...
+def check(
+    loaded: Loaded,
+    method: int,
+    inputs: _Arrays | None,
+    expected: _Arrays | None,
+    source: _Path | None,
+    tolerance: float | None,
+    only_given: bool,
+) -> tuple[str, dict[str, Any]]: ...
+def inspect(
+    path: _Path, weights: Sequence[_Path], dumps: Sequence[_Path], verify: bool, /
+) -> tuple[str, dict[str, Any]]: ...
+def devices() -> dict[str, str]:
+    """The devices that can run a model on this machine, each with a description."""
+
+def memory_limit() -> int:
+    """How many bytes the tensors of all models in this process may take."""
+
+def set_memory_limit(limit: int, /) -> None:
+    """0 restores the default, which is what the machine or its container has."""
+
+def version() -> str: ...

@@ -1,0 +1,167 @@
+"""What users install: the wheel, the source by URL, the libraries and the completions."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pexpect
+import pytest
+from harness import BUILD, ROOT
+
+pytestmark = pytest.mark.xdist_group("install")
+
+TOTAL = ROOT / "tests" / "c_api" / "total.pte"
+DIGITS = ROOT / "examples" / "digits"
+# What the manylinux policy lets a wheel expect of any system.
+SYSTEM = re.compile(r"linux-vdso|ld-linux|lib(c|m|dl|rt|pthread|stdc\+\+|gcc_s|z)\.so")
+
+
+def output_of(*command, status=0, **options):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+    assert done.returncode == status, done.stdout + done.stderr
+    return done.stdout
+
+
+# Other tests get an empty cache folder, where these would have to compile everything again.
+CCACHE = output_of("ccache", "--get-config", "cache_dir").strip()
+
+
+@pytest.fixture(autouse=True)
+def _with_the_objects_of_the_main_build(monkeypatch):
+    monkeypatch.setenv("CCACHE_DIR", CCACHE)
+
+
+def install_and_use(requirement):
+    """In a new environment, which has NumPy and no PyTorch."""
+    uv = Path(sys.executable).parent / "uv"
+    output_of(uv, "venv", "--seed", "--python", sys.executable, "env")
+    output_of("env/bin/pip", "install", requirement)
+    script = f"""
+import importlib.util, numpy, taper
+assert importlib.util.find_spec("torch") is None
+taper.compile({str(DIGITS / "digits.pt2")!r}).save("digits.pte")
+print(taper.load("digits.pte")(numpy.load({str(DIGITS / "seven.npy")!r}))[0].item())
+"""
+    assert output_of("env/bin/python", "-c", script) == "7\n"
+    output_of("env/bin/taper", "compile", DIGITS / "digits.pt2", "-o", "command.pte")
+    assert Path("command.pte").read_bytes() == Path("digits.pte").read_bytes()
+    assert "output0" in output_of("env/bin/taper", "run", "command.pte", "-i", DIGITS / "seven.npy")
+    assert Path("env/share/bash-completion/completions/taper").exists()
+
+
+def test_the_wheel_brings_its_own_libraries():
+    (wheel,) = (ROOT / "dist").glob("taper_pte-*manylinux*.whl")
+    install_and_use(wheel)
+    (packages,) = Path("env/lib").absolute().glob("*/site-packages")
+    binaries = [*packages.glob("taper/*.so"), *packages.glob("taper_pte.scripts/*")]
+    assert len(binaries) == 2
+    for binary in binaries:
+        for line in output_of("ldd", binary).splitlines():
+            assert str(packages) in line or SYSTEM.search(line), line
+
+
+def test_a_git_url():
+    for name in output_of("git", "ls-files", "-co", "--exclude-standard", cwd=ROOT).splitlines():
+        if (ROOT / name).exists():
+            Path("clone", name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, Path("clone", name))
+    git = ["git", "-C", "clone", "-c", "user.name=test", "-c", "user.email=test@example.com"]
+    for words in ["init"], ["add", "."], ["commit", "--message", "Add all"]:
+        output_of(*git, *words)
+    install_and_use(f"git+{Path('clone').absolute().as_uri()}")
+
+
+@pytest.fixture(scope="module")
+def prefix(tmp_path_factory):
+    """It has been moved since it was installed."""
+    folder = tmp_path_factory.mktemp("install")
+    output_of("cmake", "--install", BUILD, "--prefix", folder / "first")
+    return (folder / "first").rename(folder / "prefix")
+
+
+def build_consumer(prefix, kind):
+    flags = [f"-DCMAKE_PREFIX_PATH={prefix}", f"-DKIND={kind}", "-DCMAKE_BUILD_TYPE=Release"]
+    output_of("cmake", "-G", "Ninja", "-S", ROOT / "tests" / "consumer", "-B", "app", *flags)
+    output_of("cmake", "--build", "app")
+    assert output_of("app/run", TOTAL) == "1 2 3 4 5 6 "
+    assert output_of("app/run", "absent", status=1).startswith("error: cannot open absent")
+    assert ("libtaper_runtime" in output_of("ldd", "app/run")) == (kind == "shared")
+
+
+@pytest.mark.parametrize("kind", ["static", "shared"])
+def test_another_project_finds_the_libraries(prefix, kind):
+    build_consumer(prefix, kind)
+    assert output_of("app/compile", TOTAL, "again.pte") == "float32[2, 3]"
+    assert "cannot open absent" in output_of("app/compile", "absent", "again.pte", status=1)
+
+
+def test_an_application_with_the_cpu_engine_is_small():
+    # At the depth of the other builds, where ccache knows the objects.
+    build, installed = ROOT / "build-runtime", Path("prefix").absolute()
+    options = ["-DTAPER_BUILD_COMPILER=OFF", "-DTAPER_BUILD_TESTS=OFF"]
+    output_of("cmake", "--preset", "release", "-B", build, *options, cwd=ROOT)
+    output_of("cmake", "--build", build, "--target", "taper_libraries")
+    output_of("cmake", "--install", build, "--prefix", installed)
+    build_consumer(installed, "static")
+    output_of("strip", "app/run")
+    assert Path("app/run").stat().st_size <= 4 << 20
+
+
+@pytest.mark.parametrize("library", ["libtaper.so", "libtaper_runtime.so"])
+def test_only_the_public_api_is_exported(prefix, library):
+    headers = "".join(path.read_text() for path in prefix.glob("include/taper/*.h"))
+    public = set(re.findall(r"(\w+)\(", headers)) | {"operator"}
+    (path,) = prefix.rglob(library)
+    symbols = output_of("nm", "-DC", "--defined-only", "--format=just-symbols", path).splitlines()
+    assert "taper_session_run" in symbols
+    for symbol in symbols:
+        name = re.sub(r"^(typeinfo|typeinfo name|vtable) for |[(\[=].*|~", "", symbol)
+        assert re.fullmatch(r"taper(::|_)[\w:]+", name), symbol
+        assert set(name.split("::")) - {"taper"} <= public, symbol
+
+
+SETUP = {
+    "bash": ("bash --norc", "source {}/bash-completion/completions/taper"),
+    "zsh": ("zsh -f", "fpath=({}/zsh/site-functions $fpath); autoload compinit; compinit -uD"),
+}
+COMPLETIONS = {
+    "taper insp": "taper inspect",
+    "taper bench merge-": "taper bench merge-results",
+    "taper run m --loo": "taper run m --loop-limit",
+    "taper compile m --backend xn": "taper compile m --backend xnnpack",
+    "taper run m --precision fp1": "taper run m --precision fp16",
+    "taper run m --device ref": "taper run m --device reference",
+    "taper run --json mod": "taper run --json model.pte",
+}
+
+
+@pytest.mark.parametrize("shell", ["bash", "zsh", "fish"])
+def test_completions(prefix, shell):
+    Path("model.pte").touch()
+    environment = os.environ | {
+        "PATH": f"{prefix}/bin:{os.environ['PATH']}",
+        "HOME": str(Path.cwd()),
+    }
+    if shell == "fish":
+        for typed, completed in COMPLETIONS.items():
+            script = (
+                f"source {prefix}/share/fish/vendor_completions.d/taper.fish; complete -C '{typed}'"
+            )
+            assert (
+                output_of("fish", "-c", script, env=environment).split() == completed.split()[-1:]
+            )
+        return
+    command, setup = SETUP[shell]
+    with pexpect.spawn(
+        command, env=environment | {"TERM": "dumb"}, encoding="utf-8", dimensions=(24, 500)
+    ) as terminal:
+        terminal.sendline(setup.format(prefix / "share") + "; set -o emacs; PS1=$((1 + 1))'> '")
+        for typed, completed in COMPLETIONS.items():
+            terminal.expect_exact("2> ")  # Only now does the shell read keys.
+            # Control-A goes to the start of the line, which is then echoed rather than run.
+            terminal.sendline(f"{typed}\t\x01echo $((6 * 7)) ")
+            terminal.expect(r"42 (taper.*?)\s*\r\n")
+            assert terminal.match[1] == completed
