@@ -6,22 +6,32 @@ BIN := $(VENV)/bin
 DIGITS := examples/digits
 CHAT := $(BUILD)/chat
 BENCH := $(BUILD)/bench
+FUZZ := build-sanitize/fuzz
+CTEST := ctest --output-on-failure --no-tests=error --parallel 2 --test-dir
 CONTEXT := 1024
 QUESTION ?= Why is the sky blue?
 export QUESTION
-CPP_FILES = $(shell find include src tests examples benchmarks -name '*.h' -o -name '*.cpp')
+CPP_FILES = $(shell find include src python tests examples benchmarks -name '*.h' -o -name '*.c' -o -name '*.cpp')
+TIDY := xargs -P "$$(nproc)" -n 1 clang-tidy-22 --quiet --extra-arg=-fno-caret-diagnostics
 SHADERS = $(wildcard src/engines/vulkan/shaders/*.comp src/engines/vulkan/shaders/*.glsl)
 
 .PHONY: build demo chat test unit-test lint format bench gpu-benchmark clean configure
-.PHONY: lint-tools test-tools
+.PHONY: wheel sanitize-test threads-test arm-test fuzz scaling lint-tools test-tools
 
 build: configure
-	cmake --build $(BUILD) --target taper read_digit generate
+	cmake --build $(BUILD) --target taper taper_libraries read_digit generate
 
 configure:
 	@scripts/install_packages.sh build
 	@scripts/install_from_conda.sh shaderc || echo "note: building with the system's glslc" >&2
 	@cmake --preset $(PRESET) --log-level=WARNING
+
+# auditwheel puts the libraries that it needs into the wheel.
+wheel: configure $(VENV)/wheel.stamp
+	@scripts/install_packages.sh wheel
+	rm -rf dist build-wheel/plain
+	$(BIN)/uv build --wheel --no-build-isolation --python $(VENV) --out-dir build-wheel/plain
+	PATH="$(abspath $(BIN)):$$PATH" auditwheel repair --wheel-dir dist build-wheel/plain/*.whl
 
 demo: build
 	$(BUILD)/taper compile $(DIGITS)/digits.pt2 -o $(BUILD)/digits.pte
@@ -44,23 +54,51 @@ test-tools:
 unit-test: test-tools configure $(VENV)/openvino.stamp
 	@cmake --preset $(PRESET) --log-level=ERROR >/dev/null  # Finds what test-tools installed.
 	cmake --build $(BUILD)
-	VIRTUAL_ENV=$(abspath $(VENV)) ctest --test-dir $(BUILD) --output-on-failure --no-tests=error --parallel 2
+	VIRTUAL_ENV=$(abspath $(VENV)) $(CTEST) $(BUILD)
 
-test: unit-test $(VENV)/test.stamp
-	TAPER_BUILD=$(BUILD) $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist loadgroup
+test: unit-test wheel $(VENV)/test.stamp
+	$(BIN)/uv pip install --quiet --python $(VENV) --reinstall --no-deps dist/*.whl
+	TAPER_BUILD=$(BUILD) $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist loadgroup $(ARGS)
+
+sanitize-test:
+	@scripts/install_packages.sh clang
+	$(MAKE) unit-test PRESET=sanitize
+
+threads-test: configure
+	@scripts/install_packages.sh clang
+	@cmake --preset threads --log-level=WARNING
+	cmake --build build-threads --target taper_tests
+	$(CTEST) build-threads --tests-regex 'Thread|Session|State|Cancel|CApi'
+
+arm-test: configure
+	@scripts/install_packages.sh arm
+	@scripts/install_arm_libraries.sh
+	@cmake --preset aarch64 --log-level=WARNING
+	cmake --build build-aarch64
+	$(CTEST) build-aarch64
+
+# The seeds are the files that the Python tests make.
+fuzz:
+	@scripts/install_packages.sh clang
+	[ -d $(FUZZ)/made ] || { mkdir -p $(FUZZ) && $(MAKE) test ARGS=--basetemp=$(FUZZ)/made; }
+	@cmake --preset sanitize --log-level=WARNING
+	cmake --build build-sanitize --target taper_fuzz
+	$(BIN)/python scripts/fuzz.py $(FUZZ) $(FUZZ)/made $(ARGS)
 
 lint-tools: $(VENV)/lint.stamp viewer/node_modules/.package-lock.json
 	@scripts/install_packages.sh lint
 
-lint: build lint-tools $(VENV)/test.stamp
+lint: build wheel lint-tools $(VENV)/test.stamp
 	@clang-format-19 --dry-run --Werror $(CPP_FILES) $(SHADERS)
 	$(BIN)/ruff format --check
 	$(BIN)/ruff check
 	$(BIN)/mypy
 	$(BIN)/python scripts/check_layers.py
 	npm --prefix viewer --silent run lint
-	@printf '%s\n' $(filter %.cpp,$(CPP_FILES)) | xargs -P "$$(nproc)" -n 1 \
-		clang-tidy-22 -p $(BUILD) --quiet --extra-arg=-fno-caret-diagnostics
+	@printf '%s\n' $(filter python/%.cpp,$(CPP_FILES)) | $(TIDY) -p build-wheel
+	@printf '%s\n' $(filter-out python/% tests/consumer/%,$(filter %.cpp,$(CPP_FILES))) | $(TIDY) -p $(BUILD)
+	clang-tidy-22 --quiet tests/consumer/run.c -- -std=c99 -Iinclude
+	clang-tidy-22 --quiet tests/consumer/compile.cpp -- -std=c++20 -Iinclude
 
 format: lint-tools
 	@clang-format-19 -i $(CPP_FILES) $(SHADERS)
@@ -84,12 +122,16 @@ endif
 $(BENCH): $(VENV)/benchmark.stamp
 	rm -rf $@ && mkdir -p $@
 
+scaling: build $(VENV)/test.stamp
+	@scripts/install_packages.sh benchmark
+	$(BIN)/python benchmarks/scaling.py $(BUILD)/taper $(ARGS)
+
 gpu-benchmark: configure
 	cmake --build $(BUILD) --target gpu_benchmark
 	$(BUILD)/gpu_benchmark $(ARGS)
 
 clean:
-	rm -rf build build-* $(VENV) viewer/node_modules
+	rm -rf build build-* dist $(VENV) viewer/node_modules
 
 $(BIN)/uv:
 	@scripts/install_packages.sh python

@@ -11,15 +11,18 @@ case ${1:-} in
       nlohmann-json3-dev pkg-config python3-xstatic-dagre zlib1g-dev)
     ;;
   test)
-    packages=(chromium fonts-dejavu-core git mesa-vulkan-drivers openssl parallel
-      vulkan-validationlayers)
+    packages=(chromium fish fonts-dejavu-core git mesa-vulkan-drivers openssl parallel
+      vulkan-validationlayers zsh)
     ;;
   python) packages=(ca-certificates python3 python3-venv) ;;
+  wheel) packages=(python3-dev) ;;
+  clang) packages=(clang-22 libclang-rt-22-dev lld-22 llvm-22) ;;
+  arm) packages=(g++-aarch64-linux-gnu qemu-user) ;;
   lint) packages=(clang-format-19 clang-tidy-22) ;;
-  benchmark) packages=(dict-devil) ;;
+  benchmark) packages=(dict-devil time) ;;
   node) packages=(nodejs npm) ;;
   *)
-    echo "usage: $0 build|test|python|lint|benchmark|node" >&2
+    echo "usage: $0 build|test|python|wheel|clang|arm|lint|benchmark|node" >&2
     exit 2
     ;;
 esac

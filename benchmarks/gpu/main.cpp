@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "base/elements.h"
+#include "engines/vulkan/adapt.h"
 #include "engines/vulkan/steps/steps.h"
 #include "engines/vulkan/support.h"
 #include "graph/model.h"
