@@ -35,7 +35,7 @@ class Compiled:
         self.weights: list[Path] = []
         self._inputs: list[object] = []
         self.report: dict[str, Any] = {}
-        """What `taper compile --json` prints."""
+        """What `taper compile --json` says of the program."""
 
     def save(self, path: PathLike) -> None:
         """On failure, whatever was at `path` is untouched."""

@@ -95,6 +95,8 @@ class Method:
 
         A model that `compile` made is held against its source, unless `against` names another.
         """
+        if not isinstance(kwargs, Mapping | None):
+            raise InvalidArgumentError("check takes the arguments as one tuple: check((x, y))")
         inputs = expected = None
         if args is not None or kwargs is not None:
             if not isinstance(args, tuple | list):

@@ -1,4 +1,4 @@
-"""What the tools find. Each `report` is what the command prints with --json."""
+"""What the tools find. Each `report` has the keys of the command's --json."""
 
 import html
 from dataclasses import dataclass

@@ -211,6 +211,7 @@ void add_ops(CLI::App& app, OpsFlags& flags) {
                                     "Write a functions.yaml, with the schema of each operator");
   CLI::Option* oplist =
       add_path(*command, "--oplist", flags.oplist, "Write a selected_operators.yaml, with dtypes");
+  add_no_verify(*command, flags.checksums);
   command->add_flag("--supported", flags.supported, "List those that taper takes instead")
       ->excludes(programs, named, functions, oplist);
   command->add_flag("--json", flags.json, "Report as JSON");

@@ -81,6 +81,7 @@ struct OpsFlags {
   std::vector<std::string> programs;
   std::string functions_yaml;
   std::string oplist;
+  Checksums checksums = Checksums::Verify;
   bool supported = false;
   bool json = false;
 };

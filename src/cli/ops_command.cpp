@@ -76,7 +76,7 @@ void ops_command(const OpsFlags& flags) {
   const fs::path oplist_path = file_at(flags.oplist, "selected_operators.yaml");
   require_distinct({{"--output_path", functions_path}, {"--oplist", oplist_path}}, flags.programs);
 
-  const ops::Usage usage = ops::read_usage(flags.programs);
+  const ops::Usage usage = ops::read_usage(flags.programs, flags.checksums);
   std::vector<BuildFile> files;
   ops::FunctionsYaml functions;
   if (!functions_path.empty()) {

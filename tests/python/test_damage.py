@@ -50,7 +50,7 @@ def test_a_changed_weight_is_noticed_in_each_kind_of_file(source, program):
     assert not Path("out.pte").exists()
     for command in "inspect", "ops":
         assert "checksum" in failure(command, "bad.pte", "--json")
-    taper("inspect", "bad.pte", "--json", "--no-verify")
+        taper(command, "bad.pte", "--json", "--no-verify")
 
 
 def test_check_fails_a_damaged_file_and_shows_where(source, program):

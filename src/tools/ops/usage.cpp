@@ -12,11 +12,11 @@
 namespace taper::ops {
 namespace {
 
-pte::Program read_program(const Bytes& file, FileKind kind) {
+pte::Program read_program(const Bytes& file, FileKind kind, Checksums checksums) {
   if (kind == FileKind::Pte || kind == FileKind::BundledProgram) {
     const Bytes stored = stored_program(file);
     pte::Program program = pte::read(stored);
-    pte::verify_structure(stored, program);
+    if (checksums == Checksums::Verify) pte::verify_structure(stored, program);
     return program;
   }
   if (kind != FileKind::Zip) reject_file(kind, "an ExecuTorch program (.pte or .bpte)");
@@ -98,10 +98,12 @@ class Tally {
 
 }  // namespace
 
-Usage read_usage(const std::vector<std::string>& paths) {
+Usage read_usage(const std::vector<std::string>& paths, Checksums checksums) {
   Tally tally;
   for (const std::string& path : paths) {
-    const pte::Program program = read_file(path, read_program);
+    const pte::Program program = read_file(path, [&](const Bytes& file, FileKind kind) {
+      return read_program(file, kind, checksums);
+    });
     for (const pte::Plan& plan : program.plans) tally.add(plan, path);
   }
   return tally.usage();

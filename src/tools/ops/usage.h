@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "taper/runtime.h"
+
 namespace taper::ops {
 
 struct OperatorUse {
@@ -33,6 +35,6 @@ struct Usage {
 };
 
 /// Reads `.pte` and `.bpte` files as they are stored, so taper need not know their operators.
-Usage read_usage(const std::vector<std::string>& paths);
+Usage read_usage(const std::vector<std::string>& paths, Checksums checksums);
 
 }  // namespace taper::ops
