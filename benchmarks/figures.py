@@ -278,7 +278,7 @@ def profiling(sources: Sources) -> str:
     def cost(model: str) -> float:
         return float(output_of(sources.build / "profile_benchmark", *sources.call(model))) - 1
 
-    return table(["Model", "Cost"], ([model, f"{cost(model):.1%}"] for model in sources.models))
+    return table(["Model", "Cost"], ([model, f"{cost(model):z.1%}"] for model in sources.models))
 
 
 def gpu_plans(sources: Sources) -> str:
@@ -333,7 +333,7 @@ def main() -> None:
         figure = FIGURES[name](sources)
         processor = results["benchmarks"][0]["info"]["device_info"]["model"]
         if name != "machine" and f"- Processor: {processor} (" not in document.read_text():
-            figure += f"\n\nThis was measured on another processor: {processor}."
+            figure += f"\n\nThis was measured on another machine: {processor}."
         place = rf"(?s)(?<=<!-- figure: {name} -->\n).*?(?=<!-- end -->)"
         before, after = re.split(place, document.read_text(), maxsplit=1)
         document.write_text(f"{before}\n{figure}\n\n{after}")

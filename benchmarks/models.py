@@ -139,9 +139,11 @@ MODELS: dict[str, Callable[[], Model]] = {
 
 
 @torch.no_grad()
-def export(name: str, folder: Path, change: Callable[[Model, Path], None] | None = None) -> None:
+def export(
+    make: Callable[[], Model], folder: Path, change: Callable[[Model, Path], None] | None = None
+) -> None:
     torch.manual_seed(0)
-    model = MODELS[name]()
+    model = make()
     if change:
         change(model, folder)
     model.module.eval()
@@ -157,4 +159,5 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("name", choices=MODELS)
     parser.add_argument("-o", dest="folder", type=Path, required=True)
-    export(**vars(parser.parse_args()))
+    options = parser.parse_args()
+    export(MODELS[options.name], options.folder)

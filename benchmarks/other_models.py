@@ -10,7 +10,7 @@ from pathlib import Path
 import torch
 import torchvision.models as vision
 import transformers
-from models import MODELS, FirstResult, Model, export, image_model
+from models import FirstResult, Model, export, image_model
 from torchvision.models.detection.backbone_utils import resnet_fpn_backbone
 
 
@@ -68,5 +68,5 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("name", choices=OTHERS)
     parser.add_argument("-o", dest="folder", type=Path, required=True)
-    MODELS.update(OTHERS)
-    export(**vars(parser.parse_args()))
+    options = parser.parse_args()
+    export(OTHERS[options.name], options.folder)
