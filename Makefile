@@ -6,13 +6,13 @@ BIN := $(VENV)/bin
 DIGITS := examples/digits
 CHAT := $(BUILD)/chat
 BENCH := $(BUILD)/bench
-FUZZ := build-sanitize/fuzz
+FUZZ := build-fuzz/work
 CTEST := ctest --output-on-failure --no-tests=error --parallel 2 --test-dir
 CONTEXT := 1024
 QUESTION ?= Why is the sky blue?
 export QUESTION
 CPP_FILES = $(shell find include src python tests examples benchmarks -name '*.h' -o -name '*.c' -o -name '*.cpp')
-TIDY := xargs -P "$$(nproc)" -n 1 clang-tidy-22 --quiet --extra-arg=-fno-caret-diagnostics
+TIDY := run-clang-tidy-22 -quiet -hide-progress -extra-arg=-fno-caret-diagnostics
 SHADERS = $(wildcard src/engines/vulkan/shaders/*.comp src/engines/vulkan/shaders/*.glsl)
 
 .PHONY: build demo chat test unit-test lint format bench gpu-benchmark clean configure
@@ -60,9 +60,11 @@ test: unit-test wheel $(VENV)/test.stamp
 	$(BIN)/uv pip install --quiet --python $(VENV) --reinstall --no-deps dist/*.whl
 	TAPER_BUILD=$(BUILD) $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist loadgroup $(ARGS)
 
+# OpenVINO's TBB must be told to open its libraries in a way that sanitizers allow.
 sanitize-test:
 	@scripts/install_packages.sh clang
-	$(MAKE) unit-test PRESET=sanitize
+	TBB_ENABLE_SANITIZERS=1 LSAN_OPTIONS='suppressions="$(abspath tests/support/leaks.txt)"' \
+		$(MAKE) unit-test PRESET=sanitize
 
 threads-test: configure
 	@scripts/install_packages.sh clang
@@ -81,8 +83,8 @@ arm-test: configure
 fuzz:
 	@scripts/install_packages.sh clang
 	[ -d $(FUZZ)/made ] || { mkdir -p $(FUZZ) && $(MAKE) test ARGS=--basetemp=$(FUZZ)/made; }
-	@cmake --preset sanitize --log-level=WARNING
-	cmake --build build-sanitize --target taper_fuzz
+	@cmake --preset fuzz --log-level=WARNING
+	cmake --build build-fuzz --target taper_fuzz
 	$(BIN)/python scripts/fuzz.py $(FUZZ) $(FUZZ)/made $(ARGS)
 
 lint-tools: $(VENV)/lint.stamp viewer/node_modules/.package-lock.json
@@ -95,8 +97,9 @@ lint: build wheel lint-tools $(VENV)/test.stamp
 	$(BIN)/mypy
 	$(BIN)/python scripts/check_layers.py
 	npm --prefix viewer --silent run lint
-	@printf '%s\n' $(filter python/%.cpp,$(CPP_FILES)) | $(TIDY) -p build-wheel
-	@printf '%s\n' $(filter-out python/% tests/consumer/%,$(filter %.cpp,$(CPP_FILES))) | $(TIDY) -p $(BUILD)
+	@cmake --preset lint --log-level=ERROR >/dev/null
+	$(TIDY) -p build-lint '^(?!.*/build-lint/generated/)'
+	$(TIDY) -p build-wheel /python/native/
 	clang-tidy-22 --quiet tests/consumer/run.c -- -std=c99 -Iinclude
 	clang-tidy-22 --quiet tests/consumer/compile.cpp -- -std=c++20 -Iinclude
 

@@ -18,6 +18,7 @@ function(taper_viewer target)
     DEPENDS ${sources} ${viewer}/tsconfig.json ${DAGRE} ${CMAKE_CURRENT_FUNCTION_LIST_FILE}
     VERBATIM)
   target_sources(${target} PRIVATE ${generated}/assets.cpp)
+  set_source_files_properties(${generated}/assets.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 endfunction()
 
 # The second command above.

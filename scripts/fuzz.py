@@ -20,7 +20,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
 TAPER = ROOT / "build" / "taper"
-FUZZER = ROOT / "build-sanitize" / "taper_fuzz"
+FUZZER = ROOT / "build-fuzz" / "taper_fuzz"
 READERS = ("program", "xnnpack", "vulkan", "weights", "archive", "tensors", "run", "bench")
 LARGEST_SEED = 64 << 10
 MOST_SEEDS = 800

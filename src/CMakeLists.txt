@@ -42,6 +42,10 @@ if(TAPER_NATIVE_SIMD_ONLY)
   target_compile_options(taper_engines_cpu PUBLIC -march=native)
 endif()
 
+# Highway includes each kernel's file again for each instruction set.
+file(GLOB kernels CONFIGURE_DEPENDS engines/cpu/kernels/*.cpp)
+set_source_files_properties(${kernels} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
 # The exceptions to each layer's rule.
 set_source_files_properties(graph/reference/elementwise.cpp graph/reference/movement.cpp
   PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)

@@ -13,9 +13,9 @@ constexpr int64_t kMostNodes = 4'000'000;
 constexpr int64_t kDeepestNesting = 16;
 /// Passes walk such chains, some by recursion.
 constexpr int64_t kMostViewsInARow = 4096;
-constexpr double kMostTerms = 1e14;
+constexpr double kMostMultiplyAdds = 1e14;
 /// The reference kernels compute constants, while a program is loaded or prepared.
-constexpr double kMostConstantTerms = 1e11;
+constexpr double kMostConstantMultiplyAdds = 1e11;
 
 }  // namespace
 
@@ -46,7 +46,8 @@ void require_feasible(const Graph& graph, const Node& node) {
     terms = static_cast<double>(element_count(node.type.shape).value());
     for (const Window& window : pool->windows) terms *= static_cast<double>(window.size);
   }
-  if (const double limit = node.is_constant ? kMostConstantTerms : kMostTerms; terms > limit) {
+  if (const double limit = node.is_constant ? kMostConstantMultiplyAdds : kMostMultiplyAdds;
+      terms > limit) {
     unsupported("one {}{} would take {:.1e} steps, and the limit is {:.0e}",
                 node.is_constant ? "constant " : "", node.op.name(), terms, limit);
   }

@@ -1,4 +1,5 @@
 #include <atomic>
+#include <map>
 #include <thread>
 
 #include "base/cancellation.h"
@@ -121,7 +122,10 @@ TEST(Cancel, AtAnyPointLeavesTheStateAsItWas) {
     for (const auto& [name, tensor] : session.snapshot()) tensors.push_back(tensor);
     return tensors;
   };
-  for (const char* device : {"cpu", "reference"}) {
+  // With the fewest places to stop at. A submission or a payload is one.
+  std::map<std::string, int64_t> devices = {{"cpu", 4}, {"reference", 4}};
+  if constexpr (TAPER_RUNTIME_ONLY == 0) devices.insert({{"vulkan", 1}, {"openvino", 1}});
+  for (const auto& [device, places] : devices) {
     Session session(program, {.device = device});
     const std::vector<Tensor> before = state_of(session);
     int64_t allowed = 0;
@@ -130,7 +134,7 @@ TEST(Cancel, AtAnyPointLeavesTheStateAsItWas) {
       if (error_of([&] { run(session, c.inputs); }) == "no error") break;
       ASSERT_TRUE(all_close(state_of(session), before, 0)) << device << " " << allowed;
     }
-    EXPECT_GT(allowed, 3);
+    EXPECT_GE(allowed, places) << device;
     EXPECT_FALSE(all_close(state_of(session), before, 0));
   }
 }

@@ -8,8 +8,13 @@
 namespace taper::cpu {
 namespace {
 
+#ifdef TAPER_SANITIZE
+/// Each weight is then an allocation of its own, with guards around it.
+constexpr int64_t kBlockBytes = 0;
+#else
 /// Weights lie back to back in blocks of address space this large, and so share huge pages.
 constexpr int64_t kBlockBytes = int64_t{256} << 20;
+#endif
 
 }  // namespace
 

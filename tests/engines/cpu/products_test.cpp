@@ -6,8 +6,6 @@ namespace {
 using prim::Window;
 using ::testing::Contains;
 
-/// Sums have a variance of about 1, and a few hundred roundings of 6e-8 each stay below this.
-constexpr double kSumTolerance = 1e-5;
 /// Winograd's transforms multiply the rounding error by about five.
 constexpr double kWinogradTolerance = 5e-5;
 

@@ -9,8 +9,6 @@ using ::testing::Contains;
 using ::testing::IsSupersetOf;
 using ::testing::Not;
 
-constexpr double kSumTolerance = 1e-5;
-
 TEST(CpuQuantised, FloatsTimesNarrowWeights) {
   const auto kernels = check_random_graphs(200, kSumTolerance, random_narrow_product);
   EXPECT_THAT(kernels, Contains("float"));

@@ -7,8 +7,6 @@ namespace {
 using ::testing::Contains;
 using ::testing::Not;
 
-constexpr double kTolerance = 1e-5;
-
 Value pointwise(Case& c, Value x, int64_t outputs) {
   return convolution_layer(c, x, {{{}, {}}, 1}, outputs);
 }
@@ -21,7 +19,7 @@ Value image(Case& c, int64_t batch, int64_t channels, int64_t side) {
 Value stored(Value x) { return move_axis(x, 1, 3); }
 
 TEST(CpuRearranging, ALoneBatchNormIsOneFilter) {
-  const auto kernels = check_random_graphs(10, kTolerance, [](Case& c) -> Values {
+  const auto kernels = check_random_graphs(10, kSumTolerance, [](Case& c) -> Values {
     const int64_t channels = c.between(2, 40);
     const Value x = pointwise(c, image(c, c.between(1, 2), 3, 5), channels);
     const Value normalised = (x * c.weight({channels, 1, 1})) + c.weight({channels, 1, 1});
@@ -31,7 +29,7 @@ TEST(CpuRearranging, ALoneBatchNormIsOneFilter) {
 }
 
 TEST(CpuRearranging, AGroupNormTakesMeansByChannel) {
-  const auto kernels = check_random_graphs(20, kTolerance, [](Case& c) -> Values {
+  const auto kernels = check_random_graphs(20, kSumTolerance, [](Case& c) -> Values {
     const int64_t groups = c.between(1, 5);
     const int64_t channels = groups * c.between(groups == 1 ? 2 : 1, 9);
     const Value x = pointwise(c, image(c, c.between(1, 3), 3, c.between(4, 30)), channels);
@@ -46,7 +44,7 @@ TEST(CpuRearranging, AGroupNormTakesMeansByChannel) {
 
 TEST(CpuRearranging, AGateOfOneImageScalesTheWeights) {
   const auto kernels_for = [](int64_t batch) {
-    return check_random_graphs(6, kTolerance, [&](Case& c) -> Values {
+    return check_random_graphs(6, kSumTolerance, [&](Case& c) -> Values {
       const int64_t channels = c.between(2, 40);
       const Value x = image(c, batch, channels, 16);
       const Value gate = c.input({batch, channels, 1, 1});
@@ -58,7 +56,7 @@ TEST(CpuRearranging, AGateOfOneImageScalesTheWeights) {
 }
 
 TEST(CpuRearranging, ShiftedWindowsAreAttention) {
-  const auto kernels = check_random_graphs(4, kTolerance, [](Case& c) -> Values {
+  const auto kernels = check_random_graphs(4, kSumTolerance, [](Case& c) -> Values {
     const int64_t batch = c.between(1, 2);
     const auto operand = [&] { return c.input({batch * 4, 3, 9, 8}); };
     const Value scores = matmul(operand() * 0.3, transpose(operand(), 2, 3)) + c.weight({3, 9, 9});

@@ -4,8 +4,6 @@
 namespace taper::test {
 namespace {
 
-constexpr double kTolerance = 2e-6;
-
 TEST(CpuEngine, Pool) { check_random_graphs(120, kTolerance, random_pool); }
 
 TEST(CpuEngine, Resize) { check_random_graphs(100, kTolerance, random_resize); }

@@ -5,6 +5,10 @@
 
 namespace taper::test {
 
+constexpr double kTolerance = 2e-6;
+/// Sums have a variance of about 1, and a few hundred roundings of 6e-8 each stay below this.
+constexpr double kSumTolerance = 1e-5;
+
 Values random_product(Case& c);
 Values random_batched_product(Case& c);
 Values random_convolution(Case& c);

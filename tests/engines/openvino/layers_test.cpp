@@ -10,10 +10,6 @@ using prim::Binary;
 using prim::Unary;
 using Build = std::function<Values(Case&)>;
 
-// The same as for the CPU engine.
-constexpr double kSumTolerance = 1e-5;
-constexpr double kTolerance = 2e-6;
-
 /// These may give a number where PyTorch passes a NaN on.
 bool may_lose_nan(const Node& node) {
   return node.op.is<prim::Softmax>() ||

@@ -11,9 +11,6 @@ using prim::Unary;
 using ::testing::Contains;
 using ::testing::StartsWith;
 
-// The same as for the CPU engine.
-constexpr double kSumTolerance = 1e-5;
-constexpr double kTolerance = 2e-6;
 /// Both factors of each term are rounded to 11 bits.
 constexpr double kHalfTolerance = 2e-3;
 

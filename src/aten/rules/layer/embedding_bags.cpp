@@ -7,7 +7,7 @@ namespace taper::aten::layer {
 namespace {
 
 // PyTorch's numbering.
-enum Mode : uint8_t { Sum, Mean, Max };
+enum BagMode : uint8_t { BagSum, BagMean, BagMax };
 
 /// For each of `count` indices, the last bag that starts at or before it.
 Value bag_of_each(Value offsets, const Size& count) {
@@ -20,7 +20,7 @@ Value bag_of_each(Value offsets, const Size& count) {
 Values embedding_bag(Value table, Value indices, Value offsets, bool /*scale_grad_by_freq*/,
                      int64_t mode, bool /*sparse*/, MaybeValue weights, bool has_last_offset,
                      std::optional<int64_t> padding) {
-  require(mode >= Sum && mode <= Max, "the mode {} is unknown", mode);
+  require(mode >= BagSum && mode <= BagMax, "the mode {} is unknown", mode);
   const DType index_type = promote_types(indices.dtype(), offsets.dtype());
   indices = cast(flatten(indices, 0, -1), DType::Int64);
   const Size bags = offsets.size(0) - (has_last_offset ? 1 : 0);
@@ -40,8 +40,9 @@ Values embedding_bag(Value table, Value indices, Value offsets, bool /*scale_gra
   const Value zeros = full(table, {bags + 1, table.size(1)}, 0);
   Value pooled = real_bags(put_adding(zeros, 0, {bag}, rows));
   Value winners = sizes;
-  if (mode == Mean) pooled = pooled / unsqueeze(clamp(cast(sizes, table.dtype()), 1, kInfinity), 1);
-  if (mode == Max) {
+  if (mode == BagMean)
+    pooled = pooled / unsqueeze(clamp(cast(sizes, table.dtype()), 1, kInfinity), 1);
+  if (mode == BagMax) {
     // If each column is written in ascending order, its maximum is written last.
     const Value order = flip(argsort(rows, 0, true), 0);
     const Values places = coordinates_along(gather(bag, 0, {order}), 0);
@@ -49,7 +50,7 @@ Values embedding_bag(Value table, Value indices, Value offsets, bool /*scale_gra
     winners = real_bags(put(cast(zeros, DType::Int64), 0, places, gather(indices, 0, {order})));
   }
   // PyTorch's quick way to sum does not record the bags.
-  const bool is_quick = mode == Sum && !padding &&
+  const bool is_quick = mode == BagSum && !padding &&
                         (table.dtype() == DType::Float32 || table.dtype() == DType::Float16);
   return {pooled, cast(is_quick ? slice(owners, 0, 0, 0) : owners, index_type),
           cast(pad(sizes, 0, 0, offsets.size(0) - bags), index_type), cast(winners, index_type)};

@@ -53,10 +53,10 @@ Value complex_to_real(const Parts& z, const Dims& axes, int64_t scaling, const S
   return scaled(x, scaling, points(x, axes));
 }
 
-enum class Kind : uint8_t { ComplexToComplex, RealToComplex, ComplexToReal };
+enum class Domains : uint8_t { ComplexToComplex, RealToComplex, ComplexToReal };
 
 /// The signal is first cropped or padded to `sizes`, where -1 keeps a size.
-template <Kind kKind, bool kForward>
+template <Domains kDomains, bool kForward>
 Value transform(Signal signal, const optional<Shape>& sizes, const optional<Dims>& dims,
                 Norm norm) {
   const std::string mode = norm.value_or("backward");
@@ -69,16 +69,17 @@ Value transform(Signal signal, const optional<Shape>& sizes, const optional<Dims
   for (int64_t& axis : axes) axis -= dims ? 0 : std::ssize(axes);
   const Shape wanted = sizes.value_or(Shape(axes.size(), -1));
   require(wanted.size() == axes.size(), "there must be a size for each dimension");
-  const size_t resized = kKind == Kind::ComplexToReal ? all_but_last(axes).size() : axes.size();
+  const size_t resized =
+      kDomains == Domains::ComplexToReal ? all_but_last(axes).size() : axes.size();
   for (size_t k = 0; k < resized; ++k) {
     if (wanted[k] == -1) continue;
     z = z.map([&](Value part) { return pad(part, axes[k], 0, wanted[k] - part.size(axes[k])); });
   }
 
   // For the other direction, each kind conjugates its complex side.
-  if (kKind == Kind::ComplexToComplex)
+  if (kDomains == Domains::ComplexToComplex)
     return complex_to_complex(z, axes, scaling, kForward).pairs();
-  if (kKind == Kind::RealToComplex) {
+  if (kDomains == Domains::RealToComplex) {
     require(!signal.imag, "it takes a real tensor");
     z = real_to_complex(z.real, axes, scaling);
     return (kForward ? z : z.conjugate()).pairs();
@@ -87,11 +88,11 @@ Value transform(Signal signal, const optional<Shape>& sizes, const optional<Dims
   return complex_to_real(kForward ? z.conjugate() : z, axes, scaling, length);
 }
 
-template <Kind kKind, bool kForward>
+template <Domains kDomains, bool kForward>
 void add_transforms(Rules& rules, std::string_view along_one, std::string_view along_several) {
-  rules.add(along_several, transform<kKind, kForward>);
+  rules.add(along_several, transform<kDomains, kForward>);
   rules.add(along_one, [](Signal signal, const optional<Size>& size, int64_t dim, Norm norm) {
-    return transform<kKind, kForward>(signal, Shape{size.value_or(-1)}, Dims{dim}, norm);
+    return transform<kDomains, kForward>(signal, Shape{size.value_or(-1)}, Dims{dim}, norm);
   });
 }
 
@@ -118,12 +119,12 @@ Value frequencies(Value count, double spacing, optional<DType> dtype) {
 }  // namespace
 
 void add_fourier_rules(Rules& rules) {
-  add_transforms<Kind::ComplexToComplex, true>(rules, "fft_fft", "fft_fft2 fft_fftn");
-  add_transforms<Kind::ComplexToComplex, false>(rules, "fft_ifft", "fft_ifft2 fft_ifftn");
-  add_transforms<Kind::RealToComplex, true>(rules, "fft_rfft", "fft_rfft2 fft_rfftn");
-  add_transforms<Kind::RealToComplex, false>(rules, "fft_ihfft", "fft_ihfft2 fft_ihfftn");
-  add_transforms<Kind::ComplexToReal, true>(rules, "fft_hfft", "fft_hfft2 fft_hfftn");
-  add_transforms<Kind::ComplexToReal, false>(rules, "fft_irfft", "fft_irfft2 fft_irfftn");
+  add_transforms<Domains::ComplexToComplex, true>(rules, "fft_fft", "fft_fft2 fft_fftn");
+  add_transforms<Domains::ComplexToComplex, false>(rules, "fft_ifft", "fft_ifft2 fft_ifftn");
+  add_transforms<Domains::RealToComplex, true>(rules, "fft_rfft", "fft_rfft2 fft_rfftn");
+  add_transforms<Domains::RealToComplex, false>(rules, "fft_ihfft", "fft_ihfft2 fft_ihfftn");
+  add_transforms<Domains::ComplexToReal, true>(rules, "fft_hfft", "fft_hfft2 fft_hfftn");
+  add_transforms<Domains::ComplexToReal, false>(rules, "fft_irfft", "fft_irfft2 fft_irfftn");
 
   rules.add("_fft_c2c", [](Signal signal, const Dims& axes, int64_t scaling, bool forward) {
     return complex_to_complex(signal.parts(), axes, scaling, forward).pairs();

@@ -28,7 +28,7 @@ Value convolve_and_clamp(Value x, Value weight, MaybeValue bias, const Dims& str
 }
 
 /// On [batch, head, position, channel].
-Value attend(Value q, Value k, Value v, MaybeValue mask, optional<double> scale) {
+Value attend_with_mask(Value q, Value k, Value v, MaybeValue mask, optional<double> scale) {
   const prim::Attention op{scale ? *scale : 1 / std::sqrt(static_cast<double>(q.size(-1).value())),
                            false};
   const Value bias = cast(mask.value_or(scalar(q, 0)), q.dtype());
@@ -133,7 +133,7 @@ void add_vulkan_rules(Rules& moving, Rules& arithmetic) {
   moving.add("et_vk::grid_priors", grid_priors);
 
   arithmetic.add("et_vk::conv_with_clamp", convolve_and_clamp);
-  arithmetic.add("et_vk::sdpa", attend);
+  arithmetic.add("et_vk::sdpa", attend_with_mask);
   arithmetic.add("et_vk::swiglu",
                  [](Value gate, Value up) { return unary(prim::Unary::Silu, gate) * up; });
   arithmetic.add("et_vk::rms_norm", [](Value x, Value weight, double epsilon) {

@@ -10,7 +10,7 @@ namespace taper::cpu {
 namespace {
 
 /// A weight's integers as [channel, term], padded with zeros as a format needs.
-struct Rows {
+struct WeightRows {
   Tensor integers;
   Tensor scales;
   std::optional<Tensor> zero_points;
@@ -53,39 +53,39 @@ uint32_t word_of(const int8_t* terms, int64_t bits) {
 }
 
 /// Writes one lane of a panel that is `width` lanes wide.
-void pack_column(const WeightFormat& format, const Rows& rows, int64_t channel, int64_t lane,
+void pack_column(const WeightFormat& format, const WeightRows& rows, int64_t channel, int64_t lane,
                  int64_t width, std::byte* panel) {
   const auto put = [&](auto value) {
     std::memcpy(panel + (lane * sizeof(value)), &value, sizeof(value));
     panel += width * sizeof(value);
   };
-  const auto* terms = Rows::row<int8_t>(rows.integers, channel);
+  const auto* terms = WeightRows::row<int8_t>(rows.integers, channel);
   for (int64_t group = 0; group < format.groups; ++group) {
-    const float scale = Rows::row<float>(rows.scales, channel)[group];
+    const float scale = WeightRows::row<float>(rows.scales, channel)[group];
     format.has_short_scales ? put(static_cast<uint16_t>(std::bit_cast<uint32_t>(scale) >> 16))
                             : put(scale);
-    if (rows.zero_points) put(Rows::row<float>(*rows.zero_points, channel)[group]);
+    if (rows.zero_points) put(WeightRows::row<float>(*rows.zero_points, channel)[group]);
     for (int64_t k = 0; k < format.group_terms; k += format.word_terms())
       put(word_of(terms + (group * format.group_terms) + k, format.bits));
   }
 }
 
 /// A weight has several groups or several taps, and never both.
-void sum_taps(const WeightFormat& format, const Rows& rows, int64_t channel, float* sums,
+void sum_taps(const WeightFormat& format, const WeightRows& rows, int64_t channel, float* sums,
               int64_t stride) {
   const int64_t length = format.group_terms / rows.taps;
-  const auto* terms = Rows::row<int8_t>(rows.integers, channel);
+  const auto* terms = WeightRows::row<int8_t>(rows.integers, channel);
   for (int64_t tap = 0; tap < rows.taps; ++tap) {
     double total = 0;
     for (int64_t group = 0; group < format.groups; ++group, terms += length) {
       total += std::accumulate(terms, terms + length, 0) *
-               double{Rows::row<float>(rows.scales, channel)[group]};
+               double{WeightRows::row<float>(rows.scales, channel)[group]};
     }
     sums[tap * stride] = static_cast<float>(total);
   }
 }
 
-NarrowPanels pack_rows(Planner& planner, const WeightFormat& format, const Rows& rows,
+NarrowPanels pack_rows(Planner& planner, const WeightFormat& format, const WeightRows& rows,
                        const Panels& panels, bool with_sums) {
   const int64_t columns = panels.columns(panels.count() - 1).end;
   const int64_t matrices = rows.integers.shape()[0] / columns;
@@ -126,7 +126,7 @@ NarrowMatrices pack_narrow(Planner& planner, const QuantisedWeight& weight, int6
     const bool is_matrix = shape.rank() == 2;
     const bool has_nibbles = is_matrix && (weight.groups() == 1 || weight.group_terms() % 8 == 0) &&
                              weight.fits_in_nibbles();
-    Rows rows{{}, weight.scales(), {}, weight.terms() / shape.shape.end()[-2]};
+    WeightRows rows{{}, weight.scales(), {}, weight.terms() / shape.shape.end()[-2]};
     if (!weight.is_symmetric()) rows.zero_points = weight.zero_points();
     WeightFormat format{has_nibbles ? 4 : 8, weight.groups(), 0, fits_in_bfloat16(rows.scales),
                         rows.zero_points.has_value()};

@@ -11,6 +11,7 @@ namespace taper::bench {
 namespace {
 
 using namespace record;
+using Type = Json::value_t;
 
 /// Each record has all of IREE's fields. Ours are in a field of their own, `taper`.
 class PackWriter {
@@ -159,7 +160,6 @@ bool is_ours(const Json& generation) {
 }
 
 Module module_of(const Json& generation) {
-  using Type = Json::value_t;
   const Json& model = generation.at("imported_model").at("model");
   const Json& compile = generation.at("compile_config");
   Module module;

@@ -9,8 +9,11 @@
 #include <unordered_set>
 
 namespace taper::inspect {
+namespace {
 
 using Kind = listing::Node::Kind;
+
+}  // namespace
 
 View::View(const InspectedGraph& graph, int64_t width, bool verbose)
     : graph_(graph), width_(width), verbose_(verbose) {

@@ -20,7 +20,7 @@ using pte::ValueId;
 constexpr std::string_view kCopy = "aten::copy_";
 
 /// Empty if the operator is unknown.
-std::vector<Formal> formals_of(std::string_view op) {
+std::vector<Formal> kernel_formals(std::string_view op) {
   constexpr std::string_view kAten = "aten::";
   if (auto known = aten::find_signature(op.substr(op.starts_with(kAten) ? kAten.size() : 0)))
     return known->formals;
@@ -40,7 +40,7 @@ class MethodLister {
   explicit MethodLister(const MethodContext& context)
       : context_(context), plan_(context.plan), graph_(context.graph), values_(context) {
     formals_.reserve(plan_.operators.size());
-    for (const std::string& op : plan_.operators) formals_.push_back(formals_of(op));
+    for (const std::string& op : plan_.operators) formals_.push_back(kernel_formals(op));
     for (int64_t index = 0; const Instruction& instruction : plan_.instructions) {
       for (const ValueId argument : instruction.arguments) {
         for (const ValueId id : values_.members(argument)) last_mention_[id] = index;
