@@ -15,8 +15,6 @@
 namespace taper {
 namespace {
 
-constexpr int64_t kHugePage = int64_t{2} << 20;
-
 /// Its type also marks an owner as a mapped file, for `release_pages`.
 struct UnmapFile {
   size_t length;
@@ -42,11 +40,6 @@ std::byte* align_up(const void* address, int64_t alignment) {
   return static_cast<std::byte*>(const_cast<void*>(address)) + (round_up(value, alignment) - value);
 }
 
-[[noreturn]] void give_up(int64_t claimed_bytes) {
-  return_memory(claimed_bytes);
-  throw std::bad_alloc();
-}
-
 void release_range(const std::shared_ptr<const void>& owner, const void* data, int64_t bytes) {
   if (std::get_deleter<UnmapFile>(owner) == nullptr || bytes == 0) return;
   static const int64_t page = sysconf(_SC_PAGESIZE);
@@ -62,31 +55,12 @@ std::shared_ptr<std::byte> allocate(int64_t bytes) {
   const int64_t length = checked_add(bytes, kAlignment);
   claim_memory(bytes);
   void* memory = operator new(length, std::nothrow);
-  if (memory == nullptr) give_up(bytes);
+  if (memory == nullptr) {
+    return_memory(bytes);
+    throw std::bad_alloc();
+  }
   return {align_up(memory, kAlignment), [memory, bytes](std::byte*) {
             operator delete(memory);
-            return_memory(bytes);
-          }};
-}
-
-std::shared_ptr<std::byte> allocate_pages(int64_t bytes) {
-#ifdef TAPER_SANITIZE
-  // AddressSanitizer guards only the heap.
-  std::shared_ptr<std::byte> memory = allocate(bytes);
-  std::memset(memory.get(), 0, bytes);
-  return memory;
-#endif
-  const int64_t length = checked_add(bytes, 2 * kHugePage);
-  claim_memory(bytes);
-  void* pages = mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (pages == MAP_FAILED) give_up(bytes);
-  std::byte* start = align_up(pages, kHugePage);
-#ifdef MADV_HUGEPAGE
-  // A last page that would be mostly empty stays small.
-  madvise(start, (bytes + (kHugePage / 2)) / kHugePage * kHugePage, MADV_HUGEPAGE);
-#endif
-  return {start, [pages, length, bytes](std::byte*) {
-            munmap(pages, length);
             return_memory(bytes);
           }};
 }

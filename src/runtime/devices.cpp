@@ -43,7 +43,7 @@ std::optional<int64_t> gpu_index(std::string_view device) {
 }
 
 /// None where it is not installed.
-std::vector<DeviceInfo> openvino_devices() {
+[[maybe_unused]] std::vector<DeviceInfo> openvino_devices() {
   std::vector<DeviceInfo> all;
   try {
     for (const auto& [name, description] : openvino::list_devices()) {

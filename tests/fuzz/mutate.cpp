@@ -89,8 +89,8 @@ std::string mutate_entry(const std::string& file, std::mt19937& random) {
   for (const std::string& name : zip.names()) {
     contents.emplace_back(zip.map(name).text());
     // A program beside a second file has a reader of its own.
-    weights.push_back(
-        static_cast<double>(1 + (contents.back().size() / (name == "program" ? 4 : 1))));
+    weights.push_back(1 +
+                      (static_cast<double>(contents.back().size()) / (name == "program" ? 4 : 1)));
   }
   if (contents.empty()) return file;
   std::string& chosen =
@@ -105,7 +105,7 @@ std::string mutate_entry(const std::string& file, std::mt19937& random) {
 
 }  // namespace
 
-std::string mutate(std::string file, std::mt19937& random) {
+std::string mutate(const std::string& file, std::mt19937& random) {
   if (file.size() < 8 || random() % 16 == 0) return mutate_bytes(file, random);
   if (identify(Bytes::holding(file)) == FileKind::Zip) {
     try {

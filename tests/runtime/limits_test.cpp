@@ -51,6 +51,23 @@ TEST(Limits, MemoryIsRefusedBeforeItIsTakenAndCountedUntilItIsFreed) {
   EXPECT_GT(memory_limit(), 8 << 20);
 }
 
+TEST(Limits, PackedWeightsCountWithTheirOwnSize) {
+  const auto outcome = [](int64_t width) {
+    Case c;
+    const Value x = c.input({8, width});
+    const Program program = program_of(c.builder.finish({matmul(x, c.weight({width, width}))}));
+    set_memory_limit(6 << 20);
+    std::string error = error_of([&] {
+      Session session(program, {.threads = 1});
+      run(session, c.inputs);
+    });
+    set_memory_limit(0);
+    return error;
+  };
+  EXPECT_THAT(outcome(1024), HasSubstr("needs 4 MiB of memory beside the 4 MiB in use"));
+  for (int session = 0; session < 8; ++session) EXPECT_EQ(outcome(512), "no error");
+}
+
 TEST(Limits, AGraphMayNotNestOrChainOrComputeWithoutEnd) {
   Builder builder;
   const Value flag = builder.input({DType::Bool, {}});

@@ -2,6 +2,7 @@
 
 #include "base/integers.h"
 #include "base/memory.h"
+#include "base/pages.h"
 #include "engines/common/recipe.h"
 #include "graph/evaluate.h"
 
@@ -49,8 +50,9 @@ NarrowPanels WeightStore::narrow(const Graph& graph, NodeId id, const std::strin
 
 std::byte* WeightStore::take(int64_t bytes) {
   bytes = round_up(bytes, kAlignment);
+  kept_.push_back(hold_claim(bytes));
   if (bytes > free_bytes_) {
-    const std::shared_ptr<std::byte> block = allocate_pages(std::max(bytes, kBlockBytes));
+    const std::shared_ptr<std::byte> block = reserve_pages(std::max(bytes, kBlockBytes));
     kept_.push_back(block);
     free_ = block.get();
     free_bytes_ = std::max(bytes, kBlockBytes);
