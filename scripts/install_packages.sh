@@ -6,9 +6,9 @@ case ${1:-} in
   build)
     packages=(ccache cmake esbuild flatbuffers-compiler g++ glslc libcli11-dev libcurl4-openssl-dev
       libedit-dev libflatbuffers-dev libfmt-dev libgmock-dev libgtest-dev libhwy-dev libisal-dev
-      libminizip-dev libprotozero-dev libpugixml-dev libsimdjson-dev libssl-dev
-      libtomlplusplus-dev libutf8proc-dev libvulkan-dev libxxhash-dev libyaml-cpp-dev ninja-build
-      nlohmann-json3-dev pkg-config python3-xstatic-dagre zlib1g-dev)
+      libprotozero-dev libpugixml-dev libsimdjson-dev libssl-dev
+      libtomlplusplus-dev libutf8proc-dev libvulkan-dev libxxhash-dev libyaml-cpp-dev libzip-dev
+      ninja-build nlohmann-json3-dev pkg-config python3-xstatic-dagre)
     ;;
   test)
     packages=(chromium fish fonts-dejavu-core git mesa-vulkan-drivers openssl parallel

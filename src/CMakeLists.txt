@@ -62,7 +62,7 @@ if(NOT TAPER_BUILD_COMPILER)
 endif()
 
 # The compiler
-taper_layer(zip COLD USES base LINKS PkgConfig::minizip PkgConfig::isal)
+taper_layer(zip COLD USES base LINKS PkgConfig::libzip PkgConfig::isal)
 taper_layer(pt2 COLD USES aten formats zip LINKS simdjson::simdjson)
 taper_layer(etrecord COLD USES lift zip LINKS nlohmann_json::nlohmann_json)
 taper_layer(backends/portable COLD USES passes formats LINKS PkgConfig::xxhash)

@@ -1,7 +1,6 @@
 #include "zip/archive.h"
 
 #include <isa-l/crc.h>
-#include <unzip.h>
 #include <zip.h>
 
 #include <algorithm>
@@ -12,13 +11,12 @@
 namespace taper {
 namespace {
 
-/// minizip counts the bytes of one call in an int.
-constexpr uint64_t kLargestCall = uint64_t{1} << 30;
 /// Deflate's best ratio is 1032 to 1. A larger claim is damage, and must not size an allocation.
 constexpr uint64_t kBestRatio = 1100;
 constexpr int64_t kClosingRecordBytes = 22;
+constexpr int64_t kPieceBytes = int64_t{1} << 20;
 
-/// minizip searches backwards for the directory. In a truncated archive it may find that of
+/// libzip searches backwards for the directory. In a truncated archive it may find that of
 /// another archive which is stored inside, as a .pt2's example inputs are.
 bool ends_with_directory(const Bytes& archive, size_t comment_bytes) {
   const size_t record_bytes = kClosingRecordBytes + comment_bytes;
@@ -27,13 +25,14 @@ bool ends_with_directory(const Bytes& archive, size_t comment_bytes) {
          text.substr(text.size() - record_bytes).starts_with("PK\x05\x06");
 }
 
+using OpenEntry = std::unique_ptr<zip_file_t, int (*)(zip_file_t*)>;
+
 /// A mapped entry is given back piece by piece, so that checking it takes no memory.
 uint32_t crc_of(const Bytes& content) {
-  constexpr int64_t kPiece = int64_t{1} << 20;
   uint32_t crc = 0;
-  for (int64_t done = 0; done < content.size(); done += kPiece) {
+  for (int64_t done = 0; done < content.size(); done += kPieceBytes) {
     poll_cancellation();
-    const Bytes piece = content.slice(done, std::min(kPiece, content.size() - done));
+    const Bytes piece = content.slice(done, std::min(kPieceBytes, content.size() - done));
     crc = crc32_gzip_refl(crc, reinterpret_cast<const uint8_t*>(piece.data()), piece.size());
     piece.release_pages();
   }
@@ -42,74 +41,38 @@ uint32_t crc_of(const Bytes& content) {
 
 }  // namespace
 
-/// Lets minizip read from memory.
 struct ZipReader::Source {
+  explicit Source(Bytes content)
+      : bytes(std::move(content)),
+        cursor(zip_source_buffer_create(bytes.data(), bytes.size(), 0, nullptr)),
+        archive(zip_open_from_source(cursor, ZIP_RDONLY, nullptr), zip_discard) {
+    if (!archive) zip_source_free(cursor);
+  }
+
   Bytes bytes;
-  uint64_t position = 0;
-  std::unique_ptr<void, int (*)(unzFile)> archive{nullptr, unzClose};
-
-  explicit Source(Bytes content) : bytes(std::move(content)) {
-    zlib_filefunc64_def functions{};
-    functions.opaque = this;
-    functions.zopen64_file = [](void* self, const void*, int) { return self; };
-    functions.zread_file = [](void* self, void*, void* to, uLong count) {
-      return static_cast<Source*>(self)->read(to, count);
-    };
-    functions.ztell64_file = [](void* self, void*) -> ZPOS64_T {
-      return static_cast<Source*>(self)->position;
-    };
-    functions.zseek64_file = [](void* self, void*, ZPOS64_T offset, int from) {
-      return static_cast<Source*>(self)->seek(offset, from);
-    };
-    functions.zclose_file = functions.zerror_file = [](void*, void*) { return 0; };
-    archive.reset(unzOpen2_64("", &functions));
-  }
-
-  uLong read(void* to, uint64_t count) {
-    count = std::min(count, bytes.size() - position);
-    std::copy_n(bytes.data() + position, count, static_cast<std::byte*>(to));
-    position += count;
-    return count;
-  }
-
-  int64_t seek(uint64_t offset, int from) {
-    if (from != ZLIB_FILEFUNC_SEEK_SET)
-      offset += from == ZLIB_FILEFUNC_SEEK_END ? bytes.size() : position;
-    if (offset > static_cast<uint64_t>(bytes.size())) return -1;
-    position = offset;
-    return 0;
-  }
+  zip_source_t* cursor;  ///< The archive owns it.
+  std::unique_ptr<zip_t, void (*)(zip_t*)> archive;
 };
 
 ZipReader::ZipReader(Bytes archive) : source_(std::make_unique<Source>(std::move(archive))) {
-  unzFile file = source_->archive.get();
-  // minizip cannot open an archive without entries, which is only its closing record.
-  if (source_->bytes.size() == kClosingRecordBytes && ends_with_directory(source_->bytes, 0))
-    return;
-  unz_global_info64 totals{};
-  if (unzGetGlobalInfo64(file, &totals) != UNZ_OK ||
-      !ends_with_directory(source_->bytes, totals.size_comment)) {
+  zip_t* file = source_->archive.get();
+  int comment_bytes = 0;
+  if (file != nullptr) zip_get_archive_comment(file, &comment_bytes, ZIP_FL_ENC_RAW);
+  if (file == nullptr || !ends_with_directory(source_->bytes, comment_bytes)) {
     throw Error(ErrorKind::InvalidFile,
                 "it is truncated or damaged: the zip archive's directory is missing", "",
                 "save or download it again");
   }
-  std::string name(UINT16_MAX, '\0');
   auto unclaimed = static_cast<uint64_t>(source_->bytes.size());
-  for (uint64_t k = 0; k < totals.number_entry; ++k) {
-    unz_file_info64 info{};
-    unz64_file_pos place{};
-    require((k == 0 ? unzGoToFirstFile(file) : unzGoToNextFile(file)) == UNZ_OK &&
-                unzGetCurrentFileInfo64(file, &info, name.data(), name.size(), nullptr, 0, nullptr,
-                                        0) == UNZ_OK &&
-                unzGetFilePos64(file, &place) == UNZ_OK,
-            "the zip archive's directory is damaged");
+  for (int64_t k = 0; k < zip_get_num_entries(file, 0); ++k) {
+    zip_stat_t info;
     // Entries that overlap would let a small archive unfold into a vast one.
-    require(info.compressed_size <= unclaimed, "the zip archive's directory is damaged");
-    unclaimed -= info.compressed_size;
-    names_.push_back(name.substr(0, info.size_filename));
-    entries_[names_.back()] = {
-        place.pos_in_zip_directory, place.num_of_file, info.uncompressed_size,
-        info.compressed_size,       info.crc,          info.compression_method == 0};
+    require(zip_stat_index(file, k, ZIP_FL_ENC_RAW, &info) == 0 && info.comp_size <= unclaimed,
+            "the zip archive's directory is damaged");
+    unclaimed -= info.comp_size;
+    names_.emplace_back(info.name);
+    entries_[names_.back()] = {info.index, info.size, info.comp_size, info.crc,
+                               info.comp_method == ZIP_CM_STORE};
   }
 }
 
@@ -135,53 +98,35 @@ Bytes ZipReader::locate(const std::string& name) const {
   const auto found = entries_.find(name);
   require(found != entries_.end(), "the archive has no entry '{}'", name);
   const Entry& entry = found->second;
-  unzFile file = source_->archive.get();
-  const unz64_file_pos place{entry.directory_position, entry.number};
-  require(unzGoToFilePos64(file, &place) == UNZ_OK && unzOpenCurrentFile(file) == UNZ_OK,
-          "the archive's entry '{}' is damaged", name);
-  return source_->bytes.slice(unzGetCurrentFileZStreamPos64(file), entry.compressed_size);
+  if (entry.compressed_size == 0) return source_->bytes.slice(0, 0);
+  // libzip does not tell where an entry begins, but shows it by reading the first byte.
+  const OpenEntry raw(zip_fopen_index(source_->archive.get(), entry.number, ZIP_FL_COMPRESSED),
+                      zip_fclose);
+  char first = 0;
+  require(raw && zip_fread(raw.get(), &first, 1) == 1, "the archive's entry '{}' is damaged", name);
+  return source_->bytes.slice(zip_source_tell(source_->cursor) - 1, entry.compressed_size);
 }
 
 Bytes ZipReader::map(const std::string& name) const {
-  const Bytes stored = locate(name);  // This leaves the entry open.
+  const Bytes stored = locate(name);
   const Entry& entry = entries_.at(name);
-  unzFile file = source_->archive.get();
   const auto check = [&](bool intact) {
     require(intact, "the archive's entry '{}' is damaged", name);
   };
   if (entry.is_stored) return stored.slice(0, entry.size);
 
-  check(entry.size / kBestRatio <= entry.compressed_size);
-  const std::shared_ptr<std::byte> inflated = allocate(static_cast<int64_t>(entry.size));
-  for (uint64_t done = 0; done < entry.size;) {
-    const int count =
-        unzReadCurrentFile(file, inflated.get() + done, std::min(entry.size - done, kLargestCall));
-    check(count > 0);
-    done += count;
+  const OpenEntry file(zip_fopen_index(source_->archive.get(), entry.number, 0), zip_fclose);
+  check(file && entry.size / kBestRatio <= entry.compressed_size);
+  const auto size = static_cast<int64_t>(entry.size);
+  const std::shared_ptr<std::byte> inflated = allocate(size);
+  for (int64_t done = 0; done < size; done += kPieceBytes) {
+    poll_cancellation();
+    const int64_t count = std::min(size - done, kPieceBytes);
+    check(zip_fread(file.get(), inflated.get() + done, count) == count);
   }
-  check(unzCloseCurrentFile(file) == UNZ_OK);
+  char beyond = 0;
+  check(zip_fread(file.get(), &beyond, 1) == 0);  // The end is where it checks the CRC.
   return {{inflated.get(), entry.size}, inflated};
-}
-
-bool write_zip(const std::filesystem::path& path, std::span<const ZipEntry> entries) {
-  zipFile file = zipOpen64(path.c_str(), APPEND_STATUS_CREATE);
-  if (file == nullptr) return false;
-  zip_fileinfo info{};  // A fixed date keeps equal outputs equal as files.
-  info.tmz_date.tm_mday = 1;
-  info.tmz_date.tm_year = 1980;
-  bool written = true;
-  for (const ZipEntry& entry : entries) {
-    written = written && zipOpenNewFileInZip64(file, entry.name.c_str(), &info, nullptr, 0, nullptr,
-                                               0, nullptr, 0, 0, 1) == ZIP_OK;
-    for (const std::string_view part : entry.parts) {
-      for (size_t done = 0; written && done < part.size(); done += kLargestCall) {
-        written = zipWriteInFileInZip(file, &part[done],
-                                      std::min(part.size() - done, kLargestCall)) == ZIP_OK;
-      }
-    }
-    written = written && zipCloseFileInZip(file) == ZIP_OK;
-  }
-  return zipClose(file, nullptr) == ZIP_OK && written;
 }
 
 }  // namespace taper

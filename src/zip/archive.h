@@ -1,4 +1,4 @@
-// Zip archives, through minizip.
+// Zip archives, through libzip.
 #pragma once
 
 #include <filesystem>
@@ -36,7 +36,6 @@ class ZipReader {
  private:
   struct Source;
   struct Entry {
-    uint64_t directory_position;
     uint64_t number;
     uint64_t size;
     uint64_t compressed_size;

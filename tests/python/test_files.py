@@ -211,3 +211,15 @@ def test_the_page_of_operators_is_current():
     )
     assert rows["aten::rand"] == "portable reference"
     assert "aten::linalg_eigh" not in rows
+
+
+@pytest.mark.parametrize("method", [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED])
+def test_an_archive_with_the_fields_of_one_past_four_gibibytes(source, monkeypatch, method):
+    monkeypatch.setattr(zipfile, "ZIP64_LIMIT", 0)
+    with zipfile.ZipFile(source) as plain, zipfile.ZipFile("wide.pt2", "w", method) as wide:
+        for name in plain.namelist():
+            wide.writestr(name, plain.read(name))
+    assert b"\xff" * 8 in Path("wide.pt2").read_bytes()
+    taper("compile", source, "-o", "plain.pte")
+    taper("compile", "wide.pt2", "-o", "wide.pte")
+    assert Path("wide.pte").read_bytes() == Path("plain.pte").read_bytes()
