@@ -5,11 +5,13 @@ import re
 import shutil
 import subprocess
 import sys
+import termios
+from contextlib import contextmanager
 from pathlib import Path
 
-import pexpect
 import pytest
 from harness import BUILD, ROOT
+from pexpect.fdpexpect import fdspawn
 
 pytestmark = pytest.mark.xdist_group("install")
 
@@ -138,6 +140,23 @@ COMPLETIONS = {
 }
 
 
+@contextmanager
+def in_a_terminal(command, environment):
+    """pexpect's own spawn runs Python in a fork of this process, which has many threads."""
+    ours, theirs = os.openpty()
+    termios.tcsetwinsize(theirs, (24, 500))
+    streams = {"stdin": theirs, "stdout": theirs, "stderr": theirs}
+    with subprocess.Popen(
+        ["setsid", "--ctty", *command.split()], env=environment, **streams
+    ) as shell:
+        os.close(theirs)
+        try:
+            yield fdspawn(ours, encoding="utf-8")
+        finally:
+            shell.kill()
+            os.close(ours)
+
+
 @pytest.mark.parametrize("shell", ["bash", "zsh", "fish"])
 def test_completions(prefix, shell):
     Path("model.pte").touch()
@@ -155,9 +174,7 @@ def test_completions(prefix, shell):
             )
         return
     command, setup = SETUP[shell]
-    with pexpect.spawn(
-        command, env=environment | {"TERM": "dumb"}, encoding="utf-8", dimensions=(24, 500)
-    ) as terminal:
+    with in_a_terminal(command, environment | {"TERM": "dumb"}) as terminal:
         terminal.sendline(setup.format(prefix / "share") + "; set -o emacs; PS1=$((1 + 1))'> '")
         for typed, completed in COMPLETIONS.items():
             terminal.expect_exact("2> ")  # Only now does the shell read keys.
