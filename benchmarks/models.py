@@ -24,6 +24,9 @@ class Model:
     dynamic_shapes: Any = None
 
 
+Change = Callable[[Model, Path], None]
+
+
 class FirstResult(nn.Module):
     """Passes inputs by keyword, and keeps the first field of the result."""
 
@@ -139,9 +142,7 @@ MODELS: dict[str, Callable[[], Model]] = {
 
 
 @torch.no_grad()
-def export(
-    make: Callable[[], Model], folder: Path, change: Callable[[Model, Path], None] | None = None
-) -> None:
+def export_made(make: Callable[[], Model], folder: Path, change: Change | None = None) -> None:
     torch.manual_seed(0)
     model = make()
     if change:
@@ -155,9 +156,13 @@ def export(
     np.savez(folder / "expected.npz", model.module(*model.inputs).numpy())
 
 
+def export(name: str, folder: Path, change: Change | None = None) -> None:
+    export_made(MODELS[name], folder, change)
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("name", choices=MODELS)
     parser.add_argument("-o", dest="folder", type=Path, required=True)
     options = parser.parse_args()
-    export(MODELS[options.name], options.folder)
+    export(options.name, options.folder)

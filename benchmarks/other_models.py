@@ -10,7 +10,7 @@ from pathlib import Path
 import torch
 import torchvision.models as vision
 import transformers
-from models import FirstResult, Model, export, image_model
+from models import FirstResult, Model, export_made, image_model
 from torchvision.models.detection.backbone_utils import resnet_fpn_backbone
 
 
@@ -69,4 +69,4 @@ if __name__ == "__main__":
     parser.add_argument("name", choices=OTHERS)
     parser.add_argument("-o", dest="folder", type=Path, required=True)
     options = parser.parse_args()
-    export(OTHERS[options.name], options.folder)
+    export_made(OTHERS[options.name], options.folder)

@@ -41,4 +41,4 @@ if __name__ == "__main__":
     parser.add_argument("format", choices=FORMATS)
     parser.add_argument("-o", dest="folder", type=Path, required=True)
     options = parser.parse_args()
-    export(MODELS[options.name], options.folder, FORMATS[options.format])
+    export(options.name, options.folder, FORMATS[options.format])
