@@ -53,7 +53,7 @@ void release_range(const std::shared_ptr<const void>& owner, const void* data, i
 std::shared_ptr<std::byte> allocate(int64_t bytes) {
   // glibc's own aligned allocations cannot reuse a freed one of the same size, so its heap grows.
   const int64_t length = checked_add(bytes, kAlignment);
-  claim_memory(bytes);
+  claim_memory(bytes);  // `hold_claim` would cost each temporary another allocation.
   void* memory = operator new(length, std::nothrow);
   if (memory == nullptr) {
     return_memory(bytes);
@@ -64,6 +64,34 @@ std::shared_ptr<std::byte> allocate(int64_t bytes) {
             return_memory(bytes);
           }};
 }
+
+std::shared_ptr<std::byte> allocate_pages(int64_t bytes) {
+  const std::shared_ptr<const void> claim = hold_claim(bytes);
+  const std::shared_ptr<std::byte> pages = reserve_pages(bytes);
+  return {pages.get(), [claim, pages](std::byte*) {}};
+}
+
+#ifdef TAPER_SANITIZE
+// AddressSanitizer guards only the heap.
+std::shared_ptr<std::byte> reserve_pages(int64_t bytes) {
+  constexpr auto kAligned = static_cast<std::align_val_t>(kAlignment);
+  return {static_cast<std::byte*>(std::memset(operator new(bytes, kAligned), 0, bytes)),
+          [](std::byte* memory) { operator delete(memory, kAligned); }};
+}
+#else
+std::shared_ptr<std::byte> reserve_pages(int64_t bytes) {
+  constexpr int64_t kHugePage = int64_t{2} << 20;
+  const int64_t length = checked_add(bytes, 2 * kHugePage);
+  void* pages = mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (pages == MAP_FAILED) throw std::bad_alloc();
+  std::byte* start = align_up(pages, kHugePage);
+#ifdef MADV_HUGEPAGE
+  // A last page that would be mostly empty stays small.
+  madvise(start, (bytes + (kHugePage / 2)) / kHugePage * kHugePage, MADV_HUGEPAGE);
+#endif
+  return {start, [pages, length](std::byte*) { munmap(pages, length); }};
+}
+#endif
 
 Bytes Bytes::holding(std::string text) {
   const auto kept = std::make_shared<const std::string>(std::move(text));

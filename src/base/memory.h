@@ -23,6 +23,9 @@ std::shared_ptr<std::byte> allocate(int64_t bytes);
 /// Pages that are never touched cost nothing.
 std::shared_ptr<std::byte> allocate_pages(int64_t bytes);
 
+/// As `allocate_pages`, but outside the memory limit. The caller claims what it uses.
+std::shared_ptr<std::byte> reserve_pages(int64_t bytes);
+
 /// Read-only bytes that keep their source alive.
 class Bytes {
  public:

@@ -58,6 +58,11 @@ void claim_memory(int64_t bytes) {
 
 void return_memory(int64_t bytes) noexcept { bytes_in_use -= bytes; }
 
+std::shared_ptr<const void> hold_claim(int64_t bytes) {
+  claim_memory(bytes);
+  return {nullptr, [bytes](const void*) { return_memory(bytes); }};
+}
+
 void require_memory(double count, int64_t item_bytes) {
   const double bytes = count * static_cast<double>(item_bytes);
   const int64_t in_use = bytes_in_use;

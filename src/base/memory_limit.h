@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <vector>
 
 namespace taper {
@@ -9,6 +10,8 @@ namespace taper {
 /// Counts the bytes as in use. Throws if they would pass the limit.
 void claim_memory(int64_t bytes);
 void return_memory(int64_t bytes) noexcept;
+/// Claims the bytes for as long as the result lives.
+std::shared_ptr<const void> hold_claim(int64_t bytes);
 
 /// Throws unless there is room for so many items. For memory that is soon freed again.
 void require_memory(double count, int64_t item_bytes);

@@ -2,7 +2,7 @@
 
 #include "base/integers.h"
 #include "base/memory.h"
-#include "base/pages.h"
+#include "base/memory_limit.h"
 #include "engines/common/recipe.h"
 #include "graph/evaluate.h"
 
