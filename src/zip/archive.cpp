@@ -4,6 +4,7 @@
 #include <zip.h>
 
 #include <algorithm>
+#include <cstring>
 
 #include "base/cancellation.h"
 #include "base/check.h"
@@ -13,8 +14,9 @@ namespace {
 
 /// Deflate's best ratio is 1032 to 1. A larger claim is damage, and must not size an allocation.
 constexpr uint64_t kBestRatio = 1100;
-constexpr int64_t kClosingRecordBytes = 22;
 constexpr int64_t kPieceBytes = int64_t{1} << 20;
+constexpr std::string_view kClosingSignature = "PK\x05\x06";
+constexpr size_t kClosingRecordBytes = 22;
 
 /// libzip searches backwards for the directory. In a truncated archive it may find that of
 /// another archive which is stored inside, as a .pt2's example inputs are.
@@ -22,7 +24,35 @@ bool ends_with_directory(const Bytes& archive, size_t comment_bytes) {
   const size_t record_bytes = kClosingRecordBytes + comment_bytes;
   const std::string_view text = archive.text();
   return text.size() >= record_bytes &&
-         text.substr(text.size() - record_bytes).starts_with("PK\x05\x06");
+         text.substr(text.size() - record_bytes).starts_with(kClosingSignature);
+}
+
+/// Whether the number at `field` is the offset of that signature.
+template <typename Offset>
+bool points_at(std::string_view archive, size_t field, std::string_view signature) {
+  Offset offset = 0;
+  std::memcpy(&offset, archive.data() + field, sizeof(offset));
+  return offset < archive.size() && archive.substr(offset).starts_with(signature);
+}
+
+/// libzip reads a whole directory for each closing record near the end, so thousands of them would
+/// hold it for minutes. Those of archives that are stored inside point at nothing, and cost little.
+void require_few_directories(std::string_view archive) {
+  constexpr int kMostDirectories = 4;
+  constexpr size_t kSearchedBytes = size_t{65} << 10;
+  constexpr size_t kOffsetField = 16;
+  constexpr size_t kZip64OffsetBefore = 12;
+  int directories = 0;
+  for (size_t at = archive.size() - std::min(archive.size(), kSearchedBytes);
+       at + kClosingRecordBytes <= archive.size(); ++at) {
+    if (!archive.substr(at).starts_with(kClosingSignature)) continue;
+    if (points_at<uint32_t>(archive, at + kOffsetField, "PK\x01\x02") ||
+        (at >= kZip64OffsetBefore &&
+         points_at<uint64_t>(archive, at - kZip64OffsetBefore, "PK\x06\x06")))
+      ++directories;
+  }
+  require(directories <= kMostDirectories, "it is damaged: the zip archive has {} directories",
+          directories);
 }
 
 using OpenEntry = std::unique_ptr<zip_file_t, int (*)(zip_file_t*)>;
@@ -36,6 +66,8 @@ uint32_t crc_of(const Bytes& content) {
     crc = crc32_gzip_refl(crc, reinterpret_cast<const uint8_t*>(piece.data()), piece.size());
     piece.release_pages();
   }
+  // A fault also maps the pages around it, and so brings back some of each piece before.
+  if (content.size() > kPieceBytes) content.release_pages();
   return crc;
 }
 
@@ -54,7 +86,9 @@ struct ZipReader::Source {
   std::unique_ptr<zip_t, void (*)(zip_t*)> archive;
 };
 
-ZipReader::ZipReader(Bytes archive) : source_(std::make_unique<Source>(std::move(archive))) {
+ZipReader::ZipReader(Bytes archive) {
+  require_few_directories(archive.text());
+  source_ = std::make_unique<Source>(std::move(archive));
   zip_t* file = source_->archive.get();
   int comment_bytes = 0;
   if (file != nullptr) zip_get_archive_comment(file, &comment_bytes, ZIP_FL_ENC_RAW);
@@ -86,18 +120,21 @@ void ZipReader::verify() const {
 
 Bytes ZipReader::read(const std::string& name) const {
   Bytes content = map(name);
-  if (const Entry& entry = entries_.at(name);
-      entry.is_stored && crc_of(content) != entry.checksum) {
+  if (const Entry& entry = find(name); entry.is_stored && crc_of(content) != entry.checksum) {
     throw Error(ErrorKind::InvalidFile, fmt::format("the archive's entry '{}' is damaged", name),
                 "", "save or download it again");
   }
   return content;
 }
 
-Bytes ZipReader::locate(const std::string& name) const {
+const ZipReader::Entry& ZipReader::find(const std::string& name) const {
   const auto found = entries_.find(name);
   require(found != entries_.end(), "the archive has no entry '{}'", name);
-  const Entry& entry = found->second;
+  return found->second;
+}
+
+Bytes ZipReader::locate(const std::string& name) const {
+  const Entry& entry = find(name);
   if (entry.compressed_size == 0) return source_->bytes.slice(0, 0);
   // libzip does not tell where an entry begins, but shows it by reading the first byte.
   const OpenEntry raw(zip_fopen_index(source_->archive.get(), entry.number, ZIP_FL_COMPRESSED),
@@ -108,13 +145,12 @@ Bytes ZipReader::locate(const std::string& name) const {
 }
 
 Bytes ZipReader::map(const std::string& name) const {
-  const Bytes stored = locate(name);
-  const Entry& entry = entries_.at(name);
+  const Entry& entry = find(name);
+  if (entry.is_stored) return locate(name).slice(0, entry.size);
+
   const auto check = [&](bool intact) {
     require(intact, "the archive's entry '{}' is damaged", name);
   };
-  if (entry.is_stored) return stored.slice(0, entry.size);
-
   const OpenEntry file(zip_fopen_index(source_->archive.get(), entry.number, 0), zip_fclose);
   check(file && entry.size / kBestRatio <= entry.compressed_size);
   const auto size = static_cast<int64_t>(entry.size);

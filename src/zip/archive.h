@@ -28,7 +28,7 @@ class ZipReader {
   void verify() const;
   /// Verifies the entry's checksum.
   Bytes read(const std::string& name) const;
-  /// An entry that is stored uncompressed is not touched, and so not verified.
+  /// An entry that is stored uncompressed is neither copied nor verified.
   Bytes map(const std::string& name) const;
   /// The bytes that the entry takes up in the archive, where it may be compressed.
   Bytes locate(const std::string& name) const;
@@ -42,6 +42,8 @@ class ZipReader {
     uint64_t checksum;
     bool is_stored;
   };
+
+  const Entry& find(const std::string& name) const;
 
   std::unique_ptr<Source> source_;
   std::vector<std::string> names_;

@@ -39,8 +39,10 @@ bool add(zip_t* archive, const ZipEntry& entry) {
   constexpr zip_uint16_t kFirstOfJanuary1980 = (1 << 5) | 1;
   std::vector<zip_buffer_fragment_t> parts;
   parts.reserve(entry.parts.size());
-  for (const std::string_view& part : entry.parts)
+  for (const std::string_view& part : entry.parts) {
+    if (part.empty()) continue;  // libzip 1.7 loses its place after an empty fragment.
     parts.push_back({reinterpret_cast<zip_uint8_t*>(const_cast<char*>(part.data())), part.size()});
+  }
   zip_source_t* content = zip_source_buffer_fragment(archive, parts.data(), parts.size(), 0);
   const zip_int64_t index = zip_file_add(archive, entry.name.c_str(), content, ZIP_FL_OVERWRITE);
   if (index < 0) zip_source_free(content);

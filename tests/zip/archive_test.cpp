@@ -7,11 +7,13 @@ namespace {
 
 TEST(Zip, EntriesComeBackAsTheyWereWritten) {
   const TemporaryFolder folder;
-  const std::vector<ZipEntry> entries = {{"é/b", {"one", "", "two"}}, {"a", {}}, {"c", {"3"}}};
+  std::string large;  // libzip takes it in several reads.
+  for (int k = 0; k < 10'000; ++k) large += std::to_string(k);
+  const std::vector<ZipEntry> entries = {{"é/b", {"one", "", large}}, {"a", {}}, {"c", {"", "3"}}};
   ASSERT_TRUE(write_zip(folder / "some.zip", entries));
   const ZipReader some(Bytes::map_file(folder / "some.zip"));
   EXPECT_THAT(some.names(), ElementsAre("é/b", "a", "c"));
-  EXPECT_EQ(some.read("é/b").text(), "onetwo");
+  EXPECT_EQ(some.read("é/b").text(), "one" + large);
   EXPECT_EQ(some.read("a").text(), "");
   EXPECT_EQ(some.read("c").text(), "3");
 
