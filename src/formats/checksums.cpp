@@ -11,6 +11,7 @@
 
 #include "base/cancellation.h"
 #include "base/integers.h"
+#include "base/thread_pool.h"
 
 namespace taper {
 namespace {
@@ -55,6 +56,37 @@ std::optional<ChecksumMark> mark_at(const Bytes& file, int64_t offset) {
   return mark.magic == ChecksumMark().magic ? std::optional(mark) : std::nullopt;
 }
 
+/// A batch at a time, so that few pages are mapped and a cancellation is soon noticed.
+void verify_blocks(const Bytes& covered, const std::byte* hashes, Interval blocks) {
+  // Fewer blocks do not pay for a thread, and more threads only wait for memory.
+  constexpr int64_t kBlocksPerThread = 8;
+  constexpr int kMostThreads = 8;
+  ThreadPool pool(static_cast<int>(std::clamp<int64_t>(blocks.size() / kBlocksPerThread, 1,
+                                                       std::min(available_cores(), kMostThreads))));
+  const auto bytes_of_blocks = [&](int64_t first, int64_t count) {
+    const int64_t start = first * kBlockBytes;
+    return covered.slice(start, std::min(count * kBlockBytes, covered.size() - start));
+  };
+  std::vector<XXH64_hash_t> found(pool.size() * kBlocksPerThread);
+  for (int64_t first = blocks.begin; first < blocks.end; first += std::ssize(found)) {
+    poll_cancellation();
+    const int64_t count = std::min(std::ssize(found), blocks.end - first);
+    pool.for_each(count, [&](int64_t k, int /*thread*/) {
+      const Bytes block = bytes_of_blocks(first + k, 1);
+      found[k] = XXH3_64bits_withSeed(block.data(), block.size(), first + k);
+    });
+    for (int64_t k = 0; k < count; ++k) {
+      if (std::memcmp(&found[k], hashes + ((first + k) * kHashBytes), kHashBytes) == 0) continue;
+      const int64_t start = (first + k) * kBlockBytes;
+      reject_damage(fmt::format("it is damaged: bytes {} to {} do not match their checksum", start,
+                                start + bytes_of_blocks(first + k, 1).size()));
+    }
+    // A fault also maps the pages around it, so those of the batch before may have come back.
+    const int64_t behind = std::min(first, kBlocksPerThread);
+    bytes_of_blocks(first - behind, behind + count).release_pages();
+  }
+}
+
 }  // namespace
 
 void write_with_checksums(AtomicFile& file, const ChecksumMark& mark,
@@ -84,18 +116,8 @@ void verify_checksums(const Bytes& file, const Bytes& part) {
 
   const int64_t begin = part.size() == 0 ? 0 : part.data() - file.data();
   const int64_t end = std::min(begin + part.size(), covered);
-  for (int64_t index = begin / kBlockBytes; index * kBlockBytes < end; ++index) {
-    poll_cancellation();
-    const int64_t start = index * kBlockBytes;
-    const Bytes block = file.slice(start, std::min(kBlockBytes, covered - start));
-    XXH64_hash_t expected = 0;
-    std::memcpy(&expected, file.data() + covered + (index * kHashBytes), kHashBytes);
-    if (XXH3_64bits_withSeed(block.data(), block.size(), index) != expected) {
-      reject_damage(fmt::format("it is damaged: bytes {} to {} do not match their checksum", start,
-                                start + block.size()));
-    }
-    block.release_pages();
-  }
+  verify_blocks(file.slice(0, covered), file.data() + covered,
+                {begin / kBlockBytes, ceil_div(end, kBlockBytes)});
 }
 
 }  // namespace taper

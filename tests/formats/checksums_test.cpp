@@ -71,6 +71,18 @@ TEST_F(Checksummed, TheErrorNamesTheBlockAndCanBeOverridden) {
   EXPECT_EQ(error_of([&] { verify_checksums(file, file.slice(0, 2 << 20)); }), "no error");
 }
 
+TEST_F(Checksummed, EachBlockOfAFileThatThreadsShareIsVerified) {
+  std::string bytes = write(2'300'000, false);
+  ASSERT_EQ(load(bytes), "no error");
+  for (size_t start = 0; start < bytes.size() - 1000; start += 1 << 20) {
+    bytes[start + 500] ^= 1;
+    const Bytes file(std::as_bytes(std::span(bytes)), nullptr);
+    ASSERT_THAT(error_of([&] { verify_checksums(file); }),
+                HasSubstr("bytes " + std::to_string(start) + " to "));
+    bytes[start + 500] ^= 1;
+  }
+}
+
 TEST(Allowance, TablesMayNotRepeatOneVectorWithoutEnd) {
   flatbuffers::FlatBufferBuilder out;
   const auto text = fb::CreateString(out, out.CreateString(std::string(1 << 20, 'x')));
