@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "base/elements.h"
+#include "base/memory.h"
 
 namespace taper::inspect {
 namespace {
@@ -21,10 +22,7 @@ void for_each_element(const Tensor& tensor, const auto& visit) {
   }
 }
 
-}  // namespace
-
-Spread spread_of(const Tensor& tensor) {
-  const Tensor dense = tensor.is_contiguous() ? tensor : Tensor::copy_of(tensor);
+Spread spread_of_dense(const Tensor& dense) {
   constexpr double kInfinity = std::numeric_limits<double>::infinity();
   Spread spread{.min = kInfinity, .max = -kInfinity};
   for_each_element(dense, [&](double value) {
@@ -42,6 +40,14 @@ Spread spread_of(const Tensor& tensor) {
     if (std::isfinite(value)) squares += (value - spread.mean) * (value - spread.mean);
   });
   spread.deviation = std::sqrt(squares / finite);
+  return spread;
+}
+
+}  // namespace
+
+Spread spread_of(const Tensor& tensor) {
+  const Spread spread = spread_of_dense(tensor.is_contiguous() ? tensor : Tensor::copy_of(tensor));
+  release_pages(tensor);
   return spread;
 }
 
