@@ -60,7 +60,8 @@ nb::tuple check_method(const Loaded& loaded, size_t index,
     const SessionOptions session = cli::session_options(loaded.flags, program);
     const checker::Options options{
         .method = method.name,
-        .source = source ? std::optional(load_model(*source)) : std::nullopt,
+        .source =
+            source ? std::optional(load_model(*source, {}, loaded.flags.checksums)) : std::nullopt,
         .open_engines = [&] { return open_engines(session, program.model()); },
         .tolerance = tolerance,
         .precision = session.precision,

@@ -138,7 +138,8 @@ bool check_command(const CheckFlags& flags) {
   if (!damage.empty()) fmt::print(stderr, "warning: {}\n", damage);
   const SessionOptions session = session_options(flags, program);
   checker::Options options{
-      .source = flags.source.empty() ? std::nullopt : std::optional(load_model(flags.source)),
+      .source = flags.source.empty() ? std::nullopt
+                                     : std::optional(load_model(flags.source, {}, flags.checksums)),
       .open_engines = [&] { return open_engines(session, program.model()); },
       .tolerance = flags.tolerance,
       .precision = session.precision,

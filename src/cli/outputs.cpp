@@ -63,11 +63,13 @@ void write_file(const fs::path& path, std::string_view content) {
 DeferredInterrupts::DeferredInterrupts()
     : on_interrupt_(defer(SIGINT)),
       on_terminate_(defer(SIGTERM)),
+      on_hangup_(defer(SIGHUP)),
       cancellation_([] { return pending_signal != 0; }) {}
 
 DeferredInterrupts::~DeferredInterrupts() {
   std::signal(SIGINT, on_interrupt_);
   std::signal(SIGTERM, on_terminate_);
+  std::signal(SIGHUP, on_hangup_);
   if (pending_signal != 0) std::raise(pending_signal);
 }
 

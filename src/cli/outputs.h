@@ -25,8 +25,8 @@ void require_writable(const std::vector<OutputFile>& outputs);
 
 void write_file(const std::filesystem::path& path, std::string_view content);
 
-/// While it lives, Ctrl-C and `kill` cancel the work. They end the process only when this ends, so
-/// that they leave no temporary file behind.
+/// While it lives, Ctrl-C, `kill` and a closed terminal cancel the work. They end the process only
+/// when this ends, so that they leave no temporary file behind.
 class DeferredInterrupts {
  public:
   DeferredInterrupts();
@@ -37,6 +37,7 @@ class DeferredInterrupts {
  private:
   void (*on_interrupt_)(int);
   void (*on_terminate_)(int);
+  void (*on_hangup_)(int);
   CancellationScope cancellation_;
 };
 

@@ -10,12 +10,9 @@ constexpr int64_t kSchemaMajor = 8;
 
 /// Such an archive does not say which release wrote it, except inside its program.
 [[noreturn]] void refuse_old_archive(const ZipReader& zip, const std::string& entry) {
-  const Bytes bytes = zip.read(entry);
-  simdjson::dom::parser parser;
+  const JsonDocument program(zip.read(entry).text());
   std::string_view version;
-  if (parser.parse(bytes.text().data(), bytes.text().size())["torch_version"].get(version) !=
-      simdjson::SUCCESS)
-    version = "2.7 or earlier";
+  if (program.root()["torch_version"].get(version) != simdjson::SUCCESS) version = "2.7 or earlier";
   throw Error(ErrorKind::Unsupported,
               fmt::format("it was saved by PyTorch {}, whose format is not supported", version), "",
               "export and save it again with PyTorch 2.8 or later");
@@ -72,10 +69,7 @@ Archive::Archive(const Bytes& file) : zip_(file) {
 }
 
 Json Archive::parse(const std::string& entry) {
-  const Bytes bytes = zip_.read(root_ + entry);
-  simdjson::dom::parser parser;
-  return parser.parse_into_document(documents_.emplace_back(),
-                                    reinterpret_cast<const char*>(bytes.data()), bytes.size());
+  return documents_.emplace_back(zip_.read(root_ + entry).text()).root();
 }
 
 Json Archive::program(const std::string& name) {

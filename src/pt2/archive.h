@@ -31,7 +31,7 @@ class Archive {
   ZipReader zip_;
   std::string root_;
   std::vector<std::string> programs_;
-  std::deque<simdjson::dom::document> documents_;
+  std::deque<JsonDocument> documents_;
 };
 
 }  // namespace taper::pt2

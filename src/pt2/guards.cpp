@@ -13,12 +13,11 @@ using simdjson::dom::array;
 /// The keys of a dict in a tree spec, or nothing for another container.
 std::vector<std::string> keys_of(Json spec) {
   std::vector<std::string> keys;
-  simdjson::dom::parser parser;
-  std::string_view context;
+  std::string_view text;
+  if (spec["context"].get(text) != simdjson::SUCCESS) return keys;
+  const JsonDocument context(text);
   array items;
-  if (spec["context"].get(context) != simdjson::SUCCESS ||
-      parser.parse(context.data(), context.size()).get(items) != simdjson::SUCCESS)
-    return keys;
+  if (context.root().get(items) != simdjson::SUCCESS) return keys;
   for (const Json key : items)
     keys.push_back(key.is_string() ? std::string(text_of(key)) : simdjson::minify(key));
   return keys;
@@ -39,9 +38,8 @@ std::vector<std::string> input_paths(Json signature) {
   std::vector<std::string> paths;
   array names;
   if (signature["forward_arg_names"].get(names) != simdjson::SUCCESS) return paths;
-  simdjson::dom::parser parser;
-  const std::string_view text = signature["in_spec"];
-  const Json spec = parser.parse(text.data(), text.size()).at(1);
+  const JsonDocument in_spec(text_of(signature["in_spec"]));
+  const Json spec = in_spec.root().at(1);
   size_t next = 0;
   for (const Json group : array(spec["children_spec"])) {
     for (const Json argument : array(group["children_spec"])) {

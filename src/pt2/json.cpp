@@ -1,9 +1,11 @@
 #include "pt2/json.h"
 
+#include <algorithm>
 #include <charconv>
 
 #include "base/check.h"
 #include "base/integers.h"
+#include "base/memory_limit.h"
 
 namespace taper::pt2 {
 namespace {
@@ -46,6 +48,16 @@ std::string_view innermost_module(std::string_view stack) {
 }
 
 }  // namespace
+
+JsonDocument::JsonDocument(std::string_view text) {
+  // simdjson keeps the strings, and for each value an index and up to two words of its tape.
+  constexpr int64_t kBytesPerValue = 24;
+  const int64_t values = std::ranges::count_if(
+      text, [](char each) { return each == ',' || each == ':' || each == '[' || each == '{'; });
+  claim_ = hold_claim(std::ssize(text) + (values * kBytesPerValue));
+  simdjson::dom::parser parser;
+  root_ = parser.parse_into_document(document_, text.data(), text.size());
+}
 
 Tagged::Tagged(Json object) {
   const simdjson::dom::object fields = object;

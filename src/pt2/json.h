@@ -4,6 +4,7 @@
 #include <simdjson.h>
 
 #include <functional>
+#include <memory>
 #include <string_view>
 #include <unordered_map>
 
@@ -14,6 +15,22 @@
 namespace taper::pt2 {
 
 using Json = simdjson::dom::element;
+
+/// Parsed JSON. It counts toward the memory limit, since a small archive can unfold into much.
+class JsonDocument {
+ public:
+  explicit JsonDocument(std::string_view text);
+  JsonDocument(const JsonDocument&) = delete;
+  JsonDocument& operator=(const JsonDocument&) = delete;
+
+  /// An error if the text was not JSON.
+  simdjson::simdjson_result<Json> root() const { return root_; }
+
+ private:
+  std::shared_ptr<const void> claim_;
+  simdjson::dom::document document_;
+  simdjson::simdjson_result<Json> root_;
+};
 
 /// A union is an object with one key.
 struct Tagged {

@@ -51,6 +51,8 @@ def test_a_changed_weight_is_noticed_in_each_kind_of_file(source, program):
     for command in "inspect", "ops":
         assert "checksum" in failure(command, "bad.pte", "--json")
         taper(command, "bad.pte", "--json", "--no-verify")
+    assert "is damaged" in failure("check", program, "--against", "bad.pt2")
+    taper("check", "bad.pte", "--against", "bad.pt2", "--no-verify")
 
 
 def test_check_fails_a_damaged_file_and_shows_where(source, program):
@@ -93,12 +95,42 @@ def test_a_pickle_that_holds_itself_is_refused(source):
         assert "contain themselves" in failure("run", name)
 
 
-@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM])
+@pytest.mark.parametrize("zip64_from", [2**31, 0])
+def test_an_archive_of_many_directories_is_refused(source, monkeypatch, zip64_from):
+    monkeypatch.setattr(zipfile, "ZIP64_LIMIT", zip64_from)
+    with zipfile.ZipFile(source) as good, zipfile.ZipFile("bad.pt2", "w") as bad:
+        for entry in good.namelist():
+            bad.writestr(entry, good.read(entry))
+    content = Path("bad.pt2").read_bytes()
+    # With Zip64's locator before it, the closing record need not say where the directory is.
+    ending = content[-22:] if zip64_from else content[-42:-6] + b"\xff" * 4 + content[-2:]
+    Path("bad.pt2").write_bytes(content + ending * 500)
+    assert "has 501 directories" in failure("run", "bad.pt2")
+
+
+def test_json_that_unfolds_past_the_memory_limit_is_refused(source):
+    with (
+        zipfile.ZipFile(source) as good,
+        zipfile.ZipFile("bad.pt2", "w", zipfile.ZIP_DEFLATED) as bad,
+    ):
+        for entry in good.namelist():
+            content = good.read(entry)
+            if entry.endswith("models/model.json"):
+                content = b'{"more":[' + b"0," * 2**20 + b"0]," + content[1:]
+            bad.writestr(entry, content)
+    taper("run", source, "--memory-limit", "8MiB")
+    taper("run", "bad.pt2", "--memory-limit", "64MiB")
+    assert "limit is 8 MiB" in failure("run", "bad.pt2", "--memory-limit", "8MiB")
+
+
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM, signal.SIGHUP])
 def test_a_kill_while_writing_leaves_the_old_output(how):
     export(torch.nn.Linear(8192, 8192), (torch.ones(1, 8192),), "large.pt2")
     Path("out").mkdir()
     (old := Path("out/model.pte")).write_text("old")
-    with subprocess.Popen([BUILD / "taper", "compile", "large.pt2", "-o", old]) as process:
+    # Under nohup it would inherit an ignored SIGHUP.
+    command = ["env", "--default-signal", BUILD / "taper", "compile", "large.pt2", "-o", old]
+    with subprocess.Popen(command) as process:
         while process.poll() is None and not any(Path("out").glob(".taper-*")):
             pass
         process.send_signal(how)

@@ -80,8 +80,7 @@ class RecordLister {
   Json parse(const std::string& entry) {
     const std::string text =
         zip_.contains(entry) ? quote_non_finite(zip_.read(entry).text()) : "null";
-    simdjson::dom::parser parser;
-    return parser.parse_into_document(documents_.emplace_back(), text);
+    return documents_.emplace_back(text).root();
   }
 
   ExportedGraph list_graph(const std::string& entry) {
@@ -107,7 +106,7 @@ class RecordLister {
 
   ZipReader zip_;
   Ledger ledger_;
-  std::deque<simdjson::dom::document> documents_;
+  std::deque<pt2::JsonDocument> documents_;
 };
 
 }  // namespace
