@@ -55,6 +55,19 @@ void set_snippets(c::Core* core, const char* mode) {
   expect(ov().core_set_property(core, "CPU", "SNIPPETS_MODE", mode), "set SNIPPETS_MODE");
 }
 
+/// Those that do the work, and take the properties: for "HETERO:GPU,CPU" and its like the ones
+/// after the colon, and for a bare "AUTO" all.
+std::vector<std::string> devices_behind(const std::string& device) {
+  std::vector<std::string> names;
+  if (device == "AUTO") {
+    for (const Device& each : list_devices()) names.push_back(each.name);
+    return names;
+  }
+  std::istringstream listed(device.substr(device.find(':') + 1));
+  for (std::string name; std::getline(listed, name, ',');) names.push_back(name);
+  return names;
+}
+
 /// A core that is the holder's alone.
 struct Configured {
   std::unique_lock<std::mutex> lock;
@@ -69,9 +82,7 @@ Configured configure(const Target& target, const Tuning& tuning) {
   std::unique_lock lock(mutex);
   c::Core*& own = cores[{target.device, target.precision}];
   if (own == nullptr) own = target.is_cpu() ? core() : make_core();
-  // "HETERO:GPU,CPU" and its like leave these to the devices after the colon.
-  std::istringstream devices(target.device.substr(target.device.find(':') + 1));
-  for (std::string device; std::getline(devices, device, ',');)
+  for (const std::string& device : devices_behind(target.device))
     set_properties(own, {device, target.precision}, tuning);
   set_snippets(own, "ENABLE");
   return {std::move(lock), own};

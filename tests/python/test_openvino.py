@@ -201,7 +201,7 @@ def test_threads_are_honoured(network, payload, threads):
     assert json.loads(done.stdout)["threads"] == min(threads, len(os.sched_getaffinity(0)))
 
 
-@pytest.mark.parametrize("device", ["AUTO:CPU", "HETERO:CPU"])
+@pytest.mark.parametrize("device", ["AUTO", "AUTO:CPU", "HETERO:CPU"])
 def test_a_device_that_is_made_of_others_computes_in_f32(network, device):
     assert error_of(network, "--device", f"openvino:{device}") < 1e-5
 
