@@ -11,6 +11,7 @@ import subprocess
 import tempfile
 import time
 import zipfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -111,11 +112,14 @@ def write_aligned(archive: zipfile.ZipFile, name: str, content: bytes) -> None:
     archive.writestr(entry, content)
 
 
-def measure(*command: str | Path) -> tuple[float, float]:
+def measure(command: list[str | Path], output: Path | None = None) -> tuple[float, float]:
     """The least seconds of a few runs, and the peak MiB."""
     seconds = []
     with tempfile.NamedTemporaryFile("r") as peak:
         for _ in range(REPETITIONS):
+            # Replacing it would add the time that the system takes to drop the old one.
+            if output:
+                output.unlink(missing_ok=True)
             start = time.perf_counter()
             # This process's own pages would count toward a direct child's peak.
             timed = ["time", "--format=%M", f"--output={peak.name}", *command]
@@ -128,18 +132,22 @@ def measure(*command: str | Path) -> tuple[float, float]:
 def compare(
     taper: Path, title: str, template: Template, blocks: list[int], jobs: list[str], folder: Path
 ) -> None:
-    source, program = folder / "model.pt2", folder / "model.pte"
-    commands: dict[str, list[str | Path]] = {
-        "compile": ["compile", source, "-o", program],
-        "load and run": ["run", program],
-        "inspect": ["inspect", program, "--html", folder / "page.html"],
+    source, program, copy = folder / "model.pt2", folder / "model.pte", folder / "copy"
+    compiling: list[str | Path] = [taper, "compile", source, "-o", program]
+    measures: dict[str, Callable[[], tuple[float, float]]] = {
+        "compile": lambda: measure(compiling, program),
+        "compile for xnnpack": lambda: measure([*compiling, "--backend", "xnnpack"], program),
+        "compile for vulkan": lambda: measure([*compiling, "--backend", "vulkan"], program),
+        "load and run": lambda: measure([taper, "run", program]),
+        "inspect": lambda: measure([taper, "inspect", program, "--html", folder / "page.html"]),
+        # What the system alone takes to write as much.
+        "`cp`": lambda: measure(["cp", "--reflink=never", source, copy], copy),
     }
-    for backend in ("xnnpack", "vulkan"):
-        commands[f"compile for {backend}"] = [*commands["compile"], "--backend", backend]
     figures = []
     for count in blocks:
         template.write(count, source)
-        figures.append([measure(taper, *commands[job]) for job in jobs])
+        os.sync()
+        figures.append([measures[job]() for job in jobs])
     for job, (small, large) in zip(jobs, zip(*figures, strict=True), strict=True):
         print(
             f"| {title} | {job} | {small[0]:.2f} s | {large[0]:.2f} s | {large[0] / small[0]:.1f} "
@@ -168,6 +176,7 @@ def main() -> None:
         if arguments.only != "nodes":
             width = 4096
             blocks = [int(gib * 2**30) // (4 * width * width) for gib in WEIGHT_GIB]
+            jobs.append("`cp`")
             compare(arguments.taper, "Weights", Template(folder, width), blocks, jobs, folder)
 
 
