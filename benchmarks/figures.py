@@ -106,6 +106,13 @@ class Sources:
         return self.models + self.tagged("sequence")
 
     @cached_property
+    def processor(self) -> str:
+        """With its cores and instructions, since virtual machines give many processors one name."""
+        device = self.results["benchmarks"][0]["info"]["device_info"]
+        cpu = json.loads(output_of(self.build / "taper", "devices", "--json"))["devices"][0]
+        return f"{device['model']} ({cpu['description']})"
+
+    @cached_property
     def limits(self) -> dict[str, float]:
         return dict(json.loads(output_of(self.build / "machine_limits", THREADS)))
 
@@ -123,13 +130,11 @@ class Sources:
 
 
 def machine(sources: Sources) -> str:
-    device = sources.results["benchmarks"][0]["info"]["device_info"]
-    cpu = json.loads(output_of(sources.build / "taper", "devices", "--json"))["devices"][0]
     flops, bandwidth = (sources.limits[kind] / 1e9 for kind in ["flops", "bytes"])
     peers = zip(PEERS, map(version, PACKAGES), strict=True)
     return "\n".join(
         [
-            f"- Processor: {device['model']} ({cpu['description']})",
+            f"- Processor: {sources.processor}",
             f"- Limits on two threads: {flops:.0f} GFLOP/s, and {bandwidth:.1f} GB/s from memory",
             "- Peers: " + ", ".join(f"{name} {release}" for name, release in peers),
         ]
@@ -331,9 +336,8 @@ def main() -> None:
     document = here.parent / "docs" / "performance.md"
     for name in options.only:
         figure = FIGURES[name](sources)
-        processor = results["benchmarks"][0]["info"]["device_info"]["model"]
-        if name != "machine" and f"- Processor: {processor} (" not in document.read_text():
-            figure += f"\n\nThis was measured on another machine: {processor}."
+        if name != "machine" and f"- Processor: {sources.processor}\n" not in document.read_text():
+            figure += f"\n\nThis was measured on another machine: {sources.processor}."
         place = rf"(?s)(?<=<!-- figure: {name} -->\n).*?(?=<!-- end -->)"
         before, after = re.split(place, document.read_text(), maxsplit=1)
         document.write_text(f"{before}\n{figure}\n\n{after}")
