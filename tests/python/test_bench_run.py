@@ -82,6 +82,14 @@ def test_entries_take_turns_and_their_repetitions_are_summarised():
     assert metrics["cpu_time"]["mean"] is None
 
 
+@pytest.mark.parametrize("compiler", ["portable", "none"])
+def test_no_repetition_waits_for_the_disk(compiler):
+    write_suite(QUICK + MODEL + f"[compile.{compiler}]\n" + scripted("a"))
+    results, _ = run("--repetitions", 3)
+    rows = results["benchmarks"][0]["metrics"]["raw_data"]["benchmarks"]
+    assert [row["report"]["from_disk"] for row in rows] == [0, 0, 0]
+
+
 def test_a_model_with_no_inputs_runs_on_its_examples(program):
     models = f'[models.a]\nsource = "scale.pt2"\n[models.b]\nsource = {quoted(program)}\n'
     write_suite(QUICK + models + "[compile.portable]\n[compile.none]")

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <fstream>
+#include <limits>
 
 #include "base/atomic_file.h"
 #include "base/memory.h"
@@ -86,7 +88,7 @@ Json Artifacts::build(const Module& module, TimeLimit& limit) {
   if (!command.empty())
     return make(commands_.module_folder(module), command, {commands_.module_file(module)}, limit);
   uintmax_t bytes = 0;
-  for (size_t k = 0; k <= model.weights.size(); ++k) bytes += fs::file_size(files[k]);
+  for (const std::string& file : files_of(module)) bytes += fs::file_size(file);
   return {{"file_bytes", bytes}};
 }
 
@@ -104,6 +106,23 @@ void Artifacts::require_unchanged(const Module& module) const {
     throw Error(ErrorKind::Io, fmt::format("another run has rebuilt {}", folder.native()), "",
                 "give runs of different suites or builds --artifacts of their own");
   }
+}
+
+void Artifacts::bring_into_cache(const Module& module) const {
+  for (const std::string& file : files_of(module))
+    std::ifstream(file, std::ios::binary).ignore(std::numeric_limits<std::streamsize>::max());
+}
+
+Words Artifacts::files_of(const Module& module) const {
+  if (module.compile.backend == CompilePart::kNoBackend) {
+    Words files = {module.model.source};
+    append(files, module.model.weights);
+    return commands_.locate(module.model, files);
+  }
+  const fs::path folder = commands_.module_folder(module);
+  Words files;
+  for (const auto& [name, size] : contents_of(folder)) files.push_back(folder / name);
+  return files;
 }
 
 std::string Artifacts::fingerprint(const Words& command, const std::string& output) {

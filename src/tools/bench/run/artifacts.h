@@ -23,6 +23,9 @@ class Artifacts {
   Words expected_outputs(const ModelPart& model, TimeLimit& limit);
   /// Throws if another run has since built something else in the module's place.
   void require_unchanged(const Module& module) const;
+  /// Reads a built module's files, so that whichever entry loads it next does not wait for the
+  /// disk.
+  void bring_into_cache(const Module& module) const;
 
   /// Changes if the command does, or the content of this program or of a file that a word names,
   /// whole or after a `=`. What is in the folder `output` does not count.
@@ -32,6 +35,8 @@ class Artifacts {
   /// Fills the folder unless its stamp is that of the command, and returns what was measured then.
   Json make(const std::filesystem::path& folder, const Words& command, const Words& needed,
             TimeLimit& limit);
+  /// What the compiler wrote or, if there is none, the source and its weights.
+  Words files_of(const Module& module) const;
   std::string hash_of_file(const std::filesystem::path& path);
 
   const Commands& commands_;

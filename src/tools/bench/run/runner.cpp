@@ -111,6 +111,7 @@ class Runner {
   }
 
   void repeat(Job& job, TimeLimit& limit) {
+    artifacts_.bring_into_cache(job.outcome.entry.module);
     Json report = execute(job.timed_command, limit.deadline, commands_.taper()).report();
     const Json time = report.value("median_ms", Json());
     if (!time.is_number() || time <= 0) {
