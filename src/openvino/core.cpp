@@ -27,6 +27,13 @@ c::Core* core() {
   return shared;
 }
 
+std::vector<std::string> device_names() {
+  c::Devices found{};
+  expect(ov().core_get_available_devices(core(), &found), "list its devices");
+  const Owned<c::Devices> owner(&found, ov().available_devices_free);
+  return {found.names, found.names + found.count};
+}
+
 /// Nothing if the device is absent.
 std::optional<std::string> full_name_of(const std::string& device) {
   char* name = nullptr;
@@ -58,11 +65,8 @@ void set_snippets(c::Core* core, const char* mode) {
 /// Those that do the work, and take the properties: for "HETERO:GPU,CPU" and its like the ones
 /// after the colon, and for a bare "AUTO" all.
 std::vector<std::string> devices_behind(const std::string& device) {
+  if (device == "AUTO") return device_names();
   std::vector<std::string> names;
-  if (device == "AUTO") {
-    for (const Device& each : list_devices()) names.push_back(each.name);
-    return names;
-  }
   std::istringstream listed(device.substr(device.find(':') + 1));
   for (std::string name; std::getline(listed, name, ',');) names.push_back(name);
   return names;
@@ -99,21 +103,16 @@ std::string version() {
 }
 
 std::vector<Device> list_devices() {
-  c::Devices found{};
-  expect(ov().core_get_available_devices(core(), &found), "list its devices");
-  const Owned<c::Devices> owner(&found, ov().available_devices_free);
   std::vector<Device> devices;
-  for (const char* name : std::span(found.names, found.count))
+  for (const std::string& name : device_names())
     devices.push_back({name, full_name_of(name).value_or("")});
   return devices;
 }
 
 void require_device(const std::string& device) {
   if (full_name_of(device.substr(0, device.find(':')))) return;
-  std::vector<std::string> present;
-  for (const Device& each : list_devices()) present.push_back(each.name);
   throw Error(ErrorKind::Device, fmt::format("OpenVINO has no device '{}'", device), "",
-              fmt::format("on this machine it has: {}", fmt::join(present, ", ")));
+              fmt::format("on this machine it has: {}", fmt::join(device_names(), ", ")));
 }
 
 Model compile_model(const Ir& ir, const Target& target, const Tuning& tuning) {
