@@ -11,7 +11,6 @@ import subprocess
 import tempfile
 import time
 import zipfile
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -112,7 +111,7 @@ def write_aligned(archive: zipfile.ZipFile, name: str, content: bytes) -> None:
     archive.writestr(entry, content)
 
 
-def measure(command: list[str | Path], output: Path | None = None) -> tuple[float, float]:
+def measure(command: list[str | Path], output: Path | None) -> tuple[float, float]:
     """The least seconds of a few runs, and the peak MiB."""
     seconds = []
     with tempfile.NamedTemporaryFile("r") as peak:
@@ -134,20 +133,21 @@ def compare(
 ) -> None:
     source, program, copy = folder / "model.pt2", folder / "model.pte", folder / "copy"
     compiling: list[str | Path] = [taper, "compile", source, "-o", program]
-    measures: dict[str, Callable[[], tuple[float, float]]] = {
-        "compile": lambda: measure(compiling, program),
-        "compile for xnnpack": lambda: measure([*compiling, "--backend", "xnnpack"], program),
-        "compile for vulkan": lambda: measure([*compiling, "--backend", "vulkan"], program),
-        "load and run": lambda: measure([taper, "run", program]),
-        "inspect": lambda: measure([taper, "inspect", program, "--html", folder / "page.html"]),
+    # Each with the output to remove before a run.
+    commands: dict[str, tuple[list[str | Path], Path | None]] = {
+        "compile": (compiling, program),
+        "compile for xnnpack": ([*compiling, "--backend", "xnnpack"], program),
+        "compile for vulkan": ([*compiling, "--backend", "vulkan"], program),
+        "load and run": ([taper, "run", program], None),
+        "inspect": ([taper, "inspect", program, "--html", folder / "page.html"], None),
         # What the system alone takes to write as much.
-        "`cp`": lambda: measure(["cp", "--reflink=never", source, copy], copy),
+        "`cp`": (["cp", "--reflink=never", source, copy], copy),
     }
     figures = []
     for count in blocks:
         template.write(count, source)
         os.sync()
-        figures.append([measures[job]() for job in jobs])
+        figures.append([measure(*commands[job]) for job in jobs])
     for job, (small, large) in zip(jobs, zip(*figures, strict=True), strict=True):
         print(
             f"| {title} | {job} | {small[0]:.2f} s | {large[0]:.2f} s | {large[0] / small[0]:.1f} "
