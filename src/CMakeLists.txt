@@ -55,7 +55,7 @@ set_source_files_properties(engines/cpu/adapt.cpp engines/cpu/fusion.cpp engines
 # GCC's -O2 vectorises only loops of a known length.
 set_source_files_properties(base/elements.cpp formats/checksums.cpp graph/scalar_math.cpp
   graph/reference/images.cpp graph/reference/quantisation.cpp graph/reference/sums.cpp graph/quantised_weights.cpp
-  engines/cpu/steps/quantised_panels.cpp tools/inspect/spread.cpp
+  engines/cpu/steps/quantised_panels.cpp engines/cpu/steps/winograd_filter.cpp tools/inspect/spread.cpp
   PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 
 if(NOT TAPER_BUILD_COMPILER)

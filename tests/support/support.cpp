@@ -89,7 +89,8 @@ std::vector<Tensor> run_reference(const Graph& graph, const std::vector<Tensor>&
     }
     const std::vector<double> got = widen<double>(actual[k]);
     const std::vector<double> wanted = widen<double>(expected[k]);
-    double scale = 1;
+    // A few results may all be small only because their terms, of about 1, cancel.
+    double scale = wanted.size() < 64 ? 1 : 0;
     for (const double value : wanted)
       scale = std::isfinite(value) ? std::max(scale, std::abs(value)) : scale;
     for (size_t at = 0; at < got.size(); ++at) {

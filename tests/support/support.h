@@ -60,7 +60,7 @@ std::vector<Tensor> run(Session& session, const std::vector<Tensor>& inputs);
 std::vector<Tensor> run_reference(const Graph& graph, const std::vector<Tensor>& inputs);
 
 /// Integers and the places of NaN and infinity must be equal. Floats may differ by `tolerance`
-/// times the largest expected magnitude, or times 1 if that is more.
+/// times the largest expected magnitude, or in a tensor of few elements times 1 if that is more.
 ::testing::AssertionResult all_close(const std::vector<Tensor>& actual,
                                      const std::vector<Tensor>& expected, double tolerance);
 

@@ -5,7 +5,6 @@
 
 #ifdef __x86_64__
 #include <cpuid.h>
-#include <xmmintrin.h>
 #elif defined(__aarch64__) && defined(__linux__)
 #include <sys/auxv.h>
 #endif
@@ -35,17 +34,5 @@ bool has_dot_products([[maybe_unused]] int64_t target) {
   return false;
 #endif
 }
-
-#ifdef __x86_64__
-FlushSubnormals::FlushSubnormals() : saved_(_mm_getcsr()) {
-  constexpr uint32_t kFlushResults = 0x8000;
-  constexpr uint32_t kFlushOperands = 0x0040;
-  _mm_setcsr(saved_ | kFlushResults | kFlushOperands);
-}
-FlushSubnormals::~FlushSubnormals() { _mm_setcsr(saved_); }
-#else
-FlushSubnormals::FlushSubnormals() = default;
-FlushSubnormals::~FlushSubnormals() = default;
-#endif
 
 }  // namespace taper::cpu

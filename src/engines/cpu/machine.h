@@ -1,6 +1,7 @@
 // What the choice of blocks and algorithms rests on.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 
 #include "engines/cpu/kernels/kernels.h"
@@ -18,18 +19,7 @@ Machine detect_machine(int threads);
 
 /// Whether the processor has dot products of bytes for the vectors of one of Highway's targets.
 bool has_dot_products(int64_t target);
-
-/// While it lives, this thread treats subnormal floats as zero. Trained weights hold many, and on
-/// x86 each costs a hundred cycles. Products use it; elementwise arithmetic does not.
-class FlushSubnormals {
- public:
-  FlushSubnormals();
-  FlushSubnormals(const FlushSubnormals&) = delete;
-  FlushSubnormals& operator=(const FlushSubnormals&) = delete;
-  ~FlushSubnormals();
-
- private:
-  [[maybe_unused]] uint32_t saved_ = 0;
-};
+/// Tests clear this, to reach the kernels of processors that have none.
+inline std::atomic<bool> may_use_dot_products = true;
 
 }  // namespace taper::cpu

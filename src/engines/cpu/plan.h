@@ -61,6 +61,10 @@ class Planner final : public Placement {
   Place packed(NodeId id, const std::string& format, int64_t floats,
                const WeightStore::Packer& pack);
   Place constant(Tensor tensor);
+  /// Where the floats of such a place lie.
+  const float* constant_floats(const Place& place) const {
+    return reinterpret_cast<const float*>(plan_.buffers[place.buffer].address);
+  }
 
   Place allocate(DType dtype, const Dims& shape, const Dims& order) override;
   Place allocate_floats(int64_t count) { return allocate(DType::Float32, {count}, {0}); }

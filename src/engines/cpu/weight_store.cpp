@@ -36,9 +36,15 @@ Packed WeightStore::once(std::unordered_map<std::string, Packed>& by_recipe, con
 
 float* WeightStore::packed(const Graph& graph, NodeId id, const std::string& format, int64_t floats,
                            const Packer& pack) {
+  return derived(graph, id, format, floats,
+                 [&](float* memory) { pack(evaluate_constant(graph, id), memory); });
+}
+
+float* WeightStore::derived(const Graph& graph, NodeId id, const std::string& format,
+                            int64_t floats, const std::function<void(float*)>& fill) {
   return once<float*>(floats_, graph, id, format, [&] {
     auto* memory = reinterpret_cast<float*>(take(floats * int64_t{sizeof(float)}));
-    pack(evaluate_constant(graph, id), memory);
+    fill(memory);
     return memory;
   });
 }

@@ -29,6 +29,11 @@ class WeightStore {
   float* packed(const Graph& graph, NodeId id, const std::string& format, int64_t floats,
                 const Packer& pack);
 
+  /// The same for a form that `fill` makes from one that is already packed, so that the constant is
+  /// not computed again.
+  float* derived(const Graph& graph, NodeId id, const std::string& format, int64_t floats,
+                 const std::function<void(float*)>& fill);
+
   /// The same for a quantised one, whose size shows only once it is read. `pack` uses `take`.
   NarrowPanels narrow(const Graph& graph, NodeId id, const std::string& format,
                       const std::function<NarrowPanels()>& pack);

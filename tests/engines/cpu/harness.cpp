@@ -8,9 +8,13 @@
 
 #include "base/integers.h"
 #include "engines/cpu/cpu_engine.h"
+#include "engines/cpu/machine.h"
 
 namespace taper::test {
 namespace {
+
+/// Blocking depends on the number of threads.
+constexpr std::array kThreadCounts = {1, 2, 3, 1, 2, 7, 1, 2, 16, 3, 64};
 
 /// Filled with a pattern that is NaN as a float, so that an unwritten element shows.
 Tensor guarded_tensor(DType dtype, const Dims& shape) {
@@ -24,6 +28,8 @@ Tensor guarded_tensor(DType dtype, const Dims& shape) {
   return {{dtype, memory + usable - bytes, shape},
           std::shared_ptr<char>(memory, [=](char* start) { munmap(start, usable + page); })};
 }
+
+}  // namespace
 
 std::vector<Tensor> run_on_cpu(const Graph& graph, const std::vector<Tensor>& inputs, int threads,
                                std::set<std::string>& kernels) {
@@ -60,8 +66,6 @@ std::vector<Tensor> run_on_cpu(const Graph& graph, const std::vector<Tensor>& in
   return outputs;
 }
 
-}  // namespace
-
 void for_each_target(const std::function<void()>& action) {
   for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
     SCOPED_TRACE(hwy::TargetName(target));
@@ -80,9 +84,19 @@ std::set<std::string> check_random_graphs(int count, double tolerance,
     const Graph graph = c.builder.finish(build(c));
     SCOPED_TRACE("seed " + std::to_string(seed) + "\n" + to_string(graph));
     const std::vector<Tensor> expected = run_reference(graph, c.inputs);
+    const bool is_quantized = std::ranges::any_of(
+        graph.nodes, [](const Node& node) { return node.op.is_quantisation(); });
+    const auto compare = [&] {
+      const int threads = kThreadCounts[seed % kThreadCounts.size()];
+      EXPECT_TRUE(all_close(run_on_cpu(graph, c.inputs, threads, kernels), expected, tolerance));
+    };
     for_each_target([&] {
-      EXPECT_TRUE(
-          all_close(run_on_cpu(graph, c.inputs, 1 + (seed % 3), kernels), expected, tolerance));
+      compare();
+      if (!is_quantized || !cpu::has_dot_products(cpu::simd_facts().target)) return;
+      SCOPED_TRACE("without dot products");
+      cpu::may_use_dot_products = false;
+      compare();
+      cpu::may_use_dot_products = true;
     });
   }
   return kernels;

@@ -10,9 +10,13 @@ namespace taper::test {
 /// Runs `action` once for each instruction set.
 void for_each_target(const std::function<void()>& action);
 
-/// Builds a graph for each of `count` seeds, and compares the engines' results. Inputs and outputs
-/// end at a protected page, so reaching past them crashes. Returns the first word of each kernel's
-/// name, so that a test can tell what it covered.
+/// Inputs and outputs end at a protected page, so reaching past them crashes. Adds the first word
+/// of each kernel's name to `kernels`, so that a test can tell what it covered.
+std::vector<Tensor> run_on_cpu(const Graph& graph, const std::vector<Tensor>& inputs, int threads,
+                               std::set<std::string>& kernels);
+
+/// Builds a graph for each of `count` seeds, and compares the engines' results. Returns the
+/// kernels.
 std::set<std::string> check_random_graphs(int count, double tolerance,
                                           const std::function<std::vector<Value>(Case&)>& build);
 

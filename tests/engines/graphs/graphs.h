@@ -40,6 +40,13 @@ Values random_arg_reduce_and_cumulate(Case& c);
 Values random_movement(Case& c);
 Values random_indexing(Case& c);
 
+/// Norms of rows and images whose elements are all equal, so that the results are their shifts.
+Values flat_norms(Case& c);
+/// Norms of rows whose mean is 10,000 times their deviation.
+Values offset_norms(Case& c);
+/// Sums of hundreds of thousands of terms, which are equal so that their roundings never cancel.
+Values long_sums(Case& c);
+
 Values random_elementwise_chain(Case& c);
 Values special_values(Case& c);
 

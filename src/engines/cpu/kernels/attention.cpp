@@ -127,11 +127,7 @@ class Attender {
     float* const stored = panel_.sums + (first * kWidth);
     V sums[kRows][kVectors];
     TAPER_UNROLL
-    for (int r = 0; r < kRows; ++r) {
-      TAPER_UNROLL
-      for (int v = 0; v < kVectors; ++v)
-        sums[r][v] = load(stored + (r * kWidth) + (v * kLanes)) * decays_[v];
-    }
+    for (int k = 0; k < kRows * kVectors; ++k) sums[k / kVectors][k % kVectors] = splat(0);
     const float* shares = block_.scores;
     const int64_t stride = block_.value_stride;
     TAPER_UNROLL_TWICE
@@ -144,7 +140,10 @@ class Attender {
     TAPER_UNROLL
     for (int r = 0; r < kRows; ++r) {
       TAPER_UNROLL
-      for (int v = 0; v < kVectors; ++v) store(sums[r][v], stored + (r * kWidth) + (v * kLanes));
+      for (int v = 0; v < kVectors; ++v) {
+        float* const sum = stored + (r * kWidth) + (v * kLanes);
+        store(hn::MulAdd(load(sum), decays_[v], sums[r][v]), sum);
+      }
     }
   }
 
@@ -193,23 +192,24 @@ void attend_one(std::span<const float> query, const KeyBlock& block, bool safe,
     block.scores[key] = (sum_of_lanes(sum) * block.scale) + mask_of(key);
     peak = std::max(peak, block.scores[key]);
   }
-  V total = splat(0);
   for_each_vector(end, [&](int64_t at, int64_t count) HWY_ATTR {
-    const V share = share_of(load(block.scores + at, count) - baseline(splat(peak)));
-    store(share, block.scores + at, count);
-    total += first_lanes(share, count, splat(0));
+    store(share_of(load(block.scores + at, count) - baseline(splat(peak))), block.scores + at,
+          count);
   });
 
+  // Values are summed a few at a time, which keeps the rounding error of a long context small.
+  constexpr int64_t kKeysAtOnce = 32;
   std::ranges::fill(out, 0.0F);
-  for (int64_t key = 0; key < end; ++key) {
-    const V share = splat(block.scores[key]);
-    const float* from = block.values + (key * block.value_stride);
-    for_each_vector(is_open(key) ? std::ssize(out) : 0, [&](int64_t at, int64_t count) HWY_ATTR {
-      store(hn::MulAdd(load(from + at, count), share, load(out.data() + at, count)),
-            out.data() + at, count);
-    });
+  for (int64_t first = 0; first < end; first += kKeysAtOnce) {
+    std::array<WeightedRow, kKeysAtOnce> open;
+    size_t count = 0;
+    for (int64_t key = first; key < std::min(first + kKeysAtOnce, end); ++key) {
+      if (is_open(key)) open[count++] = {key * block.value_stride, block.scores[key]};
+    }
+    if (count > 0) mix_rows(block.values, std::span(open).first(count), out, true);
   }
-  const V factor = reciprocal(hn::SumOfLanes(kFloats, total), safe);
+  const double total = reduce_floats(prim::Reduce::Sum, std::span(block.scores, end));
+  const V factor = reciprocal(splat(static_cast<float>(total)), safe);
   for_each_vector(std::ssize(out), [&](int64_t at, int64_t count) HWY_ATTR {
     store(load(out.data() + at, count) * factor, out.data() + at, count);
   });

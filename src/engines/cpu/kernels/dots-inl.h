@@ -125,7 +125,8 @@ struct NativeDots {
 template <typename Action>
 HWY_INLINE void with_best_dots(const Action& action) {
   static const bool is_native = NativeDots::is_available();
-  is_native ? action(NativeDots()) : action(PlainDots());
+  is_native&& may_use_dot_products.load(std::memory_order_relaxed) ? action(NativeDots())
+                                                                   : action(PlainDots());
 }
 
 #else

@@ -75,28 +75,27 @@ HWY_NOINLINE void multiply_tile(const PanelProduct& product, const Tile& tile,
   for (int64_t panel = 0; panel < product.panels; ++panel) {
     const int64_t column = panel * kWidth;
     V sums[kRows][kVectors];
-    if (product.accumulates) {
+    TAPER_UNROLL
+    for (int v = 0; v < kVectors; ++v) {
+      const V start = product.bias != nullptr && !product.accumulates
+                          ? load(product.bias + column + (v * kLanes), count(v))
+                          : splat(0);
       TAPER_UNROLL
-      for (int r = 0; r < kRows; ++r) {
-        TAPER_UNROLL
-        for (int v = 0; v < kVectors; ++v)
-          sums[r][v] = load(product.output + tile.output[r] + column + (v * kLanes), count(v));
-      }
-    } else {
-      TAPER_UNROLL
-      for (int v = 0; v < kVectors; ++v) {
-        const V start = product.bias != nullptr
-                            ? load(product.bias + column + (v * kLanes), count(v))
-                            : splat(0);
-        TAPER_UNROLL
-        for (int r = 0; r < kRows; ++r) sums[r][v] = start;
-      }
+      for (int r = 0; r < kRows; ++r) sums[r][v] = start;
     }
     const float* weights = product.panel + (panel * product.panel_stride);
     if (are_lone) {
       for (const Run& term : runs) add_term(sums, rows, term.offset, weights + (term.k * kWidth));
     } else {
       add_runs(sums, rows, runs, product.depth, weights, product.panel_start, prefetcher);
+    }
+    if (product.accumulates) {
+      TAPER_UNROLL
+      for (int r = 0; r < kRows; ++r) {
+        TAPER_UNROLL
+        for (int v = 0; v < kVectors; ++v)
+          sums[r][v] += load(product.output + tile.output[r] + column + (v * kLanes), count(v));
+      }
     }
     prefetcher.address += product.panel_stride * sizeof(float);
     finisher.finish_and_store(

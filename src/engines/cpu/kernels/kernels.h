@@ -79,7 +79,8 @@ struct PanelProduct {
   /// A row of whole vectors for each term, from `panel_start`.
   const float* panel;
   float* output;
-  /// The sums start from the output if `accumulates`, else from the bias, or zero without one.
+  /// If so, the terms are summed by themselves and then added to the output, in place of the bias.
+  /// A term is then never rounded to the precision of all that came before.
   bool accumulates = false;
   const float* bias = nullptr;
   /// Null until the last terms.
@@ -122,9 +123,20 @@ inline constexpr int64_t kPatchPoints = kPatchInputs * kPatchInputs;
 /// starts at `points + p * point_stride`, as it does in the two transforms below.
 void winograd_weights(const float* taps, int64_t count, float* points, int64_t point_stride);
 
-/// Takes each of the patch's pixels, or zeros for those in the padding. Writes whole vectors.
-void winograd_input(const std::array<const float*, kPatchPoints>& pixels, int64_t channels,
-                    float* points, int64_t point_stride);
+struct PatchInput {
+  std::array<const float*, kPatchPoints> pixels;  ///< Those in the padding point at zeros.
+  int64_t channels;
+  int64_t rows;  ///< Of its outputs. Fewer than 4 at the image's edges.
+  int64_t columns;
+};
+
+/// Winograd gives every output of a patch a rounding error in proportion to the whole patch. This
+/// says whether that is in proportion to each output's own window too: whether the windows are
+/// finite, not empty and of similar energy. Each channel counts with its entry of `gains`.
+bool has_even_windows(const PatchInput& patch, const float* gains);
+
+/// Writes whole vectors.
+void winograd_input(const PatchInput& patch, float* points, int64_t point_stride);
 
 struct PatchOutput {
   const float* points;
@@ -151,16 +163,22 @@ void softmax_columns(prim::Softmax::Kind kind, const float* x, int64_t length, i
 void norm_row(bool centred, float epsilon, const float* x, const float* scale, const float* shift,
               std::span<float> out);
 
-/// Combines `count` rows that lie `stride` apart, and multiplies by `scale`. `Mean` is a sum here.
+// Reductions give doubles, so that long sums stay precise and the mean of equal elements is exact.
+// `Mean` is a sum here.
+
+/// Combines `count` rows that lie `stride` apart. Writes `columns` results, up to a whole vector.
 void reduce_rows(prim::Reduce::Kind kind, const float* x, int64_t count, int64_t stride,
-                 float scale, std::span<float> out);
-float reduce_floats(prim::Reduce::Kind kind, std::span<const float> x);
+                 int64_t columns, double* results);
+double reduce_floats(prim::Reduce::Kind kind, std::span<const float> x);
+void scale_to_floats(const double* x, double scale, std::span<float> out);
 
 struct WeightedRow {
   int64_t offset;
   float weight;
 };
 
-void mix_rows(const float* x, std::span<const WeightedRow> rows, std::span<float> out);
+/// Their weighted sum, which is added to `out` if `accumulates`.
+void mix_rows(const float* x, std::span<const WeightedRow> rows, std::span<float> out,
+              bool accumulates = false);
 
 }  // namespace taper::cpu

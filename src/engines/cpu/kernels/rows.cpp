@@ -28,9 +28,64 @@ HWY_INLINE V fold(int64_t length, V identity, const Term& term, const Combine& c
   return combine(combine(chains[0], chains[1]), combine(chains[2], chains[3]));
 }
 
+/// Sums blocks as floats and their totals as a double, so that the error does not grow with the
+/// row.
 template <typename Term>
-HWY_INLINE float sum_over(int64_t length, const Term& term) {
-  return sum_of_lanes(fold(length, splat(0), term, [](V a, V b) HWY_ATTR { return a + b; }));
+HWY_INLINE double sum_over(int64_t length, const Term& term) {
+  constexpr int64_t kBlock = 256 * kLanes;
+  double total = 0;
+  for (int64_t first = 0; first < length; first += kBlock) {
+    total += sum_of_lanes(fold(
+        std::min(kBlock, length - first), splat(0),
+        [&](int64_t at, int64_t count) HWY_ATTR { return term(first + at, count); },
+        [](V a, V b) HWY_ATTR { return a + b; }));
+  }
+  return total;
+}
+
+using Doubles = hn::ScalableTag<double>;
+using Wide = hn::Vec<Doubles>;
+constexpr Doubles kDoubles;
+constexpr int64_t kWideLanes = hn::MaxLanes(kDoubles);
+
+/// Calls `action(first lane, doubles)` for each part of a vector.
+template <typename Action>
+HWY_INLINE void for_each_wide(V v, const Action& action) {
+  std::array<float, kLanes> lanes;
+  store(v, lanes.data());
+  TAPER_UNROLL
+  for (int64_t first = 0; first < kLanes; first += kWideLanes)
+    action(first, hn::PromoteTo(kDoubles, hn::LoadU(hn::Rebind<float, Doubles>(), &lanes[first])));
+}
+
+/// Reductions combine this many vectors as floats, and those results as doubles.
+constexpr int kTreeLeaves = 8;
+
+/// Combines vectors that lie `stride` apart as a balanced tree, which sums equal ones exactly.
+template <int kLeaves, typename Combine>
+HWY_INLINE V tree(const float* x, int64_t stride, int64_t count, const Combine& combine) {
+  if constexpr (kLeaves == 1) {
+    return load(x, count);
+  } else {
+    return combine(tree<kLeaves / 2>(x, stride, count, combine),
+                   tree<kLeaves / 2>(x + (kLeaves / 2 * stride), stride, count, combine));
+  }
+}
+
+/// The mean of equal elements is exactly their value by this sum, however many they are.
+HWY_NOINLINE double sum_elements(std::span<const float> x) {
+  Wide sums[kLanes / kWideLanes];
+  for (Wide& sum : sums) sum = hn::Zero(kDoubles);
+  const auto add = [&](V v) HWY_ATTR TAPER_INLINE {
+    for_each_wide(v, [&](int64_t lane, Wide part) HWY_ATTR { sums[lane / kWideLanes] += part; });
+  };
+  for (; std::ssize(x) >= kTreeLeaves * kLanes; x = x.subspan(kTreeLeaves * kLanes))
+    add(tree<kTreeLeaves>(x.data(), kLanes, kLanes, [](V a, V b) HWY_ATTR { return a + b; }));
+  for_each_vector(std::ssize(x),
+                  [&](int64_t at, int64_t count) HWY_ATTR { add(load(&x[at], count)); });
+  Wide total = hn::Zero(kDoubles);
+  for (const Wide& sum : sums) total += sum;
+  return hn::GetLane(hn::SumOfLanes(kDoubles, total));
 }
 
 /// It may miss a NaN, which in a softmax reaches the total anyway.
@@ -42,11 +97,11 @@ HWY_INLINE float peak_over(int64_t length, const Term& term) {
 
 /// Stores exp(x - peak), and returns the sum.
 HWY_INLINE float exponentiate(const float* x, float peak, std::span<float> out) {
-  return sum_over(std::ssize(out), [&](int64_t at, int64_t count) HWY_ATTR {
+  return static_cast<float>(sum_over(std::ssize(out), [&](int64_t at, int64_t count) HWY_ATTR {
     const V share = exp(load(x + at, count) - splat(peak));
     store(share, out.data() + at, count);
     return share;
-  });
+  }));
 }
 
 HWY_INLINE void scale_all(std::span<float> values, float factor) {
@@ -97,67 +152,92 @@ void softmax_down(Softmax::Kind kind, const float* x, int64_t length, int64_t st
 void norm(bool centred, float epsilon, const float* x, const float* scale, const float* shift,
           std::span<float> out) {
   const int64_t length = std::ssize(out);
-  const auto element = [&](int64_t at, int64_t count) HWY_ATTR { return load(x + at, count); };
-  const V mean = splat(centred ? sum_over(length, element) / static_cast<float>(length) : 0);
-  const float squares = sum_over(length, [&](int64_t at, int64_t count) HWY_ATTR {
-    const V deviation = element(at, count) - mean;
-    return deviation * deviation;
+  const double mean = centred ? sum_elements({x, out.size()}) / static_cast<double>(length) : 0;
+  // The mean is kept as two floats, since one may be coarser than the row's deviations.
+  const auto coarse = static_cast<float>(mean);
+  const auto fine = static_cast<float>(mean - coarse);
+  const auto deviation = [&](int64_t at, int64_t count)
+                             HWY_ATTR { return load(x + at, count) - splat(coarse) - splat(fine); };
+  const double squares = sum_over(length, [&](int64_t at, int64_t count) HWY_ATTR {
+    return deviation(at, count) * deviation(at, count);
   });
-  const V factor = splat(1 / std::sqrt((squares / static_cast<float>(length)) + epsilon));
+  const V factor =
+      splat(1 / std::sqrt(static_cast<float>(squares / static_cast<double>(length)) + epsilon));
   for_each_vector(length, [&](int64_t at, int64_t count) HWY_ATTR {
-    store(hn::MulAdd((element(at, count) - mean) * factor, load(scale + at, count),
-                     load(shift + at, count)),
-          out.data() + at, count);
+    store(
+        hn::MulAdd(deviation(at, count) * factor, load(scale + at, count), load(shift + at, count)),
+        out.data() + at, count);
   });
 }
 
-/// Calls `action` with a reduction's identity and its operation.
+/// Calls `action` with a reduction's identity and its operation, on vectors of any type.
 template <typename Action>
 HWY_INLINE void with_reduction(Reduce::Kind kind, const Action& action) {
-  if (kind == Reduce::Max)
-    return action(splat(-kInfinity), [](V a, V b) HWY_ATTR { return maximum(a, b); });
-  if (kind == Reduce::Min)
-    return action(splat(kInfinity), [](V a, V b) HWY_ATTR { return minimum(a, b); });
-  action(splat(0), [](V a, V b) HWY_ATTR { return a + b; });
+  if (kind == Reduce::Max) {
+    return action(-kInfinity, [](auto a, auto b) HWY_ATTR {
+      return hn::IfThenElse(hn::Or(b > a, hn::IsNaN(b)), b, a);
+    });
+  }
+  if (kind == Reduce::Min) {
+    return action(kInfinity, [](auto a, auto b) HWY_ATTR {
+      return hn::IfThenElse(hn::Or(b < a, hn::IsNaN(b)), b, a);
+    });
+  }
+  action(0.0F, [](auto a, auto b) HWY_ATTR { return a + b; });
 }
 
-void combine_rows(Reduce::Kind kind, const float* x, int64_t rows, int64_t stride, float scale,
-                  std::span<float> out) {
-  // A few rows at a time keep the reads in order, and the running results in the first-level cache.
-  constexpr int64_t kRowsAtOnce = 8;
-  with_reduction(kind, [&](V identity, const auto& combine) HWY_ATTR {
-    for (int64_t first = 0; first < rows; first += kRowsAtOnce) {
-      const int64_t end = std::min(first + kRowsAtOnce, rows);
-      for_each_vector(std::ssize(out), [&](int64_t at, int64_t count) HWY_ATTR {
-        V result = load(x + (first * stride) + at, count);
-        for (int64_t row = first + 1; row < end; ++row)
-          result = combine(result, load(x + (row * stride) + at, count));
-        result = combine(result, first == 0 ? identity : load(out.data() + at, count));
-        store(end == rows ? result * splat(scale) : result, out.data() + at, count);
+void combine_rows(Reduce::Kind kind, const float* x, int64_t rows, int64_t stride, int64_t columns,
+                  double* results) {
+  with_reduction(kind, [&](float identity, const auto& combine) HWY_ATTR {
+    const auto take = [&]<int kRows>(int64_t first) HWY_ATTR {
+      for_each_vector(columns, [&](int64_t at, int64_t count) HWY_ATTR {
+        for_each_wide(tree<kRows>(x + (first * stride) + at, stride, count, combine),
+                      [&](int64_t lane, Wide part) HWY_ATTR {
+                        double* const result = results + at + lane;
+                        const Wide earlier =
+                            first == 0 ? hn::Set(kDoubles, identity) : hn::LoadU(kDoubles, result);
+                        hn::StoreU(combine(earlier, part), kDoubles, result);
+                      });
       });
-    }
+    };
+    // A few rows at a time keep the reads in order, and the results in the first-level cache.
+    int64_t row = 0;
+    for (; row + kTreeLeaves <= rows; row += kTreeLeaves)
+      take.template operator()<kTreeLeaves>(row);
+    for (; row + 2 <= rows; row += 2) take.template operator()<2>(row);
+    if (row < rows) take.template operator()<1>(row);
   });
 }
 
-float combine_elements(Reduce::Kind kind, std::span<const float> x) {
+double combine_elements(Reduce::Kind kind, std::span<const float> x) {
+  if (kind == Reduce::Sum || kind == Reduce::Mean) return sum_elements(x);
   const auto element = [&](int64_t at, int64_t count)
                            HWY_ATTR { return load(x.data() + at, count); };
-  if (kind == Reduce::Sum || kind == Reduce::Mean) return sum_over(std::ssize(x), element);
   std::array<float, kLanes> lanes{};
-  with_reduction(kind, [&](V identity, const auto& combine) HWY_ATTR {
-    store(fold(std::ssize(x), identity, element, combine), lanes.data());
-  });
+  store(kind == Reduce::Max ? fold(std::ssize(x), splat(-kInfinity), element,
+                                   [](V a, V b) HWY_ATTR { return maximum(a, b); })
+                            : fold(std::ssize(x), splat(kInfinity), element,
+                                   [](V a, V b) HWY_ATTR { return minimum(a, b); }),
+        lanes.data());
   float best = lanes[0];
   for (const float lane : lanes) best = beats(lane, best, kind == Reduce::Max) ? lane : best;
   return best;
 }
 
-void mix(const float* x, std::span<const WeightedRow> rows, std::span<float> out) {
+void round_doubles(const double* x, double scale, std::span<float> out) {
+  // The compiler vectorises this. Highway's own conversion may turn an infinity into a number.
+  for_each_vector(std::ssize(out), [&](int64_t at, int64_t count) HWY_ATTR TAPER_INLINE {
+    for (int64_t k = 0; k < count; ++k) out[at + k] = static_cast<float>(x[at + k] * scale);
+  });
+}
+
+void mix(const float* x, std::span<const WeightedRow> rows, std::span<float> out,
+         bool accumulates) {
   for_each_vector(std::ssize(out), [&](int64_t at, int64_t count) HWY_ATTR {
     V sum = load(x + rows[0].offset + at, count) * splat(rows[0].weight);
     for (const WeightedRow& row : rows.subspan(1))
       sum = hn::MulAdd(load(x + row.offset + at, count), splat(row.weight), sum);
-    store(sum, out.data() + at, count);
+    store(accumulates ? sum + load(out.data() + at, count) : sum, out.data() + at, count);
   });
 }
 
@@ -173,6 +253,7 @@ HWY_EXPORT(softmax_down);
 HWY_EXPORT(norm);
 HWY_EXPORT(combine_rows);
 HWY_EXPORT(combine_elements);
+HWY_EXPORT(round_doubles);
 HWY_EXPORT(mix);
 
 void softmax_row(prim::Softmax::Kind kind, const float* x, std::span<float> out) {
@@ -190,16 +271,21 @@ void norm_row(bool centred, float epsilon, const float* x, const float* scale, c
 }
 
 void reduce_rows(prim::Reduce::Kind kind, const float* x, int64_t count, int64_t stride,
-                 float scale, std::span<float> out) {
-  HWY_DYNAMIC_DISPATCH(combine_rows)(kind, x, count, stride, scale, out);
+                 int64_t columns, double* results) {
+  HWY_DYNAMIC_DISPATCH(combine_rows)(kind, x, count, stride, columns, results);
 }
 
-float reduce_floats(prim::Reduce::Kind kind, std::span<const float> x) {
+double reduce_floats(prim::Reduce::Kind kind, std::span<const float> x) {
   return HWY_DYNAMIC_DISPATCH(combine_elements)(kind, x);
 }
 
-void mix_rows(const float* x, std::span<const WeightedRow> rows, std::span<float> out) {
-  HWY_DYNAMIC_DISPATCH(mix)(x, rows, out);
+void scale_to_floats(const double* x, double scale, std::span<float> out) {
+  HWY_DYNAMIC_DISPATCH(round_doubles)(x, scale, out);
+}
+
+void mix_rows(const float* x, std::span<const WeightedRow> rows, std::span<float> out,
+              bool accumulates) {
+  HWY_DYNAMIC_DISPATCH(mix)(x, rows, out, accumulates);
 }
 
 }  // namespace taper::cpu

@@ -72,9 +72,44 @@ void weights_to_points(const float* taps, int64_t count, float* points, int64_t 
   }
 }
 
-void pixels_to_points(const std::array<const float*, kPatchPoints>& pixels, int64_t channels,
-                      float* points, int64_t point_stride) {
-  for_each_vector(channels, [&](int64_t at, int64_t count) HWY_ATTR TAPER_INLINE {
+bool compare_windows(const PatchInput& patch, const float* gains) {
+  // Errors grow with the root of this. On photographs, trained ResNets stay below 16.
+  constexpr float kLargestEnergyRatio = 256;
+  // The energy of each three pixels of a row, with the channels still spread over the lanes.
+  V triples[kSide][kPatchOutputs];
+  for (int y = 0; y < kSide; ++y) {
+    V energies[kSide];
+    TAPER_UNROLL
+    for (V& energy : energies) energy = splat(0);
+    for_each_vector(patch.channels, [&](int64_t at, int64_t count) HWY_ATTR TAPER_INLINE {
+      const V gain = load(gains + at, count);
+      TAPER_UNROLL
+      for (int x = 0; x < kSide; ++x) {
+        const V value = load(patch.pixels[(y * kSide) + x] + at, count) * gain;
+        energies[x] = hn::MulAdd(value, value, energies[x]);
+      }
+    });
+    TAPER_UNROLL
+    for (int x = 0; x < kPatchOutputs; ++x)
+      triples[y][x] = energies[x] + energies[x + 1] + energies[x + 2];
+  }
+  float weakest = kInfinity;
+  float strongest = 0;
+  float total = 0;  // Unlike those two, it keeps a NaN.
+  for (int64_t y = 0; y < patch.rows; ++y) {
+    for (int64_t x = 0; x < patch.columns; ++x) {
+      const float energy = sum_of_lanes(triples[y][x] + triples[y + 1][x] + triples[y + 2][x]);
+      weakest = std::min(weakest, energy);
+      strongest = std::max(strongest, energy);
+      total += energy;
+    }
+  }
+  return total < kInfinity && strongest < kLargestEnergyRatio * weakest;
+}
+
+void pixels_to_points(const PatchInput& patch, float* points, int64_t point_stride) {
+  const std::array<const float*, kPatchPoints>& pixels = patch.pixels;
+  for_each_vector(patch.channels, [&](int64_t at, int64_t count) HWY_ATTR TAPER_INLINE {
     V rows[kSide][kSide];
     TAPER_UNROLL
     for (int y = 0; y < kSide; ++y) {
@@ -143,6 +178,7 @@ HWY_AFTER_NAMESPACE();
 namespace taper::cpu {
 
 HWY_EXPORT(weights_to_points);
+HWY_EXPORT(compare_windows);
 HWY_EXPORT(pixels_to_points);
 HWY_EXPORT(points_to_pixels);
 
@@ -150,9 +186,12 @@ void winograd_weights(const float* taps, int64_t count, float* points, int64_t p
   HWY_DYNAMIC_DISPATCH(weights_to_points)(taps, count, points, point_stride);
 }
 
-void winograd_input(const std::array<const float*, kPatchPoints>& pixels, int64_t channels,
-                    float* points, int64_t point_stride) {
-  HWY_DYNAMIC_DISPATCH(pixels_to_points)(pixels, channels, points, point_stride);
+bool has_even_windows(const PatchInput& patch, const float* gains) {
+  return HWY_DYNAMIC_DISPATCH(compare_windows)(patch, gains);
+}
+
+void winograd_input(const PatchInput& patch, float* points, int64_t point_stride) {
+  HWY_DYNAMIC_DISPATCH(pixels_to_points)(patch, points, point_stride);
 }
 
 void winograd_output(const PatchOutput& patch) { HWY_DYNAMIC_DISPATCH(points_to_pixels)(patch); }

@@ -98,7 +98,6 @@ class AttentionStep {
 
   void operator()(const Frame& frame) const {
     frame.pool.for_each(in_.heads() * parts_, [&](int64_t task, int thread) {
-      const FlushSubnormals flush;
       attend(frame, task / parts_, even_share(panels_.count(), parts_, task % parts_), thread);
     });
   }
@@ -179,7 +178,6 @@ std::function<void(const Frame&)> query_by_query(Planner& planner, const Attenti
   return [=](const Frame& frame) {
     frame.for_each_range(
         in.heads() * in.queries(), in.keys() * in.depth(), [&](Interval range, int thread) {
-          const FlushSubnormals flush;
           for (int64_t row = range.begin; row < range.end; ++row) {
             const int64_t head = row / in.queries();
             const int64_t query = row % in.queries();

@@ -34,8 +34,6 @@ void add_sweep(Planner& planner, const std::string& name, WindowSweep::Kind kind
   planner.add_step(name,
                    [=, tiling = std::move(tiling), parts = std::move(parts)](const Frame& frame) {
                      frame.pool.for_each(std::ssize(parts), [&](int64_t part, int /*thread*/) {
-                       std::optional<FlushSubnormals> flush;
-                       if (weights) flush.emplace();
                        sweep_windows({kind, tiling.range(parts[part]), tiling.runs.data(), channels,
                                       frame.floats(input), frame.floats(to.output),
                                       weights ? frame.floats(*weights) : nullptr, to.bias_at(frame),
@@ -121,7 +119,7 @@ void plan(Planner& planner, const prim::Convolution& op, const Group& group) {
     group.is_on_bytes ? plan_byte_sweep(planner, name("depthwise"), op.windows, group)
                       : plan_depthwise(planner, name("depthwise"), op, group);
   } else if (!narrow_weight(planner.graph(), group.head()) &&
-             winograd_pays(planner, group.head())) {
+             suits_winograd(planner, group.head())) {
     plan_winograd(planner, name("winograd"), group);
   } else {
     plan_direct(planner, name("convolution"), group);

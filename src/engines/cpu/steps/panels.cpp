@@ -1,5 +1,7 @@
 #include "engines/cpu/steps/panels.h"
 
+#include <cmath>
+
 namespace taper::cpu {
 
 Panels::Panels(int64_t depth, int64_t columns, const SimdFacts& simd)
@@ -70,6 +72,19 @@ void multiply(std::span<const Tile> tiles, const Run* runs, const Panels& panels
                       .panel_stride = panels.depth() * panels.width(panel)});
     }
   }
+}
+
+int64_t pass_depth(const Panels& panels, int64_t tiles) {
+  // Each pass loads and stores a tile's sums, which is then under 1% of its work, and a panel of
+  // this depth leaves most of the cache to the input.
+  constexpr int64_t kCachedDepth = 512;
+  // A lone tile waits for its weights, and gets them soonest in long runs.
+  constexpr int64_t kStreamedDepth = 4096;
+  // Rounding errors grow with the terms of a pass and with the number of passes, so a very long sum
+  // has as many of each.
+  const int64_t most = std::max(tiles == 1 ? kStreamedDepth : kCachedDepth,
+                                static_cast<int64_t>(std::sqrt(panels.depth())));
+  return ceil_div(panels.depth(), ceil_div(panels.depth(), most));
 }
 
 int64_t panels_at_once(const Machine& machine, const Panels& panels, int64_t depth) {

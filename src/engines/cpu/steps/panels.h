@@ -61,6 +61,8 @@ struct Sweep {
   int64_t panels;
 };
 
+/// How many terms of a sum to take in one pass over so many tiles.
+int64_t pass_depth(const Panels& panels, int64_t tiles);
 int64_t panels_at_once(const Machine& machine, const Panels& panels, int64_t depth);
 
 /// Multiplies some tiles by a range of panels.

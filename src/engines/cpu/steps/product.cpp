@@ -7,9 +7,6 @@
 namespace taper::cpu {
 namespace {
 
-/// Terms in one pass over a tile. Each pass loads and stores the tile's sums, which is then under
-/// 1% of its work, and a panel of this depth leaves most of the cache to the input.
-constexpr int64_t kMaxDepth = 512;
 /// Multiply-adds in the smallest task that is worth handing to another core: a few microseconds.
 constexpr int64_t kSmallestProduct = int64_t{1} << 18;
 /// Rows in a block. With fewer, weights would be needed faster than memory can supply them. More
@@ -34,10 +31,7 @@ bool has_one_product(const Graph& graph) {
 
 Blocking choose_blocking(const Machine& machine, const Tiling& tiling, const Panels& panels,
                          int64_t batch) {
-  // A lone tile waits for its weights, and gets them soonest if it reads them in order.
-  const bool is_lone = tiling.tiles.size() == 1;
-  const int64_t depth =
-      is_lone ? panels.depth() : ceil_div(panels.depth(), ceil_div(panels.depth(), kMaxDepth));
+  const int64_t depth = pass_depth(panels, std::ssize(tiling.tiles));
   const int64_t rows = tiling.rows();
   const int64_t columns = panels.floats() / panels.depth();
   const int64_t third_of_cache = machine.cache_floats / 3;
@@ -183,7 +177,6 @@ void add_product(Planner& planner, const std::string& name, Tiling tiling, const
         const Panels& panels = weights.panels;
         const int64_t blocks = blocking.count();
         frame.pool.for_each(std::ssize(batch) * blocks, [&](int64_t task, int /*thread*/) {
-          const FlushSubnormals flush;
           const BatchItem& item = batch[task / blocks];
           const Interval range = blocking.panels(task, panels);
           const float* packed = frame.floats(weights.place) + (item.matrix * panels.floats());

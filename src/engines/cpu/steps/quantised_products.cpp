@@ -84,7 +84,6 @@ void add_thin_product(Planner& planner, const std::string& name, const Place& in
           frame.floats(prepared) + (row * stride));
     }
     frame.pool.for_each(blocking.count(), [&](int64_t task, int /*thread*/) {
-      const FlushSubnormals flush;
       const Interval range = blocking.panels(task, weights.panels);
       for (int64_t panel = range.begin; panel < range.end; ++panel) {
         const int64_t column = weights.panels.columns(panel).begin;
@@ -130,7 +129,6 @@ void add_widening_product(Planner& planner, const std::string& name, NarrowProdu
         const auto& [tiling, input, weights, batch, to] = product;
         const int64_t terms = weights.panels.depth();
         frame.pool.for_each(std::ssize(batch) * blocking.count(), [&](int64_t task, int thread) {
-          const FlushSubnormals flush;
           const BatchItem& item = batch[task / blocking.count()];
           const Interval range = blocking.panels(task, weights.panels);
           float* widened = frame.floats(scratch) + (thread * room);

@@ -78,40 +78,86 @@ int64_t position_of_extreme(std::span<T> row, bool largest) {
          row.begin();
 }
 
-/// From [outer, length, inner] to [outer, parts, inner].
+/// From [outer, length, inner] to [outer, inner], by strips of the inner axis.
 struct FloatReduction {
+  /// A strip's running results fit in the first-level cache.
+  static constexpr int64_t kColumns = 1024;
+
   Reduce::Kind kind;
   Place input;
   Place output;
   int64_t outer;
   int64_t length;
   int64_t inner;
-  int64_t parts;
-  float scale;
+  /// With fewer strips than threads, each strip's rows are shared out in this many parts.
+  int64_t parts = 1;
+  Place partial = {};  ///< [strip, part, kColumns]
 
-  /// A task's running results fit in the first-level cache.
-  static constexpr int64_t kColumns = 2048;
+  int64_t strips() const { return outer * ceil_div(inner, kColumns); }
+  int64_t strip_elements() const { return outer * length * inner / strips(); }
 
   void operator()(const Frame& frame) const {
-    const int64_t strips = ceil_div(inner, kColumns);
-    frame.for_each_range(
-        outer * parts * strips, length / parts * (inner / strips),
-        [&](Interval range, int /*thread*/) {
-          for (int64_t task = range.begin; task < range.end; ++task) {
-            const int64_t result = task / strips;
-            const int64_t column = task % strips * kColumns;
-            const Interval rows = even_share(length, parts, result % parts);
-            const float* from =
-                frame.floats(input) + (((result / parts * length) + rows.begin) * inner) + column;
-            const std::span to(frame.floats(output) + (result * inner) + column,
-                               std::min(kColumns, inner - column));
-            if (inner == 1) {
-              to[0] = reduce_floats(kind, {from, static_cast<size_t>(rows.size())}) * scale;
-            } else {
-              reduce_rows(kind, from, rows.size(), inner, scale, to);
-            }
-          }
-        });
+    if (parts == 1) {
+      return frame.for_each_range(strips(), strip_elements(), [&](Interval range, int /*thread*/) {
+        std::array<double, kColumns> results;
+        for (int64_t index = range.begin; index < range.end; ++index) {
+          const Strip strip = strip_at(frame, index);
+          reduce(strip, {0, length}, results.data());
+          finish(strip, results.data());
+        }
+      });
+    }
+    auto* const all = static_cast<double*>(frame.base(partial));
+    frame.pool.for_each(strips() * parts, [&](int64_t task, int /*thread*/) {
+      reduce(strip_at(frame, task / parts), even_share(length, parts, task % parts),
+             all + (task * kColumns));
+    });
+    for (int64_t index = 0; index < strips(); ++index) {
+      const Strip strip = strip_at(frame, index);
+      double* const results = all + (index * parts * kColumns);
+      for (int64_t part = 1; part < parts; ++part)
+        merge({results, strip.output.size()}, results + (part * kColumns));
+      finish(strip, results);
+    }
+  }
+
+  struct Strip {
+    const float* input;
+    std::span<float> output;
+  };
+
+  Strip strip_at(const Frame& frame, int64_t index) const {
+    const int64_t across = (inner + kColumns - 1) / kColumns;
+    const int64_t row = across == 1 ? index : index / across;
+    const int64_t column = (index - (row * across)) * kColumns;
+    return {frame.floats(input) + (row * length * inner) + column,
+            std::span(frame.floats(output) + (row * inner) + column,
+                      std::min(kColumns, inner - column))};
+  }
+
+  void reduce(const Strip& strip, Interval rows, double* results) const {
+    const float* first = strip.input + (rows.begin * inner);
+    if (inner == 1) {
+      *results = reduce_floats(kind, std::span(first, rows.size()));
+    } else {
+      reduce_rows(kind, first, rows.size(), inner, std::ssize(strip.output), results);
+    }
+  }
+
+  void merge(std::span<double> results, const double* more) const {
+    for (double& result : results) {
+      if (kind == Reduce::Sum || kind == Reduce::Mean) {
+        result += *more;
+      } else if (beats(*more, result, kind == Reduce::Max)) {
+        result = *more;
+      }
+      ++more;
+    }
+  }
+
+  void finish(const Strip& strip, const double* results) const {
+    scale_to_floats(results, kind == Reduce::Mean ? 1 / static_cast<double>(length) : 1,
+                    strip.output);
   }
 };
 
@@ -128,33 +174,19 @@ void plan_float_reduction(Planner& planner, const Reduce& op, const Group& group
   const auto size_of = [&](auto begin, auto end) {
     return product(permuted(layout.shape, Dims(begin, end)));
   };
-  const int64_t length = size_of(first, rest);
-  const float scale = op.kind == Reduce::Mean ? 1 / static_cast<float>(length) : 1;
-  FloatReduction last{op.kind,
+  FloatReduction step{op.kind,
                       planner.dense(operand, order),
                       planner.result(group.result(), order),
                       size_of(order.begin(), first),
-                      length,
-                      size_of(rest, order.end()),
-                      1,
-                      scale};
-
-  // A long sum goes in two stages, which limits its rounding error and shares it among threads.
-  const int64_t longest = last.inner == 1 ? 8192 : 512;
-  int64_t parts = ceil_div(length, longest);
-  if (last.outer < planner.machine().threads && length * last.inner >= 2 * kSmallestTask)
-    parts = round_up(parts, planner.machine().threads);
-  const std::string name = fmt::format("{} {}", to_string(op.kind), to_string(layout.shape));
-  if (parts > 1 && parts < length) {
-    const Place partial = planner.allocate_floats(last.outer * parts * last.inner);
-    const FloatReduction early{op.kind, last.input, partial, last.outer,
-                               length,  last.inner, parts,   1};
-    last.input = partial;
-    last.length = parts;
-    planner.add_step(name, [=](const Frame& frame) { early(frame), last(frame); });
-  } else {
-    planner.add_step(name, last);
+                      size_of(first, rest),
+                      size_of(rest, order.end())};
+  if (const int64_t threads = planner.machine().threads;
+      step.strips() < threads && step.strip_elements() >= 2 * kSmallestTask) {
+    step.parts = std::min({threads, step.length, step.strip_elements() / kSmallestTask});
+    step.partial = planner.allocate(DType::Float64,
+                                    {step.strips() * step.parts * FloatReduction::kColumns}, {0});
   }
+  planner.add_step(fmt::format("{} {}", to_string(op.kind), to_string(layout.shape)), step);
 }
 
 /// A short axis cannot fill a vector, so the vectors run across the other axes instead.

@@ -149,7 +149,6 @@ struct SliceStep {
     const int64_t count = input.shape()[0] * slicing.strips() * slices;
     // Feeding an element and filtering it is several times the work of an elementwise operation.
     frame.for_each_range(count, 8 * slicing.floats(), [&](Interval range, int thread) {
-      const FlushSubnormals flush;
       float* buffer = frame.floats(buffers) + (thread * buffers.strides()[0]);
       for (int64_t k = range.begin; k < range.end; ++k) {
         const int64_t image = k / slices / slicing.strips();

@@ -1,7 +1,11 @@
 // 3x3 convolution as 36 matrix products, one for each point of a transformed patch.
+//
+// The transforms mix a patch's pixels, and so spread rounding errors and NaNs among its outputs.
+// Patches and filters for which that would show are convolved directly.
 #include "engines/cpu/steps/winograd.h"
 
 #include "engines/cpu/steps/direct.h"
+#include "engines/cpu/steps/winograd_filter.h"
 
 namespace taper::cpu {
 namespace {
@@ -19,21 +23,39 @@ int64_t count_patches(const Dims& output) {
   return output[0] * patches_along(output[2]) * patches_along(output[3]);
 }
 
-Place pack_weights(Planner& planner, NodeId id, const Panels& panels) {
-  return planner.packed(
-      id, "winograd", kPatchPoints * panels.floats(), [&](const Tensor& weight, float* packed) {
-        // Each panel is packed as [3, 3, inputs, columns], and transformed from there.
-        const PanelPacker packer(Layout::of(weight).permute({2, 3, 1, 0}), planner.machine().simd);
-        Tensor taps(DType::Float32, {packer.panels().floats()});
-        auto* tap_data = static_cast<float*>(taps.mutable_data());
-        planner.pool().for_each(panels.count(), [&](int64_t panel, int /*thread*/) {
-          const FlushSubnormals flush;
-          packer.pack(panel, static_cast<const float*>(weight.data()), tap_data);
-          winograd_weights(tap_data + packer.panels().offset(panel),
-                           panels.depth() * panels.width(panel), packed + panels.offset(panel),
-                           panels.floats());
-        });
-      });
+/// The filter as a direct convolution packs it, whose panels are [3, 3, inputs, columns].
+PackedMatrices pack_taps(Planner& planner, NodeId filter) {
+  return pack_matrices(planner, filter, 1,
+                       DirectInput{{}, TermOrder::TapsThenChannels}.arrangement(1),
+                       planner.machine().simd);
+}
+
+/// A form of the filter that `fill(taps, result)` makes from those panels, once.
+Place derive(Planner& planner, NodeId filter, const PackedMatrices& taps, const std::string& format,
+             int64_t floats, const std::function<void(const float*, float*)>& fill) {
+  const float* result = planner.weights().derived(
+      planner.graph(), filter, format, floats,
+      [&](float* memory) { fill(planner.constant_floats(taps.place), memory); });
+  return planner.constant({TensorView(result, {floats}), nullptr});
+}
+
+Place channel_gains(Planner& planner, NodeId filter, const PackedMatrices& taps) {
+  const int64_t inputs = planner.shape(filter)[1];
+  return derive(planner, filter, taps, "gains", inputs, [&](const float* weights, float* gains) {
+    measure_gains(taps.panels, weights, std::span(gains, inputs));
+  });
+}
+
+Place transform_filter(Planner& planner, NodeId filter, const PackedMatrices& taps,
+                       const Panels& panels) {
+  return derive(planner, filter, taps, "winograd", kPatchPoints * panels.floats(),
+                [&](const float* weights, float* points) {
+                  planner.pool().for_each(panels.count(), [&](int64_t panel, int /*thread*/) {
+                    winograd_weights(weights + taps.panels.offset(panel),
+                                     panels.depth() * panels.width(panel),
+                                     points + panels.offset(panel), panels.floats());
+                  });
+                });
 }
 
 /// Transformed patches and their products, as [point, patch, channel].
@@ -46,6 +68,39 @@ struct Workspace {
   int64_t output_plane() const { return (patches * output_width) + kPlaneGap; }
   int64_t floats() const { return kPatchPoints * (input_plane() + output_plane()); }
   float* products(float* memory) const { return memory + (kPatchPoints * input_plane()); }
+};
+
+/// Convolves a patch whose pixels were put in the place of its points.
+class DirectPatch {
+ public:
+  DirectPatch(const Machine& machine, PackedMatrices taps, int64_t inputs, int64_t pixel_stride,
+              const Layout& output)
+      : taps_(std::move(taps)) {
+    const auto last = [&](int64_t axis) { return ((output.shape[axis] - 1) % kPatchOutputs) + 1; };
+    for (const int64_t rows : {kPatchOutputs, last(2)}) {
+      for (const int64_t columns : {kPatchOutputs, last(3)}) {
+        tilings_.push_back(tile_windows(
+            {{.size = 3}, {.size = 3}},
+            {{1, inputs, rows + 2, columns + 2}, {0, 1, kPatchInputs * pixel_stride, pixel_stride}},
+            {{1, output.shape[1], rows, columns}, output.strides}, TermOrder::TapsThenChannels));
+      }
+    }
+    sweep_.depth = pass_depth(taps_.panels, std::ssize(tilings_[0].tiles));
+    sweep_.panels = panels_at_once(machine, taps_.panels, sweep_.depth);
+  }
+
+  void operator()(const Frame& frame, const float* pixels, const PatchOutput& patch) const {
+    const Tiling& tiling =
+        tilings_[(patch.rows < kPatchOutputs ? 2 : 0) + (patch.columns < kPatchOutputs ? 1 : 0)];
+    multiply(tiling.tiles, tiling.runs.data(), taps_.panels, {0, taps_.panels.count()}, sweep_,
+             {pixels, frame.floats(taps_.place), patch.output, patch.bias, patch.epilogue,
+              patch.residual});
+  }
+
+ private:
+  PackedMatrices taps_;
+  Sweep sweep_{};
+  std::vector<Tiling> tilings_;  ///< For a whole patch, and those at the right, bottom and corner.
 };
 
 struct WinogradStep {
@@ -65,18 +120,26 @@ struct WinogradStep {
   Place memory;
   /// For a block of `space.patches`, and for one of a patch fewer.
   std::array<Tiling, 2> tilings;
+  Place gains;
+  Place transformed;  ///< A byte for each patch: whether it is, or else goes to `direct`.
+  DirectPatch direct;
 
   struct Corner {
     int64_t image;
     int64_t y;
     int64_t x;
+    int64_t rows;  ///< Of outputs from there.
+    int64_t columns;
   };
 
   Corner corner_of(int64_t patch) const {
-    const int64_t down = patches_along(to.output.shape()[2]);
-    const int64_t across = patches_along(to.output.shape()[3]);
-    return {patch / across / down, patch / across % down * kPatchOutputs,
-            patch % across * kPatchOutputs};
+    const Dims& shape = to.output.shape();
+    const int64_t down = patches_along(shape[2]);
+    const int64_t across = patches_along(shape[3]);
+    const int64_t y = patch / across % down * kPatchOutputs;
+    const int64_t x = patch % across * kPatchOutputs;
+    return {patch / across / down, y, x, std::min(kPatchOutputs, shape[2] - y),
+            std::min(kPatchOutputs, shape[3] - x)};
   }
 
   void transform_input(const Frame& frame, int64_t patch, float* points) const {
@@ -85,8 +148,11 @@ struct WinogradStep {
     const Dims& strides = input.strides();
     const float* image = frame.floats(input) + (corner.image * strides[0]);
     const float* padding = frame.floats(zeros);
-    std::array<const float*, kPatchPoints> pixels;
-    auto* pixel = pixels.data();
+    PatchInput source;
+    source.channels = shape[1];
+    source.rows = corner.rows;
+    source.columns = corner.columns;
+    auto* pixel = source.pixels.data();
     for (int64_t y = corner.y - pad_top; y < corner.y - pad_top + kPatchInputs; ++y) {
       for (int64_t x = corner.x - pad_left; x < corner.x - pad_left + kPatchInputs; ++x) {
         *pixel++ = y >= 0 && y < shape[2] && x >= 0 && x < shape[3]
@@ -94,7 +160,11 @@ struct WinogradStep {
                        : padding;
       }
     }
-    winograd_input(pixels, shape[1], points, space.input_plane());
+    const bool is_even = has_even_windows(source, frame.floats(gains));
+    frame.integers(transformed)[patch] = is_even ? 1 : 0;
+    if (is_even) return winograd_input(source, points, space.input_plane());
+    for (int64_t k = 0; k < kPatchPoints; ++k)
+      std::copy_n(source.pixels[k], source.channels, points + (k * space.input_plane()));
   }
 
   void multiply_point(const Frame& frame, int64_t point, int64_t count, float* workspace) const {
@@ -107,16 +177,25 @@ struct WinogradStep {
               .upcoming = all + ((point + 1) % kPatchPoints * panels.floats())});
   }
 
-  void transform_output(const Frame& frame, int64_t patch, const float* points) const {
+  void transform_output(const Frame& frame, int64_t patch, const float* points,
+                        const float* products) const {
     const Corner corner = corner_of(patch);
-    const Dims& shape = to.output.shape();
     const Dims& strides = to.output.strides();
     const int64_t at =
         (corner.image * strides[0]) + (corner.y * strides[2]) + (corner.x * strides[3]);
-    winograd_output(
-        {points, space.output_plane(), shape[1], std::min(kPatchOutputs, shape[2] - corner.y),
-         std::min(kPatchOutputs, shape[3] - corner.x), strides[2], strides[3],
-         frame.floats(to.output) + at, to.bias_at(frame), &to.epilogue, to.residual_at(frame, at)});
+    const PatchOutput result{products,
+                             space.output_plane(),
+                             to.output.shape()[1],
+                             corner.rows,
+                             corner.columns,
+                             strides[2],
+                             strides[3],
+                             frame.floats(to.output) + at,
+                             to.bias_at(frame),
+                             &to.epilogue,
+                             to.residual_at(frame, at)};
+    frame.integers(transformed)[patch] != 0 ? winograd_output(result)
+                                            : direct(frame, points, result);
   }
 
   /// `for_each(count, body)` runs each stage's loop.
@@ -124,17 +203,19 @@ struct WinogradStep {
     for_each(block.size(), [&](int64_t k) {
       transform_input(frame, block.begin + k, workspace + (k * space.input_width));
     });
-    for_each(kPatchPoints,
-             [&](int64_t point) { multiply_point(frame, point, block.size(), workspace); });
+    const std::span flags(frame.integers(transformed) + block.begin, block.size());
+    if (std::ranges::find(flags, 1) != flags.end()) {
+      for_each(kPatchPoints,
+               [&](int64_t point) { multiply_point(frame, point, block.size(), workspace); });
+    }
     for_each(block.size(), [&](int64_t k) {
-      transform_output(frame, block.begin + k,
+      transform_output(frame, block.begin + k, workspace + (k * space.input_width),
                        space.products(workspace) + (k * space.output_width));
     });
   }
 
   void operator()(const Frame& frame) const {
     const auto serial = [](Interval range, const auto& body) {
-      const FlushSubnormals flush;
       for (int64_t k = range.begin; k < range.end; ++k) body(k);
     };
     if (blocks == 1) {
@@ -160,7 +241,7 @@ int64_t choose_blocks(const Machine& machine, int64_t patches, int64_t inputs, i
 
 }  // namespace
 
-bool winograd_pays(const Planner& planner, NodeId convolution) {
+bool suits_winograd(Planner& planner, NodeId convolution) {
   const Node& node = planner.graph()[convolution];
   const prim::Convolution& op = *node.op.as<prim::Convolution>();
   const auto fits = [](const prim::Window& window) {
@@ -181,7 +262,9 @@ bool winograd_pays(const Planner& planner, NodeId convolution) {
   const int64_t winograd =
       kPatchPoints * ((inputs * outputs * std::max(patches, kBreakEvenRows)) +
                       (patches * (round_up(inputs, lanes) + outputs) * kTransformCost));
-  return winograd < direct;
+  if (winograd >= direct) return false;
+  const NodeId filter = node.operands[1];
+  return *planner.constant_floats(channel_gains(planner, filter, pack_taps(planner, filter))) > 0;
 }
 
 void plan_winograd(Planner& planner, const std::string& name, const Group& group) {
@@ -197,6 +280,7 @@ void plan_winograd(Planner& planner, const std::string& name, const Group& group
   const Workspace space{input_width, output_width, ceil_div(patches, blocks)};
   // The products keep their padding, so that the output transform reads whole vectors.
   const Panels panels(inputs, output_width, machine.simd);
+  const PackedMatrices taps = pack_taps(planner, node.operands[1]);
 
   Tensor zeros(DType::Float32, {inputs});
   std::fill_n(static_cast<float*>(zeros.mutable_data()), inputs, 0.0F);
@@ -207,7 +291,7 @@ void plan_winograd(Planner& planner, const std::string& name, const Group& group
                    to,
                    panels,
                    {inputs, panels_at_once(machine, panels, inputs)},
-                   pack_weights(planner, node.operands[1], panels),
+                   transform_filter(planner, node.operands[1], taps, panels),
                    planner.constant(zeros),
                    windows[0].pad_before,
                    windows[1].pad_before,
@@ -216,7 +300,10 @@ void plan_winograd(Planner& planner, const std::string& name, const Group& group
                    space,
                    planner.allocate_floats(space.floats() * (blocks == 1 ? 1 : machine.threads)),
                    {tile_matrix(space.patches, inputs, input_width, output_width),
-                    tile_matrix(space.patches - 1, inputs, input_width, output_width)}});
+                    tile_matrix(space.patches - 1, inputs, input_width, output_width)},
+                   channel_gains(planner, node.operands[1], taps),
+                   planner.allocate(DType::UInt8, {patches}, {0}),
+                   DirectPatch(machine, taps, inputs, space.input_plane(), to.output.layout)});
 }
 
 }  // namespace taper::cpu
