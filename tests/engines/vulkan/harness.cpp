@@ -75,12 +75,15 @@ Names check_on_vulkan(const VulkanOptions& options, double tolerance,
   return outcome.dispatches;
 }
 
-void check_seeds_on_vulkan(int count, double tolerance, const std::function<Values(Case&)>& build,
-                           Precision precision) {
+Names check_seeds_on_vulkan(int count, double tolerance, const std::function<Values(Case&)>& build,
+                            Precision precision) {
+  Names all;
   for (int seed = 0; seed < count * test_effort() && !::testing::Test::HasFailure(); ++seed) {
     const Pretence pretend = [&](gpu::Traits& traits) { pretend_by_seed(seed, traits); };
-    check_on_vulkan(validated(pretend, precision), tolerance, build, seed);
+    std::ranges::copy(check_on_vulkan(validated(pretend, precision), tolerance, build, seed),
+                      std::back_inserter(all));
   }
+  return all;
 }
 
 }  // namespace taper::test

@@ -24,8 +24,8 @@ Names check_on_vulkan(const VulkanOptions& options, double tolerance,
                       const std::function<Values(Case&)>& build, uint32_t seed = 0);
 
 /// The same for `count` seeds, times `test_effort()`. They take turns at planning
-/// for a tiny, a middling and a huge device.
-void check_seeds_on_vulkan(int count, double tolerance, const std::function<Values(Case&)>& build,
-                           Precision precision = Precision::Float32);
+/// for a tiny, a middling and a huge device. Returns the dispatches of all.
+Names check_seeds_on_vulkan(int count, double tolerance, const std::function<Values(Case&)>& build,
+                            Precision precision = Precision::Float32);
 
 }  // namespace taper::test

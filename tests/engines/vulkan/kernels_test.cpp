@@ -2,6 +2,7 @@
 
 #include "engines/vulkan/harness.h"
 #include "engines/vulkan/steps/steps.h"
+#include "graph/quantised.h"
 
 namespace taper::test {
 namespace {
@@ -9,6 +10,7 @@ namespace {
 using prim::Binary;
 using prim::Unary;
 using ::testing::Contains;
+using ::testing::EndsWith;
 using ::testing::StartsWith;
 
 /// Both factors of each term are rounded to 11 bits.
@@ -19,11 +21,18 @@ void as_huge_device(gpu::Traits& traits) {
   traits.is_software = false;
 }
 
-TEST(VulkanKernels, MatMul) { check_seeds_on_vulkan(9, kSumTolerance, random_product); }
+auto ran(const std::string& shader) { return Contains(EndsWith("(" + shader + ")")); }
+auto ran_tiles_and_gemv() { return ::testing::AllOf(ran("product"), ran("thin_product")); }
+
+TEST(VulkanKernels, MatMul) {
+  EXPECT_THAT(check_seeds_on_vulkan(9, kSumTolerance, random_product), ran_tiles_and_gemv());
+}
 TEST(VulkanKernels, BatchedMatMul) {
   check_seeds_on_vulkan(4, kSumTolerance, random_batched_product);
 }
-TEST(VulkanKernels, Convolution) { check_seeds_on_vulkan(9, kSumTolerance, random_convolution); }
+TEST(VulkanKernels, Convolution) {
+  EXPECT_THAT(check_seeds_on_vulkan(9, kSumTolerance, random_convolution), ran("product"));
+}
 TEST(VulkanKernels, PointwiseConvolution) {
   check_seeds_on_vulkan(4, kSumTolerance, random_pointwise_convolution);
 }
@@ -34,7 +43,8 @@ TEST(VulkanKernels, TransposedConvolution) {
   check_seeds_on_vulkan(3, kSumTolerance, random_transposed_convolution);
 }
 TEST(VulkanKernels, NarrowWeights) {
-  check_seeds_on_vulkan(14, kSumTolerance, random_narrow_product);
+  EXPECT_THAT(check_seeds_on_vulkan(14, kSumTolerance, random_narrow_product),
+              ran_tiles_and_gemv());
 }
 TEST(VulkanKernels, StaticProduct) { check_seeds_on_vulkan(3, kSumTolerance, random_byte_product); }
 TEST(VulkanKernels, Conversions) { check_seeds_on_vulkan(3, 0, random_conversions); }
@@ -44,6 +54,9 @@ TEST(VulkanKernels, Pool) { check_seeds_on_vulkan(10, kTolerance, random_pool); 
 TEST(VulkanKernels, Resize) { check_seeds_on_vulkan(10, kTolerance, random_resize); }
 TEST(VulkanKernels, Softmax) { check_seeds_on_vulkan(12, kTolerance, random_softmax); }
 TEST(VulkanKernels, Norm) { check_seeds_on_vulkan(8, 5e-5, random_norm); }
+TEST(VulkanKernels, NormsOfFlatData) { check_on_vulkan(validated(), 1e-5, flat_norms); }
+TEST(VulkanKernels, NormsFarFromZero) { check_on_vulkan(validated(), 1e-5, offset_norms); }
+TEST(VulkanKernels, LongSums) { check_on_vulkan(validated(), 5e-5, long_sums); }
 TEST(VulkanKernels, Reduce) { check_seeds_on_vulkan(20, kSumTolerance, random_reduction); }
 TEST(VulkanKernels, ArgReduceAndCumulate) {
   check_seeds_on_vulkan(8, kTolerance, random_arg_reduce_and_cumulate);
@@ -63,7 +76,7 @@ Values aligned_convolution(Case& c) {
 }
 
 TEST(VulkanKernels, ConvolutionInQuads) {
-  check_seeds_on_vulkan(6, kSumTolerance, aligned_convolution);
+  EXPECT_THAT(check_seeds_on_vulkan(6, kSumTolerance, aligned_convolution), ran("product"));
 }
 TEST(VulkanKernels, HalfWeights) {
   check_seeds_on_vulkan(3, kHalfTolerance, aligned_convolution, Precision::Float16);
@@ -73,9 +86,10 @@ TEST(VulkanKernels, HalfWeights) {
 TEST(CooperativeMatrices, MultiplyAndConvolve) {
   ASSERT_TRUE(gpu::list_gpus().at(0).matrix_unit.has_value());
   ASSERT_FALSE(gpu::embedded_shader(gpu::kCooperativeProduct).empty());
-  check_seeds_on_vulkan(4, kHalfTolerance, aligned_convolution, Precision::Float16);
-  check_seeds_on_vulkan(4, kHalfTolerance, random_product, Precision::Float16);
-  check_seeds_on_vulkan(4, kHalfTolerance, random_narrow_product, Precision::Float16);
+  for (const auto build : {aligned_convolution, random_product}) {
+    EXPECT_THAT(check_seeds_on_vulkan(4, kHalfTolerance, build, Precision::Float16),
+                ran("cooperative_product"));
+  }
 
   // Only the matrix units round the left factor, and their sums have 32 bits.
   Case c;
@@ -85,6 +99,25 @@ TEST(CooperativeMatrices, MultiplyAndConvolve) {
   const auto engine = make_vulkan_engine(validated({}, Precision::Float16));
   EXPECT_THAT(run_on(*engine, graph, c.inputs).outputs[0].values<float>(),
               ::testing::Each(64 * 2047));
+}
+
+TEST(CooperativeMatrices, MultiplyQuantizedWeightsOfEachFormat) {
+  for (const double largest : {7, 127}) {
+    for (const int64_t groups : {1, 3}) {
+      for (const double zero_point : {0, -2}) {
+        const auto build = [&](Case& c) -> Values {
+          std::vector<double> levels(96 * 40);
+          for (double& level : levels) level = static_cast<double>(c.between(-largest, largest));
+          const Value scales = abs(c.weight({groups, 40})) / (5 * largest);
+          const Value weight = dequantise(c.builder.constant(narrow(levels, DType::Int8, {96, 40})),
+                                          {scales, full(scales, scales.shape(), zero_point)});
+          return {matmul(c.input({5, 96}), weight)};
+        };
+        EXPECT_THAT(check_on_vulkan(validated({}, Precision::Float16), kHalfTolerance, build),
+                    ElementsAre(EndsWith("(cooperative_product)")));
+      }
+    }
+  }
 }
 
 TEST(VulkanKernels, SmallProblemsAreSplitToFillAHugeDevice) {

@@ -55,7 +55,7 @@ void main() {
       const uvec4 bits = next_right[k];
       right[fetched_line(k) * kPitch + fetched_quad()] =
           kRightIsHalf ? f16vec4(unpackFloat2x16(bits.x), unpackFloat2x16(bits.y))
-                       : f16vec4(uintBitsToFloat(bits));
+                       : f16vec4(unpack_right(bits));
     }
     barrier();
     if (first + 4 * kSliceQuads < tile.end) fetch_slice(first + 4 * kSliceQuads);

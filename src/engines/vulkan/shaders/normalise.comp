@@ -63,16 +63,23 @@ void norm(Point point) {
     EACH_FOUR (k) sums += four_of(0, point, k);
     mean = over_lanes(dot(sums, vec4(1)), false) / float(the.depth);
   }
+  // What the deviations do not add up to is the mean's rounding error, which in a flat line would
+  // pass for its variance.
+  vec4 deviations = vec4(0);
   vec4 squares = vec4(0);
   EACH_FOUR (k) {
     const vec4 centred = or_else(four_of(0, point, k) - mean, k, 0);
+    deviations += centred;
     squares += centred * centred;
   }
-  const float variance = over_lanes(dot(squares, vec4(1)), false) / float(the.depth);
+  const float error =
+      kKind == kLayerNorm ? over_lanes(dot(deviations, vec4(1)), false) / float(the.depth) : 0;
+  const float mean_square = over_lanes(dot(squares, vec4(1)), false) / float(the.depth);
+  const float variance = error * error > mean_square ? 0 : mean_square - error * error;
   const float factor = inversesqrt(variance + the.scale);
   EACH_FOUR (k) {
-    store(point, k,
-          (four_of(0, point, k) - mean) * factor * four_of(1, point, k) + four_of(2, point, k));
+    precise const vec4 centred = four_of(0, point, k) - mean - error;
+    store(point, k, centred * factor * four_of(1, point, k) + four_of(2, point, k));
   }
 }
 

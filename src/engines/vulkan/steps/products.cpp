@@ -128,6 +128,7 @@ Place load_weight(Planner& planner, NodeId id, const Dims& order, int64_t depth,
 void add_product(Planner& planner, const Epilogue& epilogue, int64_t depth, Launch launch) {
   Tiling tiling = choose_tiling({launch.count(), epilogue.rows(), epilogue.columns(), depth},
                                 planner.traits(), planner.precision() == Precision::Float16);
+  launch.name += fmt::format(" ({})", tiling.kernel.shader);
   launch.kernel.shader = tiling.kernel.shader;
   launch.kernel.choices.merge(tiling.kernel.choices);
   launch.parameters.groups = static_cast<int>(tiling.groups);
