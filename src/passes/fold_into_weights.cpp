@@ -25,6 +25,19 @@ bool is_finite(Value constant) {
       [](double value) { return std::isfinite(value); });
 }
 
+/// A filter of whole numbers counts exactly, which it would not once they are scaled.
+bool has_whole_numbers(Value weight) {
+  const Value stored = behind_views(weight);
+  if (stored.as<prim::Constant>() == nullptr) return false;
+  const auto are_whole = [](Value part) {
+    return std::ranges::all_of(widen<double>(evaluate_constant(part.builder().graph(), part.id())),
+                               [](double value) { return value == std::trunc(value); });
+  };
+  // One output's weights tell almost any trained filter apart.
+  return element_count(weight.shape()) != 0 && are_whole(slice(weight, 0, 0, 1)) &&
+         are_whole(stored);
+}
+
 Value scaled_weight(Value layer, Value scale) {
   const Value weight = layer.operand(1);
   const auto* transposed = layer.as<prim::TransposedConvolution>();
@@ -54,6 +67,7 @@ Rewritten fold_affine(Value x, const Uses& uses) {
   const Value bias = layer.operand(2);
   if (is(x, Binary::Add))
     return x.builder().add(op, {layer.operand(0), layer.operand(1), bias + *vector});
+  if (!op.is<prim::Norm>() && has_whole_numbers(layer.operand(1))) return std::nullopt;
   return x.builder().add(op, {layer.operand(0), scaled_weight(layer, *vector),
                               splat_value(bias) == 0 ? bias : bias * *vector});
 }

@@ -13,11 +13,12 @@ constexpr int64_t kShort = 128;
 /// The largest matrix for a length that has no factors to use.
 constexpr int64_t kLongestMatrix = 512;
 
-/// exp(-2 pi i k / n) for integers k, computed in float64.
+/// exp(-2 pi i k / n) for integers k, computed in float64. Those that are real are exactly so.
 Parts roots_of_unity(Value k, const Size& n, DType dtype) {
   const Value turns = cast(k % size_like(k, n), DType::Float64);
-  const Value angle = turns / size_like(turns, n) * (-2 * std::numbers::pi);
-  return {cast(cos(angle), dtype), cast(sin(angle), dtype)};
+  const Value fraction = turns / size_like(turns, n);
+  const Value angle = fraction * (-2 * std::numbers::pi);
+  return {cast(cos(angle), dtype), cast(only_where(~equal(fraction, 0.5), sin(angle)), dtype)};
 }
 
 /// Element [j, k] is the (j k)th of those roots, of the same dtype as x.
@@ -108,17 +109,30 @@ Value is_unpaired(Value like, int64_t axis, const Size& n) {
 
 }  // namespace
 
-Parts dft(const Parts& x, int64_t axis) {
-  return transform_along(x, axis, x.real.size(axis), x.real.size(axis));
+Parts with_exact_real_bins(const Parts& spectrum, const Shape& signal, const Dims& axes) {
+  std::optional<Value> is_real;
+  for (const int64_t axis : axes) {
+    const Value along =
+        is_unpaired(spectrum.imag, axis, signal[wrap_axis(axis, std::ssize(signal))]);
+    is_real = is_real ? *is_real & along : along;
+  }
+  return is_real ? Parts{spectrum.real, only_where(~*is_real, spectrum.imag)} : spectrum;
 }
 
-Parts inverse_dft(const Parts& x, int64_t axis) { return dft(x.conjugate(), axis).conjugate(); }
+Parts dft(const Parts& x, int64_t axis) {
+  const Parts z = transform_along(x, axis, x.real.size(axis), x.real.size(axis));
+  return x.is_real() ? with_exact_real_bins(z, x.real.shape(), {axis}) : z;
+}
+
+Parts inverse_dft(const Parts& x, int64_t axis) {
+  const Parts z = dft(x.conjugate(), axis);
+  return {z.real, 0 - z.imag};  // Negating would turn a phase of pi into -pi.
+}
 
 Parts real_dft(Value x, int64_t axis) {
   const Size& n = x.size(axis);
-  const Parts z = transform_along(Parts::of_real(x), axis, n, floor_div(n, 2) + 1);
-  // A rounding error in place of an exact zero would flip an angle between pi and -pi.
-  return {z.real, only_where(~is_unpaired(z.imag, axis, n), z.imag)};
+  return with_exact_real_bins(transform_along(Parts::of_real(x), axis, n, floor_div(n, 2) + 1),
+                              x.shape(), {axis});
 }
 
 Value inverse_real_dft(const Parts& x, int64_t axis, const Size& length) {

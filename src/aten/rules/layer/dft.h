@@ -12,4 +12,9 @@ Parts real_dft(Value x, int64_t axis);
 /// The signal of this length that has these as its first frequencies.
 Value inverse_real_dft(const Parts& x, int64_t axis, const Size& length);
 
+/// Gives the bins that are real in the spectrum of a real signal, of that shape, an imaginary part
+/// of +0. A rounding error there would flip their phase between pi and -pi. The transforms above do
+/// this for their own axis.
+Parts with_exact_real_bins(const Parts& spectrum, const Shape& signal, const Dims& axes);
+
 }  // namespace taper::aten::layer

@@ -36,15 +36,18 @@ Dims all_but_last(const Dims& axes) {
   return {axes.begin(), axes.end() - 1};
 }
 
-Parts complex_to_complex(Parts z, const Dims& axes, int64_t scaling, bool forward) {
+Parts complex_to_complex(const Parts& x, const Dims& axes, int64_t scaling, bool forward) {
+  Parts z = x;
   for (const int64_t axis : axes) z = forward ? dft(z, axis) : inverse_dft(z, axis);
+  if (x.is_real() && axes.size() > 1) z = with_exact_real_bins(z, x.real.shape(), axes);
   return scaled(z, scaling, points(z.real, axes));
 }
 
 Parts real_to_complex(Value x, const Dims& axes, int64_t scaling) {
   const Dims others = all_but_last(axes);
-  return scaled(complex_to_complex(real_dft(x, axes.back()), others, One, true), scaling,
-                points(x, axes));
+  Parts z = complex_to_complex(real_dft(x, axes.back()), others, One, true);
+  if (!others.empty()) z = with_exact_real_bins(z, x.shape(), axes);
+  return scaled(z, scaling, points(x, axes));
 }
 
 Value complex_to_real(const Parts& z, const Dims& axes, int64_t scaling, const Size& length) {
@@ -77,8 +80,13 @@ Value transform(Signal signal, const optional<Shape>& sizes, const optional<Dims
   }
 
   // For the other direction, each kind conjugates its complex side.
-  if (kDomains == Domains::ComplexToComplex)
-    return complex_to_complex(z, axes, scaling, kForward).pairs();
+  if (kDomains == Domains::ComplexToComplex) {
+    // So does PyTorch for one axis of a real signal, whose real bins then have -0 as their other
+    // part.
+    const bool conjugates = !kForward && !signal.imag && axes.size() == 1;
+    z = complex_to_complex(z, axes, scaling, kForward || conjugates);
+    return (conjugates ? z.conjugate() : z).pairs();
+  }
   if (kDomains == Domains::RealToComplex) {
     require(!signal.imag, "it takes a real tensor");
     z = real_to_complex(z.real, axes, scaling);

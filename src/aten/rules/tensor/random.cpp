@@ -33,9 +33,23 @@ Value precise_draw(Value like) {
 
 Value exponential_draw(Value like) { return -log1p(-precise_draw<Uniform>(like)); }
 
+/// Integers from 0 up to `span`, which counts as unsigned. A double has too few digits to reach all
+/// of a wide span, so a second draw moves the first down by up to 2^32, and around at zero.
+Value wide_offsets(Value span, const NewShape& size) {
+  const Value width = select(span < 0, to_double(span) + 0x1p64, to_double(span));
+  const Value coarse = to_int64(draw<Uniform>(size, DType::Float64) * width / 2) * 2;
+  const Value fine = to_int64(draw<Uniform>(size, DType::Float64) * clamp(width, 0, 0x1p32));
+  return select((coarse >= 0) & (coarse < fine), coarse - fine + span, coarse - fine);
+}
+
 Value integers(Value low, Value high, const NewShape& size, IndexDType as) {
-  const Value offset = draw<Uniform>(size, DType::Float64) * (to_double(high) - to_double(low));
-  return cast(to_int64(low) + to_int64(offset), as.dtype);
+  check(to_int64(low) < to_int64(high), "the range of random integers is empty");
+  const Value span = to_int64(high) - to_int64(low);
+  const Bounds known = bounds_of(span);
+  const Value offsets = known.min >= 0 && known.max <= UINT32_MAX
+                            ? to_int64(draw<Uniform>(size, DType::Float64) * to_double(span))
+                            : wide_offsets(span, size);
+  return cast(to_int64(low) + offsets, as.dtype);
 }
 
 Value integers_below(Value high, const NewShape& size, IndexDType as) {
