@@ -92,19 +92,21 @@ TAPER_API void taper_program_free(taper_program* program);
 TAPER_API taper_status taper_program_methods(const taper_program* program,
                                              const taper_method_info** methods, size_t* count);
 
-/// `options` may be NULL. Use a session from one thread at a time.
+/// `options` may be NULL. Threads that share a session take turns.
 TAPER_API taper_status taper_session_create(const taper_program* program,
                                             const taper_session_options* options,
                                             taper_session** session);
 /// Takes NULL too.
 TAPER_API void taper_session_free(taper_session* session);
 /// Runs a method, or with NULL the one that the options chose. The outputs belong to the session.
-/// They last until its next run ends, and may be that run's inputs.
+/// They last until the same thread's next run on it ends, and may be that run's inputs.
 TAPER_API taper_status taper_session_run(taper_session* session, const char* method,
                                          const taper_tensor* inputs, size_t input_count,
                                          const taper_tensor** outputs, size_t* output_count);
 /// Gives the state its initial values again.
 TAPER_API taper_status taper_session_reset(taper_session* session);
+/// Makes the model's random numbers from here on follow from the seed.
+TAPER_API taper_status taper_session_seed(taper_session* session, uint64_t seed);
 /// From any thread: makes the run in progress, if there is one, return `TAPER_CANCELLED`.
 TAPER_API void taper_session_cancel(taper_session* session);
 

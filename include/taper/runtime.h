@@ -38,7 +38,8 @@ enum class Checksums : uint8_t { Verify, Ignore };
 struct Model;
 
 /// A loaded model. It is immutable, cheap to copy, and can be shared between threads.
-/// Weights are mapped from the file, which must not change while the program is alive.
+/// Weights are mapped from a large file. If that is overwritten in place, calls fail with
+/// `ErrorKind::Io`. It may be deleted, or replaced by a rename.
 class TAPER_API Program {
  public:
   /// Loads an ExecuTorch program (`.pte`, or bundled as `.bpte`). `load_model` in compiler.h also
@@ -74,7 +75,7 @@ struct SessionOptions {
   std::string method = {};
   /// A name from `devices()`. By default "cpu", or a hardware GPU for a Vulkan program.
   std::string device = {};
-  /// By default one for each core that the process may use.
+  /// By default one for each core that the process may use, within its CPU quota.
   int threads = 0;
   Precision precision = Precision::Float32;
   /// Where a GPU's compiled shaders are kept between processes. If it is empty, they are not.
@@ -84,8 +85,8 @@ struct SessionOptions {
 };
 
 /// A program prepared for one device, with its state and scratch memory. The method that the
-/// options choose is ready at once, and others from their first call. Use a session from one thread
-/// at a time.
+/// options choose is ready at once, and others from their first call. Threads that share a session
+/// take turns, and a forked child may go on using it.
 class TAPER_API Session {
  public:
   explicit Session(const Program& program, const SessionOptions& options = {});
@@ -109,8 +110,12 @@ class TAPER_API Session {
             std::vector<Tensor>& outputs);
 
   /// Makes the call in progress, if there is one, fail with `ErrorKind::Cancelled` before its next
-  /// kernel. Unlike the other members, it may be called from any thread or a signal handler.
+  /// kernel. It does not wait for a turn, and may be called from a signal handler.
   void cancel() noexcept;
+
+  /// Makes the model's random numbers from here on follow from the seed. Without one, they differ
+  /// in each session and in each forked child.
+  void seed(uint64_t seed);
 
   /// The buffers that the model mutates, by name. A call that fails leaves them as they were.
   using State = std::map<std::string, Tensor>;

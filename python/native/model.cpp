@@ -1,14 +1,8 @@
 // Loading a model, and running it.
-#include <atomic>
-#include <mutex>
-#include <thread>
-
-#include "base/cancellation.h"
-#include "base/check.h"
 #include "bindings.h"
 #include "cli/model_flags.h"
 #include "cli/profile_report.h"
-#include "runtime/instance.h"
+#include "runtime/shared_instance.h"
 #include "tools/profile/dump.h"
 
 namespace taper::python {
@@ -64,24 +58,25 @@ void load(Loaded* self, const std::filesystem::path& path,
   without_gil([&] { new (self) Loaded{flags, cli::load_program(flags)}; });
 }
 
-/// As `taper::Session`, with a profile's events. Threads that share one take turns.
+/// As `taper::Session`, with a profile's events.
 class Runner {
  public:
-  explicit Runner(Loaded loaded) : loaded_(std::move(loaded)) {
+  Runner(Loaded loaded, std::optional<uint64_t> seed) : loaded_(std::move(loaded)) {
+    const Program& program = loaded_.program;
     without_gil([&] {
-      const Program& program = loaded_.program;
-      options_ = cli::session_options(loaded_.flags, program);
-      instance_.emplace(program, open_engines(options_, program.model()), options_.loop_limit);
-      for (size_t k = 0; k < program.methods().size(); ++k) {
-        if (program.methods()[k].name == "forward") instance_->prepare(k);
-      }
+      shared_.emplace(program, cli::session_options(loaded_.flags, program));
+      if (seed) shared_->seed(*seed);
     });
+    for (size_t k = 0; k < program.methods().size(); ++k) {
+      if (program.methods()[k].name == "forward")
+        in_turn([&](Instance& instance) { instance.prepare(k); });
+    }
   }
 
   nb::list run(size_t method, const std::vector<Array>& arrays) {
     const std::vector<TensorView> inputs = views_of(arrays);
     std::vector<Tensor> outputs;
-    in_turn([&] { instance_->run(method, inputs, outputs); });
+    in_turn([&](Instance& instance) { instance.run(method, inputs, outputs); });
     nb::list results;
     for (const Tensor& output : outputs) results.append(to_array(output));
     return results;
@@ -91,14 +86,14 @@ class Runner {
   nb::tuple profile(size_t method, const std::vector<Array>& arrays, int64_t passes) {
     const std::vector<TensorView> inputs = views_of(arrays);
     profile::Recording recording{.load_start = Clock::now()};
-    in_turn([&] {
-      const Session::State state = instance_->snapshot();
+    in_turn([&](Instance& instance) {
+      const Session::State state = instance.snapshot();
       std::vector<Tensor> outputs;
       for (int64_t pass = 0; pass <= passes; ++pass) {
         profile::TimedCall call{Clock::now(), {}, {}};
-        instance_->run(method, inputs, outputs, &call.events);
+        instance.run(method, inputs, outputs, &call.events);
         call.duration = Clock::now() - call.start;
-        instance_->restore(state);
+        instance.restore(state);
         if (pass > 0) recording.passes.push_back({std::move(call)});  // The first warms up.
       }
     });
@@ -110,12 +105,12 @@ class Runner {
   }
 
   void reset() {
-    in_turn([&] { instance_->reset(); });
+    in_turn([&](Instance& instance) { instance.reset(); });
   }
 
   nb::dict snapshot() {
     Session::State state;
-    in_turn([&] { state = instance_->snapshot(); });
+    in_turn([&](Instance& instance) { state = instance.snapshot(); });
     nb::dict arrays;
     for (const auto& [name, tensor] : state) arrays[name.c_str()] = to_array(tensor);
     return arrays;
@@ -124,12 +119,12 @@ class Runner {
   void restore(const std::map<std::string, Array>& arrays) {
     Session::State state;
     for (const auto& [name, array] : arrays) state[name] = {view_of(array), nullptr};
-    in_turn([&] { instance_->restore(state); });
+    in_turn([&](Instance& instance) { instance.restore(state); });
   }
 
-  void cancel() { is_cancelled_ = true; }
-  const std::string& device() const { return options_.device; }
-  int threads() const { return instance_->threads(); }
+  void cancel() { shared_->cancel(); }
+  const std::string& device() const { return shared_->device(); }
+  int threads() const { return shared_->threads(); }
 
  private:
   static std::vector<TensorView> views_of(const std::vector<Array>& arrays) {
@@ -138,29 +133,13 @@ class Runner {
     return views;
   }
 
-  /// The lock is taken without the GIL, which its holder may need in order to look at signals.
-  void in_turn(const std::function<void()>& work) {
-    without_gil([&] {
-      if (holder_ == std::this_thread::get_id())
-        fail(ErrorKind::InvalidArgument,
-             "a signal handler cannot use a model in the middle of a call");
-      std::unique_lock lock(turn_, std::defer_lock);
-      while (!lock.try_lock_for(std::chrono::milliseconds(50))) poll_cancellation();
-      holder_ = std::this_thread::get_id();
-      const std::unique_ptr<Runner, void (*)(Runner*)> release(
-          this, [](Runner* self) { self->holder_ = std::thread::id(); });
-      is_cancelled_ = false;
-      const CancellationScope scope([this] { return is_cancelled_.load(); });
-      work();
-    });
+  /// It waits without the GIL, which the thread whose turn it is may need to look at signals.
+  void in_turn(const std::function<void(Instance&)>& work) {
+    without_gil([&] { shared_->use(work); });
   }
 
   Loaded loaded_;
-  SessionOptions options_;
-  std::optional<Instance> instance_;
-  std::timed_mutex turn_;
-  std::atomic<std::thread::id> holder_;
-  std::atomic<bool> is_cancelled_ = false;
+  std::optional<SharedInstance> shared_;
 };
 
 }  // namespace
@@ -174,7 +153,7 @@ void define_model(nb::module_& module) {
         return find_method(loaded.program, name);
       });
   nb::class_<Runner>(module, "Runner")
-      .def(nb::init<Loaded>())
+      .def(nb::init<Loaded, std::optional<uint64_t>>(), "loaded"_a, "seed"_a.none())
       .def("run", &Runner::run)
       .def("profile", &Runner::profile)
       .def("reset", &Runner::reset)

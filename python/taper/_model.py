@@ -126,12 +126,12 @@ class Model:
     """A program on one device, with its state. `load` makes one.
 
     Calling it calls `forward`, or its only method. The others are its attributes and its items.
-    Threads may share it, and then take turns.
+    Threads may share it, and then take turns. A forked child may go on using it.
     """
 
-    def __init__(self, loaded: _native.Loaded, file: _File) -> None:
+    def __init__(self, loaded: _native.Loaded, file: _File, seed: int | None) -> None:
         self._loaded, self._file = loaded, file
-        self._runner = _native.Runner(loaded)
+        self._runner = _native.Runner(loaded, seed)
         self._methods = [
             Method(loaded, self._runner, index, Signature(method), file)
             for index, method in enumerate(loaded.methods())
@@ -210,13 +210,16 @@ def load(
     weights: PathLike | Sequence[PathLike] = (),
     verify: bool = True,
     loop_limit: int | None = None,
+    seed: int | None = None,
 ) -> Model:
     """Loads a `.pte`, a `.bpte`, a `.pt2` or what `compile` gave, with the flags of `taper run`."""
     if precision not in ("fp32", "fp16"):
         raise InvalidArgumentError(f"the precision is {precision!r}, not 'fp32' or 'fp16'")
+    if seed is not None and not 0 <= seed < 2**64:
+        raise InvalidArgumentError(f"the seed is {seed}, and must be from 0 to 2**64 - 1")
     file = _File(program, weights, verify)
     options = device or "", threads or 0, precision, verify, loop_limit
-    return Model(_native.Loaded(file.path, file.weights, *options), file)
+    return Model(_native.Loaded(file.path, file.weights, *options), file, seed)
 
 
 def inspect(

@@ -1,5 +1,6 @@
 #include "aten/rule_table.h"
 #include "base/check.h"
+#include "base/fork.h"
 
 namespace taper::aten {
 namespace {
@@ -38,8 +39,7 @@ const Rule* RuleTable::find_complex(std::string_view name) const {
 }
 
 const RuleTable& rule_table() {
-  static const RuleTable table;
-  return table;
+  return made_once([] { return RuleTable(); });
 }
 
 }  // namespace taper::aten

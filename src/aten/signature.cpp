@@ -5,6 +5,7 @@
 #include <span>
 
 #include "aten/schema.h"
+#include "base/fork.h"
 
 namespace taper::aten {
 namespace {
@@ -27,9 +28,9 @@ std::vector<std::string_view> lines_of(std::string_view text) {
 }
 
 Table table_for(std::string_view name) {
-  static const std::vector<std::string_view> own = lines_of(kSignatures);
-  static const std::vector<std::string_view> others = lines_of(kExtensionSignatures);
-  return name.find("::") == std::string_view::npos ? own : others;
+  return name.find("::") == std::string_view::npos
+             ? made_once([] { return lines_of(kSignatures); })
+             : made_once([] { return lines_of(kExtensionSignatures); });
 }
 
 std::string_view name_of(std::string_view signature) {

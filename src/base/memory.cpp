@@ -5,20 +5,25 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <cerrno>
 #include <cstring>
 #include <new>
 
 #include "base/integers.h"
 #include "base/layout.h"
+#include "base/mapped_file.h"
 #include "base/memory_limit.h"
 
 namespace taper {
 namespace {
 
-/// Its type also marks an owner as a mapped file, for `release_pages`.
-struct UnmapFile {
-  size_t length;
-  void operator()(void* address) const { munmap(address, length); }
+/// A smaller file is copied, which costs no more than mapping it, and needs no watching.
+constexpr int64_t kLargestCopiedFile = int64_t{1} << 20;
+
+/// The deleter of a mapped file's bytes, by which their owner leads back to the file.
+struct Mapping {
+  std::shared_ptr<const MappedFile> file;
+  void operator()(const void* /*bytes*/) const {}
 };
 
 class Descriptor {
@@ -41,11 +46,25 @@ std::byte* align_up(const void* address, int64_t alignment) {
 }
 
 void release_range(const std::shared_ptr<const void>& owner, const void* data, int64_t bytes) {
-  if (std::get_deleter<UnmapFile>(owner) == nullptr || bytes == 0) return;
-  static const int64_t page = sysconf(_SC_PAGESIZE);
+  if (std::get_deleter<Mapping>(owner) == nullptr || bytes == 0) return;
+  const int64_t page = getpagesize();
   const auto* start = static_cast<const std::byte*>(data);
   std::byte* first = align_up(start - (page - 1), page);
   madvise(first, align_up(start + bytes, page) - first, MADV_DONTNEED);
+}
+
+/// Up to `size` bytes. Like a mapping, they are aligned and outside the memory limit.
+Bytes copy_file(const std::filesystem::path& path, int descriptor, int64_t size) {
+  const auto memory = std::make_shared_for_overwrite<std::byte[]>(size + kAlignment);
+  std::byte* const start = align_up(memory.get(), kAlignment);
+  int64_t done = 0;
+  while (done < size) {
+    const ssize_t count = read(descriptor, start + done, size - done);
+    if (count == 0) break;
+    if (count < 0 && errno != EINTR) fail_with_errno("read", path.native());
+    done += std::max<ssize_t>(count, 0);
+  }
+  return {std::span(start, done), memory};
 }
 
 }  // namespace
@@ -108,12 +127,13 @@ Bytes Bytes::map_file(const std::filesystem::path& path) {
     fail(ErrorKind::Io, "cannot open {}: it is {}", path.native(),
          S_ISDIR(status.st_mode) ? "a folder, not a file" : "not a regular file");
   }
-  const auto length = static_cast<size_t>(status.st_size);
-  if (length == 0) return {};
-  void* address = mmap(nullptr, length, PROT_READ, MAP_PRIVATE, file.number(), 0);
-  if (address == MAP_FAILED) fail_with_errno("map", path.native());
-  return {{static_cast<const std::byte*>(address), length},
-          std::shared_ptr<void>(address, UnmapFile{length})};
+  if (status.st_size <= kLargestCopiedFile) return copy_file(path, file.number(), status.st_size);
+  const auto mapped = std::make_shared<const MappedFile>(path, file.number(), status);
+  return {mapped->bytes(), std::shared_ptr<const void>(mapped->bytes().data(), Mapping{mapped})};
+}
+
+void Bytes::require_unchanged() const {
+  if (const auto* mapping = std::get_deleter<Mapping>(owner_)) mapping->file->require_unchanged();
 }
 
 Bytes Bytes::slice(uint64_t offset, uint64_t length) const {

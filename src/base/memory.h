@@ -8,6 +8,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <type_traits>
 
 #include "taper/tensor.h"
 
@@ -34,6 +35,8 @@ class Bytes {
       : span_(span), owner_(std::move(owner)) {}
 
   static Bytes holding(std::string text);
+  /// A small file is copied instead. What is read from any other holds only if `require_unchanged`
+  /// passes afterwards.
   static Bytes map_file(const std::filesystem::path& path);
 
   const std::byte* data() const { return span_.data(); }
@@ -47,6 +50,9 @@ class Bytes {
   /// The bytes are shared, unless they are misaligned for the type.
   Tensor as_tensor(DType dtype, const Dims& shape, const Dims& strides, int64_t offset = 0) const;
 
+  /// Throws if they lie in a mapped file that has been written to since.
+  void require_unchanged() const;
+
   /// If they lie in a mapped file, lets the system have those pages back. They stay readable.
   void release_pages() const;
 
@@ -54,6 +60,32 @@ class Bytes {
   std::span<const std::byte> span_;
   std::shared_ptr<const void> owner_;
 };
+
+/// Does work that reads these files. If one changes before that ends, its error takes the place of
+/// whatever came of the work.
+template <typename Work>
+auto while_unchanged(std::span<const Bytes> files, const Work& work) {
+  const auto verify = [files] {
+    for (const Bytes& file : files) file.require_unchanged();
+  };
+  verify();
+  const auto attempt = [&] {
+    try {
+      return work();
+    } catch (...) {
+      verify();
+      throw;
+    }
+  };
+  if constexpr (std::is_void_v<decltype(work())>) {
+    attempt();
+    verify();
+  } else {
+    auto result = attempt();
+    verify();
+    return result;
+  }
+}
 
 /// As for `Bytes`.
 void release_pages(const Tensor& tensor);

@@ -4,9 +4,10 @@
 
 #include <algorithm>
 #include <atomic>
-#include <fstream>
 
+#include "base/cgroups.h"
 #include "base/check.h"
+#include "base/fork.h"
 #include "taper/runtime.h"
 
 namespace taper {
@@ -16,13 +17,8 @@ std::atomic<int64_t> bytes_in_use = 0;
 std::atomic<int64_t> chosen_limit = 0;
 
 int64_t installed_memory() {
-  int64_t bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-  // A container's limit, with either version of cgroups. "max" means none.
-  for (const char* path :
-       {"/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"}) {
-    if (int64_t limit = 0; std::ifstream(path) >> limit) bytes = std::min(bytes, limit);
-  }
-  return bytes;
+  return std::min<int64_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE),
+                           cgroup_limits().memory_bytes);
 }
 
 [[noreturn]] void refuse(double bytes, int64_t in_use) {
@@ -39,9 +35,8 @@ int64_t installed_memory() {
 }  // namespace
 
 int64_t memory_limit() {
-  static const int64_t installed = installed_memory();
   const int64_t chosen = chosen_limit;
-  return chosen > 0 ? chosen : installed;
+  return chosen > 0 ? chosen : made_once([] { return installed_memory(); });
 }
 
 void set_memory_limit(int64_t bytes) {

@@ -1,9 +1,9 @@
 #include "base/thread_pool.h"
 
-#include <sched.h>
-
 #include <chrono>
+#include <memory>
 #include <system_error>
+#include <utility>
 
 #include "base/integers.h"
 
@@ -49,19 +49,9 @@ int64_t claim(std::atomic<uint64_t>& share, bool from_front) {
 
 }  // namespace
 
-int available_cores() {
-#ifdef __linux__
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof(allowed), &allowed) == 0) return CPU_COUNT(&allowed);
-#endif
-  return static_cast<int>(std::max(1U, std::thread::hardware_concurrency()));
-}
-
 ThreadPool::ThreadPool(int threads) : shares_(threads) {
-  workers_.reserve(threads);
   try {
-    for (int thread = 1; thread < threads; ++thread)
-      workers_.emplace_back([this, thread] { serve(thread); });
+    start();
   } catch (const std::system_error& error) {
     stop();
     fail(ErrorKind::Device, "cannot start {} threads: {}", threads, error.what());
@@ -69,6 +59,20 @@ ThreadPool::ThreadPool(int threads) : shares_(threads) {
 }
 
 ThreadPool::~ThreadPool() { stop(); }
+
+void ThreadPool::start() {
+  workers_.reserve(size());
+  for (int thread = 1; thread < size(); ++thread)
+    workers_.emplace_back([this, thread] { serve(thread); });
+  spread_over_cores(workers_);
+}
+
+/// The handles are leaked, since joining or detaching them would act on the child's own threads,
+/// which get the same ones.
+void ThreadPool::forget_workers() {
+  std::construct_at(&workers_);
+  must_restart_ = true;
+}
 
 void ThreadPool::stop() {
   stopping_ = true;
@@ -78,6 +82,13 @@ void ThreadPool::stop() {
 }
 
 void ThreadPool::run(int64_t count, const void* context, Invoker invoke) {
+  if (std::exchange(must_restart_, false)) {
+    try {
+      start();
+    } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch)
+      // A loop must not fail, and the threads that there are steal the shares of the others.
+    }
+  }
   context_ = context;
   invoke_ = invoke;
   unfinished_.store(count, std::memory_order_relaxed);

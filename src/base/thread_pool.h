@@ -5,10 +5,10 @@
 #include <thread>
 #include <vector>
 
-namespace taper {
+#include "base/cores.h"
+#include "base/fork.h"
 
-/// The number of cores that this process may run on.
-int available_cores();
+namespace taper {
 
 /// Runs loops on several threads, of which the caller is number 0.
 ///
@@ -16,6 +16,8 @@ int available_cores();
 /// find their data in the same core's cache, and then steals from the far end of other shares.
 /// A loop waits for its tasks and not for threads, so a thread that gets no core delays nothing
 /// but a task that it has begun.
+///
+/// In a forked child, a pool that was idle starts new threads with its first loop.
 class ThreadPool {
  public:
   explicit ThreadPool(int threads);
@@ -49,7 +51,9 @@ class ThreadPool {
   void run(int64_t count, const void* context, Invoker invoke);
   void work(int thread);
   void serve(int thread);
+  void start();
   void stop();
+  void forget_workers();
 
   std::vector<Share> shares_;
   std::vector<std::thread> workers_;
@@ -58,7 +62,9 @@ class ThreadPool {
   Invoker invoke_ = nullptr;
   std::atomic<bool> stopping_{false};
   std::atomic<uint32_t> generation_{0};
+  bool must_restart_ = false;
   alignas(64) std::atomic<int64_t> unfinished_{0};
+  ForkHook fork_hook_{[this] { forget_workers(); }};
 };
 
 }  // namespace taper

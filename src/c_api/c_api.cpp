@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <deque>
+#include <thread>
 
 #include "base/check.h"
+#include "base/fork.h"
 #include "base/layout.h"
 #include "taper/runtime.h"
 
@@ -35,9 +37,20 @@ struct taper_program {  // NOLINT(readability-identifier-naming)
 };
 
 struct taper_session {  // NOLINT(readability-identifier-naming)
+  struct Outputs {
+    std::vector<Tensor> tensors;
+    std::vector<taper_tensor> described;
+  };
+
+  /// Each thread's latest outputs are its own, so that no other's run replaces them while it reads.
+  /// A run takes them out, so that a fork never sees them half written.
+  void swap_outputs(Outputs& other) {
+    const std::unique_lock lock = delay_forks();
+    std::swap(outputs[std::this_thread::get_id()], other);
+  }
+
   Session session;
-  std::vector<Tensor> outputs = {};
-  std::vector<taper_tensor> described = {};
+  std::map<std::thread::id, Outputs> outputs = {};
 };
 
 namespace {
@@ -145,19 +158,32 @@ taper_status taper_session_run(taper_session* session, const char* method,
     taper_session& self = *given(session, "session");
     std::vector<TensorView> views(input_count);
     std::ranges::transform(given(inputs, input_count, "inputs"), views.begin(), to_view);
-    self.session.call(method != nullptr ? method : self.session.method().name, views, self.outputs);
-    self.described.clear();
-    for (const Tensor& output : self.outputs) {
-      self.described.push_back({static_cast<int32_t>(output.dtype()), output.shape().size(),
-                                output.shape().data(), nullptr, output.data()});
+    taper_session::Outputs own;
+    self.swap_outputs(own);
+    try {
+      self.session.call(method != nullptr ? method : self.session.method().name, views,
+                        own.tensors);
+    } catch (...) {
+      self.swap_outputs(own);
+      throw;
     }
-    *outputs = self.described.data();
-    *output_count = self.described.size();
+    own.described.clear();
+    for (const Tensor& output : own.tensors) {
+      own.described.push_back({static_cast<int32_t>(output.dtype()), output.shape().size(),
+                               output.shape().data(), nullptr, output.data()});
+    }
+    *outputs = own.described.data();
+    *output_count = own.described.size();
+    self.swap_outputs(own);
   });
 }
 
 taper_status taper_session_reset(taper_session* session) {
   return guarded([&] { given(session, "session")->session.reset(); });
+}
+
+taper_status taper_session_seed(taper_session* session, uint64_t seed) {
+  return guarded([&] { given(session, "session")->session.seed(seed); });
 }
 
 void taper_session_cancel(taper_session* session) {

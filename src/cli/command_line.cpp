@@ -132,6 +132,9 @@ void add_run(CLI::App& app, RunFlags& flags) {
   add_path(*command, "-o,--output", flags.output,
            "Write the outputs here, instead of summarising them")
       ->type_name("DIR");
+  command->add_option("--seed", flags.seed, "Make the model's random numbers repeatable")
+      ->check(CLI::NonNegativeNumber.description(""))
+      ->type_name("N");
   command->add_option("--repeat", flags.repeat, "Go through the calls N more times, to time them")
       ->check(CLI::Range(0, INT32_MAX));
   add_seconds(*command, "--seconds", flags.seconds, "Go on repeating them for this long");

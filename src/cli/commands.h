@@ -43,6 +43,7 @@ struct ModelFlags {
 struct RunFlags : ModelFlags {
   std::string output;
   std::string examples;
+  std::optional<uint64_t> seed;
   int64_t repeat = 0;
   std::optional<double> warm_up;
   std::optional<double> seconds;

@@ -32,12 +32,13 @@ void note_source_of_inputs(ChosenCalls::Kind kind) {
 
 class Passes {
  public:
-  Passes(Instance& instance, size_t method, std::vector<Call>& calls)
-      : instance_(instance), method_(method), calls_(calls) {}
+  Passes(Instance& instance, size_t method, std::vector<Call>& calls, std::optional<uint64_t> seed)
+      : instance_(instance), method_(method), calls_(calls), seed_(seed) {}
 
   /// Makes each call, from reset state.
   std::vector<TimedCall> run(bool records) {
     instance_.reset();
+    if (seed_) instance_.seed(*seed_);
     std::vector<TimedCall> pass(calls_.size());
     for (size_t k = 0; k < calls_.size(); ++k) {
       Call& call = calls_[k];
@@ -59,6 +60,7 @@ class Passes {
   Instance& instance_;
   size_t method_;
   std::vector<Call>& calls_;
+  std::optional<uint64_t> seed_;
   size_t most_events_ = 0;
 };
 
@@ -145,7 +147,7 @@ void run_command(const RunFlags& flags) {
   note_source_of_inputs(kind);
   if (!flags.output.empty()) check_output_folder(flags.output, calls, method, flags.inputs);
 
-  Passes passes(instance, index, calls);
+  Passes passes(instance, index, calls, flags.seed);
   const bool records_events = flags.profile || !flags.etdump.empty() || !flags.trace.empty();
   // An engine may have to prepare for recording too.
   const std::vector<TimedCall> first = passes.run(records_events);

@@ -25,7 +25,9 @@ Program load_model(const std::filesystem::path& path,
     if (!weights.empty())
       fail(ErrorKind::InvalidArgument, "a .pt2 holds its own weights, and takes no .ptd");
     if (checksums == Checksums::Verify) ZipReader(file).verify();
-    return Program(std::make_shared<Model>(pt2::read_model(file)));
+    Model model = pt2::read_model(file);
+    model.files = {file};
+    return Program(std::make_shared<Model>(std::move(model)));
   };
   const std::optional<Program> archive = read_file(path, read_archive);
   return archive ? *archive : Program::load(path, weights, checksums);

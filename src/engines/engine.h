@@ -34,6 +34,8 @@ class Engine {
 
   virtual std::string_view name() const = 0;
   virtual int threads() const = 0;
+  /// Whether a forked child can use it, or even destroy it. A driver's threads do not survive.
+  virtual bool survives_fork() const { return false; }
   /// Sees each graph first, while its sizes may still vary, and may make opaque nodes of its parts.
   virtual Graph absorb(Graph graph) { return graph; }
   /// Why it cannot run a node that is not constant, or "" if it can.

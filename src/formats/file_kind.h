@@ -42,11 +42,13 @@ FileKind identify(const Bytes& file);
 /// Maps a file and calls `reader(bytes, kind)`. An error from that is given the file's name.
 auto read_file(const std::filesystem::path& path, const auto& reader) {
   const Bytes file = Bytes::map_file(path);
-  try {
-    return reader(file, identify(file));
-  } catch (const Error& error) {
-    throw with_context(error, path.native());
-  }
+  return while_unchanged({&file, 1}, [&] {
+    try {
+      return reader(file, identify(file));
+    } catch (const Error& error) {
+      throw with_context(error, path.native());
+    }
+  });
 }
 
 }  // namespace taper

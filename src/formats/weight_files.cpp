@@ -5,14 +5,15 @@
 
 namespace taper {
 
-ptd::Weights read_weights(const std::vector<std::filesystem::path>& paths, Checksums checksums) {
-  ptd::Weights all;
+WeightFiles read_weights(const std::vector<std::filesystem::path>& paths, Checksums checksums) {
+  WeightFiles all;
   for (const std::filesystem::path& path : paths) {
     read_file(path, [&](const Bytes& file, FileKind kind) {
       if (kind != FileKind::ExternalWeights) reject_file(kind, "a file of external weights (.ptd)");
       if (checksums == Checksums::Verify) verify_checksums(file);
       ptd::Weights more = ptd::read(file);
-      all.merge(more);
+      all.files.push_back(file);
+      all.entries.merge(more);
       if (!more.empty())
         fail(ErrorKind::InvalidArgument, "the weight '{}' is in an earlier file too",
              more.begin()->first);

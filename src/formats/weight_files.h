@@ -8,7 +8,12 @@
 
 namespace taper {
 
-/// The entries of several `.ptd` files. Throws if two have the same key.
-ptd::Weights read_weights(const std::vector<std::filesystem::path>& paths, Checksums checksums);
+struct WeightFiles {
+  std::vector<Bytes> files;
+  ptd::Weights entries;
+};
+
+/// Reads several `.ptd` files. Throws if two have the same key.
+WeightFiles read_weights(const std::vector<std::filesystem::path>& paths, Checksums checksums);
 
 }  // namespace taper

@@ -8,6 +8,7 @@
 #include <variant>
 #include <vector>
 
+#include "base/memory.h"
 #include "graph/graph.h"
 
 namespace taper {
@@ -73,6 +74,8 @@ struct Model {
   bool is_for_gpu = false;
   /// Its file holds an OpenVINO payload, which can be run but not looked into.
   bool has_opaque_parts = false;
+  /// The files in which its constants lie. Read those only `while_unchanged`.
+  std::vector<Bytes> files = {};
 };
 
 }  // namespace taper

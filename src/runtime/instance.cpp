@@ -123,7 +123,8 @@ class Instance::Runner {
 };
 
 Instance::Instance(const Program& program, Engines engines, int64_t loop_limit)
-    : engines_(std::move(engines)),
+    : files_(program.model().files),
+      engines_(std::move(engines)),
       loop_limit_(loop_limit),
       methods_(program.model().methods),
       runners_(methods_.size()) {
@@ -143,12 +144,28 @@ Instance::Runner& Instance::runner(size_t method) {
   return *slot;
 }
 
+void Instance::require_state() const {
+  if (!is_state_lost_) return;
+  throw Error(ErrorKind::InvalidArgument,
+              "the model's state did not survive a fork: another thread was changing it, or a "
+              "driver held it",
+              "", "call reset or restore first");
+}
+
+void Instance::prepare(size_t method) {
+  while_unchanged(files_, [&] { runner(method); });
+}
+
 void Instance::run(size_t method, std::span<const TensorView> inputs, std::vector<Tensor>& outputs,
                    std::vector<Event>* events) {
-  runner(method).run(inputs, outputs, events);
+  require_state();
+  const RandomStream::Scope draws(random_);
+  while_unchanged(files_, [&] { runner(method).run(inputs, outputs, events); });
 }
 
 Session::State Instance::snapshot() const {
+  require_state();
+  for (const Bytes& file : files_) file.require_unchanged();
   Session::State copy;
   for (const auto& [name, tensor] : state_) {
     first_engine().fetch(tensor.data());
@@ -174,6 +191,11 @@ void Instance::restore(const Session::State& state) {
     first_engine().forget(own.data());
     overwrite(own, state.at(name));
   }
+  is_state_lost_ = false;
+}
+
+bool Instance::survives_fork() const {
+  return std::ranges::all_of(engines_, [](const auto& engine) { return engine->survives_fork(); });
 }
 
 int Instance::threads() const {

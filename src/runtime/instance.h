@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "graph/model.h"
+#include "graph/random_stream.h"
 #include "runtime/devices.h"
 
 namespace taper {
@@ -23,7 +24,7 @@ class Instance {
   ~Instance();
 
   /// Does now what the method's first call would otherwise begin with.
-  void prepare(size_t method) { runner(method); }
+  void prepare(size_t method);
   /// As `Session::run`. Appends to `events`, unless that is null.
   void run(size_t method, std::span<const TensorView> inputs, std::vector<Tensor>& outputs,
            std::vector<Event>* events = nullptr);
@@ -32,6 +33,11 @@ class Instance {
   Session::State snapshot() const;
   void restore(const Session::State& state);
 
+  /// If there is state, makes runs and snapshots fail until it is reset or restored.
+  void lose_state_to_fork() { is_state_lost_ = !state_.empty(); }
+  void seed(uint64_t seed) { random_.seed(seed); }
+
+  bool survives_fork() const;
   int threads() const;
   /// For the method that was last prepared or run.
   std::map<std::string, int64_t> node_counts() const;
@@ -40,11 +46,15 @@ class Instance {
   class Runner;
 
   Runner& runner(size_t method);
+  void require_state() const;
   /// The only one that may have memory of its own.
   Engine& first_engine() const { return *engines_[0]; }
 
+  std::vector<Bytes> files_;
   Session::State initial_state_;
   Session::State state_;
+  bool is_state_lost_ = false;
+  RandomStream random_;
   Engines engines_;
   int64_t loop_limit_;
   std::vector<Method> methods_;

@@ -44,12 +44,16 @@ Program Program::load(const std::filesystem::path& path,
 
 Program Program::load(const std::filesystem::path& path,
                       const std::vector<std::filesystem::path>& weights, Checksums checksums) {
-  const ptd::Weights external = read_weights(weights, checksums);
+  const WeightFiles external = read_weights(weights, checksums);
   return read_file(path, [&](const Bytes& file, FileKind /*kind*/) {
     const Bytes stored = stored_program(file);
     if (checksums == Checksums::Verify) verify_checksums(stored);
     const flat::Allowance allowance(stored);
-    return Program(std::make_shared<Model>(lift(pte::read(stored), external)));
+    Model model =
+        while_unchanged(external.files, [&] { return lift(pte::read(stored), external.entries); });
+    model.files = external.files;
+    model.files.push_back(file);
+    return Program(std::make_shared<Model>(std::move(model)));
   });
 }
 

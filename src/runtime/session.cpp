@@ -1,34 +1,24 @@
-#include <atomic>
 #include <unordered_map>
 
-#include "base/cancellation.h"
-#include "runtime/instance.h"
+#include "runtime/shared_instance.h"
 #include "taper/runtime.h"
 
 namespace taper {
 
 class Session::Impl {
  public:
-  Impl(const Program& loaded, const SessionOptions& options)
-      : program(loaded),
-        chosen(find_method(program, options.method)),
-        device(options.device),
-        instance(program, open_engines(options, program.model()), options.loop_limit) {
-    instance.prepare(chosen);
+  Impl(const Program& program, const SessionOptions& options)
+      : chosen(find_method(program, options.method)), shared(program, options) {
+    shared.use([&](Instance& instance) { instance.prepare(chosen); });
   }
 
   void run(size_t method, std::span<const TensorView> inputs, std::vector<Tensor>& outputs,
            std::vector<Event>* events = nullptr) {
-    is_cancelled.store(false, std::memory_order_relaxed);
-    const CancellationScope scope([this] { return is_cancelled.load(std::memory_order_relaxed); });
-    instance.run(method, inputs, outputs, events);
+    shared.use([&](Instance& instance) { instance.run(method, inputs, outputs, events); });
   }
 
-  const Program program;
   const size_t chosen;
-  const std::string device;
-  Instance instance;
-  std::atomic<bool> is_cancelled = false;
+  SharedInstance shared;
 };
 
 Session::Session(const Program& program, const SessionOptions& options)
@@ -53,7 +43,7 @@ std::vector<Tensor> Session::run(std::initializer_list<TensorView> inputs) {
 
 void Session::call(const std::string& method, std::span<const TensorView> inputs,
                    std::vector<Tensor>& outputs) {
-  impl_->run(find_method(impl_->program, method), inputs, outputs);
+  impl_->run(find_method(impl_->shared.program(), method), inputs, outputs);
 }
 
 std::vector<Tensor> Session::call(const std::string& method, std::span<const TensorView> inputs) {
@@ -81,19 +71,30 @@ std::vector<Session::KernelTime> Session::profile(std::span<const TensorView> in
   return times;
 }
 
-void Session::cancel() noexcept { impl_->is_cancelled = true; }
+void Session::cancel() noexcept { impl_->shared.cancel(); }
+void Session::seed(uint64_t seed) { impl_->shared.seed(seed); }
 
-void Session::reset() { impl_->instance.reset(); }
-Session::State Session::snapshot() const { return impl_->instance.snapshot(); }
-void Session::restore(const State& state) { impl_->instance.restore(state); }
+void Session::reset() {
+  impl_->shared.use([](Instance& instance) { instance.reset(); });
+}
 
-const MethodInfo& Session::method() const { return impl_->program.methods()[impl_->chosen]; }
-const std::string& Session::device() const { return impl_->device; }
+Session::State Session::snapshot() const {
+  return impl_->shared.use([](const Instance& instance) { return instance.snapshot(); });
+}
 
-int Session::threads() const { return impl_->instance.threads(); }
+void Session::restore(const State& state) {
+  impl_->shared.use([&](Instance& instance) { instance.restore(state); });
+}
+
+const MethodInfo& Session::method() const {
+  return impl_->shared.program().methods()[impl_->chosen];
+}
+
+const std::string& Session::device() const { return impl_->shared.device(); }
+int Session::threads() const { return impl_->shared.threads(); }
 
 std::map<std::string, int64_t> Session::node_counts() const {
-  return impl_->instance.node_counts();
+  return impl_->shared.use([](const Instance& instance) { return instance.node_counts(); });
 }
 
 }  // namespace taper

@@ -1,6 +1,7 @@
 #include "taper/c_api.h"
 
 #include <array>
+#include <thread>
 #include <utility>
 
 #include "support/support.h"
@@ -62,6 +63,18 @@ TEST_F(CApi, RunsWithStateStridesAndItsOwnOutputs) {
   constexpr std::array<int64_t, 2> kByColumns = {1, 2};
   ASSERT_EQ(run({TAPER_FLOAT32, 2, kShape.data(), kByColumns.data(), kValues.data()}), TAPER_OK);
   EXPECT_THAT(result(), ElementsAre(1, 3, 5, 2, 4, 6));
+}
+
+TEST_F(CApi, AnotherThreadsRunLeavesThisOnesOutputs) {
+  ASSERT_EQ(taper_session_seed(session_, 7), TAPER_OK);
+  ASSERT_EQ(run(kInput), TAPER_OK);
+  std::thread([&] {
+    const taper_tensor* outputs = nullptr;
+    size_t count = 0;
+    ASSERT_EQ(taper_session_run(session_, nullptr, &kInput, 1, &outputs, &count), TAPER_OK);
+    EXPECT_EQ(*static_cast<const float*>(outputs[0].data), 2);
+  }).join();
+  EXPECT_THAT(result(), ElementsAre(1, 2, 3, 4, 5, 6));
 }
 
 TEST_F(CApi, ReportsEachKindOfFailure) {

@@ -118,6 +118,43 @@ TEST(Session, FollowsSizesThatVary) {
               HasSubstr("with 2*n = 6"));
 }
 
+TEST(Session, ThreadsThatShareOneTakeTurns) {
+  Case c;
+  const Value x = c.input({32, 64});
+  const Value calls = c.builder.input({DType::Float32, {1}});
+  const Graph graph = c.builder.finish({tanh(matmul(x, c.weight({64, 64}) * 0.1)), calls + 1});
+  Session session(program_of(graph, {{"calls", floats({1}, {0})}}), {.threads = 2});
+  std::vector<std::jthread> threads;
+  for (int thread = 0; thread < 4; ++thread) {
+    threads.emplace_back([&, own = c.random_tensor({32, 64})] {
+      const Tensor expected = run_reference(graph, {own, floats({1}, {0})})[0];
+      for (int call = 0; call < 20; ++call) {
+        EXPECT_TRUE(all_close(run(session, {own}), {expected}, 1e-5));
+        session.snapshot();
+      }
+    });
+  }
+  threads.clear();
+  EXPECT_THAT(session.snapshot().at("calls").values<float>(), ElementsAre(80));
+}
+
+TEST(Session, ASeedRepeatsItsDrawsWhateverOtherSessionsDo) {
+  Case c;
+  const Program program =
+      program_of(c.builder.finish({c.builder.add(prim::Random{true, {DType::Float64, {4}}}, {})}));
+  const auto draw = [](Session& session) { return widen<double>(run(session, {})[0]); };
+  Session first(program);
+  Session second(program);
+  EXPECT_NE(draw(first), draw(second));
+  first.seed(7);
+  second.seed(7);
+  const std::vector<double> drawn = draw(first);
+  EXPECT_NE(draw(first), drawn);
+  EXPECT_EQ(draw(second), drawn);
+  second.seed(8);
+  EXPECT_NE(draw(second), drawn);
+}
+
 TEST(Session, SeveralShareOneProgramAcrossThreads) {
   Case c;
   const Graph graph =

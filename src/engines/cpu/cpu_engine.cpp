@@ -96,6 +96,7 @@ class CpuEngine : public Engine {
 
   std::string_view name() const override { return kEngineName; }
   int threads() const override { return pool_.size(); }
+  bool survives_fork() const override { return true; }
 
   std::string refusal(const Graph& graph, NodeId id) const override {
     using namespace prim;

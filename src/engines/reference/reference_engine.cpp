@@ -61,6 +61,7 @@ class ReferenceEngine : public Engine {
  public:
   std::string_view name() const override { return kEngineName; }
   int threads() const override { return 1; }
+  bool survives_fork() const override { return true; }
   std::string refusal(const Graph& /*graph*/, NodeId /*id*/) const override { return ""; }
   std::unique_ptr<Executable> prepare(Graph graph, int64_t carried) override {
     return std::make_unique<ReferenceExecutable>(std::move(graph), carried);

@@ -3,10 +3,10 @@
 #include <cmath>
 #include <cstring>
 #include <numeric>
-#include <random>
 
 #include "base/strided_copy.h"
 #include "graph/evaluate.h"
+#include "graph/random_stream.h"
 #include "graph/reference/kernels.h"
 #include "graph/scalar_math.h"
 
@@ -52,18 +52,14 @@ Tensor compute(const prim::SizeValue& op, const Call& call) {
 }
 
 Tensor compute(const prim::Random& op, const Call& call) {
-  thread_local std::mt19937_64 generator(std::random_device{}());
   // Uniform values are whole multiples of the dtype's precision, so that none rounds up to 1.
   const int bits = call.dtype == DType::Float64   ? 53
                    : call.dtype == DType::Float32 ? 24
                    : call.dtype == DType::Float16 ? 11
                                                   : 8;
-  std::normal_distribution<double> normal;
+  RandomStream& stream = RandomStream::current();
   std::vector<double> values = limited_vector<double>(product(call.shape));
-  for (double& value : values) {
-    value = op.normal ? normal(generator)
-                      : std::ldexp(static_cast<double>(generator() >> (64 - bits)), -bits);
-  }
+  for (double& value : values) value = op.normal ? stream.normal() : stream.uniform(bits);
   return narrow(values, call.dtype, call.shape);
 }
 

@@ -1,0 +1,39 @@
+#include "base/fork.h"
+
+#include <pthread.h>
+
+#include <utility>
+
+namespace taper {
+namespace {
+
+std::mutex fork_mutex;
+ForkHook* latest_hook = nullptr;
+
+}  // namespace
+
+std::unique_lock<std::mutex> delay_forks() { return std::unique_lock(fork_mutex); }
+
+// As the library loads, so that no fork can come between its first use and this.
+const int ForkHook::kRegistered =
+    pthread_atfork([] { fork_mutex.lock(); }, [] { fork_mutex.unlock(); }, run_all);
+
+ForkHook::ForkHook(std::function<void()> in_child) : in_child_(std::move(in_child)) {
+  const std::unique_lock lock = delay_forks();
+  previous_ = std::exchange(latest_hook, this);
+  if (previous_ != nullptr) previous_->next_ = this;
+}
+
+ForkHook::~ForkHook() {
+  const std::unique_lock lock = delay_forks();
+  if (previous_ != nullptr) previous_->next_ = next_;
+  (next_ != nullptr ? next_->previous_ : latest_hook) = previous_;
+}
+
+void ForkHook::run_all() {
+  fork_mutex.unlock();
+  for (const ForkHook* hook = latest_hook; hook != nullptr; hook = hook->previous_)
+    hook->in_child_();
+}
+
+}  // namespace taper

@@ -1,0 +1,41 @@
+// What lets a process fork while its other threads use the library. The child has only the thread
+// that forked, so whatever the others held or had half done stays that way unless it is mended.
+#pragma once
+
+#include <functional>
+#include <mutex>
+
+namespace taper {
+
+/// While it lives, its function runs in each forked child, before any other code does.
+/// Declare it after the members that the function uses.
+class ForkHook {
+ public:
+  explicit ForkHook(std::function<void()> in_child);
+  ForkHook(const ForkHook&) = delete;
+  ForkHook& operator=(const ForkHook&) = delete;
+  ~ForkHook();
+
+ private:
+  static void run_all();
+  static const int kRegistered;
+
+  std::function<void()> in_child_;
+  ForkHook* previous_ = nullptr;
+  ForkHook* next_ = nullptr;
+};
+
+/// A lock on the whole process that a fork waits for, and so for short work only.
+std::unique_lock<std::mutex> delay_forks();
+
+/// What `make` returned when it was first passed here. Unlike a static variable, which a child
+/// would wait for for ever, this is made again if a fork interrupted it.
+template <typename Make>
+const auto& made_once(Make make) {
+  static std::once_flag flag;
+  static const decltype(make())* value = nullptr;
+  std::call_once(flag, [&] { value = new auto(make()); });
+  return *value;
+}
+
+}  // namespace taper

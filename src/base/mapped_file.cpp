@@ -1,0 +1,116 @@
+#include "base/mapped_file.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "base/fork.h"
+#include "base/integers.h"
+
+namespace taper {
+
+/// Regions are reused and never freed, so that a signal handler can walk them without a lock.
+struct MappedFile::Region {
+  std::atomic<std::byte*> start;  ///< Null while it is free.
+  std::atomic<size_t> length;
+  Region* next;
+};
+
+namespace {
+
+using Region = MappedFile::Region;
+
+constexpr uint64_t kCanary = 0x9E37'79B9'7F4A'7C15;
+
+std::atomic<Region*> regions = nullptr;
+struct sigaction earlier_action;
+
+/// Puts zeros in the place of the mapping that holds the address, and so of its canary too.
+bool replace_with_zeros(const void* address) {
+  for (const Region* region = regions; region != nullptr; region = region->next) {
+    std::byte* const start = region->start;
+    const size_t length = region->length;
+    const auto offset = reinterpret_cast<uintptr_t>(address) - reinterpret_cast<uintptr_t>(start);
+    if (start != nullptr && offset < length && start == region->start) {
+      return mmap(start, length, PROT_READ | PROT_WRITE,
+                  MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0) != MAP_FAILED;
+    }
+  }
+  return false;
+}
+
+void on_bus_error(int number, siginfo_t* info, void* context) {
+  const bool is_fault = info->si_code > 0;  // Else a process sent it.
+  if (info->si_code == BUS_ADRERR && replace_with_zeros(info->si_addr)) return;
+  if (earlier_action.sa_handler == SIG_IGN && !is_fault) return;
+  if (earlier_action.sa_handler == SIG_DFL || earlier_action.sa_handler == SIG_IGN) {
+    std::signal(number, SIG_DFL);
+    std::raise(number);
+  } else if ((earlier_action.sa_flags & SA_SIGINFO) != 0) {
+    earlier_action.sa_sigaction(number, info, context);
+  } else {
+    earlier_action.sa_handler(number);
+  }
+}
+
+Region* watch(std::byte* start, size_t length) {
+  const std::unique_lock lock = delay_forks();
+  if (regions == nullptr) {
+    struct sigaction action{};
+    action.sa_sigaction = on_bus_error;
+    action.sa_flags = SA_SIGINFO | SA_ONSTACK;  // Go's runtime insists on the second.
+    sigaction(SIGBUS, &action, &earlier_action);
+  }
+  Region* region = regions;
+  while (region != nullptr && region->start != nullptr) region = region->next;
+  if (region == nullptr) regions = region = new Region{nullptr, 0, regions};
+  region->length = length;
+  region->start = start;
+  return region;
+}
+
+}  // namespace
+
+// The canary is a private copy of a page of the file, with a mark written on it. Linux drops such
+// copies when a file is truncated, which is how `cp` begins. That shows a change whose size and
+// time stamp are the old ones, as they are after `cp -p` from a reproducible build.
+MappedFile::MappedFile(const std::filesystem::path& path, int descriptor, const struct stat& status)
+    : status_(status), length_(round_up(status.st_size, getpagesize()) + getpagesize()) {
+  std::error_code unnamed;
+  path_ = std::filesystem::canonical(path, unnamed);
+  void* const address = mmap(nullptr, length_, PROT_READ, MAP_PRIVATE, descriptor, 0);
+  if (address == MAP_FAILED) fail_with_errno("map", path.native());
+  start_ = static_cast<std::byte*>(address);
+  if (mmap(start_ + length_ - getpagesize(), getpagesize(), PROT_READ | PROT_WRITE,
+           MAP_FIXED | MAP_PRIVATE, descriptor, 0) == MAP_FAILED) {
+    munmap(start_, length_);
+    fail_with_errno("map", path.native());
+  }
+  region_ = watch(start_, length_);
+  canary() = kCanary;
+}
+
+MappedFile::~MappedFile() {
+  region_->start = nullptr;
+  munmap(start_, length_);
+}
+
+volatile uint64_t& MappedFile::canary() const {
+  return *reinterpret_cast<uint64_t*>(start_ + length_ - getpagesize());
+}
+
+void MappedFile::require_unchanged() const {
+  struct stat now{};
+  const bool was_written =
+      stat(path_.c_str(), &now) == 0 && now.st_dev == status_.st_dev &&
+      now.st_ino == status_.st_ino &&
+      (now.st_size != status_.st_size || now.st_mtim.tv_sec != status_.st_mtim.tv_sec ||
+       now.st_mtim.tv_nsec != status_.st_mtim.tv_nsec);
+  if (!has_changed_ && !was_written && canary() == kCanary) return;
+  has_changed_ = true;
+  throw Error(ErrorKind::Io, fmt::format("{} was changed while it was in use", path_.native()), "",
+              "load it again. To replace a file that is in use, write a new one and rename it");
+}
+
+}  // namespace taper
