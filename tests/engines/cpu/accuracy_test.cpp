@@ -157,7 +157,7 @@ TEST_F(Convolution3x3, AnOutputThatSkipsATap) {
 
 TEST_F(Convolution3x3, ChannelsThatTrainingLeftDeadDoNotCostWinograd) {
   for (int64_t k = 0; k < kChannels * 9; ++k) {
-    weight(k / 9, 2, k % 9) *= 1e-9;
+    weight(k / 9, 2, k % 9) *= k / 9 == 6 ? 1e-4 : 1e-9;
     weight(5, k / 9, k % 9) *= k / 9 % 4 == 0 ? 1e-14 : 1e-8;
   }
   EXPECT_THAT(expect_errors_within(kShare), Contains("winograd"));

@@ -75,12 +75,14 @@ void weights_to_points(const float* taps, int64_t count, float* points, int64_t 
 bool compare_windows(const PatchInput& patch, const float* gains) {
   // Errors grow with the root of this. On photographs, trained ResNets stay below 16.
   constexpr float kLargestEnergyRatio = 256;
+  // Sums start here, and so never become subnormal, which some processors are slow at.
+  constexpr float kNoEnergy = 0x1p-120F;
   // The energy of each three pixels of a row, with the channels still spread over the lanes.
   V triples[kSide][kPatchOutputs];
   for (int y = 0; y < kSide; ++y) {
     V energies[kSide];
     TAPER_UNROLL
-    for (V& energy : energies) energy = splat(0);
+    for (V& energy : energies) energy = splat(kNoEnergy);
     for_each_vector(patch.channels, [&](int64_t at, int64_t count) HWY_ATTR TAPER_INLINE {
       const V gain = load(gains + at, count);
       TAPER_UNROLL
@@ -104,7 +106,8 @@ bool compare_windows(const PatchInput& patch, const float* gains) {
       total += energy;
     }
   }
-  return total < kInfinity && strongest < kLargestEnergyRatio * weakest;
+  return total < kInfinity && weakest > 0x1p20F * kNoEnergy &&
+         strongest < kLargestEnergyRatio * weakest;
 }
 
 void pixels_to_points(const PatchInput& patch, float* points, int64_t point_stride) {

@@ -12,8 +12,9 @@ constexpr int64_t kTaps = 9;
 
 // Each of these is a share of what is typical. The figures are from three trained ResNets.
 
-/// Weight decay leaves some outputs with weights of 1e-6 or less, which are noise of any shape.
+/// Weight decay leaves some outputs and inputs with next to no weight, which is noise of any shape.
 constexpr float kDeadOutput = 0x1p-16F;
+constexpr float kDeadInput = 0x1p-10F;
 /// The weakest kernel of a live output has 1/16.
 constexpr float kIgnoredKernel = 0x1p-7F;
 /// A live output has up to 1% of such weights, and one that ignores a tap has a ninth.
@@ -21,6 +22,16 @@ constexpr float kIgnoredWeight = 0x1p-9F;
 constexpr int64_t kMostIgnoredOneIn = 10;
 /// Even a channel that every output ignores must not overflow in the transforms.
 constexpr float kLeastGain = 0x1p-40F;
+
+/// Makes zeros of the values that are less than a share of their median.
+std::vector<float> without_dead(std::vector<float> values, float share) {
+  std::vector<float> sorted = values;
+  const auto middle = sorted.begin() + (std::ssize(sorted) / 2);
+  std::ranges::nth_element(sorted, middle);
+  const float least = std::max(share * *middle, FLT_MIN);
+  std::ranges::replace_if(values, [=](float value) { return value < least; }, 0.0F);
+  return values;
+}
 
 class Filter {
  public:
@@ -62,12 +73,7 @@ class Filter {
   }
 
   /// From here on a dead output has a scale of zero, so that nothing is expected of it.
-  void forget_dead_outputs() {
-    std::vector<float> sorted = scales_;
-    std::ranges::nth_element(sorted, sorted.begin() + (outputs_ / 2));
-    const float least = std::max(kDeadOutput * sorted[outputs_ / 2], FLT_MIN);
-    std::ranges::replace_if(scales_, [=](float scale) { return scale < least; }, 0.0F);
-  }
+  void forget_dead_outputs() { scales_ = without_dead(scales_, kDeadOutput); }
 
   /// The mean size of each input's kernels, with every output brought to the same scale.
   std::vector<float> gains() const {
@@ -138,7 +144,7 @@ void measure_gains(const Panels& panels, const float* filter, std::span<float> g
   if (!measured.is_finite() || measured.has_whole_output()) return;
   measured.forget_dead_outputs();
   const std::vector<float> found = measured.gains();
-  if (measured.has_selective_output(found)) return;
+  if (measured.has_selective_output(without_dead(found, kDeadInput))) return;
   std::ranges::transform(found, gains.begin(),
                          [](float gain) { return std::max(gain, kLeastGain); });
 }
