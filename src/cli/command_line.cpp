@@ -9,6 +9,7 @@
 #include <cstdio>
 
 #include "base/check.h"
+#include "base/escape.h"
 #include "cli/bench/command_line.h"
 #include "cli/commands.h"
 #include "cli/completion.h"
@@ -20,8 +21,8 @@ namespace {
 
 void print_error(std::string_view message) {
   const bool colour = isatty(STDERR_FILENO) != 0;
-  std::fputs(fmt::format("{} {}\n", colour ? "\x1b[1;31merror:\x1b[0m" : "error:", message).c_str(),
-             stderr);
+  const char* label = colour ? "\x1b[1;31merror:\x1b[0m" : "error:";
+  std::fputs(fmt::format("{} {}\n", label, escape_controls(message)).c_str(), stderr);
 }
 
 /// An option that may be repeated, with values in a form such as NAME=FILE.
