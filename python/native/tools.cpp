@@ -1,4 +1,5 @@
 // Compiling, checking and inspecting.
+#include "base/escape.h"
 #include "bindings.h"
 #include "cli/check_report.h"
 #include "cli/inspect_report.h"
@@ -111,6 +112,8 @@ void define_tools(nb::module_& module) {
   module.def("check", check_method, "loaded"_a, "method"_a, "inputs"_a.none(), "expected"_a.none(),
              "source"_a.none(), "tolerance"_a.none(), "only_given"_a);
   module.def("inspect", inspect_file);
+  module.def("escape_controls",
+             [](const nb::bytes& text) { return escape_controls({text.c_str(), text.size()}); });
   module.def("devices", describe_devices);
 }
 

@@ -1,11 +1,18 @@
 """One exception for each kind of `taper::Error`."""
 
+from taper import _native
+
+
+def printable(text: str) -> str:
+    """The text with control characters escaped, so that a model cannot steer a terminal."""
+    return _native.escape_controls(text.encode(errors="backslashreplace"))
+
 
 class Error(Exception):
     """Its text is what the command would print after "error: "."""
 
     def __init__(self, text: str, location: str = "", help: str = "") -> None:
-        super().__init__(text)
+        super().__init__(printable(text))
         self.location = location
         """The line of the model that is at fault, or ""."""
         self.help = help

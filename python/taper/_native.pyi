@@ -64,6 +64,7 @@ def check(
 def inspect(
     path: _Path, weights: Sequence[_Path], dumps: Sequence[_Path], verify: bool, /
 ) -> tuple[str, dict[str, Any]]: ...
+def escape_controls(text: bytes, /) -> str: ...
 def devices() -> dict[str, str]:
     """The devices that can run a model on this machine, each with a description."""
 

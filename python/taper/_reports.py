@@ -4,6 +4,7 @@ import html
 from dataclasses import dataclass
 from typing import Any
 
+from taper._errors import printable
 from taper._files import PathLike, replace_file
 
 
@@ -16,7 +17,7 @@ class Profile:
     etdump: bytes
 
     def __repr__(self) -> str:
-        return self.text
+        return printable(self.text)
 
 
 @dataclass(frozen=True, repr=False)
@@ -30,7 +31,7 @@ class Check:
         return bool(self.report["right"])
 
     def __repr__(self) -> str:
-        return self.text
+        return printable(self.text)
 
 
 @dataclass(frozen=True, repr=False)
@@ -52,4 +53,5 @@ class Inspection:
         )
 
     def __repr__(self) -> str:
-        return f"<taper.Inspection of {self.report['file']['name']}; save() writes its page>"
+        name = printable(self.report["file"]["name"])
+        return f"<taper.Inspection of {name}; save() writes its page>"

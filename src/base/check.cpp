@@ -4,13 +4,17 @@
 #include <system_error>
 #include <utility>
 
+#include "base/escape.h"
+
 namespace taper {
 
+// Any part may quote a file or a server, and applications print errors as they are.
+// NOLINTNEXTLINE(performance-unnecessary-value-param): the signature is exported.
 Error::Error(ErrorKind kind, std::string message, std::string location, std::string help)
     : kind_(kind),
-      message_(std::move(message)),
-      location_(std::move(location)),
-      help_(std::move(help)),
+      message_(escape_controls(message)),
+      location_(escape_controls(location)),
+      help_(escape_controls(help)),
       text_(message_) {
   if (!location_.empty()) text_ += "\n  at " + location_;
   if (!help_.empty()) text_ += "\n  help: " + help_;

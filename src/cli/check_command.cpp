@@ -5,6 +5,7 @@
 #include "cli/commands.h"
 #include "cli/model_flags.h"
 #include "cli/outputs.h"
+#include "cli/print.h"
 #include "runtime/instance.h"
 #include "taper/compiler.h"
 #include "tools/profile/dump.h"
@@ -135,7 +136,7 @@ bool check_command(const CheckFlags& flags) {
   protect_inputs(flags);
   std::string damage;
   const Program program = load_even_if_damaged(flags, damage);
-  if (!damage.empty()) fmt::print(stderr, "warning: {}\n", damage);
+  if (!damage.empty()) print_err("warning: {}\n", damage);
   const SessionOptions session = session_options(flags, program);
   checker::Options options{
       .source = flags.source.empty() ? std::nullopt
@@ -156,12 +157,12 @@ bool check_command(const CheckFlags& flags) {
     options.method = method.name;
     options.on_outcome = [&](const checker::Outcome& outcome) {
       if (flags.json) return;
-      if (!heading.empty()) fmt::print("{}\n", text::printable(std::exchange(heading, "")));
-      fmt::print("{}", outcome_text(outcome));
+      if (!heading.empty()) print_out("{}\n", text::printable(std::exchange(heading, "")));
+      print_out("{}", outcome_text(outcome));
       std::fflush(stdout);
     };
     const checker::Report report = checker::check(program, std::move(trial), options);
-    if (!flags.json) fmt::print("{}", verdict_text(report, options.source.has_value()));
+    if (!flags.json) print_out("{}", verdict_text(report, options.source.has_value()));
     json["methods"].push_back({{"name", method.name}});
     json["methods"].back().update(to_json(report, options.source.has_value()));
     if (!flags.etdump.empty()) save_errors(flags, report, method.name);
@@ -174,14 +175,14 @@ bool check_command(const CheckFlags& flags) {
       const std::string command =
           save_reproducer(flags, small->reproducer.value(), session.device, report.tolerance);
       json["reproducer"] = command;
-      if (!flags.json) fmt::print("\nTo see it alone: {}\n", command);
+      if (!flags.json) print_out("\nTo see it alone: {}\n", command);
     } else if (!flags.reproducer.empty()) {
-      fmt::print(stderr, "note: no single node shows this, so no reproducer was saved\n");
+      print_err("note: no single node shows this, so no reproducer was saved\n");
     }
     break;
   }
   if (!damage.empty()) json.update({{"right", false}, {"damage", damage}});
-  if (!damage.empty() && !flags.json) fmt::print("\nThe file is damaged, so do not use it.\n");
+  if (!damage.empty() && !flags.json) print_out("\nThe file is damaged, so do not use it.\n");
   if (flags.json) print_json(json);
   return json["right"];
 }

@@ -5,6 +5,7 @@
 #include "base/check.h"
 #include "cli/commands.h"
 #include "cli/outputs.h"
+#include "cli/print.h"
 #include "cli/report.h"
 #include "engines/event.h"
 #include "formats/file_kind.h"
@@ -83,7 +84,7 @@ void compile_command(const CompileFlags& flags) {
              [](const std::string& text) { return std::stoll(text); });
   const DeferredInterrupts deferred;
   const CompileReport report = compile(model, flags.output, options);
-  for (const std::string& warning : report.warnings) fmt::print(stderr, "warning: {}\n", warning);
+  for (const std::string& warning : report.warnings) print_err("warning: {}\n", warning);
   print_report(flags.output, report, milliseconds_in(Clock::now() - start), flags.json);
 }
 

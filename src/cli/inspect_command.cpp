@@ -6,6 +6,7 @@
 #include "cli/commands.h"
 #include "cli/inspect_report.h"
 #include "cli/outputs.h"
+#include "cli/print.h"
 #include "tools/download/download.h"
 #include "tools/download/url.h"
 #include "tools/inspect/debugger/debugger.h"
@@ -65,7 +66,7 @@ void inspect_command(const InspectFlags& flags) {
   protect_inputs(flags, page);
   const inspect::Inspection inspection = read_inspection(flags);
   for (const std::string& warning : inspection.warnings)
-    fmt::print(stderr, "warning: {}\n", text::printable(warning));
+    print_err("warning: {}\n", text::printable(warning));
   if (page.path.empty() && flags.tensorboard.empty() && !flags.terminal && !flags.json) {
     page = {"--run_name", page_named_after(inspection.run_name)};
     protect_inputs(flags, page);
@@ -77,7 +78,7 @@ void inspect_command(const InspectFlags& flags) {
     const fs::path run = inspect::write_tensorboard_run(inspection, flags.tensorboard);
     report["tensorboard"] = run.native();
     if (!flags.json) {
-      fmt::print(
+      print_out(
           "wrote {}; see it with: {}\n", text::printable(run.native()),
           text::printable(text::shell_command({"tensorboard", "--logdir", flags.tensorboard})));
     }
@@ -85,7 +86,7 @@ void inspect_command(const InspectFlags& flags) {
   if (!page.path.empty()) {
     const std::string url = write_page(inspection, page.path);
     report["page"] = url;
-    if (!flags.json) fmt::print("{}\n", url);
+    if (!flags.json) print_out("{}\n", url);
   }
   if (flags.json) print_json(report);
   if (flags.terminal) inspect::run_debugger(inspection, flags.verbose);

@@ -6,6 +6,7 @@
 #include "cli/commands.h"
 #include "cli/json.h"
 #include "cli/outputs.h"
+#include "cli/print.h"
 #include "cli/report.h"
 #include "tools/ops/build_files.h"
 #include "tools/text/table.h"
@@ -57,12 +58,12 @@ void print_tables(const ops::Usage& usage) {
         {op.name, fmt::format("{}", fmt::join(op.dtypes, ", ")), std::to_string(op.count)});
   }
   const int64_t width = text::terminal_width();
-  fmt::print("{}", usage.operators.empty() ? "no operators\n" : operators.render(width));
+  print_out("{}", usage.operators.empty() ? "no operators\n" : operators.render(width));
 
   text::Table delegates({{"delegate"}, {"count", text::Column::Number}});
   for (const ops::DelegateUse& delegate : usage.delegates)
     delegates.add_row({delegate.name, std::to_string(delegate.count)});
-  if (!usage.delegates.empty()) fmt::print("\n{}", delegates.render(width));
+  if (!usage.delegates.empty()) print_out("\n{}", delegates.render(width));
 }
 
 }  // namespace
@@ -89,9 +90,9 @@ void ops_command(const OpsFlags& flags) {
   write_all(files);
 
   for (const std::string& name : functions.left_out) {
-    fmt::print(stderr, "warning: no entry is written for {}: {}\n", text::printable(name),
-               name.starts_with("aten::") ? "PyTorch has no schema of that name"
-                                          : "it is not an aten:: operator");
+    print_err("warning: no entry is written for {}: {}\n", text::printable(name),
+              name.starts_with("aten::") ? "PyTorch has no schema of that name"
+                                         : "it is not an aten:: operator");
   }
   if (flags.json) {
     print_json(to_json(usage));
@@ -99,8 +100,8 @@ void ops_command(const OpsFlags& flags) {
   }
   if (files.empty()) print_tables(usage);
   for (const BuildFile& file : files) {
-    fmt::print("wrote {}: {} operator{}\n", text::printable(file.path.native()), file.operators,
-               file.operators == 1 ? "" : "s");
+    print_out("wrote {}: {} operator{}\n", text::printable(file.path.native()), file.operators,
+              file.operators == 1 ? "" : "s");
   }
 }
 

@@ -10,6 +10,7 @@
 #include "base/elements.h"
 #include "base/statistics.h"
 #include "cli/json.h"
+#include "cli/print.h"
 #include "cli/profile_report.h"
 #include "tools/text/text.h"
 
@@ -65,11 +66,11 @@ void print_report(const std::string& output, const CompileReport& report, double
     object.update({{"compile_ms", milliseconds}, {"peak_mib", peak_mib()}});
     return print_json(object);
   }
-  fmt::print("wrote {} in {:.0f} ms: {}, {} instructions, {} of scratch memory\n", output,
-             milliseconds, text::byte_text(report.file_bytes), report.instructions,
-             text::byte_text(report.arena_bytes));
+  print_out("wrote {} in {:.0f} ms: {}, {} instructions, {} of scratch memory\n", output,
+            milliseconds, text::byte_text(report.file_bytes), report.instructions,
+            text::byte_text(report.arena_bytes));
   if (const auto& quantised = report.quantisation; quantised && quantised->weights > 0) {
-    fmt::print(
+    print_out(
         "quantised {} weight{} from {} to {}; {}\n", quantised->weights,
         quantised->weights == 1 ? "" : "s", text::byte_text(quantised->bytes_before),
         text::byte_text(quantised->bytes_after),
@@ -79,12 +80,12 @@ void print_report(const std::string& output, const CompileReport& report, double
             : "the error is unmeasured, for want of example inputs that give repeatable floats");
   }
   if (report.delegates > 0) {
-    fmt::print("{} calls in {} delegate{}\n", report.delegated_calls, report.delegates,
-               report.delegates == 1 ? "" : "s");
+    print_out("{} calls in {} delegate{}\n", report.delegated_calls, report.delegates,
+              report.delegates == 1 ? "" : "s");
   }
   for (const LeftOutside& row : report.left_outside) {
-    fmt::print("left outside: {} x {}: {}\n", row.count, row.op, row.reason);
-    if (!row.location.empty()) fmt::print("  at {}\n", row.location);
+    print_out("left outside: {} x {}: {}\n", row.count, row.op, row.reason);
+    if (!row.location.empty()) print_out("  at {}\n", row.location);
   }
 }
 
@@ -100,34 +101,34 @@ void print_report(const RunReport& report, bool json) {
     print_json(object);
     return;
   }
-  if (report.profile) fmt::print("{}", profile_text(*report.profile));
-  fmt::print("{}, {} thread{}: loaded in {:.3f} ms, first call {:.3f} ms", report.device,
-             report.threads, report.threads == 1 ? "" : "s", report.load_ms, report.first_ms);
+  if (report.profile) print_out("{}", profile_text(*report.profile));
+  print_out("{}, {} thread{}: loaded in {:.3f} ms, first call {:.3f} ms", report.device,
+            report.threads, report.threads == 1 ? "" : "s", report.load_ms, report.first_ms);
   if (times.count > 1)
-    fmt::print(", median {:.3f} ms (min {:.3f}, p90 {:.3f})", times.median, times.min, times.p90);
-  fmt::print("\n");
+    print_out(", median {:.3f} ms (min {:.3f}, p90 {:.3f})", times.median, times.min, times.p90);
+  print_out("\n");
 }
 
 void print_report(const std::vector<DeviceInfo>& devices, bool json) {
   Json list = Json::array();
   for (const DeviceInfo& device : devices) {
     list.push_back({{"name", device.name}, {"description", device.description}});
-    if (!json) fmt::print("{:<14} {}\n", device.name, device.description);
+    if (!json) print_out("{:<14} {}\n", device.name, device.description);
   }
   if (json) print_json({{"devices", list}});
 }
 
 void print_report(const std::vector<OperatorSupport>& operators, bool json) {
   Json list = Json::array();
-  if (!json) fmt::print("{:<64}{:<37}{}\n", "operator", "backends", "devices");
+  if (!json) print_out("{:<64}{:<37}{}\n", "operator", "backends", "devices");
   for (const OperatorSupport& op : operators) {
     list.push_back({{"name", op.name},
                     {"backends", op.backends},
                     {"devices", op.devices},
                     {"was_tried", op.was_tried}});
     if (!json)
-      fmt::print("{:<64}{:<37}{}{}\n", op.name, fmt::format("{}", fmt::join(op.backends, ", ")),
-                 fmt::join(op.devices, ", "), op.was_tried ? "" : " (not tried)");
+      print_out("{:<64}{:<37}{}{}\n", op.name, fmt::format("{}", fmt::join(op.backends, ", ")),
+                fmt::join(op.devices, ", "), op.was_tried ? "" : " (not tried)");
   }
   if (json) print_json({{"operators", list}});
 }

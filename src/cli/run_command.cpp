@@ -5,6 +5,7 @@
 #include "cli/commands.h"
 #include "cli/model_flags.h"
 #include "cli/outputs.h"
+#include "cli/print.h"
 #include "cli/report.h"
 #include "runtime/instance.h"
 #include "tools/profile/dump.h"
@@ -26,8 +27,8 @@ void note_source_of_inputs(ChosenCalls::Kind kind) {
   if (kind == ChosenCalls::Given || kind == ChosenCalls::None) return;
   const char* stored = kind == ChosenCalls::TestCases ? "the file's test cases"
                                                       : "the example ones stored in the file";
-  fmt::print(stderr, "note: no -i was given, so the inputs are {}\n",
-             kind == ChosenCalls::Random ? "random, from a fixed seed" : stored);
+  print_err("note: no -i was given, so the inputs are {}\n",
+            kind == ChosenCalls::Random ? "random, from a fixed seed" : stored);
 }
 
 class Passes {
@@ -99,8 +100,8 @@ void time_passes(const RunFlags& flags, bool records, Passes& passes, RunReport&
 void note_differences(const std::vector<Call>& calls) {
   for (const Call& call : calls) {
     for (size_t k = 0; k < std::min(call.expected.size(), call.outputs.size()); ++k) {
-      fmt::print(stderr, "note: {}: output{} {}\n", call.archive.stem().native(), k,
-                 compare(call.outputs[k], call.expected[k]));
+      print_err("note: {}: output{} {}\n", call.archive.stem().native(), k,
+                compare(call.outputs[k], call.expected[k]));
     }
   }
 }
@@ -109,7 +110,7 @@ void print_outputs(const std::vector<Call>& calls) {
   for (const Call& call : calls) {
     const std::string prefix = calls.size() > 1 ? call.archive.native() + ": " : "";
     for (size_t k = 0; k < call.outputs.size(); ++k)
-      fmt::print("{}output{}: {}\n", prefix, k, summarise(call.outputs[k]));
+      print_out("{}output{}: {}\n", prefix, k, summarise(call.outputs[k]));
   }
 }
 

@@ -11,6 +11,7 @@
 #include "backends/vulkan/vulkan.h"
 #include "backends/xnnpack/xnnpack.h"
 #include "base/check.h"
+#include "base/escape.h"
 #include "compiler/bound_sizes.h"
 #include "compiler/quantise.h"
 #include "etrecord/etrecord.h"
@@ -210,6 +211,7 @@ CompileReport compile(const Program& model, const std::filesystem::path& output,
       std::ssize(source_info),
       [&](AtomicFile& file) { file.write(source_info.data(), std::ssize(source_info)); }};
   write_files(program, weights, sources, output, options, report);
+  for (std::string& warning : report.warnings) warning = escape_controls(warning);
   return report;
 }
 

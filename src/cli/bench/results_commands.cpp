@@ -6,6 +6,7 @@
 #include "cli/bench/commands.h"
 #include "cli/json.h"
 #include "cli/outputs.h"
+#include "cli/print.h"
 #include "tools/bench/results/compare.h"
 #include "tools/bench/results/report.h"
 #include "tools/text/table.h"
@@ -21,8 +22,7 @@ constexpr std::array kVerdicts = {"failed",       "regressed", "improved", "stil
                                   "within noise", "same",      "new",      "missing"};
 
 void warn_of(const std::vector<std::string>& warnings) {
-  for (const std::string& warning : warnings)
-    fmt::print(stderr, "warning: {}\n", text::printable(warning));
+  for (const std::string& warning : warnings) print_err("warning: {}\n", text::printable(warning));
 }
 
 /// After the name.
@@ -63,7 +63,7 @@ void print_table(const Comparison& comparison) {
     cells.insert(cells.begin(), change.name);
     table.add_row(std::move(cells));
   }
-  fmt::print("{}\n{}\n", table.render(text::terminal_width()), summary_of(comparison));
+  print_out("{}\n{}\n", table.render(text::terminal_width()), summary_of(comparison));
 }
 
 /// Only in a code span is text safe from links and mentions too. A table needs its bars escaped.
@@ -89,15 +89,15 @@ void print_markdown(const Comparison& comparison) {
                           "|\n|---|--:|--:|--:|--:|---|\n" +
                               rows;
   };
-  fmt::print("### Benchmarks: {}\n\n{} against {}: {}\n",
-             comparison.has_regression() ? "regressed" : "no regression",
-             code_span(comparison.new_commit, false), code_span(comparison.base_commit, false),
-             summary_of(comparison));
+  print_out("### Benchmarks: {}\n\n{} against {}: {}\n",
+            comparison.has_regression() ? "regressed" : "no regression",
+            code_span(comparison.new_commit, false), code_span(comparison.base_commit, false),
+            summary_of(comparison));
   for (const std::string& warning : comparison.warnings)
-    fmt::print("\nWarning: {}\n", code_span(warning, false));
-  fmt::print("{}", table(true));
+    print_out("\nWarning: {}\n", code_span(warning, false));
+  print_out("{}", table(true));
   if (const std::string rest = table(false); !rest.empty())
-    fmt::print("\n<details><summary>With no change called</summary>\n{}\n</details>\n", rest);
+    print_out("\n<details><summary>With no change called</summary>\n{}\n</details>\n", rest);
 }
 
 Json to_json(const Comparison& comparison) {
@@ -126,7 +126,7 @@ Json to_json(const Comparison& comparison) {
 void merge_results(const BenchFlags& flags) {
   const bench::Merged merged = bench::merge_results(flags.results);
   warn_of(merged.warnings);
-  fmt::print("{}", bench::json_text(merged.results));
+  print_json(merged.results);
 }
 
 bool compare_results(const BenchFlags& flags) {
@@ -153,7 +153,7 @@ void report_results(const BenchFlags& flags) {
   std::ranges::transform(flags.results, files.begin(), bench::read_results);
   write_file(output, bench::render_report(files));
   if (flags.json) return print_json({{"output", output}});
-  fmt::print("wrote {}\n", output);
+  print_out("wrote {}\n", output);
 }
 
 }  // namespace taper::cli

@@ -7,6 +7,7 @@
 #include "cli/calls.h"
 #include "cli/json.h"
 #include "cli/outputs.h"
+#include "cli/print.h"
 #include "tools/bench/results/results.h"
 #include "tools/bench/run/runner.h"
 #include "tools/text/table.h"
@@ -25,7 +26,7 @@ class Messages {
 
   void say(std::string_view line) const {
     clear();
-    fmt::print(stderr, "{}\n", line);
+    print_err("{}\n", line);
   }
 
   void show(const bench::Progress& progress) const {
@@ -33,7 +34,7 @@ class Messages {
         fmt::format("[{}/{}] {}", progress.done + 1, progress.total, progress.activity);
     if (logs_steps_) return say(line);
     // With wrapping off, a long line cannot leave its start behind.
-    if (is_terminal_) fmt::print(stderr, "\r\x1b[K\x1b[?7l{}\x1b[?7h", line);
+    if (is_terminal_) fmt::print(stderr, "\r\x1b[K\x1b[?7l{}\x1b[?7h", text::printable(line));
   }
 
   void clear() const {
@@ -76,7 +77,7 @@ void print_table(const bench::Results& results) {
                    cell(Metric::Load), cell(Metric::Memory), cell(Metric::Compile),
                    cell(Metric::Size)});
   }
-  if (!results.entries.empty()) fmt::print("{}", table.render(text::terminal_width()));
+  if (!results.entries.empty()) print_out("{}", table.render(text::terminal_width()));
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 #include "cli/bench/commands.h"
 #include "cli/json.h"
 #include "cli/outputs.h"
+#include "cli/print.h"
 #include "tools/bench/configs/dump.h"
 #include "tools/bench/configs/export.h"
 #include "tools/bench/suite/suite_file.h"
@@ -22,7 +23,7 @@ bench::Suite chosen_suite(const BenchFlags& flags) {
 void list_benchmarks(const BenchFlags& flags) {
   Json entries = Json::array();
   for (const bench::Entry& entry : chosen_suite(flags).entries) {
-    if (!flags.json) fmt::print("{}  {}\n", entry.id(), entry.name());
+    if (!flags.json) print_out("{}  {}\n", entry.id(), entry.name());
     entries.push_back({{"id", entry.id()},
                        {"name", entry.name()},
                        {"model", entry.module.model.name},
@@ -45,7 +46,7 @@ void export_configs(const BenchFlags& flags) {
     if (path.empty()) return;
     write_file(path, bench::json_text(config_of(suite), 2));
     written.push_back(path);
-    if (!flags.json) fmt::print("wrote {}\n", path);
+    if (!flags.json) print_out("wrote {}\n", path);
   };
   write(flags.execution_config, bench::execution_config);
   write(flags.compilation_config, bench::compilation_config);
@@ -69,9 +70,9 @@ void dump_commands(const BenchFlags& flags) {
   if (!flags.suite.empty())
     dump.add_execution_config(execution_config(bench::read_suite(flags.suite)));
   if (flags.filters.id && dump.benchmarks().empty())
-    fmt::print(stderr, "note: no benchmark has that id, which must be given in full\n");
+    print_err("note: no benchmark has that id, which must be given in full\n");
   if (flags.json) return print_json({{"benchmarks", dump.benchmarks()}});
-  fmt::print("{}", dump.text());
+  print_out("{}", dump.text());
 }
 
 }  // namespace taper::cli

@@ -9,6 +9,8 @@
 #include <set>
 #include <utility>
 
+#include "base/escape.h"
+
 namespace taper::text {
 namespace {
 
@@ -43,20 +45,7 @@ size_t edit_distance(std::string_view a, std::string_view b) {
 
 }  // namespace
 
-std::string printable(std::string_view text) {
-  std::string result;
-  while (!text.empty()) {
-    const auto [bytes, code] = take_character(text);
-    if (code == '\n') {
-      result += "\\n";
-    } else if (code < 0 || utf8proc_category(code) == UTF8PROC_CATEGORY_CC) {
-      for (const char byte : bytes) result += fmt::format("\\x{:02x}", static_cast<uint8_t>(byte));
-    } else {
-      result += bytes;
-    }
-  }
-  return result;
-}
+std::string printable(std::string_view text) { return escape_controls(text, ""); }
 
 std::string_view trim(std::string_view text, std::string_view characters) {
   text.remove_prefix(std::min(text.find_first_not_of(characters), text.size()));
