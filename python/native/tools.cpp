@@ -1,10 +1,12 @@
 // Compiling, checking and inspecting.
+#include "base/atomic_file.h"
 #include "base/escape.h"
 #include "bindings.h"
 #include "cli/check_report.h"
 #include "cli/inspect_report.h"
 #include "cli/model_flags.h"
 #include "cli/report.h"
+#include "compiler/output_files.h"
 #include "taper/compiler.h"
 #include "tools/inspect/page.h"
 
@@ -15,6 +17,26 @@ namespace fs = std::filesystem;
 using Paths = std::vector<fs::path>;
 using namespace nb::literals;
 
+void protect(const std::vector<OutputFile>& outputs, const Paths& models) {
+  require_distinct(outputs, {models.begin(), models.end()}, "model");
+}
+
+/// Writes `content` to `path`, unless that would lose one of the files that it was made from.
+void save(const fs::path& path, std::string_view content, const Paths& sources) {
+  protect({{"save()", path}}, sources);
+  AtomicFile file(path);
+  file.write(content.data(), std::ssize(content));
+  file.commit();
+}
+
+void save_text(const fs::path& path, const std::string& text, const Paths& sources) {
+  without_gil([&] { save(path, text, sources); });
+}
+
+void save_copy(const fs::path& path, const fs::path& original, const Paths& sources) {
+  without_gil([&] { save(path, Bytes::map_file(original).text(), sources); });
+}
+
 nb::object compile_file(const fs::path& source, const fs::path& output, const std::string& backend,
                         const std::map<std::string, std::string>& specs,
                         const std::map<std::string, fs::path>& methods,
@@ -22,7 +44,8 @@ nb::object compile_file(const fs::path& source, const fs::path& output, const st
                         const std::map<std::string, int64_t>& max_sizes,
                         const std::string& quantize, bool strip, const Paths& weights,
                         const std::optional<fs::path>& weights_out,
-                        const std::optional<fs::path>& etrecord, bool verify) {
+                        const std::optional<fs::path>& etrecord, bool verify,
+                        const Paths& sources) {
   CompileOptions options{.backend = backend,
                          .strip = strip,
                          .max_sizes = max_sizes,
@@ -34,6 +57,10 @@ nb::object compile_file(const fs::path& source, const fs::path& output, const st
   const Checksums checksums = verify ? Checksums::Verify : Checksums::Ignore;
   CompileReport report;
   without_gil([&] {
+    protect({{"output", output},
+             {"weights_out", options.weights_output},
+             {"etrecord", options.etrecord_output}},
+            sources);
     check_backend(options);
     const Program model = load_model(source, weights, checksums);
     for (const auto& [name, path] : methods)
@@ -80,7 +107,7 @@ nb::tuple check_method(const Loaded& loaded, size_t index,
                         to_python(cli::to_json(report, source.has_value())));
 }
 
-/// The page, and the report as JSON.
+/// The page, the report as JSON, and the files that were read.
 nb::tuple inspect_file(const fs::path& path, const Paths& weights, const Paths& dumps,
                        bool verify) {
   std::string page;
@@ -92,7 +119,10 @@ nb::tuple inspect_file(const fs::path& path, const Paths& weights, const Paths& 
     page = inspect::render_page(inspection);
     report = cli::to_json(inspection);
   });
-  return nb::make_tuple(page, to_python(report));
+  Paths sources = {fs::absolute(path)};
+  for (const Paths& files : {weights, dumps})
+    for (const fs::path& file : files) sources.push_back(fs::absolute(file));
+  return nb::make_tuple(page, to_python(report), sources);
 }
 
 std::map<std::string, std::string> describe_devices() {
@@ -108,7 +138,9 @@ std::map<std::string, std::string> describe_devices() {
 void define_tools(nb::module_& module) {
   module.def("compile", compile_file, "source"_a, "output"_a, "backend"_a, "specs"_a, "methods"_a,
              "constants"_a, "max_sizes"_a, "quantize"_a, "strip"_a, "weights"_a,
-             "weights_out"_a.none(), "etrecord"_a.none(), "verify"_a);
+             "weights_out"_a.none(), "etrecord"_a.none(), "verify"_a, "sources"_a);
+  module.def("save_text", save_text);
+  module.def("save_copy", save_copy);
   module.def("check", check_method, "loaded"_a, "method"_a, "inputs"_a.none(), "expected"_a.none(),
              "source"_a.none(), "tolerance"_a.none(), "only_given"_a);
   module.def("inspect", inspect_file);

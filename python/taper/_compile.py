@@ -14,7 +14,7 @@ import numpy as np
 from taper import _native
 from taper._arrays import loaded_torch
 from taper._errors import InvalidArgumentError
-from taper._files import PathLike, as_paths, replace_file
+from taper._files import PathLike, as_paths
 
 if TYPE_CHECKING:
     import torch
@@ -33,13 +33,14 @@ class Compiled:
         self.sources: dict[str, Path] = {}
         """The file that each method came from, with "" for the main one."""
         self.weights: list[Path] = []
-        self._inputs: list[object] = []
+        self._inputs: list[Compiled] = []
+        self._protected: list[Path] = []  # What it was made from, and what was written beside it.
         self.report: dict[str, Any] = {}
         """What `taper compile --json` says of the program."""
 
     def save(self, path: PathLike) -> None:
-        """On failure, whatever was at `path` is untouched."""
-        replace_file(path, lambda file: shutil.copyfile(self.path, file))
+        """It never replaces a source. On failure, whatever was at `path` is untouched."""
+        _native.save_copy(path, self.path, self._protected)
 
     def __fspath__(self) -> str:
         return str(self.path)
@@ -94,13 +95,6 @@ def _trains_differently(module: Any) -> bool:
     return isinstance(module, layers.batchnorm._BatchNorm | layers.dropout._DropoutNd)
 
 
-def _require_distinct(outputs: Sequence[PathLike | None], inputs: Sequence[Path]) -> None:
-    for output in [Path(each) for each in outputs if each is not None]:
-        for path in inputs:
-            if path.exists() and output.exists() and path.samefile(output):
-                raise InvalidArgumentError(f"the output would replace the model {path}")
-
-
 def compile(
     model: "Source | torch.nn.Module",
     args: "Sequence[Any] | torch.Tensor | None" = None,
@@ -143,7 +137,8 @@ def compile(
         name: source_file(method, compiled._folder / f"method{k}.pt2")
         for k, (name, method) in enumerate((methods or {}).items())
     }
-    _require_distinct([output, weights_out, etrecord], [main, *others.values(), *weights])
+    sources = as_paths([main, *others.values(), *weights])
+    sources += [path for each in compiled._inputs for path in each._protected]
     compiled.report = _native.compile(
         main,
         compiled.path,
@@ -161,7 +156,9 @@ def compile(
         weights_out,
         etrecord,
         verify,
+        sources,
     )
+    compiled._protected = sources + as_paths([each for each in (weights_out, etrecord) if each])
     if not weights:
         compiled.sources = {name: path.absolute() for name, path in {"": main, **others}.items()}
     compiled.weights = as_paths(weights_out or ())

@@ -1,11 +1,14 @@
 """What the tools find. Each `report` has the keys of the command's --json."""
 
 import html
+from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
+from taper import _native
 from taper._errors import printable
-from taper._files import PathLike, replace_file
+from taper._files import PathLike
 
 
 @dataclass(frozen=True, repr=False)
@@ -40,10 +43,11 @@ class Inspection:
 
     html: str
     report: dict[str, Any]
+    _sources: Sequence[Path] = ()
 
     def save(self, path: PathLike) -> None:
         """Writes a page that needs no other file."""
-        replace_file(path, lambda file: file.write_text(self.html, encoding="utf-8"))
+        _native.save_text(path, self.html, self._sources)
 
     def _repr_html_(self) -> str:
         # The sandbox keeps the page, which holds a file's text, away from the notebook.

@@ -3,12 +3,14 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <list>
 #include <span>
 
 namespace taper {
 
 /// A file that appears under its name only when `commit` succeeds. Until then the bytes go to a
-/// temporary neighbour, which the destructor removes.
+/// temporary neighbour, which the destructor removes. It takes the owner and the permissions of a
+/// file that it replaces, and is on the disk before it takes the name.
 class AtomicFile {
  public:
   explicit AtomicFile(const std::filesystem::path& path);
@@ -32,8 +34,14 @@ class AtomicFile {
   /// Ends writing, so that many files can wait for their commit without holding descriptors.
   void close();
   void commit();
+  /// No file appears until all are on the disk. It waits far less than a `commit` for each.
+  static void commit_all(std::list<AtomicFile>& files);
 
  private:
+  /// Gives the temporary file its permissions, and waits until it is on the disk.
+  void sync() const;
+  void publish();
+
   std::filesystem::path path_;
   std::filesystem::path temporary_;
   int descriptor_ = -1;

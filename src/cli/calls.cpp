@@ -1,15 +1,12 @@
 #include "cli/calls.h"
 
 #include <algorithm>
-#include <deque>
 #include <random>
-#include <set>
 
 #include "base/atomic_file.h"
 #include "base/check.h"
 #include "base/elements.h"
 #include "base/layout.h"
-#include "cli/outputs.h"
 #include "formats/file_kind.h"
 #include "formats/npy.h"
 #include "zip/archive.h"
@@ -73,10 +70,6 @@ std::vector<Tensor> read_npz(const Bytes& file, const Slots& slots) {
 /// NumPy has no bfloat16, so such tensors travel as float32.
 Tensor convert(const Tensor& tensor, DType from, DType to) {
   return tensor.dtype() == from ? narrow(widen<double>(tensor), to, tensor.shape()) : tensor;
-}
-
-std::string array_name(std::string_view stem, size_t index) {
-  return fmt::format("{}{}.npy", stem, index);
 }
 
 /// The arrays of each call, as its inputs.
@@ -152,29 +145,8 @@ Call random_call(const MethodInfo& method) {
   return call;
 }
 
-void check_output_folder(const fs::path& folder, const std::vector<Call>& calls,
-                         const MethodInfo& method, const std::vector<std::string>& input_files) {
-  std::error_code absent;
-  if (fs::exists(folder, absent) && !fs::is_directory(folder, absent))
-    fail(ErrorKind::Io, "-o takes a folder, and {} is a file", folder.native());
-  std::set<fs::path> names;
-  for (const Call& call : calls) {
-    for (size_t k = 0; call.archive.empty() && k < method.outputs.size(); ++k)
-      names.insert(array_name("output", k));
-    if (!call.archive.empty() && !names.insert(call.archive.filename()).second) {
-      fail(ErrorKind::InvalidArgument,
-           "two inputs are called {}, and their outputs would be one file",
-           call.archive.filename().native());
-    }
-  }
-  for (const std::string& input : input_files) {
-    const fs::path name = fs::path(input).filename();
-    if (names.contains(name) && fs::equivalent(folder / name, input, absent)) {
-      throw Error(ErrorKind::InvalidArgument,
-                  fmt::format("an output would replace the input {}", input), "",
-                  "give -o another folder");
-    }
-  }
+std::string array_name(std::string_view stem, size_t index) {
+  return fmt::format("{}{}.npy", stem, index);
 }
 
 void create_folder(const fs::path& folder) {
@@ -183,34 +155,23 @@ void create_folder(const fs::path& folder) {
   if (error) fail(ErrorKind::Io, "cannot create {}: {}", folder.native(), error.message());
 }
 
-void write_npz(AtomicFile& file, std::string_view stem, const std::vector<Tensor>& tensors) {
+void write_npy(AtomicFile& file, const Tensor& tensor) {
+  const Array array(tensor);
+  file.write(array.header.data(), std::ssize(array.header));
+  file.write(array.data.data(), array.data.byte_count());
+  file.close();
+}
+
+void write_npz(AtomicFile& file, std::string_view stem, const std::vector<Tensor>& tensors,
+               std::string_view comment) {
   const std::vector<Array> arrays(tensors.begin(), tensors.end());
   std::vector<ZipEntry> entries;
   entries.reserve(arrays.size());
   for (const Array& array : arrays)
     entries.push_back({array_name(stem, entries.size()), {array.header, bytes_of(array.data)}});
   file.close();
-  if (!write_zip(file.temporary_path(), entries)) fail_with_errno("write", file.path().native());
-}
-
-void write_outputs(const fs::path& folder, const std::vector<Call>& calls) {
-  const DeferredInterrupts deferred;
-  create_folder(folder);
-  std::deque<AtomicFile> files;
-  for (const Call& call : calls) {
-    if (!call.archive.empty()) {
-      write_npz(files.emplace_back(folder / call.archive.filename()), "output", call.outputs);
-      continue;
-    }
-    for (size_t k = 0; const Tensor& output : call.outputs) {
-      const Array array(output);
-      AtomicFile& file = files.emplace_back(folder / array_name("output", k++));
-      file.write(array.header.data(), std::ssize(array.header));
-      file.write(array.data.data(), array.data.byte_count());
-      file.close();
-    }
-  }
-  for (AtomicFile& file : files) file.commit();
+  if (!write_zip(file.temporary_path(), entries, comment))
+    fail_with_errno("write", file.path().native());
 }
 
 }  // namespace taper::cli

@@ -29,16 +29,16 @@ std::vector<std::vector<Tensor>> read_expected(const std::vector<std::string>& f
 /// The same on every run. Floats are normal, and integers 0 or 1, which suits indices and masks.
 Call random_call(const MethodInfo& method);
 
-/// Throws if an output file would replace one of `input_files`, or another output.
-void check_output_folder(const std::filesystem::path& folder, const std::vector<Call>& calls,
-                         const MethodInfo& method, const std::vector<std::string>& input_files);
-
 void create_folder(const std::filesystem::path& folder);
 
-/// Writes a .npz of arrays called `stem`0, `stem`1 and so on, and leaves the commit to the caller.
-void write_npz(AtomicFile& file, std::string_view stem, const std::vector<Tensor>& tensors);
+/// Such as "output0.npy".
+std::string array_name(std::string_view stem, size_t index);
 
-/// Creates the folder if need be. No file appears until all are written.
-void write_outputs(const std::filesystem::path& folder, const std::vector<Call>& calls);
+// These leave the commit to the caller.
+
+void write_npy(AtomicFile& file, const Tensor& tensor);
+/// The arrays are called `stem`0, `stem`1 and so on. The file ends with the `comment`.
+void write_npz(AtomicFile& file, std::string_view stem, const std::vector<Tensor>& tensors,
+               std::string_view comment = "");
 
 }  // namespace taper::cli

@@ -35,7 +35,7 @@ void write_all(const std::vector<BuildFile>& files) {
   std::list<AtomicFile> written;
   for (const BuildFile& file : files)
     written.emplace_back(file.path).write(file.text.data(), std::ssize(file.text));
-  for (AtomicFile& file : written) file.commit();
+  AtomicFile::commit_all(written);
 }
 
 Json to_json(const ops::Usage& usage) {

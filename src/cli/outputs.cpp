@@ -1,7 +1,6 @@
 #include "cli/outputs.h"
 
 #include "base/atomic_file.h"
-#include "base/check.h"
 
 namespace taper::cli {
 namespace {
@@ -19,33 +18,7 @@ auto defer(int signal) {
   return before;
 }
 
-/// Neither need exist yet.
-bool is_same_file(const fs::path& a, const fs::path& b) {
-  if (a.empty() || b.empty()) return false;
-  std::error_code error;
-  const auto resolved = [&](const fs::path& path) {
-    return fs::weakly_canonical(fs::absolute(path), error);
-  };
-  return fs::equivalent(a, b, error) || (resolved(a) == resolved(b) && !error);
-}
-
 }  // namespace
-
-void require_distinct(const std::vector<OutputFile>& outputs,
-                      const std::vector<std::string>& inputs, std::string_view role) {
-  for (const auto& [flag, path] : outputs) {
-    for (const std::string& input : inputs) {
-      if (!is_same_file(path, input)) continue;
-      throw Error(ErrorKind::InvalidArgument,
-                  fmt::format("the output would replace the {} {}", role, input), "",
-                  fmt::format("give {} another name", flag));
-    }
-    for (const OutputFile& other : outputs) {
-      if (&other.path != &path && is_same_file(path, other.path))
-        fail(ErrorKind::InvalidArgument, "{} and {} are both {}", flag, other.flag, path.native());
-    }
-  }
-}
 
 void require_writable(const std::vector<OutputFile>& outputs) {
   for (const OutputFile& output : outputs) {

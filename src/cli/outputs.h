@@ -3,22 +3,13 @@
 
 #include <csignal>
 #include <filesystem>
-#include <string>
 #include <string_view>
 #include <vector>
 
 #include "base/cancellation.h"
+#include "compiler/output_files.h"
 
 namespace taper::cli {
-
-struct OutputFile {
-  std::string_view flag;
-  std::filesystem::path path;  ///< Empty if the flag was not given.
-};
-
-/// Throws if an output would replace an input or another output. `role` names the inputs.
-void require_distinct(const std::vector<OutputFile>& outputs,
-                      const std::vector<std::string>& inputs, std::string_view role = "input");
 
 /// Throws now if one could not be written later, after much work.
 void require_writable(const std::vector<OutputFile>& outputs);

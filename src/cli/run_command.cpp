@@ -4,6 +4,7 @@
 #include "base/check.h"
 #include "cli/commands.h"
 #include "cli/model_flags.h"
+#include "cli/output_folder.h"
 #include "cli/outputs.h"
 #include "cli/print.h"
 #include "cli/report.h"
@@ -129,10 +130,11 @@ void write_recording(const RunFlags& flags, const profile::Recording& recording,
 }  // namespace
 
 void run_command(const RunFlags& flags) {
-  const std::vector<OutputFile> records = {{"--etdump", flags.etdump}, {"--trace", flags.trace}};
-  require_distinct(records, files_read(flags));
-  require_distinct(records, {flags.examples});
-  require_writable(records);
+  std::vector<std::string> inputs = files_read(flags);
+  inputs.push_back(flags.examples);
+  std::vector<OutputFile> outputs = {{"--etdump", flags.etdump}, {"--trace", flags.trace}};
+  require_distinct(outputs, inputs);
+  require_writable(outputs);
 
   profile::Recording recording{.load_start = Clock::now()};
   const Program program = load_program(flags);
@@ -146,7 +148,10 @@ void run_command(const RunFlags& flags) {
   auto [kind, calls] =
       choose_calls(flags, method, flags.examples.empty() ? flags.model : flags.examples);
   note_source_of_inputs(kind);
-  if (!flags.output.empty()) check_output_folder(flags.output, calls, method, flags.inputs);
+  if (!flags.output.empty()) {
+    std::ranges::copy(output_files(flags.output, calls, method), std::back_inserter(outputs));
+    require_distinct(outputs, inputs);
+  }
 
   Passes passes(instance, index, calls, flags.seed);
   const bool records_events = flags.profile || !flags.etdump.empty() || !flags.trace.empty();
@@ -164,7 +169,7 @@ void run_command(const RunFlags& flags) {
   report.nodes = instance.node_counts();
   if (flags.profile) report.profile = profile::summarise(recording);
 
-  if (!flags.output.empty()) write_outputs(flags.output, calls);
+  if (!flags.output.empty()) write_outputs(flags.output, calls, inputs);
   write_recording(flags, recording, method.name);
   if (flags.output.empty() && !flags.json) print_outputs(calls);
   note_differences(calls);

@@ -13,6 +13,7 @@
 #include "base/check.h"
 #include "base/escape.h"
 #include "compiler/bound_sizes.h"
+#include "compiler/output_files.h"
 #include "compiler/quantise.h"
 #include "etrecord/etrecord.h"
 #include "graph/builder.h"
@@ -90,17 +91,6 @@ std::unique_ptr<portable::Delegator> open_backend(const CompileOptions& options,
                                       : nullptr;
 }
 
-void require_separate_files(const std::filesystem::path& output, const CompileOptions& options) {
-  std::set<std::filesystem::path> taken;
-  for (const auto& path : {output, options.weights_output, options.etrecord_output}) {
-    if (path.empty()) continue;
-    if (!taken.insert(std::filesystem::weakly_canonical(std::filesystem::absolute(path))).second) {
-      fail(ErrorKind::InvalidArgument,
-           "the program, its weights and its ETRecord need files of their own");
-    }
-  }
-}
-
 /// One call in the model counts once for each reason, however many nodes it became.
 void add_left_outside(const std::vector<portable::OutsideNode>& nodes,
                       std::vector<LeftOutside>& rows) {
@@ -142,19 +132,18 @@ SourceInfo without_origins(SourceInfo sources) {
 void write_files(const pte::PendingProgram& program, const ptd::PendingWeights& weights,
                  const SourceInfo& sources, const std::filesystem::path& output,
                  const CompileOptions& options, CompileReport& report) {
-  AtomicFile file(output);
+  // The program is committed last, so that it never appears without its weights.
+  std::list<AtomicFile> files;
+  AtomicFile& file = files.emplace_back(output);
   pte::write(program, file);
   file.close();
-  std::list<AtomicFile> others;
   if (!options.weights_output.empty())
-    ptd::write(weights, others.emplace_back(options.weights_output));
+    ptd::write(weights, files.emplace_front(options.weights_output));
   if (!options.etrecord_output.empty()) {
     etrecord::write(pte::read(Bytes::map_file(file.temporary_path())), sources,
-                    others.emplace_back(options.etrecord_output));
+                    files.emplace_front(options.etrecord_output));
   }
-  for (AtomicFile& other : others) other.close();
-  for (AtomicFile& other : others) other.commit();
-  file.commit();
+  AtomicFile::commit_all(files);
   report.file_bytes = file.size();
   for (const pte::PendingData& constant : program.constants) report.weight_bytes += constant.size;
   for (const auto& [key, data] : program.named_data)
@@ -173,7 +162,9 @@ CompileReport compile(const Program& model, const std::filesystem::path& output,
                       const CompileOptions& options) {
   CompileReport report;
   const std::unique_ptr<portable::Delegator> delegator = open_backend(options, report);
-  require_separate_files(output, options);
+  require_distinct({{"the program", output},
+                    {"its weights", options.weights_output},
+                    {"its ETRecord", options.etrecord_output}});
   std::vector<Method> methods = gather_methods(model, options);
   const std::vector<State> states = settle_states(methods);
   SizeBounder bounder(options.max_sizes, report.warnings);

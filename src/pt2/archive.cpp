@@ -2,11 +2,21 @@
 
 #include "base/check.h"
 #include "formats/file_kind.h"
+#include "pt2/pt2.h"
 
 namespace taper::pt2 {
 namespace {
 
 constexpr int64_t kSchemaMajor = 8;
+constexpr std::string_view kMarker = "archive_format";
+
+bool is_marker(const std::string& entry) {
+  return entry == kMarker || entry.ends_with(fmt::format("/{}", kMarker));
+}
+
+bool is_old_program(const std::string& entry) {
+  return entry.ends_with("serialized_exported_program.json");
+}
 
 /// Such an archive does not say which release wrote it, except inside its program.
 [[noreturn]] void refuse_old_archive(const ZipReader& zip, const std::string& entry) {
@@ -24,7 +34,7 @@ constexpr int64_t kSchemaMajor = 8;
                                [&](const std::string& name) { return name.ends_with(ending); });
   };
   for (const std::string& name : zip.names()) {
-    if (name.ends_with("serialized_exported_program.json")) refuse_old_archive(zip, name);
+    if (is_old_program(name)) refuse_old_archive(zip, name);
   }
   constexpr std::string_view kWanted = "a torch.export archive (.pt2)";
   if (zip.contains("ETRECORD_V0")) reject_file(FileKind::EtRecord, kWanted);
@@ -43,12 +53,16 @@ void add_pickled(const std::string& path, StoredTensors pickled, StoredTensors& 
 
 }  // namespace
 
+bool is_archive(const Bytes& file) {
+  if (identify(file) != FileKind::Zip) return false;
+  const ZipReader zip(file);
+  return std::ranges::any_of(zip.names(), is_marker) ||
+         std::ranges::any_of(zip.names(), is_old_program);
+}
+
 Archive::Archive(const Bytes& file) : zip_(file) {
   // Everything is in one folder, which is named after the file as it was saved.
-  constexpr std::string_view kMarker = "archive_format";
-  const auto marker = std::ranges::find_if(zip_.names(), [&](const std::string& name) {
-    return name == kMarker || name.ends_with(fmt::format("/{}", kMarker));
-  });
+  const auto marker = std::ranges::find_if(zip_.names(), is_marker);
   if (marker == zip_.names().end()) reject_other_archive(zip_);
   root_ = marker->substr(0, marker->size() - kMarker.size());
   if (zip_.contains(root_ + "byteorder") && zip_.read(root_ + "byteorder").text() != "little")

@@ -9,6 +9,9 @@
 
 namespace taper::pt2 {
 
+/// Whether it is a `.pt2`, of this release of PyTorch or any other.
+bool is_archive(const Bytes& file);
+
 /// The model, with its mutations turned into values. Weights stay in the file.
 Model read_model(const Bytes& file);
 

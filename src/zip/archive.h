@@ -56,6 +56,8 @@ struct ZipEntry {
 };
 
 /// Stores the entries uncompressed. Returns false, with `errno` set, if the file cannot be written.
-[[nodiscard]] bool write_zip(const std::filesystem::path& path, std::span<const ZipEntry> entries);
+/// A comment must be printable UTF-8.
+[[nodiscard]] bool write_zip(const std::filesystem::path& path, std::span<const ZipEntry> entries,
+                             std::string_view comment = "");
 
 }  // namespace taper

@@ -52,12 +52,14 @@ bool add(zip_t* archive, const ZipEntry& entry) {
 
 }  // namespace
 
-bool write_zip(const std::filesystem::path& path, std::span<const ZipEntry> entries) {
+bool write_zip(const std::filesystem::path& path, std::span<const ZipEntry> entries,
+               std::string_view comment) {
   FILE* file = fopen(path.c_str(), "wbe");
   if (file == nullptr) return false;
   zip_t* archive = zip_open_from_source(zip_source_function_create(write_to_file, file, nullptr),
                                         ZIP_TRUNCATE, nullptr);
-  bool written = archive != nullptr;
+  bool written =
+      archive != nullptr && zip_set_archive_comment(archive, comment.data(), comment.size()) == 0;
   for (const ZipEntry& entry : entries) written = written && add(archive, entry);
   written = written && zip_close(archive) == 0;
   if (!written) zip_discard(archive);

@@ -40,6 +40,8 @@ struct BenchFlags {
 
 /// With the flags' timing, and only the entries that their filters and shard leave.
 bench::Suite chosen_suite(const BenchFlags& flags);
+/// The suite, and the files of all its models, chosen or not.
+std::vector<std::string> files_of(const BenchFlags& flags);
 
 void list_benchmarks(const BenchFlags& flags);
 void export_configs(const BenchFlags& flags);

@@ -1,7 +1,5 @@
 #include <unistd.h>
 
-#include <algorithm>
-
 #include "base/check.h"
 #include "cli/bench/commands.h"
 #include "cli/calls.h"
@@ -46,16 +44,6 @@ class Messages {
   bool is_terminal_ = isatty(STDERR_FILENO) != 0;
 };
 
-std::vector<std::string> files_of(const BenchFlags& flags, const bench::Suite& suite) {
-  std::vector<std::string> files = {flags.suite};
-  for (const bench::Entry& entry : suite.entries) {
-    const bench::ModelPart& model = entry.module.model;
-    if (model.import.empty() && std::ranges::count(files, model.source) == 0)
-      bench::append(files, model.files());
-  }
-  return files;
-}
-
 void print_table(const bench::Results& results) {
   using text::Column;
   text::Table table({{"benchmark"},
@@ -86,7 +74,7 @@ bool run_benchmarks(const BenchFlags& flags) {
   const bench::Suite suite = chosen_suite(flags);
   const bench::Commands commands(flags.own_name, flags.artifacts);
   create_folder(commands.root());
-  require_distinct({{"-o", flags.output}}, files_of(flags, suite));
+  require_distinct({{"-o", flags.output}}, files_of(flags));
   require_writable({{"-o", flags.output}});
 
   const Messages messages(flags.progress);

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "base/check.h"
 #include "cli/bench/commands.h"
 #include "cli/json.h"
@@ -20,6 +22,16 @@ bench::Suite chosen_suite(const BenchFlags& flags) {
   return suite;
 }
 
+std::vector<std::string> files_of(const BenchFlags& flags) {
+  std::vector<std::string> files = {flags.suite};
+  for (const bench::Entry& entry : bench::read_suite(flags.suite).entries) {
+    const bench::ModelPart& model = entry.module.model;
+    if (model.import.empty() && std::ranges::count(files, model.source) == 0)
+      bench::append(files, model.files());
+  }
+  return files;
+}
+
 void list_benchmarks(const BenchFlags& flags) {
   Json entries = Json::array();
   for (const bench::Entry& entry : chosen_suite(flags).entries) {
@@ -39,6 +51,7 @@ void export_configs(const BenchFlags& flags) {
       {"--execution_benchmark_config", flags.execution_config},
       {"--compilation_benchmark_config", flags.compilation_config}};
   require_distinct(outputs, {flags.suite}, "suite");
+  require_distinct(outputs, files_of(flags));
   require_writable(outputs);
   const bench::Suite suite = chosen_suite(flags);
   Json written = Json::array();

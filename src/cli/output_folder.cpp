@@ -1,0 +1,97 @@
+#include "cli/output_folder.h"
+
+#include <algorithm>
+#include <charconv>
+#include <fstream>
+#include <list>
+#include <set>
+
+#include "base/check.h"
+#include "cli/outputs.h"
+#include "tools/text/text.h"
+
+namespace taper::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// A .npz is named after its input, so only this comment, which ends the file, shows that a run
+/// wrote it. A copy under another name is its owner's.
+std::string comment_for(const fs::path& file) {
+  return "written by taper run as " + text::printable(file.filename().native());
+}
+
+bool is_output_of_a_run(const fs::path& path) {
+  const std::string name = path.filename();
+  size_t index = 0;
+  std::from_chars(name.data() + std::min(name.find_first_of("0123456789"), name.size()),
+                  name.data() + name.size(), index);
+  if (name == array_name("output", index)) return true;
+
+  const std::string comment = comment_for(path);
+  std::string ending(comment.size(), '\0');
+  std::ifstream(path, std::ios::binary)
+      .seekg(-std::ssize(ending), std::ios::end)
+      .read(ending.data(), std::ssize(ending));
+  return ending == comment;
+}
+
+void remove_earlier_outputs(const fs::path& folder, const std::vector<std::string>& kept) {
+  std::error_code error;
+  std::set<fs::path> resolved;
+  for (const std::string& path : kept) resolved.insert(fs::canonical(path, error));
+  for (const fs::directory_entry& entry : fs::directory_iterator(fs::canonical(folder), error)) {
+    const fs::path& path = entry.path();
+    if (entry.is_symlink(error) || !entry.is_regular_file(error) || resolved.contains(path) ||
+        !is_output_of_a_run(path))
+      continue;
+    fs::remove(path, error);
+    if (error) fail(ErrorKind::Io, "cannot remove {}: {}", path.native(), error.message());
+  }
+}
+
+}  // namespace
+
+std::vector<OutputFile> output_files(const fs::path& folder, const std::vector<Call>& calls,
+                                     const MethodInfo& method) {
+  std::error_code absent;
+  if (fs::exists(folder, absent) && !fs::is_directory(folder, absent))
+    fail(ErrorKind::Io, "-o takes a folder, and {} is a file", folder.native());
+  std::set<fs::path> names;
+  for (const Call& call : calls) {
+    for (size_t k = 0; call.archive.empty() && k < method.outputs.size(); ++k)
+      names.insert(array_name("output", k));
+    if (!call.archive.empty() && !names.insert(call.archive.filename()).second) {
+      fail(ErrorKind::InvalidArgument,
+           "two inputs are called {}, and their outputs would be one file",
+           call.archive.filename().native());
+    }
+  }
+  std::vector<OutputFile> files;
+  files.reserve(names.size());
+  for (const fs::path& name : names) files.push_back({"-o", folder / name});
+  return files;
+}
+
+void write_outputs(const fs::path& folder, const std::vector<Call>& calls,
+                   const std::vector<std::string>& inputs) {
+  const DeferredInterrupts deferred;
+  create_folder(folder);
+  std::list<AtomicFile> files;
+  for (const Call& call : calls) {
+    if (!call.archive.empty()) {
+      write_npz(files.emplace_back(folder / call.archive.filename()), "output", call.outputs,
+                comment_for(call.archive));
+      continue;
+    }
+    for (size_t k = 0; const Tensor& output : call.outputs)
+      write_npy(files.emplace_back(folder / array_name("output", k++)), output);
+  }
+  AtomicFile::commit_all(files);
+
+  std::vector<std::string> kept = inputs;
+  for (const AtomicFile& file : files) kept.push_back(file.path());
+  remove_earlier_outputs(folder, kept);
+}
+
+}  // namespace taper::cli
