@@ -32,6 +32,10 @@ void autocast(std::vector<Argument>& arguments, DType result) {
   for_each_castable(arguments, [&](Value& tensor) { tensor = cast(tensor, result); });
 }
 
+bool is_reshape(std::string_view name) {
+  return name == "reshape" || name == "reshape_as" || name == "flatten";
+}
+
 }  // namespace
 
 struct GraphReader::Call {
@@ -48,6 +52,13 @@ struct GraphReader::Call {
   size_t position_of(std::string_view name) const {
     const std::vector<aten::Formal>& formals = op.signature().formals;
     return std::ranges::find(formals, name, &aten::Formal::name) - formals.begin();
+  }
+
+  /// Whether the result has memory of its own, whatever the strides.
+  bool must_copy(Builder& builder, const TensorMeta& from, const TensorMeta& to) const {
+    const size_t copy = position_of("copy");
+    return from.dtype != to.dtype || from.is_complex != to.is_complex ||
+           (copy < arguments.size() && unpack(builder, arguments[copy], aten::As<bool>{}));
   }
 };
 
@@ -153,6 +164,7 @@ void GraphReader::store_result(const Call& call, size_t index, const Port& port,
     bind(port.name, tensor(call.written[index]));
   } else {
     define(port.name, result);
+    link_if_sizes_decide(call, port.name);
   }
 }
 
@@ -175,21 +187,47 @@ bool GraphReader::returns_view(const Call& call, std::string_view result_name, V
 
   const TensorMeta from = meta(call.self);
   const TensorMeta to = meta(result_name);
-  if (name == "reshape" || name == "reshape_as" || name == "flatten") {
+  if (is_reshape(name)) {
     // With stand-ins for sizes that depend on data, the counts can differ.
     return from.layout.element_count() == to.layout.element_count()
                ? from.layout.reshape(to.layout.shape).has_value()
                : from.layout.is_contiguous();
   }
   if (name == "ravel") return from.layout.is_contiguous();
-  if (name == "to" || name == "type_as" || name == "contiguous") {
-    const size_t copy = call.position_of("copy");
-    const bool forced = copy < call.arguments.size() &&
-                        unpack(context_.builder, call.arguments[copy], aten::As<bool>{});
-    return !forced && from.dtype == to.dtype && from.is_complex == to.is_complex &&
-           from.layout.strides == to.layout.strides;
-  }
+  if (name == "to" || name == "type_as" || name == "contiguous")
+    return !call.must_copy(context_.builder, from, to) && from.layout.strides == to.layout.strides;
   return true;
+}
+
+void GraphReader::link_if_sizes_decide(const Call& call, std::string_view copy_name) {
+  const std::string name(call.op.functional().base_name());
+  if (!is_reshape(name) && name != "ravel" && name != "contiguous" && name != "to") return;
+  const TensorMeta from = meta(call.self);
+  const TensorMeta to = meta(copy_name);
+  if (call.must_copy(context_.builder, from, to)) return;
+  // A complex tensor's value has one more axis.
+  const auto shape_of = [&](std::string_view tensor_name, const TensorMeta& recorded) {
+    Shape shape = context_.memory.read(tensor(tensor_name)).shape();
+    shape.resize(recorded.layout.rank());
+    return shape;
+  };
+  const Shape shape = shape_of(call.self, from);
+  if (is_fixed(shape)) return;
+
+  const auto is_view = [=, context = context_, new_shape = shape_of(copy_name, to),
+                        recorded = recorded_type(call.self)] {
+    // `to` looks only at how the axes nest. And where strides depend on data, they are unknown.
+    // Both take the tensor to have no gaps, and leave it to a size of 1 to change the answer.
+    const std::optional<Shape> strides =
+        name == "to" ? std::nullopt : context.symbols.strides_of(recorded);
+    const SymbolicLayout layout = strides ? SymbolicLayout{shape, *strides}
+                                          : SymbolicLayout::dense(shape, from.layout.order());
+    const Dims order = name == "ravel" ? identity_order(from.layout.rank()) : to.layout.order();
+    const Condition fits = is_reshape(name) ? can_view_as(context.builder, layout, new_shape)
+                                            : is_dense(context.builder, layout, order);
+    return strides ? fits : both(fits, has_dynamic_one(context.builder, shape));
+  };
+  context_.memory.link(tensor(copy_name), tensor(call.self), is_view);
 }
 
 void GraphReader::read_layout_query(Json node) {

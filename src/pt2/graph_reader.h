@@ -91,6 +91,7 @@ class GraphReader {
   void address_storage(Call& call) const;
   void store_result(const Call& call, size_t index, const Port& port, Value result);
   bool returns_view(const Call& call, std::string_view result_name, Value result) const;
+  void link_if_sizes_decide(const Call& call, std::string_view copy_name);
 
   // higher_order.cpp
   void read_higher_order(Json node);

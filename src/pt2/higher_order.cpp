@@ -116,6 +116,7 @@ Values GraphReader::call_body(Json node, size_t position, const Values& leading,
     } else {
       inner.bind(inputs[k].name, trailing[k - leading.size()]);
     }
+    if (inputs[k].kind == Port::Tensor) context_.memory.pin(inner.tensor(inputs[k].name));
   }
   inner.read_nodes(instruction_ + count_instructions(node, position));
   context_.builder.set_origins(origins);

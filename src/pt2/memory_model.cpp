@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <functional>
+#include <utility>
+
 #include "base/check.h"
 #include "base/layout.h"
 
@@ -13,9 +15,21 @@ Value write_through(const Primitive& view, Value base, Value changed) {
   if (view.is<prim::Reshape>()) return reshape(changed, base.shape());
   if (const auto* permutation = view.as<prim::Permute>())
     return permute(changed, inverse_permutation(permutation->order));
-  const auto* part = view.as<prim::Slice>();
-  if (part == nullptr) unsupported("it writes through an expanded view");
-  return base.builder().add(prim::Update{part->axis, part->start, part->step}, {base, changed});
+  if (const auto* part = view.as<prim::Slice>())
+    return base.builder().add(prim::Update{part->axis, part->start, part->step}, {base, changed});
+  // This is right for an expansion to size 1. The padding keeps it well formed at size 0.
+  for (int64_t axis = 0; axis < base.rank(); ++axis) {
+    if (base.size(axis) != changed.size(axis))
+      changed = slice(pad(changed, axis, 0, 1), axis, 0, base.size(axis));
+  }
+  return changed;
+}
+
+void refuse_calls(Value is_view) {
+  check(~is_view,
+        "at these sizes contiguous(), reshape() or to() gives a view in PyTorch, where export "
+        "traced a copy, and a write in place would show the difference; clone() its result, and "
+        "export again");
 }
 
 }  // namespace
@@ -30,8 +44,10 @@ Alias MemoryModel::view_of(const Alias& base, Value view) {
   const Value source = read(base);
   for (Value step = view; step != source; step = step.operand(0)) {
     if (!step.node().op.is_view()) {
-      storages_.push_back(
-          {.value = view, .source = {{base.storage, storages_[base.storage].writes}}});
+      pin(base);
+      storages_.push_back({.value = view,
+                           .source = {{base.storage, storages_[base.storage].writes}},
+                           .is_pinned = true});
       return {storages_.size() - 1};
     }
     steps.push_back(step.node().op);
@@ -40,6 +56,60 @@ Alias MemoryModel::view_of(const Alias& base, Value view) {
   for (; !steps.empty(); steps.pop_back())
     alias.last_view = std::make_shared<ViewStep>(ViewStep{steps.back(), alias.last_view});
   return alias;
+}
+
+void MemoryModel::link(const Alias& copy, const Alias& original,
+                       std::function<Condition()> is_view) {
+  storages_[copy.storage].link = {original, std::move(is_view), version_of(original)};
+}
+
+int64_t MemoryModel::version_of(const Alias& tensor) const {
+  const Storage* storage = &storages_[tensor.storage];
+  while (storage->source) storage = &storages_[storage->source->first];
+  return storage->writes;
+}
+
+void MemoryModel::catch_up(size_t index) {
+  std::vector<Storage*> copies;
+  for (Storage* storage = &storages_[index]; storage->caught_up != writes_;) {
+    storage->caught_up = writes_;
+    if (storage->link) {
+      copies.push_back(storage);
+      storage = &storages_[storage->link->original.storage];
+    } else if (storage->source) {
+      storage = &storages_[storage->source->first];
+    }
+  }
+  for (; !copies.empty(); copies.pop_back()) {
+    Storage& copy = *copies.back();
+    Link& link = copy.link.value();
+    const int64_t version = version_of(link.original);
+    if (std::exchange(link.version, version) == version) continue;
+    const Condition is_view = link.is_view();
+    if (!is_view) continue;
+    const Storage& original = storages_[link.original.storage];
+    if (copy.is_pinned || original.source) {
+      refuse_calls(*is_view);
+      continue;
+    }
+    const Value seen = value_after(link.original.last_view.get(), original);
+    copy.value = select(*is_view, reshape(seen, copy.value.shape()), copy.value);
+    ++copy.writes;
+  }
+}
+
+void MemoryModel::write_back(size_t index) {
+  Condition reaches;
+  for (Storage* copy = &storages_[index]; copy->link;) {
+    Link& link = *copy->link;
+    reaches = reaches ? both(reaches, link.is_view()) : link.is_view();
+    if (!reaches) return;
+    Storage& original = storages_[link.original.storage];
+    if (original.is_pinned) return refuse_calls(*reaches);
+    original.value = select(*reaches, storage_with(link.original, copy->value), original.value);
+    link.version = ++original.writes;
+    copy = &original;
+  }
 }
 
 void MemoryModel::require_current(const Storage& storage) const {
@@ -65,7 +135,7 @@ Value MemoryModel::value_after(const ViewStep* step, const Storage& storage) {
   return value;
 }
 
-Value MemoryModel::read_storage(const Alias& tensor) const {
+Value MemoryModel::read_storage(const Alias& tensor) {
   const std::optional<Dims>& order = storages_[tensor.storage].order;
   if (!order) {
     throw Error(ErrorKind::Unsupported, "it addresses the memory of a tensor that has gaps", "",
@@ -74,14 +144,24 @@ Value MemoryModel::read_storage(const Alias& tensor) const {
   return flatten(permute(read({tensor.storage}), *order), 0, -1);
 }
 
-Value MemoryModel::read(const Alias& tensor) const {
-  const Storage& storage = storages_[tensor.storage];
+Value MemoryModel::read(const Alias& tensor) {
+  catch_up(tensor.storage);
+  Storage& storage = storages_[tensor.storage];
   require_current(storage);
   storage.is_read = true;
   return value_after(tensor.last_view.get(), storage);
 }
 
+Value MemoryModel::storage_with(const Alias& tensor, Value value) const {
+  const Storage& storage = storages_[tensor.storage];
+  value = reshape(value, value_after(tensor.last_view.get(), storage).shape());
+  for (const ViewStep* step = tensor.last_view.get(); step != nullptr; step = step->before.get())
+    value = write_through(step->view, value_after(step->before.get(), storage), value);
+  return value;
+}
+
 void MemoryModel::write(const Alias& tensor, Value value) {
+  catch_up(tensor.storage);
   Storage& storage = storages_[tensor.storage];
   if (storage.source) {
     throw Error(ErrorKind::Unsupported, "it writes through an overlapping or retyped view", "",
@@ -93,11 +173,13 @@ void MemoryModel::write(const Alias& tensor, Value value) {
     unsupported("it changes a tensor from {} to {} in place", to_string(type),
                 to_string(value.node().type));
   }
-  value = reshape(value, type.shape);
-  for (const ViewStep* step = tensor.last_view.get(); step != nullptr; step = step->before.get())
-    value = write_through(step->view, value_after(step->before.get(), storage), value);
-  storage.value = value;
+  for (const ViewStep* step = tensor.last_view.get(); step != nullptr; step = step->before.get()) {
+    if (step->view.is<prim::Expand>()) unsupported("it writes through an expanded view");
+  }
+  storage.value = storage_with(tensor, value);
   ++storage.writes;
+  ++writes_;
+  write_back(tensor.storage);
 }
 
 }  // namespace taper::pt2

@@ -117,6 +117,7 @@ class ProgramReader {
       type.shape.push_back(symbols_.input_size(size));
     const Value input = builder_.input(std::move(type));
     inputs_.emplace_back(interface_.parameters.size(), reader_.define(name, input));
+    memory_.pin(inputs_.back().second);
     interface_.parameters.push_back({std::string(name)});
     flat_inputs_.push_back({std::string(name), {input}});
   }
@@ -173,6 +174,7 @@ class ProgramReader {
       }
       held_[key] = {reader_.define(spec.value["arg"]["name"], value), name, source.storage,
                     is_state};
+      memory_.pin(held_[key].alias);
       if (is_state) states_.push_back(held_[key].alias);
     }
     reader_.bind(text_of(spec.value["arg"]["name"]), held_[key].alias);

@@ -127,6 +127,16 @@ Size SymbolTable::evaluate(Json recorded) const {
   return size_from(builder_, tagged.value, {symbol});
 }
 
+std::optional<Shape> SymbolTable::strides_of(Json recorded) const try {
+  Shape strides;
+  for (const Json stride : simdjson::dom::array(recorded["strides"]))
+    strides.push_back(evaluate(stride));
+  return strides;
+} catch (const Error& error) {
+  if (error.kind() != ErrorKind::Unsupported) throw;
+  return std::nullopt;
+}
+
 Value SymbolTable::conform(Value result, Json recorded) const {
   const simdjson::dom::array sizes = recorded["sizes"];
   const size_t rank = sizes.size() + (is_complex_code(recorded["dtype"]) ? 1 : 0);

@@ -28,6 +28,8 @@ class SymbolTable {
   void relate_inputs();
   /// The value of a recorded size that depends on the inputs' sizes alone.
   Size evaluate(Json recorded) const;
+  /// The strides of a recorded tensor, unless they depend on data.
+  std::optional<Shape> strides_of(Json recorded) const;
 
   /// The name of the symbol that a recorded size is, or "".
   static std::string_view name_of(Json recorded);
