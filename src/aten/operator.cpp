@@ -113,12 +113,10 @@ void MissingOperators::throw_if_any() const {
     if (entry.calls > 1) message += fmt::format(" ({} calls)", entry.calls);
     if (entry.location != entry.name) message += "\n    at " + entry.location;
   }
-  throw Error(
-      ErrorKind::Unsupported, message, "",
-      fmt::format(
-          "write {} with other operators, which `taper ops --supported` lists; exporting after "
-          "run_decompositions() may do that for you",
-          one ? "it" : "them"));
+  throw Error(ErrorKind::Unsupported, message, "",
+              fmt::format("export the model again, with {} replaced by operators that `taper ops "
+                          "--supported` lists",
+                          one ? "it" : "them"));
 }
 
 }  // namespace taper::aten
