@@ -40,6 +40,8 @@ def _from_torch(tensor: Any, label: str) -> Array:
 def _from_numpy(array: Array, label: str) -> Array:
     if array.dtype in _DTYPES and array.flags.aligned:
         return array
+    if array.dtype.name == "bfloat16":  # From ml_dtypes, as JAX has it.
+        return np.require(array.view(BFLOAT16), requirements="A")
     if (native := array.dtype.newbyteorder("=")) not in _DTYPES:
         raise InvalidArgumentError(f"{label} has the dtype {array.dtype}, which no model takes")
     return array.astype(native)
@@ -53,6 +55,11 @@ def to_array(value: object, dtype: str, label: str) -> Array:
     if is_torch(value):
         return _from_torch(value, label)
     if isinstance(value, np.ndarray | np.generic):
+        if type(value) is not np.ndarray and np.ma.is_masked(value):
+            raise InvalidArgumentError(
+                f"{label} has masked elements, and a model takes no mask\n"
+                "  help: pass its .filled(value)"
+            )
         array = _from_numpy(np.asarray(value), label)
     elif isinstance(value, bool | int | float):
         array = _from_numpy(np.asarray(value), label)

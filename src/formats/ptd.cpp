@@ -21,6 +21,20 @@ struct Header {
   uint64_t segment_bytes = 0;
 };
 
+/// Before 0.7, ExecuTorch gave the same identifier and version to another table, whose fourth field
+/// is its segments. Today's has three fields.
+[[noreturn]] void reject_index(const Bytes& file, uint64_t index_bytes) {
+  flatbuffers::Verifier verifier = flat::verifier_for(file, index_bytes);
+  const bool has_root = verifier.VerifyOffset(0) != 0;
+  const auto* root = has_root ? flatbuffers::GetRoot<flatbuffers::Table>(file.data()) : nullptr;
+  require(has_root && root->VerifyTableStart(verifier) &&
+              root->CheckField(flatbuffers::FieldIndexToOffset(3)),
+          "it is damaged: its index does not verify");
+  throw Error(ErrorKind::Unsupported,
+              "it was written by ExecuTorch 0.6 or earlier, whose format is not supported", "",
+              "export the program and its weights again with ExecuTorch 0.7 or later");
+}
+
 }  // namespace
 
 Weights read(const Bytes& file) {
@@ -33,9 +47,9 @@ Weights read(const Bytes& file) {
               (header.segment_base <= size && header.segment_bytes <= size - header.segment_base),
           "it is truncated: it has {} of its {} bytes", size,
           header.segment_base + header.segment_bytes);
-  flatbuffers::Verifier verifier =
-      flat::verifier_for(file, header.spliced_bytes + header.flatbuffer_bytes);
-  require(fb::VerifyFlatTensorBuffer(verifier), "it is damaged: its index does not verify");
+  const uint64_t index_bytes = header.spliced_bytes + header.flatbuffer_bytes;
+  flatbuffers::Verifier verifier = flat::verifier_for(file, index_bytes);
+  if (!fb::VerifyFlatTensorBuffer(verifier)) reject_index(file, index_bytes);
   const flat::Allowance allowance(file);
   const fb::FlatTensor& stored = *fb::GetFlatTensor(file.data());
   if (stored.version() != 0)

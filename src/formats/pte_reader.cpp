@@ -172,11 +172,13 @@ Program read(const Bytes& file) {
 
   Program program;
   const auto inline_payloads = tables(stored.backend_delegate_data());
-  const auto inline_payload = [&](size_t index) {
-    require(index < inline_payloads.size(), "payload {} does not exist", index);
-    const auto* data = inline_payloads[index]->data();
+  const auto inline_bytes = [&](const flatbuffers::Vector<uint8_t>* data) {
     if (data == nullptr) return Bytes();
     return file.slice(reinterpret_cast<const std::byte*>(data->data()) - file.data(), data->size());
+  };
+  const auto inline_payload = [&](size_t index) {
+    require(index < inline_payloads.size(), "payload {} does not exist", index);
+    return inline_bytes(inline_payloads[index]->data());
   };
   const auto read_payload = [&](const fb::BackendDelegateDataReference& place) {
     const bool is_inline = place.location() == fb::DataLocation::INLINE;
@@ -185,9 +187,13 @@ Program read(const Bytes& file) {
   };
   for (const fb::ExecutionPlan* plan : tables(stored.execution_plan()))
     program.plans.push_back(read_plan(*plan, read_payload));
-  if (tables(stored.constant_buffer()).size() > 1)
-    unsupported("its weights are inline, as in programs from before ExecuTorch 0.4");
   read_table(stored.constant_segment(), program.constants);
+  // Older programs have their constants inline. Entry 0 is a placeholder there too.
+  const auto inline_constants = tables(stored.constant_buffer());
+  require(program.constants.size() == 1 || inline_constants.size() <= 1,
+          "it has constants both inline and in a segment");
+  for (size_t k = 1; k < inline_constants.size(); ++k)
+    program.constants.push_back(inline_bytes(inline_constants[k]->storage()));
   if (const auto initial = tables(stored.mutable_data_segments()); !initial.empty())
     read_table(initial[0], program.initial_values);
   for (const fb::NamedData* entry : tables(stored.named_data()))

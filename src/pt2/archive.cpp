@@ -77,8 +77,12 @@ Archive::Archive(const Bytes& file) : zip_(file) {
     }
   }
   if (programs_.empty()) {
+    const bool has_code = std::ranges::any_of(zip_.names(), [&](const std::string& name) {
+      return name.starts_with(root_ + "data/aotinductor/");
+    });
     throw Error(ErrorKind::InvalidFile, "it holds no exported program", "",
-                "an AOTInductor package has only compiled code; use torch.export.save");
+                has_code ? "an AOTInductor package has only compiled code; use torch.export.save"
+                         : "torch.export.save leaves such a file when it raises; see its error");
   }
 }
 
@@ -121,6 +125,7 @@ StoredTensors Archive::tensors(const std::string& program) {
         add_pickled(path, read_saved_tensors(storages[path], std::string(name)), tensors);
         continue;
       }
+      if (!unsupported_dtype(entry["tensor_meta"]["dtype"]).empty()) continue;
       const TensorMeta meta(entry["tensor_meta"]);
       if (storages[path].size() == 0 && meta.layout.element_count() > 0) {
         throw Error(ErrorKind::InvalidFile, fmt::format("'{}' has no data", name), "",

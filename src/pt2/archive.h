@@ -19,7 +19,7 @@ class Archive {
   /// The names of the exported programs. `torch.export.save` writes one, called "model".
   const std::vector<std::string>& programs() const { return programs_; }
   Json program(const std::string& name);
-  /// By qualified name.
+  /// By qualified name. Those of a dtype that taper lacks are left out.
   StoredTensors tensors(const std::string& program);
   /// What `torch.save` made of the example inputs. It may be empty.
   Bytes example_inputs(const std::string& program) const;

@@ -32,6 +32,12 @@ void autocast(std::vector<Argument>& arguments, DType result) {
   for_each_castable(arguments, [&](Value& tensor) { tensor = cast(tensor, result); });
 }
 
+Members arguments_of(Json node) {
+  Members arguments;
+  for (const Json input : array(node["inputs"])) arguments[input["name"]] = input["arg"];
+  return arguments;
+}
+
 bool is_reshape(std::string_view name) {
   return name == "reshape" || name == "reshape_as" || name == "flatten";
 }
@@ -62,22 +68,27 @@ struct GraphReader::Call {
   }
 };
 
-void GraphReader::read_call(Json node, const aten::Operator& op) {
-  std::map<std::string_view, Json> given;
-  for (const Json input : array(node["inputs"])) given[input["name"]] = input["arg"];
-
+void GraphReader::read_call(Json node, const aten::Operator& op, std::vector<Port> ports,
+                            const std::map<std::string_view, Port>& replaced) {
+  Members given = arguments_of(node);
   Call call{op};
   for (size_t k = 0; const aten::Formal& formal : op.signature().formals) {
-    const auto found = given.find(formal.name);
-    const bool is_given = found != given.end();
-    call.arguments.push_back(is_given ? argument(found->second) : aten::default_argument(formal));
-    const std::vector<Port> ports = is_given ? ports_of(found->second) : std::vector<Port>();
-    if (k == 0 && formal.type == "Tensor[]") call.members = ports;
-    if (ports.size() == 1 && ports[0].kind == Port::Tensor) {
-      if (call.self.empty()) call.self = ports[0].name;
+    std::vector<Port> passed;
+    if (replaced.contains(formal.name)) {
+      passed = {replaced.at(formal.name)};
+      call.arguments.push_back(read(passed[0]));
+    } else if (given.contains(formal.name)) {
+      passed = ports_of(given[formal.name]);
+      call.arguments.push_back(argument(given[formal.name]));
+    } else {
+      call.arguments.push_back(aten::default_argument(formal));
+    }
+    if (k == 0 && formal.type == "Tensor[]") call.members = passed;
+    if (passed.size() == 1 && passed[0].kind == Port::Tensor) {
+      if (call.self.empty()) call.self = passed[0].name;
       if (formal.written) {
         (is_written_aside(op.signature(), k) ? call.written_aside : call.written)
-            .push_back(ports[0].name);
+            .push_back(passed[0].name);
       }
     } else if (formal.written) {
       unsupported("it changes a list of tensors in place");
@@ -85,7 +96,6 @@ void GraphReader::read_call(Json node, const aten::Operator& op) {
     ++k;
   }
 
-  std::vector<Port> ports = ports_of(array(node["outputs"]));
   const std::string_view name = op.functional().base_name();
   if (name.starts_with("as_strided")) address_storage(call);
   // torchvision has export assume that nms keeps two boxes or more, and nothing depends on that.
@@ -122,6 +132,38 @@ void GraphReader::read_call(Json node, const aten::Operator& op) {
       unavailable_.emplace(ports[k].name, located(error, context_.builder.origins()));
     }
   }
+}
+
+/// The operator writes to copies of its bases, which follow its own results.
+void GraphReader::read_functionalized(Json node) {
+  const aten::Operator& op = *context_.operators.find(wrapped_target_of(node));
+  const Members given = arguments_of(node);
+  const auto argument_called = [&](const std::string& name) {
+    require(given.contains(name), "it lacks the argument {}", name);
+    return given.at(name);
+  };
+  const std::vector<Port> bases = ports_of(argument_called("_all_bases"));
+  std::vector<Port> results = ports_of(array(node["outputs"]));
+  require(results.size() > bases.size(), "it has too few results");
+  const std::vector<Port> copies(results.end() - std::ssize(bases), results.end());
+  results.resize(results.size() - copies.size());
+  for (size_t k = 0; k < bases.size(); ++k)
+    define(copies[k].name, context_.memory.read(tensor(bases[k].name)));
+
+  std::map<std::string_view, Port> written;
+  for (const aten::Formal& formal : op.signature().formals) {
+    if (!formal.written) continue;
+    const std::string prefix = fmt::format("_{}_", formal.name);
+    if (given.contains(prefix + "size") || given.contains(prefix + "slice_dim")) {
+      throw Error(ErrorKind::Unsupported,
+                  fmt::format("{} writes to part of a tensor", wrapped_target_of(node)), "",
+                  "save the program without run_decompositions()");
+    }
+    const uint64_t base = argument_called(prefix + "base_index")["as_int"];
+    require(base < copies.size(), "base {} does not exist", base);
+    written.emplace(formal.name, copies[base]);
+  }
+  read_call(node, op, std::move(results), written);
 }
 
 /// The rules for `as_strided` take a contiguous tensor that starts its storage.

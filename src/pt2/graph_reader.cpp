@@ -56,24 +56,37 @@ const aten::Operator* Operators::find(std::string_view target) {
   return op ? &*op : nullptr;
 }
 
-void Operators::collect_missing(Json graph, aten::MissingOperators& missing) {
+bool Operators::collect_missing(Json graph, aten::MissingOperators& missing) {
+  bool may_decompose = false;
   for (const Json node : array(graph["nodes"])) {
-    const std::string_view target = target_of(node);
-    if (!is_ignored(target) && !is_layout_query(target) && python_name(target).empty() &&
-        target != kInnerTensor && !GraphReader::is_higher_order(target) && find(target) == nullptr)
+    const bool is_wrapped = target_of(node) == kFunctionalized;
+    const std::string_view target = is_wrapped ? wrapped_target_of(node) : target_of(node);
+    const bool needs_rule = is_wrapped || (!is_ignored(target) && !is_layout_query(target) &&
+                                           python_name(target).empty() && target != kInnerTensor &&
+                                           !GraphReader::is_higher_order(target));
+    if (needs_rule && find(target) == nullptr) {
       missing.add(std::string(target), origins_of(node));
+      may_decompose |= target.starts_with("aten.") || target.starts_with("torch._functorch.");
+    }
     for (const Json input : array(node["inputs"])) {
       if (const Tagged tagged(input["arg"]); tagged.tag == "as_graph")
-        collect_missing(tagged.value["graph"], missing);
+        may_decompose |= collect_missing(tagged.value["graph"], missing);
     }
   }
+  return may_decompose;
 }
 
 void Operators::require_all(Json graph) {
   require_few_calls(static_cast<int64_t>(array(graph["nodes"]).size()));
   aten::MissingOperators missing;
-  collect_missing(graph, missing);
-  missing.throw_if_any();
+  const bool may_decompose = collect_missing(graph, missing);
+  try {
+    missing.throw_if_any();
+  } catch (const Error& error) {
+    if (!may_decompose) throw;
+    throw Error(error.kind(), error.message(), "",
+                error.help() + "; run_decompositions() may do that for you");
+  }
 }
 
 GraphReader::GraphReader(Json graph, const ReaderContext& context, bool autocasts)
@@ -97,7 +110,14 @@ const Alias& GraphReader::tensor(std::string_view name) const {
   return found->second;
 }
 
-void GraphReader::bind_subclass(std::string_view name, std::string qualified_name) {
+void GraphReader::bind_unreadable(std::string_view name, std::string qualified_name) {
+  if (const std::string_view dtype = unsupported_dtype(recorded_type(name)["dtype"]);
+      !dtype.empty()) {
+    unavailable_.emplace(name, Error(ErrorKind::Unsupported,
+                                     fmt::format("'{}' has the dtype {}, which is not supported",
+                                                 qualified_name, dtype)));
+    return;
+  }
   const auto inner = context_.stored.lower_bound(qualified_name + '.');
   require(inner != context_.stored.end() && inner->first.starts_with(qualified_name + '.'),
           "the tensor '{}' is not in the archive", qualified_name);
@@ -115,7 +135,7 @@ void GraphReader::read_inner_tensor(Json node) {
       fmt::format("{}.{}", outer->second, text_of(node["inputs"].at(1)["arg"]["as_string"]));
   const std::string_view name = node["outputs"].at(0)["as_tensor"]["name"];
   const auto stored = context_.stored.find(path);
-  if (stored == context_.stored.end()) return bind_subclass(name, std::move(path));
+  if (stored == context_.stored.end()) return bind_unreadable(name, std::move(path));
   define({Port::Tensor, name, {}}, context_.builder.constant(stored->second.tensor));
 }
 
@@ -230,6 +250,7 @@ void GraphReader::read_node(Json node) {
   const std::string_view target = target_of(node);
   if (is_ignored(target)) return;
   if (is_higher_order(target)) return read_higher_order(node);
+  if (target == kFunctionalized) return read_functionalized(node);
   if (is_layout_query(target)) return read_layout_query(node);
   if (target == kInnerTensor) return read_inner_tensor(node);
   // Export asserts things about the offsets of views, which mean nothing here.
@@ -247,7 +268,7 @@ void GraphReader::read_node(Json node) {
     for (const Port& port : ports_of(array(node["outputs"]))) bind(port.name, result);
     return;
   }
-  read_call(node, *context_.operators.find(target));
+  read_call(node, *context_.operators.find(target), ports_of(array(node["outputs"])));
 }
 
 }  // namespace taper::pt2

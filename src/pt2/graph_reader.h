@@ -12,6 +12,9 @@
 
 namespace taper::pt2 {
 
+/// What `run_decompositions()` makes of a custom operator that writes to its arguments.
+inline constexpr std::string_view kFunctionalized = "higher_order.auto_functionalized_v2";
+
 /// Finds each operator's rule once.
 class Operators {
  public:
@@ -22,7 +25,8 @@ class Operators {
   void require_all(Json graph);
 
  private:
-  void collect_missing(Json graph, aten::MissingOperators& missing);
+  /// Returns whether `run_decompositions()` may replace any of those that it adds.
+  bool collect_missing(Json graph, aten::MissingOperators& missing);
 
   std::map<std::string_view, std::optional<aten::Operator>> known_;
 };
@@ -53,8 +57,9 @@ class GraphReader {
   void bind(std::string_view name, aten::Argument number) {
     numbers_.insert_or_assign(name, std::move(number));
   }
-  /// For a tensor subclass, of which only the tensors inside can be used.
-  void bind_subclass(std::string_view name, std::string qualified_name);
+  /// For a weight that has no value: one of a dtype that taper lacks, which must go unused, or a
+  /// tensor subclass, of which only the tensors inside can be used.
+  void bind_unreadable(std::string_view name, std::string qualified_name);
   /// Gives the tensor a storage of its own.
   const Alias& define(std::string_view name, Value value);
   const Alias& tensor(std::string_view name) const;
@@ -86,7 +91,10 @@ class GraphReader {
 
   // calls.cpp
   struct Call;
-  void read_call(Json node, const aten::Operator& op);
+  /// `replaced` gives tensors for some arguments, in place of the node's own.
+  void read_call(Json node, const aten::Operator& op, std::vector<Port> ports,
+                 const std::map<std::string_view, Port>& replaced = {});
+  void read_functionalized(Json node);
   void read_layout_query(Json node);
   void address_storage(Call& call) const;
   void store_result(const Call& call, size_t index, const Port& port, Value result);

@@ -1,6 +1,7 @@
 #include "pt2/json.h"
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 
 #include "base/check.h"
@@ -47,6 +48,11 @@ std::string_view innermost_module(std::string_view stack) {
   return item.substr(item.rfind(',') + 1);
 }
 
+std::string_view short_name(std::string_view target) {
+  constexpr std::string_view kPrefix = "torch.ops.";
+  return target.starts_with(kPrefix) ? target.substr(kPrefix.size()) : target;
+}
+
 }  // namespace
 
 JsonDocument::JsonDocument(std::string_view text) {
@@ -81,12 +87,19 @@ DType dtype_from_code(int64_t code) {
     case 11: return DType::Float64;
     case 12: return DType::Bool;
     case 13: return DType::BFloat16;
-
-    default:
-      unsupported(
-          "the dtype with code {} (an 8-bit float, or a wide unsigned integer) is not supported",
-          code);
+    default: break;
   }
+  const std::string_view name = unsupported_dtype(code);
+  if (name.empty()) unsupported("the dtype with code {} is unknown", code);
+  unsupported("the dtype {} is not supported", name);
+}
+
+std::string_view unsupported_dtype(int64_t code) {
+  constexpr int64_t kFirst = 28;
+  constexpr std::array kNames = {"uint16",          "float8_e4m3fn",   "float8_e5m2",
+                                 "float8_e4m3fnuz", "float8_e5m2fnuz", "float8_e8m0fnu",
+                                 "uint32",          "uint64"};
+  return code >= kFirst && code - kFirst < std::ssize(kNames) ? kNames[code - kFirst] : "";
 }
 
 bool is_complex_code(int64_t code) { return code >= 9 && code <= 11; }
@@ -111,10 +124,10 @@ TensorMeta::TensorMeta(Json meta, const std::function<int64_t(Json)>& example)
   if (layout.element_count() > 0) checked_mul(extent(layout.shape, layout.strides), 2);
 }
 
-std::string_view target_of(Json node) {
-  constexpr std::string_view kPrefix = "torch.ops.";
-  const std::string_view target = node["target"];
-  return target.starts_with(kPrefix) ? target.substr(kPrefix.size()) : target;
+std::string_view target_of(Json node) { return short_name(node["target"]); }
+
+std::string_view wrapped_target_of(Json node) {
+  return short_name(node["inputs"].at(0)["arg"]["as_operator"]);
 }
 
 Origins origins_of(Json node, int64_t instruction) {

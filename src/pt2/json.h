@@ -45,6 +45,8 @@ inline std::string_view text_of(Json value) { return value.get_string().value();
 /// For a complex type, that of its parts.
 DType dtype_from_code(int64_t code);
 bool is_complex_code(int64_t code);
+/// PyTorch's name for a dtype that taper lacks, or "".
+std::string_view unsupported_dtype(int64_t code);
 
 /// A tensor as PyTorch recorded it, on the example inputs.
 struct TensorMeta {
@@ -59,6 +61,8 @@ struct TensorMeta {
 
 /// The operator's name as Python spells it, such as "aten.add.Tensor".
 std::string_view target_of(Json node);
+/// Likewise for the operator that is a node's first argument.
+std::string_view wrapped_target_of(Json node);
 /// The innermost line outside PyTorch itself, and the innermost module.
 Origins origins_of(Json node, int64_t instruction = -1);
 

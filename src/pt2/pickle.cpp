@@ -15,12 +15,14 @@
 namespace taper::pt2 {
 namespace {
 
-/// The opcodes of pickle protocol 2 that `torch.save` uses for tensors and plain containers.
+/// The opcodes of pickle protocols 2 to 5 that `torch.save` uses for tensors and plain containers.
 enum Opcode : uint8_t {
   kMark = '(',
   kBuild = 'b',
   kEmptyTuple = ')',
   kStop = '.',
+  kBytes = 'B',
+  kShortBytes = 'C',
   kFloat = 'G',
   kInt4 = 'J',
   kInt1 = 'K',
@@ -49,6 +51,13 @@ enum Opcode : uint8_t {
   kTrue = 0x88,
   kFalse = 0x89,
   kLong = 0x8a,
+  kShortText = 0x8c,
+  kEmptySet = 0x8f,
+  kAddItems = 0x90,
+  kFrozenSet = 0x91,
+  kStackGlobal = 0x93,
+  kMemoize = 0x94,
+  kFrame = 0x95,
 };
 
 /// In the order of `DType`.
@@ -236,18 +245,19 @@ class Unpickler {
   }
 
   /// The id is ("storage", class, key, device, size).
-  Storage load_storage(ObjectId id) {
+  Object load_storage(ObjectId id) {
     const Items fields = first_items(id, 3);
     constexpr std::string_view kComplex = "Complex";
     std::string_view name = get<Global>(fields[1]).name;
     const bool is_complex = name.starts_with(kComplex);
     if (is_complex) name.remove_prefix(kComplex.size());
     const auto* kind = std::ranges::find(kStorageClasses, name);
-    if (kind == kStorageClasses.end()) throw OtherObject();
+    if (kind == kStorageClasses.end()) return Unknown();
     const std::string_view key = get<std::string_view>(fields[2]);
     const auto [known, is_new] = storages_.try_emplace(key);
     if (is_new) known->second = zip_.map(fmt::format("{}data/{}", root_, key));
-    return {key, static_cast<DType>(kind - kStorageClasses.begin()), is_complex, known->second};
+    return Storage{key, static_cast<DType>(kind - kStorageClasses.begin()), is_complex,
+                   known->second};
   }
 
   Object call(ObjectId function, ObjectId arguments) {
@@ -284,6 +294,7 @@ class Unpickler {
     spend(1);
     switch (opcode) {
       case kProtocol: bytes(1); break;
+      case kFrame: bytes(8); break;
       case kMark: marks_.push_back(stack_.size()); break;
       case kNone: push({}); break;
       case kTrue:
@@ -293,7 +304,16 @@ class Unpickler {
       case kInt4:
       case kLong: push(signed_number(opcode == kInt4 ? 4 : number(1))); break;
       case kFloat: push(std::bit_cast<double>(__builtin_bswap64(number(8)))); break;
-      case kText: push(bytes(number(4))); break;
+      case kText:
+      case kBytes: push(bytes(number(4))); break;
+      case kShortText:
+      case kShortBytes: push(bytes(number(1))); break;
+      case kEmptySet: push(Unknown()); break;
+      case kAddItems: pop_to_mark(); break;
+      case kFrozenSet:
+        pop_to_mark();
+        push(Unknown());
+        break;
       case kEmptyTuple:
       case kEmptyList: push(Items()); break;
       case kEmptyDict: push(Dict()); break;
@@ -308,6 +328,7 @@ class Unpickler {
       case kSetItems: extend_top(pop_to_mark()); break;
       case kPut1:
       case kPut4: memo_[number(opcode == kPut1 ? 1 : 4)] = top(); break;
+      case kMemoize: memo_.emplace(memo_.size(), top()); break;
       case kGet1:
       case kGet4: {
         const auto found = memo_.find(number(opcode == kGet1 ? 1 : 4));
@@ -319,6 +340,7 @@ class Unpickler {
         line();  // The module.
         push(Global{line()});
         break;
+      case kStackGlobal: push(Global{get<std::string_view>(pop(2)[1])}); break;
       case kNewObject:
         pop(2);
         push(Unknown());
@@ -368,7 +390,7 @@ StoredTensor view_storage(std::string name, const Bytes& bytes, DType dtype, boo
 StoredTensors read_saved_tensors(const Bytes& saved, const std::string& name) try {
   return Unpickler(saved).named_tensors(name);
 } catch (const OtherObject&) {
-  unsupported("{} a Python object of a kind that is not supported, such as a float8 tensor",
+  unsupported("{} a Python object of a kind that is not supported",
               name.empty() ? "its weights hold" : fmt::format("'{}' is", name));
 }
 

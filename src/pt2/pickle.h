@@ -31,6 +31,7 @@ StoredTensor view_storage(std::string name, const Bytes& bytes, DType dtype, boo
 
 /// The tensors that `torch.save` wrote, whose data stays in the file. The items of a dict, and the
 /// tensors inside a tensor subclass, go by `name`, a dot unless that is empty, and their own names.
+/// Those of a dtype that taper lacks are left out.
 StoredTensors read_saved_tensors(const Bytes& saved, const std::string& name = "");
 
 }  // namespace taper::pt2

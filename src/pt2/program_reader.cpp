@@ -108,6 +108,8 @@ class ProgramReader {
 
   void add_tensor_input(std::string_view name) {
     const Json recorded = reader_.recorded_type(name);
+    if (const std::string_view dtype = unsupported_dtype(recorded["dtype"]); !dtype.empty())
+      unsupported("the input '{}' has the dtype {}, which is not supported", name, dtype);
     if (is_complex_code(recorded["dtype"])) {
       throw Error(ErrorKind::Unsupported, fmt::format("the input '{}' is complex", name), "",
                   "pass torch.view_as_real of it, and undo that in the model");
@@ -161,7 +163,7 @@ class ProgramReader {
   void add_if_stored(const Tagged& spec) {
     if (spec.tag == "user_input" || spec.tag == "constant_input") return;
     if (!tensors_.contains(qualified_name(spec)))
-      return reader_.bind_subclass(spec.value["arg"]["name"], std::string(qualified_name(spec)));
+      return reader_.bind_unreadable(spec.value["arg"]["name"], std::string(qualified_name(spec)));
     const StoredTensor& source = stored(spec);
     const std::string key = key_of(source);
     if (!held_.contains(key)) {
