@@ -256,20 +256,25 @@ void GraphReader::link_if_sizes_decide(const Call& call, std::string_view copy_n
   const Shape shape = shape_of(call.self, from);
   if (is_fixed(shape)) return;
 
-  const auto is_view = [=, context = context_, new_shape = shape_of(copy_name, to),
-                        recorded = recorded_type(call.self)] {
-    // `to` looks only at how the axes nest. And where strides depend on data, they are unknown.
-    // Both take the tensor to have no gaps, and leave it to a size of 1 to change the answer.
-    const std::optional<Shape> strides =
-        name == "to" ? std::nullopt : context.symbols.strides_of(recorded);
-    const SymbolicLayout layout = strides ? SymbolicLayout{shape, *strides}
-                                          : SymbolicLayout::dense(shape, from.layout.order());
-    const Dims order = name == "ravel" ? identity_order(from.layout.rank()) : to.layout.order();
-    const Condition fits = is_reshape(name) ? can_view_as(context.builder, layout, new_shape)
-                                            : is_dense(context.builder, layout, order);
-    return strides ? fits : both(fits, has_dynamic_one(context.builder, shape));
+  // `to` goes by the strides even of axes of size 1, which operators do not set by any one rule.
+  // It never takes those of a contiguous tensor for channels-last.
+  const bool is_to = name == "to";
+  if (is_to && from.layout.is_contiguous()) return;
+  const Dims nesting = from.layout.order();
+  const bool has_gaps = !from.layout.is_dense(nesting);
+  const std::optional<Shape> strides =
+      has_gaps && !is_to ? context_.symbols.strides_of(recorded_type(call.self)) : std::nullopt;
+  const bool is_certain = !is_to && (strides || !has_gaps);
+  const Dims order = name == "ravel" ? identity_order(from.layout.rank()) : to.layout.order();
+
+  const auto is_view = [=, &builder = context_.builder, new_shape = shape_of(copy_name, to)] {
+    const SymbolicLayout layout =
+        strides ? SymbolicLayout{shape, *strides} : SymbolicLayout::dense(shape, nesting);
+    const Condition fits = is_reshape(name) ? can_view_as(builder, layout, new_shape)
+                                            : is_dense(builder, layout, order);
+    return is_certain ? fits : both(fits, has_dynamic_one(builder, shape));
   };
-  context_.memory.link(tensor(copy_name), tensor(call.self), is_view);
+  context_.memory.link(tensor(copy_name), tensor(call.self), is_view, is_certain);
 }
 
 void GraphReader::read_layout_query(Json node) {

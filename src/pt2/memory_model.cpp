@@ -27,7 +27,7 @@ Value write_through(const Primitive& view, Value base, Value changed) {
 
 void refuse_calls(Value is_view) {
   check(~is_view,
-        "at these sizes contiguous(), reshape() or to() gives a view in PyTorch, where export "
+        "at these sizes contiguous(), reshape() or to() may give a view in PyTorch, where export "
         "traced a copy, and a write in place would show the difference; clone() its result, and "
         "export again");
 }
@@ -58,9 +58,9 @@ Alias MemoryModel::view_of(const Alias& base, Value view) {
   return alias;
 }
 
-void MemoryModel::link(const Alias& copy, const Alias& original,
-                       std::function<Condition()> is_view) {
-  storages_[copy.storage].link = {original, std::move(is_view), version_of(original)};
+void MemoryModel::link(const Alias& copy, const Alias& original, std::function<Condition()> is_view,
+                       bool is_certain) {
+  storages_[copy.storage].link = {original, std::move(is_view), is_certain, version_of(original)};
 }
 
 int64_t MemoryModel::version_of(const Alias& tensor) const {
@@ -88,7 +88,7 @@ void MemoryModel::catch_up(size_t index) {
     const Condition is_view = link.is_view();
     if (!is_view) continue;
     const Storage& original = storages_[link.original.storage];
-    if (copy.is_pinned || original.source) {
+    if (!link.is_certain || copy.is_pinned || original.source) {
       refuse_calls(*is_view);
       continue;
     }
@@ -105,7 +105,7 @@ void MemoryModel::write_back(size_t index) {
     reaches = reaches ? both(reaches, link.is_view()) : link.is_view();
     if (!reaches) return;
     Storage& original = storages_[link.original.storage];
-    if (original.is_pinned) return refuse_calls(*reaches);
+    if (!link.is_certain || original.is_pinned) return refuse_calls(*reaches);
     original.value = select(*reaches, storage_with(link.original, copy->value), original.value);
     link.version = ++original.writes;
     copy = &original;

@@ -35,8 +35,10 @@ class MemoryModel {
   /// alone did that, it is a copy, and a write that would show the difference is refused.
   Alias view_of(const Alias& base, Value view);
   /// Notes that `copy`, which was just allocated, is in PyTorch a view of `original` at the sizes
-  /// for which `is_view` holds. A write to either then reaches the other at those sizes.
-  void link(const Alias& copy, const Alias& original, std::function<Condition()> is_view);
+  /// for which `is_view` holds. A write to either then reaches the other at those sizes. Unless
+  /// that `is_certain`, it may be a view or not at those sizes, and the write fails the call.
+  void link(const Alias& copy, const Alias& original, std::function<Condition()> is_view,
+            bool is_certain);
   /// For a tensor that others own. A call in which a write would reach it through a link fails.
   void pin(const Alias& tensor) { storages_[tensor.storage].is_pinned = true; }
   /// The elements of the tensor's whole storage, as they lie in PyTorch's memory.
@@ -53,6 +55,7 @@ class MemoryModel {
     Alias original;
     /// Asked only once there is a write, which in most models is never.
     std::function<Condition()> is_view;
+    bool is_certain;
     int64_t version;  ///< Of the original, when the two last agreed.
   };
 

@@ -1,12 +1,13 @@
 """The limits on sizes that vary: how they are set, and how they are enforced."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from executorch.runtime import Runtime
-from harness import Lambda, export, failure, taper
+from harness import Lambda, arrays, assert_match, export, failure, pytorch_results, run, taper
 from torch.export import Dim
 
 
@@ -138,3 +139,82 @@ def test_a_branch_takes_its_bound_from_the_inputs():
     export(module, (torch.ones(3),), "m.pt2", dynamic_shapes=(({0: Dim("n")},),))
     assert taper("compile", "m.pt2", "-o", "m.pte", "--max", "inputs_0.0=8").stderr == ""
     assert call("m.pte", ones(8))[0].shape == (16,)
+
+
+def through(copy):
+    """Writes to each side of a copy, and reads the other."""
+
+    def f(_, x):
+        x = x * 1
+        y = copy(x)
+        y.add_(1)
+        first = x * 1
+        x.mul_(3)
+        return first, y * 1, x
+
+    return f
+
+
+ROW_MAJOR = torch.contiguous_format
+COPIES = {
+    "contiguous": lambda x: x.transpose(0, 1).contiguous(),
+    "reshape": lambda x: x[:, :2].reshape(-1),
+    "flatten": lambda x: x.transpose(0, 1).flatten(),
+    "ravel": lambda x: x[:, 1].ravel(),
+    "to": lambda x: x[None].to(memory_format=torch.channels_last),
+    "channels last": lambda x: x[None].contiguous(memory_format=torch.channels_last),
+    "twice": lambda x: x.transpose(0, 1).contiguous().transpose(0, 1).contiguous(),
+    "never a view": lambda x: x[..., ::2].contiguous(),
+}
+
+
+@pytest.mark.parametrize("copy", COPIES.values(), ids=COPIES)
+def test_a_copy_is_a_view_where_a_size_of_one_makes_it_so(copy):
+    module = Lambda(through(copy))
+    sizes = (({0: Dim("n", max=8), 2: Dim("m", min=3, max=8)},),)
+    export(module, (torch.ones(4, 3, 5),), "m.pt2", dynamic_shapes=sizes)
+    taper("compile", "m.pt2", "-o", "m.pte")
+    calls = [(torch.randn(n, 3, 4),) for n in (1, 2, 1)]
+    expected = [pytorch_results(module, inputs) for inputs in calls]
+    for model in ("m.pt2", "m.pte"):
+        assert_match(run(model, calls, Path())[0], expected)
+    method = Runtime.get().load_program("m.pte").load_method("forward")
+    assert_match([arrays(method.execute(inputs)) for inputs in calls], expected)
+
+
+def test_a_size_from_data_may_be_one_too():
+    module = Lambda(through(lambda x: x.t().contiguous()))
+    picked = Lambda(lambda m, x: m.write(x[:, x[0] > 0]), write=module)
+    calls = [(torch.tensor([[1.0, last], [3, 4]]),) for last in (2, -2)]
+    export(picked, calls[0], "m.pt2")
+    expected = [pytorch_results(picked, inputs) for inputs in calls]
+    assert_match(run("m.pt2", calls, Path())[0], expected)
+
+
+def test_a_write_reaches_an_expanded_tensor_only_at_size_one():
+    def f(_, x):
+        row = x.sum(0, keepdim=True)
+        return row.expand_as(x).contiguous().add_(x), row
+
+    export(Lambda(f), (torch.ones(4, 3),), "m.pt2", dynamic_shapes=(({0: Dim("n", max=8)},),))
+    calls = [(torch.randn(n, 3),) for n in (0, 1, 2)]
+    expected = [pytorch_results(Lambda(f), inputs) for inputs in calls]
+    assert_match(run("m.pt2", calls, Path())[0], expected)
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda _, x: x.t().contiguous().add_(1),
+        lambda m, x: m.row.expand_as(x).contiguous().add_(x),
+        lambda _, x: (x * 1)[None, None].permute(0, 3, 1, 2).to(memory_format=ROW_MAJOR).add_(1),
+    ],
+    ids=["input", "weight", "memory format"],
+)
+def test_a_call_fails_where_a_write_at_size_one_cannot_be_followed(f):
+    module = Lambda(f, row=torch.ones(1, 3))
+    export(module, (torch.ones(4, 3),), "m.pt2", dynamic_shapes=(({0: Dim("n", max=8)},),))
+    taper("compile", "m.pt2", "-o", "m.pte")
+    for model in ("m.pt2", "m.pte"):
+        assert [result.sum() for result in call(model, ones(2, 3))] == [12]
+        assert "clone() its result" in call(model, ones(1, 3), status=1)
