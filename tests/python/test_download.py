@@ -1,5 +1,6 @@
 """URLs in place of paths, against servers that the tests start on the loopback interface."""
 
+import gzip
 import itertools
 import json
 import os
@@ -108,6 +109,59 @@ def test_every_kind_of_redirect_is_followed(site):
     site.fetch(f"{site.url}/m.pte")
     paths = [request.path for request in site.requests + other.requests]
     assert paths == ["/m.pte", "/a/b/c", "/a/d?e", "/a/f%20g", "/h", "/i"]
+
+
+def test_a_redirect_may_leave_a_space_unescaped(site):
+    site.replies(redirect(f"{site.url}/a b/é.pte?c=d%20e".encode().decode("latin-1")))
+    assert site.fetch(site.url).path.lower() == "/a%20b/%c3%a9.pte?c=d%20e"
+
+
+def test_a_file_that_is_stored_compressed_is_decoded(site):
+    site.replies(Reply(200, {"Content-Encoding": "gzip"}, gzip.compress(site.file.body)))
+    site.fetch(OBJECT, **KEYS)
+    site.server.answer = lambda _: Reply(200, {"Content-Encoding": "aws-chunked"}, site.file.body)
+    site.fetch(OBJECT, **KEYS)
+
+
+def test_a_busy_server_is_asked_again(site):
+    site.replies(Reply(408), *(Reply(status, {"Retry-After": 0}) for status in (429, 503)))
+    site.fetch(HUB_FILE)
+    for wait, requests in [(0, 6), (3600, 1)]:
+        site.requests.clear()
+        site.server.answer = lambda _, wait=wait: Reply(429, {"Retry-After": wait})
+        assert "429: it has had too many requests" in site.failure(HUB_FILE)
+        assert len(site.requests) == requests
+
+
+def broken(body, count, start=0, **headers):
+    """A reply for the bytes from `start`, which breaks off after `count` of them."""
+    headers = {"ETag": '"1"', "Content-Length": len(body) - start} | headers
+    if start:
+        headers["Content-Range"] = f"bytes {start}-{len(body) - 1}/{len(body)}"
+    return Reply(206 if start else 200, headers, body[start : start + count])
+
+
+def test_a_download_goes_on_from_where_it_broke_off(site):
+    body = site.file.body
+    starts = range(0, len(body), len(body) // 8)
+    site.replies(*(broken(body, starts.step, start) for start in starts))
+    site.fetch(OBJECT, **KEYS)
+    ranges = [request.headers["Range"] for request in site.requests]
+    assert ranges == [None] + [f"bytes={start}-" for start in starts[1:]]
+    assert {signer_of(request)[0] for request in site.requests} == {"ENV"}
+
+
+def test_a_download_starts_again_unless_the_rest_fits(site):
+    old, packed = bytes(len(site.file.body)), gzip.compress(site.file.body)
+    for replies, last_range in [
+        ([broken(old, 100)], "bytes=100-"),  # The server ignores the range.
+        ([broken(old, 100), broken(site.file.body, len(old), 100, ETag='"2"')], None),
+        ([broken(old, 100), broken(old, len(old), 50)], None),
+        ([broken(old, 100), Reply(416)], None),
+        ([broken(packed, len(packed) // 2, **{"Content-Encoding": "gzip"})], None),
+    ]:
+        site.replies(*replies)
+        assert site.fetch(HUB_FILE).headers["Range"] == last_range
 
 
 def test_redirects_stay_encrypted_and_come_to_an_end(site, program):
@@ -253,6 +307,18 @@ def test_the_token_comes_from_the_first_place_that_has_one(site):
         assert site.fetch(HUB_FILE, **variables).headers["Authorization"] == f"Bearer hf_{name}"
     assert "Authorization" not in site.fetch(HUB_FILE, HF_HUB_DISABLE_IMPLICIT_TOKEN="1").headers
     assert "line break" in site.failure(HUB_FILE, HF_TOKEN="one\ntwo")
+
+
+def test_a_profile_gives_its_own_token_or_none(site):
+    write("hub/token", "hf_default")
+    write("hub/stored_tokens", "[work]\nhf_token = a\n\n[oauth-work]\nhf_token = hf_%work\n")
+    variables = {"HF_HOME": "hub", "HF_TOKEN": "hf_other"}
+    for profile, sent in [("work", "Bearer hf_%work"), ("absent", None), ("", "Bearer hf_other")]:
+        assert (
+            site.fetch(HUB_FILE, HF_PROFILE=profile, **variables).headers["Authorization"] == sent
+        )
+    site.replies(Reply(401))
+    assert "set HF_PROFILE" in site.failure(HUB_FILE, HF_PROFILE="absent", **variables)
 
 
 def test_the_token_follows_a_renamed_repository_but_not_to_the_store(site):

@@ -36,7 +36,7 @@ std::string file_name(const std::string& path) {
 
 void fetch_from_web(const std::string& url, const Transfer& transfer) {
   const Response response = transfer.get({url});
-  if (!response.has_file()) reject(response);
+  if (!response.has_file) reject(response);
 }
 
 }  // namespace
@@ -71,7 +71,7 @@ fs::path Downloads::fetch(const std::string& path_or_url) {
       fail(ErrorKind::InvalidArgument, "taper takes https://, http://, hf:// and s3:// URLs");
     const std::string name = file_name(is_service ? location : unescape(Url::parse(url).path));
     fs::path path = new_subfolder() / name;
-    AtomicFile file(path);
+    PartialFile file(path);
     Progress progress(name);
     const Transfer transfer(file, [&](int64_t received, int64_t total) {
       if (signals_->any_came()) fail(ErrorKind::Io, "it was interrupted");
@@ -80,10 +80,10 @@ fs::path Downloads::fetch(const std::string& path_or_url) {
     if (scheme == "hf") fetch_from_hub(location, transfer);
     if (scheme == "s3") fetch_from_s3(location, transfer);
     if (!is_service) fetch_from_web(url, transfer);
-    file.commit();
+    file.close();
     return path;
   } catch (const Error& error) {
-    // A message may quote the server.
+    // A server's words must stay on their line.
     const std::string message = fmt::format(
         "cannot download {}: {}", is_service ? url : without_secrets(url), error.message());
     throw Error(error.kind(), text::printable(message), "", error.help());

@@ -2,8 +2,13 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
+#include <chrono>
+#include <cmath>
 #include <exception>
 #include <memory>
+#include <thread>
+#include <utility>
 
 #include "base/check.h"
 #include "tools/download/libcurl.h"
@@ -17,12 +22,39 @@ namespace {
 constexpr int kMostRedirects = 20;
 constexpr long kPatienceSeconds = 30;
 constexpr size_t kLongestRefusal = 16 << 10;
+constexpr int kMostRetries = 5;
+constexpr double kLongestWaitSeconds = 60;
+
+/// What names this version of the file, or "".
+std::string version_in(const Response& response) {
+  const std::string tag = response.header("etag");
+  return tag.empty() || tag.starts_with("W/") ? response.header("last-modified") : tag;
+}
+
+/// How long to wait before asking again, or nothing if that would not help.
+std::optional<double> retry_delay(const Response& response, double backoff) {
+  const std::string asked = response.header("retry-after");
+  if (response.status != 408 && response.status != 429 && (response.status != 503 || asked.empty()))
+    return std::nullopt;
+  unsigned seconds = 0;
+  // It may also be a date, which this machine's clock may disagree with.
+  if (std::from_chars(asked.data(), asked.data() + asked.size(), seconds).ec != std::errc())
+    return backoff;
+  return seconds <= kLongestWaitSeconds ? std::optional<double>(seconds) : std::nullopt;
+}
+
+/// What one attempt at a request learns for the next.
+struct Attempt {
+  /// Of the bytes that the file has so far. Unless it is "", only the rest is asked for.
+  std::string version;
+  bool decodes = true;
+};
 
 /// One request and its response.
 class Exchange {
  public:
-  Exchange(AtomicFile& file, const Transfer::Observer& observer)
-      : file_(file), observer_(observer) {
+  Exchange(PartialFile& file, const Transfer::Observer& observer, Attempt attempt)
+      : file_(file), observer_(observer), attempt_(std::move(attempt)) {
     if (handle_ == nullptr) fail(ErrorKind::Io, "libcurl failed to start");
     set(CURLOPT_USERAGENT, "taper/" TAPER_VERSION);
     // An object's key may hold `..`.
@@ -38,23 +70,25 @@ class Exchange {
     set(CURLOPT_NOPROGRESS, 0L);
   }
 
-  Response perform(const Request& request) {
+  CURLcode perform(const Request& request) {
     set(CURLOPT_URL, request.url.c_str());
     trust(request.ca_bundle);
     present(request.credentials);
+    // This asks for no compression, but has libcurl undo that of a file which is stored so.
+    if (attempt_.decodes) set(CURLOPT_ACCEPT_ENCODING, "identity");
+    if (attempt_.version.empty()) file_.clear();
+    offset_ = file_.size();
+    if (offset_ > 0) set(CURLOPT_RANGE, fmt::format("{}-", offset_).c_str());
     const CURLcode code = curl().easy_perform(handle_.get());
     if (failure_) std::rethrow_exception(failure_);
-    if (response_.refusal.size() < kLongestRefusal) check(code);
-
-    response_.status = info<long>(CURLINFO_RESPONSE_CODE);
-    if (const char* target = info<char*>(CURLINFO_REDIRECT_URL)) response_.redirect = target;
-    for (curl_header* header = next_header(nullptr); header != nullptr;
-         header = next_header(header))
-      response_.headers[text::lowered(header->name)] = header->value;
-    return response_;
+    read_headers();
+    if (const char* target = info<char*>(CURLINFO_REDIRECT_URL))
+      response_.redirect = escape_forbidden(target);
+    return response_.refusal.size() < kLongestRefusal ? code : CURLE_OK;
   }
 
- private:
+  const Response& response() const { return response_; }
+
   void check(CURLcode code) const {
     if (code == CURLE_OK) return;
     throw Error(ErrorKind::Io, message_[0] != '\0' ? message_.data() : curl().easy_strerror(code),
@@ -64,6 +98,7 @@ class Exchange {
                     : "");
   }
 
+ private:
   void set(CURLoption option, auto value) {
     check(curl().easy_setopt(handle_.get(), option, value));
   }
@@ -79,7 +114,27 @@ class Exchange {
     return curl().easy_nextheader(handle_.get(), CURLH_HEADER, -1, previous);
   }
 
-  bool is_file() const { return info<long>(CURLINFO_RESPONSE_CODE) == 200; }
+  /// Once they have all come, they decide what the body is.
+  void read_headers() {
+    if (response_.status != 0) return;
+    response_.status = info<long>(CURLINFO_RESPONSE_CODE);
+    for (curl_header* header = next_header(nullptr); header != nullptr;
+         header = next_header(header))
+      response_.headers[text::lowered(header->name)] = header->value;
+    if (response_.status == 200) {
+      file_.clear();
+      offset_ = 0;
+    }
+    response_.has_file = response_.status == 200 || (response_.status == 206 && is_the_rest());
+  }
+
+  bool is_the_rest() const {
+    const std::string range = response_.header("content-range");
+    int64_t total = 0;
+    std::from_chars(range.data() + range.find('/') + 1, range.data() + range.size(), total);
+    return offset_ > 0 && version_in(response_) == attempt_.version &&
+           range == fmt::format("bytes {}-{}/{}", offset_, total - 1, total);
+  }
 
   /// The curl command reads these variables, but the library does not.
   void trust(const std::string& ca_bundle) {
@@ -123,8 +178,9 @@ class Exchange {
   static size_t on_data(const char* data, size_t /*one*/, size_t size, Exchange* self) {
     std::string& refusal = self->response_.refusal;
     const bool is_kept = self->attempt([&] {
-      if (self->is_file()) {
-        self->file_.write(data, size);
+      self->read_headers();
+      if (self->response_.has_file) {
+        self->file_.append(data, size);
       } else {
         refusal.append(data, size);
       }
@@ -135,14 +191,17 @@ class Exchange {
   static int on_progress(Exchange* self, curl_off_t total, curl_off_t received,
                          curl_off_t /*to_upload*/, curl_off_t /*uploaded*/) {
     const bool goes_on = self->attempt([&] {
-      const bool is_file = self->is_file();
-      self->observer_(is_file ? received : 0, is_file ? total : 0);
+      const bool is_file = self->response_.has_file;
+      self->observer_(self->offset_ + (is_file ? received : 0),
+                      is_file && total > 0 ? self->offset_ + total : 0);
     });
     return goes_on ? 0 : 1;
   }
 
-  AtomicFile& file_;
+  PartialFile& file_;
   const Transfer::Observer& observer_;
+  Attempt attempt_;
+  int64_t offset_ = 0;  ///< Of the body, in the file.
   Response response_;
   std::exception_ptr failure_;
   std::array<char, CURL_ERROR_SIZE> message_{};
@@ -170,7 +229,46 @@ std::string Response::header(const std::string& name) const {
 
 Response Transfer::send(const Request& request) const {
   Url::parse(request.url);  // libcurl would also take file:// and a score of others.
-  return Exchange(file_, observer_).perform(request);
+  Attempt attempt;
+  bool can_resume = false;
+  int64_t furthest = 0;
+  for (int retries = 0;; ++retries) {
+    Exchange exchange(file_, observer_, attempt);
+    const CURLcode code = exchange.perform(request);
+    const Response& response = exchange.response();
+    // Stores give back whatever an object was uploaded with, such as "UTF-8" or "aws-chunked".
+    if (code == CURLE_BAD_CONTENT_ENCODING && std::exchange(attempt.decodes, false)) continue;
+    if (file_.size() > furthest) {
+      furthest = file_.size();
+      retries = 0;
+    }
+
+    const double backoff = std::ldexp(0.5, retries);
+    std::optional<double> delay = retry_delay(response, backoff);
+    if (response.has_file) {
+      can_resume = !version_in(response).empty();
+      // A range counts the bytes as they are stored, and those are gone once decoded.
+      attempt.version = response.header("content-encoding").empty() ? version_in(response) : "";
+    } else if (!attempt.version.empty() && (response.status == 206 || response.status == 416)) {
+      attempt.version.clear();  // The file has changed.
+      delay = 0;
+    }
+    if (code != CURLE_OK && can_resume && !delay) delay = retries == 0 ? 0 : backoff;
+    if (!delay || retries == kMostRetries) {
+      exchange.check(code);
+      return response;
+    }
+    wait(*delay);
+  }
+}
+
+void Transfer::wait(double seconds) const {
+  constexpr std::chrono::milliseconds kStep(100);
+  const auto end = std::chrono::steady_clock::now() + std::chrono::duration<double>(seconds);
+  while (std::chrono::steady_clock::now() < end) {
+    observer_(file_.size(), 0);
+    std::this_thread::sleep_for(kStep);
+  }
 }
 
 // libcurl can follow redirects by itself, but would pass S3's session token on to any host.

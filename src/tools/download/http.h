@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "base/atomic_file.h"
+#include "tools/download/partial_file.h"
 
 namespace taper::download {
 
@@ -37,29 +37,32 @@ struct Response {
   std::map<std::string, std::string> headers;  ///< By name, in lower case.
   std::string redirect;                        ///< An absolute URL, or "".
   std::string refusal;                         ///< The start of a body that is not the file.
+  bool has_file = false;  ///< The body is the file, or the part that was missing.
 
-  bool has_file() const { return status == 200; }
   /// Its value, or "".
   std::string header(const std::string& name) const;
 };
 
 /// Makes requests until one is answered with the file. Throws if a server cannot be reached or
-/// trusted, or breaks off.
+/// trusted, or breaks off for good.
 class Transfer {
  public:
   /// Called at least once a second. `total` is 0 if it is unknown. It may throw, to stop.
   using Observer = std::function<void(int64_t received, int64_t total)>;
 
-  Transfer(AtomicFile& file, Observer observer) : file_(file), observer_(std::move(observer)) {}
+  Transfer(PartialFile& file, Observer observer) : file_(file), observer_(std::move(observer)) {}
 
-  /// One request, which follows no redirect.
+  /// One request, which follows no redirect. It is repeated if the server asks for that, and goes
+  /// on from where the file broke off if the server can vouch that the file is the same.
   Response send(const Request& request) const;
   /// Follows the redirects that start with `response`, but never from HTTPS to HTTP.
   Response follow(Request request, Response response) const;
   Response get(const Request& request) const { return follow(request, send(request)); }
 
  private:
-  AtomicFile& file_;
+  void wait(double seconds) const;
+
+  PartialFile& file_;
   Observer observer_;
 };
 

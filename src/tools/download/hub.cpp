@@ -4,6 +4,7 @@
 #include <array>
 
 #include "base/check.h"
+#include "tools/download/ini.h"
 #include "tools/download/settings.h"
 #include "tools/download/url.h"
 #include "tools/text/text.h"
@@ -31,19 +32,28 @@ std::string complete_revision(std::string_view start, std::string_view& rest) {
   return fmt::format("refs/{}/{}", kind, take_until('/', rest));
 }
 
-std::string find_token() {
-  if (is_true(environment({"HF_HUB_DISABLE_IMPLICIT_TOKEN"}))) return "";
-  std::string given(text::trim(environment({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"})));
-  if (!given.empty()) return given;
+std::filesystem::path token_file() {
   const std::string cache = environment({"XDG_CACHE_HOME"}, "~/.cache");
   const std::string home = environment({"HF_HOME"}, cache + "/huggingface");
-  const std::string file = environment({"HF_TOKEN_PATH"}, home + "/token");
-  return std::string(text::trim(read_if_present(in_home(file))));
+  return in_home(environment({"HF_TOKEN_PATH"}, home + "/token"));
+}
+
+std::string find_token() {
+  if (is_true(environment({"HF_HUB_DISABLE_IMPLICIT_TOKEN"}))) return "";
+  // A profile names the account, so no other token may stand in for one that it lacks.
+  if (const std::string profile = environment({"HF_PROFILE"}); !profile.empty())
+    return read_sections(
+        token_file().replace_filename("stored_tokens"))["oauth-" + profile]["hf_token"];
+  std::string given(text::trim(environment({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"})));
+  if (!given.empty()) return given;
+  return std::string(text::trim(read_if_present(token_file())));
 }
 
 std::string help_for(const Response& response, bool has_token) {
   const std::string code = response.header("x-error-code");
-  const std::string log_in = "set HF_TOKEN or run `hf auth login`";
+  const std::string log_in = environment({"HF_PROFILE"}).empty()
+                                 ? "set HF_TOKEN or run `hf auth login`"
+                                 : "set HF_PROFILE to a profile that `hf auth login` has stored";
   if (code == "EntryNotFound") return "check the file's path; a revision is written NAME@REVISION";
   if (code == "RevisionNotFound") return "check the revision; a slash in it is written %2F";
   if (code == "GatedRepo")
@@ -86,7 +96,7 @@ void fetch_from_hub(std::string_view location, const Transfer& transfer) {
   const std::string token = find_token();
   if (!token.empty()) request.credentials.headers = {"Authorization: Bearer " + token};
   const Response response = transfer.get(request);
-  if (!response.has_file())
+  if (!response.has_file)
     reject(response, response.header("x-error-message"), help_for(response, !token.empty()));
 }
 

@@ -108,7 +108,7 @@ void fetch_from_s3(std::string_view location, const Transfer& transfer) {
     response = transfer.send(request);
   }
   response = transfer.follow(request, response);
-  if (response.has_file()) return;
+  if (response.has_file) return;
   const std::string code = error_field(response, "Code");
   reject(response, code, help_for(response, code, !settings.keys.id.empty()));
 }

@@ -53,6 +53,13 @@ std::string escape_path(std::string_view path) {
   return escaped;
 }
 
+std::string escape_forbidden(std::string_view url) {
+  std::string escaped;
+  for (const char c : url)
+    escaped += c == ' ' || (c & 0x80) != 0 ? escape({&c, 1}) : std::string(1, c);
+  return escaped;
+}
+
 std::string unescape(std::string_view text) {
   int size = 0;
   const CurlText plain = own(curl().easy_unescape(nullptr, std::string(text).c_str(), 0, &size));

@@ -22,6 +22,8 @@ struct Url {
 std::string escape(std::string_view text);
 /// Also keeps slashes.
 std::string escape_path(std::string_view path);
+/// Only spaces and bytes beyond ASCII, which servers leave in the URLs of redirects.
+std::string escape_forbidden(std::string_view url);
 std::string unescape(std::string_view text);
 
 /// For a message: without the password or the query, which may be a signature.
