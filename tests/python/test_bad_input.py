@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from harness import Lambda, export, failure, taper
+from harness import Lambda, export, failure, patched, taper
 
 
 def refusal_to_compile(path):
@@ -195,3 +195,43 @@ def test_what_this_build_lacks(source):
     assert "no backend 'tpu'" in failure("compile", source, "-o", "m.pte", "--backend", "tpu")
     assert "no device 'tpu'" in failure("run", source, "--device", "tpu")
     assert "fp16" in failure("run", source, "--precision", "fp16")
+
+
+def test_a_save_that_failed_is_not_blamed_on_aotinductor(source):
+    for extra, advice in [("extra/a", "when it raises"), ("data/aotinductor/a.so", "AOTInductor")]:
+        with zipfile.ZipFile(source) as old, zipfile.ZipFile("bad.pt2", "w") as new:
+            for name in old.namelist():
+                if "/models/" not in name:
+                    new.writestr(name, old.read(name))
+            new.writestr(f"scale/{extra}", "")
+        assert advice in refusal_to_compile("bad.pt2")
+
+
+@pytest.mark.parametrize("name", ["uint16", "uint32", "float8_e4m3fn"])
+def test_a_dtype_that_taper_lacks_matters_only_if_it_is_used(name):
+    odd = torch.ones(2).to(getattr(torch, name))
+    export(Lambda(lambda _, x: x + 1, odd=odd), (torch.ones(2),), "unused.pt2")
+    assert "[2, 2]" in taper("run", "unused.pt2").stdout
+    export(Lambda(lambda m, x: x + m.odd.float(), odd=odd), (torch.ones(2),), "used.pt2")
+    assert f"'odd' has the dtype {name}" in refusal_to_compile("used.pt2")
+    export(Lambda(lambda _, x: x.float()), (odd,), "input.pt2")
+    assert f"input 'inputs_0' has the dtype {name}" in refusal_to_compile("input.pt2")
+
+
+@torch.library.custom_op("bad_input::double_", mutates_args=["x"])
+def double_(x: torch.Tensor) -> None:
+    x.mul_(2)
+
+
+def test_decomposing_is_advised_only_where_it_may_help(program):
+    export(Lambda(lambda _, x: torch.linalg.det(x)), (torch.ones(2, 2),), "aten.pt2")
+    assert "run_decompositions()" in refusal_to_compile("aten.pt2")
+
+    custom = torch.export.export(Lambda(lambda _, x: (double_(x), x + 1)[1]), (torch.ones(2),))
+    torch.export.save(custom, "custom.pt2")
+    torch.export.save(custom.run_decompositions({}), "functional.pt2")
+    Path("m.pte").write_bytes(patched(program, b"aten::mul", b"aten::nul"))
+    for file, op in [("custom.pt2", "double_"), ("functional.pt2", "double_"), ("m.pte", "nul")]:
+        message = refusal_to_compile(file)
+        assert op in message
+        assert "run_decompositions" not in message

@@ -2,11 +2,13 @@
 
 import io
 import json
+import struct
 import subprocess
 import sys
 import zipfile
 from pathlib import Path
 
+import flatbuffers
 import numpy as np
 import pytest
 import torch
@@ -17,8 +19,11 @@ from executorch.devtools.bundled_program.config import MethodTestCase, MethodTes
 from executorch.devtools.bundled_program.serialize import (
     serialize_from_bundled_program_to_flatbuffer,
 )
+from executorch.exir._serialize._flatbuffer_program import _program_to_flatbuffer
+from executorch.exir._serialize._program import deserialize_pte_binary
 from executorch.extension.pybindings.portable_lib import _load_for_executorch
 from harness import BUILD, ROOT, Lambda, assert_match, export, failure, pytorch_results, run, taper
+from torchao.quantization import IntxWeightOnlyConfig, quantize_
 
 X = (torch.linspace(-1, 1, 128).reshape(2, 64),)
 
@@ -223,3 +228,43 @@ def test_an_archive_with_the_fields_of_one_past_four_gibibytes(source, monkeypat
     taper("compile", source, "-o", "plain.pte")
     taper("compile", "wide.pt2", "-o", "wide.pte")
     assert Path("wide.pte").read_bytes() == Path("plain.pte").read_bytes()
+
+
+@pytest.mark.parametrize("protocol", [3, 4, 5])
+def test_later_pickle_protocols(protocol):
+    module = Lambda(lambda _, batch, k: batch["x"] * k + batch["y"])
+    x = torch.arange(3.0)
+    x.tags = {"a"}, frozenset("b"), b"c"
+    program = torch.export.export(module, ({"x": x, "y": x}, 1000))
+    torch.export.save(program, "m.pt2", pickle_protocol=protocol)
+    assert "[0, 1001, 2002]" in taper("run", "m.pt2").stdout
+
+    layer = torch.nn.Sequential(torch.nn.Linear(64, 8))
+    quantize_(layer, IntxWeightOnlyConfig())
+    program = torch.export.export(layer, X).run_decompositions({})
+    torch.export.save(program, "quantised.pt2", pickle_protocol=protocol)
+    assert_runs_like(layer, "quantised.pt2")
+
+
+def test_a_program_with_inline_constants():
+    stored = deserialize_pte_binary(lower_with_stock(network()).buffer).program
+    assert len(stored.constant_buffer) > 1
+    Path("m.pte").write_bytes(_program_to_flatbuffer(stored).data)
+    assert_runs_like(network(), "m.pte")
+    taper("inspect", "m.pte", "--json")
+
+
+def test_weights_from_executorch_0_6_are_called_old_rather_than_damaged(program):
+    builder = flatbuffers.Builder()
+    builder.StartVector(4, 0, 4)
+    empty = builder.EndVector()
+    builder.StartObject(4)  # A version, an alignment, tensors and segments.
+    builder.PrependUint32Slot(1, 16, 0)
+    builder.PrependUOffsetTRelativeSlot(2, empty, 0)
+    builder.PrependUOffsetTRelativeSlot(3, empty, 0)
+    builder.Finish(builder.EndObject(), b"FT01")
+    index = bytes(builder.Output())
+    root = int.from_bytes(index[:4], "little") + 48
+    header = struct.pack("<I4s4sI4Q8x", root, b"FT01", b"FH01", 40, 48, len(index), 0, 0)
+    Path("old.ptd").write_bytes(header + index[8:])
+    assert "ExecuTorch 0.6" in failure("run", program, "--weights", "old.ptd")

@@ -82,6 +82,12 @@ def archive(source):
     return source
 
 
+def functional_archive(source):
+    functional = source.with_name("functional.pt2")
+    torch.export.save(torch.export.load(source).run_decompositions({}), functional)
+    return functional
+
+
 def our_program(source):
     taper("compile", source, "-o", source.with_suffix(".pte"))
     return source.with_suffix(".pte")
@@ -95,7 +101,7 @@ def program_of_stock(source):
     return source.with_suffix(".pte")
 
 
-@pytest.mark.parametrize("convert", [archive, our_program, program_of_stock])
+@pytest.mark.parametrize("convert", [archive, functional_archive, our_program, program_of_stock])
 @pytest.mark.parametrize("make", CASES)
 def test_we_match_the_kernels_of_stock(make, convert, tmp_path):
     torch.manual_seed(0)
