@@ -1,6 +1,7 @@
 // Compiling, checking and inspecting.
 #include "base/atomic_file.h"
 #include "base/escape.h"
+#include "base/memory.h"
 #include "bindings.h"
 #include "cli/check_report.h"
 #include "cli/inspect_report.h"

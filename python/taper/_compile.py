@@ -87,7 +87,12 @@ def _export(module: Any, args: Any, kwargs: Mapping[str, Any] | None, dynamic_sh
     args = loaded_torch().utils._pytree.tree_map_only(
         np.ndarray, loaded_torch().tensor, tuple(args)
     )
-    return loaded_torch().export.export(module, args, kwargs, dynamic_shapes=dynamic_shapes)
+    program = loaded_torch().export.export(module, args, kwargs, dynamic_shapes=dynamic_shapes)
+    if program.range_constraints:
+        from taper._small_sizes import refuse_untraced_sizes  # It imports torch.
+
+        refuse_untraced_sizes(module, program)
+    return program
 
 
 def _trains_differently(module: Any) -> bool:
