@@ -61,7 +61,8 @@ class Case:
 
     module: torch.nn.Module
     calls: list = field(default_factory=list)
-    # False where stock's compiler cannot make a portable program that matches PyTorch.
+    # False where stock's compiler cannot make a portable program that matches PyTorch. A test
+    # checks that this is still so.
     stock_compiles: bool = True
     # False where some nodes are meant for the reference engine.
     all_on_cpu: bool = True
@@ -82,9 +83,19 @@ def export(module, inputs, path, **options):
     return path
 
 
+class Bfloat16Array(np.ndarray):
+    """NumPy lacks bfloat16, so its values travel as float32, as the command has them."""
+
+
+def as_array(value):
+    tensor = torch.as_tensor(value).detach()
+    if tensor.dtype == torch.bfloat16:
+        return tensor.float().numpy().view(Bfloat16Array)
+    return tensor.numpy().copy()
+
+
 def arrays(tree):
-    leaves = [leaf for leaf in pytree.tree_leaves(tree) if leaf is not None]
-    return [torch.as_tensor(leaf).detach().numpy().copy() for leaf in leaves]
+    return [as_array(leaf) for leaf in pytree.tree_leaves(tree) if leaf is not None]
 
 
 def pytorch_results(module, inputs):
@@ -111,15 +122,27 @@ def run(model, calls, folder, *flags):
     return results, json.loads(done.stdout)
 
 
+def allowed_error(wanted):
+    """A hundred roundings, or two in 16 bits, at the size of the terms behind each element.
+
+    Terms may cancel, so those are taken to be twice the element and the median together, and at
+    most the largest element. A few large elements then cannot hide an error in the rest.
+    """
+    is_bfloat16 = isinstance(wanted, Bfloat16Array)
+    epsilon = 2**-7 if is_bfloat16 else float(np.finfo(wanted.dtype).eps)
+    roundings = 2 if is_bfloat16 or wanted.dtype == np.float16 else 100
+    sizes = np.nan_to_num(np.abs(np.asarray(wanted, np.float64)), posinf=0)
+    typical = np.median(sizes[sizes > 0]) if sizes.any() else 0
+    return roundings * epsilon * np.minimum(2 * (sizes + typical), sizes.max(initial=0))
+
+
 def assert_match(results, expected):
     for got_call, wanted_call in zip(results, expected, strict=True):
         for k, (got, wanted) in enumerate(zip(got_call, wanted_call, strict=True)):
             label = f"output {k}"
             assert (got.dtype, got.shape) == (wanted.dtype, wanted.shape), label
-            if wanted.dtype.kind != "f":
-                np.testing.assert_array_equal(got, wanted, label)
-                continue
-            # A hundred roundings at the size of the largest value, or two in half precision.
-            epsilon = np.finfo(wanted.dtype).eps * (2 if wanted.dtype == np.float16 else 100)
-            scale = np.abs(wanted[np.isfinite(wanted)]).max(initial=1)
-            np.testing.assert_allclose(got, wanted, 0, epsilon * scale, err_msg=label)
+            if wanted.dtype.kind == "f":
+                with np.errstate(invalid="ignore"):
+                    is_near = np.abs(np.asarray(got, np.float64) - wanted) <= allowed_error(wanted)
+                got = np.where(is_near, wanted, got)
+            np.testing.assert_array_equal(got, wanted, label)
