@@ -41,7 +41,7 @@ def resizing_to_any_size():
 
     sizes = {2: Dim("h", min=6, max=20), 3: Dim("w", min=6, max=20)}
     calls = [(randn(1, 2, h, w),) for h, w in [(8, 11), (20, 6), (13, 20)]]
-    return varying(f, calls, sizes, stock_compiles=False)
+    return varying(f, calls, sizes)
 
 
 def attention_at_any_length():
@@ -129,7 +129,7 @@ def a_float_from_a_tensor():
         scale = x.max().item()
         return x * (scale * 2 + 1)
 
-    return varying(f, [(randn(5),) for _ in range(2)], stock_compiles=False, all_on_cpu=False)
+    return varying(f, [(randn(5),) for _ in range(2)], all_on_cpu=False)
 
 
 def selections_of_any_size():
@@ -179,7 +179,7 @@ def ties_for_the_kth_value():
         return [y.kthvalue(k) for y in (x, x.sqrt()) for k in (1, 2, 7)], x[:, :3].kthvalue(2)
 
     calls = [(randint(-1, 3, (60, n)),) for n in (12, 7, 40)]
-    return varying(f, calls, {1: Dim("n", min=7, max=40)}, stock_compiles=False)
+    return varying(f, calls, {1: Dim("n", min=7, max=40)})
 
 
 def nested_branches():
@@ -214,7 +214,7 @@ def branches_of_different_sizes():
     def f(_, x):
         return torch.cond(x[0, 0] > 0, lambda y: y[:2] * 2, lambda y: y.repeat(2, 1), (x,)) + 1
 
-    return varying(f, [(torch.rand(3, 2) * sign,) for sign in (1, -1, 1)], stock_compiles=False)
+    return varying(f, [(torch.rand(3, 2) * sign,) for sign in (1, -1, 1)])
 
 
 def loops_that_swap_and_count():
@@ -268,7 +268,7 @@ def an_autocast_region():
         return y, z
 
     members = {"linear": nn.Linear(4, 3)}
-    return varying(f, [(randn(2, 4),)], members=members, stock_compiles=False)
+    return varying(f, [(randn(2, 4),)], members=members)
 
 
 CASES = [

@@ -3,6 +3,7 @@
 import copy
 from functools import cached_property
 
+import bfloat16_cases
 import dynamic_cases
 import layer_cases
 import model_cases
@@ -16,7 +17,7 @@ from executorch.runtime import Runtime
 from harness import arrays, assert_match, export, pytorch_results, run, taper
 from torch.utils import _pytree as pytree
 
-FAMILIES = (operator_cases, tensor_cases, layer_cases, model_cases, dynamic_cases)
+FAMILIES = (operator_cases, tensor_cases, layer_cases, model_cases, dynamic_cases, bfloat16_cases)
 CASES = [make for family in FAMILIES for make in family.CASES]
 
 

@@ -48,7 +48,7 @@ def integer_images():
         )  # fmt: skip
 
     images, weight = randint(-99, 99, (2, 2, 6, 5)), randint(-9, 9, (2, 2, 3, 2))
-    return case(f, images, weight, all_on_cpu=False, stock_compiles=False)
+    return case(f, images, weight, all_on_cpu=False)
 
 
 def patches():
@@ -60,7 +60,7 @@ def patches():
             torch.conv_tbc(x[0], w, w[0, 0], 1),
         )  # fmt: skip
 
-    return case(f, randn(2, 3, 6, 7), randn(2, 7, 4), stock_compiles=False)
+    return case(f, randn(2, 3, 6, 7), randn(2, 7, 4))
 
 
 def image_gradients():
@@ -114,7 +114,7 @@ def antialiased_bytes():
         return [F.interpolate(x, size, mode=m, antialias=True) for m in modes for size in sizes]
 
     image = randint(256, (1, 3, 11, 13), dtype=torch.uint8)
-    return case(f, image, stock_compiles=False, all_on_cpu=False)
+    return case(f, image, all_on_cpu=False)
 
 
 def grids():
@@ -160,7 +160,7 @@ def more_products():
             torch.einsum("iji,j", b[:, :3, :2], v), torch.einsum("...ij,...jk", a, b[:, :1]),
         )  # fmt: skip
 
-    return case(f, randn(2, 3, 4), randn(2, 4, 3), randn(3), stock_compiles=False)
+    return case(f, randn(2, 3, 4), randn(2, 4, 3), randn(3))
 
 
 def fused_attention():
@@ -234,7 +234,7 @@ def losses():
         return results
 
     labels = torch.tensor([[0, 1], [2, 3], [1, 2]])
-    return case(f, randn(3, 4, 2), randn(3, 4, 2), labels, rand(4), stock_compiles=False)
+    return case(f, randn(3, 4, 2), randn(3, 4, 2), labels, rand(4))
 
 
 def rotary_embedding():
@@ -242,7 +242,7 @@ def rotary_embedding():
         turned = view_as_complex(x.view(2, 3, 4, 2)) * torch.polar(torch.ones_like(angles), angles)
         return view_as_real(turned).flatten(2)
 
-    return case(f, randn(2, 3, 8), randn(3, 4), stock_compiles=False)
+    return case(f, randn(2, 3, 8), randn(3, 4))
 
 
 def complex_arithmetic():
@@ -270,7 +270,7 @@ def fourier_transforms():
             fft.fftshift(z), fft.ifftshift(x, 1), fft.fftfreq(5, 0.1), fft.rfftfreq(6),
         ))  # fmt: skip
 
-    return case(f, randn(2, 5, 6), stock_compiles=False)
+    return case(f, randn(2, 5, 6))
 
 
 def long_fourier_transforms():
@@ -279,7 +279,7 @@ def long_fourier_transforms():
         spectra = [fft.rfft(x, n) for n in (400, 131, 521, 1042, 20000)]
         return as_real([*spectra, fft.ifft(spectra[3], 521), fft.irfft(spectra[0])])
 
-    return case(f, randn(2, 1000), stock_compiles=False)
+    return case(f, randn(2, 1000))
 
 
 def spectrograms():
@@ -293,7 +293,7 @@ def spectrograms():
             torch.istft(both, 12, window=window, normalized=True, return_complex=True),
         ))  # fmt: skip
 
-    return case(f, randn(2, 40), rand(12) + 0.5, stock_compiles=False)
+    return case(f, randn(2, 40), rand(12) + 0.5)
 
 
 def boxes(count, extent):

@@ -147,8 +147,7 @@ def einsum_may_return_a_view():
         torch.einsum("ij->ji", y).mul_(2)
         return y
 
-    # PyTorch's own functionalisation, on which stock rests, loses this write.
-    return case(f, randn(2, 3), stock_compiles=False)
+    return case(f, randn(2, 3))
 
 
 def attention():
@@ -217,8 +216,7 @@ def volumes():
             F.adaptive_avg_pool3d(x, 2), F.interpolate(x, scale_factor=2, mode="trilinear"),
         )  # fmt: skip
 
-    # Stock has no portable kernels for volumes.
-    return case(f, randn(1, 2, 5, 4, 6), randn(2, 2, 3, 3, 3), stock_compiles=False)
+    return case(f, randn(1, 2, 5, 4, 6), randn(2, 2, 3, 3, 3))
 
 
 def resizing():

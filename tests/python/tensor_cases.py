@@ -44,7 +44,7 @@ def special_functions():
             special.entr(x), (p + 2).mvlgamma(3), (p * 9).erfc().log(),
         )  # fmt: skip
 
-    return family(f, awkward(), rand(20), stock_compiles=False)
+    return family(f, awkward(), rand(20))
 
 
 def float_formats():
@@ -57,7 +57,7 @@ def float_formats():
             (half.nextafter(half.flip(0)).float() - half) * 2**10, n.double().exp2().frexp(),
         )  # fmt: skip
 
-    return family(f, awkward(), arange(-5, 6), stock_compiles=False)
+    return family(f, awkward(), arange(-5, 6))
 
 
 def integer_arithmetic():
@@ -95,7 +95,7 @@ def random_numbers_have_their_distributions():
             torch.randperm(9).sort().values,
         )  # fmt: skip
 
-    return family(f, torch.ones(9999), stock_compiles=False)
+    return family(f, torch.ones(9999))
 
 
 def joining_and_splitting():

@@ -3,12 +3,17 @@
 import copy
 import os
 
+import bfloat16_cases
 import dynamic_cases
 import model_cases
+import pytest
 import tensor_cases
 import torch
-from exported import CASES, each
+from exported import CASES as SHARED_CASES
+from exported import each
 from harness import save_calls, taper
+
+CASES = SHARED_CASES + bfloat16_cases.EXACT_CASES
 
 
 @each(CASES)
@@ -30,6 +35,7 @@ ON_VULKAN = CASES if "TAPER_TEST_EFFORT" in os.environ else [
     *model_cases.NETWORKS, model_cases.buffers_keep_their_writes, model_cases.mutated_input,
     dynamic_cases.attention_at_any_length, dynamic_cases.loops_that_swap_and_count,
     dynamic_cases.the_branch_not_taken_would_fail, dynamic_cases.a_cache_that_is_written_in_place,
+    *bfloat16_cases.CASES, *bfloat16_cases.EXACT_CASES,
 ]  # fmt: skip
 
 
@@ -50,6 +56,20 @@ def test_stock_runs_our_program(exported, make):
 def test_we_run_the_program_of_stock(exported, make):
     model = exported(make)
     model.check(model.stock)
+
+
+@each([make for make in CASES if not make().stock_compiles])
+def test_a_case_is_excused_only_if_stock_fails_it(exported, make):
+    model = exported(make)
+    try:
+        program = model.stock
+    except Exception:  # Its compiler raises errors of many kinds.
+        return
+    with pytest.raises(AssertionError):
+        model.check(program)
+    # Otherwise the fault would be taper's.
+    with pytest.raises((AssertionError, RuntimeError)):
+        model.check_on_stock(program)
 
 
 def test_we_run_a_program_that_stock_updates_in_place(exported):
