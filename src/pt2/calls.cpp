@@ -266,6 +266,7 @@ void GraphReader::link_if_sizes_decide(const Call& call, std::string_view copy_n
       has_gaps && !is_to ? context_.symbols.strides_of(recorded_type(call.self)) : std::nullopt;
   const bool is_certain = !is_to && (strides || !has_gaps);
   const Dims order = name == "ravel" ? identity_order(from.layout.rank()) : to.layout.order();
+  require(is_reshape(name) || order.size() == shape.size(), "its recorded types disagree");
 
   const auto is_view = [=, &builder = context_.builder, new_shape = shape_of(copy_name, to)] {
     const SymbolicLayout layout =

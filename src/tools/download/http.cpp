@@ -130,7 +130,7 @@ class Exchange {
 
   bool is_the_rest() const {
     const std::string range = response_.header("content-range");
-    int64_t total = 0;
+    uint64_t total = 0;
     std::from_chars(range.data() + range.find('/') + 1, range.data() + range.size(), total);
     return offset_ > 0 && version_in(response_) == attempt_.version &&
            range == fmt::format("bytes {}-{}/{}", offset_, total - 1, total);
