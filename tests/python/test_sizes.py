@@ -182,6 +182,17 @@ def test_a_copy_is_a_view_where_a_size_of_one_makes_it_so(copy):
     assert_match([arrays(method.execute(inputs)) for inputs in calls], expected)
 
 
+def test_a_step_that_scales_its_queries_in_place_leaves_its_keys_alone():
+    def f(_, x):
+        q, k = (x * 2).chunk(2, -1)
+        return q.contiguous().mul_(0.5) @ k.t()
+
+    export(Lambda(f), (torch.ones(4, 6),), "m.pt2", dynamic_shapes=(({0: Dim("n", max=8)},),))
+    calls = [(torch.randn(n, 6),) for n in (3, 1)]
+    expected = [pytorch_results(Lambda(f), inputs) for inputs in calls]
+    assert_match(run("m.pt2", calls, Path())[0], expected)
+
+
 def test_a_size_from_data_may_be_one_too():
     module = Lambda(through(lambda x: x.t().contiguous()))
     picked = Lambda(lambda m, x: m.write(x[:, x[0] > 0]), write=module)

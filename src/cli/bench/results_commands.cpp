@@ -126,7 +126,7 @@ Json to_json(const Comparison& comparison) {
 void merge_results(const BenchFlags& flags) {
   const bench::Merged merged = bench::merge_results(flags.results);
   warn_of(merged.warnings);
-  print_json(merged.results);
+  print_out("{}\n", cli::json_text(merged.results, /*indent=*/-1));
 }
 
 bool compare_results(const BenchFlags& flags) {
