@@ -2,11 +2,13 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <map>
 #include <mutex>
 #include <sstream>
 
 #include "base/check.h"
+#include "openvino/fork.h"
 #include "openvino/handles.h"
 
 namespace taper::openvino {
@@ -62,13 +64,27 @@ void set_snippets(c::Core* core, const char* mode) {
   expect(ov().core_set_property(core, "CPU", "SNIPPETS_MODE", mode), "set SNIPPETS_MODE");
 }
 
-/// Those that do the work, and take the properties: for "HETERO:GPU,CPU" and its like the ones
-/// after the colon, and for a bare "AUTO" all.
+/// Those that do the work, and take the properties. They follow the colon, as in "HETERO:GPU,CPU"
+/// or "BATCH:GPU(4)". AUTO takes all if it is given none, less those that it is told to skip:
+/// "-CPU".
 std::vector<std::string> devices_behind(const std::string& device) {
-  if (device == "AUTO") return device_names();
   std::vector<std::string> names;
-  std::istringstream listed(device.substr(device.find(':') + 1));
-  for (std::string name; std::getline(listed, name, ',');) names.push_back(name);
+  std::vector<std::string> skipped;
+  std::istringstream listed(device == "AUTO" ? "" : device.substr(device.find(':') + 1));
+  for (std::string entry; std::getline(listed, entry, ',');) {
+    const std::string name = entry.substr(0, entry.find('('));
+    if (name.starts_with('-')) {
+      skipped.push_back(name.substr(1));
+    } else {
+      names.push_back(name);
+    }
+  }
+  if (names.empty()) names = device_names();
+  // "GPU" stands for "GPU.1" too.
+  std::erase_if(names, [&](const std::string& name) {
+    return std::ranges::any_of(
+        skipped, [&](const std::string& each) { return (name + '.').starts_with(each + '.'); });
+  });
   return names;
 }
 
@@ -81,6 +97,7 @@ struct Configured {
 /// Importing takes no properties, so they are set on the core, and they cannot be unset. A CPU
 /// sets them all each time. Any other target has a core of its own, so that it inherits nothing.
 Configured configure(const Target& target, const Tuning& tuning) {
+  claim_threads();
   static std::mutex mutex;
   static auto& cores = *new std::map<std::pair<std::string, std::string>, c::Core*>;
   std::unique_lock lock(mutex);
@@ -94,13 +111,7 @@ Configured configure(const Target& target, const Tuning& tuning) {
 
 }  // namespace
 
-std::string version() {
-  c::Version version{};
-  expect(ov().get_openvino_version(&version), "tell its version");
-  const Owned<c::Version> owner(&version, ov().version_free);
-  const std::string build = version.build;
-  return build.substr(0, build.find('-'));
-}
+std::string version() { return ov().version; }
 
 std::vector<Device> list_devices() {
   std::vector<Device> devices;
@@ -110,7 +121,7 @@ std::vector<Device> list_devices() {
 }
 
 void require_device(const std::string& device) {
-  if (full_name_of(device.substr(0, device.find(':')))) return;
+  if (full_name_of(device.substr(0, device.find(':'))) && !devices_behind(device).empty()) return;
   throw Error(ErrorKind::Device, fmt::format("OpenVINO has no device '{}'", device), "",
               fmt::format("on this machine it has: {}", fmt::join(device_names(), ", ")));
 }

@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <sstream>
+#include <utility>
 
 #include "base/check.h"
 #include "openvino/locate.h"
@@ -21,6 +22,28 @@ std::string without_places(const std::string& message) {
 }
 
 }  // namespace
+
+std::string supported_version(const SharedLibrary& file) {
+  // Older ones number the element types differently.
+  constexpr std::pair kOldest = {2025, 1};
+  Status (*const get)(Version*) = file.function("ov_get_openvino_version");
+  void (*const release)(Version*) = file.function("ov_version_free");
+  Version reported{};
+  if (get(&reported) != 0) fail(ErrorKind::Device, "OpenVINO cannot tell its version");
+  std::string version = reported.build;
+  release(&reported);
+  version = version.substr(0, version.find('-'));
+
+  std::pair<int, int> number;
+  char dot = 0;
+  if (std::istringstream(version) >> number.first >> dot >> number.second && number < kOldest) {
+    throw Error(ErrorKind::Device,
+                fmt::format("OpenVINO {} is too old: taper needs {}.{} or later", version,
+                            kOldest.first, kOldest.second),
+                "", "pip install --upgrade openvino, or set OPENVINO_LIB_PATH to a newer library");
+  }
+  return version;
+}
 
 const Library& ov() {
   static const Library library{{locate_library().c_str(), std::string(kHowToInstall)}};

@@ -57,15 +57,17 @@ struct LayerTimes {
   size_t count;
 };
 
+/// Such as "2026.5.1". Throws if it is one whose C API differs from these declarations.
+std::string supported_version(const SharedLibrary& file);
+
 /// Each has the name of the function less "ov_". Variadic ones take keys and values as text.
 struct Library {
   SharedLibrary file;
+  std::string version = supported_version(file);
 
 #define TAPER_OV(result, name, ...) result (*name)(__VA_ARGS__) = file.function("ov_" #name)
   TAPER_OV(const char*, get_last_err_msg);
   TAPER_OV(void, free, const char*);
-  TAPER_OV(Status, get_openvino_version, Version*);
-  TAPER_OV(void, version_free, Version*);
 
   TAPER_OV(Status, core_create, Core**);
   TAPER_OV(Status, core_get_available_devices, Core*, Devices*);

@@ -5,6 +5,7 @@
 #include <cstdio>
 
 #include "base/check.h"
+#include "openvino/fork.h"
 #include "openvino/handles.h"
 
 namespace taper::openvino {
@@ -12,6 +13,14 @@ namespace {
 
 using c::expect;
 using c::ov;
+
+/// A forked child abandons the handle, since freeing it may wait for a thread.
+template <typename T>
+std::shared_ptr<T> shared_handle(T* handle, void (*release)(T*)) {
+  return {handle, [release](T* held) {
+            if (!lost_threads()) release(held);
+          }};
+}
 
 Dims output_shape_of(c::CompiledModel* compiled, size_t index) {
   c::Port* port = nullptr;
@@ -31,7 +40,7 @@ Dims output_shape_of(c::CompiledModel* compiled, size_t index) {
 }  // namespace
 
 Model::Model(c::CompiledModel* compiled, Bytes source)
-    : source_(std::move(source)), compiled_(compiled, ov().compiled_model_free) {
+    : source_(std::move(source)), compiled_(shared_handle(compiled, ov().compiled_model_free)) {
   size_t count = 0;
   expect(ov().compiled_model_inputs_size(compiled, &count), "count the inputs");
   input_count_ = static_cast<int64_t>(count);
@@ -58,10 +67,11 @@ Bytes Model::save() const {
 }
 
 c::Request* Model::request() {
+  claim_threads();
   if (!request_) {
     c::Request* made = nullptr;
     expect(ov().compiled_model_create_infer_request(compiled_.get(), &made), "prepare the model");
-    request_.reset(made, ov().infer_request_free);
+    request_ = shared_handle(made, ov().infer_request_free);
   }
   return request_.get();
 }
