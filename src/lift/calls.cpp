@@ -1,6 +1,7 @@
 #include "lift/calls.h"
 
 #include <algorithm>
+#include <array>
 
 #include "aten/numbers.h"
 #include "aten/outcome.h"
@@ -120,6 +121,19 @@ void Calls::execute(int64_t index) {
   }
 }
 
+/// Our writer has ExecuTorch compute long float32 sums in float64, which our engines do not need.
+/// It spells that as it spells no cast of the model's: with one of these operators from float32 to
+/// float64, and then with any operator on their results.
+bool Calls::is_widened(const Instruction& call, ValueId out) const {
+  constexpr std::array kWideners = {"aten::sum.IntList_out", "aten::mean.out", "aten::cumsum.out",
+                                    "dim_order_ops::_to_dim_order_copy.out"};
+  const ValueId operand = call.arguments[0];
+  const auto is_wide = [&](ValueId id) { return slots_.declared_type(id).dtype == DType::Float64; };
+  return !source_.input_names.empty() && is_wide(out) &&
+         slots_.read_tensor(operand).dtype() == DType::Float32 &&
+         (is_wide(operand) || std::ranges::count(kWideners, plan_.operators[call.target]) > 0);
+}
+
 void Calls::call_operator(int64_t index, const aten::Operator& op) {
   const Instruction& call = plan_.instructions[index];
   const std::vector<aten::Formal>& formals = op.signature().formals;
@@ -152,9 +166,11 @@ void Calls::call_operator(int64_t index, const aten::Operator& op) {
   });
   require(!targets.empty(), "it has no out");
   const auto* first = std::get_if<pte::TensorValue>(&plan_.values[call.arguments[0]]);
-  Values results = apply_stored(
-      builder_, op, std::move(arguments),
-      {first != nullptr ? first->sizes : Dims(), slots_.declared_type(targets[0].slot)});
+  TensorType out = slots_.declared_type(targets[0].slot);
+  const bool stays_narrow = first != nullptr && is_widened(call, targets[0].slot);
+  if (stays_narrow) out.dtype = DType::Float32;
+  Values results = apply_stored(builder_, op, std::move(arguments),
+                                {first != nullptr ? first->sizes : Dims(), out});
   const Values changed = take_written_aside(op.signature(), results, targets.size());
   require(results.size() == targets.size(), "there are {} results for {} outs", results.size(),
           targets.size());
@@ -162,6 +178,8 @@ void Calls::call_operator(int64_t index, const aten::Operator& op) {
   if (targets[0].kind == Target::InPlace) {
     slots_.update(targets[0].slot, results[0]);
     slots_.move(targets[0].slot, call.arguments.back());
+  } else if (stays_narrow) {
+    slots_.write_as(out.dtype, targets[0].slot, results[0]);
   } else {
     for (size_t k = 0; k < results.size(); ++k) slots_.write(targets[k].slot, results[k]);
   }

@@ -133,7 +133,7 @@ Value Slots::view_by_address(pte::ValueId id) const {
   return reshape(found->second.value, declared_type(id).shape);
 }
 
-void Slots::write(pte::ValueId id, Value value) {
+void Slots::write_as(DType dtype, pte::ValueId id, Value value) {
   const pte::TensorValue& tensor = declared(id);
   const TensorType type = declared_type(id);
   if (pte::is_complex_code(tensor.dtype_code)) value = aten::as_pairs(value, type.rank() - 1);
@@ -143,7 +143,7 @@ void Slots::write(pte::ValueId id, Value value) {
     invalid("the result is {}, but the program expects {}", to_string(value.node().type),
             to_string(type));
   }
-  value = cast(tensor.is_dynamic ? value : reshape(value, type.shape), type.dtype);
+  value = cast(tensor.is_dynamic ? value : reshape(value, type.shape), dtype);
   set(id, as_argument(id, value));
   if (!tensor.allocation || product(tensor.sizes) == 0) return;
   const auto [entry, is_new] = latest_.try_emplace(*tensor.allocation, Write{value, id});

@@ -40,7 +40,9 @@ class Slots {
   bool is_address_written(pte::ValueId id) const;
 
   /// A kernel's result, which takes the slot's dtype and must have its shape.
-  void write(pte::ValueId id, Value value);
+  void write(pte::ValueId id, Value value) { write_as(declared_type(id).dtype, id, value); }
+  /// The same, but it takes this dtype in place of the slot's.
+  void write_as(DType dtype, pte::ValueId id, Value value);
   /// A write in place. If the slot is a view, the tensor that it is a view of changes too.
   void update(pte::ValueId id, Value value);
   /// Takes a tensor too, but no list.

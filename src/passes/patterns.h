@@ -14,6 +14,8 @@ Rewritten simplify_arithmetic(Value x, const Uses& uses);
 Rewritten simplify_pool(Value x, const Uses& uses);
 Rewritten merge_pads(Value x, const Uses& uses);
 Rewritten drop_neutral_pad(Value x, const Uses& uses);
+Rewritten drop_cropped_pad(Value x, const Uses& uses);
+Rewritten drop_index_guard(Value x, const Uses& uses);
 Rewritten activate_before_view(Value x, const Uses& uses);
 
 // fold_into_weights.cpp
@@ -23,6 +25,13 @@ Rewritten fold_padding(Value x, const Uses& uses);
 // recognise_activations.cpp
 Rewritten recognise_activation(Value x, const Uses& uses);
 Rewritten recognise_rms_norm(Value x, const Uses& uses);
+
+// recognise_sums.cpp
+Rewritten recognise_centred_norm(Value x, const Uses& uses);
+Rewritten merge_sums(Value x, const Uses& uses);
+
+// edge_cases.cpp
+Rewritten recognise_edge_cases(Value x, const Uses& uses);
 
 // recognise_quantised.cpp
 Rewritten simplify_quantised(Value x, const Uses& uses);

@@ -84,10 +84,13 @@ Rewritten recognise_safe_softmax(Value x, const Uses& /*uses*/) {
   const int64_t axis = shares.as<Softmax>()->axis;
   const Value any = x.operand(0).operand(0);
   const auto* reduction = any.as<prim::Reduce>();
-  if (reduction == nullptr || *reduction != prim::Reduce{prim::Reduce::Max, {axis}} ||
-      !is(any.operand(0), Unary::Not))
+  if (reduction == nullptr || *reduction != prim::Reduce{prim::Reduce::Max, {axis}})
     return std::nullopt;
-  const Value masked = any.operand(0).operand(0);
+  // An axis that may be empty is padded.
+  const auto* pad = any.operand(0).as<prim::Pad>();
+  const Value open = pad != nullptr && pad->value == 0 ? any.operand(0).operand(0) : any.operand(0);
+  if (!is(open, Unary::Not)) return std::nullopt;
+  const Value masked = open.operand(0);
   if (number_applied(masked, Binary::Equal) != -kInfinity || masked.operand(0) != shares.operand(0))
     return std::nullopt;
   return softmax(Softmax::Safe, shares.operand(0), axis);

@@ -164,6 +164,40 @@ Rewritten drop_neutral_pad(Value x, const Uses& /*uses*/) {
   return plain.shape() == x.shape() ? Rewritten(plain) : std::nullopt;
 }
 
+/// Padding that keeps a kernel's operand from being empty, and is cut off its result.
+Rewritten drop_cropped_pad(Value x, const Uses& /*uses*/) {
+  const auto* crop = x.as<prim::Slice>();
+  if (crop == nullptr || !x.operand(0).node().op.is<prim::Reduce, prim::Softmax>())
+    return std::nullopt;
+  const Primitive& op = x.operand(0).node().op;
+  const Value padded = x.operand(0).operand(0);
+  if (padded.as<prim::Pad>() == nullptr) return std::nullopt;
+  prim::Pad rest = *padded.as<prim::Pad>();
+  const int64_t axis = crop->axis;
+  const auto* reduction = op.as<prim::Reduce>();
+  const bool is_ignored = reduction != nullptr ? std::ranges::count(reduction->axes, axis) == 0
+                                               : rest.value == -kInfinity;
+  if (!is_ignored || *crop != prim::Slice{axis, rest.before[axis], padded.operand(0).size(axis), 1})
+    return std::nullopt;
+  rest.before[axis] = rest.after[axis] = 0;
+  return x.builder().add(op, {x.builder().add(rest, padded.operands())});
+}
+
+/// A gather that wraps, with negative indices moved out of range, is one that does not wrap.
+Rewritten drop_index_guard(Value x, const Uses& /*uses*/) {
+  const auto* op = x.as<prim::Gather>();
+  if (op == nullptr || !op->wraps || x.operands().size() != 2 ||
+      x.operand(1).as<prim::Select>() == nullptr)
+    return std::nullopt;
+  const Values guard = x.operand(1).operands();
+  const Value beyond = integer(x.builder(), x.operand(0).size(op->axis));
+  if (!is(guard[0], Binary::Less) || guard[0].operand(0) != guard[2] ||
+      splat_value(guard[0].operand(1)) != 0 || behind_views(guard[1]) != beyond ||
+      guard[2].shape() != x.operand(1).shape())
+    return std::nullopt;
+  return gather(x.operand(0), op->axis, {guard[2]});
+}
+
 /// Vulkan payloads put a view between a convolution and its activation, which keeps them from
 /// fusing.
 Rewritten activate_before_view(Value x, const Uses& uses) {

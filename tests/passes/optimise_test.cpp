@@ -3,6 +3,7 @@
 #include <numbers>
 
 #include "passes/decompose.h"
+#include "passes/edge_cases.h"
 #include "support/support.h"
 
 namespace taper::test {
@@ -29,6 +30,59 @@ TEST(Optimise, FoldsPaddingAndBatchNormIntoAConvolution) {
   Case c;
   const Value y = convolve(c, pad(pad(c.input({1, 3, 6, 6}), 2, 0, 1), 3, 2, 1));
   EXPECT_EQ(optimised(c, {(y * c.weight({4, 1, 1})) + c.weight({4, 1, 1})}), "convolution");
+}
+
+TEST(Optimise, FindsALayerNormInTheNormOfShiftedRows) {
+  Case c;
+  const Value x = c.input({3, 8});
+  const auto norm = [&](bool centred, Value centre) {
+    return c.builder.add(prim::Norm{centred, 1e-5}, {x - centre, c.weight({8}), c.weight({8})});
+  };
+  EXPECT_EQ(optimised(c, {norm(false, mean(x, {1}))}), "norm");
+  EXPECT_EQ(optimised(c, {norm(true, slice(x, 1, 0, 1))}), "norm");
+  EXPECT_EQ(optimised(c, {norm(false, slice(x, 1, 0, 1))}), "sub norm");
+  EXPECT_EQ(optimised(c, {norm(true, mean(x, {0}))}), "reduce sub norm");
+}
+
+TEST(Optimise, MergesSumsOfOneKindAlongNeighbouringAxes) {
+  Case c;
+  const Value x = c.input({2, 3, 4, 5});
+  const auto pooled = [&](int64_t width) {
+    return c.builder.add(prim::Pool{prim::Pool::Mean, {{}, {.size = width}}, false}, {x});
+  };
+  EXPECT_EQ(optimised(c, {sum(sum(x, {3}), {0, 2})}), "reduce");
+  EXPECT_EQ(optimised(c, {mean(pooled(5), {2, 3})}), "reduce");
+  EXPECT_EQ(optimised(c, {sum(mean(x, {3}), {2})}), "reduce reduce");
+  EXPECT_EQ(optimised(c, {mean(pooled(4), {2, 3})}), "pool reduce");
+}
+
+TEST(Optimise, DropsOnlyThePaddingThatIsCutOffAgain) {
+  Case c;
+  const Value x = c.input({3, 4});
+  const auto shares = [&](double value) {
+    return softmax(Softmax::Log, pad(x, 0, 0, 1, value), 0);
+  };
+  EXPECT_EQ(optimised(c, {slice(sum(pad(x, 0, 1, 1), {1}), 0, 1, 3)}), "reduce");
+  EXPECT_EQ(optimised(c, {slice(sum(pad(x, 0, 1, 1), {1}), 0, 0, 3)}), "pad reduce");
+  EXPECT_EQ(optimised(c, {slice(shares(-kInfinity), 0, 0, 3)}), "softmax");
+  EXPECT_EQ(optimised(c, {slice(shares(0), 0, 0, 3)}), "pad softmax");
+}
+
+TEST(Optimise, UndoesTheSpellingOutOfEdgeCases) {
+  Case c;
+  const Value image = c.input({1, 2, 5, 5});
+  Values originals;
+  for (const auto kind : {prim::Pool::Max, prim::Pool::ArgMax})
+    originals.push_back(
+        c.builder.add(prim::Pool{kind, {{.size = 2}, {.size = 3}}, false}, {image}));
+  for (const DType dtype : {DType::Int64, DType::Int16, DType::UInt8}) {
+    for (const auto kind : {prim::Binary::Pow, prim::Binary::ShiftLeft, prim::Binary::ShiftRight})
+      originals.push_back(binary(kind, c.input({9, 1}, dtype), c.input({1, 30}, dtype)));
+  }
+  for (const Value x : originals) {
+    EXPECT_TRUE(has_edge_cases(c.builder.graph(), x.id()));
+    EXPECT_EQ(optimised(c, {spell_out_edge_cases(x)}), x.node().op.name());
+  }
 }
 
 TEST(Optimise, FoldsAScaleIntoAGroupedTransposedConvolution) {

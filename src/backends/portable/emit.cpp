@@ -20,16 +20,17 @@ std::vector<ValueId> add_parameters(const Method& method, PlanWriter& out, SizeW
     slots.push_back(parameter.baked_value ? out.add_value(baked_number(*parameter.baked_value))
                                           : out.add_planned(method.graph.input_type(slots.size())));
   }
-  // Only now, since every input must be alive at the first instruction.
+  std::vector<Shape> shapes;
   for (int64_t k = 0; k < std::ssize(slots); ++k) {
     const TensorType& type = method.graph.input_type(k);
     for (int64_t axis = 0; axis < type.rank(); ++axis) {
-      const std::optional<LinearSize> size = LinearSize::of(type.shape[axis]);
-      if (!size) continue;
-      out.method().source.input_sizes[{k, axis}] = *size;
-      sizes.read_input(slots[k], axis, *size);
+      if (const std::optional<LinearSize> size = LinearSize::of(type.shape[axis]))
+        out.method().source.input_sizes[{k, axis}] = *size;
     }
+    shapes.push_back(type.shape);
   }
+  // Only now, since every input must be alive at the first instruction.
+  sizes.read_inputs(slots, shapes);
   return slots;
 }
 

@@ -2,15 +2,19 @@
 
 #include <algorithm>
 
+#include "backends/portable/accurate_sums.h"
 #include "backends/portable/delegation.h"
 #include "backends/portable/quantised.h"
 #include "base/layout.h"
 #include "base/overloaded.h"
+#include "passes/edge_cases.h"
 
 namespace taper::portable {
 namespace {
 
 using pte::ValueId;
+
+constexpr const char* kCast = "aten::_to_copy.out";
 
 /// Whether a large constant only repeats or widens a smaller one, and is better made at run time.
 bool inflates(const Graph& graph, NodeId id) {
@@ -34,13 +38,15 @@ Dims running_times(const Graph& graph, const std::vector<Stage>& stages) {
 }  // namespace
 
 GraphWriter::GraphWriter(std::shared_ptr<const Graph> graph, Slots inputs, int64_t carried,
-                         PlanWriter& out, SizeWriter sizes, DataPool& data, Delegator* delegator)
+                         PlanWriter& out, SizeWriter sizes, DataPool& data, Delegator* delegator,
+                         bool is_spelled_out)
     : graph_(std::move(graph)),
       inputs_(std::move(inputs)),
       out_(out),
       sizes_(std::move(sizes)),
       data_(data),
       delegator_(delegator),
+      is_spelled_out_(is_spelled_out),
       slots_(graph_->size(), -1) {
   for (size_t k = 0; k < inputs_.size(); ++k) slots_[graph_->inputs[k]] = inputs_[k];
   for (const Node& each : graph_->nodes) {
@@ -127,9 +133,11 @@ ValueId GraphWriter::add_node(NodeId id) {
     return out_.add_value(data_.add_computed(graph_, id));
   if (current.op.is<prim::Reshape>() && out_.is_planned(slot(current.operands[0])))
     return add_reshape(current);
-  if (const auto* check = current.op.as<prim::Check>()) return add_check(*check, current);
+  if (const auto* check = current.op.as<prim::Check>())
+    return out_.check(slot(current.operands[0]), check->message, current.origins);
   if (const auto* measured = current.op.as<prim::Measure>()) {
-    sizes_.read_tensor(slot(current.operands[0]), measured->symbol, current.origins);
+    const NodeId number = current.operands[0];
+    sizes_.read_tensor(slot(number), bounds_of(*graph_, number), measured->symbol, current.origins);
     return out_.add_none();
   }
   if (current.op.is<prim::If>()) return add_branch(id);
@@ -137,9 +145,13 @@ ValueId GraphWriter::add_node(NodeId id) {
   if (const auto* result = current.op.as<prim::Result>())
     return results_.at(current.operands[0]).at(result->index);
 
+  if (!is_spelled_out_ && has_edge_cases(*graph_, id)) return add_spelled_out(id);
+
   const KernelCall call = kernel_call(*graph_, id);
-  if (!can_scatter_in_place(id)) return add_call(call, current);
   Slots arguments = add_arguments(call, current.origins);
+  if (needs_float64(*graph_, id)) return add_call_in_float64(call, std::move(arguments), current);
+  if (!can_scatter_in_place(id))
+    return add_call(call, std::move(arguments), current.type, current.origins);
   const ValueId target = arguments[0];
   arguments.push_back(out_.add_view(current.type, target));
   out_.call("aten::index_put_", std::move(arguments), current.origins);
@@ -173,13 +185,17 @@ ValueId GraphWriter::add_reshape(const Node& current) {
   return view;
 }
 
-/// Stock has no assertion, but `nonzero` fails where its out, being static, cannot shrink.
-ValueId GraphWriter::add_check(const prim::Check& check, const Node& current) {
-  const ValueId condition = slot(current.operands[0]);
-  const ValueId position = out_.add_planned({DType::Int64, {1, 1}});
-  out_.method().source.check_messages[out_.now()] = check.message;
-  out_.call("aten::nonzero.out", {condition, position, position}, current.origins);
-  return position;
+/// As a graph of its own, so that no delegate is offered its parts.
+ValueId GraphWriter::add_spelled_out(NodeId id) {
+  std::vector<NodeId> operands;
+  const Graph alone = extract(*graph_, {id}, {id}, operands);
+  const auto spelled = std::make_shared<Graph>(
+      rebuild(alone, [&](Builder& builder, NodeId each, const Values& values) {
+        const Value x = add_copy(builder, alone[each].op, values);
+        return each == alone.outputs[0] ? spell_out_edge_cases(x) : x;
+      }));
+  return GraphWriter(spelled, slots_of(operands), 0, out_, sizes_, data_, nullptr, true)
+      .own_output(0);
 }
 
 ValueId GraphWriter::add_branch(NodeId id) {
@@ -238,7 +254,9 @@ ValueId GraphWriter::add_argument(const KernelArgument& argument, const Origins&
       [&](const Dims& numbers) { return sizes_.list(to_shape(numbers), origins); },
       [&](const Shape& sizes) { return sizes_.list(sizes, origins); },
       [&](TensorArgument tensor) {
-        return tensor.dtype ? converted(tensor.node, *tensor.dtype, origins) : slot(tensor.node);
+        const ValueId source = slot(tensor.node);
+        if (!tensor.dtype) return source;
+        return converted(kCast, source, {*tensor.dtype, node(tensor.node).type.shape}, origins);
       },
       [&](const TensorListArgument& list) {
         pte::TensorList items{{}, list.is_optional};
@@ -257,36 +275,50 @@ GraphWriter::Slots GraphWriter::add_arguments(const KernelCall& call, const Orig
   return arguments;
 }
 
-ValueId GraphWriter::add_call(const KernelCall& call, const Node& current) {
-  Slots arguments = add_arguments(call, current.origins);
+ValueId GraphWriter::add_call(const KernelCall& call, Slots arguments, const TensorType& type,
+                              const Origins& origins) {
   Slots outs;
   ValueId result = -1;
   for (const auto& out : call.outs) {
     const auto* discarded = std::get_if<Discarded>(&out);
-    outs.push_back(out_.add_planned(discarded != nullptr ? discarded->type : current.type));
+    outs.push_back(out_.add_planned(discarded != nullptr ? discarded->type : type));
     if (discarded == nullptr) result = outs.back();
   }
   if (call.needs_zeros) {
-    out_.call("aten::zeros.out", {sizes_.list(current.type.shape, current.origins), result, result},
-              current.origins);
+    out_.call("aten::zeros.out", {sizes_.list(type.shape, origins), result, result}, origins);
   }
   arguments.insert(arguments.end(), outs.begin(), outs.end());
   arguments.push_back(outs.size() == 1 ? result : out_.add_value(pte::TensorList{outs}));
   const std::string op = call.op.find("::") == std::string::npos ? "aten::" + call.op : call.op;
-  out_.call(op, std::move(arguments), current.origins);
-  if (!call.is_in_stock) out_.method().missing_kernels.emplace(op, location_of(current.origins));
+  out_.call(op, std::move(arguments), origins);
+  if (!call.is_in_stock) out_.method().missing_kernels.emplace(op, location_of(origins));
   return result;
+}
+
+/// The model's own casts are all `_to_copy`, so the lifter can tell that these are not. A reduction
+/// adds in the type of its out, and needs no wider operand.
+ValueId GraphWriter::add_call_in_float64(const KernelCall& call, Slots arguments,
+                                         const Node& current) {
+  const bool widens_operands = !current.op.is<prim::Reduce, prim::Cumulate>();
+  for (size_t k = 0; widens_operands && k < arguments.size(); ++k) {
+    if (const auto* tensor = std::get_if<TensorArgument>(&call.arguments[k])) {
+      arguments[k] = converted("dim_order_ops::_to_dim_order_copy.out", arguments[k],
+                               {DType::Float64, node(tensor->node).type.shape}, current.origins);
+    }
+  }
+  const ValueId wide =
+      add_call(call, std::move(arguments), {DType::Float64, current.type.shape}, current.origins);
+  return converted(kCast, wide, current.type, current.origins);
 }
 
 void GraphWriter::copy(ValueId from, ValueId to, const Origins& origins) {
   out_.call("aten::clone.out", {from, out_.add_none(), to, to}, origins);
 }
 
-ValueId GraphWriter::converted(NodeId id, DType dtype, const Origins& origins) {
-  const ValueId source = slot(id);
-  const ValueId result = out_.add_planned({dtype, node(id).type.shape});
-  out_.call("aten::_to_copy.out", {source, out_.add_value(false), out_.add_none(), result, result},
-            origins);
+ValueId GraphWriter::converted(const std::string& op, ValueId source, const TensorType& type,
+                               const Origins& origins) {
+  const ValueId result = out_.add_planned(type);
+  out_.call(op, {source, out_.add_value(false), out_.add_none(), result, result}, origins);
   return result;
 }
 

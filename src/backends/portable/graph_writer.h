@@ -15,9 +15,10 @@ class GraphWriter {
   using Slots = std::vector<pte::ValueId>;
 
   /// Emits all nodes, given the slots of the inputs. The last `carried` of those may be
-  /// overwritten. The delegator may be null.
+  /// overwritten. The delegator may be null. A graph that `is_spelled_out` sees to its kernels'
+  /// edge cases itself.
   GraphWriter(std::shared_ptr<const Graph> graph, Slots inputs, int64_t carried, PlanWriter& out,
-              SizeWriter sizes, DataPool& data, Delegator* delegator);
+              SizeWriter sizes, DataPool& data, Delegator* delegator, bool is_spelled_out = false);
 
   /// A slot that holds output `index` alone, in memory that no input has.
   pte::ValueId own_output(size_t index);
@@ -34,16 +35,19 @@ class GraphWriter {
   pte::ValueId add_node(NodeId id);
   pte::ValueId add_weight(const Tensor& tensor, const Node& current);
   pte::ValueId add_reshape(const Node& current);
-  pte::ValueId add_check(const prim::Check& check, const Node& current);
+  pte::ValueId add_spelled_out(NodeId id);
   pte::ValueId add_branch(NodeId id);
   pte::ValueId add_loop(NodeId id);
   bool can_scatter_in_place(NodeId id) const;
 
   pte::ValueId add_argument(const KernelArgument& argument, const Origins& origins);
   Slots add_arguments(const KernelCall& call, const Origins& origins);
-  pte::ValueId add_call(const KernelCall& call, const Node& current);
+  pte::ValueId add_call(const KernelCall& call, Slots arguments, const TensorType& type,
+                        const Origins& origins);
+  pte::ValueId add_call_in_float64(const KernelCall& call, Slots arguments, const Node& current);
   void copy(pte::ValueId from, pte::ValueId to, const Origins& origins);
-  pte::ValueId converted(NodeId id, DType dtype, const Origins& origins);
+  pte::ValueId converted(const std::string& op, pte::ValueId source, const TensorType& type,
+                         const Origins& origins);
   pte::ValueId copy_of(NodeId id);
 
   std::shared_ptr<const Graph> graph_;
@@ -52,6 +56,7 @@ class GraphWriter {
   SizeWriter sizes_;
   DataPool& data_;
   Delegator* delegator_;
+  bool is_spelled_out_;
   std::vector<bool> in_place_;
   Slots slots_;
   std::map<NodeId, Slots> results_;

@@ -1,3 +1,4 @@
+#include "backends/portable/accurate_sums.h"
 #include "backends/portable/kernel_calls.h"
 #include "backends/portable/portable.h"
 #include "backends/portable/quantised.h"
@@ -162,46 +163,47 @@ Value sum_exactly(Value x, const Dims& axes) {
   return x;
 }
 
-/// Stock adds floats one after another, which drifts over a long sum. One axis at a time does not.
 Rewritten lower_reduce(const prim::Reduce& op, Value result) {
-  constexpr int64_t kLongSum = 1 << 16;
   const Value x = result.operand(0);
   if (op.kind == prim::Reduce::Sum && is_integer(x.dtype())) {
     constexpr int64_t kExactInFloat = 1 << 24;
     const Bounds bounds = bounds_of(result);
     if (bounds.min < -kExactInFloat || bounds.max > kExactInFloat) return sum_exactly(x, op.axes);
   }
-  const bool is_long =
-      always_less(element_count(result.shape()) * kLongSum, element_count(x.shape()));
   // The kernel for products takes one axis.
-  if (op.axes.size() < 2 || !(is_long || op.kind == prim::Reduce::Product)) return std::nullopt;
+  if (op.axes.size() < 2 || op.kind != prim::Reduce::Product) return std::nullopt;
   return reduce(op.kind, reduce(op.kind, x, {op.axes.back()}),
                 {op.axes.begin(), op.axes.end() - 1});
 }
 
-/// The kernels for extremes abort on an empty tensor, and `index_select` fails on an empty axis.
-/// Data that selects nothing is an everyday case, so those are avoided where data sets a size.
-Rewritten avoid_empty_operand(Value x, const Symbols& of_inputs) {
-  const auto may_be_empty = [&](int64_t axis) {
-    const Size& size = x.operand(0).size(axis);
-    Symbols symbols;
-    size.collect_symbols(symbols);
-    return size.bounds().min <= 0 && std::ranges::any_of(symbols, [&](const auto& symbol) {
-             return !of_inputs.contains(symbol.first);
-           });
-  };
-  if (const auto* op = x.as<prim::Gather>(); op != nullptr && may_be_empty(op->axis))
-    return as_wrapping(*op, x, 1);
-  const auto* op = x.as<prim::Reduce>();
-  for (int64_t axis = 0; op != nullptr && op->kind >= prim::Reduce::Min && axis < x.rank();
-       ++axis) {
-    if (std::ranges::count(op->axes, axis) > 0 || !may_be_empty(axis)) continue;
+bool can_be_zero(const Size& size) { return size.bounds().min <= 0; }
 
-    // The reshape shows in the bounds that the axis is no longer empty.
-    Shape shape = x.operand(0).shape();
-    shape[axis] = max(shape[axis], 0) + 1;
-    const Value padded = reshape(pad(x.operand(0), axis, 0, 1), shape);
-    return slice(reduce(op->kind, padded, op->axes), axis, 0, x.size(axis));
+/// Computes x with one more element along an axis of its operand.
+Value with_padded_operand(Value x, int64_t axis, double value) {
+  // The reshape shows in the bounds that the axis is no longer empty.
+  Shape shape = x.operand(0).shape();
+  shape[axis] = max(shape[axis], 0) + 1;
+  const Value padded = reshape(pad(x.operand(0), axis, 0, 1, value), shape);
+  return slice(x.builder().add(x.node().op, {padded}), axis, 0, x.size(axis));
+}
+
+/// The kernels for extremes abort on an empty tensor, and those for `log_softmax` and
+/// `index_select` fail on an empty axis.
+Rewritten avoid_empty_operand(Value x) {
+  if (x.is_constant() || element_count(x.shape()) == 0) return std::nullopt;
+  const auto is_empty_along = [&](int64_t axis) { return can_be_zero(x.operand(0).size(axis)); };
+  if (const auto* op = x.as<prim::Gather>();
+      op != nullptr && is_empty_along(op->axis) && can_be_zero(element_count(x.operand(1).shape())))
+    return as_wrapping(*op, x, 1);
+  if (const auto* op = x.as<prim::Softmax>();
+      op != nullptr && op->kind == prim::Softmax::Log && is_empty_along(op->axis))
+    return with_padded_operand(x, op->axis, -kInfinity);
+  const auto* op = x.as<prim::Reduce>();
+  if (op == nullptr || op->kind < prim::Reduce::Min) return std::nullopt;
+  const bool is_any = op->kind == prim::Reduce::Max && x.dtype() == DType::Bool;
+  for (int64_t axis = 0; axis < x.rank(); ++axis) {
+    if (is_empty_along(axis) && (is_any || std::ranges::count(op->axes, axis) == 0))
+      return with_padded_operand(x, axis, 0);
   }
   return std::nullopt;
 }
@@ -213,6 +215,7 @@ Rewritten lower_node(Value x) {
   if (element_count(x.shape()) == 0 && !op.is<prim::Input>()) return full(x, x.shape(), 0);
   if (const Rewritten lowered = lower_quantised_weights(x)) return lowered;
   if (quantised_call(x.builder().graph(), x.id())) return std::nullopt;
+  if (const Rewritten lowered = lower_long_sums(x)) return lowered;
   if (op.is<prim::Convolution, prim::TransposedConvolution, prim::Pool, prim::Resize>())
     return lower_image(x);
   if (op.is<prim::MatMul>()) return lower_matmul(x);
@@ -234,8 +237,6 @@ Rewritten lower_node(Value x) {
 
 Graph lower(Graph graph, const Delegator* delegator) {
   if (delegator != nullptr) graph = delegator->prepare(std::move(graph));
-  Symbols of_inputs;
-  for (const NodeId id : graph.inputs) graph[id].op.collect_symbols(of_inputs);
   return rewrite(std::move(graph), [&](Value x, const Uses& uses) -> Rewritten {
     if (delegator != nullptr && !x.is_constant()) {
       if (const Rewritten adapted = delegator->adapt(x, uses)) return adapted;
@@ -245,7 +246,7 @@ Graph lower(Graph graph, const Delegator* delegator) {
           side_of_taken(so_far, x.id()) == Side::Inside)
         return std::nullopt;
     }
-    const Rewritten safer = avoid_empty_operand(x, of_inputs);
+    const Rewritten safer = avoid_empty_operand(x);
     return safer ? safer : lower_node(x);
   });
 }

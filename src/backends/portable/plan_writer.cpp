@@ -79,6 +79,14 @@ void PlanWriter::call(const std::string& op, std::vector<ValueId> arguments,
   method_.source.origins.push_back(origins);
 }
 
+/// ExecuTorch has no assertion, but `nonzero` fails where its out, being static, cannot shrink.
+ValueId PlanWriter::check(ValueId flag, const std::string& message, const Origins& origins) {
+  const ValueId position = add_planned({DType::Int64, {1, 1}});
+  method_.source.check_messages[now()] = message;
+  call("aten::nonzero.out", {flag, position, position}, origins);
+  return position;
+}
+
 void PlanWriter::call_delegate(pte::Delegate delegate, std::vector<ValueId> arguments,
                                const std::vector<Origins>& origins) {
   pte::Plan& plan = method_.plan;

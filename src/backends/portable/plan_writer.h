@@ -40,6 +40,8 @@ class PlanWriter {
 
   /// `op` is such as "aten::add.out".
   void call(const std::string& op, std::vector<pte::ValueId> arguments, const Origins& origins);
+  /// Fails the call unless `flag`, a tensor of one bool, is true.
+  pte::ValueId check(pte::ValueId flag, const std::string& message, const Origins& origins);
   /// `origins` are those of the calls inside, by debug handle.
   void call_delegate(pte::Delegate delegate, std::vector<pte::ValueId> arguments,
                      const std::vector<Origins>& origins);

@@ -2,6 +2,8 @@
 
 #include <map>
 #include <string>
+#include <utility>
+#include <vector>
 
 #include "backends/portable/plan_writer.h"
 
@@ -13,15 +15,23 @@ class SizeWriter {
  public:
   explicit SizeWriter(PlanWriter& out) : out_(out) {}
 
-  /// Takes the symbol of a size that varies from an input, unless an earlier one had it.
-  void read_input(pte::ValueId input, int64_t axis, const LinearSize& size);
-  /// Takes a symbol from a tensor of one integer.
-  void read_tensor(pte::ValueId tensor, const Size& symbol, const Origins& origins);
+  /// Takes the symbols from a method's inputs, and fails a call whose sizes do not fit these
+  /// shapes. ExecuTorch itself only checks that a dynamic input has no more elements than it has
+  /// room for.
+  void read_inputs(const std::vector<pte::ValueId>& inputs, const std::vector<Shape>& shapes);
+  /// Takes a symbol from a tensor of one integer within `values`, and checks the symbol's range.
+  void read_tensor(pte::ValueId tensor, Bounds values, const Size& symbol, const Origins& origins);
 
   pte::ValueId slot(const Size& size, const Origins& origins);
   pte::ValueId list(const Shape& sizes, const Origins& origins);
 
  private:
+  /// Two integers, of which the first must not exceed the second.
+  using Order = std::pair<pte::ValueId, pte::ValueId>;
+
+  void read_symbol(pte::ValueId value, const LinearSize& size);
+  void add_range(pte::ValueId value, Bounds range, Bounds known, std::vector<Order>& orders);
+  void check(const std::vector<Order>& orders, const std::string& message, const Origins& origins);
   pte::ValueId compute(const std::string& op, std::vector<pte::ValueId> arguments,
                        const Origins& origins);
 
