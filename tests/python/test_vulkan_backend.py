@@ -325,6 +325,36 @@ def test_what_stock_gets_wrong_stays_outside_and_is_reported():
     compiled.check_results()
 
 
+def test_operators_that_lose_64_bits_are_named_in_one_warning():
+    def f(x, n):
+        return (x.exp().log_softmax(0) * 3).sum(), (n * n) * x.float()
+
+    source = case(f, randn(4).double(), torch.tensor([1, 2, 3, 2**20]))
+    [warning] = Compiled(source).report["warnings"]
+    assert "float64 is rounded to float32 and int64 wraps at 32 bits" in warning
+    assert "aten.exp.default, aten.mul.Tensor" in warning
+    assert "log_softmax" not in warning
+    assert Compiled(source, "downcast_64_bit=false").report["warnings"] == []
+
+
+def test_indices_and_small_integers_get_no_warning():
+    def f(m, ids, x):
+        return m.words(ids) + x[ids - 1] * x.argmax(1, keepdim=True)[:2]
+
+    source = case(Lambda(f, words=nn.Embedding(7, 3)), torch.tensor([1, 4]), randn(5, 3))
+    assert Compiled(source).report["warnings"] == []
+
+
+def test_long_sums_are_split_or_stay_outside():
+    def names(function, *shape):
+        payloads = Compiled(case(function, randn(shape))).payloads
+        return [name.split(".")[1] for payload in payloads for name in payload.names]
+
+    assert names(lambda x: x.mean((2, 3), keepdim=True), 1, 2, 200, 200) == ["mean", "mean"]
+    assert names(lambda x: x.softmax(0), 50000) == []
+    assert {"sub", "native_layer_norm"} < set(names(F.instance_norm, 1, 2, 50, 50))
+
+
 def test_copies_alone_get_no_delegate():
     compiled = Compiled(case(lambda x: x.t().erf()[1:], randn(3, 4)))
     assert compiled.payloads == []

@@ -2,10 +2,12 @@
 
 #include <fmt/core.h>
 
+#include "backends/vulkan/accurate_sums.h"
 #include "backends/vulkan/adapt.h"
 #include "backends/vulkan/constants.h"
 #include "backends/vulkan/masks.h"
 #include "backends/vulkan/payload_writer.h"
+#include "passes/long_sums.h"
 
 namespace taper::vulkan {
 namespace {
@@ -58,6 +60,7 @@ std::string Backend::refusal(const Graph& graph, NodeId id) const {
   if (op.is_effect() || !op.bodies().empty() || op.is<prim::Result>())
     return "a payload has no checks or control flow";
   if (std::string reason = tensors_refusal(graph, id, specs_); !reason.empty()) return reason;
+  if (sums_drift(graph, id)) return kLongSumRefusal;
   const Choice choice = choose_operator(graph, id, specs_);
   const auto* refused = std::get_if<Refusal>(&choice);
   return refused != nullptr ? refused->reason : "";
@@ -67,20 +70,27 @@ Rewritten Backend::adapt(Value x, const Uses& uses) const {
   if (const Rewritten fewer = drop_empty_parts(x)) return fewer;
   const Graph& graph = x.builder().graph();
   if (refusal(graph, x.id()).empty()) {
+    if (const Rewritten shifted = shift_long_rows(x)) return shifted;
     const auto* op = x.as<prim::Softmax>();
     return op != nullptr ? guard_softmax(*op, x.operand(0), specs_) : save_copies(x, uses);
   }
-  return tensors_refusal(graph, x.id(), specs_).empty() ? adapt_refused(x, specs_) : std::nullopt;
+  if (!tensors_refusal(graph, x.id(), specs_).empty()) return std::nullopt;
+  if (!sums_drift(graph, x.id())) return adapt_refused(x, specs_);
+  const bool fits_a_shader =
+      std::holds_alternative<OperatorCall>(choose_operator(graph, x.id(), specs_));
+  return fits_a_shader ? reduce_by_rows(x) : std::nullopt;
 }
 
 portable::DelegateCall Backend::write(const std::shared_ptr<const Graph>& graph, const Stage& stage,
                                       portable::DataPool& data) {
   PayloadWriter writer(graph, specs_, data);
   portable::DelegateCall call = writer.write(stage);
+  narrowed_.add(*graph, stage, specs_);
   for (const std::string& warning : writer.warnings()) {
     if (warnings_ != nullptr && std::ranges::count(*warnings_, warning) == 0)
       warnings_->push_back(warning);
   }
+  if (warnings_ != nullptr) narrowed_.warn(*warnings_);
   return call;
 }
 

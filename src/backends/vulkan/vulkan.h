@@ -2,6 +2,7 @@
 #pragma once
 
 #include "backends/portable/delegator.h"
+#include "backends/vulkan/narrowing.h"
 #include "backends/vulkan/specs.h"
 
 namespace taper::vulkan {
@@ -21,6 +22,7 @@ class Backend final : public portable::Delegator {
  private:
   Specs specs_;
   std::vector<std::string>* warnings_;
+  NarrowedOperators narrowed_;
 };
 
 }  // namespace taper::vulkan

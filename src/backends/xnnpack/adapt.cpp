@@ -77,6 +77,14 @@ Rewritten adapt_pool(Pool op, Value x) {
   return x.builder().add(op, {image});
 }
 
+/// The mean of a large image, as that of its rows' means.
+Rewritten mean_by_rows(Value image) {
+  if (!image.size(3).is_fixed()) return std::nullopt;
+  const Pool rows{Pool::Mean, {{}, {.size = image.size(3).value()}}, false};
+  const Value means = image.builder().add(rows, {image});
+  return takes(means) ? Rewritten(mean(means, {2, 3})) : std::nullopt;
+}
+
 /// A form that XNNPACK may take of a node that it does not.
 Rewritten reword(Value x) {
   const Primitive& op = x.node().op;
@@ -84,6 +92,7 @@ Rewritten reword(Value x) {
   if (op.is<Convolution, TransposedConvolution, Pool, Resize>() && x.rank() == 3)
     return as_two_dimensional(x);
   if (const auto* pool = op.as<Pool>()) return adapt_pool(*pool, x);
+  if (op == Reduce{Reduce::Mean, {2, 3}} && x.rank() == 4) return mean_by_rows(in[0]);
   if (op.is<MatMul>() && x.rank() == 2 && !is_embedded(x.builder().graph(), in[1].id()))
     return squeeze(matmul(unsqueeze(in[0], 0), unsqueeze(in[1], 0)), {0});
   if (const auto* soft = op.as<Softmax>(); soft != nullptr && soft->kind == Softmax::Plain)

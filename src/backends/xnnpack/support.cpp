@@ -8,6 +8,7 @@
 #include "backends/portable/quantised.h"
 #include "base/elements.h"
 #include "formats/xnnpack_kinds.h"
+#include "passes/long_sums.h"
 #include "passes/stages.h"
 
 namespace taper::xnnpack {
@@ -185,7 +186,7 @@ std::string refusal(const Graph& graph, NodeId id) {
     if (std::string reason = tensor_refusal(graph, operand); !reason.empty()) return reason;
   }
   if (std::string reason = tensor_refusal(graph, id); !reason.empty()) return reason;
-  return node.op.visit(Refusals(graph, id));
+  return has_long_sums(graph, id) ? kLongSumRefusal : node.op.visit(Refusals(graph, id));
 }
 
 std::optional<xnn::Kind> elementwise_kind(const Primitive& op) {

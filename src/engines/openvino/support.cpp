@@ -7,6 +7,7 @@
 
 #include "base/elements.h"
 #include "base/integers.h"
+#include "engines/openvino/ir/accurate_sums.h"
 #include "engines/openvino/ir/expand.h"
 #include "graph/evaluate.h"
 #include "graph/ops.h"
@@ -201,6 +202,7 @@ std::string refusal(const Graph& graph, NodeId id) {
   if (std::string reason = tensor_refusal(graph, id); !reason.empty()) return reason;
   if (std::ranges::any_of(sizes_in(node), has_large_dividend))
     return "it divides a size that may be above 2^24, where OpenVINO is not exact";
+  if (std::string reason = long_sum_refusal(graph, id); !reason.empty()) return reason;
   return operator_refusal(graph, id);
 }
 

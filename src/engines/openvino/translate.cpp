@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/check.h"
+#include "engines/openvino/ir/accurate_sums.h"
 #include "engines/openvino/ir/expand.h"
 #include "engines/openvino/ir/layers.h"
 #include "engines/openvino/snippets.h"
@@ -93,8 +94,8 @@ class Translator {
 
 Translation translate(const Graph& graph, const Stage& stage, const Target& target) {
   Translation translation;
-  const Graph part =
-      expand_for_layers(extract(graph, stage.nodes, stage.outputs, translation.tensors));
+  const Graph part = with_accurate_sums(
+      expand_for_layers(extract(graph, stage.nodes, stage.outputs, translation.tensors)));
   translation.sizes = unseen_symbols(part);
   Dims positions;
   translation.outline = outline_of(part, positions);

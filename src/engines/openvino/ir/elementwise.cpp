@@ -1,5 +1,5 @@
-#include <algorithm>
 #include <cmath>
+#include <numbers>
 
 #include "base/check.h"
 #include "base/elements.h"
@@ -20,7 +20,6 @@ Operation operation_for(Unary::Kind kind) {
     case Unary::Ceil: return {"Ceiling"};
     case Unary::Round: return {"Round", 5, {{"mode", "half_to_even"}}};
     case Unary::Sqrt: return {"Sqrt"};
-    case Unary::Exp: return {"Exp"};
     case Unary::Log: return {"Log"};
     case Unary::Sin: return {"Sin"};
     case Unary::Cos: return {"Cos"};
@@ -65,34 +64,33 @@ const char* type_for(Binary::Kind kind) {
   }
 }
 
-/// Whether OpenVINO would fuse an activation of the node into a convolution or a product.
-bool ends_product(const Graph& graph, NodeId id, int steps = 4) {
-  const Node& node = graph[id];
-  if (node.op.is<prim::Convolution, prim::TransposedConvolution, prim::MatMul>()) return true;
-  if (steps == 0 || !node.op.is<Binary, prim::Reshape>()) return false;
-  return std::ranges::any_of(
-      node.operands, [&](NodeId operand) { return ends_product(graph, operand, steps - 1); });
-}
-
 Port passing_nan(const Site& site, Port result) {
   return site.select(site.is_nan(site.in(0)), site.in(0), result);
 }
 
 /// OpenVINO's clamps turn NaN into a bound. That is put right unless it would undo a fusion.
 Port as_activation(const Site& site, Port result) {
-  return ends_product(site.graph, site.node.operands[0]) ? result : passing_nan(site, result);
+  return site.follows_product() ? result : passing_nan(site, result);
+}
+
+/// OpenVINO's turns NaN into infinity, and overflows from 88.4 on, where float32 lasts until 88.7.
+Port exponential(const Site& site, Port x) {
+  const auto number = [&](double value) { return site.network.scalar(x.dtype, value); };
+  const Port is_large = site.pair("Less", number(88), x, DType::Bool);
+  const Port lowered = site.pair("Subtract", x, site.select(is_large, number(1), number(0)));
+  return passing_nan(site, site.pair("Multiply", site.add({"Exp"}, {lowered}),
+                                     site.select(is_large, number(std::numbers::e), number(1))));
 }
 
 }  // namespace
 
 Port layers_of(const Unary& op, const Site& site) {
   const Port x = site.in(0);
+  if (op.kind == Unary::Exp) return exponential(site, x);
   if (op.kind == Unary::Rsqrt)
     return site.pair("Divide", site.network.scalar(x.dtype, 1), site.add({"Sqrt"}, {x}));
   const Port result = site.add(operation_for(op.kind), {x});
-  if (op.kind == Unary::HardSigmoid) return as_activation(site, result);
-  // OpenVINO's exponential turns NaN into infinity.
-  return op.kind == Unary::Exp ? passing_nan(site, result) : result;
+  return op.kind == Unary::HardSigmoid ? as_activation(site, result) : result;
 }
 
 Port layers_of(const Binary& op, const Site& site) {

@@ -1,8 +1,10 @@
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "base/layout.h"
 #include "engines/openvino/ir/layers.h"
+#include "graph/ops.h"
 #include "graph/resampling.h"
 
 namespace taper::openvino {
@@ -59,24 +61,10 @@ Port pool(const Site& site, Port x, prim::Pool::Kind kind, const std::vector<Win
   return site.add({"MaxPool", 8, std::move(attributes), {}, 2}, {x});
 }
 
-}  // namespace
-
-Port layers_of(const prim::Convolution& op, const Site& site) {
-  return convolve(site, "Convolution", attributes_of(op.windows), op.groups);
-}
-
-Port layers_of(const prim::TransposedConvolution& op, const Site& site) {
-  std::vector<Attribute> attributes = attributes_of(op.windows);
-  attributes.emplace_back("output_padding", each(op.windows, [](const Window& window) {
-                            return std::max<int64_t>(-window.pad_after, 0);
-                          }));
-  return convolve(site, "ConvolutionBackpropData", std::move(attributes), op.groups);
-}
-
 /// OpenVINO's ceil mode keeps other windows than PyTorch's, and counts other elements in them. So
 /// the overhang becomes padding that does not count.
-Port layers_of(const prim::Pool& op, const Site& site) {
-  if (!op.ceil) return pool(site, site.in(0), op.kind, op.windows);
+Port pool_as_pytorch(const prim::Pool& op, const Site& site, Port x) {
+  if (!op.ceil) return pool(site, x, op.kind, op.windows);
   const bool counts_padding = op.kind == prim::Pool::PaddedMean;
   const Shape& from = site.operand(0).type.shape;
   const Shape& to = site.node.type.shape;
@@ -91,7 +79,6 @@ Port layers_of(const prim::Pool& op, const Site& site) {
     window.pad_after = std::min(window.pad_after, window.span() - 1);
     ++axis;
   }
-  Port x = site.in(0);
   if (std::ranges::max(counted) > 0) {
     const Port amounts = site.network.integers(counted);
     x = site.add({"Pad", 12, {{"pad_mode", "constant"}}},
@@ -101,6 +88,37 @@ Port layers_of(const prim::Pool& op, const Site& site) {
   if (is_fixed({from.begin() + 2, from.end()})) return x;
   return site.add({"Slice", 8}, {x, site.network.integers(Dims(to.size(), 0)),
                                  site.sizes.vector(to), site.network.integers(Dims(to.size(), 1))});
+}
+
+}  // namespace
+
+Port layers_of(const prim::Convolution& op, const Site& site) {
+  return convolve(site, "Convolution", attributes_of(op.windows), op.groups);
+}
+
+Port layers_of(const prim::TransposedConvolution& op, const Site& site) {
+  std::vector<Attribute> attributes = attributes_of(op.windows);
+  attributes.emplace_back("output_padding", each(op.windows, [](const Window& window) {
+                            return std::max<int64_t>(-window.pad_after, 0);
+                          }));
+  return convolve(site, "ConvolutionBackpropData", std::move(attributes), op.groups);
+}
+
+/// OpenVINO's maxima pass over NaN, and start from the lowest finite number. A second pool finds
+/// where that shows, except between the layers of a network, which it would slow down.
+Port layers_of(const prim::Pool& op, const Site& site) {
+  const Port x = site.in(0);
+  const Port pooled = pool_as_pytorch(op, site, x);
+  if (op.kind != prim::Pool::Max || site.follows_layer()) return pooled;
+  const auto number = [&](double value) { return site.network.scalar(x.dtype, value); };
+  const auto equals = [&](Port a, double b) {
+    return site.pair("Equal", a, number(b), DType::Bool);
+  };
+  const Port ranks = site.select(site.is_nan(x), number(2),
+                                 site.select(equals(x, -kInfinity), number(0), number(1)));
+  const Port highest = pool_as_pytorch(op, site, ranks);
+  return site.select(equals(highest, 2), number(NAN),
+                     site.select(equals(highest, 0), number(-kInfinity), pooled));
 }
 
 Port layers_of(const Resize& op, const Site& site) {

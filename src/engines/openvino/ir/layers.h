@@ -19,6 +19,12 @@ struct Site {
   /// Whether the operand is a constant that holds nothing but this.
   bool is_all(size_t k, double value) const;
 
+  /// Whether the first operand comes straight from a convolution or a product, so that OpenVINO
+  /// may fuse the node with it.
+  bool follows_product() const;
+  /// The same, but activations, max pools and concatenations may lie between.
+  bool follows_layer() const;
+
   Port add(const Operation& operation, const Ports& inputs) const {
     return network.add(operation, inputs);
   }
