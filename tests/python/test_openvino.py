@@ -4,6 +4,7 @@ import inspect
 import json
 import os
 import re
+import subprocess
 import sys
 from pathlib import Path
 
@@ -23,7 +24,7 @@ from executorch.exir._serialize._program import (
 from executorch.exir.backend.compile_spec_schema import CompileSpec
 from executorch.exir.schema import DelegateCall, Int
 from exported import CASES, each
-from harness import Lambda, export, failure, taper
+from harness import Lambda, export, failure, run, taper
 from torch import nn
 
 import openvino
@@ -60,17 +61,22 @@ def edited(program, change, path="edited.pte"):
 
 # Meaning
 
+# These cases only move data, or compute in types and ranges that OpenVINO is not given.
+LEFT_OUTSIDE = {
+    "shuffles", "padding", "slices_from_any_position", "a_window_at_a_position",
+    "other_precisions", "integer_arithmetic", "integer_images", "antialiased_bytes",
+}  # fmt: skip
+
 
 @each(CASES + openvino_cases.CASES)
 def test_payloads_and_the_device_match_pytorch(exported, make):
     model = exported(make)
     program, report = delegated(model)
-    assert ("openvino" in model.check(program)["nodes"]) <= (report["delegates"] > 0)
+    of_program = model.check(program)["nodes"]
     model.check_on_stock(program)
-    engines = model.check(model.source, "--device", "openvino", "--repeat", 1)["nodes"]
-    if make in [*openvino_cases.CASES, *model_cases.NETWORKS]:
-        assert report["delegates"] > 0
-        assert "openvino" in engines
+    of_device = model.check(model.source, "--device", "openvino", "--repeat", 1)["nodes"]
+    uses = [report["delegates"] > 0, "openvino" in of_program, "openvino" in of_device]
+    assert uses == [make.__name__ not in LEFT_OUTSIDE] * 3
 
 
 @each(model_cases.NETWORKS)
@@ -109,6 +115,14 @@ def test_a_size_arrives_as_an_integer_and_stays_dynamic(exported, make):
     ]
     assert (size.element_type, list(size.shape)) == (openvino.Type.i64, [1])
     assert payload.outputs[0].partial_shape.is_dynamic
+
+
+def test_the_mean_of_an_empty_input_is_nan():
+    module, sizes = Lambda(lambda _, x: x.mean(0)), ({0: torch.export.Dim("n", max=8)},)
+    export(module, (torch.ones(3, 2),), "m.pt2", dynamic_shapes={"inputs": sizes})
+    [[means]], report = run("m.pt2", [(torch.ones(0, 2),)], Path(), "--device", "openvino")
+    assert "openvino" in report["nodes"]
+    assert np.isnan(means).tolist() == [True, True]
 
 
 def test_an_index_out_of_range_is_an_error():
@@ -201,9 +215,18 @@ def test_threads_are_honoured(network, payload, threads):
     assert json.loads(done.stdout)["threads"] == min(threads, len(os.sched_getaffinity(0)))
 
 
-@pytest.mark.parametrize("device", ["AUTO", "AUTO:CPU", "HETERO:CPU"])
+@pytest.mark.parametrize(
+    "device", ["AUTO", "AUTO:CPU", "HETERO:CPU", "AUTO:-GPU", "AUTO:CPU,-NPU", "BATCH:CPU(2)"]
+)
 def test_a_device_that_is_made_of_others_computes_in_f32(network, device):
     assert error_of(network, "--device", f"openvino:{device}") < 1e-5
+
+
+def test_the_device_computes_in_f16_on_request(network):
+    flags = ["--device", "openvino", "--precision", "fp16"]
+    assert set(json.loads(taper("run", network, *flags, "--json").stdout)["nodes"]) == {"openvino"}
+    has_f16 = "FP16" in openvino.Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+    assert error_of(network, *flags) < (1e-2 if has_f16 else 1e-5)
 
 
 def convolution_line():
@@ -295,6 +318,23 @@ def test_without_the_library_all_else_works(network, payload):
     ):
         taper(*arguments, env=bare)
     assert "absent.so" in failure("run", payload, env=environment(OPENVINO_LIB_PATH="absent.so"))
+
+
+def test_a_library_that_is_too_old_is_named_and_not_listed(network):
+    Path("old.c").write_text(
+        'int ov_get_openvino_version(const char** build) { *build = "2024.6.0-17404"; return 0; }'
+        "void ov_version_free(void* version) {}"
+    )
+    subprocess.run(["cc", "-shared", "-fPIC", "old.c", "-o", "old.so"], check=True)
+    old = environment(OPENVINO_LIB_PATH=Path("old.so").resolve())
+    message = failure("run", network, "--device", "openvino", env=old)
+    assert "OpenVINO 2024.6.0 is too old: taper needs 2025.1 or later" in message
+    assert "openvino" not in taper("devices", env=old).stdout
+
+
+def test_a_list_must_leave_a_device(network):
+    skipped = ",".join(f"-{name}" for name in openvino.Core().available_devices)
+    assert "has no device" in failure("run", network, "--device", f"openvino:AUTO:{skipped}")
 
 
 def test_an_absent_device_gets_those_that_are_present(network, payload):
