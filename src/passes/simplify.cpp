@@ -108,6 +108,10 @@ Rewritten simplify_arithmetic(Value x, const Uses& uses) {
     // For floats, adding 0 turns -0 into 0.
     if (!is_float(x.dtype()) && number_applied(x, Binary::Add) == 0) return x.operand(0);
   }
+  if (x.as<prim::Select>() != nullptr) {
+    if (const auto condition = splat_value(x.operand(0)))
+      return expand(x.operand(*condition != 0 ? 1 : 2), x.shape());
+  }
   if (const auto* outer = x.as<prim::Clamp>()) {
     const auto* inner = x.operand(0).as<prim::Clamp>();
     if (inner == nullptr || !uses.is_single(x.operand(0))) return std::nullopt;
