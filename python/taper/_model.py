@@ -11,7 +11,7 @@ import numpy as np
 from taper import _native
 from taper._arrays import Array, from_array, is_torch, to_array
 from taper._compile import Compiled, Source, source_file, weights_of
-from taper._errors import FileError, InvalidArgumentError
+from taper._errors import FileError, InvalidArgumentError, printable
 from taper._files import PathLike
 from taper._reports import Check, Inspection, Profile
 from taper._signature import Signature, TensorInfo
@@ -119,7 +119,8 @@ class Method:
         return Check(*found)
 
     def __repr__(self) -> str:
-        return f"<taper.Method {self.name}({', '.join(info.name for info in self.inputs)})>"
+        names = ", ".join(info.name for info in self.inputs)
+        return printable(f"<taper.Method {self.name}({names})>")
 
 
 class Model:
@@ -147,7 +148,7 @@ class Model:
         methods: dict[str, Method] = self.__dict__.get("methods", {})
         if name not in methods:
             raise AttributeError(
-                f"there is no method '{name}'; the program has: {', '.join(methods)}"
+                printable(f"there is no method '{name}'; the program has: {', '.join(methods)}")
             )
         return methods[name]
 
@@ -193,7 +194,7 @@ class Model:
         self._runner.cancel()
 
     def __repr__(self) -> str:
-        return f"<taper.Model on {self.device}: {', '.join(self.methods)}>"
+        return printable(f"<taper.Model on {self.device}: {', '.join(self.methods)}>")
 
 
 def _as_state(name: str, value: Any) -> Array:

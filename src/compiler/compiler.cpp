@@ -128,10 +128,11 @@ SourceInfo without_origins(SourceInfo sources) {
   return sources;
 }
 
-/// No file appears unless all are written.
-void write_files(const pte::PendingProgram& program, const ptd::PendingWeights& weights,
-                 const SourceInfo& sources, const std::filesystem::path& output,
-                 const CompileOptions& options, CompileReport& report) {
+/// They wait for their commit, so that none appears unless all are written.
+std::list<AtomicFile> write_files(const pte::PendingProgram& program,
+                                  const ptd::PendingWeights& weights, const SourceInfo& sources,
+                                  const std::filesystem::path& output,
+                                  const CompileOptions& options, CompileReport& report) {
   // The program is committed last, so that it never appears without its weights.
   std::list<AtomicFile> files;
   AtomicFile& file = files.emplace_back(output);
@@ -143,24 +144,16 @@ void write_files(const pte::PendingProgram& program, const ptd::PendingWeights& 
     etrecord::write(pte::read(Bytes::map_file(file.temporary_path())), sources,
                     files.emplace_front(options.etrecord_output));
   }
-  AtomicFile::commit_all(files);
   report.file_bytes = file.size();
   for (const pte::PendingData& constant : program.constants) report.weight_bytes += constant.size;
   for (const auto& [key, data] : program.named_data)
     report.weight_bytes += key == kSourceInfoKey ? 0 : data.size;
   for (const auto& [key, entry] : weights) report.weight_bytes += entry.data.size;
+  return files;
 }
 
-}  // namespace
-
-void check_backend(const CompileOptions& options) {
-  CompileReport unused;
-  open_backend(options, unused);
-}
-
-CompileReport compile(const Program& model, const std::filesystem::path& output,
-                      const CompileOptions& options) {
-  CompileReport report;
+std::list<AtomicFile> compile_to_files(const Program& model, const std::filesystem::path& output,
+                                       const CompileOptions& options, CompileReport& report) {
   const std::unique_ptr<portable::Delegator> delegator = open_backend(options, report);
   require_distinct({{"the program", output},
                     {"its weights", options.weights_output},
@@ -201,7 +194,25 @@ CompileReport compile(const Program& model, const std::filesystem::path& output,
   program.named_data[std::string(kSourceInfoKey)] = {
       std::ssize(source_info),
       [&](AtomicFile& file) { file.write(source_info.data(), std::ssize(source_info)); }};
-  write_files(program, weights, sources, output, options, report);
+  return write_files(program, weights, sources, output, options, report);
+}
+
+}  // namespace
+
+void check_backend(const CompileOptions& options) {
+  CompileReport unused;
+  open_backend(options, unused);
+}
+
+CompileReport compile(const Program& model, const std::filesystem::path& output,
+                      const CompileOptions& options) {
+  std::vector<Bytes> sources = model.model().files;
+  for (const auto& [name, other] : options.methods)
+    std::ranges::copy(other.model().files, std::back_inserter(sources));
+  CompileReport report;
+  std::list<AtomicFile> files =
+      while_unchanged(sources, [&] { return compile_to_files(model, output, options, report); });
+  AtomicFile::commit_all(files);
   for (std::string& warning : report.warnings) warning = escape_controls(warning);
   return report;
 }
