@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <variant>
 #include <vector>
@@ -106,6 +107,8 @@ struct CompileReport {
   int64_t delegated_calls = 0;
   std::vector<LeftOutside> left_outside = {};
   std::optional<QuantisationReport> quantisation = {};
+  /// The operators that the delegate may turn a NaN into a number in.
+  std::set<std::string> may_lose_nan = {};
 };
 
 /// Throws if `compile` would refuse the backend or its specs, so that no model need be loaded

@@ -47,7 +47,8 @@ Json to_json(const CompileReport& report) {
                  {"warnings", report.warnings},
                  {"delegates", report.delegates},
                  {"delegated_calls", report.delegated_calls},
-                 {"left_outside", outside}};
+                 {"left_outside", outside},
+                 {"may_lose_nan", report.may_lose_nan}};
   if (const auto& quantised = report.quantisation) {
     object["quantized"] = {
         {"weights", quantised->weights},
@@ -82,6 +83,10 @@ void print_report(const std::string& output, const CompileReport& report, double
   if (report.delegates > 0) {
     print_out("{} calls in {} delegate{}\n", report.delegated_calls, report.delegates,
               report.delegates == 1 ? "" : "s");
+  }
+  if (!report.may_lose_nan.empty()) {
+    print_out("the delegate may turn a NaN into a number in {}\n",
+              fmt::join(report.may_lose_nan, ", "));
   }
   for (const LeftOutside& row : report.left_outside) {
     print_out("left outside: {} x {}: {}\n", row.count, row.op, row.reason);

@@ -113,6 +113,7 @@ void add_to_report(const portable::EmittedMethod& method, CompileReport& report)
   const Dims& arenas = method.plan.arena_bytes;
   report.arena_bytes = std::max(report.arena_bytes, std::reduce(arenas.begin(), arenas.end()));
   add_left_outside(method.left_outside, report.left_outside);
+  report.may_lose_nan.insert(method.may_lose_nan.begin(), method.may_lose_nan.end());
   for (const auto& [op, location] : method.missing_kernels) {
     report.warnings.push_back(fmt::format(
         "the program runs here, but stock ExecuTorch will need a kernel for {}\n  at {}", op,

@@ -26,6 +26,14 @@ Value convolve(Case& c, Value x) {
                        {x, c.weight({4, 3, 3, 3}), c.weight({4})});
 }
 
+TEST(Optimise, TakesTheSideThatAConstantConditionSelects) {
+  Case c;
+  const Value x = c.input({2, 3});
+  const Value never = cast(integer(c.builder, 0), DType::Bool);
+  EXPECT_EQ(optimised(c, {select(never, exp(x), -c.input({3})), select(~never, abs(x), sin(x))}),
+            "neg abs");
+}
+
 TEST(Optimise, FoldsPaddingAndBatchNormIntoAConvolution) {
   Case c;
   const Value y = convolve(c, pad(pad(c.input({1, 3, 6, 6}), 2, 0, 1), 3, 2, 1));

@@ -3,6 +3,7 @@
 import json
 
 import model_cases
+import pytest
 import xnnpack_cases
 from exported import CASES, each
 from harness import case, export, failure, taper
@@ -53,6 +54,23 @@ def test_the_report_says_what_stayed_outside_and_why():
         ("aten.cumsum.default", "XNNPACK has no node for it"),
         ("aten.atan.default", "XNNPACK has no node for it"),
     }
+
+
+@pytest.mark.parametrize(
+    ("backend", "names"),
+    [
+        ("portable", []),
+        ("xnnpack", ["relu"]),
+        ("vulkan", ["relu", "tanh"]),
+        ("openvino", ["relu"]),
+    ],
+)
+def test_the_report_says_where_a_delegate_may_lose_a_nan(backend, names):
+    source = export(nn.Sequential(nn.Linear(4, 4), nn.ReLU(), nn.Tanh()), (randn(2, 4),), "m.pt2")
+    command = ["compile", source, "-o", "m.pte", "--backend", backend]
+    report = json.loads(taper(*command, "--json").stdout)
+    assert report["may_lose_nan"] == [f"aten.{name}.default" for name in names]
+    assert ("may turn a NaN into a number" in taper(*command).stdout) == bool(names)
 
 
 def test_weights_can_go_to_a_file_of_their_own(exported):

@@ -23,6 +23,10 @@ std::string Backend::refusal(const Graph& graph, NodeId id) const {
   return openvino::refusal(graph, id);
 }
 
+bool Backend::may_lose_nan(const Primitive& op) const {
+  return Delegator::may_lose_nan(op) || op.is<prim::Softmax, prim::Attention>();
+}
+
 portable::DelegateCall Backend::write(const std::shared_ptr<const Graph>& graph, const Stage& stage,
                                       portable::DataPool& data) {
   Translation made = translate(*graph, stage, target_);

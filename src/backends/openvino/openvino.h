@@ -16,6 +16,7 @@ class Backend final : public portable::Delegator {
   void require_device() const;
 
   std::string refusal(const Graph& graph, NodeId id) const override;
+  bool may_lose_nan(const Primitive& op) const override;
   Rewritten adapt(Value /*x*/, const Uses& /*uses*/) const override { return std::nullopt; }
   portable::DelegateCall write(const std::shared_ptr<const Graph>& graph, const Stage& stage,
                                portable::DataPool& data) override;

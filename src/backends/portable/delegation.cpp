@@ -32,14 +32,28 @@ void note_outside(const Graph& graph, NodeId id, const Delegator& delegator,
 
 }  // namespace
 
+bool Delegator::may_lose_nan(const Primitive& op) const {
+  const auto* pool = op.as<prim::Pool>();
+  return op.is<prim::Clamp>() || op == prim::Unary{prim::Unary::HardSigmoid} ||
+         (pool != nullptr && pool->kind == prim::Pool::Max);
+}
+
 std::vector<Stage> plan_stages(const Graph& graph, const Delegator* delegator,
                                EmittedMethod& method) {
   std::vector<Side> sides(graph.size());
   for (NodeId id = 0; id < graph.size(); ++id) sides[id] = side_of(graph, id, delegator);
   std::vector<Stage> stages = divide_into_stages(graph, std::move(sides));
+  if (delegator == nullptr) return stages;
   for (const Stage& stage : stages) {
-    if (stage.is_delegated || delegator == nullptr) continue;
-    for (const NodeId id : stage.nodes) note_outside(graph, id, *delegator, method);
+    for (const NodeId id : stage.nodes) {
+      const Node& node = graph[id];
+      if (!stage.is_delegated) {
+        note_outside(graph, id, *delegator, method);
+      } else if (is_float(node.type.dtype) && delegator->may_lose_nan(node.op)) {
+        const bool is_named = !node.origins.empty() && !node.origins[0]->op.empty();
+        method.may_lose_nan.emplace(is_named ? node.origins[0]->op : node.op.name());
+      }
+    }
   }
   return stages;
 }

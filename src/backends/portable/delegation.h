@@ -7,7 +7,8 @@
 
 namespace taper::portable {
 
-/// The graph's stages. What they leave outside the delegate, if there is one, is added to `method`.
+/// The graph's stages. What they leave outside the delegate, and where that may lose a NaN, is
+/// added to `method`.
 std::vector<Stage> plan_stages(const Graph& graph, const Delegator* delegator,
                                EmittedMethod& method);
 

@@ -32,6 +32,10 @@ class Delegator {
   virtual Graph prepare(Graph graph) const { return graph; }
   /// Why the delegate does not take a node as it stands, or "" if it does.
   virtual std::string refusal(const Graph& graph, NodeId id) const = 0;
+  /// Whether the delegate may give a number for a node that it takes, where PyTorch gives NaN.
+  /// Every delegate may for a clamp or a max pool, which no guard could mend without undoing a
+  /// fusion.
+  virtual bool may_lose_nan(const Primitive& op) const;
   /// A form of x that suits the delegate better. It must not undo what `lower` does.
   virtual Rewritten adapt(Value x, const Uses& uses) const = 0;
   /// Stores the payload and the constants of a stage, whose nodes it all takes.

@@ -29,6 +29,7 @@ struct EmittedMethod {
   /// The operators that it calls and stock has no kernel for, with a source line of each.
   std::map<std::string, std::string> missing_kernels;
   std::vector<OutsideNode> left_outside;
+  std::set<std::string> may_lose_nan;  ///< Operators inside its delegates.
 };
 
 /// Every size must have an upper bound, and the method's states must be the pool's.

@@ -55,6 +55,14 @@ Rewritten drop_empty_parts(Value x) {
 
 }  // namespace
 
+bool Backend::may_lose_nan(const Primitive& op) const {
+  const auto* reduction = op.as<prim::Reduce>();
+  return Delegator::may_lose_nan(op) || op.is<prim::Softmax, prim::Attention>() ||
+         op == prim::Unary{prim::Unary::Tanh} || op == prim::Binary{prim::Binary::Min} ||
+         op == prim::Binary{prim::Binary::Max} ||
+         (reduction != nullptr && reduction->kind >= prim::Reduce::Min);
+}
+
 std::string Backend::refusal(const Graph& graph, NodeId id) const {
   const Primitive& op = graph[id].op;
   if (op.is_effect() || !op.bodies().empty() || op.is<prim::Result>())
