@@ -99,7 +99,8 @@ TAPER_API taper_status taper_session_create(const taper_program* program,
 /// Takes NULL too.
 TAPER_API void taper_session_free(taper_session* session);
 /// Runs a method, or with NULL the one that the options chose. The outputs belong to the session.
-/// They last until the same thread's next run on it ends, and may be that run's inputs.
+/// They last until the same thread's next run on it ends, and may be that run's inputs. Once the
+/// thread has ended, any run may replace them.
 TAPER_API taper_status taper_session_run(taper_session* session, const char* method,
                                          const taper_tensor* inputs, size_t input_count,
                                          const taper_tensor** outputs, size_t* output_count);

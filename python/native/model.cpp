@@ -61,12 +61,9 @@ void load(Loaded* self, const std::filesystem::path& path,
 /// As `taper::Session`, with a profile's events.
 class Runner {
  public:
-  Runner(Loaded loaded, std::optional<uint64_t> seed) : loaded_(std::move(loaded)) {
+  explicit Runner(Loaded loaded) : loaded_(std::move(loaded)) {
     const Program& program = loaded_.program;
-    without_gil([&] {
-      shared_.emplace(program, cli::session_options(loaded_.flags, program));
-      if (seed) shared_->seed(*seed);
-    });
+    without_gil([&] { shared_.emplace(program, cli::session_options(loaded_.flags, program)); });
     for (size_t k = 0; k < program.methods().size(); ++k) {
       if (program.methods()[k].name == "forward")
         in_turn([&](Instance& instance) { instance.prepare(k); });
@@ -122,6 +119,10 @@ class Runner {
     in_turn([&](Instance& instance) { instance.restore(state); });
   }
 
+  void seed(uint64_t seed) {
+    without_gil([&] { shared_->seed(seed); });
+  }
+
   void cancel() { shared_->cancel(); }
   const std::string& device() const { return shared_->device(); }
   int threads() const { return shared_->threads(); }
@@ -153,7 +154,8 @@ void define_model(nb::module_& module) {
         return find_method(loaded.program, name);
       });
   nb::class_<Runner>(module, "Runner")
-      .def(nb::init<Loaded, std::optional<uint64_t>>(), "loaded"_a, "seed"_a.none())
+      .def(nb::init<Loaded>())
+      .def("seed", &Runner::seed)
       .def("run", &Runner::run)
       .def("profile", &Runner::profile)
       .def("reset", &Runner::reset)

@@ -130,9 +130,9 @@ class Model:
     Threads may share it, and then take turns. A forked child may go on using it.
     """
 
-    def __init__(self, loaded: _native.Loaded, file: _File, seed: int | None) -> None:
+    def __init__(self, loaded: _native.Loaded, file: _File) -> None:
         self._loaded, self._file = loaded, file
-        self._runner = _native.Runner(loaded, seed)
+        self._runner = _native.Runner(loaded)
         self._methods = [
             Method(loaded, self._runner, index, Signature(method), file)
             for index, method in enumerate(loaded.methods())
@@ -189,6 +189,12 @@ class Model:
         """Takes a snapshot of any model from this program. If that fails, nothing has changed."""
         self._runner.restore({name: _as_state(name, value) for name, value in snapshot.items()})
 
+    def seed(self, seed: int) -> None:
+        """Makes the model's random numbers from here on follow from the seed."""
+        if not 0 <= seed < 2**64:
+            raise InvalidArgumentError(f"the seed is {seed}, and must be from 0 to 2**64 - 1")
+        self._runner.seed(seed)
+
     def cancel(self) -> None:
         """From another thread: makes the call in progress, if any, raise `CancelledError`."""
         self._runner.cancel()
@@ -216,11 +222,12 @@ def load(
     """Loads a `.pte`, a `.bpte`, a `.pt2` or what `compile` gave, with the flags of `taper run`."""
     if precision not in ("fp32", "fp16"):
         raise InvalidArgumentError(f"the precision is {precision!r}, not 'fp32' or 'fp16'")
-    if seed is not None and not 0 <= seed < 2**64:
-        raise InvalidArgumentError(f"the seed is {seed}, and must be from 0 to 2**64 - 1")
     file = _File(program, weights, verify)
     options = device or "", threads or 0, precision, verify, loop_limit
-    return Model(_native.Loaded(file.path, file.weights, *options), file, seed)
+    model = Model(_native.Loaded(file.path, file.weights, *options), file)
+    if seed is not None:
+        model.seed(seed)
+    return model
 
 
 def inspect(

@@ -9,8 +9,11 @@ namespace {
 
 std::mutex fork_mutex;
 ForkHook* latest_hook = nullptr;
+int generation = 0;  ///< Written only while a child has one thread.
 
 }  // namespace
+
+int fork_generation() { return generation; }
 
 std::unique_lock<std::mutex> delay_forks() { return std::unique_lock(fork_mutex); }
 
@@ -32,6 +35,7 @@ ForkHook::~ForkHook() {
 
 void ForkHook::run_all() {
   fork_mutex.unlock();
+  ++generation;
   for (const ForkHook* hook = latest_hook; hook != nullptr; hook = hook->previous_)
     hook->in_child_();
 }

@@ -8,7 +8,8 @@
 namespace taper {
 
 /// While it lives, its function runs in each forked child, before any other code does.
-/// Declare it after the members that the function uses.
+/// Declare it after the members that the function uses, in an object on the heap: a child reuses
+/// the stacks of the threads that it lost.
 class ForkHook {
  public:
   explicit ForkHook(std::function<void()> in_child);
@@ -24,6 +25,9 @@ class ForkHook {
   ForkHook* previous_ = nullptr;
   ForkHook* next_ = nullptr;
 };
+
+/// Grows in each forked child.
+int fork_generation();
 
 /// A lock on the whole process that a fork waits for, and so for short work only.
 std::unique_lock<std::mutex> delay_forks();

@@ -1,9 +1,11 @@
 #include "base/mapped_file.h"
 
+#include <fcntl.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include <csignal>
+#include <utility>
 
 #include "base/fork.h"
 #include "base/integers.h"
@@ -25,6 +27,8 @@ constexpr uint64_t kCanary = 0x9E37'79B9'7F4A'7C15;
 
 std::atomic<Region*> regions = nullptr;
 struct sigaction earlier_action;
+/// The thread that last gave a signal back to that.
+std::atomic<pid_t> forwarder = 0;
 
 /// Puts zeros in the place of the mapping that holds the address, and so of its canary too.
 bool replace_with_zeros(const void* address) {
@@ -40,28 +44,37 @@ bool replace_with_zeros(const void* address) {
   return false;
 }
 
-void on_bus_error(int number, siginfo_t* info, void* context) {
-  const bool is_fault = info->si_code > 0;  // Else a process sent it.
+void on_bus_error(int number, siginfo_t* info, void* /*context*/) {
   if (info->si_code == BUS_ADRERR && replace_with_zeros(info->si_addr)) return;
-  if (earlier_action.sa_handler == SIG_IGN && !is_fault) return;
-  if (earlier_action.sa_handler == SIG_DFL || earlier_action.sa_handler == SIG_IGN) {
+  // The earlier handler may pass the signal back here, if it was installed over this one.
+  if (forwarder.exchange(gettid()) == gettid()) {
     std::signal(number, SIG_DFL);
-    std::raise(number);
-  } else if ((earlier_action.sa_flags & SA_SIGINFO) != 0) {
-    earlier_action.sa_sigaction(number, info, context);
   } else {
-    earlier_action.sa_handler(number);
+    sigaction(number, &earlier_action, nullptr);
   }
+  // A fault happens again by itself, unlike a signal that a process sent.
+  if (info->si_code <= 0) std::raise(number);
+}
+
+/// Others replace the handler with theirs, as each of PyTorch's DataLoader workers does.
+void ensure_handler() {
+  const auto is_installed = [] {
+    struct sigaction current{};
+    return sigaction(SIGBUS, nullptr, &current) == 0 && current.sa_sigaction == on_bus_error;
+  };
+  if (is_installed()) return;
+  const std::unique_lock lock = delay_forks();
+  if (is_installed()) return;
+  struct sigaction action{};
+  action.sa_sigaction = on_bus_error;
+  action.sa_flags = SA_SIGINFO | SA_ONSTACK;  // Go's runtime insists on the second.
+  forwarder = 0;
+  sigaction(SIGBUS, &action, &earlier_action);
 }
 
 Region* watch(std::byte* start, size_t length) {
+  ensure_handler();
   const std::unique_lock lock = delay_forks();
-  if (regions == nullptr) {
-    struct sigaction action{};
-    action.sa_sigaction = on_bus_error;
-    action.sa_flags = SA_SIGINFO | SA_ONSTACK;  // Go's runtime insists on the second.
-    sigaction(SIGBUS, &action, &earlier_action);
-  }
   Region* region = regions;
   while (region != nullptr && region->start != nullptr) region = region->next;
   if (region == nullptr) regions = region = new Region{nullptr, 0, regions};
@@ -92,6 +105,7 @@ MappedFile::MappedFile(const std::filesystem::path& path, int descriptor, const 
 }
 
 MappedFile::~MappedFile() {
+  if (watched_status()) close(descriptor_);
   region_->start = nullptr;
   munmap(start_, length_);
 }
@@ -100,13 +114,23 @@ volatile uint64_t& MappedFile::canary() const {
   return *reinterpret_cast<uint64_t*>(start_ + length_ - getpagesize());
 }
 
-void MappedFile::require_unchanged() const {
+std::optional<struct stat> MappedFile::watched_status() const {
   struct stat now{};
+  const bool is_own = descriptor_ >= 0 && fstat(descriptor_, &now) == 0 &&
+                      now.st_dev == status_.st_dev && now.st_ino == status_.st_ino;
+  return is_own ? std::optional(now) : std::nullopt;
+}
+
+void MappedFile::require_unchanged() const {
+  std::call_once(opened_, [&] {
+    descriptor_ = open(path_.c_str(), O_PATH | O_CLOEXEC);
+    if (descriptor_ >= 0 && !watched_status()) close(std::exchange(descriptor_, -1));
+  });
+  ensure_handler();
+  const std::optional<struct stat> now = watched_status();
   const bool was_written =
-      stat(path_.c_str(), &now) == 0 && now.st_dev == status_.st_dev &&
-      now.st_ino == status_.st_ino &&
-      (now.st_size != status_.st_size || now.st_mtim.tv_sec != status_.st_mtim.tv_sec ||
-       now.st_mtim.tv_nsec != status_.st_mtim.tv_nsec);
+      now && (now->st_size != status_.st_size || now->st_mtim.tv_sec != status_.st_mtim.tv_sec ||
+              now->st_mtim.tv_nsec != status_.st_mtim.tv_nsec);
   if (!has_changed_ && !was_written && canary() == kCanary) return;
   has_changed_ = true;
   throw Error(ErrorKind::Io, fmt::format("{} was changed while it was in use", path_.native()), "",

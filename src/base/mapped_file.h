@@ -6,6 +6,8 @@
 #include <atomic>
 #include <cstddef>
 #include <filesystem>
+#include <mutex>
+#include <optional>
 #include <span>
 
 namespace taper {
@@ -14,7 +16,7 @@ namespace taper {
 /// cut short. This one survives such a fault, after which it reads as zeros, and can tell whether
 /// what was read from it so far is the file's original content.
 ///
-/// The first one installs a handler for SIGBUS, which passes on every signal but its own.
+/// It handles SIGBUS for that, and gives any signal but its own back to the handler before.
 class MappedFile {
  public:
   /// The descriptor may be closed afterwards. `status` is its own.
@@ -28,7 +30,8 @@ class MappedFile {
   }
 
   /// Throws if the file was written in place, and from then on. Replacing it by a rename, or
-  /// deleting it, is no change, since the mapping keeps the old file.
+  /// deleting it, is no change, since the mapping keeps the old file. The first call opens the
+  /// file again, so that one which is never watched holds no descriptor.
   void require_unchanged() const;
 
   /// An entry in the handler's list.
@@ -36,12 +39,16 @@ class MappedFile {
 
  private:
   volatile uint64_t& canary() const;
+  /// The file's status now, unless the descriptor is not, or no longer, of this file.
+  std::optional<struct stat> watched_status() const;
 
   std::filesystem::path path_;
   struct stat status_;
   size_t length_;  ///< Whole pages, of which the last is the canary's.
   std::byte* start_;
   Region* region_;
+  mutable std::once_flag opened_;
+  mutable int descriptor_ = -1;
   mutable std::atomic<bool> has_changed_ = false;
 };
 

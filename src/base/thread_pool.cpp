@@ -67,14 +67,16 @@ void ThreadPool::start() {
   spread_over_cores(workers_);
 }
 
-/// The handles are leaked, since joining or detaching them would act on the child's own threads,
-/// which get the same ones.
-void ThreadPool::forget_workers() {
+/// Returns whether the workers were another process's. Their handles are then leaked, since joining
+/// or detaching them would act on the child's own threads, which get the same ones.
+bool ThreadPool::forget_parents_workers() {
+  if (std::exchange(workers_generation_, fork_generation()) == fork_generation()) return false;
   std::construct_at(&workers_);
-  must_restart_ = true;
+  return true;
 }
 
 void ThreadPool::stop() {
+  forget_parents_workers();
   stopping_ = true;
   ++generation_;
   generation_.notify_all();
@@ -82,7 +84,7 @@ void ThreadPool::stop() {
 }
 
 void ThreadPool::run(int64_t count, const void* context, Invoker invoke) {
-  if (std::exchange(must_restart_, false)) {
+  if (forget_parents_workers()) {
     try {
       start();
     } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch)

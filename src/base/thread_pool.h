@@ -53,7 +53,7 @@ class ThreadPool {
   void serve(int thread);
   void start();
   void stop();
-  void forget_workers();
+  bool forget_parents_workers();
 
   std::vector<Share> shares_;
   std::vector<std::thread> workers_;
@@ -62,9 +62,8 @@ class ThreadPool {
   Invoker invoke_ = nullptr;
   std::atomic<bool> stopping_{false};
   std::atomic<uint32_t> generation_{0};
-  bool must_restart_ = false;
+  int workers_generation_ = fork_generation();
   alignas(64) std::atomic<int64_t> unfinished_{0};
-  ForkHook fork_hook_{[this] { forget_workers(); }};
 };
 
 }  // namespace taper

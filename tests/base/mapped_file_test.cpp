@@ -50,14 +50,18 @@ TEST_F(FileInUse, NoticesACopyWithTheSameSizeAndTime) {
 
 TEST_F(FileInUse, NoticesAWriteThatDoesNotTruncateAndRemembersIt) {
   const fs::file_time_type time = fs::last_write_time(path_);
-  std::fstream(path_) << 'b';
-  fs::last_write_time(path_, time + std::chrono::seconds(1));  // Whatever the clock's resolution.
+  bytes_.require_unchanged();
+  const fs::path moved = folder_ / "moved";
+  fs::rename(path_, moved);
+  std::fstream(moved) << 'b';
+  fs::last_write_time(moved, time + std::chrono::seconds(1));  // Whatever the clock's resolution.
   EXPECT_THAT(complaint(), HasSubstr(kChanged));
-  fs::last_write_time(path_, time);
+  fs::last_write_time(moved, time);
   EXPECT_THAT(complaint(), HasSubstr(kChanged));
 }
 
 TEST_F(FileInUse, TruncationInTheMiddleOfReadingIsAnError) {
+  std::signal(SIGBUS, SIG_DFL);  // As if another library had taken the handler's place.
   const auto read = [&] {
     fs::resize_file(path_, 10);
     EXPECT_EQ(bytes_.text().back(), 0);
@@ -81,6 +85,13 @@ TEST_F(FileInUseDeathTest, AnotherMappingsFaultStillEndsTheProcess) {
   };
   EXPECT_DEATH(read_past_the_end(), "");
   EXPECT_DEATH(std::raise(SIGBUS), "");
+
+  const auto with_another_handler = [&] {
+    std::signal(SIGBUS, [](int /*number*/) { _exit(7); });
+    bytes_.require_unchanged();
+    read_past_the_end();
+  };
+  EXPECT_EXIT(with_another_handler(), ::testing::ExitedWithCode(7), "");
 }
 
 }  // namespace

@@ -97,6 +97,26 @@ for _ in range(30):
 """)
 
 
+def test_a_child_forked_while_checksums_are_verified_can_load_and_fork():
+    save(lambda self, k: self.table(k), torch.tensor([1]), table=nn.Embedding(1 << 16, 128))
+    run_script("""
+def load_often(count):
+    for _ in range(count):
+        taper.load("model.pte")
+
+def load_on_threads_and_fork():
+    threads = [threading.Thread(target=load_often, args=[2]) for _ in range(2)]
+    for step in threading.Thread.start, threading.Thread.join:
+        list(map(step, threads))
+    return in_child(lambda: "forked")
+
+threading.Thread(target=load_often, args=[2**62], daemon=True).start()
+for _ in range(8):
+    assert in_child(load_on_threads_and_fork) == "forked"
+os._exit(0)
+""")
+
+
 def test_state_crosses_a_fork_unless_a_call_was_changing_it():
     def count(self, end):
         self.calls += 1
@@ -135,6 +155,7 @@ for seed, kinds in (None, 3), (7, 1):
     model(x)
     draws = [in_child(lambda: model(x)), in_child(lambda: model(x)), model(x)]
     assert len({draw.tobytes() for draw in draws}) == kinds
+assert not np.array_equal(in_child(lambda: model.seed(8) or model(x)), model(x))
 """)
 
 
