@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "base/elements.h"
+#include "base/layout.h"
 #include "graph/evaluate.h"
 #include "passes/patterns.h"
 
@@ -25,17 +26,25 @@ bool is_finite(Value constant) {
       [](double value) { return std::isfinite(value); });
 }
 
-/// A filter of whole numbers counts exactly, which it would not once they are scaled.
-bool has_whole_numbers(Value weight) {
-  const Value stored = behind_views(weight);
-  if (stored.as<prim::Constant>() == nullptr) return false;
-  const auto are_whole = [](Value part) {
-    return std::ranges::all_of(widen<double>(evaluate_constant(part.builder().graph(), part.id())),
-                               [](double value) { return value == std::trunc(value); });
-  };
-  // One output's weights tell almost any trained filter apart.
-  return element_count(weight.shape()) != 0 && are_whole(slice(weight, 0, 0, 1)) &&
-         are_whole(stored);
+/// An output whose weights are whole numbers counts exactly, which it would not once they are
+/// scaled.
+bool has_whole_output(Value weight) {
+  const Tensor filter = contiguous(evaluate_constant(weight.builder().graph(), weight.id()));
+  const int64_t terms = product(std::span(filter.shape()).subspan(1));
+  bool found = false;
+  for (int64_t first = 0; !found && first < filter.element_count(); first += terms) {
+    bool is_whole = true;
+    bool is_zero = true;
+    for (int64_t at = first; is_whole && at < first + terms; ++at) {
+      double value = 0;
+      load_elements<double>(filter.dtype(), filter.data(), at, 1, {&value, 1});
+      is_whole = value == std::trunc(value);
+      is_zero = is_zero && value == 0;
+    }
+    found = is_whole && !is_zero;
+  }
+  release_sources(weight.builder().graph(), weight.id());
+  return found;
 }
 
 Value scaled_weight(Value layer, Value scale) {
@@ -67,7 +76,7 @@ Rewritten fold_affine(Value x, const Uses& uses) {
   const Value bias = layer.operand(2);
   if (is(x, Binary::Add))
     return x.builder().add(op, {layer.operand(0), layer.operand(1), bias + *vector});
-  if (!op.is<prim::Norm>() && has_whole_numbers(layer.operand(1))) return std::nullopt;
+  if (!op.is<prim::Norm>() && has_whole_output(layer.operand(1))) return std::nullopt;
   return x.builder().add(op, {layer.operand(0), scaled_weight(layer, *vector),
                               splat_value(bias) == 0 ? bias : bias * *vector});
 }

@@ -29,6 +29,8 @@ def test_the_real_bins_of_a_real_signal_have_pytorchs_phase(shape, tmp_path):
     x = 0.01 * torch.randn(shape)
     x[0, 0], x[1:, 0] = -100, -1
     expected = pytorch_results(Lambda(phases), (x,))
+    # In two dimensions PyTorch leaves rounding errors there, at some lengths.
+    expected[-3:] = np.abs(expected[-3:])
     for results in on_both_runtimes(Lambda(phases), (x,), tmp_path):
         for k, (got, wanted) in enumerate(zip(results, expected, strict=True)):
             np.testing.assert_allclose(got, wanted, 1e-6, err_msg=f"output {k}")
@@ -50,7 +52,11 @@ def test_a_scaled_count_is_exact(tmp_path):
     counter = nn.Conv2d(32, 32, 3, padding=1, bias=False)
     nn.init.ones_(counter.weight)
     module = Lambda(
-        lambda self, x: [self.counter(x) / 288, self.counter(1 - x) * 0.1], counter=counter
+        lambda self, x: [
+            self.counter(x) / 288,
+            nn.functional.conv2d(1 - x, self.counter.weight.sign(), padding=1) * 0.1,
+        ],
+        counter=counter,
     )
     mask = torch.ones(1, 32, 32, 32)
     mask[..., 9:20, 9:20] = 0

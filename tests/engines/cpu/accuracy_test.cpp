@@ -22,6 +22,15 @@ TEST(CpuAccuracy, TheMeanOfEqualElementsIsExact) {
   });
 }
 
+TEST(CpuAccuracy, WinogradKeepsAFlatImageFlat) {
+  const Kernels kernels = check_random_graphs(3, 0, [](Case& c) -> Values {
+    const Value image = c.input(floats({1, 32, 25, 28}, std::vector(32 * 25 * 28, 200.7)));
+    const Value y = convolution_layer(c, image, {{{.size = 3}, {.size = 3}}, 1}, 32);
+    return {y - mean(y, {2, 3})};
+  });
+  EXPECT_THAT(kernels, Contains("winograd"));
+}
+
 TEST(CpuAccuracy, SubnormalsSurviveProducts) {
   check_random_graphs(1, 0, [](Case& c) -> Values {
     const Value x = c.input(floats({1, 8, 3, 3}, std::vector(72, 0x1p-140)));
@@ -152,6 +161,21 @@ TEST_F(Convolution3x3, AnOutputThatReadsOnlyAMask) {
 TEST_F(Convolution3x3, AnOutputThatSkipsATap) {
   scale_pixels([](int64_t, int64_t y, int64_t x) { return x % 3 == 0 && y % 3 == 0 ? 1 : 0; });
   for (int64_t input = 0; input < kChannels; ++input) weight(4, input, 8) = 0;
+  EXPECT_THAT(expect_errors_within(kShare), Not(Contains("winograd")));
+}
+
+TEST_F(Convolution3x3, APrunedFilterOnOneHotData) {
+  scale_pixels([](int64_t channel, int64_t y, int64_t x) {
+    return x % 3 == 0 && y % 3 == 0 && channel == (x + y) % kChannels ? 1 : 0;
+  });
+  for (double& value : filter_) value = random_.chance(0.05) ? 0 : value;
+  EXPECT_THAT(expect_errors_within(kShare), Not(Contains("winograd")));
+}
+
+TEST_F(Convolution3x3, AFaintOutputThatReadsOnlyAMask) {
+  scale_pixels(
+      [](int64_t channel, int64_t, int64_t x) { return channel > 0 || x % 6 == 0 ? 1 : 0; });
+  for (int64_t k = 0; k < kChannels * 9; ++k) weight(20, k / 9, k % 9) *= k < 9 ? 1e-6 : 0;
   EXPECT_THAT(expect_errors_within(kShare), Not(Contains("winograd")));
 }
 

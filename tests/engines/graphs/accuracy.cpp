@@ -29,7 +29,10 @@ Values flat_norms(Case& c) {
 Values offset_norms(Case& c) {
   std::vector<double> depths = widen<double>(c.random_tensor({2, 40000}));
   for (double& depth : depths) depth = std::round(30000 + (3 * depth));
-  return {layer_norm(c.input(floats({2, 40000}, depths)))};
+  std::vector<double> rows = widen<double>(c.random_tensor({4, 512}));
+  for (double& value : rows) value += 1e4;
+  return {layer_norm(c.input(floats({2, 40000}, depths))),
+          layer_norm(c.input(floats({4, 512}, rows)))};
 }
 
 Values long_sums(Case& c) {

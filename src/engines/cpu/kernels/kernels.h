@@ -130,10 +130,17 @@ struct PatchInput {
   int64_t columns;
 };
 
-/// Winograd gives every output of a patch a rounding error in proportion to the whole patch. This
-/// says whether that is in proportion to each output's own window too: whether the windows are
-/// finite, not empty and of similar energy. Each channel counts with its entry of `gains`.
-bool has_even_windows(const PatchInput& patch, const float* gains);
+/// Winograd gives every output of a patch its own rounding error, in proportion to the whole patch.
+enum class PatchKind : uint8_t {
+  /// Its windows are finite, not empty and of similar energy, so that error suits each of them.
+  Even,
+  /// Its pixels are all the same, and so must its outputs be, or a norm would magnify the errors.
+  Flat,
+  Uneven,  ///< It must be convolved directly.
+};
+
+/// Each channel's energy counts with its entry of `gains`.
+PatchKind classify_patch(const PatchInput& patch, const float* gains);
 
 /// Writes whole vectors.
 void winograd_input(const PatchInput& patch, float* points, int64_t point_stride);
@@ -150,6 +157,7 @@ struct PatchOutput {
   const float* bias;
   const Epilogue* epilogue;
   const float* residual;
+  bool is_flat;  ///< Then the first output stands for all.
 };
 
 void winograd_output(const PatchOutput& patch);

@@ -152,17 +152,23 @@ void softmax_down(Softmax::Kind kind, const float* x, int64_t length, int64_t st
 void norm(bool centred, float epsilon, const float* x, const float* scale, const float* shift,
           std::span<float> out) {
   const int64_t length = std::ssize(out);
-  const double mean = centred ? sum_elements({x, out.size()}) / static_cast<double>(length) : 0;
-  // The mean is kept as two floats, since one may be coarser than the row's deviations.
-  const auto coarse = static_cast<float>(mean);
-  const auto fine = static_cast<float>(mean - coarse);
-  const auto deviation = [&](int64_t at, int64_t count)
-                             HWY_ATTR { return load(x + at, count) - splat(coarse) - splat(fine); };
-  const double squares = sum_over(length, [&](int64_t at, int64_t count) HWY_ATTR {
+  const auto over_row = [&](double sum) {
+    return static_cast<float>(sum / static_cast<double>(length));
+  };
+  const float mean = centred ? over_row(sum_elements({x, out.size()})) : 0;
+  float correction = 0;
+  const auto deviation = [&](int64_t at, int64_t count) HWY_ATTR {
+    return load(x + at, count) - splat(mean) - splat(correction);
+  };
+  float variance = over_row(sum_over(length, [&](int64_t at, int64_t count) HWY_ATTR {
     return deviation(at, count) * deviation(at, count);
-  });
-  const V factor =
-      splat(1 / std::sqrt(static_cast<float>(squares / static_cast<double>(length)) + epsilon));
+  }));
+  // Far from zero, the mean's rounding error shows beside the deviations. It is their own mean.
+  if (mean * mean > 16 * variance) {
+    correction = over_row(sum_over(length, deviation));
+    variance = std::max(variance - (correction * correction), 0.0F);
+  }
+  const V factor = splat(1 / std::sqrt(variance + epsilon));
   for_each_vector(length, [&](int64_t at, int64_t count) HWY_ATTR {
     store(
         hn::MulAdd(deviation(at, count) * factor, load(scale + at, count), load(shift + at, count)),

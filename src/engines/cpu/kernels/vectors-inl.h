@@ -42,27 +42,36 @@ HWY_INLINE V splat(float value) { return hn::Set(kFloats, value); }
 HWY_INLINE V load(const float* from) { return hn::LoadU(kFloats, from); }
 HWY_INLINE void store(V v, float* to) { hn::StoreU(v, kFloats, to); }
 
-/// Reads `count` floats if that is less than a vector, and makes the other lanes zero.
-HWY_INLINE V load(const float* from, int64_t count) {
-  if (HWY_LIKELY(count >= kLanes)) return load(from);
 #if HWY_MEM_OPS_MIGHT_FAULT
+// These two call memcpy anyway, and inlining them would add much code to every unrolled kernel.
+inline HWY_NOINLINE V load_first(const float* from, int64_t count) {
   std::array<float, kLanes> lanes{};
   std::memcpy(lanes.data(), from, count * sizeof(float));
   return load(lanes.data());
-#else
-  return hn::MaskedLoad(hn::FirstN(kFloats, count), kFloats, from);
-#endif
 }
 
-HWY_INLINE void store(V v, float* to, int64_t count) {
-  if (HWY_LIKELY(count >= kLanes)) return store(v, to);
-#if HWY_MEM_OPS_MIGHT_FAULT
+inline HWY_NOINLINE void store_first(V v, float* to, int64_t count) {
   std::array<float, kLanes> lanes;
   store(v, lanes.data());
   std::memcpy(to, lanes.data(), count * sizeof(float));
+}
 #else
+HWY_INLINE V load_first(const float* from, int64_t count) {
+  return hn::MaskedLoad(hn::FirstN(kFloats, count), kFloats, from);
+}
+
+HWY_INLINE void store_first(V v, float* to, int64_t count) {
   hn::BlendedStore(v, hn::FirstN(kFloats, count), kFloats, to);
+}
 #endif
+
+/// Reads `count` floats if that is less than a vector, and makes the other lanes zero.
+HWY_INLINE V load(const float* from, int64_t count) {
+  return HWY_LIKELY(count >= kLanes) ? load(from) : load_first(from, count);
+}
+
+HWY_INLINE void store(V v, float* to, int64_t count) {
+  HWY_LIKELY(count >= kLanes) ? store(v, to) : store_first(v, to, count);
 }
 
 /// Calls `body(position, count)` for each vector of a row. The compiler sees that all counts but

@@ -72,7 +72,18 @@ void weights_to_points(const float* taps, int64_t count, float* points, int64_t 
   }
 }
 
-bool compare_windows(const PatchInput& patch, const float* gains) {
+bool is_flat(const PatchInput& patch) {
+  for (int64_t y = 0; y < patch.rows + 2; ++y) {
+    for (int64_t x = 0; x < patch.columns + 2; ++x) {
+      const float* pixel = patch.pixels[(y * kSide) + x];
+      // NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): the same bits give the same result.
+      if (std::memcmp(pixel, patch.pixels[0], patch.channels * sizeof(float)) != 0) return false;
+    }
+  }
+  return true;
+}
+
+PatchKind compare_windows(const PatchInput& patch, const float* gains) {
   // Errors grow with the root of this. On photographs, trained ResNets stay below 16.
   constexpr float kLargestEnergyRatio = 256;
   // Sums start here, and so never become subnormal, which some processors are slow at.
@@ -106,8 +117,11 @@ bool compare_windows(const PatchInput& patch, const float* gains) {
       total += energy;
     }
   }
-  return total < kInfinity && weakest > 0x1p20F * kNoEnergy &&
-         strongest < kLargestEnergyRatio * weakest;
+  if (!(total < kInfinity)) return PatchKind::Uneven;
+  if (strongest == weakest && is_flat(patch)) return PatchKind::Flat;
+  return weakest > 0x1p20F * kNoEnergy && strongest < kLargestEnergyRatio * weakest
+             ? PatchKind::Even
+             : PatchKind::Uneven;
 }
 
 void pixels_to_points(const PatchInput& patch, float* points, int64_t point_stride) {
@@ -150,11 +164,14 @@ void points_to_pixels(const PatchOutput& shared_patch) {
       transform_products(row, result);
     }
     const V bias = load(patch.bias + at, count);
+    V first = bias;
     TAPER_UNROLL
     for (int x = 0; x < kPatchOutputs; ++x) {
       V column[kPatchOutputs];
       transform_products({rows[0][x], rows[1][x], rows[2][x], rows[3][x], rows[4][x], rows[5][x]},
                          column);
+      if (x == 0) first = column[0];
+      if (HWY_UNLIKELY(patch.is_flat)) column[0] = column[1] = column[2] = column[3] = first;
       TAPER_UNROLL
       for (int y = 0; y < kPatchOutputs; ++y) {
         if (y >= patch.rows || x >= patch.columns) continue;
@@ -189,7 +206,7 @@ void winograd_weights(const float* taps, int64_t count, float* points, int64_t p
   HWY_DYNAMIC_DISPATCH(weights_to_points)(taps, count, points, point_stride);
 }
 
-bool has_even_windows(const PatchInput& patch, const float* gains) {
+PatchKind classify_patch(const PatchInput& patch, const float* gains) {
   return HWY_DYNAMIC_DISPATCH(compare_windows)(patch, gains);
 }
 

@@ -121,8 +121,12 @@ struct WinogradStep {
   /// For a block of `space.patches`, and for one of a patch fewer.
   std::array<Tiling, 2> tilings;
   Place gains;
-  Place transformed;  ///< A byte for each patch: whether it is, or else goes to `direct`.
+  Place kinds;  ///< Of each patch.
   DirectPatch direct;
+
+  PatchKind& kind_of(const Frame& frame, int64_t patch) const {
+    return reinterpret_cast<PatchKind*>(frame.bytes(kinds))[patch];
+  }
 
   struct Corner {
     int64_t image;
@@ -160,9 +164,10 @@ struct WinogradStep {
                        : padding;
       }
     }
-    const bool is_even = has_even_windows(source, frame.floats(gains));
-    frame.integers(transformed)[patch] = is_even ? 1 : 0;
-    if (is_even) return winograd_input(source, points, space.input_plane());
+    const PatchKind kind = kind_of(frame, patch) = classify_patch(source, frame.floats(gains));
+    // Pixels that no output reads would round a patch at the edge differently from the others.
+    if (kind == PatchKind::Flat) source.pixels.fill(source.pixels.front());
+    if (kind != PatchKind::Uneven) return winograd_input(source, points, space.input_plane());
     for (int64_t k = 0; k < kPatchPoints; ++k)
       std::copy_n(source.pixels[k], source.channels, points + (k * space.input_plane()));
   }
@@ -183,6 +188,7 @@ struct WinogradStep {
     const Dims& strides = to.output.strides();
     const int64_t at =
         (corner.image * strides[0]) + (corner.y * strides[2]) + (corner.x * strides[3]);
+    const PatchKind kind = kind_of(frame, patch);
     const PatchOutput result{products,
                              space.output_plane(),
                              to.output.shape()[1],
@@ -193,9 +199,9 @@ struct WinogradStep {
                              frame.floats(to.output) + at,
                              to.bias_at(frame),
                              &to.epilogue,
-                             to.residual_at(frame, at)};
-    frame.integers(transformed)[patch] != 0 ? winograd_output(result)
-                                            : direct(frame, points, result);
+                             to.residual_at(frame, at),
+                             kind == PatchKind::Flat};
+    kind == PatchKind::Uneven ? direct(frame, points, result) : winograd_output(result);
   }
 
   /// `for_each(count, body)` runs each stage's loop.
@@ -203,8 +209,8 @@ struct WinogradStep {
     for_each(block.size(), [&](int64_t k) {
       transform_input(frame, block.begin + k, workspace + (k * space.input_width));
     });
-    const std::span flags(frame.integers(transformed) + block.begin, block.size());
-    if (std::ranges::find(flags, 1) != flags.end()) {
+    const std::span own(&kind_of(frame, block.begin), block.size());
+    if (std::ranges::count(own, PatchKind::Uneven) < block.size()) {
       for_each(kPatchPoints,
                [&](int64_t point) { multiply_point(frame, point, block.size(), workspace); });
     }

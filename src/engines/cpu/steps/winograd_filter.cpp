@@ -72,6 +72,25 @@ class Filter {
     return false;
   }
 
+  /// Zeros are put there on purpose, however few or faint the weights beside them are. One may be
+  /// chance, and an output or an input that has nothing else does no harm.
+  bool has_pruned_output() const {
+    std::vector<uint8_t> is_read(inputs_);
+    for (int64_t input = 0; input < inputs_; ++input) {
+      const std::span sizes(&kernels_[input * outputs_], outputs_);
+      is_read[input] = std::ranges::any_of(sizes, [](float size) { return size > 0; }) ? 1 : 0;
+    }
+    std::vector<int32_t> zeros(outputs_);
+    for_each_row([&](int64_t input, Interval outputs, const float* row) {
+      if (is_read[input] == 0) return;
+      for (int64_t k = 0; k < outputs.size(); ++k) zeros[outputs.begin + k] += row[k] == 0 ? 1 : 0;
+    });
+    for (int64_t output = 0; output < outputs_; ++output) {
+      if (zeros[output] > 1 && scales_[output] > 0) return true;
+    }
+    return false;
+  }
+
   /// From here on a dead output has a scale of zero, so that nothing is expected of it.
   void forget_dead_outputs() { scales_ = without_dead(scales_, kDeadOutput); }
 
@@ -141,7 +160,7 @@ class Filter {
 void measure_gains(const Panels& panels, const float* filter, std::span<float> gains) {
   std::ranges::fill(gains, 0.0F);
   Filter measured(panels, filter);
-  if (!measured.is_finite() || measured.has_whole_output()) return;
+  if (!measured.is_finite() || measured.has_whole_output() || measured.has_pruned_output()) return;
   measured.forget_dead_outputs();
   const std::vector<float> found = measured.gains();
   if (measured.has_selective_output(without_dead(found, kDeadInput))) return;

@@ -7,12 +7,13 @@
 
 namespace taper::cpu {
 
-/// Sets how strongly a 3x3 filter weighs each input channel, for `has_even_windows`. The filter is
+/// Sets how strongly a 3x3 filter weighs each input channel, for `classify_patch`. The filter is
 /// packed as [tap, input, output].
 ///
 /// All gains are zero if the filter must be applied directly. That is so if a weight is not finite,
-/// if an output's weights are whole numbers, whose sums can be exact, or if an output ignores
-/// channels or taps. Its own window may then be empty where the others' are not.
+/// if an output's weights are whole numbers, whose sums can be exact, or if an output has
+/// zeros or all but ignores channels or taps. Its own window may then be empty where the others'
+/// are not.
 void measure_gains(const Panels& panels, const float* filter, std::span<float> gains);
 
 }  // namespace taper::cpu
