@@ -57,6 +57,11 @@ TEST(VulkanKernels, Norm) { check_seeds_on_vulkan(8, 5e-5, random_norm); }
 TEST(VulkanKernels, NormsOfFlatData) { check_on_vulkan(validated(), 1e-5, flat_norms); }
 TEST(VulkanKernels, NormsFarFromZero) { check_on_vulkan(validated(), 1e-5, offset_norms); }
 TEST(VulkanKernels, LongSums) { check_on_vulkan(validated(), 5e-5, long_sums); }
+TEST(VulkanKernels, TheMeanOfEqualElementsIsOffByARoundingAtMost) {
+  check_on_vulkan(validated(), 2e-7, [](Case& c) -> Values {
+    return {mean(c.input(floats({200'003}, std::vector(200'003, 200.7))), {0})};
+  });
+}
 TEST(VulkanKernels, Reduce) { check_seeds_on_vulkan(20, kSumTolerance, random_reduction); }
 TEST(VulkanKernels, ArgReduceAndCumulate) {
   check_seeds_on_vulkan(8, kTolerance, random_arg_reduce_and_cumulate);

@@ -3,6 +3,7 @@
 #version 450
 #include "operands.glsl"
 #include "values.glsl"
+#include "sums.glsl"
 #include "lanes.glsl"
 #include "division.glsl"
 
@@ -17,6 +18,7 @@ layout(constant_id = 15) const int kResultType = kFloat32;
 struct Tally {
   Value value;
   int position;
+  float lost;  // As in a `Sum`.
 };
 
 shared Tally tallies[kThreads];
@@ -29,9 +31,12 @@ bool beats(Value a, Value b) {
 }
 
 Tally merge(Tally a, Tally b) {
-  if (kKind <= kMean) return Tally(plus(a.value, b.value), 0);
+  if (kKind <= kMean) {
+    const Sum sum = add(Sum(a.value, a.lost), Sum(b.value, b.lost));
+    return Tally(sum.value, 0, sum.lost);
+  }
   if (kKind == kProduct)
-    return Tally(Value(a.value.real * b.value.real, a.value.whole * b.value.whole), 0);
+    return Tally(Value(a.value.real * b.value.real, a.value.whole * b.value.whole), 0, 0);
   if (a.position < 0 || b.position < 0) return a.position < 0 ? b : a;
   const bool comes_first = b.position < a.position && !beats(a.value, b.value);
   return comes_first || beats(b.value, a.value) ? b : a;
@@ -43,13 +48,13 @@ void main() {
   const int line = ADDRESS(INPUT(0), point);
   const int length = min(the.chunk, the.depth - ADDRESS(COUNTER(0), point));
 
-  Tally tally = Tally(kKind == kProduct ? Value(1, Int(1)) : Value(0, Int(0)), -1);
+  Tally tally = Tally(kKind == kProduct ? Value(1, Int(1)) : Value(0, Int(0)), -1, 0);
   // Four at a time, so that their loads wait together.
   for (int first = own_lane(); first < length; first += 4 * kLanes) {
     [[unroll]] for (int k = 0; k < 4; ++k) {
       const int position = first + k * kLanes;
       const Value value = load_value(0, line + min(position, length - 1) * INPUT(0).step, kType);
-      if (position < length) tally = merge(tally, Tally(value, position));
+      if (position < length) tally = merge(tally, Tally(value, position, 0));
     }
   }
   tallies[thread_index()] = tally;
@@ -62,6 +67,7 @@ void main() {
     store_value(at, of_int(Int(tally.position)), kInt64);
     return;
   }
+  if (kKind <= kMean) tally.value = total_of(Sum(tally.value, tally.lost));
   if (kKind == kMean) tally.value.real = quotient(tally.value.real, the.scale);
   store_value(at, narrow(tally.value, kResultType), kResultType);
 }

@@ -1,0 +1,19 @@
+// Sums of any dtype. One of floats keeps what its roundings lost, so that its error does not grow
+// with its length.
+
+struct Sum {
+  Value value;
+  float lost;
+};
+
+// Knuth's two-sum.
+Sum add(Sum a, Sum b) {
+  precise const float sum = a.value.real + b.value.real;
+  precise const float taken = sum - a.value.real;
+  precise const float lost = (a.value.real - (sum - taken)) + (b.value.real - taken);
+  return Sum(Value(sum, a.value.whole + b.value.whole),
+             is_finite(sum) ? a.lost + b.lost + lost : 0);
+}
+
+Sum add(Sum sum, Value term) { return add(sum, Sum(term, 0)); }
+Value total_of(Sum sum) { return plus(sum.value, of_float(sum.lost)); }
