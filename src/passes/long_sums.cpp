@@ -1,5 +1,7 @@
 #include "passes/long_sums.h"
 
+#include <algorithm>
+
 #include "base/layout.h"
 
 namespace taper {
@@ -32,6 +34,30 @@ Shape summed_sizes(const Graph& graph, const Node& node) {
   return window.empty() ? Shape{0} : window;
 }
 
+/// Whether a value is a few views and elementwise steps past a node that `is_source`.
+bool comes_from(const Graph& graph, NodeId id, bool (*is_source)(const Graph&, const Node&),
+                int steps = 8) {
+  const Node& node = graph[id];
+  if (is_source(graph, node)) return true;
+  if (steps == 0 || !(node.op.is_view() || node.op.is_elementwise() || node.op.is<prim::Pad>()))
+    return false;
+  return std::ranges::any_of(node.operands, [&](NodeId operand) {
+    return comes_from(graph, operand, is_source, steps - 1);
+  });
+}
+
+/// Whether a node is the softmax of an attention's scores, or the matmul after it.
+bool is_attention(const Graph& graph, const Node& node) {
+  if (node.op.is<prim::MatMul>()) {
+    return comes_from(graph, node.operands[0],
+                      [](const Graph&, const Node& each) { return each.op.is<prim::Softmax>(); });
+  }
+  return node.op.is<prim::Softmax>() &&
+         comes_from(graph, node.operands[0], [](const Graph& whole, const Node& each) {
+           return each.op.is<prim::MatMul>() && !whole[each.operands[1]].is_constant;
+         });
+}
+
 }  // namespace
 
 int64_t most_terms(const Graph& graph, NodeId id) {
@@ -44,6 +70,9 @@ bool has_long_sums(const Graph& graph, NodeId id) {
   const Node& node = graph[id];
   const int64_t terms = most_terms(graph, id);
   if (terms <= 8 * kShortSum) return false;
+  // Scores are a model's largest tensor, too large to copy as float64, and most calls come nowhere
+  // near the longest context.
+  if (is_attention(graph, node)) return terms > kShortSum * kShortSum && terms != kUnbounded;
   const bool is_dot_product =
       node.op.is<prim::MatMul>() && node.type.shape.back() == 1 && node.type.shape.end()[-2] == 1;
   if (is_dot_product || !node.op.is<prim::MatMul, prim::Convolution>()) return true;

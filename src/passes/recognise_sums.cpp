@@ -1,4 +1,5 @@
 // Puts back together the sums and norms that a writer took apart to keep them accurate.
+#include "passes/long_sums.h"
 #include "passes/patterns.h"
 
 namespace taper {
@@ -26,9 +27,12 @@ bool pools_whole_rows(Value x) {
 }  // namespace
 
 /// A layer norm ignores what is subtracted from a whole row, and is the RMS norm of a centred one.
+/// Only long rows are written so. In short ones the subtraction is the model's own safeguard.
 Rewritten recognise_centred_norm(Value x, const Uses& /*uses*/) {
   const auto* norm = x.as<prim::Norm>();
-  if (norm == nullptr || !is(x.operand(0), prim::Binary::Sub)) return std::nullopt;
+  if (norm == nullptr || !is(x.operand(0), prim::Binary::Sub) ||
+      most_terms(x.builder().graph(), x.id()) <= kShortSum)
+    return std::nullopt;
   const Value rows = x.operand(0).operand(0);
   const Value centre = x.operand(0).operand(1);
   if (!is_centre_of(centre, rows) || (!norm->centred && centre.as<Reduce>() == nullptr))

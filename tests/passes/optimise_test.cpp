@@ -42,14 +42,17 @@ TEST(Optimise, FoldsPaddingAndBatchNormIntoAConvolution) {
 
 TEST(Optimise, FindsALayerNormInTheNormOfShiftedRows) {
   Case c;
-  const Value x = c.input({3, 8});
+  Value x = c.input({3, 2000});
   const auto norm = [&](bool centred, Value centre) {
-    return c.builder.add(prim::Norm{centred, 1e-5}, {x - centre, c.weight({8}), c.weight({8})});
+    const Dims row = {x.size(1).value()};
+    return c.builder.add(prim::Norm{centred, 1e-5}, {x - centre, c.weight(row), c.weight(row)});
   };
   EXPECT_EQ(optimised(c, {norm(false, mean(x, {1}))}), "norm");
   EXPECT_EQ(optimised(c, {norm(true, slice(x, 1, 0, 1))}), "norm");
   EXPECT_EQ(optimised(c, {norm(false, slice(x, 1, 0, 1))}), "sub norm");
   EXPECT_EQ(optimised(c, {norm(true, mean(x, {0}))}), "reduce sub norm");
+  x = c.input({3, 8});
+  EXPECT_EQ(optimised(c, {norm(true, slice(x, 1, 0, 1))}), "sub norm");
 }
 
 TEST(Optimise, MergesSumsOfOneKindAlongNeighbouringAxes) {

@@ -303,3 +303,17 @@ def test_an_input_may_be_empty():
     compiled(source)
     assert_match(on_executorch(calls), [arrays(f(*call)) for call in calls])
     assert kernels("m.pte", calls) == kernels("m.pt2", calls)
+
+
+@pytest.mark.parametrize("backend", ["portable", "xnnpack", "vulkan"])
+@pytest.mark.parametrize("is_causal", [False, True])
+def test_attention_over_a_long_context_stays_in_float32_and_in_its_delegate(backend, is_causal):
+    source = case(lambda q, k: F.scaled_dot_product_attention(q, k, k, is_causal=is_causal))
+    source.calls = [(torch.randn(1, 2, 4, 8), torch.randn(1, 2, 16, 8))]
+    source.dynamic_shapes = {"inputs": (None, {2: Dim("keys", max=131072)})}
+    assert "too long" not in str(compiled(source, backend)["left_outside"])
+    assert "float64" not in taper("ops", "m.pte").stdout
+
+
+def test_xnnpack_keeps_the_softmax_of_a_vocabulary():
+    assert compiled(case(lambda x: x.softmax(1), flat(2, 50257)), "xnnpack")["left_outside"] == []

@@ -8,7 +8,8 @@ namespace taper::vulkan {
 bool sums_drift(const Graph& graph, NodeId id) {
   constexpr int64_t kTermsPerThread = 4 * kShortSum;
   const Primitive& op = graph[id].op;
-  if (op.is<prim::Reduce, prim::Softmax>()) return most_terms(graph, id) > 4 * kTermsPerThread;
+  if (op.is<prim::Reduce, prim::Softmax>())
+    return has_long_sums(graph, id) && most_terms(graph, id) > 4 * kTermsPerThread;
   if (op.is<prim::Norm>()) return most_terms(graph, id) > 64 * 2 * kTermsPerThread;
   return has_long_sums(graph, id);
 }

@@ -186,7 +186,10 @@ std::string refusal(const Graph& graph, NodeId id) {
     if (std::string reason = tensor_refusal(graph, operand); !reason.empty()) return reason;
   }
   if (std::string reason = tensor_refusal(graph, id); !reason.empty()) return reason;
-  return has_long_sums(graph, id) ? kLongSumRefusal : node.op.visit(Refusals(graph, id));
+  // Its softmax keeps a sum in each lane of several vectors.
+  const bool is_spread = node.op.is<Softmax>() && most_terms(graph, id) <= 64 * kShortSum;
+  return has_long_sums(graph, id) && !is_spread ? kLongSumRefusal
+                                                : node.op.visit(Refusals(graph, id));
 }
 
 std::optional<xnn::Kind> elementwise_kind(const Primitive& op) {
