@@ -4,17 +4,34 @@ import contextlib
 import copy
 import itertools
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
 from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 
+_MOST_ITERATIONS = 1000
+
 
 def _storage_of(value: object) -> torch.UntypedStorage | None:
     is_dense = isinstance(value, torch.Tensor) and value.layout == torch.strided
     return value.untyped_storage() if is_dense else None  # type: ignore[attr-defined]
+
+
+class EndlessLoopError(Exception):
+    """A `while_loop` went on for so long that it may never end."""
+
+
+def _limited(body: Callable[..., Any]) -> Callable[..., Any]:
+    iterations = itertools.count()
+
+    def counted(*args: Any) -> Any:
+        if next(iterations) == _MOST_ITERATIONS:
+            raise EndlessLoopError
+        return body(*args)
+
+    return counted
 
 
 class Journal(TorchDispatchMode):
@@ -34,7 +51,22 @@ class Journal(TorchDispatchMode):
             # The schemas of batch norms do not admit that they update their statistics.
             if formal.is_write or formal.name.startswith("running_"):
                 self._save(args[k] if k < len(args) else kwargs.get(formal.name))
+        if isinstance(func, torch._ops.HigherOrderOperator) and func.name() in (
+            "cond",
+            "while_loop",
+        ):
+            # The mode is off while it runs, so it is turned on again for the bodies.
+            args = [self._within(each) if callable(each) else each for each in args]
+            if func.name() == "while_loop":
+                args[1] = _limited(args[1])
         return func(*args, **kwargs)
+
+    def _within(self, body: Callable[..., Any]) -> Callable[..., Any]:
+        def journalled(*args: Any) -> Any:
+            with self:
+                return body(*args)
+
+        return journalled
 
     def _save(self, argument: object) -> None:
         for key in (id(_storage_of(leaf)) for leaf in pytree.tree_leaves(argument)):

@@ -17,7 +17,7 @@ from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind
 from torch.utils import _pytree as pytree
 
-from taper._sandbox import sandbox
+from taper._sandbox import EndlessLoopError, sandbox
 
 Sizes: TypeAlias = Mapping[Any, int]
 """Values for some of the SymPy symbols. The others keep the example's."""
@@ -31,6 +31,7 @@ class _CallError(Exception):
     def __init__(self, index: int, cause: Exception) -> None:
         self.index = index
         self.is_assertion = isinstance(cause, AssertionError) or "Runtime assertion" in str(cause)
+        self.is_endless = isinstance(cause, EndlessLoopError)
 
 
 @dataclass(frozen=True)
@@ -188,8 +189,9 @@ class _Trials:
         try:
             calls, got = self._accepted(self._traced, calls)
         except _CallError as error:
-            # taper checks the graph's assertions too, but may compute where its operators raise.
-            if error.is_assertion:
+            # taper checks the graph's assertions and loops too, but may compute where its
+            # operators raise.
+            if error.is_assertion or error.is_endless:
                 return set()
             got = {}
         try:

@@ -7,8 +7,6 @@ namespace {
 
 // These decide what the ranges of sizes can, so that most models gain no node.
 
-Value always(Builder& builder) { return cast(integer(builder, 1), DType::Bool); }
-
 Condition either(const Condition& a, const Condition& b) {
   if (!a || !b) return a ? a : b;
   if (a->is_constant() || b->is_constant()) return a->is_constant() ? a : b;
@@ -57,6 +55,13 @@ SymbolicLayout SymbolicLayout::dense(const Shape& shape, const Dims& order) {
     inside = inside * shape[order[k]];
   }
   return layout;
+}
+
+Value always(Builder& builder) { return cast(integer(builder, 1), DType::Bool); }
+
+Condition negated(Builder& builder, const Condition& a) {
+  if (!a) return always(builder);
+  return a->is_constant() ? std::nullopt : Condition(~*a);
 }
 
 Condition both(const Condition& a, const Condition& b) {

@@ -22,6 +22,8 @@ struct SymbolicLayout {
 /// A rank-0 bool. It is a constant for what always holds, and nothing for what never does.
 using Condition = std::optional<Value>;
 
+Value always(Builder& builder);
+Condition negated(Builder& builder, const Condition& a);
 Condition both(const Condition& a, const Condition& b);
 
 /// Whether the tensor has elements, and has no gaps with its axes nested in `order`.

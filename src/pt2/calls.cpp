@@ -268,14 +268,22 @@ void GraphReader::link_if_sizes_decide(const Call& call, std::string_view copy_n
   const Dims order = name == "ravel" ? identity_order(from.layout.rank()) : to.layout.order();
   require(is_reshape(name) || order.size() == shape.size(), "its recorded types disagree");
 
+  const auto layout = [=] {
+    return strides ? SymbolicLayout{shape, *strides} : SymbolicLayout::dense(shape, nesting);
+  };
   const auto is_view = [=, &builder = context_.builder, new_shape = shape_of(copy_name, to)] {
-    const SymbolicLayout layout =
-        strides ? SymbolicLayout{shape, *strides} : SymbolicLayout::dense(shape, nesting);
-    const Condition fits = is_reshape(name) ? can_view_as(builder, layout, new_shape)
-                                            : is_dense(builder, layout, order);
+    const Condition fits = is_reshape(name) ? can_view_as(builder, layout(), new_shape)
+                                            : is_dense(builder, layout(), order);
     return is_certain ? fits : both(fits, has_dynamic_one(builder, shape));
   };
-  context_.memory.link(tensor(copy_name), tensor(call.self), is_view, is_certain);
+  const auto is_doubtful = [=, &builder = context_.builder] {
+    if (!is_certain) return Condition(always(builder));
+    // Export drops a `contiguous` after a reshape that copied, and it would copy a view with gaps.
+    return is_reshape(name)
+               ? negated(builder, is_dense(builder, layout(), identity_order(std::ssize(shape))))
+               : std::nullopt;
+  };
+  context_.memory.link(tensor(copy_name), tensor(call.self), {is_view, is_doubtful});
 }
 
 void GraphReader::read_layout_query(Json node) {

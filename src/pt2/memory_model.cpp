@@ -58,9 +58,8 @@ Alias MemoryModel::view_of(const Alias& base, Value view) {
   return alias;
 }
 
-void MemoryModel::link(const Alias& copy, const Alias& original, std::function<Condition()> is_view,
-                       bool is_certain) {
-  storages_[copy.storage].link = {original, std::move(is_view), is_certain, version_of(original)};
+void MemoryModel::link(const Alias& copy, const Alias& original, Aliasing aliasing) {
+  storages_[copy.storage].link = {original, std::move(aliasing), version_of(original)};
 }
 
 int64_t MemoryModel::version_of(const Alias& tensor) const {
@@ -85,13 +84,15 @@ void MemoryModel::catch_up(size_t index) {
     Link& link = copy.link.value();
     const int64_t version = version_of(link.original);
     if (std::exchange(link.version, version) == version) continue;
-    const Condition is_view = link.is_view();
+    const Condition is_view = link.aliasing.is_view();
     if (!is_view) continue;
     const Storage& original = storages_[link.original.storage];
-    if (!link.is_certain || copy.is_pinned || original.source) {
+    if (copy.is_pinned || original.source) {
       refuse_calls(*is_view);
       continue;
     }
+    if (const Condition doubt = both(is_view, link.aliasing.is_doubtful())) refuse_calls(*doubt);
+    for (const Value doubt : original.doubts) refuse_calls(doubt & *is_view);
     const Value seen = value_after(link.original.last_view.get(), original);
     copy.value = select(*is_view, reshape(seen, copy.value.shape()), copy.value);
     ++copy.writes;
@@ -100,12 +101,15 @@ void MemoryModel::catch_up(size_t index) {
 
 void MemoryModel::write_back(size_t index) {
   Condition reaches;
+  Values doubts;
   for (Storage* copy = &storages_[index]; copy->link;) {
     Link& link = *copy->link;
-    reaches = reaches ? both(reaches, link.is_view()) : link.is_view();
+    reaches = reaches ? both(reaches, link.aliasing.is_view()) : link.aliasing.is_view();
     if (!reaches) return;
     Storage& original = storages_[link.original.storage];
-    if (!link.is_certain || original.is_pinned) return refuse_calls(*reaches);
+    if (original.is_pinned) return refuse_calls(*reaches);
+    if (const Condition doubt = link.aliasing.is_doubtful()) doubts.push_back(*doubt);
+    for (const Value doubt : doubts) original.doubts.push_back(doubt & *reaches);
     original.value = select(*reaches, storage_with(link.original, copy->value), original.value);
     link.version = ++original.writes;
     copy = &original;
@@ -148,6 +152,7 @@ Value MemoryModel::read(const Alias& tensor) {
   catch_up(tensor.storage);
   Storage& storage = storages_[tensor.storage];
   require_current(storage);
+  std::ranges::for_each(storage.doubts, refuse_calls);
   storage.is_read = true;
   return value_after(tensor.last_view.get(), storage);
 }

@@ -34,11 +34,17 @@ class MemoryModel {
   /// The tensor that `view` is, given that it was built from `read(base)`. Unless view primitives
   /// alone did that, it is a copy, and a write that would show the difference is refused.
   Alias view_of(const Alias& base, Value view);
-  /// Notes that `copy`, which was just allocated, is in PyTorch a view of `original` at the sizes
-  /// for which `is_view` holds. A write to either then reaches the other at those sizes. Unless
-  /// that `is_certain`, it may be a view or not at those sizes, and the write fails the call.
-  void link(const Alias& copy, const Alias& original, std::function<Condition()> is_view,
-            bool is_certain);
+  /// When a copy is a view in PyTorch. Each is asked only once there is a write, which in most
+  /// models is never.
+  struct Aliasing {
+    std::function<Condition()> is_view;
+    /// Where that holds but the graph cannot show it for sure. A call fails there if it reads what
+    /// a write to the other side would have changed.
+    std::function<Condition()> is_doubtful;
+  };
+  /// Notes that `copy`, which was just allocated, is at some sizes a view of `original`. A write to
+  /// either then reaches the other at those sizes.
+  void link(const Alias& copy, const Alias& original, Aliasing aliasing);
   /// For a tensor that others own. A call in which a write would reach it through a link fails.
   void pin(const Alias& tensor) { storages_[tensor.storage].is_pinned = true; }
   /// The elements of the tensor's whole storage, as they lie in PyTorch's memory.
@@ -53,9 +59,7 @@ class MemoryModel {
  private:
   struct Link {
     Alias original;
-    /// Asked only once there is a write, which in most models is never.
-    std::function<Condition()> is_view;
-    bool is_certain;
+    Aliasing aliasing;
     int64_t version;  ///< Of the original, when the two last agreed.
   };
 
@@ -68,6 +72,8 @@ class MemoryModel {
     std::optional<Link> link = {};
     /// The model's `writes_` when `catch_up` last saw it.
     int64_t caught_up = 0;
+    /// The sizes at which its value is in doubt, and reading it fails the call.
+    Values doubts = {};
     bool is_pinned = false;
     bool is_read = false;
   };

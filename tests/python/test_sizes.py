@@ -193,6 +193,20 @@ def test_a_step_that_scales_its_queries_in_place_leaves_its_keys_alone():
     assert_match(run("m.pt2", calls, Path())[0], expected)
 
 
+@pytest.mark.parametrize("reads_original", [False, True])
+def test_a_contiguous_that_export_dropped_is_not_guessed(reads_original):
+    def f(_, x):
+        x = x * 1
+        y = x.transpose(1, 2).flatten(0, 1).contiguous().add_(1)
+        return x if reads_original else y
+
+    export(Lambda(f), (torch.ones(4, 3, 2),), "m.pt2", dynamic_shapes=(({0: Dim("n", max=8)},),))
+    if reads_original:
+        assert "clone() its result" in call("m.pt2", ones(1, 3, 2), status=1)
+    else:
+        assert [result.sum() for result in call("m.pt2", ones(1, 3, 2))] == [12]
+
+
 def test_a_size_from_data_may_be_one_too():
     module = Lambda(through(lambda x: x.t().contiguous()))
     picked = Lambda(lambda m, x: m.write(x[:, x[0] > 0]), write=module)
@@ -218,7 +232,10 @@ def test_a_write_reaches_an_expanded_tensor_only_at_size_one():
     [
         lambda _, x: x.t().contiguous().add_(1),
         lambda m, x: m.row.expand_as(x).contiguous().add_(x),
-        lambda _, x: (x * 1)[None, None].permute(0, 3, 1, 2).to(memory_format=ROW_MAJOR).add_(1),
+        lambda _, x: (
+            (y := x * 1)[None, None].permute(0, 3, 1, 2).to(memory_format=ROW_MAJOR).add_(1)
+            + 0 * y[0, 0]
+        ),
     ],
     ids=["input", "weight", "memory format"],
 )

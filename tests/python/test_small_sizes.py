@@ -164,3 +164,14 @@ def test_the_trials_leave_no_trace():
     assert (module.total, module.last, module.weight, module.steps) == (0, 0, 1, [])
     assert x.tolist() == [1] * 4
     assert torch.equal(torch.get_rng_state(), state)
+
+
+def test_a_loop_that_never_ends_at_size_zero_does_not_hang_the_compiler():
+    def doubled(x):
+        return torch.while_loop(lambda v: v.sum() < 100, lambda v: (v * 2,), (x,))[0]
+
+    def nested(x):
+        return torch.cond(x.sum() >= 0, doubled, torch.clone, (x,))
+
+    for f in doubled, nested:
+        assert load(f, torch.ones(4, 3))(torch.ones(1, 3)).tolist() == [[64] * 3]
