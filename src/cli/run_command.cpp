@@ -169,7 +169,7 @@ void run_command(const RunFlags& flags) {
   report.nodes = instance.node_counts();
   if (flags.profile) report.profile = profile::summarise(recording);
 
-  if (!flags.output.empty()) write_outputs(flags.output, calls, inputs);
+  if (!flags.output.empty()) write_outputs(flags.output, program, calls, inputs);
   write_recording(flags, recording, method.name);
   if (flags.output.empty() && !flags.json) print_outputs(calls);
   note_differences(calls);

@@ -81,7 +81,7 @@ def test_a_new_file_has_the_usual_mode(source):
     assert mode("m.pte") == mode("usual")
 
 
-def test_a_folder_holds_the_outputs_of_one_run(program, image, offset):
+def test_a_folder_holds_the_outputs_of_one_model(program, image, offset):
     single = export(Lambda(lambda _, x: x + 1), (torch.ones(2, 3),), "single.pt2")
     for name in ("a.npz", "b"):
         with Path(name).open("wb") as file:
@@ -94,12 +94,12 @@ def test_a_folder_holds_the_outputs_of_one_run(program, image, offset):
     others = ["golden.npz", "mine.npz", "output01.npy", "output7.npy"]
 
     taper("run", program, "-i", "b", "-o", "out")
-    assert names("out") == ["b", *others]
+    assert names("out") == ["a.npz", "b", *others]
     taper("run", program, "-o", "out")
-    assert names("out") == sorted([*others, "output0.npy", "output1.npy"])
+    assert names("out") == sorted([*others, "a.npz", "b", "output0.npy", "output1.npy"])
     failure("run", single, "-i", "a.npz", "-o", "out")
     assert "output1.npy" in names("out")
-    taper("run", single, "-o", "out")
+    assert "removed out/a.npz" in taper("run", single, "-o", "out").stderr
     assert names("out") == sorted([*others, "output0.npy"])
 
 
