@@ -51,13 +51,10 @@ class Journal(TorchDispatchMode):
             # The schemas of batch norms do not admit that they update their statistics.
             if formal.is_write or formal.name.startswith("running_"):
                 self._save(args[k] if k < len(args) else kwargs.get(formal.name))
-        if isinstance(func, torch._ops.HigherOrderOperator) and func.name() in (
-            "cond",
-            "while_loop",
-        ):
+        if func in (torch.ops.higher_order.cond, torch.ops.higher_order.while_loop):
             # The mode is off while it runs, so it is turned on again for the bodies.
             args = [self._within(each) if callable(each) else each for each in args]
-            if func.name() == "while_loop":
+            if func is torch.ops.higher_order.while_loop:
                 args[1] = _limited(args[1])
         return func(*args, **kwargs)
 

@@ -14,29 +14,12 @@
 
 #include "base/cancellation.h"
 #include "base/check.h"
+#include "base/descriptor.h"
 
 namespace taper {
 namespace {
 
 namespace fs = std::filesystem;
-
-/// A file or a folder, opened only to be changed or synced as a whole.
-class ReopenedFile {
- public:
-  explicit ReopenedFile(const fs::path& path)
-      : descriptor_(open(path.c_str(), O_RDONLY | O_CLOEXEC)) {}
-  ReopenedFile(const ReopenedFile&) = delete;
-  ReopenedFile& operator=(const ReopenedFile&) = delete;
-  ~ReopenedFile() {
-    if (descriptor_ >= 0) close(descriptor_);
-  }
-
-  /// Negative, with `errno` set, if it could not be opened.
-  int descriptor() const { return descriptor_; }
-
- private:
-  int descriptor_;
-};
 
 /// The disk then works while the caller does, which leaves little for the sync to wait for. A size
 /// of 0 reaches to the end.
@@ -67,7 +50,7 @@ void copy_permissions(const fs::path& from, int to) {
 }
 
 /// Makes the new names in it last. The files are whole either way, so a failure is no error.
-void sync_folder(const fs::path& folder) { fsync(ReopenedFile(folder / ".").descriptor()); }
+void sync_folder(const fs::path& folder) { fsync(Descriptor(folder / ".").number()); }
 
 }  // namespace
 
@@ -125,11 +108,11 @@ void AtomicFile::close() {
 }
 
 void AtomicFile::sync() const {
-  const ReopenedFile file(temporary_);
-  if (file.descriptor() < 0) fail_with_errno("write", path_.native());
-  copy_permissions(path_, file.descriptor());
+  const Descriptor file(temporary_);
+  if (file.number() < 0) fail_with_errno("write", path_.native());
+  copy_permissions(path_, file.number());
   // EINVAL is from a file system that has nothing to sync with.
-  if (fsync(file.descriptor()) != 0 && errno != EINVAL) fail_with_errno("write", path_.native());
+  if (fsync(file.number()) != 0 && errno != EINVAL) fail_with_errno("write", path_.native());
 }
 
 void AtomicFile::publish() {
@@ -147,7 +130,7 @@ void AtomicFile::commit() {
 void AtomicFile::commit_all(std::list<AtomicFile>& files) {
   for (AtomicFile& file : files) {
     file.close();
-    start_write_back(ReopenedFile(file.temporary_).descriptor(), 0, 0);
+    start_write_back(Descriptor(file.temporary_).number(), 0, 0);
   }
   for (const AtomicFile& file : files) file.sync();
   std::set<fs::path> folders;

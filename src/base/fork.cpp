@@ -11,6 +11,9 @@ std::mutex fork_mutex;
 ForkHook* latest_hook = nullptr;
 int generation = 0;  ///< Written only while a child has one thread.
 
+void before_fork() { fork_mutex.lock(); }
+void after_fork() { fork_mutex.unlock(); }
+
 }  // namespace
 
 int fork_generation() { return generation; }
@@ -18,8 +21,7 @@ int fork_generation() { return generation; }
 std::unique_lock<std::mutex> delay_forks() { return std::unique_lock(fork_mutex); }
 
 // As the library loads, so that no fork can come between its first use and this.
-const int ForkHook::kRegistered =
-    pthread_atfork([] { fork_mutex.lock(); }, [] { fork_mutex.unlock(); }, run_all);
+const int ForkHook::kRegistered = pthread_atfork(before_fork, after_fork, run_all);
 
 ForkHook::ForkHook(std::function<void()> in_child) : in_child_(std::move(in_child)) {
   const std::unique_lock lock = delay_forks();
@@ -34,7 +36,7 @@ ForkHook::~ForkHook() {
 }
 
 void ForkHook::run_all() {
-  fork_mutex.unlock();
+  after_fork();
   ++generation;
   for (const ForkHook* hook = latest_hook; hook != nullptr; hook = hook->previous_)
     hook->in_child_();

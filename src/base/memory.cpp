@@ -1,6 +1,5 @@
 #include "base/memory.h"
 
-#include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -9,6 +8,7 @@
 #include <cstring>
 #include <new>
 
+#include "base/descriptor.h"
 #include "base/integers.h"
 #include "base/layout.h"
 #include "base/mapped_file.h"
@@ -24,20 +24,6 @@ constexpr int64_t kLargestCopiedFile = int64_t{1} << 20;
 struct Mapping {
   std::shared_ptr<const MappedFile> file;
   void operator()(const void* /*bytes*/) const {}
-};
-
-class Descriptor {
- public:
-  explicit Descriptor(int number) : number_(number) {}
-  Descriptor(const Descriptor&) = delete;
-  Descriptor& operator=(const Descriptor&) = delete;
-  ~Descriptor() {
-    if (number_ >= 0) close(number_);
-  }
-  int number() const { return number_; }
-
- private:
-  int number_;
 };
 
 std::byte* align_up(const void* address, int64_t alignment) {
@@ -118,8 +104,7 @@ Bytes Bytes::holding(std::string text) {
 }
 
 Bytes Bytes::map_file(const std::filesystem::path& path) {
-  // Without O_NONBLOCK, opening a named pipe would wait for a writer.
-  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  const Descriptor file(path);
   struct stat status{};
   if (file.number() < 0 || fstat(file.number(), &status) != 0)
     fail_with_errno("open", path.native());

@@ -124,9 +124,9 @@ TEST(Session, ThreadsThatShareOneTakeTurns) {
   const Value calls = c.builder.input({DType::Float32, {1}});
   const Graph graph = c.builder.finish({tanh(matmul(x, c.weight({64, 64}) * 0.1)), calls + 1});
   Session session(program_of(graph, {{"calls", floats({1}, {0})}}), {.threads = 2});
-  std::vector<std::jthread> threads;
-  for (int thread = 0; thread < 4; ++thread) {
-    threads.emplace_back([&, own = c.random_tensor({32, 64})] {
+  std::vector<std::jthread> threads(4);
+  for (std::jthread& thread : threads) {
+    thread = std::jthread([&, own = c.random_tensor({32, 64})] {
       const Tensor expected = run_reference(graph, {own, floats({1}, {0})})[0];
       for (int call = 0; call < 20; ++call) {
         EXPECT_TRUE(all_close(run(session, {own}), {expected}, 1e-5));

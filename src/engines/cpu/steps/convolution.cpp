@@ -118,9 +118,10 @@ void plan(Planner& planner, const prim::Convolution& op, const Group& group) {
   } else if (is_depthwise(planner.graph(), group.head())) {
     group.is_on_bytes ? plan_byte_sweep(planner, name("depthwise"), op.windows, group)
                       : plan_depthwise(planner, name("depthwise"), op, group);
-  } else if (!narrow_weight(planner.graph(), group.head()) &&
-             suits_winograd(planner, group.head())) {
-    plan_winograd(planner, name("winograd"), group);
+  } else if (const auto filter = narrow_weight(planner.graph(), group.head())
+                                     ? std::nullopt
+                                     : winograd_filter(planner, group.head())) {
+    plan_winograd(planner, name("winograd"), group, *filter);
   } else {
     plan_direct(planner, name("convolution"), group);
   }

@@ -23,7 +23,7 @@ int64_t count_patches(const Dims& output) {
   return output[0] * patches_along(output[2]) * patches_along(output[3]);
 }
 
-/// The filter as a direct convolution packs it, whose panels are [3, 3, inputs, columns].
+/// Its panels are [3, 3, inputs, columns]. A direct convolution finds the same ones in the store.
 PackedMatrices pack_taps(Planner& planner, NodeId filter) {
   return pack_matrices(planner, filter, 1,
                        DirectInput{{}, TermOrder::TapsThenChannels}.arrangement(1),
@@ -247,7 +247,7 @@ int64_t choose_blocks(const Machine& machine, int64_t patches, int64_t inputs, i
 
 }  // namespace
 
-bool suits_winograd(Planner& planner, NodeId convolution) {
+std::optional<WinogradFilter> winograd_filter(Planner& planner, NodeId convolution) {
   const Node& node = planner.graph()[convolution];
   const prim::Convolution& op = *node.op.as<prim::Convolution>();
   const auto fits = [](const prim::Window& window) {
@@ -255,7 +255,7 @@ bool suits_winograd(Planner& planner, NodeId convolution) {
   };
   if (op.groups != 1 || op.windows.size() != 2 || !std::ranges::all_of(op.windows, fits) ||
       !planner.graph()[node.operands[1]].is_constant)
-    return false;
+    return std::nullopt;
 
   // Costs in multiply-adds.
   const int64_t lanes = planner.machine().simd.lanes;
@@ -268,12 +268,15 @@ bool suits_winograd(Planner& planner, NodeId convolution) {
   const int64_t winograd =
       kPatchPoints * ((inputs * outputs * std::max(patches, kBreakEvenRows)) +
                       (patches * (round_up(inputs, lanes) + outputs) * kTransformCost));
-  if (winograd >= direct) return false;
-  const NodeId filter = node.operands[1];
-  return *planner.constant_floats(channel_gains(planner, filter, pack_taps(planner, filter))) > 0;
+  if (winograd >= direct) return std::nullopt;
+  const PackedMatrices taps = pack_taps(planner, node.operands[1]);
+  const Place gains = channel_gains(planner, node.operands[1], taps);
+  if (*planner.constant_floats(gains) == 0) return std::nullopt;
+  return WinogradFilter{taps, gains};
 }
 
-void plan_winograd(Planner& planner, const std::string& name, const Group& group) {
+void plan_winograd(Planner& planner, const std::string& name, const Group& group,
+                   const WinogradFilter& filter) {
   const Node& node = planner.graph()[group.head()];
   const Machine& machine = planner.machine();
   const Place input = with_channels_last(planner, node.operands[0]);
@@ -286,30 +289,29 @@ void plan_winograd(Planner& planner, const std::string& name, const Group& group
   const Workspace space{input_width, output_width, ceil_div(patches, blocks)};
   // The products keep their padding, so that the output transform reads whole vectors.
   const Panels panels(inputs, output_width, machine.simd);
-  const PackedMatrices taps = pack_taps(planner, node.operands[1]);
 
   Tensor zeros(DType::Float32, {inputs});
   std::fill_n(static_cast<float*>(zeros.mutable_data()), inputs, 0.0F);
   const std::vector<prim::Window>& windows = node.op.as<prim::Convolution>()->windows;
   planner.add_step(
-      name,
-      WinogradStep{input,
-                   to,
-                   panels,
-                   {inputs, panels_at_once(machine, panels, inputs)},
-                   transform_filter(planner, node.operands[1], taps, panels),
-                   planner.constant(zeros),
-                   windows[0].pad_before,
-                   windows[1].pad_before,
-                   patches,
-                   blocks,
-                   space,
-                   planner.allocate_floats(space.floats() * (blocks == 1 ? 1 : machine.threads)),
-                   {tile_matrix(space.patches, inputs, input_width, output_width),
-                    tile_matrix(space.patches - 1, inputs, input_width, output_width)},
-                   channel_gains(planner, node.operands[1], taps),
-                   planner.allocate(DType::UInt8, {patches}, {0}),
-                   DirectPatch(machine, taps, inputs, space.input_plane(), to.output.layout)});
+      name, WinogradStep{
+                input,
+                to,
+                panels,
+                {inputs, panels_at_once(machine, panels, inputs)},
+                transform_filter(planner, node.operands[1], filter.taps, panels),
+                planner.constant(zeros),
+                windows[0].pad_before,
+                windows[1].pad_before,
+                patches,
+                blocks,
+                space,
+                planner.allocate_floats(space.floats() * (blocks == 1 ? 1 : machine.threads)),
+                {tile_matrix(space.patches, inputs, input_width, output_width),
+                 tile_matrix(space.patches - 1, inputs, input_width, output_width)},
+                filter.gains,
+                planner.allocate(DType::UInt8, {patches}, {0}),
+                DirectPatch(machine, filter.taps, inputs, space.input_plane(), to.output.layout)});
 }
 
 }  // namespace taper::cpu

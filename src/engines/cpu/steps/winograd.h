@@ -4,10 +4,17 @@
 
 namespace taper::cpu {
 
-/// Whether a convolution has the form and the filter for Winograd's algorithm, and is likely to be
-/// quicker so. It may pack the filter, in the form that a direct convolution needs too.
-bool suits_winograd(Planner& planner, NodeId convolution);
+/// A filter as a direct convolution packs it, and the gain of each of its inputs.
+struct WinogradFilter {
+  PackedMatrices taps;
+  Place gains;
+};
 
-void plan_winograd(Planner& planner, const std::string& name, const Group& group);
+/// Nothing unless the convolution has the form and the filter for Winograd's algorithm, and is
+/// likely to be quicker so.
+std::optional<WinogradFilter> winograd_filter(Planner& planner, NodeId convolution);
+
+void plan_winograd(Planner& planner, const std::string& name, const Group& group,
+                   const WinogradFilter& filter);
 
 }  // namespace taper::cpu
