@@ -81,8 +81,8 @@ void print_report(const std::string& output, const CompileReport& report, double
             : "the error is unmeasured, for want of example inputs that give repeatable floats");
   }
   if (report.delegates > 0) {
-    print_out("{} calls in {} delegate{}\n", report.delegated_calls, report.delegates,
-              report.delegates == 1 ? "" : "s");
+    print_out("{} calls in {} delegate{}, where subnormal floats may count as zero\n",
+              report.delegated_calls, report.delegates, report.delegates == 1 ? "" : "s");
   }
   if (!report.may_lose_nan.empty()) {
     print_out("the delegate may turn a NaN into a number in {}\n",

@@ -60,7 +60,7 @@ def test_the_report_says_what_stayed_outside_and_why():
     ("backend", "names"),
     [
         ("portable", []),
-        ("xnnpack", ["relu"]),
+        ("xnnpack", ["linear", "relu"]),
         ("vulkan", ["relu", "tanh"]),
         ("openvino", ["relu"]),
     ],

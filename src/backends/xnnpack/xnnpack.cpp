@@ -14,6 +14,12 @@ std::string Backend::refusal(const Graph& graph, NodeId id) const {
   return xnnpack::refusal(graph, id);
 }
 
+/// These end in a clamp even where the model has none.
+bool Backend::may_lose_nan(const Primitive& op) const {
+  return Delegator::may_lose_nan(op) ||
+         op.is<prim::Convolution, prim::TransposedConvolution, prim::MatMul, prim::Pool>();
+}
+
 Rewritten Backend::adapt(Value x, const Uses& uses) const { return xnnpack::adapt(x, uses); }
 
 portable::DelegateCall Backend::write(const std::shared_ptr<const Graph>& graph, const Stage& stage,

@@ -13,6 +13,7 @@ class Backend final : public portable::Delegator {
 
   Graph prepare(Graph graph) const override;
   std::string refusal(const Graph& graph, NodeId id) const override;
+  bool may_lose_nan(const Primitive& op) const override;
   Rewritten adapt(Value x, const Uses& uses) const override;
   portable::DelegateCall write(const std::shared_ptr<const Graph>& graph, const Stage& stage,
                                portable::DataPool& data) override;
