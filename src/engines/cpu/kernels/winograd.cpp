@@ -73,14 +73,17 @@ void weights_to_points(const float* taps, int64_t count, float* points, int64_t 
 }
 
 bool is_flat(const PatchInput& patch) {
-  for (int64_t y = 0; y < patch.rows + 2; ++y) {
+  bool is_same = true;
+  for (int64_t y = 0; is_same && y < patch.rows + 2; ++y) {
     for (int64_t x = 0; x < patch.columns + 2; ++x) {
       const float* pixel = patch.pixels[(y * kSide) + x];
-      // NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): the same bits give the same result.
-      if (std::memcmp(pixel, patch.pixels[0], patch.channels * sizeof(float)) != 0) return false;
+      for_each_vector(patch.channels, [&](int64_t at, int64_t count) HWY_ATTR {
+        is_same &=
+            hn::AllTrue(kFloats, load(pixel + at, count) == load(patch.pixels[0] + at, count));
+      });
     }
   }
-  return true;
+  return is_same;
 }
 
 PatchKind compare_windows(const PatchInput& patch, const float* gains) {
