@@ -23,19 +23,19 @@ void protect(const std::vector<OutputFile>& outputs, const Paths& models) {
 }
 
 /// Writes `content` to `path`, unless that would lose one of the files that it was made from.
-void save(const fs::path& path, std::string_view content, const Paths& sources) {
+void save(const fs::path& path, const Bytes& content, const Paths& sources) {
   protect({{"save()", path}}, sources);
   AtomicFile file(path);
-  file.write(content.data(), std::ssize(content));
+  while_unchanged({&content, 1}, [&] { file.write(content.data(), content.size()); });
   file.commit();
 }
 
-void save_text(const fs::path& path, const std::string& text, const Paths& sources) {
-  without_gil([&] { save(path, text, sources); });
+void save_text(const fs::path& path, std::string text, const Paths& sources) {
+  without_gil([&] { save(path, Bytes::holding(std::move(text)), sources); });
 }
 
 void save_copy(const fs::path& path, const fs::path& original, const Paths& sources) {
-  without_gil([&] { save(path, Bytes::map_file(original).text(), sources); });
+  without_gil([&] { save(path, Bytes::map_file(original), sources); });
 }
 
 nb::object compile_file(const fs::path& source, const fs::path& output, const std::string& backend,

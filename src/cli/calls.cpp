@@ -77,16 +77,16 @@ std::vector<Call> read_arrays(const std::vector<std::string>& files, const Slots
   std::vector<Call> calls;
   Call loose;
   for (const std::string& path : files) {
-    const Bytes file = Bytes::map_file(path);
-    try {
-      const FileKind kind = identify(file);
+    read_file(path, [&](const Bytes& file, FileKind kind) {
       if (kind != FileKind::Npy && kind != FileKind::Zip) reject_file(kind, "a .npy or .npz file");
-      if (kind == FileKind::Npy)
-        loose.inputs.push_back(read_array(file, slots, loose.inputs.size()));
-      if (kind == FileKind::Zip) calls.push_back({path, read_npz(file, slots)});
-    } catch (const Error& error) {
-      throw with_context(error, path);
-    }
+      // Nothing watches the file after this, so the arrays must not stay in its mapping.
+      if (kind == FileKind::Npy) {
+        loose.inputs.push_back(Tensor::copy_of(read_array(file, slots, loose.inputs.size())));
+      } else {
+        calls.push_back({path, read_npz(file, slots)});
+        for (Tensor& array : calls.back().inputs) array = Tensor::copy_of(array);
+      }
+    });
   }
   if (!calls.empty() && !loose.inputs.empty()) {
     fail(ErrorKind::InvalidArgument,
