@@ -98,10 +98,11 @@ void add_left_outside(const std::vector<portable::OutsideNode>& nodes,
   for (const portable::OutsideNode& node : nodes) {
     const Origin* origin = node.origins.empty() ? nullptr : node.origins[0].get();
     if (origin != nullptr && !counted.emplace(origin, node.reason).second) continue;
-    const std::string& op = origin == nullptr || origin->op.empty() ? node.primitive : origin->op;
-    auto row = std::ranges::find_if(
-        rows, [&](const LeftOutside& each) { return each.op == op && each.reason == node.reason; });
-    if (row == rows.end()) row = rows.insert(row, {op, node.reason, location_of(node.origins)});
+    auto row = std::ranges::find_if(rows, [&](const LeftOutside& each) {
+      return each.op == node.op && each.reason == node.reason;
+    });
+    if (row == rows.end())
+      row = rows.insert(row, {node.op, node.reason, location_of(node.origins)});
     ++row->count;
   }
 }

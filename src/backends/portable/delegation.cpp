@@ -27,10 +27,15 @@ void note_outside(const Graph& graph, NodeId id, const Delegator& delegator,
     return;
   std::string reason = delegator.refusal(graph, id);
   if (reason.empty()) reason = "it is too little work for a delegate of its own";
-  method.left_outside.push_back({std::string(node.op.name()), node.origins, std::move(reason)});
+  method.left_outside.push_back({operator_name(node), node.origins, std::move(reason)});
 }
 
 }  // namespace
+
+std::string operator_name(const Node& node) {
+  const bool is_named = !node.origins.empty() && !node.origins[0]->op.empty();
+  return is_named ? node.origins[0]->op : std::string(node.op.name());
+}
 
 bool Delegator::may_lose_nan(const Primitive& op) const {
   const auto* pool = op.as<prim::Pool>();
@@ -50,8 +55,7 @@ std::vector<Stage> plan_stages(const Graph& graph, const Delegator* delegator,
       if (!stage.is_delegated) {
         note_outside(graph, id, *delegator, method);
       } else if (is_float(node.type.dtype) && delegator->may_lose_nan(node.op)) {
-        const bool is_named = !node.origins.empty() && !node.origins[0]->op.empty();
-        method.may_lose_nan.emplace(is_named ? node.origins[0]->op : node.op.name());
+        method.may_lose_nan.insert(operator_name(node));
       }
     }
   }

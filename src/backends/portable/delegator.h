@@ -24,6 +24,9 @@ struct DelegateCall {
   std::optional<Outline> outline = {};
 };
 
+/// What a report calls a node: the model's operator, or else the primitive.
+std::string operator_name(const Node& node);
+
 class Delegator {
  public:
   virtual ~Delegator() = default;

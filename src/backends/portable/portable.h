@@ -18,7 +18,7 @@ bool is_in_stock(const Graph& graph, NodeId id);
 
 /// A node that a delegate was offered and that portable kernels run.
 struct OutsideNode {
-  std::string primitive;
+  std::string op;
   Origins origins;
   std::string reason;
 };

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "backends/portable/delegator.h"
 #include "base/elements.h"
 #include "graph/ops.h"
 
@@ -38,8 +39,7 @@ void NarrowedOperators::add(const Graph& graph, const Stage& stage, const Specs&
       const char* effect = effect_on(graph, value);
       if (effect == nullptr) continue;
       effects_.insert(effect);
-      const bool has_name = !node.origins.empty() && !node.origins[0]->op.empty();
-      names_.insert(has_name ? node.origins[0]->op : std::string(node.op.name()));
+      names_.insert(portable::operator_name(node));
       location = location_of(node.origins);
     }
   }
