@@ -196,7 +196,7 @@ def on_stock(sources: Sources) -> str:
     return table(titles, rows, f"The geometric mean of the ratios is {mean_of(ratios)}.")
 
 
-def quantised(sources: Sources) -> str:
+def quantized(sources: Sources) -> str:
     rows = []
     for model in [*sources.tagged("int8"), "smollm2_int4"]:
         ours = sources.get(model)
@@ -310,7 +310,7 @@ FIGURES: dict[str, Callable[[Sources], str]] = {
         others,
         stock_programs,
         on_stock,
-        quantised,
+        quantized,
         rounded,
         starting,
         generating,

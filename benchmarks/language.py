@@ -47,7 +47,7 @@ class Loss(nn.Module):
 
 
 def write_gguf(model: transformers.PreTrainedModel, path: Path) -> None:
-    """Good for timing alone: it has no tokeniser, and its heads are not in llama.cpp's order."""
+    """Good for timing alone: it has no tokenizer, and its heads are not in llama.cpp's order."""
     config = model.config
     writer = gguf.GGUFWriter(path, "llama")
     writer.add_context_length(config.max_position_embeddings)

@@ -129,7 +129,7 @@ def pages_of(name: str, taper: Path, folder: Path) -> list[Path]:
     for model in [source, program]:
         pages.append(folder / f"{model.name}.html")
         call("run", model, "--repeat", CALLS, "--etdump", dump)
-        call("inspect", model, "--et_dump", dump, "--html", pages[-1])
+        call("inspect", model, "--etdump", dump, "--html", pages[-1])
     return pages
 
 

@@ -1,14 +1,18 @@
-# taper_layer(<folder> [COLD] [USES <folder>...] [LINKS <target>...])
+# taper_layer(<folder> [COLD] [USES <folder>...] [EXCEPT <subfolder>...] [LINKS <target>...])
 #
-# Makes the library taper_<folder> from the sources in and below a folder of src/.
+# Makes the library taper_<folder> from the sources in and below a folder of src/, EXCEPT
+# those in subfolders that are layers of their own.
 # scripts/check_layers.py holds each folder's includes to the folders that it USES.
-# COLD code runs once per node, not per element, so it is optimised for size.
+# COLD code runs once per node, not per element, so it is optimized for size.
 function(taper_layer folder)
-  cmake_parse_arguments(ARG "COLD" "" "USES;LINKS" ${ARGN})
+  cmake_parse_arguments(ARG "COLD" "" "USES;EXCEPT;LINKS" ${ARGN})
   string(REPLACE "/" "_" target "taper_${folder}")
   string(REPLACE "/" "_" uses "${ARG_USES}")
   list(TRANSFORM uses PREPEND taper_)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  foreach(subfolder IN LISTS ARG_EXCEPT)
+    list(FILTER sources EXCLUDE REGEX "/${folder}/${subfolder}/")
+  endforeach()
   add_library(${target} STATIC ${sources})
   target_include_directories(${target} PUBLIC ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
   target_compile_features(${target} PUBLIC cxx_std_20)

@@ -1,8 +1,8 @@
 # taper_shaders(<target> <folder>)
 #
 # Compiles each .comp in the folder to SPIR-V, and adds `embedded_shader` to the target.
-# Shaders are not optimised here: drivers do that once they have the specialisation constants, which
-# the engine finds by the names that optimising would strip.
+# Shaders are not optimized here: drivers do that once they have the specialization constants, which
+# the engine finds by the names that optimizing would strip.
 function(taper_shaders target folder)
   # scripts/install_from_conda.sh puts a newer compiler there.
   find_program(GLSLC glslc HINTS ${PROJECT_SOURCE_DIR}/.cache/shaderc/bin NO_CACHE REQUIRED)
@@ -51,7 +51,7 @@ function(taper_shaders target folder)
 namespace {
 @arrays@}
 
-std::span<const uint32_t> taper::gpu::embedded_shader(std::string_view name) {
+std::span<const uint32_t> taper::vulkan::embedded_shader(std::string_view name) {
 @cases@  return {};
 }
 ]])

@@ -2,6 +2,7 @@
 
 import re
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 
 SOURCES = Path(__file__).parent.parent / "src"
@@ -12,20 +13,26 @@ def allowed_folders() -> dict[str, set[str]]:
     allowed: dict[str, set[str]] = {}
     text = (SOURCES / "CMakeLists.txt").read_text()
     for layer, rest in re.findall(r"taper_layer\((\S+)([^)]*)\)", text):
-        uses = rest.partition("LINKS")[0].partition("USES")[2].split()
+        uses = re.split("EXCEPT|LINKS", rest)[0].partition("USES")[2].split()
         allowed[layer] = {layer}.union(*(allowed[used] for used in uses))
     return allowed
+
+
+def layer_of(path: str, layers: Iterable[str]) -> str | None:
+    """The innermost layer that holds a path below src/."""
+    return max((layer for layer in layers if path.startswith(f"{layer}/")), key=len, default=None)
 
 
 def main() -> int:
     allowed = allowed_folders()
     faults = []
-    for layer, folders in allowed.items():
-        for path in sorted((SOURCES / layer).rglob("*.[ch]*")):
-            for header in re.findall(r'#include "([^"]+)"', path.read_text()):
-                owner = next((name for name in allowed if header.startswith(f"{name}/")), None)
-                if owner is not None and owner not in folders:
-                    faults.append(f"src/{path.relative_to(SOURCES)}: {layer} may not use {header}")
+    for path in sorted(SOURCES.rglob("*.[ch]*")):
+        name = path.relative_to(SOURCES).as_posix()
+        if (layer := layer_of(name, allowed)) is None:
+            continue
+        for header in re.findall(r'#include "([^"]+)"', path.read_text()):
+            if layer_of(header, allowed) not in {None, *allowed[layer]}:
+                faults.append(f"src/{name}: {layer} may not use {header}")
     print(*faults, sep="\n", end="\n" if faults else "")
     return 1 if faults else 0
 

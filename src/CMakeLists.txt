@@ -3,29 +3,30 @@ taper_layer(base LINKS fmt::fmt Threads::Threads ${CMAKE_DL_LIBS})
 taper_layer(graph COLD USES base)
 taper_layer(aten COLD USES graph)
 taper_layer(passes COLD USES graph)
-taper_layer(formats COLD USES graph)
+taper_layer(plan COLD USES passes)
+taper_layer(formats COLD USES graph EXCEPT zip)
 target_include_directories(taper_formats SYSTEM PRIVATE ${XXHASH})
 taper_schemas(taper_formats formats/program.fbs formats/source_info.fbs formats/weights.fbs
   formats/bundle.fbs formats/vulkan.fbs formats/xnnpack.fbs formats/etdump.fbs
   formats/event_note.fbs)
-taper_layer(openvino COLD USES graph)
-taper_layer(lift COLD USES aten formats openvino)
+taper_layer(openvino/api COLD USES graph)
+taper_layer(import/pte COLD USES aten formats openvino/api)
 taper_layer(engines/reference COLD USES graph)
-taper_layer(engines/common COLD USES passes)
-taper_layer(engines/cpu USES engines/common LINKS hwy::hwy)
+taper_layer(engines/cpu USES plan LINKS hwy::hwy)
 if(TAPER_WITH_VULKAN)
-  taper_layer(engines/vulkan COLD USES engines/common LINKS Vulkan::Headers PkgConfig::xxhash
+  taper_layer(engines/vulkan COLD USES plan LINKS Vulkan::Headers PkgConfig::xxhash
     ${CMAKE_DL_LIBS})
   taper_shaders(taper_engines_vulkan engines/vulkan/shaders)
 else()
   add_library(taper_engines_vulkan INTERFACE)
 endif()
 if(TAPER_WITH_OPENVINO)
-  taper_layer(engines/openvino COLD USES openvino passes LINKS pugixml::pugixml)
+  taper_layer(openvino/translate COLD USES openvino/api plan LINKS pugixml::pugixml)
+  taper_layer(engines/openvino COLD USES openvino/translate)
 else()
   add_library(taper_engines_openvino INTERFACE)
 endif()
-taper_layer(runtime COLD USES lift passes engines/reference engines/cpu engines/vulkan
+taper_layer(runtime COLD USES import/pte plan engines/reference engines/cpu engines/vulkan
   engines/openvino)
 set_source_files_properties(runtime/devices.cpp PROPERTIES
   COMPILE_DEFINITIONS
@@ -49,13 +50,13 @@ set_source_files_properties(${kernels} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # The exceptions to each layer's rule.
 set_source_files_properties(graph/reference/elementwise.cpp graph/reference/movement.cpp
   PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
-set_source_files_properties(engines/cpu/adapt.cpp engines/cpu/fusion.cpp engines/cpu/homes.cpp
-  engines/cpu/quantised.cpp engines/cpu/rearrange.cpp
+set_source_files_properties(engines/cpu/adapt.cpp engines/cpu/fusion.cpp engines/cpu/concat_slots.cpp
+  engines/cpu/quantized_nodes.cpp engines/cpu/rearrange.cpp
   PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
-# GCC's -O2 vectorises only loops of a known length.
+# GCC's -O2 vectorizes only loops of a known length.
 set_source_files_properties(base/elements.cpp formats/checksums.cpp graph/scalar_math.cpp
-  graph/reference/images.cpp graph/reference/quantisation.cpp graph/reference/sums.cpp graph/quantised_weights.cpp
-  engines/cpu/steps/quantised_panels.cpp engines/cpu/steps/winograd_filter.cpp tools/inspect/spread.cpp
+  graph/reference/images.cpp graph/reference/quantization.cpp graph/reference/sums.cpp graph/quantized_weights.cpp
+  engines/cpu/steps/quantized_panels.cpp engines/cpu/steps/winograd_filter.cpp tools/inspect/spread.cpp
   PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 
 if(NOT TAPER_BUILD_COMPILER)
@@ -63,24 +64,25 @@ if(NOT TAPER_BUILD_COMPILER)
 endif()
 
 # The compiler
-taper_layer(zip COLD USES base LINKS PkgConfig::libzip PkgConfig::isal)
-taper_layer(pt2 COLD USES aten formats zip LINKS simdjson::simdjson)
-taper_layer(etrecord COLD USES lift zip LINKS nlohmann_json::nlohmann_json)
-taper_layer(backends/portable COLD USES passes formats LINKS PkgConfig::xxhash)
-taper_layer(backends/vulkan COLD USES backends/portable LINKS OpenSSL::Crypto)
-taper_layer(backends/xnnpack COLD USES backends/portable)
-taper_layer(backends/openvino COLD USES backends/portable engines/openvino)
-taper_layer(compiler COLD USES runtime pt2 etrecord backends/vulkan backends/xnnpack
-  backends/openvino)
-set_source_files_properties(compiler/round_weights.cpp PROPERTIES
+taper_layer(formats/zip COLD USES base LINKS PkgConfig::libzip PkgConfig::isal)
+taper_layer(import/pt2 COLD USES aten formats formats/zip LINKS simdjson::simdjson)
+taper_layer(emit COLD USES plan formats EXCEPT delegates etrecord LINKS PkgConfig::xxhash)
+taper_layer(emit/etrecord COLD USES import/pte formats/zip LINKS nlohmann_json::nlohmann_json)
+taper_layer(emit/delegates/vulkan COLD USES emit LINKS OpenSSL::Crypto)
+taper_layer(emit/delegates/xnnpack COLD USES emit)
+taper_layer(emit/delegates/openvino COLD USES emit openvino/translate)
+taper_layer(quantize COLD USES runtime)
+taper_layer(compiler COLD USES quantize import/pt2 emit/etrecord emit/delegates/vulkan
+  emit/delegates/xnnpack emit/delegates/openvino)
+set_source_files_properties(quantize/round_weights.cpp PROPERTIES
   COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 taper_library(taper taper compiler c_api)
 
 # The tools
 taper_layer(tools/text COLD USES base LINKS PkgConfig::utf8proc)
-taper_layer(tools/listing COLD USES lift pt2 LINKS PkgConfig::xxhash)
+taper_layer(tools/listing COLD USES import/pte import/pt2 LINKS PkgConfig::xxhash)
 taper_layer(tools/profile COLD USES runtime tools/listing LINKS nlohmann_json::nlohmann_json)
-taper_layer(tools/check USES tools/profile LINKS PkgConfig::xxhash)
+taper_layer(tools/checker USES tools/profile LINKS PkgConfig::xxhash)
 taper_layer(tools/web COLD USES base LINKS OpenSSL::Crypto)
 taper_viewer(taper_tools_web)
 taper_layer(tools/inspect COLD USES tools/listing tools/text tools/web
@@ -91,8 +93,8 @@ taper_layer(tools/ops COLD USES tools/listing LINKS PkgConfig::yaml)
 taper_layer(tools/download COLD USES tools/text)
 target_include_directories(taper_tools_download SYSTEM PRIVATE ${CURL_INCLUDE_DIRS})
 target_compile_definitions(taper_tools_download PRIVATE TAPER_VERSION="${PROJECT_VERSION}")
-taper_layer(tools/bench COLD USES tools/check tools/text tools/web LINKS tomlplusplus::tomlplusplus)
-taper_layer(cli COLD USES compiler tools/bench tools/check tools/inspect tools/ops tools/download
+taper_layer(tools/bench COLD USES tools/checker tools/text tools/web LINKS tomlplusplus::tomlplusplus)
+taper_layer(cli COLD USES compiler tools/bench tools/checker tools/inspect tools/ops tools/download
   LINKS CLI11::CLI11 nlohmann_json::nlohmann_json)
 add_executable(taper main.cpp)
 target_link_libraries(taper PRIVATE taper_cli)

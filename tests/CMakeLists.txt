@@ -6,7 +6,7 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "/tests/(consumer/|fuzz/(main|mutate)\\.cpp)")
 if(NOT TAPER_BUILD_COMPILER)
   list(FILTER sources INCLUDE REGEX
-    "/tests/(aten|base|c_api|engines/cpu|engines/graphs|graph|passes|runtime|support)/")
+    "/tests/((aten|base|c_api|engines/cpu|engines/graphs|graph|passes|runtime|support)/|plan/memory)")
 endif()
 add_executable(taper_tests ${sources})
 target_include_directories(taper_tests PRIVATE .)

@@ -12,7 +12,7 @@
 #include "engines/vulkan/support.h"
 #include "graph/model.h"
 #include "networks.h"
-#include "passes/optimise.h"
+#include "passes/optimize.h"
 #include "taper/runtime.h"
 
 namespace taper::benchmark {
@@ -31,18 +31,18 @@ constexpr std::array kPrecisions = {std::pair(Precision::Float32, "fp32"),
 
 /// What the engine would plan for an H100.
 void print_plans(const std::string& name, const Network& network, const Flags& flags) {
-  const gpu::Traits traits{.largest_buffer = INT32_MAX,
-                           .shared_bytes = 49152,
-                           .compute_units = 132,
-                           .maps_device_memory = true,
-                           .matrix_unit = gpu::MatrixUnit{16, 16, 16, 32}};
-  const Graph graph = gpu::adapt(optimise(network.graph), traits);
+  const vulkan::Traits traits{.largest_buffer = INT32_MAX,
+                              .shared_bytes = 49152,
+                              .compute_units = 132,
+                              .maps_device_memory = true,
+                              .matrix_unit = vulkan::MatrixUnit{16, 16, 16, 32}};
+  const Graph graph = vulkan::adapt(optimize(network.graph), traits);
   for (const auto& [precision, label] : kPrecisions) {
-    const gpu::Plan plan = gpu::make_plan(graph, traits, {.precision = precision});
+    const vulkan::Plan plan = vulkan::make_plan(graph, traits, {.precision = precision});
     fmt::print("{:<13}{}  {:3} dispatches in {:3} levels\n", name, label, plan.dispatches.size(),
                plan.dispatches.back().level + 1);
     if (!flags.lists_dispatches) continue;
-    for (const gpu::Dispatch& dispatch : plan.dispatches) {
+    for (const vulkan::Dispatch& dispatch : plan.dispatches) {
       const auto& choices = dispatch.kernel.choices;
       const std::string tile =
           choices.contains("kTileRows")

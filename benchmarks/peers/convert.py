@@ -62,7 +62,7 @@ def as_onnx(source: Path) -> Path:
 
 
 def to_onnx_int8(source: Path, target: Path) -> None:
-    """ONNX Runtime quantises the float model itself, with the types that it is fastest on."""
+    """ONNX Runtime quantizes the float model itself, with the types that it is fastest on."""
     import numpy as np
     from onnxruntime import InferenceSession
     from onnxruntime import quantization as ort

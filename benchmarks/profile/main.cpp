@@ -11,7 +11,7 @@
 namespace taper {
 namespace {
 
-/// The median of the ratios of a recorded call's time to that of its plain neighbour.
+/// The median of the ratios of a recorded call's time to that of its plain neighbor.
 double cost_of_recording(const cli::ModelFlags& flags, std::chrono::duration<double> limit) {
   const Program program = cli::load_program(flags);
   const size_t method = find_method(program, flags.method);

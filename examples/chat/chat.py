@@ -14,16 +14,16 @@ def main() -> int:
     parser.add_argument("generate", help="the binary built from generate.cpp")
     parser.add_argument("program", help="the .pte")
     parser.add_argument("question")
-    parser.add_argument("--model", default=MODEL, help="whose tokeniser to use")
+    parser.add_argument("--model", default=MODEL, help="whose tokenizer to use")
     parser.add_argument("--tokens", type=int, default=200, help="the longest answer")
     arguments = parser.parse_args()
 
-    tokeniser = transformers.AutoTokenizer.from_pretrained(arguments.model)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(arguments.model)
     message = {"role": "user", "content": arguments.question}
-    prompt = tokeniser.apply_chat_template([message], add_generation_prompt=True)["input_ids"]
-    numbers = map(str, [arguments.tokens, tokeniser.eos_token_id, *prompt])
+    prompt = tokenizer.apply_chat_template([message], add_generation_prompt=True)["input_ids"]
+    numbers = map(str, [arguments.tokens, tokenizer.eos_token_id, *prompt])
     command = [arguments.generate, arguments.program, *numbers]
-    streamer = transformers.TextStreamer(tokeniser)
+    streamer = transformers.TextStreamer(tokenizer)
     pipe = subprocess.PIPE
     with subprocess.Popen(command, stdout=pipe, stderr=pipe, text=True) as generator:
         for line in generator.stdout or []:

@@ -42,13 +42,13 @@ class DigitReader(nn.Module):
 
 def train(images: Tensor, labels: Tensor) -> DigitReader:
     model = DigitReader()
-    optimiser = torch.optim.Adam(model.parameters(), lr=3e-3)
+    optimizer = torch.optim.Adam(model.parameters(), lr=3e-3)
     for _ in range(30):
         for batch in torch.split(torch.randperm(len(images)), 64):
-            optimiser.zero_grad()
+            optimizer.zero_grad()
             loss = nn.functional.cross_entropy(model.layers(images[batch]), labels[batch])
             torch.autograd.backward(loss)
-            optimiser.step()
+            optimizer.step()
     return model.eval()
 
 

@@ -38,7 +38,7 @@ TAPER_API std::vector<TestCase> load_test_cases(const std::filesystem::path& pat
 /// An operator that can be read. Its in-place, `out` and `_copy` spellings can be too.
 struct OperatorSupport {
   std::string name;  ///< With any overload, such as "aten::add.Tensor".
-  /// "portable" if stock ExecuTorch has its kernels, and "xnnpack", "vulkan" or "openvino" if that
+  /// "portable" if ExecuTorch has its kernels, and "xnnpack", "vulkan" or "openvino" if that
   /// delegate takes all of it.
   std::vector<std::string> backends;
   /// The devices that have kernels for it, at least in float32. Others leave it to a slower one.
@@ -70,7 +70,7 @@ struct CompileOptions {
   std::filesystem::path weights_output = {};
   /// The backend's settings, such as "force_fp16": "true". An unknown key or value is an error.
   std::map<std::string, std::string> specs = {};
-  /// If not empty, an ETRecord goes here, with which stock's `Inspector` finds source lines.
+  /// If not empty, an ETRecord goes here, with which ExecuTorch's `Inspector` finds source lines.
   std::filesystem::path etrecord_output = {};
   /// "int8" or "int4" rounds the weights of linear layers and embeddings to that.
   std::string quantize = {};
@@ -85,7 +85,7 @@ struct LeftOutside {
 };
 
 /// What `CompileOptions::quantize` did.
-struct QuantisationReport {
+struct QuantizationReport {
   int64_t weights = 0;
   int64_t bytes_before = 0;
   int64_t bytes_after = 0;  ///< With their scales.
@@ -97,7 +97,7 @@ struct QuantisationReport {
 struct CompileReport {
   int64_t file_bytes = 0;
   int64_t weight_bytes = 0;
-  /// Scratch memory that stock ExecuTorch needs for the largest method.
+  /// Scratch memory that ExecuTorch needs for the largest method.
   int64_t arena_bytes = 0;
   int64_t instructions = 0;
   /// What the user should know about the program, a sentence each.
@@ -106,7 +106,7 @@ struct CompileReport {
   /// The operator calls inside all delegates.
   int64_t delegated_calls = 0;
   std::vector<LeftOutside> left_outside = {};
-  std::optional<QuantisationReport> quantisation = {};
+  std::optional<QuantizationReport> quantization = {};
   /// The operators that the delegate may turn a NaN into a number in.
   std::set<std::string> may_lose_nan = {};
 };

@@ -107,7 +107,7 @@ class TAPER_API TensorView {
 class TAPER_API Tensor : public TensorView {
  public:
   Tensor() = default;
-  /// Allocates a contiguous tensor and leaves it uninitialised.
+  /// Allocates a contiguous tensor and leaves it uninitialized.
   Tensor(DType dtype, const Dims& shape);
   /// Shares memory that `owner` keeps alive.
   Tensor(TensorView view, std::shared_ptr<const void> owner);

@@ -94,7 +94,7 @@ class Runner {
         if (pass > 0) recording.passes.push_back({std::move(call)});  // The first warms up.
       }
     });
-    const profile::Profile summary = profile::summarise(recording);
+    const profile::Profile summary = profile::summarize(recording);
     const std::string dump = profile::dump(
         recording, cli::list_method(loaded_.flags, loaded_.program.methods()[method].name));
     return nb::make_tuple(cli::profile_text(summary), to_python(cli::to_json(summary)),

@@ -132,7 +132,7 @@ class Signature:
         for position in reversed(self._none_inputs):
             given, fixed = leaves.pop(position), self._texts.get(position)
             if given is not _ABSENT and not (type(given) is type(fixed) and given == fixed):
-                # Stock's files have None in the place of text.
+                # ExecuTorch's files have None in the place of text.
                 advice = "\n  help: leave it out" if fixed is None else ""
                 shown = repr(given) if isinstance(given, str | None) else type(given).__name__
                 raise InvalidArgumentError(f"got {shown} where export fixed {fixed!r}{advice}")

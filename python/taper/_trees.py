@@ -1,4 +1,4 @@
-"""How a method's tensors nest in Python, as PyTorch serialises that.
+"""How a method's tensors nest in Python, as PyTorch serializes that.
 
 PyTorch's own reader imports modules that a file names, so it is not used.
 """

@@ -111,7 +111,7 @@ std::optional<std::string> find_schema(std::string_view qualified_name) {
 }
 
 std::vector<Signature> find_overloads(std::string_view base_name) {
-  // '.' sorts before every character of a name, so the overloads are neighbours.
+  // '.' sorts before every character of a name, so the overloads are neighbors.
   const auto base_of = [](std::string_view text) {
     return text.substr(0, text.find_first_of(".("));
   };

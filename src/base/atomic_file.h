@@ -9,7 +9,7 @@
 namespace taper {
 
 /// A file that appears under its name only when `commit` succeeds. Until then the bytes go to a
-/// temporary neighbour, which the destructor removes. It takes the owner and the permissions of a
+/// temporary neighbor, which the destructor removes. It takes the owner and the permissions of a
 /// file that it replaces, and is on the disk before it takes the name.
 class AtomicFile {
  public:

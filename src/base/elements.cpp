@@ -79,7 +79,7 @@ void load_elements(DType dtype, const void* data, int64_t offset, int64_t stride
     const Stored* from = static_cast<const Stored*>(data) + offset;
     if (stride == 0 && !to.empty()) {
       std::ranges::fill(to, convert<Wide>(decode(*from)));
-    } else if (stride == 1) {  // Spelled out so that it vectorises.
+    } else if (stride == 1) {  // Spelled out so that it vectorizes.
       for (size_t k = 0; k < to.size(); ++k) to[k] = convert<Wide>(decode(from[k]));
     } else {
       for (int64_t k = 0; k < std::ssize(to); ++k) to[k] = convert<Wide>(decode(from[k * stride]));

@@ -17,7 +17,7 @@ namespace taper {
 /// A cache line, and the widest vector.
 inline constexpr int64_t kAlignment = 64;
 
-/// Uninitialised memory, aligned to `kAlignment`. Like the next, it throws past the memory limit.
+/// Uninitialized memory, aligned to `kAlignment`. Like the next, it throws past the memory limit.
 std::shared_ptr<std::byte> allocate(int64_t bytes);
 
 /// Zeroed memory for long-lived data that kernels sweep, on huge pages where the system has them.

@@ -9,7 +9,7 @@
 #include "base/layout.h"
 #include "formats/file_kind.h"
 #include "formats/npy.h"
-#include "zip/archive.h"
+#include "formats/zip/archive.h"
 
 namespace taper::cli {
 namespace {

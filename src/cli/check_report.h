@@ -3,7 +3,7 @@
 #include <string>
 
 #include "cli/json.h"
-#include "tools/check/check.h"
+#include "tools/checker/check.h"
 
 namespace taper::cli {
 

@@ -20,8 +20,8 @@ namespace taper::cli {
 namespace {
 
 void print_error(std::string_view message) {
-  const bool colour = isatty(STDERR_FILENO) != 0;
-  const char* label = colour ? "\x1b[1;31merror:\x1b[0m" : "error:";
+  const bool color = isatty(STDERR_FILENO) != 0;
+  const char* label = color ? "\x1b[1;31merror:\x1b[0m" : "error:";
   std::fputs(fmt::format("{} {}\n", label, escape_controls(message)).c_str(), stderr);
 }
 
@@ -95,7 +95,7 @@ void add_compile(CLI::App& app, CompileFlags& flags) {
   add_weights(*command, flags.weights);
   add_path(*command, "--weights-out", flags.weights_output,
            "Write the weights to a .ptd of their own");
-  add_path(*command, "--etrecord", flags.etrecord, "Write an ETRecord, for stock's Inspector");
+  add_path(*command, "--etrecord", flags.etrecord, "Write an ETRecord, for ExecuTorch's Inspector");
   add_no_verify(*command, flags.checksums);
   add_memory_limit(*command);
   command->add_flag("--strip", flags.strip, "Leave out source files, lines and module names");
@@ -131,7 +131,7 @@ void add_run(CLI::App& app, RunFlags& flags) {
   CLI::App* command = app.add_subcommand("run", "Run a model");
   add_model_flags(*command, flags);
   add_path(*command, "-o,--output", flags.output,
-           "Write the outputs here, instead of summarising them")
+           "Write the outputs here, instead of summarizing them")
       ->type_name("DIR");
   command->add_option("--seed", flags.seed, "Make the model's random numbers repeatable")
       ->check(CLI::NonNegativeNumber.description(""))
@@ -144,7 +144,7 @@ void add_run(CLI::App& app, RunFlags& flags) {
            "With no -i, take the example inputs of this .pt2");
   command->add_flag("--profile", flags.profile, "List the slowest nodes, operators and modules");
   add_path(*command, "--etdump", flags.etdump,
-           "Write the times, for `taper inspect` or stock's Inspector");
+           "Write the times, for `taper inspect` or ExecuTorch's Inspector");
   add_path(*command, "--trace", flags.trace, "Write a timeline, for Perfetto");
   command->add_flag("--json", flags.json, "Report as JSON");
   command->callback([&flags] { run_command(flags); });
@@ -182,7 +182,7 @@ void add_inspect(CLI::App& app, InspectFlags& flags) {
   add_weights(*command, flags.weights);
   add_path(*command, "--etrecord", flags.etrecord, "An ETRecord, in place of a program")
       ->excludes(model, program, "--weights");
-  command->add_option("--et_dump,--etdump", flags.dumps, "An ETDump whose runs to attach")
+  command->add_option("--etdump,--et_dump", flags.dumps, "An ETDump whose runs to attach")
       ->type_name("FILE")
       ->allow_extra_args(false);
   add_path(*command, "--run_name", flags.run_name, "Default: the model and the time")
@@ -207,10 +207,11 @@ void add_ops(CLI::App& app, OpsFlags& flags) {
       app.add_subcommand("ops", "List the operators of programs, for a selective build");
   CLI::Option* programs =
       command->add_option("PROGRAM", flags.programs, "A .pte or a .bpte")->type_name("FILE");
-  CLI::Option* named =
-      command->add_option("--model_file_path", flags.programs, "The same, as stock's tools name it")
-          ->type_name("FILE")
-          ->excludes(programs);
+  CLI::Option* named = command
+                           ->add_option("--model_file_path", flags.programs,
+                                        "The same, as ExecuTorch's tools name it")
+                           ->type_name("FILE")
+                           ->excludes(programs);
   CLI::Option* functions = add_path(*command, "--output_path", flags.functions_yaml,
                                     "Write a functions.yaml, with the schema of each operator");
   CLI::Option* oplist =

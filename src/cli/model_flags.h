@@ -7,7 +7,7 @@
 
 #include "cli/calls.h"
 #include "cli/commands.h"
-#include "tools/check/check.h"
+#include "tools/checker/check.h"
 #include "tools/listing/listing.h"
 
 namespace taper::cli {

@@ -23,7 +23,7 @@ struct BuildFile {
   size_t operators = 0;
 };
 
-/// Stock's `gen_oplist` takes a folder too, and uses the usual name in it.
+/// ExecuTorch's `gen_oplist` takes a folder too, and uses the usual name in it.
 fs::path file_at(const fs::path& path, std::string_view usual_name) {
   std::error_code absent;
   return fs::is_directory(path, absent) ? path / usual_name : path;

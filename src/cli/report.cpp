@@ -49,12 +49,12 @@ Json to_json(const CompileReport& report) {
                  {"delegated_calls", report.delegated_calls},
                  {"left_outside", outside},
                  {"may_lose_nan", report.may_lose_nan}};
-  if (const auto& quantised = report.quantisation) {
+  if (const auto& quantized = report.quantization) {
     object["quantized"] = {
-        {"weights", quantised->weights},
-        {"bytes_before", quantised->bytes_before},
-        {"bytes_after", quantised->bytes_after},
-        {"output_error", quantised->output_error ? Json(*quantised->output_error) : Json()}};
+        {"weights", quantized->weights},
+        {"bytes_before", quantized->bytes_before},
+        {"bytes_after", quantized->bytes_after},
+        {"output_error", quantized->output_error ? Json(*quantized->output_error) : Json()}};
   }
   return object;
 }
@@ -70,14 +70,14 @@ void print_report(const std::string& output, const CompileReport& report, double
   print_out("wrote {} in {:.0f} ms: {}, {} instructions, {} of scratch memory\n", output,
             milliseconds, text::byte_text(report.file_bytes), report.instructions,
             text::byte_text(report.arena_bytes));
-  if (const auto& quantised = report.quantisation; quantised && quantised->weights > 0) {
+  if (const auto& quantized = report.quantization; quantized && quantized->weights > 0) {
     print_out(
-        "quantised {} weight{} from {} to {}; {}\n", quantised->weights,
-        quantised->weights == 1 ? "" : "s", text::byte_text(quantised->bytes_before),
-        text::byte_text(quantised->bytes_after),
-        quantised->output_error
+        "quantized {} weight{} from {} to {}; {}\n", quantized->weights,
+        quantized->weights == 1 ? "" : "s", text::byte_text(quantized->bytes_before),
+        text::byte_text(quantized->bytes_after),
+        quantized->output_error
             ? fmt::format("on the example inputs, an output changes by {:.2f}%",
-                          *quantised->output_error * 100)
+                          *quantized->output_error * 100)
             : "the error is unmeasured, for want of example inputs that give repeatable floats");
   }
   if (report.delegates > 0) {
@@ -154,7 +154,7 @@ std::string compare(const Tensor& actual, const Tensor& expected) {
                     : fmt::format("differs from the expected one by at most {:.2g}", worst);
 }
 
-std::string summarise(const Tensor& tensor) {
+std::string summarize(const Tensor& tensor) {
   std::vector<double> values = widen<double>(tensor);
   if (values.size() <= kListedValues) {
     if (is_float(tensor.dtype()))

@@ -35,7 +35,7 @@ void print_report(const std::vector<DeviceInfo>& devices, bool json);
 void print_report(const std::vector<OperatorSupport>& operators, bool json);
 
 /// The type, and either the values or their range and mean.
-std::string summarise(const Tensor& tensor);
+std::string summarize(const Tensor& tensor);
 
 /// Such as "differs from the expected one by at most 1e-07".
 std::string compare(const Tensor& actual, const Tensor& expected);

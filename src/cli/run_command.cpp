@@ -111,7 +111,7 @@ void print_outputs(const std::vector<Call>& calls) {
   for (const Call& call : calls) {
     const std::string prefix = calls.size() > 1 ? call.archive.native() + ": " : "";
     for (size_t k = 0; k < call.outputs.size(); ++k)
-      print_out("{}output{}: {}\n", prefix, k, summarise(call.outputs[k]));
+      print_out("{}output{}: {}\n", prefix, k, summarize(call.outputs[k]));
   }
 }
 
@@ -167,7 +167,7 @@ void run_command(const RunFlags& flags) {
     report.call_ms = {milliseconds_per_call(first)};
   }
   report.nodes = instance.node_counts();
-  if (flags.profile) report.profile = profile::summarise(recording);
+  if (flags.profile) report.profile = profile::summarize(recording);
 
   if (!flags.output.empty()) write_outputs(flags.output, program, calls, inputs);
   write_recording(flags, recording, method.name);

@@ -22,16 +22,16 @@ void collect_unbounded(const Graph& graph, Symbols& symbols) {
   std::erase_if(symbols, [](const auto& symbol) { return symbol.second.max <= INT32_MAX; });
 }
 
-void for_each_measure(const Graph& graph,
-                      const std::function<void(const Graph&, const Node&)>& action) {
+void for_each_bound_symbol(const Graph& graph,
+                           const std::function<void(const Graph&, const Node&)>& action) {
   for (const Node& node : graph.nodes) {
-    if (node.op.is<prim::Measure>()) action(graph, node);
-    for (const prim::Body& body : node.op.bodies()) for_each_measure(*body, action);
+    if (node.op.is<prim::BindSymbol>()) action(graph, node);
+    for (const prim::Body& body : node.op.bodies()) for_each_bound_symbol(*body, action);
   }
 }
 
 std::string symbol_of(const Node& measure) {
-  return measure.op.as<prim::Measure>()->symbol.symbol_name();
+  return measure.op.as<prim::BindSymbol>()->symbol.symbol_name();
 }
 
 /// Runs the method on its example inputs, for the symbols that it measures outside bodies.
@@ -45,7 +45,7 @@ Bindings measure_examples(Method method) {
   std::vector<NodeId>& outputs = method.graph.outputs;
   outputs.erase(outputs.begin(), outputs.begin() + method.output_count());
   for (const Node& node : method.graph.nodes) {
-    if (!node.op.is<prim::Measure>()) continue;
+    if (!node.op.is<prim::BindSymbol>()) continue;
     outputs.insert(outputs.begin() + std::ssize(names), node.operands[0]);
     names.push_back(symbol_of(node));
   }
@@ -107,8 +107,8 @@ Bindings SizeBounder::bound_inputs(const Method& method) {
 
 void SizeBounder::bound(Method& method) {
   Bindings bindings = bound_inputs(method);
-  for_each_measure(method.graph, [&](const Graph& graph, const Node& node) {
-    const LinearSize size{symbol_of(node), node.op.as<prim::Measure>()->symbol.bounds()};
+  for_each_bound_symbol(method.graph, [&](const Graph& graph, const Node& node) {
+    const LinearSize size{symbol_of(node), node.op.as<prim::BindSymbol>()->symbol.bounds()};
     const auto* input = graph[node.operands[0]].op.as<prim::Input>();
     const bool is_parameter = input != nullptr && &graph == &method.graph &&
                               input->index < std::ssize(method.interface.parameters);
@@ -118,7 +118,7 @@ void SizeBounder::bound(Method& method) {
   });
   if (bindings.empty()) return;
   const Method original = method;
-  method.graph = specialise(method.graph, bindings);
+  method.graph = specialize(method.graph, bindings);
   bound_measured(method, original);
 }
 
@@ -129,7 +129,7 @@ void SizeBounder::bound_measured(Method& method, const Method& original) {
     Symbols unbounded;
     collect_unbounded(method.graph, unbounded);
     const Node* first = nullptr;
-    for_each_measure(method.graph, [&](const Graph& /*graph*/, const Node& node) {
+    for_each_bound_symbol(method.graph, [&](const Graph& /*graph*/, const Node& node) {
       if (first == nullptr && unbounded.contains(symbol_of(node))) first = &node;
     });
     if (first == nullptr) return;
@@ -148,7 +148,7 @@ void SizeBounder::bound_measured(Method& method, const Method& original) {
         "the size {0} depends on data and has no upper bound, so it is limited to the example's "
         "{1}; --max {0}=N allows more\n  at {2}",
         symbol, range.max, location_of(first->origins)));
-    method.graph = specialise(method.graph, {{symbol, Size::symbol(symbol, range)}});
+    method.graph = specialize(method.graph, {{symbol, Size::symbol(symbol, range)}});
   }
 }
 

@@ -6,19 +6,19 @@
 #include <numeric>
 #include <set>
 
-#include "backends/openvino/openvino.h"
-#include "backends/portable/portable.h"
-#include "backends/vulkan/vulkan.h"
-#include "backends/xnnpack/xnnpack.h"
 #include "base/check.h"
 #include "base/escape.h"
 #include "compiler/bound_sizes.h"
 #include "compiler/output_files.h"
-#include "compiler/quantise.h"
-#include "etrecord/etrecord.h"
+#include "emit/delegates/openvino/openvino.h"
+#include "emit/delegates/vulkan/vulkan.h"
+#include "emit/delegates/xnnpack/xnnpack.h"
+#include "emit/emit.h"
+#include "emit/etrecord/etrecord.h"
 #include "graph/builder.h"
-#include "passes/optimise.h"
+#include "passes/optimize.h"
 #include "passes/states.h"
+#include "quantize/quantize.h"
 
 namespace taper {
 namespace {
@@ -65,11 +65,12 @@ size_t count_uses_of_states(const std::vector<Method>& methods) {
 }
 
 /// Null for the portable backend, which has no delegate.
-std::unique_ptr<portable::Delegator> open_backend(const CompileOptions& options,
-                                                  CompileReport& report) {
-  check_quantisation(options);
+std::unique_ptr<emit::Delegator> open_backend(const CompileOptions& options,
+                                              CompileReport& report) {
+  check_quantization(options);
   if (options.backend == "vulkan")
-    return std::make_unique<vulkan::Backend>(vulkan::parse_specs(options.specs), &report.warnings);
+    return std::make_unique<emit::vulkan::Backend>(emit::vulkan::parse_specs(options.specs),
+                                                   &report.warnings);
   if (options.backend == "openvino") {
     auto backend = std::make_unique<openvino::Backend>(options.specs);
     backend->require_device();
@@ -87,15 +88,14 @@ std::unique_ptr<portable::Delegator> open_backend(const CompileOptions& options,
     fail(ErrorKind::InvalidArgument, "the {} backend takes no specs, and got '{}'", options.backend,
          options.specs.begin()->first);
   }
-  return options.backend == "xnnpack" ? std::make_unique<xnnpack::Backend>(&report.warnings)
+  return options.backend == "xnnpack" ? std::make_unique<emit::xnnpack::Backend>(&report.warnings)
                                       : nullptr;
 }
 
 /// One call in the model counts once for each reason, however many nodes it became.
-void add_left_outside(const std::vector<portable::OutsideNode>& nodes,
-                      std::vector<LeftOutside>& rows) {
+void add_left_outside(const std::vector<emit::OutsideNode>& nodes, std::vector<LeftOutside>& rows) {
   std::set<std::pair<const Origin*, std::string>> counted;
-  for (const portable::OutsideNode& node : nodes) {
+  for (const emit::OutsideNode& node : nodes) {
     const Origin* origin = node.origins.empty() ? nullptr : node.origins[0].get();
     if (origin != nullptr && !counted.emplace(origin, node.reason).second) continue;
     auto row = std::ranges::find_if(rows, [&](const LeftOutside& each) {
@@ -107,7 +107,7 @@ void add_left_outside(const std::vector<portable::OutsideNode>& nodes,
   }
 }
 
-void add_to_report(const portable::EmittedMethod& method, CompileReport& report) {
+void add_to_report(const emit::EmittedMethod& method, CompileReport& report) {
   report.instructions += std::ssize(method.plan.instructions);
   report.delegates += std::ssize(method.plan.delegates);
   report.delegated_calls += std::ssize(method.source.delegated_origins);
@@ -117,8 +117,7 @@ void add_to_report(const portable::EmittedMethod& method, CompileReport& report)
   report.may_lose_nan.insert(method.may_lose_nan.begin(), method.may_lose_nan.end());
   for (const auto& [op, location] : method.missing_kernels) {
     report.warnings.push_back(fmt::format(
-        "the program runs here, but stock ExecuTorch will need a kernel for {}\n  at {}", op,
-        location));
+        "the program runs here, but ExecuTorch will need a kernel for {}\n  at {}", op, location));
   }
 }
 
@@ -156,7 +155,7 @@ std::list<AtomicFile> write_files(const pte::PendingProgram& program,
 
 std::list<AtomicFile> compile_to_files(const Program& model, const std::filesystem::path& output,
                                        const CompileOptions& options, CompileReport& report) {
-  const std::unique_ptr<portable::Delegator> delegator = open_backend(options, report);
+  const std::unique_ptr<emit::Delegator> delegator = open_backend(options, report);
   require_distinct({{"the program", output},
                     {"its weights", options.weights_output},
                     {"its ETRecord", options.etrecord_output}});
@@ -165,14 +164,14 @@ std::list<AtomicFile> compile_to_files(const Program& model, const std::filesyst
   SizeBounder bounder(options.max_sizes, report.warnings);
   for (Method& method : methods) bounder.bound(method);
   bounder.require_all_used();
-  for (Method& method : methods) method.graph = optimise(std::move(method.graph));
+  for (Method& method : methods) method.graph = optimize(std::move(method.graph));
   if (!options.quantize.empty())
-    report.quantisation = quantise_weights(methods, options, report.warnings);
+    report.quantization = quantize_weights(methods, options, report.warnings);
 
   const bool shares_state = count_uses_of_states(methods) > states.size();
   if (shares_state) {
     report.warnings.emplace_back(
-        "methods share state, which stock ExecuTorch does only with share_memory_arenas, and if it "
+        "methods share state, which ExecuTorch does only with share_memory_arenas, and if it "
         "loads them all before the first call");
   }
   pte::PendingProgram program;
@@ -180,19 +179,18 @@ std::list<AtomicFile> compile_to_files(const Program& model, const std::filesyst
   const bool has_several = methods.size() - options.constants.size() > 1;
   if (has_several && !options.etrecord_output.empty())
     report.warnings.emplace_back(
-        "stock's Inspector takes one method, so the ETRecord has only 'forward', or else the "
+        "ExecuTorch's Inspector takes one method, so the ETRecord has only 'forward', or else the "
         "first");
-  portable::DataPool data(program, options.weights_output.empty() ? nullptr : &weights,
-                          has_several);
+  emit::DataPool data(program, options.weights_output.empty() ? nullptr : &weights, has_several);
   data.add_states(states, shares_state);
   SourceInfo sources;
   for (const Method& method : methods) {
-    portable::EmittedMethod emitted = portable::emit(method, data, delegator.get());
+    emit::EmittedMethod emitted = emit::emit(method, data, delegator.get());
     add_to_report(emitted, report);
     sources[method.name] = std::move(emitted.source);
     program.plans.push_back(std::move(emitted.plan));
   }
-  const std::string source_info = serialise(options.strip ? without_origins(sources) : sources);
+  const std::string source_info = serialize(options.strip ? without_origins(sources) : sources);
   program.named_data[std::string(kSourceInfoKey)] = {
       std::ssize(source_info),
       [&](AtomicFile& file) { file.write(source_info.data(), std::ssize(source_info)); }};

@@ -3,9 +3,9 @@
 #include "base/check.h"
 #include "formats/bpte.h"
 #include "formats/file_kind.h"
-#include "pt2/pt2.h"
+#include "formats/zip/archive.h"
+#include "import/pt2/pt2.h"
 #include "taper/compiler.h"
-#include "zip/archive.h"
 
 namespace taper {
 

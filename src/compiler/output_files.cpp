@@ -7,7 +7,7 @@
 #include <variant>
 
 #include "base/check.h"
-#include "pt2/pt2.h"
+#include "import/pt2/pt2.h"
 
 namespace taper {
 namespace {

@@ -4,14 +4,14 @@
 #include <random>
 
 #include "aten/operator.h"
-#include "backends/openvino/openvino.h"
-#include "backends/portable/portable.h"
-#include "backends/vulkan/vulkan.h"
-#include "backends/xnnpack/xnnpack.h"
 #include "base/check.h"
+#include "emit/delegates/openvino/openvino.h"
+#include "emit/delegates/vulkan/vulkan.h"
+#include "emit/delegates/xnnpack/xnnpack.h"
+#include "emit/emit.h"
 #include "engines/cpu/cpu_engine.h"
-#include "engines/openvino/support.h"
 #include "engines/vulkan/support.h"
+#include "openvino/translate/support.h"
 #include "taper/compiler.h"
 
 namespace taper {
@@ -127,15 +127,16 @@ std::vector<OperatorSupport> supported_operators() {
   using Refusal = std::function<std::string(const Graph&, NodeId)>;
   const std::unique_ptr<Engine> cpu = make_cpu_engine(1);
   const std::map<std::string, Refusal> refusals = {
-      {"cpu", [&](const Graph& graph, NodeId id) { return cpu->refusal(graph, id); }},
-      {"openvino", openvino::refusal},
-      {"vulkan",
-       [](const Graph& graph, NodeId id) { return gpu::refusal(graph, id, gpu::Traits{}); }}};
+      {"cpu", [&](const Graph& graph, NodeId id) { return cpu->why_unsupported(graph, id); }},
+      {"openvino", openvino::why_unsupported},
+      {"vulkan", [](const Graph& graph, NodeId id) {
+         return vulkan::why_unsupported(graph, id, vulkan::Traits{});
+       }}};
 
-  const xnnpack::Backend xnnpack;
-  const vulkan::Backend vulkan;
+  const emit::xnnpack::Backend xnnpack;
+  const emit::vulkan::Backend vulkan;
   const openvino::Backend openvino;
-  const std::map<std::string, const portable::Delegator*> delegates = {
+  const std::map<std::string, const emit::Delegator*> delegates = {
       {"xnnpack", &xnnpack}, {"vulkan", &vulkan}, {"openvino", &openvino}};
 
   std::vector<OperatorSupport> all;
@@ -151,13 +152,13 @@ std::vector<OperatorSupport> supported_operators() {
     const std::optional<Graph> graph = trial_graph(*op);
     if (!graph) continue;
     support.was_tried = true;
-    if (!takes_all(portable::lower(*graph), portable::is_in_stock))
+    if (!takes_all(emit::lower(*graph), emit::is_in_executorch))
       std::erase(support.backends, "portable");
     for (const auto& backend : delegates) {
       const auto is_delegated = [&](const Graph& whole, NodeId id) {
-        return backend.second->refusal(whole, id).empty();
+        return backend.second->why_unsupported(whole, id).empty();
       };
-      if (!takes_all(portable::lower(*graph, backend.second), is_delegated))
+      if (!takes_all(emit::lower(*graph, backend.second), is_delegated))
         std::erase(support.backends, backend.first);
     }
     for (const auto& device : refusals) {

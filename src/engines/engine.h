@@ -39,7 +39,7 @@ class Engine {
   /// Sees each graph first, while its sizes may still vary, and may make opaque nodes of its parts.
   virtual Graph absorb(Graph graph) { return graph; }
   /// Why it cannot run a node that is not constant, or "" if it can.
-  virtual std::string refusal(const Graph& graph, NodeId id) const = 0;
+  virtual std::string why_unsupported(const Graph& graph, NodeId id) const = 0;
   /// Takes a graph whose sizes are fixed, and none of whose nodes it refuses.
   /// Its last `carried` outputs will be at the addresses of its last `carried` inputs. A run that
   /// fails must leave those as they were.

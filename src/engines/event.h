@@ -34,9 +34,9 @@ struct Event {
 };
 
 /// Records events that follow each other without a gap. Without a list, it does nothing.
-class Laps {
+class EventRecorder {
  public:
-  explicit Laps(std::vector<Event>* events)
+  explicit EventRecorder(std::vector<Event>* events)
       : events_(events), start_(events != nullptr ? Clock::now() : Clock::time_point()) {}
 
   /// Charges the time since the last event to a kernel.

@@ -55,7 +55,7 @@ flat::Offset<fb::Event> write_event(FlatBufferBuilder& out, const Event& event) 
   const auto name = unless_empty(event.name);
   const auto debug_name = unless_empty(event.debug_name);
   const auto note = event.note ? write_note(out, *event.note) : 0;
-  // As stock does, the runtime's own events have chain -1 and instruction 0.
+  // As ExecuTorch does, the runtime's own events have chain -1 and instruction 0.
   return fb::CreateEvent(
       out, fb::CreateProfileEvent(out, name, event.instruction < 0 ? -1 : 0,
                                   static_cast<int32_t>(std::max<int64_t>(event.instruction, 0)),
@@ -72,7 +72,7 @@ flat::Offset<fb::RunData> write_run(FlatBufferBuilder& out, const Run& run) {
 }  // namespace
 
 std::vector<Run> read(const Bytes& file) {
-  // The runtime writes a size first. Stock's Python serialiser does not.
+  // The runtime writes a size first. ExecuTorch's Python serializer does not.
   const bool has_size = file.size() >= 12 && fb::ETDumpBufferHasIdentifier(file.data() + 4);
   flatbuffers::Verifier verifier = flat::verifier_for(file, file.size());
   require(
@@ -94,7 +94,7 @@ std::vector<Run> read(const Bytes& file) {
   return runs;
 }
 
-std::string serialise(const std::vector<Run>& runs) {
+std::string serialize(const std::vector<Run>& runs) {
   FlatBufferBuilder out;
   fb::FinishSizePrefixedETDumpBuffer(out,
                                      fb::CreateETDump(out, 0, flat::tables(out, runs, write_run)));

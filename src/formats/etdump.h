@@ -76,6 +76,6 @@ struct Run {
 };
 
 std::vector<Run> read(const Bytes& file);
-std::string serialise(const std::vector<Run>& runs);
+std::string serialize(const std::vector<Run>& runs);
 
 }  // namespace taper::etdump

@@ -49,7 +49,7 @@ Advice advice_for(FileKind kind) {
       return {"a file of external weights (.ptd)",
               "pass it with --weights, beside the .pte that it was written with"};
     case FileKind::EtDump:
-      return {"an ETDump", "pass it to `taper inspect` with --et_dump, beside its program"};
+      return {"an ETDump", "pass it to `taper inspect` with --etdump, beside its program"};
     case FileKind::EtRecord: return {"an ETRecord", "pass it to `taper inspect` with --etrecord"};
     case FileKind::Pt2: return {"a torch.export archive", ""};
     case FileKind::Unknown: break;

@@ -1,4 +1,4 @@
-// Recognises files by their content, also those that people mistake for a model.
+// Recognizes files by their content, also those that people mistake for a model.
 #pragma once
 
 #include <cstdint>

@@ -8,7 +8,7 @@ namespace {
 static_assert(ChecksumMark::kOffset + sizeof(ChecksumMark) == kHeaderOffset + kSplicedBytes);
 
 constexpr int64_t kSectionAlignment = 16;
-/// Stock's alignment for segments. Tensors get `kAlignment`, so that kernels can read them in
+/// ExecuTorch's alignment for segments. Tensors get `kAlignment`, so that kernels can read them in
 /// place.
 constexpr int64_t kSegmentAlignment = 128;
 

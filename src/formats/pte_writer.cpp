@@ -1,4 +1,5 @@
-// Stock's runtime dereferences absent fields, so empty vectors and strings are all written out.
+// ExecuTorch's runtime dereferences absent fields, so empty vectors and strings are all written
+// out.
 #include "base/overloaded.h"
 #include "formats/flat.h"
 #include "formats/program_generated.h"

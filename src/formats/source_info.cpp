@@ -165,7 +165,7 @@ MethodSource read_method(const fb::MethodSource& stored) {
 
 }  // namespace
 
-std::string serialise(const SourceInfo& info) {
+std::string serialize(const SourceInfo& info) {
   flatbuffers::FlatBufferBuilder out;
   std::vector<Offset<fb::MethodSource>> methods;
   for (const auto& [name, method] : info) methods.push_back(write_method(out, name, method));

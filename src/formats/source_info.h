@@ -35,7 +35,7 @@ struct MethodSource {
 /// By method name.
 using SourceInfo = std::map<std::string, MethodSource>;
 
-std::string serialise(const SourceInfo& info);
+std::string serialize(const SourceInfo& info);
 /// A later version than this build knows reads as empty, since the program runs without it.
 SourceInfo read_source_info(const Bytes& bytes);
 

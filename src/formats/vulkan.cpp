@@ -170,7 +170,7 @@ Payload read(const Bytes& bytes) {
   return payload;
 }
 
-std::string serialise(const Payload& payload) {
+std::string serialize(const Payload& payload) {
   FlatBufferBuilder out;
   out.ForceDefaults(true);  // Or else -0.0 would be dropped as equal to the default.
   std::string data;

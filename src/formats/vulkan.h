@@ -22,7 +22,7 @@ using ValueId = int64_t;
 
 enum class Storage : uint8_t { Buffer, Texture3D, Texture2D, Default = 255 };
 
-/// The axis along which elements are adjacent. Quantised tensors use further codes.
+/// The axis along which elements are adjacent. Quantized tensors use further codes.
 enum class Packing : uint8_t { Width, Height, Channels, Default = 255 };
 
 /// Whether a payload can name this type.
@@ -77,6 +77,6 @@ struct Payload {
 /// Checks the structure, and that every index and offset is in range.
 Payload read(const Bytes& bytes);
 
-std::string serialise(const Payload& payload);
+std::string serialize(const Payload& payload);
 
 }  // namespace taper::vk

@@ -21,17 +21,17 @@ Type type_from_code(int16_t code) {
   return type;
 }
 
-bool suits(fb::Grid grid, Type type) {
+bool suits(fb::QuantKind grid, Type type) {
   switch (type) {
     case Type::Int8:
     case Type::UInt8:
-    case Type::Int32: return grid == fb::Grid::PerTensor;
+    case Type::Int32: return grid == fb::QuantKind::PerTensor;
     case Type::ChannelInt8:
     case Type::ChannelInt32:
-    case Type::ChannelInt4: return grid == fb::Grid::PerChannel;
-    case Type::DynamicInt8: return grid == fb::Grid::PerToken;
-    case Type::GroupInt4: return grid == fb::Grid::PerGroup;
-    default: return grid == fb::Grid::NONE;
+    case Type::ChannelInt4: return grid == fb::QuantKind::PerChannel;
+    case Type::DynamicInt8: return grid == fb::QuantKind::PerToken;
+    case Type::GroupInt4: return grid == fb::QuantKind::PerGroup;
+    default: return grid == fb::QuantKind::NONE;
   }
 }
 
@@ -188,11 +188,11 @@ class Reader {
   Payload read() {
     const flat::Allowance allowance(sections_.graph);
     for (const fb::Value* value : tables(graph_->values())) {
-      const fb::QuantisedTensor* quantised = value->value_as_QuantisedTensor();
+      const fb::QuantizedTensor* quantized = value->value_as_QuantizedTensor();
       const fb::Tensor* tensor =
-          quantised != nullptr ? quantised->tensor() : value->value_as_Tensor();
+          quantized != nullptr ? quantized->tensor() : value->value_as_Tensor();
       require(tensor != nullptr, "a value is of no known kind");
-      add_value(*tensor, quantised);
+      add_value(*tensor, quantized);
     }
     for (const fb::Node* stored : tables(graph_->nodes())) {
       Node& node = payload_.nodes.emplace_back(read_node(*stored));
@@ -214,12 +214,12 @@ class Reader {
     return {Bytes::holding(std::string(bytes_of(narrow(listed, dtype, {std::ssize(listed)}))))};
   }
 
-  void read_grid(const fb::QuantisedTensor& stored, TensorValue& value) const {
+  void read_grid(const fb::QuantizedTensor& stored, TensorValue& value) const {
     if (const fb::PerTensor* grid = stored.grid_as_PerTensor())
       value.affine = {grid->scale(), static_cast<float>(grid->zero_point())};
     if (const fb::PerToken* grid = stored.grid_as_PerToken()) {
       value.dynamic_axes = grid->axes();
-      require(value.dynamic_axes > 0, "a dynamically quantised value has no axes");
+      require(value.dynamic_axes > 0, "a dynamically quantized value has no axes");
     }
     if (const fb::PerChannel* grid = stored.grid_as_PerChannel()) {
       value.scales = scales(*grid, DType::Float32);
@@ -232,13 +232,13 @@ class Reader {
     }
   }
 
-  void add_value(const fb::Tensor& stored, const fb::QuantisedTensor* quantised) {
+  void add_value(const fb::Tensor& stored, const fb::QuantizedTensor* quantized) {
     TensorValue value{type_from_code(stored.datatype()), numbers<int64_t>(stored.dims())};
     require(std::ssize(value.sizes) <= kMaxRank, "a tensor has {} axes", value.sizes.size());
-    const bool has_grid = quantised != nullptr && quantised->grid() != nullptr;
-    require(suits(has_grid ? quantised->grid_type() : fb::Grid::NONE, value.type),
-            "the quantisation of value {} does not suit its type", stored.id());
-    if (has_grid) read_grid(*quantised, value);
+    const bool has_grid = quantized != nullptr && quantized->grid() != nullptr;
+    require(suits(has_grid ? quantized->grid_type() : fb::QuantKind::NONE, value.type),
+            "the quantization of value {} does not suit its type", stored.id());
+    if (has_grid) read_grid(*quantized, value);
     if (stored.dynamic_datatype() != 0) value.dynamic_axes = 1;
     if (stored.constant() != 0) value.constant = {constant(stored.constant())};
     require(payload_.values.emplace(stored.id(), std::move(value)).second,

@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "base/memory.h"
-#include "graph/quantised.h"
+#include "graph/quant_params.h"
 
 namespace taper::fb::xnn {
 enum class Kind : uint8_t;  // In xnnpack_generated.h.
@@ -50,7 +50,7 @@ enum class Type : uint8_t {
   ChannelInt8 = 6,
   ChannelInt32 = 7,
   ChannelInt4 = 8,
-  /// Quantised anew in each call.
+  /// Quantized anew in each call.
   DynamicInt8 = 9,
   /// A matrix with a bfloat16 scale for each group of a row.
   GroupInt4 = 10,
@@ -74,11 +74,11 @@ struct TensorValue {
   Dims sizes = {};
   std::optional<Data> constant = {};
 
-  Affine affine = {1, 0};
+  QuantParams affine = {1, 0};
   Data scales = {};
   int64_t channel_axis = 0;
   int64_t group = 0;
-  /// If not 0, it is quantised dynamically, and so many last axes share a scale.
+  /// If not 0, it is quantized dynamically, and so many last axes share a scale.
   int64_t dynamic_axes = 0;
 };
 
@@ -117,7 +117,7 @@ struct Payload {
 Payload read(const Bytes& bytes, const std::function<Bytes(const std::string&)>& named_data);
 
 /// Every constant must have a key.
-std::string serialise(const Payload& payload);
+std::string serialize(const Payload& payload);
 
 /// Such as "xnnpack.Conv2d".
 std::string name_of(Kind kind);

@@ -58,24 +58,24 @@ class Writer {
     return constants_.size() - 1;
   }
 
-  std::pair<fb::Grid, Offset<void>> write_grid(const TensorValue& value) {
+  std::pair<fb::QuantKind, Offset<void>> write_grid(const TensorValue& value) {
     if (value.type == Type::Int8) {
-      return {fb::Grid::PerTensor,
+      return {fb::QuantKind::PerTensor,
               fb::CreatePerTensor(out_, value.affine.scale,
                                   static_cast<int32_t>(value.affine.zero_point))
                   .Union()};
     }
     if (value.type == Type::DynamicInt8)
-      return {fb::Grid::PerToken,
+      return {fb::QuantKind::PerToken,
               fb::CreatePerToken(out_, static_cast<int32_t>(value.dynamic_axes)).Union()};
     const uint32_t scales = add_constant(value.scales);
     const auto axis = static_cast<int32_t>(value.channel_axis);
-    // Stock's runtime reads the list although it takes the constant.
+    // ExecuTorch's runtime reads the list although it takes the constant.
     const auto none = out_.CreateVector(std::vector<float>());
     if (value.type != Type::GroupInt4)
-      return {fb::Grid::PerChannel,
+      return {fb::QuantKind::PerChannel,
               fb::CreatePerChannel(out_, none, axis, scales, value.scales.size / 4).Union()};
-    return {fb::Grid::PerGroup,
+    return {fb::QuantKind::PerGroup,
             fb::CreatePerGroup(out_, none, axis, static_cast<int32_t>(value.group), scales,
                                value.scales.size / 2)
                 .Union()};
@@ -90,8 +90,8 @@ class Writer {
     if (value.type == Type::Float32 || value.type == Type::Float16)
       return fb::CreateValue(out_, fb::AnyTensor::Tensor, tensor.Union());
     const auto [kind, grid] = write_grid(value);
-    return fb::CreateValue(out_, fb::AnyTensor::QuantisedTensor,
-                           fb::CreateQuantisedTensor(out_, tensor, kind, grid).Union());
+    return fb::CreateValue(out_, fb::AnyTensor::QuantizedTensor,
+                           fb::CreateQuantizedTensor(out_, tensor, kind, grid).Union());
   }
 
   Offset<void> write_convolution(const Node& node, uint32_t bias) {
@@ -170,6 +170,6 @@ class Writer {
 
 }  // namespace
 
-std::string serialise(const Payload& payload) { return Writer(payload).write(); }
+std::string serialize(const Payload& payload) { return Writer(payload).write(); }
 
 }  // namespace taper::xnn

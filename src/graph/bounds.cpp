@@ -4,7 +4,7 @@
 #include <unordered_map>
 
 #include "base/elements.h"
-#include "graph/quantised.h"
+#include "graph/quant_params.h"
 
 namespace taper {
 namespace {
@@ -137,7 +137,7 @@ class Ranges {
       if (dtype == DType::Bool) return {};
       return is_float(dtype) ? in(0) : Range{std::trunc(in(0).low), std::trunc(in(0).high)};
     }
-    if (const auto* sums = op.as<prim::Cumulate>())
+    if (const auto* sums = op.as<prim::CumSum>())
       return times(in(0), {1, range_of(size_of_operand(sums->axis)).high});
     if (const auto* search = op.as<prim::ArgReduce>())
       return positions_in(size_of_operand(search->axis));

@@ -27,7 +27,7 @@ bool is_measured_in(const Graph& graph, const Size& size) {
   Symbols symbols;
   size.collect_symbols(symbols);
   return std::ranges::any_of(graph.nodes, [&](const Node& node) {
-    const auto* measured = node.op.as<prim::Measure>();
+    const auto* measured = node.op.as<prim::BindSymbol>();
     return measured != nullptr && symbols.contains(measured->symbol.symbol_name());
   });
 }
@@ -95,7 +95,7 @@ Values inline_control(const Node& node, const Values& operands, const Bindings& 
   });
 }
 
-void inline_measure(const Size& original, Value x, Bindings& bindings) {
+void inline_bind_symbol(const Size& original, Value x, Bindings& bindings) {
   const std::string name = original.symbol_name();
   // A binding may narrow the range. A fixed one is left over from an earlier run.
   const Size narrowed = original.substitute(bindings);
@@ -232,8 +232,8 @@ Values inline_graph(Builder& builder, const Graph& graph, const Values& inputs, 
       } else if (const auto* result = node.op.as<prim::Result>();
                  result != nullptr && !is_opaque(graph, id)) {
         values[id] = results.at(node.operands[0]).at(result->index);
-      } else if (const auto* measured = node.op.as<prim::Measure>()) {
-        inline_measure(measured->symbol, operands[0], bindings);
+      } else if (const auto* measured = node.op.as<prim::BindSymbol>()) {
+        inline_bind_symbol(measured->symbol, operands[0], bindings);
       } else if (const auto* condition = node.op.as<prim::Check>()) {
         check(operands[0], condition->message);
       } else if (const auto* size = node.op.as<prim::SizeValue>()) {
@@ -251,7 +251,7 @@ Values inline_graph(Builder& builder, const Graph& graph, const Values& inputs, 
   return permuted(values, graph.outputs);
 }
 
-Graph specialise(const Graph& graph, const Bindings& bindings) {
+Graph specialize(const Graph& graph, const Bindings& bindings) {
   Builder builder;
   Values inputs;
   inputs.reserve(graph.inputs.size());

@@ -42,6 +42,6 @@ Values inline_graph(Builder& builder, const Graph& graph, const Values& inputs,
                     Bindings bindings = {});
 
 /// The graph for these values of its symbols.
-Graph specialise(const Graph& graph, const Bindings& bindings);
+Graph specialize(const Graph& graph, const Bindings& bindings);
 
 }  // namespace taper

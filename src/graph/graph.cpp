@@ -65,7 +65,7 @@ Symbols symbols_in(const Graph& graph) {
     for (const prim::Body& body : node.op.bodies()) symbols.merge(symbols_in(*body));
   }
   for (const Node& node : graph.nodes) {
-    if (const auto* measured = node.op.as<prim::Measure>())
+    if (const auto* measured = node.op.as<prim::BindSymbol>())
       symbols.erase(measured->symbol.symbol_name());
   }
   return symbols;

@@ -46,6 +46,8 @@ struct Interface {
   Dims none_outputs;
   /// Those of `none_inputs` that were text, on which export has already acted.
   std::map<int64_t, std::string> text_inputs;
+  /// The name of each of the method's outputs, with "" for one that has none. It may be empty.
+  std::vector<std::string> output_names;
   /// The parameters whose new values are the first outputs.
   Dims mutated_parameters;
   /// The outputs, by index, that a `.pte` holds as Python values rather than as tensors.
@@ -54,7 +56,7 @@ struct Interface {
   Bindings example_sizes;
   /// Reads the inputs that the model was exported with. It may be empty.
   std::function<std::optional<std::vector<Tensor>>()> example_inputs;
-  /// How the flattened inputs and outputs nest in Python, as PyTorch serialises that.
+  /// How the flattened inputs and outputs nest in Python, as PyTorch serializes that.
   std::string input_tree;
   std::string output_tree;
 };

@@ -56,7 +56,7 @@ Size measure(Value x, Bounds bounds, const std::string& name) {
   // If the two exclude each other, every call fails.
   const Size symbol =
       Size::symbol(builder.unique_symbol(name), narrowed.min <= narrowed.max ? narrowed : bounds);
-  builder.add(prim::Measure{symbol}, {x});
+  builder.add(prim::BindSymbol{symbol}, {x});
   return symbol;
 }
 

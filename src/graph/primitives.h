@@ -90,7 +90,7 @@ struct Random {
 // Elementwise
 
 /// (x). `Neg` and `Abs` take any number, `Not` flips the bits of an integer or bool, and the rest
-/// take floats. `Round` sends halves to the even neighbour.
+/// take floats. `Round` sends halves to the even neighbor.
 struct Unary {
   static constexpr std::string_view kName = "unary";
   enum Kind : uint8_t {
@@ -201,33 +201,33 @@ struct Bitcast {
   bool operator==(const Bitcast&) const = default;
 };
 
-// Quantisation. A scale or a zero point is float32, and has the rank of x. Each of its sizes
-// divides that of x, and each of its elements serves one block of neighbours.
+// Quantization. A scale or a zero point is float32, and has the rank of x. Each of its sizes
+// divides that of x, and each of its elements serves one block of neighbors.
 
 /// (x, scale, zero_point). round(x * (1 / scale)) + zero_point in float32, limited to [low, high].
-struct Quantise {
-  static constexpr std::string_view kName = "quantise";
+struct Quantize {
+  static constexpr std::string_view kName = "quantize";
   DType dtype;
   int64_t low;
   int64_t high;
 
   void attributes(auto&& visit) { visit("low", low), visit("high", high); }
-  bool operator==(const Quantise&) const = default;
+  bool operator==(const Quantize&) const = default;
 };
 
 /// (x, scale, zero_point). (x - zero_point) * scale in float32, of integers. It is never folded, so
 /// that a weight stays narrow.
-struct Dequantise {
-  static constexpr std::string_view kName = "dequantise";
+struct Dequantize {
+  static constexpr std::string_view kName = "dequantize";
 
   void attributes(auto&& /*visit*/) {}
-  bool operator==(const Dequantise&) const = default;
+  bool operator==(const Dequantize&) const = default;
 };
 
-/// (x), a float32, quantised dynamically and dequantised again. The axes from `axis` on share a
+/// (x), a float32, quantized dynamically and dequantized again. The axes from `axis` on share a
 /// grid of `steps` steps, each at least `epsilon` wide, that spans zero and all their elements.
-struct Discretise {
-  static constexpr std::string_view kName = "discretise";
+struct FakeQuantize {
+  static constexpr std::string_view kName = "fake_quantize";
   int64_t axis;
   int64_t steps;
   double epsilon;
@@ -235,7 +235,7 @@ struct Discretise {
   void attributes(auto&& visit) {
     visit("axis", axis), visit("steps", steps), visit("epsilon", epsilon);
   }
-  bool operator==(const Discretise&) const = default;
+  bool operator==(const FakeQuantize&) const = default;
 };
 
 /// (x), of bytes. Their fields of 2 or 4 bits, less half a field's range, as int8 along the last
@@ -274,12 +274,12 @@ struct ArgReduce {
 };
 
 /// (x). Running sums.
-struct Cumulate {
-  static constexpr std::string_view kName = "cumulate";
+struct CumSum {
+  static constexpr std::string_view kName = "cumsum";
   int64_t axis;
 
   void attributes(auto&& visit) { visit("axis", axis); }
-  bool operator==(const Cumulate&) const = default;
+  bool operator==(const CumSum&) const = default;
 };
 
 /// (x). The positions of the first `count` elements in sorted order, where NaN is the largest.
@@ -307,13 +307,13 @@ struct Softmax {
   bool operator==(const Softmax&) const = default;
 };
 
-/// (x [..., C], scale [C], shift [C]). Layer norm if `centred`, else RMS norm, over the last axis.
+/// (x [..., C], scale [C], shift [C]). Layer norm if `centered`, else RMS norm, over the last axis.
 struct Norm {
   static constexpr std::string_view kName = "norm";
-  bool centred;
+  bool centered;
   double epsilon;
 
-  void attributes(auto&& visit) { visit("centred", centred), visit("epsilon", epsilon); }
+  void attributes(auto&& visit) { visit("centered", centered), visit("epsilon", epsilon); }
   bool operator==(const Norm&) const = default;
 };
 
@@ -327,7 +327,7 @@ struct MatMul {
   bool operator==(const MatMul&) const = default;
 };
 
-/// (q [B, H, M, D], k [B, G, N, D], v [B, G, N, E], mask), where H / G neighbouring query heads
+/// (q [B, H, M, D], k [B, G, N, D], v [B, G, N, E], mask), where H / G neighboring query heads
 /// share a key head, and the mask broadcasts to [B, H, M, N].
 /// It is softmax(q k' * scale + mask) v, with `Softmax::Safe` if `safe`.
 struct Attention {
@@ -487,7 +487,7 @@ struct Pad {
   bool operator==(const Pad&) const = default;
 };
 
-/// (x, indices...). `x[:, ..., i, j]`: the indices, int64 and of one shape, address neighbouring
+/// (x, indices...). `x[:, ..., i, j]`: the indices, int64 and of one shape, address neighboring
 /// axes from `axis` on, and their shape replaces those axes. A negative index counts from the end
 /// if `wraps`. Any other index out of range fails the call.
 struct Gather {
@@ -523,11 +523,11 @@ struct Check {
 
 /// (x), a rank-0 int64. Gives a symbol its value, so that later sizes can depend on data.
 /// A value outside the symbol's range fails the call.
-struct Measure {
+struct BindSymbol {
   static constexpr std::string_view kName = "measure";
   Size symbol;
   void attributes(auto&& visit) { visit("symbol", symbol); }
-  bool operator==(const Measure&) const = default;
+  bool operator==(const BindSymbol&) const = default;
 };
 
 // Control flow, which control.h builds. A body sees the symbols of the graph around it.
@@ -600,12 +600,12 @@ class Primitive {
   using Variant =
       std::variant<prim::Input, prim::Constant, prim::Iota, prim::SizeValue, prim::Random,
                    prim::Unary, prim::Binary, prim::Clamp, prim::Select, prim::Cast, prim::Bitcast,
-                   prim::Quantise, prim::Dequantise, prim::Discretise, prim::Unpack, prim::Reduce,
-                   prim::ArgReduce, prim::Cumulate, prim::Sort, prim::Softmax, prim::Norm,
+                   prim::Quantize, prim::Dequantize, prim::FakeQuantize, prim::Unpack, prim::Reduce,
+                   prim::ArgReduce, prim::CumSum, prim::Sort, prim::Softmax, prim::Norm,
                    prim::MatMul, prim::Attention, prim::Convolution, prim::TransposedConvolution,
                    prim::Pool, prim::Resize, prim::Reshape, prim::Permute, prim::Expand,
                    prim::Slice, prim::Update, prim::Concat, prim::Pad, prim::Gather, prim::Scatter,
-                   prim::Check, prim::Measure, prim::If, prim::Loop, prim::Opaque, prim::Result>;
+                   prim::Check, prim::BindSymbol, prim::If, prim::Loop, prim::Opaque, prim::Result>;
 
   template <typename P>
     requires requires { P::kName; }
@@ -633,11 +633,11 @@ class Primitive {
     return is<prim::Unary, prim::Binary, prim::Clamp, prim::Select, prim::Cast>();
   }
 
-  bool is_quantisation() const {
-    return is<prim::Quantise, prim::Dequantise, prim::Discretise, prim::Unpack>();
+  bool is_quantization() const {
+    return is<prim::Quantize, prim::Dequantize, prim::FakeQuantize, prim::Unpack>();
   }
 
-  bool is_effect() const { return is<prim::Check, prim::Measure>(); }
+  bool is_effect() const { return is<prim::Check, prim::BindSymbol>(); }
   /// Those of an `If` or a `Loop`, else none.
   std::span<const prim::Body> bodies() const;
   std::span<prim::Body> bodies();

@@ -40,12 +40,12 @@ std::vector<std::vector<Tap>> resize_taps(const Resize& resize, size_t axis, int
   std::vector<std::vector<Tap>> all(output_size);
   for (int64_t output = 0; output < output_size; ++output) {
     const float corner = step * static_cast<float>(output);
-    const float centre = step * (static_cast<float>(output) + 0.5F);
-    const float position = resize.align_corners ? corner : centre - 0.5F;
+    const float center = step * (static_cast<float>(output) + 0.5F);
+    const float position = resize.align_corners ? corner : center - 0.5F;
     std::vector<Tap>& taps = all[output];
     switch (resize.kind) {
       case Resize::Nearest: taps = {{inside(floor(corner)), 1}}; break;
-      case Resize::NearestExact: taps = {{inside(floor(centre)), 1}}; break;
+      case Resize::NearestExact: taps = {{inside(floor(center)), 1}}; break;
       case Resize::Linear: {
         const float clamped =
             input_size == output_size ? static_cast<float>(output) : std::max(position, 0.0F);

@@ -5,7 +5,7 @@
 #include "base/integers.h"
 #include "base/layout.h"
 #include "graph/graph.h"
-#include "graph/quantised.h"
+#include "graph/quant_params.h"
 
 namespace taper {
 namespace {
@@ -108,27 +108,28 @@ class TypeRules {
     return result;
   }
 
-  TensorType operator()(const Quantise& quantise) const {
+  TensorType operator()(const Quantize& quantize) const {
     expect_blocks();
     expect(at(0).dtype == DType::Float32, "it takes float32");
-    expect(is_integer(quantise.dtype), "it gives integers");
-    const Bounds range = range_of(quantise.dtype);
-    expect(quantise.low <= quantise.high && range.contains(quantise.low) &&
-               range.contains(quantise.high),
+    expect(is_integer(quantize.dtype), "it gives integers");
+    const Bounds range = range_of(quantize.dtype);
+    expect(quantize.low <= quantize.high && range.contains(quantize.low) &&
+               range.contains(quantize.high),
            "its bounds do not suit its dtype");
-    return {quantise.dtype, at(0).shape};
+    return {quantize.dtype, at(0).shape};
   }
 
-  TensorType operator()(const Dequantise& /*dequantise*/) const {
+  TensorType operator()(const Dequantize& /*dequantize*/) const {
     expect_blocks();
     expect(is_integer(at(0).dtype), "it takes integers");
     return {DType::Float32, at(0).shape};
   }
 
-  TensorType operator()(const Discretise& discretise) const {
+  TensorType operator()(const FakeQuantize& fake_quantize) const {
     expect(only().dtype == DType::Float32, "it takes float32");
-    expect_axis(discretise.axis);
-    expect(discretise.steps > 0 && discretise.steps <= UINT8_MAX, "its steps do not fit in a byte");
+    expect_axis(fake_quantize.axis);
+    expect(fake_quantize.steps > 0 && fake_quantize.steps <= UINT8_MAX,
+           "its steps do not fit in a byte");
     return at(0);
   }
 
@@ -159,9 +160,9 @@ class TypeRules {
     return {DType::Int64, (*this)(Reduce{Reduce::Max, {reduce.axis}}).shape};
   }
 
-  TensorType operator()(const Cumulate& cumulate) const {
+  TensorType operator()(const CumSum& cumsum) const {
     expect(only().dtype != DType::Bool, "it takes no bool");
-    expect_axis(cumulate.axis);
+    expect_axis(cumsum.axis);
     return at(0);
   }
 
@@ -338,7 +339,7 @@ class TypeRules {
     return flag();
   }
 
-  TensorType operator()(const Measure& /*measure*/) const {
+  TensorType operator()(const BindSymbol& /*measure*/) const {
     expect(only() == TensorType{DType::Int64, {}}, "it takes one int64");
     return flag();
   }

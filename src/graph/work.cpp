@@ -6,11 +6,11 @@
 namespace taper {
 namespace {
 
-/// A view that repeats elements holds no more than what it is a view of, and a quantised value no
+/// A view that repeats elements holds no more than what it is a view of, and a quantized value no
 /// more than its integers.
 int64_t distinct_bytes(const Graph& graph, NodeId id) {
   int64_t bytes = byte_count(graph[id].type);
-  while (graph[id].op.is_view() || graph[id].op.is<prim::Dequantise, prim::Unpack>()) {
+  while (graph[id].op.is_view() || graph[id].op.is<prim::Dequantize, prim::Unpack>()) {
     id = graph[id].operands[0];
     if (is_fixed(graph[id].type.shape)) bytes = std::min(bytes, byte_count(graph[id].type));
   }

@@ -7,7 +7,7 @@
 #include "base/integers.h"
 #include "graph/evaluate.h"
 #include "graph/resampling.h"
-#include "passes/quantised.h"
+#include "passes/simplify_quantized.h"
 
 namespace taper {
 namespace {
@@ -28,7 +28,7 @@ Value decompose_safe_softmax(Value x, int64_t axis) {
 }
 
 Value decompose_norm(const prim::Norm& norm, Value x, Value scale, Value shift) {
-  if (norm.centred) x = x - mean(x, {-1});
+  if (norm.centered) x = x - mean(x, {-1});
   x = x * rsqrt(mean(x * x, {-1}) + norm.epsilon);
   if (splat_value(scale) != 1) x = x * scale;
   return splat_value(shift) == 0 ? x : x + shift;
@@ -73,11 +73,11 @@ Value resize_varying_axis(const prim::Resize& resize, Value x, int64_t axis) {
     return along_axis(cast(share, x.dtype()), axis, x.rank());
   };
   const Value corner = real(outputs) * step;
-  const Value centre = (real(outputs) + 0.5) * step;
+  const Value center = (real(outputs) + 0.5) * step;
   if (resize.kind == Resize::Nearest) return at(corner);
-  if (resize.kind == Resize::NearestExact) return at(centre);
+  if (resize.kind == Resize::NearestExact) return at(center);
 
-  Value position = resize.align_corners ? corner : centre - 0.5;
+  Value position = resize.align_corners ? corner : center - 0.5;
   if (resize.kind == Resize::Linear)
     position = select(equal(from, to), real(outputs), clamp(position, 0, kInfinity));
   const Value left = unary(Unary::Floor, position);
@@ -180,7 +180,7 @@ Value decompose_padding(prim::Convolution convolution, std::vector<Value> operan
 }  // namespace
 
 Rewritten decompose(Value x) {
-  if (x.node().op.is_quantisation()) return decompose_quantisation(x);
+  if (x.node().op.is_quantization()) return decompose_quantization(x);
   const std::vector<Value> in = x.operands();
   if (const auto* op = x.as<Unary>()) return decompose_activation(op->kind, in[0]);
   if (const auto* op = x.as<Softmax>(); op != nullptr && op->kind == Softmax::Safe)
@@ -194,7 +194,7 @@ Rewritten decompose(Value x) {
   return std::nullopt;
 }
 
-Value zero_closed_rows(Value x, Value scores, int64_t axis) {
+Value zero_fully_masked_rows(Value x, Value scores, int64_t axis) {
   const Value closed = equal(reduce(prim::Reduce::Max, scores, {axis}), scalar(x, -kInfinity));
   const bool are_all_open =
       closed.is_constant() &&
@@ -208,7 +208,7 @@ Value decompose_by_mask(const prim::Attention& op, const Values& operands) {
   const Value plain =
       decompose_attention({op.scale, false}, operands[0], operands[1], operands[2], mask);
   const bool is_open = std::isfinite(splat_value(mask).value_or(kInfinity));
-  return op.safe && !is_open ? zero_closed_rows(plain, mask, 3) : plain;
+  return op.safe && !is_open ? zero_fully_masked_rows(plain, mask, 3) : plain;
 }
 
 Value as_two_dimensional(Value x) {

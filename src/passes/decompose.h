@@ -5,14 +5,14 @@
 namespace taper {
 
 /// A large primitive in terms of smaller ones, for a target that lacks it. Nothing if there is no
-/// such form. `optimise` puts activations, RMS norms and attention back together.
+/// such form. `optimize` puts activations, RMS norms and attention back together.
 ///
 /// It covers SiLU, hard sigmoid, hard swish, safe softmax, norms, attention, resizing, transposed
-/// convolution, the padding of a convolution, and quantisation.
+/// convolution, the padding of a convolution, and quantization.
 Rewritten decompose(Value x);
 
 /// Zeros in place of the rows of x for which `scores` are all minus infinity.
-Value zero_closed_rows(Value x, Value scores, int64_t axis);
+Value zero_fully_masked_rows(Value x, Value scores, int64_t axis);
 
 /// Attention with a plain softmax. If it is safe, that is seen to from the mask, which is smaller
 /// than the scores and which layers share.

@@ -1,4 +1,4 @@
-// Each form is recognised by building it again from the operands that it seems to have, since a
+// Each form is recognized by building it again from the operands that it seems to have, since a
 // builder gives equal nodes the same value. So a form must be one that no other pattern changes.
 #include "passes/edge_cases.h"
 
@@ -33,7 +33,7 @@ Value pool_with_nan(Value pooled) {
   const Value has_nan =
       cast(builder.add(Pool{Pool::Max, op.windows, op.ceil}, {flags}), DType::Bool);
   if (op.kind == Pool::Max) return select(has_nan, folded_number<double>(image, NAN), pooled);
-  const Value counts = builder.add(prim::Cumulate{2}, {flatten(flags, 2, -1)});
+  const Value counts = builder.add(prim::CumSum{2}, {flatten(flags, 2, -1)});
   return select(has_nan, builder.add(op, {reshape(counts, image.shape()) * flags}), pooled);
 }
 
@@ -84,13 +84,13 @@ Value follow(Value x, std::initializer_list<size_t> path) {
   return x;
 }
 
-Rewritten recognise_shift(Value x, Value shift, Value amount) {
+Rewritten recognize_shift(Value x, Value shift, Value amount) {
   const Binary::Kind kind = shift.as<Binary>()->kind;
   if (shift_by_any_amount(kind, shift.operand(0), amount) != x) return std::nullopt;
   return binary(kind, shift.operand(0), amount);
 }
 
-Rewritten recognise_power(Value x) {
+Rewritten recognize_power(Value x) {
   const Value low_bit = follow(x, {1, 0, 0});
   const Value base = follow(x, {1, 1, 2});
   if (!is(low_bit, Binary::And) || splat_value(low_bit.operand(1)) != 1 ||
@@ -110,7 +110,7 @@ bool has_edge_cases(const Graph& graph, NodeId id) {
   if (node.op == Binary{Binary::Pow} && is_integer(dtype))
     return !has_exact_kernel(values_of(0), values_of(1), dtype);
   return finds_maxima(graph, node) &&
-         !graph[behind_views(graph, node.operands[0])].op.is<prim::Dequantise>();
+         !graph[behind_views(graph, node.operands[0])].op.is<prim::Dequantize>();
 }
 
 Value spell_out_edge_cases(Value x) {
@@ -124,12 +124,12 @@ Value spell_out_edge_cases(Value x) {
   return power_by_squaring(first, second, std::bit_width(static_cast<uint64_t>(exponents.max | 1)));
 }
 
-Rewritten recognise_edge_cases(Value x, const Uses& /*uses*/) {
-  if (is(x, Binary::Mul) && is_integer(x.dtype())) return recognise_power(x);
+Rewritten recognize_edge_cases(Value x, const Uses& /*uses*/) {
+  if (is(x, Binary::Mul) && is_integer(x.dtype())) return recognize_power(x);
   if (is(x, Binary::ShiftRight) && x.operand(1).as<prim::Select>() != nullptr)
-    return recognise_shift(x, x, follow(x, {1, 1}));
+    return recognize_shift(x, x, follow(x, {1, 1}));
   if (x.as<prim::Select>() == nullptr) return std::nullopt;
-  if (is_shift(x.operand(1).node().op)) return recognise_shift(x, x.operand(1), follow(x, {1, 1}));
+  if (is_shift(x.operand(1).node().op)) return recognize_shift(x, x.operand(1), follow(x, {1, 1}));
   const Value pooled = x.operand(2);
   if (!finds_maxima(x.builder().graph(), pooled.node()) || pool_with_nan(pooled) != x)
     return std::nullopt;

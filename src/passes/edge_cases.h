@@ -10,7 +10,7 @@ namespace taper {
 bool has_edge_cases(const Graph& graph, NodeId id);
 
 /// A form of such a node that is right with those kernels. It may contain the node itself.
-/// `optimise` turns it back.
+/// `optimize` turns it back.
 Value spell_out_edge_cases(Value x);
 
 }  // namespace taper

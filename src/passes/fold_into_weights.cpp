@@ -65,7 +65,7 @@ Rewritten fold_affine(Value x, const Uses& uses) {
   const Primitive& op = layer.node().op;
   if (!op.is<prim::Convolution, prim::TransposedConvolution, prim::Norm>() ||
       !uses.is_single(layer) || layer.shape() != x.shape() || !layer.operand(1).is_constant() ||
-      !layer.operand(2).is_constant() || layer.operand(1).as<prim::Dequantise>() != nullptr) {
+      !layer.operand(2).is_constant() || layer.operand(1).as<prim::Dequantize>() != nullptr) {
     return std::nullopt;
   }
   // One number added to every channel may be the start of an activation.

@@ -15,7 +15,7 @@ Shape summed_sizes(const Graph& graph, const Node& node) {
   };
   if (const auto* sums = op.as<prim::Reduce>(); sums != nullptr && sums->kind <= prim::Reduce::Mean)
     return permuted(shape_of(0), sums->axes);
-  if (const auto* sums = op.as<prim::Cumulate>()) return {shape_of(0)[sums->axis]};
+  if (const auto* sums = op.as<prim::CumSum>()) return {shape_of(0)[sums->axis]};
   if (const auto* softmax = op.as<prim::Softmax>()) return {shape_of(0)[softmax->axis]};
   if (op.is<prim::Norm, prim::MatMul>()) return {shape_of(0).back()};
   if (op.is<prim::Convolution>()) return {shape_of(1).begin() + 1, shape_of(1).end()};
@@ -76,10 +76,10 @@ bool has_long_sums(const Graph& graph, NodeId id) {
   const bool is_dot_product =
       node.op.is<prim::MatMul>() && node.type.shape.back() == 1 && node.type.shape.end()[-2] == 1;
   if (is_dot_product || !node.op.is<prim::MatMul, prim::Convolution>()) return true;
-  // A layer's terms differ in sign, so it drifts less, and a delegate may add quantised ones as
+  // A layer's terms differ in sign, so it drifts less, and a delegate may add quantized ones as
   // integers. The limit is above the widest layers in common use.
   return terms > 32 * kShortSum &&
-         !graph[behind_views(graph, node.operands[1])].op.is<prim::Dequantise>();
+         !graph[behind_views(graph, node.operands[1])].op.is<prim::Dequantize>();
 }
 
 }  // namespace taper

@@ -1,4 +1,4 @@
-// The patterns that `optimise` applies, and helpers for matching.
+// The patterns that `optimize` applies, and helpers for matching.
 #pragma once
 
 #include "passes/rewrite.h"
@@ -22,26 +22,26 @@ Rewritten activate_before_view(Value x, const Uses& uses);
 Rewritten fold_affine(Value x, const Uses& uses);
 Rewritten fold_padding(Value x, const Uses& uses);
 
-// recognise_activations.cpp
-Rewritten recognise_activation(Value x, const Uses& uses);
-Rewritten recognise_rms_norm(Value x, const Uses& uses);
+// recognize_activations.cpp
+Rewritten recognize_activation(Value x, const Uses& uses);
+Rewritten recognize_rms_norm(Value x, const Uses& uses);
 
-// recognise_sums.cpp
-Rewritten recognise_centred_norm(Value x, const Uses& uses);
+// recognize_sums.cpp
+Rewritten recognize_centered_norm(Value x, const Uses& uses);
 Rewritten merge_sums(Value x, const Uses& uses);
 
 // edge_cases.cpp
-Rewritten recognise_edge_cases(Value x, const Uses& uses);
+Rewritten recognize_edge_cases(Value x, const Uses& uses);
 
-// recognise_quantised.cpp
-Rewritten simplify_quantised(Value x, const Uses& uses);
-Rewritten recognise_quantised(Value x, const Uses& uses);
+// recognize_quantized.cpp
+Rewritten simplify_quantized(Value x, const Uses& uses);
+Rewritten recognize_quantized(Value x, const Uses& uses);
 
-// recognise_attention.cpp
+// recognize_attention.cpp
 Rewritten restore_batch_axes(Value x, const Uses& uses);
-Rewritten recognise_safe_softmax(Value x, const Uses& uses);
-Rewritten recognise_closed_rows(Value x, const Uses& uses);
-Rewritten recognise_attention(Value x, const Uses& uses);
+Rewritten recognize_safe_softmax(Value x, const Uses& uses);
+Rewritten recognize_fully_masked_rows(Value x, const Uses& uses);
+Rewritten recognize_attention(Value x, const Uses& uses);
 Rewritten simplify_attention(Value x, const Uses& uses);
 
 /// Whether x was made by this kind of `Unary`, `Binary` or the like.

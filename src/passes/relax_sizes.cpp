@@ -15,7 +15,7 @@ Symbols symbols_in_shapes(const Graph& graph) {
   Symbols symbols;
   for (const Node& node : graph.nodes) {
     for (const Size& size : node.type.shape) size.collect_symbols(symbols);
-    if (!node.op.is<prim::Measure, prim::SizeValue, prim::Slice, prim::Update>())
+    if (!node.op.is<prim::BindSymbol, prim::SizeValue, prim::Slice, prim::Update>())
       node.op.collect_symbols(symbols);
     for (const prim::Body& body : node.op.bodies()) symbols.merge(symbols_in(*body));
   }
@@ -28,7 +28,7 @@ class Relaxer {
 
   Value emit(Builder& builder, NodeId id, const Values& operands) {
     const Primitive& op = graph_[id].op;
-    if (const auto* measured = op.as<prim::Measure>();
+    if (const auto* measured = op.as<prim::BindSymbol>();
         measured != nullptr && !needed_.contains(measured->symbol.symbol_name()))
       return relax(measured->symbol, operands[0]);
     if (const auto* number = op.as<prim::SizeValue>()) return compute(builder, number->size);
@@ -86,7 +86,7 @@ class Relaxer {
 
 Graph relax_sizes(Graph graph) {
   transform_bodies(graph, [](const Graph& body) { return relax_sizes(body); });
-  const auto measures = [](const Node& node) { return node.op.is<prim::Measure>(); };
+  const auto measures = [](const Node& node) { return node.op.is<prim::BindSymbol>(); };
   if (std::ranges::none_of(graph.nodes, measures)) return graph;
   Relaxer relaxer(graph);
   return rebuild(graph, std::bind_front(&Relaxer::emit, &relaxer));

@@ -1,7 +1,7 @@
 // Folding, and local clean-ups that give later patterns one spelling to look for.
 #include "base/elements.h"
 #include "graph/evaluate.h"
-#include "passes/optimise.h"
+#include "passes/optimize.h"
 #include "passes/patterns.h"
 
 namespace taper {
@@ -17,9 +17,9 @@ bool commutes(Binary::Kind kind) {
          kind == Binary::NotEqual;
 }
 
-/// Such nodes stay, so that a quantised weight can be told from any other.
+/// Such nodes stay, so that a quantized weight can be told from any other.
 bool widens_weight(Value x) {
-  if (x.node().op.is<prim::Dequantise, prim::Unpack>()) return true;
+  if (x.node().op.is<prim::Dequantize, prim::Unpack>()) return true;
   if (x.as<prim::Cast>() == nullptr && !x.node().op.is_view()) return false;
   const bool is_matrix = x.rank() == 2 && x.size(0) != 1 && x.size(1) != 1;
   return (x.as<prim::Cast>() != nullptr && x.operand(0).dtype() == DType::Int8 && is_matrix) ||

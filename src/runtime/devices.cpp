@@ -10,7 +10,7 @@
 #include "engines/reference/reference_engine.h"
 #include "engines/vulkan/vulkan_engine.h"
 #include "graph/model.h"
-#include "openvino/core.h"
+#include "openvino/api/core.h"
 
 namespace taper {
 namespace {
@@ -22,9 +22,9 @@ constexpr bool kHasVulkan = TAPER_WITH_VULKAN != 0;
 constexpr bool kHasOpenvino = TAPER_WITH_OPENVINO != 0;
 
 /// None where there is no driver.
-std::vector<gpu::Traits> gpus() {
+std::vector<vulkan::Traits> gpus() {
   try {
-    if constexpr (kHasVulkan) return gpu::list_gpus();
+    if constexpr (kHasVulkan) return vulkan::list_gpus();
     return {};
   } catch (const Error&) {
     return {};
@@ -75,7 +75,7 @@ std::vector<DeviceInfo> devices() {
   std::vector<DeviceInfo> all = {
       {"cpu", fmt::format("{} core{}, {}", cores, cores == 1 ? "" : "s", cpu_instruction_set())}};
   if constexpr (kHasVulkan) {
-    for (const gpu::Traits& gpu : gpus())
+    for (const vulkan::Traits& gpu : gpus())
       all.push_back(
           {all.size() == 1 ? std::string(kVulkan) : fmt::format("{}:{}", kVulkan, all.size() - 1),
            describe(gpu)});
@@ -96,7 +96,7 @@ SessionOptions with_defaults(SessionOptions options, const Model& model) {
   if (options.threads == 0) options.threads = available_cores();
   if (options.device.empty()) {
     const bool has_gpu =
-        model.is_for_gpu && !std::ranges::all_of(gpus(), &gpu::Traits::is_software);
+        model.is_for_gpu && !std::ranges::all_of(gpus(), &vulkan::Traits::is_software);
     options.device = has_gpu ? kVulkan : "cpu";
   }
   return options;

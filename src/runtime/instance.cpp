@@ -6,7 +6,7 @@
 
 #include "base/check.h"
 #include "base/strided_copy.h"
-#include "passes/optimise.h"
+#include "passes/optimize.h"
 #include "passes/states.h"
 #include "runtime/input_check.h"
 #include "runtime/routine.h"
@@ -46,7 +46,7 @@ class Instance::Runner {
          Session::State& state, int64_t loop_limit)
       : method_(method),
         environment_{.engines = engines, .loop_limit = loop_limit},
-        routine_(optimise(method.graph), std::ssize(method.interface.states), environment_),
+        routine_(optimize(method.graph), std::ssize(method.interface.states), environment_),
         input_data_(method.interface.parameters.size()),
         output_data_(method.output_count()) {
     for (const State& own : method.interface.states) {

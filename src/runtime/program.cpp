@@ -4,7 +4,7 @@
 #include "formats/checksums.h"
 #include "formats/file_kind.h"
 #include "formats/weight_files.h"
-#include "lift/lift.h"
+#include "import/pte/import.h"
 #include "taper/runtime.h"
 
 namespace taper {

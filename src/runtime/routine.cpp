@@ -13,7 +13,7 @@
 namespace taper {
 namespace {
 
-bool is_barrier(const Node& node) { return node.op.is<prim::Measure, prim::If, prim::Loop>(); }
+bool is_barrier(const Node& node) { return node.op.is<prim::BindSymbol, prim::If, prim::Loop>(); }
 
 /// The effects that depend on no tensor and on no size from one, and the nodes that they need. Once
 /// the sizes from outside are known, all of these are constant.
@@ -32,10 +32,11 @@ std::vector<NodeId> find_prologue(const Graph& graph) {
         std::ranges::any_of(symbols,
                             [&](const auto& symbol) { return from_data.contains(symbol.first); });
     if (node.op.is_effect() && !needs_data[id]) roots.push_back(id);
-    if (const auto* measured = node.op.as<prim::Measure>(); measured != nullptr && needs_data[id])
+    if (const auto* measured = node.op.as<prim::BindSymbol>();
+        measured != nullptr && needs_data[id])
       from_data.insert(measured->symbol.symbol_name());
   }
-  const auto measures = [&](NodeId id) { return graph[id].op.is<prim::Measure>(); };
+  const auto measures = [&](NodeId id) { return graph[id].op.is<prim::BindSymbol>(); };
   std::vector<NodeId> prologue = ancestors(graph, roots);
   std::erase_if(prologue, [&](NodeId id) { return graph[id].is_constant; });
   return std::ranges::any_of(roots, measures) ? prologue : std::vector<NodeId>();
@@ -139,7 +140,7 @@ void Routine::add_barrier(Stage& stage, NodeId id) {
   const Node& node = graph_[id];
   stage.barrier = id;
   stage.operand_data.resize(node.operands.size());
-  if (const auto* measured = node.op.as<prim::Measure>())
+  if (const auto* measured = node.op.as<prim::BindSymbol>())
     stage.size = &environment_->sizes[measured->symbol.symbol_name()];
   for (const prim::Body& body : node.op.bodies()) {
     const bool loops = node.op.is<prim::Loop>();
@@ -205,7 +206,7 @@ void Routine::run_barrier(Stage& stage, std::vector<Event>* events) {
                          [&](NodeId id) { return addresses_[id]; });
   // A body fetches what it needs by itself.
   holder().fetch(stage.operand_data[0]);
-  if (const auto* measured = node.op.as<prim::Measure>()) {
+  if (const auto* measured = node.op.as<prim::BindSymbol>()) {
     const int64_t value = *static_cast<const int64_t*>(stage.operand_data[0]);
     if (const Bounds range = measured->symbol.bounds(); !range.contains(value)) {
       fail(ErrorKind::InvalidArgument, "the size {} is {}, but must be {}",

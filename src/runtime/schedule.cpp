@@ -5,8 +5,8 @@
 #include "base/cancellation.h"
 #include "base/layout.h"
 #include "base/memory.h"
-#include "passes/memory_plan.h"
-#include "passes/partition.h"
+#include "plan/memory_plan.h"
+#include "plan/partition.h"
 
 namespace taper {
 
@@ -15,7 +15,9 @@ Schedule::Schedule(const Graph& graph, int64_t carried,
     : inputs_(graph.inputs), addresses_(graph.size()) {
   size_t latest = 0;
   const auto engine_for = [&](NodeId id) {
-    const auto takes = [&](const auto& engine) { return engine->refusal(graph, id).empty(); };
+    const auto takes = [&](const auto& engine) {
+      return engine->why_unsupported(graph, id).empty();
+    };
     // A view is not worth a trip to another device.
     const bool stays =
         graph[id].op.is_view() && latest + 1 < engines.size() && takes(engines[latest]);

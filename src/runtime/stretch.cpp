@@ -4,7 +4,7 @@
 
 #include "base/check.h"
 #include "graph/control.h"
-#include "passes/optimise.h"
+#include "passes/optimize.h"
 
 namespace taper {
 
@@ -23,7 +23,7 @@ Stretch::Plan& Stretch::plan() {
     return plans_.front();
   }
   try {
-    add_plan(optimise(specialise(graph_, environment_.sizes)));
+    add_plan(optimize(specialize(graph_, environment_.sizes)));
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::InvalidFile) throw;
     throw Error(ErrorKind::InvalidArgument,

@@ -42,7 +42,7 @@ TEST(Rules, EachComplexRuleTakesTheArgumentsOfItsOperator) {
   }
 }
 
-TEST(Operator, TheLayerKernelsOfStockHaveRules) {
+TEST(Operator, TheLayerKernelsOfExecuTorchHaveRules) {
   for (const char* name : {"_adaptive_avg_pool2d.out",
                            "_cdist_forward.out",
                            "_fft_c2r.out",

@@ -21,10 +21,10 @@ vk::Payload with_every_kind_of_value() {
 }
 
 TEST(VulkanPayload, SurvivesWritingAndReading) {
-  const std::string stored = vk::serialise(with_every_kind_of_value());
+  const std::string stored = vk::serialize(with_every_kind_of_value());
   // A payload that is inline in a program may lie at any address.
   const vk::Payload read = vk::read(Bytes::holding(" " + stored).slice(1, stored.size()));
-  EXPECT_EQ(vk::serialise(read), stored);
+  EXPECT_EQ(vk::serialize(read), stored);
   EXPECT_TRUE(std::signbit(std::get<double>(read.values[3])));
   EXPECT_EQ(std::get<vk::TensorValue>(read.values[5]).staging_dtype, DType::Float32);
   EXPECT_EQ(read.calls[0].debug_handle, 9);
@@ -36,7 +36,7 @@ TEST(VulkanPayload, IndicesMustBeInRange) {
   const auto error_after = [](void (*damage)(vk::Payload&)) {
     vk::Payload payload = with_every_kind_of_value();
     damage(payload);
-    return error_of([&] { vk::read(Bytes::holding(vk::serialise(payload))); });
+    return error_of([&] { vk::read(Bytes::holding(vk::serialize(payload))); });
   };
   EXPECT_THAT(error_after([](vk::Payload& payload) { payload.outputs = {11}; }),
               HasSubstr("value 11 does not exist"));
@@ -49,7 +49,7 @@ TEST(VulkanPayload, IndicesMustBeInRange) {
 }
 
 TEST(VulkanPayload, EveryTruncationIsAnError) {
-  const Bytes whole = Bytes::holding(vk::serialise(with_every_kind_of_value()));
+  const Bytes whole = Bytes::holding(vk::serialize(with_every_kind_of_value()));
   for (int64_t length = 0; length < whole.size(); ++length)
     EXPECT_NE(error_of([&] { vk::read(whole.slice(0, length)); }), "no error") << length;
 }

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "formats/file_kind.h"
+#include "formats/zip/archive.h"
 #include "fuzz/readers.h"
-#include "zip/archive.h"
 
 extern "C" size_t LLVMFuzzerMutate(uint8_t* data, size_t size, size_t room);  // NOLINT
 

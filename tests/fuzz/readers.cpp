@@ -15,9 +15,10 @@
 #include "formats/checksums.h"
 #include "formats/file_kind.h"
 #include "formats/npy.h"
-#include "lift/lift.h"
-#include "pt2/pickle.h"
-#include "pt2/pt2.h"
+#include "formats/zip/archive.h"
+#include "import/pt2/pickle.h"
+#include "import/pt2/pt2.h"
+#include "import/pte/import.h"
 #include "taper/compiler.h"
 #include "tools/bench/configs/dump.h"
 #include "tools/bench/configs/export.h"
@@ -27,7 +28,6 @@
 #include "tools/listing/export/archive.h"
 #include "tools/listing/export/record.h"
 #include "tools/listing/pte/program.h"
-#include "zip/archive.h"
 
 namespace taper::fuzz {
 namespace {

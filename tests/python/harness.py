@@ -78,7 +78,7 @@ def case(module, *inputs, **options):
 
 
 def export(module, inputs, path, **options):
-    module.eval()  # That of a quantised module returns nothing.
+    module.eval()  # That of a quantized module returns nothing.
     torch.export.save(torch.export.export(module, copy.deepcopy(inputs), **options), path)
     return path
 

@@ -50,7 +50,7 @@ def special_functions():
 def float_formats():
     def f(x, n):
         column, half = x[:, None], x.half()
-        # Neighbours are too close for a tolerance to tell apart, so this counts the steps to them.
+        # Neighbors are too close for a tolerance to tell apart, so this counts the steps to them.
         return (
             x.frexp(), x.ldexp(n), x.signbit(), 1 / column.copysign(x), x.isposinf(), x.isneginf(),
             x.nan_to_num(1, 2, -3), half.nan_to_num(), (column.nextafter(x) - column) * 2**22,

@@ -71,7 +71,7 @@ def test_results_have_the_layout_of_iree():
     assert not Path("results.json.partial").exists()
 
 
-def test_entries_take_turns_and_their_repetitions_are_summarised():
+def test_entries_take_turns_and_their_repetitions_are_summarized():
     write_suite(QUICK + MODEL + scripted("a", "b"))
     results, _ = run("--repetitions", 3, "--commit", "mine")
     assert log() == ["a", "b"] * 3

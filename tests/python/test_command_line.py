@@ -60,7 +60,7 @@ def test_flags_may_come_before_the_model(program, image, offset):
     assert "[210]" in taper("run", "-i", "call.npz", program).stdout
 
 
-def test_outputs_are_summarised_without_a_folder(program, image, offset):
+def test_outputs_are_summarized_without_a_folder(program, image, offset):
     np.savez("call.npz", image, offset)
     lines = taper("run", program, "-i", "call.npz").stdout.splitlines()
     assert lines[:2] == [

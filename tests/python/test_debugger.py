@@ -239,7 +239,7 @@ def test_mistakes_are_explained_and_it_goes_on(timed):
         "inputs now": "usage: inputs",
         "producers": "select a node, a type or a module first",
         "back": "there is nothing to go back to",
-        "slowest": "this graph has no times; --et_dump attaches them",
+        "slowest": "this graph has no times; --etdump attaches them",
         "\x1b[2J\0": r"there is no command `\x1b[2J\x00`; `help` lists them",
     }
     script = "\n".join([*mistakes, "node add_6"])
@@ -284,7 +284,7 @@ def test_no_line_is_too_wide(timed, tmp_path, width):
     program = timed.with_head_called("層".encode() * 8, tmp_path / "wide.pte")
     commands = "help inputs constants operators outputs types modules graphs mm_7 blocks oops"
     done = taper(
-        *["inspect", program, "--et_dump", timed.dump, "--terminal_mode", "--verbose"],
+        *["inspect", program, "--etdump", timed.dump, "--terminal_mode", "--verbose"],
         input=commands.replace(" ", "\n"),
         env=os.environ | {"COLUMNS": str(width)},
     )
@@ -452,7 +452,7 @@ def test_the_terminal_is_left_as_it_was(timed, start, is_killed):
 def test_hostile_names_stay_text(timed, start, tmp_path, monkeypatch):
     monkeypatch.setenv("LC_ALL", "C")
     program = timed.with_head_called(HOSTILE, tmp_path / "\x1b[2J.pte")
-    arguments = [program, "--et_dump", timed.dump, "--run_name", "\x1b]0;y\x07", "--verbose"]
+    arguments = [program, "--etdump", timed.dump, "--run_name", "\x1b]0;y\x07", "--verbose"]
     terminal = start(arguments, columns=200, lines=100)
     answers = [terminal.overview, *map(terminal.enter, ["modules", "mm_7", "find 層"])]
     assert all(HOSTILE_AS_TEXT in answer for answer in answers)

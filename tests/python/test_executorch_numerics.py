@@ -160,7 +160,7 @@ def test_openvino_sums_any_length_itself():
 
 
 @pytest.mark.parametrize("backend", ["portable", "openvino"])
-def test_short_flat_rows_are_normalised_to_zero(backend):
+def test_short_flat_rows_are_normalized_to_zero(backend):
     source = case(lambda x: F.layer_norm(x, x.shape[-1:], eps=1e-12), flat(3, 200))
     compiled(source, backend)
     assert not on_executorch(source.calls)[0][0].any()

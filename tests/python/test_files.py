@@ -242,8 +242,8 @@ def test_later_pickle_protocols(protocol):
     layer = torch.nn.Sequential(torch.nn.Linear(64, 8))
     quantize_(layer, IntxWeightOnlyConfig())
     program = torch.export.export(layer, X).run_decompositions({})
-    torch.export.save(program, "quantised.pt2", pickle_protocol=protocol)
-    assert_runs_like(layer, "quantised.pt2")
+    torch.export.save(program, "quantized.pt2", pickle_protocol=protocol)
+    assert_runs_like(layer, "quantized.pt2")
 
 
 def test_a_program_with_inline_constants():

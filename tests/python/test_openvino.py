@@ -209,7 +209,7 @@ def test_wrong_specs_are_refused_before_any_work(payload):
 
 
 @pytest.mark.parametrize("threads", [1, 2])
-def test_threads_are_honoured(network, payload, threads):
+def test_threads_are_honored(network, payload, threads):
     # The reference engine has one thread, so the count is OpenVINO's own.
     done = taper("run", payload, "--device", "reference", "--threads", threads, "--json")
     assert json.loads(done.stdout)["threads"] == min(threads, len(os.sched_getaffinity(0)))
@@ -251,7 +251,7 @@ def test_a_dump_reaches_inside_the_payload(network, payload):
     record = network.with_suffix(".etrecord")
     taper("run", payload, "--etdump", "m.etdump")
     for subject in ([payload], ["--etrecord", record]):
-        done = taper("inspect", *subject, "--et_dump", "m.etdump", "--json")
+        done = taper("inspect", *subject, "--etdump", "m.etdump", "--json")
         assert done.stderr == ""
         nodes = json.loads(done.stdout)["methods"][0]["nodes"]
         (node,) = [node for node in nodes if "conv" in node["operator"]]
@@ -269,7 +269,7 @@ def test_check_holds_a_payload_against_its_source_and_the_device_node_by_node(ne
     other = export(Network(), (X,), "other.pt2")
     assert "--device openvino" in taper("check", payload, "--against", other, status=1).stdout
     taper("check", network, "--device", "openvino", "--etdump", "m.etdump")
-    nodes = json.loads(taper("inspect", network, "--et_dump", "m.etdump", "--json").stdout)
+    nodes = json.loads(taper("inspect", network, "--etdump", "m.etdump", "--json").stdout)
     (node,) = [node for node in nodes["methods"][0]["nodes"] if "conv2d" in node["operator"]]
     assert 0 < node["error"] < 1e-5
 

@@ -155,7 +155,7 @@ def test_a_record_takes_the_dump_of_a_program_whose_views_vary():
     source = export(module, (torch.randn(3, 4),), "m.pt2", dynamic_shapes=(({0: rows},),))
     taper("compile", source, "-o", "m.pte", "--etrecord", "m.etrecord")
     taper("run", "m.pte", "--etdump", "m.etdump")
-    done = taper("inspect", "--etrecord", "m.etrecord", "--et_dump", "m.etdump", "--json")
+    done = taper("inspect", "--etrecord", "m.etrecord", "--etdump", "m.etdump", "--json")
     assert done.stderr == ""
     events = Inspector("m.etdump", etrecord="m.etrecord").event_blocks[-1].events
     assert any("view_copy" in op for event in events for op in event.op_types)

@@ -88,14 +88,14 @@ def test_methods_and_delegates_are_scopes(timed, source):
 
 
 def test_a_record(timed):
-    run = written("--etrecord", timed.record, "--et_dump", timed.dump)
+    run = written("--etrecord", timed.record, "--etdump", timed.dump)
     assert stats_of(run)
     assert set(stats_of(run)) <= set(nodes_of(run))
 
 
 def test_names_cannot_open_scopes_or_spoil_the_file(timed, tmp_path):
     program = timed.with_head_called(b"^a/b:1\n\xff", tmp_path / "hostile.pte")
-    run = written(program, "--et_dump", timed.dump)
+    run = written(program, "--etdump", timed.dump)
     name = r"_a_b_1\n\xff" + 17 * "_" + "/mm_7"
     assert name in nodes_of(run)
     assert name in stats_of(run)

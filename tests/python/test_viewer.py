@@ -47,7 +47,7 @@ class Viewer:
     def figure(self, name):
         return self.box(name).locator("> .right").first
 
-    def colour(self, name):
+    def color(self, name):
         """Red, green, blue and opacity."""
         fill = self.box(name).locator("> .paint").evaluate("e => getComputedStyle(e).fill")
         return [float(part) for part in re.findall(r"[\d.]+", fill)]
@@ -251,20 +251,20 @@ def test_arrow_keys_walk_the_graph(viewer, timed):
         expect(viewer.selected).to_have_text(name)
 
 
-def test_colours_of_time_and_memory(viewer, timed):
+def test_colors_of_time_and_memory(viewer, timed):
     viewer.open(*timed.arguments)
     expect(viewer.page.get_by_role("button", name="Error")).to_be_disabled()
-    assert sorted(NAMES, key=lambda name: viewer.colour(name)[3]) == FASTEST_FIRST
+    assert sorted(NAMES, key=lambda name: viewer.color(name)[3]) == FASTEST_FIRST
     assert milliseconds(viewer.figure("mm_2").text_content()) == mean_ms(CALLS[2])
     expect(viewer.page.get_by_label("Legend")).to_contain_text("8.40 ms")
 
     viewer.press("Memory")
     expect(viewer.figure("tanh_1")).to_have_text(f"{X.nbytes} B")
     expect(viewer.figure("mm_2")).to_have_text(f"{X.nbytes + 4 * 16} B")
-    assert viewer.colour("mm_2") == viewer.colour("mm_0") != viewer.colour("tanh_1")
+    assert viewer.color("mm_2") == viewer.color("mm_0") != viewer.color("tanh_1")
 
 
-def test_colours_of_engines(viewer):
+def test_colors_of_engines(viewer):
     export(Lambda(lambda _, x: x.tanh().erf()), (X,), "mixed.pt2")
     taper("compile", "mixed.pt2", "--backend", "vulkan", "-o", "mixed.pte")
     viewer.open("mixed.pte")
@@ -273,7 +273,7 @@ def test_colours_of_engines(viewer):
     engines = dict(zip(viewer.column("Node"), viewer.column("Engine"), strict=True))
     inside, outside = (next(n for n in engines if n.startswith(op)) for op in ["tanh", "erf"])
     assert (engines[inside], engines[outside]) == ("VulkanBackend", "not delegated")
-    assert viewer.colour(inside) != viewer.colour(outside)
+    assert viewer.color(inside) != viewer.color(outside)
 
 
 def test_the_page_opens_at_the_first_wrong_node(viewer, timed):
@@ -281,14 +281,14 @@ def test_the_page_opens_at_the_first_wrong_node(viewer, timed):
     other.state_dict["blocks.1.linear.weight"].data[1, 2] += 0.5
     torch.export.save(other, "other.pt2")
     taper("check", timed.program, "--against", "other.pt2", "--etdump", "errors", status=1)
-    viewer.open(timed.program, "--et_dump", "errors")
+    viewer.open(timed.program, "--etdump", "errors")
     expect(viewer.selected).to_have_text("mm_2")
     expect(viewer.details).to_contain_text("the first node that is wrong")
     assert float(viewer.facts()["Own error"]) > 0.01
     assert viewer.column("Node")[0] == "mm_2"
 
     def is_red(name):
-        red, green, *_ = viewer.colour(name)
+        red, green, *_ = viewer.color(name)
         return red > green
 
     assert list(filter(is_red, NAMES)) == ["mm_2"]
@@ -374,7 +374,7 @@ def test_events_of_an_opaque_delegate_and_of_its_device(viewer, timed):
     taper("compile", timed.source, "--backend", "vulkan", "-o", program := Path("net.pte"))
     program.write_bytes(patched(program, b"VulkanBackend", b"OpaqueBackend"))
 
-    viewer.open(program, "--et_dump", "dump.bin")
+    viewer.open(program, "--etdump", "dump.bin")
     assert is_within(viewer.place("Shader"), viewer.place("OpaqueBackend"))
     expect(viewer.figure("Shader")).to_have_text("5.00 ms")
     viewer.tab("Timeline")
@@ -413,7 +413,7 @@ def test_the_parts_of_the_file_add_up(viewer, timed):
 def test_each_method_keeps_its_own_view(viewer, timed, source):
     taper("compile", source, "--method", f"net={timed.source}", "--constant", "n=3", "-o", "m.pte")
     taper("run", "m.pte", "-m", "net", "--etdump", "m.etdump")
-    viewer.open("m.pte", "--et_dump", "m.etdump")
+    viewer.open("m.pte", "--etdump", "m.etdump")
     expect(viewer.selected).to_have_text("net")
     viewer.box("tanh_3").click()
     chooser = viewer.page.get_by_label("Graph", exact=True)
@@ -435,7 +435,7 @@ def test_a_doubtful_dump_gets_a_warning(viewer):
         export(model, (X,), f"{name}.pt2")
         taper("compile", f"{name}.pt2", "-o", f"{name}.pte", "--etrecord", f"{name}.etrecord")
     taper("run", "b.pte", "--etdump", "b.etdump")
-    viewer.open("--etrecord", "a.etrecord", "--et_dump", "b.etdump")
+    viewer.open("--etrecord", "a.etrecord", "--etdump", "b.etdump")
     expect(viewer.page.get_by_role("alert")).to_contain_text("b.etdump may be from another program")
 
 
@@ -443,7 +443,7 @@ def test_a_fused_node_says_so(viewer):
     layers = nn.Sequential(nn.Conv2d(16, 16, 3), nn.ReLU(), nn.Conv2d(16, 16, 3))
     export(layers, (torch.ones(1, 16, 16, 16),), "m.pt2")
     taper("run", "m.pt2", "--etdump", "m.etdump")
-    viewer.open("m.pt2", "--et_dump", "m.etdump")
+    viewer.open("m.pt2", "--etdump", "m.etdump")
     expect(viewer.figure("relu")).to_have_text("fused")
     viewer.box("relu").click()
     assert "convolution" in viewer.facts()["kernel"]
@@ -498,7 +498,7 @@ def test_names_and_source_stay_text(viewer):
     source = edited("plain.pt2", rename)
     taper("compile", "plain.pt2", "--method", f"<b>={source}", "-o", "<u>.pte")
     taper("run", "<u>.pte", "-m", "<b>", "--etdump", "m.etdump")
-    viewer.open("<u>.pte", "--et_dump", "m.etdump", "--run_name", markup, "--html", "m.html")
+    viewer.open("<u>.pte", "--etdump", "m.etdump", "--run_name", markup, "--html", "m.html")
 
     assert viewer.page.locator("h1").text_content() == markup
     assert viewer.selected.text_content() == "<b>"

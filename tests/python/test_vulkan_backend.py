@@ -1,4 +1,4 @@
-"""The payloads of `--backend vulkan`, as stock's deserialiser sees them and as taper runs them."""
+"""The payloads of `--backend vulkan`, as stock's deserializer sees them and as taper runs them."""
 
 import hashlib
 import itertools

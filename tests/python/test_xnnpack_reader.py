@@ -49,12 +49,12 @@ def _seeded():
 
 def lower(model, change=lambda graph: None, **options):
     """Writes m.pte, and returns the types of its payloads' nodes. `change` may edit each graph."""
-    kinds, serialise = set(), xnnpack_preprocess.serialize_xnnpack_binary
+    kinds, serialize = set(), xnnpack_preprocess.serialize_xnnpack_binary
 
     def noting(graph, data):
         change(graph)
         kinds.update(type(node.xnode_union).__name__.removeprefix("XNN") for node in graph.xnodes)
-        return serialise(graph, data)
+        return serialize(graph, data)
 
     example = copy.deepcopy(model.calls[0])
     program = torch.export.export(model.module, example, dynamic_shapes=model.dynamic_shapes)
@@ -132,7 +132,7 @@ def test_the_tools_look_inside():
     )
     report = json.loads(taper("run", "m.pte", "--profile", "--etdump", "m.etdump", "--json").stdout)
     assert "xnnpack.DepthwiseConv2d" in str(report["profile"])
-    assert taper("inspect", "m.pte", "--et_dump", "m.etdump").stderr == ""
+    assert taper("inspect", "m.pte", "--etdump", "m.etdump").stderr == ""
 
 
 def test_a_fault_of_stocks_compiler_gives_stocks_answer_and_is_found():

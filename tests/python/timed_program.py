@@ -96,7 +96,7 @@ class TimedProgram:
 
     @property
     def arguments(self):
-        return [self.program, "--et_dump", self.dump]
+        return [self.program, "--etdump", self.dump]
 
     def record_of_stock(self, path):
         """Unlike ours, it holds the exported graph too."""

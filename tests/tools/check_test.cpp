@@ -1,4 +1,4 @@
-#include "tools/check/check.h"
+#include "tools/checker/check.h"
 
 #include <algorithm>
 
@@ -24,8 +24,8 @@ class FlawedEngine : public Engine {
 
   std::string_view name() const override { return "flawed"; }
   int threads() const override { return 1; }
-  std::string refusal(const Graph& graph, NodeId id) const override {
-    return sound_->refusal(graph, id);
+  std::string why_unsupported(const Graph& graph, NodeId id) const override {
+    return sound_->why_unsupported(graph, id);
   }
   std::unique_ptr<Executable> prepare(Graph graph, int64_t carried) override {
     Builder builder;

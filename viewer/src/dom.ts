@@ -56,16 +56,16 @@ export function chooser(
   return element;
 }
 
-export function swatch(colour: string): HTMLElement {
+export function swatch(color: string): HTMLElement {
   const element = html("span", "swatch");
-  element.style.background = colour;
+  element.style.background = color;
   return element;
 }
 
 /** A bar that is filled to a fraction of its length. */
-export function meter(fraction: number, colour = ""): HTMLElement {
+export function meter(fraction: number, color = ""): HTMLElement {
   const bar = html("span");
   bar.style.width = `${100 * fraction}%`;
-  bar.style.background = colour;
+  bar.style.background = color;
   return html("span", "meter", bar);
 }

@@ -34,17 +34,17 @@ export interface Selection {
   group?: Group;
 }
 
-export type Colouring = "time" | "memory" | "engine" | "error";
+export type Coloring = "time" | "memory" | "engine" | "error";
 
 export class State {
   readonly selection = new Signal<Selection | undefined>(undefined);
   /** The nodes that the search finds, if there is a search. */
   readonly matches = new Signal<ReadonlySet<Node> | undefined>(undefined);
-  readonly colouring: Signal<Colouring>;
+  readonly coloring: Signal<Coloring>;
 
   constructor(readonly model: Model) {
     const isWrong = model.nodes.some((node) => node.data.isFirstWrong);
-    this.colouring = new Signal<Colouring>(isWrong ? "error" : model.hasTimes ? "time" : "memory");
+    this.coloring = new Signal<Coloring>(isWrong ? "error" : model.hasTimes ? "time" : "memory");
   }
 
   selectNode(node: Node): void {

@@ -1,11 +1,11 @@
 #include "engines/cpu/adapt.h"
 
-#include "engines/common/convolutions.h"
-#include "engines/cpu/quantised.h"
+#include "engines/cpu/quantized_nodes.h"
 #include "engines/cpu/rearrange.h"
+#include "passes/convolutions.h"
 #include "passes/decompose.h"
 #include "passes/patterns.h"
-#include "passes/quantised.h"
+#include "passes/simplify_quantized.h"
 
 namespace taper::cpu {
 namespace {
@@ -25,13 +25,14 @@ bool has_too_many_edges(const prim::Convolution& op) {
 }
 
 Rewritten adapt_node(Value x, const Uses& uses) {
-  if (x.is_constant()) return view_before_dequantising(x);
+  if (x.is_constant()) return view_before_dequantizing(x);
   if (element_count(x.shape()) == 0) return std::nullopt;
-  if (const Rewritten rows = gather_before_dequantising(x)) return rows;
-  if (x.as<prim::Dequantise>() != nullptr && x.operand(0).dtype() == DType::Int8 && affine_of(x))
+  if (const Rewritten rows = gather_before_dequantizing(x)) return rows;
+  if (x.as<prim::Dequantize>() != nullptr && x.operand(0).dtype() == DType::Int8 &&
+      quant_params_of(x))
     return with_other_sign(x);
   for (const auto pattern : {affine_as_filter, norm_by_channels, gate_weights, merge_score_biases,
-                             recognise_attention}) {
+                             recognize_attention}) {
     if (const Rewritten better = pattern(x, uses)) return better;
   }
   if (const Value plain = plain_convolution(x); plain != x) return plain;
@@ -41,9 +42,9 @@ Rewritten adapt_node(Value x, const Uses& uses) {
 
 Rewritten decompose_unusual(Value x, const Uses& /*uses*/) {
   const Graph& graph = x.builder().graph();
-  const bool lacks_kernel = x.node().op.is<prim::Quantise, prim::Dequantise, prim::Unpack>() &&
-                            !x.is_constant() && !byte_affine(graph, x.id()) &&
-                            !byte_rounding(graph, x.id());
+  const bool lacks_kernel = x.node().op.is<prim::Quantize, prim::Dequantize, prim::Unpack>() &&
+                            !x.is_constant() && !uint8_params(graph, x.id()) &&
+                            !uint8_quantizer(graph, x.id());
   return lacks_kernel ? decompose(x) : std::nullopt;
 }
 
@@ -51,10 +52,10 @@ Rewritten decompose_unusual(Value x, const Uses& /*uses*/) {
 
 Graph adapt(Graph graph) {
   graph = rewrite(std::move(graph), adapt_node);
-  // Only now, when each `Quantise` that can make uint8 does.
-  const bool is_quantised =
-      std::ranges::any_of(graph.nodes, [](const Node& node) { return node.op.is_quantisation(); });
-  return is_quantised ? rewrite(std::move(graph), decompose_unusual) : std::move(graph);
+  // Only now, when each `Quantize` that can make uint8 does.
+  const bool is_quantized =
+      std::ranges::any_of(graph.nodes, [](const Node& node) { return node.op.is_quantization(); });
+  return is_quantized ? rewrite(std::move(graph), decompose_unusual) : std::move(graph);
 }
 
 }  // namespace taper::cpu

@@ -5,7 +5,7 @@
 #include "base/cancellation.h"
 #include "base/memory.h"
 #include "engines/cpu/adapt.h"
-#include "engines/cpu/steps/slices.h"
+#include "engines/cpu/steps/depthwise.h"
 #include "engines/cpu/steps/steps.h"
 
 namespace taper {
@@ -32,7 +32,7 @@ class CpuExecutable : public Executable {
       return buffer.kind == Buffer::Fixed ? buffer.address : arena_.memory.get() + buffer.position;
     });
     const Frame frame{addresses_, pool_};
-    Laps laps(events);
+    EventRecorder recorder(events);
     for (const Step& step : plan_.steps) {
       const int64_t index = &step - plan_.steps.data();
       try {
@@ -44,7 +44,7 @@ class CpuExecutable : public Executable {
         }
         throw located(error, step.kernel->work->origins);
       }
-      laps.end(step.kernel);
+      recorder.end(step.kernel);
     }
   }
 
@@ -60,7 +60,7 @@ void plan_group(Planner& planner, const Group& group) {
   const Primitive& op = planner.graph()[id].op;
   if (const Dims shape = planner.shape(group.result()); product(shape) == 0) {
     planner.result(group.result(), identity_order(std::ssize(shape)));
-  } else if (op.is_elementwise() || op.is<prim::Quantise, prim::Dequantise>()) {
+  } else if (op.is_elementwise() || op.is<prim::Quantize, prim::Dequantize>()) {
     plan_elementwise(planner, group);
   } else if (op.is_view()) {
     plan_view(planner, id);
@@ -75,14 +75,14 @@ void plan_group(Planner& planner, const Group& group) {
   }
 }
 
-/// When each node last reads its operands. The users of a dequantised value may do that for it.
+/// When each node last reads its operands. The users of a dequantized value may do that for it.
 Dims reading_times(const Graph& graph, const std::vector<Group>& groups) {
   Dims times(graph.size());
   for (const Group& group : groups) {
     for (const NodeId id : group.all_nodes()) {
       times[id] = group.result();
       for (const NodeId operand : graph[id].operands) {
-        if (graph[operand].op.is<prim::Dequantise, prim::Discretise>())
+        if (graph[operand].op.is<prim::Dequantize, prim::FakeQuantize>())
           times[operand] = group.result();
       }
     }
@@ -98,7 +98,7 @@ class CpuEngine : public Engine {
   int threads() const override { return pool_.size(); }
   bool survives_fork() const override { return true; }
 
-  std::string refusal(const Graph& graph, NodeId id) const override {
+  std::string why_unsupported(const Graph& graph, NodeId id) const override {
     using namespace prim;
     const Node& node = graph[id];
     std::vector<const TensorType*> types = {&node.type};
@@ -119,8 +119,8 @@ class CpuEngine : public Engine {
       return "it does not compute in float64";
     if (any([](const TensorType& type) { return element_count(type.shape) == 0; }))
       return "an operand is empty";
-    if (node.op.is_elementwise() || node.op.is_quantisation() ||
-        node.op.is<Reduce, ArgReduce, Cumulate, Sort, Scatter>())
+    if (node.op.is_elementwise() || node.op.is_quantization() ||
+        node.op.is<Reduce, ArgReduce, CumSum, Sort, Scatter>())
       return "";
     return any([](const TensorType& type) { return type.dtype != DType::Float32; })
                ? "its kernel is for float32"

@@ -7,7 +7,7 @@
 
 #include "base/integers.h"
 #include "base/thread_pool.h"
-#include "engines/common/placement.h"
+#include "plan/placement.h"
 
 namespace taper::cpu {
 

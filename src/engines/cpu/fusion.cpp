@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include "engines/cpu/quantised.h"
+#include "engines/cpu/quantized_nodes.h"
 
 namespace taper::cpu {
 namespace {
@@ -26,12 +26,12 @@ class Fuser {
     std::vector<Group> groups;
     for (NodeId id = 0; id < graph_.size(); ++id) {
       if (taken_[id]) continue;
-      if (graph_[id].op.is<prim::MatMul, prim::Convolution>() || computes_on_bytes(graph_, id))
+      if (graph_[id].op.is<prim::MatMul, prim::Convolution>() || computes_in_int8(graph_, id))
         groups.push_back(with_epilogue(id));
     }
     for (NodeId id = graph_.size() - 1; id >= 0; --id) {
       if (taken_[id]) continue;
-      const bool ends_chain = graph_[id].op.is_elementwise() || byte_rounding(graph_, id);
+      const bool ends_chain = graph_[id].op.is_elementwise() || uint8_quantizer(graph_, id);
       groups.push_back(ends_chain ? chain_ending_in(id) : Group{{id}});
     }
     drop_unread_floats(groups);
@@ -47,7 +47,7 @@ class Fuser {
   }
 
   Group with_epilogue(NodeId head) {
-    Group group = extended({.nodes = {head}, .is_on_bytes = computes_on_bytes(graph_, head)});
+    Group group = extended({.nodes = {head}, .is_int8 = computes_in_int8(graph_, head)});
     const bool is_pool = graph_[head].op.is<prim::Pool>();
     if (!is_pool && !is_depthwise(graph_, head)) {
       if (group.rounding) absorb_byte_sum(group);
@@ -68,37 +68,37 @@ class Fuser {
   }
 
   /// Whether a group's kernel can end in a rounding, from constants that are known beforehand.
-  bool can_round(const Group& group, const Rounding& rounding) const {
+  bool can_round(const Group& group, const Quantizer& rounding) const {
     const Node& head = graph_[group.head()];
-    if (!group.is_on_bytes || group.residual || group.epilogue.activation) return false;
-    const std::optional<Affine> input = byte_affine(graph_, head.operands[0]);
+    if (!group.is_int8 || group.residual || group.epilogue.activation) return false;
+    const std::optional<QuantParams> input = uint8_params(graph_, head.operands[0]);
     if (head.op.is<prim::Pool>()) return input == rounding.affine;
     const std::optional<NodeId> bias = head.op.is<prim::MatMul>() ? group.bias : head.operands[2];
-    return input && narrow_weight(graph_, group.head()).value().groups() == 1 &&
+    return input && quantized_weight(graph_, group.head()).value().groups() == 1 &&
            (!bias || graph_[*bias].is_constant);
   }
 
-  /// Takes the sum of a group's dequantised result and other bytes, if that is quantised again.
+  /// Takes the sum of a group's dequantized result and other bytes, if that is quantized again.
   void absorb_byte_sum(Group& group) const {
     const std::optional<NodeId> floats = follower(group.result());
-    if (!floats || byte_affine(graph_, *floats) != group.rounding.value().affine) return;
+    if (!floats || uint8_params(graph_, *floats) != group.rounding.value().affine) return;
     const std::optional<NodeId> sum = follower(*floats);
     if (!sum || graph_[*sum].op != prim::Binary{prim::Binary::Add}) return;
     const NodeId other = graph_[*sum].operands[graph_[*sum].operands[0] == *floats ? 1 : 0];
-    if (!byte_affine(graph_, other) || graph_[other].type != graph_[*floats].type) return;
+    if (!uint8_params(graph_, other) || graph_[other].type != graph_[*floats].type) return;
 
     std::vector<NodeId> nodes = {*floats, *sum};
     std::optional<NodeId> next = follower(*sum);
     const auto* clamp = next ? graph_[*next].op.as<prim::Clamp>() : nullptr;
     if (next && clamp != nullptr) next = follower(nodes.emplace_back(*next));
-    const std::optional<Rounding> rounding = next ? byte_rounding(graph_, *next) : std::nullopt;
+    const std::optional<Quantizer> rounding = next ? uint8_quantizer(graph_, *next) : std::nullopt;
     if (!next || !rounding) return;
     nodes.push_back(*next);
     group.nodes.insert(group.nodes.end(), nodes.begin(), nodes.end());
     group.residual = other;
-    group.sum_rounding = clamp == nullptr ? *rounding
-                                          : after_clamp(*rounding, static_cast<float>(clamp->low),
-                                                        static_cast<float>(clamp->high));
+    group.sum_quantizer = clamp == nullptr ? *rounding
+                                           : after_clamp(*rounding, static_cast<float>(clamp->low),
+                                                         static_cast<float>(clamp->high));
   }
 
   bool absorb(Group& group, NodeId id, bool& activated) const {
@@ -107,7 +107,8 @@ class Fuser {
     // A product's result is contiguous, so it can take any shape.
     if (next.op.is<prim::Reshape>()) return head.op.is<prim::MatMul>();
     if (group.rounding) return false;
-    if (const auto rounding = byte_rounding(graph_, id); rounding && can_round(group, *rounding)) {
+    if (const auto rounding = uint8_quantizer(graph_, id);
+        rounding && can_round(group, *rounding)) {
       group.rounding = after_clamp(*rounding, group.epilogue.low, group.epilogue.high);
       return true;
     }
@@ -162,12 +163,12 @@ class Fuser {
     std::vector<int64_t> float_uses = uses_;
     for (const Group& group : groups) {
       const Node& head = graph_[group.head()];
-      if (group.is_on_bytes) --float_uses[head.operands[0]];
-      if (group.sum_rounding) --float_uses[group.residual.value()];
-      if (!head.op.is_elementwise() && !byte_rounding(graph_, group.head())) continue;
+      if (group.is_int8) --float_uses[head.operands[0]];
+      if (group.sum_quantizer) --float_uses[group.residual.value()];
+      if (!head.op.is_elementwise() && !uint8_quantizer(graph_, group.head())) continue;
       for (const NodeId id : group.nodes) {
         for (const NodeId operand : graph_[id].operands)
-          float_uses[operand] -= byte_affine(graph_, operand) ? 1 : 0;
+          float_uses[operand] -= uint8_params(graph_, operand) ? 1 : 0;
       }
     }
     std::erase_if(groups, [&](const Group& group) { return float_uses[group.result()] == 0; });

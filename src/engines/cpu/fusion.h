@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "engines/cpu/kernels/quantised.h"
+#include "engines/cpu/kernels/quantized.h"
 #include "graph/graph.h"
 
 namespace taper::cpu {
@@ -19,11 +19,11 @@ struct Group {
   std::optional<NodeId> bias = {};
   std::optional<NodeId> residual = {};
   /// Its head computes on the integers behind its first operand.
-  bool is_on_bytes = false;
-  /// If such a group ends in bytes: of its first `Quantise`, with the epilogue's clamp.
-  std::optional<Rounding> rounding = {};
-  /// If it then adds a residual, which is a `Dequantise` of bytes: of the second.
-  std::optional<Rounding> sum_rounding = {};
+  bool is_int8 = false;
+  /// If such a group ends in bytes: of its first `Quantize`, with the epilogue's clamp.
+  std::optional<Quantizer> rounding = {};
+  /// If it then adds a residual, which is a `Dequantize` of bytes: of the second.
+  std::optional<Quantizer> sum_quantizer = {};
   /// A convolution that runs within this group's kernel, and whose result is its head's input.
   std::shared_ptr<const Group> feeder = {};
 
@@ -36,7 +36,7 @@ struct Group {
 /// The most nodes in one elementwise group. Each needs a block of scratch memory in the cache.
 inline constexpr size_t kMaxChain = 12;
 
-/// Every node that is neither constant nor an input, in an order that can run. A dequantised value
+/// Every node that is neither constant nor an input, in an order that can run. A dequantized value
 /// is left out if all its users read its integers.
 std::vector<Group> fuse(const Graph& graph);
 

@@ -14,7 +14,7 @@ Planner::Planner(const Graph& graph, std::vector<bool> in_place, int64_t carried
       pool_(pool),
       weights_(weights),
       machine_(machine),
-      homes_(find_homes(graph)) {
+      slots_(find_concat_slots(graph)) {
   for (int64_t k = 0; const NodeId id : graph.inputs) {
     define(id,
            add_buffer({Buffer::Input, k++}, graph[id].type.dtype, Layout::contiguous(shape(id))));
@@ -79,8 +79,8 @@ Place Planner::allocate(DType dtype, const Dims& shape, const Dims& order) {
   return add_buffer({Buffer::Scratch}, dtype, Layout::dense(shape, order));
 }
 
-Place Planner::move_home(NodeId id) {
-  const Home home = homes_[id].value();
+Place Planner::move_into_concat(NodeId id) {
+  const ConcatSlot home = slots_[id].value();
   if (!hosts_.contains(home.host)) {
     const TensorType& type = graph()[home.host].type;
     hosts_[home.host] = allocate(type.dtype, shape(home.host), channels_last_order(type.rank()));

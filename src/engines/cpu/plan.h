@@ -4,12 +4,12 @@
 #include <string>
 #include <vector>
 
+#include "engines/cpu/concat_slots.h"
 #include "engines/cpu/frame.h"
-#include "engines/cpu/homes.h"
 #include "engines/cpu/machine.h"
 #include "engines/cpu/weight_store.h"
 #include "engines/event.h"
-#include "passes/memory_plan.h"
+#include "plan/memory_plan.h"
 
 namespace taper::cpu {
 
@@ -70,11 +70,13 @@ class Planner final : public Placement {
   Place allocate_floats(int64_t count) { return allocate(DType::Float32, {count}, {0}); }
 
   /// Whether the value is a concatenation of images along their channels, or a part of one.
-  bool has_home(NodeId id) const { return homes_[id].has_value(); }
+  bool has_concat_slot(NodeId id) const { return slots_[id].has_value(); }
   /// Whether something has been put into the concatenation that is the value's home.
-  bool is_home_in_use(NodeId id) const { return has_home(id) && hosts_.contains(homes_[id]->host); }
+  bool is_concat_in_use(NodeId id) const {
+    return has_concat_slot(id) && hosts_.contains(slots_[id]->host);
+  }
   /// Defines the value as its channels of that concatenation, which has channels last.
-  Place move_home(NodeId id);
+  Place move_into_concat(NodeId id);
   bool is_shared(const Place& place) const override { return plan_.buffers[place.buffer].is_host; }
 
   /// Whether the place is the caller's memory, so that a step which writes there needs an `undo`.
@@ -103,7 +105,7 @@ class Planner final : public Placement {
   Plan plan_;
   std::vector<Lifetime> lifetimes_;  ///< One for each buffer.
 
-  std::vector<std::optional<Home>> homes_;
+  std::vector<std::optional<ConcatSlot>> slots_;
   std::map<NodeId, Place> hosts_;
 
   std::shared_ptr<const Work> work_;

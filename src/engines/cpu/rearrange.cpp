@@ -1,7 +1,7 @@
 #include "engines/cpu/rearrange.h"
 
 #include "base/layout.h"
-#include "engines/cpu/quantised.h"
+#include "engines/cpu/quantized_nodes.h"
 #include "passes/patterns.h"
 
 namespace taper::cpu {
@@ -57,8 +57,9 @@ Rewritten norm_by_channels(Value x, const Uses& uses) {
   if (x.as<prim::Reshape>() == nullptr || x.rank() < 3) return std::nullopt;
   const Value norm = x.operand(0);
   const auto* op = norm.as<prim::Norm>();
-  if (op == nullptr || !op->centred || !uses.is_single(norm) || splat_value(norm.operand(1)) != 1 ||
-      splat_value(norm.operand(2)) != 0 || norm.operand(0).as<prim::Reshape>() == nullptr)
+  if (op == nullptr || !op->centered || !uses.is_single(norm) ||
+      splat_value(norm.operand(1)) != 1 || splat_value(norm.operand(2)) != 0 ||
+      norm.operand(0).as<prim::Reshape>() == nullptr)
     return std::nullopt;
   const Value image = norm.operand(0).operand(0);
   if (image.shape() != x.shape() || norm.rank() != 3 || norm.size(0) != x.size(0) ||
@@ -72,10 +73,10 @@ Rewritten norm_by_channels(Value x, const Uses& uses) {
     const Value by_channel = mean(values, pixels);
     return reshape(expand(mean(reshape(by_channel, groups), {2}), groups), by_channel.shape());
   };
-  const Value centre = group_mean(image);
+  const Value center = group_mean(image);
   // With the same sign as below, the two would be one value, which would have to be stored.
-  const Value deviation = centre - image;
-  return (image - centre) * rsqrt(group_mean(deviation * deviation) + op->epsilon);
+  const Value deviation = center - image;
+  return (image - center) * rsqrt(group_mean(deviation * deviation) + op->epsilon);
 }
 
 Rewritten gate_weights(Value x, const Uses& uses) {
@@ -87,7 +88,7 @@ Rewritten gate_weights(Value x, const Uses& uses) {
   const Value weight = x.operand(1);
   const auto is_pointwise = [](const prim::Window& window) { return window == prim::Window{}; };
   if (!is(gated, Binary::Mul) || !uses.is_single(gated) ||
-      narrow_weight(x.builder().graph(), x.id()) ||
+      quantized_weight(x.builder().graph(), x.id()) ||
       !std::ranges::all_of(op->windows, is_pointwise) ||
       count_of(weight) * kLeastSaving > count_of(gated))
     return std::nullopt;

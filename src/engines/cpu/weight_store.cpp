@@ -3,8 +3,8 @@
 #include "base/integers.h"
 #include "base/memory.h"
 #include "base/memory_limit.h"
-#include "engines/common/recipe.h"
 #include "graph/evaluate.h"
+#include "plan/constant_key.h"
 
 namespace taper::cpu {
 namespace {
@@ -20,18 +20,17 @@ constexpr int64_t kBlockBytes = int64_t{256} << 20;
 }  // namespace
 
 template <typename Packed>
-Packed WeightStore::once(std::unordered_map<std::string, Packed>& by_recipe, const Graph& graph,
+Packed WeightStore::once(std::unordered_map<std::string, Packed>& by_key, const Graph& graph,
                          NodeId id, const std::string& format,
                          const std::function<Packed()>& pack) {
-  Recipe recipe = recipe_of(graph, id);
+  ConstantKey recipe = constant_key(graph, id);
   recipe.text += format;
-  if (const auto known = by_recipe.find(recipe.text); known != by_recipe.end())
-    return known->second;
+  if (const auto known = by_key.find(recipe.text); known != by_key.end()) return known->second;
 
   const Packed packed = pack();
   release_sources(graph, id);
   kept_.insert(kept_.end(), recipe.sources.begin(), recipe.sources.end());
-  return by_recipe[recipe.text] = packed;
+  return by_key[recipe.text] = packed;
 }
 
 float* WeightStore::packed(const Graph& graph, NodeId id, const std::string& format, int64_t floats,
@@ -49,8 +48,8 @@ float* WeightStore::derived(const Graph& graph, NodeId id, const std::string& fo
   });
 }
 
-NarrowPanels WeightStore::narrow(const Graph& graph, NodeId id, const std::string& format,
-                                 const std::function<NarrowPanels()>& pack) {
+QuantizedPanels WeightStore::narrow(const Graph& graph, NodeId id, const std::string& format,
+                                    const std::function<QuantizedPanels()>& pack) {
   return once(narrow_, graph, id, format, pack);
 }
 

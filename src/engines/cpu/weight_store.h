@@ -6,16 +6,16 @@
 #include <unordered_map>
 #include <vector>
 
-#include "engines/cpu/kernels/quantised.h"
+#include "engines/cpu/kernels/quantized.h"
 #include "graph/graph.h"
 
 namespace taper::cpu {
 
-/// Quantised matrices of one shape, one after another.
-struct NarrowPanels {
+/// Quantized matrices of one shape, one after another.
+struct QuantizedPanels {
   WeightFormat format;
   const std::byte* data;
-  /// For a product with bytes: [matrix, tap, column], the sum of the dequantised weights.
+  /// For a product with bytes: [matrix, tap, column], the sum of the dequantized weights.
   const float* tap_sums;
 };
 
@@ -34,20 +34,20 @@ class WeightStore {
   float* derived(const Graph& graph, NodeId id, const std::string& format, int64_t floats,
                  const std::function<void(float*)>& fill);
 
-  /// The same for a quantised one, whose size shows only once it is read. `pack` uses `take`.
-  NarrowPanels narrow(const Graph& graph, NodeId id, const std::string& format,
-                      const std::function<NarrowPanels()>& pack);
+  /// The same for a quantized one, whose size shows only once it is read. `pack` uses `take`.
+  QuantizedPanels narrow(const Graph& graph, NodeId id, const std::string& format,
+                         const std::function<QuantizedPanels()>& pack);
 
   /// Zeros that last as long as the store.
   std::byte* take(int64_t bytes);
 
  private:
   template <typename Packed>
-  Packed once(std::unordered_map<std::string, Packed>& by_recipe, const Graph& graph, NodeId id,
+  Packed once(std::unordered_map<std::string, Packed>& by_key, const Graph& graph, NodeId id,
               const std::string& format, const std::function<Packed()>& pack);
 
   std::unordered_map<std::string, float*> floats_;
-  std::unordered_map<std::string, NarrowPanels> narrow_;
+  std::unordered_map<std::string, QuantizedPanels> narrow_;
   /// A recipe names its sources by address, so those must not be freed and reused.
   std::vector<std::shared_ptr<const void>> kept_;
   std::byte* free_ = nullptr;

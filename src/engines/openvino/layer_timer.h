@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "engines/event.h"
-#include "openvino/payload.h"
+#include "openvino/api/payload.h"
 
 namespace taper::openvino {
 

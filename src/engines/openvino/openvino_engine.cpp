@@ -4,8 +4,8 @@
 
 #include "base/layout.h"
 #include "engines/openvino/executable.h"
-#include "engines/openvino/support.h"
-#include "engines/openvino/translate.h"
+#include "openvino/translate/support.h"
+#include "openvino/translate/translate.h"
 #include "passes/rewrite.h"
 
 namespace taper {
@@ -27,7 +27,7 @@ class OpenvinoEngine final : public Engine {
     return most;
   }
 
-  std::string refusal(const Graph& graph, NodeId id) const override {
+  std::string why_unsupported(const Graph& graph, NodeId id) const override {
     return is_opaque(graph, id) ? "" : "it runs only payloads";
   }
 
@@ -36,7 +36,7 @@ class OpenvinoEngine final : public Engine {
     if (!target_) return graph;
     std::vector<Side> sides(graph.size());
     for (NodeId id = 0; id < graph.size(); ++id) {
-      if (!graph[id].is_constant && openvino::refusal(graph, id).empty())
+      if (!graph[id].is_constant && openvino::why_unsupported(graph, id).empty())
         sides[id] = side_of_taken(graph, id);
     }
     Builder builder;

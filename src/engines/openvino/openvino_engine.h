@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "engines/engine.h"
-#include "openvino/target.h"
+#include "openvino/api/target.h"
 
 namespace taper {
 

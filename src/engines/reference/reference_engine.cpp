@@ -24,9 +24,9 @@ class ReferenceExecutable : public Executable {
       const TensorType& type = graph_[graph_.inputs[k]].type;
       arguments.emplace_back(TensorView(type.dtype, inputs[k], fixed_dims(type.shape)), nullptr);
     }
-    Laps laps(events);
+    EventRecorder recorder(events);
     std::vector<Tensor> results = evaluate(graph_, targets_, arguments, [&](NodeId id) {
-      if (events != nullptr && !graph_[id].operands.empty()) laps.end(kernel_of(id));
+      if (events != nullptr && !graph_[id].operands.empty()) recorder.end(kernel_of(id));
     });
     // A result may be a view of an input that an earlier output replaces.
     for (size_t k = outputs.size() - carried_; k < outputs.size(); ++k) {
@@ -62,7 +62,7 @@ class ReferenceEngine : public Engine {
   std::string_view name() const override { return kEngineName; }
   int threads() const override { return 1; }
   bool survives_fork() const override { return true; }
-  std::string refusal(const Graph& /*graph*/, NodeId /*id*/) const override { return ""; }
+  std::string why_unsupported(const Graph& /*graph*/, NodeId /*id*/) const override { return ""; }
   std::unique_ptr<Executable> prepare(Graph graph, int64_t carried) override {
     return std::make_unique<ReferenceExecutable>(std::move(graph), carried);
   }

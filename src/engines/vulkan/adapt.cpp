@@ -1,13 +1,13 @@
 #include "engines/vulkan/adapt.h"
 
-#include "engines/common/convolutions.h"
 #include "engines/vulkan/steps/steps.h"
 #include "engines/vulkan/storage.h"
+#include "passes/convolutions.h"
 #include "passes/decompose.h"
 #include "passes/patterns.h"
-#include "passes/quantised.h"
+#include "passes/simplify_quantized.h"
 
-namespace taper::gpu {
+namespace taper::vulkan {
 namespace {
 
 using namespace prim;
@@ -54,10 +54,10 @@ Rewritten split_weight(Value x, const Traits& traits) {
 }
 
 Rewritten adapt_node(Value x, const Uses& uses, const Traits& traits) {
-  if (x.is_constant()) return view_before_dequantising(x);
-  if (x.node().op.is_quantisation()) return decompose(x);
+  if (x.is_constant()) return view_before_dequantizing(x);
+  if (x.node().op.is_quantization()) return decompose(x);
   if (element_count(x.shape()) == 0) return std::nullopt;
-  if (const Rewritten rows = gather_before_dequantising(x)) return rows;
+  if (const Rewritten rows = gather_before_dequantizing(x)) return rows;
   if (const Value plain = plain_convolution(x); plain != x) return plain;
   if (const auto* op = x.as<Concat>(); op != nullptr && std::ssize(x.node().operands) > kMostInputs)
     return join_in_runs(x.operands(), op->axis, kMostInputs);
@@ -75,4 +75,4 @@ Graph adapt(Graph graph, const Traits& traits) {
                  [&](Value x, const Uses& uses) { return adapt_node(x, uses, traits); });
 }
 
-}  // namespace taper::gpu
+}  // namespace taper::vulkan

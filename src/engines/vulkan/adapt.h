@@ -3,9 +3,9 @@
 #include "engines/vulkan/traits.h"
 #include "graph/graph.h"
 
-namespace taper::gpu {
+namespace taper::vulkan {
 
 /// Rewrites a graph of nodes that are not refused, so that each has a kernel.
 Graph adapt(Graph graph, const Traits& traits);
 
-}  // namespace taper::gpu
+}  // namespace taper::vulkan

@@ -7,7 +7,7 @@
 #include "engines/vulkan/storage.h"
 #include "graph/ops.h"
 
-namespace taper::gpu {
+namespace taper::vulkan {
 namespace {
 
 using prim::Binary;
@@ -215,4 +215,4 @@ bool can_fail(const Node& node) {
   return node.op.is<prim::Check, prim::Gather, prim::Scatter>();
 }
 
-}  // namespace taper::gpu
+}  // namespace taper::vulkan

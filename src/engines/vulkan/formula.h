@@ -7,7 +7,7 @@
 
 #include "engines/vulkan/launch.h"
 
-namespace taper::gpu {
+namespace taper::vulkan {
 
 struct Formula {
   /// A value that comes from memory.
@@ -59,4 +59,4 @@ bool is_cheap(const Node& node);
 /// Whether some values of its operands make the call fail.
 bool can_fail(const Node& node);
 
-}  // namespace taper::gpu
+}  // namespace taper::vulkan

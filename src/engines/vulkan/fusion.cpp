@@ -4,7 +4,7 @@
 #include <map>
 #include <set>
 
-namespace taper::gpu {
+namespace taper::vulkan {
 namespace {
 
 class Fuser {
@@ -92,4 +92,4 @@ class Fuser {
 
 std::vector<Group> fuse(const Graph& graph) { return Fuser(graph).groups(); }
 
-}  // namespace taper::gpu
+}  // namespace taper::vulkan

@@ -4,7 +4,7 @@
 
 #include "engines/vulkan/formula.h"
 
-namespace taper::gpu {
+namespace taper::vulkan {
 
 /// Nodes that run as one kernel. Only the last one's value reaches memory.
 ///
@@ -21,4 +21,4 @@ struct Group {
 /// Every node that is neither constant nor an input, in an order that can run.
 std::vector<Group> fuse(const Graph& graph);
 
-}  // namespace taper::gpu
+}  // namespace taper::vulkan

@@ -6,9 +6,9 @@
 #include <string>
 #include <string_view>
 
-namespace taper::gpu {
+namespace taper::vulkan {
 
-/// A shader with values for its specialisation constants, by name. Each kernel is one pipeline.
+/// A shader with values for its specialization constants, by name. Each kernel is one pipeline.
 struct Kernel {
   std::string shader;
   std::map<std::string, int64_t> choices = {};
@@ -16,10 +16,10 @@ struct Kernel {
   auto operator<=>(const Kernel&) const = default;
 };
 
-inline constexpr std::string_view kCooperativeProduct = "cooperative_product";
+inline constexpr std::string_view kCooperativeGemm = "cooperative_gemm";
 
 /// The code of `shaders/<name>.comp`, or nothing if this build lacks it. A name that ends in "64"
 /// is that shader with int64. The build generates this function.
 std::span<const uint32_t> embedded_shader(std::string_view name);
 
-}  // namespace taper::gpu
+}  // namespace taper::vulkan

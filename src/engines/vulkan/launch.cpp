@@ -6,7 +6,7 @@
 #include "base/loop_nest.h"
 #include "engines/vulkan/storage.h"
 
-namespace taper::gpu {
+namespace taper::vulkan {
 namespace {
 
 static_assert(sizeof(Operand) % sizeof(ivec4) == 0 &&
@@ -85,4 +85,4 @@ Layout with_unit_axes(Layout layout, int64_t axis, int64_t count) {
   return layout;
 }
 
-}  // namespace taper::gpu
+}  // namespace taper::vulkan

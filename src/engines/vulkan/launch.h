@@ -4,10 +4,10 @@
 #include <string>
 #include <vector>
 
-#include "engines/common/placement.h"
 #include "engines/vulkan/plan.h"
+#include "plan/placement.h"
 
-namespace taper::gpu {
+namespace taper::vulkan {
 
 /// An operand without a buffer, whose value is its address.
 struct Counter {
@@ -44,4 +44,4 @@ bool is_in_quads(const Layout& layout);
 /// The layout with further axes, which have size 1, before `axis`.
 Layout with_unit_axes(Layout layout, int64_t axis, int64_t count);
 
-}  // namespace taper::gpu
+}  // namespace taper::vulkan

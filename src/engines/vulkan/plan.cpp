@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "base/integers.h"
-#include "passes/memory_plan.h"
+#include "plan/memory_plan.h"
 
-namespace taper::gpu {
+namespace taper::vulkan {
 namespace {
 
 /// Dispatches that write this much fill any device, so overlapping them would only cost memory.
@@ -97,4 +97,4 @@ void arrange(Plan& plan, int64_t alignment) {
   plan.arena_bytes[Buffer::Scratch] = scratch.bytes;
 }
 
-}  // namespace taper::gpu
+}  // namespace taper::vulkan

@@ -8,12 +8,12 @@
 #include <variant>
 #include <vector>
 
-#include "engines/common/recipe.h"
 #include "engines/event.h"
 #include "engines/vulkan/kernel.h"
 #include "engines/vulkan/shaders/interface.h"
+#include "plan/constant_key.h"
 
-namespace taper::gpu {
+namespace taper::vulkan {
 
 struct Buffer {
   /// The first three lie in arenas, which all plans of an engine share. What undoing needs is
@@ -28,7 +28,7 @@ inline constexpr size_t kArenas = 3;
 
 struct Constant {
   /// If the text is empty, no other plan can use it.
-  Recipe recipe;
+  ConstantKey recipe;
   int64_t bytes = 0;
   /// Gives the stored bytes. It needs the graph that was planned.
   std::function<Tensor()> produce;
@@ -84,4 +84,4 @@ struct Plan {
 /// transfers and constants that no dispatch needs.
 void arrange(Plan& plan, int64_t alignment);
 
-}  // namespace taper::gpu
+}  // namespace taper::vulkan

@@ -9,7 +9,7 @@
 #include "engines/vulkan/storage.h"
 #include "graph/evaluate.h"
 
-namespace taper::gpu {
+namespace taper::vulkan {
 namespace {
 
 /// Copies move words, so that they need no int64.
@@ -58,9 +58,9 @@ Tensor releasing_sources(const Tensor& tensor, const Graph& graph, NodeId id) {
           })};
 }
 
-Recipe recipe_in(std::string_view format, const Graph& graph, NodeId id, const Dims& shape,
-                 const Dims& order) {
-  Recipe recipe = recipe_of(graph, id);
+ConstantKey key_in(std::string_view format, const Graph& graph, NodeId id, const Dims& shape,
+                   const Dims& order) {
+  ConstantKey recipe = constant_key(graph, id);
   recipe.text += fmt::format("{}{}{}", format, to_string(shape), to_string(order));
   return recipe;
 }
@@ -158,14 +158,14 @@ Place Planner::add_dense_constant(NodeId id, const Dims& shape, const Dims& orde
   const int64_t bytes =
       product(shape) * (as_halves ? element_size(DType::Float16) : stored_size(dtype));
   return add_constant(
-      {recipe_in(as_halves ? "halves" : "words", graph(), id, shape, order), bytes, produce}, dtype,
+      {key_in(as_halves ? "halves" : "words", graph(), id, shape, order), bytes, produce}, dtype,
       Layout::dense(shape, order));
 }
 
 Place Planner::packed(NodeId id, const Dims& shape, const std::function<Tensor()>& pack) {
   const auto produce = [=, &whole = graph()] { return releasing_sources(pack(), whole, id); };
   return add_constant(
-      {recipe_in("packed", graph(), id, shape, {}), product(shape) * kWordBytes, produce},
+      {key_in("packed", graph(), id, shape, {}), product(shape) * kWordBytes, produce},
       DType::Int32, Layout::contiguous(shape));
 }
 
@@ -284,4 +284,4 @@ Plan Planner::finish() && {
   return std::move(plan_);
 }
 
-}  // namespace taper::gpu
+}  // namespace taper::vulkan

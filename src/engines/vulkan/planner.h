@@ -7,7 +7,7 @@
 #include "engines/vulkan/traits.h"
 #include "taper/runtime.h"
 
-namespace taper::gpu {
+namespace taper::vulkan {
 
 struct PlanOptions {
   /// As for `Engine::prepare`.
@@ -73,4 +73,4 @@ class Planner final : public Placement {
   std::map<NodeId, Place> snapshots_;
 };
 
-}  // namespace taper::gpu
+}  // namespace taper::vulkan

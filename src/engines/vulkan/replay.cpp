@@ -10,7 +10,7 @@
 #include "engines/vulkan/storage.h"
 #include "graph/scalar_math.h"
 
-namespace taper::gpu {
+namespace taper::vulkan {
 namespace {
 
 int64_t parameter_pitch(const Traits& traits) {
@@ -136,28 +136,28 @@ void Replay::run_on_device(std::span<const void* const> inputs, std::span<void* 
   static const auto kUpload = host_task("upload");
   static const auto kWait = host_task("submit and wait");
   static const auto kDownload = host_task("download");
-  Laps laps(events);
+  EventRecorder recorder(events);
   for (const Transfer& input : plan_.inputs) residents_.fetch(inputs[input.index]);
   Recording& recording = bind(inputs);
   for (const Transfer& input : plan_.inputs)
     to_stored(input.dtype, input.count, inputs[input.index], range_of(input.buffer).host);
   for (const Dispatch* dispatch : fallible_)
     std::memset(fault_of(*dispatch).host, 0, sizeof(ivec4));
-  laps.end(kUpload);
+  recorder.end(kUpload);
 
   if (events == nullptr) {
     recording.replay();
   } else {
     for (size_t k = 0; const double seconds : recording.replay_timed())
-      laps.add(plan_.dispatches[k++].info,
-               std::chrono::round<Clock::duration>(std::chrono::duration<double>(seconds)));
+      recorder.add(plan_.dispatches[k++].info,
+                   std::chrono::round<Clock::duration>(std::chrono::duration<double>(seconds)));
   }
-  laps.end(kWait);
+  recorder.end(kWait);
 
   report_failure();
   for (const Transfer& output : plan_.outputs)
     from_stored(output.dtype, output.count, range_of(output.buffer).host, outputs[output.index]);
-  laps.end(kDownload);
+  recorder.end(kDownload);
 }
 
 void Replay::run(std::span<const void* const> inputs, std::span<void* const> outputs,
@@ -172,4 +172,4 @@ void Replay::run(std::span<const void* const> inputs, std::span<void* const> out
   }
 }
 
-}  // namespace taper::gpu
+}  // namespace taper::vulkan

@@ -6,7 +6,7 @@
 #include "engines/engine.h"
 #include "engines/vulkan/residents.h"
 
-namespace taper::gpu {
+namespace taper::vulkan {
 
 /// Runs a plan. Its commands are recorded at the first run, and again only if a buffer has moved.
 class Replay : public Executable {
@@ -42,4 +42,4 @@ class Replay : public Executable {
   std::vector<std::shared_ptr<Mirror>> mirrors_;
 };
 
-}  // namespace taper::gpu
+}  // namespace taper::vulkan

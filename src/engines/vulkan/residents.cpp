@@ -6,7 +6,7 @@
 #include "base/integers.h"
 #include "engines/vulkan/storage.h"
 
-namespace taper::gpu {
+namespace taper::vulkan {
 namespace {
 
 constexpr int64_t kStagingBytes = int64_t{16} << 20;
@@ -142,4 +142,4 @@ void Residents::finish_uploads() {
   if (!staged_.empty()) gpu_.copy(std::exchange(staged_, {}), std::exchange(targets_, {}));
 }
 
-}  // namespace taper::gpu
+}  // namespace taper::vulkan

@@ -9,7 +9,7 @@
 #include "engines/vulkan/driver/gpu.h"
 #include "engines/vulkan/plan.h"
 
-namespace taper::gpu {
+namespace taper::vulkan {
 
 /// The device's copy of a carried tensor.
 struct Mirror {
@@ -67,4 +67,4 @@ class Residents {
   std::vector<Range> targets_;
 };
 
-}  // namespace taper::gpu
+}  // namespace taper::vulkan

@@ -6,7 +6,7 @@
 #include "base/elements.h"
 #include "base/layout.h"
 
-namespace taper::gpu {
+namespace taper::vulkan {
 namespace {
 
 DType stored_dtype(DType dtype) {
@@ -46,4 +46,4 @@ Tensor to_stored(const Tensor& tensor) {
   return stored;
 }
 
-}  // namespace taper::gpu
+}  // namespace taper::vulkan

@@ -7,7 +7,7 @@
 #include "base/integers.h"
 #include "graph/graph.h"
 
-namespace taper::gpu {
+namespace taper::vulkan {
 
 inline constexpr int64_t kWordBytes = 4;
 
@@ -22,4 +22,4 @@ void from_stored(DType dtype, int64_t count, const void* stored, void* elements)
 /// A contiguous tensor of the stored bytes, which may be the tensor itself.
 Tensor to_stored(const Tensor& tensor);
 
-}  // namespace taper::gpu
+}  // namespace taper::vulkan

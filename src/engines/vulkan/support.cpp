@@ -3,12 +3,12 @@
 #include <fmt/core.h>
 
 #include "base/integers.h"
-#include "engines/common/convolutions.h"
 #include "engines/vulkan/adapt.h"
 #include "engines/vulkan/steps/steps.h"
 #include "engines/vulkan/storage.h"
+#include "passes/convolutions.h"
 
-namespace taper::gpu {
+namespace taper::vulkan {
 namespace {
 
 using namespace prim;
@@ -64,7 +64,7 @@ std::string limit_of_kernel(const Graph& graph, const Node& node, const Traits& 
     if constexpr (requires { op.axis; }) return operand.shape[op.axis].value();
     return operand.shape.empty() ? 1 : operand.shape.back().value();
   });
-  if (node.op.is<ArgReduce, Cumulate, Softmax, Norm>() && line > kLongestLine)
+  if (node.op.is<ArgReduce, CumSum, Softmax, Norm>() && line > kLongestLine)
     return fmt::format("its axis is longer than {}", kLongestLine);
   return "";
 }
@@ -76,7 +76,7 @@ std::string lack_of_kernel(const Graph& graph, const Node& node, const Traits& t
   const auto any = [&](const auto& test) {
     return std::ranges::any_of(types, [&](const TensorType* type) { return test(*type); });
   };
-  if (node.op.is<Random, Bitcast, Sort, Opaque, Result>() || node.op.is_quantisation())
+  if (node.op.is<Random, Bitcast, Sort, Opaque, Result>() || node.op.is_quantization())
     return "it has no kernel";
   if (any([](const TensorType& type) { return type.dtype == DType::Float64; }))
     return "it does not compute in float64";
@@ -105,7 +105,7 @@ std::string lack_of_kernel(const Graph& graph, const Node& node, const Traits& t
 
 }  // namespace
 
-std::string refusal(const Graph& graph, NodeId id, const Traits& traits) {
+std::string why_unsupported(const Graph& graph, NodeId id, const Traits& traits) {
   const Node& node = graph[id];
   std::string reason = lack_of_kernel(graph, node, traits);
   const auto is_fixed_size = [&](NodeId operand) { return is_fixed(graph[operand].type.shape); };
@@ -115,7 +115,7 @@ std::string refusal(const Graph& graph, NodeId id, const Traits& traits) {
       reason.empty()
           ? convolution != nullptr && convolution->groups > 1
           : node.op.is<MatMul, Convolution, TransposedConvolution, Attention, Gather, Concat>() ||
-                node.op.is_quantisation();
+                node.op.is_quantization();
   if (!may_change || !is_fixed_size(id) || !std::ranges::all_of(node.operands, is_fixed_size))
     return reason;
   std::vector<NodeId> inputs;
@@ -127,4 +127,4 @@ std::string refusal(const Graph& graph, NodeId id, const Traits& traits) {
   return reason;
 }
 
-}  // namespace taper::gpu
+}  // namespace taper::vulkan

@@ -6,9 +6,9 @@
 #include "engines/vulkan/traits.h"
 #include "graph/graph.h"
 
-namespace taper::gpu {
+namespace taper::vulkan {
 
-/// As `Engine::refusal`.
-std::string refusal(const Graph& graph, NodeId id, const Traits& traits);
+/// As `Engine::why_unsupported`.
+std::string why_unsupported(const Graph& graph, NodeId id, const Traits& traits);
 
-}  // namespace taper::gpu
+}  // namespace taper::vulkan

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-namespace taper::gpu {
+namespace taper::vulkan {
 
 /// The float16 product that a subgroup computes at once, with float32 sums.
 struct MatrixUnit {
@@ -36,4 +36,4 @@ struct Traits {
 /// There lavapipe silently ends them, and a GPU resets when a dispatch runs for seconds.
 inline constexpr int64_t kLongestLoop = 16384;
 
-}  // namespace taper::gpu
+}  // namespace taper::vulkan

@@ -8,7 +8,7 @@
 #include "engines/vulkan/support.h"
 
 namespace taper {
-namespace gpu {
+namespace vulkan {
 namespace {
 
 class VulkanEngine : public Engine {
@@ -21,8 +21,8 @@ class VulkanEngine : public Engine {
   std::string_view name() const override { return kEngineName; }
   int threads() const override { return 1; }
 
-  std::string refusal(const Graph& graph, NodeId id) const override {
-    return gpu::refusal(graph, id, traits_);
+  std::string why_unsupported(const Graph& graph, NodeId id) const override {
+    return vulkan::why_unsupported(graph, id, traits_);
   }
 
   std::unique_ptr<Executable> prepare(Graph graph, int64_t carried) override {
@@ -49,18 +49,18 @@ class VulkanEngine : public Engine {
 };
 
 }  // namespace
-}  // namespace gpu
+}  // namespace vulkan
 
 std::unique_ptr<Engine> make_vulkan_engine(const VulkanOptions& options) {
-  return std::make_unique<gpu::VulkanEngine>(options);
+  return std::make_unique<vulkan::VulkanEngine>(options);
 }
 
-std::string describe(const gpu::Traits& traits) {
+std::string describe(const vulkan::Traits& traits) {
   std::string matrices = "no cooperative matrices";
   if (const auto& unit = traits.matrix_unit) {
     matrices = fmt::format("{}x{}x{} cooperative matrices", unit->rows, unit->columns, unit->depth);
   }
-  if (gpu::embedded_shader(gpu::kCooperativeProduct).empty())
+  if (vulkan::embedded_shader(vulkan::kCooperativeGemm).empty())
     matrices += " (this build has no shader for them)";
   return fmt::format("{}, {}{}, buffers to {} MiB, {}int64, {}", traits.name, traits.driver,
                      traits.is_software ? " in software" : "", (traits.largest_buffer + 1) >> 20,

@@ -26,7 +26,7 @@ Tensor with_wide_type(DType dtype, const auto& action) {
   return is_float(dtype) ? action(double{}) : action(int64_t{});
 }
 
-/// A contiguous shape seen as [outer, length, inner] around some neighbouring axes.
+/// A contiguous shape seen as [outer, length, inner] around some neighboring axes.
 struct Around {
   int64_t outer;
   int64_t length;
@@ -46,7 +46,7 @@ struct Around {
 
 /// out += the row vector `a` times the matrix `b`.
 template <typename T>
-void add_product(std::span<const T> a, const T* b, std::span<T> out) {
+void add_gemm(std::span<const T> a, const T* b, std::span<T> out) {
   for (size_t k = 0; k < a.size(); ++k) {
     for (size_t n = 0; n < out.size(); ++n)
       out[n] = wrapping_add(out[n], wrapping_mul(a[k], b[(k * out.size()) + n]));
@@ -55,14 +55,14 @@ void add_product(std::span<const T> a, const T* b, std::span<T> out) {
 
 Tensor elementwise(const Call& call);
 
-Tensor compute(const prim::Quantise& op, const Call& call);
-Tensor compute(const prim::Dequantise& op, const Call& call);
-Tensor compute(const prim::Discretise& op, const Call& call);
+Tensor compute(const prim::Quantize& op, const Call& call);
+Tensor compute(const prim::Dequantize& op, const Call& call);
+Tensor compute(const prim::FakeQuantize& op, const Call& call);
 Tensor compute(const prim::Unpack& op, const Call& call);
 
 Tensor compute(const prim::Reduce& op, const Call& call);
 Tensor compute(const prim::ArgReduce& op, const Call& call);
-Tensor compute(const prim::Cumulate& op, const Call& call);
+Tensor compute(const prim::CumSum& op, const Call& call);
 Tensor compute(const prim::Sort& op, const Call& call);
 Tensor compute(const prim::Softmax& op, const Call& call);
 Tensor compute(const prim::Norm& op, const Call& call);

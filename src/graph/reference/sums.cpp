@@ -70,7 +70,7 @@ Tensor compute(const prim::ArgReduce& op, const Call& call) {
   });
 }
 
-Tensor compute(const prim::Cumulate& op, const Call& call) {
+Tensor compute(const prim::CumSum& op, const Call& call) {
   return with_wide_type(call.dtype, [&]<typename T>(T) {
     std::vector<T> x = widen<T>(call[0]);
     const Around axis(call.shape, op.axis);
@@ -119,7 +119,7 @@ Tensor compute(const prim::Norm& op, const Call& call) {
   const auto count = static_cast<double>(scale.size());
   for (size_t first = 0; first < x.size(); first += scale.size()) {
     const std::span<double> row(&x[first], scale.size());
-    const double mean = op.centred ? std::accumulate(row.begin(), row.end(), 0.0) / count : 0;
+    const double mean = op.centered ? std::accumulate(row.begin(), row.end(), 0.0) / count : 0;
     double squares = 0;
     for (const double value : row) squares += (value - mean) * (value - mean);
     const double deviation = std::sqrt((squares / count) + op.epsilon);
@@ -144,8 +144,8 @@ Tensor compute(const prim::MatMul& /*op*/, const Call& call) {
     std::vector<T> result = limited_vector<T>(product(call.shape));
     for (size_t row = 0; row < result.size() / columns; ++row) {
       poll_cancellation();
-      add_product<T>({a.data() + (row * depth), depth}, b.data() + (row / rows * depth * columns),
-                     {&result[row * columns], columns});
+      add_gemm<T>({a.data() + (row * depth), depth}, b.data() + (row / rows * depth * columns),
+                  {&result[row * columns], columns});
     }
     return narrow(result, call.dtype, call.shape);
   });
@@ -167,10 +167,10 @@ Tensor compute(const prim::Attention& op, const Call& call) {
     poll_cancellation();
     const size_t first_key = row / rows_per_key_head * keys;
     std::vector<double> scores(keys);
-    add_product<double>({q.data() + (row * depth), depth}, k.data() + (first_key * depth), scores);
+    add_gemm<double>({q.data() + (row * depth), depth}, k.data() + (first_key * depth), scores);
     for (int64_t n = 0; n < keys; ++n) scores[n] = (scores[n] * op.scale) + mask[(row * keys) + n];
     softmax_in_place(op.safe ? Softmax::Safe : Softmax::Plain, scores);
-    add_product<double>(scores, v.data() + (first_key * width), {&result[row * width], width});
+    add_gemm<double>(scores, v.data() + (first_key * width), {&result[row * width], width});
   }
   return narrow(result, call.dtype, call.shape);
 }

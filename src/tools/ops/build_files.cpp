@@ -14,8 +14,8 @@ using YAML::BeginSeq;
 using YAML::EndMap;
 using YAML::EndSeq;
 
-/// "aten::add.out" gives "torch::executor::add_out". As in stock's template, the underscore stays
-/// where the overload has no name.
+/// "aten::add.out" gives "torch::executor::add_out". As in ExecuTorch's template, the underscore
+/// stays where the overload has no name.
 std::string kernel_name(const std::string& op) {
   std::string name = op.substr(op.find("::") + 2);
   if (name.find('.') == std::string::npos) name += '.';

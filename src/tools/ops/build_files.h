@@ -1,4 +1,4 @@
-// The two files from which stock's code generator makes a selective build.
+// The two files from which ExecuTorch's code generator makes a selective build.
 #pragma once
 
 #include <string>

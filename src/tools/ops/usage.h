@@ -16,8 +16,8 @@ struct OperatorUse {
   int64_t count = 0;
   /// PyTorch's names for the types of the tensors that it is given.
   std::set<std::string> dtypes = {};
-  /// For each kind of call, its tensors' dtypes and dimension orders, as stock's registry spells
-  /// them: "v1/6;0,1|6;0,1".
+  /// For each kind of call, its tensors' dtypes and dimension orders, as ExecuTorch's registry
+  /// spells them: "v1/6;0,1|6;0,1".
   std::set<std::string> kernel_keys = {};
   /// The paths of the programs that list it.
   std::set<std::string> programs = {};

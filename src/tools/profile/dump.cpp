@@ -145,7 +145,7 @@ std::string dump(const Recording& recording, const listing::Graph& method,
   for (const std::vector<TimedCall>& pass : recording.passes) {
     for (const TimedCall& call : pass) runs.push_back(CallWriter(method, found, call).write());
   }
-  return etdump::serialise(runs);
+  return etdump::serialize(runs);
 }
 
 }  // namespace taper::profile

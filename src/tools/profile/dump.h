@@ -19,7 +19,7 @@ struct Finding {
 ///
 /// A dump is keyed by instruction, so a fused kernel's time goes to its heaviest, and the others
 /// get events of no length. The passes of a loop are summed, and events are put in program order:
-/// stock's Inspector keeps only the last pass, and merges only runs with the same events.
+/// ExecuTorch's Inspector keeps only the last pass, and merges only runs with the same events.
 std::string dump(const Recording& recording, const listing::Graph& method,
                  const std::vector<Finding>& findings = {});
 

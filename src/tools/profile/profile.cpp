@@ -105,7 +105,7 @@ std::vector<Total> module_totals(const std::vector<Row>& rows) {
 
 }  // namespace
 
-Profile summarise(const Recording& recording) {
+Profile summarize(const Recording& recording) {
   TallyBook book;
   Clock::duration whole{};
   Clock::duration in_kernels{};

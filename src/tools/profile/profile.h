@@ -43,7 +43,7 @@ struct Profile {
 
 /// The mean over the half of the passes whose times are nearest the median. Unlike medians, means
 /// add up, and the other half holds whatever disturbed the machine.
-Profile summarise(const Recording& recording);
+Profile summarize(const Recording& recording);
 
 /// Such as "conv2d+batch_norm+relu".
 std::string operator_names(const Origins& origins);

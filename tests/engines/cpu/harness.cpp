@@ -36,7 +36,7 @@ std::vector<Tensor> run_on_cpu(const Graph& graph, const std::vector<Tensor>& in
   const std::unique_ptr<Engine> engine = make_cpu_engine(threads);
   for (NodeId id = 0; id < graph.size(); ++id) {
     if (graph[id].is_constant || graph[id].op.is<prim::Input>()) continue;
-    if (const std::string reason = engine->refusal(graph, id); !reason.empty())
+    if (const std::string reason = engine->why_unsupported(graph, id); !reason.empty())
       throw std::runtime_error(reason);
   }
   std::vector<Tensor> copies;
@@ -85,7 +85,7 @@ std::set<std::string> check_random_graphs(int count, double tolerance,
     SCOPED_TRACE("seed " + std::to_string(seed) + "\n" + to_string(graph));
     const std::vector<Tensor> expected = run_reference(graph, c.inputs);
     const bool is_quantized = std::ranges::any_of(
-        graph.nodes, [](const Node& node) { return node.op.is_quantisation(); });
+        graph.nodes, [](const Node& node) { return node.op.is_quantization(); });
     const auto compare = [&] {
       const int threads = kThreadCounts[seed % kThreadCounts.size()];
       EXPECT_TRUE(all_close(run_on_cpu(graph, c.inputs, threads, kernels), expected, tolerance));

@@ -22,8 +22,8 @@ TEST(CpuRearranging, ALoneBatchNormIsOneFilter) {
   const auto kernels = check_random_graphs(10, kSumTolerance, [](Case& c) -> Values {
     const int64_t channels = c.between(2, 40);
     const Value x = pointwise(c, image(c, c.between(1, 2), 3, 5), channels);
-    const Value normalised = (x * c.weight({channels, 1, 1})) + c.weight({channels, 1, 1});
-    return {stored(x), stored(clamp(normalised, 0, kInfinity))};
+    const Value normalized = (x * c.weight({channels, 1, 1})) + c.weight({channels, 1, 1});
+    return {stored(x), stored(clamp(normalized, 0, kInfinity))};
   });
   EXPECT_THAT(kernels, ElementsAre("convolution", "depthwise"));
 }

@@ -11,7 +11,7 @@ TEST(CpuEngine, Resize) { check_random_graphs(100, kTolerance, random_resize); }
 TEST(CpuEngine, Softmax) { check_random_graphs(100, kTolerance, random_softmax); }
 
 TEST(CpuEngine, Norm) {
-  // Rounding the mean of a row near 10 costs 1e-6, and a row of small variance magnifies that.
+  // Quantizer the mean of a row near 10 costs 1e-6, and a row of small variance magnifies that.
   check_random_graphs(80, 5e-5, random_norm);
 }
 

@@ -5,7 +5,7 @@
 namespace taper::test {
 namespace {
 
-TEST(WeightStore, PacksEachRecipeOnceAcrossGraphs) {
+TEST(WeightStore, PacksEachConstantOnceAcrossGraphs) {
   const Tensor weight = Case().random_tensor({30, 30});
   const Tensor two = floats({}, {2});
   cpu::WeightStore store;

@@ -48,7 +48,7 @@ Values long_sums(Case& c) {
           sum(reshape(x, {kTerms, 2}), {0}),
           matmul(row, transpose(x, 0, 1)),
           matmul(reshape(x, {10, kTerms / 5}), reshape(row, {kTerms / 5, 5})),
-          c.builder.add(prim::Cumulate{1}, {row}),
+          c.builder.add(prim::CumSum{1}, {row}),
           softmax(prim::Softmax::Plain, concat({row * 2, slice(row, 1, 0, 1) * 3}, 1), 1) * kTerms,
           attend(1),
           attend(5)};

@@ -29,7 +29,7 @@ Values random_byte_product(Case& c);
 Values random_byte_convolution(Case& c);
 Values random_byte_pool_and_sum(Case& c);
 Values random_conversions(Case& c);
-Values random_quantised_lookup(Case& c);
+Values random_quantized_lookup(Case& c);
 
 Values random_pool(Case& c);
 Values random_resize(Case& c);

@@ -98,7 +98,7 @@ Values random_arg_reduce_and_cumulate(Case& c) {
   if (is_float(x.dtype())) x = with_rare_specials(c, x);
   const int64_t axis = c.between(0, x.rank() - 1);
   return {c.builder.add(prim::ArgReduce{c.chance(), axis}, {x}),
-          c.builder.add(prim::Cumulate{axis}, {x})};
+          c.builder.add(prim::CumSum{axis}, {x})};
 }
 
 Values random_movement(Case& c) {

@@ -21,7 +21,7 @@ class ValidationEverywhere : public ::testing::Environment {
 // NOLINTNEXTLINE(bugprone-throwing-static-initialization): this is how GoogleTest takes it.
 const auto* const registered = ::testing::AddGlobalTestEnvironment(new ValidationEverywhere);
 
-void pretend_by_seed(int seed, gpu::Traits& traits) {
+void pretend_by_seed(int seed, vulkan::Traits& traits) {
   traits.compute_units = std::array{1, 16, 132}[seed % 3];
   if (seed % 4 == 1) traits.shared_bytes = 16384;
   if (seed % 2 == 1) traits.maps_device_memory = false;
@@ -38,7 +38,7 @@ VulkanOptions validated(Pretence pretend, Precision precision) {
 Outcome run_on(Engine& engine, const Graph& graph, const std::vector<Tensor>& inputs) {
   for (NodeId id = 0; id < graph.size(); ++id) {
     if (graph[id].is_constant || graph[id].op.is<prim::Input>()) continue;
-    if (const std::string reason = engine.refusal(graph, id); !reason.empty())
+    if (const std::string reason = engine.why_unsupported(graph, id); !reason.empty())
       throw Error(ErrorKind::Unsupported, reason);
   }
   std::vector<const void*> input_data(inputs.size());
@@ -79,7 +79,7 @@ Names check_seeds_on_vulkan(int count, double tolerance, const std::function<Val
                             Precision precision) {
   Names all;
   for (int seed = 0; seed < count * test_effort() && !::testing::Test::HasFailure(); ++seed) {
-    const Pretence pretend = [&](gpu::Traits& traits) { pretend_by_seed(seed, traits); };
+    const Pretence pretend = [&](vulkan::Traits& traits) { pretend_by_seed(seed, traits); };
     std::ranges::copy(check_on_vulkan(validated(pretend, precision), tolerance, build, seed),
                       std::back_inserter(all));
   }

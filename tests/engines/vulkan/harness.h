@@ -6,7 +6,7 @@
 
 namespace taper::test {
 
-using Pretence = std::function<void(gpu::Traits&)>;
+using Pretence = std::function<void(vulkan::Traits&)>;
 using Names = std::vector<std::string>;
 
 VulkanOptions validated(Pretence pretend = {}, Precision precision = Precision::Float32);

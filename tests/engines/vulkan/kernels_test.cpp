@@ -2,7 +2,7 @@
 
 #include "engines/vulkan/harness.h"
 #include "engines/vulkan/steps/steps.h"
-#include "graph/quantised.h"
+#include "graph/quant_params.h"
 
 namespace taper::test {
 namespace {
@@ -16,13 +16,13 @@ using ::testing::StartsWith;
 /// Both factors of each term are rounded to 11 bits.
 constexpr double kHalfTolerance = 2e-3;
 
-void as_huge_device(gpu::Traits& traits) {
+void as_huge_device(vulkan::Traits& traits) {
   traits.compute_units = 132;
   traits.is_software = false;
 }
 
 auto ran(const std::string& shader) { return Contains(EndsWith("(" + shader + ")")); }
-auto ran_tiles_and_gemv() { return ::testing::AllOf(ran("product"), ran("thin_product")); }
+auto ran_tiles_and_gemv() { return ::testing::AllOf(ran("product"), ran("gemv")); }
 
 TEST(VulkanKernels, MatMul) {
   EXPECT_THAT(check_seeds_on_vulkan(9, kSumTolerance, random_product), ran_tiles_and_gemv());
@@ -48,7 +48,7 @@ TEST(VulkanKernels, NarrowWeights) {
 }
 TEST(VulkanKernels, StaticProduct) { check_seeds_on_vulkan(3, kSumTolerance, random_byte_product); }
 TEST(VulkanKernels, Conversions) { check_seeds_on_vulkan(3, 0, random_conversions); }
-TEST(VulkanKernels, QuantisedLookup) { check_seeds_on_vulkan(6, 0, random_quantised_lookup); }
+TEST(VulkanKernels, QuantizedLookup) { check_seeds_on_vulkan(6, 0, random_quantized_lookup); }
 TEST(VulkanKernels, Attention) { check_seeds_on_vulkan(8, kSumTolerance, random_attention); }
 TEST(VulkanKernels, Pool) { check_seeds_on_vulkan(10, kTolerance, random_pool); }
 TEST(VulkanKernels, Resize) { check_seeds_on_vulkan(10, kTolerance, random_resize); }
@@ -89,11 +89,11 @@ TEST(VulkanKernels, HalfWeights) {
 
 /// CTest runs this one on a driver that has them.
 TEST(CooperativeMatrices, MultiplyAndConvolve) {
-  ASSERT_TRUE(gpu::list_gpus().at(0).matrix_unit.has_value());
-  ASSERT_FALSE(gpu::embedded_shader(gpu::kCooperativeProduct).empty());
+  ASSERT_TRUE(vulkan::list_gpus().at(0).matrix_unit.has_value());
+  ASSERT_FALSE(vulkan::embedded_shader(vulkan::kCooperativeGemm).empty());
   for (const auto build : {aligned_convolution, random_product}) {
     EXPECT_THAT(check_seeds_on_vulkan(4, kHalfTolerance, build, Precision::Float16),
-                ran("cooperative_product"));
+                ran("cooperative_gemm"));
   }
 
   // Only the matrix units round the left factor, and their sums have 32 bits.
@@ -114,12 +114,12 @@ TEST(CooperativeMatrices, MultiplyQuantizedWeightsOfEachFormat) {
           std::vector<double> levels(96 * 40);
           for (double& level : levels) level = static_cast<double>(c.between(-largest, largest));
           const Value scales = abs(c.weight({groups, 40})) / (5 * largest);
-          const Value weight = dequantise(c.builder.constant(narrow(levels, DType::Int8, {96, 40})),
+          const Value weight = dequantize(c.builder.constant(narrow(levels, DType::Int8, {96, 40})),
                                           {scales, full(scales, scales.shape(), zero_point)});
           return {matmul(c.input({5, 96}), weight)};
         };
         EXPECT_THAT(check_on_vulkan(validated({}, Precision::Float16), kHalfTolerance, build),
-                    ElementsAre(EndsWith("(cooperative_product)")));
+                    ElementsAre(EndsWith("(cooperative_gemm)")));
       }
     }
   }
@@ -146,10 +146,11 @@ TEST(VulkanKernels, ALargeProductGetsTheLargestTile) {
   const auto build = [](Case& c) {
     return Values{matmul(c.input({250, 400}), factor(c, {400, 124}, 400, true))};
   };
-  const Pretence as_tiny_device = [](gpu::Traits& traits) { traits.compute_units = 1; };
+  const Pretence as_tiny_device = [](vulkan::Traits& traits) { traits.compute_units = 1; };
   Case c;
   const Graph graph = c.builder.finish(build(c));
-  const gpu::Plan plan = gpu::make_plan(graph, {.compute_units = 1, .maps_device_memory = true});
+  const vulkan::Plan plan =
+      vulkan::make_plan(graph, {.compute_units = 1, .maps_device_memory = true});
   EXPECT_EQ(plan.dispatches.at(0).kernel.choices.at("kQuadsEach"), 2);
   check_on_vulkan(validated(as_tiny_device), kSumTolerance, build);
 }

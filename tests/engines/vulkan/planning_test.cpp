@@ -60,7 +60,7 @@ TEST(VulkanBarriers, SeparateOnlyDispatchesThatDependOnEachOther) {
   Case c;
   const Graph graph = fan_in(c);
   Dims levels;
-  for (const auto& dispatch : gpu::make_plan(graph, {.maps_device_memory = true}).dispatches)
+  for (const auto& dispatch : vulkan::make_plan(graph, {.maps_device_memory = true}).dispatches)
     levels.push_back(dispatch.level);
   EXPECT_THAT(levels, ElementsAre(0, 0, 0, 1, 2));
 }
@@ -70,7 +70,7 @@ TEST(VulkanBarriers, LargeBranchesTakeTurnsToSaveMemory) {
   const Value x = builder.input({DType::Float32, {1024, 1024}});
   Value total = sum(x, {0});
   for (int k = 0; k < 64; ++k) total = total + sum(softmax(prim::Softmax::Plain, x * k, 1), {0});
-  EXPECT_LT(gpu::make_plan(builder.finish({total}), {}).arena_bytes[gpu::Buffer::Scratch],
+  EXPECT_LT(vulkan::make_plan(builder.finish({total}), {}).arena_bytes[vulkan::Buffer::Scratch],
             64 << 20);
 }
 
@@ -78,18 +78,18 @@ TEST(VulkanBarriers, ValidationNoticesAMissingOne) {
   Case c;
   const Graph graph = fan_in(c);
   Names messages;
-  gpu::Gpu gpu(
+  vulkan::Gpu gpu(
       {.on_validation_message = [&](std::string_view text) { messages.emplace_back(text); }});
-  gpu::Plan plan = gpu::make_plan(graph, gpu.traits());
+  vulkan::Plan plan = vulkan::make_plan(graph, gpu.traits());
   --plan.dispatches.back().level;
-  gpu::Residents residents(gpu);
+  vulkan::Residents residents(gpu);
   Tensor output(DType::Float32, {24, 8});
-  gpu::Replay(std::move(plan), gpu, residents)
+  vulkan::Replay(std::move(plan), gpu, residents)
       .run(std::array{c.inputs[0].data()}, std::array{output.mutable_data()}, nullptr);
   EXPECT_THAT(messages, Contains(::testing::ContainsRegex("READ.AFTER.WRITE")));
 }
 
-void with_small_buffers(gpu::Traits& traits) { traits.largest_buffer = 4096; }
+void with_small_buffers(vulkan::Traits& traits) { traits.largest_buffer = 4096; }
 
 TEST(VulkanLimits, WeightsLargerThanABufferAreCut) {
   const Names names = check_on_vulkan(validated(with_small_buffers), 1e-5, [](Case& c) -> Values {
@@ -111,7 +111,7 @@ TEST(VulkanLimits, WhatADeviceCannotDoIsRefusedWithAReason) {
                       [&](Case& c) { return Values{-c.input(shape, dtype)}; });
     });
   };
-  const Pretence without_int64 = [](gpu::Traits& traits) { traits.has_int64 = false; };
+  const Pretence without_int64 = [](vulkan::Traits& traits) { traits.has_int64 = false; };
   EXPECT_THAT(refusal(with_small_buffers, {1025}, DType::Float32),
               HasSubstr("larger than this device's buffers"));
   EXPECT_THAT(refusal({}, {2}, DType::Float64), HasSubstr("float64"));
@@ -125,7 +125,7 @@ TEST(VulkanLimits, HoldForWhatAConvolutionIsRewrittenInto) {
     const auto input = [&](const Shape& shape) { return builder.input({DType::Float32, shape}); };
     const Value y = builder.add(prim::Convolution{{{.size = taps, .stride = stride}}, 2},
                                 {input({1, 2, length}), input({32, 1, taps}), input({32})});
-    return gpu::refusal(builder.graph(), y.id(), {});
+    return vulkan::why_unsupported(builder.graph(), y.id(), {});
   };
   EXPECT_EQ(refusal(100, 3, 1), "");
   EXPECT_THAT(refusal(70001, 70000, 1), HasSubstr("taps"));
@@ -149,12 +149,13 @@ TEST(VulkanLimits, AWeightThatFloat16CannotHoldIsAnError) {
 }
 
 TEST(VulkanErrors, ExhaustedMemoryAndALostDeviceAreExplained) {
-  gpu::Gpu gpu(validated().gpu);
-  EXPECT_THAT(error_of([&] { gpu.allocate(int64_t{1} << 42, gpu::Heap::Device); }),
+  vulkan::Gpu gpu(validated().gpu);
+  EXPECT_THAT(error_of([&] { gpu.allocate(int64_t{1} << 42, vulkan::Heap::Device); }),
               HasSubstr("cannot allocate 4194304 MiB: the GPU is out of memory"));
-  EXPECT_EQ(gpu.allocate(64, gpu::Heap::Device).bytes, 64);
+  EXPECT_EQ(gpu.allocate(64, vulkan::Heap::Device).bytes, 64);
   EXPECT_THAT(error_of([] {
-                gpu::attempt("run the model", [] { throw vk::DeviceLostError("vkQueueSubmit"); });
+                vulkan::attempt("run the model",
+                                [] { throw vk::DeviceLostError("vkQueueSubmit"); });
               }),
               HasSubstr("cannot run the model: the GPU was lost"));
 }
@@ -178,11 +179,11 @@ TEST(VulkanErrors, TheEarliestFailureIsReportedAsOnTheCpu) {
 }
 
 TEST(VulkanResidents, PlansShareAConstantForAsLongAsOneHasIt) {
-  gpu::Gpu gpu(validated().gpu);
-  gpu::Residents residents(gpu);
+  vulkan::Gpu gpu(validated().gpu);
+  vulkan::Residents residents(gpu);
   int uploads = 0;
-  const gpu::Constant weight{{"w"}, 4, [&] { return ++uploads, floats({1}, {1}); }};
-  std::vector<gpu::Range> first = residents.load(std::vector{weight, weight});
+  const vulkan::Constant weight{{"w"}, 4, [&] { return ++uploads, floats({1}, {1}); }};
+  std::vector<vulkan::Range> first = residents.load(std::vector{weight, weight});
   EXPECT_EQ(residents.load({&weight, 1})[0].allocation, first[1].allocation);
   EXPECT_EQ(uploads, 1);
   first.clear();
@@ -191,18 +192,18 @@ TEST(VulkanResidents, PlansShareAConstantForAsLongAsOneHasIt) {
 }
 
 TEST(VulkanResidents, AnArenaThatGrowsLetsTheOldOneGo) {
-  gpu::Gpu gpu(validated().gpu);
-  gpu::Residents residents(gpu);
+  vulkan::Gpu gpu(validated().gpu);
+  vulkan::Residents residents(gpu);
   Case c;
   const Graph graph = fan_in(c);
-  gpu::Replay replay(gpu::make_plan(graph, gpu.traits()), gpu, residents);
+  vulkan::Replay replay(vulkan::make_plan(graph, gpu.traits()), gpu, residents);
   std::vector<Tensor> outputs = {Tensor(DType::Float32, {24, 8})};
   const auto run = [&] {
     replay.run(std::array{c.inputs[0].data()}, std::array{outputs[0].mutable_data()}, nullptr);
   };
   run();
-  const std::weak_ptr<const gpu::Allocation> old =
-      residents.arenas()[gpu::Buffer::Scratch].allocation;
+  const std::weak_ptr<const vulkan::Allocation> old =
+      residents.arenas()[vulkan::Buffer::Scratch].allocation;
   residents.reserve({1 << 20, 1 << 20, 1 << 20});
   EXPECT_TRUE(old.expired());
   run();

@@ -52,5 +52,5 @@ export function figureText({ mean, deviation }: Figure, metric: Metric): string 
   return metric.text(mean) + (deviation > 0 ? ` ± ${metric.text(deviation)}` : "");
 }
 
-/** Gives each engine the colour that it has in every chart. */
+/** Gives each engine the color that it has in every chart. */
 export type Palette = (engine: string) => string;

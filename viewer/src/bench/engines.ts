@@ -21,7 +21,7 @@ interface Bar extends Figure {
 function barRow(
   bar: Bar,
   longest: number,
-  colour: string,
+  color: string,
   value: string,
   note: string,
   tip: string,
@@ -29,7 +29,7 @@ function barRow(
   const percent = (amount: number) => `${longest > 0 ? (100 * amount) / longest : 0}%`;
   const fill = html("span", "fill");
   fill.style.width = percent(bar.mean);
-  fill.style.background = colour;
+  fill.style.background = color;
   const spread = html("span", "spread");
   const low = Math.max(bar.mean - bar.deviation, 0);
   spread.style.left = percent(low);

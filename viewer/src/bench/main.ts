@@ -1,6 +1,6 @@
 // The page of `taper bench report`.
 import { at, unique } from "../arrays";
-import { categoryColour } from "../colours";
+import { categoryColor } from "../colors";
 import { chooser, fill, html } from "../dom";
 import { countText } from "../format";
 import { icon } from "../icons";
@@ -21,7 +21,7 @@ function show(commits: Commit[]): void {
     ({ key }) => key === "latency" || results.some((result) => result.figures[key]),
   );
   const engines = unique(results.map(engineOf));
-  const palette = (engine: string) => categoryColour(engines.indexOf(engine), 0.9);
+  const palette = (engine: string) => categoryColor(engines.indexOf(engine), 0.9);
   const main = html("main");
   let metric = at(measured, 0);
   let commit = at(commits, commits.length - 1);

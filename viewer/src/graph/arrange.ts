@@ -80,7 +80,7 @@ function routable(links: Link[], trunks: Map<Link, Link>, span: (link: Link) => 
   for (const link of forwards) {
     const [from, to] = [pieceOf(link[0]), pieceOf(link[1])];
     if (from === to && isBranch(link)) continue;
-    // Dense neighbours cost time too, though less.
+    // Dense neighbors cost time too, though less.
     cost += span(link) - 0.5;
     if (cost > MOST_CROSSINGS) break;
     routed.add(link);
@@ -104,9 +104,9 @@ function arrangeAnew(items: Item[], links: Link[]): Arrangement {
   }
   dagre.layout(graph);
 
-  const centres = sizes.map((_, k) => graph.node(`${k}`));
+  const centers = sizes.map((_, k) => graph.node(`${k}`));
   const rankHeights = new Map<number, number>();
-  for (const [k, { y }] of centres.entries()) {
+  for (const [k, { y }] of centers.entries()) {
     rankHeights.set(y, Math.max(rankHeights.get(y) ?? 0, at(sizes, k).height));
   }
   const stretches = ({ x, y }: Point): Stretch[] => {
@@ -115,13 +115,13 @@ function arrangeAnew(items: Item[], links: Link[]): Arrangement {
   };
   const routes = links.map((link) => {
     const guide = routed.has(link) ? link : trunks.get(link);
-    const [start, end] = [at(centres, link[0]), at(centres, link[1])];
+    const [start, end] = [at(centers, link[0]), at(centers, link[1])];
     if (!guide || !routed.has(guide) || end.y <= start.y) return undefined;
     const bends = graph.edge(`${guide[0]}`, `${guide[1]}`).points.slice(1, -1);
     return [start, ...bends.filter((bend) => bend.y < end.y), end].flatMap(stretches);
   });
   const rects = sizes.map(({ width, height }, k) => {
-    const { x, y } = at(centres, k);
+    const { x, y } = at(centers, k);
     return { x: x - width / 2, y: y - height / 2, width, height };
   });
 

@@ -56,14 +56,14 @@ export class Camera {
     const across = (this.screen.clientWidth - MARGIN) / rect.width;
     const down = (this.screen.clientHeight - 2 * MARGIN) / rect.height;
     this.scale = clamp(Math.min(across, down), smallest, 1);
-    this.centre(rect);
+    this.center(rect);
   }
 
   /** Shows the top of a rectangle at a readable scale, unless that would hide `start`. */
   fitReadably(rect: Rect, start: Rect): void {
     this.fit(rect, READABLE_SCALE);
     const withSequel = { ...start, height: this.view.height / 2 };
-    if (!contains(this.view, rect) && !contains(this.view, withSequel)) this.centre(withSequel);
+    if (!contains(this.view, rect) && !contains(this.view, withSequel)) this.center(withSequel);
   }
 
   /** Moves only if the rectangle is out of sight, or too small to read. */
@@ -75,10 +75,10 @@ export class Camera {
   /** Shows the whole width of the frame around it too, if that fits. */
   focus(rect: Rect, frame: Rect): void {
     this.scale = Math.max(this.scale, READABLE_SCALE);
-    this.centre(frame.width < this.view.width ? { ...rect, x: frame.x, width: frame.width } : rect);
+    this.center(frame.width < this.view.width ? { ...rect, x: frame.x, width: frame.width } : rect);
   }
 
-  private centre(rect: Rect): void {
+  private center(rect: Rect): void {
     const { width, height } = this.view;
     this.x = rect.x + (rect.width - width) / 2;
     this.y = rect.y + Math.min((rect.height - height) / 2, -MARGIN / this.scale);

@@ -10,7 +10,7 @@ declare namespace dagre {
       setGraph(options: { nodesep: number; edgesep: number; ranksep: number }): void;
       setNode(name: string, size: { width: number; height: number }): void;
       setEdge(from: string, to: string, options: { minlen: number; weight: number }): void;
-      /** Its centre, after `layout`. */
+      /** Its center, after `layout`. */
       node(name: string): Point;
       /** From the border of one node to that of the other, with a point on each rank between. */
       edge(from: string, to: string): { points: Point[] };

@@ -1,6 +1,6 @@
 // Turns the part of a layout that is near the screen into SVG.
 import { at } from "../arrays";
-import type { Scale } from "../colours";
+import type { Scale } from "../colors";
 import { type Child, fill, svg } from "../dom";
 import { countText, relativeModule, shortType } from "../format";
 import { fit, FONTS, type Kept, widthOf } from "../text_fit";
@@ -141,7 +141,7 @@ function card(box: Box, { scale, hasText }: Style): Child[] {
   const shapes = [
     !isLeaf && svg("rect", { class: "stack", ...outline, x: 6, y: 4, width: CARD.width - 12 }),
     svg("rect", { class: "body", ...outline }),
-    paint?.colour && svg("rect", { class: "paint", ...outline, fill: paint.colour }),
+    paint?.color && svg("rect", { class: "paint", ...outline, fill: paint.color }),
   ];
   if (!hasText) return shapes;
 
@@ -153,7 +153,7 @@ function card(box: Box, { scale, hasText }: Style): Child[] {
     ...textLine(
       [x, 21, end],
       [titleOf(box), "title", isLeaf ? "start" : "end"],
-      [paint?.label ?? "", paint?.colour ? "figure" : "small"],
+      [paint?.label ?? "", paint?.color ? "figure" : "small"],
     ),
     ...textLine([x, 37, end], [subtitleOf(box), "small", "end"], [shapeOf(box), "small"]),
     !isLeaf && toggle(box, CARD.height),

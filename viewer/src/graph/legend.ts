@@ -1,20 +1,20 @@
-// The choice of what colours the graph, and the key to its colours.
-import type { Scale } from "../colours";
+// The choice of what colors the graph, and the key to its colors.
+import type { Scale } from "../colors";
 import { button, type Child, html, swatch } from "../dom";
-import type { Colouring, State } from "../state";
+import type { Coloring, State } from "../state";
 
-export function colouringButtons(state: State): HTMLElement {
+export function coloringButtons(state: State): HTMLElement {
   const { hasTimes, hasErrors } = state.model;
-  const choice = (colouring: Colouring, label: string, title: string, isKnown = true) => {
-    const element = button({ title }, () => state.colouring.set(colouring), label);
+  const choice = (coloring: Coloring, label: string, title: string, isKnown = true) => {
+    const element = button({ title }, () => state.coloring.set(coloring), label);
     element.disabled = !isKnown;
-    state.colouring.watch((chosen) => (element.ariaPressed = String(chosen === colouring)));
+    state.coloring.watch((chosen) => (element.ariaPressed = String(chosen === coloring)));
     return element;
   };
   return html(
     "div",
-    { class: "toolbar colourings", role: "group", "aria-label": "Colour by" },
-    choice("time", "Time", "Mean time in a call, from the dump given to --et_dump", hasTimes),
+    { class: "toolbar colorings", role: "group", "aria-label": "Color by" },
+    choice("time", "Time", "Mean time in a call, from the dump given to --etdump", hasTimes),
     choice("memory", "Memory", "Bytes of results, and of the constants that are read"),
     choice("engine", "Engine", "What ran each node, or else its delegate"),
     choice("error", "Error", "Each node's own error, from a dump of taper check", hasErrors),
@@ -23,7 +23,7 @@ export function colouringButtons(state: State): HTMLElement {
 
 export function legendOf({ legend }: Scale): Child[] {
   if (Array.isArray(legend)) {
-    return legend.map(({ colour, label }) => html("span", {}, swatch(colour), label));
+    return legend.map(({ color, label }) => html("span", {}, swatch(color), label));
   }
   const ramp = swatch(`linear-gradient(to right, ${legend.ramp.join()})`);
   ramp.classList.add("ramp");

@@ -1,5 +1,5 @@
 // The graph's pane: keeps the drawing in step with the state, and takes clicks and keys.
-import { type Scale, scaleFor } from "../colours";
+import { type Scale, scaleFor } from "../colors";
 import { fill, html, svg } from "../dom";
 import { iconButton } from "../icons";
 import type { Node } from "../model";
@@ -18,7 +18,7 @@ import {
   shownAs,
 } from "./hierarchy";
 import { frameAround, rectOf, setOpen } from "./layout";
-import { colouringButtons, legendOf } from "./legend";
+import { coloringButtons, legendOf } from "./legend";
 import { bulkOf, closeAll, openAll, openAround, openAtFirst } from "./opening";
 
 const ZOOM_STEP = 1.3;
@@ -64,7 +64,7 @@ export class GraphView {
       "section",
       "graph",
       this.screen,
-      colouringButtons(state),
+      coloringButtons(state),
       tools,
       this.legend,
       this.whereabouts,
@@ -72,7 +72,7 @@ export class GraphView {
 
     this.screen.addEventListener("click", (event) => this.onClick(event));
     this.screen.addEventListener("keydown", (event) => this.onKey(event));
-    state.colouring.watch(() => {
+    state.coloring.watch(() => {
       this.forget();
       this.follow();
     });
@@ -98,7 +98,7 @@ export class GraphView {
     this.camera.fitReadably(rectOf(this.root), rectOf(shownAs(first)));
   }
 
-  /** After a change to what is open, or to its colours. */
+  /** After a change to what is open, or to its colors. */
   private forget(): void {
     this.scale = undefined;
     this.drawn = undefined;
@@ -115,7 +115,7 @@ export class GraphView {
 
     if (!this.scale) {
       const shown = cardsIn(this.root).map((card) => card.nodes);
-      this.scale = scaleFor(this.state.colouring.value, this.state.model, shown);
+      this.scale = scaleFor(this.state.coloring.value, this.state.model, shown);
       fill(this.legend, legendOf(this.scale));
     }
     const { x, y, width, height } = view;
@@ -229,11 +229,11 @@ export class GraphView {
   /** Selects the card that holds the first node outside the selection on one side of it. */
   private step(side: "producers" | "consumers"): void {
     const inside = new Set(this.chosen?.nodes);
-    const neighbours = [...inside]
+    const neighbors = [...inside]
       .flatMap((node) => node[side])
       .filter((node) => !inside.has(node));
     const next = this.chosen
-      ? neighbours.flatMap((node) => this.boxOfNode.get(node) ?? [])[0]
+      ? neighbors.flatMap((node) => this.boxOfNode.get(node) ?? [])[0]
       : cardsIn(this.root)[0];
     if (next) this.select(shownAs(next));
   }

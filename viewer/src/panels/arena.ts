@@ -1,6 +1,6 @@
 // The memory plan: where in an arena each tensor lies, and for which steps of the program.
 import { at, most } from "../arrays";
-import { typeColours } from "../colours";
+import { typeColors } from "../colors";
 import type { Arena } from "../data";
 import { chooser, fill, html } from "../dom";
 import { byteText, countText, shareText, wholeText } from "../format";
@@ -17,7 +17,7 @@ function stepsOf(state: State): number[] {
 
 function plotOf(state: State, arena: Arena): Plot {
   const steps = stepsOf(state);
-  const colourOf = typeColours(state.model);
+  const colorOf = typeColors(state.model);
   const blocks = arena.allocations.map(
     ({ value: [index, result], lastUse, offset, bytes }): Block => {
       const node = at(state.model.nodes, index);
@@ -27,7 +27,7 @@ function plotOf(state: State, arena: Arena): Plot {
         y: arena.bytes - offset - bytes,
         width: last - first + 1,
         height: bytes,
-        colour: colourOf(node.data.op),
+        color: colorOf(node.data.op),
         label: node.data.name,
         describe: () => [
           node.data.results[result]?.type ?? "",

@@ -1,6 +1,6 @@
 // Where the time of some nodes goes: by source line, by operator type and by engine.
 import { at, entry, most } from "../arrays";
-import { typeColours } from "../colours";
+import { typeColors } from "../colors";
 import { button, type Child, html, meter } from "../dom";
 import { shareText, wholeText } from "../format";
 import type { Node } from "../model";
@@ -33,7 +33,7 @@ export function breakdowns(state: State, nodes: readonly Node[]): Child[] {
     kind: string,
     classOf: (node: Node) => string,
     label = (first: Node): Child[] => [classOf(first)],
-    colourOf?: (name: string) => string,
+    colorOf?: (name: string) => string,
   ) => {
     const classes = ranked(state, nodes, classOf);
     const longest = most(classes, ({ weight }) => weight);
@@ -42,7 +42,7 @@ export function breakdowns(state: State, nodes: readonly Node[]): Child[] {
         { class: "link", title: name },
         () => state.selectNodes(kind, name, members),
         html("span", "name", ...label(at(members, 0))),
-        meter(weight / longest, colourOf?.(name)),
+        meter(weight / longest, colorOf?.(name)),
         html("span", "amount", hasTimes ? shareText(weight, time) : wholeText(weight)),
       );
     return shortList(classes, row, FIRST_ROWS);
@@ -53,7 +53,7 @@ export function breakdowns(state: State, nodes: readonly Node[]): Child[] {
     (node) => node.place && `${node.place}  ${codeOf(node)}`,
     (node) => [html("span", "muted", node.place), html("code", {}, codeOf(node))],
   );
-  const types = list("operator", (node) => node.data.op, undefined, typeColours(state.model));
+  const types = list("operator", (node) => node.data.op, undefined, typeColors(state.model));
   return [
     section(hasTimes ? "Slowest lines" : "Lines", lines),
     section(hasTimes ? "Slowest operators" : "Operators", types),

@@ -11,7 +11,7 @@ export interface Block {
   y: number;
   width: number;
   height: number;
-  colour: string;
+  color: string;
   label: string;
   /** The lines of its tooltip, after the label. */
   describe: () => string[];
@@ -88,11 +88,11 @@ export class Chart {
     pen.font = FONTS.small;
     pen.textBaseline = "middle";
     const style = getComputedStyle(this.element);
-    const colour = (name: string) => style.getPropertyValue(`--${name}`);
-    this.paintAxes(pen, colour);
-    const [paper, ink] = [colour("surface"), colour("text")];
+    const color = (name: string) => style.getPropertyValue(`--${name}`);
+    this.paintAxes(pen, color);
+    const [paper, ink] = [color("surface"), color("text")];
     for (const block of this.plot.blocks) this.paintBlock(pen, block, paper, ink);
-    pen.strokeStyle = colour("accent");
+    pen.strokeStyle = color("accent");
     pen.lineWidth = 2;
     for (const block of this.plot.blocks) {
       const rect = block.isSelected?.() && this.rectOf(block);
@@ -130,18 +130,18 @@ export class Chart {
     return [x, y, inset((to - from) * xScale), inset(block.height * yScale)];
   }
 
-  private paintAxes(pen: CanvasRenderingContext2D, colour: (name: string) => string): void {
+  private paintAxes(pen: CanvasRenderingContext2D, color: (name: string) => string): void {
     const { xUnit = 0, xText, yLabels, height } = this.plot;
     const step = Math.max(roundStep(TICK_SPACING / this.xScale), xUnit);
     for (let k = Math.ceil(this.start / step); k * step <= this.start + this.length; k++) {
       const x = Math.round(this.left + (k * step - this.start) * this.xScale);
-      pen.fillStyle = colour("line");
+      pen.fillStyle = color("line");
       pen.fillRect(x, 4, 1, AXIS_HEIGHT - 4 + height * this.yScale);
-      pen.fillStyle = colour("muted");
+      pen.fillStyle = color("muted");
       const label = xText(k * step);
       if (x + 5 + widthOf(label, FONTS.small) <= this.size.width) pen.fillText(label, x + 5, 11);
     }
-    pen.fillStyle = colour("muted");
+    pen.fillStyle = color("muted");
     pen.textAlign = "right";
     for (const [y, text] of yLabels)
       pen.fillText(text, this.left - 8, AXIS_HEIGHT + y * this.yScale);
@@ -159,8 +159,8 @@ export class Chart {
     const [x, y, width, height] = rect;
     pen.beginPath();
     pen.roundRect(x, y, width, height, 3);
-    for (const colour of [paper, block.colour]) {
-      pen.fillStyle = colour;
+    for (const color of [paper, block.color]) {
+      pen.fillStyle = color;
       pen.fill();
     }
     if (width < 20 || height < 13) return;

@@ -1,5 +1,5 @@
 // What the file's bytes are spent on, as a tree with the largest parts first.
-import { categoryColour } from "../colours";
+import { categoryColor } from "../colors";
 import type { Share } from "../data";
 import { fill, html, meter } from "../dom";
 import { byteText, shareText, wholeText } from "../format";
@@ -9,10 +9,10 @@ function largestFirst(share: Share): Share[] {
   return share.parts.toSorted((a, b) => b.bytes - a.bytes);
 }
 
-function row(share: Share, file: Share, colour: string, isOpen = false): HTMLElement {
+function row(share: Share, file: Share, color: string, isOpen = false): HTMLElement {
   const cells = [
     html("span", { class: "name", title: share.name }, share.name),
-    meter(share.bytes / (file.bytes || 1), colour),
+    meter(share.bytes / (file.bytes || 1), color),
     html(
       "span",
       { class: "amount", title: `${wholeText(share.bytes)} bytes` },
@@ -24,7 +24,7 @@ function row(share: Share, file: Share, colour: string, isOpen = false): HTMLEle
   const summary = html("summary", "part", ...cells);
   const branch = html("details", {}, summary);
   const showParts = () => {
-    fill(branch, [summary, shortList(largestFirst(share), (part) => row(part, file, colour))]);
+    fill(branch, [summary, shortList(largestFirst(share), (part) => row(part, file, color))]);
   };
   branch.addEventListener("toggle", showParts, { once: true });
   branch.open = isOpen;
@@ -35,11 +35,11 @@ export function filePanel(file: Share): HTMLElement {
   const strip = html("div", "strip");
   const tree = html("div", "tree");
   for (const [position, part] of largestFirst(file).entries()) {
-    const colour = categoryColour(position);
+    const color = categoryColor(position);
     const segment = strip.appendChild(html("span", { title: part.name }));
     segment.style.flexGrow = `${part.bytes}`;
-    segment.style.background = colour;
-    tree.append(row(part, file, colour, position === 0));
+    segment.style.background = color;
+    tree.append(row(part, file, color, position === 0));
   }
   const size = html("span", "muted", `${wholeText(file.bytes)} bytes`);
   return html(

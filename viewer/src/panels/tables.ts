@@ -1,6 +1,6 @@
 // The tables of nodes, operator types, modules and tensors. A search narrows each of them.
 import { most } from "../arrays";
-import { typeColours } from "../colours";
+import { typeColors } from "../colors";
 import type { Statistics, Summary } from "../data";
 import { meter, swatch } from "../dom";
 import { byteText, numberText, shareText, shortType, timeText, wholeText } from "../format";
@@ -53,10 +53,10 @@ function tableOfNodes(
 
 export function nodeTable(state: State): HTMLElement {
   const { operators, engines, hasTimes, hasErrors, time } = state.model;
-  const colourOf = typeColours(state.model);
+  const colorOf = typeColors(state.model);
   const name: Column<Node> = {
     ...text("Node", (node) => node.data.name, "text"),
-    cell: (node) => [swatch(colourOf(node.data.op)), node.data.name],
+    cell: (node) => [swatch(colorOf(node.data.op)), node.data.name],
   };
   const mean = figure<Node>("Time", (node) => node.data.times?.mean, timeText);
   const error = figure<Node>("Error", (node) => node.data.error, numberText);
@@ -70,7 +70,7 @@ export function nodeTable(state: State): HTMLElement {
     figure("Memory", (node) => memoryOf([node]), byteText),
     ...(engines.length > 1 ? [text<Node>("Engine", (node) => node.engine)] : []),
   ];
-  const sortedBy = state.colouring.value === "error" ? error : hasTimes ? mean : undefined;
+  const sortedBy = state.coloring.value === "error" ? error : hasTimes ? mean : undefined;
   return tableOfNodes(state, operators, columns, sortedBy);
 }
 
@@ -130,10 +130,10 @@ function tableOfSummaries(state: State, kind: string, rows: Summary[], name: Col
 }
 
 export function typeTable(state: State): HTMLElement {
-  const colourOf = typeColours(state.model);
+  const colorOf = typeColors(state.model);
   return tableOfSummaries(state, "operator", state.model.data.byType, {
     ...text("Operator", (row) => row.name, "text"),
-    cell: (row) => [swatch(colourOf(row.name)), row.name],
+    cell: (row) => [swatch(colorOf(row.name)), row.name],
   });
 }
 

@@ -1,6 +1,6 @@
 // One call from left to right: its modules, its instructions, and the calls inside delegates.
 import { at, most, sum } from "../arrays";
-import { categoryColour, NEUTRAL, typeColours } from "../colours";
+import { categoryColor, NEUTRAL, typeColors } from "../colors";
 import type { Run } from "../data";
 import { chooser, html } from "../dom";
 import { relativeModule, shareText, timeText } from "../format";
@@ -46,7 +46,7 @@ function moduleBlocks(state: State, run: Run, spans: Span[], depth: number): Lan
       const block: LaneBlock = {
         x: start,
         width: time,
-        colour: categoryColour(0, 0.2),
+        color: categoryColor(0, 0.2),
         label: relativeModule(name, path.slice(0, -1).join(".")),
         describe: () => [depth > 0 ? name : "", durationText(block.width, run)],
         choose: () => state.selectNodes("module", name, model.nodesAt(members())),
@@ -90,11 +90,11 @@ function plotOf(state: State, run: Run): Plot {
       return { name, node: model.nodes[index], depth, start, time };
     })
     .filter((span) => span.time > 0);
-  const colourOf = typeColours(model);
+  const colorOf = typeColors(model);
   const blockOf = ({ name, node, start, time }: Span): LaneBlock => ({
     x: start,
     width: time,
-    colour: node ? colourOf(node.data.op) : NEUTRAL,
+    color: node ? colorOf(node.data.op) : NEUTRAL,
     label: name,
     describe: () => [durationText(time, run), node?.data.module ?? "", node?.place ?? ""],
     choose: node && (() => state.selectNode(node)),
@@ -134,7 +134,7 @@ export function timelinePanel(state: State): HTMLElement {
   if (runs.length === 0) {
     return emptyPanel(
       "No runs of this graph",
-      "Record one with taper run --etdump, and pass it to --et_dump.",
+      "Record one with taper run --etdump, and pass it to --etdump.",
     );
   }
   const median = (runs.length - 1) >> 1;

@@ -119,8 +119,8 @@ Value encoder_layer(Value x, const Size& width, const Size& heads, Value in_weig
                     Value second_shift, Value up_weight, Value up_bias, Value down_weight,
                     Value down_bias, MaybeValue mask, optional<int64_t> mask_type) {
   const auto residual = [&](Value scale, Value shift, const auto& block) {
-    return norm_first ? x + block(normalise(x, true, epsilon, scale, shift))
-                      : normalise(x + block(x), true, epsilon, scale, shift);
+    return norm_first ? x + block(normalize(x, true, epsilon, scale, shift))
+                      : normalize(x + block(x), true, epsilon, scale, shift);
   };
   x = residual(first_scale, first_shift, [&](Value y) {
     return multi_head_attention(y, y, y, width, heads, in_weight, in_bias, out_weight, out_bias,

@@ -103,11 +103,11 @@ Value roi_align(Value x, Value regions, double scale, const Size& rows, const Si
     Value samples;
     Value size;
 
-    Neighbours neighbours(Value sample) const {
+    Neighbors neighbors(Value sample) const {
       const Value position = starts + ((sample + 0.5) * width / samples);
-      // Up to a pixel outside, the edge repeats. Position -2 has only zeros for neighbours.
+      // Up to a pixel outside, the edge repeats. Position -2 has only zeros for neighbors.
       const Value counts = (sample < samples) & (scalar(size, -1) <= position) & (position <= size);
-      return linear_neighbours(select(counts, minimum(relu(position), size - 1), scalar(size, -2)));
+      return linear_neighbors(select(counts, minimum(relu(position), size - 1), scalar(size, -2)));
     }
   };
   const auto make_axis = [&](int axis, const Size& bins) {
@@ -130,7 +130,7 @@ Value roi_align(Value x, Value regions, double scale, const Size& rows, const Si
   const Value total = for_each_place(
       {down.samples, across.samples}, {zeros}, [&](const Place& at, const Values& so_far) {
         return Values{so_far[0] +
-                      sampler.read(image, {down.neighbours(at[0]), across.neighbours(at[1])})};
+                      sampler.read(image, {down.neighbors(at[0]), across.neighbors(at[1])})};
       })[0];
   return move_axis(total / unsqueeze(clamp(down.samples * across.samples, 1, kInfinity), -1), -1,
                    1);

@@ -12,7 +12,7 @@ enum BagMode : uint8_t { BagSum, BagMean, BagMax };
 /// For each of `count` indices, the last bag that starts at or before it.
 Value bag_of_each(Value offsets, const Size& count) {
   const Value starts = put_adding(full(offsets, {count + 1}, 0), 0, {offsets}, scalar(offsets, 1));
-  return slice(offsets.builder().add(prim::Cumulate{0}, {starts}), 0, 0, count) - 1;
+  return slice(offsets.builder().add(prim::CumSum{0}, {starts}), 0, 0, count) - 1;
 }
 
 /// Gives the pooled rows, and what the gradient would need: the bag of each index, a bag's

@@ -12,9 +12,9 @@ void add_layer_rules(Rules& /*moving*/, Rules& arithmetic) {
   layer::add_embedding_bag_rules(arithmetic);
   layer::add_fourier_rules(arithmetic);
   layer::add_loss_rules(arithmetic);
-  layer::add_normalisation_rules(arithmetic);
+  layer::add_normalization_rules(arithmetic);
   layer::add_pooling_rules(arithmetic);
-  layer::add_product_rules(arithmetic);
+  layer::add_matmul_rules(arithmetic);
   layer::add_recurrent_rules(arithmetic);
   layer::add_resizing_rules(arithmetic);
   layer::add_sampling_rules(arithmetic);

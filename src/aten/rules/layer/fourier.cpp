@@ -16,7 +16,7 @@ using Norm = const optional<std::string>&;
 enum Scaling : uint8_t { One, RootOfN, N };
 
 Value scaled(Value x, int64_t scaling, const Size& n) {
-  require(scaling >= One && scaling <= N, "the normalisation {} is unknown", scaling);
+  require(scaling >= One && scaling <= N, "the normalization {} is unknown", scaling);
   if (scaling == One) return x;
   return x / (scaling == N ? size_like(x, n) : sqrt(size_like(x, n)));
 }

@@ -13,21 +13,21 @@ Value bordered_rows(Value images) {
 
 }  // namespace
 
-Neighbours nearest_neighbour(Value position) {
+Neighbors nearest_neighbor(Value position) {
   return {{unary(prim::Unary::Round, position), scalar(position, 1)}};
 }
 
-Neighbours linear_neighbours(Value position) {
+Neighbors linear_neighbors(Value position) {
   const Value below = floor(position);
   return {{below, 1 - (position - below)}, {below + 1, position - below}};
 }
 
-Neighbours cubic_neighbours(Value position) {
+Neighbors cubic_neighbors(Value position) {
   const Value below = floor(position);
-  Neighbours neighbours;
+  Neighbors neighbors;
   for (const int offset : {-1, 0, 1, 2})
-    neighbours.push_back({below + offset, cubic_weight(abs(position - below - offset), -0.75)});
-  return neighbours;
+    neighbors.push_back({below + offset, cubic_weight(abs(position - below - offset), -0.75)});
+  return neighbors;
 }
 
 Value cubic_weight(Value distance, double a) {
@@ -38,7 +38,7 @@ Value cubic_weight(Value distance, double a) {
 
 Sampler::Sampler(Value images) : sizes_(sizes_from(images, 2)), rows_(bordered_rows(images)) {}
 
-Value Sampler::read(Value row, const std::vector<Neighbours>& axes, size_t axis) const {
+Value Sampler::read(Value row, const std::vector<Neighbors>& axes, size_t axis) const {
   if (axis == sizes_.size()) return gather(rows_, 0, {row});
   MaybeValue total;
   for (const auto& [position, weight] : axes.at(axis)) {

@@ -68,15 +68,15 @@ Value linear(Value x, Value weight, MaybeValue bias) {
   return bias ? result + *bias : result;
 }
 
-Value normalise(Value x, bool centred, double epsilon, MaybeValue weight, MaybeValue bias) {
+Value normalize(Value x, bool centered, double epsilon, MaybeValue weight, MaybeValue bias) {
   const auto row = [&](MaybeValue given, double absent) {
     return given ? flatten(cast(*given, x.dtype()), 0, -1) : full(x, {x.size(-1)}, absent);
   };
-  return x.builder().add(prim::Norm{centred, epsilon}, {x, row(weight, 1), row(bias, 0)});
+  return x.builder().add(prim::Norm{centered, epsilon}, {x, row(weight, 1), row(bias, 0)});
 }
 
-void refuse_training(std::string_view behaviour) {
-  throw Error(ErrorKind::Unsupported, fmt::format("it is in training mode, and {}", behaviour), "",
+void refuse_training(std::string_view behavior) {
+  throw Error(ErrorKind::Unsupported, fmt::format("it is in training mode, and {}", behavior), "",
               "call model.eval() before exporting");
 }
 

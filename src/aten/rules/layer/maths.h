@@ -33,11 +33,11 @@ Value p_norm(Value x, double p, const Dims& axes);
 /// PyTorch's `matmul`: a vector serves as a row on the left and as a column on the right.
 Value product(Value a, Value b);
 Value linear(Value x, Value weight, MaybeValue bias = {});
-/// Normalises the last axis: a layer norm if `centred`, else an RMS norm.
-Value normalise(Value x, bool centred, double epsilon, MaybeValue weight = {},
+/// Normalizes the last axis: a layer norm if `centered`, else an RMS norm.
+Value normalize(Value x, bool centered, double epsilon, MaybeValue weight = {},
                 MaybeValue bias = {});
 
 /// Refuses a layer that is in training mode, and says what it does there.
-[[noreturn]] void refuse_training(std::string_view behaviour);
+[[noreturn]] void refuse_training(std::string_view behavior);
 
 }  // namespace taper::aten::layer

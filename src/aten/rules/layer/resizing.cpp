@@ -76,12 +76,12 @@ Filter make_filter(Value like, int radius, const Size& in, const Size& out, doub
       by_factor ? truncate_to_integer(std::ceil(radius / factor)) : ceil_div(from * radius, to);
 
   const Value stretch = clamp(step, 1, kInfinity);
-  const Value centre = unsqueeze(iota_like(like, out) + 0.5, 1) * step;
-  const Value first = relu(floor(centre - (stretch * radius) + 0.5));
-  const Value end = minimum(floor(centre + (stretch * radius) + 0.5), number(in));
+  const Value center = unsqueeze(iota_like(like, out) + 0.5, 1) * step;
+  const Value first = relu(floor(center - (stretch * radius) + 0.5));
+  const Value end = minimum(floor(center + (stretch * radius) + 0.5), number(in));
   const Value taps = first + iota_like(like, min((max(reach, radius) * 2) + 1, in));
   const Value weights =
-      only_where(taps < end, filter_weight(radius, abs(taps - centre + 0.5) / stretch));
+      only_where(taps < end, filter_weight(radius, abs(taps - center + 0.5) / stretch));
   const Value total = sum(weights, {1});
   return {cast(minimum(taps, end - 1), DType::Int64), only_where(abs(total) > 0, weights / total)};
 }

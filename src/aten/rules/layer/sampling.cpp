@@ -17,7 +17,7 @@ struct GridAxis {
   int64_t padding;
   bool align_corners;
 
-  /// -1 and 1 are the centres of the outer pixels if the corners align, and else their edges.
+  /// -1 and 1 are the centers of the outer pixels if the corners align, and else their edges.
   Value extent() const { return align_corners ? size - 1 : size; }
   double margin() const { return align_corners ? 0 : 0.5; }
 
@@ -31,12 +31,12 @@ struct GridAxis {
     return only_where(position > 0, minimum(position, size - 1));
   }
 
-  Neighbours neighbours(Value coordinate, int64_t interpolation) const {
+  Neighbors neighbors(Value coordinate, int64_t interpolation) const {
     const Value position = ((coordinate + 1) * (extent() / 2)) - margin();
-    if (interpolation == Linear) return linear_neighbours(padded(position));
-    if (interpolation == Nearest) return nearest_neighbour(padded(position));
-    Neighbours all = cubic_neighbours(position);
-    for (Neighbour& neighbour : all) neighbour.position = padded(neighbour.position);
+    if (interpolation == Linear) return linear_neighbors(padded(position));
+    if (interpolation == Nearest) return nearest_neighbor(padded(position));
+    Neighbors all = cubic_neighbors(position);
+    for (Neighbor& neighbor : all) neighbor.position = padded(neighbor.position);
     return all;
   }
 };
@@ -47,11 +47,11 @@ Value grid_sample(Value x, Value grid, int64_t interpolation, int64_t padding, b
           "the interpolation or padding mode is unknown");
   require(grid.rank() == x.rank() && grid.size(-1) == x.rank() - 2,
           "the grid does not suit the image");
-  std::vector<Neighbours> axes;
+  std::vector<Neighbors> axes;
   for (int64_t axis = 2; axis < x.rank(); ++axis) {
     // The grid lists the last axis first.
     const GridAxis own{size_like(grid, x.size(axis)), padding, align_corners};
-    axes.push_back(own.neighbours(pick(grid, -1, x.rank() - 1 - axis), interpolation));
+    axes.push_back(own.neighbors(pick(grid, -1, x.rank() - 1 - axis), interpolation));
   }
   const Value image = along_axis(iota(x.builder(), x.size(0)), 0, x.rank() - 1);
   return move_axis(Sampler(x).read(image, axes), -1, 1);
@@ -63,9 +63,9 @@ Value affine_grid(Value theta, const Shape& shape, bool align_corners) {
   Values coordinates;
   for (int64_t axis = axes - 1; axis >= 0; --axis) {
     const Size& size = shape[axis + 2];
-    const Value centred = (iota_like(theta, size) * 2) - size_like(theta, size - 1);
+    const Value centered = (iota_like(theta, size) * 2) - size_like(theta, size - 1);
     const Value extent = size_like(theta, align_corners ? max(size - 1, 1) : size);
-    coordinates.push_back(along_axis(centred / extent, axis, axes + 1));
+    coordinates.push_back(along_axis(centered / extent, axis, axes + 1));
   }
   coordinates.push_back(scalar(theta, 1));
   const Value points = flatten(concat(broadcast(coordinates), -1), 0, -2);
@@ -87,7 +87,7 @@ Value deformable_convolution(Value x, Value weight, Value offsets, Value mask, V
                       offsets.size(3)};
   const Value shifts = reshape(offsets, {taps[0], taps[1], taps[2], 2, taps[3], taps[4]});
 
-  std::vector<Neighbours> axes;
+  std::vector<Neighbors> axes;
   for (const int axis : {0, 1}) {
     const prim::Window& window = windows[axis];
     const auto steps = [&](int64_t along, int64_t step) {
@@ -95,7 +95,7 @@ Value deformable_convolution(Value x, Value weight, Value offsets, Value mask, V
     };
     const Value regular = steps(1 + axis, window.dilation) + steps(3 + axis, window.stride) -
                           size_like(x, window.pad_before);
-    axes.push_back(linear_neighbours(regular + pick(shifts, 3, axis)));
+    axes.push_back(linear_neighbors(regular + pick(shifts, 3, axis)));
   }
   Value samples = Sampler(images).read(along_axis(iota(x.builder(), taps[0]), 0, 5), axes);
   if (use_mask) samples = samples * unsqueeze(reshape(mask, taps), -1);

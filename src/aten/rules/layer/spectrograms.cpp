@@ -66,26 +66,26 @@ Value pad_both_ends(Value x, int64_t amount, const std::string& mode) {
 
 /// A complex result and one with a last axis of two reals are the same pairs.
 Value stft(const ComplexOperand& signal, int64_t n, MaybeInt hop, MaybeInt width, MaybeValue given,
-           bool centred, const std::string& pad_mode, bool normalised, MaybeBool one_sided,
+           bool centered, const std::string& pad_mode, bool normalized, MaybeBool one_sided,
            MaybeBool /*return_complex*/, MaybeBool align_to_window) {
   const Framing framing(n, hop);
   const Value window = framing.window(signal.parts().real, given, width);
   const DType dtype = promote_types(signal.real.value.dtype(), window.dtype());
   const Parts frames = signal.as(dtype).map([&](Value x) {
-    if (centred) x = pad_both_ends(x, n / 2, pad_mode);
-    const int64_t covered = !centred && align_to_window.value_or(false) ? width.value_or(n) : n;
+    if (centered) x = pad_both_ends(x, n / 2, pad_mode);
+    const int64_t covered = !centered && align_to_window.value_or(false) ? width.value_or(n) : n;
     const Size count = framing.count_within(x.size(-1) - covered);
     return framing.cut(pad_both_ends(x, (n - covered) / 2, pad_mode), count) * cast(window, dtype);
   });
   const Parts z = one_sided.value_or(!signal.imag) ? real_dft(frames.real, -1) : dft(frames, -1);
   const auto finish = [&](Value part) {
-    return transpose(normalised ? part / std::sqrt(n) : part, -2, -1);
+    return transpose(normalized ? part / std::sqrt(n) : part, -2, -1);
   };
   return z.map(finish).pairs();
 }
 
 Value istft(const ComplexOperand& spectrum, int64_t n, MaybeInt hop, MaybeInt width,
-            MaybeValue given, bool centred, bool normalised, MaybeBool /*one_sided*/,
+            MaybeValue given, bool centered, bool normalized, MaybeBool /*one_sided*/,
             const optional<Size>& length, bool return_complex) {
   const Framing framing(n, hop);
   const Parts z = spectrum.parts().map([](Value part) { return transpose(part, -2, -1); });
@@ -94,13 +94,13 @@ Value istft(const ComplexOperand& spectrum, int64_t n, MaybeInt hop, MaybeInt wi
   const Value window = cast(framing.window(z.real, given, width), z.real.dtype());
 
   const Value weights = framing.overlap(expand(square(window), {z.real.size(-2), n}));
-  const int64_t start = centred ? n / 2 : 0;
+  const int64_t start = centered ? n / 2 : 0;
   const Size wanted = length.value_or(weights.size(0) - start - start);
   const Size known = min(wanted, weights.size(0) - start);
   const Value envelope = slice(weights, 0, start, known);
   check(~(envelope < 1e-11), "the windows leave gaps, so the transform has no inverse");
 
-  const Value gain = window / (normalised ? std::sqrt(n) : static_cast<double>(n));
+  const Value gain = window / (normalized ? std::sqrt(n) : static_cast<double>(n));
   const Parts signal = frames.map([&](Value part) {
     return pad(slice(framing.overlap(part * gain), -1, start, known) / envelope, -1, 0,
                wanted - known);
@@ -113,9 +113,9 @@ Value istft(const ComplexOperand& spectrum, int64_t n, MaybeInt hop, MaybeInt wi
 void add_spectrogram_rules(Rules& rules) {
   rules.add("stft.center", stft);
   rules.add("stft", [](const ComplexOperand& signal, int64_t n, MaybeInt hop, MaybeInt width,
-                       MaybeValue window, bool normalised, MaybeBool one_sided,
+                       MaybeValue window, bool normalized, MaybeBool one_sided,
                        MaybeBool return_complex, MaybeBool align_to_window) {
-    return stft(signal, n, hop, width, window, false, "constant", normalised, one_sided,
+    return stft(signal, n, hop, width, window, false, "constant", normalized, one_sided,
                 return_complex, align_to_window);
   });
   rules.add("istft", istft);

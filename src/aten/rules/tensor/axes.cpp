@@ -54,7 +54,7 @@ Value stack(Values parts, int64_t axis) {
   return concat(parts, axis);
 }
 
-Values grid_of(Values vectors) {
+Values quant_tensors_of(Values vectors) {
   Shape shape;
   for (const Value& vector : vectors) shape.push_back(element_count(vector));
   for (int64_t axis = 0; Value & vector : vectors)
@@ -86,7 +86,7 @@ Value extreme_or(double identity, prim::Reduce::Kind kind, Value x, const Dims& 
 }
 
 Value running_sum(Value x, int64_t axis) {
-  const prim::Cumulate op{wrap_axis(axis, x.rank())};
+  const prim::CumSum op{wrap_axis(axis, x.rank())};
   return reshape(x.builder().add(op, {with_rank(x, 1)}), x.shape());
 }
 

@@ -42,7 +42,7 @@ Value trapezoids(Value y, Operand spacing, int64_t dim) {
   return (drop_first(y, dim) + drop_last(y, dim)) * widths * 0.5;
 }
 
-/// The slope of the parabola through each sample and its neighbours. At the ends it is that of the
+/// The slope of the parabola through each sample and its neighbors. At the ends it is that of the
 /// nearest line or parabola.
 Value derivative(Value y, Operand spacing, int64_t dim, int64_t edge_order) {
   require(edge_order == 1 || edge_order == 2, "the order at the edges must be 1 or 2");

@@ -77,7 +77,7 @@ void add_creation_rules(Rules& rules) {
   rules.add("new_full", [](Value like, const Shape& shape, Operand value, MaybeDType dtype) {
     return filled(shape, value, dtype.value_or(like.dtype()));
   });
-  // Uninitialised memory may hold anything, so it may as well hold zeros.
+  // Uninitialized memory may hold anything, so it may as well hold zeros.
   rules.add("zeros empty.memory_format _efficientzerotensor", fresh<0>);
   rules.add("empty_strided empty_permuted", [](const NewShape& size, const Shape& /*layout*/,
                                                MaybeDType dtype) { return fresh<0>(size, dtype); });

@@ -1,4 +1,4 @@
-// Operators on how floats are stored: signs, exponents, neighbours, infinities and NaN.
+// Operators on how floats are stored: signs, exponents, neighbors, infinities and NaN.
 //
 // They compute in float64, where scaling by a power of two is exact on every engine.
 #include <cmath>

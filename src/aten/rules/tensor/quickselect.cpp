@@ -10,7 +10,7 @@ namespace {
 Value is_above(Value a, Value b) { return select(equal(a, a), b < a, equal(b, b)); }
 
 Value count_so_far(Value flags) {
-  return flags.builder().add(prim::Cumulate{1}, {cast(flags, DType::Int64)});
+  return flags.builder().add(prim::CumSum{1}, {cast(flags, DType::Int64)});
 }
 
 /// The rows in some order. Positions are columns, with an entry for each row.

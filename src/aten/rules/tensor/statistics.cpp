@@ -14,8 +14,8 @@ Values spread(Value x, const MaybeDims& dims, optional<Value> correction, bool k
   const Dims axes = or_all(x, dims);
   const Value lost = correction ? cast(*correction, x.dtype()) : scalar(x, 1);
   const Value freedom = clamp(size_like(x, count_along(x, axes)) - lost, 0, kInfinity);
-  const Value centred = x - mean(x, axes);
-  const Value variance = total(centred * centred, axes, keepdim) / freedom;
+  const Value centered = x - mean(x, axes);
+  const Value variance = total(centered * centered, axes, keepdim) / freedom;
   Values results = {kSpread == Variance ? variance : sqrt(variance)};
   if (kWithMean) results.push_back(reduce_dims(prim::Reduce::Mean, x, axes, keepdim));
   return results;
@@ -40,8 +40,8 @@ Value covariance_matrix(Value x, const Size& correction, optional<Value> frequen
   const Value weights = or_ones(frequencies) * or_ones(importances);
   const Value weight = sum(weights, {0});
   const Value lost = size_like(x, correction) * (sum(weights * or_ones(importances), {0}) / weight);
-  const Value centred = x - (sum(x * weights, {1}) / weight);
-  return matmul(centred, transpose(centred * weights, 0, 1)) / clamp(weight - lost, 0, kInfinity);
+  const Value centered = x - (sum(x * weights, {1}) / weight);
+  return matmul(centered, transpose(centered * weights, 0, 1)) / clamp(weight - lost, 0, kInfinity);
 }
 
 Value without_single_variable_axes(Value matrix) {

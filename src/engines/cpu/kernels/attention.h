@@ -19,7 +19,7 @@ struct QueryPanel {
   float* totals;
 };
 
-/// Neighbouring keys, with their values.
+/// Neighboring keys, with their values.
 struct KeyBlock {
   int64_t count;
   const float* keys;

@@ -3,13 +3,13 @@
 #define HWY_TARGET_INCLUDE "engines/cpu/kernels/conversions.cpp"
 #include <hwy/foreach_target.h>
 // It must come after foreach_target.h.
-#include "engines/cpu/kernels/bytes-inl.h"
+#include "engines/cpu/kernels/int8-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace taper::cpu::HWY_NAMESPACE {
 namespace {
 
-void quantise_row(const float* x, const Rounding& rounding, std::span<uint8_t> out) {
+void quantize_row(const float* x, const Quantizer& rounding, std::span<uint8_t> out) {
   const Rounder rounder(rounding.range());
   const V unit = splat(1 / rounding.affine.scale);
   int64_t at = 0;
@@ -25,14 +25,14 @@ void quantise_row(const float* x, const Rounding& rounding, std::span<uint8_t> o
   });
 }
 
-void dequantise_row(const uint8_t* x, Affine affine, std::span<float> out) {
+void dequantize_row(const uint8_t* x, QuantParams affine, std::span<float> out) {
   for_each_vector(std::ssize(out), [&](int64_t at, int64_t count) HWY_ATTR {
     store((load_bytes(x + at, count) - splat(affine.zero_point)) * splat(affine.scale),
           out.data() + at, count);
   });
 }
 
-Affine span_block(const prim::Discretise& op, std::span<const float> block) {
+QuantParams span_block(const prim::FakeQuantize& op, std::span<const float> block) {
   V lowest = splat(0);
   V highest = splat(0);
   V poison = splat(0);  // NaN once an element is not finite.
@@ -42,8 +42,8 @@ Affine span_block(const prim::Discretise& op, std::span<const float> block) {
     highest = hn::Max(highest, x);
     poison = poison + (x * splat(0));
   });
-  return spanning_affine(op, sum_of_lanes(poison) - max_of_lanes(hn::Neg(lowest)),
-                         max_of_lanes(highest));
+  return choose_quant_params(op, sum_of_lanes(poison) - max_of_lanes(hn::Neg(lowest)),
+                             max_of_lanes(highest));
 }
 
 }  // namespace
@@ -53,19 +53,19 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace taper::cpu {
 
-HWY_EXPORT(quantise_row);
-HWY_EXPORT(dequantise_row);
+HWY_EXPORT(quantize_row);
+HWY_EXPORT(dequantize_row);
 HWY_EXPORT(span_block);
 
-void quantise_floats(const float* x, const Rounding& rounding, std::span<uint8_t> out) {
-  HWY_DYNAMIC_DISPATCH(quantise_row)(x, rounding, out);
+void quantize_floats(const float* x, const Quantizer& rounding, std::span<uint8_t> out) {
+  HWY_DYNAMIC_DISPATCH(quantize_row)(x, rounding, out);
 }
 
-void dequantise_bytes(const uint8_t* x, Affine affine, std::span<float> out) {
-  HWY_DYNAMIC_DISPATCH(dequantise_row)(x, affine, out);
+void dequantize_bytes(const uint8_t* x, QuantParams affine, std::span<float> out) {
+  HWY_DYNAMIC_DISPATCH(dequantize_row)(x, affine, out);
 }
 
-Affine choose_affine(const prim::Discretise& op, std::span<const float> block) {
+QuantParams dynamic_quant_params(const prim::FakeQuantize& op, std::span<const float> block) {
   return HWY_DYNAMIC_DISPATCH(span_block)(op, block);
 }
 

@@ -7,7 +7,7 @@
 #define TAPER_DOTS_INL_H
 #endif
 
-#include "engines/cpu/kernels/bytes-inl.h"
+#include "engines/cpu/kernels/int8-inl.h"
 #include "engines/cpu/machine.h"
 
 HWY_BEFORE_NAMESPACE();

@@ -59,7 +59,7 @@ HWY_INLINE void add_runs(V (&sums)[kRows][kVectors], const float* const (&rows)[
 
 /// `kWhole` says that the columns fill their last vector.
 template <int kRows, int kVectors, bool kWhole>
-HWY_NOINLINE void multiply_tile(const PanelProduct& product, const Tile& tile,
+HWY_NOINLINE void multiply_tile(const GemmBlock& product, const Tile& tile,
                                 const Finisher& finisher, Prefetcher prefetcher) {
   constexpr int64_t kWidth = kVectors * kLanes;
   const int64_t tail = kWhole ? kLanes : product.columns - (kWidth - kLanes);
@@ -104,7 +104,7 @@ HWY_NOINLINE void multiply_tile(const PanelProduct& product, const Tile& tile,
 }
 
 template <int kVectors, bool kWhole>
-void multiply_panels(const PanelProduct& product) {
+void multiply_panels(const GemmBlock& product) {
   constexpr uint32_t kCacheLine = 64;
   constexpr uint32_t kTurnBytes = kUnroll * kVectors * sizeof(V);
   const Finisher finisher(product.epilogue, product.residual);
@@ -126,7 +126,7 @@ void multiply_panels(const PanelProduct& product) {
   }
 }
 
-void multiply(const PanelProduct& product) {
+void multiply(const GemmBlock& product) {
   with_constant<kPanelVectors>((product.columns + kLanes - 1) / kLanes, [&](auto vectors) HWY_ATTR {
     constexpr int kVectors = decltype(vectors)::value;
     product.columns % kLanes == 0 ? multiply_panels<kVectors, true>(product)
@@ -146,7 +146,7 @@ namespace taper::cpu {
 HWY_EXPORT(multiply);
 HWY_EXPORT(facts);
 
-void multiply_tiles(const PanelProduct& product) { HWY_DYNAMIC_DISPATCH(multiply)(product); }
+void gemm_microkernel(const GemmBlock& product) { HWY_DYNAMIC_DISPATCH(multiply)(product); }
 SimdFacts simd_facts() { return HWY_DYNAMIC_DISPATCH(facts)(); }
 
 }  // namespace taper::cpu

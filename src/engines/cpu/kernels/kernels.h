@@ -16,7 +16,7 @@ namespace taper::cpu {
 struct SimdFacts {
   int64_t target;         ///< Highway's constant for it.
   int64_t lanes;          ///< Floats in a vector.
-  int64_t panel_vectors;  ///< The widest panel that `multiply_tiles` takes.
+  int64_t panel_vectors;  ///< The widest panel that `gemm_microkernel` takes.
   int64_t slice_vectors;  ///< The width of a pixel for `filter_slice`.
 };
 
@@ -70,7 +70,7 @@ struct Tile {
 /// Part of a matrix product: some tiles, some panels of one width, and a range of the sum's terms.
 /// Each tile goes through all the panels, so that its inputs stay in the first-level cache, and its
 /// results are written in order.
-struct PanelProduct {
+struct GemmBlock {
   std::span<const Tile> tiles;
   const Run* runs;
   Interval depth;
@@ -94,10 +94,10 @@ struct PanelProduct {
   int64_t panel_stride = 0;  ///< Floats from one to the next, here and in `upcoming`.
 };
 
-void multiply_tiles(const PanelProduct& product);
+void gemm_microkernel(const GemmBlock& product);
 
 /// Windows over channels-last images, each channel on its own. Every run is one tap.
-struct WindowSweep {
+struct WindowOp {
   enum Kind : uint8_t { Depthwise, Max, Mean } kind;
   std::span<const Tile> tiles;
   const Run* runs;
@@ -111,7 +111,7 @@ struct WindowSweep {
   const float* residual;
 };
 
-void sweep_windows(const WindowSweep& sweep);
+void run_windows(const WindowOp& sweep);
 
 // Winograd F(4x4, 3x3): a 6x6 patch gives 4x4 outputs with 36 multiplications instead of 144.
 
@@ -168,7 +168,7 @@ void softmax_row(prim::Softmax::Kind kind, const float* x, std::span<float> out)
 /// The softmax of each of `columns` columns, down `length` rows that lie `stride` apart.
 void softmax_columns(prim::Softmax::Kind kind, const float* x, int64_t length, int64_t stride,
                      int64_t columns, float* out);
-void norm_row(bool centred, float epsilon, const float* x, const float* scale, const float* shift,
+void norm_row(bool centered, float epsilon, const float* x, const float* scale, const float* shift,
               std::span<float> out);
 
 // Reductions give doubles, so that long sums stay precise and the mean of equal elements is exact.

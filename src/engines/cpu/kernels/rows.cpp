@@ -149,13 +149,13 @@ void softmax_down(Softmax::Kind kind, const float* x, int64_t length, int64_t st
 }
 
 /// Two passes, since the mean of the squares loses the variance of a row that is far from zero.
-void norm(bool centred, float epsilon, const float* x, const float* scale, const float* shift,
+void norm(bool centered, float epsilon, const float* x, const float* scale, const float* shift,
           std::span<float> out) {
   const int64_t length = std::ssize(out);
   const auto over_row = [&](double sum) {
     return static_cast<float>(sum / static_cast<double>(length));
   };
-  const float mean = centred ? over_row(sum_elements({x, out.size()})) : 0;
+  const float mean = centered ? over_row(sum_elements({x, out.size()})) : 0;
   float correction = 0;
   const auto deviation = [&](int64_t at, int64_t count) HWY_ATTR {
     return load(x + at, count) - splat(mean) - splat(correction);
@@ -231,7 +231,7 @@ double combine_elements(Reduce::Kind kind, std::span<const float> x) {
 }
 
 void round_doubles(const double* x, double scale, std::span<float> out) {
-  // The compiler vectorises this. Highway's own conversion may turn an infinity into a number.
+  // The compiler vectorizes this. Highway's own conversion may turn an infinity into a number.
   for_each_vector(std::ssize(out), [&](int64_t at, int64_t count) HWY_ATTR TAPER_INLINE {
     for (int64_t k = 0; k < count; ++k) out[at + k] = static_cast<float>(x[at + k] * scale);
   });
@@ -271,9 +271,9 @@ void softmax_columns(prim::Softmax::Kind kind, const float* x, int64_t length, i
   HWY_DYNAMIC_DISPATCH(softmax_down)(kind, x, length, stride, columns, out);
 }
 
-void norm_row(bool centred, float epsilon, const float* x, const float* scale, const float* shift,
+void norm_row(bool centered, float epsilon, const float* x, const float* scale, const float* shift,
               std::span<float> out) {
-  HWY_DYNAMIC_DISPATCH(norm)(centred, epsilon, x, scale, shift, out);
+  HWY_DYNAMIC_DISPATCH(norm)(centered, epsilon, x, scale, shift, out);
 }
 
 void reduce_rows(prim::Reduce::Kind kind, const float* x, int64_t count, int64_t stride,

@@ -9,11 +9,11 @@ HWY_BEFORE_NAMESPACE();
 namespace taper::cpu::HWY_NAMESPACE {
 namespace {
 
-using Kind = WindowSweep::Kind;
+using Kind = WindowOp::Kind;
 
 /// `kVectors` vectors of channels, the last of which has `tail` lanes, for each of a tile's pixels.
 template <Kind kKind, int kRows, int kVectors>
-HWY_INLINE void sweep_channels(const WindowSweep& sweep, const Tile& tile, const Finisher& finisher,
+HWY_INLINE void sweep_channels(const WindowOp& sweep, const Tile& tile, const Finisher& finisher,
                                int64_t channel, int64_t tail) {
   const auto count = [tail](int v) { return v == kVectors - 1 ? tail : kLanes; };
   const int64_t tap_stride = (sweep.channels + kLanes - 1) / kLanes * kLanes;
@@ -61,9 +61,9 @@ HWY_INLINE void sweep_channels(const WindowSweep& sweep, const Tile& tile, const
 
 /// Takes copies, which no store can alias, so that their fields stay in registers.
 template <Kind kKind, int kRows>
-HWY_NOINLINE void sweep_tile(const WindowSweep& shared_sweep, const Tile& shared_tile,
+HWY_NOINLINE void sweep_tile(const WindowOp& shared_sweep, const Tile& shared_tile,
                              const Finisher& shared_finisher) {
-  const WindowSweep sweep = shared_sweep;
+  const WindowOp sweep = shared_sweep;
   const Tile tile = shared_tile;
   const Finisher finisher = shared_finisher;
   int64_t channel = 0;
@@ -74,7 +74,7 @@ HWY_NOINLINE void sweep_tile(const WindowSweep& shared_sweep, const Tile& shared
   });
 }
 
-void sweep_all(const WindowSweep& sweep) {
+void sweep_all(const WindowOp& sweep) {
   const Finisher finisher(sweep.epilogue, sweep.residual);
   for (const Tile& tile : sweep.tiles) {
     with_constant<kTileRows>(tile.rows, [&](auto rows) HWY_ATTR {
@@ -97,7 +97,7 @@ namespace taper::cpu {
 
 HWY_EXPORT(sweep_all);
 
-void sweep_windows(const WindowSweep& sweep) { HWY_DYNAMIC_DISPATCH(sweep_all)(sweep); }
+void run_windows(const WindowOp& sweep) { HWY_DYNAMIC_DISPATCH(sweep_all)(sweep); }
 
 }  // namespace taper::cpu
 #endif

@@ -1,10 +1,10 @@
 // Convolutions and pools, on channels-last images.
 #include <fmt/format.h>
 
+#include "engines/cpu/steps/depthwise.h"
 #include "engines/cpu/steps/direct.h"
-#include "engines/cpu/steps/quantised_products.h"
-#include "engines/cpu/steps/requantiser.h"
-#include "engines/cpu/steps/slices.h"
+#include "engines/cpu/steps/quantized_gemm.h"
+#include "engines/cpu/steps/requantizer.h"
 #include "engines/cpu/steps/steps.h"
 #include "engines/cpu/steps/winograd.h"
 
@@ -19,33 +19,33 @@ std::string describe(std::string_view algorithm, const std::vector<prim::Window>
                      to_string(output));
 }
 
-std::vector<Interval> split_sweep(const Planner& planner, const Tiling& tiling,
-                                  const Destination& to) {
+std::vector<Interval> split_windows(const Planner& planner, const Tiling& tiling,
+                                    const Destination& to) {
   const int64_t work = to.output.layout.element_count() * (tiling.runs.size() > 1 ? 4 : 1);
   const int64_t threads = planner.machine().threads;
   const int64_t tasks = std::min(work / kSmallestTask / threads, kTasksPerThread) * threads;
   return tiling.split(std::max<int64_t>(tasks, 1));
 }
 
-void add_sweep(Planner& planner, const std::string& name, WindowSweep::Kind kind, Tiling tiling,
-               const Place& input, const std::optional<Place>& weights, const Destination& to) {
+void add_windows(Planner& planner, const std::string& name, WindowOp::Kind kind, Tiling tiling,
+                 const Place& input, const std::optional<Place>& weights, const Destination& to) {
   const int64_t channels = input.shape()[1];
-  std::vector<Interval> parts = split_sweep(planner, tiling, to);
+  std::vector<Interval> parts = split_windows(planner, tiling, to);
   planner.add_step(name,
                    [=, tiling = std::move(tiling), parts = std::move(parts)](const Frame& frame) {
                      frame.pool.for_each(std::ssize(parts), [&](int64_t part, int /*thread*/) {
-                       sweep_windows({kind, tiling.range(parts[part]), tiling.runs.data(), channels,
-                                      frame.floats(input), frame.floats(to.output),
-                                      weights ? frame.floats(*weights) : nullptr, to.bias_at(frame),
-                                      &to.epilogue, to.residual_at(frame)});
+                       run_windows({kind, tiling.range(parts[part]), tiling.runs.data(), channels,
+                                    frame.floats(input), frame.floats(to.output),
+                                    weights ? frame.floats(*weights) : nullptr, to.bias_at(frame),
+                                    &to.epilogue, to.residual_at(frame)});
                      });
                    });
 }
 
 /// `sweep` takes each part of the image's bytes.
-void add_byte_sweep(Planner& planner, const std::string& name, Tiling tiling, const Place& input,
-                    const Destination& to, auto sweep) {
-  std::vector<Interval> parts = split_sweep(planner, tiling, to);
+void add_int8_windows(Planner& planner, const std::string& name, Tiling tiling, const Place& input,
+                      const Destination& to, auto sweep) {
+  std::vector<Interval> parts = split_windows(planner, tiling, to);
   planner.add_step("int8 " + name, [=, tiling = std::move(tiling), parts = std::move(parts),
                                     sweep = std::move(sweep)](const Frame& frame) {
     frame.pool.for_each(std::ssize(parts), [&](int64_t part, int /*thread*/) {
@@ -56,29 +56,29 @@ void add_byte_sweep(Planner& planner, const std::string& name, Tiling tiling, co
 }
 
 /// A depthwise convolution or a max pool.
-void plan_byte_sweep(Planner& planner, const std::string& name,
-                     const std::vector<prim::Window>& windows, const Group& group) {
+void plan_int8_windows(Planner& planner, const std::string& name,
+                       const std::vector<prim::Window>& windows, const Group& group) {
   const Graph& graph = planner.graph();
   const Place input =
       with_channels_last(planner, graph[graph[group.head()].operands[0]].operands[0]);
   const Destination to(planner, group, std::nullopt, channels_last_order(input.layout.rank()));
-  Tiling tiling = tile_windows(windows, input.layout, to.output.layout, TermOrder::Taps);
-  const std::optional<QuantisedWeight> weight = narrow_weight(graph, group.head());
+  Tiling tiling = tile_windows(windows, input.layout, to.output.layout, KOrder::Taps);
+  const std::optional<QuantizedWeight> weight = quantized_weight(graph, group.head());
   if (!weight) {
-    return add_byte_sweep(
+    return add_int8_windows(
         planner, name, std::move(tiling), input, to,
-        [to, range = group.rounding.value().range()](const Frame& frame, const ByteSweep& part) {
+        [to, range = group.rounding.value().range()](const Frame& frame, const Int8Windows& part) {
           pool_largest_bytes(part, range, frame.integers(to.output));
         });
   }
-  NarrowFilters filters = pack_depthwise(planner, *weight, tiling);
+  QuantizedFilters filters = pack_depthwise(planner, *weight, tiling);
   auto convolve = [to, weights = filters.weights, taps = weight->terms(),
-                   requantiser =
-                       Requantiser(graph, group, filters.channels, std::move(filters.sums))](
-                      const Frame& frame, const ByteSweep& part) {
-    convolve_depthwise(part, weights, taps, requantiser.at(frame, to, 0, 0));
+                   requantizer =
+                       Requantizer(graph, group, filters.channels, std::move(filters.sums))](
+                      const Frame& frame, const Int8Windows& part) {
+    convolve_depthwise(part, weights, taps, requantizer.at(frame, to, 0, 0));
   };
-  add_byte_sweep(planner, name, std::move(tiling), input, to, std::move(convolve));
+  add_int8_windows(planner, name, std::move(tiling), input, to, std::move(convolve));
 }
 
 void plan_depthwise(Planner& planner, const std::string& name, const prim::Convolution& op,
@@ -98,9 +98,9 @@ void plan_depthwise(Planner& planner, const std::string& name, const prim::Convo
                     sizeof(float))
             .run(packed, weight.data());
       });
-  add_sweep(planner, name, WindowSweep::Depthwise,
-            tile_windows(op.windows, input.layout, to.output.layout, TermOrder::Taps), input,
-            weights, to);
+  add_windows(planner, name, WindowOp::Depthwise,
+              tile_windows(op.windows, input.layout, to.output.layout, KOrder::Taps), input,
+              weights, to);
 }
 
 }  // namespace
@@ -116,9 +116,9 @@ void plan(Planner& planner, const prim::Convolution& op, const Group& group) {
     const std::string fed = group.feeder ? "fed " : "";
     plan_slices(planner, name(fed + (op.groups == input[1] ? "depthwise" : "grouped")), group);
   } else if (is_depthwise(planner.graph(), group.head())) {
-    group.is_on_bytes ? plan_byte_sweep(planner, name("depthwise"), op.windows, group)
-                      : plan_depthwise(planner, name("depthwise"), op, group);
-  } else if (const auto filter = narrow_weight(planner.graph(), group.head())
+    group.is_int8 ? plan_int8_windows(planner, name("depthwise"), op.windows, group)
+                  : plan_depthwise(planner, name("depthwise"), op, group);
+  } else if (const auto filter = quantized_weight(planner.graph(), group.head())
                                      ? std::nullopt
                                      : winograd_filter(planner, group.head())) {
     plan_winograd(planner, name("winograd"), group, *filter);
@@ -132,13 +132,13 @@ void plan(Planner& planner, const prim::Pool& op, const Group& group) {
   const bool is_max = op.kind == prim::Pool::Max;
   const std::string name = describe(is_max ? "max pool" : "average pool", op.windows,
                                     planner.shape(image), planner.shape(group.head()));
-  if (group.is_on_bytes) return plan_byte_sweep(planner, name, op.windows, group);
+  if (group.is_int8) return plan_int8_windows(planner, name, op.windows, group);
   const Place input = with_channels_last(planner, image);
   const Destination to(planner, group, std::nullopt, channels_last_order(input.layout.rank()));
-  add_sweep(planner, name, is_max ? WindowSweep::Max : WindowSweep::Mean,
-            tile_windows(op.windows, input.layout, to.output.layout, TermOrder::Taps,
-                         op.kind == prim::Pool::PaddedMean),
-            input, std::nullopt, to);
+  add_windows(planner, name, is_max ? WindowOp::Max : WindowOp::Mean,
+              tile_windows(op.windows, input.layout, to.output.layout, KOrder::Taps,
+                           op.kind == prim::Pool::PaddedMean),
+              input, std::nullopt, to);
 }
 
 }  // namespace taper::cpu

@@ -1,6 +1,6 @@
 #include "engines/cpu/steps/direct.h"
 
-#include "engines/cpu/steps/quantised_products.h"
+#include "engines/cpu/steps/quantized_gemm.h"
 
 namespace taper::cpu {
 namespace {
@@ -37,7 +37,7 @@ Place with_channels_last(Planner& planner, NodeId id) {
 }
 
 Arrange DirectInput::arrangement(int64_t groups) const {
-  return [groups, is_planar = order == TermOrder::ChannelsThenTaps](Layout weight) {
+  return [groups, is_planar = order == KOrder::ChannelsThenTaps](Layout weight) {
     weight.shape[0] /= groups;
     weight.strides.insert(weight.strides.begin(), weight.shape[0] * weight.strides[0]);
     weight.shape.insert(weight.shape.begin(), groups);
@@ -53,8 +53,8 @@ DirectInput direct_input(Planner& planner, NodeId convolution) {
   const Place image = planner.place(node.operands[0]);
   if (image.shape()[1] <= kFewChannels && image.strides().back() == 1 &&
       node.op.as<prim::Convolution>()->windows.back().size > 1)
-    return {image, TermOrder::ChannelsThenTaps};
-  return {with_channels_last(planner, node.operands[0]), TermOrder::TapsThenChannels};
+    return {image, KOrder::ChannelsThenTaps};
+  return {with_channels_last(planner, node.operands[0]), KOrder::TapsThenChannels};
 }
 
 void plan_direct(Planner& planner, const std::string& name, const Group& group) {
@@ -62,9 +62,9 @@ void plan_direct(Planner& planner, const std::string& name, const Group& group) 
   const std::vector<NodeId>& operands = graph[group.head()].operands;
   const prim::Convolution& op = *graph[group.head()].op.as<prim::Convolution>();
   const DirectInput source =
-      group.is_on_bytes
+      group.is_int8
           ? DirectInput{in_whole_words(planner, graph[operands[0]].operands[0], op.groups),
-                        TermOrder::TapsThenChannels}
+                        KOrder::TapsThenChannels}
           : direct_input(planner, group.head());
   const Place& input = source.image;
   const Arrange arrange = source.arrangement(op.groups);
@@ -79,18 +79,18 @@ void plan_direct(Planner& planner, const std::string& name, const Group& group) 
   Tiling tiling =
       tile_windows(op.windows, input.layout.slice(1, 0, inputs), to.output.layout, source.order);
 
-  const std::optional<QuantisedWeight> narrow = narrow_weight(graph, group.head());
+  const std::optional<QuantizedWeight> narrow = quantized_weight(graph, group.head());
   if (!narrow) {
-    return add_product(planner, name, std::move(tiling), input,
-                       pack_matrices(planner, operands[1], 1, arrange, planner.machine().simd),
-                       std::move(batch), std::move(to));
+    return add_gemm(planner, name, std::move(tiling), input,
+                    pack_matrices(planner, operands[1], 1, arrange, planner.machine().simd),
+                    std::move(batch), std::move(to));
   }
-  NarrowProduct product{std::move(tiling), input,
-                        pack_narrow(planner, *narrow, 1, arrange, group.is_on_bytes),
+  QuantizedGemm product{std::move(tiling), input,
+                        pack_quantized(planner, *narrow, 1, arrange, group.is_int8),
                         std::move(batch), std::move(to)};
-  if (!group.is_on_bytes)
-    return add_widening_product(planner, "float x int8 " + name, std::move(product));
-  add_byte_product(planner, "int8 " + name, std::move(product), group, inputs);
+  if (!group.is_int8)
+    return add_weight_only_gemm(planner, "float x int8 " + name, std::move(product));
+  add_int8_gemm(planner, "int8 " + name, std::move(product), group, inputs);
 }
 
 }  // namespace taper::cpu

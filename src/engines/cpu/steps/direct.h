@@ -1,7 +1,7 @@
 // Direct convolution: a matrix product whose rows are read straight from the image.
 #pragma once
 
-#include "engines/cpu/steps/product.h"
+#include "engines/cpu/steps/gemm.h"
 
 namespace taper::cpu {
 
@@ -11,7 +11,7 @@ Place with_channels_last(Planner& planner, NodeId id);
 /// An image as a product reads it.
 struct DirectInput {
   Place image;
-  TermOrder order;
+  KOrder order;
 
   /// From [groups * outputs, inputs, taps...] to [groups, terms..., outputs].
   Arrange arrangement(int64_t groups) const;

@@ -4,7 +4,7 @@
 
 #include "base/elements.h"
 #include "base/loop_nest.h"
-#include "engines/cpu/quantised.h"
+#include "engines/cpu/quantized_nodes.h"
 #include "engines/cpu/steps/steps.h"
 #include "graph/scalar_math.h"
 
@@ -28,14 +28,14 @@ struct Instruction {
   std::vector<size_t> operands;  ///< Registers.
   DType computed_in;             ///< The dtype of its last operand.
   DType dtype;
-  std::optional<Rounding> rounding = {};  ///< Of a `Quantise`, which comes last.
+  std::optional<Quantizer> rounding = {};  ///< Of a `Quantize`, which comes last.
 };
 
 /// An operand from outside.
 struct Leaf {
   Place place;
-  /// If it is bytes that are dequantised as they are read.
-  std::optional<Affine> affine;
+  /// If it is bytes that are dequantized as they are read.
+  std::optional<QuantParams> affine;
 };
 
 struct Block {
@@ -108,7 +108,7 @@ class Chain {
 
   void load_leaf(const Frame& frame, size_t index, const Block& block, State& state) const {
     const Place& leaf = leaves_[index].place;
-    const std::optional<Affine>& affine = leaves_[index].affine;
+    const std::optional<QuantParams>& affine = leaves_[index].affine;
     const int64_t row_stride = nest_.rows().strides[index + 1];
     const int64_t stride = nest_.columns().strides[index + 1];
     const Loaded wanted{nest_.offset(static_cast<int64_t>(index) + 1, block.plane, block.rows.begin,
@@ -125,7 +125,7 @@ class Chain {
     for (int64_t row = 0; row < (is_one_run ? 1 : wanted.rows); ++row) {
       const int64_t offset = wanted.offset + (row * row_stride);
       if (affine) {
-        load_dequantised(static_cast<const uint8_t*>(frame.base(leaf)) + offset, stride, *affine,
+        load_dequantized(static_cast<const uint8_t*>(frame.base(leaf)) + offset, stride, *affine,
                          {static_cast<float*>(state.storage(index)) + (row * length), length});
         continue;
       }
@@ -136,9 +136,9 @@ class Chain {
     }
   }
 
-  static void load_dequantised(const uint8_t* bytes, int64_t stride, Affine affine,
+  static void load_dequantized(const uint8_t* bytes, int64_t stride, QuantParams affine,
                                std::span<float> out) {
-    if (stride == 1) return dequantise_bytes(bytes, affine, out);
+    if (stride == 1) return dequantize_bytes(bytes, affine, out);
     for (int64_t k = 0; k < std::ssize(out); ++k)
       out[k] = (static_cast<float>(bytes[k * stride]) - affine.zero_point) * affine.scale;
   }
@@ -183,7 +183,7 @@ class Chain {
     bool defined = true;
     for (size_t index = leaves_.size(); const Instruction& instruction : code_) {
       if (instruction.rounding) {
-        quantise_floats(static_cast<const float*>(state.values[instruction.operands[0]]),
+        quantize_floats(static_cast<const float*>(state.values[instruction.operands[0]]),
                         *instruction.rounding, {static_cast<uint8_t*>(output), count});
         break;
       }
@@ -228,10 +228,10 @@ class Chain {
   Place scratch_;
 };
 
-/// The values that a node's instruction reads. Alone, a `Dequantise` is a copy of itself as a leaf.
+/// The values that a node's instruction reads. Alone, a `Dequantize` is a copy of itself as a leaf.
 std::vector<NodeId> operands_of(const Graph& graph, NodeId id) {
-  if (graph[id].op.is<prim::Dequantise>()) return {id};
-  if (graph[id].op.is<prim::Quantise>()) return {graph[id].operands[0]};
+  if (graph[id].op.is<prim::Dequantize>()) return {id};
+  if (graph[id].op.is<prim::Quantize>()) return {graph[id].operands[0]};
   return graph[id].operands;
 }
 
@@ -247,7 +247,7 @@ void plan_elementwise(Planner& planner, const Group& group) {
       if ((operand != id && std::ranges::binary_search(group.nodes, operand)) ||
           std::ranges::find(registers, operand) != registers.end())
         continue;
-      const std::optional<Affine> affine = byte_affine(graph, operand);
+      const std::optional<QuantParams> affine = uint8_params(graph, operand);
       registers.push_back(operand);
       stored.push_back(affine ? graph[operand].operands[0] : operand);
       leaves.push_back({planner.place(stored.back()), affine});
@@ -260,11 +260,11 @@ void plan_elementwise(Planner& planner, const Group& group) {
   for (const NodeId id : group.nodes) {
     const Node& node = graph[id];
     const std::vector<NodeId> operands = operands_of(graph, id);
-    Instruction instruction{node.op.is<prim::Dequantise>() ? prim::Cast{DType::Float32} : node.op,
+    Instruction instruction{node.op.is<prim::Dequantize>() ? prim::Cast{DType::Float32} : node.op,
                             {},
                             graph[operands.back()].type.dtype,
                             node.type.dtype,
-                            byte_rounding(graph, id)};
+                            uint8_quantizer(graph, id)};
     for (const NodeId operand : operands)
       instruction.operands.push_back(std::ranges::find(registers, operand) - registers.begin());
     code.push_back(std::move(instruction));

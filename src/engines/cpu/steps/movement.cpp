@@ -163,7 +163,7 @@ void plan(Planner& planner, const prim::Concat& op, const Group& group) {
   };
 
   // Its parts may already lie side by side, in a larger concatenation.
-  if (planner.is_home_in_use(operands[0])) {
+  if (planner.is_concat_in_use(operands[0])) {
     Place whole = planner.place(operands[0]);
     whole.layout.shape = planner.shape(id);
     bool is_complete = planner.is_shared(whole);
@@ -172,9 +172,10 @@ void plan(Planner& planner, const prim::Concat& op, const Group& group) {
     if (is_complete) return planner.define(id, whole);
   }
   const Dims order = planner.dominant_order(operands);
-  const bool goes_home = planner.is_home_in_use(id) ||
-                         (planner.has_home(id) && order == channels_last_order(std::ssize(order)));
-  for_each_part(goes_home ? planner.move_home(id) : planner.result(id, order),
+  const bool goes_in_place =
+      planner.is_concat_in_use(id) ||
+      (planner.has_concat_slot(id) && order == channels_last_order(std::ssize(order)));
+  for_each_part(goes_in_place ? planner.move_into_concat(id) : planner.result(id, order),
                 [&](const Place& room, const Place& part) { planner.copy(room, part); });
 }
 

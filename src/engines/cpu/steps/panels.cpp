@@ -36,7 +36,7 @@ void PanelPacker::pack(int64_t panel, const float* matrix, float* packed) const 
 }
 
 void multiply(std::span<const Tile> tiles, const Run* runs, const Panels& panels, Interval range,
-              const Sweep& sweep, const Operands& operands) {
+              const CacheBlock& sweep, const Operands& operands) {
   const auto weights = [&](int64_t panel, int64_t first) {
     return operands.packed + panels.offset(panel) + (first * panels.width(panel));
   };
@@ -56,34 +56,34 @@ void multiply(std::span<const Tile> tiles, const Run* runs, const Panels& panels
       const auto at_column = [&](const float* row) {
         return row == nullptr ? nullptr : row + columns.begin;
       };
-      multiply_tiles({.tiles = tiles,
-                      .runs = runs,
-                      .depth = depth,
-                      .columns = columns.size(),
-                      .input = operands.input,
-                      .panel = weights(panel, 0),
-                      .output = operands.output + columns.begin,
-                      .accumulates = first > 0,
-                      .bias = at_column(operands.bias),
-                      .epilogue = is_last ? operands.epilogue : nullptr,
-                      .residual = at_column(operands.residual),
-                      .upcoming = upcoming,
-                      .panels = end - panel,
-                      .panel_stride = panels.depth() * panels.width(panel)});
+      gemm_microkernel({.tiles = tiles,
+                        .runs = runs,
+                        .depth = depth,
+                        .columns = columns.size(),
+                        .input = operands.input,
+                        .panel = weights(panel, 0),
+                        .output = operands.output + columns.begin,
+                        .accumulates = first > 0,
+                        .bias = at_column(operands.bias),
+                        .epilogue = is_last ? operands.epilogue : nullptr,
+                        .residual = at_column(operands.residual),
+                        .upcoming = upcoming,
+                        .panels = end - panel,
+                        .panel_stride = panels.depth() * panels.width(panel)});
     }
   }
 }
 
-int64_t pass_depth(const Panels& panels, int64_t tiles) {
+int64_t k_block_size(const Panels& panels, int64_t tiles) {
   // Each pass loads and stores a tile's sums, which is then under 1% of its work, and a panel of
   // this depth leaves most of the cache to the input.
-  constexpr int64_t kCachedDepth = 512;
+  constexpr int64_t kCachedK = 512;
   // A lone tile waits for its weights, and gets them soonest in long runs.
-  constexpr int64_t kStreamedDepth = 4096;
+  constexpr int64_t kStreamedK = 4096;
   // Rounding errors grow with the terms of a pass and with the number of passes, so a very long sum
   // has as many of each.
-  const int64_t most = std::max(tiles == 1 ? kStreamedDepth : kCachedDepth,
-                                static_cast<int64_t>(std::sqrt(panels.depth())));
+  const int64_t most =
+      std::max(tiles == 1 ? kStreamedK : kCachedK, static_cast<int64_t>(std::sqrt(panels.depth())));
   return ceil_div(panels.depth(), ceil_div(panels.depth(), most));
 }
 

@@ -56,17 +56,17 @@ struct Operands {
 };
 
 /// The block of weights that all of a task's tiles go through before the next.
-struct Sweep {
+struct CacheBlock {
   int64_t depth;
   int64_t panels;
 };
 
 /// How many terms of a sum to take in one pass over so many tiles.
-int64_t pass_depth(const Panels& panels, int64_t tiles);
+int64_t k_block_size(const Panels& panels, int64_t tiles);
 int64_t panels_at_once(const Machine& machine, const Panels& panels, int64_t depth);
 
 /// Multiplies some tiles by a range of panels.
 void multiply(std::span<const Tile> tiles, const Run* runs, const Panels& panels, Interval range,
-              const Sweep& sweep, const Operands& operands);
+              const CacheBlock& sweep, const Operands& operands);
 
 }  // namespace taper::cpu

@@ -161,7 +161,7 @@ struct FloatReduction {
   }
 };
 
-/// Reduces where the tensor lies, if the axes are neighbours in memory.
+/// Reduces where the tensor lies, if the axes are neighbors in memory.
 void plan_float_reduction(Planner& planner, const Reduce& op, const Group& group) {
   const NodeId operand = planner.graph()[group.head()].operands[0];
   const Layout layout = planner.place(operand).layout;
@@ -234,10 +234,10 @@ void plan(Planner& planner, const prim::Norm& op, const Group& group) {
   const Node& node = planner.graph()[group.head()];
   const Place scale = planner.contiguous(node.operands[1]);
   const Place shift = planner.contiguous(node.operands[2]);
-  add_float_rows(planner, op.centred ? "layer norm" : "rms norm",
+  add_float_rows(planner, op.centered ? "layer norm" : "rms norm",
                  Rows(planner, group, {node.type.rank() - 1}),
                  [=](const Frame& frame, const float* x, std::span<float> out) {
-                   norm_row(op.centred, static_cast<float>(op.epsilon), x, frame.floats(scale),
+                   norm_row(op.centered, static_cast<float>(op.epsilon), x, frame.floats(scale),
                             frame.floats(shift), out);
                  });
 }
@@ -265,8 +265,8 @@ void plan(Planner& planner, const prim::ArgReduce& op, const Group& group) {
                 });
 }
 
-void plan(Planner& planner, const prim::Cumulate& op, const Group& group) {
-  add_wide_rows(planner, "cumulate", Rows(planner, group, {op.axis}),
+void plan(Planner& planner, const prim::CumSum& op, const Group& group) {
+  add_wide_rows(planner, "cumsum", Rows(planner, group, {op.axis}),
                 []<typename T>(std::span<T> row, auto /*spare*/, const auto& store) {
                   std::partial_sum(row.begin(), row.end(), row.begin(), wrapping_add<T>);
                   store(row);

@@ -7,7 +7,7 @@
 
 namespace taper::cpu {
 
-/// The group may end in a `Quantise`, or be a `Dequantise`.
+/// The group may end in a `Quantize`, or be a `Dequantize`.
 void plan_elementwise(Planner& planner, const Group& group);
 
 void plan(Planner& planner, const prim::MatMul& op, const Group& group);
@@ -16,13 +16,13 @@ void plan(Planner& planner, const prim::Attention& op, const Group& group);
 void plan(Planner& planner, const prim::Pool& op, const Group& group);
 void plan(Planner& planner, const prim::Resize& op, const Group& group);
 
-void plan(Planner& planner, const prim::Discretise& op, const Group& group);
+void plan(Planner& planner, const prim::FakeQuantize& op, const Group& group);
 
 void plan(Planner& planner, const prim::Softmax& op, const Group& group);
 void plan(Planner& planner, const prim::Norm& op, const Group& group);
 void plan(Planner& planner, const prim::Reduce& op, const Group& group);
 void plan(Planner& planner, const prim::ArgReduce& op, const Group& group);
-void plan(Planner& planner, const prim::Cumulate& op, const Group& group);
+void plan(Planner& planner, const prim::CumSum& op, const Group& group);
 
 void plan_view(Planner& planner, NodeId id);
 void plan(Planner& planner, const prim::Sort& op, const Group& group);

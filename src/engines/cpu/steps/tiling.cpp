@@ -12,7 +12,7 @@ struct Pixel {
   int64_t output;
 };
 
-/// Neighbouring outputs along one axis whose windows have the same taps inside the image.
+/// Neighboring outputs along one axis whose windows have the same taps inside the image.
 struct Band {
   Interval outputs;
   Interval taps;
@@ -68,9 +68,9 @@ struct Region {
 };
 
 /// The runs for a region's taps, joined wherever both terms and inputs are adjacent.
-std::vector<Run> runs_of(const std::vector<Run>& taps, TermOrder order, int32_t all_taps,
+std::vector<Run> runs_of(const std::vector<Run>& taps, KOrder order, int32_t all_taps,
                          int32_t channels, int32_t channel_stride) {
-  if (order == TermOrder::Taps) return taps;
+  if (order == KOrder::Taps) return taps;
   std::vector<Run> runs;
   const auto append = [&](Run run) {
     if (!runs.empty() && runs.back().k + runs.back().length == run.k &&
@@ -80,7 +80,7 @@ std::vector<Run> runs_of(const std::vector<Run>& taps, TermOrder order, int32_t 
       runs.push_back(run);
     }
   };
-  if (order == TermOrder::TapsThenChannels) {
+  if (order == KOrder::TapsThenChannels) {
     for (const Run& tap : taps) append({tap.offset, tap.k * channels, channels});
     return runs;
   }
@@ -183,12 +183,12 @@ Tiling tile_matrix(int64_t rows, int64_t depth, int64_t input_stride, int64_t ou
 }
 
 Tiling tile_windows(const std::vector<Window>& windows, const Layout& input, const Layout& output,
-                    TermOrder order, bool counts_padding) {
+                    KOrder order, bool counts_padding) {
   require_32_bits(
       std::max(extent(input.shape, input.strides), extent(output.shape, output.strides)));
   require_room_for(output.element_count() / output.shape[1]);
   // In all regions together.
-  auto runs = static_cast<double>(order == TermOrder::ChannelsThenTaps ? input.shape[1] : 1);
+  auto runs = static_cast<double>(order == KOrder::ChannelsThenTaps ? input.shape[1] : 1);
   std::vector<Region> regions = {{{}, {{0, 0, 1}}}};
   for (int64_t image = 0; image < input.shape[0]; ++image)
     regions[0].pixels.push_back({image * input.strides[0], image * output.strides[0]});

@@ -15,7 +15,7 @@ struct Tiling {
 
   int64_t rows() const;
   std::vector<std::span<const Run>> region_runs() const;
-  /// Neighbouring ranges of tiles with about equal work. There may be fewer than asked for.
+  /// Neighboring ranges of tiles with about equal work. There may be fewer than asked for.
   std::vector<Interval> split(int64_t parts) const;
   std::span<const Tile> range(Interval part) const {
     return std::span(tiles).subspan(part.begin, part.size());
@@ -26,7 +26,7 @@ struct Tiling {
 Tiling tile_matrix(int64_t rows, int64_t depth, int64_t input_stride, int64_t output_stride);
 
 /// How the terms of a window's sum are numbered.
-enum class TermOrder : uint8_t {
+enum class KOrder : uint8_t {
   Taps,              ///< One term for each tap, for kernels that keep channels apart.
   TapsThenChannels,  ///< Channels vary fastest.
   ChannelsThenTaps,  ///< Taps vary fastest.
@@ -38,6 +38,6 @@ enum class TermOrder : uint8_t {
 /// Pixels share a tile only if the same taps fall inside the image, so the padding is never read.
 /// A tile's scale counts the taps in the padding too if `counts_padding`.
 Tiling tile_windows(const std::vector<prim::Window>& windows, const Layout& input,
-                    const Layout& output, TermOrder order, bool counts_padding = false);
+                    const Layout& output, KOrder order, bool counts_padding = false);
 
 }  // namespace taper::cpu

@@ -25,8 +25,7 @@ int64_t count_patches(const Dims& output) {
 
 /// Its panels are [3, 3, inputs, columns]. A direct convolution finds the same ones in the store.
 PackedMatrices pack_taps(Planner& planner, NodeId filter) {
-  return pack_matrices(planner, filter, 1,
-                       DirectInput{{}, TermOrder::TapsThenChannels}.arrangement(1),
+  return pack_matrices(planner, filter, 1, DirectInput{{}, KOrder::TapsThenChannels}.arrangement(1),
                        planner.machine().simd);
 }
 
@@ -82,10 +81,10 @@ class DirectPatch {
         tilings_.push_back(tile_windows(
             {{.size = 3}, {.size = 3}},
             {{1, inputs, rows + 2, columns + 2}, {0, 1, kPatchInputs * pixel_stride, pixel_stride}},
-            {{1, output.shape[1], rows, columns}, output.strides}, TermOrder::TapsThenChannels));
+            {{1, output.shape[1], rows, columns}, output.strides}, KOrder::TapsThenChannels));
       }
     }
-    sweep_.depth = pass_depth(taps_.panels, std::ssize(tilings_[0].tiles));
+    sweep_.depth = k_block_size(taps_.panels, std::ssize(tilings_[0].tiles));
     sweep_.panels = panels_at_once(machine, taps_.panels, sweep_.depth);
   }
 
@@ -99,7 +98,7 @@ class DirectPatch {
 
  private:
   PackedMatrices taps_;
-  Sweep sweep_{};
+  CacheBlock sweep_{};
   std::vector<Tiling> tilings_;  ///< For a whole patch, and those at the right, bottom and corner.
 };
 
@@ -107,7 +106,7 @@ struct WinogradStep {
   Place input;
   Destination to;
   Panels panels;
-  Sweep sweep;
+  CacheBlock sweep;
   Place weights;
   Place zeros;
   int64_t pad_top;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engines/cpu/steps/product.h"
+#include "engines/cpu/steps/gemm.h"
 
 namespace taper::cpu {
 

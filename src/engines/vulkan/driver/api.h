@@ -10,7 +10,7 @@
 
 #include "taper/error.h"
 
-namespace taper::gpu {
+namespace taper::vulkan {
 
 /// What a failed call means to the user. `action` is such as "allocate 12 MiB".
 Error device_error(int result, std::string_view action);
@@ -53,4 +53,4 @@ struct Shape {
 using ListShapes = VkResult(VKAPI_PTR*)(VkPhysicalDevice, uint32_t*, Shape*);
 
 }  // namespace cooperative
-}  // namespace taper::gpu
+}  // namespace taper::vulkan

@@ -8,7 +8,7 @@
 #include "base/integers.h"
 #include "engines/vulkan/driver/queue.h"
 
-namespace taper::gpu {
+namespace taper::vulkan {
 namespace {
 
 using Memory = vk::MemoryPropertyFlagBits;
@@ -22,7 +22,7 @@ PhysicalDevice choose_device(const Instance& instance, int64_t index) {
                                               index, devices.size()),
                 "", "`taper devices` lists them");
   }
-  if (embedded_shader(kCooperativeProduct).empty()) devices[index].traits.matrix_unit.reset();
+  if (embedded_shader(kCooperativeGemm).empty()) devices[index].traits.matrix_unit.reset();
   return std::move(devices[index]);
 }
 
@@ -135,4 +135,4 @@ std::unique_ptr<Recording> Gpu::record(std::vector<Command> commands) {
                  [&] { return parts_->queue.record(std::move(commands), parts_->pipelines); });
 }
 
-}  // namespace taper::gpu
+}  // namespace taper::vulkan

@@ -13,7 +13,7 @@
 #include "engines/vulkan/shaders/interface.h"
 #include "engines/vulkan/traits.h"
 
-namespace taper::gpu {
+namespace taper::vulkan {
 
 /// The usable devices, the most capable first. Throws if there is no driver.
 std::vector<Traits> list_gpus();
@@ -63,7 +63,7 @@ struct GpuOptions {
   int64_t index = 0;
   /// Holds compiled pipelines between processes, unless it is empty.
   std::filesystem::path cache_folder = {};
-  /// If set, the validation layer must be installed. Its messages, on synchronisation too, go here.
+  /// If set, the validation layer must be installed. Its messages, on synchronization too, go here.
   std::function<void(std::string_view)> on_validation_message = {};
 };
 
@@ -90,4 +90,4 @@ class Gpu {
   std::unique_ptr<Parts> parts_;
 };
 
-}  // namespace taper::gpu
+}  // namespace taper::vulkan

@@ -7,13 +7,13 @@
 #include "base/thread_pool.h"
 #include "engines/vulkan/driver/gpu.h"
 
-namespace taper::gpu {
+namespace taper::vulkan {
 namespace {
 
 constexpr std::string_view kDriverHelp =
     "install your GPU's Vulkan driver and the loader (on Debian: mesa-vulkan-drivers, libvulkan1)";
 
-/// Operands start on one, so that neighbouring threads share as few as they can.
+/// Operands start on one, so that neighboring threads share as few as they can.
 constexpr vk::DeviceSize kCacheLine = 128;
 
 using Memory = vk::MemoryPropertyFlagBits;
@@ -193,9 +193,9 @@ Instance::Instance(Listener on_validation_message)
   const std::array layers = {"VK_LAYER_KHRONOS_validation"};
   const std::array extensions = {VK_EXT_DEBUG_UTILS_EXTENSION_NAME,
                                  VK_EXT_VALIDATION_FEATURES_EXTENSION_NAME};
-  const auto synchronisation = vk::ValidationFeatureEnableEXT::eSynchronizationValidation;
+  const auto synchronization = vk::ValidationFeatureEnableEXT::eSynchronizationValidation;
   const vk::ValidationFeaturesEXT validation{.enabledValidationFeatureCount = 1,
-                                             .pEnabledValidationFeatures = &synchronisation};
+                                             .pEnabledValidationFeatures = &synchronization};
   if (listener_) {
     info.pNext = &validation;
     info.enabledLayerCount = layers.size();
@@ -247,4 +247,4 @@ std::vector<Traits> list_gpus() {
   return all;
 }
 
-}  // namespace taper::gpu
+}  // namespace taper::vulkan

@@ -7,7 +7,7 @@
 #include "engines/vulkan/driver/api.h"
 #include "engines/vulkan/traits.h"
 
-namespace taper::gpu {
+namespace taper::vulkan {
 
 struct PhysicalDevice {
   vk::raii::PhysicalDevice handle;
@@ -40,4 +40,4 @@ class Instance {
   vk::raii::DebugUtilsMessengerEXT messenger_ = nullptr;
 };
 
-}  // namespace taper::gpu
+}  // namespace taper::vulkan

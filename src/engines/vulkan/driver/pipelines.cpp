@@ -10,7 +10,7 @@
 #include "base/thread_pool.h"
 #include "engines/vulkan/shaders/interface.h"
 
-namespace taper::gpu {
+namespace taper::vulkan {
 namespace {
 
 /// A driver never drops anything from a cache, so one that has grown this large starts anew.
@@ -30,7 +30,7 @@ Bytes read_cache(const std::filesystem::path& path) {
   }
 }
 
-/// The numbers of a shader's specialisation constants, by their names in the source.
+/// The numbers of a shader's specialization constants, by their names in the source.
 std::map<std::string, uint32_t> find_constant_ids(std::span<const uint32_t> code) {
   constexpr size_t kHeaderWords = 5;
   constexpr uint32_t kOpName = 5;
@@ -113,7 +113,7 @@ vk::raii::Pipeline Pipelines::make(const Kernel& kernel) const {
                                           .pName = "main",
                                           .pSpecializationInfo = &choices};
   vk::PipelineShaderStageRequiredSubgroupSizeCreateInfo subgroups;
-  if (kernel.shader == kCooperativeProduct) {
+  if (kernel.shader == kCooperativeGemm) {
     subgroups.requiredSubgroupSize = physical_.traits.matrix_unit->subgroup_size;
     stage.flags = vk::PipelineShaderStageCreateFlagBits::eRequireFullSubgroups;
     if (physical_.takes_subgroup_size) stage.pNext = &subgroups;
@@ -152,4 +152,4 @@ void Pipelines::compile(std::span<const Kernel* const> kernels) {
   pipelines_.merge(made);
 }
 
-}  // namespace taper::gpu
+}  // namespace taper::vulkan

@@ -7,7 +7,7 @@
 #include "engines/vulkan/driver/instance.h"
 #include "engines/vulkan/kernel.h"
 
-namespace taper::gpu {
+namespace taper::vulkan {
 
 /// A device's pipelines, which all have one layout. What the driver compiled is kept in a file.
 class Pipelines {
@@ -44,4 +44,4 @@ class Pipelines {
   std::map<Kernel, vk::raii::Pipeline> pipelines_;
 };
 
-}  // namespace taper::gpu
+}  // namespace taper::vulkan

@@ -4,7 +4,7 @@
 
 #include "base/integers.h"
 
-namespace taper::gpu {
+namespace taper::vulkan {
 namespace {
 
 using Access = vk::AccessFlagBits;
@@ -178,4 +178,4 @@ std::unique_ptr<Recording> Queue::record(std::vector<Command> commands,
   return std::make_unique<Dispatches>(*this, std::move(commands), pipelines);
 }
 
-}  // namespace taper::gpu
+}  // namespace taper::vulkan

@@ -7,7 +7,7 @@
 #include "engines/vulkan/driver/gpu.h"
 #include "engines/vulkan/driver/pipelines.h"
 
-namespace taper::gpu {
+namespace taper::vulkan {
 
 struct Allocation {
   vk::raii::DeviceMemory memory;
@@ -38,4 +38,4 @@ class Queue {
   vk::raii::Fence fence_;
 };
 
-}  // namespace taper::gpu
+}  // namespace taper::vulkan

@@ -8,9 +8,9 @@
 layout(constant_id = 20) const bool kRightIsHalf = false;
 INPUT_BINDING(1) buffer Halves { uvec2 right_halves[]; };
 
-// A quantised column is groups of words: a scale, perhaps a zero point, and signed terms from the
+// A quantized column is groups of words: a scale, perhaps a zero point, and signed terms from the
 // low bits up.
-layout(constant_id = 30) const int kRightBits = 0;   // 0 if it is not quantised.
+layout(constant_id = 30) const int kRightBits = 0;   // 0 if it is not quantized.
 layout(constant_id = 31) const int kRightGroup = 0;  // Terms, or 0 if a column is one group.
 layout(constant_id = 32) const bool kRightHasZeroPoints = false;
 
@@ -55,7 +55,7 @@ vec4 load_left(Window row, int first) {
 }
 
 // The word with four terms, the scale, the zero point, and where in that word the terms start.
-uvec4 load_quantised(int column, int first) {
+uvec4 load_quantized(int column, int first) {
   if (first >= the.depth) return uvec4(0);
   const int header = kRightHasZeroPoints ? 2 : 1;
   int term = first;
@@ -71,7 +71,7 @@ uvec4 load_quantised(int column, int first) {
 
 // Narrow terms stay packed, so that a thread need not wait for the load until it unpacks them.
 uvec4 load_right(int column, int first) {
-  if (kRightBits > 0) return load_quantised(column, first);
+  if (kRightBits > 0) return load_quantized(column, first);
   if (kRightIsHalf)
     return uvec4(first < the.depth ? right_halves[(column + first) >> 2] : uvec2(0), 0, 0);
   return floatBitsToUint(load_four(1, column + first * INPUT(1).step, the.depth - first));

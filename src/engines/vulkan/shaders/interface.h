@@ -5,7 +5,7 @@
 #ifdef __cplusplus
 #include <array>
 
-namespace taper::gpu {
+namespace taper::vulkan {
 using ivec4 = std::array<int, 4>;
 #endif
 
@@ -90,7 +90,7 @@ struct Parameters {
 };
 
 #ifdef __cplusplus
-}  // namespace taper::gpu
+}  // namespace taper::vulkan
 #endif
 
 #endif

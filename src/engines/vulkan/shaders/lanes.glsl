@@ -2,7 +2,7 @@
 // runs along one. Threads meet in shared memory, so nothing depends on the size of a subgroup.
 
 layout(constant_id = 10) const int kLanes = 32;
-// Whether neighbouring threads take neighbouring lines, because those are closer in memory.
+// Whether neighboring threads take neighboring lines, because those are closer in memory.
 layout(constant_id = 11) const bool kAcrossLines = false;
 
 const int kLines = kThreads / kLanes;

@@ -1,7 +1,7 @@
 // The buffers of a dispatch, and the addresses of its elements. Every shader starts with this.
 //
 // An element takes one word, or two if it is an int64. Narrower types are stored widened.
-// The host sets specialisation constants by name, so their numbers only have to be distinct.
+// The host sets specialization constants by name, so their numbers only have to be distinct.
 #extension GL_EXT_control_flow_attributes : require
 
 #include "interface.h"
@@ -91,7 +91,7 @@ vec4 load_quad(int number, int at) {
 float load_float(int number, int at) { return uintBitsToFloat(load_word(number, at)); }
 bool is_in_quads(int operand) { return (kInQuads >> operand & 1) != 0; }
 
-// Neighbours along the last inner axis, of which `valid` exist. The others read as zero.
+// Neighbors along the last inner axis, of which `valid` exist. The others read as zero.
 vec4 load_four(int number, int at, int valid) {
   if (is_in_quads(kFirstInput + number)) return valid > 0 ? load_quad(number, at) : vec4(0);
   vec4 four = vec4(0);

@@ -1,4 +1,4 @@
-// An elementwise program, which the host passes as specialisation constants. The driver unrolls the
+// An elementwise program, which the host passes as specialization constants. The driver unrolls the
 // loop over its steps and keeps one branch of each, which leaves the code that one would write.
 
 layout(constant_id = 2) const int kStepCount = 0;

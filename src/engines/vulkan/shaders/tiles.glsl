@@ -19,7 +19,7 @@ struct Tile {
   int end;
 };
 
-// Neighbouring workgroups share their columns, and so their weights.
+// Neighboring workgroups share their columns, and so their weights.
 Tile own_tile() {
   int index = group_index();
   const int row = peel(index, ceil_div(the.rows, kTileRows)) * kTileRows;

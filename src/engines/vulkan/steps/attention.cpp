@@ -3,7 +3,7 @@
 #include "base/integers.h"
 #include "engines/vulkan/steps/steps.h"
 
-namespace taper::gpu {
+namespace taper::vulkan {
 namespace {
 
 constexpr int64_t kLanes = kAttentionLanes;
@@ -134,4 +134,4 @@ void plan(Planner& planner, const prim::Attention& op, const Group& group) {
   planner.add(joining(op, launch.output, output));
 }
 
-}  // namespace taper::gpu
+}  // namespace taper::vulkan

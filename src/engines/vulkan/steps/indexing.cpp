@@ -3,7 +3,7 @@
 
 #include "engines/vulkan/steps/steps.h"
 
-namespace taper::gpu {
+namespace taper::vulkan {
 namespace {
 
 /// A tensor with indices into some of its axes.
@@ -115,4 +115,4 @@ void plan(Planner& planner, const prim::Update& op, const Group& group) {
       part);
 }
 
-}  // namespace taper::gpu
+}  // namespace taper::vulkan

@@ -5,13 +5,13 @@
 #include "base/integers.h"
 #include "engines/vulkan/steps/steps.h"
 
-namespace taper::gpu {
+namespace taper::vulkan {
 namespace {
 
 /// A compute unit is busy with about this many threads.
 constexpr int64_t kBusyThreads = 1024;
-/// Threads should read at least 32 neighbouring bytes together.
-constexpr int64_t kFewestNeighbours = 8;
+/// Threads should read at least 32 neighboring bytes together.
+constexpr int64_t kFewestNeighbors = 8;
 /// A lane that would take more elements than this is slower than a second dispatch is.
 constexpr int64_t kLongStretch = 64;
 /// Longer sums would gather rounding error.
@@ -32,12 +32,12 @@ int64_t share_out_lines(Launch& launch, const Traits& traits) {
   const int64_t lines = launch.count();
   bool across = false;
   for (int64_t axis = 0; axis < launch.outer_rank; ++axis)
-    across = across || (input.strides[axis] == 1 && input.shape[axis] >= kFewestNeighbours);
+    across = across || (input.strides[axis] == 1 && input.shape[axis] >= kFewestNeighbors);
 
-  const int64_t most = across ? kThreads / kFewestNeighbours : kThreads;
+  const int64_t most = across ? kThreads / kFewestNeighbors : kThreads;
   const auto helps = [&](int64_t lanes) {
     const bool is_busy = lines * lanes >= kBusyThreads * traits.compute_units &&
-                         (across || lanes >= kFewestNeighbours);
+                         (across || lanes >= kFewestNeighbors);
     return lanes < most && 4 * lanes < length && !is_busy;
   };
   int64_t lanes = 1;
@@ -151,22 +151,22 @@ void plan(Planner& planner, const prim::ArgReduce& op, const Group& group) {
   planner.add(std::move(launch));
 }
 
-void plan(Planner& planner, const prim::Cumulate& op, const Group& group) {
+void plan(Planner& planner, const prim::CumSum& op, const Group& group) {
   const auto dtype = static_cast<int>(planner.graph()[group.result()].type.dtype);
   planner.add(
-      along_axis(planner, group.result(), op.axis, "cumulate", {"cumulate", {{"kType", dtype}}}));
+      along_axis(planner, group.result(), op.axis, "cumsum", {"cumsum", {{"kType", dtype}}}));
 }
 
 void plan(Planner& planner, const prim::Softmax& op, const Group& group) {
   planner.add(
-      along_axis(planner, group.result(), op.axis, "softmax", {"normalise", {{"kKind", op.kind}}}));
+      along_axis(planner, group.result(), op.axis, "softmax", {"normalize", {{"kKind", op.kind}}}));
 }
 
 void plan(Planner& planner, const prim::Norm& op, const Group& group) {
   const Node& node = planner.graph()[group.result()];
   const int64_t axis = node.type.rank() - 1;
-  Launch launch = along_axis(planner, group.result(), axis, op.centred ? "layer norm" : "rms norm",
-                             {"normalise", {{"kKind", op.centred ? kLayerNorm : kRmsNorm}}});
+  Launch launch = along_axis(planner, group.result(), axis, op.centered ? "layer norm" : "rms norm",
+                             {"normalize", {{"kKind", op.centered ? kLayerNorm : kRmsNorm}}});
   launch.parameters.scale = static_cast<float>(op.epsilon);
   for (const NodeId id : std::span(node.operands).subspan(1)) {
     const Place vector = planner.place(id);
@@ -175,4 +175,4 @@ void plan(Planner& planner, const prim::Norm& op, const Group& group) {
   planner.add(std::move(launch));
 }
 
-}  // namespace taper::gpu
+}  // namespace taper::vulkan

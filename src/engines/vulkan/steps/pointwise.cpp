@@ -2,7 +2,7 @@
 
 #include "engines/vulkan/steps/steps.h"
 
-namespace taper::gpu {
+namespace taper::vulkan {
 
 void plan_pointwise(Planner& planner, const Group& group) {
   const Formula& formula = group.formula;
@@ -35,4 +35,4 @@ void plan_pointwise(Planner& planner, const Group& group) {
   planner.add(std::move(launch));
 }
 
-}  // namespace taper::gpu
+}  // namespace taper::vulkan

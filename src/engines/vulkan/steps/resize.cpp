@@ -6,7 +6,7 @@
 #include "engines/vulkan/steps/steps.h"
 #include "graph/resampling.h"
 
-namespace taper::gpu {
+namespace taper::vulkan {
 namespace {
 
 /// As shaders/resize.comp reads it.
@@ -51,4 +51,4 @@ void plan(Planner& planner, const prim::Resize& op, const Group& group) {
   planner.add(std::move(launch));
 }
 
-}  // namespace taper::gpu
+}  // namespace taper::vulkan

@@ -1,9 +1,9 @@
 #include "engines/vulkan/steps/steps.h"
 
 #include "base/check.h"
-#include "passes/memory_plan.h"
+#include "plan/memory_plan.h"
 
-namespace taper::gpu {
+namespace taper::vulkan {
 namespace {
 
 void plan_group(Planner& planner, const Group& group) {
@@ -49,4 +49,4 @@ Plan make_plan(const Graph& graph, const Traits& traits, const PlanOptions& opti
   return std::move(planner).finish();
 }
 
-}  // namespace taper::gpu
+}  // namespace taper::vulkan

@@ -5,7 +5,7 @@
 #include "engines/vulkan/fusion.h"
 #include "engines/vulkan/planner.h"
 
-namespace taper::gpu {
+namespace taper::vulkan {
 
 /// The graph must be adapted.
 Plan make_plan(const Graph& graph, const Traits& traits, const PlanOptions& options = {});
@@ -20,7 +20,7 @@ void plan(Planner& planner, const prim::Attention& op, const Group& group);
 
 void plan(Planner& planner, const prim::Reduce& op, const Group& group);
 void plan(Planner& planner, const prim::ArgReduce& op, const Group& group);
-void plan(Planner& planner, const prim::Cumulate& op, const Group& group);
+void plan(Planner& planner, const prim::CumSum& op, const Group& group);
 void plan(Planner& planner, const prim::Softmax& op, const Group& group);
 void plan(Planner& planner, const prim::Norm& op, const Group& group);
 
@@ -31,4 +31,4 @@ void plan(Planner& planner, const prim::Scatter& op, const Group& group);
 /// Whether the kernel takes keys and values of these lengths.
 bool attention_fits(int64_t depth, int64_t width, const Traits& traits);
 
-}  // namespace taper::gpu
+}  // namespace taper::vulkan

@@ -8,7 +8,7 @@
 #include "base/integers.h"
 #include "engines/vulkan/shaders/interface.h"
 
-namespace taper::gpu {
+namespace taper::vulkan {
 namespace {
 
 // The cost model counts the cycles of one compute unit. Its figures are round ones for a recent
@@ -26,7 +26,7 @@ constexpr int64_t kDispatchCycles = 5000;
 constexpr int64_t kResidentGroups = 4;
 
 constexpr int64_t kQuadBytes = 16;
-constexpr int64_t kThinRows = 4;
+constexpr int64_t kGemvRows = 4;
 /// A slice takes about nine rounds of a thread's loops.
 constexpr int64_t kMostSlices = kLongestLoop / 4;
 
@@ -63,7 +63,7 @@ std::vector<Tile> float_tiles(const Traits& traits) {
                      columns,
                      quads,
                      cycles,
-                     {"product",
+                     {"gemm",
                       {{"kRowsEach", rows_each},
                        {"kQuadsEach", quads_each},
                        {"kUnrolls", !traits.is_software}}}});
@@ -91,7 +91,7 @@ std::vector<Tile> cooperative_tiles(const MatrixUnit& unit, const Traits& traits
              columns,
              quads,
              (rows * columns * 4 * quads / kHalfProductsPerCycle) + (bytes / kBytesPerCycle),
-             {std::string(kCooperativeProduct),
+             {std::string(kCooperativeGemm),
               {{"kUnitRows", unit.rows},
                {"kUnitColumns", unit.columns},
                {"kUnitDepth", unit.depth},
@@ -103,7 +103,7 @@ std::vector<Tile> cooperative_tiles(const MatrixUnit& unit, const Traits& traits
   return tiles;
 }
 
-int64_t expected_cycles(const ProductSize& size, const Tile& tile, const Tiling& tiling,
+int64_t expected_cycles(const GemmSize& size, const Tile& tile, const Tiling& tiling,
                         const Traits& traits) {
   const int64_t groups = ceil_div(tiling.groups, traits.compute_units);
   const int64_t waiting = ceil_div(groups, kResidentGroups) * kLoadLatency;
@@ -120,7 +120,7 @@ int64_t expected_cycles(const ProductSize& size, const Tile& tile, const Tiling&
 }
 
 /// As many threads share a quad of columns as it takes to fill the device.
-Tiling thin_tiling(const ProductSize& size, const Traits& traits) {
+Tiling gemv_tiling(const GemmSize& size, const Traits& traits) {
   const int64_t quads = ceil_div(size.columns, 4);
   const auto is_enough = [&](int64_t lanes) {
     const bool fills =
@@ -129,15 +129,15 @@ Tiling thin_tiling(const ProductSize& size, const Traits& traits) {
   };
   int64_t lanes = 8;
   while (lanes < kThreads && !is_enough(lanes)) lanes *= 2;
-  return {{"thin_product", {{"kRows", size.rows}, {"kLanes", lanes}}},
+  return {{"gemv", {{"kRows", size.rows}, {"kLanes", lanes}}},
           size.batches * ceil_div(quads * lanes, kThreads)};
 }
 
 }  // namespace
 
-Tiling choose_tiling(const ProductSize& size, const Traits& traits, bool allows_halves) {
-  if (size.rows <= kThinRows && size.depth <= kThreads * kLongestLoop)
-    return thin_tiling(size, traits);
+Tiling choose_tiling(const GemmSize& size, const Traits& traits, bool allows_halves) {
+  if (size.rows <= kGemvRows && size.depth <= kThreads * kLongestLoop)
+    return gemv_tiling(size, traits);
   std::vector<Tile> tiles;
   if (allows_halves && traits.matrix_unit) tiles = cooperative_tiles(*traits.matrix_unit, traits);
   if (tiles.empty()) tiles = float_tiles(traits);
@@ -169,4 +169,4 @@ Tiling choose_tiling(const ProductSize& size, const Traits& traits, bool allows_
   return best;
 }
 
-}  // namespace taper::gpu
+}  // namespace taper::vulkan

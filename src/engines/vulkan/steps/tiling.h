@@ -6,9 +6,9 @@
 #include "engines/vulkan/kernel.h"
 #include "engines/vulkan/traits.h"
 
-namespace taper::gpu {
+namespace taper::vulkan {
 
-struct ProductSize {
+struct GemmSize {
   int64_t batches;
   int64_t rows;
   int64_t columns;
@@ -25,6 +25,6 @@ struct Tiling {
 };
 
 /// The tiling that a cost model expects to be fastest.
-Tiling choose_tiling(const ProductSize& size, const Traits& traits, bool allows_halves);
+Tiling choose_tiling(const GemmSize& size, const Traits& traits, bool allows_halves);
 
-}  // namespace taper::gpu
+}  // namespace taper::vulkan

@@ -27,8 +27,8 @@ std::map<std::string, const Result*> by_id(const Results& results, std::string_v
 
 /// Where a figure lies, and how well that is known.
 struct Estimate {
-  double centre;
-  double variance = 0;  ///< Of the centre.
+  double center;
+  double variance = 0;  ///< Of the center.
   double degrees_of_freedom = kInfinity;
 };
 
@@ -62,19 +62,19 @@ double margin_between(const Estimate& a, const Estimate& b, double chance) {
 
 void judge(Change& change, const Estimate& before, const Estimate& after, double threshold,
            double chance) {
-  const auto share = [&](double amount) { return amount == 0 ? 0 : amount / before.centre; };
-  change.change = share(after.centre - before.centre);
+  const auto share = [&](double amount) { return amount == 0 ? 0 : amount / before.center; };
+  change.change = share(after.center - before.center);
   const double margin = margin_between(before, after, chance);
   change.noise = share(margin);
   if (std::abs(change.change) <= threshold) return;
-  change.verdict = std::abs(after.centre - before.centre) <= margin ? Change::Noisy
+  change.verdict = std::abs(after.center - before.center) <= margin ? Change::Noisy
                    : change.change > 0                              ? Change::Worse
                                                                     : Change::Better;
 }
 
-std::optional<double> centre_of(const Result* result, Metric metric) {
+std::optional<double> center_of(const Result* result, Metric metric) {
   if (result == nullptr || !(*result)[metric]) return std::nullopt;
-  return estimate_of(*(*result)[metric]).centre;
+  return estimate_of(*(*result)[metric]).center;
 }
 
 }  // namespace
@@ -112,7 +112,7 @@ Comparison compare(const Results& base, const Results& current, Metric metric, d
   };
   for (const Result& now : current.entries) {
     const Result* old = before.contains(now.id) ? before.at(now.id) : nullptr;
-    Change change{now.id, now.name, Change::Same, centre_of(old, metric), centre_of(&now, metric)};
+    Change change{now.id, now.name, Change::Same, center_of(old, metric), center_of(&now, metric)};
     if (now.failure) {
       change.verdict = old != nullptr && old->failure ? Change::StillFailing : Change::Failed;
     } else if (!change.before || !change.after) {
@@ -129,7 +129,7 @@ Comparison compare(const Results& base, const Results& current, Metric metric, d
   }
   for (const Result& old : base.entries) {
     if (!after.contains(old.id))
-      comparison.changes.push_back({old.id, old.name, Change::Missing, centre_of(&old, metric)});
+      comparison.changes.push_back({old.id, old.name, Change::Missing, center_of(&old, metric)});
   }
   if (const int64_t count =
           std::ranges::count(comparison.changes, Change::Missing, &Change::verdict);

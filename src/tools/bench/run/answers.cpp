@@ -5,8 +5,8 @@
 #include "base/check.h"
 #include "formats/file_kind.h"
 #include "formats/npy.h"
-#include "tools/check/difference.h"
-#include "zip/archive.h"
+#include "formats/zip/archive.h"
+#include "tools/checker/difference.h"
 
 namespace taper::bench {
 namespace {

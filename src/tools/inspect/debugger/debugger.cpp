@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "base/check.h"
-#include "tools/inspect/debugger/catalogue.h"
+#include "tools/inspect/debugger/catalog.h"
 #include "tools/inspect/debugger/console.h"
 #include "tools/inspect/debugger/layout.h"
 #include "tools/inspect/debugger/matching.h"
@@ -113,7 +113,7 @@ class Debugger {
   void list_operators() { list(node_table(view(), operators_of(view())), "operators"); }
 
   void list_slowest() {
-    if (!view().is_timed()) refuse("this graph has no times; --et_dump attaches them");
+    if (!view().is_timed()) refuse("this graph has no times; --etdump attaches them");
     list(node_table(view(), slowest_first(view(), operators_of(view()))), "operators");
   }
 
@@ -172,7 +172,7 @@ class Debugger {
   const InspectedGraph& graph() const { return inspection_.graphs[trail_.back().graph]; }
   /// The width is read each time, because a window can be resized.
   View view() const { return {graph(), text::output_width(), verbose_}; }
-  Catalogue catalogue(std::span<const Subject> subjects) const {
+  Catalog catalog(std::span<const Subject> subjects) const {
     return {inspection_, trail_.back().graph, subjects};
   }
 
@@ -205,7 +205,7 @@ class Debugger {
     std::vector<std::string> meant = command_names(text::lowered(word));
     if (meant.size() == 1) return *find_command(meant.front());
     if (meant.empty()) meant = {nearest(word, command_names())};
-    if (meant.front().empty()) meant = {nearest(word, catalogue(kAllSubjects).names())};
+    if (meant.front().empty()) meant = {nearest(word, catalog(kAllSubjects).names())};
     if (meant.front().empty()) refuse("there is no command `{}`; `help` lists them", word);
     refuse("there is no command `{}`; did you mean `{}`?", word,
            fmt::to_string(fmt::join(meant, "` or `")));
@@ -218,7 +218,7 @@ class Debugger {
     }
     const auto [word, argument] = split_line(line);
     if (find_command(word) == nullptr) {
-      if (const std::optional<Selection> named = catalogue(kAllSubjects).find(line)) {
+      if (const std::optional<Selection> named = catalog(kAllSubjects).find(line)) {
         select(*named);
         return show_selection();
       }
@@ -227,7 +227,7 @@ class Debugger {
     const bool is_optional = command.argument.starts_with('[');
     if (!is_optional && argument.empty() != command.argument.empty())
       refuse("usage: {}", usage_of(command));
-    if (!command.subjects.empty()) select(catalogue(command.subjects).resolve(argument));
+    if (!command.subjects.empty()) select(catalog(command.subjects).resolve(argument));
     command.obey(*this, argument);
   }
 
@@ -238,12 +238,12 @@ class Debugger {
     if (word.size() == line.size()) {
       words = command_names(word);
       if (words.size() == 1 && !find_command(words.front())->argument.empty()) words.front() += ' ';
-      if (words.empty()) words = catalogue(kAllSubjects).names();
+      if (words.empty()) words = catalog(kAllSubjects).names();
     } else if (const Command* command = find_command(word)) {
       line.remove_prefix(std::min(line.find_first_not_of(' ', word.size()), line.size()));
-      words = command->name == "help" ? command_names() : catalogue(command->subjects).names();
+      words = command->name == "help" ? command_names() : catalog(command->subjects).names();
     } else {
-      words = catalogue(kAllSubjects).names();
+      words = catalog(kAllSubjects).names();
     }
     std::erase_if(words, [&](const std::string& name) { return !name.starts_with(line); });
     // A node and a module can share a name.

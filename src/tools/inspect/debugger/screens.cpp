@@ -68,7 +68,7 @@ std::string census(const View& view) {
 std::string run_times(const View& view) {
   std::vector<double> times;
   for (const Run& run : view.graph().runs) times.push_back(run.milliseconds);
-  if (times.empty()) return "none; --et_dump attaches times";
+  if (times.empty()) return "none; --etdump attaches times";
   return fmt::format("{}: {}", times.size(), view.times(statistics_of(times)));
 }
 
@@ -132,7 +132,7 @@ std::string nodes_section(const View& view, std::string_view title, std::span<co
   return section(title, node_table(view, nodes), view.width());
 }
 
-std::string neighbours(const View& view, std::span<const Index> members) {
+std::string neighbors(const View& view, std::span<const Index> members) {
   return nodes_section(view, "Producers", producers_of(view, members)) +
          nodes_section(view, "Consumers", consumers_of(view, members));
 }
@@ -150,7 +150,7 @@ std::string group_summary(const View& view, std::string kind, const Group& group
 std::string group_members(const View& view, const Group& group) {
   return nodes_section(view, view.is_timed() ? "Nodes, slowest first" : "Nodes",
                        slowest_first(view, group.nodes)) +
-         neighbours(view, group.nodes);
+         neighbors(view, group.nodes);
 }
 
 }  // namespace
@@ -210,7 +210,7 @@ std::string node_details(const View& view, Index index) {
               section("Metadata", fields(view, node.metadata), view.width());
   }
   return fields(view, list) + verbose + nodes_section(view, "Holds", contents) +
-         neighbours(view, members);
+         neighbors(view, members);
 }
 
 std::string type_details(const View& view, const Group& type) {

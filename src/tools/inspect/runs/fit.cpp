@@ -40,13 +40,13 @@ std::string_view family_of(const Node& node) {
   return family_of(listing::base_name(kernel.empty() ? node.op : kernel));
 }
 
-/// Of the kernels that stock leaves unnamed, views are the commonest.
+/// Of the kernels that ExecuTorch leaves unnamed, views are the commonest.
 std::string_view family_of(const Step& step) {
   const std::string_view kernel = step.kernel;
   return kernel.empty() ? kView : family_of(kernel.substr(0, kernel.find('.')));
 }
 
-/// The backend that stock's events within the step show it to be, or "".
+/// The backend that ExecuTorch's events within the step show it to be, or "".
 std::string_view backend_of(const Step& step) {
   for (const etdump::Event& event : step.inner) {
     if (event.debug_name.starts_with("ETVK_")) return vk::kBackend;
@@ -114,7 +114,7 @@ class Trial {
     if (!can_give(node, step.whole.note)) return false;
     if (node.op == kXnnpack || node.op == vk::kBackend)
       return backend_of(step).empty() || backend_of(step) == node.op;
-    // Stock names neither its own primitives nor custom operators.
+    // ExecuTorch names neither its own primitives nor custom operators.
     if (step.kernel.empty())
       return is_record_ || (node.kind == Node::Control) == (step.kind() == Node::Control);
     if (!is_record_) return etdump::kernel_name(node.op) == step.kernel;
@@ -216,7 +216,8 @@ class Trial {
 }  // namespace
 
 Fit find_fit(const RecordedCall& call, std::span<const Graph> graphs) {
-  // Stock's dumps do not name the method. Of those that suit equally, forward is the likeliest.
+  // ExecuTorch's dumps do not name the method. Of those that suit equally, forward is the
+  // likeliest.
   const std::string likeliest = call.whole.note ? call.whole.note->method : "forward";
   std::vector<size_t> candidates;
   for (size_t k = 0; k < graphs.size(); ++k) {

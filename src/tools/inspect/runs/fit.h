@@ -17,8 +17,8 @@ struct Fit {
 
 /// Throws if the call is from another program.
 ///
-/// A program must agree in every instruction. A record is made before the last passes of stock's
-/// compiler, which may rewrite operators, so a few disagreements only raise a doubt.
+/// A program must agree in every instruction. A record is made before the last passes of
+/// ExecuTorch's compiler, which may rewrite operators, so a few disagreements only raise a doubt.
 Fit find_fit(const RecordedCall& call, std::span<const listing::Graph> graphs);
 
 /// The node of each step, or -1: a record has none for some instructions.

@@ -14,9 +14,9 @@ class EventFile {
   /// `wall_time` is in seconds since 1970.
   EventFile(const std::filesystem::path& path, double wall_time);
 
-  /// Takes a serialised `GraphDef`.
+  /// Takes a serialized `GraphDef`.
   void add_graph(const std::string& graph);
-  /// Takes a serialised `RunMetadata`.
+  /// Takes a serialized `RunMetadata`.
   void add_run_metadata(const std::string& tag, const std::string& metadata);
   void add_scalar(const std::string& tag, int64_t step, float value);
 

@@ -1,7 +1,7 @@
 #include "tools/listing/export/archive.h"
 
 #include "base/check.h"
-#include "pt2/archive.h"
+#include "import/pt2/archive.h"
 #include "tools/listing/export/exported_graph.h"
 #include "tools/listing/graph_editor.h"
 #include "tools/listing/ledger.h"

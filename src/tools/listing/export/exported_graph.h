@@ -1,4 +1,4 @@
-// The graphs that torch.export serialises. A record's follow ExecuTorch's fork of that schema,
+// The graphs that torch.export serializes. A record's follow ExecuTorch's fork of that schema,
 // which differs too little to matter here.
 #pragma once
 
@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "pt2/json.h"
-#include "pt2/pickle.h"
+#include "import/pt2/json.h"
+#include "import/pt2/pickle.h"
 #include "tools/listing/listing.h"
 
 namespace taper::listing {

@@ -5,10 +5,10 @@
 #include <deque>
 
 #include "formats/file_kind.h"
+#include "formats/zip/archive.h"
 #include "tools/listing/export/record_sites.h"
 #include "tools/listing/graph_editor.h"
 #include "tools/listing/ledger.h"
-#include "zip/archive.h"
 
 namespace taper::listing {
 namespace {

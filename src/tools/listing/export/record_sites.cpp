@@ -137,7 +137,8 @@ class InstructionPlacer {
     graph_[delegate].op = pt2::text_of(description["name"]);
     simdjson::dom::object events;
     if (description["delegate_map"].get(events) != simdjson::SUCCESS) return;
-    // Stock's Vulkan backend numbers its nodes afresh, and so its map leads to the wrong calls.
+    // ExecuTorch's Vulkan backend numbers its nodes afresh, and so its map leads to the wrong
+    // calls.
     Handles mapped;
     for (const auto [event, handles] : events) mapped.merge(handles_in(handles));
     if (graph_[delegate].op == vk::kBackend && mapped != delegated) return;

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <array>
 
-#include "pt2/expression.h"
-#include "pt2/symbols.h"
+#include "import/pt2/expression.h"
+#include "import/pt2/symbols.h"
 
 namespace taper::listing {
 namespace {

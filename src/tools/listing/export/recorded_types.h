@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "pt2/json.h"
+#include "import/pt2/json.h"
 #include "tools/listing/spelling.h"
 
 namespace taper::listing {

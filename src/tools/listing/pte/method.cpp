@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "base/check.h"
-#include "lift/operators.h"
+#include "import/pte/operators.h"
 #include "tools/listing/pte/dataflow.h"
 #include "tools/listing/pte/outlined_payload.h"
 #include "tools/listing/pte/vulkan_payload.h"

@@ -5,7 +5,7 @@
 #include "base/check.h"
 #include "base/layout.h"
 #include "base/overloaded.h"
-#include "lift/operators.h"
+#include "import/pte/operators.h"
 
 namespace taper::listing {
 namespace {

@@ -1,0 +1,12 @@
+#include "aten/rules/extensions/families.h"
+
+namespace taper::aten {
+
+void add_runtime_rules(Rules& moving, Rules& arithmetic) {
+  add_query_rules(moving);
+  add_llama_rules(moving);
+  add_quantized_rules(moving);
+  add_vulkan_rules(moving, arithmetic);
+}
+
+}  // namespace taper::aten

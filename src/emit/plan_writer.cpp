@@ -1,0 +1,142 @@
+#include "emit/plan_writer.h"
+
+#include "base/integers.h"
+#include "base/layout.h"
+
+namespace taper::emit {
+namespace {
+
+constexpr int64_t kArena = 1;
+constexpr int64_t kTensorAlignment = 16;
+
+}  // namespace
+
+using pte::ValueId;
+
+ValueId PlanWriter::add_value(pte::Value value) {
+  method_.plan.values.push_back(std::move(value));
+  return std::ssize(method_.plan.values) - 1;
+}
+
+ValueId PlanWriter::add_integer(int64_t number) {
+  const auto [entry, is_new] = integers_.try_emplace(number);
+  if (is_new) entry->second = add_value(number);
+  return entry->second;
+}
+
+ValueId PlanWriter::add_list(const std::vector<ValueId>& integers) {
+  const auto [entry, is_new] = integer_lists_.try_emplace(integers);
+  if (is_new) entry->second = add_value(pte::IntList{integers});
+  return entry->second;
+}
+
+ValueId PlanWriter::add_none() {
+  if (none_ < 0) none_ = add_value({});
+  return none_;
+}
+
+ValueId PlanWriter::add_planned(const TensorType& type) {
+  const ValueId id = add_value(declare_tensor(type));
+  buffer_of_[id] = buffers_.size();
+  buffers_.push_back(
+      {checked_mul(product(tensor(id).sizes), element_size(type.dtype)), now(), now()});
+  return id;
+}
+
+ValueId PlanWriter::add_state(const pte::TensorValue& state) {
+  const ValueId id = add_planned({pte::dtype_from_code(state.dtype_code), to_shape(state.sizes)});
+  tensor(id) = state;
+  buffers_.back() = {state.allocation ? 0 : buffers_.back().bytes, 0, INT64_MAX};
+  if (state.allocation) placed_[buffer_of_[id]] = *state.allocation;
+  return id;
+}
+
+ValueId PlanWriter::add_view(const TensorType& type, ValueId base) {
+  const ValueId id = add_value(declare_tensor(type));
+  if (is_planned(base)) buffer_of_[id] = buffer_of_.at(base);
+  if (!is_fixed(type.shape)) without_address_.insert(id);
+  return id;
+}
+
+void PlanWriter::keep_alive(ValueId id) {
+  if (const auto found = buffer_of_.find(id); found != buffer_of_.end()) {
+    buffers_[found->second].last = std::max(buffers_[found->second].last, now());
+  }
+}
+
+void PlanWriter::call(const std::string& op, std::vector<ValueId> arguments,
+                      const Origins& origins) {
+  pte::Plan& plan = method_.plan;
+  for (const ValueId id : arguments) {
+    keep_alive(id);
+    if (const auto* list = std::get_if<pte::TensorList>(&plan.values[id])) {
+      for (const ValueId item : list->items) keep_alive(item);
+    }
+  }
+  const int64_t index = std::ranges::find(plan.operators, op) - plan.operators.begin();
+  if (index == std::ssize(plan.operators)) plan.operators.push_back(op);
+  plan.instructions.push_back({pte::Instruction::Kernel, index, std::move(arguments)});
+  method_.source.origins.push_back(origins);
+}
+
+/// ExecuTorch has no assertion, but `nonzero` fails where its out, being static, cannot shrink.
+ValueId PlanWriter::check(ValueId flag, const std::string& message, const Origins& origins) {
+  const ValueId position = add_planned({DType::Int64, {1, 1}});
+  method_.source.check_messages[now()] = message;
+  call("aten::nonzero.out", {flag, position, position}, origins);
+  return position;
+}
+
+void PlanWriter::call_delegate(pte::Delegate delegate, std::vector<ValueId> arguments,
+                               const std::vector<Origins>& origins) {
+  pte::Plan& plan = method_.plan;
+  for (const ValueId id : arguments) keep_alive(id);
+  for (int64_t handle = 0; handle < std::ssize(origins); ++handle)
+    method_.source.delegated_origins[{now(), handle}] = origins[handle];
+  plan.instructions.push_back(
+      {pte::Instruction::Delegate, std::ssize(plan.delegates), std::move(arguments)});
+  plan.delegates.push_back(std::move(delegate));
+  method_.source.origins.emplace_back();
+}
+
+void PlanWriter::add_outline(Outline outline) {
+  for (int64_t handle = 0; const Outline::Value& value : outline.values) {
+    if (value.is_computed()) method_.source.delegated_origins[{now(), handle}] = value.origins;
+    ++handle;
+  }
+  method_.source.outlines[now()] = std::move(outline);
+}
+
+int64_t PlanWriter::jump_unless(ValueId condition, const Origins& origins) {
+  keep_alive(condition);
+  method_.plan.instructions.push_back({pte::Instruction::JumpIfFalse, 0, {condition}});
+  method_.source.origins.push_back(origins);
+  return now() - 1;
+}
+
+void PlanWriter::jump_back(int64_t start, const Origins& origins) {
+  const int64_t back = jump(origins);
+  method_.plan.instructions[back].target = start;
+  for (Lifetime& buffer : buffers_) {
+    if (buffer.first < start && buffer.last >= start) buffer.last = std::max(buffer.last, back);
+  }
+}
+
+EmittedMethod PlanWriter::finish(std::vector<ValueId> inputs, std::vector<ValueId> outputs) && {
+  pte::Plan& plan = method_.plan;
+  for (const ValueId id : outputs) keep_alive(id);
+  const MemoryPlan memory = plan_memory(buffers_, kTensorAlignment);
+  for (const auto& [id, buffer] : buffer_of_) {
+    if (without_address_.contains(id)) continue;
+    tensor(id).allocation = placed_.contains(buffer)
+                                ? placed_[buffer]
+                                : pte::Allocation{kArena, memory.offsets[buffer]};
+  }
+  // ExecuTorch refuses a tensor in an arena of no bytes, even an empty one.
+  plan.arena_bytes = {0, std::max(memory.bytes, kTensorAlignment)};
+  plan.inputs = std::move(inputs);
+  plan.outputs = std::move(outputs);
+  return std::move(method_);
+}
+
+}  // namespace taper::emit

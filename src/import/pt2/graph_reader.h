@@ -1,0 +1,131 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string_view>
+#include <unordered_map>
+
+#include "aten/operator.h"
+#include "import/pt2/memory_model.h"
+#include "import/pt2/pickle.h"
+#include "import/pt2/symbols.h"
+
+namespace taper::pt2 {
+
+/// What `run_decompositions()` makes of a custom operator that writes to its arguments.
+inline constexpr std::string_view kFunctionalized = "higher_order.auto_functionalized_v2";
+
+/// Finds each operator's rule once.
+class Operators {
+ public:
+  /// Null if there is no rule.
+  const aten::Operator* find(std::string_view target);
+
+  /// Lists every operator of the graph and its subgraphs that cannot be read, in one error.
+  void require_all(Json graph);
+
+ private:
+  /// Returns whether `run_decompositions()` may replace any of those that it adds.
+  bool collect_missing(Json graph, aten::MissingOperators& missing);
+
+  std::map<std::string_view, std::optional<aten::Operator>> known_;
+};
+
+/// What a graph shares with its subgraphs.
+struct ReaderContext {
+  Builder& builder;
+  MemoryModel& memory;
+  SymbolTable& symbols;
+  Operators& operators;
+  const StoredTensors& stored;
+};
+
+/// Builds the nodes of one exported graph, which has its own scope of names.
+class GraphReader {
+ public:
+  /// In an `autocasts` region, operators convert their float arguments implicitly.
+  GraphReader(Json graph, const ReaderContext& context, bool autocasts = false);
+
+  Json recorded_type(std::string_view name) const;
+  TensorMeta meta(std::string_view name) const {
+    return context_.symbols.meta(recorded_type(name));
+  }
+
+  void bind(std::string_view name, Alias tensor) {
+    tensors_.insert_or_assign(name, std::move(tensor));
+  }
+  void bind(std::string_view name, aten::Argument number) {
+    numbers_.insert_or_assign(name, std::move(number));
+  }
+  /// For a weight that has no value: one of a dtype that taper lacks, which must go unused, or a
+  /// tensor subclass, of which only the tensors inside can be used.
+  void bind_unreadable(std::string_view name, std::string qualified_name);
+  /// Gives the tensor a storage of its own.
+  const Alias& define(std::string_view name, Value value);
+  const Alias& tensor(std::string_view name) const;
+  aten::Argument argument(Json stored) const;
+
+  /// The inputs must be bound. `first` is the number of the first node, as origins give it.
+  void read_nodes(int64_t first = 0);
+
+  static bool is_higher_order(std::string_view target);
+
+ private:
+  /// One tensor or number that a node or a graph gives or takes.
+  struct Port {
+    enum Kind : uint8_t { Tensor, Number, Unnamed } kind;
+    std::string_view name;
+    Json stored;  ///< The argument, unless it is a tensor.
+  };
+
+  static std::vector<Port> ports_of(Json argument);
+  static std::vector<Port> ports_of(simdjson::dom::array arguments);
+  aten::Argument read(const Port& port) const;
+  /// A number comes as a rank-0 tensor.
+  void define(const Port& port, Value value);
+
+  void read_node(Json node);
+  void read_inner_tensor(Json node);
+  /// Null if all the numbers that a node takes have values.
+  const Error* missing_number(Json node) const;
+
+  // calls.cpp
+  struct Call;
+  /// `replaced` gives tensors for some arguments, in place of the node's own.
+  void read_call(Json node, const aten::Operator& op, std::vector<Port> ports,
+                 const std::map<std::string_view, Port>& replaced = {});
+  void read_functionalized(Json node);
+  void read_layout_query(Json node);
+  void address_storage(Call& call) const;
+  void store_result(const Call& call, size_t index, const Port& port, Value result);
+  bool returns_view(const Call& call, std::string_view result_name, Value result) const;
+  void link_if_sizes_decide(const Call& call, std::string_view copy_name);
+
+  // higher_order.cpp
+  void read_higher_order(Json node);
+  void inline_region(Json node, size_t body_position, bool autocasts);
+  std::vector<aten::Argument> operands_at(Json node, size_t position) const;
+  Values as_values(const std::vector<aten::Argument>& arguments) const;
+  /// Reads a body that takes `leading`, and then `trailing` as they are.
+  Values call_body(Json node, size_t position, const Values& leading,
+                   const std::vector<aten::Argument>& trailing) const;
+  Values read_while(Json node) const;
+  Values read_scan(Json node, bool has_carries) const;
+  Values read_associative_scan(Json node) const;
+
+  Json graph_;
+  ReaderContext context_;
+  bool autocasts_;
+  int64_t instruction_ = 0;  ///< The number of the node that is being read.
+  Members types_;
+  Members integers_;
+  std::unordered_map<std::string_view, Alias> tensors_;
+  std::unordered_map<std::string_view, aten::Argument> numbers_;
+  std::unordered_map<std::string_view, std::string> subclasses_;
+  /// Why a tensor or a number has no value. That matters only if something uses it.
+  std::map<std::string_view, Error> unavailable_;
+  /// The starts of the messages of assertions that export made up.
+  std::vector<std::string> spurious_assertions_;
+};
+
+}  // namespace taper::pt2

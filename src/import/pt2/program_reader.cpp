@@ -1,0 +1,299 @@
+// Connects an exported graph to its weights, state, inputs and outputs.
+#include <set>
+
+#include "base/check.h"
+#include "graph/evaluate.h"
+#include "import/pt2/archive.h"
+#include "import/pt2/graph_reader.h"
+#include "import/pt2/guards.h"
+#include "import/pt2/pickle.h"
+#include "import/pt2/pt2.h"
+
+namespace taper::pt2 {
+namespace {
+
+using simdjson::dom::array;
+
+/// Names one view of one storage. Tied weights have the same key.
+std::string key_of(const StoredTensor& stored) {
+  const Layout& layout = stored.layout;
+  return fmt::format("{} {} {} {}", stored.storage, to_string(layout.shape),
+                     to_string(layout.strides), layout.offset);
+}
+
+/// The field that gives a stored tensor's qualified name, for each kind of input and mutation.
+std::string_view qualified_name(const Tagged& spec) {
+  if (spec.tag == "tensor_constant") return spec.value["tensor_constant_name"];
+  if (spec.tag.starts_with("parameter")) return spec.value["parameter_name"];
+  if (spec.tag.starts_with("buffer")) return spec.value["buffer_name"];
+  unsupported("the graph has an input or output of the kind '{}', which is not supported",
+              spec.tag);
+}
+
+class ProgramReader {
+ public:
+  /// Buffers, and the stored tensors whose keys are in `mutated`, become state. Whether a buffer is
+  /// a constant after all depends on the other methods of the program.
+  ProgramReader(Json program, const StoredTensors& tensors, const std::set<std::string>& mutated,
+                Operators& operators)
+      : program_(program),
+        module_(program["graph_module"]),
+        tensors_(tensors),
+        mutated_(mutated),
+        symbols_(members_of(program["range_constraints"]), builder_),
+        reader_(module_["graph"], {builder_, memory_, symbols_, operators, tensors}) {}
+
+  Method read(const std::string& name) {
+    const Json signature = module_["module_call_graph"].at(0)["signature"];
+    interface_.input_tree = text_of(signature["in_spec"]);
+    interface_.output_tree = text_of(signature["out_spec"]);
+    // Parameters come before states among the graph's inputs.
+    const array specs = module_["signature"]["input_specs"];
+    for (const Json spec : specs) add_if_parameter(Tagged(spec));
+    for (const Json spec : specs) add_if_stored(Tagged(spec));
+    read_integer_inputs();
+    symbols_.relate_inputs();
+    check_guards(program_, flat_inputs_, builder_);
+    interface_.example_sizes = symbols_.examples();
+    reader_.read_nodes();
+    const std::vector<Value> outputs = read_outputs();
+    for (const auto& [key, held] : held_) {
+      if (!held.is_state && memory_.is_read(held.alias))
+        interface_.constant_names.insert(held.name);
+    }
+    return {name, interface_, builder_.finish(outputs)};
+  }
+
+  /// The keys of the stored tensors that the graph wrote, and that are not state yet.
+  std::set<std::string> written() const {
+    std::set<std::string> keys;
+    std::map<std::string, int64_t> views_in_use;
+    for (const auto& [key, held] : held_) {
+      if (memory_.is_written(held.alias)) keys.insert(key);
+      if (memory_.is_written(held.alias) || memory_.is_read(held.alias))
+        ++views_in_use[held.storage];
+    }
+    for (const std::string& key : keys) {
+      const Held& held = held_.at(key);
+      if (views_in_use[held.storage] > 1)
+        unsupported("the model mutates '{}', which shares its memory with another tensor",
+                    held.name);
+    }
+    std::erase_if(keys, [&](const std::string& key) { return held_.at(key).is_state; });
+    return keys;
+  }
+
+ private:
+  struct Held {
+    Alias alias;
+    std::string name;
+    std::string storage;
+    bool is_state;
+  };
+
+  void add_if_parameter(const Tagged& spec) {
+    if (spec.tag == "constant_input")
+      return add_baked_input(std::string(text_of(spec.value["name"])), spec.value["value"]);
+    if (spec.tag != "user_input") return;
+    const Tagged argument(spec.value["arg"]);
+    if (argument.tag == "as_none") return add_none_input();
+    if (argument.tag == "as_tensor") return add_tensor_input(argument.value["name"]);
+    if (argument.tag != "as_sym_int")
+      unsupported("an input of the kind '{}' is not supported", argument.tag);
+    const std::string_view name = argument.value["as_name"];
+    integer_inputs_.emplace_back(name, flat_inputs_.size());
+    interface_.parameters.push_back({std::string(name)});
+    flat_inputs_.push_back({std::string(name), {builder_.input({DType::Int64, {}})}});
+  }
+
+  void add_tensor_input(std::string_view name) {
+    const Json recorded = reader_.recorded_type(name);
+    if (const std::string_view dtype = unsupported_dtype(recorded["dtype"]); !dtype.empty())
+      unsupported("the input '{}' has the dtype {}, which is not supported", name, dtype);
+    if (is_complex_code(recorded["dtype"])) {
+      throw Error(ErrorKind::Unsupported, fmt::format("the input '{}' is complex", name), "",
+                  "pass torch.view_as_real of it, and undo that in the model");
+    }
+    TensorType type{dtype_from_code(recorded["dtype"]), {}};
+    for (const Json size : array(recorded["sizes"]))
+      type.shape.push_back(symbols_.input_size(size));
+    const Value input = builder_.input(std::move(type));
+    inputs_.emplace_back(interface_.parameters.size(), reader_.define(name, input));
+    memory_.pin(inputs_.back().second);
+    interface_.parameters.push_back({std::string(name)});
+    flat_inputs_.push_back({std::string(name), {input}});
+  }
+
+  void add_baked_input(const std::string& name, Json value) {
+    const aten::Argument baked = reader_.argument(value);
+    // No tensor stands for text, and export has already acted on it.
+    if (const auto* text = baked.as<std::string>())
+      interface_.text_inputs[std::ssize(flat_inputs_)] = *text;
+    if (baked.is_none() || baked.as<std::string>() != nullptr) return add_none_input();
+    const Value number = unpack(builder_, baked, aten::As<Value>{});
+    interface_.parameters.push_back({name, evaluate_constant(builder_.graph(), number.id())});
+    builder_.input(number.node().type);
+    flat_inputs_.push_back({name, baked});
+  }
+
+  /// After the tensors, whose sizes they may have to equal.
+  void read_integer_inputs() {
+    for (const auto& [name, position] : integer_inputs_) {
+      aten::Argument& value = flat_inputs_[position].value;
+      builder_.set_origins({std::make_shared<Origin>(Origin{fmt::format("the input '{}'", name)})});
+      value = {
+          symbols_.integer_input(module_["graph"]["sym_int_values"][name], *value.as<Value>())};
+      reader_.bind(name, value);
+    }
+    builder_.set_origins({});
+  }
+
+  void add_none_input() {
+    flat_inputs_.emplace_back();
+    interface_.none_inputs.push_back(std::ssize(interface_.parameters) +
+                                     std::ssize(interface_.none_inputs));
+  }
+
+  const StoredTensor& stored(const Tagged& spec) const {
+    const auto found = tensors_.find(qualified_name(spec));
+    require(found != tensors_.end(), "the tensor '{}' is not in the archive", qualified_name(spec));
+    return found->second;
+  }
+
+  void add_if_stored(const Tagged& spec) {
+    if (spec.tag == "user_input" || spec.tag == "constant_input") return;
+    if (!tensors_.contains(qualified_name(spec)))
+      return reader_.bind_unreadable(spec.value["arg"]["name"], std::string(qualified_name(spec)));
+    const StoredTensor& source = stored(spec);
+    const std::string key = key_of(source);
+    if (!held_.contains(key)) {
+      const std::string name(qualified_name(spec));
+      Value value = builder_.constant(source.tensor);
+      const bool is_state = mutated_.contains(key) || spec.tag == "buffer";
+      if (is_state) {
+        value = builder_.input(value.node().type);
+        interface_.states.push_back({name, source.tensor});
+      }
+      held_[key] = {reader_.define(spec.value["arg"]["name"], value), name, source.storage,
+                    is_state};
+      memory_.pin(held_[key].alias);
+      if (is_state) states_.push_back(held_[key].alias);
+    }
+    reader_.bind(text_of(spec.value["arg"]["name"]), held_[key].alias);
+  }
+
+  /// Mutated inputs, then what the model returns, then the states.
+  std::vector<Value> read_outputs() {
+    std::vector<aten::Argument> returned;
+    // A functional graph lists its mutations as outputs. All read the values from before any.
+    std::vector<std::pair<Alias, Value>> mutations;
+    for (const Json item : array(module_["signature"]["output_specs"])) {
+      const Tagged spec(item);
+      if (spec.tag == "user_output") {
+        returned.push_back(reader_.argument(spec.value["arg"]));
+        continue;
+      }
+      const Alias target = spec.tag == "user_input_mutation"
+                               ? reader_.tensor(spec.value["user_input_name"])
+                               : held_alias(spec);
+      mutations.emplace_back(target, memory_.read(reader_.tensor(spec.value["arg"]["name"])));
+    }
+    for (const auto& [target, value] : mutations) {
+      const Value old = memory_.read(target);
+      memory_.write(target, expand(cast(value, old.dtype()), old.shape()));
+    }
+
+    std::vector<Value> outputs;
+    for (const auto& [parameter, input] : inputs_) {
+      if (!memory_.is_written(input)) continue;
+      interface_.mutated_parameters.push_back(parameter);
+      outputs.push_back(memory_.read(input));
+    }
+    for (const aten::Argument& result : returned) {
+      if (result.is_none()) {
+        interface_.none_outputs.push_back(std::ssize(outputs) +
+                                          std::ssize(interface_.none_outputs));
+      } else if (result.as<std::string>() != nullptr) {
+        throw Error(ErrorKind::Unsupported, "an output is text", "",
+                    "return only tensors and numbers");
+      } else if (result.as<aten::Complex>() != nullptr) {
+        throw Error(ErrorKind::Unsupported, "an output is complex", "",
+                    "return torch.view_as_real of it");
+      } else {
+        const aten::Operand operand = unpack(builder_, result, aten::As<aten::Operand>{});
+        outputs.push_back(operand.as(aten::result_type({operand})));
+      }
+    }
+    for (const Alias& state : states_) outputs.push_back(memory_.read(state));
+    return outputs;
+  }
+
+  Alias held_alias(const Tagged& spec) const {
+    const auto found = held_.find(key_of(stored(spec)));
+    require(found != held_.end(), "'{}' is mutated, but is not an input of the graph",
+            qualified_name(spec));
+    return found->second.alias;
+  }
+
+  Json program_;
+  Json module_;
+  const StoredTensors& tensors_;
+  const std::set<std::string>& mutated_;
+  Builder builder_;
+  MemoryModel memory_;
+  SymbolTable symbols_;
+  GraphReader reader_;
+  Interface interface_;
+  std::vector<FlatInput> flat_inputs_;
+  std::vector<std::pair<std::string_view, size_t>> integer_inputs_;
+  std::vector<std::pair<int64_t, Alias>> inputs_;  ///< By parameter.
+  std::vector<Alias> states_;
+  std::map<std::string, Held> held_;
+};
+
+std::optional<std::vector<Tensor>> read_saved_inputs(const Archive& archive,
+                                                     const std::string& program) {
+  const Bytes saved = archive.example_inputs(program);
+  return saved.size() == 0 ? std::nullopt : read_saved_leaves(saved);
+}
+
+Method read_method(Archive& archive, const std::string& program, const std::string& name) {
+  const Json root = archive.program(program);
+
+  Operators operators;
+  operators.require_all(root["graph_module"]["graph"]);
+  const StoredTensors tensors = archive.tensors(program);
+
+  // A node may write any stored tensor, which shows only once the nodes are read.
+  const std::set<std::string> none;
+  ProgramReader first(root, tensors, none, operators);
+  Method method = first.read(name);
+  const std::set<std::string> mutated = first.written();
+  if (!mutated.empty()) method = ProgramReader(root, tensors, mutated, operators).read(name);
+  return method;
+}
+
+}  // namespace
+
+Model read_model(const Bytes& file) try {
+  Archive archive(file);
+  Model model;
+  for (const std::string& program : archive.programs()) {
+    model.methods.push_back(
+        read_method(archive, program, archive.programs().size() == 1 ? "forward" : program));
+    model.methods.back().interface.example_inputs = [file, program] {
+      return read_saved_inputs(Archive(file), program);
+    };
+  }
+  return model;
+} catch (const simdjson::simdjson_error& error) {
+  invalid("its graph is damaged: {}", error.what());
+}
+
+std::optional<std::vector<Tensor>> read_example_inputs(const Bytes& file) {
+  const Archive archive(file);
+  if (archive.programs().size() != 1) return std::nullopt;
+  return read_saved_inputs(archive, archive.programs()[0]);
+}
+
+}  // namespace taper::pt2

@@ -1,0 +1,52 @@
+#pragma once
+
+#include "graph/ops.h"
+#include "import/pt2/json.h"
+
+namespace taper::pt2 {
+
+/// `ranges` are a program's range constraints. A symbol that they lack is unbounded.
+Bounds range_in(const Members& ranges, std::string_view symbol);
+
+/// PyTorch's symbols for sizes: their ranges, and their values on the example inputs.
+///
+/// Only the sizes of inputs are taken from the file. Rules derive all others, and `conform` holds
+/// those against what PyTorch recorded.
+class SymbolTable {
+ public:
+  SymbolTable(Members ranges, Builder& builder) : ranges_(std::move(ranges)), builder_(builder) {}
+
+  Bounds range_of(std::string_view symbol) const { return range_in(ranges_, symbol); }
+  const Bindings& examples() const { return examples_; }
+  TensorMeta meta(Json recorded) const;
+
+  /// The size of an input tensor along one axis. It is fixed or a `LinearSize`.
+  Size input_size(Json recorded);
+  /// The size that an integer input stands for.
+  Size integer_input(Json recorded, Value input);
+  /// Adds the checks for the inputs' sizes that are functions of others. It follows all inputs.
+  void relate_inputs();
+  /// The value of a recorded size that depends on the inputs' sizes alone.
+  Size evaluate(Json recorded) const;
+  /// The strides of a recorded tensor, unless they depend on data.
+  std::optional<Shape> strides_of(Json recorded) const;
+
+  /// The name of the symbol that a recorded size is, or "".
+  static std::string_view name_of(Json recorded);
+
+  /// Throws unless a rule's result has the recorded type. Sizes that PyTorch knows to be fixed
+  /// become so.
+  Value conform(Value result, Json recorded) const;
+
+ private:
+  Size declare(const std::string& name, Bounds bounds);
+  int64_t example_of(Json expression) const;
+
+  Members ranges_;
+  Builder& builder_;
+  Bindings declared_;
+  Bindings examples_;
+  std::vector<std::pair<Size, Json>> dependent_;
+};
+
+}  // namespace taper::pt2

@@ -1,0 +1,174 @@
+// Connects a stored method's instructions to its inputs, state and outputs.
+#include "import/pte/import.h"
+
+#include <algorithm>
+
+#include "base/check.h"
+#include "graph/evaluate.h"
+#include "graph/limits.h"
+#include "import/pte/jumps.h"
+#include "import/pte/states.h"
+
+namespace taper {
+namespace {
+
+using pte::ValueId;
+
+std::optional<Literal> as_literal(const pte::Value& value) {
+  const auto convert = []<typename T>(const T& held) -> std::optional<Literal> {
+    if constexpr (std::is_arithmetic_v<T> || std::is_same_v<T, std::string>) return held;
+    return std::nullopt;
+  };
+  return std::visit(convert, value);
+}
+
+class MethodLifter {
+ public:
+  MethodLifter(const pte::Program& program, const ptd::Weights& external, const pte::Plan& plan,
+               const MethodSource& source, const OpenvinoPayloads& payloads, GuessedSizes& guesses)
+      : has_siblings_(program.plans.size() > 1),
+        plan_(plan),
+        source_(source),
+        guesses_(guesses),
+        slots_(program, external, plan, builder_),
+        delegates_(plan, source, payloads, guesses, builder_, slots_),
+        calls_(plan, source, builder_, slots_, delegates_) {}
+
+  Method lift() {
+    calls_.require_all();
+    interface_.input_tree = plan_.input_tree;
+    interface_.output_tree = plan_.output_tree;
+    for (int64_t k = 0; k < std::ssize(plan_.inputs); ++k) add_input(k);
+    const std::map<ValueId, std::string> states = find_states(plan_, calls_, has_siblings_);
+    for (const auto& [id, name] : states) {
+      interface_.states.push_back({name, slots_.stored_data(id)});
+      slots_.write(id, builder_.input(slots_.declared_type(id)));
+    }
+    delegates_.add_states(interface_.states);
+
+    Flow(plan_, builder_, slots_, calls_).run({0, std::ssize(plan_.instructions)});
+
+    Values outputs;
+    for (int64_t k = 0; k < std::ssize(plan_.outputs); ++k) add_output(k, outputs);
+    for (const auto& [id, name] : states) outputs.push_back(slots_.read_tensor(id));
+    delegates_.add_state_outputs(outputs);
+    interface_.text_inputs = source_.text_inputs;
+    interface_.mutated_parameters = mutated_parameters();
+    return {plan_.name, std::move(interface_), builder_.finish(outputs)};
+  }
+
+  const Origins& current_origins() const { return builder_.origins(); }
+
+ private:
+  void add_input(int64_t position) {
+    const ValueId id = plan_.inputs[position];
+    if (std::holds_alternative<std::monostate>(plan_.values[id]))
+      return interface_.none_inputs.push_back(position);
+    const int64_t index = std::ssize(interface_.parameters);
+    parameter_slots_.emplace(id, index);
+    Parameter& parameter = interface_.parameters.emplace_back();
+    parameter.name = index < std::ssize(source_.input_names) ? source_.input_names[index]
+                                                             : fmt::format("input{}", index);
+    if (std::holds_alternative<pte::TensorValue>(plan_.values[id])) {
+      TensorType type = slots_.declared_type(id);
+      for (int64_t axis = 0; slots_.declared(id).is_dynamic && axis < type.rank(); ++axis)
+        type.shape[axis] = input_size(index, axis, type.shape[axis].value());
+      slots_.write(id, builder_.input(type));
+    } else {
+      const Value baked = slots_.read_tensor(id);
+      parameter.baked_value = evaluate_constant(builder_.graph(), baked.id());
+      builder_.input(baked.node().type);
+    }
+  }
+
+  /// ExecuTorch's files give a mutated input back as itself.
+  Dims mutated_parameters() const {
+    Dims mutated = source_.mutated_parameters;
+    const auto exists = [&](int64_t k) { return k >= 0 && k < std::ssize(parameter_slots_); };
+    require(std::ranges::all_of(mutated, exists), "its list of mutated inputs is damaged");
+    if (!source_.input_names.empty()) return mutated;
+    for (const ValueId id : plan_.outputs) {
+      const auto found = parameter_slots_.find(id);
+      if (found == parameter_slots_.end()) break;
+      const NodeId input = builder_.graph().inputs[found->second];
+      if (slots_.is_written(id) && slots_.read_tensor(id).id() == input) break;
+      mutated.push_back(found->second);
+    }
+    return mutated;
+  }
+
+  /// Only our own files say which sizes of a dynamic input vary. In others, any may.
+  Size input_size(int64_t input, int64_t axis, int64_t largest) {
+    if (!source_.input_sizes.empty()) {
+      const auto known = source_.input_sizes.find({input, axis});
+      return known == source_.input_sizes.end() ? largest : known->second.size();
+    }
+    const std::string name = fmt::format("input{}_size{}", input, axis);
+    if (largest <= 1 || guesses_.is_pinned(name)) return largest;
+    return Size::symbol(name, {0, largest});
+  }
+
+  void add_output(int64_t position, Values& outputs) {
+    const ValueId id = plan_.outputs[position];
+    const std::optional<Literal> literal = plan_.inputs.empty() && !slots_.is_written(id)
+                                               ? as_literal(plan_.values[id])
+                                               : std::nullopt;
+    if (literal) {
+      interface_.literal_outputs.emplace(outputs.size(), *literal);
+      outputs.push_back(builder_.constant(to_tensor(*literal)));
+    } else if (slots_.read(id).is_none()) {
+      interface_.none_outputs.push_back(position);
+    } else {
+      outputs.push_back(slots_.read_tensor(id));
+    }
+  }
+
+  bool has_siblings_;
+  const pte::Plan& plan_;
+  const MethodSource& source_;
+  GuessedSizes& guesses_;
+  Builder builder_;
+  Slots slots_;
+  Delegates delegates_;
+  Calls calls_;
+  Interface interface_;
+  std::map<ValueId, int64_t> parameter_slots_;
+};
+
+/// Export would have fixed a size that an operator needs fixed, so such a size is pinned, and the
+/// method read again.
+Method lift_method(const pte::Program& program, const ptd::Weights& external, const pte::Plan& plan,
+                   const MethodSource& source) {
+  require_few_calls(std::ssize(plan.instructions));
+  const OpenvinoPayloads payloads = load_openvino_payloads(program, plan, source);
+  GuessedSizes guesses;
+  for (int64_t readings = 1;; ++readings) {
+    require_few_nodes(readings * std::ssize(plan.instructions));
+    MethodLifter lifter(program, external, plan, source, payloads, guesses);
+    try {
+      return lifter.lift();
+    } catch (const VaryingSize& error) {
+      if (!guesses.pin(error.size)) throw located(error, lifter.current_origins());
+    }
+  }
+}
+
+}  // namespace
+
+Model lift(const pte::Program& program, const ptd::Weights& external) {
+  const auto stored = program.named_data.find(std::string(kSourceInfoKey));
+  SourceInfo sources =
+      stored == program.named_data.end() ? SourceInfo() : read_source_info(stored->second);
+  Model model;
+  for (const pte::Plan& plan : program.plans) {
+    model.methods.push_back(lift_method(program, external, plan, sources[plan.name]));
+    model.has_opaque_parts |=
+        std::ranges::count(plan.delegates, openvino::kBackend, &pte::Delegate::backend) > 0;
+    model.is_for_gpu |=
+        std::ranges::count(plan.delegates, vk::kBackend, &pte::Delegate::backend) > 0;
+  }
+  require(!model.methods.empty(), "it has no method");
+  return model;
+}
+
+}  // namespace taper

@@ -1,0 +1,98 @@
+#include "import/pte/xnnpack_delegate.h"
+
+#include "base/check.h"
+#include "base/layout.h"
+#include "graph/ops.h"
+#include "import/pte/xnnpack_values.h"
+
+namespace taper {
+namespace {
+
+using xnn::Lifted;
+
+/// The payload sees an argument's axes in the order of its memory.
+class Inliner {
+ public:
+  Inliner(const xnn::Payload& payload, Builder& builder) : payload_(payload), builder_(builder) {}
+
+  void take_input(xnn::ValueId id, Value tensor, const Dims& dim_order) {
+    const xnn::TensorValue& value = payload_.values.at(id);
+    require(tensor.dtype() == dtype_of(value), "XNNPACK is given {}, and expects {}",
+            to_string(tensor.node().type), to_string(dtype_of(value)));
+    const Lifted given = Lifted{tensor}.transposed(dim_order);
+    written_.insert_or_assign(id, value.dynamic_axes > 0 ? encode(given, value) : given);
+  }
+
+  void execute(const xnn::Node& node) {
+    std::vector<Lifted> inputs;
+    inputs.reserve(node.inputs.size());
+    for (const xnn::ValueId id : node.inputs) inputs.push_back(floats_of(id));
+    std::vector<Lifted> results = xnn::apply(node, std::move(inputs));
+    results[0] = encode(results[0], payload_.values.at(node.outputs[0]));
+    for (size_t k = 0; k < results.size(); ++k)
+      written_.insert_or_assign(node.outputs[k], results[k]);
+  }
+
+  Value give_output(xnn::ValueId id, const Dims& dim_order) const {
+    // A payload has no constants of rank 0, so such a result may have gained an axis.
+    if (dim_order.empty()) return reshape(read(id).value, {});
+    return read(id).transposed(inverse_permutation(dim_order)).stored();
+  }
+
+ private:
+  Lifted read(xnn::ValueId id) const {
+    const auto found = written_.find(id);
+    require(found != written_.end(),
+            "value {} of the XNNPACK delegate is read before anything writes it", id);
+    return found->second;
+  }
+
+  Lifted floats_of(xnn::ValueId id) const {
+    const xnn::TensorValue& value = payload_.values.at(id);
+    return value.constant ? Lifted{lift_constant(value, builder_)} : decode(read(id), value);
+  }
+
+  const xnn::Payload& payload_;
+  Builder& builder_;
+  std::map<xnn::ValueId, Lifted> written_;
+};
+
+}  // namespace
+
+void require_arguments(const xnn::Payload& payload, const pte::Instruction& call) {
+  const int64_t count = std::ssize(call.arguments);
+  const int64_t first_output = count - std::ssize(payload.outputs);
+  // An input that nothing reads has no value.
+  require(!payload.outputs.empty() && payload.outputs.begin()->first == first_output &&
+              payload.outputs.rbegin()->first == count - 1 &&
+              (payload.inputs.empty() || payload.inputs.rbegin()->first < first_output),
+          "its {} inputs and {} outputs do not match the {} arguments of its call",
+          payload.inputs.size(), payload.outputs.size(), count);
+}
+
+void call_xnnpack(const xnn::Payload& payload, const pte::Instruction& call,
+                  const OriginsOfNode& origins_of, Builder& builder, Slots& slots) {
+  Inliner inliner(payload, builder);
+  for (const auto& [position, id] : payload.inputs) {
+    const pte::ValueId slot = call.arguments[position];
+    inliner.take_input(id, slots.read_tensor(slot), slots.declared(slot).dim_order);
+  }
+  const Origins outer = builder.origins();
+  for (const xnn::Node& node : payload.nodes) {
+    builder.set_origins(origins_of(xnn::name_of(node.kind), node.debug_handle));
+    try {
+      inliner.execute(node);
+    } catch (const VaryingSize&) {
+      throw;
+    } catch (const Error& error) {
+      throw located(error, builder.origins());
+    }
+  }
+  builder.set_origins(outer);
+  for (const auto& [position, id] : payload.outputs) {
+    const pte::ValueId slot = call.arguments[position];
+    slots.write(slot, inliner.give_output(id, slots.declared(slot).dim_order));
+  }
+}
+
+}  // namespace taper

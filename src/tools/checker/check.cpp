@@ -1,0 +1,259 @@
+#include "tools/checker/check.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/check.h"
+#include "passes/states.h"
+#include "runtime/input_check.h"
+#include "runtime/instance.h"
+#include "tools/checker/device_fault.h"
+#include "tools/checker/program_fault.h"
+
+namespace taper::checker {
+namespace {
+
+using Outputs = std::vector<Tensor>;
+
+const Node* find_node(const Graph& graph, const std::function<bool(const Node&)>& test) {
+  for (const Node& node : graph.nodes) {
+    if (test(node)) return &node;
+    for (const prim::Body& body : node.op.bodies()) {
+      if (const Node* found = find_node(*body, test)) return found;
+    }
+  }
+  return nullptr;
+}
+
+std::vector<TensorView> views_of(const Call& call) {
+  return {call.inputs.begin(), call.inputs.end()};
+}
+
+bool has_state(const Program& program) {
+  std::vector<Method> methods = program.model().methods;
+  return !settle_states(methods).empty();
+}
+
+void require_comparable(const Method& program, const Method& source, const Trial& given) {
+  for (const Method* method : {&program, &source}) {
+    if (const Node* node =
+            find_node(method->graph, [](const Node& each) { return each.op.is<prim::Random>(); })) {
+      throw Error(ErrorKind::Unsupported,
+                  "the model draws random numbers, so no two runs can be compared",
+                  location_of(node->origins),
+                  "call eval() before exporting, or pass the noise as an input");
+    }
+  }
+  if (program.interface.parameters.size() != source.interface.parameters.size() ||
+      program.output_count() != source.output_count()) {
+    fail(ErrorKind::InvalidArgument,
+         "the program is not from this source: it has {} inputs and {} outputs, and the source {} "
+         "and {}",
+         program.interface.parameters.size(), program.output_count(),
+         source.interface.parameters.size(), source.output_count());
+  }
+  for (const Call& call : given.calls) {
+    check_inputs(program, views_of(call));
+    try {
+      check_inputs(source, views_of(call));
+    } catch (const Error& error) {
+      throw with_context(error, "the source takes other inputs than the program");
+    }
+    if (call.expected && std::ssize(*call.expected) != program.output_count()) {
+      fail(ErrorKind::InvalidArgument, "{} outputs are expected, but '{}' has {}",
+           call.expected->size(), program.name, program.output_count());
+    }
+  }
+}
+
+double default_tolerance(const Method& program, const Method& source, const Options& options) {
+  const auto has = [](const Method& method, DType dtype, bool as_constant) {
+    return find_node(method.graph, [&](const Node& node) {
+             return node.is_constant == as_constant && node.type.dtype == dtype;
+           }) != nullptr;
+  };
+  // A sum that rounds the other way moves a value by a whole step.
+  const bool has_steps =
+      find_node(source.graph, [](const Node& node) {
+        return !node.is_constant && node.op.is<prim::Quantize, prim::FakeQuantize>();
+      }) != nullptr;
+  if (has_steps || has(program, DType::BFloat16, false)) return 5e-2;
+  // As Vulkan's `force_fp16` does.
+  const bool has_rounded_weights =
+      options.source && has(program, DType::Float16, true) && !has(source, DType::Float16, true);
+  return has_rounded_weights || options.precision == Precision::Float16 ||
+                 has(program, DType::Float16, false)
+             ? 1e-2
+             : 1e-4;
+}
+
+bool agree(const Trace& trace, std::span<const Outputs> outputs, double tolerance) {
+  for (size_t call = 0; call < trace.outputs.size(); ++call) {
+    for (size_t k = 0; const StepId step : trace.outputs[call]) {
+      if (difference(outputs[call][k++], trace.steps[step].value, tolerance).wrong > 0)
+        return false;
+    }
+  }
+  return true;
+}
+
+class Checker {
+ public:
+  Checker(const Program& program, const Options& options)
+      : program_(program),
+        source_(options.source.value_or(program)),
+        options_(options),
+        method_(find_method(program, options.method)),
+        source_method_(source_.methods().size() == 1
+                           ? 0
+                           : find_method(source_, program.methods()[method_].name)),
+        device_(program, options.open_engines(), options.loop_limit),
+        reference_(source_, open_engines({.device = "reference"}, {}), options.loop_limit) {}
+
+  Report run(Trial given) && {
+    const Method& stored = program_.model().methods[method_];
+    const Method& source = source_.model().methods[source_method_];
+    require_comparable(stored, source, given);
+    report_.tolerance = options_.tolerance.value_or(default_tolerance(stored, source, options_));
+    report_.is_opaque = program_.model().has_opaque_parts;
+    device_.prepare(method_);
+    report_.recording.load_duration = Clock::now() - report_.recording.load_start;
+
+    // The reference engine cannot run a payload, and so cannot answer calls that are made up.
+    const bool has_reference = !source_.model().has_opaque_parts;
+    if (!has_reference && !given.calls[0].expected) {
+      throw Error(ErrorKind::InvalidArgument, "an OpenVINO payload would be held against itself",
+                  "", "add --against with the .pt2 that it was made from, or --expect");
+    }
+    const bool makes_up_calls = options_.makes_up_calls && has_reference;
+    std::vector<Trial> trials =
+        makes_up_calls ? plan_trials(std::move(given), stored, source, has_state(source_))
+                       : std::vector{std::move(given)};
+    for (Trial& trial : trials) {
+      if (!passes(trial)) return std::move(report_);
+    }
+    // What the calls since have left behind must not matter.
+    trials[0].name += ", again";
+    if (makes_up_calls) passes(trials[0]);
+    return std::move(report_);
+  }
+
+ private:
+  /// Gives each call its expected outputs, and drops those from the first that the model refuses.
+  std::string complete(Trial& trial) {
+    reference_.reset();
+    for (Call& call : trial.calls) {
+      try {
+        if (call.is_made_up) check_inputs(program_.model().methods[method_], views_of(call));
+        if (!call.expected) reference_.run(source_method_, views_of(call), call.expected.emplace());
+      } catch (const Error& error) {
+        if (!call.is_made_up || error.kind() != ErrorKind::InvalidArgument) throw;
+        trial.calls.resize(&call - trial.calls.data());
+        return error.message();
+      }
+    }
+    return "";
+  }
+
+  bool passes(Trial& trial) {
+    Outcome outcome{.trial = trial.name, .remark = complete(trial)};
+    std::vector<Outputs> outputs;
+    std::vector<profile::TimedCall> timed;
+    // Outputs near zero may be nothing but rounding, which only their nodes can tell.
+    bool is_tiny = true;
+    device_.reset();
+    for (const Call& call : trial.calls) {
+      const std::string place =
+          trial.calls.size() > 1 ? fmt::format("call {}, ", outputs.size()) : "";
+      try {
+        profile::TimedCall& time = timed.emplace_back(profile::TimedCall{Clock::now(), {}, {}});
+        device_.run(method_, views_of(call), outputs.emplace_back(),
+                    options_.measures_nodes ? &time.events : nullptr);
+        time.duration = Clock::now() - time.start;
+      } catch (const Error& error) {
+        if (error.kind() != ErrorKind::InvalidArgument) throw;
+        outcome.remark = fmt::format("{}the program fails: {}{}", place, error.message(),
+                                     error.location().empty() ? "" : ", at " + error.location());
+        outcome.is_wrong = true;
+        return conclude(std::move(outcome));
+      }
+      ++outcome.calls;
+      for (size_t k = 0; const Tensor& expected : call.expected.value_or(Outputs())) {
+        const Difference found = difference(outputs.back()[k++], expected, report_.tolerance);
+        outcome.error = std::max(outcome.error, found.error);
+        if (found.wrong == 0) continue;
+        is_tiny &= found.absolute <= report_.tolerance / 100;
+        if (!std::exchange(outcome.is_wrong, true))
+          outcome.remark = fmt::format("{}output{}: {}", place, k - 1, found.text);
+      }
+      if (outcome.is_wrong && !is_tiny) break;
+    }
+
+    if (outcome.is_wrong || (options_.measures_nodes && report_.outcomes.empty())) {
+      report_.recording.passes = {std::move(timed)};
+      diagnose(std::span(trial.calls).first(outputs.size()), outputs, outcome.is_wrong);
+    }
+    const auto is_rounding = [](const Fault& fault) { return fault.kind == Fault::Rounding; };
+    if (outcome.is_wrong && is_tiny && !report_.is_opaque &&
+        std::ranges::all_of(report_.faults, is_rounding)) {
+      report_.faults.clear();
+      report_.defies_expectation = false;
+      outcome.is_wrong = false;
+      outcome.remark =
+          fmt::format("an output near zero is off by less than {:.1g}, and no node is wrong",
+                      report_.tolerance / 100);
+    }
+    return conclude(std::move(outcome));
+  }
+
+  bool conclude(Outcome outcome) {
+    if (options_.on_outcome) options_.on_outcome(outcome);
+    report_.outcomes.push_back(std::move(outcome));
+    return report_.is_right();
+  }
+
+  void diagnose(std::span<const Call> calls, std::span<const Outputs> outputs, bool is_wrong) {
+    if (report_.is_opaque) return;
+    report_.own_errors.clear();
+    std::vector<OwnError>* all = options_.measures_nodes ? &report_.own_errors : nullptr;
+    const double tolerance = report_.tolerance;
+    const Trace stored = trace(program_, method_, calls);
+    std::vector<Outputs> expected;
+    expected.reserve(calls.size());
+    for (const Call& call : calls) expected.push_back(call.expected.value_or(Outputs()));
+
+    // The two may each be within the tolerance, and not together.
+    const double share = tolerance / 2;
+    if (is_wrong && !agree(stored, expected, share)) {
+      std::optional<Fault> fault;
+      if (options_.source)
+        fault = find_departure(program_, method_, calls, trace(source_, source_method_, calls),
+                               tolerance, all);
+      if (fault) report_.faults.push_back(std::move(*fault));
+      report_.defies_expectation = !fault && !agree(stored, expected, tolerance);
+    }
+    const bool strays = is_wrong && !agree(stored, outputs, share);
+    if (!strays && all == nullptr) return;
+    const Engines engines = options_.open_engines();
+    std::optional<Fault> fault = find_wrong_kernel(stored, engines, tolerance, all);
+    if (strays && !fault) fault = find_wrong_in_context(stored, engines, tolerance);
+    if (strays && fault) report_.faults.push_back(std::move(*fault));
+  }
+
+  Report report_{.recording = {.load_start = Clock::now()}};
+  const Program& program_;
+  const Program source_;
+  const Options& options_;
+  const size_t method_;
+  const size_t source_method_;
+  Instance device_;
+  Instance reference_;
+};
+
+}  // namespace
+
+Report check(const Program& program, Trial given, const Options& options) {
+  return Checker(program, options).run(std::move(given));
+}
+
+}  // namespace taper::checker

@@ -1,0 +1,110 @@
+#include "tools/checker/difference.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstring>
+#include <limits>
+
+#include "base/elements.h"
+
+namespace taper::checker {
+namespace {
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+constexpr double kMaskMagnitude = 1e30;
+/// Kernels may flush what is below the smallest normal float to zero.
+constexpr double kSmallestScale = 1e-30;
+
+double distance(double actual, double expected) {
+  if (actual == expected || (std::isnan(actual) && std::isnan(expected))) return 0;
+  return std::isfinite(actual) && std::isfinite(expected) ? std::abs(actual - expected) : kInfinity;
+}
+
+double error_of(double actual, double expected, double scale) {
+  const double gap = distance(actual, expected);
+  return gap == 0 || gap == kInfinity ? gap
+                                      : gap / std::max({scale, std::abs(expected), kSmallestScale});
+}
+
+Dims position_of(int64_t element, const Dims& shape) {
+  Dims position(shape.size());
+  for (size_t axis = shape.size(); axis-- > 0; element /= shape[axis])
+    position[axis] = element % shape[axis];
+  return position;
+}
+
+template <typename T>
+Difference compare_as(const Tensor& actual, const Tensor& expected, double tolerance) {
+  const std::vector<T> got = widen<T>(actual);
+  const std::vector<T> wanted = widen<T>(expected);
+  const double scale = scale_of(expected);
+  Difference result;
+  size_t worst = 0;
+  for (size_t k = 0; k < got.size(); ++k) {
+    if (got[k] == wanted[k]) continue;
+    const auto a = static_cast<double>(got[k]);
+    const auto b = static_cast<double>(wanted[k]);
+    const double error = std::is_integral_v<T> ? kInfinity : error_of(a, b, scale);
+    result.wrong += error > tolerance ? 1 : 0;
+    result.absolute = std::max(result.absolute, distance(a, b));
+    if (error <= result.error) continue;
+    result.error = error;
+    worst = k;
+  }
+  if (result.wrong == 0) return result;
+  const auto text = [](T number) {
+    if constexpr (std::is_integral_v<T>) {
+      return fmt::format("{}", number);
+    } else {
+      return fmt::format("{:.7g}", number);
+    }
+  };
+  result.text = fmt::format(
+      "{}{} of {} elements differ; [{}] is {}, not {}",
+      result.error == kInfinity ? "" : fmt::format("error {:.2g}: ", result.error), result.wrong,
+      got.size(), fmt::join(position_of(static_cast<int64_t>(worst), actual.shape()), ", "),
+      text(got[worst]), text(wanted[worst]));
+  return result;
+}
+
+}  // namespace
+
+double scale_of(const Tensor& tensor) {
+  double scale = 0;
+  for (const double value : widen<double>(tensor)) {
+    if (std::abs(value) < kMaskMagnitude) scale = std::max(scale, std::abs(value));
+  }
+  return scale;
+}
+
+Difference difference(const Tensor& actual, const Tensor& expected, double tolerance) {
+  if (actual.dtype() != expected.dtype() || actual.shape() != expected.shape()) {
+    return {kInfinity, kInfinity, std::max<int64_t>(expected.element_count(), 1),
+            fmt::format("it is {}, not {}", describe(actual), describe(expected))};
+  }
+  return is_float(actual.dtype()) ? compare_as<double>(actual, expected, tolerance)
+                                  : compare_as<int64_t>(actual, expected, tolerance);
+}
+
+double error_up_to(const Tensor& actual, const Tensor& expected, double scale, double limit) {
+  if (actual.byte_count() == 0 ||
+      std::memcmp(actual.data(), expected.data(), actual.byte_count()) == 0)
+    return 0;
+  if (!is_float(actual.dtype())) return kInfinity;
+  constexpr int64_t kBlock = 256;
+  std::array<double, kBlock> got{};
+  std::array<double, kBlock> wanted{};
+  double error = 0;
+  for (int64_t first = 0; first < actual.element_count() && error <= limit; first += kBlock) {
+    const size_t count = std::min(kBlock, actual.element_count() - first);
+    load_elements<double>(actual.dtype(), actual.data(), first, 1, {got.data(), count});
+    load_elements<double>(actual.dtype(), expected.data(), first, 1, {wanted.data(), count});
+    for (size_t k = 0; k < count; ++k) error = std::max(error, error_of(got[k], wanted[k], scale));
+  }
+  return error;
+}
+
+}  // namespace taper::checker

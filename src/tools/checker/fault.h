@@ -1,0 +1,56 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "graph/builder.h"
+#include "tools/checker/difference.h"
+#include "tools/checker/trace.h"
+
+namespace taper::checker {
+
+/// A few nodes that give a wrong result from right inputs.
+struct Reproducer {
+  Graph graph;
+  std::vector<Tensor> inputs;
+  Tensor expected;
+};
+
+/// The first node that goes wrong.
+struct Fault {
+  enum Kind : uint8_t {
+    Program,   ///< It does not say what the source says.
+    Device,    ///< It does not compute what the program says.
+    Rounding,  ///< It is right, but magnifies the small errors that it inherits.
+  } kind;
+  size_t call;
+  /// In the source, where there is one.
+  Origins origins;
+  /// In the program. Empty if nothing there corresponds to it.
+  Origins stored_origins;
+  std::string primitive;
+  std::string engine = {};
+  Difference difference = {};
+  /// The error of its operands, or for right operands the largest own error of any node before it.
+  double error_before = 0;
+  /// What else was found, a sentence each.
+  std::vector<std::string> details = {};
+  std::optional<Reproducer> reproducer = {};
+};
+
+/// The error that a node adds to right operands.
+struct OwnError {
+  Origins stored_origins;
+  double error;
+};
+
+/// The members of a pass's graph, of which the last is to give `expected` from the trace's values.
+inline Reproducer reproducer_of(const Trace& trace, const Pass& pass,
+                                const std::vector<NodeId>& members, Tensor expected) {
+  std::vector<NodeId> inputs;
+  Graph graph = extract(*pass.graph, members, {members.back()}, inputs);
+  return {std::move(graph), trace.values_of(pass, inputs), std::move(expected)};
+}
+
+}  // namespace taper::checker

@@ -1,0 +1,152 @@
+#include "tools/checker/trace.h"
+
+#include <xxhash.h>
+
+#include <algorithm>
+#include <cstring>
+#include <map>
+
+#include "graph/evaluate.h"
+#include "runtime/instance.h"
+
+namespace taper::checker {
+namespace {
+
+class Recorder {
+ public:
+  Recorder(Trace& trace, const Tamper& tamper) : trace_(trace), tamper_(tamper) {}
+
+  void run(const std::shared_ptr<const Graph>& shared, int64_t carried,
+           std::span<const void* const> inputs, std::span<void* const> outputs) {
+    const Graph& graph = *shared;
+    Pass& pass = trace_.passes.emplace_back(
+        Pass{shared, carried, std::vector(graph.size(), kNoStep), trace_.outputs.size()});
+    for (NodeId id = 0; id < graph.size(); ++id) {
+      const Node& node = graph[id];
+      if (const auto* input = node.op.as<prim::Input>()) {
+        const Tensor value =
+            Tensor::copy_of({node.type.dtype, inputs[input->index], fixed_dims(node.type.shape)});
+        const StepId maker = maker_of(value);
+        pass.steps[id] = maker != kNoStep ? maker : add_step(id, value);
+      } else if (!node.is_constant || std::ranges::count(graph.outputs, id) > 0) {
+        try {
+          pass.steps[id] =
+              add_step(id, contiguous(evaluate(node, trace_.values_of(pass, node.operands))));
+        } catch (const Error& error) {
+          throw located(error, node.origins);
+        }
+      }
+    }
+    for (size_t k = 0; k < outputs.size(); ++k) {
+      const StepId step = pass.steps[graph.outputs[k]];
+      const Tensor& value = trace_.steps[step].value;
+      if (value.byte_count() > 0) std::memcpy(outputs[k], value.data(), value.byte_count());
+      handed_on_[key_of(value)] = step;
+    }
+  }
+
+  /// The last pass of a call gives its outputs first.
+  void end_call(size_t output_count) {
+    const Pass& last = trace_.passes.back();
+    std::vector<StepId>& outputs = trace_.outputs.emplace_back();
+    for (const NodeId id : std::span(last.graph->outputs).first(output_count))
+      outputs.push_back(last.steps[id]);
+  }
+
+ private:
+  using Key = std::pair<uint64_t, Dims>;
+
+  static Key key_of(const Tensor& value) { return {content_hash(value), value.shape()}; }
+
+  /// The runtime copies values between passes as it likes, so they are recognized by content.
+  StepId maker_of(const Tensor& value) const {
+    const auto found = handed_on_.find(key_of(value));
+    return found == handed_on_.end() ? kNoStep : found->second;
+  }
+
+  StepId add_step(NodeId id, Tensor value) {
+    if (tamper_) tamper_(trace_.outputs.size(), value);
+    trace_.steps.push_back({trace_.passes.size() - 1, id, std::move(value)});
+    return std::ssize(trace_.steps) - 1;
+  }
+
+  Trace& trace_;
+  const Tamper& tamper_;
+  std::map<Key, StepId> handed_on_;
+};
+
+class RecordedGraph : public Executable {
+ public:
+  RecordedGraph(Graph graph, int64_t carried, Recorder& recorder)
+      : graph_(std::make_shared<Graph>(std::move(graph))), carried_(carried), recorder_(recorder) {}
+
+  void run(std::span<const void* const> inputs, std::span<void* const> outputs,
+           std::vector<Event>* /*events*/) override {
+    recorder_.run(graph_, carried_, inputs, outputs);
+  }
+
+ private:
+  std::shared_ptr<const Graph> graph_;
+  int64_t carried_;
+  Recorder& recorder_;
+};
+
+class RecordingEngine : public Engine {
+ public:
+  explicit RecordingEngine(Recorder& recorder) : recorder_(recorder) {}
+
+  std::string_view name() const override { return "reference"; }
+  int threads() const override { return 1; }
+  std::string why_unsupported(const Graph& /*graph*/, NodeId /*id*/) const override { return ""; }
+  std::unique_ptr<Executable> prepare(Graph graph, int64_t carried) override {
+    return std::make_unique<RecordedGraph>(std::move(graph), carried, recorder_);
+  }
+
+ private:
+  Recorder& recorder_;
+};
+
+}  // namespace
+
+std::vector<StepId> Trace::operands_of(StepId step) const {
+  std::vector<StepId> operands;
+  for (const NodeId id : node_of(step).operands) {
+    if (pass_of(step).steps[id] != kNoStep) operands.push_back(pass_of(step).steps[id]);
+  }
+  return operands;
+}
+
+Tensor Trace::value_of(const Pass& pass, NodeId id) const {
+  return pass.steps[id] == kNoStep ? evaluate_constant(*pass.graph, id)
+                                   : steps[pass.steps[id]].value;
+}
+
+std::vector<Tensor> Trace::values_of(const Pass& pass, const std::vector<NodeId>& ids) const {
+  std::vector<Tensor> values;
+  values.reserve(ids.size());
+  for (const NodeId id : ids) values.push_back(value_of(pass, id));
+  return values;
+}
+
+Trace trace(const Program& program, size_t method, std::span<const Call> calls,
+            const Tamper& tamper) {
+  Trace result;
+  Recorder recorder(result, tamper);
+  Engines engines;
+  engines.push_back(std::make_unique<RecordingEngine>(recorder));
+  // The calls are known to end.
+  Instance instance(program, std::move(engines), INT64_MAX);
+  for (const Call& call : calls) {
+    std::vector<Tensor> outputs;
+    instance.run(method, std::vector<TensorView>(call.inputs.begin(), call.inputs.end()), outputs);
+    recorder.end_call(outputs.size());
+  }
+  return result;
+}
+
+uint64_t content_hash(const Tensor& tensor) {
+  return XXH3_64bits_withSeed(tensor.data(), tensor.byte_count(),
+                              static_cast<uint64_t>(tensor.dtype()));
+}
+
+}  // namespace taper::checker

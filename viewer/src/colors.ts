@@ -1,0 +1,113 @@
+// Colors are translucent, so that one set suits both themes and text stays readable on them.
+import { at, most, unique } from "./arrays";
+import { byteText, numberText, timeText } from "./format";
+import { memoryOf, type Model, type Node, timeOf } from "./model";
+import type { Coloring } from "./state";
+
+const HUES = [222, 28, 160, 285, 345, 192, 50, 110, 255, 8];
+export const NEUTRAL = "hsl(222 12% 56% / 0.4)";
+
+/** The color of the category at a position in some list. */
+export function categoryColor(position: number, opacity = 0.62): string {
+  return position < 0 ? NEUTRAL : `hsl(${at(HUES, position % HUES.length)} 78% 58% / ${opacity})`;
+}
+
+/** Gives each operator type a color, which tables and charts share. */
+export function typeColors(model: Model): (op: string) => string {
+  const positions = new Map(model.data.byType.map((type, position) => [type.name, position]));
+  return (op) => categoryColor(positions.get(op) ?? -1);
+}
+
+export interface Paint {
+  /** Empty for a remark that is not on the scale. */
+  color: string;
+  /** The figure that the color stands for. */
+  label: string;
+}
+
+export interface Scale {
+  paint: (nodes: readonly Node[]) => Paint | undefined;
+  legend: { ramp: string[]; low: string; high: string } | Paint[];
+}
+
+function ramp(fromHue: number, toHue: number): (fraction: number) => string {
+  return (t) => `hsl(${fromHue + (toHue - fromHue) * t} 92% 56% / ${0.06 + 0.56 * t})`;
+}
+
+function rampLegend(color: (fraction: number) => string, low: string, high: string) {
+  return { ramp: [0, 0.25, 0.5, 0.75, 1].map(color), low, high };
+}
+
+function linearScale(
+  shown: readonly (readonly Node[])[],
+  measure: (nodes: readonly Node[]) => number,
+  text: (value: number) => string,
+  color: (fraction: number) => string,
+): Scale {
+  const high = most(shown, measure);
+  return {
+    paint(nodes) {
+      const value = measure(nodes);
+      if (value <= 0) return undefined;
+      return { color: color(Math.min(value / high, 1)), label: text(value) };
+    },
+    legend: rampLegend(color, "0", text(high)),
+  };
+}
+
+function timeScale(shown: readonly (readonly Node[])[]): Scale {
+  const { paint, legend } = linearScale(shown, timeOf, timeText, ramp(40, 6));
+  const fused = { color: "", label: "fused" };
+  return {
+    paint: (nodes) => paint(nodes) ?? (nodes.every((node) => node.isFused) ? fused : undefined),
+    legend,
+  };
+}
+
+/** Logarithmic and fixed, from float32's rounding up, so that a sound program looks calm. */
+function errorScale(): Scale {
+  const [low, high] = [1e-7, 1e-1];
+  const color = ramp(150, -10);
+  return {
+    paint(nodes) {
+      const error = most(nodes, (node) => node.data.error ?? -1, -1);
+      if (error < 0) return undefined;
+      const fraction = Math.log(Math.max(error, low) / low) / Math.log(high / low);
+      return { color: color(Math.min(fraction, 1)), label: numberText(error) };
+    },
+    legend: rampLegend(color, numberText(low), numberText(high)),
+  };
+}
+
+function engineScale(model: Model): Scale {
+  const paints = model.engines.map((label, position) => ({
+    color: categoryColor(position, 0.3),
+    label,
+  }));
+  return {
+    paint(nodes) {
+      const engines = unique(nodes.map((node) => node.engine)).filter(Boolean);
+      if (engines.length > 1) return { color: NEUTRAL, label: "mixed" };
+      return paints.find((paint) => paint.label === engines[0]);
+    },
+    legend: paints,
+  };
+}
+
+/** Times and sizes are scaled to the largest of the boxes that are `shown`. */
+export function scaleFor(
+  coloring: Coloring,
+  model: Model,
+  shown: readonly (readonly Node[])[],
+): Scale {
+  switch (coloring) {
+    case "time":
+      return timeScale(shown);
+    case "memory":
+      return linearScale(shown, memoryOf, byteText, ramp(180, 228));
+    case "engine":
+      return engineScale(model);
+    case "error":
+      return errorScale();
+  }
+}
