@@ -22,7 +22,7 @@ void as_huge_device(vulkan::Traits& traits) {
 }
 
 auto ran(const std::string& shader) { return Contains(EndsWith("(" + shader + ")")); }
-auto ran_tiles_and_gemv() { return ::testing::AllOf(ran("product"), ran("gemv")); }
+auto ran_tiles_and_gemv() { return ::testing::AllOf(ran("gemm"), ran("gemv")); }
 
 TEST(VulkanKernels, MatMul) {
   EXPECT_THAT(check_seeds_on_vulkan(9, kSumTolerance, random_product), ran_tiles_and_gemv());
@@ -31,7 +31,7 @@ TEST(VulkanKernels, BatchedMatMul) {
   check_seeds_on_vulkan(4, kSumTolerance, random_batched_product);
 }
 TEST(VulkanKernels, Convolution) {
-  EXPECT_THAT(check_seeds_on_vulkan(9, kSumTolerance, random_convolution), ran("product"));
+  EXPECT_THAT(check_seeds_on_vulkan(9, kSumTolerance, random_convolution), ran("gemm"));
 }
 TEST(VulkanKernels, PointwiseConvolution) {
   check_seeds_on_vulkan(4, kSumTolerance, random_pointwise_convolution);
@@ -81,7 +81,7 @@ Values aligned_convolution(Case& c) {
 }
 
 TEST(VulkanKernels, ConvolutionInQuads) {
-  EXPECT_THAT(check_seeds_on_vulkan(6, kSumTolerance, aligned_convolution), ran("product"));
+  EXPECT_THAT(check_seeds_on_vulkan(6, kSumTolerance, aligned_convolution), ran("gemm"));
 }
 TEST(VulkanKernels, HalfWeights) {
   check_seeds_on_vulkan(3, kHalfTolerance, aligned_convolution, Precision::Float16);

@@ -19,7 +19,7 @@ TEST(VulkanFusion, AProductTakesItsBiasGateAndResidual) {
     const Value y = reshape(matmul(flatten(x, 0, 1), c.weight({8, 8})) + c.weight({8}), {1, 5, 8});
     return {(y * sigmoid(y * 1.7) * c.input({1, 5, 1})) + x};
   });
-  EXPECT_THAT(names, ElementsAre("matmul [5, 8] x [8, 8] (product)"));
+  EXPECT_THAT(names, ElementsAre("matmul [5, 8] x [8, 8] (gemm)"));
 }
 
 TEST(VulkanFusion, ARotaryEmbeddingIsOneDispatch) {
