@@ -5,7 +5,7 @@
 
 namespace taper::vulkan {
 
-/// Rewrites a graph of nodes that are not refused, so that each has a kernel.
+/// Rewrites a graph of supported nodes, so that each has a kernel.
 Graph adapt(Graph graph, const Traits& traits);
 
 }  // namespace taper::vulkan

@@ -26,10 +26,10 @@ struct Formula {
     int64_t length;
   };
 
-  /// That of nodes in order, whose last is the result. If the first is a product, a convolution or
-  /// a pool, it is an epilogue. Nothing if it exceeds what a shader takes.
+  /// The formula of nodes in order, whose last is the result. If the first is a matmul, a
+  /// convolution or a pool, it is an epilogue. Nothing if it exceeds what a shader takes.
   static std::optional<Formula> of(const Graph& graph, std::span<const NodeId> nodes);
-  /// Of words.
+  /// The formula that copies words.
   static Formula copy();
   /// The epilogue that does nothing.
   static Formula unchanged();
@@ -54,9 +54,9 @@ inline constexpr int64_t kFactors = 2;
 Dims points_of(const Graph& graph, NodeId id);
 /// Whether a formula can hold the node.
 bool is_pointwise(const Node& node);
-/// Whether an epilogue can.
+/// Whether an epilogue can hold the node.
 bool is_cheap(const Node& node);
-/// Whether some values of its operands make the call fail.
+/// Whether some values of the node's operands make the call fail.
 bool can_fail(const Node& node);
 
 }  // namespace taper::vulkan

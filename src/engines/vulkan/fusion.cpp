@@ -53,7 +53,7 @@ class Fuser {
       const NodeId next = *waiting.begin();
       waiting.erase(next);
       const Node& node = graph_[next];
-      // A product's result is contiguous, so it can take any shape.
+      // A matmul's result is contiguous, so it can take any shape.
       const bool reshapes =
           node.op.is<prim::Reshape>() && graph_[head].op.is<prim::MatMul>() && waiting.empty();
       if (taken_[next] || !(reshapes || (is_cheap(node) && node.type == graph_[last].type))) break;

@@ -8,8 +8,8 @@ namespace taper::vulkan {
 
 /// Nodes that run as one kernel. Only the last one's value reaches memory.
 ///
-/// It is a product, convolution or pool with its epilogue, a tree of pointwise nodes, or any other
-/// node alone, which has no formula.
+/// A group is a matmul, convolution or pool with its epilogue, a tree of pointwise nodes, or any
+/// other node alone, which has no formula.
 struct Group {
   std::vector<NodeId> nodes;  ///< In order.
   Formula formula = {};
@@ -18,7 +18,7 @@ struct Group {
   NodeId result() const { return nodes.back(); }
 };
 
-/// Every node that is neither constant nor an input, in an order that can run.
+/// Groups every node that is neither constant nor an input, in an order that can run.
 std::vector<Group> fuse(const Graph& graph);
 
 }  // namespace taper::vulkan

@@ -29,7 +29,7 @@ struct Launch {
   /// As for a `Dispatch`.
   std::optional<std::string> failure = {};
 
-  /// Of the points in the outer loops.
+  /// The number of points in the outer loops.
   int64_t count() const { return product(std::span(output.shape()).first(outer_rank)); }
   /// Picks the shader's build with int64 if that is the dtype.
   void use(DType dtype);

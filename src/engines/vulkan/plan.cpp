@@ -42,7 +42,7 @@ void assign_levels(Plan& plan) {
   }
 }
 
-/// In levels. A buffer that nothing uses has no bytes.
+/// Each buffer's lifetime, in levels. A buffer that nothing uses has no bytes.
 std::vector<Lifetime> find_lifetimes(const Plan& plan) {
   std::vector<Lifetime> lifetimes(plan.buffers.size());
   for (const std::vector<Dispatch>* dispatches : {&plan.dispatches, &plan.undo}) {

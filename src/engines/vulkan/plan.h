@@ -27,8 +27,8 @@ struct Buffer {
 inline constexpr size_t kArenas = 3;
 
 struct Constant {
-  /// If the text is empty, no other plan can use it.
-  ConstantKey recipe;
+  /// If the key's text is empty, no other plan can use the constant.
+  ConstantKey key;
   int64_t bytes = 0;
   /// Gives the stored bytes. It needs the graph that was planned.
   std::function<Tensor()> produce;
@@ -42,9 +42,9 @@ struct Dispatch {
   Parameters parameters;
   /// The output, and then the inputs.
   std::vector<size_t> buffers;
-  /// Present if it can fail. It is the message of a check.
+  /// Present if the dispatch can fail. It holds a check's message.
   std::optional<std::string> failure;
-  /// Its place in the program. Of several failures, the earliest is the cause.
+  /// The dispatch's place in the program. Of several failures, the earliest is the cause.
   int64_t sequence = 0;
   /// Dispatches of one level do not depend on each other, and a barrier follows each level.
   int64_t level = 0;
@@ -58,7 +58,7 @@ struct Transfer {
   size_t buffer;
 };
 
-/// An output that the host can deliver by itself.
+/// An output that the host can copy by itself.
 struct Handover {
   int64_t output;
   std::variant<int64_t, Tensor> source;  ///< An input, or a contiguous constant.

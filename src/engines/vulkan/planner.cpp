@@ -60,9 +60,9 @@ Tensor releasing_sources(const Tensor& tensor, const Graph& graph, NodeId id) {
 
 ConstantKey key_in(std::string_view format, const Graph& graph, NodeId id, const Dims& shape,
                    const Dims& order) {
-  ConstantKey recipe = constant_key(graph, id);
-  recipe.text += fmt::format("{}{}{}", format, to_string(shape), to_string(order));
-  return recipe;
+  ConstantKey key = constant_key(graph, id);
+  key.text += fmt::format("{}{}{}", format, to_string(shape), to_string(order));
+  return key;
 }
 
 }  // namespace
@@ -241,7 +241,7 @@ bool Planner::hand_over(int64_t output) {
 }
 
 /// A result that one dispatch writes in the right order, and none reads, goes straight to the host.
-void Planner::deliver_output(int64_t output) {
+void Planner::download_output(int64_t output) {
   const NodeId id = graph().outputs[output];
   begin_group(work_of_copy(graph()[id]));
   const Place source = place(id);
@@ -260,7 +260,7 @@ void Planner::deliver_output(int64_t output) {
 }
 
 /// One carried tensor's new value may be another's old one, so all are read before any is written.
-void Planner::deliver_carried() {
+void Planner::update_carried() {
   std::vector<std::pair<NodeId, Place>> sources;
   for (int64_t k = carried_; k > 0; --k) {
     const NodeId id = graph().outputs.end()[-k];
@@ -277,9 +277,9 @@ void Planner::deliver_carried() {
 
 Plan Planner::finish() && {
   for (int64_t k = 0; k < std::ssize(graph().outputs) - carried_; ++k) {
-    if (!hand_over(k)) deliver_output(k);
+    if (!hand_over(k)) download_output(k);
   }
-  deliver_carried();
+  update_carried();
   arrange(plan_, traits_.alignment);
   return std::move(plan_);
 }

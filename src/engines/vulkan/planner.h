@@ -12,7 +12,7 @@ namespace taper::vulkan {
 struct PlanOptions {
   /// As for `Engine::prepare`.
   int64_t carried = 0;
-  /// It must be able to undo a run that did not fail.
+  /// Whether the plan must be able to undo a run that did not fail.
   bool is_revocable = false;
   Precision precision = Precision::Float32;
 };
@@ -43,7 +43,7 @@ class Planner final : public Placement {
   void copy(const Place& to, const Place& from) override;
   /// The value in another shape, copied only if no strides describe that.
   Place reshaped(NodeId id, const Dims& shape);
-  /// A float32 constant as dense float16, which only the right factor of a product can be.
+  /// A float32 constant as dense float16, which only the right operand of a matmul can be.
   Place halved(NodeId id, const Dims& order);
   /// A constant as the words that `pack` makes of it.
   Place packed(NodeId id, const Dims& shape, const std::function<Tensor()>& pack);
@@ -60,8 +60,8 @@ class Planner final : public Placement {
   Place add_transfer(std::vector<Transfer>& transfers, Buffer::Kind kind, int64_t index, NodeId id);
   Dispatch finished(Launch launch) const;
   bool hand_over(int64_t output);
-  void deliver_output(int64_t output);
-  void deliver_carried();
+  void download_output(int64_t output);
+  void update_carried();
 
   const Traits& traits_;
   int64_t carried_;

@@ -17,7 +17,7 @@ int64_t parameter_pitch(const Traits& traits) {
   return round_up(sizeof(Parameters), traits.alignment);
 }
 
-/// Those of each dispatch, by its sequence number.
+/// The parameters of each dispatch, by its sequence number.
 Constant all_parameters(const Plan& plan, int64_t pitch) {
   Tensor bytes(DType::Int32,
                {(std::ssize(plan.dispatches) + std::ssize(plan.undo)) * pitch / kWordBytes});

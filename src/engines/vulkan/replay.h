@@ -33,12 +33,12 @@ class Replay : public Executable {
   Plan plan_;
   Gpu& gpu_;
   Residents& residents_;
-  /// Those that can fail, in the program's order.
+  /// The dispatches that can fail, in the program's order.
   std::vector<const Dispatch*> fallible_;
   std::vector<Range> constants_;
   Range parameters_;
   Range saved_;
-  /// Those that the recording refers to.
+  /// The mirrors that the recording refers to.
   std::vector<std::shared_ptr<Mirror>> mirrors_;
 };
 

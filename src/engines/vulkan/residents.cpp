@@ -18,7 +18,7 @@ constexpr int64_t kBlockBytes = int64_t{256} << 20;
 std::vector<Range> Residents::load(std::span<const Constant> constants) {
   std::erase_if(constants_, [](const auto& entry) { return entry.second.allocation.expired(); });
   const auto known = [&](const Constant& constant) {
-    const auto found = constants_.find(constant.recipe.text);
+    const auto found = constants_.find(constant.key.text);
     return found == constants_.end()
                ? Range()
                : Range{found->second.allocation.lock(), found->second.offset, constant.bytes};
@@ -32,7 +32,7 @@ std::vector<Range> Residents::load(std::span<const Constant> constants) {
   std::unordered_map<std::string_view, size_t> first_with;
   std::vector<size_t> missing;
   for (size_t k = 0; k < constants.size(); ++k) {
-    const std::string& text = constants[k].recipe.text;
+    const std::string& text = constants[k].key.text;
     if (!ranges[k].allocation && (text.empty() || first_with.emplace(text, k).second))
       missing.push_back(k);
   }
@@ -48,7 +48,7 @@ std::vector<Range> Residents::load(std::span<const Constant> constants) {
 
   for (const auto& [text, k] : first_with)
     constants_[std::string(text)] = {ranges[k].allocation, ranges[k].offset,
-                                     constants[k].recipe.sources};
+                                     constants[k].key.sources};
   for (size_t k = 0; k < constants.size(); ++k) {
     if (!ranges[k].allocation) ranges[k] = known(constants[k]);
   }

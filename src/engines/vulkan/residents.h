@@ -11,7 +11,7 @@
 
 namespace taper::vulkan {
 
-/// The device's copy of a carried tensor.
+/// The device's copy of a carried tensor: state, or a loop-carried value.
 struct Mirror {
   Range range;
   DType dtype;
@@ -25,7 +25,7 @@ class Residents {
  public:
   explicit Residents(Gpu& gpu) : gpu_(gpu) {}
 
-  /// A range for each, which is an earlier plan's while that has the same constant.
+  /// A range for each constant, which is an earlier plan's while that has the same constant.
   std::vector<Range> load(std::span<const Constant> constants);
 
   /// Arenas only grow, and hold nothing between runs. One that grows moves, which drops all
@@ -39,7 +39,7 @@ class Residents {
 
   /// The mirror of the tensor at that address, holding its value.
   const std::shared_ptr<Mirror>& take(const void* host, DType dtype, int64_t count);
-  /// As for an `Engine`.
+  /// As `Engine::fetch` and `Engine::forget`.
   void fetch(const void* host);
   void forget(const void* host) noexcept;
 

@@ -14,7 +14,7 @@ DType stored_dtype(DType dtype) {
   return is_float(dtype) ? DType::Float32 : DType::Int32;
 }
 
-/// Between a narrow type and its stored one, whose every value a float holds.
+/// Converts between a type of under 32 bits and its stored one, whose every value a float holds.
 void convert(DType from, DType to, int64_t count, const void* source, void* target) {
   if (from == to) {
     if (count > 0) std::memcpy(target, source, count * element_size(from));

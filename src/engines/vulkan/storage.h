@@ -1,4 +1,4 @@
-// How elements are stored on the device. Shaders address words, so narrower types are widened.
+// How elements are stored on the device. Shaders address words, so smaller types are widened.
 #pragma once
 
 #include <algorithm>

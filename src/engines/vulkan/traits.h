@@ -6,7 +6,7 @@
 
 namespace taper::vulkan {
 
-/// The float16 product that a subgroup computes at once, with float32 sums.
+/// The float16 matmul that a subgroup computes at once, with float32 sums.
 struct MatrixUnit {
   int64_t rows = 0;
   int64_t columns = 0;
@@ -22,7 +22,7 @@ struct Traits {
   /// The most bytes that one operand can have.
   int64_t largest_buffer = int64_t{1} << 27;
   int64_t shared_bytes = 16384;
-  /// Of an operand or of parameters within a buffer.
+  /// The alignment of an operand or of parameters within a buffer.
   int64_t alignment = 256;
   /// Multiprocessors, or what the vendor has in their place.
   int64_t compute_units = 8;
@@ -32,7 +32,7 @@ struct Traits {
   std::optional<MatrixUnit> matrix_unit = {};
 };
 
-/// The limit on one loop of a thread, which keeps all its loops together under 65,535 rounds.
+/// The limit on one loop of a thread, which keeps all its loops together under 65,535 iterations.
 /// There lavapipe silently ends them, and a GPU resets when a dispatch runs for seconds.
 inline constexpr int64_t kLongestLoop = 16384;
 

@@ -14,12 +14,14 @@ namespace {
 /// Models often use the lowest float, -3.4e38.
 constexpr float kHiddenBelow = 1e37F;
 
-/// What to subtract from scores. Until a query has seen a key, its peak is minus infinity.
-HWY_INLINE V baseline(V peak) { return hn::IfThenZeroElse(peak == splat(-kInfinity), peak); }
+/// What to subtract from scores. Until a query has seen a key, its running max is minus infinity.
+HWY_INLINE V baseline(V row_max) {
+  return hn::IfThenZeroElse(row_max == splat(-kInfinity), row_max);
+}
 
 /// exp(x) for x up to 0, and zero far below. It works in base 2, which takes fewer operations than
-/// `quick_exp`, and loses accuracy only in shares that are small beside the peak's.
-HWY_INLINE V share_of(V x) {
+/// `quick_exp`, and loses accuracy only in probabilities that are small beside the largest.
+HWY_INLINE V softmax_exp(V x) {
   const V power = at_least(x * splat(std::numbers::log2e_v<float>), splat(-127));
   // Adding 1.5 * 2^23 rounds to an integer in the low bits, and 127 makes that an exponent.
   const V shifter = splat(0x1.8p23F + 127);
@@ -39,13 +41,13 @@ class Attender {
     while (block_.mask != nullptr && block_.count > 0 && is_hidden(block_.count - 1))
       --block_.count;
     if (block_.count == 0) return;
-    for (int v = 0; v < kVectors; ++v) peaks_[v] = load(panel_.peaks + (v * kLanes));
+    for (int v = 0; v < kVectors; ++v) running_max_[v] = load(panel_.peaks + (v * kLanes));
     EvenTiles<kTileRows>(block_.count).for_each([&](int64_t key, auto rows) HWY_ATTR {
       score<decltype(rows)::value>(key);
     });
     exponentiate();
     EvenTiles<kTileRows>(panel_.value_depth).for_each([&](int64_t column, auto rows) HWY_ATTR {
-      weigh<decltype(rows)::value>(column);
+      accumulate_values<decltype(rows)::value>(column);
     });
   }
 
@@ -72,8 +74,8 @@ class Attender {
     return true;
   }
 
-  /// Stores the scores of some keys, and raises the peaks. Those may miss a NaN, which reaches the
-  /// totals anyway.
+  /// Stores the scores of some keys, and raises the running max. That may miss a NaN, which reaches
+  /// the denominator anyway.
   template <int kRows>
   HWY_NOINLINE void score(int64_t first) {
     const float* keys[kRows];
@@ -86,71 +88,73 @@ class Attender {
     }
     const float* queries = panel_.queries;
     TAPER_UNROLL_TWICE
-    for (int64_t k = 0; k < panel_.depth; ++k) add_term(sums, keys, k, queries + (k * kWidth));
+    for (int64_t k = 0; k < panel_.depth; ++k)
+      add_outer_product(sums, keys, k, queries + (k * kWidth));
 
     const V scale = splat(block_.scale);
     float* const scores = block_.scores + (first * kWidth);
     TAPER_UNROLL
     for (int v = 0; v < kVectors; ++v) {
-      V peak = peaks_[v];
+      V row_max = running_max_[v];
       TAPER_UNROLL
       for (int r = 0; r < kRows; ++r) {
         V value = sums[r][v] * scale;
         if (block_.mask != nullptr) value += mask_of(first + r, v);
         store(value, scores + (r * kWidth) + (v * kLanes));
-        peak = hn::Max(peak, value);
+        row_max = hn::Max(row_max, value);
       }
-      peaks_[v] = peak;
+      running_max_[v] = row_max;
     }
   }
 
   HWY_NOINLINE void exponentiate() {
     float* const end = block_.scores + (block_.count * kWidth);
     for (int v = 0; v < kVectors; ++v) {
-      const V peak = baseline(peaks_[v]);
-      V total = splat(0);
+      const V row_max = baseline(running_max_[v]);
+      V denominator = splat(0);
       for (float* at = block_.scores + (v * kLanes); at < end; at += kWidth) {
-        const V share = share_of(load(at) - peak);
-        store(share, at);
-        total += share;
+        const V probability = softmax_exp(load(at) - row_max);
+        store(probability, at);
+        denominator += probability;
       }
-      decays_[v] = share_of(load(panel_.peaks + (v * kLanes)) - peak);
-      store(peaks_[v], panel_.peaks + (v * kLanes));
-      float* const totals = panel_.totals + (v * kLanes);
-      store(hn::MulAdd(load(totals), decays_[v], total), totals);
+      rescales_[v] = softmax_exp(load(panel_.peaks + (v * kLanes)) - row_max);
+      store(running_max_[v], panel_.peaks + (v * kLanes));
+      float* const running = panel_.totals + (v * kLanes);
+      store(hn::MulAdd(load(running), rescales_[v], denominator), running);
     }
   }
 
-  /// Adds some columns of the values to their sums, which first shrink to suit the new peaks.
+  /// Adds some columns of the values to their sums, which are first rescaled to the new running
+  /// max.
   template <int kRows>
-  HWY_NOINLINE void weigh(int64_t first) const {
+  HWY_NOINLINE void accumulate_values(int64_t first) const {
     float* const stored = panel_.sums + (first * kWidth);
     V sums[kRows][kVectors];
     TAPER_UNROLL
     for (int k = 0; k < kRows * kVectors; ++k) sums[k / kVectors][k % kVectors] = splat(0);
-    const float* shares = block_.scores;
+    const float* probabilities = block_.scores;
     const int64_t stride = block_.value_stride;
     TAPER_UNROLL_TWICE
     for (int64_t key = 0; key < block_.count; ++key) {
       const float* columns[kRows];
       TAPER_UNROLL
       for (int r = 0; r < kRows; ++r) columns[r] = block_.values + (key * stride) + first + r;
-      add_term(sums, columns, 0, shares + (key * kWidth));
+      add_outer_product(sums, columns, 0, probabilities + (key * kWidth));
     }
     TAPER_UNROLL
     for (int r = 0; r < kRows; ++r) {
       TAPER_UNROLL
       for (int v = 0; v < kVectors; ++v) {
         float* const sum = stored + (r * kWidth) + (v * kLanes);
-        store(hn::MulAdd(load(sum), decays_[v], sums[r][v]), sum);
+        store(hn::MulAdd(load(sum), rescales_[v], sums[r][v]), sum);
       }
     }
   }
 
   QueryPanel panel_;
   KeyBlock block_;
-  V peaks_[kVectors];
-  V decays_[kVectors];
+  V running_max_[kVectors];
+  V rescales_[kVectors];
 };
 
 void attend_many(const QueryPanel& panel, const KeyBlock& block) {
@@ -159,9 +163,9 @@ void attend_many(const QueryPanel& panel, const KeyBlock& block) {
   });
 }
 
-HWY_INLINE V reciprocal(V total, bool safe) {
-  const V plain = splat(1) / total;
-  return safe ? hn::IfThenZeroElse(total == splat(0), plain) : plain;
+HWY_INLINE V reciprocal(V denominator, bool safe) {
+  const V plain = splat(1) / denominator;
+  return safe ? hn::IfThenZeroElse(denominator == splat(0), plain) : plain;
 }
 
 void divide_sums(const QueryPanel& panel, bool safe) {
@@ -178,22 +182,23 @@ void attend_one(std::span<const float> query, const KeyBlock& block, bool safe,
   const auto mask_of = [&](int64_t key) {
     return block.mask != nullptr ? block.mask[key * block.mask_stride] : 0;
   };
-  const auto is_open = [&](int64_t key) { return mask_of(key) != -kInfinity; };
-  // A cache is mostly empty, and empty at its end.
+  const auto is_unmasked = [&](int64_t key) { return mask_of(key) != -kInfinity; };
+  // A KV cache is mostly empty, and empty at its end.
   int64_t end = block.count;
-  while (end > 0 && !is_open(end - 1)) --end;
-  float peak = -kInfinity;
+  while (end > 0 && !is_unmasked(end - 1)) --end;
+  float row_max = -kInfinity;
   for (int64_t key = 0; key < end; ++key) {
     V sum = splat(0);
     const float* from = block.keys + (key * block.key_stride);
-    for_each_vector(is_open(key) ? std::ssize(query) : 0, [&](int64_t at, int64_t count) HWY_ATTR {
-      sum = hn::MulAdd(load(query.data() + at, count), load(from + at, count), sum);
-    });
+    for_each_vector(is_unmasked(key) ? std::ssize(query) : 0,
+                    [&](int64_t at, int64_t count) HWY_ATTR {
+                      sum = hn::MulAdd(load(query.data() + at, count), load(from + at, count), sum);
+                    });
     block.scores[key] = (sum_of_lanes(sum) * block.scale) + mask_of(key);
-    peak = std::max(peak, block.scores[key]);
+    row_max = std::max(row_max, block.scores[key]);
   }
   for_each_vector(end, [&](int64_t at, int64_t count) HWY_ATTR {
-    store(share_of(load(block.scores + at, count) - baseline(splat(peak))), block.scores + at,
+    store(softmax_exp(load(block.scores + at, count) - baseline(splat(row_max))), block.scores + at,
           count);
   });
 
@@ -201,15 +206,15 @@ void attend_one(std::span<const float> query, const KeyBlock& block, bool safe,
   constexpr int64_t kKeysAtOnce = 32;
   std::ranges::fill(out, 0.0F);
   for (int64_t first = 0; first < end; first += kKeysAtOnce) {
-    std::array<WeightedRow, kKeysAtOnce> open;
+    std::array<WeightedRow, kKeysAtOnce> unmasked;
     size_t count = 0;
     for (int64_t key = first; key < std::min(first + kKeysAtOnce, end); ++key) {
-      if (is_open(key)) open[count++] = {key * block.value_stride, block.scores[key]};
+      if (is_unmasked(key)) unmasked[count++] = {key * block.value_stride, block.scores[key]};
     }
-    if (count > 0) mix_rows(block.values, std::span(open).first(count), out, true);
+    if (count > 0) mix_rows(block.values, std::span(unmasked).first(count), out, true);
   }
-  const double total = reduce_floats(prim::Reduce::Sum, std::span(block.scores, end));
-  const V factor = reciprocal(splat(static_cast<float>(total)), safe);
+  const double denominator = reduce_floats(prim::Reduce::Sum, std::span(block.scores, end));
+  const V factor = reciprocal(splat(static_cast<float>(denominator)), safe);
   for_each_vector(std::ssize(out), [&](int64_t at, int64_t count) HWY_ATTR {
     store(load(out.data() + at, count) * factor, out.data() + at, count);
   });

@@ -1,5 +1,5 @@
-// Attention, with vectors that run across queries. Keys and values are then read where they lie,
-// and a softmax never combines the lanes of a vector.
+// Flash attention, with vectors that run across queries. Keys and values are then read where they
+// lie, and a softmax never combines the lanes of a vector.
 #pragma once
 
 #include <cstdint>
@@ -7,14 +7,14 @@
 
 namespace taper::cpu {
 
-/// Up to a panel of queries, and their running softmax. Each array has rows of whole vectors, with
+/// Up to a panel of queries, and their online softmax. Each array has rows of whole vectors, with
 /// a lane for each query.
 struct QueryPanel {
   int64_t count;
   int64_t depth;
   int64_t value_depth;
   float* queries;  ///< `depth` rows.
-  float* sums;     ///< `value_depth` rows: the values, weighted by exp(score - peak).
+  float* sums;     ///< `value_depth` rows: the values, weighted by exp(score - running max).
   float* peaks;
   float* totals;
 };
@@ -34,14 +34,14 @@ struct KeyBlock {
   float* scores;  ///< Scratch, with a row for each key.
 };
 
-/// Takes a block into the panel's sums. The last keys are not read if the mask hides them from all
-/// its queries.
+/// Accumulates a block into the panel's sums. The last keys are not read if the mask hides them
+/// from all its queries.
 void attend_block(const QueryPanel& panel, const KeyBlock& block);
-/// Divides the sums by the totals. If `safe`, a query that saw no key gets zeros.
+/// Divides the sums by the softmax's denominators. If `safe`, a fully masked row gets zeros.
 void finish_panel(const QueryPanel& panel, bool safe);
 
-/// A lone query, for which vectors run along the depth. A key that is masked out is not read.
-/// `block.scores` needs only a float for each key.
+/// Attention for one query, as in decoding. Vectors run along the head dimension. A key that is
+/// masked out is not read. `block.scores` needs only a float for each key.
 void attend_single(std::span<const float> query, const KeyBlock& block, bool safe,
                    std::span<float> out);
 

@@ -11,7 +11,8 @@ namespace taper::cpu::HWY_NAMESPACE {
 namespace {
 
 constexpr int64_t kSliceWidth = kSliceVectors * kLanes;
-/// Their sums and one tap's weights fill 16 registers, or 32 where a slice has four vectors.
+/// Pixels in a tile. Their sums and one tap's weights fill 16 registers, or 32 where a channel
+/// block has four vectors.
 constexpr int kPixels = kSliceVectors == 2 ? 7 : 6;
 /// Outputs are activated about this many at a time, while they are in the first-level cache.
 constexpr int64_t kActivatedPixels = 64;
@@ -49,7 +50,7 @@ HWY_NOINLINE void filter_pixels(const SliceFilter& filter, const Finisher& finis
   }
 
   const float* weights = filter.weights;
-  for (int64_t pass = 0; pass < filter.group_channels; ++pass) {
+  for (int64_t turn = 0; turn < filter.group_channels; ++turn) {
     if (filter.group_channels > 1) {
       TAPER_UNROLL
       for (int p = 0; p < kCount; ++p) {
@@ -93,7 +94,7 @@ HWY_NOINLINE void filter_rows(const SliceFilter& filter, const Finisher& finishe
             (row * filter.columns) + column);
       });
     }
-    if (!finisher.has_second_pass()) continue;
+    if (!finisher.has_late_epilogue()) continue;
     activate_rows(finisher.activation, finisher.late_residual, filter.output,
                   (end - first) * filter.columns, filter.channels,
                   EvenRows{filter.pixel_stride, first * filter.columns});

@@ -1,4 +1,5 @@
-// Filters over a slice of an image: a few vectors of its channels, in a buffer of their own.
+// Depthwise convolution of a channel block: a few vectors of an image's channels, in a buffer of
+// their own.
 #pragma once
 
 #include "engines/cpu/kernels/kernels.h"
@@ -10,7 +11,7 @@ inline constexpr int64_t kLongestSliceStride = 2;
 
 /// A convolution whose groups lie within vectors, so that each lane has weights of its own.
 ///
-/// For groups of several channels, the sums are rotated within their groups before each pass over
+/// For groups of several channels, the sums are rotated within their groups before each turn over
 /// the taps. Each thereby meets every input of its group, and ends where it began.
 struct SliceFilter {
   /// Pixels of `SimdFacts::slice_vectors` vectors, with the padding as zeros.
@@ -19,7 +20,7 @@ struct SliceFilter {
   int64_t column_step;  ///< In pixels.
   std::span<const int32_t> taps;  ///< Offsets from a window's corner.
   int64_t group_channels;
-  /// A row of whole vectors for each pass and tap. In pass p, input c of a group feeds its output
+  /// A row of whole vectors for each turn and tap. In turn p, input c of a group feeds its output
   /// (c + p + 1) % `group_channels`.
   const float* weights;
   const float* bias;
@@ -43,7 +44,7 @@ struct SliceRows {
 };
 
 void activate_slice(prim::Unary::Kind activation, const SliceRows& rows);
-/// Copies some channels of `pixels` pixels that lie `stride` apart into a slice.
+/// Copies some channels of `pixels` pixels that lie `stride` apart into a channel block.
 void copy_to_slice(const float* from, int64_t stride, int64_t channels, int64_t pixels, float* to);
 
 }  // namespace taper::cpu

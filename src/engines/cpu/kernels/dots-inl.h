@@ -1,4 +1,4 @@
-// Sums of products of four bytes in each lane, by the best means that a processor has.
+// Dot products of four uint8 by four int8 in each lane, by the best means that a processor has.
 // Highway includes this once for each instruction set.
 #if defined(TAPER_DOTS_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef TAPER_DOTS_INL_H
@@ -14,11 +14,11 @@ HWY_BEFORE_NAMESPACE();
 namespace taper::cpu::HWY_NAMESPACE {
 
 // A method sums unsigned inputs times signed weights in `kParts` parts, each of which takes
-// `inputs` and `weights` of the words. It takes `kInputOffset` from each input.
+// `inputs` and `weights` of the words. It subtracts `kInputOffset` from each input.
 
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE4
 
-/// It sums pairs of products in 16 bits, so it may saturate on the words that `are_large`.
+/// `maddubs` sums pairs of products in 16 bits, so it may saturate on the words that `are_large`.
 struct QuickDots {
   static constexpr int kParts = 1;
 

@@ -1,10 +1,10 @@
-// What the quantized kernels share: vectors of bytes, and the ways from sums to memory.
+// What the quantized kernels share: vectors of uint8, and the epilogues that store accumulators.
 // Highway includes this once for each instruction set.
-#if defined(TAPER_BYTES_INL_H) == defined(HWY_TARGET_TOGGLE)
-#ifdef TAPER_BYTES_INL_H
-#undef TAPER_BYTES_INL_H
+#if defined(TAPER_INT8_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef TAPER_INT8_INL_H
+#undef TAPER_INT8_INL_H
 #else
-#define TAPER_BYTES_INL_H
+#define TAPER_INT8_INL_H
 #endif
 
 #include <algorithm>
@@ -63,7 +63,7 @@ HWY_INLINE Words load_words(const uint8_t* from, int64_t count) {
 #endif
 }
 
-/// Up to a vector of them.
+/// Stores the first `count` bytes of a vector.
 HWY_INLINE void store_bytes(Words words, uint8_t* to, int64_t count) {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
   _mm512_mask_storeu_epi8(to, _bzhi_u64(~uint64_t{0}, count), words.raw);
@@ -86,7 +86,7 @@ HWY_INLINE void store_bytes(Words words, uint8_t* to, int64_t count) {
 /// Adding it to a float below 2^22 rounds that to an integer, in the low bits.
 inline constexpr float kRoundingShift = 0x1.8p23F;
 
-/// Rounds floats that count steps from a zero point, and stores them as bytes.
+/// Rounds floats that are already divided by the scale, adds the zero point, and stores uint8.
 class Rounder {
  public:
   HWY_INLINE explicit Rounder(const ByteRange& range)
@@ -94,11 +94,11 @@ class Rounder {
         low_(splat(static_cast<float>(range.low))),
         high_(splat(static_cast<float>(range.high))) {}
 
-  HWY_INLINE V rounded(V steps) const { return shifted(steps) - splat(kRoundingShift); }
+  HWY_INLINE V rounded(V scaled) const { return shifted(scaled) - splat(kRoundingShift); }
 
-  /// The first `count` lanes of some vectors, one vector after another.
+  /// Stores the first `count` lanes of some vectors, one vector after another.
   template <int kVectors>
-  HWY_INLINE void store_row(const V (&steps)[kVectors], uint8_t* to, int64_t count) const {
+  HWY_INLINE void store_row(const V (&scaled)[kVectors], uint8_t* to, int64_t count) const {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
     alignas(64) static constexpr std::array<int32_t, kLanes> kOrder = [] {
       std::array<int32_t, kLanes> order{};
@@ -106,12 +106,12 @@ class Rounder {
       return order;
     }();
     const Words words =
-        hn::TableLookupLanes(packed(steps), hn::SetTableIndices(kWords, kOrder.data()));
+        hn::TableLookupLanes(packed(scaled), hn::SetTableIndices(kWords, kOrder.data()));
     store_bytes(words, to, count);
 #else
     TAPER_UNROLL
     for (int v = 0; v < kVectors; ++v) {
-      const auto bytes = hn::U8FromU32(hn::BitCast(kUnsignedWords, low_bytes(steps[v])));
+      const auto bytes = hn::U8FromU32(hn::BitCast(kUnsignedWords, low_bytes(scaled[v])));
       const int64_t rest = count - (v * kLanes);
       std::array<uint8_t, kLanes> lanes;
       hn::StoreU(bytes, kBytes, rest >= kLanes ? to + (v * kLanes) : lanes.data());
@@ -121,24 +121,24 @@ class Rounder {
   }
 
   /// Each word has a lane of each vector.
-  HWY_INLINE Words interleaved(const V (&steps)[4]) const {
+  HWY_INLINE Words interleaved(const V (&scaled)[4]) const {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
     alignas(16) static constexpr int32_t kOrder[] = {0x0C080400, 0x0D090501, 0x0E0A0602,
                                                      0x0F0B0703};
-    return hn::TableLookupBytes(packed(steps), hn::LoadDup128(kWords, kOrder));
+    return hn::TableLookupBytes(packed(scaled), hn::LoadDup128(kWords, kOrder));
 #else
-    return low_bytes(steps[0]) | hn::ShiftLeft<8>(low_bytes(steps[1])) |
-           hn::ShiftLeft<16>(low_bytes(steps[2])) | hn::ShiftLeft<24>(low_bytes(steps[3]));
+    return low_bytes(scaled[0]) | hn::ShiftLeft<8>(low_bytes(scaled[1])) |
+           hn::ShiftLeft<16>(low_bytes(scaled[2])) | hn::ShiftLeft<24>(low_bytes(scaled[3]));
 #endif
   }
 
  private:
-  HWY_INLINE V shifted(V steps) const {
-    return hn::Min(hn::Max(steps, low_), high_) + splat(kRoundingShift);
+  HWY_INLINE V shifted(V scaled) const {
+    return hn::Min(hn::Max(scaled, low_), high_) + splat(kRoundingShift);
   }
 
-  HWY_INLINE Words low_bytes(V steps) const {
-    return (hn::BitCast(kWords, shifted(steps)) + hn::Set(kWords, range_.zero_point)) &
+  HWY_INLINE Words low_bytes(V scaled) const {
+    return (hn::BitCast(kWords, shifted(scaled)) + hn::Set(kWords, range_.zero_point)) &
            hn::Set(kWords, 0xFF);
   }
 
@@ -146,9 +146,9 @@ class Rounder {
   /// Each 16 bytes have four lanes of each vector in turn. Packing saturates, so the low limit can
   /// wait until there is one vector left.
   template <int kVectors>
-  HWY_INLINE Words packed(const V (&steps)[kVectors]) const {
+  HWY_INLINE Words packed(const V (&scaled)[kVectors]) const {
     const auto whole = [&](int v) HWY_ATTR {
-      return TAPER_X86(cvtps_epi32)(hn::Min(steps[std::min(v, kVectors - 1)], high_).raw);
+      return TAPER_X86(cvtps_epi32)(hn::Min(scaled[std::min(v, kVectors - 1)], high_).raw);
     };
     const auto pair = [&](int v) HWY_ATTR {
       return TAPER_X86(adds_epi16)(TAPER_X86(packs_epi32)(whole(v), whole(v + 1)),
@@ -165,7 +165,7 @@ class Rounder {
   V high_;
 };
 
-/// One group of terms in a panel of `kVectors` vectors.
+/// One quantization group along K, in a panel of `kVectors` vectors.
 template <int kVectors>
 struct PanelGroup {
   static constexpr int64_t kWidth = kVectors * kLanes;
@@ -204,32 +204,32 @@ HWY_INLINE void prefetch_words(const std::byte* current) {
 }
 
 /// For each row of a tile, its sums with the dequantized weights of a panel.
-struct alignas(64) Totals {
+struct alignas(64) Accumulators {
   float rows[kTileRows][kPanelWidth];
-  /// Those of the rows' inputs.
-  QuantParams affines[kTileRows];
+  /// The scale and zero point of each row's input.
+  QuantParams input_params[kTileRows];
 
   HWY_INLINE float* at(int64_t row, int64_t vector) { return &rows[row][vector * kLanes]; }
 };
 
-/// Stores (total - zero point * sum of weights) * scale + bias, after the epilogue. `weight_sums`
-/// may be null.
-HWY_NOINLINE inline void deliver(Totals& totals, const Tile& tile, const float* weight_sums,
-                                 int64_t columns, const FloatOutput& to) {
+/// Stores (accumulator - zero point * sum of weights) * scale + bias, after the epilogue.
+/// `weight_sums` may be null.
+HWY_NOINLINE inline void store_floats(Accumulators& acc, const Tile& tile, const float* weight_sums,
+                                      int64_t columns, const FloatOutput& to) {
   const Finisher finisher(to.epilogue, to.residual);
   float* const output = to.output;
   for_each_vector(columns, [&](int64_t at, int64_t count) HWY_ATTR {
     const V bias = to.bias != nullptr ? load(to.bias + at, count) : splat(0);
     const V sums = weight_sums != nullptr ? load(weight_sums + at) : splat(0);
     for (int32_t r = 0; r < tile.rows; ++r) {
-      const auto [scale, zero_point] = totals.affines[r];
-      const V steps = hn::NegMulAdd(sums, splat(zero_point), load(&totals.rows[r][at]));
-      finisher.finish_and_store(hn::MulAdd(steps, splat(scale), bias), output, tile.output[r] + at,
-                                count);
+      const auto [scale, zero_point] = acc.input_params[r];
+      const V unscaled = hn::NegMulAdd(sums, splat(zero_point), load(&acc.rows[r][at]));
+      finisher.finish_and_store(hn::MulAdd(unscaled, splat(scale), bias), output,
+                                tile.output[r] + at, count);
     }
   });
-  if (finisher.has_second_pass())
-    finisher.second_pass(output, std::span(tile.output).first(tile.rows), columns);
+  if (finisher.has_late_epilogue())
+    finisher.late_epilogue(output, std::span(tile.output).first(tile.rows), columns);
 }
 
 /// Calls `action` with the number of vectors that hold so many columns of a panel.

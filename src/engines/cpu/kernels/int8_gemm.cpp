@@ -1,4 +1,4 @@
-// The product of quantized rows and quantized weights.
+// The integer GEMM microkernel: uint8 activations times int8 or int4 weights.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "engines/cpu/kernels/int8_gemm.cpp"
 #include <hwy/foreach_target.h>
@@ -15,7 +15,7 @@ HWY_INLINE Words splat_word(const uint8_t* bytes) {
   return hn::Set(kWords, word);
 }
 
-/// Adds the terms of one row of words.
+/// Accumulates one row of words: 4 elements of K, or 8 at 4 bits.
 template <typename Dots, int kBits, int kRows, int kVectors>
 HWY_INLINE void add_words(Words (&sums)[kRows][kVectors], const uint8_t* const (&rows)[kRows],
                           int64_t at, const std::byte* words) {
@@ -50,22 +50,24 @@ HWY_INLINE void add_words(Words (&sums)[kRows][kVectors], const uint8_t* const (
   }
 }
 
-/// Totals hold integers until they are scaled.
-HWY_INLINE void store_words(Words sums, float* total) { store(hn::BitCast(kFloats, sums), total); }
+/// Accumulators hold integers until they are scaled.
+HWY_INLINE void store_words(Words sums, float* accumulator) {
+  store(hn::BitCast(kFloats, sums), accumulator);
+}
 
-/// With one group, it leaves the sums unscaled.
+/// Computes a tile's accumulators. With one group of weights, they are left unscaled.
 template <typename Dots, int kBits, int kRows, int kVectors>
-HWY_NOINLINE void sum_tile(const Int8Gemm& product, const Tile& tile, Totals& totals) {
-  constexpr int64_t kWordTerms = 32 / kBits;
-  const WeightPanel panel = product.weights;
-  const std::span runs(product.runs + tile.first_run, product.runs + tile.end_run);
+HWY_NOINLINE void sum_tile(const Int8Gemm& gemm, const Tile& tile, Accumulators& acc) {
+  constexpr int64_t kValuesPerWord = 32 / kBits;
+  const WeightPanel panel = gemm.weights;
+  const std::span runs(gemm.runs + tile.first_run, gemm.runs + tile.end_run);
   const uint8_t* rows[kRows];
   TAPER_UNROLL
-  for (int r = 0; r < kRows; ++r) rows[r] = product.input + tile.input[r];
+  for (int r = 0; r < kRows; ++r) rows[r] = gemm.input + tile.input[r];
 
   for (int64_t index = 0; index < panel.format.groups; ++index) {
     const PanelGroup<kVectors> group(panel, index);
-    const Interval terms{index * panel.format.group_size, (index + 1) * panel.format.group_size};
+    const Interval k_range{index * panel.format.group_size, (index + 1) * panel.format.group_size};
     Words sums[kRows][kVectors];
     TAPER_UNROLL
     for (int r = 0; r < kRows; ++r) {
@@ -73,12 +75,12 @@ HWY_NOINLINE void sum_tile(const Int8Gemm& product, const Tile& tile, Totals& to
       for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::Zero(kWords);
     }
     for (const Run& run : runs) {
-      const int64_t first = std::max<int64_t>(run.k, terms.begin);
-      const int64_t end = run.offset + (std::min<int64_t>(run.k + run.length, terms.end) - run.k);
+      const int64_t first = std::max<int64_t>(run.k, k_range.begin);
+      const int64_t end = run.offset + (std::min<int64_t>(run.k + run.length, k_range.end) - run.k);
       const std::byte* words =
-          group.words() + ((first - terms.begin) * kVectors * kVectorBytes / kWordTerms);
+          group.words() + ((first - k_range.begin) * kVectors * kVectorBytes / kValuesPerWord);
       for (int64_t at = run.offset + (first - run.k); at < end;
-           at += kWordTerms, words += kVectors * kVectorBytes) {
+           at += kValuesPerWord, words += kVectors * kVectorBytes) {
         if constexpr (kRows <= 2) prefetch_words<kVectors>(words);
         add_words<Dots, kBits>(sums, rows, at, words);
       }
@@ -87,7 +89,7 @@ HWY_NOINLINE void sum_tile(const Int8Gemm& product, const Tile& tile, Totals& to
       TAPER_UNROLL
       for (int r = 0; r < kRows; ++r) {
         TAPER_UNROLL
-        for (int v = 0; v < kVectors; ++v) store_words(sums[r][v], totals.at(r, v));
+        for (int v = 0; v < kVectors; ++v) store_words(sums[r][v], acc.at(r, v));
       }
       return;
     }
@@ -96,24 +98,24 @@ HWY_NOINLINE void sum_tile(const Int8Gemm& product, const Tile& tile, Totals& to
       const V scales = group.scales(v);
       TAPER_UNROLL
       for (int r = 0; r < kRows; ++r) {
-        const V earlier = index == 0 ? splat(0) : load(totals.at(r, v));
-        store(hn::MulAdd(to_floats(sums[r][v]), scales, earlier), totals.at(r, v));
+        const V earlier = index == 0 ? splat(0) : load(acc.at(r, v));
+        store(hn::MulAdd(to_floats(sums[r][v]), scales, earlier), acc.at(r, v));
       }
     }
   }
 }
 
 /// The words of a tile's input on which a quick method may saturate. After a ReLU they are rare,
-/// and mending their sums costs less than an exact method would.
+/// and correcting their sums costs less than an exact method would.
 template <typename Dots>
 class LargeWords {
  public:
   /// Returns false if there are too many.
-  HWY_INLINE bool find(const Int8Gemm& product, const Tile& tile) {
-    const int64_t most = std::min(kMost, product.weights.format.terms() / kTermsToPayForOne);
-    for (const Run& run : std::span(product.runs + tile.first_run, product.runs + tile.end_run)) {
+  HWY_INLINE bool find(const Int8Gemm& gemm, const Tile& tile) {
+    const int64_t most = std::min(kMost, gemm.weights.format.terms() / kMinKPerWord);
+    for (const Run& run : std::span(gemm.runs + tile.first_run, gemm.runs + tile.end_run)) {
       for (int32_t r = 0; r < tile.rows; ++r) {
-        const uint8_t* bytes = product.input + tile.input[r] + run.offset;
+        const uint8_t* bytes = gemm.input + tile.input[r] + run.offset;
         for_each_vector(run.length / 4, [&](int64_t at, int64_t count) HWY_ATTR {
           const V words = load(reinterpret_cast<const float*>(bytes) + at, count);
           const auto large = Dots::Quick::are_large(hn::BitCast(kWords, words));
@@ -132,7 +134,7 @@ class LargeWords {
   }
 
   template <int kVectors>
-  HWY_INLINE void mend(const WeightPanel& panel, Totals& totals) const {
+  HWY_INLINE void correct(const WeightPanel& panel, Accumulators& acc) const {
     const PanelGroup<kVectors> group(panel, 0);
     for (const Word& word : std::span(words_).first(count_)) {
       const Words x = splat_word(word.bytes);
@@ -142,15 +144,15 @@ class LargeWords {
         Words lost = hn::Neg(Dots::Quick::add(hn::Zero(kWords), x, w));
         for (int part = 0; part < Dots::kParts; ++part)
           lost = Dots::add(lost, Dots::inputs(x, part), Dots::weights(w, part));
-        float* total = totals.at(word.row, v);
-        store_words(load_words(total) + lost, total);
+        float* accumulator = acc.at(word.row, v);
+        store_words(load_words(accumulator) + lost, accumulator);
       }
     }
   }
 
  private:
   static constexpr int64_t kMost = 128;
-  static constexpr int64_t kTermsToPayForOne = 12;
+  static constexpr int64_t kMinKPerWord = 12;
 
   struct Word {
     const uint8_t* bytes;
@@ -163,32 +165,31 @@ class LargeWords {
 };
 
 template <typename Dots, int kBits, int kVectors>
-HWY_INLINE void sum_exactly(const Int8Gemm& product, const Tile& tile, Totals& totals) {
+HWY_INLINE void sum_exactly(const Int8Gemm& gemm, const Tile& tile, Accumulators& acc) {
   const auto sum_by = [&]<typename Method>(Method) HWY_ATTR {
     with_constant<kTileRows>(tile.rows, [&](auto rows) HWY_ATTR {
-      sum_tile<Method, kBits, decltype(rows)::value, kVectors>(product, tile, totals);
+      sum_tile<Method, kBits, decltype(rows)::value, kVectors>(gemm, tile, acc);
     });
   };
   if constexpr (kBits == 8 && requires { typename Dots::Quick; }) {
-    if (LargeWords<Dots> large; product.weights.format.groups == 1 && large.find(product, tile)) {
+    if (LargeWords<Dots> large; gemm.weights.format.groups == 1 && large.find(gemm, tile)) {
       sum_by(typename Dots::Quick());
-      return large.template mend<kVectors>(product.weights, totals);
+      return large.template correct<kVectors>(gemm.weights, acc);
     }
   }
   sum_by(Dots());
 }
 
-/// Calls `finish(vectors, tile, totals)` for each tile.
+/// Calls `finish(vectors, tile, acc)` for each tile.
 template <typename Finish>
-HWY_INLINE void sum_tiles(const Int8Gemm& product, const Finish& finish) {
+HWY_INLINE void sum_tiles(const Int8Gemm& gemm, const Finish& finish) {
   with_best_dots([&]<typename Dots>(Dots) HWY_ATTR {
-    with_vectors(product.weights.columns, [&]<typename Vectors>(Vectors vectors) HWY_ATTR {
-      Totals totals;
-      for (const Tile& tile : product.tiles) {
-        product.weights.format.bits == 4
-            ? sum_exactly<Dots, 4, Vectors::value>(product, tile, totals)
-            : sum_exactly<Dots, 8, Vectors::value>(product, tile, totals);
-        finish(vectors, tile, totals);
+    with_vectors(gemm.weights.columns, [&]<typename Vectors>(Vectors vectors) HWY_ATTR {
+      Accumulators acc;
+      for (const Tile& tile : gemm.tiles) {
+        gemm.weights.format.bits == 4 ? sum_exactly<Dots, 4, Vectors::value>(gemm, tile, acc)
+                                      : sum_exactly<Dots, 8, Vectors::value>(gemm, tile, acc);
+        finish(vectors, tile, acc);
       }
     });
   });
@@ -200,26 +201,26 @@ int32_t offset_of_inputs() {
   return offset;
 }
 
-void multiply_to_floats(const Int8Gemm& product, const InputQuantization& grid,
+void multiply_to_floats(const Int8Gemm& gemm, const InputQuantization& quantization,
                         const FloatOutput& to) {
   const auto offset = static_cast<float>(offset_of_inputs());
-  sum_tiles(product, [&]<typename Vectors>(Vectors, const Tile& tile, Totals& totals) HWY_ATTR {
-    const PanelGroup<Vectors::value> group(product.weights, 0);
+  sum_tiles(gemm, [&]<typename Vectors>(Vectors, const Tile& tile, Accumulators& acc) HWY_ATTR {
+    const PanelGroup<Vectors::value> group(gemm.weights, 0);
     for (int32_t r = 0; r < tile.rows; ++r) {
-      for (int v = 0; v < Vectors::value && product.weights.format.groups == 1; ++v)
-        store(to_floats(load_words(totals.at(r, v))) * group.scales(v), totals.at(r, v));
-      const void* affine = grid.affine;
-      if (affine == nullptr) affine = product.input + tile.input[r] - sizeof(QuantParams);
-      std::memcpy(&totals.affines[r], affine, sizeof(QuantParams));
-      totals.affines[r].zero_point -= offset;
+      for (int v = 0; v < Vectors::value && gemm.weights.format.groups == 1; ++v)
+        store(to_floats(load_words(acc.at(r, v))) * group.scales(v), acc.at(r, v));
+      const void* params = quantization.affine;
+      if (params == nullptr) params = gemm.input + tile.input[r] - sizeof(QuantParams);
+      std::memcpy(&acc.input_params[r], params, sizeof(QuantParams));
+      acc.input_params[r].zero_point -= offset;
     }
-    deliver(totals, tile, grid.weight_sums + (tile.region * grid.region_stride),
-            product.weights.columns, to);
+    store_floats(acc, tile, quantization.weight_sums + (tile.region * quantization.region_stride),
+                 gemm.weights.columns, to);
   });
 }
 
 template <bool kAddsResidual, int kVectors>
-HWY_NOINLINE void requantize(Totals& totals, const Tile& tile, int64_t columns,
+HWY_NOINLINE void requantize(Accumulators& acc, const Tile& tile, int64_t columns,
                              const Requantization& shared) {
   const Requantization to = shared;  // A copy that no store can alias.
   const Rounder first(to.range);
@@ -233,26 +234,25 @@ HWY_NOINLINE void requantize(Totals& totals, const Tile& tile, int64_t columns,
   }
   for (int32_t r = 0, rows = tile.rows; r < rows; ++r) {
     const int32_t at = tile.output[r];
-    V steps[kVectors];
+    V scaled[kVectors];
     TAPER_UNROLL
     for (int v = 0; v < kVectors; ++v) {
-      steps[v] = hn::MulAdd(to_floats(load_words(totals.at(r, v))), gains[v], offsets[v]);
+      scaled[v] = hn::MulAdd(to_floats(load_words(acc.at(r, v))), gains[v], offsets[v]);
       if constexpr (kAddsResidual) {
         const V other = load_bytes(to.residual + at + (v * kLanes),
                                    v == kVectors - 1 ? columns - (v * kLanes) : kLanes);
-        steps[v] = hn::MulAdd(first.rounded(steps[v]), splat(to.sum.own_gain),
-                              hn::MulAdd(other, splat(to.sum.gain), splat(to.sum.offset)));
+        scaled[v] = hn::MulAdd(first.rounded(scaled[v]), splat(to.sum.own_gain),
+                               hn::MulAdd(other, splat(to.sum.gain), splat(to.sum.offset)));
       }
     }
-    last.store_row(steps, to.output + at, columns);
+    last.store_row(scaled, to.output + at, columns);
   }
 }
 
-void multiply_to_bytes(const Int8Gemm& product, const Requantization& to) {
-  sum_tiles(product, [&]<typename Vectors>(Vectors, const Tile& tile, Totals& totals) HWY_ATTR {
-    to.residual != nullptr
-        ? requantize<true, Vectors::value>(totals, tile, product.weights.columns, to)
-        : requantize<false, Vectors::value>(totals, tile, product.weights.columns, to);
+void multiply_to_uint8(const Int8Gemm& gemm, const Requantization& to) {
+  sum_tiles(gemm, [&]<typename Vectors>(Vectors, const Tile& tile, Accumulators& acc) HWY_ATTR {
+    to.residual != nullptr ? requantize<true, Vectors::value>(acc, tile, gemm.weights.columns, to)
+                           : requantize<false, Vectors::value>(acc, tile, gemm.weights.columns, to);
   });
 }
 
@@ -265,16 +265,16 @@ namespace taper::cpu {
 
 HWY_EXPORT(offset_of_inputs);
 HWY_EXPORT(multiply_to_floats);
-HWY_EXPORT(multiply_to_bytes);
+HWY_EXPORT(multiply_to_uint8);
 
 int32_t input_byte_offset() { return HWY_DYNAMIC_DISPATCH(offset_of_inputs)(); }
 
-void int8_gemm(const Int8Gemm& product, const InputQuantization& grid, const FloatOutput& to) {
-  HWY_DYNAMIC_DISPATCH(multiply_to_floats)(product, grid, to);
+void int8_gemm(const Int8Gemm& gemm, const InputQuantization& quantization, const FloatOutput& to) {
+  HWY_DYNAMIC_DISPATCH(multiply_to_floats)(gemm, quantization, to);
 }
 
-void int8_gemm(const Int8Gemm& product, const Requantization& to) {
-  HWY_DYNAMIC_DISPATCH(multiply_to_bytes)(product, to);
+void int8_gemm(const Int8Gemm& gemm, const Requantization& to) {
+  HWY_DYNAMIC_DISPATCH(multiply_to_uint8)(gemm, to);
 }
 
 }  // namespace taper::cpu

@@ -1,4 +1,4 @@
-// Depthwise convolution and max pooling of bytes, a whole vector of channels at a time.
+// Depthwise convolution and max pooling of uint8 activations, a whole vector of channels at a time.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "engines/cpu/kernels/int8_windows.cpp"
 #include <hwy/foreach_target.h>
@@ -9,7 +9,7 @@ HWY_BEFORE_NAMESPACE();
 namespace taper::cpu::HWY_NAMESPACE {
 namespace {
 
-/// Each takes four registers for its sums.
+/// Output pixels computed together. Each takes four registers for its sums.
 constexpr int kRowsAtOnce = kTileRows * kPanelVectors / 4;
 
 template <bool kIsWhole>
@@ -20,16 +20,16 @@ HWY_INLINE Words load_channels(const uint8_t* from, int64_t channels) {
 /// A dot product whose weights are zero but for one byte of each word multiplies that byte alone,
 /// so nothing is widened or shuffled.
 template <typename Dots, bool kIsWhole, int kRows>
-HWY_NOINLINE void convolve_rows(const Int8Windows& sweep, const Tile& tile, int32_t first_row,
+HWY_NOINLINE void convolve_rows(const Int8Windows& op, const Tile& tile, int32_t first_row,
                                 const int8_t* weights, int64_t taps, const Requantization& shared) {
   const Requantization to = shared;  // A copy that no store can alias.
   const Rounder rounder(to.range);
-  const std::span runs(sweep.runs + tile.first_run, sweep.runs + tile.end_run);
-  const int64_t channels = sweep.channels;
+  const std::span runs(op.runs + tile.first_run, op.runs + tile.end_run);
+  const int64_t channels = op.channels;
   const float* const offsets = to.offsets + (tile.region * to.region_stride);
   const uint8_t* rows[kRows];
   TAPER_UNROLL
-  for (int r = 0; r < kRows; ++r) rows[r] = sweep.input + tile.input[first_row + r];
+  for (int r = 0; r < kRows; ++r) rows[r] = op.input + tile.input[first_row + r];
 
   for (int64_t slot = 0; slot < channels; slot += kVectorBytes) {
     const int64_t channel = block_start(slot / kVectorBytes, kVectorBytes, channels);
@@ -57,43 +57,43 @@ HWY_NOINLINE void convolve_rows(const Int8Windows& sweep, const Tile& tile, int3
     }
     TAPER_UNROLL
     for (int r = 0; r < kRows; ++r) {
-      V steps[4];
+      V scaled[4];
       TAPER_UNROLL
       for (int k = 0; k < 4; ++k) {
         const int64_t at = slot + (k * kLanes);
-        steps[k] = hn::MulAdd(to_floats(sums[r][k]), load(to.gains + at), load(offsets + at));
+        scaled[k] = hn::MulAdd(to_floats(sums[r][k]), load(to.gains + at), load(offsets + at));
       }
-      store_bytes(rounder.interleaved(steps), to.output + tile.output[first_row + r] + channel,
+      store_bytes(rounder.interleaved(scaled), to.output + tile.output[first_row + r] + channel,
                   kIsWhole ? kVectorBytes : channels);
     }
   }
 }
 
-void convolve_all(const Int8Windows& sweep, const int8_t* weights, int64_t taps,
+void convolve_all(const Int8Windows& op, const int8_t* weights, int64_t taps,
                   const Requantization& to) {
   with_best_dots([&]<typename Dots>(Dots) HWY_ATTR {
-    for (const Tile& tile : sweep.tiles) {
+    for (const Tile& tile : op.tiles) {
       for (int32_t row = 0; row < tile.rows; row += kRowsAtOnce) {
         with_constant<kRowsAtOnce>(tile.rows - row, [&]<typename Rows>(Rows) HWY_ATTR {
-          sweep.channels >= kVectorBytes
-              ? convolve_rows<Dots, true, Rows::value>(sweep, tile, row, weights, taps, to)
-              : convolve_rows<Dots, false, Rows::value>(sweep, tile, row, weights, taps, to);
+          op.channels >= kVectorBytes
+              ? convolve_rows<Dots, true, Rows::value>(op, tile, row, weights, taps, to)
+              : convolve_rows<Dots, false, Rows::value>(op, tile, row, weights, taps, to);
         });
       }
     }
   });
 }
 
-void pool_all(const Int8Windows& sweep, ByteRange range, uint8_t* output) {
+void pool_all(const Int8Windows& op, ByteRange range, uint8_t* output) {
   constexpr hn::ScalableTag<uint8_t> kAll;
   constexpr int64_t kWidth = hn::MaxLanes(kAll);
   const auto low = static_cast<uint8_t>(range.zero_point + range.low);
   const auto high = static_cast<uint8_t>(range.zero_point + range.high);
-  const int64_t channels = sweep.channels;
-  for (const Tile& tile : sweep.tiles) {
-    const std::span taps(sweep.runs + tile.first_run, sweep.runs + tile.end_run);
+  const int64_t channels = op.channels;
+  for (const Tile& tile : op.tiles) {
+    const std::span taps(op.runs + tile.first_run, op.runs + tile.end_run);
     for (int32_t r = 0; r < tile.rows; ++r) {
-      const uint8_t* from = sweep.input + tile.input[r];
+      const uint8_t* from = op.input + tile.input[r];
       uint8_t* to = output + tile.output[r];
       const auto pool = [&](auto lanes, int64_t channel) HWY_ATTR {
         auto largest = hn::Set(lanes, low);
@@ -119,13 +119,13 @@ namespace taper::cpu {
 HWY_EXPORT(convolve_all);
 HWY_EXPORT(pool_all);
 
-void convolve_depthwise(const Int8Windows& sweep, const int8_t* weights, int64_t taps,
+void convolve_depthwise(const Int8Windows& op, const int8_t* weights, int64_t taps,
                         const Requantization& to) {
-  HWY_DYNAMIC_DISPATCH(convolve_all)(sweep, weights, taps, to);
+  HWY_DYNAMIC_DISPATCH(convolve_all)(op, weights, taps, to);
 }
 
-void pool_largest_bytes(const Int8Windows& sweep, ByteRange range, uint8_t* output) {
-  HWY_DYNAMIC_DISPATCH(pool_all)(sweep, range, output);
+void pool_largest_bytes(const Int8Windows& op, ByteRange range, uint8_t* output) {
+  HWY_DYNAMIC_DISPATCH(pool_all)(op, range, output);
 }
 
 }  // namespace taper::cpu

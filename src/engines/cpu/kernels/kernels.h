@@ -43,12 +43,14 @@ struct Epilogue {
   bool residual_comes_last = false;
 };
 
-// Tiles: the unit of work of products, convolutions and pools.
+// Tiles: the unit of work of GEMMs, convolutions and pools.
 
-/// With 4 vectors of columns this fills 24 of 32 registers, and with 2 it fills 12 of 16.
+/// The microkernel's MR. With 4 vectors of columns this fills 24 of 32 registers, and with 2 it
+/// fills 12 of 16.
 inline constexpr int64_t kTileRows = 6;
 
-/// Terms `k` to `k + length` of a row's sum read adjacent inputs, from `offset` past the row's.
+/// A range of K, from `k` to `k + length`, that reads adjacent inputs, from `offset` past the
+/// row's.
 struct Run {
   int32_t offset;
   int32_t k;
@@ -63,27 +65,27 @@ struct Tile {
   int32_t first_run;
   int32_t end_run;
   float scale;          ///< For a mean: 1 over the number of its elements.
-  int32_t region;       ///< Tiles that sum the same runs have the same.
-  bool has_lone_terms;  ///< Whether each run is of one term.
+  int32_t region;       ///< Equal for tiles that sum the same runs.
+  bool has_lone_terms;  ///< Whether each run has length 1.
 };
 
-/// Part of a matrix product: some tiles, some panels of one width, and a range of the sum's terms.
+/// Part of a GEMM: some tiles, some panels of one width, and a range of K.
 /// Each tile goes through all the panels, so that its inputs stay in the first-level cache, and its
 /// results are written in order.
 struct GemmBlock {
   std::span<const Tile> tiles;
   const Run* runs;
   Interval depth;
-  int64_t columns;  ///< Of each panel. Only a lone one may end within a vector.
+  int64_t columns;  ///< Of each panel. Only a single one may end within a vector.
   const float* input;
-  /// A row of whole vectors for each term, from `panel_start`.
+  /// A row of whole vectors for each k, from `panel_start`.
   const float* panel;
   float* output;
-  /// If so, the terms are summed by themselves and then added to the output, in place of the bias.
-  /// A term is then never rounded to the precision of all that came before.
+  /// Whether this range of K is summed by itself and then added to the output, in place of the
+  /// bias. A product is then never rounded to the precision of all that came before.
   bool accumulates = false;
   const float* bias = nullptr;
-  /// Null until the last terms.
+  /// Null until the last block of K.
   const Epilogue* epilogue = nullptr;
   const float* residual = nullptr;  ///< Laid out like the output, or null.
   /// The first of the panels that come next. They are fetched into the second-level cache
@@ -96,7 +98,7 @@ struct GemmBlock {
 
 void gemm_microkernel(const GemmBlock& product);
 
-/// Windows over channels-last images, each channel on its own. Every run is one tap.
+/// Windows over NHWC images, each channel on its own. Every run is one tap.
 struct WindowOp {
   enum Kind : uint8_t { Depthwise, Max, Mean } kind;
   std::span<const Tile> tiles;
@@ -185,7 +187,7 @@ struct WeightedRow {
   float weight;
 };
 
-/// Their weighted sum, which is added to `out` if `accumulates`.
+/// The weighted sum of `rows`, which is added to `out` if `accumulates`.
 void mix_rows(const float* x, std::span<const WeightedRow> rows, std::span<float> out,
               bool accumulates = false);
 

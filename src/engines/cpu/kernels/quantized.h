@@ -10,14 +10,14 @@
 
 namespace taper::cpu {
 
-/// The bytes that a result may have. `low` and `high` count from the zero point.
+/// The uint8 values that a result may have. `low` and `high` count from the zero point.
 struct ByteRange {
   int32_t zero_point;
   int32_t low;
   int32_t high;
 };
 
-/// How floats become bytes. NaN becomes any byte.
+/// How floats are quantized to uint8. NaN becomes any value.
 struct Quantizer {
   QuantParams affine;
   int32_t low = 0;
@@ -32,13 +32,13 @@ struct Quantizer {
 void quantize_floats(const float* x, const Quantizer& rounding, std::span<uint8_t> out);
 void dequantize_bytes(const uint8_t* x, QuantParams affine, std::span<float> out);
 
-/// The grid that a `FakeQuantize` gives a block.
+/// The scale and zero point that a `FakeQuantize` gives a block.
 QuantParams dynamic_quant_params(const prim::FakeQuantize& op, std::span<const float> block);
 
-/// How a panel of quantized weights lies in memory. For each group of terms it has a row of scales,
+/// How a panel of quantized weights lies in memory. For each group along K it has a row of scales,
 /// perhaps one of zero points, and rows of 32-bit words. A row has a lane for each column.
 ///
-/// A word holds four terms as int8. At 4 bits it holds eight, each plus 8: the first four in the
+/// A word holds four weights as int8. At 4 bits it holds eight, each plus 8: the first four in the
 /// low halves of its bytes, and the others in the high halves.
 struct WeightFormat {
   int64_t bits;
@@ -59,7 +59,7 @@ struct WeightFormat {
 struct WeightPanel {
   WeightFormat format;
   const std::byte* data;
-  int64_t columns;  ///< It is padded to whole vectors.
+  int64_t columns;  ///< The data is padded to whole vectors.
 };
 
 /// Where a kernel's sums go as floats. The pointers are at its first column.
@@ -70,7 +70,7 @@ struct FloatOutput {
   const float* residual;
 };
 
-/// Where they go as bytes: round(sum * gain + offset), within a range.
+/// Where a kernel's sums go as uint8: round(sum * gain + offset), within a range.
 struct Requantization {
   uint8_t* output;
   const float* gains;
@@ -78,8 +78,8 @@ struct Requantization {
   int64_t region_stride;
   ByteRange range;
 
-  /// Bytes laid out like the output, or null. With them, what is stored is rounded again, from
-  /// result * own_gain + residual * gain + offset.
+  /// A uint8 tensor laid out like the output, or null. With one, what is stored is rounded again,
+  /// from result * own_gain + residual * gain + offset.
   const uint8_t* residual;
   struct Sum {
     float own_gain;
@@ -89,10 +89,11 @@ struct Requantization {
   } sum;
 };
 
-/// What the processor's dot products take from each input byte, and so from the zero point.
+/// What the processor's dot products subtract from each uint8 input, and so from the zero point.
 int32_t input_byte_offset();
 
-/// Rows of bytes times a panel without zero points, summed in int32. Runs are of whole words.
+/// Rows of uint8 activations times a panel without zero points, summed in int32. Runs are of whole
+/// words.
 struct Int8Gemm {
   std::span<const Tile> tiles;
   const Run* runs;
@@ -100,10 +101,10 @@ struct Int8Gemm {
   const uint8_t* input;
 };
 
-/// Beyond this many terms, int32 could overflow.
+/// Beyond this K, int32 could overflow.
 inline constexpr int64_t kMaxInt8K = 1 << 16;
 
-/// What turns the sums of bytes into those of the values that they stand for.
+/// The input's quantization, which turns int32 accumulators into sums of dequantized values.
 struct InputQuantization {
   /// Null if each row has its own, just before its first byte.
   const QuantParams* affine;
@@ -113,11 +114,11 @@ struct InputQuantization {
 };
 
 void int8_gemm(const Int8Gemm& product, const InputQuantization& grid, const FloatOutput& to);
-/// The weights are one group.
+/// The requantizing form. The weights must be one group.
 void int8_gemm(const Int8Gemm& product, const Requantization& to);
 
-/// As `WindowOp`. Channels go in blocks of four vectors' lanes. The last block ends at the last
-/// channel, and overlaps the one before if there is one.
+/// A `WindowOp` on uint8. Channels go in blocks of four vectors' lanes. The last block ends at the
+/// last channel, and overlaps the one before if there is one.
 struct Int8Windows {
   std::span<const Tile> tiles;
   const Run* runs;
@@ -134,18 +135,18 @@ void convolve_depthwise(const Int8Windows& sweep, const int8_t* weights, int64_t
                         const Requantization& to);
 void pool_largest_bytes(const Int8Windows& sweep, ByteRange range, uint8_t* output);
 
-// Floats times quantized weights
+// Weight-only quantization: float activations times quantized weights
 
-/// The most rows that `weight_only_gemv` takes. More pay for widening the weights first.
+/// The most rows that `weight_only_gemv` takes. More pay for dequantizing the weights first.
 inline constexpr int64_t kMaxGemvRows = 4;
 
-/// A row as `weight_only_gemv` reads it, in `format.terms() + format.groups` floats.
+/// Writes a row as `weight_only_gemv` reads it, in `format.terms() + format.groups` floats.
 void prepare_gemv_row(const WeightFormat& format, std::span<const float> row, float* prepared);
 void weight_only_gemv(const Tile& tile, const float* prepared, const WeightPanel& weights,
                       const FloatOutput& to);
 
-/// Some terms as a panel for `gemm_microkernel`. They start at a word, and all their words are
-/// written.
+/// Dequantizes a range of K into a panel for `gemm_microkernel`. The range starts at a word, and
+/// all its words are written.
 void widen_panel(const WeightPanel& weights, Interval terms, float* panel);
 
 }  // namespace taper::cpu

@@ -88,19 +88,19 @@ HWY_NOINLINE double sum_elements(std::span<const float> x) {
   return hn::GetLane(hn::SumOfLanes(kDoubles, total));
 }
 
-/// It may miss a NaN, which in a softmax reaches the total anyway.
+/// The maximum of a row. It may miss a NaN, which in a softmax reaches the denominator anyway.
 template <typename Term>
-HWY_INLINE float peak_over(int64_t length, const Term& term) {
+HWY_INLINE float max_over(int64_t length, const Term& term) {
   return max_of_lanes(
       fold(length, splat(-kInfinity), term, [](V a, V b) HWY_ATTR { return hn::Max(a, b); }));
 }
 
-/// Stores exp(x - peak), and returns the sum.
-HWY_INLINE float exponentiate(const float* x, float peak, std::span<float> out) {
+/// Stores exp(x - row_max), and returns the sum.
+HWY_INLINE float exponentiate(const float* x, float row_max, std::span<float> out) {
   return static_cast<float>(sum_over(std::ssize(out), [&](int64_t at, int64_t count) HWY_ATTR {
-    const V share = exp(load(x + at, count) - splat(peak));
-    store(share, out.data() + at, count);
-    return share;
+    const V numerator = exp(load(x + at, count) - splat(row_max));
+    store(numerator, out.data() + at, count);
+    return numerator;
   }));
 }
 
@@ -111,13 +111,14 @@ HWY_INLINE void scale_all(std::span<float> values, float factor) {
 }
 
 void softmax(Softmax::Kind kind, const float* x, std::span<float> out) {
-  const float peak = peak_over(
+  const float row_max = max_over(
       std::ssize(out), [&](int64_t at, int64_t count) HWY_ATTR { return load(x + at, count); });
-  const float total = exponentiate(x, kind == Softmax::Safe && peak == -kInfinity ? 0 : peak, out);
+  const float total =
+      exponentiate(x, kind == Softmax::Safe && row_max == -kInfinity ? 0 : row_max, out);
   if (kind != Softmax::Log) return scale_all(out, total == 0 ? 0 : 1 / total);
   const V log_total = splat(std::log(total));
   for_each_vector(std::ssize(out), [&](int64_t at, int64_t count) HWY_ATTR {
-    store(load(x + at, count) - splat(peak) - log_total, out.data() + at, count);
+    store(load(x + at, count) - splat(row_max) - log_total, out.data() + at, count);
   });
 }
 
@@ -125,21 +126,22 @@ void softmax_down(Softmax::Kind kind, const float* x, int64_t length, int64_t st
                   int64_t columns, float* out) {
   for_each_vector(columns, [&](int64_t first, int64_t count) HWY_ATTR {
     const int64_t end = first + (length * stride);
-    V peak = splat(-kInfinity);
-    for (int64_t at = first; at < end; at += stride) peak = hn::Max(peak, load(x + at, count));
-    if (kind == Softmax::Safe) peak = hn::IfThenZeroElse(peak == splat(-kInfinity), peak);
+    V row_max = splat(-kInfinity);
+    for (int64_t at = first; at < end; at += stride)
+      row_max = hn::Max(row_max, load(x + at, count));
+    if (kind == Softmax::Safe) row_max = hn::IfThenZeroElse(row_max == splat(-kInfinity), row_max);
     V total = splat(0);
     for (int64_t at = first; at < end; at += stride) {
-      const V share = exp(load(x + at, count) - peak);
-      store(share, out + at, count);
-      total = total + share;
+      const V numerator = exp(load(x + at, count) - row_max);
+      store(numerator, out + at, count);
+      total = total + numerator;
     }
     if (kind == Softmax::Log) {
       std::array<float, kLanes> totals{};
       store(total, totals.data());
       unary_floats(prim::Unary::Log, totals.data(), totals);
       for (int64_t at = first; at < end; at += stride)
-        store(load(x + at, count) - peak - load(totals.data()), out + at, count);
+        store(load(x + at, count) - row_max - load(totals.data()), out + at, count);
     } else {
       const V factor = hn::IfThenZeroElse(total == splat(0), splat(1) / total);
       for (int64_t at = first; at < end; at += stride)
@@ -148,7 +150,8 @@ void softmax_down(Softmax::Kind kind, const float* x, int64_t length, int64_t st
   });
 }
 
-/// Two passes, since the mean of the squares loses the variance of a row that is far from zero.
+/// Reads the row twice, since the mean of the squares loses the variance of a row that is far from
+/// zero.
 void norm(bool centered, float epsilon, const float* x, const float* scale, const float* shift,
           std::span<float> out) {
   const int64_t length = std::ssize(out);

@@ -14,10 +14,10 @@
 HWY_BEFORE_NAMESPACE();
 namespace taper::cpu::HWY_NAMESPACE {
 
-/// Adds the product of element `at` of each row with a row of a panel.
+/// One step along K: adds the outer product of element `at` of each row with a row of a panel.
 template <int kRows, int kVectors>
-HWY_INLINE void add_term(V (&sums)[kRows][kVectors], const float* const (&rows)[kRows], int64_t at,
-                         const float* panel_row) {
+HWY_INLINE void add_outer_product(V (&sums)[kRows][kVectors], const float* const (&rows)[kRows],
+                                  int64_t at, const float* panel_row) {
   V columns[kVectors];
   TAPER_UNROLL
   for (int v = 0; v < kVectors; ++v) columns[v] = load(panel_row + (v * kLanes));

@@ -35,7 +35,8 @@ inline constexpr int kPanelVectors = 4;  // 32 registers
 #else
 inline constexpr int kPanelVectors = 2;  // 16 registers
 #endif
-/// Narrow slices stay in the cache, but each pixel should fill a cache line if registers allow.
+/// Small channel blocks stay in the cache, but each pixel should fill a cache line if registers
+/// allow.
 inline constexpr int kSliceVectors = kLanes >= 8 ? 2 : kPanelVectors;
 
 HWY_INLINE V splat(float value) { return hn::Set(kFloats, value); }
@@ -115,7 +116,7 @@ HWY_INLINE V polynomial(V x, float constant, Rest... rest) {
   }
 }
 
-// The polynomials below are minimax fits. The tests hold each function to the error stated.
+// The polynomials below are minimax fits. The tests check each function's stated error.
 
 /// The power of two whose biased exponent is in the low bits of `x`.
 HWY_INLINE V as_exponent(V x) {
@@ -149,13 +150,15 @@ HWY_INLINE Exponential exponential(V x, V boost = splat(0)) {
 inline constexpr float kLowestQuickExp = -86.5F;
 inline constexpr float kHighestExp = 88.7228F;
 
-/// For x up to `kHighestExp`. Below `kLowestQuickExp` it gives zero, which suits a term of a sum.
+/// exp(x) for x up to `kHighestExp`. Below `kLowestQuickExp` it gives zero, which suits a term of a
+/// sum.
 HWY_INLINE V quick_exp(V x) {
   const auto [fraction, power] = exponential(x);
   return hn::IfThenZeroElse(x < splat(kLowestQuickExp), fraction * power);
 }
 
-/// For any x. It underflows gradually, so that its logarithm stays finite as long as PyTorch's.
+/// exp(x) for any x. It underflows gradually, so that its logarithm stays finite as long as
+/// PyTorch's.
 HWY_INLINE V exp(V x) {
   const auto is_tiny = x < splat(kLowestQuickExp);
   const auto [fraction, power] = exponential(x, hn::IfThenElseZero(is_tiny, splat(32)));
@@ -183,8 +186,8 @@ HWY_INLINE V tanh(V x) {
   return hn::IfThenElse(hn::Abs(x) < splat(0.55F), near_zero, elsewhere);
 }
 
-/// The normal distribution's share above |x|. Its logarithm is nearly a parabola, and at 14 it is
-/// 0.
+/// The normal distribution's probability above |x|. Its logarithm is nearly a parabola, and at 14
+/// it is 0.
 HWY_INLINE V normal_tail(V x) {
   return quick_exp(polynomial(at_most(hn::Abs(x), splat(14)), -0.693147181F, -0.797896866F,
                               -0.318183292F, -0.0367560797F, 0.00542294478F, -0.000477860571F,
@@ -303,10 +306,10 @@ struct Finisher {
                      HWY_ATTR { store(sum, output + at, count); });
   }
 
-  bool has_second_pass() const { return activation || late_residual != nullptr; }
+  bool has_late_epilogue() const { return activation || late_residual != nullptr; }
 
-  /// Takes rows of `length` floats at these offsets.
-  void second_pass(float* output, std::span<const int32_t> rows, int64_t length) const {
+  /// Applies the rest of the epilogue to rows of `length` floats at these offsets.
+  void late_epilogue(float* output, std::span<const int32_t> rows, int64_t length) const {
     activate_rows(activation, late_residual, output, std::ssize(rows), length,
                   [rows](int64_t k) { return rows[k]; });
   }

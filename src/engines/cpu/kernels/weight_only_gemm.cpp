@@ -1,4 +1,4 @@
-// Floats times quantized weights.
+// Weight-only quantized GEMM and GEMV: float activations times int8 or int4 weights.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "engines/cpu/kernels/weight_only_gemm.cpp"
 #include <hwy/foreach_target.h>
@@ -16,7 +16,7 @@ struct Fields {
   /// What each holds in excess of its weight, once `unsigned_words` has loaded it.
   static constexpr float kExcess = 1 << (kBits - 1);
 
-  static constexpr int term(int field) {
+  static constexpr int k_of(int field) {
     return kBits == 8 ? field : (field / 2) + (4 * (field % 2));
   }
   /// `in_place` gives a field times 2 to this power.
@@ -27,7 +27,8 @@ struct Fields {
     return kBits == 8 ? words ^ hn::Set(kWords, static_cast<int32_t>(0x80808080)) : words;
   }
 
-  /// It masks the field and saves the shift, except that the top one would be negative.
+  /// A field as floats, masked but not shifted. Only the top one is shifted, as it would be
+  /// negative.
   static HWY_INLINE V in_place(Words words, int field) {
     if (field < kCount - 1)
       return to_floats(words & hn::Set(kWords, ((1 << kBits) - 1) << exponent(field)));
@@ -35,11 +36,12 @@ struct Fields {
         hn::BitCast(kWords, hn::ShiftRight<32 - kBits>(hn::BitCast(kUnsignedWords, words))));
   }
 
-  /// What undoes that for each term, repeated so that a vector can start at any of them.
+  /// The factor that undoes `exponent` for each k of a word, repeated so that a vector can start at
+  /// any of them.
   static constexpr std::array<float, kLanes + kCount> kUnits = [] {
     std::array<float, kLanes + kCount> units{};
     for (int field = 0; field < kCount; ++field) {
-      for (size_t k = term(field); k < units.size(); k += kCount)
+      for (size_t k = k_of(field); k < units.size(); k += kCount)
         units[k] = 1 / static_cast<float>(1 << exponent(field));
     }
     return units;
@@ -51,7 +53,7 @@ HWY_INLINE void with_fields(const WeightFormat& format, const Action& action) {
   format.bits == 4 ? action(Fields<4>()) : action(Fields<8>());
 }
 
-/// The terms in the units of their fields, and then the sum of each group's.
+/// Writes the row's elements times their `kUnits`, and then the sum of each group's elements.
 void prepare_row(const WeightFormat& format, std::span<const float> row, float* prepared) {
   with_fields(format, [&]<typename F>(F) HWY_ATTR {
     for (int64_t group = 0; group < format.groups; ++group) {
@@ -71,7 +73,7 @@ void prepare_row(const WeightFormat& format, std::span<const float> row, float* 
 
 template <typename F, int kRows, int kVectors>
 HWY_NOINLINE void sum_gemv(const Tile& tile, const float* prepared, const WeightPanel& shared_panel,
-                           Totals& totals) {
+                           Accumulators& acc) {
   // A single row has too few sums to cover the latency of adding to one.
   constexpr int kSets = kRows == 1 ? 2 : 1;
   const WeightPanel panel = shared_panel;
@@ -102,7 +104,7 @@ HWY_NOINLINE void sum_gemv(const Tile& tile, const float* prepared, const Weight
           TAPER_UNROLL
           for (int r = 0; r < kRows; ++r) {
             V& sum = sums[r + (field % kSets)][v];
-            sum = hn::MulAdd(splat(rows[r][at + F::term(field)]), weights, sum);
+            sum = hn::MulAdd(splat(rows[r][at + F::k_of(field)]), weights, sum);
           }
         }
       }
@@ -113,37 +115,37 @@ HWY_NOINLINE void sum_gemv(const Tile& tile, const float* prepared, const Weight
       TAPER_UNROLL
       for (int r = 0; r < kRows; ++r) {
         const V sum = kSets == 1 ? sums[r][v] : sums[0][v] + sums[kSets - 1][v];
-        const V steps = hn::NegMulAdd(excess, splat(rows[r][panel.format.terms() + index]), sum);
-        const V earlier = index == 0 ? splat(0) : load(totals.at(r, v));
-        store(hn::MulAdd(steps, group.scales(v), earlier), totals.at(r, v));
+        const V unscaled = hn::NegMulAdd(excess, splat(rows[r][panel.format.terms() + index]), sum);
+        const V earlier = index == 0 ? splat(0) : load(acc.at(r, v));
+        store(hn::MulAdd(unscaled, group.scales(v), earlier), acc.at(r, v));
       }
     }
   }
 }
 
-void multiply_few_rows(const Tile& tile, const float* prepared, const WeightPanel& weights,
-                       const FloatOutput& to) {
-  Totals totals;
-  std::ranges::fill(totals.affines, QuantParams{1, 0});
+void multiply_gemv(const Tile& tile, const float* prepared, const WeightPanel& weights,
+                   const FloatOutput& to) {
+  Accumulators acc;
+  std::ranges::fill(acc.input_params, QuantParams{1, 0});
   with_fields(weights.format, [&]<typename F>(F) HWY_ATTR {
     with_vectors(weights.columns, [&]<typename Vectors>(Vectors) HWY_ATTR {
       with_constant<kMaxGemvRows>(tile.rows, [&]<typename Rows>(Rows) HWY_ATTR {
-        sum_gemv<F, Rows::value, Vectors::value>(tile, prepared, weights, totals);
+        sum_gemv<F, Rows::value, Vectors::value>(tile, prepared, weights, acc);
       });
     });
   });
-  deliver(totals, tile, nullptr, weights.columns, to);
+  store_floats(acc, tile, nullptr, weights.columns, to);
 }
 
 template <typename F, int kVectors>
-void widen_terms(const WeightPanel& panel, Interval terms, float* out) {
+void dequantize_k_range(const WeightPanel& panel, Interval k_range, float* out) {
   constexpr int64_t kWidth = kVectors * kLanes;
-  for (int64_t at = terms.begin; at < terms.end;) {
+  for (int64_t at = k_range.begin; at < k_range.end;) {
     const int64_t index = at / panel.format.group_size;
     const int64_t first = index * panel.format.group_size;
     const PanelGroup<kVectors> group(panel, index);
     const std::byte* from = group.words() + ((at - first) / F::kCount * kVectors * kVectorBytes);
-    for (const int64_t end = std::min(terms.end, first + panel.format.group_size); at < end;
+    for (const int64_t end = std::min(k_range.end, first + panel.format.group_size); at < end;
          at += F::kCount, out += F::kCount * kWidth) {
       prefetch_words<kVectors>(from);
       for (int v = 0; v < kVectors; ++v, from += kVectorBytes) {
@@ -152,19 +154,19 @@ void widen_terms(const WeightPanel& panel, Interval terms, float* out) {
         const V scales = group.scales(v);
         TAPER_UNROLL
         for (int field = 0; field < F::kCount; ++field) {
-          const V steps =
-              hn::MulSub(F::in_place(words, field), splat(F::kUnits[F::term(field)]), excess);
-          store(steps * scales, out + (F::term(field) * kWidth) + (v * kLanes));
+          const V unscaled =
+              hn::MulSub(F::in_place(words, field), splat(F::kUnits[F::k_of(field)]), excess);
+          store(unscaled * scales, out + (F::k_of(field) * kWidth) + (v * kLanes));
         }
       }
     }
   }
 }
 
-void widen_all(const WeightPanel& weights, Interval terms, float* panel) {
+void widen_all(const WeightPanel& weights, Interval k_range, float* panel) {
   with_fields(weights.format, [&]<typename F>(F) HWY_ATTR {
     with_vectors(weights.columns, [&]<typename Vectors>(Vectors) HWY_ATTR {
-      widen_terms<F, Vectors::value>(weights, terms, panel);
+      dequantize_k_range<F, Vectors::value>(weights, k_range, panel);
     });
   });
 }
@@ -177,7 +179,7 @@ HWY_AFTER_NAMESPACE();
 namespace taper::cpu {
 
 HWY_EXPORT(prepare_row);
-HWY_EXPORT(multiply_few_rows);
+HWY_EXPORT(multiply_gemv);
 HWY_EXPORT(widen_all);
 
 void prepare_gemv_row(const WeightFormat& format, std::span<const float> row, float* prepared) {
@@ -186,11 +188,11 @@ void prepare_gemv_row(const WeightFormat& format, std::span<const float> row, fl
 
 void weight_only_gemv(const Tile& tile, const float* prepared, const WeightPanel& weights,
                       const FloatOutput& to) {
-  HWY_DYNAMIC_DISPATCH(multiply_few_rows)(tile, prepared, weights, to);
+  HWY_DYNAMIC_DISPATCH(multiply_gemv)(tile, prepared, weights, to);
 }
 
-void widen_panel(const WeightPanel& weights, Interval terms, float* panel) {
-  HWY_DYNAMIC_DISPATCH(widen_all)(weights, terms, panel);
+void widen_panel(const WeightPanel& weights, Interval k_range, float* panel) {
+  HWY_DYNAMIC_DISPATCH(widen_all)(weights, k_range, panel);
 }
 
 }  // namespace taper::cpu

@@ -183,14 +183,14 @@ void points_to_pixels(const PatchOutput& shared_patch) {
       }
     }
   });
-  if (!finisher.has_second_pass()) return;
+  if (!finisher.has_late_epilogue()) return;
   std::array<int32_t, kPatchOutputs * kPatchOutputs> offsets{};
   size_t pixels = 0;
   for (int64_t y = 0; y < patch.rows; ++y) {
     for (int64_t x = 0; x < patch.columns; ++x)
       offsets[pixels++] = static_cast<int32_t>((y * patch.row_stride) + (x * patch.pixel_stride));
   }
-  finisher.second_pass(patch.output, std::span(offsets).first(pixels), patch.channels);
+  finisher.late_epilogue(patch.output, std::span(offsets).first(pixels), patch.channels);
 }
 
 }  // namespace

@@ -44,7 +44,7 @@ struct Shape {
   void* next = nullptr;
   uint32_t rows = 0;
   uint32_t columns = 0;
-  uint32_t depth = 0;
+  uint32_t k_size = 0;
   std::array<int32_t, 4> element_types = {};  ///< Of A, B, C and the result.
   vk::Bool32 saturates = VK_FALSE;
   int32_t scope = 0;

@@ -47,7 +47,7 @@ vk::raii::Device open_device(const PhysicalDevice& physical) {
   return physical.handle.createDevice(info);
 }
 
-/// Those that will do, the best first.
+/// The memory types that will do, the best first.
 std::vector<uint32_t> memory_types(const vk::PhysicalDeviceMemoryProperties& memory,
                                    uint32_t allowed, Heap heap) {
   const vk::MemoryPropertyFlags required =

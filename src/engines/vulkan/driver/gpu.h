@@ -42,7 +42,7 @@ struct Range {
 struct Command {
   const Kernel* kernel;
   int64_t groups;
-  /// It waits for all commands before it.
+  /// Whether the command waits for all before it.
   bool follows_barrier;
   std::array<Range, kBindings> bindings;
 };
@@ -52,14 +52,14 @@ class Recording {
  public:
   virtual ~Recording() = default;
 
-  /// Returns once the host can read what they wrote.
+  /// Returns once the host can read what the commands wrote.
   virtual void replay() = 0;
   /// The same, with a timestamp after each command. Gives the seconds from each to the next.
   virtual std::vector<double> replay_timed() = 0;
 };
 
 struct GpuOptions {
-  /// Its place in `list_gpus`.
+  /// The device's index in `list_gpus`.
   int64_t index = 0;
   /// Holds compiled pipelines between processes, unless it is empty.
   std::filesystem::path cache_folder = {};
@@ -67,7 +67,7 @@ struct GpuOptions {
   std::function<void(std::string_view)> on_validation_message = {};
 };
 
-/// It must outlive its ranges and recordings.
+/// An open device, which must outlive its ranges and recordings.
 class Gpu {
  public:
   explicit Gpu(const GpuOptions& options);
@@ -78,9 +78,9 @@ class Gpu {
   const Traits& traits() const;
 
   Range allocate(int64_t bytes, Heap heap);
-  /// Pair by pair, and waits until that is done.
+  /// Copies ranges pair by pair, and waits until that is done.
   void copy(std::span<const Range> from, std::span<const Range> to);
-  /// Makes the pipelines that are new, side by side.
+  /// Makes the pipelines that are new, in parallel.
   void compile(std::span<const Kernel* const> kernels);
   /// The kernels must be compiled.
   std::unique_ptr<Recording> record(std::vector<Command> commands);

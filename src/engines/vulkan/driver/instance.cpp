@@ -13,7 +13,7 @@ namespace {
 constexpr std::string_view kDriverHelp =
     "install your GPU's Vulkan driver and the loader (on Debian: mesa-vulkan-drivers, libvulkan1)";
 
-/// Operands start on one, so that neighboring threads share as few as they can.
+/// Operands start on a cache line, so that neighboring threads share as few as they can.
 constexpr vk::DeviceSize kCacheLine = 128;
 
 using Memory = vk::MemoryPropertyFlagBits;
@@ -49,7 +49,8 @@ Properties properties_of(const vk::raii::PhysicalDevice& device) {
       .template get<Properties>();
 }
 
-/// Only two vendors tell. For the others it is a guess, on which speed depends but no result.
+/// Only two vendors report the count. For the others it is a guess, on which speed depends but no
+/// result.
 int64_t count_compute_units(const vk::raii::PhysicalDevice& device) {
   if (has_extension(device, VK_NV_SHADER_SM_BUILTINS_EXTENSION_NAME))
     return properties_of<vk::PhysicalDeviceShaderSMBuiltinsPropertiesNV>(device).shaderSMCount;
@@ -97,12 +98,12 @@ std::optional<MatrixUnit> find_matrix_unit(const vk::raii::Instance& instance,
     using namespace cooperative;
     // Loads and stores must start at multiples of 16 bytes.
     return shape.element_types != std::array{kFloat16, kFloat16, kFloat32, kFloat32} ||
-           shape.scope != kSubgroupScope || shape.depth % 8 != 0 || shape.columns % 4 != 0;
+           shape.scope != kSubgroupScope || shape.k_size % 8 != 0 || shape.columns % 4 != 0;
   });
   if (shapes.empty()) return std::nullopt;
   const auto best = std::ranges::max(
-      shapes, {}, [](const auto& shape) { return shape.rows * shape.columns * shape.depth; });
-  return MatrixUnit{best.rows, best.columns, best.depth, subgroup_size};
+      shapes, {}, [](const auto& shape) { return shape.rows * shape.columns * shape.k_size; });
+  return MatrixUnit{best.rows, best.columns, best.k_size, subgroup_size};
 }
 
 /// Without a resizable BAR, the part that the host can map is too small to count on.

@@ -24,13 +24,13 @@ class Instance {
  public:
   using Listener = std::function<void(std::string_view)>;
 
-  /// With a listener, it turns validation on.
+  /// A listener turns validation on.
   explicit Instance(Listener on_validation_message = {});
   Instance(const Instance&) = delete;
   Instance& operator=(const Instance&) = delete;
   ~Instance() = default;
 
-  /// Those that can run the shaders, the most capable first.
+  /// The devices that can run the shaders, the most capable first.
   std::vector<PhysicalDevice> devices() const;
 
  private:

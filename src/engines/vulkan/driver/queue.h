@@ -19,7 +19,7 @@ class Queue {
  public:
   Queue(const vk::raii::Device& device, const PhysicalDevice& physical);
 
-  /// As for a `Gpu`.
+  /// As `Gpu::copy` and `Gpu::record`.
   void copy(std::span<const Range> from, std::span<const Range> to);
   std::unique_ptr<Recording> record(std::vector<Command> commands, const Pipelines& pipelines);
 

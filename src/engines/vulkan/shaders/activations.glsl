@@ -19,7 +19,7 @@ vec4 hyperbolic_tangent(vec4 x) {
   return mix(sign(x) * (1 - decay) / (1 + decay), near_zero, lessThan(abs(x), vec4(0.55)));
 }
 
-// The normal distribution's share above |x|, whose logarithm is nearly a parabola.
+// The normal distribution's probability above |x|, whose logarithm is nearly a parabola.
 vec4 normal_tail(vec4 x) {
   const vec4 t = min(abs(x), 14);
   const vec4 rest = -0.0367560797 + t * (0.00542294478 + t * (-0.000477860571 + t * 1.65465943e-5));

@@ -1,13 +1,14 @@
-// Attention for a block of queries, with a running softmax over blocks of keys.
+// Flash attention for a block of queries, with an online softmax over blocks of keys.
 //
 // The outer loops are the batch and the key heads. The rows are the queries of all heads that share
-// a key head, so queries, mask and output have the inner axes [head, query, ...]. If the keys are
-// split, each split stores its sums undivided, and then the peak and total of its softmax.
+// a key head (GQA), so queries, mask and output have the inner axes [head, query, ...]. If the keys
+// are split, each split stores its sums undivided, and then the running max and denominator of its
+// softmax.
 #version 450
 #include "operands.glsl"
 
-layout(constant_id = 10) const int kDepth = 64;
-layout(constant_id = 11) const int kWidth = 64;
+layout(constant_id = 10) const int kHeadDim = 64;
+layout(constant_id = 11) const int kValueDim = 64;
 layout(constant_id = 12) const int kRowsEach = 2;
 layout(constant_id = 13) const int kKeysEach = 4;
 layout(constant_id = 14) const int kPitch = 17;  // Odd, and at least the quads of a key or value.
@@ -20,14 +21,14 @@ const int kQueries = 0, kKeys = 1, kValues = 2, kMask = 3;
 const int kLanes = kAttentionLanes;
 const int kBlockRows = kThreads / kLanes * kRowsEach;
 const int kBlockKeys = kLanes * kKeysEach;
-const int kDepthQuads = (kDepth + 3) / 4;
-const int kWidthQuads = (kWidth + 3) / 4;
-const int kQuadsEach = (kWidthQuads + kLanes - 1) / kLanes;
+const int kHeadQuads = (kHeadDim + 3) / 4;
+const int kValueQuads = (kValueDim + 3) / 4;
+const int kQuadsEach = (kValueQuads + kLanes - 1) / kLanes;
 const int kFetches = (kBlockKeys * kPitch + kThreads - 1) / kThreads;
 
-shared vec4 queries[kBlockRows * kDepthQuads];
-shared vec4 block[kBlockKeys * kPitch];   // Keys and values take turns.
-shared vec4 shares[kBlockRows * kLanes];  // Each thread's terms of a row's softmax.
+shared vec4 queries[kBlockRows * kHeadQuads];
+shared vec4 block[kBlockKeys * kPitch];          // Keys and values take turns.
+shared vec4 probabilities[kBlockRows * kLanes];  // Each thread's, before division.
 shared float per_lane[kBlockRows * kLanes];
 
 vec4 fetched[kFetches];
@@ -65,38 +66,38 @@ void main() {
   const int split = peel(index, the.splits);
   const Point point = locate(index);
   const int begin = split * the.chunk;
-  const int end = min(begin + the.chunk, the.depth);
+  const int end = min(begin + the.chunk, the.k_size);
   const int keys = ADDRESS(INPUT(kKeys), point);
   const int values = ADDRESS(INPUT(kValues), point);
   int own_rows = thread_index();
   const int lane = peel(own_rows, kLanes);
   own_rows *= kRowsEach;
 
-  fetch_block(kKeys, keys, begin, end, kDepth);
-  for (int k = thread_index(); k < kBlockRows * kDepthQuads; k += kThreads) {
+  fetch_block(kKeys, keys, begin, end, kHeadDim);
+  for (int k = thread_index(); k < kBlockRows * kHeadQuads; k += kThreads) {
     int row = k;
-    const int element = 4 * peel(row, kDepthQuads);
+    const int element = 4 * peel(row, kHeadQuads);
     const int at =
         ADDRESS(INPUT(kQueries), point) + row_offset(INPUT(kQueries).inner, first_row + row);
-    queries[k] = load_four(kQueries, at + element * INPUT(kQueries).step, kDepth - element);
+    queries[k] = load_four(kQueries, at + element * INPUT(kQueries).step, kHeadDim - element);
   }
 
   int masks[kRowsEach];
-  float peaks[kRowsEach];
-  float totals[kRowsEach];  // Of this lane's keys.
+  float running_max[kRowsEach];
+  float denominators[kRowsEach];  // Of this lane's keys.
   vec4 sums[kRowsEach * kQuadsEach];
   [[unroll]] for (int r = 0; r < kRowsEach; ++r) {
     masks[r] =
         ADDRESS(INPUT(kMask), point) + row_offset(INPUT(kMask).inner, first_row + own_rows + r);
-    peaks[r] = -INFINITY;
-    totals[r] = 0;
+    running_max[r] = -INFINITY;
+    denominators[r] = 0;
   }
   [[unroll]] for (int k = 0; k < kRowsEach * kQuadsEach; ++k) { sums[k] = vec4(0); }
 
   for (int first = begin; first < end; first += kBlockKeys) {
-    share_block(kDepthQuads);
+    share_block(kHeadQuads);
     barrier();
-    fetch_block(kValues, values, first, end, kWidth);
+    fetch_block(kValues, values, first, end, kValueDim);
 
     vec4 biases[kRowsEach];
     vec4 scores[kRowsEach];
@@ -108,13 +109,13 @@ void main() {
         if (key < end) biases[r][k] = load_float(kMask, masks[r] + key * INPUT(kMask).step);
       }
     }
-    for (int quad = 0; quad < kDepthQuads; ++quad) {
+    for (int quad = 0; quad < kHeadQuads; ++quad) {
       mat4 own_keys = mat4(0);
       [[unroll]] for (int k = 0; k < kKeysEach; ++k) {
         own_keys[k] = block[(k * kLanes + lane) * kPitch + quad];
       }
       [[unroll]] for (int r = 0; r < kRowsEach; ++r) {
-        scores[r] += queries[(own_rows + r) * kDepthQuads + quad] * own_keys;
+        scores[r] += queries[(own_rows + r) * kHeadQuads + quad] * own_keys;
       }
     }
     [[unroll]] for (int r = 0; r < kRowsEach; ++r) {
@@ -127,30 +128,31 @@ void main() {
     }
     barrier();
 
-    share_block(kWidthQuads);
+    share_block(kValueQuads);
     [[unroll]] for (int r = 0; r < kRowsEach; ++r) {
-      float peak = peaks[r];
-      for (int k = 0; k < kLanes; ++k) peak = max(peak, per_lane[(own_rows + r) * kLanes + k]);
-      const float base = softmax_base(peak);
-      const float decay = exp(peaks[r] - base);
-      const vec4 share = exp(scores[r] - base);
-      shares[(own_rows + r) * kLanes + lane] = share;
-      peaks[r] = peak;
-      totals[r] = totals[r] * decay + dot(share, vec4(1));
-      [[unroll]] for (int q = 0; q < kQuadsEach; ++q) { sums[r * kQuadsEach + q] *= decay; }
+      float row_max = running_max[r];
+      for (int k = 0; k < kLanes; ++k)
+        row_max = max(row_max, per_lane[(own_rows + r) * kLanes + k]);
+      const float base = softmax_base(row_max);
+      const float rescale = exp(running_max[r] - base);
+      const vec4 probability = exp(scores[r] - base);
+      probabilities[(own_rows + r) * kLanes + lane] = probability;
+      running_max[r] = row_max;
+      denominators[r] = denominators[r] * rescale + dot(probability, vec4(1));
+      [[unroll]] for (int q = 0; q < kQuadsEach; ++q) { sums[r * kQuadsEach + q] *= rescale; }
     }
     barrier();
-    if (first + kBlockKeys < end) fetch_block(kKeys, keys, first + kBlockKeys, end, kDepth);
+    if (first + kBlockKeys < end) fetch_block(kKeys, keys, first + kBlockKeys, end, kHeadDim);
 
     for (int other = 0; other < kLanes; ++other) {
       [[unroll]] for (int q = 0; q < kQuadsEach; ++q) {
-        const int quad = min(q * kLanes + lane, kWidthQuads - 1);
+        const int quad = min(q * kLanes + lane, kValueQuads - 1);
         mat4 own_values = mat4(0);
         [[unroll]] for (int k = 0; k < kKeysEach; ++k) {
           own_values[k] = block[(k * kLanes + other) * kPitch + quad];
         }
         [[unroll]] for (int r = 0; r < kRowsEach; ++r) {
-          sums[r * kQuadsEach + q] += own_values * shares[(own_rows + r) * kLanes + other];
+          sums[r * kQuadsEach + q] += own_values * probabilities[(own_rows + r) * kLanes + other];
         }
       }
     }
@@ -158,21 +160,22 @@ void main() {
   }
 
   [[unroll]] for (int r = 0; r < kRowsEach; ++r) {
-    per_lane[(own_rows + r) * kLanes + lane] = totals[r];
+    per_lane[(own_rows + r) * kLanes + lane] = denominators[r];
   }
   barrier();
   [[unroll]] for (int r = 0; r < kRowsEach; ++r) {
     const int row = first_row + own_rows + r;
     if (row >= the.rows) continue;
-    float total = 0;
-    for (int k = 0; k < kLanes; ++k) total += per_lane[(own_rows + r) * kLanes + k];
+    float denominator = 0;
+    for (int k = 0; k < kLanes; ++k) denominator += per_lane[(own_rows + r) * kLanes + k];
     const int at = ADDRESS(OUTPUT, point) + split * OUTPUT.inner.z + row_offset(OUTPUT.inner, row);
-    const float factor = kIsSplit ? 1 : total != 0 ? 1 / total : kIsSafe ? 0 : NAN;
+    const float factor = kIsSplit ? 1 : denominator != 0 ? 1 / denominator : kIsSafe ? 0 : NAN;
     [[unroll]] for (int q = 0; q < kQuadsEach; ++q) {
       const int element = 4 * (q * kLanes + lane);
-      if (element < kWidth)
-        store_four(at + element, kWidth - element, sums[r * kQuadsEach + q] * factor);
+      if (element < kValueDim)
+        store_four(at + element, kValueDim - element, sums[r * kQuadsEach + q] * factor);
     }
-    if (kIsSplit && lane == 0) store_four(at + 4 * kWidthQuads, 4, vec4(peaks[r], total, 0, 0));
+    if (kIsSplit && lane == 0)
+      store_four(at + 4 * kValueQuads, 4, vec4(running_max[r], denominator, 0, 0));
   }
 }

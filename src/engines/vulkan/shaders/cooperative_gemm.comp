@@ -1,4 +1,4 @@
-// A tile of a matrix product or a convolution on the matrix units: float16 terms, float32 sums.
+// A tile of a GEMM or a convolution on the matrix units: float16 operands, float32 sums.
 #version 450
 #extension GL_EXT_shader_explicit_arithmetic_types_float16 : require
 #extension GL_KHR_cooperative_matrix : require
@@ -12,17 +12,17 @@
 // The shape that the device multiplies at once.
 layout(constant_id = 24) const int kUnitRows = 16;
 layout(constant_id = 25) const int kUnitColumns = 16;
-layout(constant_id = 26) const int kUnitDepth = 16;
+layout(constant_id = 26) const int kUnitK = 16;
 // Each subgroup sums this many such blocks.
 layout(constant_id = 27) const int kBlocksDown = 2;
 layout(constant_id = 28) const int kBlocksAcross = 2;
 
-#define Left coopmat<float16_t, gl_ScopeSubgroup, kUnitRows, kUnitDepth, gl_MatrixUseA>
-#define Right coopmat<float16_t, gl_ScopeSubgroup, kUnitDepth, kUnitColumns, gl_MatrixUseB>
+#define Left coopmat<float16_t, gl_ScopeSubgroup, kUnitRows, kUnitK, gl_MatrixUseA>
+#define Right coopmat<float16_t, gl_ScopeSubgroup, kUnitK, kUnitColumns, gl_MatrixUseB>
 #define Sum coopmat<float, gl_ScopeSubgroup, kUnitRows, kUnitColumns, gl_MatrixUseAccumulator>
 
 // Lines are padded by 16 bytes, which keeps them aligned and spreads them over the banks.
-const int kPitch = kSliceQuads + 2;
+const int kPitch = kBlockQuads + 2;
 const int kTileQuads = kTileColumns / 4;
 const int kSumPitch = kTileQuads + 1;
 shared vec4 results[kTileRows * kSumPitch];
@@ -46,8 +46,8 @@ void main() {
   Sum sums[kBlocksDown * kBlocksAcross];
   [[unroll]] for (int k = 0; k < kBlocksDown * kBlocksAcross; ++k) { sums[k] = Sum(0.0); }
 
-  fetch_slice(tile.begin);
-  for (int first = tile.begin; first < tile.end; first += 4 * kSliceQuads) {
+  fetch_k_block(tile.begin);
+  for (int first = tile.begin; first < tile.end; first += 4 * kBlockQuads) {
     [[unroll]] for (int k = 0; k < kLeftFetches; ++k) {
       left[fetched_line(k) * kPitch + fetched_quad()] = f16vec4(next_left[k]);
     }
@@ -58,9 +58,9 @@ void main() {
                        : f16vec4(unpack_right(bits));
     }
     barrier();
-    if (first + 4 * kSliceQuads < tile.end) fetch_slice(first + 4 * kSliceQuads);
+    if (first + 4 * kBlockQuads < tile.end) fetch_k_block(first + 4 * kBlockQuads);
 
-    [[unroll]] for (int quad = 0; quad < kSliceQuads; quad += kUnitDepth / 4) {
+    [[unroll]] for (int quad = 0; quad < kBlockQuads; quad += kUnitK / 4) {
       Right columns[kBlocksAcross];
       [[unroll]] for (int c = 0; c < kBlocksAcross; ++c) {
         coopMatLoad(columns[c], right, (first_column + c * kUnitColumns) * kPitch + quad, kPitch,

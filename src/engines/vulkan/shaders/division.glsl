@@ -8,7 +8,7 @@ float residual(float a, float q, float b) {
   return rest;
 }
 
-// A GPU's 6 / 3 can be just under 2, which a later floor would make 1. One Newton step mends that.
+// A GPU's 6 / 3 can be just under 2, which a later floor would make 1. One Newton step fixes that.
 float quotient(float a, float b) {
   const float rough = a / b;
   precise float better = rough + residual(a, rough, b) / b;

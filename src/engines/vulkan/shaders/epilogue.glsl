@@ -1,4 +1,4 @@
-// Finishes four neighboring columns of a product or a window with an elementwise program, and
+// Finishes four neighboring columns of a matmul or a window with an elementwise program, and
 // stores them. The inner axes of the output and of the program's inputs are [split, row, column].
 #include "program.glsl"
 #include "activations.glsl"

@@ -1,17 +1,17 @@
-// The two factors of a product, read four terms at a time.
+// The two operands of a GEMM, read four elements of K at a time.
 //
-// The left one is input 0. Its rows are the positions of a window, and its terms are that window's
-// taps and channels, so a convolution needs no unfolded copy. A plain matrix has no spatial axes.
-// The right one is input 1, with the inner axes [column, term].
+// The left one is input 0. Its rows are the positions of a window, and K runs over that window's
+// taps and channels, so a convolution needs no im2col. A plain matrix has no spatial axes. The
+// right one is input 1, with the inner axes [column, K].
 #include "windows.glsl"
 
 layout(constant_id = 20) const bool kRightIsHalf = false;
 INPUT_BINDING(1) buffer Halves { uvec2 right_halves[]; };
 
-// A quantized column is groups of words: a scale, perhaps a zero point, and signed terms from the
+// A quantized column is groups of words: a scale, perhaps a zero point, and signed weights from the
 // low bits up.
 layout(constant_id = 30) const int kRightBits = 0;   // 0 if it is not quantized.
-layout(constant_id = 31) const int kRightGroup = 0;  // Terms, or 0 if a column is one group.
+layout(constant_id = 31) const int kRightGroup = 0;  // The group size, or 0 for one group.
 layout(constant_id = 32) const bool kRightHasZeroPoints = false;
 
 // Rows and columns past the end repeat the last one. Their results are never stored.
@@ -23,66 +23,68 @@ int right_column(Point point, int column) {
   return ADDRESS(INPUT(1), point) + min(column, the.columns - 1) * INPUT(1).inner.x;
 }
 
-// Where a term lies in any window.
-struct Term {
+// Where an element of K lies in any window.
+struct Element {
   ivec3 tap;
   int channel;
   bool exists;
 };
 
-Term term_at(int term) {
-  const bool exists = term < the.depth;
-  if (kSizeX * kSizeY * kSizeZ == 1) return Term(ivec3(0), term, exists);
-  const int channel = peel(term, the.image.w);
-  return Term(tap_offset(term), channel, exists);
+Element element_at(int k_index) {
+  const bool exists = k_index < the.k_size;
+  if (kSizeX * kSizeY * kSizeZ == 1) return Element(ivec3(0), k_index, exists);
+  const int channel = peel(k_index, the.image.w);
+  return Element(tap_offset(k_index), channel, exists);
 }
 
 vec4 load_left(Window row, int first) {
   if (is_in_quads(kFirstInput)) {
-    const Term term = term_at(first);
-    const ivec3 pixel = row.corner + term.tap;
-    return term.exists && is_in_image(pixel) ? quads0[pixel_address(row, pixel, term.channel) >> 2]
-                                             : vec4(0);
+    const Element element = element_at(first);
+    const ivec3 pixel = row.corner + element.tap;
+    return element.exists && is_in_image(pixel)
+               ? quads0[pixel_address(row, pixel, element.channel) >> 2]
+               : vec4(0);
   }
   vec4 four = vec4(0);
   [[unroll]] for (int k = 0; k < 4; ++k) {
-    const Term term = term_at(first + k);
-    const ivec3 pixel = row.corner + term.tap;
-    if (term.exists && is_in_image(pixel))
-      four[k] = uintBitsToFloat(words0[pixel_address(row, pixel, term.channel)]);
+    const Element element = element_at(first + k);
+    const ivec3 pixel = row.corner + element.tap;
+    if (element.exists && is_in_image(pixel))
+      four[k] = uintBitsToFloat(words0[pixel_address(row, pixel, element.channel)]);
   }
   return four;
 }
 
-// The word with four terms, the scale, the zero point, and where in that word the terms start.
+// The word with four weights, the scale, the zero point, and where in that word the weights start.
 uvec4 load_quantized(int column, int first) {
-  if (first >= the.depth) return uvec4(0);
+  if (first >= the.k_size) return uvec4(0);
   const int header = kRightHasZeroPoints ? 2 : 1;
-  int term = first;
+  int k_index = first;
   int start = column;
   if (kRightGroup > 0) {
-    term = peel(first, kRightGroup);
+    k_index = peel(first, kRightGroup);
     start += first * (header + kRightGroup * kRightBits / 32);
   }
-  const int bit = term * kRightBits;
+  const int bit = k_index * kRightBits;
   return uvec4(words1[start + header + (bit >> 5)], words1[start],
                kRightHasZeroPoints ? words1[start + 1] : 0, bit & 31);
 }
 
-// Narrow terms stay packed, so that a thread need not wait for the load until it unpacks them.
+// Quantized and float16 weights stay packed, so that a thread need not wait for the load until it
+// unpacks them.
 uvec4 load_right(int column, int first) {
   if (kRightBits > 0) return load_quantized(column, first);
   if (kRightIsHalf)
-    return uvec4(first < the.depth ? right_halves[(column + first) >> 2] : uvec2(0), 0, 0);
-  return floatBitsToUint(load_four(1, column + first * INPUT(1).step, the.depth - first));
+    return uvec4(first < the.k_size ? right_halves[(column + first) >> 2] : uvec2(0), 0, 0);
+  return floatBitsToUint(load_four(1, column + first * INPUT(1).step, the.k_size - first));
 }
 
 vec4 unpack_right(uvec4 loaded) {
   if (kRightBits > 0) {
-    vec4 terms;
+    vec4 weights;
     for (int k = 0; k < 4; ++k)
-      terms[k] = bitfieldExtract(int(loaded.x), int(loaded.w) + k * kRightBits, kRightBits);
-    return (terms - uintBitsToFloat(loaded.z)) * uintBitsToFloat(loaded.y);
+      weights[k] = bitfieldExtract(int(loaded.x), int(loaded.w) + k * kRightBits, kRightBits);
+    return (weights - uintBitsToFloat(loaded.z)) * uintBitsToFloat(loaded.y);
   }
   return kRightIsHalf ? vec4(unpackHalf2x16(loaded.x), unpackHalf2x16(loaded.y))
                       : uintBitsToFloat(loaded);

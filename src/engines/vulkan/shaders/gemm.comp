@@ -1,4 +1,4 @@
-// A tile of a matrix product or a convolution, in float32.
+// A tile of a GEMM or a convolution, in float32.
 #version 450
 #include "operands.glsl"
 #include "epilogue.glsl"
@@ -8,18 +8,18 @@
 layout(constant_id = 24) const int kRowsEach = 8;
 layout(constant_id = 25) const int kQuadsEach = 1;
 
-// Unrolling a slice lets a GPU read ahead, but takes a software driver seconds to compile.
+// Unrolling a K block lets a GPU read ahead, but takes a software driver seconds to compile.
 layout(constant_id = 26) const bool kUnrolls = true;
 
 const int kTileQuads = kTileColumns / 4;
 const int kAcross = kTileQuads / kQuadsEach;
 const int kDown = kThreads / kAcross;
 
-// Both are [quad of terms][line]. The padding puts the quads of one line in different banks.
-const int kLeftPitch = kTileRows + 8 / kSliceQuads;
-const int kRightPitch = kTileColumns + 8 / kSliceQuads;
-shared vec4 left[kSliceQuads * kLeftPitch];
-shared vec4 right[kSliceQuads * kRightPitch];
+// Both are [quad of K][line]. The padding puts the quads of one line in different banks.
+const int kLeftPitch = kTileRows + 8 / kBlockQuads;
+const int kRightPitch = kTileColumns + 8 / kBlockQuads;
+shared vec4 left[kBlockQuads * kLeftPitch];
+shared vec4 right[kBlockQuads * kRightPitch];
 
 // The first columns of all quads come first, so that neighboring threads read neighboring lines.
 int column_in_line(int line) {
@@ -63,8 +63,8 @@ void main() {
   const int across = peel(down, kAcross);
   [[unroll]] for (int k = 0; k < kRowsEach * kQuadsEach; ++k) { sums[k] = vec4(0); }
 
-  fetch_slice(tile.begin);
-  for (int first = tile.begin; first < tile.end; first += 4 * kSliceQuads) {
+  fetch_k_block(tile.begin);
+  for (int first = tile.begin; first < tile.end; first += 4 * kBlockQuads) {
     [[unroll]] for (int k = 0; k < kLeftFetches; ++k) {
       left[fetched_quad() * kLeftPitch + fetched_line(k)] = next_left[k];
     }
@@ -72,14 +72,14 @@ void main() {
       right[fetched_quad() * kRightPitch + fetched_line(k)] = unpack_right(next_right[k]);
     }
     barrier();
-    if (first + 4 * kSliceQuads < tile.end) fetch_slice(first + 4 * kSliceQuads);
+    if (first + 4 * kBlockQuads < tile.end) fetch_k_block(first + 4 * kBlockQuads);
 
     if (kUnrolls) {
-      [[unroll]] for (int quad = 0; quad < kSliceQuads; ++quad) {
+      [[unroll]] for (int quad = 0; quad < kBlockQuads; ++quad) {
         multiply_quad(quad, down, across);
       }
     } else {
-      for (int quad = 0; quad < kSliceQuads; ++quad) multiply_quad(quad, down, across);
+      for (int quad = 0; quad < kBlockQuads; ++quad) multiply_quad(quad, down, across);
     }
     barrier();
   }

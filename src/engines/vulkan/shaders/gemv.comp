@@ -1,5 +1,5 @@
-// A product of very few rows, whose time is that of reading the right factor once.
-// kLanes threads share the terms of four columns.
+// GEMV: a matmul of very few rows, whose time is that of reading the right operand once.
+// kLanes threads split K for four columns.
 #version 450
 #include "operands.glsl"
 #include "epilogue.glsl"
@@ -25,15 +25,17 @@ void main() {
   vec4 sums[kRows];
   [[unroll]] for (int r = 0; r < kRows; ++r) { rows[r] = left_row(point, r), sums[r] = vec4(0); }
 
-  // Two rounds at a time, so that more loads are in flight.
-  for (int first = 4 * lane; first < the.depth; first += 8 * kLanes) {
+  // Two iterations at a time, so that more loads are in flight.
+  for (int first = 4 * lane; first < the.k_size; first += 8 * kLanes) {
     [[unroll]] for (int round = 0; round < 2; ++round) {
-      const int term = first + round * 4 * kLanes;
+      const int k_index = first + round * 4 * kLanes;
       mat4 weights;
       [[unroll]] for (int k = 0; k < 4; ++k) {
-        weights[k] = unpack_right(load_right(columns[k], term));
+        weights[k] = unpack_right(load_right(columns[k], k_index));
       }
-      [[unroll]] for (int r = 0; r < kRows; ++r) { sums[r] += load_left(rows[r], term) * weights; }
+      [[unroll]] for (int r = 0; r < kRows; ++r) {
+        sums[r] += load_left(rows[r], k_index) * weights;
+      }
     }
   }
 

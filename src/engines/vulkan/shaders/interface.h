@@ -9,7 +9,7 @@ namespace taper::vulkan {
 using ivec4 = std::array<int, 4>;
 #endif
 
-/// In every workgroup. All devices allow this many.
+/// Threads in every workgroup. All devices allow this many.
 const int kThreads = 128;
 
 const int kMostLoops = 8;
@@ -68,12 +68,12 @@ struct Operand {
 /// What varies between dispatches of one pipeline, laid out so that std140 adds no padding.
 struct Parameters {
   int groups;
-  int count;  ///< Of the points in the outer loops.
+  int count;  ///< The number of points in the outer loops.
   int rows;
   int columns;
 
-  int depth;  ///< How many terms go into each result.
-  int chunk;  ///< How many of those one split takes.
+  int k_size;  ///< K: how many elements are reduced into each result.
+  int chunk;   ///< How many of those one split takes.
   int splits;
   float scale;  ///< Of attention. For a mean it is the divisor, and for a norm epsilon.
 

@@ -1,5 +1,5 @@
 // Joins the splits of an attention, one element to a thread. The inner axis of each input is the
-// split: input 0 has the sums, 1 the peaks and 2 the totals.
+// split: input 0 has the sums, 1 the running maxima and 2 the denominators.
 #version 450
 #include "operands.glsl"
 
@@ -12,17 +12,18 @@ float of_split(int number, Point point, int split) {
 void main() {
   if (global_index() >= the.count) return;
   const Point point = locate(global_index());
-  float peak = -INFINITY;
-  for (int split = 0; split < the.splits; ++split) peak = max(peak, of_split(1, point, split));
-  const float base = softmax_base(peak);
+  float row_max = -INFINITY;
+  for (int split = 0; split < the.splits; ++split)
+    row_max = max(row_max, of_split(1, point, split));
+  const float base = softmax_base(row_max);
   float sum = 0;
-  float total = 0;
+  float denominator = 0;
   for (int split = 0; split < the.splits; ++split) {
-    const float decay = exp(of_split(1, point, split) - base);
-    sum += decay * of_split(0, point, split);
-    total += decay * of_split(2, point, split);
+    const float rescale = exp(of_split(1, point, split) - base);
+    sum += rescale * of_split(0, point, split);
+    denominator += rescale * of_split(2, point, split);
   }
-  output_words[ADDRESS(OUTPUT, point)] = floatBitsToUint(total != 0 ? sum / total
-                                                         : kIsSafe  ? 0
-                                                                    : NAN);
+  output_words[ADDRESS(OUTPUT, point)] = floatBitsToUint(denominator != 0 ? sum / denominator
+                                                         : kIsSafe        ? 0
+                                                                          : NAN);
 }

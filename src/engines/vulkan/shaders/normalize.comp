@@ -25,25 +25,25 @@ float over_lanes(float own, bool takes_largest) {
 }
 
 vec4 four_of(int number, Point point, int k) {
-  return load_four(number, ADDRESS(INPUT(number), point) + k * INPUT(number).step, the.depth - k);
+  return load_four(number, ADDRESS(INPUT(number), point) + k * INPUT(number).step, the.k_size - k);
 }
 
 // Replaces the elements that lie past the end of the line.
 vec4 or_else(vec4 four, int k, float filler) {
-  return mix(vec4(filler), four, lessThan(k + ivec4(0, 1, 2, 3), ivec4(the.depth)));
+  return mix(vec4(filler), four, lessThan(k + ivec4(0, 1, 2, 3), ivec4(the.k_size)));
 }
 
-#define EACH_FOUR(k) for (int k = 4 * own_lane(); k < the.depth; k += 4 * kLanes)
+#define EACH_FOUR(k) for (int k = 4 * own_lane(); k < the.k_size; k += 4 * kLanes)
 
 void store(Point point, int k, vec4 four) {
-  if (has_line()) store_four(ADDRESS(OUTPUT, point) + k * OUTPUT.step, the.depth - k, four);
+  if (has_line()) store_four(ADDRESS(OUTPUT, point) + k * OUTPUT.step, the.k_size - k, four);
 }
 
 void softmax(Point point) {
-  vec4 peaks = vec4(-INFINITY);
-  EACH_FOUR (k) peaks = max(peaks, or_else(four_of(0, point, k), k, -INFINITY));
-  const float peak = over_lanes(max(max(peaks.x, peaks.y), max(peaks.z, peaks.w)), true);
-  const float base = softmax_base(peak);
+  vec4 maxima = vec4(-INFINITY);
+  EACH_FOUR (k) maxima = max(maxima, or_else(four_of(0, point, k), k, -INFINITY));
+  const float row_max = over_lanes(max(max(maxima.x, maxima.y), max(maxima.z, maxima.w)), true);
+  const float base = softmax_base(row_max);
   vec4 totals = vec4(0);
   EACH_FOUR (k) totals += or_else(exp(four_of(0, point, k) - base), k, 0);
   const float total = over_lanes(dot(totals, vec4(1)), false);
@@ -61,7 +61,7 @@ void norm(Point point) {
   if (kKind == kLayerNorm) {
     vec4 sums = vec4(0);
     EACH_FOUR (k) sums += four_of(0, point, k);
-    mean = over_lanes(dot(sums, vec4(1)), false) / float(the.depth);
+    mean = over_lanes(dot(sums, vec4(1)), false) / float(the.k_size);
   }
   // What the deviations do not add up to is the mean's rounding error, which in a flat line would
   // pass for its variance.
@@ -73,8 +73,8 @@ void norm(Point point) {
     squares += centered * centered;
   }
   const float error =
-      kKind == kLayerNorm ? over_lanes(dot(deviations, vec4(1)), false) / float(the.depth) : 0;
-  const float mean_square = over_lanes(dot(squares, vec4(1)), false) / float(the.depth);
+      kKind == kLayerNorm ? over_lanes(dot(deviations, vec4(1)), false) / float(the.k_size) : 0;
+  const float mean_square = over_lanes(dot(squares, vec4(1)), false) / float(the.k_size);
   const float variance = error * error > mean_square ? 0 : mean_square - error * error;
   const float factor = inversesqrt(variance + the.scale);
   EACH_FOUR (k) {

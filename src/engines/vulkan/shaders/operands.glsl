@@ -1,6 +1,6 @@
 // The buffers of a dispatch, and the addresses of its elements. Every shader starts with this.
 //
-// An element takes one word, or two if it is an int64. Narrower types are stored widened.
+// An element takes one word, or two if it is an int64. Smaller types are stored widened.
 // The host sets specialization constants by name, so their numbers only have to be distinct.
 #extension GL_EXT_control_flow_attributes : require
 
@@ -36,8 +36,8 @@ bool is_nan(float x) { return (floatBitsToUint(x) << 1) > 0xFF000000u; }
 bvec4 is_nan(vec4 x) { return greaterThan(floatBitsToUint(x) << 1, uvec4(0xFF000000u)); }
 bool is_finite(float x) { return (floatBitsToUint(x) << 1) < 0xFF000000u; }
 
-// What a softmax subtracts from a line with this peak, so that a hidden line has a total of 0.
-float softmax_base(float peak) { return floatBitsToUint(peak) == 0xFF800000u ? 0 : peak; }
+// What a softmax subtracts from a row with this maximum, so that a fully masked row sums to 0.
+float softmax_base(float row_max) { return floatBitsToUint(row_max) == 0xFF800000u ? 0 : row_max; }
 
 int ceil_div(int a, int b) { return (a + b - 1) / b; }
 int inner_product(ivec4 a, ivec4 b) { return a.x * b.x + a.y * b.y + a.z * b.z + a.w * b.w; }

@@ -46,7 +46,7 @@ void main() {
   if (group_index() >= the.groups) return;
   const Point point = own_point();
   const int line = ADDRESS(INPUT(0), point);
-  const int length = min(the.chunk, the.depth - ADDRESS(COUNTER(0), point));
+  const int length = min(the.chunk, the.k_size - ADDRESS(COUNTER(0), point));
 
   Tally tally = Tally(kKind == kProduct ? Value(1, Int(1)) : Value(0, Int(0)), -1, 0);
   // Four at a time, so that their loads wait together.

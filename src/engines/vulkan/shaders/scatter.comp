@@ -1,5 +1,5 @@
 // Writes one element of input 0 for each thread. The output's inner axes are those that the indices
-// address. Counter 0 is the thread's place among the `the.depth` indices, which are contiguous.
+// address. Counter 0 is the thread's place among the `the.k_size` indices, which are contiguous.
 //
 // Of the threads whose indices are equal, the last does the work of all. That needs no atomics, and
 // gives the same result on every run.
@@ -16,7 +16,7 @@ void main() {
   const int own = ADDRESS(COUNTER(0), point);
   ivec4 coordinates, others;
   if (!resolve(point, 0, coordinates)) return;
-  for (int ahead = 1; own + ahead < the.depth; ++ahead) {
+  for (int ahead = 1; own + ahead < the.k_size; ++ahead) {
     if (resolve(point, ahead, others) && others == coordinates) return;
   }
 

@@ -1,4 +1,4 @@
-// Adds up the splits of a product, which are input 0, and finishes them.
+// Split-K: adds up the partial sums of a GEMM, which are input 0, and finishes them.
 #version 450
 #include "operands.glsl"
 #include "epilogue.glsl"

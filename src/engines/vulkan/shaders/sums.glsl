@@ -1,4 +1,4 @@
-// Sums of any dtype. One of floats keeps what its roundings lost, so that its error does not grow
+// Sums of any dtype. A float sum keeps what its roundings lost, so that its error does not grow
 // with its length.
 
 struct Sum {

@@ -9,26 +9,26 @@ namespace {
 constexpr int64_t kLanes = kAttentionLanes;
 /// A thread keeps the next block in registers, at most this many quads of it.
 constexpr int64_t kMostFetches = 8;
-/// A block takes up to 150 rounds of a thread's loops.
+/// A block takes up to 150 iterations of a thread's loops.
 constexpr int64_t kMostBlocks = kLongestLoop / 64;
 /// Joining splits takes about as long as this many blocks.
 constexpr int64_t kJoinBlocks = 2;
 
 /// The choices of shaders/attention.comp.
 struct Blocking {
-  int64_t depth;
-  int64_t width;
+  int64_t head_dim;
+  int64_t value_dim;
   int64_t rows_each = 1;
   int64_t keys_each = 1;
 
   int64_t rows() const { return kThreads / kLanes * rows_each; }
   int64_t keys() const { return kLanes * keys_each; }
-  int64_t quads() const { return ceil_div(std::max(depth, width), 4); }
+  int64_t quads() const { return ceil_div(std::max(head_dim, value_dim), 4); }
   int64_t pitch() const { return quads() | 1; }
 
   bool fits(const Traits& traits) const {
     const int64_t shared_quads =
-        (rows() * (ceil_div(depth, 4) + kLanes + (kLanes / 4))) + (keys() * pitch());
+        (rows() * (ceil_div(head_dim, 4) + kLanes + (kLanes / 4))) + (keys() * pitch());
     return 16 * shared_quads <= traits.shared_bytes && keys() * quads() <= kMostFetches * kThreads;
   }
 };
@@ -52,7 +52,7 @@ Blocking choose_blocking(Blocking blocking, int64_t heads, int64_t rows, int64_t
   return blocking;
 }
 
-/// [batch, head, ...] as [batch, key head, head that shares it, ...].
+/// For GQA: [batch, head, ...] as [batch, key head, head that shares it, ...].
 Place by_key_head(const Place& place, int64_t key_heads) {
   Dims shape = place.shape();
   const int64_t heads = shape[1];
@@ -61,24 +61,26 @@ Place by_key_head(const Place& place, int64_t key_heads) {
   return place.with(*place.layout.reshape(shape));
 }
 
-/// `splits` is [batch, key head, split, head, query, element], and ends in peaks and totals.
+/// `splits` is [batch, key head, split, head, query, element], and each row ends in its running max
+/// and denominator.
 Launch joining(const prim::Attention& op, const Place& splits, const Place& output) {
   Launch launch{fmt::format("join {} splits of attention", splits.shape()[2]),
                 {"join_attention", {{"kIsSafe", op.safe}}},
                 5,
                 output};
   const Layout all = splits.layout.permute({0, 1, 3, 4, 5, 2});
-  const int64_t peak = all.shape[4] - 4;
+  const int64_t max_column = all.shape[4] - 4;
   launch.inputs = {splits.with(all.slice(4, 0, output.shape()[4])),
-                   splits.with(all.slice(4, peak, 1)), splits.with(all.slice(4, peak + 1, 1))};
+                   splits.with(all.slice(4, max_column, 1)),
+                   splits.with(all.slice(4, max_column + 1, 1))};
   launch.parameters.splits = static_cast<int>(splits.shape()[2]);
   return launch;
 }
 
 }  // namespace
 
-bool attention_fits(int64_t depth, int64_t width, const Traits& traits) {
-  return Blocking{depth, width}.fits(traits);
+bool attention_fits(int64_t head_dim, int64_t value_dim, const Traits& traits) {
+  return Blocking{head_dim, value_dim}.fits(traits);
 }
 
 void plan(Planner& planner, const prim::Attention& op, const Group& group) {
@@ -109,8 +111,8 @@ void plan(Planner& planner, const prim::Attention& op, const Group& group) {
   const int64_t splits = ceil_div(blocks, chunk);
 
   launch.kernel = {"attention",
-                   {{"kDepth", blocking.depth},
-                    {"kWidth", blocking.width},
+                   {{"kHeadDim", blocking.head_dim},
+                    {"kValueDim", blocking.value_dim},
                     {"kRowsEach", blocking.rows_each},
                     {"kKeysEach", blocking.keys_each},
                     {"kPitch", blocking.pitch()},
@@ -119,7 +121,7 @@ void plan(Planner& planner, const prim::Attention& op, const Group& group) {
   Parameters& parameters = launch.parameters;
   parameters.groups = static_cast<int>(groups * splits);
   parameters.rows = static_cast<int>(rows);
-  parameters.depth = static_cast<int>(key_count);
+  parameters.k_size = static_cast<int>(key_count);
   parameters.chunk = static_cast<int>(chunk * blocking.keys());
   parameters.splits = static_cast<int>(splits);
   parameters.scale = static_cast<float>(op.scale);

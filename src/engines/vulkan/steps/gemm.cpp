@@ -1,4 +1,4 @@
-// The kernels that end in an epilogue: matrix products, convolutions and pools.
+// The kernels that end in an epilogue: matmuls, convolutions and pools.
 #include <fmt/format.h>
 
 #include <utility>
@@ -17,7 +17,7 @@ using prim::Window;
 /// An image has one outer axis, its groups. Its rows are its pixels, and its columns its channels.
 class Epilogue {
  public:
-  /// `groups` is 0 for a matrix product.
+  /// `groups` is 0 for a matmul.
   Epilogue(Planner& planner, const Group& group, int64_t groups)
       : planner_(planner),
         formula_(group.formula),
@@ -87,7 +87,7 @@ Layout as_volume(const Layout& image) {
   return with_unit_axes(image.permute(channels_last_order(image.rank())), 1, 5 - image.rank());
 }
 
-/// [..., row, term] as the same, with each row an image of one pixel.
+/// [..., row, K] as the same, with each row an image of one pixel.
 Layout as_pixels(const Layout& matrix) { return with_unit_axes(matrix, matrix.rank() - 1, 3); }
 
 void describe_windows(const std::vector<Window>& windows, const Dims& image, const Dims& result,
@@ -116,23 +116,23 @@ std::string window_name(std::string_view kind, const std::vector<Window>& window
                      to_string(result));
 }
 
-/// The right factor, dense in an order that ends in its terms.
-Place load_weight(Planner& planner, NodeId id, const Dims& order, int64_t depth, Launch& launch) {
+/// The right operand, dense in an order that ends in K.
+Place load_weight(Planner& planner, NodeId id, const Dims& order, int64_t k_size, Launch& launch) {
   const bool is_half = planner.precision() == Precision::Float16 &&
-                       planner.graph()[id].is_constant && depth % 4 == 0;
+                       planner.graph()[id].is_constant && k_size % 4 == 0;
   launch.kernel.choices["kRightIsHalf"] = is_half ? 1 : 0;
   return is_half ? planner.halved(id, order) : planner.dense(id, order);
 }
 
-/// Completes a launch that has both factors, and adds it.
-void add_gemm(Planner& planner, const Epilogue& epilogue, int64_t depth, Launch launch) {
-  Tiling tiling = choose_tiling({launch.count(), epilogue.rows(), epilogue.columns(), depth},
+/// Completes a launch that has both operands, and adds it.
+void add_gemm(Planner& planner, const Epilogue& epilogue, int64_t k_size, Launch launch) {
+  Tiling tiling = choose_tiling({launch.count(), epilogue.rows(), epilogue.columns(), k_size},
                                 planner.traits(), planner.precision() == Precision::Float16);
   launch.name += fmt::format(" ({})", tiling.kernel.shader);
   launch.kernel.shader = tiling.kernel.shader;
   launch.kernel.choices.merge(tiling.kernel.choices);
   launch.parameters.groups = static_cast<int>(tiling.groups);
-  launch.parameters.depth = static_cast<int>(depth);
+  launch.parameters.k_size = static_cast<int>(k_size);
   launch.parameters.chunk = static_cast<int>(tiling.chunk);
   launch.parameters.splits = static_cast<int>(tiling.splits);
   if (tiling.splits > 1) {
@@ -189,16 +189,16 @@ void plan_channelwise(Planner& planner, const Group& group, std::string_view nam
 void plan(Planner& planner, const prim::MatMul& /*op*/, const Group& group) {
   const std::vector<NodeId>& operands = planner.graph()[group.head()].operands;
   Place left = planner.place(operands[0]);
-  const int64_t depth = left.shape().back();
-  if (left.strides().back() != 1 && depth > 1) left = planner.contiguous(operands[0]);
+  const int64_t k_size = left.shape().back();
+  if (left.strides().back() != 1 && k_size > 1) left = planner.contiguous(operands[0]);
   const Epilogue epilogue(planner, group, 0);
   Launch launch = epilogue.launch(
       fmt::format("matmul {} x {}", to_string(left.shape()), to_string(planner.shape(operands[1]))),
       {}, {left.with(as_pixels(left.layout))});
 
   if (const auto weight = quantized_weight(planner.graph(), group.head())) {
-    launch.inputs.push_back(load_narrow(planner, *weight, launch));
-    return add_gemm(planner, epilogue, depth, std::move(launch));
+    launch.inputs.push_back(load_quantized_weight(planner, *weight, launch));
+    return add_gemm(planner, epilogue, k_size, std::move(launch));
   }
 
   Dims transposed = identity_order(left.layout.rank());
@@ -206,9 +206,9 @@ void plan(Planner& planner, const prim::MatMul& /*op*/, const Group& group) {
   const bool is_in_order = !planner.graph()[operands[1]].is_constant &&
                            planner.place(operands[1]).strides().end()[-2] == 1;
   const Place right = is_in_order ? planner.place(operands[1])
-                                  : load_weight(planner, operands[1], transposed, depth, launch);
+                                  : load_weight(planner, operands[1], transposed, k_size, launch);
   launch.inputs.push_back(right.with(right.layout.permute(transposed)));
-  add_gemm(planner, epilogue, depth, std::move(launch));
+  add_gemm(planner, epilogue, k_size, std::move(launch));
 }
 
 void plan(Planner& planner, const prim::Convolution& op, const Group& group) {
@@ -236,11 +236,11 @@ void plan(Planner& planner, const prim::Convolution& op, const Group& group) {
   }
 
   const Dims order = channels_last_order(node.type.rank());
-  const int64_t depth = product(planner.shape(node.operands[1])) / result[1];
-  const Place filter = load_weight(planner, node.operands[1], order, depth, launch);
+  const int64_t k_size = product(planner.shape(node.operands[1])) / result[1];
+  const Place filter = load_weight(planner, node.operands[1], order, k_size, launch);
   launch.inputs.push_back(
-      filter.with(*filter.layout.permute(order).reshape({op.groups, epilogue.columns(), depth})));
-  add_gemm(planner, epilogue, depth, std::move(launch));
+      filter.with(*filter.layout.permute(order).reshape({op.groups, epilogue.columns(), k_size})));
+  add_gemm(planner, epilogue, k_size, std::move(launch));
 }
 
 void plan(Planner& planner, const prim::Pool& op, const Group& group) {

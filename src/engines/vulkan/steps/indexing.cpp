@@ -68,7 +68,7 @@ struct Indexed {
     Launch writing = launch(name, "scatter", table(), updates);
     writing.kernel.choices["kAdds"] = adds ? 1 : 0;
     writing.counters = {{spread(Layout::contiguous({count}))}};
-    writing.parameters.depth = static_cast<int>(count);
+    writing.parameters.k_size = static_cast<int>(count);
     return writing;
   }
 };

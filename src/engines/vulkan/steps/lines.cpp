@@ -13,9 +13,9 @@ constexpr int64_t kBusyThreads = 1024;
 /// Threads should read at least 32 neighboring bytes together.
 constexpr int64_t kFewestNeighbors = 8;
 /// A lane that would take more elements than this is slower than a second dispatch is.
-constexpr int64_t kLongStretch = 64;
+constexpr int64_t kLongSegment = 64;
 /// Longer sums would gather rounding error.
-constexpr int64_t kLongestStretch = 1024;
+constexpr int64_t kLongestSegment = 1024;
 
 Place along(const Place& place, int64_t axis) {
   Dims order = identity_order(place.layout.rank());
@@ -46,7 +46,7 @@ int64_t share_out_lines(Launch& launch, const Traits& traits) {
   launch.kernel.choices.insert_or_assign("kLanes", lanes);
   launch.kernel.choices.insert_or_assign("kAcrossLines", across ? 1 : 0);
   launch.parameters.groups = static_cast<int>(ceil_div(lines * lanes, kThreads));
-  launch.parameters.depth = launch.parameters.chunk = static_cast<int>(length);
+  launch.parameters.k_size = launch.parameters.chunk = static_cast<int>(length);
   return lanes;
 }
 
@@ -86,14 +86,14 @@ void add_reduction(Planner& planner, const std::string& name, prim::Reduce::Kind
   Launch whole = reducing(name, kind, lines, result);
   const int64_t lanes = share_out_lines(whole, traits);
   const int64_t length = lines.shape().back();
-  const int64_t stretch = std::clamp(whole.count() * length / (kBusyThreads * traits.compute_units),
-                                     kLongStretch / 4, kLongestStretch);
-  if (length <= lanes * std::max(stretch, kLongStretch)) {
+  const int64_t segment = std::clamp(whole.count() * length / (kBusyThreads * traits.compute_units),
+                                     kLongSegment / 4, kLongestSegment);
+  if (length <= lanes * std::max(segment, kLongSegment)) {
     whole.parameters.scale = static_cast<float>(divisor);
     return planner.add(std::move(whole));
   }
 
-  const int64_t chunk = lanes * stretch;
+  const int64_t chunk = lanes * segment;
   Dims shape = result.shape();
   shape.back() = ceil_div(length, chunk);
   Dims order = result.layout.order();
@@ -109,7 +109,7 @@ void add_reduction(Planner& planner, const std::string& name, prim::Reduce::Kind
   Launch first = reducing("part of " + name, kind == prim::Reduce::Mean ? prim::Reduce::Sum : kind,
                           lines.with(chunks), partial);
   share_out_lines(first, traits);
-  first.parameters.depth = static_cast<int>(length);
+  first.parameters.k_size = static_cast<int>(length);
   first.counters = {{{shape, Dims(shape.size())}}};
   first.counters[0].layout.strides.back() = chunk;
   planner.add(std::move(first));

@@ -7,7 +7,7 @@
 namespace taper::vulkan {
 namespace {
 
-/// Each group is its scale, perhaps its zero point, and its terms from the low bits up.
+/// Each group is its scale, perhaps its zero point, and its weights from the low bits up.
 struct Format {
   int64_t bits;
   int64_t group_size;  ///< Padded to whole words.
@@ -24,16 +24,17 @@ Tensor pack(const QuantizedWeight& weight, const Format& format) {
   Tensor packed(DType::Int32, {weight.channels(), weight.groups() * format.group_words()});
 
   auto* word = static_cast<uint32_t*>(packed.mutable_data());
-  const auto* terms = static_cast<const uint8_t*>(rows.data());
+  const auto* integers = static_cast<const uint8_t*>(rows.data());
   const uint32_t mask = (1U << format.bits) - 1;
-  for (int64_t group = 0; group < scales.element_count(); ++group, terms += weight.group_size()) {
+  for (int64_t group = 0; group < scales.element_count();
+       ++group, integers += weight.group_size()) {
     *word++ = std::bit_cast<uint32_t>(static_cast<const float*>(scales.data())[group]);
     if (format.has_zero_points)
       *word++ = std::bit_cast<uint32_t>(static_cast<const float*>(zero_points.data())[group]);
     for (int64_t k = 0; k < format.group_size; ++word) {
       *word = 0;
       for (int64_t shift = 0; shift < 32; shift += format.bits, ++k)
-        *word |= k < weight.group_size() ? (terms[k] & mask) << shift : 0;
+        *word |= k < weight.group_size() ? (integers[k] & mask) << shift : 0;
     }
   }
   return packed;
@@ -41,13 +42,13 @@ Tensor pack(const QuantizedWeight& weight, const Format& format) {
 
 }  // namespace
 
-std::optional<QuantizedWeight> quantized_weight(const Graph& graph, NodeId product) {
-  if (graph[product].type.rank() != 2) return std::nullopt;
-  const auto weight = QuantizedWeight::of(graph, graph[product].operands[1], 1);
+std::optional<QuantizedWeight> quantized_weight(const Graph& graph, NodeId matmul) {
+  if (graph[matmul].type.rank() != 2) return std::nullopt;
+  const auto weight = QuantizedWeight::of(graph, graph[matmul].operands[1], 1);
   return weight && (weight->groups() == 1 || weight->group_size() % 4 == 0) ? weight : std::nullopt;
 }
 
-Place load_narrow(Planner& planner, const QuantizedWeight& weight, Launch& launch) {
+Place load_quantized_weight(Planner& planner, const QuantizedWeight& weight, Launch& launch) {
   const bool fills_words = weight.groups() == 1 || weight.group_size() % 8 == 0;
   const int64_t bits = fills_words && weight.fits_in_nibbles() ? 4 : 8;
   const Format format{bits, round_up(weight.group_size(), 32 / bits), !weight.is_symmetric()};

@@ -1,4 +1,4 @@
-// The quantized right factor of a product, as factors.glsl reads it.
+// The quantized right operand of a matmul, as factors.glsl reads it.
 #pragma once
 
 #include "engines/vulkan/planner.h"
@@ -6,10 +6,11 @@
 
 namespace taper::vulkan {
 
-/// The weight of a product, if it can stay narrow.
-std::optional<QuantizedWeight> quantized_weight(const Graph& graph, NodeId product);
+/// The weight of a matmul, if it can stay quantized.
+std::optional<QuantizedWeight> quantized_weight(const Graph& graph, NodeId matmul);
 
-/// Words, with a row for each column of the product. It tells the launch's kernel their format.
-Place load_narrow(Planner& planner, const QuantizedWeight& weight, Launch& launch);
+/// Packs the weight as words, with a row for each column of the matmul, and tells the launch's
+/// kernel their format.
+Place load_quantized_weight(Planner& planner, const QuantizedWeight& weight, Launch& launch);
 
 }  // namespace taper::vulkan

@@ -28,7 +28,7 @@ void plan(Planner& planner, const prim::Update& op, const Group& group);
 void plan(Planner& planner, const prim::Gather& op, const Group& group);
 void plan(Planner& planner, const prim::Scatter& op, const Group& group);
 
-/// Whether the kernel takes keys and values of these lengths.
-bool attention_fits(int64_t depth, int64_t width, const Traits& traits);
+/// Whether the kernel takes keys and values of these head dimensions.
+bool attention_fits(int64_t head_dim, int64_t value_dim, const Traits& traits);
 
 }  // namespace taper::vulkan

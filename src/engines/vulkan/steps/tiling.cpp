@@ -13,36 +13,36 @@ namespace {
 
 // The cost model counts the cycles of one compute unit. Its figures are round ones for a recent
 // discrete GPU, and only their ratios matter.
-constexpr int64_t kProductsPerCycle = 128;
-constexpr int64_t kHalfProductsPerCycle = 1024;
-/// From the second-level cache.
+constexpr int64_t kFmasPerCycle = 128;
+constexpr int64_t kHalfFmasPerCycle = 1024;
+/// Bytes read from the second-level cache.
 constexpr int64_t kBytesPerCycle = 32;
 constexpr int64_t kSharedQuadsPerCycle = 16;
 constexpr int64_t kLoadLatency = 800;
 constexpr int64_t kBarrierCycles = 150;
-/// Two microseconds for the barrier before it, and the latency of its own loads.
+/// A dispatch costs two microseconds for the barrier before it, and the latency of its own loads.
 constexpr int64_t kDispatchCycles = 5000;
 /// How many workgroups a compute unit has registers for.
 constexpr int64_t kResidentGroups = 4;
 
 constexpr int64_t kQuadBytes = 16;
 constexpr int64_t kGemvRows = 4;
-/// A slice takes about nine rounds of a thread's loops.
-constexpr int64_t kMostSlices = kLongestLoop / 4;
+/// A K block takes about nine iterations of a thread's loops.
+constexpr int64_t kMostKBlocks = kLongestLoop / 4;
 
 struct Tile {
   int64_t rows;
   int64_t columns;
-  int64_t slice_quads;
-  int64_t slice_cycles;
+  int64_t block_quads;
+  int64_t block_cycles;
   Kernel kernel;
 };
 
 std::vector<Tile> float_tiles(const Traits& traits) {
   struct Shape {
-    int64_t rows, columns, slice_quads, rows_each, quads_each;
+    int64_t rows, columns, block_quads, rows_each, quads_each;
   };
-  // The largest has thinner slices, to leave registers for its sums.
+  // The largest has thinner K blocks, to leave registers for its sums.
   constexpr std::array<Shape, 8> kShapes = {{{128, 64, 4, 8, 2},
                                              {64, 64, 8, 8, 1},
                                              {32, 64, 8, 4, 1},
@@ -53,12 +53,12 @@ std::vector<Tile> float_tiles(const Traits& traits) {
                                              {64, 16, 8, 2, 1}}};
   std::vector<Tile> tiles;
   for (const auto& [rows, columns, quads, rows_each, quads_each] : kShapes) {
-    const int64_t slice_bytes = (rows + columns) * quads * kQuadBytes;
-    if (slice_bytes + (16 * kQuadBytes) > traits.shared_bytes) continue;
+    const int64_t block_bytes = (rows + columns) * quads * kQuadBytes;
+    if (block_bytes + (16 * kQuadBytes) > traits.shared_bytes) continue;
     const int64_t reads = kThreads * quads * (rows_each + (4 * quads_each)) / kSharedQuadsPerCycle;
     // Memory and arithmetic overlap by about half.
-    const int64_t cycles = (rows * columns * 4 * quads / kProductsPerCycle) +
-                           ((reads + (slice_bytes / kBytesPerCycle)) / 2);
+    const int64_t cycles = (rows * columns * 4 * quads / kFmasPerCycle) +
+                           ((reads + (block_bytes / kBytesPerCycle)) / 2);
     tiles.push_back({rows,
                      columns,
                      quads,
@@ -90,11 +90,11 @@ std::vector<Tile> cooperative_tiles(const MatrixUnit& unit, const Traits& traits
             {rows,
              columns,
              quads,
-             (rows * columns * 4 * quads / kHalfProductsPerCycle) + (bytes / kBytesPerCycle),
+             (rows * columns * 4 * quads / kHalfFmasPerCycle) + (bytes / kBytesPerCycle),
              {std::string(kCooperativeGemm),
               {{"kUnitRows", unit.rows},
                {"kUnitColumns", unit.columns},
-               {"kUnitDepth", unit.depth},
+               {"kUnitK", unit.depth},
                {"kBlocksDown", rows / down / unit.rows},
                {"kBlocksAcross", columns / across / unit.columns}}}});
       }
@@ -107,12 +107,12 @@ int64_t expected_cycles(const GemmSize& size, const Tile& tile, const Tiling& ti
                         const Traits& traits) {
   const int64_t groups = ceil_div(tiling.groups, traits.compute_units);
   const int64_t waiting = ceil_div(groups, kResidentGroups) * kLoadLatency;
-  const int64_t slices = tiling.chunk / (4 * tile.slice_quads);
+  const int64_t blocks = tiling.chunk / (4 * tile.block_quads);
   const int64_t stores = groups * tile.rows * tile.columns * 4 / kBytesPerCycle;
-  // Workgroups hide each other's stalls, so a lone one takes half as long again.
-  const int64_t working = (groups * tile.slice_cycles) + (tile.slice_cycles / 2);
+  // Workgroups hide each other's stalls, so a single one takes half as long again.
+  const int64_t working = (groups * tile.block_cycles) + (tile.block_cycles / 2);
   const int64_t cycles =
-      (slices * (std::max(working, waiting) + kBarrierCycles)) + waiting + stores;
+      (blocks * (std::max(working, waiting) + kBarrierCycles)) + waiting + stores;
   if (tiling.splits == 1) return cycles;
   const int64_t bytes = (tiling.splits + 1) * size.batches * size.rows * size.columns * 4;
   return cycles + kDispatchCycles + (tiling.splits / 4 * kLoadLatency / 2) +
@@ -125,7 +125,7 @@ Tiling gemv_tiling(const GemmSize& size, const Traits& traits) {
   const auto is_enough = [&](int64_t lanes) {
     const bool fills =
         size.batches * quads * lanes >= 2 * kResidentGroups * kThreads * traits.compute_units;
-    return 8 * lanes >= size.depth || (fills && size.depth <= lanes * kLongestLoop);
+    return 8 * lanes >= size.k_size || (fills && size.k_size <= lanes * kLongestLoop);
   };
   int64_t lanes = 8;
   while (lanes < kThreads && !is_enough(lanes)) lanes *= 2;
@@ -136,7 +136,7 @@ Tiling gemv_tiling(const GemmSize& size, const Traits& traits) {
 }  // namespace
 
 Tiling choose_tiling(const GemmSize& size, const Traits& traits, bool allows_halves) {
-  if (size.rows <= kGemvRows && size.depth <= kThreads * kLongestLoop)
+  if (size.rows <= kGemvRows && size.k_size <= kThreads * kLongestLoop)
     return gemv_tiling(size, traits);
   std::vector<Tile> tiles;
   if (allows_halves && traits.matrix_unit) tiles = cooperative_tiles(*traits.matrix_unit, traits);
@@ -145,17 +145,17 @@ Tiling choose_tiling(const GemmSize& size, const Traits& traits, bool allows_hal
   Tiling best;
   int64_t fewest_cycles = INT64_MAX;
   for (const Tile& tile : tiles) {
-    const int64_t slices = ceil_div(size.depth, 4 * tile.slice_quads);
+    const int64_t blocks = ceil_div(size.k_size, 4 * tile.block_quads);
     const int64_t count =
         size.batches * ceil_div(size.rows, tile.rows) * ceil_div(size.columns, tile.columns);
-    const int64_t fewest_splits = ceil_div(slices, kMostSlices);
+    const int64_t fewest_splits = ceil_div(blocks, kMostKBlocks);
     const int64_t most_splits =
-        std::min({slices, ceil_div(kResidentGroups * traits.compute_units, count),
+        std::min({blocks, ceil_div(kResidentGroups * traits.compute_units, count),
                   traits.largest_buffer / (size.batches * size.rows * size.columns * 4)});
     for (int64_t wanted = fewest_splits; wanted <= std::max(fewest_splits, most_splits); ++wanted) {
-      const int64_t chunk = ceil_div(slices, wanted);
-      const int64_t splits = ceil_div(slices, chunk);
-      Tiling tiling{{}, count * splits, splits, chunk * 4 * tile.slice_quads};
+      const int64_t chunk = ceil_div(blocks, wanted);
+      const int64_t splits = ceil_div(blocks, chunk);
+      Tiling tiling{{}, count * splits, splits, chunk * 4 * tile.block_quads};
       const int64_t cycles = expected_cycles(size, tile, tiling, traits);
       if (cycles >= fewest_cycles) continue;
       fewest_cycles = cycles;
@@ -163,7 +163,7 @@ Tiling choose_tiling(const GemmSize& size, const Traits& traits, bool allows_hal
       best.kernel = tile.kernel;
       best.kernel.choices.insert({{"kTileRows", tile.rows},
                                   {"kTileColumns", tile.columns},
-                                  {"kSliceQuads", tile.slice_quads}});
+                                  {"kBlockQuads", tile.block_quads}});
     }
   }
   return best;

@@ -1,4 +1,4 @@
-// How a product is shared out among workgroups.
+// How a GEMM is divided among workgroups.
 #pragma once
 
 #include <cstdint>
@@ -12,16 +12,16 @@ struct GemmSize {
   int64_t batches;
   int64_t rows;
   int64_t columns;
-  int64_t depth;
+  int64_t k_size;
 };
 
 struct Tiling {
   Kernel kernel;
   int64_t groups = 0;
-  /// A product of few tiles is also split along its depth, so that it fills the device. A second
+  /// A GEMM of few tiles is also split along K, so that it fills the device. A second
   /// dispatch then adds up the splits.
   int64_t splits = 1;
-  int64_t chunk = 0;  ///< The depth of one split.
+  int64_t chunk = 0;  ///< The K of one split.
 };
 
 /// The tiling that a cost model expects to be fastest.
