@@ -1,4 +1,4 @@
-// Interval arithmetic on a graph, which bounds the sizes that come from data.
+// Interval arithmetic on a graph, which bounds data-dependent sizes.
 #include <algorithm>
 #include <cmath>
 #include <unordered_map>
@@ -76,7 +76,7 @@ Range apply(Binary::Kind kind, Range a, Range b) {
   }
 }
 
-/// Of the positions along an axis.
+/// The range of the positions along an axis.
 Range positions_in(const Size& size) { return {0, std::max(range_of(size).high - 1, 0.0)}; }
 
 class Ranges {
@@ -90,7 +90,7 @@ class Ranges {
     const Range whole = values_of(dtype);
     Range range = depth < kDeepest ? derive(id, depth + 1) : whole;
     if (is_float(dtype) && dtype != DType::Float64) {
-      // The sums of a narrow float round more than those above did.
+      // Arithmetic in float32 or 16 bits rounds more than the doubles above did.
       const double slack = element_size(dtype) == 2 ? 0x1p-6 : 0x1p-16;
       range = times(range, {1 - slack, 1 + slack});
     }

@@ -24,7 +24,7 @@ class Value {
   const Node& node() const;
   Value operand(size_t index) const { return {*builder_, node().operands.at(index)}; }
   std::vector<Value> operands() const;
-  /// Null if another primitive made it.
+  /// The value's primitive, or null if that is no `P`.
   template <typename P>
   const P* as() const {
     return node().op.as<P>();
@@ -93,7 +93,7 @@ class Builder {
   Origins origins_;
   std::unordered_multimap<size_t, NodeId> by_hash_;
   std::vector<size_t> hashes_;  ///< By node.
-  /// With the last number that was added to each, to make another name of it.
+  /// The symbols' names, each with the last suffix that was added to make another name of it.
   std::map<std::string, int64_t> symbols_;
   int64_t tracing_ = 0;
   int64_t requests_ = 0;

@@ -41,15 +41,15 @@ void require_feasible(const Graph& graph, const Node& node) {
   if (!node.op.is<MatMul, Convolution, TransposedConvolution, Attention, Pool>() ||
       !is_fixed(node.type.shape) || !std::ranges::all_of(node.operands, has_fixed_shape))
     return;
-  double terms = multiply_adds(graph, node);
+  double operations = multiply_adds(graph, node);
   if (const auto* pool = node.op.as<Pool>()) {
-    terms = static_cast<double>(element_count(node.type.shape).value());
-    for (const Window& window : pool->windows) terms *= static_cast<double>(window.size);
+    operations = static_cast<double>(element_count(node.type.shape).value());
+    for (const Window& window : pool->windows) operations *= static_cast<double>(window.size);
   }
   if (const double limit = node.is_constant ? kMostConstantMultiplyAdds : kMostMultiplyAdds;
-      terms > limit) {
+      operations > limit) {
     unsupported("one {}{} would take {:.1e} steps, and the limit is {:.0e}",
-                node.is_constant ? "constant " : "", node.op.name(), terms, limit);
+                node.is_constant ? "constant " : "", node.op.name(), operations, limit);
   }
 }
 

@@ -1,4 +1,4 @@
-// Operations on values, so that rules and passes read like the maths. They add the axes that
+// Operations on values, so that rules and passes read like the math. They add the axes that
 // broadcasting needs, and take axes from either end, but never convert types.
 #pragma once
 
@@ -26,14 +26,15 @@ inline Value behind_views(Value x) {
 }
 /// The constant of one element that the node is, or is a view of. Null if there is none.
 const Tensor* repeated_element(const Graph& graph, NodeId id);
-/// The number in that.
+/// The value of `repeated_element`, as a number.
 std::optional<double> splat_value(const Graph& graph, NodeId id);
 inline std::optional<double> splat_value(Value x) {
   return splat_value(x.builder().graph(), x.id());
 }
 
 /// The inverse of `integer`, for an integer or bool tensor of one element. If the value depends on
-/// data, this is a new symbol, in the range that both `bounds` and `bounds_of` allow.
+/// data, this is a new unbacked symbol, as from `.item()`, in the range that both `bounds` and
+/// `bounds_of` allow.
 Size measure(Value x, Bounds bounds = {}, const std::string& name = "n");
 /// A range that holds every element of an integer tensor, as far as the way it is made shows.
 Bounds bounds_of(const Graph& graph, NodeId id);

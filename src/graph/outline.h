@@ -13,10 +13,10 @@ struct Outline {
     /// A primitive's name, such as "input", "constant" or "convolution".
     std::string op;
     DType dtype;
-    Dims largest;  ///< Its sizes, or their upper bounds if they vary.
+    Dims largest;  ///< Its sizes, or their upper bounds if they are dynamic.
     bool varies = false;
     Dims operands = {};  ///< Earlier values.
-    // As in `Work`, and 0 where sizes vary.
+    // As in `Work`, and 0 for a dynamic shape.
     double flops = 0;
     int64_t bytes = 0;
     Origins origins = {};

@@ -8,8 +8,8 @@
 namespace taper {
 namespace {
 
-/// Unlike `scalar`, it needs no view that folding would replace, so an expression that is built of
-/// these can be built again to recognize it.
+/// A float32 constant of x's rank. Unlike `scalar`, it needs no view that folding would replace, so
+/// an expression that is built of these can be built again to recognize it.
 Value number_beside(Value x, double number) {
   return x.builder().constant(narrow<double>({number}, DType::Float32, Dims(x.rank(), 1)));
 }
@@ -26,16 +26,16 @@ Bounds range_of(DType dtype) {
   return {-highest - 1, highest};
 }
 
-Value quantize(Value x, const QuantTensors& grid, const prim::Quantize& op) {
-  return x.builder().add(op, {x, grid.scale, grid.zero_point});
+Value quantize(Value x, const QuantTensors& quant, const prim::Quantize& op) {
+  return x.builder().add(op, {x, quant.scale, quant.zero_point});
 }
 
-Value dequantize(Value x, const QuantTensors& grid) {
-  return x.builder().add(prim::Dequantize{}, {x, grid.scale, grid.zero_point});
+Value dequantize(Value x, const QuantTensors& quant) {
+  return x.builder().add(prim::Dequantize{}, {x, quant.scale, quant.zero_point});
 }
 
-QuantTensors per_tensor_quant(Value x, QuantParams affine) {
-  return {number_beside(x, affine.scale), number_beside(x, affine.zero_point)};
+QuantTensors per_tensor_quant(Value x, QuantParams params) {
+  return {number_beside(x, params.scale), number_beside(x, params.zero_point)};
 }
 
 QuantTensors choose_quant_tensors(Value x, const Dims& axes, Bounds range, double epsilon) {
@@ -73,10 +73,10 @@ std::optional<QuantParams> quant_params_of(const Graph& graph, NodeId id) {
   const std::optional<double> scale = splat_value(graph, node.operands[1]);
   const std::optional<double> zero_point = splat_value(graph, node.operands[2]);
   if (element_size(dtype) != 1 || !scale || !zero_point) return std::nullopt;
-  const QuantParams affine{static_cast<float>(*scale), static_cast<float>(*zero_point)};
+  const QuantParams params{static_cast<float>(*scale), static_cast<float>(*zero_point)};
   const bool is_usual =
-      affine.scale > 0 && std::isnormal(affine.scale) && holds(dtype, *zero_point);
-  return is_usual ? std::optional(affine) : std::nullopt;
+      params.scale > 0 && std::isnormal(params.scale) && holds(dtype, *zero_point);
+  return is_usual ? std::optional(params) : std::nullopt;
 }
 
 }  // namespace taper

@@ -15,7 +15,7 @@ struct QuantParams {
   auto operator<=>(const QuantParams&) const = default;
 };
 
-/// The same for each block of a tensor.
+/// A scale and a zero point for each block of a tensor.
 struct QuantTensors {
   Value scale;
   Value zero_point;
@@ -26,24 +26,26 @@ struct QuantTensors {
 /// All values of an integer dtype.
 Bounds range_of(DType dtype);
 
-Value quantize(Value x, const QuantTensors& grid, const prim::Quantize& op);
-Value dequantize(Value x, const QuantTensors& grid);
-/// Of a `Quantize` or a `Dequantize`.
+Value quantize(Value x, const QuantTensors& quant, const prim::Quantize& op);
+Value dequantize(Value x, const QuantTensors& quant);
+/// The scale and zero point of a `Quantize` or a `Dequantize`.
 inline QuantTensors quant_tensors_of(Value x) { return {x.operand(1), x.operand(2)}; }
-/// One block that covers x.
-QuantTensors per_tensor_quant(Value x, QuantParams affine);
+/// A per-tensor scale and zero point, at x's rank.
+QuantTensors per_tensor_quant(Value x, QuantParams params);
 
-/// Maps `range` onto zero and all of x along some axes, in steps of at least `epsilon`.
+/// The scale and zero point that map `range` onto zero and all of x along some axes. The scale is
+/// at least `epsilon`.
 QuantTensors choose_quant_tensors(Value x, const Dims& axes, Bounds range, double epsilon);
-/// What a `FakeQuantize` chooses for a block with these extremes, counting its steps from 0.
+/// The scale and zero point that a `FakeQuantize` chooses for a block with this min and max, for
+/// integers from 0.
 QuantParams choose_quant_params(const prim::FakeQuantize& op, float lowest, float highest);
 
 /// Whether floats are zero points from `choose_quant_tensors`, which an integer dtype holds
 /// exactly.
 bool is_whole(const Graph& graph, NodeId id, DType dtype);
 
-/// Of a `Quantize` to 8 bits or a `Dequantize` from them, if one positive scale and one zero point
-/// of that dtype serve all elements in every call.
+/// The parameters of a `Quantize` to 8 bits or a `Dequantize` from them, if one positive scale and
+/// one zero point of that dtype serve all elements in every call.
 std::optional<QuantParams> quant_params_of(const Graph& graph, NodeId id);
 inline std::optional<QuantParams> quant_params_of(Value x) {
   return quant_params_of(x.builder().graph(), x.id());

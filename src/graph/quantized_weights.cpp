@@ -32,7 +32,7 @@ QuantizedWeight::QuantizedWeight(const Graph& graph, NodeId id, int64_t channel_
       id_(id),
       channel_axis_(channel_axis),
       channels_(graph[id].type.shape[channel_axis].value()),
-      terms_(element_count(graph[id].type.shape).value() / channels_),
+      k_size_(element_count(graph[id].type.shape).value() / channels_),
       groups_(groups) {}
 
 bool QuantizedWeight::is_symmetric() const { return splat_value(*graph_, operand(2)) == 0; }

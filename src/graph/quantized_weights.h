@@ -1,4 +1,4 @@
-// Quantized weights, as the engines and writers that keep them narrow see them.
+// Quantized weights, as the engines and writers that keep them as integers see them.
 #pragma once
 
 #include <optional>
@@ -7,23 +7,23 @@
 
 namespace taper {
 
-/// A constant `Dequantize` of int8, as a row of terms for each output channel. Each row is cut into
-/// groups, which have a scale and a zero point each. Only a matrix has more than one.
+/// A constant `Dequantize` of int8, as a row of K weights for each output channel. Each row is cut
+/// into groups, which have a scale and a zero point each. Only a matrix has more than one.
 class QuantizedWeight {
  public:
   static std::optional<QuantizedWeight> of(const Graph& graph, NodeId id, int64_t channel_axis);
 
   NodeId id() const { return id_; }
   int64_t channels() const { return channels_; }
-  int64_t terms() const { return terms_; }
+  int64_t terms() const { return k_size_; }
   int64_t groups() const { return groups_; }
-  int64_t group_size() const { return terms_ / groups_; }
-  /// Its zero points are all 0.
+  int64_t group_size() const { return k_size_ / groups_; }
+  /// Whether the zero points are all 0.
   bool is_symmetric() const;
-  /// Its integers are all from -8 to 7. Finding out may read them.
+  /// Whether the integers are all from -8 to 7. Finding out may read them.
   bool fits_in_nibbles() const;
 
-  /// In the weight's own shape.
+  /// The integers, in the weight's own shape.
   Tensor integers() const;
   /// These two are contiguous, and [channels, groups].
   Tensor scales() const { return by_group(1); }
@@ -38,11 +38,12 @@ class QuantizedWeight {
   NodeId id_;
   int64_t channel_axis_;
   int64_t channels_;
-  int64_t terms_;
+  int64_t k_size_;
   int64_t groups_;
 };
 
-/// What `Unpack` makes these integers of. They are from -8 to 7, and an even number to a row.
+/// The bytes that `Unpack` turns into these integers. They are from -8 to 7, and an even number to
+/// a row.
 Value pack_nibbles(Value integers, bool high_first);
 
 /// Whether bfloat16 holds every element of a contiguous float32 tensor exactly.

@@ -17,7 +17,7 @@ class RandomStream {
   /// Starts the sequence that belongs to the seed.
   void seed(uint64_t seed);
 
-  /// While it lives, this thread draws from the stream.
+  /// While a scope lives, this thread draws from the stream.
   class Scope {
    public:
     explicit Scope(RandomStream& stream);

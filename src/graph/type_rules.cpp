@@ -339,7 +339,7 @@ class TypeRules {
     return flag();
   }
 
-  TensorType operator()(const BindSymbol& /*measure*/) const {
+  TensorType operator()(const BindSymbol& /*bind*/) const {
     expect(only() == TensorType{DType::Int64, {}}, "it takes one int64");
     return flag();
   }

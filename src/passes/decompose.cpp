@@ -23,8 +23,8 @@ Rewritten decompose_activation(Unary::Kind kind, Value x) {
 }
 
 Value decompose_safe_softmax(Value x, int64_t axis) {
-  const Value any_open = reduce(prim::Reduce::Max, ~equal(x, scalar(x, -kInfinity)), {axis});
-  return select(~any_open, scalar(x, 0), softmax(Softmax::Plain, x, axis));
+  const Value any_unmasked = reduce(prim::Reduce::Max, ~equal(x, scalar(x, -kInfinity)), {axis});
+  return select(~any_unmasked, scalar(x, 0), softmax(Softmax::Plain, x, axis));
 }
 
 Value decompose_norm(const prim::Norm& norm, Value x, Value scale, Value shift) {
@@ -42,8 +42,8 @@ Value decompose_attention(const prim::Attention& attention, Value q, Value k, Va
                 repeat_each(v, 1, group));
 }
 
-/// The same sums as `resize_taps` gives, for an axis whose sizes vary.
-Value resize_varying_axis(const prim::Resize& resize, Value x, int64_t axis) {
+/// The same sums as `resize_taps` gives, for an axis of dynamic size.
+Value resize_dynamic_axis(const prim::Resize& resize, Value x, int64_t axis) {
   using prim::Binary;
   using prim::Resize;
   Builder& builder = x.builder();
@@ -69,8 +69,8 @@ Value resize_varying_axis(const prim::Resize& resize, Value x, int64_t axis) {
     const Value index = binary(Binary::Max, cast(position, DType::Int64), scalar(to, 0));
     return gather(x, axis, {binary(Binary::Min, index, from - 1)});
   };
-  const auto weight = [&](Value share) {
-    return along_axis(cast(share, x.dtype()), axis, x.rank());
+  const auto weight = [&](Value fraction) {
+    return along_axis(cast(fraction, x.dtype()), axis, x.rank());
   };
   const Value corner = real(outputs) * step;
   const Value center = (real(outputs) + 0.5) * step;
@@ -96,7 +96,7 @@ Value decompose_resize(const prim::Resize& resize, Value x) {
   Builder& builder = x.builder();
   for (int64_t axis = 2; axis < x.rank(); ++axis) {
     if (!x.size(axis).is_fixed() || !resize.sizes[axis - 2].is_fixed()) {
-      x = resize_varying_axis(resize, x, axis);
+      x = resize_dynamic_axis(resize, x, axis);
       continue;
     }
     const auto taps = resize_taps(resize, axis - 2, x.size(axis).value());
@@ -156,7 +156,7 @@ Value decompose_transposed(const prim::TransposedConvolution& op, Value result) 
   channels.push_back(outputs);
   image = unflatten(image, 1, channels);
   for (int64_t k = 0; k < spatial; ++k) image = move_axis(image, 2, k - spatial);
-  // Built in channels-last order, so that the one copy leaves it ready for the next convolution.
+  // Built in NHWC order, so that the one copy leaves it ready for the next convolution.
   image = move_axis(move_axis(image, 1, -1), 1, -1);
   Shape shape = {image.size(0)};
   for (int64_t k = 0; k < spatial; ++k) shape.push_back(image.size((2 * k) + 1) * phases[k]);
@@ -195,20 +195,21 @@ Rewritten decompose(Value x) {
 }
 
 Value zero_fully_masked_rows(Value x, Value scores, int64_t axis) {
-  const Value closed = equal(reduce(prim::Reduce::Max, scores, {axis}), scalar(x, -kInfinity));
-  const bool are_all_open =
-      closed.is_constant() &&
-      std::ranges::count(widen<int64_t>(evaluate_constant(x.builder().graph(), closed.id())), 1) ==
-          0;
-  return are_all_open ? x : select(closed, scalar(x, 0), x);
+  const Value fully_masked =
+      equal(reduce(prim::Reduce::Max, scores, {axis}), scalar(x, -kInfinity));
+  const bool has_none =
+      fully_masked.is_constant() &&
+      std::ranges::count(widen<int64_t>(evaluate_constant(x.builder().graph(), fully_masked.id())),
+                         1) == 0;
+  return has_none ? x : select(fully_masked, scalar(x, 0), x);
 }
 
 Value decompose_by_mask(const prim::Attention& op, const Values& operands) {
   const Value mask = operands[3];
   const Value plain =
       decompose_attention({op.scale, false}, operands[0], operands[1], operands[2], mask);
-  const bool is_open = std::isfinite(splat_value(mask).value_or(kInfinity));
-  return op.safe && !is_open ? zero_fully_masked_rows(plain, mask, 3) : plain;
+  const bool is_unmasked = std::isfinite(splat_value(mask).value_or(kInfinity));
+  return op.safe && !is_unmasked ? zero_fully_masked_rows(plain, mask, 3) : plain;
 }
 
 Value as_two_dimensional(Value x) {

@@ -14,8 +14,8 @@ Rewritten decompose(Value x);
 /// Zeros in place of the rows of x for which `scores` are all minus infinity.
 Value zero_fully_masked_rows(Value x, Value scores, int64_t axis);
 
-/// Attention with a plain softmax. If it is safe, that is seen to from the mask, which is smaller
-/// than the scores and which layers share.
+/// Attention with a plain softmax. If it is safe, fully masked rows are found from the mask, which
+/// is smaller than the scores and which layers share.
 Value decompose_by_mask(const prim::Attention& op, const Values& operands);
 
 /// A convolution, pool or resize over one axis as the same over two, the first of which has size 1.

@@ -45,8 +45,8 @@ Value shift_by_any_amount(Binary::Kind kind, Value x, Value amount) {
   return select(fits, binary(kind, x, amount), folded_integer(x, 0));
 }
 
-/// By squaring, with a step for each of the exponent's low `bits`. A negative exponent leaves 1 and
-/// -1 as a positive one does, and makes 0 of any other base.
+/// An integer power by squaring, with a step for each of the exponent's low `bits`. A negative
+/// exponent leaves 1 and -1 as a positive one does, and makes 0 of any other base.
 Value power_by_squaring(Value x, Value exponent, int64_t bits) {
   const Value zero = folded_integer(x, 0);
   const Value one = folded_integer(x, 1);

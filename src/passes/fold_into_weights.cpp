@@ -30,12 +30,12 @@ bool is_finite(Value constant) {
 /// scaled.
 bool has_whole_output(Value weight) {
   const Tensor filter = contiguous(evaluate_constant(weight.builder().graph(), weight.id()));
-  const int64_t terms = product(std::span(filter.shape()).subspan(1));
+  const int64_t k_size = product(std::span(filter.shape()).subspan(1));
   bool found = false;
-  for (int64_t first = 0; !found && first < filter.element_count(); first += terms) {
+  for (int64_t first = 0; !found && first < filter.element_count(); first += k_size) {
     bool is_whole = true;
     bool is_zero = true;
-    for (int64_t at = first; is_whole && at < first + terms; ++at) {
+    for (int64_t at = first; is_whole && at < first + k_size; ++at) {
       double value = 0;
       load_elements<double>(filter.dtype(), filter.data(), at, 1, {&value, 1});
       is_whole = value == std::trunc(value);

@@ -1,4 +1,4 @@
-// Brings the many spellings of quantized models to one: a product of dequantized operands.
+// Brings the many spellings of quantized models to one: a matmul of dequantized operands.
 #include <cmath>
 
 #include "base/elements.h"
@@ -27,11 +27,11 @@ Rewritten merge_zero_points(Value x) {
       x.node().op, {x.operand(0), x.operand(1), per_tensor_quant(x, {1, values[0]}).zero_point});
 }
 
-/// Quantizing again what was just dequantized, on the same grid, changes nothing.
+/// Quantizing again what was just dequantized, with the same scale and zero point, changes nothing.
 Rewritten drop_round_trip(const prim::Quantize& op, Value x) {
   const Value floats = x.operand(0);
-  const std::optional<QuantParams> affine = quant_params_of(x);
-  if (floats.as<prim::Dequantize>() == nullptr || !affine || affine != quant_params_of(floats))
+  const std::optional<QuantParams> params = quant_params_of(x);
+  if (floats.as<prim::Dequantize>() == nullptr || !params || params != quant_params_of(floats))
     return std::nullopt;
   const Value integers = floats.operand(0);
   const auto* source = behind_views(integers).as<prim::Quantize>();
@@ -40,16 +40,16 @@ Rewritten drop_round_trip(const prim::Quantize& op, Value x) {
   return is_kept ? Rewritten(integers) : std::nullopt;
 }
 
-/// A clamp between two roundings to one grid needs only the second, which gives it to an epilogue.
-Rewritten round_once_around_clamp(const prim::Quantize& op, Value x) {
+/// A clamp between two equal `Quantize`s needs only the second, which gives it to an epilogue.
+Rewritten quantize_once_around_clamp(const prim::Quantize& op, Value x) {
   const Value limited = x.operand(0);
-  const std::optional<QuantParams> affine = quant_params_of(x);
-  if (!affine || limited.as<prim::Clamp>() == nullptr) return std::nullopt;
+  const std::optional<QuantParams> params = quant_params_of(x);
+  if (!params || limited.as<prim::Clamp>() == nullptr) return std::nullopt;
   const Value floats = limited.operand(0);
-  if (floats.as<prim::Dequantize>() == nullptr || quant_params_of(floats) != affine)
+  if (floats.as<prim::Dequantize>() == nullptr || quant_params_of(floats) != params)
     return std::nullopt;
   const Value first = floats.operand(0);
-  if (first.node().op != op || quant_params_of(first) != affine) return std::nullopt;
+  if (first.node().op != op || quant_params_of(first) != params) return std::nullopt;
   return quantize(x.builder().add(limited.node().op, {first.operand(0)}), quant_tensors_of(x), op);
 }
 
@@ -64,7 +64,7 @@ Value without_cast(Value x) {
 }
 
 /// What x would be in float32, if it is only views of quantized values that were rounded to 16
-/// bits. Products of the integers themselves are more exact than that, and keep weights narrow.
+/// bits. Matmuls of the integers themselves are more exact than that, and keep weights quantized.
 Rewritten before_16_bits(Value x) {
   if (!is_cast_to_16_bits(behind_views(x))) return std::nullopt;
   const Value source = behind_views(x).operand(0);
@@ -85,7 +85,7 @@ Rewritten with_unrounded_scale(Value x) {
   return x.builder().add(x.node().op, {x.operand(0), reshape(exact, scale.shape()), zero_point});
 }
 
-/// Rows of a table are rounded to 16 bits once they are picked, so that the table stays narrow.
+/// Rows of a table are rounded to 16 bits once they are picked, so that the table stays quantized.
 Rewritten gather_before_16_bits(Value x) {
   Values operands = x.operands();
   const Rewritten table = operands[0].is_constant() ? before_16_bits(operands[0]) : std::nullopt;
@@ -96,12 +96,12 @@ Rewritten gather_before_16_bits(Value x) {
 
 Rewritten recognize_fake_quantize(Value x) {
   const auto* op = x.operand(0).as<prim::Quantize>();
-  const QuantTensors grid = quant_tensors_of(x);
-  const auto* floor = grid.scale.as<prim::Clamp>();
-  if (op == nullptr || floor == nullptr || quant_tensors_of(x.operand(0)) != grid ||
+  const QuantTensors quant = quant_tensors_of(x);
+  const auto* floor = quant.scale.as<prim::Clamp>();
+  if (op == nullptr || floor == nullptr || quant_tensors_of(x.operand(0)) != quant ||
       op->high == op->low || element_size(op->dtype) != 1)
     return std::nullopt;
-  Value extreme = grid.scale;
+  Value extreme = quant.scale;
   while (extreme.node().op.is<prim::Clamp, Binary>()) extreme = extreme.operand(0);
   const auto* reduction = extreme.as<prim::Reduce>();
   const Value floats = x.operand(0).operand(0);
@@ -109,7 +109,7 @@ Rewritten recognize_fake_quantize(Value x) {
     return std::nullopt;
   const int64_t axis = reduction->axes[0];
   if (element_count({extreme.shape().begin() + axis, extreme.shape().end()}) != 1 ||
-      choose_quant_tensors(floats, reduction->axes, {op->low, op->high}, floor->low) != grid)
+      choose_quant_tensors(floats, reduction->axes, {op->low, op->high}, floor->low) != quant)
     return std::nullopt;
   return x.builder().add(prim::FakeQuantize{axis, op->high - op->low, floor->low}, {floats});
 }
@@ -133,8 +133,8 @@ Rewritten as_dequantized(Value x) {
   return dequantize(integers, per_tensor_quant(integers, {1, 0}));
 }
 
-/// A product of 8-bit integers that is only needed as floats.
-Rewritten recognize_integer_product(Value x) {
+/// A matmul of 8-bit integers that is only needed as floats.
+Rewritten recognize_integer_matmul(Value x) {
   Value sums = x.operand(0);
   if (sums.dtype() != DType::Int32) return std::nullopt;
   // An operand that was moved into uint8 leaves a constant to take away.
@@ -144,23 +144,23 @@ Rewritten recognize_integer_product(Value x) {
   const Rewritten left = as_dequantized(sums.operand(0));
   const Rewritten right = as_dequantized(sums.operand(1));
   if (!left || !right) return std::nullopt;
-  const Value product = matmul(*left, *right);
-  return is_corrected ? product - cast(x.operand(0).operand(1), DType::Float32) : product;
+  const Value result = matmul(*left, *right);
+  return is_corrected ? result - cast(x.operand(0).operand(1), DType::Float32) : result;
 }
 
 /// torchao multiplies by a weight's integers, and scales the result.
 Rewritten scale_weight(Value x, const Uses& uses) {
-  const Value product = x.operand(0);
+  const Value result = x.operand(0);
   const Value factor = x.operand(1);
-  if (product.as<prim::MatMul>() == nullptr || x.rank() != 2 || !uses.is_single(product) ||
-      !factor.is_constant() || factor.shape() != Shape{1, product.size(1)})
+  if (result.as<prim::MatMul>() == nullptr || x.rank() != 2 || !uses.is_single(result) ||
+      !factor.is_constant() || factor.shape() != Shape{1, result.size(1)})
     return std::nullopt;
-  const Value weight = product.operand(1);
+  const Value weight = result.operand(1);
   if (!QuantizedWeight::of(x.builder().graph(), weight.id(), 1) ||
       splat_value(weight.operand(1)) != 1 ||
       !std::ranges::all_of(floats_of(factor), [](float each) { return std::isfinite(each); }))
     return std::nullopt;
-  return matmul(product.operand(0), dequantize(weight.operand(0), {factor, weight.operand(2)}));
+  return matmul(result.operand(0), dequantize(weight.operand(0), {factor, weight.operand(2)}));
 }
 
 }  // namespace
@@ -174,7 +174,7 @@ Rewritten simplify_quantized(Value x, const Uses& /*uses*/) {
   if (const Rewritten merged = merge_zero_points(x)) return merged;
   if (const auto* op = x.as<prim::Quantize>()) {
     const Rewritten same = drop_round_trip(*op, x);
-    return same ? same : round_once_around_clamp(*op, x);
+    return same ? same : quantize_once_around_clamp(*op, x);
   }
   if (x.is_constant() && x.operand(0).dtype() == DType::UInt8) return with_other_sign(x);
   return recognize_fake_quantize(x);
@@ -184,7 +184,7 @@ Rewritten recognize_quantized(Value x, const Uses& uses) {
   if (x.is_constant() || x.dtype() != DType::Float32) return std::nullopt;
   if (x.as<prim::Cast>() != nullptr) {
     const Rewritten source = undo_exact_cast(x);
-    return source ? source : recognize_integer_product(x);
+    return source ? source : recognize_integer_matmul(x);
   }
   if (x.as<prim::MatMul>() != nullptr && x.operand(1).is_constant()) {
     if (const Rewritten weight = as_dequantized(x.operand(1))) return matmul(x.operand(0), *weight);

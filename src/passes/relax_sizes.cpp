@@ -28,9 +28,9 @@ class Relaxer {
 
   Value emit(Builder& builder, NodeId id, const Values& operands) {
     const Primitive& op = graph_[id].op;
-    if (const auto* measured = op.as<prim::BindSymbol>();
-        measured != nullptr && !needed_.contains(measured->symbol.symbol_name()))
-      return relax(measured->symbol, operands[0]);
+    if (const auto* bound = op.as<prim::BindSymbol>();
+        bound != nullptr && !needed_.contains(bound->symbol.symbol_name()))
+      return relax(bound->symbol, operands[0]);
     if (const auto* number = op.as<prim::SizeValue>()) return compute(builder, number->size);
     if (const auto* part = op.as<prim::Slice>(); part != nullptr && is_relaxed(part->start))
       return gather(operands[0], part->axis, {positions(builder, *part)});
@@ -86,8 +86,8 @@ class Relaxer {
 
 Graph relax_sizes(Graph graph) {
   transform_bodies(graph, [](const Graph& body) { return relax_sizes(body); });
-  const auto measures = [](const Node& node) { return node.op.is<prim::BindSymbol>(); };
-  if (std::ranges::none_of(graph.nodes, measures)) return graph;
+  const auto binds_symbol = [](const Node& node) { return node.op.is<prim::BindSymbol>(); };
+  if (std::ranges::none_of(graph.nodes, binds_symbol)) return graph;
   Relaxer relaxer(graph);
   return rebuild(graph, std::bind_front(&Relaxer::emit, &relaxer));
 }

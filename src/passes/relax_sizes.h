@@ -4,7 +4,7 @@
 
 namespace taper {
 
-/// Turns each measured symbol that no shape depends on back into a tensor. A slice that starts at
+/// Turns each unbacked symbol that no shape depends on back into a tensor. A slice that starts at
 /// one becomes a gather. An engine then needs no new plan when only a position changes.
 Graph relax_sizes(Graph graph);
 

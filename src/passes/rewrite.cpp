@@ -29,8 +29,8 @@ void inherit_origins(Value heir, std::vector<NodeId> dead) {
   heir.builder().replace_origins(heir, std::move(origins));
 }
 
-/// One sweep. Returns whether anything changed.
-bool sweep(Graph& graph, const Pattern& pattern) {
+/// Applies the pattern once to every node. Returns whether anything changed.
+bool rewrite_once(Graph& graph, const Pattern& pattern) {
   const std::vector<int64_t> old_uses = count_uses(graph);
   Uses uses;
   std::unordered_map<NodeId, Value> replaced;
@@ -108,7 +108,7 @@ std::vector<NodeId> Uses::change(Value value, int64_t amount) {
 
 Graph rewrite(Graph graph, const Pattern& pattern) {
   transform_bodies(graph, [&](const Graph& body) { return rewrite(body, pattern); });
-  while (sweep(graph, pattern)) {
+  while (rewrite_once(graph, pattern)) {
   }
   return graph;
 }

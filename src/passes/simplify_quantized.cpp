@@ -81,13 +81,13 @@ Value moved(Value x, DType dtype, int64_t offset) {
     return x.builder().add(x.node().op, {moved(x.operand(0), dtype, offset)});
   const auto* op = x.as<prim::Quantize>();
   if (op == nullptr) return cast(cast(x, DType::UInt8) + 128, dtype);
-  QuantTensors grid = quant_tensors_of(x);
-  if (const std::optional<QuantParams> affine = quant_params_of(x)) {
-    grid = per_tensor_quant(x, {affine->scale, affine->zero_point + static_cast<float>(offset)});
+  QuantTensors quant = quant_tensors_of(x);
+  if (const std::optional<QuantParams> params = quant_params_of(x)) {
+    quant = per_tensor_quant(x, {params->scale, params->zero_point + static_cast<float>(offset)});
   } else {
-    grid.zero_point = grid.zero_point + static_cast<double>(offset);
+    quant.zero_point = quant.zero_point + static_cast<double>(offset);
   }
-  const Value direct = quantize(x.operand(0), grid, {dtype, op->low + offset, op->high + offset});
+  const Value direct = quantize(x.operand(0), quant, {dtype, op->low + offset, op->high + offset});
   x.builder().replace_origins(direct, x.node().origins);
   return direct;
 }
@@ -134,9 +134,9 @@ Value with_other_sign(Value dequantized) {
   const bool is_signed = dequantized.operand(0).dtype() == DType::Int8;
   const int64_t offset = is_signed ? 128 : -128;
   const Value x = moved(dequantized.operand(0), is_signed ? DType::UInt8 : DType::Int8, offset);
-  if (const std::optional<QuantParams> affine = quant_params_of(dequantized))
+  if (const std::optional<QuantParams> params = quant_params_of(dequantized))
     return dequantize(
-        x, per_tensor_quant(x, {affine->scale, affine->zero_point + static_cast<float>(offset)}));
+        x, per_tensor_quant(x, {params->scale, params->zero_point + static_cast<float>(offset)}));
   return dequantize(x,
                     {dequantized.operand(1), dequantized.operand(2) + static_cast<double>(offset)});
 }
@@ -155,7 +155,7 @@ Rewritten gather_before_dequantizing(Value x) {
   const Value rows = integers.as<prim::Unpack>() != nullptr
                          ? x.builder().add(integers.node().op, {rows_of(integers.operand(0))})
                          : rows_of(integers);
-  // Scales that are stored narrow stay so.
+  // Scales that are stored in 16 bits stay so.
   const Value scale = table.operand(1);
   const Value stored = scale.as<prim::Cast>() != nullptr ? scale.operand(0) : scale;
   return dequantize(rows, {cast(parameter(stored), DType::Float32), parameter(table.operand(2))});
@@ -166,21 +166,21 @@ Value decompose_quantization(Value x) {
   if (const auto* op = x.as<prim::Unpack>()) return decompose_unpack(*op, in);
   if (const auto* op = x.as<prim::FakeQuantize>()) {
     const Dims all = identity_order(x.rank());
-    const prim::Quantize bytes{DType::Int8, INT8_MIN, INT8_MIN + op->steps};
-    const QuantTensors grid = choose_quant_tensors(in, {all.begin() + op->axis, all.end()},
-                                                   {bytes.low, bytes.high}, op->epsilon);
-    return dequantize(quantize(in, grid, bytes), grid);
+    const prim::Quantize to_int8{DType::Int8, INT8_MIN, INT8_MIN + op->steps};
+    const QuantTensors quant = choose_quant_tensors(in, {all.begin() + op->axis, all.end()},
+                                                    {to_int8.low, to_int8.high}, op->epsilon);
+    return dequantize(quantize(in, quant, to_int8), quant);
   }
   const Value zero_point = spread(x.operand(2), x);
   const bool is_symmetric = splat_value(zero_point) == 0;
   if (const auto* op = x.as<prim::Quantize>()) {
-    const Value steps = unary(prim::Unary::Round, in * spread(1 / x.operand(1), x));
-    return cast(clamp(is_symmetric ? steps : steps + zero_point, static_cast<double>(op->low),
+    const Value unscaled = unary(prim::Unary::Round, in * spread(1 / x.operand(1), x));
+    return cast(clamp(is_symmetric ? unscaled : unscaled + zero_point, static_cast<double>(op->low),
                       static_cast<double>(op->high)),
                 op->dtype);
   }
-  const Value steps = cast(in, DType::Float32);
-  return (is_symmetric ? steps : steps - zero_point) * spread(x.operand(1), x);
+  const Value unscaled = cast(in, DType::Float32);
+  return (is_symmetric ? unscaled : unscaled - zero_point) * spread(x.operand(1), x);
 }
 
 }  // namespace taper

@@ -7,7 +7,7 @@
 namespace taper {
 
 /// A view of a `Dequantize` or a `FakeQuantize` as that primitive on a view, where its blocks
-/// allow. A product then finds its quantized operands right before it.
+/// allow. A matmul then finds its quantized operands right before it.
 Rewritten view_before_dequantizing(Value x);
 
 /// A `Dequantize` of int8 as one of uint8, or the reverse.

@@ -24,7 +24,7 @@ export interface Graph {
   arenas: Arena[];
   byType: Summary[];
   byModule: Summary[];
-  /** Of whole calls. */
+  /** The times of whole calls. */
   times: Statistics;
   /** Some of the calls, fastest first. */
   runs: Run[];
@@ -49,7 +49,7 @@ export interface Node {
   parent?: number;
   instruction?: number;
   debugHandle?: number;
-  /** Those of a node that holds others are only what they leave unexplained. */
+  /** The times of a node that holds others are only what they leave unexplained. */
   times?: Statistics;
   engine?: string;
   kernel?: string;

@@ -85,7 +85,7 @@ Tensor convolve(const std::vector<Window>& windows, int64_t groups, bool transpo
       const double* from = x.data() + (((image * area(input)) + link.pixel) * input[1]);
       double* to = &result[((image * area(call.shape)) + link.window) * call.shape[1]];
       for (int64_t group = 0; group < groups; ++group) {
-        add_gemm<double>(std::span(from + (group * inputs), inputs),
+        add_gemv<double>(std::span(from + (group * inputs), inputs),
                          matrices.data() + (((link.tap * groups) + group) * inputs * outputs),
                          std::span(to + (group * outputs), outputs));
       }

@@ -46,7 +46,7 @@ struct Around {
 
 /// out += the row vector `a` times the matrix `b`.
 template <typename T>
-void add_gemm(std::span<const T> a, const T* b, std::span<T> out) {
+void add_gemv(std::span<const T> a, const T* b, std::span<T> out) {
   for (size_t k = 0; k < a.size(); ++k) {
     for (size_t n = 0; n < out.size(); ++n)
       out[n] = wrapping_add(out[n], wrapping_mul(a[k], b[(k * out.size()) + n]));

@@ -1,4 +1,5 @@
-// These compute in float32, as PyTorch does, since the last bit can decide a rounding.
+// The quantization kernels compute in float32, as PyTorch does, since the last bit can decide a
+// rounding.
 #include <algorithm>
 #include <cmath>
 
@@ -36,7 +37,7 @@ class Rows {
   std::vector<float> row_;
 };
 
-/// Each element of the result is `convert(element, affine)`.
+/// Each element of the result is `convert(element, params)`.
 Tensor convert_blocks(const Call& call, const auto& convert) {
   Tensor result(call.dtype, call.shape);
   Rows values(call[0], call.shape);
@@ -53,12 +54,14 @@ Tensor convert_blocks(const Call& call, const auto& convert) {
   return result;
 }
 
-float to_steps(float x, QuantParams affine, int64_t low, int64_t high) {
-  return std::clamp(std::nearbyint(x * (1 / affine.scale)) + affine.zero_point,
+float quantize_element(float x, QuantParams params, int64_t low, int64_t high) {
+  return std::clamp(std::nearbyint(x * (1 / params.scale)) + params.zero_point,
                     static_cast<float>(low), static_cast<float>(high));
 }
 
-float from_steps(float x, QuantParams affine) { return (x - affine.zero_point) * affine.scale; }
+float dequantize_element(float x, QuantParams params) {
+  return (x - params.zero_point) * params.scale;
+}
 
 template <int kFields>
 void unpack_bytes(const prim::Unpack& op, std::span<const uint8_t> bytes, int8_t* fields) {
@@ -74,12 +77,14 @@ void unpack_bytes(const prim::Unpack& op, std::span<const uint8_t> bytes, int8_t
 }  // namespace
 
 Tensor compute(const prim::Quantize& op, const Call& call) {
-  return convert_blocks(
-      call, [&](float x, QuantParams affine) { return to_steps(x, affine, op.low, op.high); });
+  return convert_blocks(call, [&](float x, QuantParams params) {
+    return quantize_element(x, params, op.low, op.high);
+  });
 }
 
 Tensor compute(const prim::Dequantize& /*op*/, const Call& call) {
-  return convert_blocks(call, [](float x, QuantParams affine) { return from_steps(x, affine); });
+  return convert_blocks(call,
+                        [](float x, QuantParams params) { return dequantize_element(x, params); });
 }
 
 Tensor compute(const prim::FakeQuantize& op, const Call& call) {
@@ -89,8 +94,8 @@ Tensor compute(const prim::FakeQuantize& op, const Call& call) {
     const std::span block(&values[start], length);
     const auto [lowest, highest] = std::ranges::minmax(block);
     const bool has_nan = std::ranges::any_of(block, [](float x) { return std::isnan(x); });
-    const QuantParams affine = choose_quant_params(op, has_nan ? NAN : lowest, highest);
-    for (float& x : block) x = from_steps(to_steps(x, affine, 0, op.steps), affine);
+    const QuantParams params = choose_quant_params(op, has_nan ? NAN : lowest, highest);
+    for (float& x : block) x = dequantize_element(quantize_element(x, params, 0, op.steps), params);
   }
   return narrow(values, call.dtype, call.shape);
 }

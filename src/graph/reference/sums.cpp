@@ -19,13 +19,13 @@ std::vector<T> broadcast_values(const Tensor& tensor, const Dims& shape) {
 
 void softmax_in_place(Softmax::Kind kind, std::vector<double>& row) {
   constexpr double kLowest = -std::numeric_limits<double>::infinity();
-  double peak = kLowest;
-  for (const double x : row) peak = beats(x, peak, true) ? x : peak;
+  double row_max = kLowest;
+  for (const double x : row) row_max = beats(x, row_max, true) ? x : row_max;
   double total = 0;
-  for (const double x : row) total += std::exp(x - peak);
+  for (const double x : row) total += std::exp(x - row_max);
   for (double& x : row) {
-    x = kind == Softmax::Log ? x - peak - std::log(total) : std::exp(x - peak) / total;
-    if (kind == Softmax::Safe && peak == kLowest) x = 0;
+    x = kind == Softmax::Log ? x - row_max - std::log(total) : std::exp(x - row_max) / total;
+    if (kind == Softmax::Safe && row_max == kLowest) x = 0;
   }
 }
 
@@ -137,14 +137,14 @@ Tensor compute(const prim::MatMul& /*op*/, const Call& call) {
   };
   const size_t rows = call.shape.end()[-2];
   const size_t columns = call.shape.back();
-  const size_t depth = call[0].shape().back();
+  const size_t k_size = call[0].shape().back();
   return with_wide_type(call.dtype, [&]<typename T>(T) {
     const std::vector<T> a = broadcast_values<T>(call[0], with_matrix_of(call[0]));
     const std::vector<T> b = broadcast_values<T>(call[1], with_matrix_of(call[1]));
     std::vector<T> result = limited_vector<T>(product(call.shape));
     for (size_t row = 0; row < result.size() / columns; ++row) {
       poll_cancellation();
-      add_gemm<T>({a.data() + (row * depth), depth}, b.data() + (row / rows * depth * columns),
+      add_gemv<T>({a.data() + (row * k_size), k_size}, b.data() + (row / rows * k_size * columns),
                   {&result[row * columns], columns});
     }
     return narrow(result, call.dtype, call.shape);
@@ -153,8 +153,8 @@ Tensor compute(const prim::MatMul& /*op*/, const Call& call) {
 
 Tensor compute(const prim::Attention& op, const Call& call) {
   const Dims& q_shape = call[0].shape();
-  const size_t depth = q_shape[3];
-  const size_t width = call.shape[3];
+  const size_t head_dim = q_shape[3];
+  const size_t value_dim = call.shape[3];
   const int64_t keys = call[1].shape()[2];
   const size_t rows_per_key_head = q_shape[2] * (q_shape[1] / call[1].shape()[1]);
   const auto q = widen<double>(call[0]);
@@ -163,14 +163,16 @@ Tensor compute(const prim::Attention& op, const Call& call) {
   const auto mask = broadcast_values<double>(call[3], {q_shape[0], q_shape[1], q_shape[2], keys});
 
   std::vector<double> result = limited_vector<double>(product(call.shape));
-  for (size_t row = 0; row < result.size() / width; ++row) {
+  for (size_t row = 0; row < result.size() / value_dim; ++row) {
     poll_cancellation();
     const size_t first_key = row / rows_per_key_head * keys;
     std::vector<double> scores(keys);
-    add_gemm<double>({q.data() + (row * depth), depth}, k.data() + (first_key * depth), scores);
+    add_gemv<double>({q.data() + (row * head_dim), head_dim}, k.data() + (first_key * head_dim),
+                     scores);
     for (int64_t n = 0; n < keys; ++n) scores[n] = (scores[n] * op.scale) + mask[(row * keys) + n];
     softmax_in_place(op.safe ? Softmax::Safe : Softmax::Plain, scores);
-    add_gemm<double>(scores, v.data() + (first_key * width), {&result[row * width], width});
+    add_gemv<double>(scores, v.data() + (first_key * value_dim),
+                     {&result[row * value_dim], value_dim});
   }
   return narrow(result, call.dtype, call.shape);
 }

@@ -16,8 +16,8 @@ using prim::Reduce;
 constexpr int64_t kOneLayer = 4 * kShortSum;
 /// Along the last axis, softmaxes and norms keep a sum in each lane of a vector.
 constexpr int64_t kLanes = 8;
-/// OpenVINO's products add in blocks, unless they have one column.
-constexpr int64_t kLongestProduct = kShortSum * kShortSum;
+/// OpenVINO's matmuls add in blocks, unless they have one column.
+constexpr int64_t kLongestMatMul = kShortSum * kShortSum;
 
 /// A length that divides the axis spares padding it.
 Size block_length(const Size& length) {
@@ -78,13 +78,14 @@ Value accurate_norm(const prim::Norm& op, Values in, bool is_long) {
     return in[0].builder().add(op, in);
   }
   Value x = in[0];
-  for (int pass = 0; op.centered && pass < 2; ++pass) x = x - mean_in_stages(x, last);
+  for (int repetition = 0; op.centered && repetition < 2; ++repetition)
+    x = x - mean_in_stages(x, last);
   x = x * rsqrt(mean_in_stages(x * x, last) + op.epsilon);
   if (splat_value(in[1]) != 1) x = x * in[1];
   return splat_value(in[2]) == 0 ? x : x + in[2];
 }
 
-/// The error of a softmax's sum is common to all its shares, so their own sum shows it.
+/// The error of a softmax's sum is common to all its probabilities, so their own sum shows it.
 Value renormalized(const prim::Softmax& op, Value x) {
   if (op.kind == prim::Softmax::Log) return x - log(sum_in_stages(exp(x), {op.axis}));
   return x / sum_in_stages(x, {op.axis});
@@ -120,15 +121,15 @@ Graph with_accurate_sums(const Graph& graph) {
   });
 }
 
-std::string long_sum_refusal(const Graph& graph, NodeId id) {
+std::string why_sums_unsupported(const Graph& graph, NodeId id) {
   const Node& node = graph[id];
   const int64_t terms = most_terms(graph, id);
   // PyTorch keeps running sums in float64, and a phase or a position needs every digit of them.
   bool is_long = node.op.is<prim::CumSum>() && terms > kShortSum;
   if (node.op.is<prim::Pool, prim::Resize, prim::Convolution>()) is_long = has_long_sums(graph, id);
-  // A length with no limit passes, or no product over a dynamic axis would be taken.
+  // A length with no limit passes, or no matmul over a dynamic axis would be taken.
   if (node.op.is<prim::MatMul>() && node.type.shape.back() != 1)
-    is_long = terms > kLongestProduct && terms != kUnbounded;
+    is_long = terms > kLongestMatMul && terms != kUnbounded;
   return is_long ? kLongSumRefusal : "";
 }
 

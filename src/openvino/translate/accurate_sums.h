@@ -9,6 +9,6 @@ namespace taper::openvino {
 Graph with_accurate_sums(const Graph& graph);
 
 /// Why a node's sums are too long for OpenVINO even so, or "".
-std::string long_sum_refusal(const Graph& graph, NodeId id);
+std::string why_sums_unsupported(const Graph& graph, NodeId id);
 
 }  // namespace taper::openvino

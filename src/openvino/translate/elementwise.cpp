@@ -70,10 +70,11 @@ Port passing_nan(const Site& site, Port result) {
 
 /// OpenVINO's clamps turn NaN into a bound. That is put right unless it would undo a fusion.
 Port as_activation(const Site& site, Port result) {
-  return site.follows_product() ? result : passing_nan(site, result);
+  return site.follows_matmul() ? result : passing_nan(site, result);
 }
 
-/// OpenVINO's turns NaN into infinity, and overflows from 88.4 on, where float32 lasts until 88.7.
+/// OpenVINO's `Exp` turns NaN into infinity, and overflows from 88.4 on, where float32 lasts until
+/// 88.7.
 Port exponential(const Site& site, Port x) {
   const auto number = [&](double value) { return site.network.scalar(x.dtype, value); };
   const Port is_large = site.pair("Less", number(88), x, DType::Bool);

@@ -69,12 +69,13 @@ Rewritten expand_attention(const prim::Attention& op, Value result) {
   Builder& builder = q.builder();
   if (op.safe) {
     const Value plain = builder.add(prim::Attention{op.scale, false}, in);
-    const Value is_open = reduce(prim::Reduce::Max, ~equal(mask, scalar(mask, -kInfinity)), {3});
-    return splat_value(is_open) == 1 ? plain : select(is_open, plain, scalar(plain, 0));
+    const Value is_unmasked =
+        reduce(prim::Reduce::Max, ~equal(mask, scalar(mask, -kInfinity)), {3});
+    return splat_value(is_unmasked) == 1 ? plain : select(is_unmasked, plain, scalar(plain, 0));
   }
   if (q.size(1) == in[1].size(1)) return std::nullopt;
   const Size group = floor_div(q.size(1), in[1].size(1));
-  // Heads that share their keys can pass for rows of one head, which spares copying the keys.
+  // Heads that share their keys (GQA) can pass for rows of one head, which spares copying the keys.
   if (mask.size(1) == 1 && mask.size(2) == 1) {
     const Value rows = reshape(q, {q.size(0), in[1].size(1), group * q.size(2), q.size(3)});
     return reshape(builder.add(op, {rows, in[1], in[2], mask}), result.shape());

@@ -7,24 +7,24 @@
 namespace taper::openvino {
 namespace {
 
-bool ends_product(const Graph& graph, NodeId id, int steps = 4) {
+bool ends_matmul(const Graph& graph, NodeId id, int steps = 4) {
   const Node& node = graph[id];
   if (node.op.is<prim::Convolution, prim::TransposedConvolution, prim::MatMul>()) return true;
   if (steps == 0 || !node.op.is<prim::Binary, prim::Reshape>()) return false;
   return std::ranges::any_of(
-      node.operands, [&](NodeId operand) { return ends_product(graph, operand, steps - 1); });
+      node.operands, [&](NodeId operand) { return ends_matmul(graph, operand, steps - 1); });
 }
 
 bool ends_layer(const Graph& graph, NodeId id, int steps = 8) {
   const Node& node = graph[id];
-  if (ends_product(graph, id)) return true;
+  if (ends_matmul(graph, id)) return true;
   return steps > 0 && node.op.is<prim::Unary, prim::Clamp, prim::Pool, prim::Concat, prim::Pad>() &&
          ends_layer(graph, node.operands[0], steps - 1);
 }
 
 }  // namespace
 
-bool Site::follows_product() const { return ends_product(graph, node.operands[0]); }
+bool Site::follows_matmul() const { return ends_matmul(graph, node.operands[0]); }
 bool Site::follows_layer() const { return ends_layer(graph, node.operands[0]); }
 
 bool Site::is_all(size_t k, double value) const {

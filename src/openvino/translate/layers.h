@@ -19,9 +19,9 @@ struct Site {
   /// Whether the operand is a constant that holds nothing but this.
   bool is_all(size_t k, double value) const;
 
-  /// Whether the first operand comes straight from a convolution or a product, so that OpenVINO
+  /// Whether the first operand comes straight from a convolution or a matmul, so that OpenVINO
   /// may fuse the node with it.
-  bool follows_product() const;
+  bool follows_matmul() const;
   /// The same, but activations, max pools and concatenations may lie between.
   bool follows_layer() const;
 

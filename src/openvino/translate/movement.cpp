@@ -3,7 +3,7 @@
 namespace taper::openvino {
 namespace {
 
-/// OpenVINO cannot tell that a size is fixed if it comes of sizes that vary. A convolution needs
+/// OpenVINO cannot tell that a size is fixed if it comes of dynamic sizes. A convolution needs
 /// to know its channels and its filter.
 Port with_fixed_sizes_shown(const Site& site, Port result) {
   const Shape& shape = site.node.type.shape;

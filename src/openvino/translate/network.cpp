@@ -13,7 +13,7 @@
 namespace taper::openvino {
 namespace {
 
-/// As attributes spell it, and as ports do.
+/// A dtype's name as attributes spell it, and as ports do.
 std::pair<const char*, const char*> names_of(DType dtype) {
   switch (dtype) {
     case DType::Bool: return {"boolean", "BOOL"};

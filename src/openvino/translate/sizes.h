@@ -10,7 +10,7 @@ namespace taper::openvino {
 /// The symbols that a graph needs and that are no size of an input, in order of name.
 Shape unseen_symbols(const Graph& graph);
 
-/// Computes sizes that vary, inside a network.
+/// Computes dynamic sizes, inside a network.
 class Sizes {
  public:
   /// `inputs` are the graph's. The unseen symbols become the next parameters, as int64[1].

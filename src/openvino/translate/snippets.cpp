@@ -6,7 +6,7 @@
 namespace taper::openvino {
 namespace {
 
-/// The columns in a block of a snippet's product, with AVX2 and with AVX-512.
+/// The columns in a block of a snippet's GEMM, with AVX2 and with AVX-512.
 constexpr std::array<int64_t, 2> kBlocks = {24, 64};
 
 bool may_be_whole_blocks(const Size& width) {
@@ -15,7 +15,7 @@ bool may_be_whole_blocks(const Size& width) {
   });
 }
 
-/// Whether it has a number for each row, which is not just one number.
+/// Whether the node has a number for each row, which is not just one number.
 bool is_per_row(const Node& node) {
   const Shape& shape = node.type.shape;
   return !shape.empty() && shape.back() == 1 && element_count(shape) != 1;

@@ -5,7 +5,7 @@
 
 namespace taper::openvino {
 
-/// Whether one of them may compute part of this expanded graph wrongly.
+/// Whether a snippet may compute part of this expanded graph wrongly.
 bool may_break_snippets(const Graph& graph);
 
 }  // namespace taper::openvino

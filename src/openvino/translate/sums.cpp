@@ -66,17 +66,17 @@ Port layers_of(const prim::CumSum& op, const Site& site) {
 Port layers_of(const prim::Softmax& op, const Site& site) {
   const bool is_log = op.kind == prim::Softmax::Log;
   const Port x = site.in(0);
-  const Port shares =
+  const Port probabilities =
       site.add({is_log ? "LogSoftmax" : "Softmax", is_log ? 5 : 8, {{"axis", op.axis}}}, {x});
-  if (site.follows_product()) return shares;
-  // A row with NaN or infinity, or with nothing but minus infinity, has no shares.
+  if (site.follows_matmul()) return probabilities;
+  // A row with NaN or infinity, or with nothing but minus infinity, has no probabilities.
   const auto number = [&](double value) { return site.network.scalar(x.dtype, value); };
   const Port is_below = site.pair("Less", x, number(kInfinity), DType::Bool);
   const Port is_above = site.pair("Less", number(-kInfinity), x, DType::Bool);
-  const Port has_shares = site.add({"LogicalAnd", 2, {{"auto_broadcast", "numpy"}}},
-                                   {reduce(site, "ReduceLogicalAnd", is_below, {op.axis}),
-                                    reduce(site, "ReduceLogicalOr", is_above, {op.axis})});
-  return site.select(has_shares, shares, number(kNan));
+  const Port has_probabilities = site.add({"LogicalAnd", 2, {{"auto_broadcast", "numpy"}}},
+                                          {reduce(site, "ReduceLogicalAnd", is_below, {op.axis}),
+                                           reduce(site, "ReduceLogicalOr", is_above, {op.axis})});
+  return site.select(has_probabilities, probabilities, number(kNan));
 }
 
 /// These are the spellings that OpenVINO fuses.

@@ -18,7 +18,7 @@ namespace {
 
 using namespace prim;
 
-/// Plugins narrow int64 to int32, and compare, sum and select those as floats.
+/// Plugins downcast int64 to int32, and compare, sum and select those as floats.
 constexpr int64_t kLargestInteger = 1 << 24;
 /// Up to this, half a unit outweighs the rounding of a quotient.
 constexpr int64_t kLargestDividend = 1 << 20;
@@ -27,7 +27,7 @@ constexpr int64_t kHighestRank = 8;
 bool is_within(Bounds bounds, int64_t limit) { return bounds.min >= -limit && bounds.max <= limit; }
 bool is_wide(DType dtype) { return dtype == DType::Int32 || dtype == DType::Int64; }
 
-std::string tensor_refusal(const Graph& graph, NodeId id) {
+std::string why_tensor_unsupported(const Graph& graph, NodeId id) {
   const TensorType& type = graph[id].type;
   if (type.dtype == DType::Float64) return "OpenVINO does not compute in float64";
   if (type.rank() > kHighestRank) return "a tensor has more than eight axes";
@@ -48,7 +48,7 @@ bool has_large_dividend(const Size& size) {
          has_large_dividend(left) || has_large_dividend(right);
 }
 
-/// Those that its layers may have to compute.
+/// The sizes that a node's layers may have to compute.
 Shape sizes_in(const Node& node) {
   Shape sizes = node.type.shape;
   if (const auto* op = node.op.as<SizeValue>()) sizes.push_back(op->size);
@@ -60,7 +60,7 @@ Shape sizes_in(const Node& node) {
 }
 
 bool is_in_range(const Graph& graph, NodeId index, const Size& size, bool wraps) {
-  // Where sizes vary, only the way that an index is made can show it.
+  // With dynamic shapes, only the way that an index is made can show it.
   const Node& source = graph[behind_views(graph, index)];
   if (const auto* iota = source.op.as<Iota>(); iota != nullptr && iota->length == size) return true;
   if (const auto* search = source.op.as<ArgReduce>();
@@ -72,7 +72,7 @@ bool is_in_range(const Graph& graph, NodeId index, const Size& size, bool wraps)
 
 constexpr const char* kUnchecked = "an index may be out of range, which OpenVINO would not report";
 
-std::string gather_refusal(const Graph& graph, const Node& node, const Gather& op) {
+std::string why_gather_unsupported(const Graph& graph, const Node& node, const Gather& op) {
   const Shape& shape = graph[node.operands[0]].type.shape;
   Size merged = 1;
   for (size_t k = 1; k < node.operands.size(); ++k) {
@@ -84,7 +84,7 @@ std::string gather_refusal(const Graph& graph, const Node& node, const Gather& o
   return fits ? "" : "its indices address more than 2^24 elements";
 }
 
-std::string scatter_refusal(const Graph& graph, const Node& node, const Scatter& op) {
+std::string why_scatter_unsupported(const Graph& graph, const Node& node, const Scatter& op) {
   if (op.adds || node.operands.size() > 3) return "OpenVINO does not order repeated indices";
   const NodeId index = node.operands[2];
   if (graph[index].type.rank() == 0) return "OpenVINO takes no index of rank 0";
@@ -97,7 +97,7 @@ std::string scatter_refusal(const Graph& graph, const Node& node, const Scatter&
   return "OpenVINO does not order repeated indices";
 }
 
-std::string binary_refusal(const Graph& graph, const Node& node, Binary::Kind kind) {
+std::string why_binary_unsupported(const Graph& graph, const Node& node, Binary::Kind kind) {
   const DType dtype = graph[node.operands[0]].type.dtype;
   if (kind == Binary::Atan2 || kind == Binary::ShiftLeft || kind == Binary::ShiftRight)
     return "OpenVINO has no layer for it";
@@ -113,7 +113,7 @@ std::string binary_refusal(const Graph& graph, const Node& node, Binary::Kind ki
   return is_exact ? "" : "OpenVINO divides exactly only small integers by positive ones";
 }
 
-std::string cast_refusal(const Graph& graph, NodeId id) {
+std::string why_cast_unsupported(const Graph& graph, NodeId id) {
   const Node& node = graph[id];
   if (!is_integer(node.type.dtype)) return "";
   if (is_float(graph[node.operands[0]].type.dtype))
@@ -137,7 +137,7 @@ bool always_touches(const Window& window, Bounds sizes) {
   return true;
 }
 
-std::string convolution_refusal(const Convolution& op, const Shape& image) {
+std::string why_convolution_unsupported(const Convolution& op, const Shape& image) {
   for (size_t axis = 2; const Window& window : op.windows) {
     if (!always_touches(window, image[axis++].bounds()))
       return "a window may hold nothing but padding, which can crash OpenVINO";
@@ -153,24 +153,24 @@ bool may_overflow(const Primitive& op) {
   return op.is<Unary, CumSum>();
 }
 
-std::string operator_refusal(const Graph& graph, NodeId id) {
+std::string why_operator_unsupported(const Graph& graph, NodeId id) {
   const Node& node = graph[id];
   const DType dtype = node.type.dtype;
   if (const auto* op = node.op.as<Unary>(); op != nullptr && op->kind == Unary::Not)
     return dtype == DType::Bool ? "" : "OpenVINO takes it only for bools";
   if (may_overflow(node.op) && !is_float(dtype) && !is_wide(dtype))
     return "OpenVINO saturates where PyTorch wraps around";
-  if (const auto* op = node.op.as<Binary>()) return binary_refusal(graph, node, op->kind);
-  if (node.op.is<Cast>()) return cast_refusal(graph, id);
-  if (const auto* op = node.op.as<Gather>()) return gather_refusal(graph, node, *op);
-  if (const auto* op = node.op.as<Scatter>()) return scatter_refusal(graph, node, *op);
+  if (const auto* op = node.op.as<Binary>()) return why_binary_unsupported(graph, node, op->kind);
+  if (node.op.is<Cast>()) return why_cast_unsupported(graph, id);
+  if (const auto* op = node.op.as<Gather>()) return why_gather_unsupported(graph, node, *op);
+  if (const auto* op = node.op.as<Scatter>()) return why_scatter_unsupported(graph, node, *op);
   if (node.op.is<MatMul, Convolution, TransposedConvolution, Pool, Resize>() && !is_float(dtype))
     return "OpenVINO takes it only for floats";
   if (node.op.is<Convolution, TransposedConvolution>() &&
       !is_fixed(graph[node.operands[1]].type.shape))
-    return "OpenVINO takes no filter whose sizes vary";
+    return "OpenVINO takes no filter with a dynamic shape";
   if (const auto* op = node.op.as<Convolution>())
-    return convolution_refusal(*op, graph[node.operands[0]].type.shape);
+    return why_convolution_unsupported(*op, graph[node.operands[0]].type.shape);
   if (const auto* op = node.op.as<TransposedConvolution>();
       op != nullptr && std::ranges::any_of(op->windows, adds_whole_stride))
     return "OpenVINO misplaces an output padding that is as large as the stride";
@@ -196,14 +196,15 @@ std::string why_unsupported(const Graph& graph, NodeId id) {
   for (const NodeId operand : node.operands) {
     const bool is_left_out = op.is<Concat>() && graph[operand].is_constant &&
                              element_count(graph[operand].type.shape) == 0;
-    if (std::string reason = tensor_refusal(graph, operand); !reason.empty() && !is_left_out)
+    if (std::string reason = why_tensor_unsupported(graph, operand);
+        !reason.empty() && !is_left_out)
       return reason;
   }
-  if (std::string reason = tensor_refusal(graph, id); !reason.empty()) return reason;
+  if (std::string reason = why_tensor_unsupported(graph, id); !reason.empty()) return reason;
   if (std::ranges::any_of(sizes_in(node), has_large_dividend))
     return "it divides a size that may be above 2^24, where OpenVINO is not exact";
-  if (std::string reason = long_sum_refusal(graph, id); !reason.empty()) return reason;
-  return operator_refusal(graph, id);
+  if (std::string reason = why_sums_unsupported(graph, id); !reason.empty()) return reason;
+  return why_operator_unsupported(graph, id);
 }
 
 }  // namespace taper::openvino

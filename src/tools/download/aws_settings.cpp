@@ -13,7 +13,7 @@ AwsKeys keys_in(Section section) {
           token.empty() ? section["aws_security_token"] : token};
 }
 
-/// All three come from one place.
+/// The key's ID, its secret and the session token all come from one place.
 AwsKeys choose_keys(const Section& credentials, const Section& config) {
   AwsKeys keys = {environment({"AWS_ACCESS_KEY_ID"}), environment({"AWS_SECRET_ACCESS_KEY"}),
                   environment({"AWS_SESSION_TOKEN", "AWS_SECURITY_TOKEN"})};

@@ -19,7 +19,7 @@ namespace {
 namespace fs = std::filesystem;
 using namespace download;
 
-/// In lower case, or "" for a path.
+/// A URL's scheme in lower case, or "" for a path.
 std::string scheme_of(const std::string& path_or_url) {
   const size_t end = path_or_url.find("://");
   const std::string scheme = path_or_url.substr(0, end == std::string::npos ? 0 : end);

@@ -17,7 +17,7 @@ HeldSignals::HeldSignals() {
   for (const int signal : kSignals) {
     struct sigaction action{};
     sigaction(signal, nullptr, &action);
-    // One that is ignored, as under nohup, must not stop a download.
+    // A signal that is ignored, as under nohup, must not stop a download.
     if (action.sa_handler != SIG_IGN && sigismember(&blocked, signal) == 0)
       sigaddset(&held_, signal);
   }

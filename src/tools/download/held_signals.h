@@ -4,13 +4,14 @@
 
 namespace taper::download {
 
-/// While it lives, the signals that would end the process wait, so that its owner can clean up.
+/// While this object lives, the signals that would end the process wait, so that its owner can
+/// clean up.
 class HeldSignals {
  public:
   HeldSignals();
   HeldSignals(const HeldSignals&) = delete;
   HeldSignals& operator=(const HeldSignals&) = delete;
-  /// Any that came now take effect.
+  /// Any signals that came now take effect.
   ~HeldSignals();
 
   bool any_came() const;

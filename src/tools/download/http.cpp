@@ -45,7 +45,8 @@ std::optional<double> retry_delay(const Response& response, double backoff) {
 
 /// What one attempt at a request learns for the next.
 struct Attempt {
-  /// Of the bytes that the file has so far. Unless it is "", only the rest is asked for.
+  /// The version of the bytes that the file has so far. Unless it is "", only the rest is asked
+  /// for.
   std::string version;
   bool decodes = true;
 };
@@ -114,7 +115,7 @@ class Exchange {
     return curl().easy_nextheader(handle_.get(), CURLH_HEADER, -1, previous);
   }
 
-  /// Once they have all come, they decide what the body is.
+  /// Once all headers have come, they decide what the body is.
   void read_headers() {
     if (response_.status != 0) return;
     response_.status = info<long>(CURLINFO_RESPONSE_CODE);

@@ -19,7 +19,7 @@ struct Signing {
   std::string region;
 };
 
-/// They go only to the origin that they were given for.
+/// Credentials go only to the origin that they were given for.
 struct Credentials {
   std::vector<std::string> headers = {};  ///< "Name: value"
   std::optional<Signing> signing = {};
@@ -39,7 +39,7 @@ struct Response {
   std::string refusal;                         ///< The start of a body that is not the file.
   bool has_file = false;  ///< The body is the file, or the part that was missing.
 
-  /// Its value, or "".
+  /// A header's value, or "".
   std::string header(const std::string& name) const;
 };
 

@@ -14,15 +14,15 @@ struct Url {
   /// Throws unless it is a well-formed URL of one of those schemes.
   static Url parse(const std::string& text);
 
-  /// Credentials for one are then good for the other.
+  /// Whether two URLs have one origin, so that credentials for one are good for the other.
   bool has_origin_of(const Url& other) const;
 };
 
 /// Percent-encodes all but letters, digits and `-._~`.
 std::string escape(std::string_view text);
-/// Also keeps slashes.
+/// As `escape`, but keeps slashes.
 std::string escape_path(std::string_view path);
-/// Only spaces and bytes beyond ASCII, which servers leave in the URLs of redirects.
+/// Escapes only spaces and bytes beyond ASCII, which servers leave in the URLs of redirects.
 std::string escape_forbidden(std::string_view url);
 std::string unescape(std::string_view text);
 

@@ -18,8 +18,9 @@ using listing::Index;
 
 /// What the runs say of a node. What they do not say is empty or 0.
 struct Measurement {
-  /// One time for each call in which it ran, with the passes of a loop summed. That of a node which
-  /// holds others is only what they leave unexplained, so that the times of any nodes can be added.
+  /// One time for each call in which it ran, with the iterations of a loop summed. That of a node
+  /// which holds others is only what they leave unexplained, so that the times of any nodes can be
+  /// added.
   std::vector<double> milliseconds;
   std::string engine;
   std::string kernel;  ///< The fused kernel that ran it.
@@ -63,7 +64,7 @@ struct InspectedGraph {
   /// The dotted path of the node's module, or "". A constant is in the module of its first reader.
   std::vector<std::string> modules;
   std::vector<std::vector<Index>> consumers;  ///< For each node, ascending.
-  /// Of the calls, delegates and control nodes. Slowest first, and then largest first.
+  /// Groups of the calls, delegates and control nodes. Slowest first, and then largest first.
   std::vector<Group> by_type;
   /// Every module that holds any of those, in order of appearance, and so parents first.
   std::vector<Group> by_module;

@@ -6,7 +6,7 @@
 
 namespace taper::inspect {
 
-/// Of a constant's finite elements.
+/// Statistics of a constant's finite elements.
 struct Spread {
   double min = 0;
   double mean = 0;

@@ -31,7 +31,7 @@ class Table {
   std::vector<std::vector<std::string>> rows_;
 };
 
-/// That of standard output: `COLUMNS` if it is set, else the terminal's, else `kAnyWidth`.
+/// The width of standard output: `COLUMNS` if it is set, else the terminal's, else `kAnyWidth`.
 int64_t output_width();
 /// Likewise, but a pipe or a file takes any width, so that it loses nothing.
 int64_t terminal_width();

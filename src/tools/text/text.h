@@ -8,12 +8,12 @@
 
 namespace taper::text {
 
-/// Text from a file, with control characters and invalid UTF-8 spelt as escapes, so that it stays
+/// Text from a file, with control characters and invalid UTF-8 spelled as escapes, so that it stays
 /// on its line and cannot steer the terminal.
 std::string printable(std::string_view text);
 
 std::string_view trim(std::string_view text, std::string_view characters = " \t\r\n");
-/// With its ASCII letters in lower case.
+/// The text with its ASCII letters in lower case.
 std::string lowered(std::string_view text);
 
 // These take printable text, and count the cells that a terminal gives it.

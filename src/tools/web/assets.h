@@ -3,7 +3,7 @@
 
 namespace taper::web::assets {
 
-/// dagre, with its licence notices.
+/// dagre, with its license notices.
 extern const char* const layout_library;
 extern const char* const inspect_script;
 extern const char* const inspect_style;

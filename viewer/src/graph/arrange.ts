@@ -7,8 +7,8 @@ export type Item = Size | "entry" | "exit";
 /** Positions in the list of items, and a number for the value that is carried. */
 export type Link = [from: number, to: number, value?: number];
 
-/** A vertical stretch through one rank. Links bend only between ranks, where nothing lies. */
-export interface Stretch {
+/** A vertical segment through one rank. Links bend only between ranks, where nothing lies. */
+export interface Segment {
   x: number;
   top: number;
   bottom: number;
@@ -16,8 +16,8 @@ export interface Stretch {
 
 export interface Arrangement extends Size {
   rects: Rect[];
-  /** For each link, a stretch for each rank from its start to its end, unless it has no route. */
-  routes: (Stretch[] | undefined)[];
+  /** For each link, a segment for each rank from its start to its end, unless it has no route. */
+  routes: (Segment[] | undefined)[];
 }
 
 const SPACING = { nodesep: 24, edgesep: 16, ranksep: 30 };
@@ -109,7 +109,7 @@ function arrangeAnew(items: Item[], links: Link[]): Arrangement {
   for (const [k, { y }] of centers.entries()) {
     rankHeights.set(y, Math.max(rankHeights.get(y) ?? 0, at(sizes, k).height));
   }
-  const stretches = ({ x, y }: Point): Stretch[] => {
+  const segments = ({ x, y }: Point): Segment[] => {
     const height = rankHeights.get(y);
     return height === undefined ? [] : [{ x, top: y - height / 2, bottom: y + height / 2 }];
   };
@@ -118,7 +118,7 @@ function arrangeAnew(items: Item[], links: Link[]): Arrangement {
     const [start, end] = [at(centers, link[0]), at(centers, link[1])];
     if (!guide || !routed.has(guide) || end.y <= start.y) return undefined;
     const bends = graph.edge(`${guide[0]}`, `${guide[1]}`).points.slice(1, -1);
-    return [start, ...bends.filter((bend) => bend.y < end.y), end].flatMap(stretches);
+    return [start, ...bends.filter((bend) => bend.y < end.y), end].flatMap(segments);
   });
   const rects = sizes.map(({ width, height }, k) => {
     const { x, y } = at(centers, k);

@@ -34,7 +34,7 @@ export function draw(root: Group, region: Rect, style: Style): Drawing {
     const wires = svg("g");
     const element = svg("g", {}, wires);
     for (const wire of layout.wires) {
-      const [top, bottom] = [at(wire.stretches, 0).top, wire.stretches.at(-1)?.bottom ?? 0];
+      const [top, bottom] = [at(wire.segments, 0).top, wire.segments.at(-1)?.bottom ?? 0];
       const bounds = {
         x: 0,
         y: Math.min(top, bottom),
@@ -64,13 +64,13 @@ export function draw(root: Group, region: Rect, style: Style): Drawing {
   return drawing;
 }
 
-function wireShape({ stretches, isRouted, hasHead }: Wire): SVGGElement {
-  const first = at(stretches, 0);
+function wireShape({ segments, isRouted, hasHead }: Wire): SVGGElement {
+  const first = at(segments, 0);
   let path = `M${first.x} ${first.top}V${first.bottom}`;
   let last = first;
   // A straight line would hide behind the column of cards that it skips.
   const bow = isRouted ? 0 : 0.72 * CARD.width;
-  for (const next of stretches.slice(1)) {
+  for (const next of segments.slice(1)) {
     const top = next.top - ARROW;
     const middle = (last.bottom + top) / 2;
     const [leaving, arriving] = isRouted ? [middle, middle] : [last.bottom, top];

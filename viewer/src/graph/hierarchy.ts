@@ -67,7 +67,7 @@ function inRanges(boxes: Box[]): Box[] {
 /** One call of a module, or a member that is in no module at this depth. */
 interface Call {
   members: Member[];
-  /** Above that of each call that it reads. */
+  /** Above the position of each call that this one reads. */
   position: number;
   isRead: boolean;
 }

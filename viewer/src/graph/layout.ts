@@ -1,7 +1,7 @@
 // Lays out each open group by itself, so that the cost follows what is open, not the graph's size.
 import { at, entry, least, most, unique } from "../arrays";
 import type { Node } from "../model";
-import { arrange, type Item, type Link, type Stretch } from "./arrange";
+import { arrange, type Item, type Link, type Segment } from "./arrange";
 import { contains, type Rect, type Size } from "./geometry";
 import { ancestorsOf, type Box, type Group, isDrawn, isOpen } from "./hierarchy";
 
@@ -14,10 +14,10 @@ const PORT_DEPTH = 26;
 const MOST_PORTS = 12;
 
 export interface Wire {
-  stretches: Stretch[];
-  /** False for one that goes directly to its end, behind whatever is in the way. */
+  segments: Segment[];
+  /** False for a wire that goes directly to its end, behind whatever is in the way. */
   isRouted: boolean;
-  /** False for one that goes on across a frame. */
+  /** False for a wire that goes on across a frame. */
   hasHead: boolean;
   /** The producers and consumers that it joins. */
   ends: Node[];
@@ -142,19 +142,19 @@ function layOut(group: Group): Layout {
 
   const wires = new Map<string, Wire>();
   for (const [k, bundle] of [...bundles.values()].entries()) {
-    const route = arranged.routes[k]?.map((stretch) => ({
-      x: stretch.x + PADDING,
-      top: stretch.top + top,
-      bottom: stretch.bottom + top,
+    const route = arranged.routes[k]?.map((segment) => ({
+      x: segment.x + PADDING,
+      top: segment.top + top,
+      bottom: segment.bottom + top,
     }));
     for (const { from, to, producer, consumers } of bundle) {
       const [start, end] = [contact(from, producer, "exits"), contact(to, producer, "entries")];
-      const stretches = [
+      const segments = [
         { x: start.x, top: start.y, bottom: route?.[0]?.bottom ?? start.y },
         ...(route?.slice(1, -1) ?? []),
         { x: end.x, top: route?.at(-1)?.top ?? end.y, bottom: end.y },
       ];
-      const make = () => ({ stretches, isRouted: !!route, hasHead: end.isEnd, ends: [] });
+      const make = () => ({ segments, isRouted: !!route, hasHead: end.isEnd, ends: [] });
       const { ends } = entry(wires, `${k} ${start.x} ${end.x}`, make);
       for (const node of [producer, ...consumers]) ends.push(node);
     }

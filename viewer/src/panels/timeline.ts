@@ -28,7 +28,7 @@ function durationText(time: number, run: Run): string {
   return `${timeText(time)} · ${shareText(time, run.time)} of the call`;
 }
 
-/** A block for each stretch of consecutive spans that are in one module at a depth. */
+/** A block for each run of consecutive spans that are in one module at a depth. */
 function moduleBlocks(state: State, run: Run, spans: Span[], depth: number): LaneBlock[] {
   const blocks: LaneBlock[] = [];
   let open: LaneBlock | undefined;

@@ -6,13 +6,13 @@
 
 namespace taper::bench {
 
-/// By device, each in as many shards as it asks for.
+/// The entries by device, each device in as many shards as it asks for.
 Json execution_config(const Suite& suite);
 Json compilation_config(const Suite& suite);
 
 /// Whether a generation config, as `PackReader` gives it, is one that those two wrote.
 bool is_ours(const Json& generation);
-/// What its commands need of it. Tags and tolerances are left out.
+/// What a generation config's commands need of it. Tags and tolerances are left out.
 Module module_of(const Json& generation);
 /// What stands in for `taper run` in a run config of ours.
 Words tool_of(const Json& run);

@@ -12,7 +12,7 @@ using Type = Json::value_t;
 
 struct Field {
   std::string key;
-  /// `discarded` takes any.
+  /// The field's JSON type. `discarded` takes any.
   Type type = Type::string;
   std::string_view refers_to = {};
   /// An enumeration's members: IREE's from July 2023 to August 2024, and then ours.
@@ -42,7 +42,7 @@ std::vector<Field> target_fields() {
                             "VULKAN_ANDROID31", "VULKAN_LINUX"})};
 }
 
-/// Those that both of IREE's layouts have, apart from the id and the name.
+/// The fields that both of IREE's layouts have, apart from the id and the name.
 std::vector<Field> fields_of(std::string_view type) {
   using namespace record;
   if (type == kRun) {

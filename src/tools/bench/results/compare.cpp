@@ -50,7 +50,7 @@ Estimate estimate_of(const Figure& figure) {
   return {middle.mean, squares / (kept * (kept - 1)), kept - 1};
 }
 
-/// How far apart chance alone may put them.
+/// How far apart chance alone may put two estimates.
 double margin_between(const Estimate& a, const Estimate& b, double chance) {
   const double total = a.variance + b.variance;
   if (total == 0 || total == kInfinity) return total;

@@ -10,7 +10,7 @@
 namespace taper::bench {
 
 struct Change {
-  /// In the order of a table. `Noisy` is beyond the threshold, but not the noise.
+  /// Verdicts, in the order of a table. `Noisy` is beyond the threshold, but not the noise.
   enum Verdict : uint8_t { Failed, Worse, Better, StillFailing, Noisy, Same, Added, Missing };
 
   std::string id;
@@ -18,7 +18,7 @@ struct Change {
   Verdict verdict = Same;
   std::optional<double> before = {};
   std::optional<double> after = {};
-  // As shares of `before`. The noise is infinite where one repetition leaves it unknown.
+  // As fractions of `before`. The noise is infinite where one repetition leaves it unknown.
   double change = 0;
   double noise = 0;
 };

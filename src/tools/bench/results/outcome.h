@@ -12,14 +12,15 @@ namespace taper::bench {
 
 struct Outcome {
   Entry entry;
-  std::string failure = {};  ///< If it is empty, the rest is filled.
+  std::string failure = {};  ///< If this is empty, the rest is filled.
   Json build = {};           ///< From `Artifacts::build`.
   double error = 0;
-  /// What each printed, as `taper run --json` does. Only `median_ms` is sure to be there.
+  /// What each repetition printed, as `taper run --json` does. Only `median_ms` is sure to be
+  /// there.
   std::vector<Json> repetitions = {};
 };
 
-/// In IREE's layout. Entries that failed are under `failures`.
+/// The results, in IREE's layout. Entries that failed are under `failures`.
 Json results_json(std::vector<Outcome> outcomes, const Commit& commit);
 
 }  // namespace taper::bench

@@ -32,7 +32,7 @@ std::optional<Figure> exact(const Json& number) {
   return number.is_number() ? std::optional(Figure{number}) : std::nullopt;
 }
 
-/// In the given unit, which is nanoseconds if it is absent.
+/// Converts a time from the given unit, which is nanoseconds if it is absent.
 double milliseconds_of(const Json& time, const Json& unit) {
   const std::map<std::string, double> scales = {{"ns", 1e-6}, {"us", 1e-3}, {"ms", 1}, {"s", 1e3}};
   const auto scale = scales.find(text_or(unit, "ns"));
@@ -83,7 +83,7 @@ Result result_of(const Json& benchmark, const std::string& owner) {
                     exact(find(metrics, {"host_memory", "peak"})),
                     exact(find(metrics, {"compilation_time_ms"})),
                     exact(find(metrics, {"file_bytes"}))};
-  // It varies, and is measured once.
+  // Compile time varies, and is measured once.
   if (auto& compiling = result.figures[static_cast<size_t>(Metric::Compile)]) compiling->count = 1;
   return result;
 }

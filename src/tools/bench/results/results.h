@@ -11,7 +11,7 @@
 
 namespace taper::bench {
 
-/// Over the repetitions. Times are in milliseconds, and sizes in bytes.
+/// A metric over the repetitions. Times are in milliseconds, and sizes in bytes.
 struct Figure {
   double mean = 0;
   double deviation = 0;
@@ -24,7 +24,7 @@ struct Figure {
 enum class Metric : uint8_t { Latency, Load, Memory, Compile, Size };
 inline constexpr std::array kMetricNames = {"latency", "load", "memory", "compile", "size"};
 
-/// With its unit.
+/// A value with its unit.
 std::string figure_text(Metric metric, double value);
 
 struct Result {
@@ -43,7 +43,7 @@ struct Result {
 struct Results {
   std::string commit;
   std::optional<double> commit_time = {};
-  /// Those that failed come last.
+  /// Entries that failed come last.
   std::vector<Result> entries = {};
 };
 

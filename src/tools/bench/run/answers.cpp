@@ -37,7 +37,7 @@ std::vector<Output> read_outputs(const Words& files) {
   return outputs;
 }
 
-/// The loosest that the suite gives for any part of the entry, or else by precision.
+/// The loosest tolerance that the suite gives for any part of the entry, or else by precision.
 double tolerance_for(const Entry& entry, DType dtype) {
   const std::optional<double> given =
       std::max({entry.module.model.tolerance, entry.module.compile.tolerance, entry.run.tolerance,

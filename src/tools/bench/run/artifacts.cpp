@@ -34,7 +34,7 @@ std::map<std::string, int64_t> contents_of(const fs::path& folder) {
 
 fs::path stamp_path(const fs::path& folder) { return folder.native() + ".json"; }
 
-/// Empty if it is absent or damaged.
+/// A folder's stamp, or nothing if that is absent or damaged.
 Json read_stamp(const fs::path& folder) {
   const fs::path path = stamp_path(folder);
   const Json stamp =

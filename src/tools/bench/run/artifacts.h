@@ -27,8 +27,8 @@ class Artifacts {
   /// disk.
   void bring_into_cache(const Module& module) const;
 
-  /// Changes if the command does, or the content of this program or of a file that a word names,
-  /// whole or after a `=`. What is in the folder `output` does not count.
+  /// A hash that changes if the command does, or the content of this program or of a file that a
+  /// word names, whole or after a `=`. What is in the folder `output` does not count.
   std::string fingerprint(const Words& command, const std::string& output = {});
 
  private:

@@ -36,7 +36,7 @@ utsname system_names() {
 Json describe_machine() {
   std::istringstream flags(cpu_info("flags", "Features"));
   Words features(std::istream_iterator<std::string>(flags), {});
-  // Only those of vector units bear on speed here.
+  // Only the features of vector units bear on speed here.
   std::erase_if(features, [](const std::string& flag) {
     return std::ranges::none_of(
         Words{"sse4", "avx", "fma", "f16c", "amx", "asimd", "sve", "i8mm", "bf16"},

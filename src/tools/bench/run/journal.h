@@ -24,7 +24,7 @@ class Journal {
 
   /// An entry's reports, in order, if its fingerprint is the same as then.
   std::vector<Json> reports(const Entry& entry, const std::string& fingerprint) const;
-  /// It is on the disk when this returns.
+  /// The report is on the disk when this returns.
   void add(const Entry& entry, const std::string& fingerprint, const Json& report);
   /// Forgets these entries, and no others.
   void drop(const std::vector<Entry>& entries);

@@ -32,7 +32,7 @@ class Capture {
 
   int descriptor() const { return descriptor_; }
 
-  /// Its last mebibyte.
+  /// The last mebibyte of the output.
   std::string tail() const {
     const off_t size = lseek(descriptor_, 0, SEEK_END);
     std::string text(std::clamp<off_t>(size, 0, 1 << 20), '\0');
@@ -45,7 +45,8 @@ class Capture {
   int descriptor_;
 };
 
-/// While it lives, the end of a child and a request to stop are both something to wait for.
+/// While this object lives, the end of a child and a request to stop are both something to wait
+/// for.
 class AwaitedSignals {
  public:
   AwaitedSignals() {

@@ -16,7 +16,7 @@ struct Job {
   Outcome outcome;
   Words timed_command;
   Clock::duration time_left;
-  /// Of all that its times depend on.
+  /// A hash of all that the entry's times depend on.
   std::string fingerprint = {};
 };
 

@@ -18,11 +18,11 @@ struct Progress {
 };
 
 struct Observer {
-  /// Before each step.
+  /// Called before each step.
   std::function<void(const Progress&)> on_step;
   std::function<void(const Outcome&)> on_failure;
   std::function<void(const std::filesystem::path& lock)> on_wait;
-  /// With the number of repetitions that the journal had, if it had any.
+  /// Called with the number of repetitions that the journal had, if it had any.
   std::function<void(int64_t)> on_resume;
 };
 

@@ -14,7 +14,7 @@ inline void append(Words& words, const Words& more) {
   words.insert(words.end(), more.begin(), more.end());
 }
 
-/// Of a word in a command.
+/// Whether a word of a command is a path.
 inline bool names_a_path(std::string_view word) {
   return word.starts_with('/') || word.starts_with("./") || word.starts_with("../");
 }
@@ -30,7 +30,7 @@ struct Part {
   Words labels() const;
 };
 
-/// Its files are relative to the folder that `import` fills, if there is that command.
+/// A model. Its files are relative to the folder that `import` fills, if there is that command.
 struct ModelPart : Part {
   Words import;
   std::string source;
@@ -39,7 +39,7 @@ struct ModelPart : Part {
   Words inputs;
   Words expected;
 
-  /// The source first.
+  /// The model's files, the source first.
   Words files() const;
 };
 
@@ -84,7 +84,7 @@ struct Entry {
 };
 
 struct Timing {
-  /// Each is a process of its own.
+  /// Each repetition is a process of its own.
   int64_t repetitions = 10;
   // In seconds. The first two are for each repetition, and the last is for all work on an entry.
   double warm_up = 0.2;

@@ -29,7 +29,7 @@ class TomlTable {
   std::optional<std::string> choice(std::string_view key, const Words& choices) const;
   /// Text, a number or a bool, as a command line would spell it.
   std::string scalar(std::string_view key) const;
-  /// A lone text is a list of one.
+  /// A single text is a list of one.
   Words texts(std::string_view key) const;
   std::optional<int64_t> integer(std::string_view key, int64_t least, int64_t most) const;
   std::optional<double> number(std::string_view key, double least, double most) const;

@@ -15,7 +15,7 @@ namespace {
 
 constexpr size_t kSuggestions = 5;
 
-/// Also the command that selects one.
+/// A subject's name, which is also the command that selects one.
 std::string_view word_for(Subject subject) {
   constexpr std::array<std::string_view, 4> kWords{"node", "type", "module", "graph"};
   return kWords[static_cast<size_t>(subject)];
@@ -27,7 +27,7 @@ Index count_of(const Inspection& inspection, const InspectedGraph& graph, Subjec
   return std::ssize(subject == Subject::Type ? graph.by_type : graph.by_module);
 }
 
-/// Of "12" or "#12", or else -1.
+/// The number in "12" or "#12", or else -1.
 Index number_in(std::string_view text) {
   if (text.starts_with('#')) text.remove_prefix(1);
   Index number = -1;

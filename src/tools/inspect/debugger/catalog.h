@@ -32,7 +32,7 @@ class Catalog {
 
   /// What has this very name, or else the node with this number. Throws if several have the name.
   std::optional<Selection> find(std::string_view name) const;
-  /// That, or else the only thing whose name contains `part`. Throws with suggestions.
+  /// What `find` gives, or else the only thing whose name contains `part`. Throws with suggestions.
   Selection resolve(std::string_view part) const;
 
  private:

@@ -33,7 +33,7 @@ int64_t page_height() {
   return std::max(size.ws_row == 0 ? 24 : size.ws_row, 4) - 2;
 }
 
-/// In whole characters.
+/// The words' common prefix, in whole characters.
 std::string_view common_start(const std::vector<std::string>& words) {
   const std::string_view first = words.front();
   size_t length = first.size();

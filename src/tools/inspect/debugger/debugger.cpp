@@ -20,7 +20,7 @@ namespace {
 
 using Kind = listing::Node::Kind;
 
-// Of each table in the overview.
+// The rows of each table in the overview.
 constexpr size_t kRowsOnAScreen = 5;
 constexpr size_t kRowsInAPipe = 25;
 

@@ -7,7 +7,7 @@
 
 namespace taper::inspect {
 
-/// Whatever the case of the letters.
+/// Whether the text contains `part`, ignoring case.
 bool contains(std::string_view text, std::string_view part);
 
 /// The name that `typed` is most likely a slip for, or "" if none is close.

@@ -32,7 +32,7 @@ std::string excerpt(const View& view, std::string title, std::string_view comman
                  view.width());
 }
 
-/// Those directly below `parent`, which is "" for the model. The slowest come first.
+/// The modules directly below `parent`, which is "" for the model. The slowest come first.
 std::vector<const Group*> submodules(const View& view, const std::string& parent) {
   const std::string prefix = parent.empty() ? "" : parent + '.';
   std::vector<const Group*> modules = all_of(view.graph().by_module);

@@ -28,7 +28,7 @@ class View {
   /// All of a graph's times are in one unit, which suits their sum.
   std::string unit() const;
   std::string time(double milliseconds) const;
-  /// Of the time of all nodes.
+  /// A time as a share of that of all nodes.
   std::string share(double milliseconds) const;
   /// Such as "mean 1.200 ms, min 1.100, p10 1.150, p90 1.250, max 1.300".
   std::string times(const Statistics& statistics) const;

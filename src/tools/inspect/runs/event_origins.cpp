@@ -12,10 +12,10 @@ namespace {
 using listing::Graph;
 using listing::Index;
 
-// They are one kind, since XNNPACK may run a convolution as a matrix product.
-constexpr std::array kProductCalls = {"convolution", "linear", "addmm", "mm", "bmm"};
-constexpr std::array kProductKernels = {"Convolution", "Deconvolution", "Fully Connected",
-                                        "Dynamic Fully Connected", "Batch Matrix Multiply"};
+// Convolutions and matmuls are one kind, since XNNPACK may run a convolution as a GEMM.
+constexpr std::array kGemmCalls = {"convolution", "linear", "addmm", "mm", "bmm"};
+constexpr std::array kGemmKernels = {"Convolution", "Deconvolution", "Fully Connected",
+                                     "Dynamic Fully Connected", "Batch Matrix Multiply"};
 
 /// For each of the calls, how many of the first ones it is known to come after.
 std::vector<int64_t> count_forerunners(const Graph& graph, std::span<const Index> calls) {
@@ -53,12 +53,12 @@ void align(Graph& graph, std::span<const Index> calls, std::span<const Index> ke
 
 }  // namespace
 
-bool is_product(const listing::Node& call) {
-  return std::ranges::count(kProductCalls, listing::base_name(call.op)) > 0;
+bool is_gemm(const listing::Node& call) {
+  return std::ranges::count(kGemmCalls, listing::base_name(call.op)) > 0;
 }
 
-bool is_product_kernel(std::string_view event) {
-  return std::ranges::any_of(kProductKernels, [&](auto name) { return event.starts_with(name); });
+bool is_gemm_kernel(std::string_view event) {
+  return std::ranges::any_of(kGemmKernels, [&](auto name) { return event.starts_with(name); });
 }
 
 void give_origins(Graph& graph, Index delegate, std::span<const Index> calls,
@@ -70,13 +70,13 @@ void give_origins(Graph& graph, Index delegate, std::span<const Index> calls,
   for (const Index event : events) {
     listing::Node& node = graph.nodes[event];
     node.origins = shared;
-    if (is_product_kernel(node.op)) kernels.push_back(event);
+    if (is_gemm_kernel(node.op)) kernels.push_back(event);
   }
-  std::vector<Index> products;
+  std::vector<Index> gemms;
   for (const Index call : calls) {
-    if (is_product(graph.nodes[call])) products.push_back(call);
+    if (is_gemm(graph.nodes[call])) gemms.push_back(call);
   }
-  if (!products.empty() && products.size() == kernels.size()) align(graph, products, kernels);
+  if (!gemms.empty() && gemms.size() == kernels.size()) align(graph, gemms, kernels);
 }
 
 }  // namespace taper::inspect

@@ -31,7 +31,7 @@ std::string_view metadata_of(const Node& node, std::string_view name) {
   return found == node.metadata.end() ? std::string_view() : found->text;
 }
 
-/// In a record, calls that were decomposed from one have the same.
+/// A node's debug handle. In a record, calls that were decomposed from one have the same.
 std::string_view handle_of(const Node& node) { return metadata_of(node, "debug_handle"); }
 
 /// Our records name the kernel, since they show one that is not ATen's as some other operator.
@@ -55,7 +55,7 @@ std::string_view backend_of(const Step& step) {
   return "";
 }
 
-/// Only fixed shapes are spelt alike everywhere.
+/// Only fixed shapes are spelled alike everywhere.
 bool can_give(const Node& node, const std::optional<etdump::Note>& note) {
   const auto is_fixed = [](std::string_view type) {
     const size_t shape = type.find('[');
@@ -83,12 +83,12 @@ class Trial {
     for (Index k = 0; is_record_ && k < std::ssize(graph.nodes); ++k) {
       const Node& node = graph.nodes[k];
       if (node.kind == Node::Call) unplaced_[{handle_of(node), family_of(node)}].push_back(k);
-      if (node.parent >= 0) products_[node.parent] += is_product(node) ? 1 : 0;
+      if (node.parent >= 0) gemms_[node.parent] += is_gemm(node) ? 1 : 0;
     }
     for (const Step& step : call.steps) {
       const auto [placed, is_first_pass] = placed_.try_emplace(step.whole.instruction);
       if (is_first_pass) placed->second = place(step);
-      if (doubt_.empty()) count_products(step, placed->second);
+      if (doubt_.empty()) count_gemms(step, placed->second);
       nodes_.push_back(placed->second);
       for (const etdump::Event& event : step.inner) check_inner(event);
     }
@@ -161,18 +161,18 @@ class Trial {
 
   /// A whole model may be one delegate, so that its instructions tell nothing. XNNPACK is free to
   /// rewrite its graph, so this only raises a doubt.
-  void count_products(const Step& step, Index delegate) {
+  void count_gemms(const Step& step, Index delegate) {
     // Metadata marks a delegate that holds only some of its calls.
-    if (backend_of(step) != kXnnpack || !products_.contains(delegate) ||
+    if (backend_of(step) != kXnnpack || !gemms_.contains(delegate) ||
         !graph_.nodes[delegate].metadata.empty())
       return;
-    const int64_t held = products_[delegate];
+    const int64_t held = gemms_[delegate];
     const int64_t ran =
-        std::ranges::count_if(step.inner, is_product_kernel, &etdump::Event::debug_name);
+        std::ranges::count_if(step.inner, is_gemm_kernel, &etdump::Event::debug_name);
     if (static_cast<double>(std::abs(ran - held)) <= kMostRewrittenShare * held) return;
-    doubt_ = fmt::format(
-        "its instruction {} runs {} convolutions and matrix products, but that of {} holds {}",
-        step.whole.instruction, ran, graph_.name, held);
+    doubt_ =
+        fmt::format("its instruction {} runs {} convolutions and matmuls, but that of {} holds {}",
+                    step.whole.instruction, ran, graph_.name, held);
   }
 
   void check_inner(const etdump::Event& event) {
@@ -207,8 +207,8 @@ class Trial {
   std::string doubt_;
   std::set<listing::Site> seen_;
   std::set<listing::Site> objected_;
-  std::map<Index, int64_t> products_;  ///< How many each of a record's delegates holds.
-  std::map<int64_t, Index> placed_;    ///< By instruction.
+  std::map<Index, int64_t> gemms_;   ///< How many each of a record's delegates holds.
+  std::map<int64_t, Index> placed_;  ///< By instruction.
   /// A record's calls, by handle and family.
   std::map<std::pair<std::string_view, std::string_view>, std::list<Index>> unplaced_;
 };

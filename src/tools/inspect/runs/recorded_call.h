@@ -11,7 +11,7 @@
 
 namespace taper::inspect {
 
-/// One pass through one instruction.
+/// One execution of one instruction.
 struct Step {
   /// The event that spans it, with the note of its kernel's.
   etdump::Event whole;
@@ -26,13 +26,13 @@ struct RecordedCall {
   std::vector<Step> steps;
 };
 
-/// Whether they differ only in their times, as most calls of a method do.
+/// Whether two calls differ only in their times, as most calls of a method do.
 bool are_alike(const RecordedCall& a, const RecordedCall& b);
 
 /// Throws unless the file is an ETDump with at least one call.
 std::vector<RecordedCall> read_calls(const std::filesystem::path& path);
 
-/// Of an event inside a delegate.
+/// The site of an event inside a delegate.
 listing::Site site_of(const etdump::Event& event);
 
 }  // namespace taper::inspect

@@ -47,8 +47,9 @@ class CallTimer {
     return site == graph_.graph.sites.end() ? -1 : site->second[0];
   }
 
-  /// Returns the time that they explain. An event that lies in another is taken out of that one's
-  /// time. Those outside the step are on a device's clock, and happened in the longest phase.
+  /// Adds a step's inner events, and returns the time that they explain. An event that lies in
+  /// another is taken out of that one's time. Those outside the step are on a device's clock, and
+  /// happened in the longest phase.
   double add_inner(const Step& step) {
     const auto is_on_host = [&](const Event& event) { return encloses(step.whole, event); };
     std::vector<const Event*> outermost;

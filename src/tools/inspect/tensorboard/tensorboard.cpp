@@ -48,13 +48,13 @@ std::string operator_of(const listing::Node& node) {
   return replaced(text::printable(node.op), "Const", "const");
 }
 
-/// TensorBoard ignores the times of a device that is not spelt like this.
+/// TensorBoard ignores the times of a device that is not spelled like this.
 std::string device_of(const Measurement& measurement) {
   const std::string engine = replaced(text::printable(measurement.engine), ":", "_");
   return fmt::format("/device:{}:0", engine.empty() ? "CPU" : engine);
 }
 
-/// The shape in a type such as "float32[s0, 3]". A size that varies is -1.
+/// The shape in a type such as "float32[s0, 3]". A dynamic size is -1.
 std::string shape_of(std::string_view type) {
   std::string bytes;
   pbf_writer shape(bytes);
