@@ -59,7 +59,7 @@ TEST(Quantized, ARoundTripGoesOnlyIfItChangesNothing) {
   EXPECT_EQ(nodes_after({0.1F, 3}, -127), "dequantize quantize");
 }
 
-TEST(Quantized, AClampBetweenRoundingsToOneGridIsRoundedOnce) {
+TEST(Quantized, AClampBetweenEqualQuantizesIsQuantizedOnce) {
   const auto nodes_after = [](QuantParams second) {
     Case c;
     const Value x = c.input({500});

@@ -93,7 +93,7 @@ def bfloat16_layers():
     return case(Lambda(f, **layers).to(BF16), randn(2, 7, 48), randn(1, 8, 6, 6))
 
 
-def bfloat16_decoder_with_a_cache():
+def bfloat16_decoder_with_a_kv_cache():
     def f(m, x, positions):
         wide = x.float()
         normed = m.gain * (wide * (wide.pow(2).mean(-1, keepdim=True) + 1e-6).rsqrt()).to(BF16)
@@ -114,7 +114,7 @@ def bfloat16_mutated_input():
 
 CASES = [
     bfloat16_elementwise, bfloat16_conversions, bfloat16_movement, bfloat16_sums_do_not_stall,
-    bfloat16_layers, bfloat16_decoder_with_a_cache, bfloat16_mutated_input,
+    bfloat16_layers, bfloat16_decoder_with_a_kv_cache, bfloat16_mutated_input,
 ]  # fmt: skip
 # A delegate may keep more digits between its operators, so these are for taper's own engines.
 EXACT_CASES = [bfloat16_rounds_to_nearest_even]

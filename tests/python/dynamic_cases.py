@@ -1,4 +1,4 @@
-"""Models whose sizes or paths differ from call to call."""
+"""Models with dynamic shapes or control flow."""
 
 import importlib
 
@@ -56,7 +56,7 @@ def attention_at_any_length():
     calls = [(randint(9, shape),) for shape in [(2, 5), (1, 1), (4, 16), (3, 2)]]
     sizes = {0: Dim("batch", max=4), 1: Dim("length", max=16)}
     members["positions"] = randn(16, 8)
-    return varying(f, calls, sizes, members=members, stock_compiles=False)
+    return varying(f, calls, sizes, members=members, executorch_compiles=False)
 
 
 def derived_sizes():
@@ -72,7 +72,7 @@ def derived_sizes():
 
     n = Dim("n", min=2, max=10)
     calls = [(randn(2 * k + 1, 3), randn(k, 3)) for k in (4, 10, 2, 6)]
-    return varying(f, calls, {0: 2 * n + 1}, {0: n}, stock_compiles=False)
+    return varying(f, calls, {0: 2 * n + 1}, {0: n}, executorch_compiles=False)
 
 
 def pieces_of_any_size():
@@ -89,7 +89,7 @@ def an_integer_input():
         return x * n, x.repeat(n, 1) + 1
 
     calls = [(randn(8, 3), n) for n in (6, 3, 2)]
-    return varying(f, calls, None, Dim.DYNAMIC, stock_compiles=False)
+    return varying(f, calls, None, Dim.DYNAMIC, executorch_compiles=False)
 
 
 def numbers_from_tensors():
@@ -110,7 +110,7 @@ def slices_from_any_position():
         return x[at.item() :] * 2, x[: at.item()].sum(0)
 
     calls = [(randn(6, 3), tensor(at)) for at in (2, -2, 9, -9, 0)]
-    return varying(f, calls, stock_compiles=False, all_on_cpu=False)
+    return varying(f, calls, executorch_compiles=False, all_on_cpu=False)
 
 
 def a_window_at_a_position():
@@ -151,7 +151,7 @@ def a_selection_of_nothing():
         )  # fmt: skip
 
     calls = [(torch.rand(6, 64) * sign,) for sign in (1, -1, 1)]
-    return varying(f, calls, stock_compiles=False, all_on_cpu=False)
+    return varying(f, calls, executorch_compiles=False, all_on_cpu=False)
 
 
 def many_boxes_or_one():
@@ -162,7 +162,7 @@ def many_boxes_or_one():
         tensor([[0.0, 0, 2, 2]] * 3),
         tensor([[0.0, 0, 2, 2]]) + 5 * torch.arange(3)[:, None],
     )
-    return varying(f, [(apart, randn(3)), (same, randn(3))], stock_compiles=False)
+    return varying(f, [(apart, randn(3)), (same, randn(3))], executorch_compiles=False)
 
 
 def experts_with_and_without_rows():
@@ -171,7 +171,7 @@ def experts_with_and_without_rows():
 
     importlib.import_module("transformers.integrations.moe")
     calls = [(randn(5, 4), tensor(ends).int()) for ends in [(2, 3, 5), (0, 5, 5), (1, 1, 4)]]
-    return varying(f, calls, members={"weights": randn(3, 4, 6)}, stock_compiles=False)
+    return varying(f, calls, members={"weights": randn(3, 4, 6)}, executorch_compiles=False)
 
 
 def ties_for_the_kth_value():
@@ -227,7 +227,7 @@ def loops_that_swap_and_count():
 
     calls = [(randn(n, 3), tensor(k)) for n, k in [(2, 3), (4, 0), (3, 7)]]
     members = {"linear": nn.Linear(3, 3).requires_grad_(False)}
-    return varying(f, calls, {0: Dim("n", max=4)}, None, members=members, stock_compiles=False)
+    return varying(f, calls, {0: Dim("n", max=4)}, None, members=members, executorch_compiles=False)
 
 
 def scans_and_maps():
@@ -243,10 +243,10 @@ def an_associative_scan():
     def f(_, decay, x):
         return associative_scan(lambda a, b: (a[0] * b[0], a[1] * b[0] + b[1]), (decay, x), 1)
 
-    return varying(f, [(torch.rand(2, 5), randn(2, 5))], stock_compiles=False)
+    return varying(f, [(torch.rand(2, 5), randn(2, 5))], executorch_compiles=False)
 
 
-def a_cache_that_is_written_in_place():
+def a_kv_cache_written_in_place():
     def f(m, q, position):
         m.keys.index_copy_(2, position, q[:, :1].flip(-1))
         m.values[:, :, position] = q[:, 1:] * 2
@@ -278,5 +278,5 @@ CASES = [
     many_boxes_or_one, experts_with_and_without_rows, ties_for_the_kth_value, nested_branches,
     the_branch_not_taken_would_fail, a_branch_on_a_size, branches_of_different_sizes,
     loops_that_swap_and_count, scans_and_maps, an_associative_scan,
-    a_cache_that_is_written_in_place, an_autocast_region,
+    a_kv_cache_written_in_place, an_autocast_region,
 ]  # fmt: skip

@@ -42,10 +42,10 @@ class Exported:
         return self.folder / "ours.pte"
 
     @cached_property
-    def stock(self):
-        return self.lower_with_stock("stock.pte")
+    def from_executorch(self):
+        return self.lower_with_executorch("executorch.pte")
 
-    def lower_with_stock(self, name, partitioners=(), **options):
+    def lower_with_executorch(self, name, partitioners=(), **options):
         config = exir.EdgeCompileConfig(_check_ir_validity=False)
         edge = exir.to_edge(torch.export.load(self.source), compile_config=config)
         for partitioner in partitioners:
@@ -61,12 +61,12 @@ class Exported:
         assert_match(results, self.expected)
         return report
 
-    def check_on_stock(self, program):
+    def check_on_executorch(self, program):
         method = Runtime.get().load_program(program).load_method("forward")
         results = []
         for call in copy.deepcopy(self.case.calls):
             inputs = pytree.tree_map_only(torch.Tensor, torch.Tensor.contiguous, call)
-            if self.case.dynamic_shapes:  # An integer that varies travels as a tensor.
+            if self.case.dynamic_shapes:  # A dynamic integer travels as a tensor.
                 inputs = pytree.tree_map_only(int, torch.tensor, inputs)
             results.append(arrays(method.execute(pytree.tree_leaves(inputs))))
         assert_match(results, self.expected)

@@ -61,9 +61,9 @@ class Case:
 
     module: torch.nn.Module
     calls: list = field(default_factory=list)
-    # False where stock's compiler cannot make a portable program that matches PyTorch. A test
+    # False where ExecuTorch's compiler cannot make a portable program that matches PyTorch. A test
     # checks that this is still so.
-    stock_compiles: bool = True
+    executorch_compiles: bool = True
     # False where some nodes are meant for the reference engine.
     all_on_cpu: bool = True
     dynamic_shapes: Any = None

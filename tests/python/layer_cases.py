@@ -108,7 +108,7 @@ def antialiasing():
     return case(f, randn(1, 2, 11, 13))
 
 
-def antialiased_bytes():
+def antialiased_uint8():
     def f(x):
         modes, sizes = ("bilinear", "bicubic"), ((4, 20), (11, 3))
         return [F.interpolate(x, size, mode=m, antialias=True) for m in modes for size in sizes]
@@ -128,7 +128,9 @@ def grids():
             results.append(F.grid_sample(volume, grid, "bilinear", padding, not align))
         return results
 
-    return case(f, randn(2, 3, 5, 6), randn(2, 2, 3, 4, 1), randn(2, 3, 4), stock_compiles=False)
+    return case(
+        f, randn(2, 3, 5, 6), randn(2, 2, 3, 4, 1), randn(2, 3, 4), executorch_compiles=False
+    )
 
 
 def shrinks_and_native_norms():
@@ -144,10 +146,10 @@ def shrinks_and_native_norms():
         )  # fmt: skip
 
     odd = torch.tensor([torch.nan, torch.inf, -torch.inf, 0.5, -0.5, 0.2, 0.6])
-    return case(f, randn(2, 3, 4), odd, randn(3), stock_compiles=False)
+    return case(f, randn(2, 3, 4), odd, randn(3), executorch_compiles=False)
 
 
-def more_products():
+def more_matmuls():
     def f(a, b, v):
         m = b[0, :3]
         return (
@@ -180,7 +182,7 @@ def fused_attention():
 
     module = Lambda(f, layer=nn.TransformerEncoderLayer(8, 2, 12)).requires_grad_(False)
     hidden = torch.tensor([[False, False, True], [False, True, False]])
-    return case(module, randn(2, 3, 8), hidden, stock_compiles=False)
+    return case(module, randn(2, 3, 8), hidden, executorch_compiles=False)
 
 
 def distances():
@@ -257,7 +259,7 @@ def complex_arithmetic():
         ))  # fmt: skip
 
     inputs = randn(2, 3, 2), randn(3), torch.tensor([1, 1, 0])
-    return case(f, *inputs, stock_compiles=False, all_on_cpu=False)
+    return case(f, *inputs, executorch_compiles=False, all_on_cpu=False)
 
 
 def fourier_transforms():
@@ -306,7 +308,7 @@ def non_maximum_suppression():
         return [torchvision.ops.nms(boxes, scores, threshold) for threshold in (0.1, 0.5)]
 
     return case(
-        f, boxes(60, 20), randint(20, (60,)).float(), stock_compiles=False, all_on_cpu=False
+        f, boxes(60, 20), randint(20, (60,)).float(), executorch_compiles=False, all_on_cpu=False
     )
 
 
@@ -319,7 +321,7 @@ def regions():
         )  # fmt: skip
 
     regions = torch.cat([randint(2, (9, 1)), boxes(9, 18)], 1)
-    return case(f, randn(2, 3, 8, 9), regions, stock_compiles=False)
+    return case(f, randn(2, 3, 8, 9), regions, executorch_compiles=False)
 
 
 def deformable_convolution():
@@ -332,12 +334,12 @@ def deformable_convolution():
         )
 
     inputs = randn(2, 4, 5, 6), randn(2, 24, 3, 4), randn(6, 2, 3, 2), rand(2, 12, 3, 4)
-    return case(f, *inputs, stock_compiles=False)
+    return case(f, *inputs, executorch_compiles=False)
 
 
 CASES = [
     recurrent_networks, recurrent_cells, integer_images, patches, image_gradients, uneven_pools,
-    antialiasing, antialiased_bytes, grids, shrinks_and_native_norms, more_products,
+    antialiasing, antialiased_uint8, grids, shrinks_and_native_norms, more_matmuls,
     fused_attention, distances, embedding_bags, losses, rotary_embedding, complex_arithmetic,
     fourier_transforms, long_fourier_transforms, spectrograms, non_maximum_suppression, regions,
     deformable_convolution,

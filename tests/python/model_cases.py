@@ -73,7 +73,7 @@ def transformer_layers():
 
 def channels_last():
     module = conv_block(4, 6, 3, nn.GELU()).to(memory_format=torch.channels_last)
-    # Stock's runtime then wants the input in that order too.
+    # ExecuTorch's runtime then wants the input in that order too.
     x = randn(1, 4, 5, 5).contiguous(memory_format=torch.channels_last)
     return case(Lambda(lambda m, x: m.block(x).flatten(1), block=module), x)
 

@@ -152,7 +152,7 @@ def remainders_of_sizes_beyond_what_a_float_holds():
 
 
 @listed
-def convolutions_of_parts_of_a_tensor_that_varies():
+def convolutions_of_parts_of_a_dynamic_tensor():
     def f(m, x):
         y = x.tanh()
         return (

@@ -129,7 +129,7 @@ def reductions():
     return case(f, randn(3, 4, 5), randint(-9, 9, (4, 6)))
 
 
-def products():
+def matmuls():
     def f(a, b, v, w):
         return (
             a @ b, a @ v, v @ b, v @ v, a[0] @ b, a[:, None] @ b, F.linear(a, w, w[:, 0]),
@@ -242,8 +242,8 @@ def half_is_computed_in_float():
             F.linear(x, x), F.dropout(x, 0.1, False), x.softmax(0),
         )  # fmt: skip
 
-    # Stock's compiler rounds between the steps of its decompositions.
-    return case(f, 20 * randn(2, 512).half(), torch.full((2,), 100.1), stock_compiles=False)
+    # ExecuTorch's compiler rounds between the steps of its decompositions.
+    return case(f, 20 * randn(2, 512).half(), torch.full((2,), 100.1), executorch_compiles=False)
 
 
 def integer_corners():
@@ -256,7 +256,7 @@ def integer_corners():
         )  # fmt: skip
 
     small = torch.tensor([1, 1, 44, 200], dtype=torch.uint8)
-    return case(f, small, torch.tensor([2**60 + 1, -7, -6, 0]), stock_compiles=False)
+    return case(f, small, torch.tensor([2**60 + 1, -7, -6, 0]), executorch_compiles=False)
 
 
 def long_sums():
@@ -289,12 +289,12 @@ def views_that_signatures_hide():
         y.add_(1)
         return x, grid + 0, torch.complex(y, y * 2).to(torch.float32)
 
-    return case(f, randn(3, 3), randn(3), stock_compiles=False)
+    return case(f, randn(3, 3), randn(3), executorch_compiles=False)
 
 
 CASES = [
     arithmetic, functions, activations, logic, creation, views, shuffles, indexing, padding,
-    reductions, products, attention, norms, convolutions, pools, pool_indices, volumes, resizing,
+    reductions, matmuls, attention, norms, convolutions, pools, pool_indices, volumes, resizing,
     half_is_computed_in_float, integer_corners, long_sums, einsum_may_return_a_view,
     other_precisions, empty_and_rank_zero, views_that_signatures_hide,
 ]  # fmt: skip

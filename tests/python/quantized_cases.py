@@ -16,7 +16,7 @@ from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
 class Quantized(Case):
     # As a share of the largest output. A sum that rounds the other way moves it by a step.
     tolerance: float = 1e-5
-    # The starts of the names of the CPU engine's products.
+    # The starts of the names of the CPU engine's matmuls and convolutions.
     kernels: tuple = ()
     # Where XNNPACK does other arithmetic than the model, and says so in a warning.
     xnnpack_tolerance: float = 0
@@ -170,7 +170,7 @@ def embeddings():
     return Quantized(module, [(torch.randint(50, (2, 7)),)])
 
 
-LOWERED_BY_STOCK = [
+LOWERED_BY_EXECUTORCH = [
     static_per_channel,
     static_per_tensor,
     static_sequences,
@@ -180,7 +180,7 @@ LOWERED_BY_STOCK = [
     embeddings,
 ]
 CASES = [
-    *LOWERED_BY_STOCK,
+    *LOWERED_BY_EXECUTORCH,
     int4_groups,
     int4_groups_with_zero_points,
     int8_weights,

@@ -78,7 +78,7 @@ def ranges_and_windows():
         )  # fmt: skip
         return made, torch.linspace(x, x + 2, 5), F.one_hot(labels, 4)
 
-    return family(f, randn(()), randint(4, (2, 3)), stock_compiles=False)
+    return family(f, randn(()), randint(4, (2, 3)), executorch_compiles=False)
 
 
 def random_numbers_have_their_distributions():
@@ -153,7 +153,7 @@ def scattering():
     return family(f, randn(3, 4), randint(3, (3, 6)), source, tensor([2, 0, 2]))
 
 
-def sizes_from_data():
+def data_dependent_sizes():
     def f(x, n):
         return (
             x.nonzero(), (x > 9).nonzero(), x[0, 0].nonzero(), torch.where(x > 1), x[x > 1],
@@ -163,7 +163,7 @@ def sizes_from_data():
             x[x > 1].cumprod(0), torch.combinations(n, 3),
         )  # fmt: skip
 
-    return family(f, with_ties(), tensor([3, 1, 0, 2, 3, 1, 1, 1]), stock_compiles=False)
+    return family(f, with_ties(), tensor([3, 1, 0, 2, 3, 1, 1, 1]), executorch_compiles=False)
 
 
 def sorting():
@@ -218,6 +218,6 @@ def running_results():
 CASES = [
     elementary_functions, special_functions, float_formats, integer_arithmetic, ranges_and_windows,
     random_numbers_have_their_distributions, joining_and_splitting, diagonals_and_strides,
-    writes_through_strided_views, scattering, sizes_from_data, sorting, searching,
+    writes_through_strided_views, scattering, data_dependent_sizes, sorting, searching,
     statistics_and_norms, running_results,
 ]  # fmt: skip

@@ -47,11 +47,11 @@ def files(tmp_path_factory):
     source = export(Network(), (X,), folder / "m.pt2")
     for backend in ("portable", "vulkan"):
         taper("compile", source, "-o", folder / f"{backend}.pte", "--backend", backend)
-    (folder / "stock.pte").write_bytes(lower_with_stock(Network()).buffer)
+    (folder / "executorch.pte").write_bytes(lower_with_executorch(Network()).buffer)
     return folder
 
 
-def lower_with_stock(module):
+def lower_with_executorch(module):
     return exir.to_edge(torch.export.export(module.eval(), (X,))).to_executorch()
 
 
@@ -76,7 +76,7 @@ def only_fault(*arguments):
     return fault
 
 
-makers = pytest.mark.parametrize("maker", ["portable", "vulkan", "stock"])
+makers = pytest.mark.parametrize("maker", ["portable", "vulkan", "executorch"])
 
 
 @makers
@@ -110,7 +110,7 @@ def test_one_wrong_weight_is_traced_to_its_layer(files, maker, layer):
 
 def test_of_two_faults_the_first_is_named(files):
     weight = Network().second.weight.detach().numpy()[1, 2]
-    bad = plant(plant_cosine(files, "stock"), weight.tobytes(), (weight * 9).tobytes())
+    bad = plant(plant_cosine(files, "executorch"), weight.tobytes(), (weight * 9).tobytes())
     assert line_of("sin()") in only_fault(bad, "--against", files / "m.pt2")["source"]
 
 
@@ -149,7 +149,7 @@ def test_a_folded_batch_norm_shares_the_blame():
     assert f"\n  with {folded}\n" in taper("check", *flags, status=1).stdout
 
 
-def test_a_wrong_product_is_blamed_and_not_the_sum_that_inherits_it():
+def test_a_wrong_matmul_is_blamed_and_not_the_sum_that_inherits_it():
     torch.manual_seed(0)
     module = nn.LSTM(8, 16, bidirectional=True, batch_first=True)
     source = export(module, (torch.randn(1, 6, 8),), "m.pt2")
@@ -273,7 +273,7 @@ def test_expected_arrays_decide(files):
     np.savez("x.npz", X)
     np.savez("y.npz", Network()(X).detach())
     for suffix in ("npy", "npz"):
-        check(files / "stock.pte", "-i", f"x.{suffix}", "--expect", f"y.{suffix}", right=True)
+        check(files / "executorch.pte", "-i", f"x.{suffix}", "--expect", f"y.{suffix}", right=True)
 
     flags = (plant_cosine(files, "portable"), "-i", "x.npy", "--expect", "y.npy")
     assert "add --against" in taper("check", *flags, status=1).stdout
@@ -289,14 +289,14 @@ def test_expected_arrays_decide(files):
 def test_the_cases_of_a_bundle_decide(error):
     module = Network()
     cases = [MethodTestCase((x,), module(x).detach() + e) for x, e in ((X, 0), (X * 2, error))]
-    bundle = BundledProgram(lower_with_stock(module), [MethodTestSuite("forward", cases)])
+    bundle = BundledProgram(lower_with_executorch(module), [MethodTestSuite("forward", cases)])
     Path("m.bpte").write_bytes(serialize_from_bundled_program_to_flatbuffer(bundle))
     trial = check("m.bpte", right=not error)["methods"][0]["trials"][0]
     assert (trial["name"], trial["calls"]) == ("the test cases", 2)
     assert trial["remark"].startswith("call 1, output0") == bool(error)
 
 
-def test_half_precision_is_held_to_its_own_tolerance(files):
+def test_half_precision_has_its_own_tolerance(files):
     flags = (files / "portable.pte", "--device", "vulkan", "--precision", "fp16")
     assert check(*flags, right=True)["methods"][0]["tolerance"] == 0.01
     fault = only_fault(*flags, "--tolerance", "1e-6")

@@ -1,4 +1,4 @@
-"""Holds taper against PyTorch's answers, and against stock ExecuTorch in both directions."""
+"""Compares taper with PyTorch's answers, and with ExecuTorch in both directions."""
 
 import copy
 import os
@@ -34,7 +34,7 @@ def test_cpu_engine_runs_the_archive_and_our_program(exported, make):
 ON_VULKAN = CASES if "TAPER_TEST_EFFORT" in os.environ else [
     *model_cases.NETWORKS, model_cases.buffers_keep_their_writes, model_cases.mutated_input,
     dynamic_cases.attention_at_any_length, dynamic_cases.loops_that_swap_and_count,
-    dynamic_cases.the_branch_not_taken_would_fail, dynamic_cases.a_cache_that_is_written_in_place,
+    dynamic_cases.the_branch_not_taken_would_fail, dynamic_cases.a_kv_cache_written_in_place,
     *bfloat16_cases.CASES, *bfloat16_cases.EXACT_CASES,
 ]  # fmt: skip
 
@@ -47,34 +47,34 @@ def test_vulkan_engine_runs_the_archive(exported, make):
 
 
 @each(CASES)
-def test_stock_runs_our_program(exported, make):
+def test_executorch_runs_our_program(exported, make):
     model = exported(make)
-    model.check_on_stock(model.ours)
+    model.check_on_executorch(model.ours)
 
 
-@each([make for make in CASES if make().stock_compiles])
-def test_we_run_the_program_of_stock(exported, make):
+@each([make for make in CASES if make().executorch_compiles])
+def test_we_run_the_program_of_executorch(exported, make):
     model = exported(make)
-    model.check(model.stock)
+    model.check(model.from_executorch)
 
 
-@each([make for make in CASES if not make().stock_compiles])
-def test_a_case_is_excused_only_if_stock_fails_it(exported, make):
+@each([make for make in CASES if not make().executorch_compiles])
+def test_a_case_is_excused_only_if_executorch_fails_it(exported, make):
     model = exported(make)
     try:
-        program = model.stock
+        program = model.from_executorch
     except Exception:  # Its compiler raises errors of many kinds.
         return
     with pytest.raises(AssertionError):
         model.check(program)
     # Otherwise the fault would be taper's.
     with pytest.raises((AssertionError, RuntimeError)):
-        model.check_on_stock(program)
+        model.check_on_executorch(program)
 
 
-def test_we_run_a_program_that_stock_updates_in_place(exported):
+def test_we_run_a_program_that_executorch_updates_in_place(exported):
     model = exported(model_cases.buffers_keep_their_writes)
-    model.check(model.lower_with_stock("in_place.pte", run_reinplace_pass=True))
+    model.check(model.lower_with_executorch("in_place.pte", run_reinplace_pass=True))
 
 
 @each(model_cases.CASES + dynamic_cases.CASES)
@@ -91,7 +91,9 @@ def test_the_functional_dialect_gives_the_same(exported, make):
 def test_check_raises_no_false_alarm(exported, make):
     model = exported(make)
     calls = save_calls(model.case.calls, model.folder)
-    for file in (model.ours, model.stock) if model.case.stock_compiles else (model.ours,):
+    for file in (
+        (model.ours, model.from_executorch) if model.case.executorch_compiles else (model.ours,)
+    ):
         taper("check", file, "--against", model.source, "-i", *calls)
 
 
@@ -102,4 +104,4 @@ def test_all_three_files_end_in_the_same_kernels(exported, make):
     def kernels(file):
         return sorted(row["kernel"] for row in model.check(file, "--profile")["profile"])
 
-    assert kernels(model.source) == kernels(model.ours) == kernels(model.stock)
+    assert kernels(model.source) == kernels(model.ours) == kernels(model.from_executorch)

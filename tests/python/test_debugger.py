@@ -208,7 +208,7 @@ def test_every_method(timed, source):
 
 
 def test_every_graph_of_a_record(timed):
-    arguments = ["--etrecord", timed.record_of_stock("m.etrecord")]
+    arguments = ["--etrecord", timed.record_of_executorch("m.etrecord")]
     _, table = piped(arguments, "graphs")
     graphs = re.findall(r"^[* ]  (\S+) +\d+", table, re.MULTILINE)
     assert len(graphs) > 1

@@ -1,4 +1,4 @@
-"""Holds our ETRecords against stock's Inspector."""
+"""Checks our ETRecords with ExecuTorch's Inspector."""
 
 import inspect
 from pathlib import Path
@@ -35,14 +35,14 @@ class Network(nn.Module):
 
 
 def compile_network(*flags, **options):
-    """Returns the program as stock reads it."""
+    """Returns the program as ExecuTorch reads it."""
     export(Network(), (torch.randn(2, 3, 6, 6)[: 2 if options else 1],), "m.pt2", **options)
     taper("compile", "m.pt2", "-o", "m.pte", "--etrecord", "m.etrecord", *flags)
     return deserialize_pte_binary(Path("m.pte").read_bytes()).program
 
 
 def inspect_events(places):
-    """Stock's view of one event for each instruction and call inside its delegate, or -1."""
+    """ExecuTorch's view of one event for each instruction and call inside its delegate, or -1."""
     events = [
         etdump.Event(
             etdump.ProfileEvent(None if call >= 0 else f"event{k}", 0, k, call, "", None, 0, 1),
@@ -102,7 +102,7 @@ def test_calls_inside_a_vulkan_delegate_resolve_to_their_source():
     tanh = inspect_events([places["aten.tanh.default"]])[0]
     assert_comes_from_the_tanh(tanh)
     assert tanh.delegate_backend_name == "VulkanBackend"
-    # Stock knows this operator only once the backend is imported, so it appears as its source.
+    # ExecuTorch knows this operator only once the backend is imported, so it appears as its source.
     fused = inspect_events([places["et_vk.conv_with_clamp.default"]])[0]
     assert "aten.conv2d.default" in fused.op_types
     paths = [path for modules in fused.module_hierarchy.values() for path, _ in modules.values()]

@@ -48,7 +48,7 @@ def flat(*shape):
 
 
 def peaked(length):
-    """Logits whose other shares are each too small to change a running sum."""
+    """Logits whose other probabilities are each too small to change a running sum."""
     return torch.full((2, length), -16.7).index_fill(1, torch.tensor([0]), 0)
 
 
@@ -278,7 +278,7 @@ def test_each_dimension_of_an_input_is_checked():
     assert kernels("m.pte", calls) == kernels("m.pt2", calls)
 
 
-def test_the_range_of_a_size_from_data_is_checked():
+def test_the_range_of_a_data_dependent_size_is_checked():
     def f(n):
         length = n.item()
         torch._check(length >= 3)

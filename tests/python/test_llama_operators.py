@@ -1,4 +1,4 @@
-"""Holds the `llama::` operators against stock's own kernels, over several steps of decoding."""
+"""Compares the `llama::` operators with ExecuTorch's kernels, over several steps of decoding."""
 
 import copy
 
@@ -15,7 +15,7 @@ ROOM = 8
 
 
 def decoder(step, batch=2):
-    """Four query heads on two cached heads, with two tokens in each call."""
+    """Four query heads on a KV cache of two heads (GQA), with two tokens in each call."""
 
     def f(m, q, k, v, position):
         start = position.item()
@@ -93,7 +93,7 @@ def our_program(source):
     return source.with_suffix(".pte")
 
 
-def program_of_stock(source):
+def program_of_executorch(source):
     config = exir.EdgeCompileConfig(_check_ir_validity=False)
     edge = exir.to_edge(torch.export.load(source), compile_config=config)
     keep_state = exir.ExecutorchBackendConfig(passes=[InitializedMutableBufferPass([""])])
@@ -101,9 +101,11 @@ def program_of_stock(source):
     return source.with_suffix(".pte")
 
 
-@pytest.mark.parametrize("convert", [archive, functional_archive, our_program, program_of_stock])
+@pytest.mark.parametrize(
+    "convert", [archive, functional_archive, our_program, program_of_executorch]
+)
 @pytest.mark.parametrize("make", CASES)
-def test_we_match_the_kernels_of_stock(make, convert, tmp_path):
+def test_we_match_the_kernels_of_executorch(make, convert, tmp_path):
     torch.manual_seed(0)
     case = make()
     file = convert(export(case.module, case.calls[0], tmp_path / "model.pt2"))

@@ -1,4 +1,4 @@
-"""The OpenVINO backend and device, against PyTorch, stock ExecuTorch and Intel's wheel."""
+"""The OpenVINO backend and device, against PyTorch, ExecuTorch and Intel's wheel."""
 
 import inspect
 import json
@@ -73,7 +73,7 @@ def test_payloads_and_the_device_match_pytorch(exported, make):
     model = exported(make)
     program, report = delegated(model)
     of_program = model.check(program)["nodes"]
-    model.check_on_stock(program)
+    model.check_on_executorch(program)
     of_device = model.check(model.source, "--device", "openvino", "--repeat", 1)["nodes"]
     uses = [report["delegates"] > 0, "openvino" in of_program, "openvino" in of_device]
     assert uses == [make.__name__ not in LEFT_OUTSIDE] * 3
@@ -94,10 +94,12 @@ def test_a_network_is_one_payload(exported, make):
     openvino_cases.cumulative_sums_of_constants, openvino_cases.indexing_by_a_mask,
     openvino_cases.a_size_that_no_tensor_of_the_payload_has,
 ])  # fmt: skip
-def test_we_run_the_payloads_of_stock(exported, make):
+def test_we_run_the_payloads_of_executorch(exported, make):
     model = exported(make)
     partitioner = OpenvinoPartitioner([CompileSpec("device", b"CPU")])
-    assert "openvino" in model.check(model.lower_with_stock("theirs.pte", [partitioner]))["nodes"]
+    assert (
+        "openvino" in model.check(model.lower_with_executorch("theirs.pte", [partitioner]))["nodes"]
+    )
 
 
 @each([openvino_cases.a_size_that_no_tensor_of_the_payload_has])
@@ -263,7 +265,7 @@ def test_a_dump_reaches_inside_the_payload(network, payload):
     assert any(f"line {convolution_line()}" in trace for trace in traces)
 
 
-def test_check_holds_a_payload_against_its_source_and_the_device_node_by_node(network, payload):
+def test_check_compares_a_payload_with_its_source_and_the_device_node_by_node(network, payload):
     taper("check", payload, "--against", network)
     assert "held against itself" in failure("check", payload)
     other = export(Network(), (X,), "other.pt2")

@@ -1,4 +1,4 @@
-"""Quantized models from each source, in each kind of file, here and on stock's runtime."""
+"""Quantized models from each source, in each kind of file, here and on ExecuTorch's runtime."""
 
 import copy
 import json
@@ -12,7 +12,7 @@ from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPar
 from executorch.runtime import Runtime
 from exported import each
 from harness import Lambda, arrays, export, pytorch_results, run, save_calls, taper
-from quantized_cases import CASES, LOWERED_BY_STOCK, half_precision, int4_groups
+from quantized_cases import CASES, LOWERED_BY_EXECUTORCH, half_precision, int4_groups
 from torch import nn, randn
 
 
@@ -23,7 +23,7 @@ def assert_within(results, expected, tolerance):
             np.testing.assert_allclose(got, wanted, 0, tolerance * np.abs(wanted).max())
 
 
-def on_stock(program, calls):
+def on_executorch(program, calls):
     method = Runtime.get().load_program(program).load_method("forward")
     return [arrays(method.execute(call)) for call in calls]
 
@@ -35,12 +35,12 @@ def check(model, file, *flags, tolerance=0):
 
 
 def check_kernels(model, file, tolerance=0):
-    """Every product stays narrow, and nothing is left to the reference engine."""
+    """Every matmul stays quantized, and nothing is left to the reference engine."""
     report = check(model, file, "--profile", tolerance=tolerance)
     assert set(report["nodes"]) == {"cpu"}
-    products = [row["kernel"].split(" + ")[-1] for row in report["profile"] if row["flops"] > 0]
-    assert bool(products) == bool(model.case.kernels)
-    assert [name for name in products if not name.startswith(model.case.kernels)] == []
+    matmuls = [row["kernel"].split(" + ")[-1] for row in report["profile"] if row["flops"] > 0]
+    assert bool(matmuls) == bool(model.case.kernels)
+    assert [name for name in matmuls if not name.startswith(model.case.kernels)] == []
 
 
 @each(CASES)
@@ -63,25 +63,25 @@ def test_the_functional_dialect_gives_the_same(exported, make):
 
 
 @each(CASES)
-def test_our_portable_program_runs_here_and_on_stock(exported, make):
+def test_our_portable_program_runs_here_and_on_executorch(exported, make):
     model = exported(make)
     check_kernels(model, model.ours)
-    assert_within(on_stock(model.ours, model.case.calls), model.expected, model.case.tolerance)
+    assert_within(on_executorch(model.ours, model.case.calls), model.expected, model.case.tolerance)
 
 
 @each(CASES)
-def test_our_xnnpack_program_runs_here_and_on_stock(exported, make):
+def test_our_xnnpack_program_runs_here_and_on_executorch(exported, make):
     model = exported(make)
     program, tolerance = model.folder / "xnnpack.pte", model.case.xnnpack_tolerance
     done = taper("compile", model.source, "-o", program, "--backend", "xnnpack")
     assert ("warning" in done.stderr) == (tolerance > 0 or not model.case.has_xnnpack_type)
     check_kernels(model, program, tolerance)
     tolerance = max(tolerance, model.case.tolerance)
-    assert_within(on_stock(program, model.case.calls), model.expected, tolerance)
+    assert_within(on_executorch(program, model.case.calls), model.expected, tolerance)
 
 
-@each(LOWERED_BY_STOCK)
-def test_we_run_the_xnnpack_program_of_stock(exported, make):
+@each(LOWERED_BY_EXECUTORCH)
+def test_we_run_the_xnnpack_program_of_executorch(exported, make):
     model = exported(make)
     sizes = model.case.dynamic_shapes
     program = torch.export.export(model.case.module, model.case.calls[0], dynamic_shapes=sizes)
@@ -91,11 +91,11 @@ def test_we_run_the_xnnpack_program_of_stock(exported, make):
         compile_config=exir.EdgeCompileConfig(_check_ir_validity=False),
     )
     fused = exir.ExecutorchBackendConfig(do_quant_fusion_and_const_prop=True)
-    file = model.folder / "stock.pte"
+    file = model.folder / "executorch.pte"
     file.write_bytes(edge.to_executorch(fused).buffer)
-    # Stock's compiler rounds more scales than ours, so its runtime says what the file means.
+    # ExecuTorch's compiler rounds more scales than ours, so its runtime says what the file means.
     as_lowered = copy.copy(model)
-    as_lowered.expected = on_stock(file, model.case.calls)
+    as_lowered.expected = on_executorch(file, model.case.calls)
     check_kernels(as_lowered, file)
 
 
@@ -116,7 +116,7 @@ def test_a_portable_program_keeps_four_bits_to_a_weight(exported, make):
 
 @pytest.mark.parametrize("backend", ["portable", "xnnpack"])
 @each([half_precision])
-def test_weights_stay_narrow_in_a_model_of_halves(exported, make, backend):
+def test_weights_stay_quantized_in_a_model_of_halves(exported, make, backend):
     done = taper("compile", exported(make).source, "-o", "m.pte", "--backend", backend, "--json")
     integers, scales_and_biases = (50 + 64) * 64 // 2 + 64 * 64, 3500
     assert json.loads(done.stdout)["weight_bytes"] < integers + scales_and_biases
@@ -155,7 +155,7 @@ def test_quantize_reports_what_it_saves_and_costs(tmp_path, backend, format, lar
     error = np.linalg.norm(ours - exact) / np.linalg.norm(exact)
     assert largest_error / 10 < error < largest_error
     assert report["output_error"] == pytest.approx(error, rel=0.01)
-    assert_within(on_stock("m.pte", [call]), [[ours]], 2e-3 if backend == "xnnpack" else 1e-5)
+    assert_within(on_executorch("m.pte", [call]), [[ours]], 2e-3 if backend == "xnnpack" else 1e-5)
 
 
 def test_a_tied_weight_is_stored_once():

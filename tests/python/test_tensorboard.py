@@ -64,7 +64,7 @@ def test_the_times(timed):
     assert [call.value for call in calls] == pytest.approx(sum(call.times for call in CALLS))
 
 
-def test_sizes_that_vary_and_several_results(tmp_path):
+def test_dynamic_shapes_and_several_results(tmp_path):
     module = Lambda(lambda _, x: x.topk(2)[1])
     sizes = {"inputs": ({0: torch.export.Dim("n", max=8)},)}
     source = export(module, (torch.ones(3, 5),), tmp_path / "max.pt2", dynamic_shapes=sizes)

@@ -98,7 +98,7 @@ class Viewer:
 
 @pytest.fixture
 def viewer(page):
-    """Every test also holds the page to making no request and logging nothing."""
+    """Every test also checks that the page makes no request and logs nothing."""
     yield (viewer := Viewer(page))
     assert viewer.problems == []
     assert set(viewer.requests) == {viewer.url}

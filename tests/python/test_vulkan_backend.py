@@ -1,4 +1,4 @@
-"""The payloads of `--backend vulkan`, as stock's deserializer sees them and as taper runs them."""
+"""The payloads of `--backend vulkan`, as ExecuTorch deserializes them and as taper runs them."""
 
 import hashlib
 import itertools
@@ -75,7 +75,7 @@ class Payload:
 
 
 class Compiled:
-    """A case as m.pte, whose payloads keep to the rules of stock's runtime."""
+    """A case as m.pte, whose payloads keep to the rules of ExecuTorch's runtime."""
 
     def __init__(self, source, *specs, flags=()):
         self.case = source
@@ -142,7 +142,7 @@ def an_encoder_at_any_length():
     return Case(module, calls, dynamic_shapes={"inputs": ({1: Dim("length", min=3, max=9)},)})
 
 
-def convolutions_that_stock_lacks():
+def convolutions_that_executorch_lacks():
     return side_by_side(
         (nn.Conv2d(3, 5, 3, stride=2, padding=1), randn(3, 3, 7, 6)),
         (nn.Conv2d(8, 8, 1, groups=2), randn(1, 8, 4, 4)),
@@ -202,7 +202,7 @@ def a_fully_masked_row():
 
 
 CASES = [
-    a_classifier, an_encoder_at_any_length, convolutions_that_stock_lacks,
+    a_classifier, an_encoder_at_any_length, convolutions_that_executorch_lacks,
     images_of_any_size_and_number, pools_and_resizes, rows_along_any_axis,
     elementwise_on_many_axes, a_fully_masked_row,
 ]  # fmt: skip
@@ -238,7 +238,7 @@ def test_a_depthwise_filter_without_its_own_shader_is_padded_and_strided_apart()
     compiled.check_results()
 
 
-def test_sizes_that_vary_are_symbolic_integers():
+def test_dynamic_sizes_are_symbolic_integers():
     payload = Compiled(an_encoder_at_any_length()).payload
     symbolic = {k for k, value in enumerate(payload.values) if isinstance(value, vk.SymInt)}
     assert symbolic
@@ -308,7 +308,7 @@ def test_bodies_hold_delegates():
     compiled.check_results()
 
 
-def test_what_stock_gets_wrong_stays_outside_and_is_reported():
+def test_what_executorch_gets_wrong_stays_outside_and_is_reported():
     def f(x, y):
         a = torch.div(x.exp(), y, rounding_mode="trunc").sin()
         b = torch.div(y.exp(), x, rounding_mode="trunc").log_softmax(0)
@@ -412,7 +412,7 @@ def test_specs_set_the_types(specs, on_gpu, dtype):
     compiled.check_results()
 
 
-def test_wide_types_stay_outside_unless_they_can_be_narrowed():
+def test_wide_types_stay_outside_unless_they_can_be_downcast():
     compiled = Compiled(wide_types(), "downcast_64_bit=false")
     assert compiled.payloads == []
     assert "float64" in compiled.reasons["aten.mul.Tensor"]
@@ -469,7 +469,7 @@ def test_a_repeated_constant_is_stored_once():
     compiled.check_results()
 
 
-def test_integers_that_are_widened_do_not_wrap_when_the_payload_is_lifted():
+def test_integers_that_are_widened_do_not_wrap_when_the_payload_is_imported():
     index = torch.tensor([50000], dtype=torch.int32)
     Compiled(case(lambda i, x: (i.long() * 100000).float() * x, index, randn(3))).check_results()
 

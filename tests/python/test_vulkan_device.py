@@ -11,7 +11,7 @@ from harness import Lambda, assert_match, export, failure, pytorch_results, run,
 
 @pytest.fixture(scope="module")
 def layer(tmp_path_factory):
-    """A linear layer, a sort, which the GPU lacks, and a view and a product of the result."""
+    """A linear layer, a sort, which the GPU lacks, and a view and a multiple of the result."""
     torch.manual_seed(0)
     module = Lambda(
         lambda self, x: self.linear(x).sort().values.t() * 2, linear=torch.nn.Linear(64, 8)
@@ -36,9 +36,9 @@ def test_nodes_that_the_gpu_lacks_run_on_the_cpu_and_each_dispatch_is_timed(laye
     assert_match(results, expected)
     assert report["device"] == "vulkan:0"
     assert set(report["nodes"]) == {"cpu", "vulkan"}
-    [product] = [row for row in report["profile"] if row["kernel"].startswith("matmul")]
-    assert product["ms"] > 0
-    assert "linear" in product["source"]
+    [matmul] = [row for row in report["profile"] if row["kernel"].startswith("matmul")]
+    assert matmul["ms"] > 0
+    assert "linear" in matmul["source"]
 
 
 def test_fp16_rounds_the_weights(layer, tmp_path):

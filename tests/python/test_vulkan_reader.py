@@ -1,4 +1,4 @@
-"""Runs the Vulkan payloads that stock's exporter writes, on the CPU."""
+"""Runs the Vulkan payloads that ExecuTorch's exporter writes, on the CPU."""
 
 import copy
 from pathlib import Path
@@ -127,7 +127,7 @@ def test_types_come_from_results_and_from_the_boundary():
     check(model)
 
 
-def test_sizes_may_vary():
+def test_dynamic_shapes():
     def f(m, x):
         y = m.layer(x).relu()
         y = torch.cat([y, x], 1).view(1, 1, x.shape[0] * 2, 4)
@@ -141,7 +141,7 @@ def test_sizes_may_vary():
     assert any("attention [1, 1, 10, 4] over 10 keys" in row for row in kernels(model, "m.pte"))
 
 
-def test_caches_inside_the_delegate_are_state():
+def test_kv_caches_inside_the_delegate_are_state():
     def f(m, q, k, v, position):
         start = position[0].item()
         torch._check(start >= 0)

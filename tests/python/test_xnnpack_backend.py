@@ -1,4 +1,4 @@
-"""The programs of `--backend xnnpack`, on stock's runtime and here."""
+"""The programs of `--backend xnnpack`, on ExecuTorch's runtime and here."""
 
 import json
 
@@ -17,10 +17,10 @@ def compile_for_xnnpack(source, *flags):
 
 
 @each(CASES + xnnpack_cases.CASES)
-def test_the_program_runs_on_stock_and_here(exported, make):
+def test_the_program_runs_on_executorch_and_here(exported, make):
     model = exported(make)
     compile_for_xnnpack(model.source)
-    model.check_on_stock("m.pte")
+    model.check_on_executorch("m.pte")
     model.check("m.pte")
 
 
@@ -35,12 +35,12 @@ def test_it_ends_in_the_same_kernels_as_its_source(exported, make):
     assert kernels("m.pte") == kernels(model.source)
 
 
-def test_a_network_is_one_delegate_that_stays_channels_last_and_fuses_its_clamps():
+def test_a_network_is_one_delegate_that_stays_nhwc_and_fuses_its_clamps():
     layers = [nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8), nn.ReLU(), nn.MaxPool2d(2)]
     layers += [nn.Conv2d(8, 8, 3, groups=8), nn.ReLU6(), nn.AdaptiveAvgPool2d(1), nn.Flatten()]
     network = nn.Sequential(*layers, nn.Linear(8, 4), nn.ReLU())
     report = compile_for_xnnpack(export(network, (randn(2, 3, 12, 12),), "m.pt2"))
-    # One transposition, two convolutions, two pools, a reshape and a product.
+    # One transposition, two convolutions, two pools, a reshape and a matmul.
     assert (report["instructions"], report["delegated_calls"]) == (1, 7)
     profile = json.loads(taper("run", "m.pte", "--profile", "--json").stdout)["profile"]
     assert any("conv2d" in str(row) for row in profile)

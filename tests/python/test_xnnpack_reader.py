@@ -1,4 +1,4 @@
-"""Runs the XNNPACK payloads that stock's exporter writes."""
+"""Runs the XNNPACK payloads that ExecuTorch's exporter writes."""
 
 import copy
 import json
@@ -28,16 +28,16 @@ from harness import (
 from model_cases import NETWORKS
 from torch import nn, randn
 from xnnpack_cases import (
+    any_batch_and_height,
     between_convolutions,
     binary_functions,
     channels_last_arguments,
     convolutions,
     half_precision,
     layers,
+    matmuls,
     movement,
     pools,
-    products,
-    sizes_that_vary,
     unary_functions,
 )
 
@@ -81,14 +81,14 @@ KINDS = {
     unary_functions: "Abs ApproxGelu Ceiling Clamp Cos ELU Exp Floor Gelu Hardswish LeakyReLU Log "
     "Negate ReciprocalSquareRoot Sigmoid Sin Square SquareRoot Tanh",
     binary_functions: "Add Div Maximum Minimum Multiply Subtract",
-    products: "BatchMatrixMultiply FullyConnected Softmax",
+    matmuls: "BatchMatrixMultiply FullyConnected Softmax",
     convolutions: "Conv2d ConvTranspose2d DepthwiseConv2d",
     pools: "AvgPooling2d GlobalAvgPooling2d MaxPooling2d StaticResizeBilinear2D",
     movement: "Concatenate2 Concatenate3 Concatenate4 Concatenate5 StaticConstantPad StaticReshape "
     "StaticSlice StaticTranspose",
     between_convolutions: "Concatenate2 PReLU StaticConstantPad StaticSlice",
     channels_last_arguments: "Conv2d",
-    sizes_that_vary: "Conv2d FullyConnected MaxPooling2d",
+    any_batch_and_height: "Conv2d FullyConnected MaxPooling2d",
     half_precision: "Conv2d FullyConnected Multiply",
 }
 
@@ -119,8 +119,8 @@ def test_fusion_crosses_the_borders_of_delegates():
     model = layers(lambda m, x: (m.block(x) + x).relu(), randn(1, 4, 6, 6), block=block)
     export(model.module, model.calls[0], "m.pt2")
     lower(model, per_op_mode=True)
-    ours, stocks = (check(model, "--profile", file=file)["profile"] for file in ["m.pt2", "m.pte"])
-    assert sorted(row["kernel"] for row in stocks) == sorted(row["kernel"] for row in ours)
+    ours, theirs = (check(model, "--profile", file=file)["profile"] for file in ["m.pt2", "m.pte"])
+    assert sorted(row["kernel"] for row in theirs) == sorted(row["kernel"] for row in ours)
 
 
 def test_the_tools_look_inside():
@@ -135,8 +135,8 @@ def test_the_tools_look_inside():
     assert taper("inspect", "m.pte", "--etdump", "m.etdump").stderr == ""
 
 
-def test_a_fault_of_stocks_compiler_gives_stocks_answer_and_is_found():
-    """It leaves a softmax channels-last, where the last axis is another."""
+def test_a_fault_of_executorchs_compiler_gives_executorchs_answer_and_is_found():
+    """It leaves a softmax in NHWC, where the last axis is another."""
     model = case(nn.Sequential(nn.Conv2d(3, 4, 1), nn.Softmax(-1)), randn(1, 3, 5, 7))
     lower(model)
     method = Runtime.get().load_program("m.pte").load_method("forward")

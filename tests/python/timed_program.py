@@ -98,7 +98,7 @@ class TimedProgram:
     def arguments(self):
         return [self.program, "--etdump", self.dump]
 
-    def record_of_stock(self, path):
+    def record_of_executorch(self, path):
         """Unlike ours, it holds the exported graph too."""
         edge = exir.to_edge_transform_and_lower(
             torch.export.load(self.source), generate_etrecord=True

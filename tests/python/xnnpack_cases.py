@@ -28,7 +28,7 @@ def binary_functions():
     return case(f, randn(2, 3, 4), rand(3, 1) + 0.5, torch.tensor(1.5))
 
 
-def products():
+def matmuls():
     def f(m, x, a, b):
         return (
             m.biased(x).relu(),
@@ -91,7 +91,7 @@ def movement():
 
 
 def between_convolutions():
-    """Stock keeps all of this channels-last, with its axes renumbered."""
+    """ExecuTorch keeps all of this NHWC, with its axes renumbered."""
 
     def f(m, x, row):
         y = m.first(x) * m.gain + row
@@ -109,7 +109,7 @@ def channels_last_arguments():
     return layers(lambda m, x: m.layer(x).relu(), x, layer=nn.Conv2d(3, 4, 3))
 
 
-def sizes_that_vary():
+def any_batch_and_height():
     def f(m, x):
         y = F.max_pool2d(m.layer(x).relu(), 2)
         return y, m.head(y.mean((2, 3), keepdim=True).view(-1, 4))
@@ -121,7 +121,7 @@ def sizes_that_vary():
     )
 
 
-def slices_of_a_size_that_varies():
+def slices_of_a_dynamic_size():
     sizes = (({1: Dim("n", min=3, max=9)},),)
     model = case(lambda x: (x.tanh()[:, 1:] * 2, x.abs()[:, 1:2] + 1, x.abs()[..., 1:] + 1))
     return Case(model.module, [(randn(2, n, 4),) for n in [9, 4]], dynamic_shapes=sizes)
@@ -148,14 +148,14 @@ def half_precision():
 CASES = [
     unary_functions,
     binary_functions,
-    products,
+    matmuls,
     convolutions,
     pools,
     movement,
     between_convolutions,
     channels_last_arguments,
-    sizes_that_vary,
-    slices_of_a_size_that_varies,
+    any_batch_and_height,
+    slices_of_a_dynamic_size,
     values_that_xnnpack_gets_wrong,
     half_precision,
 ]

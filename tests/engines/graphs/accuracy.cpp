@@ -18,7 +18,7 @@ Value layer_norm(Value x) {
 }  // namespace
 
 Values flat_norms(Case& c) {
-  // The pool leaves channels last, and the CPU engine then takes a group norm's means by channel.
+  // The pool leaves NHWC, and the CPU engine then takes a group norm's means by channel.
   const Value image = c.builder.add(prim::Pool{prim::Pool::Max, {{}, {}}, false},
                                     {filled(c, {1, 12, 61, 67}, 200.7)});
   return {layer_norm(filled(c, {3, 65536}, 200.7)), layer_norm(filled(c, {5, 771}, -30000.3)),

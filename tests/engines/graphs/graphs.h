@@ -1,4 +1,4 @@
-// Graphs on which every engine is held against the reference.
+// Graphs on which every engine is compared with the reference.
 #pragma once
 
 #include "support/support.h"
@@ -50,9 +50,9 @@ Values long_sums(Case& c);
 Values random_elementwise_chain(Case& c);
 Values special_values(Case& c);
 
-/// Scaled so that a sum of `terms` products has a variance of 1.
-Value factor(Case& c, const Dims& shape, int64_t terms, bool is_constant);
-/// With constant weights.
+/// Scaled so that a sum of `k_size` products has a variance of 1.
+Value factor(Case& c, const Dims& shape, int64_t k_size, bool is_constant);
+/// A convolution with constant weights.
 Value convolution_layer(Case& c, Value x, const prim::Convolution& op, int64_t outputs);
 /// Adds a residual, an activation, both in either order, or nothing.
 Value with_random_epilogue(Case& c, Value x);

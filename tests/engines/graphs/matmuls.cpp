@@ -36,9 +36,9 @@ std::vector<Window> random_windows(Case& c, int64_t largest) {
 
 }  // namespace
 
-Value factor(Case& c, const Dims& shape, int64_t terms, bool is_constant) {
+Value factor(Case& c, const Dims& shape, int64_t k_size, bool is_constant) {
   return (is_constant ? c.weight(shape) : c.strided_input(shape)) *
-         (1 / std::sqrt(static_cast<double>(terms)));
+         (1 / std::sqrt(static_cast<double>(k_size)));
 }
 
 Value with_random_epilogue(Case& c, Value x) {
@@ -57,20 +57,20 @@ Value with_random_epilogue(Case& c, Value x) {
 
 Values random_product(Case& c) {
   const int64_t rows = c.between(1, c.one_of({7, 40, 500}));
-  const int64_t depth = c.between(1, rows > 40 ? 40 : c.one_of({5, 70, 1300}));
+  const int64_t k_size = c.between(1, rows > 40 ? 40 : c.one_of({5, 70, 1300}));
   const int64_t columns = c.between(1, c.one_of({9, 80, 300}));
   Value y =
-      matmul(c.strided_input({rows, depth}), factor(c, {depth, columns}, depth, c.chance(0.7)));
+      matmul(c.strided_input({rows, k_size}), factor(c, {k_size, columns}, k_size, c.chance(0.7)));
   if (c.chance()) y = y + c.weight({columns});
   if (c.chance()) y = reshape(y, c.chance() ? Shape{1, rows, columns} : Shape{columns, rows});
   return {with_random_epilogue(c, y)};
 }
 
 Values random_batched_product(Case& c) {
-  const int64_t depth = c.between(1, 30);
-  const Dims a = {c.one_of({1, 2}), c.one_of({1, 3}), c.between(1, 20), depth};
-  const Dims b = {c.one_of({1, 2}), c.one_of({1, 3}), depth, c.between(1, 70)};
-  return {with_random_epilogue(c, matmul(c.strided_input(a), factor(c, b, depth, c.chance())))};
+  const int64_t k_size = c.between(1, 30);
+  const Dims a = {c.one_of({1, 2}), c.one_of({1, 3}), c.between(1, 20), k_size};
+  const Dims b = {c.one_of({1, 2}), c.one_of({1, 3}), k_size, c.between(1, 70)};
+  return {with_random_epilogue(c, matmul(c.strided_input(a), factor(c, b, k_size, c.chance())))};
 }
 
 Values random_convolution(Case& c) {
@@ -178,20 +178,20 @@ Values random_attention(Case& c) {
   const int64_t heads = key_heads * c.between(1, 3);
   const int64_t queries = c.between(1, c.one_of({3, 110}));
   const int64_t keys = c.between(1, c.one_of({3, 90, 1200}));
-  const int64_t depth = c.between(1, 40);
-  const Value q = c.strided_input({batch, heads, queries, depth});
-  const Value k = c.strided_input({batch, key_heads, keys, depth});
+  const int64_t head_dim = c.between(1, 40);
+  const Value q = c.strided_input({batch, heads, queries, head_dim});
+  const Value k = c.strided_input({batch, key_heads, keys, head_dim});
   const Value v = c.strided_input({batch, key_heads, keys, c.between(1, 80)});
   Value mask = full(q, {1, 1, 1, 1}, 0);
   if (c.chance(0.7)) {
-    // The thresholds hide some keys, most of them, or all.
+    // The thresholds mask some keys, most of them, or all.
     const Value bias =
         c.strided_input({c.one_of<int64_t>({1, batch}), c.one_of<int64_t>({1, heads}),
                          c.one_of<int64_t>({1, queries}), c.one_of<int64_t>({1, keys, keys})});
     mask = select(bias < c.one_of({0.0, 2.5, 9.0}),
                   scalar(q, c.one_of({-kInfinity, -kInfinity, -3.4e38})), bias);
   }
-  return {c.builder.add(prim::Attention{1 / std::sqrt(static_cast<double>(depth)), c.chance()},
+  return {c.builder.add(prim::Attention{1 / std::sqrt(static_cast<double>(head_dim)), c.chance()},
                         {q, k, v, mask})};
 }
 

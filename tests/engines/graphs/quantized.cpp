@@ -22,7 +22,7 @@ Value whole_numbers(Case& c, const Dims& shape, DType dtype, int64_t low, int64_
                          [&] { return static_cast<double>(c.between(low, high)); });
 }
 
-/// Its channels come first.
+/// A quantized weight, with its output channels first.
 Value random_weight(Case& c, const Dims& shape, int64_t groups, bool is_exact, bool is_symmetric) {
   const int64_t half_range = c.chance() ? 8 : 128;
   Value integers = whole_numbers(c, shape, DType::Int8, -half_range, half_range - 1);
@@ -33,9 +33,9 @@ Value random_weight(Case& c, const Dims& shape, int64_t groups, bool is_exact, b
   Dims blocks(shape.size(), 1);
   blocks[0] = c.chance(0.8) ? shape[0] : 1;
   blocks[1] = groups;
-  const double terms = static_cast<double>(product(std::span(shape).subspan(1)));
+  const double k_size = static_cast<double>(product(std::span(shape).subspan(1)));
   const double unit =
-      std::exp2(-std::round(std::log2(std::sqrt(terms) * static_cast<double>(half_range))));
+      std::exp2(-std::round(std::log2(std::sqrt(k_size) * static_cast<double>(half_range))));
   const int64_t finest = is_exact ? 1 : c.one_of({64, 1 << 20});  // bfloat16 holds the coarser.
   const Value scales = random_constant(c, blocks, DType::Float32, [&] {
     return unit * static_cast<double>(c.between(finest, 2 * finest)) / static_cast<double>(finest);
@@ -45,7 +45,7 @@ Value random_weight(Case& c, const Dims& shape, int64_t groups, bool is_exact, b
                                           : whole_numbers(c, blocks, DType::Float32, -5, 5)});
 }
 
-/// [depth, columns], where the depth is chosen here.
+/// A quantized [K, N] weight, where K is chosen here.
 Value random_matrix(Case& c, bool is_exact, bool is_symmetric) {
   const int64_t groups = c.one_of({1, 1, 2, 5, 20});
   const int64_t group =
@@ -59,10 +59,10 @@ Value random_matrix(Case& c, bool is_exact, bool is_symmetric) {
 Value requantized(Case& c, Value x) {
   const DType dtype = c.chance() ? DType::Int8 : DType::UInt8;
   const Bounds range = range_of(dtype);
-  const QuantTensors grid = per_tensor_quant(
+  const QuantTensors quant = per_tensor_quant(
       x, {c.one_of({0x1p-5F, 0x1p-4F}), static_cast<float>(c.between(range.min, range.max))});
   const int64_t margin = c.chance(0.2) ? 20 : 0;
-  return dequantize(quantize(x, grid, {dtype, range.min + margin, range.max - margin}), grid);
+  return dequantize(quantize(x, quant, {dtype, range.min + margin, range.max - margin}), quant);
 }
 
 Value perhaps_clamped(Case& c, Value x) {
@@ -141,20 +141,20 @@ Values random_byte_pool_and_sum(Case& c) {
   const Value pooled =
       c.builder.add(prim::Pool{prim::Pool::Max, {window, window}, c.chance()}, {total});
   if (c.chance(0.3)) return {with_any_ending(c, pooled), a};
-  const QuantTensors grid = quant_tensors_of(total);
-  return {quantize(perhaps_clamped(c, pooled), grid, *total.operand(0).as<prim::Quantize>()), a};
+  const QuantTensors quant = quant_tensors_of(total);
+  return {quantize(perhaps_clamped(c, pooled), quant, *total.operand(0).as<prim::Quantize>()), a};
 }
 
 Values random_conversions(Case& c) {
   const Dims blocks = {c.between(1, 3), c.between(1, 5)};
   const Value x = c.strided_input({blocks[0] * c.between(1, 3), blocks[1] * c.between(1, 9)});
-  const QuantTensors grid{
+  const QuantTensors quant{
       random_constant(c, blocks, DType::Float32, [&] { return std::exp2(-c.between(2, 6)); }),
       whole_numbers(c, blocks, DType::Float32, -9, 9)};
-  const Value integers = quantize(x, grid, {c.one_of({DType::Int8, DType::Int32}), -100, 90});
+  const Value integers = quantize(x, quant, {c.one_of({DType::Int8, DType::Int32}), -100, 90});
   const Value bytes = cast(c.input({3, c.between(1, 9)}, DType::Int8) * 13, DType::UInt8);
   const Value given = c.strided_input({2, c.between(1, 40)}, DType::Int8);
-  return {integers, dequantize(integers, grid),
+  return {integers, dequantize(integers, quant),
           c.builder.add(prim::Unpack{c.one_of({2, 4}), c.chance()}, {bytes}),
           dequantize(given, per_tensor_quant(given, {0.5, 3}))};
 }

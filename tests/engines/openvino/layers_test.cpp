@@ -1,4 +1,4 @@
-// Holds what OpenVINO is given against the reference, and sees that it is given what it should be.
+// Compares what OpenVINO is given with the reference, and sees that it is given what it should be.
 #include <cmath>
 
 #include "engines/graphs/graphs.h"
@@ -53,7 +53,7 @@ Build with_arithmetic(const Build& build) {
   };
 }
 
-TEST(OpenvinoLayers, Products) {
+TEST(OpenvinoLayers, MatMul) {
   check_seeds(20, kSumTolerance, random_product);
   check_seeds(20, kSumTolerance, random_batched_product);
 }
@@ -99,7 +99,7 @@ TEST(OpenvinoLayers, Resize) { check_seeds(40, kSumTolerance, random_resize, 0.9
 TEST(OpenvinoLayers, Softmax) { check_seeds(30, kTolerance, random_softmax); }
 TEST(OpenvinoLayers, Norm) { check_seeds(20, 5e-5, random_norm); }
 TEST(OpenvinoLayers, Reduce) { check_seeds(35, kSumTolerance, random_reduction, 0.4); }
-TEST(OpenvinoLayers, ArgReduceAndCumulate) {
+TEST(OpenvinoLayers, ArgReduceAndCumSum) {
   check_seeds(15, kTolerance, random_arg_reduce_and_cumulate, 0.25);
 }
 TEST(OpenvinoLayers, Movement) { check_seeds(18, 0, with_arithmetic(random_movement), 0.4); }
@@ -197,7 +197,7 @@ TEST(OpenvinoLayers, SpecialValues) {
     if (!check(kTolerance, [&](Case& c) { return Values{special_values(c)[k]}; }))
       outside.push_back(name);
   }
-  // A lone cast is too little work for a payload.
+  // A single cast is too little work for a payload.
   EXPECT_THAT(outside, ElementsAre("cast", "floor_div", "trunc_div", "mod", "fmod", "atan2"));
 }
 

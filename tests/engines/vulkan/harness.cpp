@@ -29,7 +29,7 @@ void pretend_by_seed(int seed, vulkan::Traits& traits) {
 
 }  // namespace
 
-VulkanOptions validated(Pretence pretend, Precision precision) {
+VulkanOptions validated(Pretense pretend, Precision precision) {
   return {{.on_validation_message = [](std::string_view message) { ADD_FAILURE() << message; }},
           precision,
           std::move(pretend)};
@@ -79,7 +79,7 @@ Names check_seeds_on_vulkan(int count, double tolerance, const std::function<Val
                             Precision precision) {
   Names all;
   for (int seed = 0; seed < count * test_effort() && !::testing::Test::HasFailure(); ++seed) {
-    const Pretence pretend = [&](vulkan::Traits& traits) { pretend_by_seed(seed, traits); };
+    const Pretense pretend = [&](vulkan::Traits& traits) { pretend_by_seed(seed, traits); };
     std::ranges::copy(check_on_vulkan(validated(pretend, precision), tolerance, build, seed),
                       std::back_inserter(all));
   }

@@ -1,4 +1,4 @@
-// Holds the Vulkan engine against the reference. Any message of the validation layer is a failure.
+// Compares the Vulkan engine with the reference. Any message of the validation layer is a failure.
 #pragma once
 
 #include "engines/graphs/graphs.h"
@@ -6,10 +6,10 @@
 
 namespace taper::test {
 
-using Pretence = std::function<void(vulkan::Traits&)>;
+using Pretense = std::function<void(vulkan::Traits&)>;
 using Names = std::vector<std::string>;
 
-VulkanOptions validated(Pretence pretend = {}, Precision precision = Precision::Float32);
+VulkanOptions validated(Pretense pretend = {}, Precision precision = Precision::Float32);
 
 struct Outcome {
   std::vector<Tensor> outputs;

@@ -13,7 +13,7 @@ using ::testing::Contains;
 using ::testing::EndsWith;
 using ::testing::StartsWith;
 
-/// Both factors of each term are rounded to 11 bits.
+/// Both operands of each multiplication are rounded to 11 bits.
 constexpr double kHalfTolerance = 2e-3;
 
 void as_huge_device(vulkan::Traits& traits) {
@@ -22,10 +22,10 @@ void as_huge_device(vulkan::Traits& traits) {
 }
 
 auto ran(const std::string& shader) { return Contains(EndsWith("(" + shader + ")")); }
-auto ran_tiles_and_gemv() { return ::testing::AllOf(ran("gemm"), ran("gemv")); }
+auto ran_gemm_and_gemv() { return ::testing::AllOf(ran("gemm"), ran("gemv")); }
 
 TEST(VulkanKernels, MatMul) {
-  EXPECT_THAT(check_seeds_on_vulkan(9, kSumTolerance, random_product), ran_tiles_and_gemv());
+  EXPECT_THAT(check_seeds_on_vulkan(9, kSumTolerance, random_product), ran_gemm_and_gemv());
 }
 TEST(VulkanKernels, BatchedMatMul) {
   check_seeds_on_vulkan(4, kSumTolerance, random_batched_product);
@@ -42,11 +42,12 @@ TEST(VulkanKernels, DepthwiseConvolution) {
 TEST(VulkanKernels, TransposedConvolution) {
   check_seeds_on_vulkan(3, kSumTolerance, random_transposed_convolution);
 }
-TEST(VulkanKernels, NarrowWeights) {
-  EXPECT_THAT(check_seeds_on_vulkan(14, kSumTolerance, random_narrow_product),
-              ran_tiles_and_gemv());
+TEST(VulkanKernels, QuantizedWeights) {
+  EXPECT_THAT(check_seeds_on_vulkan(14, kSumTolerance, random_narrow_product), ran_gemm_and_gemv());
 }
-TEST(VulkanKernels, StaticProduct) { check_seeds_on_vulkan(3, kSumTolerance, random_byte_product); }
+TEST(VulkanKernels, StaticallyQuantizedMatMul) {
+  check_seeds_on_vulkan(3, kSumTolerance, random_byte_product);
+}
 TEST(VulkanKernels, Conversions) { check_seeds_on_vulkan(3, 0, random_conversions); }
 TEST(VulkanKernels, QuantizedLookup) { check_seeds_on_vulkan(6, 0, random_quantized_lookup); }
 TEST(VulkanKernels, Attention) { check_seeds_on_vulkan(8, kSumTolerance, random_attention); }
@@ -63,7 +64,7 @@ TEST(VulkanKernels, TheMeanOfEqualElementsIsOffByARoundingAtMost) {
   });
 }
 TEST(VulkanKernels, Reduce) { check_seeds_on_vulkan(20, kSumTolerance, random_reduction); }
-TEST(VulkanKernels, ArgReduceAndCumulate) {
+TEST(VulkanKernels, ArgReduceAndCumSum) {
   check_seeds_on_vulkan(8, kTolerance, random_arg_reduce_and_cumulate);
 }
 TEST(VulkanKernels, Movement) { check_seeds_on_vulkan(8, 0, random_movement); }
@@ -87,7 +88,7 @@ TEST(VulkanKernels, HalfWeights) {
   check_seeds_on_vulkan(3, kHalfTolerance, aligned_convolution, Precision::Float16);
 }
 
-/// CTest runs this one on a driver that has them.
+/// CTest runs this test on a driver that has cooperative matrices.
 TEST(CooperativeMatrices, MultiplyAndConvolve) {
   ASSERT_TRUE(vulkan::list_gpus().at(0).matrix_unit.has_value());
   ASSERT_FALSE(vulkan::embedded_shader(vulkan::kCooperativeGemm).empty());
@@ -96,7 +97,7 @@ TEST(CooperativeMatrices, MultiplyAndConvolve) {
                 ran("cooperative_gemm"));
   }
 
-  // Only the matrix units round the left factor, and their sums have 32 bits.
+  // Only the matrix units round the left operand, and their sums have 32 bits.
   Case c;
   const Value left = c.input(floats({8, 64}, std::vector(512, 1 + 0x1p-12)));
   const Graph graph = c.builder.finish(
@@ -142,11 +143,11 @@ TEST(VulkanKernels, SmallProblemsAreSplitToFillAHugeDevice) {
     EXPECT_THAT(names, Contains(StartsWith(start)));
 }
 
-TEST(VulkanKernels, ALargeProductGetsTheLargestTile) {
+TEST(VulkanKernels, ALargeMatMulGetsTheLargestTile) {
   const auto build = [](Case& c) {
     return Values{matmul(c.input({250, 400}), factor(c, {400, 124}, 400, true))};
   };
-  const Pretence as_tiny_device = [](vulkan::Traits& traits) { traits.compute_units = 1; };
+  const Pretense as_tiny_device = [](vulkan::Traits& traits) { traits.compute_units = 1; };
   Case c;
   const Graph graph = c.builder.finish(build(c));
   const vulkan::Plan plan =
@@ -175,7 +176,7 @@ TEST(VulkanKernels, IntegerArithmeticWrapsAndRoundsAsOnTheCpu) {
   }
 }
 
-TEST(VulkanKernels, NarrowFloatsRoundToEven) {
+TEST(VulkanKernels, SixteenBitFloatsRoundToEven) {
   check_on_vulkan(validated(), 0, [](Case& c) -> Values {
     const Value x = c.input(floats({9}, {2049, 2051, 65519, 65520, 1e-7, -3e-8, 257, 259, NAN}));
     return {cast(cast(x, DType::Float16), DType::Float32),
@@ -183,7 +184,7 @@ TEST(VulkanKernels, NarrowFloatsRoundToEven) {
   });
 }
 
-TEST(VulkanMaths, StaysWithinTheStatedErrors) {
+TEST(VulkanMath, StaysWithinTheStatedErrors) {
   std::vector<float> points = sample_points();
   for (int k = 0; k < 120; ++k) points.push_back(std::ldexp(1.37F, k));
   const auto engine = make_vulkan_engine(validated());

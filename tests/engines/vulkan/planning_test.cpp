@@ -13,7 +13,7 @@ namespace {
 using ::testing::Contains;
 using ::testing::StartsWith;
 
-TEST(VulkanFusion, AProductTakesItsBiasGateAndResidual) {
+TEST(VulkanFusion, AMatMulTakesItsBiasGateAndResidual) {
   const Names names = check_on_vulkan(validated(), 1e-5, [](Case& c) -> Values {
     const Value x = c.input({1, 5, 8});
     const Value y = reshape(matmul(flatten(x, 0, 1), c.weight({8, 8})) + c.weight({8}), {1, 5, 8});
@@ -38,7 +38,7 @@ TEST(VulkanFusion, ADivisionInOnePartDoesNotSeeTheZerosBesideIt) {
   });
 }
 
-TEST(VulkanFusion, LongChainsAndWideJoinsAreCut) {
+TEST(VulkanFusion, LongChainsAndWideConcatsAreCut) {
   check_on_vulkan(validated(), 0, [](Case& c) -> Values {
     Values parts = {c.input({3})};
     for (int k = 0; k < 20; ++k) parts.push_back(maximum(parts.back() + k, c.input({3})));
@@ -48,7 +48,7 @@ TEST(VulkanFusion, LongChainsAndWideJoinsAreCut) {
   });
 }
 
-/// Three independent products, and then two steps that each need all before them.
+/// Three independent matmuls, and then two steps that each need all before them.
 Graph fan_in(Case& c) {
   const Value x = c.input({8, 8});
   const auto project = [&] { return matmul(x, c.weight({8, 8})); };
@@ -105,13 +105,13 @@ TEST(VulkanLimits, WeightsLargerThanABufferAreCut) {
 }
 
 TEST(VulkanLimits, WhatADeviceCannotDoIsRefusedWithAReason) {
-  const auto refusal = [](const Pretence& pretend, const Dims& shape, DType dtype) {
+  const auto refusal = [](const Pretense& pretend, const Dims& shape, DType dtype) {
     return error_of([&] {
       check_on_vulkan(validated(pretend), 0,
                       [&](Case& c) { return Values{-c.input(shape, dtype)}; });
     });
   };
-  const Pretence without_int64 = [](vulkan::Traits& traits) { traits.has_int64 = false; };
+  const Pretense without_int64 = [](vulkan::Traits& traits) { traits.has_int64 = false; };
   EXPECT_THAT(refusal(with_small_buffers, {1025}, DType::Float32),
               HasSubstr("larger than this device's buffers"));
   EXPECT_THAT(refusal({}, {2}, DType::Float64), HasSubstr("float64"));
