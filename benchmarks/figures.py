@@ -25,7 +25,7 @@ PEERS = {
     "OpenVINO": ["[openvino-ir] openvino", "[onnx] openvino"],
     "ncnn": ["[ncnn] ncnn"],
     "MNN": ["[mnn] mnn"],
-    "ExecuTorch": ["[stock-xnnpack] executorch"],
+    "ExecuTorch": ["[executorch-xnnpack] executorch"],
 }
 PACKAGES = ["onnxruntime", "openvino", "ncnn", "mnn", "executorch"]
 DECODER = "smollm2_decode"
@@ -50,7 +50,7 @@ def number(value: float) -> str:
 
 
 @dataclass
-class Measured:
+class Measurement:
     metrics: dict[str, Any]
 
     @property
@@ -77,17 +77,17 @@ class Sources:
     artifacts: Path
     results: dict[str, Any]
 
-    def find(self, model: str, *routes: str) -> Measured | None:
+    def find(self, model: str, *routes: str) -> Measurement | None:
         names = [f"{model} {route} @ cpu" for route in routes]
         found = [b for b in self.results["benchmarks"] if b["info"]["name"] in names]
-        return min((Measured(b["metrics"]) for b in found), key=lambda m: m.ms, default=None)
+        return min((Measurement(b["metrics"]) for b in found), key=lambda m: m.ms, default=None)
 
-    def get(self, model: str, route: str = OURS) -> Measured:
+    def get(self, model: str, route: str = OURS) -> Measurement:
         if (found := self.find(model, route)) is None:
             raise SystemExit(f"the results have no entry for {model} {route}")
         return found
 
-    def peers(self, model: str) -> list[Measured]:
+    def peers(self, model: str) -> list[Measurement]:
         return [found for routes in PEERS.values() if (found := self.find(model, *routes))]
 
     def bench(self, *arguments: object) -> Any:
@@ -102,7 +102,7 @@ class Sources:
         return self.tagged("static")
 
     @cached_property
-    def raced(self) -> list[str]:
+    def compared(self) -> list[str]:
         return self.models + self.tagged("sequence")
 
     @cached_property
@@ -141,7 +141,7 @@ def machine(sources: Sources) -> str:
     )
 
 
-def race(sources: Sources, models: Iterable[str]) -> str:
+def compare(sources: Sources, models: Iterable[str]) -> str:
     rows, ratios = [], []
     for model in models:
         ours = sources.get(model)
@@ -164,35 +164,46 @@ def race(sources: Sources, models: Iterable[str]) -> str:
 
 
 def running(sources: Sources) -> str:
-    return race(sources, sources.raced)
+    return compare(sources, sources.compared)
 
 
 def others(sources: Sources) -> str:
-    return race(sources, sources.tagged("other"))
+    return compare(sources, sources.tagged("other"))
 
 
-def stock_programs(sources: Sources) -> str:
-    routes = [OURS, "[stock-portable] taper", "[stock-xnnpack] taper", *PEERS["ExecuTorch"]]
+def executorch_programs(sources: Sources) -> str:
+    routes = [
+        OURS,
+        "[executorch-portable] taper",
+        "[executorch-xnnpack] taper",
+        *PEERS["ExecuTorch"],
+    ]
     times = {model: [sources.get(model, route).ms for route in routes] for model in sources.models}
-    _, portable, xnnpack, stock = (
+    _, portable, xnnpack, theirs = (
         mean_of(row[k] / row[0] for row in times.values()) for k in range(len(routes))
     )
     return table(
-        ["Model", "Ours", "Stock's portable", "Stock's XNNPACK", "The same on ExecuTorch"],
+        [
+            "Model",
+            "Ours",
+            "ExecuTorch's portable",
+            "ExecuTorch's XNNPACK",
+            "The same on ExecuTorch",
+        ],
         ([model, *map(number, row)] for model, row in times.items()),
-        f"As geometric means, they take {portable}, {xnnpack} and {stock} times our own's time.",
+        f"As geometric means, they take {portable}, {xnnpack} and {theirs} times our own's time.",
     )
 
 
-def on_stock(sources: Sources) -> str:
+def on_executorch(sources: Sources) -> str:
     rows, ratios = [], []
     for model in sources.models + sources.tagged("int8") + sources.tagged("stateful"):
         ours, theirs = (
-            sources.get(model, f"[{by}] executorch").ms for by in ["xnnpack", "stock-xnnpack"]
+            sources.get(model, f"[{by}] executorch").ms for by in ["xnnpack", "executorch-xnnpack"]
         )
         ratios.append(theirs / ours)
         rows.append([model, number(ours), number(theirs), f"{ratios[-1]:.2f}"])
-    titles = ["Model", "Our program", "Stock's", "Ratio"]
+    titles = ["Model", "Our program", "ExecuTorch's", "Ratio"]
     return table(titles, rows, f"The geometric mean of the ratios is {mean_of(ratios)}.")
 
 
@@ -205,21 +216,22 @@ def quantized(sources: Sources) -> str:
             for route in [*PEERS["ExecuTorch"], "[onnx-int8] onnxruntime"]
         ]
         ratio = min(peer.ms for peer in peers if peer) / ours.ms
-        times = [ours, sources.get(model, "[stock-xnnpack] taper"), *peers]
+        times = [ours, sources.get(model, "[executorch-xnnpack] taper"), *peers]
         rows.append([model, *(number(each.ms) if each else "" for each in times), f"{ratio:.2f}"])
     return table(
-        ["Model", "taper", "Stock's file on taper", "ExecuTorch", "ONNX Runtime", "Ratio"], rows
+        ["Model", "taper", "ExecuTorch's file on taper", "ExecuTorch", "ONNX Runtime", "Ratio"],
+        rows,
     )
 
 
-def rounded(sources: Sources) -> str:
+def weight_only(sources: Sources) -> str:
     from language import FORMATS, Language
 
     language = Language(sources.build / "taper", sources.artifacts / "language", THREADS)
     language.prepare()
     call = Path(sources.call(DECODER)[2])
     rows = []
-    for name, (speed, size) in language.race(call.with_name("model.pt2"), call).items():
+    for name, (speed, size) in language.compare(call.with_name("model.pt2"), call).items():
         perplexity = f"{language.perplexity(name):.2f}" if name in FORMATS else ""
         title = f"taper, {name}" if name in FORMATS else f"llama.cpp, Q4_0, {name}"
         rows.append([title, f"{size / 2**20:.0f}", f"{speed:.0f}", perplexity])
@@ -228,7 +240,7 @@ def rounded(sources: Sources) -> str:
 
 def starting(sources: Sources) -> str:
     rows, sooner, smaller = [], [], []
-    for model in sources.raced:
+    for model in sources.compared:
         ours, peers = sources.get(model), sources.peers(model)
         ready = min(peer.ready_ms for peer in peers)
         peak = min(peers, key=lambda peer: peer.ms).peak_mib
@@ -272,11 +284,11 @@ def compiling(sources: Sources) -> str:
     for model in sources.models:
         ours = sources.get(model)
         seconds, peak = ours.compile_seconds, ours.metrics["compilation_peak_bytes"] / 2**20
-        stock = sources.get(model, "[stock-portable] taper").compile_seconds
+        theirs = sources.get(model, "[executorch-portable] taper").compile_seconds
         rows.append(
-            [model, f"{seconds:.2f}", f"{stock:.1f}", f"{stock / seconds:.0f}", f"{peak:.0f}"]
+            [model, f"{seconds:.2f}", f"{theirs:.1f}", f"{theirs / seconds:.0f}", f"{peak:.0f}"]
         )
-    return table(["Model", "taper", "Stock", "Ratio", "Peak MiB"], rows)
+    return table(["Model", "taper", "ExecuTorch", "Ratio", "Peak MiB"], rows)
 
 
 def profiling(sources: Sources) -> str:
@@ -308,10 +320,10 @@ FIGURES: dict[str, Callable[[Sources], str]] = {
         machine,
         running,
         others,
-        stock_programs,
-        on_stock,
+        executorch_programs,
+        on_executorch,
         quantized,
-        rounded,
+        weight_only,
         starting,
         generating,
         openvino,

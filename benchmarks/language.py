@@ -21,7 +21,8 @@ from torch import Tensor, nn
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 TEXT = Path("/usr/share/dictd/devil.dict.dz")
 LLAMA = Path(__file__).parents[1] / ".cache" / "llama" / "bin"
-# conda-forge's x86 build uses no AVX, so a fair race needs one that was made for this processor.
+# conda-forge's x86 build uses no AVX, so a fair comparison needs one that was made for this
+# processor.
 LLAMA_BUILDS = {"conda-forge": LLAMA / "llama-bench"}
 if "LLAMA_BENCH" in os.environ:
     LLAMA_BUILDS["built for the processor"] = Path(os.environ["LLAMA_BENCH"])
@@ -116,7 +117,7 @@ class Language:
         [report] = json.loads(output_of(bench, "-m", file, *flags, "-o", "json"))
         return float(max(report["samples_ts"]))
 
-    def race(self, step: Path, call: Path) -> dict[str, tuple[float, int]]:
+    def compare(self, step: Path, call: Path) -> dict[str, tuple[float, int]]:
         """Tokens per second and the file's bytes, for each format and each build of llama.cpp."""
         files = {name: self.folder / f"{name}.pte" for name in FORMATS}
         for name, file in files.items():

@@ -104,7 +104,7 @@ def whisper_encoder() -> Model:
 
 
 def smollm2_decode() -> Model:
-    """One step of SmolLM2-135M, in the middle of a cache of 256 tokens."""
+    """One step of SmolLM2-135M, in the middle of a KV cache of 256 tokens."""
     config = transformers.LlamaConfig(
         vocab_size=49152,
         hidden_size=576,

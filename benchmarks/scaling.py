@@ -38,9 +38,9 @@ class Template:
     """An exported block."""
 
     def __init__(
-        self, folder: Path, width: int, branches: bool = False, varies: bool = False
+        self, folder: Path, width: int, branches: bool = False, is_dynamic: bool = False
     ) -> None:
-        shapes = ({0: torch.export.Dim("rows", max=8)},) if varies else None
+        shapes = ({0: torch.export.Dim("rows", max=8)},) if is_dynamic else None
         exported = torch.export.export(
             Block(width, branches).eval(), (torch.ones(2, width),), dynamic_shapes=shapes
         )
@@ -168,7 +168,7 @@ def main() -> None:
         if arguments.only != "weights":
             for title, template, more in (
                 ("Layers", Template(folder, 8), ["compile for xnnpack", "compile for vulkan"]),
-                ("Sizes that vary", Template(folder, 8, varies=True), []),
+                ("Dynamic shapes", Template(folder, 8, is_dynamic=True), []),
                 ("Branches", Template(folder, 8, branches=True), []),
             ):
                 blocks = [count // template.nodes for count in NODE_COUNTS]

@@ -113,7 +113,7 @@ MODELS: dict[str, Callable[[], nn.Module]] = {
 
 
 def pages_of(name: str, taper: Path, folder: Path) -> list[Path]:
-    """Those of the archive and of its program, each with the times of a dump."""
+    """The pages of the archive and of its program, each with the times of a dump."""
 
     def call(*arguments: object) -> None:
         done = subprocess.run([taper, *map(str, arguments)], capture_output=True, text=True)

@@ -72,8 +72,8 @@ def ncnn(threads: int) -> Loader:
     def load(path: Path) -> Call:
         net = Net()
         net.opt.num_threads = threads
-        for narrowing in ["use_fp16_storage", "use_bf16_storage", "use_vulkan_compute"]:
-            setattr(net.opt, narrowing, False)
+        for option in ["use_fp16_storage", "use_bf16_storage", "use_vulkan_compute"]:
+            setattr(net.opt, option, False)
         if net.load_param(str(path)) or net.load_model(str(path.with_suffix(".bin"))):
             raise ValueError(f"ncnn cannot load {path}")
         input_names, output_names = net.input_names(), net.output_names()

@@ -19,7 +19,7 @@ def resident_mib(field: str) -> float:
 
 
 def milliseconds_of(work: Callable[[], object], seconds: float) -> list[float]:
-    """Of each of as many calls as fill that time, and at least one."""
+    """The time of each of as many calls as fill that time, and at least one."""
     times: list[float] = []
     end = time.perf_counter() + seconds
     while (start := time.perf_counter()) < end or not times:

@@ -1,4 +1,4 @@
-"""Exports a language model as two graphs that keep one key-value cache in their buffers."""
+"""Exports a language model as two graphs that keep one KV cache in their buffers."""
 
 import argparse
 from pathlib import Path
@@ -10,7 +10,7 @@ MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 class Step(torch.nn.Module):
-    """Takes some tokens and their positions, and gives the scores for the token after them."""
+    """Takes some tokens and their positions, and gives the logits for the token after them."""
 
     def __init__(self, name: str, context: int) -> None:
         super().__init__()

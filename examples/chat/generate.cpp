@@ -1,7 +1,7 @@
 // Continues a sequence of tokens with a language model: generate model.pte COUNT STOP TOKEN...
 //
 // The method "forward" reads the prompt, and "decode" one token at a time. Both write the same
-// key-value cache, which is the session's state.
+// KV cache, which is the session's state.
 #include <taper/runtime.h>
 
 #include <algorithm>
