@@ -64,7 +64,7 @@ def edited(program, change, path="edited.pte"):
 # These cases only move data, or compute in types and ranges that OpenVINO is not given.
 LEFT_OUTSIDE = {
     "shuffles", "padding", "slices_from_any_position", "a_window_at_a_position",
-    "other_precisions", "integer_arithmetic", "integer_images", "antialiased_bytes",
+    "other_precisions", "integer_arithmetic", "integer_images", "antialiased_uint8",
 }  # fmt: skip
 
 
