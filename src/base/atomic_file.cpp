@@ -14,12 +14,13 @@
 
 #include "base/cancellation.h"
 #include "base/check.h"
-#include "base/descriptor.h"
+#include "base/os/linux/descriptor.h"
 
 namespace taper {
 namespace {
 
 namespace fs = std::filesystem;
+using os::Descriptor;
 
 /// The disk then works while the caller does, which leaves little for the sync to wait for. A size
 /// of 0 reaches to the end.

@@ -1,8 +1,8 @@
 #include "base/fork.h"
 
-#include <pthread.h>
-
 #include <utility>
+
+#include "base/os/threads.h"
 
 namespace taper {
 namespace {
@@ -21,7 +21,7 @@ int fork_generation() { return generation; }
 std::unique_lock<std::mutex> delay_forks() { return std::unique_lock(fork_mutex); }
 
 // As the library loads, so that no fork can come between its first use and this.
-const int ForkHook::kRegistered = pthread_atfork(before_fork, after_fork, run_all);
+const bool ForkHook::kRegistered = (os::call_around_forks(before_fork, after_fork, run_all), true);
 
 ForkHook::ForkHook(std::function<void()> in_child) : in_child_(std::move(in_child)) {
   const std::unique_lock lock = delay_forks();

@@ -1,5 +1,5 @@
 // What lets a process fork while its other threads use the library. The child has only the thread
-// that forked, so whatever the others held or had half done stays that way unless it is mended.
+// that forked, so whatever the others held or had half done stays that way unless it is repaired.
 #pragma once
 
 #include <functional>
@@ -19,7 +19,7 @@ class ForkHook {
 
  private:
   static void run_all();
-  static const int kRegistered;
+  static const bool kRegistered;
 
   std::function<void()> in_child_;
   ForkHook* previous_ = nullptr;
@@ -33,7 +33,7 @@ int fork_generation();
 std::unique_lock<std::mutex> delay_forks();
 
 /// What `make` returned when it was first passed here. Unlike a static variable, which a child
-/// would wait for for ever, this is made again if a fork interrupted it.
+/// would wait for forever, this is made again if a fork interrupted it.
 template <typename Make>
 const auto& made_once(Make make) {
   static std::once_flag flag;

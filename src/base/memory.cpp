@@ -8,11 +8,12 @@
 #include <cstring>
 #include <new>
 
-#include "base/descriptor.h"
 #include "base/integers.h"
 #include "base/layout.h"
 #include "base/mapped_file.h"
 #include "base/memory_limit.h"
+#include "base/os/linux/descriptor.h"
+#include "base/os/pages.h"
 
 namespace taper {
 namespace {
@@ -85,16 +86,7 @@ std::shared_ptr<std::byte> reserve_pages(int64_t bytes) {
 }
 #else
 std::shared_ptr<std::byte> reserve_pages(int64_t bytes) {
-  constexpr int64_t kHugePage = int64_t{2} << 20;
-  const int64_t length = checked_add(bytes, 2 * kHugePage);
-  void* pages = mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (pages == MAP_FAILED) throw std::bad_alloc();
-  std::byte* start = align_up(pages, kHugePage);
-#ifdef MADV_HUGEPAGE
-  // A last page that would be mostly empty stays small.
-  madvise(start, (bytes + (kHugePage / 2)) / kHugePage * kHugePage, MADV_HUGEPAGE);
-#endif
-  return {start, [pages, length](std::byte*) { munmap(pages, length); }};
+  return os::map_zeros(bytes, os::PageKind::Huge);
 }
 #endif
 
@@ -104,7 +96,7 @@ Bytes Bytes::holding(std::string text) {
 }
 
 Bytes Bytes::map_file(const std::filesystem::path& path) {
-  const Descriptor file(path);
+  const os::Descriptor file(path);
   struct stat status{};
   if (file.number() < 0 || fstat(file.number(), &status) != 0)
     fail_with_errno("open", path.native());

@@ -1,13 +1,10 @@
 #include "base/memory_limit.h"
 
-#include <unistd.h>
-
-#include <algorithm>
 #include <atomic>
 
-#include "base/cgroups.h"
 #include "base/check.h"
 #include "base/fork.h"
+#include "base/os/limits.h"
 #include "taper/runtime.h"
 
 namespace taper {
@@ -15,11 +12,6 @@ namespace {
 
 std::atomic<int64_t> bytes_in_use = 0;
 std::atomic<int64_t> chosen_limit = 0;
-
-int64_t installed_memory() {
-  return std::min<int64_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE),
-                           cgroup_limits().memory_bytes);
-}
 
 [[noreturn]] void refuse(double bytes, int64_t in_use) {
   constexpr double kMebibyte = 1 << 20;
@@ -36,7 +28,7 @@ int64_t installed_memory() {
 
 int64_t memory_limit() {
   const int64_t chosen = chosen_limit;
-  return chosen > 0 ? chosen : made_once([] { return installed_memory(); });
+  return chosen > 0 ? chosen : made_once([] { return os::usable_memory_bytes(); });
 }
 
 void set_memory_limit(int64_t bytes) {

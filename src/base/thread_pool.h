@@ -2,22 +2,23 @@
 
 #include <atomic>
 #include <cstdint>
-#include <thread>
-#include <vector>
 
 #include "base/cores.h"
 #include "base/fork.h"
 
 namespace taper {
 
-/// Runs loops on several threads, of which the caller is number 0.
+/// Runs parallel loops on the calling thread, which is number 0, and on `size() - 1` workers.
 ///
-/// Each thread starts on its own contiguous share of a loop, so that consecutive kernels tend to
-/// find their data in the same core's cache, and then steals from the far end of other shares.
-/// A loop waits for its tasks and not for threads, so a thread that gets no core delays nothing
-/// but a task that it has begun.
+/// A loop takes a team of free workers, no more than it has tasks for. Each member starts on its
+/// own contiguous share, so that consecutive kernels tend to find their data in the same core's
+/// cache, and then steals from the far end of a few other shares. A loop waits for its tasks and
+/// not for threads, so a thread that gets no core delays nothing but a task that it has begun.
 ///
-/// In a forked child, a pool that was idle starts new threads with its first loop.
+/// Several threads may run loops at once, and none waits for another. Each team is then held to an
+/// equal part of `size()`. A loop that started short of workers takes them as they become free.
+///
+/// In a forked child, the pool starts new workers with its first loop.
 class ThreadPool {
  public:
   explicit ThreadPool(int threads);
@@ -25,45 +26,36 @@ class ThreadPool {
   ThreadPool& operator=(const ThreadPool&) = delete;
   ~ThreadPool();
 
-  int size() const { return static_cast<int>(shares_.size()); }
+  int size() const { return size_; }
 
-  /// Calls `task(index, thread)` for each index below `count`, which must fit in 32 bits.
-  /// Tasks must neither throw nor start another loop. Allocates nothing.
+  /// Calls `task(index, thread)` for each index below `count`, which must fit in 32 bits. Each
+  /// thread of the loop has its own `thread`, below `size()` but not always below `count`. Tasks
+  /// must neither throw nor start another loop. Allocates nothing.
   template <typename Task>
   void for_each(int64_t count, const Task& task) {
     if (count == 1 || size() == 1) {
       for (int64_t index = 0; index < count; ++index) task(index, 0);
     } else if (count > 0) {
-      run(count, &task, [](const void* context, int64_t index, int thread) {
-        (*static_cast<const Task*>(context))(index, thread);
-      });
+      run(count, {&task, [](const void* context, int64_t index, int thread) {
+                    (*static_cast<const Task*>(context))(index, thread);
+                  }});
     }
   }
 
  private:
-  using Invoker = void (*)(const void* context, int64_t index, int thread);
-
-  /// The indices that nobody has claimed: the first in the low half, the end in the high half.
-  struct alignas(64) Share {
-    std::atomic<uint64_t> range{0};
+  struct Body {
+    const void* context;
+    void (*invoke)(const void* context, int64_t index, int thread);
   };
+  class Share;
+  class Workers;
 
-  void run(int64_t count, const void* context, Invoker invoke);
-  void work(int thread);
-  void serve(int thread);
-  void start();
-  void stop();
-  bool forget_parents_workers();
+  void run(int64_t count, Body body);
+  Workers* restart(Workers* inherited) noexcept;
 
-  std::vector<Share> shares_;
-  std::vector<std::thread> workers_;
-  // Read only after claiming a task, which keeps the loop that set them from ending.
-  const void* context_ = nullptr;
-  Invoker invoke_ = nullptr;
-  std::atomic<bool> stopping_{false};
-  std::atomic<uint32_t> generation_{0};
-  int workers_generation_ = fork_generation();
-  alignas(64) std::atomic<int64_t> unfinished_{0};
+  int size_;
+  /// Null in a pool of one thread.
+  std::atomic<Workers*> workers_ = nullptr;
 };
 
 }  // namespace taper

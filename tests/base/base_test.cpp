@@ -1,10 +1,8 @@
-#include <atomic>
 #include <cmath>
 #include <fstream>
 
 #include "base/atomic_file.h"
 #include "base/memory.h"
-#include "base/thread_pool.h"
 #include "support/support.h"
 
 namespace taper::test {
@@ -120,24 +118,6 @@ TEST(AtomicFile, ReplacesTheOldFileOnlyOnCommit) {
   file.commit();
   EXPECT_EQ(Bytes::map_file(folder / "file").text(), "new");
   EXPECT_TRUE(std::filesystem::is_symlink(folder / "link"));
-}
-
-TEST(ThreadPool, RunsEachTaskOnceAndNeverSharesAThreadNumber) {
-  for (const int threads : {1, 2, 7}) {
-    ThreadPool pool(threads);
-    std::vector<std::atomic<int>> busy(threads);
-    std::atomic<int> clashes = 0;
-    for (int64_t loop = 0; loop < 3000; ++loop) {
-      std::vector<int> runs(loop % 40);
-      pool.for_each(std::ssize(runs), [&](int64_t index, int thread) {
-        clashes += busy[thread]++;
-        ++runs[index];
-        --busy[thread];
-      });
-      ASSERT_EQ(runs, std::vector<int>(runs.size(), 1));
-    }
-    EXPECT_EQ(clashes, 0);
-  }
 }
 
 }  // namespace

@@ -4,13 +4,17 @@
 
 #include <fstream>
 #include <latch>
+#include <thread>
 
-#include "base/cgroups.h"
+#include "base/os/linux/cgroups.h"
+#include "base/os/linux/topology.h"
 #include "base/thread_pool.h"
 #include "support/support.h"
 
 namespace taper::test {
 namespace {
+
+using os::CgroupLimits;
 
 CgroupLimits limits_with(const std::map<std::string, std::string>& files) {
   const TemporaryFolder root;
@@ -18,7 +22,7 @@ CgroupLimits limits_with(const std::map<std::string, std::string>& files) {
     std::filesystem::create_directories((root / name).parent_path());
     std::ofstream(root / name) << text << "\n";
   }
-  return read_cgroup_limits(root / "");
+  return os::read_cgroup_limits(root / "");
 }
 
 constexpr const char* kUnifiedMount =
@@ -66,6 +70,22 @@ TEST(Cgroups, VersionOneHasAMountForEachController) {
 TEST(Cgroups, WithoutThemNothingIsLimited) {
   EXPECT_EQ(limits_with({}).cores, kInfinity);
   EXPECT_EQ(limits_with({}).memory_bytes, INT64_MAX);
+}
+
+TEST(Topology, SmtSiblingsCountOnce) {
+  const TemporaryFolder folder;
+  // Both ways of numbering siblings, a core without SMT, and CPU 7 offline.
+  const std::vector<std::string> lists = {"0,2", "1,3", "0,2", "1,3", "4-5", "4-5", "6"};
+  for (size_t cpu = 0; cpu < lists.size(); ++cpu) {
+    const std::filesystem::path topology = folder / ("cpu" + std::to_string(cpu) + "/topology");
+    std::filesystem::create_directories(topology);
+    std::ofstream(topology / "thread_siblings_list") << lists[cpu] << "\n";
+  }
+  const os::Topology topology(folder / "", 8);
+  EXPECT_EQ(topology.count_cores(std::vector{0, 1, 2, 3, 4, 5, 6}), 4);
+  EXPECT_EQ(topology.count_cores(std::vector{0, 2}), 1);
+  EXPECT_EQ(topology.count_cores(std::vector{2, 3, 5}), 3);
+  EXPECT_EQ(topology.count_cores(std::vector{6, 7, 9}), 3);
 }
 
 int cores_of_this_thread() {

@@ -1,13 +1,11 @@
-#include "base/cgroups.h"
+#include "base/os/linux/cgroups.h"
 
 #include <algorithm>
 #include <fstream>
 #include <sstream>
 #include <string>
 
-#include "base/fork.h"
-
-namespace taper {
+namespace taper::os {
 namespace {
 
 namespace fs = std::filesystem;
@@ -73,8 +71,4 @@ CgroupLimits read_cgroup_limits(const fs::path& root) {
   return limits;
 }
 
-const CgroupLimits& cgroup_limits() {
-  return made_once([] { return read_cgroup_limits("/"); });
-}
-
-}  // namespace taper
+}  // namespace taper::os

@@ -5,7 +5,7 @@
 #include <filesystem>
 #include <limits>
 
-namespace taper {
+namespace taper::os {
 
 /// The tightest of each, over the process's groups and their ancestors, in version 1 and 2.
 struct CgroupLimits {
@@ -16,7 +16,4 @@ struct CgroupLimits {
 /// Reads `proc/self` below `root`, and the mounts that it lists.
 CgroupLimits read_cgroup_limits(const std::filesystem::path& root);
 
-/// Those of this process, as they were when first asked for.
-const CgroupLimits& cgroup_limits();
-
-}  // namespace taper
+}  // namespace taper::os

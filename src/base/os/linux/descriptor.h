@@ -5,7 +5,7 @@
 
 #include <filesystem>
 
-namespace taper {
+namespace taper::os {
 
 /// A file or a folder that is open for reading.
 class Descriptor {
@@ -26,4 +26,4 @@ class Descriptor {
   int number_;
 };
 
-}  // namespace taper
+}  // namespace taper::os
