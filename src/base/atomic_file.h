@@ -6,6 +6,8 @@
 #include <list>
 #include <span>
 
+#include "base/os/files.h"
+
 namespace taper {
 
 /// A file that appears under its name only when `commit` succeeds. Until then the bytes go to a
@@ -14,9 +16,6 @@ namespace taper {
 class AtomicFile {
  public:
   explicit AtomicFile(const std::filesystem::path& path);
-  AtomicFile(const AtomicFile&) = delete;
-  AtomicFile& operator=(const AtomicFile&) = delete;
-  ~AtomicFile();
 
   void write(const void* data, int64_t size);
   /// Writes zeros until the file has `size` bytes.
@@ -24,27 +23,21 @@ class AtomicFile {
   int64_t size() const { return size_; }
 
   using Observer = std::function<void(std::span<const std::byte>)>;
-  /// From now on it is shown what is written, unless it is empty.
+  /// From now on the observer, unless it is empty, is shown what is written.
   void observe(Observer observer) { observer_ = std::move(observer); }
 
-  const std::filesystem::path& path() const { return path_; }
+  const std::filesystem::path& path() const { return file_.target(); }
   /// For a library that writes the file by itself.
-  const std::filesystem::path& temporary_path() const { return temporary_; }
+  const std::filesystem::path& temporary_path() const { return file_.path(); }
 
   /// Ends writing, so that many files can wait for their commit without holding descriptors.
-  void close();
+  void close() { file_.close(); }
   void commit();
   /// No file appears until all are on the disk. It waits far less than a `commit` for each.
   static void commit_all(std::list<AtomicFile>& files);
 
  private:
-  /// Gives the temporary file its permissions, and waits until it is on the disk.
-  void sync() const;
-  void publish();
-
-  std::filesystem::path path_;
-  std::filesystem::path temporary_;
-  int descriptor_ = -1;
+  os::ReplacementFile file_;
   int64_t size_ = 0;
   Observer observer_;
 };

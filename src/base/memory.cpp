@@ -1,18 +1,13 @@
 #include "base/memory.h"
 
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
-#include <cerrno>
+#include <algorithm>
 #include <cstring>
 #include <new>
 
 #include "base/integers.h"
 #include "base/layout.h"
-#include "base/mapped_file.h"
 #include "base/memory_limit.h"
-#include "base/os/linux/descriptor.h"
+#include "base/os/mapped_file.h"
 #include "base/os/pages.h"
 
 namespace taper {
@@ -23,7 +18,7 @@ constexpr int64_t kLargestCopiedFile = int64_t{1} << 20;
 
 /// The deleter of a mapped file's bytes, by which their owner leads back to the file.
 struct Mapping {
-  std::shared_ptr<const MappedFile> file;
+  std::shared_ptr<const os::MappedFile> file;
   void operator()(const void* /*bytes*/) const {}
 };
 
@@ -33,25 +28,15 @@ std::byte* align_up(const void* address, int64_t alignment) {
 }
 
 void release_range(const std::shared_ptr<const void>& owner, const void* data, int64_t bytes) {
-  if (std::get_deleter<Mapping>(owner) == nullptr || bytes == 0) return;
-  const int64_t page = getpagesize();
-  const auto* start = static_cast<const std::byte*>(data);
-  std::byte* first = align_up(start - (page - 1), page);
-  madvise(first, align_up(start + bytes, page) - first, MADV_DONTNEED);
+  if (std::get_deleter<Mapping>(owner) == nullptr) return;
+  os::MappedFile::release_pages({static_cast<const std::byte*>(data), static_cast<size_t>(bytes)});
 }
 
-/// Up to `size` bytes. Like a mapping, they are aligned and outside the memory limit.
-Bytes copy_file(const std::filesystem::path& path, int descriptor, int64_t size) {
-  const auto memory = std::make_shared_for_overwrite<std::byte[]>(size + kAlignment);
-  std::byte* const start = align_up(memory.get(), kAlignment);
-  int64_t done = 0;
-  while (done < size) {
-    const ssize_t count = read(descriptor, start + done, size - done);
-    if (count == 0) break;
-    if (count < 0 && errno != EINTR) fail_with_errno("read", path.native());
-    done += std::max<ssize_t>(count, 0);
-  }
-  return {std::span(start, done), memory};
+/// Like a mapping, the bytes are aligned and outside the memory limit.
+Bytes copy_file(os::InputFile& file) {
+  const auto memory = std::make_shared_for_overwrite<std::byte[]>(file.size() + kAlignment);
+  const std::span buffer(align_up(memory.get(), kAlignment), file.size());
+  return {buffer.first(file.read(buffer)), memory};
 }
 
 }  // namespace
@@ -96,16 +81,9 @@ Bytes Bytes::holding(std::string text) {
 }
 
 Bytes Bytes::map_file(const std::filesystem::path& path) {
-  const os::Descriptor file(path);
-  struct stat status{};
-  if (file.number() < 0 || fstat(file.number(), &status) != 0)
-    fail_with_errno("open", path.native());
-  if (!S_ISREG(status.st_mode)) {
-    fail(ErrorKind::Io, "cannot open {}: it is {}", path.native(),
-         S_ISDIR(status.st_mode) ? "a folder, not a file" : "not a regular file");
-  }
-  if (status.st_size <= kLargestCopiedFile) return copy_file(path, file.number(), status.st_size);
-  const auto mapped = std::make_shared<const MappedFile>(path, file.number(), status);
+  os::InputFile file(path);
+  if (file.size() <= kLargestCopiedFile) return copy_file(file);
+  const auto mapped = std::make_shared<const os::MappedFile>(file);
   return {mapped->bytes(), std::shared_ptr<const void>(mapped->bytes().data(), Mapping{mapped})};
 }
 

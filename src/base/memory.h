@@ -17,11 +17,11 @@ namespace taper {
 /// A cache line, and the widest vector.
 inline constexpr int64_t kAlignment = 64;
 
-/// Uninitialized memory, aligned to `kAlignment`. Like the next, it throws past the memory limit.
+/// Uninitialized memory, aligned to `kAlignment`. Throws past the memory limit.
 std::shared_ptr<std::byte> allocate(int64_t bytes);
 
-/// Zeroed memory for long-lived data that kernels sweep, on huge pages where the system has them.
-/// Pages that are never touched cost nothing.
+/// Zeroed memory for long-lived data that kernels stream, on huge pages if it is large. Pages that
+/// are never touched cost nothing. Throws past the memory limit.
 std::shared_ptr<std::byte> allocate_pages(int64_t bytes);
 
 /// As `allocate_pages`, but outside the memory limit. The caller claims what it uses.
@@ -35,8 +35,8 @@ class Bytes {
       : span_(span), owner_(std::move(owner)) {}
 
   static Bytes holding(std::string text);
-  /// A small file is copied instead. What is read from any other holds only if `require_unchanged`
-  /// passes afterwards.
+  /// A small file is copied instead. What is read from a mapped file is valid only if
+  /// `require_unchanged` passes afterwards.
   static Bytes map_file(const std::filesystem::path& path);
 
   const std::byte* data() const { return span_.data(); }
@@ -50,10 +50,10 @@ class Bytes {
   /// The bytes are shared, unless they are misaligned for the type.
   Tensor as_tensor(DType dtype, const Dims& shape, const Dims& strides, int64_t offset = 0) const;
 
-  /// Throws if they lie in a mapped file that has been written to since.
+  /// Throws if the bytes lie in a mapped file that has been written to since.
   void require_unchanged() const;
 
-  /// If they lie in a mapped file, lets the system have those pages back. They stay readable.
+  /// If the bytes lie in a mapped file, lets the system have those pages back. They stay readable.
   void release_pages() const;
 
  private:
@@ -87,7 +87,7 @@ auto while_unchanged(std::span<const Bytes> files, const Work& work) {
   }
 }
 
-/// As for `Bytes`.
+/// As `Bytes::release_pages`, for the memory of a tensor.
 void release_pages(const Tensor& tensor);
 
 }  // namespace taper

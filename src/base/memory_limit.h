@@ -1,4 +1,4 @@
-// Holds the memory of tensors to `memory_limit()`, so that a file cannot exhaust the machine.
+// Keeps the memory of tensors within `memory_limit()`, so that a file cannot exhaust the machine.
 #pragma once
 
 #include <cstdint>

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "base/integers.h"
+#include "base/os/mapped_file.h"
 #include "base/os/processor.h"
 #include "base/os/threads.h"
 
@@ -241,6 +242,7 @@ class ThreadPool::Workers {
   }
 
   void serve(int worker) {
+    os::MappedFile::prepare_thread();
     Seat& seat = seats_[worker];
     for (uint32_t seen = 0; !is_stopping_;) {
       const auto deadline = std::chrono::steady_clock::now() + kSpinTime;

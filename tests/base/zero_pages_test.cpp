@@ -166,6 +166,25 @@ TEST(LazyZeros, IsRightWhenTheSystemCannotTellWhichPagesWereTouched) {
   EXPECT_EQ(floats_of(cache)[kCacheFloats - 1], 2);
 }
 
+TEST(Pages, AreZeroedAndAlignedForHugePagesOnlyIfLarge) {
+  const auto address_space = [] {
+    int64_t pages = 0;
+    std::ifstream("/proc/self/statm") >> pages;
+    return pages * os::page_size();
+  };
+  for (const int64_t bytes : {1, 100'000, 5 << 20}) {
+    std::vector<std::shared_ptr<std::byte>> blocks(64);
+    const int64_t before = address_space();
+    for (std::shared_ptr<std::byte>& block : blocks) {
+      block = os::map_zeros(bytes, os::PageKind::Huge);
+      EXPECT_EQ(std::exchange(block.get()[bytes - 1], std::byte{1}), std::byte{0});
+      EXPECT_EQ(reinterpret_cast<uintptr_t>(block.get()) % (bytes > 1 << 20 ? 2 << 20 : 4096), 0);
+      if (bytes > 1 << 20) block.reset();
+    }
+    EXPECT_LT(address_space() - before, 32 << 20) << bytes;
+  }
+}
+
 TEST(LazyZeros, CountsTowardTheMemoryLimitAndChecksShapes) {
   const int64_t half = (memory_limit() / 2) + 1;
   {

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <filesystem>
+#include <utility>
 
 namespace taper::os {
 
@@ -21,6 +22,8 @@ class Descriptor {
 
   /// Negative, with `errno` set, if it could not be opened.
   int number() const { return number_; }
+  /// The caller must then close it.
+  int release() { return std::exchange(number_, -1); }
 
  private:
   int number_;
