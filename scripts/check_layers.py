@@ -1,11 +1,22 @@
-"""Fails if a source file includes from a folder that src/CMakeLists.txt does not put below it."""
+"""Fails if a source file includes from a folder that src/CMakeLists.txt does not put below it, or
+if the runtime includes a header of the operating system outside base/os."""
 
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 SOURCES = Path(__file__).parent.parent / "src"
+# The top layer of the runtime.
+RUNTIME = "c_api"
+# A port to another system adds a folder beside this one.
+PORT = "base/os/linux/"
+# These parts are optional, so a port may leave them out.
+EXEMPT = (PORT, "openvino/api/", "engines/vulkan/driver/")
+# C++'s own headers have no extension. Any other that is not listed here is the system's.
+PORTABLE = re.compile(
+    r"\w+|(fmt|hwy|flatbuffers|vulkan)/.*|(xxhash|\w*intrin|arm_\w+)\.h|pugixml.hpp"
+)
 
 
 def allowed_folders() -> dict[str, set[str]]:
@@ -23,16 +34,26 @@ def layer_of(path: str, layers: Iterable[str]) -> str | None:
     return max((layer for layer in layers if path.startswith(f"{layer}/")), key=len, default=None)
 
 
+def faults_of(name: str, text: str, allowed: dict[str, set[str]]) -> Iterator[str]:
+    if (layer := layer_of(name, allowed)) is None:
+        return
+    for header in re.findall(r'#include "([^"]+)"', text):
+        if layer_of(header, allowed) not in {None, *allowed[layer]}:
+            yield f"{layer} may not use {header}"
+        elif header.startswith(PORT) and not name.startswith(PORT):
+            yield f"{header} is private to {PORT}"
+    if layer in allowed[RUNTIME] and not name.startswith(EXEMPT):
+        for header in re.findall(r"#include <([^>]+)>", text):
+            if not PORTABLE.fullmatch(header):
+                yield f"the runtime reaches the system through base/os, not <{header}>"
+
+
 def main() -> int:
     allowed = allowed_folders()
     faults = []
     for path in sorted(SOURCES.rglob("*.[ch]*")):
         name = path.relative_to(SOURCES).as_posix()
-        if (layer := layer_of(name, allowed)) is None:
-            continue
-        for header in re.findall(r'#include "([^"]+)"', path.read_text()):
-            if layer_of(header, allowed) not in {None, *allowed[layer]}:
-                faults.append(f"src/{name}: {layer} may not use {header}")
+        faults += [f"src/{name}: {fault}" for fault in faults_of(name, path.read_text(), allowed)]
     print(*faults, sep="\n", end="\n" if faults else "")
     return 1 if faults else 0
 
