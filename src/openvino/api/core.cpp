@@ -17,7 +17,7 @@ namespace {
 using c::expect;
 using c::ov;
 
-/// It is never freed, since the plugins' threads may outlive any destructor.
+/// The core is never freed, since the plugins' threads may outlive any destructor.
 c::Core* make_core() {
   c::Core* made = nullptr;
   expect(ov().core_create(&made), "start");
@@ -59,13 +59,14 @@ void set_properties(c::Core* core, const Target& target, const Tuning& tuning) {
   set("ENABLE_HYPER_THREADING", "YES");
 }
 
-/// It is set on the core, since AUTO and HETERO do not pass it on to the CPU.
+/// The mode is set on the core, since AUTO and HETERO do not pass it on to the CPU.
 void set_snippets(c::Core* core, const char* mode) {
   expect(ov().core_set_property(core, "CPU", "SNIPPETS_MODE", mode), "set SNIPPETS_MODE");
 }
 
-/// Those that do the work, and take the properties. They follow the colon, as in "HETERO:GPU,CPU"
-/// or "BATCH:GPU(4)". AUTO takes all if it is given none, less those that it is told to skip:
+/// The devices that do the work and take the properties. They follow the colon, as in
+/// "HETERO:GPU,CPU" or "BATCH:GPU(4)". AUTO takes all if it is given none, less those that it is
+/// told to skip:
 /// "-CPU".
 std::vector<std::string> devices_behind(const std::string& device) {
   std::vector<std::string> names;

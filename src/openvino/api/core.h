@@ -9,7 +9,7 @@
 
 namespace taper::openvino {
 
-/// Such as "2026.5.1".
+/// OpenVINO's version, such as "2026.5.1".
 std::string version();
 
 struct Device {
@@ -18,10 +18,10 @@ struct Device {
 };
 
 std::vector<Device> list_devices();
-/// Throws if it is absent, with a list of those that are present.
+/// Throws if the device is absent, with a list of those that are present.
 void require_device(const std::string& device);
 
-/// What an exported model does not keep.
+/// The settings that an exported model does not keep.
 struct Tuning {
   int threads = 1;  ///< For a CPU.
   bool times_layers = false;
@@ -38,7 +38,7 @@ struct Ir {
 };
 
 Model compile_model(const Ir& ir, const Target& target, const Tuning& tuning);
-/// Takes what `Model::save` gives.
+/// Loads a model from the bytes that `Model::save` gives.
 Model import_model(const Bytes& saved, const Target& target, const Tuning& tuning);
 
 }  // namespace taper::openvino

@@ -24,7 +24,7 @@ std::string without_places(const std::string& message) {
 }  // namespace
 
 std::string supported_version(const SharedLibrary& file) {
-  // Older ones number the element types differently.
+  // Older versions number the element types differently.
   constexpr std::pair kOldest = {2025, 1};
   Status (*const get)(Version*) = file.function("ov_get_openvino_version");
   void (*const release)(Version*) = file.function("ov_version_free");

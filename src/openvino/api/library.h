@@ -57,10 +57,10 @@ struct LayerTimes {
   size_t count;
 };
 
-/// Such as "2026.5.1". Throws if it is one whose C API differs from these declarations.
+/// The version, such as "2026.5.1". Throws if its C API differs from these declarations.
 std::string supported_version(const SharedLibrary& file);
 
-/// Each has the name of the function less "ov_". Variadic ones take keys and values as text.
+/// Each member is named as its function, less "ov_". Variadic ones take keys and values as text.
 struct Library {
   SharedLibrary file;
   std::string version = supported_version(file);
@@ -108,7 +108,7 @@ struct Library {
 #undef TAPER_OV
 };
 
-/// Opens it at the first call. If it is absent, the error says how to install it.
+/// Opens the library at the first call. If it is absent, the error says how to install it.
 const Library& ov();
 
 /// Unless the status is success, throws "OpenVINO cannot `action`", with OpenVINO's reason.

@@ -21,7 +21,8 @@ namespace fs = std::filesystem;
 
 constexpr const char* kName = "libopenvino_c.so";
 
-/// It does not import the package, which would send telemetry, nor look in the current folder.
+/// The script does not import the package, which would send telemetry, nor look in the current
+/// folder.
 constexpr const char* kAskPython =
     "python3 -c 'import sys; sys.path = [p for p in sys.path if p]; import importlib.util; "
     "print(importlib.util.find_spec(\"openvino\").submodule_search_locations[0], end=\"\")' "

@@ -7,7 +7,7 @@
 namespace taper::openvino {
 namespace {
 
-/// What is unknown is empty.
+/// A field that is unknown is empty.
 struct Maker {
   std::string version;
   std::string instruction_set;
@@ -35,7 +35,7 @@ Maker maker_of(const Bytes& saved) {
         all.substr(kTextOffset, static_cast<uint8_t>(all[kTextOffset - 8]));
     return {value_after(";ov=", text, ";"), value_after(";isa=", text, ";")};
   }
-  // Older ones end in the model's XML.
+  // Older payloads end in the model's XML.
   return {value_after("<Runtime_version value=\"", all, "-\""), ""};
 }
 

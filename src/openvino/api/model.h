@@ -30,12 +30,12 @@ class Model {
   Model(c::CompiledModel* compiled, Bytes source);
 
   int64_t input_count() const { return input_count_; }
-  /// A size that varies is -1.
+  /// A dynamic dimension is -1.
   const std::vector<Dims>& output_shapes() const { return output_shapes_; }
-  /// How many a CPU runs it on.
+  /// How many threads a CPU runs the model on.
   int threads() const;
 
-  /// What ExecuTorch's delegate takes as its payload.
+  /// The exported model, which ExecuTorch's delegate takes as its payload.
   Bytes save() const;
 
   /// Inputs and outputs go by position. An output whose sizes vary may be given
@@ -43,7 +43,7 @@ class Model {
   void bind_input(size_t index, const Buffer& tensor);
   void bind_output(size_t index, const Buffer& tensor);
   void run();
-  /// In the last run.
+  /// The shape that an output had in the last run.
   Dims output_shape(size_t index) const;
 
   struct LayerTime {
@@ -52,7 +52,7 @@ class Model {
     std::string kernel;
     std::chrono::microseconds mean;  ///< A CPU averages over all runs. Other devices give the last.
   };
-  /// Of the layers that ran, in order. Empty unless it was tuned to time them.
+  /// The times of the layers that ran, in order. Empty unless the model was tuned to time them.
   std::vector<LayerTime> layer_times() const;
 
  private:

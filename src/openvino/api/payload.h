@@ -17,8 +17,8 @@ std::string layer_name(int64_t node, int64_t serial);
 /// A model that an opaque node runs. Each session loads it for itself.
 class Payload final : public prim::OpaqueCode {
  public:
-  /// One that a program stores. It is loaded at once, since only OpenVINO can tell its inputs from
-  /// its outputs. The first session takes that copy, if it has the default tuning.
+  /// A stored payload. It is loaded at once, since only OpenVINO can tell its inputs from its
+  /// outputs. The first session takes that copy, if it has the default tuning.
   Payload(Bytes saved, Target target, const Outline& outline);
   Payload(Ir ir, Target target, const Outline& outline);
 
@@ -28,7 +28,7 @@ class Payload final : public prim::OpaqueCode {
   int64_t node_count() const override { return node_count_; }
   /// What a layer is part of, or null if its name does not say.
   std::shared_ptr<const Work> work_of(std::string_view layer) const;
-  // These two are known only of a stored one.
+  // These two are known only of a stored payload.
   int64_t input_count() const { return input_count_; }
   const std::vector<Dims>& output_shapes() const { return output_shapes_; }
 
