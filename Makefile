@@ -33,7 +33,8 @@ wheel: configure $(VENV)/wheel.stamp
 	$(BIN)/uv build --wheel --no-build-isolation --python $(VENV) --out-dir build-wheel/plain
 	PATH="$(abspath $(BIN)):$$PATH" auditwheel repair --wheel-dir dist build-wheel/plain/*.whl
 
-demo: build
+demo: configure
+	cmake --build $(BUILD) --target taper read_digit
 	$(BUILD)/taper compile $(DIGITS)/digits.pt2 -o $(BUILD)/digits.pte
 	$(BUILD)/taper run $(BUILD)/digits.pte -i $(DIGITS)/seven.npy
 	$(BUILD)/read_digit $(BUILD)/digits.pte $(DIGITS)/two.txt $(DIGITS)/four.txt $(DIGITS)/seven.txt

@@ -4,6 +4,7 @@
 # static and shared, and within this build it is whichever BUILD_SHARED_LIBS says.
 include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
+set(taper_package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/taper)
 
 function(taper_library name file_name)
   set(objects "")
@@ -32,7 +33,9 @@ function(taper_library name file_name)
       $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
     target_compile_features(${target} INTERFACE cxx_std_20)
     target_link_libraries(${target} PRIVATE ${links})
-    install(TARGETS ${target} EXPORT taper-${kind} COMPONENT libraries)
+    install(TARGETS ${target} EXPORT ${name}-${kind} COMPONENT libraries)
+    install(EXPORT ${name}-${kind} NAMESPACE taper:: DESTINATION ${taper_package_folder}
+      COMPONENT libraries)
     add_dependencies(taper_libraries ${target})
   endforeach()
 
@@ -51,15 +54,12 @@ add_custom_target(taper_libraries)
 
 # What `find_package(taper)` reads.
 function(taper_install_package)
-  set(folder ${CMAKE_INSTALL_LIBDIR}/cmake/taper)
   configure_package_config_file(${CMAKE_CURRENT_FUNCTION_LIST_DIR}/taper-config.cmake.in
-    taper-config.cmake INSTALL_DESTINATION ${folder})
+    taper-config.cmake INSTALL_DESTINATION ${taper_package_folder})
   write_basic_package_version_file(taper-config-version.cmake COMPATIBILITY AnyNewerVersion)
   install(FILES ${CMAKE_CURRENT_BINARY_DIR}/taper-config.cmake
-    ${CMAKE_CURRENT_BINARY_DIR}/taper-config-version.cmake DESTINATION ${folder} COMPONENT libraries)
-  foreach(kind static shared)
-    install(EXPORT taper-${kind} NAMESPACE taper:: DESTINATION ${folder} COMPONENT libraries)
-  endforeach()
+    ${CMAKE_CURRENT_BINARY_DIR}/taper-config-version.cmake DESTINATION ${taper_package_folder}
+    COMPONENT libraries)
   install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/ TYPE INCLUDE COMPONENT libraries)
 endfunction()
 

@@ -56,5 +56,4 @@ std::span<const uint32_t> taper::vulkan::embedded_shader(std::string_view name) 
 }
 ]])
   target_sources(${target} PRIVATE ${generated}/embedded.cpp)
-  set_source_files_properties(${generated}/embedded.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 endfunction()

@@ -4,7 +4,7 @@
 # src/tools/web/assets.h declares.
 function(taper_viewer target)
   find_program(ESBUILD esbuild REQUIRED)
-  # A build of dagre that includes its dependencies and their licences, such as XStatic-Dagre's.
+  # A build of dagre that includes its dependencies and their licenses, such as XStatic-Dagre's.
   find_file(DAGRE dagre.js PATHS /usr/lib/python3/dist-packages/xstatic/pkg/dagre/data REQUIRED)
   set(viewer ${PROJECT_SOURCE_DIR}/viewer)
   set(generated ${PROJECT_BINARY_DIR}/generated/viewer)
@@ -18,7 +18,6 @@ function(taper_viewer target)
     DEPENDS ${sources} ${viewer}/tsconfig.json ${DAGRE} ${CMAKE_CURRENT_FUNCTION_LIST_FILE}
     VERBATIM)
   target_sources(${target} PRIVATE ${generated}/assets.cpp)
-  set_source_files_properties(${generated}/assets.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 endfunction()
 
 # The second command above.

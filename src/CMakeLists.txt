@@ -1,3 +1,17 @@
+# Highway includes each kernel's file again for each instruction set.
+file(GLOB kernels CONFIGURE_DEPENDS engines/cpu/kernels/*.cpp)
+set_source_files_properties(${kernels} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
+# The exceptions to each layer's optimization level.
+taper_optimize(-O2 graph/reference/elementwise.cpp graph/reference/movement.cpp)
+taper_optimize(-Os engines/cpu/adapt.cpp engines/cpu/concat_slots.cpp engines/cpu/fusion.cpp
+  engines/cpu/quantized_nodes.cpp engines/cpu/rearrange.cpp)
+# GCC's -O2 vectorizes only loops of a known length.
+taper_optimize(-O3 base/elements.cpp formats/checksums.cpp graph/quantized_weights.cpp
+  graph/reference/images.cpp graph/reference/quantization.cpp graph/reference/sums.cpp
+  graph/scalar_math.cpp engines/cpu/steps/quantized_panels.cpp engines/cpu/steps/winograd_filter.cpp
+  quantize/round_weights.cpp tools/inspect/spread.cpp)
+
 # The runtime
 taper_layer(base LINKS fmt::fmt Threads::Threads ${CMAKE_DL_LIBS})
 taper_layer(graph COLD USES base)
@@ -9,28 +23,27 @@ target_include_directories(taper_formats SYSTEM PRIVATE ${XXHASH})
 taper_schemas(taper_formats formats/program.fbs formats/source_info.fbs formats/weights.fbs
   formats/bundle.fbs formats/vulkan.fbs formats/xnnpack.fbs formats/etdump.fbs
   formats/event_note.fbs)
-taper_layer(openvino/api COLD USES graph)
+if(TAPER_WITH_OPENVINO)
+  taper_layer(openvino/api COLD USES graph)
+  taper_layer(openvino/translate COLD USES openvino/api plan LINKS pugixml::pugixml)
+  taper_layer(engines/openvino COLD USES openvino/translate)
+else()
+  taper_leave_out(openvino/api openvino/translate engines/openvino)
+endif()
 taper_layer(import/pte COLD USES aten formats openvino/api)
 taper_layer(engines/reference COLD USES graph)
+taper_layer(engines/custom COLD USES graph)
 taper_layer(engines/cpu USES plan LINKS hwy::hwy)
 if(TAPER_WITH_VULKAN)
   taper_layer(engines/vulkan COLD USES plan LINKS Vulkan::Headers PkgConfig::xxhash
     ${CMAKE_DL_LIBS})
   taper_shaders(taper_engines_vulkan engines/vulkan/shaders)
 else()
-  add_library(taper_engines_vulkan INTERFACE)
+  taper_leave_out(engines/vulkan)
 endif()
-if(TAPER_WITH_OPENVINO)
-  taper_layer(openvino/translate COLD USES openvino/api plan LINKS pugixml::pugixml)
-  taper_layer(engines/openvino COLD USES openvino/translate)
-else()
-  add_library(taper_engines_openvino INTERFACE)
-endif()
-taper_layer(runtime COLD USES import/pte plan engines/reference engines/cpu engines/vulkan
-  engines/openvino)
-set_source_files_properties(runtime/devices.cpp PROPERTIES
-  COMPILE_DEFINITIONS
-  "TAPER_WITH_VULKAN=$<BOOL:${TAPER_WITH_VULKAN}>;TAPER_WITH_OPENVINO=$<BOOL:${TAPER_WITH_OPENVINO}>;TAPER_VERSION=\"${PROJECT_VERSION}\"")
+taper_layer(runtime COLD USES import/pte plan engines/reference engines/custom engines/cpu
+  engines/vulkan engines/openvino)
+target_compile_definitions(taper_runtime PRIVATE TAPER_VERSION="${PROJECT_VERSION}")
 taper_layer(c_api COLD USES runtime)
 taper_library(runtime taper_runtime c_api)
 
@@ -43,22 +56,6 @@ if(TAPER_NATIVE_SIMD_ONLY)
   target_compile_options(taper_engines_cpu PUBLIC -march=native)
 endif()
 
-# Highway includes each kernel's file again for each instruction set.
-file(GLOB kernels CONFIGURE_DEPENDS engines/cpu/kernels/*.cpp)
-set_source_files_properties(${kernels} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-
-# The exceptions to each layer's rule.
-set_source_files_properties(graph/reference/elementwise.cpp graph/reference/movement.cpp
-  PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
-set_source_files_properties(engines/cpu/adapt.cpp engines/cpu/fusion.cpp engines/cpu/concat_slots.cpp
-  engines/cpu/quantized_nodes.cpp engines/cpu/rearrange.cpp
-  PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
-# GCC's -O2 vectorizes only loops of a known length.
-set_source_files_properties(base/elements.cpp formats/checksums.cpp graph/scalar_math.cpp
-  graph/reference/images.cpp graph/reference/quantization.cpp graph/reference/sums.cpp graph/quantized_weights.cpp
-  engines/cpu/steps/quantized_panels.cpp engines/cpu/steps/winograd_filter.cpp tools/inspect/spread.cpp
-  PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
-
 if(NOT TAPER_BUILD_COMPILER)
   return()
 endif()
@@ -70,13 +67,19 @@ taper_layer(emit COLD USES plan formats EXCEPT delegates etrecord LINKS PkgConfi
 taper_layer(emit/etrecord COLD USES import/pte formats/zip LINKS nlohmann_json::nlohmann_json)
 taper_layer(emit/delegates/vulkan COLD USES emit LINKS OpenSSL::Crypto)
 taper_layer(emit/delegates/xnnpack COLD USES emit)
-taper_layer(emit/delegates/openvino COLD USES emit openvino/translate)
-taper_layer(quantize COLD USES runtime)
-taper_layer(compiler COLD USES quantize import/pt2 emit/etrecord emit/delegates/vulkan
+if(TAPER_WITH_OPENVINO)
+  taper_layer(emit/delegates/openvino COLD USES emit openvino/translate)
+else()
+  taper_leave_out(emit/delegates/openvino)
+endif()
+taper_layer(quantize COLD USES plan)
+taper_layer(compiler COLD USES runtime quantize import/pt2 emit/etrecord emit/delegates/vulkan
   emit/delegates/xnnpack emit/delegates/openvino)
-set_source_files_properties(quantize/round_weights.cpp PROPERTIES
-  COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 taper_library(taper taper compiler c_api)
+
+if(NOT TAPER_BUILD_TOOLS)
+  return()
+endif()
 
 # The tools
 taper_layer(tools/text COLD USES base LINKS PkgConfig::utf8proc)

@@ -2,7 +2,7 @@
 cmake_minimum_required(VERSION 3.25)
 project(consumer LANGUAGES C CXX)
 
-find_package(taper 0.1 REQUIRED COMPONENTS ${KIND})
+find_package(taper 0.1 REQUIRED COMPONENTS ${COMPONENTS})
 
 add_executable(run run.c)
 set_target_properties(run PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)

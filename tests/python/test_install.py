@@ -84,13 +84,18 @@ def prefix(tmp_path_factory):
     return (folder / "first").rename(folder / "prefix")
 
 
-def build_consumer(prefix, kind):
-    flags = [f"-DCMAKE_PREFIX_PATH={prefix}", f"-DKIND={kind}", "-DCMAKE_BUILD_TYPE=Release"]
-    output_of("cmake", "-G", "Ninja", "-S", ROOT / "tests" / "consumer", "-B", "app", *flags)
+def configure_consumer(prefix, components, *flags, **options):
+    flags = [f"-DCMAKE_PREFIX_PATH={prefix}", f"-DCOMPONENTS={components}", *flags]
+    folders = ["-S", ROOT / "tests" / "consumer", "-B", "app"]
+    output_of("cmake", "-G", "Ninja", *folders, "-DCMAKE_BUILD_TYPE=Release", *flags, **options)
+
+
+def build_consumer(prefix, components, *flags):
+    configure_consumer(prefix, components, *flags)
     output_of("cmake", "--build", "app")
     assert output_of("app/run", TOTAL) == "1 2 3 4 5 6 "
     assert output_of("app/run", "absent", status=1).startswith("error: cannot open absent")
-    assert ("libtaper_runtime" in output_of("ldd", "app/run")) == (kind == "shared")
+    assert ("libtaper_runtime" in output_of("ldd", "app/run")) == ("shared" in components)
 
 
 @pytest.mark.parametrize("kind", ["static", "shared"])
@@ -98,6 +103,20 @@ def test_another_project_finds_the_libraries(prefix, kind):
     build_consumer(prefix, kind)
     assert output_of("app/compile", TOTAL, "again.pte") == "float32[2, 3]"
     assert "cannot open absent" in output_of("app/compile", "absent", "again.pte", status=1)
+
+
+@pytest.mark.parametrize("kind", ["static", "shared"])
+def test_the_runtime_alone_asks_for_nothing_of_the_compilers(prefix, kind):
+    build_consumer(prefix, f"runtime;{kind}")
+    assert not Path("app/compile").exists()
+    assert not re.search("simdjson|OPENSSL|libzip|isal", Path("app/CMakeCache.txt").read_text())
+
+
+def test_the_compilers_dependencies_are_required_only_if_it_is_named(prefix):
+    without_simdjson = "-DCMAKE_DISABLE_FIND_PACKAGE_simdjson=ON"
+    build_consumer(prefix, "", without_simdjson)
+    assert not Path("app/compile").exists()
+    configure_consumer(prefix, "compiler", without_simdjson, status=1)
 
 
 def test_an_application_with_the_cpu_engine_is_small():
@@ -108,6 +127,8 @@ def test_an_application_with_the_cpu_engine_is_small():
     output_of("cmake", "--build", build, "--target", "taper_libraries")
     output_of("cmake", "--install", build, "--prefix", installed)
     build_consumer(installed, "static")
+    (archive,) = installed.rglob("libtaper_runtime.a")
+    assert not re.search(r"\b(popen|memfd_create)\b", output_of("nm", "--undefined-only", archive))
     output_of("strip", "app/run")
     assert Path("app/run").stat().st_size <= 4 << 20
 
