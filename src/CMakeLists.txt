@@ -72,8 +72,8 @@ if(TAPER_WITH_OPENVINO)
 else()
   taper_leave_out(emit/delegates/openvino)
 endif()
-taper_layer(quantize COLD USES plan)
-taper_layer(compiler COLD USES runtime quantize import/pt2 emit/etrecord emit/delegates/vulkan
+taper_layer(quantize COLD USES runtime)
+taper_layer(compiler COLD USES quantize import/pt2 emit/etrecord emit/delegates/vulkan
   emit/delegates/xnnpack emit/delegates/openvino)
 taper_library(taper taper compiler c_api)
 
