@@ -23,16 +23,16 @@ target_include_directories(taper_formats SYSTEM PRIVATE ${XXHASH})
 taper_schemas(taper_formats formats/program.fbs formats/source_info.fbs formats/weights.fbs
   formats/bundle.fbs formats/vulkan.fbs formats/xnnpack.fbs formats/etdump.fbs
   formats/event_note.fbs)
+taper_layer(engines/opaque COLD USES graph)
 if(TAPER_WITH_OPENVINO)
   taper_layer(openvino/api COLD USES graph)
   taper_layer(openvino/translate COLD USES openvino/api plan LINKS pugixml::pugixml)
-  taper_layer(engines/openvino COLD USES openvino/translate)
+  taper_layer(engines/openvino COLD USES openvino/translate engines/opaque)
 else()
   taper_leave_out(openvino/api openvino/translate engines/openvino)
 endif()
 taper_layer(import/pte COLD USES aten formats openvino/api)
 taper_layer(engines/reference COLD USES graph)
-taper_layer(engines/custom COLD USES graph)
 taper_layer(engines/cpu USES plan LINKS hwy::hwy)
 if(TAPER_WITH_VULKAN)
   taper_layer(engines/vulkan COLD USES plan LINKS Vulkan::Headers PkgConfig::xxhash
@@ -41,7 +41,7 @@ if(TAPER_WITH_VULKAN)
 else()
   taper_leave_out(engines/vulkan)
 endif()
-taper_layer(runtime COLD USES import/pte plan engines/reference engines/custom engines/cpu
+taper_layer(runtime COLD USES import/pte plan engines/reference engines/opaque engines/cpu
   engines/vulkan engines/openvino)
 target_compile_definitions(taper_runtime PRIVATE TAPER_VERSION="${PROJECT_VERSION}")
 taper_layer(c_api COLD USES runtime)

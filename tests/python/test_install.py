@@ -119,16 +119,37 @@ def test_the_compilers_dependencies_are_required_only_if_it_is_named(prefix):
     configure_consumer(prefix, "compiler", without_simdjson, status=1)
 
 
-def test_an_application_with_the_cpu_engine_is_small():
+def install_variant(name, *options):
     # At the depth of the other builds, where ccache knows the objects.
-    build, installed = ROOT / "build-runtime", Path("prefix").absolute()
-    options = ["-DTAPER_BUILD_COMPILER=OFF", "-DTAPER_BUILD_TESTS=OFF"]
+    build, installed = ROOT / f"build-{name}", Path("prefix").absolute()
+    options = [*options, "-DTAPER_BUILD_TESTS=OFF"]
     output_of("cmake", "--preset", "release", "-B", build, *options, cwd=ROOT)
     output_of("cmake", "--build", build, "--target", "taper_libraries")
     output_of("cmake", "--install", build, "--prefix", installed)
+    return installed
+
+
+def needs_of(prefix, archive):
+    (path,) = prefix.rglob(archive)
+    return output_of("nm", "--demangle", "--undefined-only", path)
+
+
+OPENVINO_SYMBOLS = re.compile(r"taper::openvino::|\b(popen|memfd_create)\b")
+
+
+def test_the_compiler_builds_without_the_tools_and_the_optional_engines():
+    options = ["TAPER_BUILD_TOOLS", "TAPER_WITH_OPENVINO", "TAPER_WITH_VULKAN"]
+    installed = install_variant("compiler", *(f"-D{option}=OFF" for option in options))
+    assert not (installed / "bin").exists()
+    assert not OPENVINO_SYMBOLS.search(needs_of(installed, "libtaper.a"))
+    build_consumer(installed, "compiler;static")
+    assert output_of("app/compile", TOTAL, "again.pte") == "float32[2, 3]"
+
+
+def test_an_application_with_the_cpu_engine_is_small():
+    installed = install_variant("runtime", "-DTAPER_BUILD_COMPILER=OFF")
     build_consumer(installed, "static")
-    (archive,) = installed.rglob("libtaper_runtime.a")
-    assert not re.search(r"\b(popen|memfd_create)\b", output_of("nm", "--undefined-only", archive))
+    assert not OPENVINO_SYMBOLS.search(needs_of(installed, "libtaper_runtime.a"))
     output_of("strip", "app/run")
     assert Path("app/run").stat().st_size <= 4 << 20
 
