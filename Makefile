@@ -71,7 +71,7 @@ threads-test: configure
 	@scripts/install_packages.sh clang
 	@cmake --preset threads --log-level=WARNING
 	cmake --build build-threads --target taper_tests
-	$(CTEST) build-threads --tests-regex 'Thread|Session|State|Cancel|CApi'
+	$(CTEST) build-threads --tests-regex 'Thread|Session|State|Cancel|CApi' --exclude-regex '^Forked'
 
 arm-test: configure
 	@scripts/install_packages.sh arm

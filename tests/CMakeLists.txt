@@ -27,8 +27,12 @@ target_compile_definitions(taper_tests PRIVATE TAPER_TESTS="${CMAKE_CURRENT_SOUR
 target_compile_options(taper_tests PRIVATE -O0)
 
 set(no_validation_messages FAIL_REGULAR_EXPRESSION "Validation (Error|Warning|Performance)")
+set(left_out "CooperativeMatrices.*")
+if(CMAKE_CROSSCOMPILING_EMULATOR)
+  string(APPEND left_out ":Forked*")  # qemu aborts if the child of a threaded process starts threads.
+endif()
 gtest_discover_tests(taper_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
-  TEST_FILTER "-CooperativeMatrices.*" PROPERTIES ${no_validation_messages})
+  TEST_FILTER "-${left_out}" PROPERTIES ${no_validation_messages})
 if(TAPER_BUILD_COMPILER)
   target_link_libraries(taper_tests PRIVATE taper_compiler)
 endif()

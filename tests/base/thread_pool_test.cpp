@@ -1,4 +1,4 @@
-// Where a fault would make a test wait forever, the tasks wait for each other on purpose.
+// Many of these tasks wait for each other, so a fault in the pool is a hang, which an alarm ends.
 #include "base/thread_pool.h"
 
 #include <pthread.h>
@@ -181,7 +181,7 @@ TEST_P(ThreadPoolOf, TakesWorkersThatBecomeFreeDuringALoop) {
   });
 }
 
-// ThreadSanitizer, which picks tests by name, cannot start threads in such a child.
+// ThreadSanitizer and qemu cannot start threads in such a child, and leave out the "Forked" suites.
 TEST(ForkedPool, WorksThoughAnotherCallerWasInsideALoop) {
   auto pool = std::make_unique<ThreadPool>(16);
   const BlockedLoop other(*pool, 16);
