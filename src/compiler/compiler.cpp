@@ -71,6 +71,7 @@ std::unique_ptr<emit::Delegator> open_backend(const CompileOptions& options,
   if (options.backend == "vulkan")
     return std::make_unique<emit::vulkan::Backend>(emit::vulkan::parse_specs(options.specs),
                                                    &report.warnings);
+#if TAPER_WITH_OPENVINO
   if (options.backend == "openvino") {
     auto backend = std::make_unique<openvino::Backend>(options.specs);
     backend->require_device();
@@ -79,10 +80,10 @@ std::unique_ptr<emit::Delegator> open_backend(const CompileOptions& options,
           "an OpenVINO payload keeps its weights, so the .ptd has only the others");
     return backend;
   }
+#endif
   if (options.backend != "portable" && options.backend != "xnnpack") {
-    unsupported(
-        "there is no backend '{}' in this build, which has: portable, xnnpack, vulkan, openvino",
-        options.backend);
+    unsupported("there is no backend '{}' in this build, which has: portable, xnnpack, vulkan{}",
+                options.backend, TAPER_WITH_OPENVINO != 0 ? ", openvino" : "");
   }
   if (!options.specs.empty()) {
     fail(ErrorKind::InvalidArgument, "the {} backend takes no specs, and got '{}'", options.backend,

@@ -10,9 +10,12 @@
 #include "emit/delegates/xnnpack/xnnpack.h"
 #include "emit/emit.h"
 #include "engines/cpu/cpu_engine.h"
-#include "engines/vulkan/support.h"
 #include "openvino/translate/support.h"
 #include "taper/compiler.h"
+
+#if TAPER_WITH_VULKAN
+#include "engines/vulkan/support.h"
+#endif
 
 namespace taper {
 namespace {
@@ -126,18 +129,26 @@ std::vector<OperatorSupport> supported_operators() {
   // The answer is the build's, whatever devices this machine has.
   using Refusal = std::function<std::string(const Graph&, NodeId)>;
   const std::unique_ptr<Engine> cpu = make_cpu_engine(1);
-  const std::map<std::string, Refusal> refusals = {
-      {"cpu", [&](const Graph& graph, NodeId id) { return cpu->why_unsupported(graph, id); }},
-      {"openvino", openvino::why_unsupported},
-      {"vulkan", [](const Graph& graph, NodeId id) {
-         return vulkan::why_unsupported(graph, id, vulkan::Traits{});
-       }}};
-
+  std::map<std::string, Refusal> refusals;
+  refusals["cpu"] = [&](const Graph& graph, NodeId id) { return cpu->why_unsupported(graph, id); };
   const emit::xnnpack::Backend xnnpack;
   const emit::vulkan::Backend vulkan;
+  std::map<std::string, const emit::Delegator*> delegates;
+  delegates["xnnpack"] = &xnnpack;
+  delegates["vulkan"] = &vulkan;
+  std::vector<std::string> backends = {"portable", "xnnpack", "vulkan"};
+  std::vector<std::string> devices = {"cpu"};
+#if TAPER_WITH_VULKAN
+  refusals[devices.emplace_back("vulkan")] = [](const Graph& graph, NodeId id) {
+    return vulkan::why_unsupported(graph, id, vulkan::Traits{});
+  };
+#endif
+#if TAPER_WITH_OPENVINO
   const openvino::Backend openvino;
-  const std::map<std::string, const emit::Delegator*> delegates = {
-      {"xnnpack", &xnnpack}, {"vulkan", &vulkan}, {"openvino", &openvino}};
+  delegates[backends.emplace_back("openvino")] = &openvino;
+  refusals[devices.emplace_back("openvino")] = openvino::why_unsupported;
+#endif
+  devices.emplace_back("reference");
 
   std::vector<OperatorSupport> all;
   for (const auto& [name, rule] : aten::rule_table().all()) {
@@ -145,9 +156,7 @@ std::vector<OperatorSupport> supported_operators() {
     if (!op) continue;
     const std::string_view space = name.find("::") == std::string_view::npos ? "aten::" : "";
     OperatorSupport& support =
-        all.emplace_back(OperatorSupport{fmt::format("{}{}", space, name),
-                                         {"portable", "xnnpack", "vulkan", "openvino"},
-                                         {"cpu", "vulkan", "openvino", "reference"}});
+        all.emplace_back(OperatorSupport{fmt::format("{}{}", space, name), backends, devices});
 
     const std::optional<Graph> graph = trial_graph(*op);
     if (!graph) continue;

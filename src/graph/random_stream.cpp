@@ -1,12 +1,12 @@
 #include "graph/random_stream.h"
 
-#include <unistd.h>
-
 #include <cmath>
 #include <numbers>
 #include <optional>
 #include <random>
 #include <utility>
+
+#include "base/os/threads.h"
 
 namespace taper {
 namespace {
@@ -18,7 +18,7 @@ thread_local RandomStream* scoped_stream = nullptr;
 struct RandomStream::Generator {
   std::mt19937_64 bits;
   /// The process that chose the seed, unless the user did.
-  std::optional<pid_t> process;
+  std::optional<int64_t> process;
 };
 
 RandomStream::RandomStream() = default;
@@ -34,7 +34,7 @@ RandomStream::Scope::~Scope() { scoped_stream = outer_; }
 RandomStream& RandomStream::current() {
   thread_local RandomStream own;
   RandomStream& stream = scoped_stream != nullptr ? *scoped_stream : own;
-  const pid_t process = getpid();
+  const int64_t process = os::process_id();
   if (stream.generator_ == nullptr || stream.generator_->process.value_or(process) != process) {
     std::random_device device;
     stream.seed(std::uniform_int_distribution<uint64_t>()(device));

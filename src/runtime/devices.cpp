@@ -43,15 +43,17 @@ std::optional<int64_t> gpu_index(std::string_view device) {
 }
 
 /// None where it is not installed.
-[[maybe_unused]] std::vector<DeviceInfo> openvino_devices() {
+std::vector<DeviceInfo> openvino_devices() {
   std::vector<DeviceInfo> all;
-  try {
-    for (const auto& [name, description] : openvino::list_devices()) {
-      all.push_back({fmt::format("{}:{}", kOpenvino, name),
-                     fmt::format("{}, through OpenVINO {}", description, openvino::version())});
+  if constexpr (kHasOpenvino) {
+    try {
+      for (const auto& [name, description] : openvino::list_devices()) {
+        all.push_back({fmt::format("{}:{}", kOpenvino, name),
+                       fmt::format("{}, through OpenVINO {}", description, openvino::version())});
+      }
+    } catch (const Error&) {
+      return {};
     }
-  } catch (const Error&) {
-    return {};
   }
   return all;
 }
@@ -59,11 +61,13 @@ std::optional<int64_t> gpu_index(std::string_view device) {
 /// For "openvino:NAME", where "openvino" is its CPU.
 std::optional<openvino::Target> openvino_target(const SessionOptions& options) {
   const std::string& device = options.device;
-  if (!kHasOpenvino || (device != kOpenvino && !device.starts_with("openvino:")))
-    return std::nullopt;
-  return openvino::Target::from(
-      {{"device", device.substr(std::min(device.size(), kOpenvino.size() + 1))},
-       {"inference_precision", options.precision == Precision::Float32 ? "f32" : "f16"}});
+  if (device != kOpenvino && !device.starts_with("openvino:")) return std::nullopt;
+  if constexpr (kHasOpenvino) {
+    return openvino::Target::from(
+        {{"device", device.substr(std::min(device.size(), kOpenvino.size() + 1))},
+         {"inference_precision", options.precision == Precision::Float32 ? "f32" : "f16"}});
+  }
+  return std::nullopt;
 }
 
 }  // namespace
@@ -80,7 +84,7 @@ std::vector<DeviceInfo> devices() {
           {all.size() == 1 ? std::string(kVulkan) : fmt::format("{}:{}", kVulkan, all.size() - 1),
            describe(gpu)});
   }
-  if constexpr (kHasOpenvino) std::ranges::copy(openvino_devices(), std::back_inserter(all));
+  std::ranges::copy(openvino_devices(), std::back_inserter(all));
   all.push_back({"reference", "plain kernels in double precision, for checking results"});
   return all;
 }

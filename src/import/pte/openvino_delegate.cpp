@@ -23,8 +23,13 @@ std::shared_ptr<const Payload> load(const pte::Program& program, const pte::Dele
                                     const pte::Instruction& call, const Outline& outline) {
   openvino::Specs specs;
   for (const auto& [key, value] : delegate.specs) specs[key] = value;
-  auto payload = std::make_shared<Payload>(program.payloads[delegate.payload],
-                                           openvino::Target::from(specs), outline);
+  std::shared_ptr<const Payload> payload;
+  if constexpr (TAPER_WITH_OPENVINO != 0) {
+    payload = std::make_shared<Payload>(program.payloads[delegate.payload],
+                                        openvino::Target::from(specs), outline);
+  } else {
+    unsupported("this build has no OpenVINO engine");
+  }
   const int64_t outputs = std::ssize(payload->output_shapes());
   require(payload->input_count() + outputs == std::ssize(call.arguments),
           "it has {} inputs and {} outputs, but is called with {} arguments",
