@@ -64,7 +64,9 @@ def source_file(source: Source, spare_path: Path) -> Path:
     torch = loaded_torch()
     if torch is None or not isinstance(source, torch.export.ExportedProgram):
         raise InvalidArgumentError(f"a {type(source).__name__} is no path or ExportedProgram")
-    torch.export.save(source, spare_path)
+    from taper._notes import extra_files  # It imports torch.
+
+    torch.export.save(source, spare_path, extra_files=extra_files(source))
     return spare_path
 
 

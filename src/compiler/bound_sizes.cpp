@@ -6,6 +6,7 @@
 
 #include "base/integers.h"
 #include "graph/control.h"
+#include "graph/custom_call.h"
 #include "taper/runtime.h"
 
 namespace taper {
@@ -39,7 +40,7 @@ Bindings measure_examples(Method method) {
   Bindings values = method.interface.example_sizes;
   const std::optional<std::vector<Tensor>> inputs =
       method.interface.example_inputs ? method.interface.example_inputs() : std::nullopt;
-  if (!inputs) return values;
+  if (!inputs || has_custom_calls(method.graph)) return values;
 
   std::vector<std::string> names;
   std::vector<NodeId>& outputs = method.graph.outputs;

@@ -108,6 +108,24 @@ void add_left_outside(const std::vector<emit::OutsideNode>& nodes, std::vector<L
   }
 }
 
+std::string custom_operator_warning(const std::string& kernel, const emit::CustomOperatorUse& use) {
+  const CustomCall& call = *use.call;
+  std::string target =
+      fmt::format("{}.{}", call.name, call.overload.empty() ? "default" : call.overload);
+  target.replace(target.find("::"), 2, ".");
+  const std::string_view assumption =
+      call.has_schema
+          ? ""
+          : "\n  the .pt2 lacks its schema, so it is taken to mutate nothing, and trailing "
+            "arguments that have their defaults are left out; taper.compile in Python "
+            "reads the schema";
+  return fmt::format(
+      "the program needs a kernel for the custom operator {}: the application must give taper one, "
+      "or register {} with ExecuTorch\n  at {}\n  to do without, decompose it before saving: "
+      "program.run_decompositions({{torch.ops.{}: function}}){}",
+      call.name, kernel, use.location, target, assumption);
+}
+
 void add_to_report(const emit::EmittedMethod& method, CompileReport& report) {
   report.instructions += std::ssize(method.plan.instructions);
   report.delegates += std::ssize(method.plan.delegates);
@@ -119,6 +137,11 @@ void add_to_report(const emit::EmittedMethod& method, CompileReport& report) {
   for (const auto& [op, location] : method.missing_kernels) {
     report.warnings.push_back(fmt::format(
         "the program runs here, but ExecuTorch will need a kernel for {}\n  at {}", op, location));
+  }
+  for (const auto& [kernel, use] : method.custom_operators) {
+    std::string warning = custom_operator_warning(kernel, use);
+    if (std::ranges::count(report.warnings, warning) == 0)
+      report.warnings.push_back(std::move(warning));
   }
 }
 

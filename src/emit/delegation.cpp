@@ -7,9 +7,13 @@
 namespace taper::emit {
 namespace {
 
+std::string why_outside(const Graph& graph, NodeId id, const Delegator& delegator) {
+  return is_opaque(graph, id) ? "it is a custom operator" : delegator.why_unsupported(graph, id);
+}
+
 Side side_of(const Graph& graph, NodeId id, const Delegator* delegator) {
   const Node& node = graph[id];
-  if (delegator == nullptr || node.is_constant || !delegator->why_unsupported(graph, id).empty())
+  if (delegator == nullptr || node.is_constant || !why_outside(graph, id, *delegator).empty())
     return Side::Outside;
   return side_of_taken(graph, id);
 }
@@ -25,7 +29,7 @@ void note_outside(const Graph& graph, NodeId id, const Delegator& delegator,
       (node.op.bodies().empty() && gives_whole_number(id) &&
        std::ranges::all_of(node.operands, gives_whole_number)))
     return;
-  std::string reason = delegator.why_unsupported(graph, id);
+  std::string reason = why_outside(graph, id, delegator);
   if (reason.empty()) reason = "it is too little work for a delegate of its own";
   method.left_outside.push_back({operator_name(node), node.origins, std::move(reason)});
 }

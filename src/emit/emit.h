@@ -5,6 +5,7 @@
 #include "emit/delegator.h"
 #include "formats/pte.h"
 #include "formats/source_info.h"
+#include "graph/custom_call.h"
 #include "graph/model.h"
 
 namespace taper::emit {
@@ -23,11 +24,19 @@ struct OutsideNode {
   std::string reason;
 };
 
+/// A custom operator that a method calls.
+struct CustomOperatorUse {
+  std::shared_ptr<const CustomCall> call;  ///< The first one.
+  std::string location;
+};
+
 struct EmittedMethod {
   pte::Plan plan;
   MethodSource source;
   /// The operators that it calls and ExecuTorch has no kernel for, with a source line of each.
   std::map<std::string, std::string> missing_kernels;
+  /// By the name of the kernel that ExecuTorch needs.
+  std::map<std::string, CustomOperatorUse> custom_operators;
   std::vector<OutsideNode> left_outside;
   std::set<std::string> may_lose_nan;  ///< Operators inside its delegates.
 };

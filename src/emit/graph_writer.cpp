@@ -142,6 +142,7 @@ ValueId GraphWriter::add_node(NodeId id) {
   }
   if (current.op.is<prim::If>()) return add_branch(id);
   if (current.op.is<prim::Loop>()) return add_loop(id);
+  if (current.op.is<prim::Opaque>()) return add_custom_call(id);
   if (const auto* result = current.op.as<prim::Result>())
     return results_.at(current.operands[0]).at(result->index);
 

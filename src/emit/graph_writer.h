@@ -40,6 +40,12 @@ class GraphWriter {
   pte::ValueId add_loop(NodeId id);
   bool can_scatter_in_place(NodeId id) const;
 
+  // custom_calls.cpp
+  pte::ValueId add_custom_call(NodeId id);
+  pte::ValueId add_custom_argument(const CustomCall& call, size_t position, const Node& current);
+  /// The Python number that a rank-0 node stands for.
+  pte::ValueId add_number(NodeId id, const Origins& origins);
+
   pte::ValueId add_argument(const KernelArgument& argument, const Origins& origins);
   Slots add_arguments(const KernelCall& call, const Origins& origins);
   pte::ValueId add_call(const KernelCall& call, Slots arguments, const TensorType& type,

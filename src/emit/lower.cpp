@@ -239,6 +239,7 @@ Rewritten lower_node(Value x) {
 Graph lower(Graph graph, const Delegator* delegator) {
   if (delegator != nullptr) graph = delegator->prepare(std::move(graph));
   return rewrite(std::move(graph), [&](Value x, const Uses& uses) -> Rewritten {
+    if (is_opaque(x.builder().graph(), x.id())) return std::nullopt;
     if (delegator != nullptr && !x.is_constant()) {
       if (const Rewritten adapted = delegator->adapt(x, uses)) return adapted;
       // Any other node may end up outside, although the delegate would take it.

@@ -104,6 +104,12 @@ Offset<fb::MethodSource> write_method(flatbuffers::FlatBufferBuilder& out, const
   texts.reserve(method.text_inputs.size());
   for (const auto& [input, text] : method.text_inputs)
     texts.push_back(fb::CreateTextInput(out, input, out.CreateString(text)));
+  std::vector<Offset<fb::CustomCallSource>> custom_calls;
+  custom_calls.reserve(method.custom_calls.size());
+  for (const auto& [at, call] : method.custom_calls) {
+    custom_calls.push_back(
+        fb::CreateCustomCallSourceDirect(out, at, call.overload.c_str(), &call.result_shapes));
+  }
 
   const auto stored_name = out.CreateString(name);
   const auto input_names = out.CreateVectorOfStrings(method.input_names);
@@ -114,9 +120,11 @@ Offset<fb::MethodSource> write_method(flatbuffers::FlatBufferBuilder& out, const
   const auto stored_calls = out.CreateVector(delegated);
   const auto stored_outlines = out.CreateVector(outlines);
   const auto mutated = out.CreateVector(method.mutated_parameters);
+  const auto stored_texts = out.CreateVector(texts);
+  const auto stored_custom_calls = out.CreateVector(custom_calls);
   return fb::CreateMethodSource(out, stored_name, input_names, stored_origins, stored_instructions,
                                 stored_sizes, stored_effects, stored_calls, stored_outlines,
-                                mutated, out.CreateVector(texts));
+                                mutated, stored_texts, stored_custom_calls);
 }
 
 MethodSource read_method(const fb::MethodSource& stored) {
@@ -160,6 +168,10 @@ MethodSource read_method(const fb::MethodSource& stored) {
   }
   for (const fb::Outline* outline : flat::tables(stored.outlines()))
     method.outlines[outline->instruction()] = read_outline(*outline, method);
+  for (const fb::CustomCallSource* call : flat::tables(stored.custom_calls())) {
+    method.custom_calls[call->instruction()] = {flat::text(call->overload()),
+                                                flat::numbers<int64_t>(call->result_shapes())};
+  }
   return method;
 }
 

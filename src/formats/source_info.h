@@ -14,6 +14,13 @@ namespace taper {
 
 inline constexpr std::string_view kSourceInfoKey = "taper.source_info";
 
+/// What a program does not say of a call of a custom operator.
+struct CustomCallSource {
+  std::string overload;  ///< Of the functional operator, whose out variant the program calls.
+  /// For each result, the `IntList` value that holds its shape at the call.
+  Dims result_shapes;
+};
+
 struct MethodSource {
   std::vector<std::string> input_names;
   // As in `Interface`.
@@ -28,6 +35,7 @@ struct MethodSource {
   // By instruction.
   std::map<int64_t, Size> measured_symbols;
   std::map<int64_t, std::string> check_messages;
+  std::map<int64_t, CustomCallSource> custom_calls;
   /// Of opaque payloads. Their values' origins are stored as `delegated_origins`.
   std::map<int64_t, Outline> outlines;
 };

@@ -138,6 +138,11 @@ StoredTensors Archive::tensors(const std::string& program) {
   return tensors;
 }
 
+Members Archive::notes(std::string_view key) {
+  const std::string entry = "extra/taper.json";
+  return zip_.contains(root_ + entry) ? members_of(parse(entry)[key]) : Members();
+}
+
 Bytes Archive::example_inputs(const std::string& program) const {
   const std::string name = fmt::format("{}data/sample_inputs/{}.pt", root_, program);
   return zip_.contains(name) ? zip_.read(name) : Bytes();

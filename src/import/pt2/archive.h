@@ -23,6 +23,9 @@ class Archive {
   StoredTensors tensors(const std::string& program);
   /// What `torch.save` made of the example inputs. It may be empty.
   Bytes example_inputs(const std::string& program) const;
+  /// What `taper.compile` recorded under this key of what PyTorch does not save, such as
+  /// "operators". Empty for any other archive. python/taper/_notes.py writes it.
+  Members notes(std::string_view key);
 
  private:
   Json parse(const std::string& entry);

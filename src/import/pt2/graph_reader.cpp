@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "aten/custom_operator.h"
 #include "aten/numbers.h"
 #include "base/check.h"
 #include "graph/limits.h"
@@ -56,6 +57,19 @@ const aten::Operator* Operators::find(std::string_view target) {
   return op ? &*op : nullptr;
 }
 
+bool Operators::is_custom(Json node) {
+  const std::string_view target =
+      target_of(node) == kFunctionalized ? wrapped_target_of(node) : target_of(node);
+  return text_of(node["target"]).starts_with("torch.ops.") &&
+         std::ranges::count(target, '.') == 2 &&
+         aten::is_custom_namespace(target.substr(0, target.find('.'))) && find(target) == nullptr;
+}
+
+std::optional<Json> Operators::schema_of(std::string_view target) const {
+  const auto found = schemas_.find(target);
+  return found == schemas_.end() ? std::nullopt : std::optional(found->second);
+}
+
 bool Operators::collect_missing(Json graph, aten::MissingOperators& missing) {
   bool may_decompose = false;
   for (const Json node : array(graph["nodes"])) {
@@ -64,7 +78,7 @@ bool Operators::collect_missing(Json graph, aten::MissingOperators& missing) {
     const bool needs_rule = is_wrapped || (!is_ignored(target) && !is_layout_query(target) &&
                                            python_name(target).empty() && target != kInnerTensor &&
                                            !GraphReader::is_higher_order(target));
-    if (needs_rule && find(target) == nullptr) {
+    if (needs_rule && find(target) == nullptr && !is_custom(node)) {
       missing.add(std::string(target), origins_of(node));
       may_decompose |= target.starts_with("aten.") || target.starts_with("torch._functorch.");
     }
@@ -250,6 +264,7 @@ void GraphReader::read_node(Json node) {
   const std::string_view target = target_of(node);
   if (is_ignored(target)) return;
   if (is_higher_order(target)) return read_higher_order(node);
+  if (context_.operators.is_custom(node)) return read_custom_call(node);
   if (target == kFunctionalized) return read_functionalized(node);
   if (is_layout_query(target)) return read_layout_query(node);
   if (target == kInnerTensor) return read_inner_tensor(node);

@@ -18,8 +18,14 @@ inline constexpr std::string_view kFunctionalized = "higher_order.auto_functiona
 /// Finds each operator's rule once.
 class Operators {
  public:
+  /// `schemas` are those of custom operators, by target, as far as the archive has them.
+  explicit Operators(Members schemas) : schemas_(std::move(schemas)) {}
+
   /// Null if there is no rule.
   const aten::Operator* find(std::string_view target);
+  /// Whether the node calls an operator that has no rule, and is left to the application.
+  bool is_custom(Json node);
+  std::optional<Json> schema_of(std::string_view target) const;
 
   /// Lists every operator of the graph and its subgraphs that cannot be read, in one error.
   void require_all(Json graph);
@@ -28,6 +34,7 @@ class Operators {
   /// Returns whether `run_decompositions()` may replace any of those that it adds.
   bool collect_missing(Json graph, aten::MissingOperators& missing);
 
+  Members schemas_;
   std::map<std::string_view, std::optional<aten::Operator>> known_;
 };
 
@@ -100,6 +107,12 @@ class GraphReader {
   void store_result(const Call& call, size_t index, const Port& port, Value result);
   bool returns_view(const Call& call, std::string_view result_name, Value result) const;
   void link_if_sizes_decide(const Call& call, std::string_view copy_name);
+
+  // custom_calls.cpp
+  void read_custom_call(Json node);
+  /// The dynamic sizes among a node's arguments, for `SymbolTable::evaluate`.
+  Bindings sizes_given_to(Json node) const;
+  TensorType custom_result_type(const Port& result, const Bindings& given) const;
 
   // higher_order.cpp
   void read_higher_order(Json node);

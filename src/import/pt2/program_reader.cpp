@@ -260,7 +260,7 @@ std::optional<std::vector<Tensor>> read_saved_inputs(const Archive& archive,
 Method read_method(Archive& archive, const std::string& program, const std::string& name) {
   const Json root = archive.program(program);
 
-  Operators operators;
+  Operators operators(archive.notes("operators"));
   operators.require_all(root["graph_module"]["graph"]);
   const StoredTensors tensors = archive.tensors(program);
 

@@ -116,15 +116,25 @@ void SymbolTable::relate_inputs() {
   }
 }
 
-Size SymbolTable::evaluate(Json recorded) const {
+Size SymbolTable::evaluate(Json recorded, const Bindings& known) const {
   const Tagged tagged(recorded);
   if (tagged.tag == "as_int") return int64_t(tagged.value);
+  if (const auto whole = known.find(text_of(tagged.value["expr_str"])); whole != known.end())
+    return whole->second;
   const auto symbol = [&](std::string_view name) {
-    const auto known = declared_.find(name);
-    if (known == declared_.end()) unsupported("the size {} is not that of an input", name);
-    return known->second;
+    if (const auto input = declared_.find(name); input != declared_.end()) return input->second;
+    const auto other = known.find(name);
+    if (other == known.end()) unsupported("the size {} is not that of an input", name);
+    return other->second;
   };
   return size_from(builder_, tagged.value, {symbol});
+}
+
+void SymbolTable::learn(Json recorded, const Size& value, Bindings& known) {
+  const Tagged tagged(recorded);
+  if (tagged.tag != "as_expr") return;
+  known.emplace(text_of(tagged.value["expr_str"]), value);
+  if (const std::string_view name = name_of(recorded); !name.empty()) known.emplace(name, value);
 }
 
 std::optional<Shape> SymbolTable::strides_of(Json recorded) const try {

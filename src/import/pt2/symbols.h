@@ -26,8 +26,10 @@ class SymbolTable {
   Size integer_input(Json recorded, Value input);
   /// Adds the checks for the inputs' sizes that are functions of others. It follows all inputs.
   void relate_inputs();
-  /// The value of a recorded size that depends on the inputs' sizes alone.
-  Size evaluate(Json recorded) const;
+  /// The value of a recorded size that depends only on the inputs' sizes and on those in `known`.
+  Size evaluate(Json recorded, const Bindings& known = {}) const;
+  /// Notes for `evaluate` that a recorded size has this value.
+  static void learn(Json recorded, const Size& value, Bindings& known);
   /// The strides of a recorded tensor, unless they depend on data.
   std::optional<Shape> strides_of(Json recorded) const;
 

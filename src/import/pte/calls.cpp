@@ -6,6 +6,8 @@
 #include "aten/numbers.h"
 #include "aten/outcome.h"
 #include "base/check.h"
+#include "formats/pte_dataflow.h"
+#include "import/pte/custom_calls.h"
 #include "import/pte/operators.h"
 #include "import/pte/stored_call.h"
 
@@ -39,7 +41,8 @@ void Calls::require_all() const {
     if (call.kind != Instruction::Kernel) continue;
     const std::string& name = plan_.operators[call.target];
     require(!call.arguments.empty(), "{} has no arguments", name);
-    if (!operators_[call.target] && python_name(name).empty() && name != pte::kCopyRowOperator)
+    if (!operators_[call.target] && python_name(name).empty() && name != pte::kCopyRowOperator &&
+        !is_custom_kernel(name))
       missing.add(name, origins_of(k));
   }
   missing.throw_if_any();
@@ -82,6 +85,9 @@ std::vector<Target> Calls::targets_of(const Instruction& instruction) const {
       }
     }
     if (std::ranges::any_of(formals, &aten::Formal::written)) return targets;
+  } else if (is_custom_kernel(plan_.operators[instruction.target])) {
+    for (const ValueId id : pte::members_of(plan_, arguments.back())) targets.push_back(whole(id));
+    return targets;
   }
   return {{Target::Number, arguments.back()}};
 }
@@ -112,6 +118,11 @@ void Calls::execute(int64_t index) {
     call_operator(index, *op);
   } else if (name == pte::kCopyRowOperator) {
     copy_row(slots);
+  } else if (is_custom_kernel(name)) {
+    const auto known = source_.custom_calls.find(index);
+    call_custom_kernel(plan_, instruction,
+                       known == source_.custom_calls.end() ? nullptr : &known->second, builder_,
+                       slots_);
   } else {
     std::vector<aten::Argument> arguments;
     for (const ValueId id : std::span(slots).first(slots.size() - 1))

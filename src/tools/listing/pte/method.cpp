@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/check.h"
+#include "formats/pte_dataflow.h"
 #include "import/pte/operators.h"
 #include "tools/listing/pte/dataflow.h"
 #include "tools/listing/pte/outlined_payload.h"
@@ -128,17 +129,11 @@ class MethodLister {
   bool may_be_skipped() const { return now_ < farthest_jump_; }
 
   /// The arguments before its outs and the slot for its result.
-  size_t count_inputs(const Instruction& call, const Dims& results) const {
+  size_t count_inputs(const Instruction& call) const {
     const std::vector<Formal>& formals = formals_[call.target];
-    size_t count = call.arguments.size() - 1;
-    if (!formals.empty())
-      return std::min<size_t>(count, std::ranges::count_if(formals, std::not_fn(&Formal::is_out)));
-    const auto is_result = [&](ValueId id) {
-      return values_.tensor_at(id) != nullptr && std::ranges::count(results, id) > 0;
-    };
-    while (count > 1 && std::ranges::any_of(values_.members(call.arguments[count - 1]), is_result))
-      --count;
-    return count;
+    if (formals.empty()) return pte::count_kernel_inputs(plan_, call);
+    return std::min<size_t>(call.arguments.size() - 1,
+                            std::ranges::count_if(formals, std::not_fn(&Formal::is_out)));
   }
 
   /// Whether it is a `copy_` that replaces all of a tensor, and so does not depend on it.
@@ -158,8 +153,7 @@ class MethodLister {
 
     const bool fills_first = op == pte::kCopyRowOperator || overwrites(call);
     Dims results = values_.members(fills_first ? arguments[0] : arguments.back());
-    const size_t inputs =
-        op == pte::kCopyRowOperator ? arguments.size() : count_inputs(call, results);
+    const size_t inputs = op == pte::kCopyRowOperator ? arguments.size() : count_inputs(call);
     Dims updated;
     for (size_t k = fills_first ? 1 : 0; k < inputs; ++k) {
       const bool is_known = k < formals.size();

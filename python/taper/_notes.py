@@ -1,0 +1,74 @@
+"""What taper needs of an exported program, and `torch.export.save` leaves out.
+
+It is saved in the archive as `extra/taper.json`, which src/import/pt2 reads.
+"""
+
+import json
+import math
+from typing import Any
+
+import torch
+from torch.export import ExportedProgram
+
+_TAGS = {bool: "as_bool", int: "as_int", float: "as_float", str: "as_string"}
+
+
+def _plain(value: Any) -> Any:
+    """JSON has no infinity or NaN, so PyTorch stores their names."""
+    return json.dumps(value) if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _default_of(formal: Any) -> dict[str, Any]:
+    """The default value, spelled as PyTorch serializes an argument."""
+    value, kind = formal.default_value, formal.type
+    if value is None:
+        return {"as_none": True}
+    if not isinstance(value, list):
+        return {_TAGS[type(value)]: _plain(value)} if type(value) in _TAGS else {f"as_{kind}": None}
+    if isinstance(kind, torch.OptionalType):
+        kind = kind.getElementType()
+    item = str(kind.getElementType()).lower().replace("optional[tensor]", "optional_tensor")
+    return {f"as_{item}s": [_plain(each) for each in value]}
+
+
+def _inputs_of(overload: Any) -> list[tuple[str, str]]:
+    return [(each.name, str(each.type)) for each in overload._schema.arguments if not each.is_out]
+
+
+def _out_overload_of(operator: Any) -> str | None:
+    """The name of the overload that takes the same inputs and writes to outs, if there is one."""
+    for name in operator.overloadpacket.overloads():
+        other = getattr(operator.overloadpacket, name)
+        has_outs = any(each.is_out for each in other._schema.arguments)
+        if has_outs and _inputs_of(other) == _inputs_of(operator):
+            return str(other._schema.overload_name)
+    return None
+
+
+def _schema_of(operator: Any) -> dict[str, Any]:
+    formals = operator._schema.arguments
+    return {
+        "arguments": [
+            {"name": each.name, "type": str(each.type), "default": _default_of(each)}
+            for each in formals
+        ],
+        "mutates": any(each.alias_info is not None for each in formals),
+        "out_overload": _out_overload_of(operator),
+    }
+
+
+def _custom_operators(program: ExportedProgram) -> dict[str, Any]:
+    targets = {
+        node.target
+        for module in program.graph_module.modules()
+        if isinstance(module, torch.fx.GraphModule)
+        for node in module.graph.nodes
+        if isinstance(node.target, torch._ops.OpOverload) and node.target.namespace != "aten"
+    }
+    return {str(target): _schema_of(target) for target in targets}
+
+
+def extra_files(program: ExportedProgram) -> dict[str, str]:
+    """The argument of that name for `torch.export.save`."""
+    notes = {"operators": _custom_operators(program)}
+    return {"taper.json": json.dumps(notes, sort_keys=True)}
