@@ -2,8 +2,10 @@
 
 #include <xxhash.h>
 
+#include "base/elements.h"
 #include "base/integers.h"
 #include "base/layout.h"
+#include "formats/zeros.h"
 #include "graph/evaluate.h"
 
 namespace taper::emit {
@@ -69,17 +71,30 @@ pte::TensorValue declare_tensor(const TensorType& type) {
 }
 
 void DataPool::add_states(const std::vector<State>& states, bool shared) {
+  // Smaller states take less of the file than the instructions that would fill them.
+  constexpr int64_t kFewestUnstoredBytes = 256;
+  const auto declare = [&](const Tensor& initial, bool is_stored) {
+    pte::TensorValue tensor = declare_tensor(type_of(initial));
+    if (is_stored) {
+      tensor.data = std::ssize(program_.initial_values);
+      program_.initial_values.push_back(
+          {initial.byte_count(), [initial](AtomicFile& file) { write_tensor(file, initial); }});
+    }
+    if (shared) {
+      tensor.allocation = {pte::kSharedArena, shared_bytes_};
+      shared_bytes_ += round_up(std::max<int64_t>(initial.byte_count(), 1), kAlignment);
+    }
+    return tensor;
+  };
+  bool has_unstored = false;
   for (const State& state : states) {
     const Tensor& initial = state.initial_value;
-    pte::TensorValue& tensor = states_[state.name] = declare_tensor(type_of(initial));
-    tensor.name = state.name;
-    tensor.data = std::ssize(program_.initial_values);
-    program_.initial_values.push_back(
-        {initial.byte_count(), [initial](AtomicFile& file) { write_tensor(file, initial); }});
-    if (!shared) continue;
-    tensor.allocation = {pte::kSharedArena, shared_bytes_};
-    shared_bytes_ += round_up(std::max<int64_t>(initial.byte_count(), 1), kAlignment);
+    const bool is_stored = initial.byte_count() < kFewestUnstoredBytes || !is_all_zeros(initial);
+    states_[state.name] = declare(initial, is_stored);
+    states_[state.name].name = state.name;
+    has_unstored |= !is_stored;
   }
+  if (has_unstored) unfilled_flag_ = declare(narrow<int64_t>({1}, DType::Bool, {1}), true);
 }
 
 pte::TensorValue DataPool::add_constant(const Tensor& tensor) {

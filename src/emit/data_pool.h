@@ -35,8 +35,11 @@ class DataPool {
   /// Returns its index among the program's payloads.
   int64_t add_payload(const Bytes& bytes);
 
-  /// It has its initial value, and an allocation only if methods share it.
-  const pte::TensorValue& state(const std::string& name) const { return states_.at(name); }
+  /// By name. A state has an allocation only if methods share it, and no data if it starts as
+  /// zeros.
+  const std::map<std::string, pte::TensorValue>& states() const { return states_; }
+  /// A further state, a bool that is true until those without data have been filled with zeros.
+  const pte::TensorValue& unfilled_flag() const { return unfilled_flag_; }
   int64_t shared_arena_bytes() const { return shared_bytes_; }
 
  private:
@@ -55,6 +58,7 @@ class DataPool {
   std::unordered_map<prim::Constant, pte::TensorValue, Hash> known_;
   std::map<std::string, pte::TensorValue> by_content_;
   std::map<std::string, pte::TensorValue> states_;
+  pte::TensorValue unfilled_flag_;
   int64_t shared_bytes_ = 0;
 };
 

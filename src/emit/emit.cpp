@@ -1,6 +1,7 @@
 // Connects a graph's instructions to a method's inputs, state and outputs.
 #include "base/elements.h"
 #include "emit/graph_writer.h"
+#include "emit/states.h"
 
 namespace taper::emit {
 namespace {
@@ -29,7 +30,7 @@ std::vector<ValueId> add_parameters(const Method& method, PlanWriter& out, SizeW
     }
     shapes.push_back(type.shape);
   }
-  // Only now, since every input must be alive at the first instruction.
+  // Only now, since every input must be alive before anything but a state is written.
   sizes.read_inputs(slots, shapes);
   return slots;
 }
@@ -40,11 +41,8 @@ EmittedMethod emit(const Method& method, DataPool& data, Delegator* delegator) {
   const Interface& interface = method.interface;
   PlanWriter out;
   SizeWriter sizes(out);
+  const std::vector<ValueId> states = add_states(interface.states, data, out);
   std::vector<ValueId> inputs = add_parameters(method, out, sizes);
-  std::vector<ValueId> states;
-  states.reserve(interface.states.size());
-  for (const State& state : interface.states)
-    states.push_back(out.add_state(data.state(state.name)));
 
   std::vector<ValueId> all_inputs = inputs;
   all_inputs.insert(all_inputs.end(), states.begin(), states.end());

@@ -124,7 +124,7 @@ Offset<fb::MethodSource> write_method(flatbuffers::FlatBufferBuilder& out, const
   const auto stored_custom_calls = out.CreateVector(custom_calls);
   return fb::CreateMethodSource(out, stored_name, input_names, stored_origins, stored_instructions,
                                 stored_sizes, stored_effects, stored_calls, stored_outlines,
-                                mutated, stored_texts, stored_custom_calls);
+                                mutated, stored_texts, stored_custom_calls, method.prologue_length);
 }
 
 MethodSource read_method(const fb::MethodSource& stored) {
@@ -134,6 +134,7 @@ MethodSource read_method(const fb::MethodSource& stored) {
   method.mutated_parameters = flat::numbers<int64_t>(stored.mutated_parameters());
   for (const fb::TextInput* input : flat::tables(stored.text_inputs()))
     method.text_inputs[input->input()] = flat::text(input->text());
+  method.prologue_length = stored.prologue_length();
   Origins all;
   for (const fb::SourceOrigin* origin : *stored.origins()) {
     all.push_back(std::make_shared<Origin>(

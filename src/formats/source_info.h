@@ -26,6 +26,8 @@ struct MethodSource {
   // As in `Interface`.
   Dims mutated_parameters;
   std::map<int64_t, std::string> text_inputs;
+  /// How many leading instructions only fill states with zeros, in the first call.
+  int64_t prologue_length = 0;
   /// For each instruction, or empty.
   std::vector<Origins> origins;
   /// For the calls inside delegates, by instruction and debug handle. Empty if `origins` is.

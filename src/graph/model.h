@@ -23,6 +23,7 @@ struct Parameter {
 /// A buffer that lives on between calls. Methods share the states that have the same name.
 struct State {
   std::string name;
+  /// If it is all zeros and the method changes it, importers give one zero with strides of 0.
   Tensor initial_value;
 };
 
@@ -54,6 +55,8 @@ struct Interface {
   std::map<int64_t, Literal> literal_outputs;
   /// The values that the inputs' symbols had at export, where the file keeps them.
   Bindings example_sizes;
+  /// PyTorch's own name, such as "s77", of each symbol that is named after the user's `Dim`.
+  std::map<std::string, std::string> pytorch_symbols;
   /// Reads the inputs that the model was exported with. It may be empty.
   std::function<std::optional<std::vector<Tensor>>()> example_inputs;
   /// How the flattened inputs and outputs nest in Python, as PyTorch serializes that.

@@ -101,12 +101,13 @@ class MethodRecorder {
   /// The record's entries, by name.
   std::vector<std::pair<std::string, Json>> record() {
     for (const ValueId id : plan_.inputs) read(id);
-    for (int64_t index = 0; const Instruction& instruction : plan_.instructions) {
+    // The prologue is no part of the model.
+    for (int64_t index = source_.prologue_length; index < std::ssize(plan_.instructions); ++index) {
+      const Instruction& instruction = plan_.instructions[index];
       if (instruction.kind == Instruction::Kernel) record_kernel(index);
       if (instruction.kind == Instruction::Delegate) record_delegate(index);
       if (instruction.kind == Instruction::Move)
         written_[instruction.arguments[1]] = read(instruction.arguments[0]);
-      ++index;
     }
     std::vector<Json> outputs;
     for (const ValueId id : plan_.outputs) {

@@ -2,6 +2,7 @@
 #include <set>
 
 #include "base/check.h"
+#include "formats/zeros.h"
 #include "graph/evaluate.h"
 #include "import/pt2/archive.h"
 #include "import/pt2/graph_reader.h"
@@ -60,6 +61,10 @@ class ProgramReader {
     for (const auto& [key, held] : held_) {
       if (!held.is_state && memory_.is_read(held.alias))
         interface_.constant_names.insert(held.name);
+    }
+    for (size_t k = 0; k < states_.size(); ++k) {
+      Tensor& initial = interface_.states[k].initial_value;
+      if (memory_.is_written(states_[k])) initial = broadcast_if_zeros(initial);
     }
     return {name, interface_, builder_.finish(outputs)};
   }

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "base/check.h"
+#include "formats/zeros.h"
 #include "graph/evaluate.h"
 #include "graph/limits.h"
 #include "import/pte/jumps.h"
@@ -39,14 +40,19 @@ class MethodLifter {
     interface_.input_tree = plan_.input_tree;
     interface_.output_tree = plan_.output_tree;
     for (int64_t k = 0; k < std::ssize(plan_.inputs); ++k) add_input(k);
-    const std::map<ValueId, std::string> states = find_states(plan_, calls_, has_siblings_);
+    // The prologue only gives states the zeros that they are taken to start from anyway.
+    const Interval body{source_.prologue_length, std::ssize(plan_.instructions)};
+    require(body.size() >= 0, "the length of its prologue is damaged");
+    const std::map<ValueId, std::string> states = find_states(plan_, body, calls_, has_siblings_);
     for (const auto& [id, name] : states) {
       interface_.states.push_back({name, slots_.stored_data(id)});
       slots_.write(id, builder_.input(slots_.declared_type(id)));
     }
     delegates_.add_states(interface_.states);
+    for (State& state : interface_.states)
+      state.initial_value = broadcast_if_zeros(state.initial_value);
 
-    Flow(plan_, builder_, slots_, calls_).run({0, std::ssize(plan_.instructions)});
+    Flow(plan_, builder_, slots_, calls_).run(body);
 
     Values outputs;
     for (int64_t k = 0; k < std::ssize(plan_.outputs); ++k) add_output(k, outputs);

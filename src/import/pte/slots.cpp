@@ -1,7 +1,6 @@
 #include "import/pte/slots.h"
 
 #include <algorithm>
-#include <cstring>
 #include <functional>
 #include <utility>
 
@@ -9,6 +8,7 @@
 #include "base/check.h"
 #include "base/layout.h"
 #include "base/overloaded.h"
+#include "formats/zeros.h"
 
 namespace taper {
 
@@ -72,9 +72,7 @@ Tensor Slots::stored_data(pte::ValueId id) const {
   }
   if (tensor.data == 0) {
     const TensorType type = declared_type(id);
-    Tensor zero(type.dtype, {});
-    std::memset(zero.mutable_data(), 0, zero.byte_count());
-    return view_of(zero, {fixed_dims(type.shape), Dims(type.rank())});
+    return broadcast_zero(type.dtype, fixed_dims(type.shape));
   }
   const std::vector<Bytes>& table =
       tensor.allocation ? program_.initial_values : program_.constants;

@@ -91,10 +91,11 @@ class StateFinder {
 
 }  // namespace
 
-std::map<ValueId, std::string> find_states(const pte::Plan& plan, const Calls& calls,
-                                           bool has_siblings) {
+std::map<ValueId, std::string> find_states(const pte::Plan& plan, Interval instructions,
+                                           const Calls& calls, bool has_siblings) {
   StateFinder finder(plan, has_siblings);
-  for (const pte::Instruction& instruction : plan.instructions) finder.visit(instruction, calls);
+  for (int64_t k = instructions.begin; k < instructions.end; ++k)
+    finder.visit(plan.instructions[k], calls);
   return finder.finish();
 }
 
