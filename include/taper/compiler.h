@@ -61,8 +61,9 @@ struct CompileOptions {
   std::map<std::string, Program> methods = {};
   /// Leaves out source files, lines and module names.
   bool strip = false;
-  /// Upper bounds for sizes that vary. A key is an input and one of its dimensions ("ids.1"), an
-  /// integer input, or PyTorch's symbol ("s77", "u0").
+  /// Upper bounds for sizes that vary. A key is an input and one of its dimensions ("ids.1"), the
+  /// name of a `Dim` if the model's file has it, an integer input, or PyTorch's symbol ("s77",
+  /// "u0").
   std::map<std::string, int64_t> max_sizes = {};
   /// Methods without inputs that give these values, such as "get_max_seq_len".
   std::map<std::string, std::vector<ConstantValue>> constants = {};

@@ -68,7 +68,25 @@ def _custom_operators(program: ExportedProgram) -> dict[str, Any]:
     return {str(target): _schema_of(target) for target in targets}
 
 
+def _dim_names(program: ExportedProgram) -> dict[str, str]:
+    """The name of the `Dim` behind each symbol, as the export's shape environment remembers it."""
+    values = [node.meta.get("val") for node in program.graph.find_nodes(op="placeholder")]
+    sizes = [size for value in values if isinstance(value, torch.Tensor) for size in value.shape]
+    names = {}
+    for size in (each.node for each in sizes if isinstance(each, torch.SymInt)):
+        by_source = size.shape_env.source_name_to_debug_name
+        for symbol in size.expr.free_symbols:
+            for source in size.shape_env.var_to_sources.get(symbol, ()):
+                key = source.name() if callable(source.name) else source.name
+                # The root of `2 * n` is a source of its own if no dimension is `n` itself.
+                is_root = hasattr(source, "source_name") and by_source
+                name = key if is_root else by_source.get(key, "")
+                if name.isidentifier():
+                    names[str(symbol)] = name
+    return names
+
+
 def extra_files(program: ExportedProgram) -> dict[str, str]:
     """The argument of that name for `torch.export.save`."""
-    notes = {"operators": _custom_operators(program)}
+    notes = {"operators": _custom_operators(program), "dim_names": _dim_names(program)}
     return {"taper.json": json.dumps(notes, sort_keys=True)}

@@ -59,18 +59,25 @@ Bindings measure_examples(Method method) {
 
 }  // namespace
 
-Bounds SizeBounder::limited(const LinearSize& size, const std::string& name) {
+Bounds SizeBounder::limited(const LinearSize& size, const std::string& name,
+                            const Interface& interface) {
   Bounds bounds = size.bounds;
-  for (const std::string& key : {size.symbol, name}) {
+  std::vector<std::string> keys = {size.symbol, name};
+  // PyTorch's name for a symbol works beside the user's, but is not offered.
+  if (const auto other = interface.pytorch_symbols.find(size.symbol);
+      other != interface.pytorch_symbols.end() && limits_.contains(other->second))
+    keys.push_back(other->second);
+  for (const std::string& key : keys) {
     names_.insert(key);
     const auto limit = limits_.find(key);
     if (limit == limits_.end()) continue;
+    const bool is_symbol = key == size.symbol || key != name;
     const int64_t largest =
-        key == size.symbol ? limit->second : floor_div(limit->second - size.offset, size.factor);
+        is_symbol ? limit->second : floor_div(limit->second - size.offset, size.factor);
     if (!size.bounds.contains(largest)) {
       fail(ErrorKind::InvalidArgument,
            "--max {}={} is out of the range that it was exported for: {}", key, limit->second,
-           to_string(key == size.symbol ? size.bounds : size.size().bounds()));
+           to_string(is_symbol ? size.bounds : size.size().bounds()));
     }
     bounds.max = std::min(bounds.max, largest);
   }
@@ -86,7 +93,8 @@ Bindings SizeBounder::bound_inputs(const Method& method) {
       const std::optional<LinearSize> size = LinearSize::of(shape[axis]);
       if (!size) continue;
       const std::string name = fmt::format("{}.{}", method.interface.parameters[k].name, axis);
-      ranges[size->symbol] = intersect(ranges[size->symbol], limited(*size, name));
+      ranges[size->symbol] =
+          intersect(ranges[size->symbol], limited(*size, name, method.interface));
       first_uses.try_emplace(size->symbol, name, *size);
     }
   }
@@ -95,11 +103,13 @@ Bindings SizeBounder::bound_inputs(const Method& method) {
     const auto example = method.interface.example_sizes.find(symbol);
     if (range.max > INT32_MAX && example != method.interface.example_sizes.end()) {
       range.max = example->second.value();
-      const auto& [name, size] = first_uses[symbol];
+      const auto& [axis, size] = first_uses[symbol];
+      const bool is_dim = method.interface.pytorch_symbols.contains(symbol);
       warnings_.push_back(fmt::format(
           "the size {0} of '{1}' has no upper bound, so it is limited to the example's {2}; "
           "--max {0}=N allows more",
-          name, method.name, (range.max * size.factor) + size.offset));
+          is_dim ? symbol : axis, method.name,
+          is_dim ? range.max : (range.max * size.factor) + size.offset));
     }
     bindings[symbol] = Size::symbol(symbol, range);
   }
@@ -115,7 +125,7 @@ void SizeBounder::bound(Method& method) {
                               input->index < std::ssize(method.interface.parameters);
     const std::string& name =
         is_parameter ? method.interface.parameters[input->index].name : size.symbol;
-    bindings[size.symbol] = Size::symbol(size.symbol, limited(size, name));
+    bindings[size.symbol] = Size::symbol(size.symbol, limited(size, name, method.interface));
   });
   if (bindings.empty()) return;
   const Method original = method;

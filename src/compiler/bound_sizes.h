@@ -22,7 +22,7 @@ class SizeBounder {
 
  private:
   /// The symbol's range, narrowed by any limit on a size that has one of these names.
-  Bounds limited(const LinearSize& size, const std::string& name);
+  Bounds limited(const LinearSize& size, const std::string& name, const Interface& interface);
   Bindings bound_inputs(const Method& method);
   void bound_measured(Method& method, const Method& original);
 

@@ -64,6 +64,7 @@ EmittedMethod emit(const Method& method, DataPool& data, Delegator* delegator) {
     outputs.insert(outputs.begin() + position, out.add_none());
   EmittedMethod emitted = std::move(out).finish(inputs, outputs);
   emitted.source.mutated_parameters = interface.mutated_parameters;
+  emitted.source.output_names = interface.output_names;
   emitted.source.text_inputs = interface.text_inputs;
   emitted.plan.name = method.name;
   emitted.plan.input_tree = interface.input_tree;

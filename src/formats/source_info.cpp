@@ -122,15 +122,19 @@ Offset<fb::MethodSource> write_method(flatbuffers::FlatBufferBuilder& out, const
   const auto mutated = out.CreateVector(method.mutated_parameters);
   const auto stored_texts = out.CreateVector(texts);
   const auto stored_custom_calls = out.CreateVector(custom_calls);
+  const auto output_names = out.CreateVectorOfStrings(method.output_names);
   return fb::CreateMethodSource(out, stored_name, input_names, stored_origins, stored_instructions,
                                 stored_sizes, stored_effects, stored_calls, stored_outlines,
-                                mutated, stored_texts, stored_custom_calls, method.prologue_length);
+                                mutated, stored_texts, stored_custom_calls, method.prologue_length,
+                                output_names);
 }
 
 MethodSource read_method(const fb::MethodSource& stored) {
   MethodSource method;
   for (const flatbuffers::String* name : *stored.input_names())
     method.input_names.push_back(flat::text(name));
+  for (const flatbuffers::String* name : flat::tables(stored.output_names()))
+    method.output_names.push_back(flat::text(name));
   method.mutated_parameters = flat::numbers<int64_t>(stored.mutated_parameters());
   for (const fb::TextInput* input : flat::tables(stored.text_inputs()))
     method.text_inputs[input->input()] = flat::text(input->text());

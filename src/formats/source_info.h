@@ -24,6 +24,7 @@ struct CustomCallSource {
 struct MethodSource {
   std::vector<std::string> input_names;
   // As in `Interface`.
+  std::vector<std::string> output_names;
   Dims mutated_parameters;
   std::map<int64_t, std::string> text_inputs;
   /// How many leading instructions only fill states with zeros, in the first call.

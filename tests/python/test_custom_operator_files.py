@@ -102,8 +102,8 @@ def custom_calls(program):
     return [(op, describe_all(args)) for op, args in calls if op.name.startswith("tests::")]
 
 
-def lower_with_executorch(function, shapes=None):
-    program = torch.export.export(Lambda(function), (X,), dynamic_shapes=shapes)
+def lower_with_executorch(function, shapes=None, **members):
+    program = torch.export.export(Lambda(function, **members), (X,), dynamic_shapes=shapes)
     edge = exir.to_edge(program, compile_config=exir.EdgeCompileConfig(_check_ir_validity=False))
     Path("theirs.pte").write_bytes(edge.to_executorch().buffer)
     return "theirs.pte"
@@ -194,6 +194,12 @@ def test_an_archive_without_schemas_compiles_and_is_listed():
 def test_what_cannot_be_right_is_refused(function, reason):
     with pytest.raises(package.UnsupportedError, match=reason):
         package.compile(Lambda(function), X)
+
+
+def test_a_kernel_that_updates_a_buffer_of_executorch_is_refused():
+    define("update", "Tensor(a!) cache", "Tensor", torch.clone, "Tensor(b!) out) -> Tensor(b!)")
+    program = lower_with_executorch(lambda m, x: OPS.update(m.cache) + x, cache=X.clone())
+    assert "tests::update mutates" in failure("compile", program, "-o", "m.pte")
 
 
 def test_a_keyword_argument_needs_the_schema():

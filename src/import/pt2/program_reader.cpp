@@ -2,6 +2,7 @@
 #include <set>
 
 #include "base/check.h"
+#include "formats/output_names.h"
 #include "formats/zeros.h"
 #include "graph/evaluate.h"
 #include "import/pt2/archive.h"
@@ -31,17 +32,26 @@ std::string_view qualified_name(const Tagged& spec) {
               spec.tag);
 }
 
+NamedTuples named_tuples_of(Json module) {
+  NamedTuples named_tuples;
+  for (const auto& [type, definition] : members_of(module["treespec_namedtuple_fields"])) {
+    for (const std::string_view field : array(definition["field_names"]))
+      named_tuples[std::string(type)].emplace_back(field);
+  }
+  return named_tuples;
+}
+
 class ProgramReader {
  public:
   /// Buffers, and the stored tensors whose keys are in `mutated`, become state. Whether a buffer is
   /// a constant after all depends on the other methods of the program.
   ProgramReader(Json program, const StoredTensors& tensors, const std::set<std::string>& mutated,
-                Operators& operators)
+                Operators& operators, const Members& dim_names)
       : program_(program),
         module_(program["graph_module"]),
         tensors_(tensors),
         mutated_(mutated),
-        symbols_(members_of(program["range_constraints"]), builder_),
+        symbols_(members_of(program["range_constraints"]), dim_names, builder_),
         reader_(module_["graph"], {builder_, memory_, symbols_, operators, tensors}) {}
 
   Method read(const std::string& name) {
@@ -56,6 +66,7 @@ class ProgramReader {
     symbols_.relate_inputs();
     check_guards(program_, flat_inputs_, builder_);
     interface_.example_sizes = symbols_.examples();
+    interface_.pytorch_symbols = symbols_.renamed();
     reader_.read_nodes();
     const std::vector<Value> outputs = read_outputs();
     for (const auto& [key, held] : held_) {
@@ -66,7 +77,9 @@ class ProgramReader {
       Tensor& initial = interface_.states[k].initial_value;
       if (memory_.is_written(states_[k])) initial = broadcast_if_zeros(initial);
     }
-    return {name, interface_, builder_.finish(outputs)};
+    Method method{name, interface_, builder_.finish(outputs)};
+    method.interface.output_names = name_outputs(method, named_tuples_of(module_), true);
+    return method;
   }
 
   /// The keys of the stored tensors that the graph wrote, and that are not state yet.
@@ -267,14 +280,16 @@ Method read_method(Archive& archive, const std::string& program, const std::stri
 
   Operators operators(archive.notes("operators"));
   operators.require_all(root["graph_module"]["graph"]);
+  const Members dim_names = archive.notes("dim_names");
   const StoredTensors tensors = archive.tensors(program);
 
   // A node may write any stored tensor, which shows only once the nodes are read.
   const std::set<std::string> none;
-  ProgramReader first(root, tensors, none, operators);
+  ProgramReader first(root, tensors, none, operators, dim_names);
   Method method = first.read(name);
   const std::set<std::string> mutated = first.written();
-  if (!mutated.empty()) method = ProgramReader(root, tensors, mutated, operators).read(name);
+  if (!mutated.empty())
+    method = ProgramReader(root, tensors, mutated, operators, dim_names).read(name);
   return method;
 }
 

@@ -1,5 +1,8 @@
 #include "import/pt2/symbols.h"
 
+#include <algorithm>
+#include <cctype>
+
 #include "base/check.h"
 #include "import/pt2/expression.h"
 
@@ -27,6 +30,18 @@ Size size_from(Builder& builder, Json expression, const Names& names) {
                 aten::As<Size>{});
 }
 
+/// A name must not read as an expression, nor as a symbol that PyTorch or this importer makes up.
+bool can_name_symbol(std::string_view name) {
+  constexpr std::string_view kDigits = "0123456789";
+  const auto is_letter = [](unsigned char c) {
+    return c >= 0x80 || c == '_' || std::isalnum(c) != 0;
+  };
+  if (name.empty() || kDigits.find(name[0]) != std::string_view::npos) return false;
+  const bool is_numbered =
+      name.size() > 1 && name.find_first_not_of(kDigits, 1) == std::string_view::npos;
+  return std::ranges::all_of(name, is_letter) && !(is_numbered && name.find_first_of("sud") == 0);
+}
+
 }  // namespace
 
 Bounds range_in(const Members& ranges, std::string_view symbol) {
@@ -45,12 +60,27 @@ Bounds range_in(const Members& ranges, std::string_view symbol) {
           bounds.max > kHuge ? kUnbounded : bounds.max};
 }
 
+SymbolTable::SymbolTable(Members ranges, const Members& dim_names, Builder& builder)
+    : ranges_(std::move(ranges)), builder_(builder) {
+  // In order, so that the same symbol keeps a name that two claim.
+  for (const auto& [symbol, name] :
+       std::map<std::string_view, Json>(dim_names.begin(), dim_names.end())) {
+    if (can_name_symbol(name) && pytorch_names_.emplace(text_of(name), symbol).second)
+      user_names_.emplace(symbol, text_of(name));
+  }
+}
+
+std::string SymbolTable::graph_name(std::string_view symbol) const {
+  const auto found = user_names_.find(symbol);
+  return found == user_names_.end() ? std::string(symbol) : found->second;
+}
+
 int64_t SymbolTable::example_of(Json expression) const {
   if (const std::optional<int64_t> hint = hint_of(expression)) return *hint;
   // A size that depends on data has no example. Any value above 1 tells views from copies.
   constexpr int64_t kStandIn = 60;
   const auto symbol = [&](std::string_view name) {
-    const auto known = examples_.find(name);
+    const auto known = examples_.find(graph_name(name));
     return known != examples_.end() ? known->second : kStandIn;
   };
   return size_from(builder_, expression, {symbol}).value();
@@ -85,7 +115,7 @@ Size SymbolTable::input_size(Json recorded) {
     Bounds bounds = intersect(range_of(name), {0, kUnbounded});
     // Export records 2 as the least of any size that it inferred, and PyTorch lets 1 pass too.
     if (bounds.min == 2 && !has_derived_size(ranges_, name)) bounds.min = 1;
-    return Size::symbol(std::string(name), bounds);
+    return Size::symbol(graph_name(name), bounds);
   };
   std::optional<LinearSize> linear = LinearSize::of(size_from(trial, tagged.value, {symbol}));
   if (!linear || !effects(trial.graph()).empty()) {
@@ -98,14 +128,14 @@ Size SymbolTable::input_size(Json recorded) {
 }
 
 Size SymbolTable::integer_input(Json recorded, Value input) {
-  const std::string name(name_of(recorded));
+  const std::string name = graph_name(name_of(recorded));
   if (name.empty() || declared_.contains(name)) {
     dependent_.emplace_back(measure(input), recorded);
     return dependent_.back().first;
   }
   if (const std::optional<int64_t> hint = hint_of(recorded["as_expr"]))
     examples_.emplace(name, *hint);
-  return declared_[name] = measure(input, range_of(name), name);
+  return declared_[name] = measure(input, range_of(name_of(recorded)), name);
 }
 
 void SymbolTable::relate_inputs() {
@@ -122,7 +152,8 @@ Size SymbolTable::evaluate(Json recorded, const Bindings& known) const {
   if (const auto whole = known.find(text_of(tagged.value["expr_str"])); whole != known.end())
     return whole->second;
   const auto symbol = [&](std::string_view name) {
-    if (const auto input = declared_.find(name); input != declared_.end()) return input->second;
+    if (const auto input = declared_.find(graph_name(name)); input != declared_.end())
+      return input->second;
     const auto other = known.find(name);
     if (other == known.end()) unsupported("the size {} is not that of an input", name);
     return other->second;

@@ -14,8 +14,11 @@ Bounds range_in(const Members& ranges, std::string_view symbol);
 /// those against what PyTorch recorded.
 class SymbolTable {
  public:
-  SymbolTable(Members ranges, Builder& builder) : ranges_(std::move(ranges)), builder_(builder) {}
+  /// `dim_names` has the names that the user gave to some symbols, which those then go by.
+  SymbolTable(Members ranges, const Members& dim_names, Builder& builder);
 
+  /// PyTorch's name for each symbol that goes by the user's.
+  const std::map<std::string, std::string>& renamed() const { return pytorch_names_; }
   Bounds range_of(std::string_view symbol) const { return range_in(ranges_, symbol); }
   const Bindings& examples() const { return examples_; }
   TensorMeta meta(Json recorded) const;
@@ -41,11 +44,15 @@ class SymbolTable {
   Value conform(Value result, Json recorded) const;
 
  private:
+  /// What one of PyTorch's symbols is called in the graph, and in `declared_` and `examples_`.
+  std::string graph_name(std::string_view symbol) const;
   Size declare(const std::string& name, Bounds bounds);
   int64_t example_of(Json expression) const;
 
   Members ranges_;
   Builder& builder_;
+  std::map<std::string, std::string, std::less<>> user_names_;
+  std::map<std::string, std::string> pytorch_names_;
   Bindings declared_;
   Bindings examples_;
   std::vector<std::pair<Size, Json>> dependent_;

@@ -4,6 +4,7 @@
 
 #include "aten/custom_operator.h"
 #include "base/check.h"
+#include "base/layout.h"
 #include "formats/pte_dataflow.h"
 
 namespace taper {
@@ -84,7 +85,14 @@ void call_custom_kernel(const pte::Plan& plan, const pte::Instruction& instructi
     outs.insert(outs.end(), members.begin(), members.end());
   }
   // An out variant returns its outs. Any other kernel works in place.
-  if (outs.empty() || outs != pte::members_of(plan, arguments.back()))
+  // A planned argument that nothing else defines is a buffer which the kernel updates.
+  const auto is_undefined = [&](ValueId id) {
+    const pte::TensorValue* tensor = pte::tensor_at(plan, id);
+    return tensor != nullptr && tensor->allocation && product(tensor->sizes) > 0 &&
+           !slots.is_written(id) && !slots.is_address_written(id);
+  };
+  if (outs.empty() || outs != pte::members_of(plan, arguments.back()) ||
+      std::ranges::any_of(arguments.first(inputs), is_undefined))
     aten::refuse_mutating_operator(call.name);
 
   aten::CustomCallBuilder custom(builder, std::move(call));

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "base/check.h"
+#include "formats/output_names.h"
 #include "formats/zeros.h"
 #include "graph/evaluate.h"
 #include "graph/limits.h"
@@ -60,7 +61,12 @@ class MethodLifter {
     delegates_.add_state_outputs(outputs);
     interface_.text_inputs = source_.text_inputs;
     interface_.mutated_parameters = mutated_parameters();
-    return {plan_.name, std::move(interface_), builder_.finish(outputs)};
+    Method method{plan_.name, std::move(interface_), builder_.finish(outputs)};
+    // Only our own list has the fields of namedtuples, which a tree does not name.
+    method.interface.output_names = std::ssize(source_.output_names) == method.output_count()
+                                        ? source_.output_names
+                                        : name_outputs(method, {}, !source_.input_names.empty());
+    return method;
   }
 
   const Origins& current_origins() const { return builder_.origins(); }
