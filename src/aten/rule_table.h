@@ -85,7 +85,6 @@ class RuleTable {
   /// The rule that replaces the usual one if an argument is complex. Most operators have none.
   const Rule* find_complex(std::string_view name) const;
   const RuleMap& all() const { return rules_; }
-  const RuleMap& all_complex() const { return complex_rules_; }
 
  private:
   RuleMap rules_;

@@ -41,6 +41,13 @@ std::string operator_name(const Node& node) {
   return is_named ? node.origins[0]->op : std::string(node.op.name());
 }
 
+bool is_bias_of(const Graph& graph, NodeId addend, NodeId matmul) {
+  const Shape& shape = graph[addend].type.shape;
+  const Size& columns = graph[matmul].type.shape.back();
+  return graph[addend].is_constant && !shape.empty() && shape.back() == columns &&
+         element_count(shape) == columns;
+}
+
 bool Delegator::may_lose_nan(const Primitive& op) const {
   const auto* pool = op.as<prim::Pool>();
   return op.is<prim::Clamp>() || op == prim::Unary{prim::Unary::HardSigmoid} ||

@@ -27,6 +27,10 @@ struct DelegateCall {
 /// What a report calls a node: the model's operator, or else the primitive.
 std::string operator_name(const Node& node);
 
+/// Whether adding the node `addend` to a matmul's result adds a bias: a constant with one value for
+/// each column.
+bool is_bias_of(const Graph& graph, NodeId addend, NodeId matmul);
+
 class Delegator {
  public:
   virtual ~Delegator() = default;

@@ -7,6 +7,7 @@
 #include "emit/accurate_sums.h"
 #include "emit/delegation.h"
 #include "emit/quantized_calls.h"
+#include "formats/pte_dataflow.h"
 #include "passes/edge_cases.h"
 
 namespace taper::emit {
@@ -89,7 +90,7 @@ void GraphWriter::assign_outputs(const Slots& targets, bool as_states) {
       out_.keep_alive(targets[k]);
     } else if (as_states) {
       const TensorType& type = graph_->input_type(inputs_.size() - targets.size() + k);
-      out_.call("aten::copy_",
+      out_.call(std::string(pte::kCopyOperator),
                 {targets[k], sources[k], out_.add_value(false), out_.add_view(type, targets[k])},
                 source.origins);
     } else {

@@ -35,10 +35,10 @@ TEST(Rules, EachTakesTheArgumentsOfARealOperator) {
 }
 
 TEST(Rules, EachComplexRuleTakesTheArgumentsOfItsOperator) {
-  for (const auto& [name, rule] : aten::rule_table().all_complex()) {
-    const std::vector<aten::Formal> formals = aten::find_signature(name).value().formals;
-    EXPECT_EQ(rule.arity(), std::ranges::count(formals, false, &aten::Formal::is_storage_option))
-        << name;
+  for (const auto& [name, real_rule] : aten::rule_table().all()) {
+    const aten::Rule* rule = aten::rule_table().find_complex(name);
+    if (rule == nullptr) continue;
+    EXPECT_EQ(rule->arity(), real_rule.arity()) << name;
   }
 }
 

@@ -8,9 +8,11 @@
 #include "base/layout.h"
 #include "base/overloaded.h"
 #include "emit/etrecord/edge_graph.h"
+#include "formats/pte_dataflow.h"
 #include "formats/vulkan.h"
 #include "formats/zip/archive.h"
 #include "import/pte/operators.h"
+#include "import/pte/vulkan_dataflow.h"
 
 namespace taper::etrecord {
 namespace {
@@ -59,17 +61,12 @@ class PayloadRecorder {
 
   /// Returns the debug handle of its node, if it has one.
   std::optional<int64_t> record(const vk::Call& call, const Origins& origins) {
-    require(!call.arguments.empty(), "{} has no arguments", call.op);
-    const ValueId result = call.arguments.back();
+    Dims results = vk::results_of(payload_, call);
     if (call.op == vk::kPrepack) {
-      write(result, read(call.arguments[0]));
+      write(call.arguments.back(), read(call.arguments[0]));
       return std::nullopt;
     }
-    const auto* list = std::get_if<vk::ValueList>(&payload_.values[result]);
-    Dims results = list != nullptr ? list->items : Dims{result};
-    std::erase_if(results, [&](ValueId id) {
-      return !std::holds_alternative<vk::TensorValue>(payload_.values[id]);
-    });
+    std::erase_if(results, [&](ValueId id) { return vk::tensor_at(payload_, id) == nullptr; });
     if (results.empty()) return std::nullopt;
 
     EdgeCall edge{{}, {}, {}, origins};
@@ -96,7 +93,7 @@ class PayloadRecorder {
 class MethodRecorder {
  public:
   MethodRecorder(const pte::Program& program, const pte::Plan& plan, const MethodSource& source)
-      : program_(program), plan_(plan), source_(source) {}
+      : program_(program), plan_(plan), source_(source), latest_(plan) {}
 
   /// The record's entries, by name.
   std::vector<std::pair<std::string, Json>> record() {
@@ -121,9 +118,7 @@ class MethodRecorder {
   }
 
  private:
-  const pte::TensorValue* tensor_at(ValueId id) const {
-    return id < 0 ? nullptr : std::get_if<pte::TensorValue>(&plan_.values[id]);
-  }
+  const pte::TensorValue* tensor_at(ValueId id) const { return pte::tensor_at(plan_, id); }
 
   Json read(ValueId id) {
     if (id < 0) return none();
@@ -137,8 +132,7 @@ class MethodRecorder {
         [&](const pte::TensorList& list) { return read_members(list.items); },
         [&](const pte::TensorValue& tensor) {
           // A view has no instruction, and appears as the tensor that it is a view of.
-          if (tensor.allocation && latest_.contains(*tensor.allocation))
-            return latest_[*tensor.allocation];
+          if (const Json* base = latest_.find(id)) return *base;
           write(id, graph_.add_tensor_input({tensor.dtype_code, tensor.sizes}));
           return written_[id];
         },
@@ -148,18 +142,18 @@ class MethodRecorder {
 
   void write(ValueId id, const Json& argument) {
     written_[id] = argument;
-    if (const auto* tensor = tensor_at(id); tensor != nullptr && tensor->allocation)
-      latest_[*tensor->allocation] = argument;
+    latest_.exchange(id, std::optional<Json>(std::in_place, argument));
   }
 
   void record_kernel(int64_t index) {
     const Instruction& call = plan_.instructions[index];
     require(!call.arguments.empty(), "{} has no arguments", plan_.operators[call.target]);
     // The last argument is the return value.
-    const auto* list = std::get_if<pte::TensorList>(&plan_.values[call.arguments.back()]);
-    Dims results = list != nullptr ? list->items : Dims{call.arguments.back()};
-    if (list == nullptr && tensor_at(results[0]) == nullptr)
-      return write(results[0], graph_.add_number_input());
+    const ValueId returned = call.arguments.back();
+    if (!std::holds_alternative<pte::TensorList>(plan_.values[returned]) &&
+        tensor_at(returned) == nullptr)
+      return write(returned, graph_.add_number_input());
+    Dims results = pte::members_of(plan_, returned);
     std::erase_if(results, [&](ValueId id) { return tensor_at(id) == nullptr; });
     if (results.empty()) return;
 
@@ -269,7 +263,7 @@ class MethodRecorder {
   const MethodSource& source_;
   EdgeGraph graph_;
   std::map<ValueId, Json> written_;
-  std::map<pte::Allocation, Json> latest_;
+  pte::LatestWrites<Json> latest_;
   // By instruction.
   Json handles_ = Json::object();
   Json delegates_ = Json::object();

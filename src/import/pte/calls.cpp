@@ -60,8 +60,7 @@ Origins Calls::origins_of(int64_t index) const {
 std::vector<Target> Calls::targets_of(const Instruction& instruction) const {
   const std::vector<ValueId>& arguments = instruction.arguments;
   const auto whole = [&](ValueId id) -> Target {
-    const bool is_tensor = std::holds_alternative<pte::TensorValue>(plan_.values[id]);
-    return {is_tensor ? Target::Out : Target::Number, id};
+    return {pte::tensor_at(plan_, id) != nullptr ? Target::Out : Target::Number, id};
   };
   std::vector<Target> targets;
   if (instruction.kind == Instruction::Move) targets.push_back(whole(arguments[1]));
@@ -92,14 +91,6 @@ std::vector<Target> Calls::targets_of(const Instruction& instruction) const {
   return {{Target::Number, arguments.back()}};
 }
 
-bool Calls::overwrites(const Instruction& instruction) const {
-  if (instruction.kind != Instruction::Kernel ||
-      plan_.operators[instruction.target] != "aten::copy_" || instruction.arguments.size() < 2)
-    return false;
-  const auto* source = std::get_if<pte::TensorValue>(&plan_.values[instruction.arguments[1]]);
-  return source != nullptr && source->sizes == slots_.declared(instruction.arguments[0]).sizes;
-}
-
 void Calls::execute(int64_t index) {
   const Instruction& instruction = plan_.instructions[index];
   const std::vector<ValueId>& slots = instruction.arguments;
@@ -111,7 +102,7 @@ void Calls::execute(int64_t index) {
   if (const auto message = source_.check_messages.find(index);
       message != source_.check_messages.end()) {
     check(slots_.read_tensor(slots[0]), message->second);
-  } else if (overwrites(instruction)) {
+  } else if (pte::overwrites(plan_, instruction)) {
     slots_.update(slots[0], slots_.read_tensor(slots[1]));
     slots_.move(slots[0], slots.back());
   } else if (const std::optional<aten::Operator>& op = operators_[instruction.target]) {
@@ -176,7 +167,7 @@ void Calls::call_operator(int64_t index, const aten::Operator& op) {
     return target.kind == Target::InPlace && std::ranges::count(aside, target.slot) > 0;
   });
   require(!targets.empty(), "it has no out");
-  const auto* first = std::get_if<pte::TensorValue>(&plan_.values[call.arguments[0]]);
+  const pte::TensorValue* first = pte::tensor_at(plan_, call.arguments[0]);
   TensorType out = slots_.declared_type(targets[0].slot);
   const bool stays_narrow = first != nullptr && is_widened(call, targets[0].slot);
   if (stays_narrow) out.dtype = DType::Float32;

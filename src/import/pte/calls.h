@@ -32,8 +32,6 @@ class Calls {
   void require_all() const;
   Origins origins_of(int64_t index) const;
   std::vector<Target> targets_of(const pte::Instruction& instruction) const;
-  /// Whether it is a `copy_` that replaces the whole of a tensor.
-  bool overwrites(const pte::Instruction& instruction) const;
 
   /// Adds the nodes of an instruction that is no jump.
   void execute(int64_t index);

@@ -4,7 +4,6 @@
 
 #include "aten/custom_operator.h"
 #include "base/check.h"
-#include "base/layout.h"
 #include "formats/pte_dataflow.h"
 
 namespace taper {
@@ -87,9 +86,7 @@ void call_custom_kernel(const pte::Plan& plan, const pte::Instruction& instructi
   // An out variant returns its outs. Any other kernel works in place.
   // A planned argument that nothing else defines is a buffer which the kernel updates.
   const auto is_undefined = [&](ValueId id) {
-    const pte::TensorValue* tensor = pte::tensor_at(plan, id);
-    return tensor != nullptr && tensor->allocation && product(tensor->sizes) > 0 &&
-           !slots.is_written(id) && !slots.is_address_written(id);
+    return pte::address_of(plan, id) && !slots.is_written(id) && !slots.is_address_written(id);
   };
   if (outs.empty() || outs != pte::members_of(plan, arguments.back()) ||
       std::ranges::any_of(arguments.first(inputs), is_undefined))

@@ -28,7 +28,7 @@ class MethodLifter {
  public:
   MethodLifter(const pte::Program& program, const ptd::Weights& external, const pte::Plan& plan,
                const MethodSource& source, const OpenvinoPayloads& payloads, GuessedSizes& guesses)
-      : has_siblings_(program.plans.size() > 1),
+      : program_(program),
         plan_(plan),
         source_(source),
         guesses_(guesses),
@@ -44,7 +44,7 @@ class MethodLifter {
     // The prologue only gives states the zeros that they are taken to start from anyway.
     const Interval body{source_.prologue_length, std::ssize(plan_.instructions)};
     require(body.size() >= 0, "the length of its prologue is damaged");
-    const std::map<ValueId, std::string> states = find_states(plan_, body, calls_, has_siblings_);
+    const std::map<ValueId, std::string> states = find_states(program_, plan_, body, calls_);
     for (const auto& [id, name] : states) {
       interface_.states.push_back({name, slots_.stored_data(id)});
       slots_.write(id, builder_.input(slots_.declared_type(id)));
@@ -135,7 +135,7 @@ class MethodLifter {
     }
   }
 
-  bool has_siblings_;
+  const pte::Program& program_;
   const pte::Plan& plan_;
   const MethodSource& source_;
   GuessedSizes& guesses_;

@@ -199,7 +199,7 @@ bool Flow::is_read_first(ValueId slot, Interval instructions) const {
     const auto target = std::ranges::find(targets, slot, &Target::slot);
     if (target == targets.end()) return true;
     if (target->kind == Target::Number) return mentions > 1;
-    return target->kind == Target::InPlace && !calls_.overwrites(instruction);
+    return target->kind == Target::InPlace && !pte::overwrites(plan_, instruction);
   }
   return false;
 }

@@ -20,10 +20,11 @@ Slots::Slots(const pte::Program& program, const ptd::Weights& external, const pt
       external_(external),
       plan_(plan),
       builder_(builder),
-      written_(plan.values.size()) {}
+      written_(plan.values.size()),
+      latest_(plan) {}
 
 const pte::TensorValue& Slots::declared(pte::ValueId id) const {
-  const auto* tensor = id < 0 ? nullptr : std::get_if<pte::TensorValue>(&plan_.values[id]);
+  const pte::TensorValue* tensor = pte::tensor_at(plan_, id);
   if (tensor == nullptr) invalid("value {} is not a tensor", id);
   return *tensor;
 }
@@ -34,50 +35,31 @@ TensorType Slots::declared_type(pte::ValueId id) const {
   return type;
 }
 
-bool Slots::is_address_written(pte::ValueId id) const {
-  const std::optional<pte::Allocation>& place = declared(id).allocation;
-  return place && latest_.contains(*place);
-}
-
 Argument Slots::as_argument(pte::ValueId id, Value value) const {
   if (pte::is_complex_code(declared(id).dtype_code)) return {aten::Complex{value}};
   return {value};
 }
 
-const ptd::Entry<Bytes>& Slots::external(const std::string& name) const {
-  const auto found = external_.find(name);
-  if (found == external_.end()) {
-    throw Error(
-        ErrorKind::InvalidArgument,
-        fmt::format("the weight '{}' is {}", name,
-                    external_.empty() ? "in a separate file" : "not in the files of weights"),
-        "", "pass the .ptd that was written with this program to --weights");
-  }
-  return found->second;
+void Slots::refuse_missing_weight(const std::string& name) const {
+  throw Error(ErrorKind::InvalidArgument,
+              fmt::format("the weight '{}' is {}", name,
+                          external_.empty() ? "in a separate file" : "not in the files of weights"),
+              "", "pass the .ptd that was written with this program to --weights");
 }
 
 const Bytes& Slots::named_data(const std::string& key) const {
-  const auto found = program_.named_data.find(key);
-  return found != program_.named_data.end() ? found->second : external(key).data;
+  const Bytes* bytes = pte::find_named_data(program_, external_, key);
+  if (bytes == nullptr) refuse_missing_weight(key);
+  return *bytes;
 }
 
 Tensor Slots::stored_data(pte::ValueId id) const {
   const pte::TensorValue& tensor = declared(id);
-  if (tensor.is_external) {
-    const auto& [data, layout] = external(tensor.name);
-    require(!layout || (layout->dtype_code == tensor.dtype_code && layout->sizes == tensor.sizes &&
-                        layout->dim_order == tensor.dim_order),
-            "the weight '{}' has another type in the file of weights", tensor.name);
-    return pte::view_data(tensor, data);
-  }
-  if (tensor.data == 0) {
-    const TensorType type = declared_type(id);
-    return broadcast_zero(type.dtype, fixed_dims(type.shape));
-  }
-  const std::vector<Bytes>& table =
-      tensor.allocation ? program_.initial_values : program_.constants;
-  require(tensor.data < std::ssize(table), "the data of value {} does not exist", id);
-  return pte::view_data(tensor, table[tensor.data]);
+  if (const Bytes* bytes = pte::find_stored_bytes(program_, external_, tensor))
+    return pte::view_data(tensor, *bytes);
+  if (tensor.is_external) refuse_missing_weight(tensor.name);
+  const TensorType type = declared_type(id);
+  return broadcast_zero(type.dtype, fixed_dims(type.shape));
 }
 
 Argument Slots::read(pte::ValueId id) const {
@@ -122,13 +104,12 @@ Value Slots::read_tensor(pte::ValueId id) const {
 }
 
 Value Slots::view_by_address(pte::ValueId id) const {
-  const pte::TensorValue& view = declared(id);
-  const auto found = view.allocation ? latest_.find(*view.allocation) : latest_.end();
-  require(found != latest_.end(), "value {} is read before anything writes it", id);
-  const pte::TensorValue& base = declared(found->second.slot);
-  require(base.dtype_code == view.dtype_code, "value {} is a view of another dtype", id);
+  const Write* base = latest_.find(id);
+  if (base == nullptr) invalid("value {} is read before anything writes it", id);
+  require(declared(base->slot).dtype_code == declared(id).dtype_code,
+          "value {} is a view of another dtype", id);
   // It stands for a `view_copy`, which goes by logical order whatever the two dimension orders are.
-  return reshape(found->second.value, declared_type(id).shape);
+  return reshape(base->value, declared_type(id).shape);
 }
 
 void Slots::write_as(DType dtype, pte::ValueId id, Value value) {
@@ -143,19 +124,13 @@ void Slots::write_as(DType dtype, pte::ValueId id, Value value) {
   }
   value = cast(tensor.is_dynamic ? value : reshape(value, type.shape), dtype);
   set(id, as_argument(id, value));
-  if (!tensor.allocation || product(tensor.sizes) == 0) return;
-  const auto [entry, is_new] = latest_.try_emplace(*tensor.allocation, Write{value, id});
-  const std::optional<Write> before = is_new ? std::nullopt : std::optional(entry->second);
-  entry->second = {value, id};
-  undo_.emplace_back([this, place = entry->first, before] {
-    latest_.erase(place);
-    if (before) latest_.emplace(place, *before);
+  undo_.emplace_back([this, id, before = latest_.exchange(id, Write{value, id})] {
+    latest_.exchange(id, before);
   });
 }
 
 void Slots::update(pte::ValueId id, Value value) {
-  const std::optional<pte::Allocation>& place = declared(id).allocation;
-  if (place && latest_.contains(*place)) set(latest_.at(*place).slot, std::nullopt);
+  if (const Write* base = latest_.find(id)) set(base->slot, std::nullopt);
   write(id, value);
 }
 

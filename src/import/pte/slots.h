@@ -1,19 +1,16 @@
 #pragma once
 
 #include <functional>
-#include <map>
 #include <optional>
 #include <vector>
 
 #include "aten/argument.h"
-#include "formats/ptd.h"
+#include "formats/pte_dataflow.h"
 
 namespace taper {
 
 /// What each of a method's value slots holds, at some point between its instructions.
-///
-/// Dataflow follows slots. Only a planned tensor that nothing has written is found by its address:
-/// it is a view, for which a program has no instruction, of the latest write there.
+/// formats/pte_dataflow.h has the rules.
 class Slots {
  public:
   Slots(const pte::Program& program, const ptd::Weights& external, const pte::Plan& plan,
@@ -37,7 +34,7 @@ class Slots {
   /// Whether an instruction has given the slot a value.
   bool is_written(pte::ValueId id) const { return written_[id].has_value(); }
   /// Whether one has written the slot's address.
-  bool is_address_written(pte::ValueId id) const;
+  bool is_address_written(pte::ValueId id) const { return latest_.find(id) != nullptr; }
 
   /// A kernel's result, which takes the slot's dtype and must have its shape.
   void write(pte::ValueId id, Value value) { write_as(declared_type(id).dtype, id, value); }
@@ -62,7 +59,7 @@ class Slots {
 
   void set(pte::ValueId id, std::optional<aten::Argument> argument);
   aten::Argument as_argument(pte::ValueId id, Value value) const;
-  const ptd::Entry<Bytes>& external(const std::string& name) const;
+  [[noreturn]] void refuse_missing_weight(const std::string& name) const;
   Value view_by_address(pte::ValueId id) const;
 
   const pte::Program& program_;
@@ -70,7 +67,7 @@ class Slots {
   const pte::Plan& plan_;
   Builder& builder_;
   std::vector<std::optional<aten::Argument>> written_;
-  std::map<pte::Allocation, Write> latest_;
+  pte::LatestWrites<Write> latest_;
   std::vector<std::function<void()>> undo_;  ///< One for each change to those two.
 };
 

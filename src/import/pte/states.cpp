@@ -4,7 +4,7 @@
 #include <set>
 
 #include "base/check.h"
-#include "base/layout.h"
+#include "formats/pte_dataflow.h"
 
 namespace taper {
 namespace {
@@ -14,27 +14,27 @@ using pte::ValueId;
 
 class StateFinder {
  public:
-  StateFinder(const pte::Plan& plan, bool has_siblings) : plan_(plan), has_siblings_(has_siblings) {
+  StateFinder(const pte::Program& program, const pte::Plan& plan) : program_(program), plan_(plan) {
     for (const ValueId id : plan.inputs) {
-      if (const std::optional<Allocation> place = place_of(id)) written_.insert(*place);
+      if (const std::optional<Allocation> place = pte::address_of(plan_, id))
+        written_.insert(*place);
     }
   }
 
   void visit(const pte::Instruction& instruction, const Calls& calls) {
     const std::vector<Target> targets = calls.targets_of(instruction);
     std::set<std::optional<Allocation>> targeted;
-    for (const Target& target : targets) targeted.insert(place_of(target.slot));
+    for (const Target& target : targets) targeted.insert(pte::address_of(plan_, target.slot));
     for (const ValueId argument : instruction.arguments) {
-      const auto* list = std::get_if<pte::TensorList>(&plan_.values[argument]);
-      for (const ValueId id : list != nullptr ? list->items : Dims{argument}) {
-        if (!targeted.contains(place_of(id))) note_read(id);
+      for (const ValueId id : pte::members_of(plan_, argument)) {
+        if (!targeted.contains(pte::address_of(plan_, id))) note_read(id);
       }
     }
     for (const Target& target : targets) {
-      const std::optional<Allocation> place = place_of(target.slot);
+      const std::optional<Allocation> place = pte::address_of(plan_, target.slot);
       if (!place || !written_.insert(*place).second) continue;
-      const bool is_update = target.kind == Target::InPlace && !calls.overwrites(instruction);
-      if (is_update || read_.contains(*place) || is_marked(target.slot, *place))
+      const bool is_update = target.kind == Target::InPlace && !pte::overwrites(plan_, instruction);
+      if (is_update || read_.contains(*place) || is_marked(target.slot))
         found_.insert_or_assign(*place, target.slot);
     }
   }
@@ -43,7 +43,7 @@ class StateFinder {
     for (const ValueId id : plan_.outputs) note_read(id);
     // Of the views at an address, the first with a name is the buffer itself.
     for (ValueId id = std::ssize(plan_.values) - 1; id >= 0; --id) {
-      const std::optional<Allocation> place = place_of(id);
+      const std::optional<Allocation> place = pte::address_of(plan_, id);
       if (place && !tensor(id).name.empty() && (found_.contains(*place) || read_.contains(*place)))
         found_.insert_or_assign(*place, id);
     }
@@ -52,7 +52,8 @@ class StateFinder {
       states[id] =
           !tensor(id).name.empty()
               ? tensor(id).name
-              : fmt::format("{}@{}", is_shared(place) ? "shared" : plan_.name, place.offset);
+              : fmt::format("{}@{}", pte::is_shared(program_, place) ? "shared" : plan_.name,
+                            place.offset);
     }
     return states;
   }
@@ -62,28 +63,17 @@ class StateFinder {
     return std::get<pte::TensorValue>(plan_.values[id]);
   }
 
-  std::optional<Allocation> place_of(ValueId id) const {
-    const auto* found = id < 0 ? nullptr : std::get_if<pte::TensorValue>(&plan_.values[id]);
-    return found != nullptr && product(found->sizes) > 0 ? found->allocation : std::nullopt;
-  }
-
-  bool is_shared(const Allocation& place) const {
-    return has_siblings_ && place.arena == pte::kSharedArena;
-  }
-
-  bool is_marked(ValueId id, const Allocation& place) const {
-    return tensor(id).data != 0 || !tensor(id).name.empty() || is_shared(place);
-  }
+  bool is_marked(ValueId id) const { return pte::is_marked_as_state(program_, tensor(id)); }
 
   void note_read(ValueId id) {
-    const std::optional<Allocation> place = place_of(id);
+    const std::optional<Allocation> place = pte::address_of(plan_, id);
     if (!place || written_.contains(*place)) return;
     read_.insert(*place);
-    if (is_marked(id, *place)) found_.emplace(*place, id);
+    if (is_marked(id)) found_.emplace(*place, id);
   }
 
+  const pte::Program& program_;
   const pte::Plan& plan_;
-  bool has_siblings_;
   std::set<Allocation> read_;  ///< Before any write.
   std::set<Allocation> written_;
   std::map<Allocation, ValueId> found_;
@@ -91,9 +81,9 @@ class StateFinder {
 
 }  // namespace
 
-std::map<ValueId, std::string> find_states(const pte::Plan& plan, Interval instructions,
-                                           const Calls& calls, bool has_siblings) {
-  StateFinder finder(plan, has_siblings);
+std::map<ValueId, std::string> find_states(const pte::Program& program, const pte::Plan& plan,
+                                           Interval instructions, const Calls& calls) {
+  StateFinder finder(program, plan);
   for (int64_t k = instructions.begin; k < instructions.end; ++k)
     finder.visit(plan.instructions[k], calls);
   return finder.finish();

@@ -12,7 +12,7 @@ namespace taper {
 ///
 /// A program does not mark them. They are the planned tensors that are read or changed in place
 /// before anything writes their addresses, and those that have an initial value or a name.
-std::map<pte::ValueId, std::string> find_states(const pte::Plan& plan, Interval instructions,
-                                                const Calls& calls, bool has_siblings);
+std::map<pte::ValueId, std::string> find_states(const pte::Program& program, const pte::Plan& plan,
+                                                Interval instructions, const Calls& calls);
 
 }  // namespace taper

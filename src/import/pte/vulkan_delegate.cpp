@@ -32,32 +32,17 @@ Argument coerced(const Argument& argument, const aten::Formal& formal, DType res
 }  // namespace
 
 VulkanDelegate::VulkanDelegate(vk::Payload payload, VulkanPrecision precision, Builder& builder)
-    : payload_(std::move(payload)), precision_(std::move(precision)), builder_(builder) {
-  for (const vk::Call& call : payload_.calls) {
-    require(!call.arguments.empty(), "{} has no arguments", call.op);
-    if (!operators_.contains(call.op)) operators_.emplace(call.op, find_vulkan_operator(call.op));
-  }
-  find_buffers();
-}
-
-void VulkanDelegate::find_buffers() {
-  std::map<ValueId, ValueId> prepacked;
-  const auto note_write = [&](ValueId id) {
-    const auto* tensor = std::get_if<vk::TensorValue>(&payload_.values[id]);
-    if (tensor != nullptr && tensor->constant >= 0) buffers_[id] = id;
-    if (prepacked.contains(id)) buffers_[id] = prepacked[id];
-  };
+    : payload_(std::move(payload)),
+      precision_(std::move(precision)),
+      builder_(builder),
+      operators_(vk::find_operators(payload_)),
+      buffers_(vk::find_states(payload_, operators_)) {
   for (const vk::Call& call : payload_.calls) {
     const std::optional<aten::Operator>& op = operators_.at(call.op);
     if (!op) continue;
-    const std::vector<aten::Formal>& formals = op->signature().formals;
-    require(call.arguments.size() == formals.size() + 1, "{} has {} arguments, not {}", call.op,
-            call.arguments.size() - 1, formals.size());
-    for (size_t k = 0; k < formals.size(); ++k) {
-      if (formals[k].written) note_write(call.arguments[k]);
-    }
-    std::ranges::for_each(members(call.arguments.back()), note_write);
-    if (call.op == vk::kPrepack) prepacked[call.arguments[1]] = call.arguments[0];
+    const size_t formals = op->signature().formals.size();
+    require(call.arguments.size() == formals + 1, "{} has {} arguments, not {}", call.op,
+            call.arguments.size() - 1, formals);
   }
 }
 
@@ -117,13 +102,8 @@ std::vector<Argument> VulkanDelegate::call(const std::vector<Argument>& inputs,
   return outputs;
 }
 
-std::vector<ValueId> VulkanDelegate::members(ValueId id) const {
-  const auto* list = std::get_if<vk::ValueList>(&payload_.values[id]);
-  return list != nullptr ? list->items : Dims{id};
-}
-
 const vk::TensorValue& VulkanDelegate::declared(ValueId id) const {
-  const auto* tensor = std::get_if<vk::TensorValue>(&payload_.values[id]);
+  const vk::TensorValue* tensor = vk::tensor_at(payload_, id);
   if (tensor == nullptr) invalid("value {} of the Vulkan delegate is not a tensor", id);
   return *tensor;
 }
@@ -202,10 +182,10 @@ void VulkanDelegate::execute(const vk::Call& call) {
 
 void VulkanDelegate::call_operator(const vk::Call& call, const aten::Operator& op,
                                    std::vector<Argument> arguments) {
-  const std::vector<ValueId> targets = members(call.arguments.back());
+  const std::vector<ValueId> targets = vk::results_of(payload_, call);
   if (targets.empty()) return;  // A split of nothing.
   Declared types{{}, {DType::Int64, {}}};
-  if (const auto* first = std::get_if<vk::TensorValue>(&payload_.values[call.arguments[0]]))
+  if (const vk::TensorValue* first = vk::tensor_at(payload_, call.arguments[0]))
     types.first_argument = first->sizes;
   if (!std::holds_alternative<vk::SymInt>(payload_.values[targets[0]]))
     types.first_result = lifted_type(targets[0]);

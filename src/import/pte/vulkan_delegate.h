@@ -7,6 +7,7 @@
 
 #include "aten/operator.h"
 #include "formats/vulkan.h"
+#include "import/pte/vulkan_dataflow.h"
 #include "import/pte/vulkan_precision.h"
 
 namespace taper {
@@ -39,9 +40,6 @@ class VulkanDelegate {
                                    const OriginsOf& origins_of);
 
  private:
-  void find_buffers();
-  /// The members of a list, or else the value itself.
-  std::vector<vk::ValueId> members(vk::ValueId id) const;
   /// Throws unless the value is a tensor.
   const vk::TensorValue& declared(vk::ValueId id) const;
   TensorType lifted_type(vk::ValueId id) const;
@@ -56,7 +54,7 @@ class VulkanDelegate {
   vk::Payload payload_;
   VulkanPrecision precision_;
   Builder& builder_;
-  std::map<std::string, std::optional<aten::Operator>> operators_;
+  vk::Operators operators_;
   /// From each mutable buffer to the constant that is its initial value.
   std::map<vk::ValueId, vk::ValueId> buffers_;
   std::map<vk::ValueId, aten::Argument> written_;

@@ -5,6 +5,7 @@
 
 #include "base/elements.h"
 #include "emit/delegates/vulkan/operators.h"
+#include "emit/delegator.h"
 #include "graph/ops.h"
 
 namespace taper::emit::vulkan {
@@ -23,10 +24,7 @@ Fused clamped_convolution(const prim::Clamp& clamp, OperatorCall inner) {
 }
 
 Fused biased_linear(const Graph& graph, NodeId product, OperatorCall inner, NodeId bias) {
-  const Shape& shape = graph[bias].type.shape;
-  if (!is_linear(graph, product) || !graph[bias].is_constant ||
-      element_count(shape) != shape.back() || shape.back() != graph[product].type.shape.back())
-    return std::nullopt;
+  if (!is_linear(graph, product) || !emit::is_bias_of(graph, bias, product)) return std::nullopt;
   inner.arguments[2] = Weight{bias, Weight::Vector};
   return inner;
 }

@@ -8,6 +8,7 @@
 #include "base/elements.h"
 #include "base/layout.h"
 #include "emit/delegates/xnnpack/support.h"
+#include "emit/delegator.h"
 #include "graph/evaluate.h"
 
 namespace taper::emit::xnnpack {
@@ -57,11 +58,9 @@ class Fuser {
 
   bool adds_bias(NodeId id, bool on_integers) const {
     if (graph_[id].op != Binary{Binary::Add}) return false;
-    const Node& row = graph_[operand(id, 1)];
     const NodeId product = operand(id, 0);
-    const Size& columns = graph_[product].type.shape.back();
-    return is_private(product) && takes_bias(product, on_integers) && row.is_constant &&
-           row.type.shape.back() == columns && element_count(row.type.shape) == columns;
+    return is_private(product) && takes_bias(product, on_integers) &&
+           emit::is_bias_of(graph_, operand(id, 1), product);
   }
 
   bool swaps_last_axes(NodeId id) const {

@@ -24,18 +24,7 @@ void add_source(std::vector<Edge>& sources, Edge source) {
 }  // namespace
 
 Dataflow::Dataflow(const MethodContext& context)
-    : context_(context), held_(context.plan.values.size()) {}
-
-const TensorValue* Dataflow::tensor_at(ValueId id) const {
-  return id < 0 ? nullptr : std::get_if<TensorValue>(&context_.plan.values[id]);
-}
-
-Dims Dataflow::members(ValueId id) const {
-  const auto* list = std::get_if<pte::TensorList>(&context_.plan.values[id]);
-  Dims ids = list != nullptr ? list->items : Dims{id};
-  std::erase(ids, -1);
-  return ids;
-}
+    : context_(context), held_(context.plan.values.size()), latest_(context.plan) {}
 
 Result Dataflow::type_of(ValueId id) const {
   const Overloaded types{
@@ -77,12 +66,8 @@ Operand Dataflow::read(ValueId id, const std::string& name) {
 }
 
 ValueId Dataflow::base_of(ValueId id) const {
-  const TensorValue* tensor = tensor_at(id);
-  if (!held_[id].sources.empty() || tensor == nullptr || !tensor->allocation ||
-      product(tensor->sizes) == 0)
-    return id;
-  const auto found = latest_.find(*tensor->allocation);
-  return found == latest_.end() ? id : found->second;
+  const ValueId* base = held_[id].sources.empty() ? latest_.find(id) : nullptr;
+  return base != nullptr ? *base : id;
 }
 
 Operand Dataflow::read_tensor(ValueId id, const std::string& name) {
@@ -99,22 +84,6 @@ Operand Dataflow::read_tensor(ValueId id, const std::string& name) {
   return operand;
 }
 
-Bytes Dataflow::stored_bytes(const TensorValue& tensor, int64_t count) const {
-  if (tensor.is_external) {
-    const auto found = context_.external.find(tensor.name);
-    if (found == context_.external.end()) return {};
-    const auto& [data, layout] = found->second;
-    require(!layout || (layout->dtype_code == tensor.dtype_code && layout->sizes == tensor.sizes),
-            "the weight '{}' has another type in the file of weights", tensor.name);
-    return data.slice(0, count);
-  }
-  if (tensor.data == 0) return {};
-  const std::vector<Bytes>& table =
-      tensor.allocation ? context_.program.initial_values : context_.program.constants;
-  require(tensor.data < std::ssize(table), "the data of a tensor does not exist");
-  return table[tensor.data].slice(0, count);
-}
-
 void Dataflow::add_stored(ValueId id, const std::string& name) {
   const TensorValue& tensor = *tensor_at(id);
   const bool is_constant = !tensor.allocation && (tensor.data != 0 || tensor.is_external);
@@ -126,7 +95,8 @@ void Dataflow::add_stored(ValueId id, const std::string& name) {
     held_[id].sources = {known->second};
     if (!is_new) return;
   }
-  const Bytes bytes = stored_bytes(tensor, result.bytes);
+  const Bytes* stored = pte::find_stored_bytes(context_.program, context_.external, tensor);
+  const Bytes bytes = stored != nullptr ? stored->slice(0, result.bytes) : Bytes();
   if (bytes.size() > 0 && element_type(tensor.dtype_code).is_readable)
     result.data = pte::view_data(tensor, bytes);
   Node node{.kind = is_constant ? Node::Constant : Node::State,
@@ -143,17 +113,17 @@ void Dataflow::add_stored(ValueId id, const std::string& name) {
 }
 
 void Dataflow::place(ValueId id, Edge value, bool is_state) {
-  const TensorValue* tensor = tensor_at(id);
-  if (tensor == nullptr || !tensor->allocation || product(tensor->sizes) == 0) return;
-  const auto [arena, offset] = *tensor->allocation;
+  const std::optional<pte::Allocation> address = pte::address_of(context_.plan, id);
+  if (!address) return;
+  const auto [arena, offset] = *address;
   const int64_t bytes = type_of(id).bytes;
   const Dims& sizes = context_.plan.arena_bytes;
   require(arena > 0 && arena < std::ssize(sizes) && offset >= 0 &&
               checked_add(offset, bytes) <= sizes[arena],
           "value {} lies outside its arena", id);
   Held& held = held_[id];
-  if (const auto before = latest_.find(*tensor->allocation); before != latest_.end()) {
-    for (const size_t buffer : held_[before->second].buffers) {
+  if (const std::optional<ValueId> before = latest_.exchange(id, id)) {
+    for (const size_t buffer : held_[*before].buffers) {
       if (buffers_[buffer].is_state) held.buffers.insert(buffer);
     }
   }
@@ -162,20 +132,13 @@ void Dataflow::place(ValueId id, Edge value, bool is_state) {
     buffers_.push_back({arena, {value, value.node, offset, bytes}, is_state});
   }
   in_use_.insert(held.buffers.begin(), held.buffers.end());
-  latest_[*tensor->allocation] = id;
-}
-
-bool Dataflow::is_marked_as_state(const TensorValue& tensor) const {
-  return tensor.allocation &&
-         (tensor.data != 0 || !tensor.name.empty() ||
-          (tensor.allocation->arena == pte::kSharedArena && context_.program.plans.size() > 1));
 }
 
 void Dataflow::write(ValueId id, const std::vector<Edge>& sources, bool may_be_skipped) {
   if (sources.empty()) return;
   const TensorValue* tensor = tensor_at(id);
-  if (tensor != nullptr && is_marked_as_state(*tensor) && product(tensor->sizes) > 0 &&
-      held_[base_of(id)].sources.empty())
+  if (tensor != nullptr && pte::is_marked_as_state(context_.program, *tensor) &&
+      product(tensor->sizes) > 0 && held_[base_of(id)].sources.empty())
     add_stored(id, "");
   Held& held = held_[id];
   if (!may_be_skipped) held.sources.clear();
@@ -196,8 +159,8 @@ void Dataflow::alias(ValueId id, ValueId base, Edge source, bool may_be_skipped)
 bool Dataflow::has_value(ValueId id) const {
   const TensorValue* tensor = tensor_at(id);
   return !held_[id].sources.empty() ||
-         (tensor != nullptr &&
-          (tensor->data != 0 || tensor->is_external || is_marked_as_state(*tensor)));
+         (tensor != nullptr && (tensor->data != 0 || tensor->is_external ||
+                                pte::is_marked_as_state(context_.program, *tensor)));
 }
 
 ValueId Dataflow::possible_base(ValueId id) const {

@@ -5,23 +5,17 @@
 #include <tuple>
 #include <vector>
 
+#include "formats/pte_dataflow.h"
 #include "tools/listing/pte/method_context.h"
 
 namespace taper::listing {
 
 /// Which nodes gave a method's values, as its instructions are listed in order, and how long each
-/// planned tensor lives.
-///
-/// Dataflow follows value ids. A planned tensor that nothing has written is a view of the latest
-/// write at its address, or else state.
+/// planned tensor lives. formats/pte_dataflow.h has the rules.
 class Dataflow {
  public:
   explicit Dataflow(const MethodContext& context);
 
-  /// Null unless the value is a tensor.
-  const pte::TensorValue* tensor_at(pte::ValueId id) const;
-  /// The members of a list of tensors, or else the value itself.
-  Dims members(pte::ValueId id) const;
   Result type_of(pte::ValueId id) const;
 
   /// The first read of a constant or a state adds its node, called `name` if it has no other.
@@ -58,17 +52,18 @@ class Dataflow {
     bool is_state;
   };
 
+  const pte::TensorValue* tensor_at(pte::ValueId id) const {
+    return pte::tensor_at(context_.plan, id);
+  }
   /// The value whose write a read of `id` sees.
   pte::ValueId base_of(pte::ValueId id) const;
-  bool is_marked_as_state(const pte::TensorValue& tensor) const;
   Operand read_tensor(pte::ValueId id, const std::string& name);
   void add_stored(pte::ValueId id, const std::string& name);
-  Bytes stored_bytes(const pte::TensorValue& tensor, int64_t count) const;
   void place(pte::ValueId id, Edge value, bool is_state);
 
   MethodContext context_;
   std::vector<Held> held_;
-  std::map<pte::Allocation, pte::ValueId> latest_;
+  pte::LatestWrites<pte::ValueId> latest_;
   /// By their data, name and type.
   std::map<std::tuple<int64_t, std::string, std::string>, Edge> constants_;
   std::vector<Buffer> buffers_;

@@ -18,8 +18,6 @@ using aten::Formal;
 using pte::Instruction;
 using pte::ValueId;
 
-constexpr std::string_view kCopy = "aten::copy_";
-
 /// Empty if the operator is unknown.
 std::vector<Formal> kernel_formals(std::string_view op) {
   constexpr std::string_view kAten = "aten::";
@@ -44,10 +42,10 @@ class MethodLister {
     for (const std::string& op : plan_.operators) formals_.push_back(kernel_formals(op));
     for (int64_t index = 0; const Instruction& instruction : plan_.instructions) {
       for (const ValueId argument : instruction.arguments) {
-        for (const ValueId id : values_.members(argument)) last_mention_[id] = index;
+        for (const ValueId id : pte::members_of(plan_, argument)) last_mention_[id] = index;
       }
       if (instruction.kind == Instruction::Kernel && !instruction.arguments.empty() &&
-          plan_.operators[instruction.target] == kCopy)
+          plan_.operators[instruction.target] == pte::kCopyOperator)
         copied_into_.insert(instruction.arguments[0]);
       ++index;
     }
@@ -81,7 +79,7 @@ class MethodLister {
       Node node{.kind = Node::Input,
                 .name = index < std::ssize(names) ? names[index] : fmt::format("input{}", index),
                 .results = {input_type(id, index)}};
-      if (values_.tensor_at(id) == nullptr) take(node, "value", values_.read(id, node.name));
+      if (pte::tensor_at(plan_, id) == nullptr) take(node, "value", values_.read(id, node.name));
       values_.write(id, {{graph_.add(std::move(node))}});
       ++index;
     }
@@ -89,7 +87,7 @@ class MethodLister {
   }
 
   Result input_type(ValueId id, int64_t index) const {
-    const pte::TensorValue* tensor = values_.tensor_at(id);
+    const pte::TensorValue* tensor = pte::tensor_at(plan_, id);
     const auto& known = context_.source.input_sizes;
     if (tensor == nullptr || known.empty()) return values_.type_of(id);
     std::vector<std::string> sizes;
@@ -136,14 +134,6 @@ class MethodLister {
                             std::ranges::count_if(formals, std::not_fn(&Formal::is_out)));
   }
 
-  /// Whether it is a `copy_` that replaces all of a tensor, and so does not depend on it.
-  bool overwrites(const Instruction& call) const {
-    if (plan_.operators[call.target] != kCopy || call.arguments.size() < 3) return false;
-    const pte::TensorValue* to = values_.tensor_at(call.arguments[0]);
-    const pte::TensorValue* from = values_.tensor_at(call.arguments[1]);
-    return to != nullptr && from != nullptr && to->sizes == from->sizes;
-  }
-
   void add_kernel(const Instruction& call) {
     const std::string& op = plan_.operators[call.target];
     const std::vector<Formal>& formals = formals_[call.target];
@@ -151,8 +141,8 @@ class MethodLister {
     require(!arguments.empty(), "{} has no arguments", op);
     Node node = start_node(Node::Call, op, base_name(op));
 
-    const bool fills_first = op == pte::kCopyRowOperator || overwrites(call);
-    Dims results = values_.members(fills_first ? arguments[0] : arguments.back());
+    const bool fills_first = op == pte::kCopyRowOperator || pte::overwrites(plan_, call);
+    Dims results = pte::members_of(plan_, fills_first ? arguments[0] : arguments.back());
     const size_t inputs = op == pte::kCopyRowOperator ? arguments.size() : count_inputs(call);
     Dims updated;
     for (size_t k = fills_first ? 1 : 0; k < inputs; ++k) {
@@ -165,7 +155,7 @@ class MethodLister {
         take_value(node, name, arguments[k]);
       }
       if (is_known && formals[k].written)
-        std::ranges::copy(values_.members(arguments[k]), std::back_inserter(updated));
+        std::ranges::copy(pte::members_of(plan_, arguments[k]), std::back_inserter(updated));
     }
     // An operator that works in place returns its first argument.
     const bool is_in_place = !updated.empty() && updated[0] == arguments[0];
@@ -174,7 +164,7 @@ class MethodLister {
     results.insert(results.end(), updated.begin(), updated.end());
     for (const ValueId id : results) {
       // A program stores every computed number as an int, whatever it turns out to be.
-      const bool is_untyped = values_.tensor_at(id) == nullptr && base_name(op) != "sym_size";
+      const bool is_untyped = pte::tensor_at(plan_, id) == nullptr && base_name(op) != "sym_size";
       node.results.push_back(is_untyped ? Result{"number"} : values_.type_of(id));
     }
 
@@ -274,13 +264,14 @@ class MethodLister {
   /// are those before it that have no value yet, up to one that looks like a state or a view.
   size_t count_opaque_inputs(const Instruction& call) const {
     const auto is_output = [&](ValueId id) {
-      if (values_.tensor_at(id) == nullptr || values_.has_value(id) || copied_into_.contains(id))
+      if (pte::tensor_at(plan_, id) == nullptr || values_.has_value(id) ||
+          copied_into_.contains(id))
         return false;
       // An output may also take the place of a tensor that is no longer needed.
       const ValueId base = values_.possible_base(id);
       return base < 0 || (values_.was_read(base) &&
                           (last_mention_.at(id) > now_ ||
-                           values_.tensor_at(base)->sizes == values_.tensor_at(id)->sizes));
+                           pte::tensor_at(plan_, base)->sizes == pte::tensor_at(plan_, id)->sizes));
     };
     size_t count = std::max<size_t>(call.arguments.size(), 1) - 1;
     while (count > 0 && is_output(call.arguments[count - 1])) --count;

@@ -1,11 +1,13 @@
 #include "tools/listing/pte/vulkan_payload.h"
 
 #include <array>
+#include <set>
 
 #include "base/check.h"
 #include "base/layout.h"
 #include "base/overloaded.h"
-#include "import/pte/operators.h"
+#include "formats/pte_dataflow.h"
+#include "import/pte/vulkan_dataflow.h"
 
 namespace taper::listing {
 namespace {
@@ -29,7 +31,11 @@ class PayloadLister {
       : context_(context),
         payload_(payload),
         delegate_(delegate),
-        instruction_(context.graph[delegate].instruction) {}
+        instruction_(context.graph[delegate].instruction),
+        operators_(vk::find_operators(payload)) {
+    for (const auto& [written, constant] : vk::find_states(payload, operators_))
+      states_.insert(constant);
+  }
 
   std::vector<Operand> list(const std::vector<Operand>& inputs) {
     for (size_t k = 0; k < inputs.size(); ++k) written_[payload_.inputs[k]] = inputs[k];
@@ -41,9 +47,7 @@ class PayloadLister {
   }
 
  private:
-  const vk::TensorValue* tensor_at(ValueId id) const {
-    return std::get_if<vk::TensorValue>(&payload_.values[id]);
-  }
+  const vk::TensorValue* tensor_at(ValueId id) const { return vk::tensor_at(payload_, id); }
 
   Result type_of(ValueId id) const {
     const vk::TensorValue* tensor = tensor_at(id);
@@ -54,12 +58,8 @@ class PayloadLister {
   /// Empty if it is in a file of weights that was not given.
   Bytes bytes_of(const vk::Constant& constant) const {
     if (constant.key.empty()) return constant.bytes;
-    if (const auto own = context_.program.named_data.find(constant.key);
-        own != context_.program.named_data.end())
-      return own->second.slice(0, constant.size);
-    const auto external = context_.external.find(constant.key);
-    return external == context_.external.end() ? Bytes()
-                                               : external->second.data.slice(0, constant.size);
+    const Bytes* named = pte::find_named_data(context_.program, context_.external, constant.key);
+    return named != nullptr ? named->slice(0, constant.size) : Bytes();
   }
 
   Operand add_constant(ValueId id, const std::string& name) {
@@ -71,13 +71,13 @@ class PayloadLister {
       result.data =
           bytes.as_tensor(tensor.staging_dtype, tensor.sizes, contiguous_strides(tensor.sizes));
     }
-    const Index node = context_.graph.add({.kind = Node::Constant,
-                                           .name = name,
-                                           .results = {std::move(result)},
-                                           .parent = delegate_});
+    const Index node =
+        context_.graph.add({.kind = states_.contains(id) ? Node::State : Node::Constant,
+                            .name = name,
+                            .results = {std::move(result)},
+                            .parent = delegate_});
     if (!payload_.constants[tensor.constant].key.empty())
       context_.ledger.claim(bytes, "constants", context_.qualified(context_.graph[node].name));
-    constants_[id] = node;
     return written_[id] = context_.graph.refer_to({{node}});
   }
 
@@ -95,20 +95,10 @@ class PayloadLister {
     return std::visit(readers, payload_.values[id]);
   }
 
-  /// A constant is state if a call writes it, or its prepacked copy.
-  void write(ValueId id, Edge source) {
-    if (const auto found = constants_.find(id); found != constants_.end())
-      context_.graph[found->second].kind = Node::State;
-    written_[id] = context_.graph.refer_to({source});
-  }
-
   void add_call(const vk::Call& call, size_t position) {
-    require(!call.arguments.empty(), "{} has no arguments", call.op);
-    if (!formals_.contains(call.op)) {
-      const std::optional<aten::Operator> op = find_vulkan_operator(call.op);
-      formals_[call.op] = op ? op->signature().formals : std::vector<aten::Formal>();
-    }
-    const std::vector<aten::Formal>& formals = formals_[call.op];
+    const std::optional<aten::Operator>& op = operators_.at(call.op);
+    std::span<const aten::Formal> formals;
+    if (op) formals = op->signature().formals;
     Node node{.kind = Node::Call,
               .name = fmt::format("{}_{}_{}", base_name(call.op), instruction_, position),
               .op = call.op,
@@ -118,16 +108,13 @@ class PayloadLister {
     const auto known = context_.source.delegated_origins.find({instruction_, call.debug_handle});
     if (known != context_.source.delegated_origins.end()) node.origins = known->second;
 
-    const auto* list = std::get_if<vk::ValueList>(&payload_.values[call.arguments.back()]);
-    Dims results = list != nullptr ? list->items : Dims{call.arguments.back()};
     for (size_t k = 0; k + 1 < call.arguments.size(); ++k) {
       const ValueId id = call.arguments[k];
       const std::string name =
           k < formals.size() ? std::string(formals[k].name) : std::to_string(k);
       take(node, name, read(id, node.name + "." + name));
-      if (k < formals.size() && formals[k].written && std::ranges::count(results, id) == 0)
-        results.push_back(id);
     }
+    const Dims results = vk::values_written_by(payload_, call, op);
     for (const ValueId id : results) {
       node.results.push_back(type_of(id));
       const vk::TensorValue* tensor = tensor_at(id);
@@ -136,19 +123,17 @@ class PayloadLister {
       if (tensor->constant >= 0) read(id, node.name + ".out");
     }
     const Index added = context_.graph.add_instruction(std::move(node));
-    for (int64_t k = 0; k < std::ssize(results); ++k) write(results[k], {added, k});
-    if (call.op == vk::kPrepack && constants_.contains(call.arguments[0]))
-      constants_[call.arguments.back()] = constants_[call.arguments[0]];
+    for (int64_t k = 0; k < std::ssize(results); ++k)
+      written_[results[k]] = context_.graph.refer_to({{added, k}});
   }
 
   const MethodContext& context_;
   const vk::Payload& payload_;
   Index delegate_;
   int64_t instruction_;
-  std::map<std::string, std::vector<aten::Formal>> formals_;
+  vk::Operators operators_;
+  std::set<ValueId> states_;  ///< The constants that are initial values.
   std::map<ValueId, Operand> written_;
-  /// The node of each constant, also by the id of its prepacked copy.
-  std::map<ValueId, Index> constants_;
 };
 
 }  // namespace
