@@ -61,7 +61,7 @@ struct CompileOptions {
   std::map<std::string, Program> methods = {};
   /// Leaves out source files, lines and module names.
   bool strip = false;
-  /// Upper bounds for sizes that vary. A key is an input and one of its dimensions ("ids.1"), the
+  /// Upper bounds for dynamic sizes. A key is an input and one of its dimensions ("ids.1"), the
   /// name of a `Dim` if the model's file has it, an integer input, or PyTorch's symbol ("s77",
   /// "u0").
   std::map<std::string, int64_t> max_sizes = {};

@@ -59,11 +59,11 @@ class Journal(TorchDispatchMode):
         return func(*args, **kwargs)
 
     def _within(self, body: Callable[..., Any]) -> Callable[..., Any]:
-        def journalled(*args: Any) -> Any:
+        def journaled(*args: Any) -> Any:
             with self:
                 return body(*args)
 
-        return journalled
+        return journaled
 
     def _save(self, argument: object) -> None:
         for key in (id(_storage_of(leaf)) for leaf in pytree.tree_leaves(argument)):

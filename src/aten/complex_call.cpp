@@ -30,7 +30,7 @@ constexpr std::string_view kData =
 constexpr std::string_view kMultilinear =
     "mul multiply matmul linalg_matmul mm bmm mv dot outer ger inner tensordot einsum kron "
     "chain_matmul linalg_multi_dot cross linalg_cross";
-/// They use only their argument's shape and type.
+/// Operators that use only their argument's shape and type.
 constexpr std::string_view kShapeOnly =
     "size sym_size sym_numel empty_like zeros_like ones_like new_empty new_zeros new_ones";
 constexpr std::string_view kMagnitudeOnly = "abs absolute linalg_vector_norm";

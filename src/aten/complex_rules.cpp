@@ -117,7 +117,7 @@ void add_complex_rules(Rules& always, Rules& if_complex) {
   if_complex.add("isnan", [](Z z) { return ~is_equal(z.parts(), z.parts()); });
 
   if_complex.add("vdot", [](Z a, Z b) {
-    return bilinear(layer::product, a.parts().conjugate(), b.parts()).pairs();
+    return bilinear(layer::torch_matmul, a.parts().conjugate(), b.parts()).pairs();
   });
   if_complex.add("linear", [](Z x, Z weight, const optional<ComplexOperand>& bias) {
     const auto unbiased = [](Value a, Value b) { return layer::linear(a, b); };
@@ -126,7 +126,7 @@ void add_complex_rules(Rules& always, Rules& if_complex) {
   });
   if_complex.add("addmm baddbmm addmv", [](Z x, Z a, Z b, Z beta, Z alpha) {
     const DType dtype = a.real.value.dtype();
-    const Parts y = bilinear(layer::product, a.parts(), b.parts()) * alpha.as(dtype);
+    const Parts y = bilinear(layer::torch_matmul, a.parts(), b.parts()) * alpha.as(dtype);
     const bool ignores_x = !beta.imag && splat_value(beta.real.value) == 0;
     return ignores_x ? y.pairs() : plus(y, x.as(dtype) * beta.as(dtype));
   });

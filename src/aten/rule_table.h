@@ -28,7 +28,7 @@ class Rule {
         arity_(sizeof...(Parameters)),
         takes_complex_((kMayBeComplex<std::remove_cvref_t<Parameters>> || ...)) {}
 
-  /// It computes on its tensors, rather than moving their elements. See `Operator::apply`.
+  /// The rule computes on its tensors, rather than moving their elements. See `Operator::apply`.
   bool is_arithmetic = false;
 
   size_t arity() const { return arity_; }

@@ -18,7 +18,7 @@ struct Formal {
   bool written = false;
 
   bool is_out() const { return keyword_only && written; }
-  /// It says where or how a tensor is stored, which changes no value.
+  /// Whether the argument says where or how a tensor is stored, which changes no value.
   bool is_storage_option() const;
   /// N in `int[N]`, for which one number stands for N equal ones. Else 0.
   int64_t list_length() const;

@@ -31,12 +31,12 @@ void for_each_bound_symbol(const Graph& graph,
   }
 }
 
-std::string symbol_of(const Node& measure) {
-  return measure.op.as<prim::BindSymbol>()->symbol.symbol_name();
+std::string symbol_of(const Node& binding) {
+  return binding.op.as<prim::BindSymbol>()->symbol.symbol_name();
 }
 
-/// Runs the method on its example inputs, for the symbols that it measures outside bodies.
-Bindings measure_examples(Method method) {
+/// Runs the method on its example inputs, for the unbacked symbols outside bodies.
+Bindings sizes_on_examples(Method method) {
   Bindings values = method.interface.example_sizes;
   const std::optional<std::vector<Tensor>> inputs =
       method.interface.example_inputs ? method.interface.example_inputs() : std::nullopt;
@@ -130,11 +130,11 @@ void SizeBounder::bound(Method& method) {
   if (bindings.empty()) return;
   const Method original = method;
   method.graph = specialize(method.graph, bindings);
-  bound_measured(method, original);
+  bound_unbacked(method, original);
 }
 
 /// One at a time, since bounding one may bound those that follow from it.
-void SizeBounder::bound_measured(Method& method, const Method& original) {
+void SizeBounder::bound_unbacked(Method& method, const Method& original) {
   std::optional<Bindings> examples;
   while (true) {
     Symbols unbounded;
@@ -146,7 +146,7 @@ void SizeBounder::bound_measured(Method& method, const Method& original) {
     if (first == nullptr) return;
 
     const std::string symbol = symbol_of(*first);
-    if (!examples) examples = measure_examples(original);
+    if (!examples) examples = sizes_on_examples(original);
     const auto example = examples->find(symbol);
     if (example == examples->end() || example->second.value() > INT32_MAX) {
       throw Error(ErrorKind::Unsupported,
@@ -167,7 +167,7 @@ void SizeBounder::require_all_used() const {
   for (const auto& [name, limit] : limits_) {
     if (names_.contains(name)) continue;
     throw Error(ErrorKind::InvalidArgument,
-                fmt::format("--max names '{}', which is no size that varies", name), "",
+                fmt::format("--max names '{}', which is no dynamic size", name), "",
                 names_.empty() ? "the model was exported with fixed sizes"
                                : fmt::format("these vary: {}", fmt::join(names_, ", ")));
   }

@@ -24,7 +24,7 @@ class SizeBounder {
   /// The symbol's range, narrowed by any limit on a size that has one of these names.
   Bounds limited(const LinearSize& size, const std::string& name, const Interface& interface);
   Bindings bound_inputs(const Method& method);
-  void bound_measured(Method& method, const Method& original);
+  void bound_unbacked(Method& method, const Method& original);
 
   const std::map<std::string, int64_t>& limits_;
   std::vector<std::string>& warnings_;

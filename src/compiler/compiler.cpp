@@ -153,7 +153,7 @@ SourceInfo without_origins(SourceInfo sources) {
   return sources;
 }
 
-/// They wait for their commit, so that none appears unless all are written.
+/// The files wait for their commit, so that none appears unless all are written.
 std::list<AtomicFile> write_files(const pte::PendingProgram& program,
                                   const ptd::PendingWeights& weights, const SourceInfo& sources,
                                   const std::filesystem::path& output,

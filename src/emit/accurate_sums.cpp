@@ -31,7 +31,7 @@ Value lower_adaptive_pool(const prim::Resize& op, Value x) {
 
 bool needs_float64(const Graph& graph, NodeId id) {
   const Primitive& op = graph[id].op;
-  // These need no wider copy of their operand, so float64 costs them little.
+  // Reductions need no wider copy of their operand, so float64 costs them little.
   if (op.is<prim::Reduce, prim::CumSum>()) return most_terms(graph, id) > kShortSum;
   return !op.is<prim::Norm, prim::Resize>() && has_long_sums(graph, id);
 }

@@ -5,7 +5,7 @@
 
 namespace taper::emit {
 
-/// Whether a node's kernel should compute in float64. The lifter undoes that.
+/// Whether a node's kernel should compute in float64. The importer undoes that.
 bool needs_float64(const Graph& graph, NodeId id);
 
 /// A long layer norm or adaptive pool in terms of means, since float64 would not help its kernel.

@@ -116,13 +116,13 @@ void DataPool::add_named(const std::string& key, pte::PendingData data) {
   }
 }
 
-std::string DataPool::add_named(const std::shared_ptr<const Graph>& recipe) {
-  const NodeId id = recipe->outputs[0];
-  std::string key = content_key(evaluate_constant(*recipe, id));
-  release_sources(*recipe, id);
-  add_named(key, {byte_count(recipe->output_type(0)), [recipe, id](AtomicFile& file) {
-                    write_tensor(file, evaluate_constant(*recipe, id));
-                    release_sources(*recipe, id);
+std::string DataPool::add_named(const std::shared_ptr<const Graph>& graph) {
+  const NodeId id = graph->outputs[0];
+  std::string key = content_key(evaluate_constant(*graph, id));
+  release_sources(*graph, id);
+  add_named(key, {byte_count(graph->output_type(0)), [graph, id](AtomicFile& file) {
+                    write_tensor(file, evaluate_constant(*graph, id));
+                    release_sources(*graph, id);
                   }});
   return key;
 }

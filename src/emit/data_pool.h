@@ -31,7 +31,7 @@ class DataPool {
   /// Data that a delegate looks up. Its key must follow from its content.
   void add_named(const std::string& key, pte::PendingData data);
   /// The same for a graph's only output, which is constant. Returns the key.
-  std::string add_named(const std::shared_ptr<const Graph>& recipe);
+  std::string add_named(const std::shared_ptr<const Graph>& graph);
   /// Returns its index among the program's payloads.
   int64_t add_payload(const Bytes& bytes);
 
@@ -66,7 +66,7 @@ class DataPool {
 /// the cache. The mapped pages behind them are given back to the system.
 void for_each_chunk(const Tensor& tensor, const std::function<void(const Tensor&)>& action);
 
-/// With upper bounds for the sizes that vary. Throws if one has none.
+/// With upper bounds for the dynamic sizes. Throws if one has none.
 pte::TensorValue declare_tensor(const TensorType& type);
 
 }  // namespace taper::emit

@@ -21,7 +21,7 @@ Side side_of(const Graph& graph, NodeId id, const Delegator* delegator) {
 void note_outside(const Graph& graph, NodeId id, const Delegator& delegator,
                   EmittedMethod& method) {
   const Node& node = graph[id];
-  // These cost no kernel call, or only do sums on sizes.
+  // Reshapes, results and arithmetic on sizes are not worth reporting.
   const auto gives_whole_number = [&](NodeId each) {
     return graph[each].type.rank() == 0 && !is_float(graph[each].type.dtype);
   };

@@ -20,7 +20,7 @@ struct DelegateCall {
   Shape sizes;
   /// For each call inside. Its index is its debug handle.
   std::vector<Origins> origins;
-  /// In place of those, for a payload that cannot be read back.
+  /// Replaces `origins` for a payload that cannot be read back.
   std::optional<Outline> outline = {};
 };
 
@@ -40,7 +40,7 @@ class Delegator {
   /// Why the delegate does not take a node as it stands, or "" if it does.
   virtual std::string why_unsupported(const Graph& graph, NodeId id) const = 0;
   /// Whether the delegate may give a number for a node that it takes, where PyTorch gives NaN.
-  /// Every delegate may for a clamp or a max pool, which no guard could mend without undoing a
+  /// Every delegate may for a clamp or a max pool, which no guard could fix without undoing a
   /// fusion.
   virtual bool may_lose_nan(const Primitive& op) const;
   /// A form of x that suits the delegate better. It must not undo what `lower` does.

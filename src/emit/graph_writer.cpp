@@ -136,9 +136,9 @@ ValueId GraphWriter::add_node(NodeId id) {
     return add_reshape(current);
   if (const auto* check = current.op.as<prim::Check>())
     return out_.check(slot(current.operands[0]), check->message, current.origins);
-  if (const auto* measured = current.op.as<prim::BindSymbol>()) {
+  if (const auto* binding = current.op.as<prim::BindSymbol>()) {
     const NodeId number = current.operands[0];
-    sizes_.read_tensor(slot(number), bounds_of(*graph_, number), measured->symbol, current.origins);
+    sizes_.read_tensor(slot(number), bounds_of(*graph_, number), binding->symbol, current.origins);
     return out_.add_none();
   }
   if (current.op.is<prim::If>()) return add_branch(id);
@@ -297,8 +297,8 @@ ValueId GraphWriter::add_call(const KernelCall& call, Slots arguments, const Ten
   return result;
 }
 
-/// The model's own casts are all `_to_copy`, so the lifter can tell that these are not. A reduction
-/// adds in the type of its out, and needs no wider operand.
+/// The model's own casts are all `_to_copy`, so the importer can tell that these are not. A
+/// reduction adds in the type of its out, and needs no wider operand.
 ValueId GraphWriter::add_call_in_float64(const KernelCall& call, Slots arguments,
                                          const Node& current) {
   const bool widens_operands = !current.op.is<prim::Reduce, prim::CumSum>();

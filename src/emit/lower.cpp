@@ -78,7 +78,7 @@ Rewritten lower_sort(const prim::Sort& op, Value x) {
                     builder.add(prim::Sort{prim::Sort::Top, op.axis, false, op.count}, {key}));
 }
 
-/// Its kernel takes one flag.
+/// The kernel of a check takes one flag.
 Rewritten lower_check(const prim::Check& op, Value flags) {
   if (flags.shape() == Shape{1}) return std::nullopt;
   if (element_count(flags.shape()) == 1) return flags.builder().add(op, {reshape(flags, {1})});
@@ -170,7 +170,7 @@ Rewritten lower_reduce(const prim::Reduce& op, Value result) {
     const Bounds bounds = bounds_of(result);
     if (bounds.min < -kExactInFloat || bounds.max > kExactInFloat) return sum_exactly(x, op.axes);
   }
-  // The kernel for products takes one axis.
+  // The kernel of `prod` takes one axis.
   if (op.axes.size() < 2 || op.kind != prim::Reduce::Product) return std::nullopt;
   return reduce(op.kind, reduce(op.kind, x, {op.axes.back()}),
                 {op.axes.begin(), op.axes.end() - 1});

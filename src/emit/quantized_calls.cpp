@@ -42,10 +42,10 @@ std::optional<KernelCall> conversion_call(const Graph& graph, NodeId id) {
                                       : "quantized_decomposed::dequantize_per_",
                   {TensorArgument{node.operands[0]}}};
   KernelArgument result_dtype;
-  if (const std::optional<QuantParams> affine = quant_params_of(graph, id)) {
+  if (const std::optional<QuantParams> quant_params = quant_params_of(graph, id)) {
     call.op += "tensor.out";
-    call.arguments.insert(call.arguments.end(),
-                          {double{affine->scale}, static_cast<int64_t>(affine->zero_point)});
+    call.arguments.insert(call.arguments.end(), {double{quant_params->scale},
+                                                 static_cast<int64_t>(quant_params->zero_point)});
   } else {
     const Shape& blocks = graph[node.operands[1]].type.shape;
     if (node.is_constant || blocks.empty() || graph[node.operands[2]].type.shape != blocks ||
@@ -99,7 +99,7 @@ Value as_table(Value matrix) {
 Value as_lookup(Value weight) {
   const Graph& graph = weight.builder().graph();
   if (weight.rank() < 2 || quant_params_of(weight)) return weight;
-  // A product's weight has its channels last, and a convolution's first, unless it is transposed.
+  // A matmul's weight has its channels last, and a convolution's first, unless it is transposed.
   for (const int64_t axis : weight.rank() == 2 ? Dims{1, 0} : Dims{0, 1}) {
     if (!QuantizedWeight::of(graph, weight.id(), axis)) continue;
     Dims order = identity_order(weight.rank());

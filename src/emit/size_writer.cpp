@@ -30,7 +30,8 @@ void SizeWriter::add_range(ValueId value, Bounds range, Bounds known, std::vecto
   if (known.max > range.max) orders.emplace_back(value, out_.add_integer(range.max));
 }
 
-/// The lifter knows each symbol's range, so to it the flag is a constant and the check is nothing.
+/// The importer knows each symbol's range, so to it the flag is a constant and the check is
+/// nothing.
 void SizeWriter::check(const std::vector<Order>& orders, const std::string& message,
                        const Origins& origins) {
   if (orders.empty()) return;
@@ -69,7 +70,7 @@ void SizeWriter::read_inputs(const std::vector<ValueId>& inputs, const std::vect
 
 void SizeWriter::read_tensor(ValueId tensor, Bounds values, const Size& symbol,
                              const Origins& origins) {
-  out_.method().source.measured_symbols[out_.now()] = symbol;
+  out_.method().source.unbacked_symbols[out_.now()] = symbol;
   const ValueId value = compute("aten::_local_scalar_dense", {tensor}, origins);
   known_[symbol.symbol_name()] = value;
   std::vector<Order> orders;

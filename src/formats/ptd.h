@@ -12,7 +12,7 @@ namespace taper::ptd {
 template <typename Data>
 struct Entry {
   Data data;
-  /// Its dtype, sizes and dimension order. Data for a delegate may have none.
+  /// The tensor's dtype, sizes and dimension order. Data for a delegate may have none.
   std::optional<pte::TensorValue> layout;
 };
 

@@ -90,8 +90,8 @@ Offset<fb::MethodSource> write_method(flatbuffers::FlatBufferBuilder& out, const
                                         size.offset));
   }
   std::vector<Offset<fb::Effect>> effects;
-  effects.reserve(method.measured_symbols.size() + method.check_messages.size());
-  for (const auto& [at, symbol] : method.measured_symbols)
+  effects.reserve(method.unbacked_symbols.size() + method.check_messages.size());
+  for (const auto& [at, symbol] : method.unbacked_symbols)
     effects.push_back(
         fb::CreateEffect(out, at, write_symbol(out, symbol.symbol_name(), symbol.bounds())));
   for (const auto& [at, message] : method.check_messages)
@@ -166,7 +166,7 @@ MethodSource read_method(const fb::MethodSource& stored) {
   }
   for (const fb::Effect* effect : flat::tables(stored.effects())) {
     if (effect->symbol() != nullptr) {
-      method.measured_symbols[effect->instruction()] = read_symbol(*effect->symbol());
+      method.unbacked_symbols[effect->instruction()] = read_symbol(*effect->symbol());
     } else {
       method.check_messages[effect->instruction()] = flat::text(effect->message());
     }

@@ -36,7 +36,7 @@ struct MethodSource {
   /// By the index of the parameter, and its axis.
   std::map<std::pair<int64_t, int64_t>, LinearSize> input_sizes;
   // By instruction.
-  std::map<int64_t, Size> measured_symbols;
+  std::map<int64_t, Size> unbacked_symbols;
   std::map<int64_t, std::string> check_messages;
   std::map<int64_t, CustomCallSource> custom_calls;
   /// Of opaque payloads. Their values' origins are stored as `delegated_origins`.

@@ -53,7 +53,8 @@ using Value = std::variant<std::monostate, int64_t, bool, double, std::string, T
 
 struct Call {
   std::string op;  ///< A functional operator, such as "aten.add.Tensor".
-  /// Those of its schema, with defaults written out, and then one for the result.
+  /// The arguments of the operator's schema, with defaults written out, and then one for the
+  /// result.
   std::vector<ValueId> arguments;
   int64_t debug_handle = 0;
 };

@@ -21,17 +21,17 @@ Type type_from_code(int16_t code) {
   return type;
 }
 
-bool suits(fb::QuantKind grid, Type type) {
+bool suits(fb::QuantKind quant, Type type) {
   switch (type) {
     case Type::Int8:
     case Type::UInt8:
-    case Type::Int32: return grid == fb::QuantKind::PerTensor;
+    case Type::Int32: return quant == fb::QuantKind::PerTensor;
     case Type::ChannelInt8:
     case Type::ChannelInt32:
-    case Type::ChannelInt4: return grid == fb::QuantKind::PerChannel;
-    case Type::DynamicInt8: return grid == fb::QuantKind::PerToken;
-    case Type::GroupInt4: return grid == fb::QuantKind::PerGroup;
-    default: return grid == fb::QuantKind::NONE;
+    case Type::ChannelInt4: return quant == fb::QuantKind::PerChannel;
+    case Type::DynamicInt8: return quant == fb::QuantKind::PerToken;
+    case Type::GroupInt4: return quant == fb::QuantKind::PerGroup;
+    default: return quant == fb::QuantKind::NONE;
   }
 }
 
@@ -208,37 +208,37 @@ class Reader {
   }
 
  private:
-  Data scales(const auto& grid, DType dtype) const {
-    if (grid.constant() != 0) return {constant(grid.constant())};
-    const std::vector<float> listed = numbers<float>(grid.scales());
+  Data scales(const auto& quant, DType dtype) const {
+    if (quant.constant() != 0) return {constant(quant.constant())};
+    const std::vector<float> listed = numbers<float>(quant.scales());
     return {Bytes::holding(std::string(bytes_of(narrow(listed, dtype, {std::ssize(listed)}))))};
   }
 
-  void read_grid(const fb::QuantizedTensor& stored, TensorValue& value) const {
-    if (const fb::PerTensor* grid = stored.grid_as_PerTensor())
-      value.affine = {grid->scale(), static_cast<float>(grid->zero_point())};
-    if (const fb::PerToken* grid = stored.grid_as_PerToken()) {
-      value.dynamic_axes = grid->axes();
+  void read_quant(const fb::QuantizedTensor& stored, TensorValue& value) const {
+    if (const fb::PerTensor* quant = stored.quant_as_PerTensor())
+      value.quant_params = {quant->scale(), static_cast<float>(quant->zero_point())};
+    if (const fb::PerToken* quant = stored.quant_as_PerToken()) {
+      value.dynamic_axes = quant->axes();
       require(value.dynamic_axes > 0, "a dynamically quantized value has no axes");
     }
-    if (const fb::PerChannel* grid = stored.grid_as_PerChannel()) {
-      value.scales = scales(*grid, DType::Float32);
-      value.channel_axis = grid->axis();
+    if (const fb::PerChannel* quant = stored.quant_as_PerChannel()) {
+      value.scales = scales(*quant, DType::Float32);
+      value.channel_axis = quant->axis();
     }
-    if (const fb::PerGroup* grid = stored.grid_as_PerGroup()) {
-      value.scales = scales(*grid, DType::BFloat16);
-      value.channel_axis = grid->axis();
-      value.group = grid->group();
+    if (const fb::PerGroup* quant = stored.quant_as_PerGroup()) {
+      value.scales = scales(*quant, DType::BFloat16);
+      value.channel_axis = quant->axis();
+      value.group = quant->group();
     }
   }
 
   void add_value(const fb::Tensor& stored, const fb::QuantizedTensor* quantized) {
     TensorValue value{type_from_code(stored.datatype()), numbers<int64_t>(stored.dims())};
     require(std::ssize(value.sizes) <= kMaxRank, "a tensor has {} axes", value.sizes.size());
-    const bool has_grid = quantized != nullptr && quantized->grid() != nullptr;
-    require(suits(has_grid ? quantized->grid_type() : fb::QuantKind::NONE, value.type),
+    const bool has_quant = quantized != nullptr && quantized->quant() != nullptr;
+    require(suits(has_quant ? quantized->quant_type() : fb::QuantKind::NONE, value.type),
             "the quantization of value {} does not suit its type", stored.id());
-    if (has_grid) read_grid(*quantized, value);
+    if (has_quant) read_quant(*quantized, value);
     if (stored.dynamic_datatype() != 0) value.dynamic_axes = 1;
     if (stored.constant() != 0) value.constant = {constant(stored.constant())};
     require(payload_.values.emplace(stored.id(), std::move(value)).second,

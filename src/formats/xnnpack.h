@@ -67,14 +67,14 @@ struct Data {
   int64_t size = 0;
 };
 
-/// Its axes are those of its memory, so an image's are N, H, W and C. Unless it is a constant, its
-/// sizes follow from the inputs of each call, whatever the file says.
+/// A tensor's axes are those of its memory, so an image's are N, H, W and C. Unless it is a
+/// constant, its sizes follow from the inputs of each call, whatever the file says.
 struct TensorValue {
   Type type;
   Dims sizes = {};
   std::optional<Data> constant = {};
 
-  QuantParams affine = {1, 0};
+  QuantParams quant_params = {1, 0};
   Data scales = {};
   int64_t channel_axis = 0;
   int64_t group = 0;

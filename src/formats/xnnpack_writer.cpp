@@ -58,11 +58,11 @@ class Writer {
     return constants_.size() - 1;
   }
 
-  std::pair<fb::QuantKind, Offset<void>> write_grid(const TensorValue& value) {
+  std::pair<fb::QuantKind, Offset<void>> write_quant(const TensorValue& value) {
     if (value.type == Type::Int8) {
       return {fb::QuantKind::PerTensor,
-              fb::CreatePerTensor(out_, value.affine.scale,
-                                  static_cast<int32_t>(value.affine.zero_point))
+              fb::CreatePerTensor(out_, value.quant_params.scale,
+                                  static_cast<int32_t>(value.quant_params.zero_point))
                   .Union()};
     }
     if (value.type == Type::DynamicInt8)
@@ -89,9 +89,9 @@ class Writer {
                          numbers<uint32_t>(out_, value.sizes), constant, position, flags, id);
     if (value.type == Type::Float32 || value.type == Type::Float16)
       return fb::CreateValue(out_, fb::AnyTensor::Tensor, tensor.Union());
-    const auto [kind, grid] = write_grid(value);
+    const auto [kind, quant] = write_quant(value);
     return fb::CreateValue(out_, fb::AnyTensor::QuantizedTensor,
-                           fb::CreateQuantizedTensor(out_, tensor, kind, grid).Union());
+                           fb::CreateQuantizedTensor(out_, tensor, kind, quant).Union());
   }
 
   Offset<void> write_convolution(const Node& node, uint32_t bias) {

@@ -45,7 +45,7 @@ struct Interface {
   /// `.pte` keeps its place. Ascending.
   Dims none_inputs;
   Dims none_outputs;
-  /// Those of `none_inputs` that were text, on which export has already acted.
+  /// The `none_inputs` that were text, on which export has already acted.
   std::map<int64_t, std::string> text_inputs;
   /// The name of each of the method's outputs, with "" for one that has none. It may be empty.
   std::vector<std::string> output_names;
@@ -72,12 +72,12 @@ struct Method {
   int64_t output_count() const { return std::ssize(graph.outputs) - std::ssize(interface.states); }
 };
 
-/// What any reader makes of a file, and what any writer takes.
+/// What an importer makes of a file, and what the emitter takes.
 struct Model {
   std::vector<Method> methods;
-  /// Its file holds a Vulkan payload, so by default it runs on a GPU if there is one.
+  /// The file holds a Vulkan payload, so by default the model runs on a GPU if there is one.
   bool is_for_gpu = false;
-  /// Its file holds an OpenVINO payload, which can be run but not looked into.
+  /// The file holds an OpenVINO payload, which can be run but not looked into.
   bool has_opaque_parts = false;
   /// The files in which its constants lie. Read those only `while_unchanged`.
   std::vector<Bytes> files = {};

@@ -22,7 +22,7 @@ namespace {
 constexpr int64_t kFewestElements = 1024;
 
 /// Whether one of the operators behind a node has one of these names. A table of angles is looked
-/// up too, and a Fourier transform is a product, but neither is a layer.
+/// up too, and a Fourier transform is a matmul, but neither is a layer.
 bool comes_from(Value x, std::initializer_list<std::string_view> names) {
   return std::ranges::any_of(x.node().origins, [&](const auto& origin) {
     std::string_view op = origin->op;
@@ -61,7 +61,7 @@ class Quantizer {
       return std::nullopt;
     const Rewritten rows = quantized(in[1], {1, 0});
     if (!rows) return std::nullopt;
-    // XNNPACK has no product of floats with weights in groups.
+    // XNNPACK has no matmul of floats with weights in groups.
     if (is_for_xnnpack_ && rows->operand(0).as<prim::Unpack>() != nullptr)
       in[0] = x.builder().add(prim::FakeQuantize{1, UINT8_MAX, FLT_MIN}, {in[0]});
     return matmul(in[0], transpose(*rows, 0, 1));

@@ -45,11 +45,12 @@ pte::Program program_around(const std::string& payload) {
 std::string error_after(void (*damage)(vk::Payload&)) {
   vk::Payload payload = accumulator();
   damage(payload);
-  return error_of([&] { lift(program_around(vk::serialize(payload))); });
+  return error_of([&] { import_pte(program_around(vk::serialize(payload))); });
 }
 
-TEST(LiftVulkan, APrepackedConstantThatIsWrittenIsState) {
-  const auto model = std::make_shared<Model>(lift(program_around(vk::serialize(accumulator()))));
+TEST(ImportVulkan, APrepackedConstantThatIsWrittenIsState) {
+  const auto model =
+      std::make_shared<Model>(import_pte(program_around(vk::serialize(accumulator()))));
   EXPECT_TRUE(model->is_for_gpu);
   Session session(Program(model), {.device = "cpu"});
   // Neither int32 nor a float holds this.
@@ -59,20 +60,20 @@ TEST(LiftVulkan, APrepackedConstantThatIsWrittenIsState) {
   EXPECT_THAT(widen<int64_t>(run(session, {x})[0]), ElementsAre(40 + (4 * kLarge), 42, 28, 14));
 }
 
-TEST(LiftVulkan, NodesKnowTheirCallAndItsSource) {
+TEST(ImportVulkan, NodesKnowTheirCallAndItsSource) {
   pte::Program program = program_around(vk::serialize(accumulator()));
   SourceInfo sources;
   sources["forward"].delegated_origins[{0, 2}] = {
       std::make_shared<Origin>(Origin{"aten.flipud.default", "model.py", 41})};
   program.named_data[std::string(kSourceInfoKey)] = Bytes::holding(serialize(sources));
-  const Graph graph = lift(program).methods[0].graph;
+  const Graph graph = import_pte(program).methods[0].graph;
   const Origin& flip = *graph[graph.outputs[0]].origins[0];
   EXPECT_EQ(std::tuple(flip.line, flip.instruction, flip.debug_handle), std::tuple(41, 0, 2));
   const Origin& sum = *graph[graph.outputs[1]].origins[0];
   EXPECT_EQ(std::tuple(sum.op, sum.debug_handle), std::tuple("aten.add.Tensor", 1));
 }
 
-TEST(LiftVulkan, AnActivationMovesBeforeTheViewOfAConvolution) {
+TEST(ImportVulkan, AnActivationMovesBeforeTheViewOfAConvolution) {
   Case test;
   const Value image =
       test.builder.add(prim::Convolution{{{}, {.size = 3}}, 1},
@@ -84,8 +85,8 @@ TEST(LiftVulkan, AnActivationMovesBeforeTheViewOfAConvolution) {
   EXPECT_TRUE(all_close(run_reference(after, test.inputs), run_reference(before, test.inputs), 0));
 }
 
-/// Lifting replaces the fit by GELU itself, so no run of a payload would show an error in it.
-TEST(LiftVulkan, TheFitThatStandsForGeluIsCloseToIt) {
+/// The importer replaces the fit by GELU itself, so no run of a payload would show an error in it.
+TEST(ImportVulkan, TheFitThatStandsForGeluIsCloseToIt) {
   for (int step = -2000; step <= 2000; ++step) {
     const double x = step / 100.0;
     double polynomial = 0;
@@ -94,7 +95,7 @@ TEST(LiftVulkan, TheFitThatStandsForGeluIsCloseToIt) {
   }
 }
 
-TEST(LiftVulkan, ErrorsSayWhatIsWrong) {
+TEST(ImportVulkan, ErrorsSayWhatIsWrong) {
   using vk::Payload;
   EXPECT_THAT(error_after([](Payload& payload) { payload.calls[2].op = "et_vk.q8ta_add.default"; }),
               HasSubstr("quantized operators are not supported"));
@@ -114,21 +115,21 @@ TEST(LiftVulkan, ErrorsSayWhatIsWrong) {
               HasSubstr("but the Vulkan delegate expects"));
 }
 
-TEST(LiftVulkan, OtherBackendsAreRefused) {
+TEST(ImportVulkan, OtherBackendsAreRefused) {
   pte::Program program = program_around(vk::serialize(accumulator()));
   program.plans[0].delegates[0].backend = "CoreMLBackend";
-  EXPECT_THAT(error_of([&] { lift(program); }),
+  EXPECT_THAT(error_of([&] { import_pte(program); }),
               HasSubstr("the delegate CoreMLBackend, which is not supported"));
 }
 
-TEST(LiftVulkan, ADamagedByteIsHarmlessOrAnError) {
+TEST(ImportVulkan, ADamagedByteIsHarmlessOrAnError) {
   const std::string whole = vk::serialize(accumulator());
   int64_t refused = 0;
   for (size_t position = 0; position < whole.size(); ++position) {
     for (const char mask : {'\x01', '\x02', '\x04', '\xff'}) {
       std::string damaged = whole;
       damaged[position] = static_cast<char>(damaged[position] ^ mask);
-      refused += error_of([&] { lift(program_around(damaged)); }) != "no error" ? 1 : 0;
+      refused += error_of([&] { import_pte(program_around(damaged)); }) != "no error" ? 1 : 0;
     }
   }
   EXPECT_GT(refused, std::ssize(whole));

@@ -38,17 +38,17 @@ def assert_runs_like(module, model, *flags):
     assert_match(run(model, [X], Path(), *flags)[0], [pytorch_results(module, X)])
 
 
-def lower_with_stock(module, constants=None, **options):
+def lower_with_executorch(module, constants=None, **options):
     edge = exir.to_edge(torch.export.export(module, X), constant_methods=constants)
     return edge.to_executorch(exir.ExecutorchBackendConfig(**options))
 
 
-def test_our_external_weights_serve_us_and_stock():
+def test_our_external_weights_serve_us_and_executorch():
     taper("compile", export(network(), X, "m.pt2"), "-o", "m.pte", "--weights-out", "m.ptd")
     assert Path("m.pte").stat().st_size < 64 * 64 * 4 < Path("m.ptd").stat().st_size
     assert_runs_like(network(), "m.pte", "--weights", "m.ptd")
-    on_stock = _load_for_executorch("m.pte", "m.ptd").forward(X)
-    assert_match([[on_stock[0].numpy()]], [pytorch_results(network(), X)])
+    on_executorch = _load_for_executorch("m.pte", "m.ptd").forward(X)
+    assert_match([[on_executorch[0].numpy()]], [pytorch_results(network(), X)])
 
     taper("compile", "m.pte", "--weights", "m.ptd", "-o", "whole.pte")
     assert_runs_like(network(), "whole.pte")
@@ -73,8 +73,8 @@ def test_missing_or_foreign_weights_are_refused():
         assert "truncated" in failure("run", "a.pte", "--weights", "cut.ptd")
 
 
-def test_we_read_the_external_weights_of_stock():
-    program = lower_with_stock(network(), external_constants=True)
+def test_we_read_the_external_weights_of_executorch():
+    program = lower_with_executorch(network(), external_constants=True)
     Path("m.pte").write_bytes(program.buffer)
     program.write_tensor_data_to_file(".")
     assert_runs_like(network(), "m.pte", "--weights", next(Path().glob("*.ptd")))
@@ -86,7 +86,7 @@ def test_a_bundle_runs_its_test_cases():
         MethodTestCase(X, module(*X).detach()),
         MethodTestCase(other, module(*other).detach() + 0.5),
     ]
-    bundle = BundledProgram(lower_with_stock(module), [MethodTestSuite("forward", cases)])
+    bundle = BundledProgram(lower_with_executorch(module), [MethodTestSuite("forward", cases)])
     Path("m.bpte").write_bytes(serialize_from_bundled_program_to_flatbuffer(bundle))
 
     notes = taper("run", "m.bpte", "-o", "cases").stderr
@@ -100,16 +100,16 @@ def test_a_bundle_runs_its_test_cases():
 
 def test_constant_methods_go_both_ways():
     constants = {"length": 2**40, "scale": 0.25, "causal": True, "name": "hi"}
-    Path("stock.pte").write_bytes(lower_with_stock(network(), constants).buffer)
+    Path("executorch.pte").write_bytes(lower_with_executorch(network(), constants).buffer)
     flags = [
         f"--constant={name}={json.dumps(value).strip(chr(34))}" for name, value in constants.items()
     ]
     taper("compile", export(network(), X, "m.pt2"), "-o", "ours.pte", *flags)
-    taper("compile", "stock.pte", "-o", "again.pte")
-    for file in ("stock.pte", "ours.pte", "again.pte"):
-        on_stock = _load_for_executorch(file)
+    taper("compile", "executorch.pte", "-o", "again.pte")
+    for file in ("executorch.pte", "ours.pte", "again.pte"):
+        on_executorch = _load_for_executorch(file)
         for name, value in constants.items():
-            assert on_stock.run_method(name, []) == [value]
+            assert on_executorch.run_method(name, []) == [value]
             taper("run", file, "-m", name, "-o", "out")
             assert np.load("out/output0.npy").tolist() == (list(b"hi") if name == "name" else value)
 
@@ -117,9 +117,9 @@ def test_constant_methods_go_both_ways():
 def test_constants_as_people_type_them():
     command = ("compile", export(network(), X, "m.pt2"), "-o", "m.pte", "--constant")
     taper(*command, "ids=[1, 2 ,3]", "--constant", "cached=True")
-    on_stock = _load_for_executorch("m.pte")
-    assert on_stock.run_method("ids", []) == [1, 2, 3]
-    assert on_stock.run_method("cached", [])[0] is True
+    on_executorch = _load_for_executorch("m.pte")
+    assert on_executorch.run_method("ids", []) == [1, 2, 3]
+    assert on_executorch.run_method("cached", [])[0] is True
     assert "does not fit" in failure(*command, "big=" + "9" * 20)
 
 
@@ -247,7 +247,7 @@ def test_later_pickle_protocols(protocol):
 
 
 def test_a_program_with_inline_constants():
-    stored = deserialize_pte_binary(lower_with_stock(network()).buffer).program
+    stored = deserialize_pte_binary(lower_with_executorch(network()).buffer).program
     assert len(stored.constant_buffer) > 1
     Path("m.pte").write_bytes(_program_to_flatbuffer(stored).data)
     assert_runs_like(network(), "m.pte")

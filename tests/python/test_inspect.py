@@ -1,4 +1,4 @@
-"""What `taper inspect` reads from programs, records and dumps, ours and stock's."""
+"""What `taper inspect` reads from programs, records and dumps, ours and ExecuTorch's."""
 
 import inspect
 import json
@@ -51,7 +51,7 @@ class Files:
         return cls(*(stem.with_suffix(suffix) for suffix in (".pte", ".etrecord", ".etdump")))
 
 
-def made_by_stock(stem, methods, calls, partitioners=(), **options):
+def made_by_executorch(stem, methods, calls, partitioners=(), **options):
     """`calls` are pairs of a method's name and its inputs."""
     files = Files.at(stem)
     program = exir.to_edge_transform_and_lower(
@@ -78,13 +78,13 @@ def made_by_us(stem, module, *flags, inputs=(X,), **options):
 def made(tmp_path_factory):
     folder = tmp_path_factory.mktemp("made")
 
-    def stock(name, *partitioners):
+    def executorch(name, *partitioners):
         program = torch.export.export(Network().eval(), (X,))
-        return made_by_stock(folder / name, program, [("forward", (X,))] * 3, partitioners)
+        return made_by_executorch(folder / name, program, [("forward", (X,))] * 3, partitioners)
 
     return {
-        "stock": stock("stock"),
-        "xnnpack": stock("xnnpack", XnnpackPartitioner()),
+        "executorch": executorch("executorch"),
+        "xnnpack": executorch("xnnpack", XnnpackPartitioner()),
         "ours": made_by_us(folder / "ours", Network()),
         "vulkan": made_by_us(folder / "vulkan", Network(), "--backend", "vulkan"),
     }
@@ -126,14 +126,14 @@ def line_of(text):
 # Programs
 
 
-def test_a_program_of_stock_is_listed_instruction_by_instruction(made):
-    (plan,) = deserialize_pte_binary(made["stock"].program.read_bytes()).program.execution_plan
+def test_a_program_of_executorch_is_listed_instruction_by_instruction(made):
+    (plan,) = deserialize_pte_binary(made["executorch"].program.read_bytes()).program.execution_plan
     stored = [
         "{0.name}.{0.overload}".format(plan.operators[instruction.instr_args.op_index])
         for instruction in plan.chains[0].instructions
         if isinstance(instruction.instr_args, KernelCall)
     ]
-    method = methods("--program", made["stock"].program)["forward"]
+    method = methods("--program", made["executorch"].program)["forward"]
     assert [node["operator"] for node in method["nodes"] if node["kind"] == "call"] == stored
     convolution, relu = node_of(method, "convolution"), node_of(method, "relu")
     assert convolution["arguments"]["stride"] == "[1, 1]"
@@ -141,7 +141,7 @@ def test_a_program_of_stock_is_listed_instruction_by_instruction(made):
     assert [arena["bytes"] for arena in method["arenas"]] == plan.non_const_buffer_sizes[1:]
 
 
-@pytest.mark.parametrize("name", ["stock", "xnnpack", "ours", "vulkan"])
+@pytest.mark.parametrize("name", ["executorch", "xnnpack", "ours", "vulkan"])
 def test_edges_lead_from_the_input_to_the_output(made, name):
     for method in both_views(made[name]):
         reached = {node["name"] for node in method["nodes"] if node["kind"] == "input"}
@@ -155,7 +155,7 @@ def test_edges_lead_from_the_input_to_the_output(made, name):
         assert {"output0", node_of(method, "cumsum")["name"]} <= reached
 
 
-@pytest.mark.parametrize("name", ["stock", "xnnpack", "ours", "vulkan"])
+@pytest.mark.parametrize("name", ["executorch", "xnnpack", "ours", "vulkan"])
 def test_tensors_that_live_together_lie_apart(made, name):
     method = both_views(made[name])[0]
     order = {node["name"]: k for k, node in enumerate(method["nodes"])}
@@ -171,7 +171,7 @@ def test_tensors_that_live_together_lie_apart(made, name):
             assert not meet or min(ends) <= max(a["offset"], b["offset"])
 
 
-@pytest.mark.parametrize("name", ["stock", "xnnpack", "ours", "vulkan"])
+@pytest.mark.parametrize("name", ["executorch", "xnnpack", "ours", "vulkan"])
 def test_the_parts_of_a_file_add_up(made, name):
     def check(share):
         assert share["bytes"] >= 0
@@ -202,7 +202,7 @@ def test_operators_that_taper_cannot_run_are_listed():
 # Times
 
 
-@pytest.mark.parametrize("name", ["stock", "ours"])
+@pytest.mark.parametrize("name", ["executorch", "ours"])
 def test_times_are_those_that_the_inspector_reads(made, name):
     events = events_of(made[name].dump)
     kernels = [e for e in events if e.name == "OPERATOR_CALL"]
@@ -213,7 +213,7 @@ def test_times_are_those_that_the_inspector_reads(made, name):
         assert timed == [pytest.approx(event.perf_data.raw) for event in kernels]
 
 
-@pytest.mark.parametrize("name", ["stock", "ours", "vulkan"])
+@pytest.mark.parametrize("name", ["executorch", "ours", "vulkan"])
 def test_a_record_gives_times_their_source_lines(made, name):
     method = both_views(made[name])[1]
     node = node_of(method, "cumsum")
@@ -241,7 +241,7 @@ def test_the_events_of_xnnpack_become_nodes_of_their_delegates(made):
 
 def lowered_to_xnnpack(stem, module, *inputs):
     program = torch.export.export(module.eval(), inputs)
-    return made_by_stock(Path(stem), program, [("forward", inputs)], [XnnpackPartitioner()])
+    return made_by_executorch(Path(stem), program, [("forward", inputs)], [XnnpackPartitioner()])
 
 
 class Fork(nn.Module):
@@ -280,7 +280,7 @@ def test_a_kernel_is_not_put_in_the_delegate_that_ran_its_siblings():
     assert all(".py:" in node["source"] for node in method["nodes"] if "ms" in node)
 
 
-def test_the_map_of_stocks_vulkan_backend_is_not_believed(made):
+def test_the_map_of_executorchs_vulkan_backend_is_not_believed(made):
     """Its vulkan_graph_builder.py puts the places of nodes where their debug handles belong."""
     files = made["vulkan"]
     with ZipFile(files.record) as ours, ZipFile("m.etrecord", "w") as shifted:
@@ -296,7 +296,7 @@ def test_the_map_of_stocks_vulkan_backend_is_not_believed(made):
 
 
 def test_shaders_on_the_clock_of_a_gpu_are_not_counted_twice(made):
-    """The events are those of stock's VulkanBackend.cpp, which the wheel is built without."""
+    """The events are those of ExecuTorch's VulkanBackend.cpp, which the wheel is built without."""
     shader = '{"kernel_name": "conv2d_float", "dispatch_id": 0}'
     second = 10**9
     spans = [
@@ -325,13 +325,13 @@ def test_shaders_on_the_clock_of_a_gpu_are_not_counted_twice(made):
     }
 
 
-def test_each_run_of_stock_finds_its_method_and_dumps_add_up(tmp_path):
+def test_each_run_of_executorch_finds_its_method_and_dumps_add_up(tmp_path):
     programs = {
         name: torch.export.export(Lambda(lambda _, x, f=f: f(x)), (X,))
         for name, f in [("forward", torch.sin), ("other", torch.cos), ("idle", torch.exp)]
     }
     calls = [("other", (X,)), ("limit", ()), *[("forward", (X,))] * 2]
-    files = made_by_stock(tmp_path / "m", programs, calls, constant_methods={"limit": 8})
+    files = made_by_executorch(tmp_path / "m", programs, calls, constant_methods={"limit": 8})
     for subject in ([files.program], ["--etrecord", files.record]):
         found = methods(*subject, "--et_dump", files.dump, "--et_dump", files.dump)
         runs = Counter({name: len(method["call_ms"]) for name, method in found.items()})
@@ -353,13 +353,15 @@ def test_branches_sizes_and_state_do_not_make_a_dump_foreign(tmp_path):
     x = torch.ones(4, 3)
     shapes = ({0: torch.export.Dim("n", max=8)},)
     program = torch.export.export(Stateful(), (x,), dynamic_shapes=shapes)
-    stock = made_by_stock(tmp_path / "stock", program, [("forward", (x,)), ("forward", (-x,))])
-    on_program, _ = both_views(stock)
+    executorch = made_by_executorch(
+        tmp_path / "executorch", program, [("forward", (x,)), ("forward", (-x,))]
+    )
+    on_program, _ = both_views(executorch)
     assert [len(node_of(on_program, op)["ms"]) for op in ("sin", "cos", "mul.out")] == [1, 1, 2]
 
     ours = made_by_us(tmp_path / "ours", Stateful(), inputs=(x,), dynamic_shapes=shapes)
-    taper("run", stock.program, "--etdump", stock.dump)
-    for files in (ours, stock):
+    taper("run", executorch.program, "--etdump", executorch.dump)
+    for files in (ours, executorch):
         assert all(view["call_ms"] for view in both_views(files))
     taper("run", "ours.pt2", "--etdump", "source.etdump")
     assert max(node_of(methods("ours.pt2", "--et_dump", "source.etdump")["forward"], "sin")["ms"])
@@ -397,7 +399,7 @@ def test_a_dump_from_another_program_is_reported(made):
             assert f"{dump}: it is from another program" in message
         return message
 
-    for name, other in [("stock", "xnnpack"), ("xnnpack", "stock"), ("ours", "vulkan")]:
+    for name, other in [("executorch", "xnnpack"), ("xnnpack", "executorch"), ("ours", "vulkan")]:
         assert_foreign(made[name], made[other].dump)
     sine = made_by_us(Path("sine"), Network(activation=torch.sin))
     assert re.search("is sin.out .* but .* is aten.tanh", assert_foreign(made["ours"], sine.dump))

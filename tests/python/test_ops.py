@@ -1,4 +1,4 @@
-"""`taper ops`, against stock's own generators, on programs that stock made."""
+"""`taper ops`, against ExecuTorch's own generators, on programs that ExecuTorch made."""
 
 import json
 import re
@@ -107,32 +107,32 @@ def load(path):
 
 
 def in_order(oplist):
-    """Stock's lists come from sets. It repeats a key for calls that differ only in scalars."""
+    """ExecuTorch's lists come from sets, and repeat a key for calls that differ in scalars."""
     for op in oplist["operators"].values():
         op["debug_info"] = sorted(op["debug_info"])
     keys = oplist["et_kernel_metadata"]
     return oplist | {"et_kernel_metadata": {name: sorted(set(keys[name])) for name in keys}}
 
 
-def oplist_of_stock(program):
-    gen_oplist.gen_oplist(Path("stock.yaml"), model_file_path=str(program))
-    return load("stock.yaml")
+def oplist_of_executorch(program):
+    gen_oplist.gen_oplist(Path("executorch.yaml"), model_file_path=str(program))
+    return load("executorch.yaml")
 
 
 @pytest.mark.parametrize("name", ["dtypes", "sizes", "delegated", "empty"])
-def test_functions_yaml_is_that_of_stock(programs, name):
+def test_functions_yaml_is_that_of_executorch(programs, name):
     taper("ops", "--model_file_path", programs[name], "--output_path", "functions.yaml")
-    gen_ops_def.dump_yaml(programs[name], "stock.yaml")
-    assert Path("functions.yaml").read_text() == Path("stock.yaml").read_text()
+    gen_ops_def.dump_yaml(programs[name], "executorch.yaml")
+    assert Path("functions.yaml").read_text() == Path("executorch.yaml").read_text()
 
 
-def test_functions_yaml_has_the_schema_of_every_operator_of_pytorch_and_of_stock(programs):
+def test_functions_yaml_has_the_schema_of_every_operator_of_pytorch_and_of_executorch(programs):
     names = {*torch._C._dispatch_get_all_op_names(), *_get_operator_names()}
     names = sorted(name for name in names if name.startswith("aten::"))
     program = with_operators(programs["empty"], names, "all.pte")
     done = taper("ops", program, "--output_path", "functions.yaml")
-    gen_ops_def.dump_yaml(program, "stock.yaml")
-    assert Path("functions.yaml").read_text() == Path("stock.yaml").read_text()
+    gen_ops_def.dump_yaml(program, "executorch.yaml")
+    assert Path("functions.yaml").read_text() == Path("executorch.yaml").read_text()
     assert int(re.search(r"(\d+) operators", done.stdout)[1]) > 3000
 
 
@@ -145,25 +145,25 @@ def test_functions_yaml_covers_every_method_and_warns_of_other_operators(program
     assert {name.partition(":")[0] for name in others} == {"executorch_prim", "dim_order_ops"}
 
     done = taper("ops", *chosen, "--output_path", "functions.yaml")
-    gen_ops_def.dump_yaml(with_operators(programs["empty"], names, "one.pte"), "stock.yaml")
-    assert Path("functions.yaml").read_text() == Path("stock.yaml").read_text()
+    gen_ops_def.dump_yaml(with_operators(programs["empty"], names, "one.pte"), "executorch.yaml")
+    assert Path("functions.yaml").read_text() == Path("executorch.yaml").read_text()
     assert re.findall(r"^warning: no entry is written for (\S+):", done.stderr, re.M) == others
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_the_operator_list_is_that_of_stock(programs, name):
+def test_the_operator_list_is_that_of_executorch(programs, name):
     taper("ops", programs[name], "--oplist", "ours.yaml")
-    assert load("ours.yaml") == in_order(oplist_of_stock(programs[name]))
+    assert load("ours.yaml") == in_order(oplist_of_executorch(programs[name]))
 
 
-def test_the_list_for_many_programs_is_that_of_stock_merged(programs):
+def test_the_list_for_many_programs_is_that_of_executorch_merged(programs):
     taper("ops", *programs.values(), "--oplist", ".")
-    lists = [SelectiveBuilder.from_yaml_dict(oplist_of_stock(p)) for p in programs.values()]
+    lists = [SelectiveBuilder.from_yaml_dict(oplist_of_executorch(p)) for p in programs.values()]
     merged = reduce(combine_selective_builders, lists).to_dict()
     assert load("selected_operators.yaml") == in_order(merged)
 
 
-def test_stock_selects_dtypes_from_the_list(programs):
+def test_executorch_selects_dtypes_from_the_list(programs):
     taper("ops", programs["methods"], "--oplist", "ours.yaml")
     gen_selected_op_variants.write_selected_op_variants("ours.yaml", ".")
     header = Path("selected_op_variants.h").read_text()
@@ -206,7 +206,7 @@ def test_names_and_paths_stay_text(programs):
     for path in ("null", "1.5", "a: b\n#é😀"):
         with_operators(programs["empty"], names, path)
         done = taper("ops", path, "--oplist", "ours.yaml", "--output_path", "functions.yaml")
-        assert load("ours.yaml") == oplist_of_stock(path)
+        assert load("ours.yaml") == oplist_of_executorch(path)
     assert load("functions.yaml") == []
     assert "aten::none: PyTorch has no schema" in done.stderr
     assert done.stderr.count("\n") == len(names)

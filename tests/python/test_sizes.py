@@ -1,4 +1,4 @@
-"""The limits on sizes that vary: how they are set, and how they are enforced."""
+"""The limits on dynamic sizes: how they are set, and how they are enforced."""
 
 import json
 from pathlib import Path
@@ -51,7 +51,7 @@ def test_ranges_and_equalities_are_enforced_by_name():
         assert "dimension 1 is fixed" in call(model, ones(8, 1), ones(4, 2), status=1)
 
 
-def test_what_export_assumed_is_checked_here_and_on_stock():
+def test_what_export_assumed_is_checked_here_and_on_executorch():
     export(Fold(), (torch.ones(4, 3),), "m.pt2", dynamic_shapes=({0: Dim.AUTO},))
     taper("compile", "m.pt2", "-o", "m.pte", "--max", "rows.0=10")
     for model in ("m.pt2", "m.pte"):

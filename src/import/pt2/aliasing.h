@@ -30,7 +30,7 @@ Condition both(const Condition& a, const Condition& b);
 Condition is_dense(Builder& builder, const SymbolicLayout& layout, const Dims& order);
 /// Whether the tensor has elements, and some strides give it the new shape where it lies.
 Condition can_view_as(Builder& builder, const SymbolicLayout& layout, const Shape& new_shape);
-/// Whether one of the sizes that vary is 1.
+/// Whether one of the dynamic sizes is 1.
 Condition has_dynamic_one(Builder& builder, const Shape& shape);
 
 }  // namespace taper::pt2

@@ -108,7 +108,7 @@ void GraphReader::read_call(Json node, const aten::Operator& op, std::vector<Por
            std::string::npos;
   };
   if (name == "_assert_scalar" && std::ranges::any_of(spurious_assertions_, is_spurious)) return;
-  // Norms keep their float32 parameters beside a narrower input.
+  // Norms keep their float32 parameters beside a 16-bit input.
   if (autocasts_ && !ports.empty() && ports[0].kind == Port::Tensor && !name.ends_with("_norm"))
     autocast(call.arguments, meta(ports[0].name).dtype);
 
@@ -193,7 +193,7 @@ void GraphReader::store_result(const Call& call, size_t index, const Port& port,
     // A rule cannot tell a complex dtype from that of its parts.
     result = squeeze(slice(result, -1, 0, 1), {-1});
   }
-  // This check holds every rule against PyTorch on every model.
+  // This check compares every rule with PyTorch on every model.
   result = context_.symbols.conform(result, recorded);
 
   if (index < call.members.size() &&
@@ -220,7 +220,7 @@ bool GraphReader::returns_view(const Call& call, std::string_view result_name, V
     while (result != source && result.node().op.is_view()) result = result.operand(0);
     return result == source || result.as<prim::Gather>() != nullptr;
   }
-  // These may return a view of their argument, though their signatures hide it.
+  // These operators may return a view of their argument, though their signatures hide it.
   const bool hides_view = (name.ends_with("dropout") && name != "native_dropout") ||
                           name == "type_as" || name == "reshape_as" ||
                           name.starts_with("atleast_") || name.starts_with("unsafe_");
@@ -257,7 +257,7 @@ void GraphReader::link_if_sizes_decide(const Call& call, std::string_view copy_n
   if (is_fixed(shape)) return;
 
   // `to` goes by the strides even of axes of size 1, which operators do not set by any one rule.
-  // It never takes those of a contiguous tensor for channels-last.
+  // It never takes those of a contiguous tensor for NHWC.
   const bool is_to = name == "to";
   if (is_to && from.layout.is_contiguous()) return;
   const Dims nesting = from.layout.order();

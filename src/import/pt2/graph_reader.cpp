@@ -15,7 +15,8 @@ using simdjson::dom::array;
 
 constexpr std::string_view kInnerTensor = "export.access_subclass_inner_tensor.default";
 
-/// They check or compute types that the graph already fixes, or only mark places for a profiler.
+/// Ignored operators check or compute types that the graph already fixes, or only mark places for a
+/// profiler.
 bool is_ignored(std::string_view target) {
   return target == "aten._assert_tensor_metadata.default" ||
          target == "aten.promote_types.default" || target.starts_with("aten.result_type.") ||

@@ -52,7 +52,7 @@ std::string_view unsupported_dtype(int64_t code);
 struct TensorMeta {
   DType dtype;
   bool is_complex;
-  /// It counts a complex number as one element.
+  /// The layout counts a complex number as one element.
   Layout layout;
 
   /// `example` gives a value to each symbolic size. Without it they are refused.
@@ -61,7 +61,7 @@ struct TensorMeta {
 
 /// The operator's name as Python spells it, such as "aten.add.Tensor".
 std::string_view target_of(Json node);
-/// Likewise for the operator that is a node's first argument.
+/// The name of the operator that is a node's first argument.
 std::string_view wrapped_target_of(Json node);
 /// The innermost line outside PyTorch itself, and the innermost module.
 Origins origins_of(Json node, int64_t instruction = -1);

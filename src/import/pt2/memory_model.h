@@ -15,7 +15,7 @@ namespace taper::pt2 {
 struct ViewStep {
   Primitive view;
   std::shared_ptr<const ViewStep> before;
-  /// Its value when last read, with the number of writes to its storage until then.
+  /// The view's value when last read, with the number of writes to its storage until then.
   mutable std::optional<std::pair<Value, int64_t>> known = {};
 };
 
@@ -82,7 +82,7 @@ class MemoryModel {
   static Value value_after(const ViewStep* step, const Storage& storage);
   /// What the tensor's storage becomes when the tensor is given this value.
   Value storage_with(const Alias& tensor, Value value) const;
-  /// It grows with each write to the memory that the tensor has in PyTorch.
+  /// A version grows with each write to the memory that the tensor has in PyTorch.
   int64_t version_of(const Alias& tensor) const;
   /// Brings down the writes that were made to the storage's originals.
   void catch_up(size_t index);

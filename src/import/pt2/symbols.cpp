@@ -15,7 +15,7 @@ std::optional<int64_t> hint_of(Json expression) {
   return hint;
 }
 
-/// Such a size has a range of its own, under a key like "2*s6 + 1".
+/// A derived size has a range of its own, under a key like "2*s6 + 1".
 bool has_derived_size(const Members& ranges, std::string_view symbol) {
   for (const auto& [key, range] : ranges) {
     if (key.find_first_of("*+-") != std::string_view::npos &&

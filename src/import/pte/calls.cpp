@@ -155,8 +155,8 @@ void Calls::call_operator(int64_t index, const aten::Operator& op) {
   if (targets[0].kind == Target::Number) {
     const Values results = op.apply(builder_, arguments);
     if (results.empty()) return;
-    const auto known = source_.measured_symbols.find(index);
-    slots_.write_number(targets[0].slot, known == source_.measured_symbols.end()
+    const auto known = source_.unbacked_symbols.find(index);
+    slots_.write_number(targets[0].slot, known == source_.unbacked_symbols.end()
                                              ? aten::number_in(results[0])
                                              : aten::number_in(results[0], known->second.bounds(),
                                                                known->second.symbol_name()));
@@ -169,8 +169,8 @@ void Calls::call_operator(int64_t index, const aten::Operator& op) {
   require(!targets.empty(), "it has no out");
   const pte::TensorValue* first = pte::tensor_at(plan_, call.arguments[0]);
   TensorType out = slots_.declared_type(targets[0].slot);
-  const bool stays_narrow = first != nullptr && is_widened(call, targets[0].slot);
-  if (stays_narrow) out.dtype = DType::Float32;
+  const bool stays_float32 = first != nullptr && is_widened(call, targets[0].slot);
+  if (stays_float32) out.dtype = DType::Float32;
   Values results = apply_stored(builder_, op, std::move(arguments),
                                 {first != nullptr ? first->sizes : Dims(), out});
   const Values changed = take_written_aside(op.signature(), results, targets.size());
@@ -180,7 +180,7 @@ void Calls::call_operator(int64_t index, const aten::Operator& op) {
   if (targets[0].kind == Target::InPlace) {
     slots_.update(targets[0].slot, results[0]);
     slots_.move(targets[0].slot, call.arguments.back());
-  } else if (stays_narrow) {
+  } else if (stays_float32) {
     slots_.write_as(out.dtype, targets[0].slot, results[0]);
   } else {
     for (size_t k = 0; k < results.size(); ++k) slots_.write(targets[k].slot, results[k]);

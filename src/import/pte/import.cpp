@@ -24,10 +24,11 @@ std::optional<Literal> as_literal(const pte::Value& value) {
   return std::visit(convert, value);
 }
 
-class MethodLifter {
+class MethodImporter {
  public:
-  MethodLifter(const pte::Program& program, const ptd::Weights& external, const pte::Plan& plan,
-               const MethodSource& source, const OpenvinoPayloads& payloads, GuessedSizes& guesses)
+  MethodImporter(const pte::Program& program, const ptd::Weights& external, const pte::Plan& plan,
+                 const MethodSource& source, const OpenvinoPayloads& payloads,
+                 GuessedSizes& guesses)
       : program_(program),
         plan_(plan),
         source_(source),
@@ -36,7 +37,7 @@ class MethodLifter {
         delegates_(plan, source, payloads, guesses, builder_, slots_),
         calls_(plan, source, builder_, slots_, delegates_) {}
 
-  Method lift() {
+  Method read() {
     calls_.require_all();
     interface_.input_tree = plan_.input_tree;
     interface_.output_tree = plan_.output_tree;
@@ -149,31 +150,31 @@ class MethodLifter {
 
 /// Export would have fixed a size that an operator needs fixed, so such a size is pinned, and the
 /// method read again.
-Method lift_method(const pte::Program& program, const ptd::Weights& external, const pte::Plan& plan,
-                   const MethodSource& source) {
+Method import_method(const pte::Program& program, const ptd::Weights& external,
+                     const pte::Plan& plan, const MethodSource& source) {
   require_few_calls(std::ssize(plan.instructions));
   const OpenvinoPayloads payloads = load_openvino_payloads(program, plan, source);
   GuessedSizes guesses;
   for (int64_t readings = 1;; ++readings) {
     require_few_nodes(readings * std::ssize(plan.instructions));
-    MethodLifter lifter(program, external, plan, source, payloads, guesses);
+    MethodImporter importer(program, external, plan, source, payloads, guesses);
     try {
-      return lifter.lift();
+      return importer.read();
     } catch (const VaryingSize& error) {
-      if (!guesses.pin(error.size)) throw located(error, lifter.current_origins());
+      if (!guesses.pin(error.size)) throw located(error, importer.current_origins());
     }
   }
 }
 
 }  // namespace
 
-Model lift(const pte::Program& program, const ptd::Weights& external) {
+Model import_pte(const pte::Program& program, const ptd::Weights& external) {
   const auto stored = program.named_data.find(std::string(kSourceInfoKey));
   SourceInfo sources =
       stored == program.named_data.end() ? SourceInfo() : read_source_info(stored->second);
   Model model;
   for (const pte::Plan& plan : program.plans) {
-    model.methods.push_back(lift_method(program, external, plan, sources[plan.name]));
+    model.methods.push_back(import_method(program, external, plan, sources[plan.name]));
     model.has_opaque_parts |=
         std::ranges::count(plan.delegates, openvino::kBackend, &pte::Delegate::backend) > 0;
     model.is_for_gpu |=

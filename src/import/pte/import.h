@@ -8,6 +8,11 @@ namespace taper {
 
 /// Turns each method of a stored program back into a graph, with its Vulkan payloads inlined.
 /// Weights stay in their files.
-Model lift(const pte::Program& program, const ptd::Weights& external = {});
+Model import_pte(const pte::Program& program, const ptd::Weights& external = {});
+
+/// The former name of `import_pte`.
+inline Model lift(const pte::Program& program, const ptd::Weights& external = {}) {
+  return import_pte(program, external);
+}
 
 }  // namespace taper

@@ -18,7 +18,7 @@ using OpenvinoPayloads = std::map<int64_t, std::shared_ptr<const openvino::Paylo
 OpenvinoPayloads load_openvino_payloads(const pte::Program& program, const pte::Plan& plan,
                                         const MethodSource& source);
 
-/// Adds an opaque node for the call. Each size of an output that varies is measured.
+/// Adds an opaque node for the call. Each dynamic size of an output becomes an unbacked symbol.
 void call_openvino(const std::shared_ptr<const openvino::Payload>& payload,
                    const pte::Instruction& call, Builder& builder, Slots& slots,
                    GuessedSizes& guesses);

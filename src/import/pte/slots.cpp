@@ -108,7 +108,8 @@ Value Slots::view_by_address(pte::ValueId id) const {
   if (base == nullptr) invalid("value {} is read before anything writes it", id);
   require(declared(base->slot).dtype_code == declared(id).dtype_code,
           "value {} is a view of another dtype", id);
-  // It stands for a `view_copy`, which goes by logical order whatever the two dimension orders are.
+  // The view stands for a `view_copy`, which goes by logical order whatever the two dimension
+  // orders are.
   return reshape(base->value, declared_type(id).shape);
 }
 

@@ -64,7 +64,7 @@ void VulkanDelegate::list_missing(aten::MissingOperators& missing,
 std::map<ValueId, Tensor> VulkanDelegate::add_states() {
   std::map<ValueId, Tensor> initial_values;
   for (const auto& [id, source] : buffers_) {
-    const TensorType type = lifted_type(id);
+    const TensorType type = imported_type(id);
     const Value initial = cast(reshape(constant(source), type.shape), type.dtype);
     initial_values.emplace(id, evaluate_constant(builder_.graph(), initial.id()));
     written_[id] = {builder_.input(type)};
@@ -108,8 +108,8 @@ const vk::TensorValue& VulkanDelegate::declared(ValueId id) const {
   return *tensor;
 }
 
-TensorType VulkanDelegate::lifted_type(ValueId id) const {
-  return {precision_.lifted(declared(id).dtype), to_shape(declared(id).sizes)};
+TensorType VulkanDelegate::imported_type(ValueId id) const {
+  return {precision_.imported(declared(id).dtype), to_shape(declared(id).sizes)};
 }
 
 Value VulkanDelegate::constant(ValueId id) const {
@@ -118,7 +118,7 @@ Value VulkanDelegate::constant(ValueId id) const {
           id);
   const Tensor data = payload_.constants[tensor.constant].bytes.as_tensor(
       tensor.staging_dtype, tensor.sizes, Layout::contiguous(tensor.sizes).strides);
-  return cast(builder_.constant(data), precision_.lifted(tensor.dtype));
+  return cast(builder_.constant(data), precision_.imported(tensor.dtype));
 }
 
 Argument VulkanDelegate::read(ValueId id) const {
@@ -156,7 +156,7 @@ void VulkanDelegate::write(ValueId id, const Argument& argument) {
             : aten::number_in(slice(reshape(*tensor, {element_count(tensor->shape())}), 0, 0, 1));
     return;
   }
-  const TensorType room = lifted_type(id);
+  const TensorType room = imported_type(id);
   Value value = unpack(builder_, argument, aten::As<Value>{});
   const auto fits = [](const Size& size, const Size& bound) { return !always_less(bound, size); };
   if (!std::ranges::equal(value.shape(), room.shape, fits)) {
@@ -188,7 +188,7 @@ void VulkanDelegate::call_operator(const vk::Call& call, const aten::Operator& o
   if (const vk::TensorValue* first = vk::tensor_at(payload_, call.arguments[0]))
     types.first_argument = first->sizes;
   if (!std::holds_alternative<vk::SymInt>(payload_.values[targets[0]]))
-    types.first_result = lifted_type(targets[0]);
+    types.first_result = imported_type(targets[0]);
 
   const aten::Signature& signature = op.signature();
   for (size_t k = 0; k < arguments.size(); ++k)

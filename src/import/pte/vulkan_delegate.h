@@ -42,7 +42,7 @@ class VulkanDelegate {
  private:
   /// Throws unless the value is a tensor.
   const vk::TensorValue& declared(vk::ValueId id) const;
-  TensorType lifted_type(vk::ValueId id) const;
+  TensorType imported_type(vk::ValueId id) const;
   Value constant(vk::ValueId id) const;
 
   aten::Argument read(vk::ValueId id) const;

@@ -21,7 +21,7 @@ VulkanPrecision::VulkanPrecision(const vk::Payload& payload, const std::set<DTyp
     widened_[DType::Float32] = DType::Float64;
 }
 
-DType VulkanPrecision::lifted(DType stored) const {
+DType VulkanPrecision::imported(DType stored) const {
   const auto found = widened_.find(stored);
   return found == widened_.end() ? stored : found->second;
 }

@@ -8,7 +8,7 @@
 namespace taper {
 namespace {
 
-using xnn::Lifted;
+using xnn::Imported;
 
 /// The payload sees an argument's axes in the order of its memory.
 class Inliner {
@@ -19,15 +19,15 @@ class Inliner {
     const xnn::TensorValue& value = payload_.values.at(id);
     require(tensor.dtype() == dtype_of(value), "XNNPACK is given {}, and expects {}",
             to_string(tensor.node().type), to_string(dtype_of(value)));
-    const Lifted given = Lifted{tensor}.transposed(dim_order);
+    const Imported given = Imported{tensor}.transposed(dim_order);
     written_.insert_or_assign(id, value.dynamic_axes > 0 ? encode(given, value) : given);
   }
 
   void execute(const xnn::Node& node) {
-    std::vector<Lifted> inputs;
+    std::vector<Imported> inputs;
     inputs.reserve(node.inputs.size());
     for (const xnn::ValueId id : node.inputs) inputs.push_back(floats_of(id));
-    std::vector<Lifted> results = xnn::apply(node, std::move(inputs));
+    std::vector<Imported> results = xnn::apply(node, std::move(inputs));
     results[0] = encode(results[0], payload_.values.at(node.outputs[0]));
     for (size_t k = 0; k < results.size(); ++k)
       written_.insert_or_assign(node.outputs[k], results[k]);
@@ -40,21 +40,21 @@ class Inliner {
   }
 
  private:
-  Lifted read(xnn::ValueId id) const {
+  Imported read(xnn::ValueId id) const {
     const auto found = written_.find(id);
     require(found != written_.end(),
             "value {} of the XNNPACK delegate is read before anything writes it", id);
     return found->second;
   }
 
-  Lifted floats_of(xnn::ValueId id) const {
+  Imported floats_of(xnn::ValueId id) const {
     const xnn::TensorValue& value = payload_.values.at(id);
-    return value.constant ? Lifted{lift_constant(value, builder_)} : decode(read(id), value);
+    return value.constant ? Imported{import_constant(value, builder_)} : decode(read(id), value);
   }
 
   const xnn::Payload& payload_;
   Builder& builder_;
-  std::map<xnn::ValueId, Lifted> written_;
+  std::map<xnn::ValueId, Imported> written_;
 };
 
 }  // namespace

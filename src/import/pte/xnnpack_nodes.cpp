@@ -12,7 +12,7 @@ namespace taper::xnn {
 namespace {
 
 using prim::Window;
-using Inputs = std::vector<Lifted>;
+using Inputs = std::vector<Imported>;
 
 Dims to_channels_last() { return {0, 2, 3, 1}; }
 
@@ -23,20 +23,20 @@ Value call(std::string_view name, const std::vector<aten::Argument>& arguments) 
 }
 
 /// The value's axis that the payload knows by this number.
-int64_t axis_of(const Lifted& x, int64_t axis) {
+int64_t axis_of(const Imported& x, int64_t axis) {
   require(axis < x.value.rank(), "there is no axis {} in {}", axis, to_string(x.value.node().type));
   return x.is_channels_last ? to_channels_last()[axis] : axis;
 }
 
-/// The inputs, all in the same terms, and what is made of them.
-Lifted alike(const Inputs& inputs, const auto& combine) {
+/// The inputs, all in the same layout, and what is made of them.
+Imported alike(const Inputs& inputs, const auto& combine) {
   const bool are_images =
-      std::ranges::any_of(inputs, &Lifted::is_channels_last) &&
-      std::ranges::all_of(inputs, [](const Lifted& x) { return x.value.rank() <= 4; });
+      std::ranges::any_of(inputs, &Imported::is_channels_last) &&
+      std::ranges::all_of(inputs, [](const Imported& x) { return x.value.rank() <= 4; });
   Values values;
   values.reserve(inputs.size());
-  for (const Lifted& x : inputs)
-    values.push_back(are_images ? Lifted{with_rank(x.value, 4), x.is_channels_last}.image()
+  for (const Imported& x : inputs)
+    values.push_back(are_images ? Imported{with_rank(x.value, 4), x.is_channels_last}.image()
                                 : x.stored());
   return {combine(values), are_images};
 }
@@ -59,13 +59,13 @@ Value elementwise(const Node& node, const Values& x) {
 
 // Moving data
 
-void require_one_for_each_axis(const Node& node, const Lifted& x) {
+void require_one_for_each_axis(const Node& node, const Imported& x) {
   require(std::ssize(node.first) == x.value.rank() && node.second.size() == node.first.size(),
           "it has {} and {} numbers for {}", node.first.size(), node.second.size(),
           to_string(x.value.node().type));
 }
 
-Lifted sliced(const Node& node, Lifted x) {
+Imported sliced(const Node& node, Imported x) {
   require_one_for_each_axis(node, x);
   for (int64_t k = 0; k < x.value.rank(); ++k) {
     const int64_t axis = axis_of(x, k);
@@ -77,7 +77,7 @@ Lifted sliced(const Node& node, Lifted x) {
   return x;
 }
 
-Lifted padded(const Node& node, const Lifted& x) {
+Imported padded(const Node& node, const Imported& x) {
   require_one_for_each_axis(node, x);
   prim::Pad pad{Shape(node.first.size()), Shape(node.first.size()), node.number};
   for (int64_t k = 0; k < x.value.rank(); ++k) {
@@ -94,16 +94,16 @@ Value reshaped(const Node& node, Value x) {
   return call("view", {{x}, {std::move(sizes)}});
 }
 
-Lifted concatenated(const Node& node, const Inputs& parts) {
-  const auto first_image = std::ranges::find_if(parts, &Lifted::is_channels_last);
-  const Lifted& model = first_image == parts.end() ? parts[0] : *first_image;
-  for (const Lifted& part : parts)
+Imported concatenated(const Node& node, const Inputs& parts) {
+  const auto first_image = std::ranges::find_if(parts, &Imported::is_channels_last);
+  const Imported& model = first_image == parts.end() ? parts[0] : *first_image;
+  for (const Imported& part : parts)
     require(part.value.rank() == model.value.rank(), "its parts differ in rank");
   return alike(parts,
                [&](const Values& values) { return concat(values, axis_of(model, node.axis)); });
 }
 
-// Products
+// Matmuls and convolutions
 
 Value fully_connected(const Node& node, const Inputs& inputs) {
   Value weight = inputs[1].stored();
@@ -159,7 +159,7 @@ Value max_pool(const std::vector<Window>& windows, Value x) {
   return rounded_up.shape() == spelt_out.shape() ? rounded_up : spelt_out;
 }
 
-/// It does not count padding, which is uneven only where it stands for `ceil_mode`.
+/// XNNPACK's mean does not count padding, which is uneven only where it stands for `ceil_mode`.
 Value mean_pool(const std::vector<Window>& windows, Value x) {
   std::vector<Window> even = windows;
   for (Window& window : even) window.pad_after = window.pad_before;
@@ -175,7 +175,7 @@ Value mean_pool(const std::vector<Window>& windows, Value x) {
 }
 
 /// ExecuTorch writes this for `max(dim)` alone, so the window is a whole row or column.
-std::vector<Lifted> indexed_max(const std::vector<Window>& windows, Value x) {
+std::vector<Imported> indexed_max(const std::vector<Window>& windows, Value x) {
   const int64_t along = windows[0].size == x.size(2) && windows[1].size == 1 ? 0 : 1;
   const Window whole{x.size(2 + along).value(), x.size(2 + along).value()};
   if (windows[along] != whole || windows[1 - along] != Window())
@@ -184,9 +184,9 @@ std::vector<Lifted> indexed_max(const std::vector<Window>& windows, Value x) {
           {x.builder().add(prim::ArgReduce{true, 2 + along}, {x}), true}};
 }
 
-Lifted global_mean(const Node& node, Value x) {
+Imported global_mean(const Node& node, Value x) {
   const Value means = mean(x, {2, 3});
-  return (node.flags & kKeepsAxes) != 0 ? Lifted{means, true} : Lifted{squeeze(means, {2, 3})};
+  return (node.flags & kKeepsAxes) != 0 ? Imported{means, true} : Imported{squeeze(means, {2, 3})};
 }
 
 Value resized(const Node& node, Value x) {
@@ -209,13 +209,13 @@ uint32_t known_flags(Kind kind) {
   }
 }
 
-/// These keep the dtype.
-std::optional<Lifted> move(const Node& node, const Inputs& inputs) {
+/// Nodes that only move data, and so keep the dtype.
+std::optional<Imported> move(const Node& node, const Inputs& inputs) {
   switch (node.kind) {
     using enum fb::xnn::Kind;
     case Copy: return inputs[0];
     case StaticTranspose: return inputs[0].transposed(node.first);
-    case StaticReshape: return Lifted{reshaped(node, inputs[0].stored())};
+    case StaticReshape: return Imported{reshaped(node, inputs[0].stored())};
     case StaticSlice: return sliced(node, inputs[0]);
     case StaticConstantPad: return padded(node, inputs[0]);
     case Concatenate2:
@@ -226,8 +226,8 @@ std::optional<Lifted> move(const Node& node, const Inputs& inputs) {
   }
 }
 
-std::vector<Lifted> compute(const Node& node, const Inputs& inputs) {
-  const Lifted& x = inputs[0];
+std::vector<Imported> compute(const Node& node, const Inputs& inputs) {
+  const Imported& x = inputs[0];
   switch (node.kind) {
     using enum fb::xnn::Kind;
     case FullyConnected: return {{fully_connected(node, inputs)}};
@@ -248,28 +248,28 @@ std::vector<Lifted> compute(const Node& node, const Inputs& inputs) {
 
 }  // namespace
 
-Value Lifted::stored() const {
+Value Imported::stored() const {
   return is_channels_last ? permute(value, to_channels_last()) : value;
 }
 
-Value Lifted::image() const {
+Value Imported::image() const {
   require(value.rank() == 4, "{} is not an image", to_string(value.node().type));
   return is_channels_last ? value : permute(value, {0, 3, 1, 2});
 }
 
-Lifted Lifted::transposed(const Dims& order) const {
+Imported Imported::transposed(const Dims& order) const {
   require(std::ssize(order) == value.rank() && is_permutation(order), "its order does not suit {}",
           to_string(value.node().type));
   const Dims whole = is_channels_last ? permuted(to_channels_last(), order) : order;
-  return whole == to_channels_last() ? Lifted{value, true} : Lifted{permute(value, whole)};
+  return whole == to_channels_last() ? Imported{value, true} : Imported{permute(value, whole)};
 }
 
-std::vector<Lifted> apply(const Node& node, std::vector<Lifted> inputs) {
+std::vector<Imported> apply(const Node& node, std::vector<Imported> inputs) {
   if ((node.flags & ~known_flags(node.kind)) != 0)
     unsupported("it has the flags {:#x}", node.flags);
-  if (const std::optional<Lifted> moved = move(node, inputs)) return {*moved};
-  for (Lifted& input : inputs) input.value = cast(input.value, DType::Float32);
-  std::vector<Lifted> results = compute(node, inputs);
+  if (const std::optional<Imported> moved = move(node, inputs)) return {*moved};
+  for (Imported& input : inputs) input.value = cast(input.value, DType::Float32);
+  std::vector<Imported> results = compute(node, inputs);
   Value& result = results[0].value;
   if (node.limits && *node.limits != prim::Clamp{-kInfinity, kInfinity})
     result = clamp(result, node.limits->low, node.limits->high);

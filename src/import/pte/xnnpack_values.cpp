@@ -49,20 +49,20 @@ DType dtype_of(const TensorValue& value) {
   }
 }
 
-Value lift_constant(const TensorValue& value, Builder& builder) {
+Value import_constant(const TensorValue& value, Builder& builder) {
   const Data& data = value.constant.value();
   const bool has_nibbles = value.type == Type::ChannelInt4 || value.type == Type::GroupInt4;
   const Value stored = has_nibbles ? nibbles_of(value, data, builder)
                                    : stored_tensor(builder, data, dtype_of(value), value.sizes);
   if (is_float(stored.dtype())) return stored;
-  QuantTensors grid = per_tensor_quant(stored, value.affine);
-  if (value.type >= Type::ChannelInt8) grid.scale = scales_of(value, builder);
+  QuantTensors quant = per_tensor_quant(stored, value.quant_params);
+  if (value.type >= Type::ChannelInt8) quant.scale = scales_of(value, builder);
   // Only a bias is int32, and no kernel takes it so.
-  if (stored.dtype() == DType::Int32) return cast(stored, DType::Float32) * grid.scale;
-  return dequantize(stored, grid);
+  if (stored.dtype() == DType::Int32) return cast(stored, DType::Float32) * quant.scale;
+  return dequantize(stored, quant);
 }
 
-Lifted encode(Lifted x, const TensorValue& value) {
+Imported encode(Imported x, const TensorValue& value) {
   const DType dtype = dtype_of(value);
   if (value.dynamic_axes > 0) {
     const int64_t axis = std::max<int64_t>(x.value.rank() - value.dynamic_axes, 0);
@@ -74,15 +74,15 @@ Lifted encode(Lifted x, const TensorValue& value) {
   } else {
     require(value.type <= Type::UInt8, "a node gives a value of a type that only constants have");
     const Bounds range = range_of(dtype);
-    x.value = quantize(cast(x.value, DType::Float32), per_tensor_quant(x.value, value.affine),
+    x.value = quantize(cast(x.value, DType::Float32), per_tensor_quant(x.value, value.quant_params),
                        {dtype, range.min, range.max});
   }
   return x;
 }
 
-Lifted decode(Lifted x, const TensorValue& value) {
+Imported decode(Imported x, const TensorValue& value) {
   if (!is_float(dtype_of(value)))
-    x.value = dequantize(x.value, per_tensor_quant(x.value, value.affine));
+    x.value = dequantize(x.value, per_tensor_quant(x.value, value.quant_params));
   return x;
 }
 

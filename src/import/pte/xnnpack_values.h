@@ -5,14 +5,14 @@
 
 namespace taper::xnn {
 
-/// Of a tensor that holds the value at the payload's border.
+/// The dtype of a tensor that holds the value at the payload's border.
 DType dtype_of(const TensorValue& value);
 
 /// A constant as floats.
-Value lift_constant(const TensorValue& value, Builder& builder);
+Value import_constant(const TensorValue& value, Builder& builder);
 
 /// Floats as the value holds them, and back. A dynamically quantized value stays float32.
-Lifted encode(Lifted x, const TensorValue& value);
-Lifted decode(Lifted x, const TensorValue& value);
+Imported encode(Imported x, const TensorValue& value);
+Imported decode(Imported x, const TensorValue& value);
 
 }  // namespace taper::xnn

@@ -25,7 +25,7 @@ struct Field {
 
 /// A tensor or a number that a node gives.
 struct Result {
-  /// Such as "float32[1, 3, 224, 224]" or "int". A size that varies is its symbol, or "≤8".
+  /// Such as "float32[1, 3, 224, 224]" or "int". A dynamic size is its symbol, or "≤8".
   std::string type;
   int64_t bytes = 0;  ///< At the largest sizes, or the example's where there is no bound.
   /// The elements of a constant, where they are at hand.

@@ -20,10 +20,10 @@ Value floats(Value x) { return cast(x, DType::Float32); }
 
 /// From a scale and a zero point that have as many elements as `blocks`, in any shape.
 QuantTensors grid_for(Value x, const Shape& blocks, Value scale, MaybeValue zero_point) {
-  QuantTensors grid{reshape(floats(scale), blocks), per_tensor_quant(x, {1, 0}).zero_point};
+  QuantTensors quant{reshape(floats(scale), blocks), per_tensor_quant(x, {1, 0}).zero_point};
   if (zero_point && element_count(zero_point->shape()) != 0)
-    grid.zero_point = reshape(floats(*zero_point), blocks);
-  return grid;
+    quant.zero_point = reshape(floats(*zero_point), blocks);
+  return quant;
 }
 
 // How many blocks there are along each axis.
@@ -74,7 +74,7 @@ Value dequantize_blocks(Value x, const Shape& blocks, Value scale, MaybeValue ze
               dtype.value_or(DType::Float32));
 }
 
-// Choosing a grid for each call
+// Choosing quantization parameters for each call
 
 QuantTensors symmetric_grid(Value x, const Dims& axes, Bounds range, double epsilon,
                             bool may_clip) {
@@ -87,10 +87,10 @@ QuantTensors symmetric_grid(Value x, const Dims& axes, Bounds range, double epsi
   return {clamp(step, epsilon, kInfinity), full(x, step.shape(), std::trunc((high + low + 1) / 2))};
 }
 
-Values as_results(const QuantTensors& grid, const Shape& shape, DType scale_dtype = DType::Float64,
+Values as_results(const QuantTensors& quant, const Shape& shape, DType scale_dtype = DType::Float64,
                   DType zero_point_dtype = DType::Int64) {
-  return {cast(reshape(grid.scale, shape), scale_dtype),
-          cast(reshape(grid.zero_point, shape), zero_point_dtype)};
+  return {cast(reshape(quant.scale, shape), scale_dtype),
+          cast(reshape(quant.zero_point, shape), zero_point_dtype)};
 }
 
 Values choose_for_blocks(Value x, const std::string& mapping, const Shape& block, DType dtype,
@@ -113,10 +113,10 @@ Values choose_for_blocks(Value x, const std::string& mapping, const Shape& block
   const double least = epsilon.value_or(x.dtype() == DType::Float16 ? 0x1p-14 : FLT_MIN);
   const Value values = reshape(floats(x), split);
   const bool is_symmetric = mapping != "ASYMMETRIC";
-  const QuantTensors grid =
+  const QuantTensors quant =
       is_symmetric ? symmetric_grid(values, axes, {op.low, op.high}, least, mapping == "SYMMETRIC")
                    : choose_quant_tensors(values, axes, {op.low, op.high}, least);
-  return as_results(grid, keeps_axes ? blocks : kept, scale_dtype.value_or(x.dtype()),
+  return as_results(quant, keeps_axes ? blocks : kept, scale_dtype.value_or(x.dtype()),
                     zero_point_dtype.value_or(is_symmetric ? x.dtype() : DType::Int32));
 }
 
@@ -245,7 +245,7 @@ void add_quantized_rules(Rules& rules) {
   rules.add("quantized_decomposed::embedding_2bit.dtype", embedding_as<2>);
   rules.add("quantized_decomposed::add", add_quantized);
   rules.add("quantized_decomposed::mixed_linear", mixed_linear);
-  // Its scales go along the sum.
+  // The scales of `mixed_mm` run along K.
   rules.add("quantized_decomposed::mixed_mm",
             [](Value x, Value weight, Value scales, MaybeValue zero_points) {
               weight = dequantize_blocks(weight, per_channel(weight, 0), scales, zero_points);

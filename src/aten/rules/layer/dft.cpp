@@ -8,7 +8,7 @@
 namespace taper::aten::layer {
 namespace {
 
-/// Up to this length, one matrix product is faster than two smaller ones and the copies between.
+/// Up to this length, one matmul is faster than two smaller ones and the copies between.
 constexpr int64_t kShort = 128;
 /// The largest matrix for a length that has no factors to use.
 constexpr int64_t kLongestMatrix = 512;
@@ -54,7 +54,7 @@ int64_t middle_factor(int64_t n) {
 Parts transform(const Parts& x, const Size& n, const Size& count);
 
 Parts by_matrix(const Parts& x, const Size& n, const Size& count) {
-  return bilinear(product, x, root_table(x, x.real.size(-1), count, n));
+  return bilinear(torch_matmul, x, root_table(x, x.real.size(-1), count, n));
 }
 
 /// Cooley and Tukey: with n = a b, there are b transforms of length a, and then a of length b.

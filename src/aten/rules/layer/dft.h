@@ -1,4 +1,4 @@
-// The discrete Fourier transform along one axis, made of matrix products. None of these scales.
+// The discrete Fourier transform along one axis, made of matmuls. None of these scales.
 #pragma once
 
 #include "aten/complex.h"

@@ -12,23 +12,23 @@ Value difference(Value a, Value b) {
   return cast(a, dtype) - cast(b, dtype);
 }
 
-/// |a|^2 + |b|^2 - 2 a.b is one matrix product, but loses digits for points that are close.
-Value euclidean_by_product(Value a, Value b) {
+/// |a|^2 + |b|^2 - 2 a.b is one matmul, but loses digits for points that are close.
+Value euclidean_by_matmul(Value a, Value b) {
   b = transpose(b, -2, -1);
-  return sqrt(relu(sum(square(a), {-1}) + sum(square(b), {-2}) - (product(a, b) * 2)));
+  return sqrt(relu(sum(square(a), {-1}) + sum(square(b), {-2}) - (torch_matmul(a, b) * 2)));
 }
 
 Value all_distances(Value a, Value b, double p, std::optional<int64_t> mode) {
-  constexpr int64_t kAlwaysByProduct = 1;
-  constexpr int64_t kNeverByProduct = 2;
+  constexpr int64_t kAlwaysByMatmul = 1;
+  constexpr int64_t kNeverByMatmul = 2;
   const auto directly = [&] {
     return Values{squeeze(p_norm(unsqueeze(a, -2) - unsqueeze(b, -3), p, {-1}), {-1})};
   };
-  if (p != 2 || mode == kNeverByProduct) return directly()[0];
-  if (mode == kAlwaysByProduct) return euclidean_by_product(a, b);
+  if (p != 2 || mode == kNeverByMatmul) return directly()[0];
+  if (mode == kAlwaysByMatmul) return euclidean_by_matmul(a, b);
   // The two ways round differently, so the choice is PyTorch's.
   const Value is_large = integer(a.builder(), min(max(a.size(-2), b.size(-2)), 26)) > 25;
-  return branch(is_large, [&] { return Values{euclidean_by_product(a, b)}; }, directly)[0];
+  return branch(is_large, [&] { return Values{euclidean_by_matmul(a, b)}; }, directly)[0];
 }
 
 /// The distances between rows i < j, ordered by i and then by j.
@@ -69,7 +69,7 @@ Value renorm(Value x, double p, int64_t dim, double limit) {
 
 void add_distance_rules(Rules& rules) {
   rules.add("cdist _cdist_forward", all_distances);
-  rules.add("_euclidean_dist", euclidean_by_product);
+  rules.add("_euclidean_dist", euclidean_by_matmul);
   rules.add("pdist _pdist_forward", distances_within);
   rules.add("cosine_similarity", cosine_similarity);
   rules.add("pairwise_distance", pairwise_distance);

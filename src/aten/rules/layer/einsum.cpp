@@ -7,7 +7,7 @@ namespace taper::aten::layer {
 namespace {
 
 /// A tensor with a letter for each axis.
-struct Labelled {
+struct Labeled {
   Value value;
   std::string axes;
 
@@ -15,14 +15,14 @@ struct Labelled {
   const Size& size(char letter) const { return value.shape()[axes.find(letter)]; }
 
   /// With the diagonal of the axes that share a letter.
-  Labelled without_repeats() const {
+  Labeled without_repeats() const {
     for (int64_t second = 0; second < std::ssize(axes); ++second) {
       const auto first = static_cast<int64_t>(axes.find(axes[second]));
       if (first == second) continue;
       const Size size = value.size(first);
       const Value square = flatten(move_axis(value, second, first + 1), first, first + 1);
       const Value steps = iota(value.builder(), size) * integer(value.builder(), size + 1);
-      return Labelled{gather(square, first, {steps}), std::string(axes).erase(second, 1)}
+      return Labeled{gather(square, first, {steps}), std::string(axes).erase(second, 1)}
           .without_repeats();
     }
     return *this;
@@ -30,7 +30,7 @@ struct Labelled {
 
   /// With exactly these axes: the others are summed, and missing ones have size 1.
   Value arranged(const std::string& wanted) const {
-    Labelled kept{value, ""};
+    Labeled kept{value, ""};
     Dims summed;
     for (size_t k = 0; k < axes.size(); ++k) {
       if (wanted.find(axes[k]) == std::string::npos) {
@@ -50,7 +50,7 @@ struct Labelled {
 };
 
 /// Multiplies two terms, and sums over the letters that are not in `needed`.
-Labelled contract(const Labelled& a, const Labelled& b, const std::string& needed) {
+Labeled contract(const Labeled& a, const Labeled& b, const std::string& needed) {
   std::string batch, rows, columns, inner;
   const auto is_needed = [&](char letter) { return needed.find(letter) != std::string::npos; };
   for (const char letter : a.axes) {
@@ -90,9 +90,9 @@ std::string spell_ellipsis(std::string term, int64_t count) {
 }
 
 /// Multiplies the terms from the left, and sums each letter as soon as no later term needs it.
-Value sum_of_products(const std::vector<Labelled>& terms, const std::string& wanted) {
+Value sum_of_products(const std::vector<Labeled>& terms, const std::string& wanted) {
   require(!terms.empty(), "there are no operands");
-  Labelled result = terms[0];
+  Labeled result = terms[0];
   for (size_t k = 1; k < terms.size(); ++k) {
     std::string needed = wanted;
     for (size_t later = k + 1; later < terms.size(); ++later) needed += terms[later].axes;
@@ -115,7 +115,7 @@ Value einsum(std::string equation, const Values& tensors, const std::optional<Di
   std::erase(equation, ' ');
   if (equation.find("->") == std::string::npos) equation += "->" + implicit_result(equation);
   const size_t arrow = equation.find("->");
-  std::vector<Labelled> terms;
+  std::vector<Labeled> terms;
   int64_t ellipsis = 0;
   size_t start = 0;
   for (const Value& tensor : tensors) {
@@ -127,7 +127,7 @@ Value einsum(std::string equation, const Values& tensors, const std::optional<Di
     const std::string axes = spell_ellipsis(term, std::min(hidden, tensor.rank()));
     require(std::ssize(axes) == tensor.rank(), "the term '{}' does not fit rank {}", term,
             tensor.rank());
-    terms.push_back(Labelled{tensor, axes}.without_repeats());
+    terms.push_back(Labeled{tensor, axes}.without_repeats());
     start += term.size() + 1;
   }
   return sum_of_products(terms, spell_ellipsis(equation.substr(arrow + 2), ellipsis));
@@ -167,7 +167,7 @@ Value trilinear(Value a, Value b, Value c, const Dims& not_in_a, const Dims& not
   const auto term = [&](Value x, const Dims& absent) {
     const std::string axes = letters('a', rank, absent);
     require(std::ssize(axes) == x.rank(), "an operand does not fit its list of dimensions");
-    return Labelled{x, axes};
+    return Labeled{x, axes};
   };
   return sum_of_products({term(a, not_in_a), term(b, not_in_b), term(c, not_in_c)},
                          letters('a', rank, summed));

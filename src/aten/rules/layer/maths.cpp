@@ -54,9 +54,9 @@ Value p_norm(Value x, double p, const Dims& axes) {
   return power(sum(power(abs(x), p), axes), 1 / p);
 }
 
-Value product(Value a, Value b) {
-  require(a.rank() > 0 && b.rank() > 0, "a matrix product takes no scalars");
-  if (b.rank() == 1) return squeeze(product(a, unsqueeze(b, 1)), {-1});
+Value torch_matmul(Value a, Value b) {
+  require(a.rank() > 0 && b.rank() > 0, "a matmul takes no scalars");
+  if (b.rank() == 1) return squeeze(torch_matmul(a, unsqueeze(b, 1)), {-1});
   if (b.rank() == 2) return from_rows(matmul(as_rows(a), b), a);
   return a.rank() == 1 ? squeeze(matmul(a, b), {-2}) : matmul(a, b);
 }
@@ -64,7 +64,7 @@ Value product(Value a, Value b) {
 Value linear(Value x, Value weight, MaybeValue bias) {
   const bool bias_is_row = bias && bias->rank() == 1 && weight.rank() == 2 && x.rank() > 0;
   if (bias_is_row) return from_rows(matmul(as_rows(x), transpose(weight, 0, 1)) + *bias, x);
-  const Value result = product(x, transpose(weight, 0, -1));
+  const Value result = torch_matmul(x, transpose(weight, 0, -1));
   return bias ? result + *bias : result;
 }
 

@@ -31,7 +31,7 @@ Value put_adding(Value x, int64_t axis, const Values& indices, Value updates);
 /// The axes stay, with size 1. An infinite p gives an extreme, and 0 counts what is not zero.
 Value p_norm(Value x, double p, const Dims& axes);
 /// PyTorch's `matmul`: a vector serves as a row on the left and as a column on the right.
-Value product(Value a, Value b);
+Value torch_matmul(Value a, Value b);
 Value linear(Value x, Value weight, MaybeValue bias = {});
 /// Normalizes the last axis: a layer norm if `centered`, else an RMS norm.
 Value normalize(Value x, bool centered, double epsilon, MaybeValue weight = {},

@@ -1,4 +1,4 @@
-// Products of matrices and vectors.
+// Matmuls of matrices and vectors.
 #include "aten/rules/layer/families.h"
 #include "aten/rules/layer/maths.h"
 #include "base/check.h"
@@ -18,7 +18,7 @@ Value add_scaled(Value x, Value y, Operand beta, Operand alpha) {
 }
 
 Value add_gemm(Value x, Value a, Value b, Operand beta, Operand alpha) {
-  return add_scaled(x, product(a, b), beta, alpha);
+  return add_scaled(x, torch_matmul(a, b), beta, alpha);
 }
 
 Value outer(Value a, Value b) {
@@ -28,12 +28,12 @@ Value outer(Value a, Value b) {
 }
 
 /// Multiplies away the longest inner axis first, which keeps the partial products small.
-Value chain_product(Values factors) {
+Value chain_matmul(Values factors) {
   require(!factors.empty(), "there is nothing to multiply");
   while (factors.size() > 1) {
     const auto right = std::ranges::max_element(factors.begin() + 1, factors.end(), {},
                                                 [](Value x) { return x.size(0).bounds().max; });
-    right[-1] = product(right[-1], *right);
+    right[-1] = torch_matmul(right[-1], *right);
     factors.erase(right);
   }
   return factors[0];
@@ -52,7 +52,7 @@ Value matrix_power(Value x, int64_t n) {
 
 /// A mixture of experts: the rows before `ends[g]` that no earlier group has go through weight g.
 /// Shapes stay free of the data, at the price that a group with any rows multiplies them all.
-Value grouped_product(Value rows, Value weights, Value ends) {
+Value grouped_matmul(Value rows, Value weights, Value ends) {
   if (rows.rank() != 2 || weights.rank() != 3)
     unsupported("only a matrix times a stack of matrices is supported");
   require_few_calls(weights.size(0).value());
@@ -84,22 +84,22 @@ Value cross(Value a, Value b, int64_t dim) {
 }  // namespace
 
 void add_matmul_rules(Rules& rules) {
-  rules.add("matmul linalg_matmul mm bmm mv dot vdot", product);
+  rules.add("matmul linalg_matmul mm bmm mv dot vdot", torch_matmul);
   rules.add("_int_mm",
             [](Value a, Value b) { return matmul(cast(a, DType::Int32), cast(b, DType::Int32)); });
   rules.add("linear", linear);
-  rules.add("transformers::grouped_mm_fallback", grouped_product);
+  rules.add("transformers::grouped_mm_fallback", grouped_matmul);
   rules.add("_grouped_mm", [](Value rows, Value weights, std::optional<Value> ends,
                               std::optional<Value> bias, std::optional<DType> dtype) {
     if (bias) unsupported("a bias is not supported");
-    return cast(ends ? grouped_product(rows, weights, *ends) : matmul(rows, weights),
+    return cast(ends ? grouped_matmul(rows, weights, *ends) : matmul(rows, weights),
                 dtype.value_or(rows.dtype()));
   });
   rules.add("_weight_int8pack_mm", [](Value x, Value weight, Value scales) {
     return linear(x, cast(weight, x.dtype())) * scales;
   });
   rules.add("outer ger", outer);
-  rules.add("chain_matmul linalg_multi_dot", chain_product);
+  rules.add("chain_matmul linalg_multi_dot", chain_matmul);
   rules.add("matrix_power linalg_matrix_power", matrix_power);
   rules.add("linalg_vecdot",
             [](Value a, Value b, int64_t dim) { return squeeze(sum(a * b, {dim}), {dim}); });

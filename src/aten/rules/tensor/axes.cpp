@@ -54,7 +54,7 @@ Value stack(Values parts, int64_t axis) {
   return concat(parts, axis);
 }
 
-Values quant_tensors_of(Values vectors) {
+Values meshgrid(Values vectors) {
   Shape shape;
   for (const Value& vector : vectors) shape.push_back(element_count(vector));
   for (int64_t axis = 0; Value & vector : vectors)

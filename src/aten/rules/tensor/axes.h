@@ -31,7 +31,7 @@ Value drop_last(Value x, int64_t axis, const Size& count = 1);
 /// Joins tensors of one shape and dtype along a new axis.
 Value stack(Values parts, int64_t axis);
 /// Each vector, spread along its own axis of a grid that they span together.
-Values quant_tensors_of(Values vectors);
+Values meshgrid(Values vectors);
 
 /// No dimensions, and an empty list of them, both mean all.
 Dims or_all(Value x, const MaybeDims& dims);

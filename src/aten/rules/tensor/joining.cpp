@@ -111,13 +111,13 @@ Value kronecker_product(Value a, Value b) {
 }
 
 Value cartesian_product(const Values& vectors) {
-  return vectors.size() == 1 ? vectors[0] : flatten(stack(quant_tensors_of(vectors), -1), 0, -2);
+  return vectors.size() == 1 ? vectors[0] : flatten(stack(meshgrid(vectors), -1), 0, -2);
 }
 
 Value combinations(Value x, int64_t count, bool with_replacement) {
   require(count >= 0 && count <= kMaxRank, "cannot combine {} elements", count);
   if (count == 0) return slice(x, 0, 0, 0);
-  const Values grid = quant_tensors_of(Values(count, positions_along(x, 0)));
+  const Values grid = meshgrid(Values(count, positions_along(x, 0)));
   Value ascends = full(to_bool(x), grid[0].shape(), 1);
   for (int64_t k = 1; k < count; ++k)
     ascends = ascends & (with_replacement ? grid[k - 1] <= grid[k] : grid[k - 1] < grid[k]);

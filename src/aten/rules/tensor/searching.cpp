@@ -52,7 +52,7 @@ Value count_bins(Value bins, optional<Value> weights, const Size& fewest) {
   return tally(bins, count, weights->dtype() == DType::Float32 ? *weights : to_double(*weights));
 }
 
-/// The stretch of numbers that a histogram covers, with both of its ends.
+/// The range of numbers that a histogram covers, with both of its ends.
 struct Span {
   Value low;
   Value high;

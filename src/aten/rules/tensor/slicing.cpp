@@ -1,4 +1,4 @@
-// Operators that take or replace stretches of one axis. As in views.cpp, views stay views.
+// Operators that take or replace ranges of one axis. As in views.cpp, views stay views.
 #include "aten/rules/tensor/axes.h"
 #include "aten/rules/tensor/families.h"
 #include "base/check.h"

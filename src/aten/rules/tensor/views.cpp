@@ -77,9 +77,9 @@ Values each_at_least(Values tensors) {
 
 Values mesh_grid(Values vectors, const std::string& indexing) {
   require(indexing == "ij" || indexing == "xy", "the indexing '{}' is unknown", indexing);
-  if (indexing == "ij" || vectors.size() < 2) return quant_tensors_of(vectors);
+  if (indexing == "ij" || vectors.size() < 2) return meshgrid(vectors);
   std::swap(vectors[0], vectors[1]);
-  Values grid = quant_tensors_of(vectors);
+  Values grid = meshgrid(vectors);
   std::swap(grid[0], grid[1]);
   return grid;
 }
@@ -140,7 +140,7 @@ void add_view_rules(Rules& rules) {
   rules.add("broadcast_to", expand_to);
   rules.add("expand_as", [](Value x, Value other) { return expand(x, other.shape()); });
   rules.add("broadcast_tensors", broadcast);
-  rules.add("meshgrid", quant_tensors_of);
+  rules.add("meshgrid", meshgrid);
   rules.add("meshgrid.indexing", mesh_grid);
 
   rules.add("permute", permute_dims);

@@ -23,8 +23,8 @@ Fused clamped_convolution(const prim::Clamp& clamp, OperatorCall inner) {
   return inner;
 }
 
-Fused biased_linear(const Graph& graph, NodeId product, OperatorCall inner, NodeId bias) {
-  if (!is_linear(graph, product) || !emit::is_bias_of(graph, bias, product)) return std::nullopt;
+Fused biased_linear(const Graph& graph, NodeId linear, OperatorCall inner, NodeId bias) {
+  if (!is_linear(graph, linear) || !emit::is_bias_of(graph, bias, linear)) return std::nullopt;
   inner.arguments[2] = Weight{bias, Weight::Vector};
   return inner;
 }

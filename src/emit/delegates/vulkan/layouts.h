@@ -27,7 +27,7 @@ enum class Accepts : uint8_t {
   Image,
   WidthPacked,
   /// Any that leaves no lane of a texel unused. The operator could fill those with NaN, which a
-  /// later product would spread.
+  /// later matmul would spread.
   FullTexels,
   Any,
 };

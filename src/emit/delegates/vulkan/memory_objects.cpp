@@ -34,7 +34,8 @@ std::map<vk::ValueId, Lifetime> find_lifetimes(const vk::Payload& payload) {
   return lifetimes;
 }
 
-/// It is as large as its first user. Buffers and textures may need different kinds of memory.
+/// A memory object is as large as its first user. Buffers and textures may need different kinds of
+/// memory.
 struct MemoryObject {
   vk::Storage storage;
   std::map<int64_t, int64_t> users;  ///< From last use to first. None overlap.

@@ -42,7 +42,7 @@ class Operators {
     if (!takes_floats()) return lacking_for_type();
     switch (op.kind) {
       case Unary::Gelu:
-        // Its error of 5e-4 is that of rounding to half precision.
+        // The approximation's error of 5e-4 is that of rounding to half precision.
         if (specs_.effective(node_.type.dtype) != DType::Float16)
           return Refusal{"ExecuTorch's GELU is always the tanh approximation"};
         return call("gelu.default", Accepts::Any, {in(0), std::string("none")});
@@ -178,7 +178,7 @@ class Operators {
       return call("linear.default", Accepts::WidthPacked,
                   {in(0), weight(1, Weight::Matrix), kNone});
     if (rank > 3 || (rank == 3 && type(0).shape[0] != type(1).shape[0]))
-      return Refusal{"ExecuTorch's products have one batch axis, which does not broadcast"};
+      return Refusal{"ExecuTorch's matmuls have one batch axis, which does not broadcast"};
     return call(rank == 2 ? "mm.default" : "bmm.default", Accepts::WidthPacked, {in(0), in(1)});
   }
 

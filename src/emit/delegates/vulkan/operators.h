@@ -43,7 +43,7 @@ struct OperatorCall {
   /// An operand that the call computes on the way.
   std::optional<NodeId> absorbed = {};
 
-  /// Those that are tensors on the GPU.
+  /// The arguments that are tensors on the GPU.
   std::vector<NodeId> operands() const;
 };
 
@@ -57,7 +57,7 @@ inline constexpr std::monostate kNone;
 /// Some of ExecuTorch's shaders index only four axes, even in a buffer.
 inline constexpr int64_t kFourAxes = 4;
 
-/// It does not look at whether the GPU can hold the tensors.
+/// The choice does not depend on whether the GPU can hold the tensors.
 Choice choose_operator(const Graph& graph, NodeId id, const Specs& specs);
 /// The same for a convolution, pool or resize.
 Choice choose_image_operator(const Graph& graph, const Node& node, const Specs& specs);

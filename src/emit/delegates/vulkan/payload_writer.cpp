@@ -93,7 +93,7 @@ ValueId PayloadWriter::add_literal(vk::Value value, const std::string& content) 
   return entry->second;
 }
 
-/// A size that varies is computed outside, where every kind of arithmetic on sizes is at hand.
+/// A dynamic size is computed outside, where every kind of arithmetic on sizes is at hand.
 ValueId PayloadWriter::add_size(const Size& size) {
   if (size.is_fixed()) return add_literal(size.value(), to_string(size));
   Shape& sizes = instruction_.sizes;

@@ -45,7 +45,7 @@ class PayloadWriter {
 
   vk::Payload payload_;
   emit::DelegateCall instruction_;
-  /// Of the node whose calls are being added.
+  /// The origins of the node whose calls are being added.
   Origins origins_;
   std::vector<std::string> warnings_;
 

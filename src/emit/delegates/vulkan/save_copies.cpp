@@ -12,12 +12,11 @@ Rewritten unstack_linear(Value x, const Uses& uses) {
   if (x.rank() != 3 || rows.rank() != 2 || x.size(2) != rows.size(1)) return std::nullopt;
   const bool has_bias = is(rows, prim::Binary::Add) && rows.operand(1).is_constant() &&
                         rows.operand(1).size(0) == 1 && rows.operand(0).shape() == rows.shape();
-  const Value product = has_bias ? rows.operand(0) : rows;
-  if (!is_linear(x.builder().graph(), product.id()) || !uses.is_single(product))
-    return std::nullopt;
-  const Value input = product.operand(0);
+  const Value linear = has_bias ? rows.operand(0) : rows;
+  if (!is_linear(x.builder().graph(), linear.id()) || !uses.is_single(linear)) return std::nullopt;
+  const Value input = linear.operand(0);
   const Value result =
-      matmul(reshape(input, {x.size(0), x.size(1), input.size(1)}), product.operand(1));
+      matmul(reshape(input, {x.size(0), x.size(1), input.size(1)}), linear.operand(1));
   return has_bias ? result + rows.operand(1) : result;
 }
 
@@ -40,7 +39,7 @@ bool drops_axis_for_free(Value x, const Uses& uses, int depth = 0) {
   });
 }
 
-/// Attention on one sequence has four axes between its products, which take three.
+/// Attention on one sequence has four axes between its matmuls, which take three.
 Rewritten drop_first_axis_earlier(Value x, const Uses& uses) {
   const Value wide = x.operand(0);
   if (wide.rank() != 4 || wide.size(0) != 1 ||

@@ -30,7 +30,7 @@ struct Specs {
   std::array<int64_t, 3> texture_limits = {16384, 16384, 2048};
   /// In elements.
   int64_t buffer_limit = int64_t{128} << 20;
-  /// Those that were given, as a program stores them.
+  /// The specs that were given, as a program stores them.
   std::vector<pte::CompileSpec> stored;
 
   /// The type of a tensor on its way to and from the host.

@@ -16,56 +16,57 @@ using namespace prim;
 bool takes(Value x) { return why_unsupported(x.builder().graph(), x.id()).empty(); }
 
 Rewritten use_all_of_int8(Value x, const Uses& /*uses*/) {
-  const std::optional<QuantParams> affine = quant_params_of(x);
-  if (!affine || x.is_constant()) return std::nullopt;
+  const std::optional<QuantParams> quant_params = quant_params_of(x);
+  if (!quant_params || x.is_constant()) return std::nullopt;
   if (x.as<Dequantize>() != nullptr)
     return x.operand(0).dtype() == DType::UInt8 ? Rewritten(with_other_sign(x)) : std::nullopt;
   const Quantize& op = *x.as<Quantize>();
   const Quantize whole{DType::Int8, INT8_MIN, INT8_MAX};
   if (op.dtype != DType::Int8 || op == whole) return std::nullopt;
   const auto real = [&](int64_t steps) {
-    return (static_cast<float>(steps) - affine->zero_point) * affine->scale;
+    return (static_cast<float>(steps) - quant_params->zero_point) * quant_params->scale;
   };
   return quantize(clamp(x.operand(0), real(op.low), real(op.high)), quant_tensors_of(x), whole);
 }
 
-/// A product of rows that were flattened. XNNPACK takes them as they were, which needs no reshape
-/// of sizes that vary, and brings the product next to its activation.
+/// A matmul of rows that were flattened. XNNPACK takes them as they were, which needs no reshape
+/// of dynamic sizes, and brings the matmul next to its activation.
 Rewritten unflatten_rows(Value x, const Uses& uses) {
   if (x.as<Reshape>() == nullptr || x.rank() < 3) return std::nullopt;
-  Value product = x.operand(0);
-  if (product.rank() != 2 || product.size(1) != x.size(-1) || !uses.is_single(product))
+  Value linear = x.operand(0);
+  if (linear.rank() != 2 || linear.size(1) != x.size(-1) || !uses.is_single(linear))
     return std::nullopt;
   Rewritten bias;
-  if (is(product, Binary::Add) && product.operand(1).is_constant() &&
-      product.operand(1).shape() == Shape{1, x.size(-1)}) {
-    bias = product.operand(1);
-    product = product.operand(0);
+  if (is(linear, Binary::Add) && linear.operand(1).is_constant() &&
+      linear.operand(1).shape() == Shape{1, x.size(-1)}) {
+    bias = linear.operand(1);
+    linear = linear.operand(0);
   }
-  if (!linear_weight(x.builder().graph(), product.id()) || !uses.is_single(product) ||
-      !takes(product) || product.size(1) != x.size(-1))
+  if (!linear_weight(x.builder().graph(), linear.id()) || !uses.is_single(linear) ||
+      !takes(linear) || linear.size(1) != x.size(-1))
     return std::nullopt;
   Shape shape = x.shape();
-  shape.back() = product.operand(0).size(1);
-  Value rows = reshape(product.operand(0), shape);
+  shape.back() = linear.operand(0).size(1);
+  Value rows = reshape(linear.operand(0), shape);
   rows = view_before_dequantizing(rows).value_or(rows);
-  const Value whole = matmul(rows, product.operand(1));
+  const Value whole = matmul(rows, linear.operand(1));
   if (!takes(whole)) return std::nullopt;
   return bias ? whole + *bias : whole;
 }
 
 /// A convolution over one axis gains another, which it must keep until its epilogue is done.
 Rewritten reshape_after_epilogue(Value x, const Uses& uses) {
-  const std::optional<QuantParams> affine =
+  const std::optional<QuantParams> quant_params =
       x.as<Quantize>() != nullptr ? quant_params_of(x) : std::nullopt;
-  if ((x.as<Clamp>() == nullptr && !affine) || x.operand(0).as<Reshape>() == nullptr ||
+  if ((x.as<Clamp>() == nullptr && !quant_params) || x.operand(0).as<Reshape>() == nullptr ||
       !uses.is_single(x.operand(0)))
     return std::nullopt;
   const Value image = x.operand(0).operand(0);
   const Value head = image.as<Clamp>() != nullptr ? image.operand(0) : image;
   if (head.as<Convolution>() == nullptr || !uses.is_single(image)) return std::nullopt;
-  return reshape(affine ? quantize(image, per_tensor_quant(image, *affine), *x.as<Quantize>())
-                        : x.builder().add(x.node().op, {image}),
+  return reshape(quant_params
+                     ? quantize(image, per_tensor_quant(image, *quant_params), *x.as<Quantize>())
+                     : x.builder().add(x.node().op, {image}),
                  x.shape());
 }
 
@@ -128,7 +129,7 @@ Graph settle_quantization(Graph graph) {
 Rewritten adapt(Value x, const Uses& uses) {
   if (x.node().op.is<Reshape, Permute>()) {
     if (const Rewritten simpler = simplify_view(x, uses); simpler && *simpler != x) return simpler;
-    if (const Rewritten product = unflatten_rows(x, uses)) return product;
+    if (const Rewritten linear = unflatten_rows(x, uses)) return linear;
   }
   if (const Rewritten reshaped = reshape_after_epilogue(x, uses)) return reshaped;
   if (x.dtype() != DType::Float32 || takes(x)) return std::nullopt;

@@ -6,7 +6,7 @@
 namespace taper::emit::xnnpack {
 
 /// Makes all of int8 the range of static activations, and takes each `FakeQuantize` apart unless a
-/// product can have XNNPACK apply it.
+/// matmul can have XNNPACK apply it.
 Graph settle_quantization(Graph graph);
 
 Rewritten adapt(Value x, const Uses& uses);

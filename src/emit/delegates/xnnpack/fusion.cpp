@@ -51,16 +51,16 @@ class Fuser {
   }
 
   /// With floats times integers, XNNPACK multiplies the bias by the weight's scale.
-  bool takes_bias(NodeId product, bool on_integers) const {
-    return linear_weight(graph_, product) && (on_integers || !quantized_weight(graph_, product) ||
-                                              quantizes_dynamically(graph_, product));
+  bool takes_bias(NodeId linear, bool on_integers) const {
+    return linear_weight(graph_, linear) && (on_integers || !quantized_weight(graph_, linear) ||
+                                             quantizes_dynamically(graph_, linear));
   }
 
   bool adds_bias(NodeId id, bool on_integers) const {
     if (graph_[id].op != Binary{Binary::Add}) return false;
-    const NodeId product = operand(id, 0);
-    return is_private(product) && takes_bias(product, on_integers) &&
-           emit::is_bias_of(graph_, operand(id, 1), product);
+    const NodeId linear = operand(id, 0);
+    return is_private(linear) && takes_bias(linear, on_integers) &&
+           emit::is_bias_of(graph_, operand(id, 1), linear);
   }
 
   bool swaps_last_axes(NodeId id) const {
@@ -69,7 +69,7 @@ class Fuser {
     return graph_[id].op == Permute{order} && is_private(id);
   }
 
-  /// It computes on floats as it stands, but may be meant to go `on_integers`.
+  /// The call computes on floats as it stands, but may be meant to go `on_integers`.
   Call float_call(NodeId result, bool on_integers) const {
     Call call{result, result, {}};
     Origins later;

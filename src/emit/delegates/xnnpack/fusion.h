@@ -14,10 +14,10 @@ struct Call {
   NodeId result;
   /// The head's operands, with the integers behind them if it `is_on_integers`.
   std::vector<NodeId> inputs;
-  std::optional<NodeId> bias = {};  ///< Of a product.
+  std::optional<NodeId> bias = {};  ///< A matmul's bias.
   std::optional<prim::Clamp> limits = {};
   bool transposes_right = false;
-  /// It stands for a `Dequantize` of each input that is not constant, and a last `Quantize`.
+  /// The call stands for a `Dequantize` of each input that is not constant, and a last `Quantize`.
   bool is_on_integers = false;
   Origins origins = {};
 };

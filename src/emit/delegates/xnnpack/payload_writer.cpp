@@ -32,7 +32,7 @@ class CallWriter {
   void operator()(const Quantize& /*op*/) const { convert(); }
   void operator()(const Dequantize& /*op*/) const { convert(); }
 
-  /// Only products use it, and each quantizes for itself, so it may cross to another payload.
+  /// Only matmuls use it, and each quantizes for itself, so it may cross to another payload.
   void operator()(const FakeQuantize& op) const {
     if (element_count({head_.type.shape.begin() + op.axis, head_.type.shape.end() - 1}) != 1)
       warn_("XNNPACK quantizes each row on its own, where the model has one scale for several");
@@ -59,15 +59,15 @@ class CallWriter {
           graph_[call_.inputs[0]].origins);
     }
     const auto arrange = [](Value weight) { return transpose(weight, 0, 1); };
-    const std::optional<QuantizedWeight> narrow = quantized_weight(graph_, call_.head);
-    if (narrow && narrow->groups() > 1 && !fits_in_bfloat16(narrow->scales()))
+    const std::optional<QuantizedWeight> quantized = quantized_weight(graph_, call_.head);
+    if (quantized && quantized->groups() > 1 && !fits_in_bfloat16(quantized->scales()))
       warn_("XNNPACK keeps the scales of groups as bfloat16, which changes a weight by up to 0.4%");
-    const bool as_nibbles =
-        narrow && narrow->terms() % 2 == 0 && !call_.is_on_integers && narrow->fits_in_nibbles();
+    const bool as_nibbles = quantized && quantized->terms() % 2 == 0 && !call_.is_on_integers &&
+                            quantized->fits_in_nibbles();
     add_layer(plain(), {Kind::FullyConnected, {left}},
-              narrow ? constants().integers(*narrow, arrange, 0, as_nibbles)
-                     : constants().floats(*matrix, arrange),
-              narrow);
+              quantized ? constants().integers(*quantized, arrange, 0, as_nibbles)
+                        : constants().floats(*matrix, arrange),
+              quantized);
   }
 
   void operator()(const Convolution& op) const {
@@ -76,15 +76,16 @@ class CallWriter {
     const auto arrange = [&](Value weight) {
       return permute(weight, is_depthwise ? Dims{1, 2, 3, 0} : image());
     };
-    const auto narrow = call_.is_on_integers ? quantized_weight(graph_, call_.head) : std::nullopt;
+    const auto quantized =
+        call_.is_on_integers ? quantized_weight(graph_, call_.head) : std::nullopt;
     add_layer(image(),
               {.kind = is_depthwise ? Kind::DepthwiseConv2d : Kind::Conv2d,
                .inputs = {in(0, image())},
                .windows = op.windows,
                .groups = op.groups},
-              narrow ? constants().integers(*narrow, arrange, is_depthwise ? 3 : 0, false)
-                     : float_filter(arrange),
-              narrow);
+              quantized ? constants().integers(*quantized, arrange, is_depthwise ? 3 : 0, false)
+                        : float_filter(arrange),
+              quantized);
   }
 
   void operator()(const TransposedConvolution& op) const {
@@ -178,7 +179,7 @@ class CallWriter {
     return sizes;
   }
 
-  /// Channels-last if an input is.
+  /// NHWC if an input is.
   Order common_order() const {
     const auto is_image = [&](NodeId id) { return tensors_.order_of(id) == image(); };
     return std::ranges::any_of(call_.inputs, is_image) ? image() : plain();
@@ -221,13 +222,13 @@ class CallWriter {
   }
 
   void add_layer(const Order& order, xnn::Node node, xnn::TensorValue weight,
-                 const std::optional<QuantizedWeight>& narrow) const {
+                 const std::optional<QuantizedWeight>& quantized) const {
     node.inputs.push_back(tensors_.add_value(std::move(weight)));
     if (call_.bias) {
       node.inputs.push_back(tensors_.add_value(
-          narrow && call_.is_on_integers
-              ? constants().integer_bias(*call_.bias, *narrow,
-                                         tensors_[node.inputs[0]].affine.scale)
+          quantized && call_.is_on_integers
+              ? constants().integer_bias(*call_.bias, *quantized,
+                                         tensors_[node.inputs[0]].quant_params.scale)
               : constants().floats(*call_.bias, [](Value bias) { return flatten(bias, 0, -1); })));
     }
     add(order, std::move(node));

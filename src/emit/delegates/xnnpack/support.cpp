@@ -58,14 +58,14 @@ class Refusals {
   }
 
   std::string operator()(const Dequantize& /*op*/) const {
-    const std::optional<QuantParams> affine = quant_params_of(graph_, id_);
-    if (!affine || in(0).dtype != DType::Int8 || graph_[node_.operands[0]].is_constant)
+    const std::optional<QuantParams> quant_params = quant_params_of(graph_, id_);
+    if (!quant_params || in(0).dtype != DType::Int8 || graph_[node_.operands[0]].is_constant)
       return "XNNPACK dequantizes int8, with one fixed scale";
-    return unless(source_params(graph_, node_.operands[0]).value_or(*affine) == *affine,
+    return unless(source_params(graph_, node_.operands[0]).value_or(*quant_params) == *quant_params,
                   "its scale is not the one that it was quantized with");
   }
 
-  /// Only those that products take are left.
+  /// The only `FakeQuantize` nodes left are those that matmuls take.
   std::string operator()(const FakeQuantize& /*op*/) const { return ""; }
 
   std::string operator()(const Reduce& op) const {
@@ -80,7 +80,7 @@ class Refusals {
 
   std::string operator()(const MatMul& /*op*/) const {
     const std::optional<NodeId> matrix = linear_weight(graph_, id_);
-    if (!matrix) return unless(node_.type.rank() > 2, "XNNPACK's product needs a batch axis");
+    if (!matrix) return unless(node_.type.rank() > 2, "XNNPACK's matmul needs a batch axis");
     if (!graph_[*matrix].op.is<Dequantize>()) return "";
     const std::optional<QuantizedWeight> weight = quantized_weight(graph_, id_);
     if (!weight)
@@ -101,13 +101,13 @@ class Refusals {
   std::string operator()(const Pool& op) const {
     const auto windows = pool_windows(graph_, id_);
     if (node_.type.rank() != 4 || op.kind == Pool::ArgMax) return kNoNode;
-    if (!windows) return "it rounds up a size that varies";
+    if (!windows) return "it rounds up a dynamic size";
     if (std::ranges::all_of(*windows, [](const Window& window) { return window.size == 1; }))
       return "its window is one pixel";
     for (const Window& window : *windows) {
       const bool is_padded = window.pad_before + window.pad_after > 0;
       if (is_padded && op.kind == Pool::PaddedMean) return "XNNPACK's mean does not count padding";
-      // It reads the nearest pixel in place of padding, which a dilated window may not cover.
+      // XNNPACK reads the nearest pixel in place of padding, which a dilated window may not cover.
       if (is_padded && window.dilation > 1)
         return "XNNPACK gets a dilated window wrong at the border";
     }
@@ -129,7 +129,7 @@ class Refusals {
 
   std::string operator()(const Reshape& op) const {
     return unless(std::ranges::count(op.shape, false, &Size::is_fixed) <= 1,
-                  "XNNPACK reshapes with one size that varies at most");
+                  "XNNPACK reshapes with one dynamic size at most");
   }
 
   std::string operator()(const Permute& /*op*/) const { return ""; }
@@ -186,7 +186,7 @@ std::string why_unsupported(const Graph& graph, NodeId id) {
     if (std::string reason = tensor_refusal(graph, operand); !reason.empty()) return reason;
   }
   if (std::string reason = tensor_refusal(graph, id); !reason.empty()) return reason;
-  // Its softmax keeps a sum in each lane of several vectors.
+  // XNNPACK's softmax keeps a sum in each lane of several vectors.
   const bool is_spread = node.op.is<Softmax>() && most_terms(graph, id) <= 64 * kShortSum;
   return has_long_sums(graph, id) && !is_spread ? kLongSumRefusal
                                                 : node.op.visit(Refusals(graph, id));

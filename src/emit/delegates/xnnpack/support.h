@@ -21,16 +21,16 @@ std::optional<QuantParams> source_params(const Graph& graph, NodeId id);
 /// outside it instead, and is passed in as floats.
 bool is_embedded(const Graph& graph, NodeId id);
 
-/// For a product with one embedded matrix: that matrix, without any axes of size 1 before it.
+/// For a matmul with one embedded matrix: that matrix, without any axes of size 1 before it.
 std::optional<NodeId> linear_weight(const Graph& graph, NodeId id);
 
-/// The weight of such a product, or of a convolution, if XNNPACK has a type for it.
+/// The weight of such a matmul, or of a convolution, if XNNPACK has a type for it.
 std::optional<QuantizedWeight> quantized_weight(const Graph& graph, NodeId layer);
 
-/// Whether a product can have XNNPACK quantize its input, which is a `FakeQuantize`.
+/// Whether a matmul can have XNNPACK quantize its input, which is a `FakeQuantize`.
 bool quantizes_dynamically(const Graph& graph, NodeId id);
 
-/// A pool's windows, with `ceil` spelt as more padding. Nothing if that depends on sizes that vary.
+/// A pool's windows, with `ceil` spelled as more padding. Nothing if that depends on dynamic sizes.
 std::optional<std::vector<prim::Window>> pool_windows(const Graph& graph, NodeId id);
 
 }  // namespace taper::emit::xnnpack

@@ -17,20 +17,20 @@ Tensors::Order Tensors::order_of(NodeId id) const {
 }
 
 xnn::TensorValue Tensors::describe(NodeId id, const Order& order,
-                                   std::optional<QuantParams> affine) const {
+                                   std::optional<QuantParams> quant_params) const {
   const TensorType& type = graph_[id].type;
   xnn::TensorValue value{type.dtype == DType::Float16 ? xnn::Type::Float16 : xnn::Type::Float32,
                          permuted(largest_dims(type.shape), order)};
-  if (affine) {
+  if (quant_params) {
     value.type = xnn::Type::Int8;
-    value.affine = *affine;
+    value.quant_params = *quant_params;
   }
   return value;
 }
 
-ValueId Tensors::get(NodeId id, const Order& order, std::optional<QuantParams> affine) {
-  if (!affine) affine = source_params(graph_, id);
-  if (const auto known = values_.find({id, order, affine}); known != values_.end())
+ValueId Tensors::get(NodeId id, const Order& order, std::optional<QuantParams> quant_params) {
+  if (!quant_params) quant_params = source_params(graph_, id);
+  if (const auto known = values_.find({id, order, quant_params}); known != values_.end())
     return known->second;
   const Order made = order_of(id);
   ValueId value = 0;
@@ -38,15 +38,15 @@ ValueId Tensors::get(NodeId id, const Order& order, std::optional<QuantParams> a
     value = add_value(constants_.floats(id, [&](Value x) { return permute(x, order); }));
   } else if (order != made) {
     value = add_node({.kind = xnn::Kind::StaticTranspose,
-                      .inputs = {get(id, made, affine)},
+                      .inputs = {get(id, made, quant_params)},
                       .first = permuted(inverse_permutation(made), order)},
-                     describe(id, order, affine), graph_[id].origins);
+                     describe(id, order, quant_params), graph_[id].origins);
   } else {
-    value = add_value(describe(id, order, affine));
+    value = add_value(describe(id, order, quant_params));
     payload_.inputs[std::ssize(call_.tensors)] = value;
     call_.tensors.push_back(id);
   }
-  return values_[{id, order, affine}] = value;
+  return values_[{id, order, quant_params}] = value;
 }
 
 ValueId Tensors::add_value(xnn::TensorValue value) {

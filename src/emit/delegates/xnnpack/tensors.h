@@ -9,7 +9,7 @@
 
 namespace taper::emit::xnnpack {
 
-/// A payload as it grows. An image stays channels-last for as long as its users allow, and is
+/// A payload as it grows. An image stays NHWC for as long as its users allow, and is
 /// transposed once for all that want the other order.
 class Tensors {
  public:
@@ -24,8 +24,8 @@ class Tensors {
 
   /// The order in which a node was made. One from outside is plain.
   Order order_of(NodeId id) const;
-  /// `affine` is for int8 from outside, which has none of its own.
-  xnn::ValueId get(NodeId id, const Order& order, std::optional<QuantParams> affine = {});
+  /// `quant_params` is for int8 from outside, which has none of its own.
+  xnn::ValueId get(NodeId id, const Order& order, std::optional<QuantParams> quant_params = {});
 
   xnn::ValueId add_value(xnn::TensorValue value);
   /// Adds a node with a new value as its result.
@@ -38,7 +38,8 @@ class Tensors {
   emit::DelegateCall finish(const std::vector<NodeId>& outputs) &&;
 
  private:
-  xnn::TensorValue describe(NodeId id, const Order& order, std::optional<QuantParams> affine) const;
+  xnn::TensorValue describe(NodeId id, const Order& order,
+                            std::optional<QuantParams> quant_params) const;
 
   const Graph& graph_;
   emit::DataPool& data_;

@@ -14,7 +14,7 @@ std::string Backend::why_unsupported(const Graph& graph, NodeId id) const {
   return xnnpack::why_unsupported(graph, id);
 }
 
-/// These end in a clamp even where the model has none.
+/// Some of its operators end in a clamp even where the model has none.
 bool Backend::may_lose_nan(const Primitive& op) const {
   return Delegator::may_lose_nan(op) ||
          op.is<prim::Convolution, prim::TransposedConvolution, prim::MatMul, prim::Pool>();

@@ -26,7 +26,7 @@ struct Leaf {
   std::string_view tag;
   Json value;
 
-  /// That of the tensor or number that it refers to, or "".
+  /// The name of the tensor or number that it refers to, or "".
   std::string_view name() const {
     if (tag == "as_name") return value;
     return tag != "as_graph" && value["name"].is_string() ? text_of(value["name"]) : "";

@@ -23,7 +23,7 @@ struct Weights {
 };
 
 struct ExportedGraph {
-  /// It has no sites, and its inputs do not lead yet.
+  /// The graph has no sites, and its inputs do not lead yet.
   Graph graph;
   /// The node of each stored call, depth first.
   std::vector<Index> calls;
