@@ -71,9 +71,12 @@ def _custom_operators(program: ExportedProgram) -> dict[str, Any]:
 def _dim_names(program: ExportedProgram) -> dict[str, str]:
     """The name of the `Dim` behind each symbol, as the export's shape environment remembers it."""
     values = [node.meta.get("val") for node in program.graph.find_nodes(op="placeholder")]
-    sizes = [size for value in values if isinstance(value, torch.Tensor) for size in value.shape]
+    sizes: list[Any] = [
+        size for value in values if isinstance(value, torch.Tensor) for size in value.shape
+    ]
+    dynamic: list[Any] = [size.node for size in sizes if isinstance(size, torch.SymInt)]
     names = {}
-    for size in (each.node for each in sizes if isinstance(each, torch.SymInt)):
+    for size in dynamic:
         by_source = size.shape_env.source_name_to_debug_name
         for symbol in size.expr.free_symbols:
             for source in size.shape_env.var_to_sources.get(symbol, ()):
