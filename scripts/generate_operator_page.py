@@ -17,7 +17,7 @@ differ. In-place, `out=` and `_copy` spellings work wherever the plain form does
 Every operator here compiles, and runs on every device. The headings say where it is at home, as a
 trial call on small float32 or int64 tensors shows:
 
-- `portable` is listed if stock ExecuTorch runs the result with the kernels that it has.
+- `portable` is listed if ExecuTorch runs the result with the kernels that it has.
 - The backends `xnnpack`, `vulkan` and `openvino` are listed if the delegate takes all of the
   operator. A trial's weights and integers are inputs. XNNPACK and Vulkan take convolutions only
   with constant weights, and OpenVINO takes integers only where it is known that they are small.

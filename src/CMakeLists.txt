@@ -4,8 +4,11 @@ set_source_files_properties(${kernels} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 # The exceptions to each layer's optimization level.
 taper_optimize(-O2 graph/reference/elementwise.cpp graph/reference/movement.cpp)
-taper_optimize(-Os engines/cpu/adapt.cpp engines/cpu/concat_slots.cpp engines/cpu/fusion.cpp
-  engines/cpu/quantized_nodes.cpp engines/cpu/rearrange.cpp)
+# These run for each new shape.
+taper_optimize(-O2 graph/bound_graph.cpp graph/evaluate.cpp graph/size.cpp plan/memory_plan.cpp
+  plan/placement.cpp)
+taper_optimize(-Os engines/cpu/adapt.cpp engines/cpu/concat_slots.cpp engines/cpu/fused_graph.cpp
+  engines/cpu/fusion.cpp engines/cpu/rearrange.cpp)
 # GCC's -O2 vectorizes only loops of a known length.
 taper_optimize(-O3 base/elements.cpp formats/checksums.cpp graph/quantized_weights.cpp
   graph/reference/images.cpp graph/reference/quantization.cpp graph/reference/sums.cpp

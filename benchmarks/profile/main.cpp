@@ -6,7 +6,7 @@
 #include <algorithm>
 
 #include "cli/model_flags.h"
-#include "runtime/instance.h"
+#include "runtime/session.h"
 
 namespace taper {
 namespace {
@@ -17,14 +17,14 @@ double cost_of_recording(const cli::ModelFlags& flags, std::chrono::duration<dou
   const size_t method = find_method(program, flags.method);
   cli::Call call = cli::choose_calls(flags, program.methods()[method], flags.model).calls[0];
   const std::vector<TensorView> inputs(call.inputs.begin(), call.inputs.end());
-  Instance instance(program, open_engines(cli::session_options(flags, program), program.model()));
+  Session session(program, cli::session_options(flags, program));
 
   std::vector<Event> events;
   const auto time = [&](bool records) {
     events.clear();
-    instance.reset();
+    session.reset();
     const Clock::time_point start = Clock::now();
-    instance.run(method, inputs, call.outputs, records ? &events : nullptr);
+    session.impl().run(method, inputs, call.outputs, records ? &events : nullptr);
     return milliseconds_in(Clock::now() - start);
   };
   time(false);

@@ -75,6 +75,55 @@ typedef struct taper_session_options {
   int64_t loop_limit;
 } taper_session_options;
 
+/// A file's contents, in your memory.
+typedef struct taper_memory_file {
+  const void* data;
+  size_t size;
+} taper_memory_file;
+
+/// Your memory for one output, aligned to its elements. With NULL data, the session provides it.
+typedef struct taper_buffer {
+  void* data;
+  size_t size;  ///< In bytes.
+} taper_buffer;
+
+typedef enum taper_argument_kind {
+  TAPER_NONE,
+  TAPER_BOOLEAN,
+  TAPER_INTEGER,
+  TAPER_REAL,
+  TAPER_TEXT,
+  TAPER_INTEGERS,
+  TAPER_REALS,
+  TAPER_TENSOR,
+  TAPER_TENSORS
+} taper_argument_kind;
+
+/// An argument of a custom operator. Its kind says which field has its value.
+typedef struct taper_argument {
+  int32_t kind;     ///< A `taper_argument_kind`.
+  int64_t integer;  ///< Also a boolean.
+  double real;
+  size_t count;  ///< Of the bytes of text, or of the items of a list. A tensor is a list of one.
+  const char* text;
+  const int64_t* integers;
+  const double* reals;
+  const taper_tensor* tensors;
+} taper_argument;
+
+/// A contiguous tensor that a custom operator must fill.
+typedef struct taper_result {
+  int32_t dtype;  ///< A `taper_dtype`.
+  size_t rank;
+  const int64_t* shape;
+  void* data;
+} taper_result;
+
+/// A custom operator's kernel. It returns NULL, or a message with which the run then fails.
+typedef const char* (*taper_kernel)(void* context, const taper_argument* arguments,
+                                    size_t argument_count, const taper_result* results,
+                                    size_t result_count);
+
 typedef struct taper_program taper_program;
 typedef struct taper_session taper_session;
 
@@ -86,6 +135,15 @@ TAPER_API taper_status taper_set_memory_limit(int64_t bytes);
 /// `options` may be NULL.
 TAPER_API taper_status taper_program_load(const char* path, const taper_load_options* options,
                                           taper_program** program);
+/// The memory is not copied, so it must stay as it is until the program and its sessions are freed.
+TAPER_API taper_status taper_program_load_from_memory(taper_memory_file file,
+                                                      const taper_memory_file* weights,
+                                                      size_t weight_count, int32_t ignore_checksums,
+                                                      taper_program** program);
+/// Gives the sessions that are created afterwards a kernel for an operator such as "mylib::clip".
+/// No other thread may use the program meanwhile.
+TAPER_API taper_status taper_program_set_operator(taper_program* program, const char* name,
+                                                  taper_kernel kernel, void* context);
 /// Its sessions may outlive it. Takes NULL too.
 TAPER_API void taper_program_free(taper_program* program);
 /// The descriptions last as long as the program.
@@ -96,6 +154,8 @@ TAPER_API taper_status taper_program_methods(const taper_program* program,
 TAPER_API taper_status taper_session_create(const taper_program* program,
                                             const taper_session_options* options,
                                             taper_session** session);
+/// Another session like this one, in the initial state, that shares its worker threads.
+TAPER_API taper_status taper_session_spawn(const taper_session* session, taper_session** spawned);
 /// Takes NULL too.
 TAPER_API void taper_session_free(taper_session* session);
 /// Runs a method, or with NULL the one that the options chose. The outputs belong to the session.
@@ -104,6 +164,12 @@ TAPER_API void taper_session_free(taper_session* session);
 TAPER_API taper_status taper_session_run(taper_session* session, const char* method,
                                          const taper_tensor* inputs, size_t input_count,
                                          const taper_tensor** outputs, size_t* output_count);
+/// The same, with the first outputs' elements written to your buffers. It fails if one is too
+/// small.
+TAPER_API taper_status taper_session_run_into(taper_session* session, const char* method,
+                                              const taper_tensor* inputs, size_t input_count,
+                                              const taper_buffer* buffers, size_t buffer_count,
+                                              const taper_tensor** outputs, size_t* output_count);
 /// Gives the state its initial values again.
 TAPER_API taper_status taper_session_reset(taper_session* session);
 /// Makes the model's random numbers from here on follow from the seed.

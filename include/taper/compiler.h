@@ -22,6 +22,10 @@ TAPER_API Program load_model(const std::filesystem::path& path,
 TAPER_API Program load_model(const std::filesystem::path& path,
                              const std::vector<std::filesystem::path>& weights,
                              Checksums checksums);
+/// The same, as `Program::load_from_memory`.
+TAPER_API Program load_model_from_memory(const MemoryFile& file,
+                                         const std::vector<MemoryFile>& weights = {},
+                                         Checksums checksums = Checksums::Verify);
 
 /// The example inputs that a `.pt2` was exported with, if the file keeps any.
 TAPER_API std::optional<std::vector<Tensor>> load_example_inputs(const std::filesystem::path& path);

@@ -11,13 +11,16 @@
 #include <vector>
 
 #include "taper/error.h"
+#include "taper/operators.h"
 #include "taper/tensor.h"
 
 namespace taper {
 
 /// An input or output of a method.
 struct TensorInfo {
-  std::string name;  ///< Inputs have their names from the source where the file keeps them.
+  /// From the source, where it had one and the file keeps it. Other outputs are "output0" and so
+  /// on.
+  std::string name;
   DType dtype;
   /// The largest size of each dimension, or INT64_MAX where there is no limit.
   Dims shape;
@@ -32,13 +35,22 @@ struct MethodInfo {
   std::vector<TensorInfo> outputs;
 };
 
-/// Whether loading holds a file to the checksums that it has.
+/// Whether loading verifies the checksums that a file has.
 enum class Checksums : uint8_t { Verify, Ignore };
 
-struct Model;
+/// A file's contents, in memory that `owner` keeps alive, or that you do if that is null. They must
+/// stay as they are until the program that is loaded from them, and its sessions, are gone.
+struct MemoryFile {
+  std::span<const std::byte> bytes;
+  std::shared_ptr<const void> owner = {};
+};
 
-/// A loaded model. It is immutable, cheap to copy, and can be shared between threads.
-/// Weights are mapped from a large file. If that is overwritten in place, calls fail with
+struct Model;
+class PreparedProgram;
+
+/// A loaded model. It is immutable, cheap to copy, and can be shared between threads. Its
+/// sessions share its optimized graphs, and on the CPU its packed weights, which last as long as
+/// it. Weights are mapped from a large file. If that is overwritten in place, calls fail with
 /// `ErrorKind::Io`. It may be deleted, or replaced by a rename.
 class TAPER_API Program {
  public:
@@ -50,21 +62,27 @@ class TAPER_API Program {
                       const std::vector<std::filesystem::path>& weights);
   static Program load(const std::filesystem::path& path,
                       const std::vector<std::filesystem::path>& weights, Checksums checksums);
+  /// The same from memory, which is not copied if it is aligned to 16 bytes.
+  static Program load_from_memory(const MemoryFile& file,
+                                  const std::vector<MemoryFile>& weights = {},
+                                  Checksums checksums = Checksums::Verify);
 
-  /// For the library's own readers.
+  /// For the library's own readers and engines.
   explicit Program(std::shared_ptr<const Model> model);
   const Model& model() const { return *model_; }
+  PreparedProgram& prepared() const { return *prepared_; }
 
   const std::vector<MethodInfo>& methods() const { return methods_; }
 
  private:
   std::shared_ptr<const Model> model_;
+  std::shared_ptr<PreparedProgram> prepared_;
   std::vector<MethodInfo> methods_;
 };
 
 enum class Precision : uint8_t {
   Float32,
-  /// Products and convolutions may round their factors to 16 bits, and still sum in 32. For GPUs.
+  /// Matmuls and convolutions may round their operands to 16 bits, and still sum in 32. For GPUs.
   Float16,
 };
 
@@ -75,18 +93,20 @@ struct SessionOptions {
   std::string method = {};
   /// A name from `devices()`. By default "cpu", or a hardware GPU for a Vulkan program.
   std::string device = {};
-  /// By default one for each core that the process may use, within its CPU quota.
+  /// By default one for each physical core that the process may use, within its CPU quota.
   int threads = 0;
   Precision precision = Precision::Float32;
   /// Where a GPU's compiled shaders are kept between processes. If it is empty, they are not.
   std::filesystem::path cache_folder = {};
-  /// A call fails if its loops together make more passes than this, since one may never end.
+  /// A call fails if its loops together make more iterations than this, since one may never end.
   int64_t loop_limit = kDefaultLoopLimit;
+  /// The kernels of the program's custom operators.
+  Operators operators = {};
 };
 
-/// A program prepared for one device, with its state and scratch memory. The method that the
-/// options choose is ready at once, and others from their first call. Threads that share a session
-/// take turns, and a forked child may go on using it.
+/// A program on one device, with its state and scratch memory. The method that the options choose
+/// is ready at once, and others from their first call. Threads that share a session take turns, so
+/// make one for each caller. A forked child may go on using it.
 class TAPER_API Session {
  public:
   explicit Session(const Program& program, const SessionOptions& options = {});
@@ -94,13 +114,20 @@ class TAPER_API Session {
   Session& operator=(Session&& other) noexcept;
   ~Session();
 
+  /// Another session with the same program and options, in the initial state, that shares this
+  /// one's worker threads. Calls of both at once then share the cores, and do not fight over them.
+  Session spawn() const;
+
   /// Runs the method. A rank-0 tensor serves for a scalar input.
   std::vector<Tensor> run(std::span<const TensorView> inputs);
   std::vector<Tensor> run(std::initializer_list<TensorView> inputs);
 
-  /// Runs the method, and reuses the tensors that an earlier call left in `outputs` unless they
-  /// are shared or are inputs of this call. With contiguous inputs whose shapes it has seen
-  /// before, the CPU engine then allocates nothing.
+  /// Runs the method into `outputs`. With contiguous inputs of a recent shape, the CPU engine then
+  /// allocates nothing.
+  ///
+  /// A tensor there that borrows your memory is written in place, and takes the output's shape. It
+  /// must be contiguous, of the output's dtype and large enough, or the call fails. One that an
+  /// earlier call left is reused, unless it is shared or is an input of this call.
   void run(std::span<const TensorView> inputs, std::vector<Tensor>& outputs);
 
   /// Runs another method. All share one state, and the weights that they have in common.
@@ -142,8 +169,12 @@ class TAPER_API Session {
   /// Runs the method, and returns the time of each kernel in order of execution.
   std::vector<KernelTime> profile(std::span<const TensorView> inputs);
 
- private:
+  /// For the library's own tools.
   class __attribute__((visibility("hidden"))) Impl;
+  explicit Session(std::unique_ptr<Impl> impl);
+  Impl& impl() const { return *impl_; }
+
+ private:
   std::unique_ptr<Impl> impl_;
 };
 

@@ -109,20 +109,27 @@ class TAPER_API Tensor : public TensorView {
   Tensor() = default;
   /// Allocates a contiguous tensor and leaves it uninitialized.
   Tensor(DType dtype, const Dims& shape);
-  /// Shares memory that `owner` keeps alive.
+  /// Borrows memory that `owner` keeps alive, or that you do if that is null.
   Tensor(TensorView view, std::shared_ptr<const void> owner);
 
   /// A contiguous copy.
   static Tensor copy_of(const TensorView& view);
 
-  /// Writable only if the tensor allocated its own memory.
+  /// Writable if the tensor allocated its memory, or borrows writable memory.
   void* mutable_data() { return const_cast<void*>(data()); }
   const std::shared_ptr<const void>& owner() const { return owner_; }
   /// Whether the tensor allocated its own memory and no other tensor shares it.
   bool is_exclusive() const { return allocated_ && owner_.use_count() == 1; }
+  bool is_borrowed() const { return !allocated_ && data() != nullptr; }
+
+  /// How many elements it had when it was made.
+  int64_t capacity() const { return capacity_; }
+  /// Takes another shape in the same memory. Throws unless it is contiguous and has the capacity.
+  void resize(const Dims& shape);
 
  private:
   std::shared_ptr<const void> owner_;
+  int64_t capacity_ = 0;
   bool allocated_ = false;
 };
 

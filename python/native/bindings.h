@@ -35,11 +35,16 @@ nb::object to_python(const cli::Json& json);
 /// Lets other Python threads run meanwhile, and is stopped by Ctrl-C.
 void without_gil(const std::function<void()>& work);
 
-/// A model's file, as it was loaded.
+/// A program, with the options of its sessions.
 struct Loaded {
-  cli::ModelFlags flags;
   Program program;
+  SessionOptions options;
+  Checksums checksums;
 };
+
+/// Calls `kernel(arguments, dtypes of the results)`, which gives an array for each result. The
+/// kernel must outlive every use of this.
+OperatorKernel wrap_kernel(nb::handle kernel);
 
 void define_model(nb::module_& module);
 void define_tools(nb::module_& module);

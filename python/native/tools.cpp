@@ -72,7 +72,7 @@ nb::object compile_file(const fs::path& source, const fs::path& output, const st
 }
 
 /// The report as text and as JSON. Without inputs, it chooses them as the command does.
-nb::tuple check_method(const Loaded& loaded, size_t index,
+nb::tuple check_method(const Loaded& loaded, const fs::path& path, size_t index,
                        const std::optional<std::vector<Array>>& inputs,
                        const std::optional<std::vector<Array>>& expected,
                        const std::optional<fs::path>& source, std::optional<double> tolerance,
@@ -86,19 +86,17 @@ nb::tuple check_method(const Loaded& loaded, size_t index,
   without_gil([&] {
     const Program& program = loaded.program;
     const MethodInfo& method = program.methods().at(index);
-    const SessionOptions session = cli::session_options(loaded.flags, program);
+    const SessionOptions& session = loaded.options;
+    cli::ModelFlags flags;
+    flags.model = path;
     const checker::Options options{
         .method = method.name,
-        .source =
-            source ? std::optional(load_model(*source, {}, loaded.flags.checksums)) : std::nullopt,
-        .open_engines = [&] { return open_engines(session, program.model()); },
+        .source = source ? std::optional(load_model(*source, {}, loaded.checksums)) : std::nullopt,
+        .session = session,
         .tolerance = tolerance,
-        .precision = session.precision,
-        .loop_limit = session.loop_limit,
         .makes_up_calls = !only_given};
     if (!trial)
-      trial = cli::trial_of(
-          cli::choose_calls(loaded.flags, method, source.value_or(loaded.flags.model)));
+      trial = cli::trial_of(cli::choose_calls(flags, method, source.value_or(flags.model)));
     cli::require_oracle(session.device, options, *trial);
     report = checker::check(program, std::move(*trial), options);
   });

@@ -47,6 +47,39 @@ def _from_numpy(array: Array, label: str) -> Array:
     return array.astype(native)
 
 
+def as_buffer(value: Any) -> memoryview | None:
+    try:
+        return memoryview(value)
+    except TypeError:
+        return None
+
+
+def adopt(value: Any, label: str) -> Any:
+    """A NumPy view of a DLPack or buffer object. What taper takes as it is stays as it is."""
+    if isinstance(value, np.ndarray | np.generic | bool | int | float) or is_torch(value):
+        return value
+    try:
+        if hasattr(value, "__dlpack__"):
+            return np.from_dlpack(value)
+        if (buffer := as_buffer(value)) is not None:
+            return np.asarray(buffer)
+    except (BufferError, RuntimeError, ValueError) as error:
+        raise InvalidArgumentError(f"{label} cannot be read: {error}") from None
+    kind = type(value).__name__
+    raise InvalidArgumentError(f"{label} is a {kind}, not an array, a tensor or a number")
+
+
+def to_output_buffer(value: Any, label: str) -> Array:
+    """A view of the value's own memory, which must be writable."""
+    value = adopt(value, label)
+    if isinstance(value, np.ndarray) or is_torch(value):
+        array = to_array(value, "", label)
+        address = value.data_ptr() if is_torch(value) else value.ctypes.data
+        if array.flags.writeable and (array.ctypes.data == address or array.size == 0):
+            return array
+    raise InvalidArgumentError(f"{label} is not a writable, aligned array in native byte order")
+
+
 def to_array(value: object, dtype: str, label: str) -> Array:
     """A view of the value's memory, unless that is misaligned or of the other byte order.
 
@@ -68,8 +101,7 @@ def to_array(value: object, dtype: str, label: str) -> Array:
         elif "int" in dtype and type(value) is int and array.astype(dtype) == value:
             array = array.astype(dtype)
     else:
-        kind = type(value).__name__
-        raise InvalidArgumentError(f"{label} is a {kind}, not an array, a tensor or a number")
+        return to_array(adopt(value, label), dtype, label)
     return _round_to_bfloat16(array) if dtype == "bfloat16" and array.dtype == np.float32 else array
 
 

@@ -1,6 +1,6 @@
 """Loading a program, calling it, and turning the tools on it."""
 
-import os
+import math
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -9,77 +9,66 @@ from typing import Any, Literal
 import numpy as np
 
 from taper import _native
-from taper._arrays import Array, from_array, is_torch, to_array
+from taper._arrays import Array, adopt, from_array, is_torch, to_array, to_output_buffer
 from taper._compile import Compiled, Source, source_file, weights_of
-from taper._errors import FileError, InvalidArgumentError, printable
+from taper._errors import InvalidArgumentError, printable
 from taper._files import PathLike
+from taper._loaded import File, Loaded, Options
+from taper._operators import Kernel
 from taper._reports import Check, Inspection, Profile
 from taper._signature import Signature, TensorInfo
 
-_PROFILED_PASSES = 10
-
-
-class _File:
-    """A model's file, which the tools read again."""
-
-    def __init__(
-        self, program: PathLike, weights: PathLike | Sequence[PathLike], verify: bool
-    ) -> None:
-        # This keeps a temporary file alive, and finds any other after a change of folder.
-        self.path = program if isinstance(program, Compiled) else Path(program).absolute()
-        self.weights, self.verify = weights_of(program, weights), verify
-        self._identity = self._identify()
-
-    def _identify(self) -> tuple[int, int] | None:
-        path = Path(self.path)
-        return (path.stat().st_ino, path.stat().st_mtime_ns) if os.access(path, os.R_OK) else None
-
-    def require_unchanged(self) -> None:
-        if self._identify() != self._identity:
-            raise FileError(
-                f"{Path(self.path)} has changed since it was loaded\n  help: load it again"
-            )
+_PROFILED_CALLS = 10
 
 
 class Method:
     """One method of a model. Call it as the PyTorch module was called."""
 
-    def __init__(
-        self,
-        loaded: _native.Loaded,
-        runner: _native.Runner,
-        index: int,
-        signature: Signature,
-        file: _File,
-    ) -> None:
-        self._loaded, self._runner, self._index, self._signature = loaded, runner, index, signature
-        self._file = file
-        self.name: str = signature.name
-        self.inputs: tuple[TensorInfo, ...] = signature.inputs
-        self.outputs: tuple[TensorInfo, ...] = signature.outputs
+    def __init__(self, loaded: Loaded, index: int) -> None:
+        self._loaded, self._runner, self._index = loaded, loaded.runner, index
+        self._signature = Signature(loaded.methods[index])
+        self.name: str = self._signature.name
+        self.inputs: tuple[TensorInfo, ...] = self._signature.inputs
+        self.outputs: tuple[TensorInfo, ...] = self._signature.outputs
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Method, (self._loaded, self._index)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Gives torch tensors if any input is one, else NumPy arrays."""
         leaves = self._signature.flatten(args, kwargs)
         inputs = self._signature.arrays(leaves)
         self._signature.require_writable(leaves, inputs)
-        return self._signature.finish(leaves, self._runner.run(self._index, inputs))
+        return self._signature.finish(leaves, self._runner.run(self._index, inputs, ()))
 
-    def run(self, *inputs: Any) -> list[Any]:
-        """Takes `inputs` and gives `outputs`, flat. It writes to no input."""
+    def run(self, *inputs: Any, out: Sequence[Any] = ()) -> list[Any]:
+        """Takes `inputs` and gives `outputs`, flat. It writes to no input.
+
+        `out` has a buffer, or None, for each of the first outputs. A buffer is contiguous, of the
+        output's dtype and at least as large, and the output is then a view of its start.
+        """
         if len(inputs) != len(self.inputs):
             raise InvalidArgumentError(
                 f"got {len(inputs)} inputs, but '{self.name}' takes {len(self.inputs)}"
             )
-        outputs = self._runner.run(self._index, self._signature.arrays(inputs))
+        if not isinstance(out, tuple | list):
+            out = [out]
+        buffers = [
+            None if buffer is None else to_output_buffer(buffer, f"out[{k}]")
+            for k, buffer in enumerate(out)
+        ]
+        outputs = self._runner.run(self._index, self._signature.arrays(inputs), buffers)
         as_torch = any(map(is_torch, inputs))
-        return [from_array(output, as_torch) for output in outputs]
+        return [
+            _start_of(out[k], output) if isinstance(output, list) else from_array(output, as_torch)
+            for k, output in enumerate(outputs)
+        ]
 
     def profile(self, /, *args: Any, **kwargs: Any) -> Profile:
         """Times this call, node by node. The state stays as it is."""
         inputs = self._signature.arrays(self._signature.flatten(args, kwargs))
-        self._file.require_unchanged()
-        return Profile(*self._runner.profile(self._index, inputs, _PROFILED_PASSES))
+        path = self._loaded.on_disk().path
+        return Profile(*self._runner.profile(self._index, inputs, _PROFILED_CALLS, path))
 
     def check(
         self,
@@ -93,7 +82,7 @@ class Method:
     ) -> Check:
         """As `taper check`, on the call with `args` and `kwargs`. `expect` is that call's result.
 
-        A model that `compile` made is held against its source, unless `against` names another.
+        A model that `compile` made is compared with its source, unless `against` names another.
         """
         if not isinstance(kwargs, Mapping | None):
             raise InvalidArgumentError("check takes the arguments as one tuple: check((x, y))")
@@ -108,13 +97,20 @@ class Method:
             expected = self._signature.flatten_result(expect)
         if tolerance is not None and not 0 < tolerance < 1:
             raise InvalidArgumentError("the tolerance must be above 0 and below 1")
-        self._file.require_unchanged()
-        if against is None and isinstance(compiled := self._file.path, Compiled):
-            against = compiled.sources.get(self.name, compiled.sources.get(""))
+        path = self._loaded.on_disk().path
+        if against is None and isinstance(path, Compiled):
+            against = path.sources.get(self.name, path.sources.get(""))
         with tempfile.TemporaryDirectory(prefix="taper-") as folder:
             source = None if against is None else source_file(against, Path(folder, "source.pt2"))
             found = _native.check(
-                self._loaded, self._index, inputs, expected, source, tolerance, only_given
+                self._loaded.native,
+                path,
+                self._index,
+                inputs,
+                expected,
+                source,
+                tolerance,
+                only_given,
             )
         return Check(*found)
 
@@ -127,22 +123,22 @@ class Model:
     """A program on one device, with its state. `load` makes one.
 
     Calling it calls `forward`, or its only method. The others are its attributes and its items.
-    Threads may share it, and then take turns. A forked child may go on using it.
+    Threads may share it. On the CPU they run at once, unless it has state or random numbers.
+    A forked child may go on using it, and it pickles whole, with its state.
     """
 
-    def __init__(self, loaded: _native.Loaded, file: _File) -> None:
-        self._loaded, self._file = loaded, file
-        self._runner = _native.Runner(loaded)
-        self._methods = [
-            Method(loaded, self._runner, index, Signature(method), file)
-            for index, method in enumerate(loaded.methods())
-        ]
+    def __init__(self, loaded: Loaded) -> None:
+        self._loaded, self._runner = loaded, loaded.runner
+        self._methods = [Method(loaded, index) for index in range(len(loaded.methods))]
         self.methods: dict[str, Method] = {method.name: method for method in self._methods}
         self.device: str = self._runner.device()
         self.threads: int = self._runner.threads()
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Model, (self._loaded,)
+
     def __getitem__(self, name: str) -> Method:
-        return self._methods[self._loaded.find_method(name)]
+        return self._methods[self._loaded.native.find_method(name)]
 
     def __getattr__(self, name: str) -> Method:
         methods: dict[str, Method] = self.__dict__.get("methods", {})
@@ -173,9 +169,8 @@ class Model:
 
     def inspect(self, *runs: Profile | PathLike) -> Inspection:
         """As `taper.inspect`."""
-        file = self._file
-        file.require_unchanged()
-        return inspect(file.path, *runs, weights=file.weights, verify=file.verify)
+        file = self._loaded.on_disk()
+        return inspect(file.path, *runs, weights=file.weights, verify=self._loaded.options.verify)
 
     def reset(self) -> None:
         """Gives the state its initial values again."""
@@ -191,16 +186,21 @@ class Model:
 
     def seed(self, seed: int) -> None:
         """Makes the model's random numbers from here on follow from the seed."""
-        if not 0 <= seed < 2**64:
-            raise InvalidArgumentError(f"the seed is {seed}, and must be from 0 to 2**64 - 1")
-        self._runner.seed(seed)
+        self._loaded.set_seed(seed)
 
     def cancel(self) -> None:
-        """From another thread: makes the call in progress, if any, raise `CancelledError`."""
+        """From another thread: makes the calls in progress, if any, raise `CancelledError`."""
         self._runner.cancel()
 
     def __repr__(self) -> str:
         return printable(f"<taper.Model on {self.device}: {', '.join(self.methods)}>")
+
+
+def _start_of(buffer: Any, shape: list[int]) -> Any:
+    buffer = adopt(buffer, "a buffer")
+    if list(buffer.shape) == shape:
+        return buffer
+    return buffer.reshape(-1)[: math.prod(shape)].reshape(shape)
 
 
 def _as_state(name: str, value: Any) -> Array:
@@ -209,22 +209,28 @@ def _as_state(name: str, value: Any) -> Array:
 
 
 def load(
-    program: PathLike,
+    program: File,
     *,
     device: str | None = None,
     threads: int | None = None,
     precision: Literal["fp32", "fp16"] = "fp32",
-    weights: PathLike | Sequence[PathLike] = (),
+    weights: File | Sequence[File] = (),
     verify: bool = True,
     loop_limit: int | None = None,
     seed: int | None = None,
+    operators: Mapping[str, Kernel] | None = None,
 ) -> Model:
-    """Loads a `.pte`, a `.bpte`, a `.pt2` or what `compile` gave, with the flags of `taper run`."""
+    """Loads a `.pte`, a `.bpte`, a `.pt2` or what `compile` gave, with the flags of `taper run`.
+
+    A file is a path, or its bytes, which are not copied and must stay as they are. `operators` has
+    a kernel for each custom operator, by name, which takes and gives NumPy arrays.
+    """
     if precision not in ("fp32", "fp16"):
         raise InvalidArgumentError(f"the precision is {precision!r}, not 'fp32' or 'fp16'")
-    file = _File(program, weights, verify)
-    options = device or "", threads or 0, precision, verify, loop_limit
-    model = Model(_native.Loaded(file.path, file.weights, *options), file)
+    options = Options(
+        device or "", threads or 0, precision, verify, loop_limit, dict(operators or {})
+    )
+    model = Model(Loaded(program, weights, options))
     if seed is not None:
         model.seed(seed)
     return model

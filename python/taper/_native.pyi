@@ -1,4 +1,4 @@
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypeAlias, final
@@ -12,24 +12,28 @@ _Arrays: TypeAlias = Sequence[NDArray[Any]]
 class Loaded:
     def __init__(
         self,
-        path: _Path,
-        weights: Sequence[_Path],
+        file: _Path | NDArray[Any],
+        weights: Sequence[_Path] | _Arrays,
         device: str,
         threads: int,
         precision: str,
         verify: bool,
         loop_limit: int | None,
+        kernels: Mapping[str, Callable[[list[Any], list[str]], _Arrays]],
     ) -> None: ...
     def methods(self) -> list[dict[str, Any]]: ...
+    def contents(self) -> list[bytes]: ...
     def find_method(self, name: str, /) -> int: ...
 
 @final
 class Runner:
     def __init__(self, loaded: Loaded, /) -> None: ...
     def seed(self, seed: int, /) -> None: ...
-    def run(self, method: int, inputs: _Arrays, /) -> list[NDArray[Any]]: ...
+    def run(
+        self, method: int, inputs: _Arrays, buffers: Sequence[NDArray[Any] | None], /
+    ) -> list[Any]: ...
     def profile(
-        self, method: int, inputs: _Arrays, passes: int, /
+        self, method: int, inputs: _Arrays, repetitions: int, path: _Path, /
     ) -> tuple[str, dict[str, Any], bytes]: ...
     def reset(self) -> None: ...
     def snapshot(self) -> dict[str, NDArray[Any]]: ...
@@ -58,6 +62,7 @@ def save_text(path: _Path, text: str, sources: Sequence[_Path], /) -> None: ...
 def save_copy(path: _Path, original: _Path, sources: Sequence[_Path], /) -> None: ...
 def check(
     loaded: Loaded,
+    path: _Path,
     method: int,
     inputs: _Arrays | None,
     expected: _Arrays | None,

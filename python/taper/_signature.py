@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from taper._arrays import Array, from_array, is_torch, overwrite, to_array
+from taper._arrays import Array, adopt, from_array, is_torch, overwrite, to_array
 from taper._errors import InvalidArgumentError, UnsupportedError
 from taper._trees import Tree
 
@@ -136,6 +136,8 @@ class Signature:
                 advice = "\n  help: leave it out" if fixed is None else ""
                 shown = repr(given) if isinstance(given, str | None) else type(given).__name__
                 raise InvalidArgumentError(f"got {shown} where export fixed {fixed!r}{advice}")
+        for k in self._mutated:
+            leaves[k] = adopt(leaves[k], self._labels[k])
         return leaves
 
     def arrays(self, leaves: Sequence[Any]) -> list[Array]:

@@ -73,7 +73,7 @@ double Operand::number() const {
 }
 
 Argument number_in(Value scalar, Bounds bounds, const std::string& name) {
-  if (is_integer(scalar.dtype())) return {measure(scalar, bounds, name)};
+  if (is_integer(scalar.dtype())) return {to_size(scalar, bounds, name)};
   scalar = cast(reshape(scalar, {}), is_float(scalar.dtype()) ? DType::Float64 : DType::Bool);
   if (!scalar.is_constant()) return {Number{scalar}};
   const double number = widen<double>(evaluate_constant(scalar.builder().graph(), scalar.id()))[0];
@@ -128,7 +128,7 @@ Size unpack(Builder& /*builder*/, const Argument& argument, As<Size> /*type*/) {
   if (const auto* flag = argument.as<bool>()) return *flag ? 1 : 0;
   if (const auto* number = argument.as<Number>();
       number != nullptr && number->value.dtype() == DType::Bool)
-    return measure(number->value);
+    return to_size(number->value);
   return expect<Size>(argument, "an integer");
 }
 

@@ -22,16 +22,30 @@ int64_t product(std::span<const int64_t> sizes) {
 
 std::string to_string(const Dims& dims) { return fmt::format("[{}]", fmt::join(dims, ", ")); }
 
+std::string to_string(const SmallDims& dims) { return to_string(Dims(dims)); }
+
 Dims identity_order(int64_t rank) {
   Dims order(rank);
   std::iota(order.begin(), order.end(), 0);
   return order;
 }
 
-Dims channels_last_order(int64_t rank) {
-  Dims order = identity_order(rank);
+SmallDims row_major_order(int64_t rank) {
+  SmallDims order(rank);
+  std::iota(order.begin(), order.end(), 0);
+  return order;
+}
+
+SmallDims channels_last_order(int64_t rank) {
+  SmallDims order = row_major_order(rank);
   if (rank > 2) std::rotate(order.begin() + 1, order.begin() + 2, order.end());
   return order;
+}
+
+SmallDims permuted(const SmallDims& items, const SmallDims& order) {
+  SmallDims result;
+  for (const int64_t axis : order) result.push_back(items[axis]);
+  return result;
 }
 
 bool is_permutation(const Dims& order) {
@@ -46,7 +60,7 @@ Dims inverse_permutation(const Dims& order) {
 
 Dims contiguous_strides(const Dims& shape) { return Layout::contiguous(shape).strides; }
 
-int64_t extent(const Dims& shape, const Dims& strides) {
+int64_t extent(const SmallDims& shape, const SmallDims& strides) {
   int64_t last = 0;
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     if (shape[axis] == 0) return 0;
@@ -55,12 +69,18 @@ int64_t extent(const Dims& shape, const Dims& strides) {
   return checked_add(last, 1);
 }
 
-Layout Layout::contiguous(const Dims& shape) {
-  return dense(shape, identity_order(std::ssize(shape)));
+Layout Layout::contiguous(const SmallDims& shape) {
+  Layout layout{shape, SmallDims(shape.size())};
+  int64_t stride = 1;
+  for (size_t axis = shape.size(); axis-- > 0;) {
+    layout.strides[axis] = stride;
+    stride = checked_mul(stride, std::max<int64_t>(shape[axis], 1));
+  }
+  return layout;
 }
 
-Layout Layout::dense(const Dims& shape, const Dims& order) {
-  Dims strides(shape.size());
+Layout Layout::dense(const SmallDims& shape, const SmallDims& order) {
+  SmallDims strides(shape.size());
   int64_t stride = 1;
   for (int64_t k = std::ssize(order) - 1; k >= 0; --k) {
     strides[order[k]] = stride;
@@ -69,13 +89,15 @@ Layout Layout::dense(const Dims& shape, const Dims& order) {
   return {shape, strides};
 }
 
-Dims Layout::order() const {
+SmallDims Layout::order() const {
   const auto moves = [&](int64_t axis) { return shape[axis] > 1 && strides[axis] != 0; };
-  Dims order = identity_order(rank());
-  Dims moving;
-  std::ranges::copy_if(order, std::back_inserter(moving), moves);
-  std::ranges::stable_sort(moving, std::greater{},
-                           [&](int64_t axis) { return std::abs(strides[axis]); });
+  SmallDims order = row_major_order(rank());
+  SmallDims moving;
+  for (const int64_t axis : order) {
+    if (moves(axis)) moving.push_back(axis);
+  }
+  std::ranges::sort(moving, {},
+                    [&](int64_t axis) { return std::pair(-std::abs(strides[axis]), axis); });
   auto next = moving.begin();
   for (int64_t& axis : order) {
     if (moves(axis)) axis = *next++;
@@ -83,14 +105,17 @@ Dims Layout::order() const {
   return order;
 }
 
-bool Layout::is_dense(const Dims& order) const {
-  const Layout wanted = dense(shape, order);
-  return element_count() == 0 || std::ranges::all_of(order, [&](int64_t axis) {
-           return shape[axis] == 1 || strides[axis] == wanted.strides[axis];
-         });
+bool Layout::is_dense(const SmallDims& order) const {
+  int64_t wanted = 1;
+  for (size_t k = order.size(); k-- > 0;) {
+    const int64_t axis = order[k];
+    if (shape[axis] != 1 && strides[axis] != wanted) return element_count() == 0;
+    wanted = checked_mul(wanted, shape[axis]);
+  }
+  return true;
 }
 
-Layout Layout::permute(const Dims& order) const {
+Layout Layout::permute(const SmallDims& order) const {
   return {permuted(shape, order), permuted(strides, order), offset};
 }
 
@@ -102,7 +127,7 @@ Layout Layout::slice(int64_t axis, int64_t start, int64_t length, int64_t step) 
   return part;
 }
 
-Layout Layout::expand(const Dims& new_shape) const {
+Layout Layout::expand(const SmallDims& new_shape) const {
   Layout wide{new_shape, strides, offset};
   for (int64_t axis = 0; axis < rank(); ++axis) {
     if (shape[axis] == 1) wide.strides[axis] = 0;
@@ -110,15 +135,17 @@ Layout Layout::expand(const Dims& new_shape) const {
   return wide;
 }
 
-std::optional<Layout> Layout::reshape(const Dims& new_shape) const {
-  Layout result{new_shape, contiguous_strides(new_shape), offset};
+std::optional<Layout> Layout::reshape(const SmallDims& new_shape) const {
+  Layout result = contiguous(new_shape);
+  result.offset = offset;
   if (element_count() <= 1) return result;
   // From the inside out, each new axis takes its elements from a run of old axes without gaps.
   int64_t old_axis = rank();
   int64_t available = 1;
   int64_t stride = 1;
   for (int64_t axis = result.rank() - 1; axis >= 0; --axis) {
-    while (available % new_shape[axis] != 0) {
+    // Most axes are taken whole, which needs no division.
+    while (available != new_shape[axis] && available % new_shape[axis] != 0) {
       if (shape[--old_axis] == 1) continue;
       if (available == 1) stride = strides[old_axis];
       if (strides[old_axis] != stride * available) return std::nullopt;
@@ -126,7 +153,7 @@ std::optional<Layout> Layout::reshape(const Dims& new_shape) const {
     }
     result.strides[axis] = stride;
     stride *= new_shape[axis];
-    available /= new_shape[axis];
+    available = available == new_shape[axis] ? 1 : available / new_shape[axis];
   }
   return result;
 }

@@ -7,7 +7,7 @@
 #include <span>
 #include <string>
 
-#include "taper/tensor.h"
+#include "base/small_dims.h"
 
 namespace taper {
 
@@ -17,11 +17,14 @@ inline constexpr int64_t kMaxRank = 16;
 /// Throws on overflow or a negative size.
 int64_t product(std::span<const int64_t> sizes);
 std::string to_string(const Dims& dims);
+std::string to_string(const SmallDims& dims);
 
 /// 0, 1, ..., rank - 1.
 Dims identity_order(int64_t rank);
-/// The axes, outermost first, with axis 1 moved to the end.
-Dims channels_last_order(int64_t rank);
+/// The same as an order of axes in memory, outermost first.
+SmallDims row_major_order(int64_t rank);
+/// NHWC and its like: `row_major_order` with axis 1 moved to the end.
+SmallDims channels_last_order(int64_t rank);
 bool is_permutation(const Dims& order);
 Dims inverse_permutation(const Dims& order);
 
@@ -34,34 +37,36 @@ std::vector<T> permuted(const std::vector<T>& items, const Dims& order) {
   return result;
 }
 
+SmallDims permuted(const SmallDims& items, const SmallDims& order);
+
 Dims contiguous_strides(const Dims& shape);
 /// The number of elements from the first to the last, for strides that are not negative.
-int64_t extent(const Dims& shape, const Dims& strides);
+int64_t extent(const SmallDims& shape, const SmallDims& strides);
 
 /// A strided view of some buffer, counted in elements.
 struct Layout {
-  Dims shape;
-  Dims strides;
+  SmallDims shape;
+  SmallDims strides;
   int64_t offset = 0;
 
-  static Layout contiguous(const Dims& shape);
+  static Layout contiguous(const SmallDims& shape);
   /// No gaps, with the axes nested in `order`, outermost first.
-  static Layout dense(const Dims& shape, const Dims& order);
+  static Layout dense(const SmallDims& shape, const SmallDims& order);
   static Layout of(const TensorView& tensor) { return {tensor.shape(), tensor.strides()}; }
 
   int64_t rank() const { return std::ssize(shape); }
   int64_t element_count() const { return product(shape); }
   /// The axes from the largest stride to the smallest. Axes that do not move keep their places.
-  Dims order() const;
-  bool is_dense(const Dims& order) const;
-  bool is_contiguous() const { return is_dense(identity_order(rank())); }
+  SmallDims order() const;
+  bool is_dense(const SmallDims& order) const;
+  bool is_contiguous() const { return is_dense(row_major_order(rank())); }
 
-  Layout permute(const Dims& order) const;
+  Layout permute(const SmallDims& order) const;
   Layout slice(int64_t axis, int64_t start, int64_t length, int64_t step = 1) const;
   /// Repeats the axes of size 1.
-  Layout expand(const Dims& new_shape) const;
+  Layout expand(const SmallDims& new_shape) const;
   /// Nothing if no strides describe the new shape, so that reshaping needs a copy.
-  std::optional<Layout> reshape(const Dims& new_shape) const;
+  std::optional<Layout> reshape(const SmallDims& new_shape) const;
 };
 
 /// Another view of the tensor's memory. The offset counts from its first element.

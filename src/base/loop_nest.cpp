@@ -4,7 +4,8 @@
 
 namespace taper {
 
-LoopNest::LoopNest(const std::vector<Layout>& layouts) {
+LoopNest::LoopNest(std::span<const Layout> layouts) {
+  loops_.reserve(std::max<int64_t>(layouts[0].rank(), 2));
   for (const Layout& layout : layouts) offsets_.push_back(layout.offset);
   for (const int64_t axis : layouts[0].order()) {
     Loop inner{.count = layouts[0].shape[axis], .strides = {}};
@@ -19,7 +20,7 @@ LoopNest::LoopNest(const std::vector<Layout>& layouts) {
     }
     loops_.push_back(std::move(inner));
   }
-  while (loops_.size() < 2) loops_.insert(loops_.begin(), {1, Dims(layouts.size())});
+  while (loops_.size() < 2) loops_.insert(loops_.begin(), {1, SmallDims(layouts.size())});
   count_planes();
 }
 

@@ -13,10 +13,10 @@ class LoopNest {
  public:
   struct Loop {
     int64_t count = 1;
-    Dims strides;  ///< One for each layout.
+    SmallDims strides;  ///< One for each layout.
   };
 
-  explicit LoopNest(const std::vector<Layout>& layouts);
+  explicit LoopNest(std::span<const Layout> layouts);
 
   /// Makes the loop in which `layout` moves least, apart from the columns, the loop over rows.
   void choose_rows_for(int64_t layout);
@@ -42,7 +42,7 @@ class LoopNest {
   void count_planes();
 
   std::vector<Loop> loops_;
-  Dims offsets_;
+  SmallDims offsets_;
   int64_t planes_ = 0;
 };
 

@@ -93,7 +93,7 @@ void transpose_floats(float* to, int64_t to_stride, const float* from, int64_t f
 }
 
 StridedCopy::StridedCopy(const Layout& to, const Layout& from, int64_t element_size)
-    : nest_({to, from}), element_size_(element_size) {
+    : nest_(std::array{to, from}), element_size_(element_size) {
   const bool transposes = nest_.columns().strides[kFrom] > 1;
   if (transposes) nest_.choose_rows_for(kFrom);
   block_columns_ = std::clamp<int64_t>(

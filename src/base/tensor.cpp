@@ -80,10 +80,19 @@ void TensorView::require_contiguous(DType dtype) const {
 Tensor::Tensor(DType dtype, const Dims& shape)
     : owner_(allocate(checked_mul(product(shape), element_size(dtype)))), allocated_(true) {
   TensorView::operator=(TensorView(dtype, owner_.get(), shape));
+  capacity_ = element_count();
 }
 
 Tensor::Tensor(TensorView view, std::shared_ptr<const void> owner)
-    : TensorView(std::move(view)), owner_(std::move(owner)) {}
+    : TensorView(std::move(view)), owner_(std::move(owner)), capacity_(element_count()) {}
+
+void Tensor::resize(const Dims& shape) {
+  if (!is_contiguous() || product(shape) > capacity_) {
+    fail(ErrorKind::InvalidArgument, "cannot resize a {}{} to {}",
+         is_contiguous() ? "" : "strided ", describe(*this), to_string(shape));
+  }
+  TensorView::operator=(TensorView(dtype(), data(), shape));
+}
 
 Tensor Tensor::copy_of(const TensorView& view) {
   Tensor copy(view.dtype(), view.shape());

@@ -3,10 +3,13 @@
 #include <algorithm>
 #include <deque>
 #include <thread>
+#include <utility>
 
 #include "base/check.h"
 #include "base/fork.h"
 #include "base/layout.h"
+#include "c_api/operators.h"
+#include "runtime/session.h"
 #include "taper/runtime.h"
 
 using namespace taper;
@@ -34,6 +37,7 @@ struct taper_program {  // NOLINT(readability-identifier-naming)
   Program program;
   std::deque<std::vector<taper_tensor_info>> lists;
   std::vector<taper_method_info> methods;
+  Operators operators;
 };
 
 struct taper_session {  // NOLINT(readability-identifier-naming)
@@ -50,6 +54,7 @@ struct taper_session {  // NOLINT(readability-identifier-naming)
   }
 
   Session session;
+  Program program;
   std::map<std::thread::id, Outputs> outputs = {};
 };
 
@@ -99,6 +104,34 @@ TensorView to_view(const taper_tensor& tensor) {
           tensor.strides == nullptr ? Dims() : Dims(tensor.strides, tensor.strides + tensor.rank)};
 }
 
+MemoryFile to_file(const taper_memory_file& file) {
+  return {given(static_cast<const std::byte*>(file.data), file.size, "data")};
+}
+
+/// Puts the caller's buffers, and no earlier ones, in the places of a method's outputs. Returns the
+/// tensors that they replace, which may be this run's inputs.
+std::vector<Tensor> use_buffers(std::span<const taper_buffer> buffers, const MethodInfo& method,
+                                std::vector<Tensor>& outputs) {
+  if (buffers.size() > method.outputs.size()) {
+    fail(ErrorKind::InvalidArgument, "got {} buffers, but '{}' has {} outputs", buffers.size(),
+         method.name, method.outputs.size());
+  }
+  std::vector<Tensor> replaced;
+  for (Tensor& output : outputs) {
+    if (output.is_borrowed()) output = {};
+  }
+  outputs.resize(std::max(outputs.size(), buffers.size()));
+  for (size_t k = 0; k < buffers.size(); ++k) {
+    if (buffers[k].data == nullptr) continue;
+    const DType dtype = method.outputs[k].dtype;
+    const auto count = static_cast<int64_t>(buffers[k].size / element_size(dtype));
+    if (reinterpret_cast<uintptr_t>(buffers[k].data) % element_size(dtype) != 0)
+      fail(ErrorKind::InvalidArgument, "buffer {} is not aligned to its elements", k);
+    replaced.push_back(std::exchange(outputs[k], {{dtype, buffers[k].data, {count}}, nullptr}));
+  }
+  return replaced;
+}
+
 }  // namespace
 
 const char* taper_version() { return version(); }
@@ -122,6 +155,28 @@ taper_status taper_program_load(const char* path, const taper_load_options* opti
   });
 }
 
+taper_status taper_program_load_from_memory(taper_memory_file file,
+                                            const taper_memory_file* weights, size_t weight_count,
+                                            int32_t ignore_checksums, taper_program** program) {
+  return guarded([&] {
+    *given(program, "program") = nullptr;
+    std::vector<MemoryFile> weight_files(weight_count);
+    std::ranges::transform(given(weights, weight_count, "weights"), weight_files.begin(), to_file);
+    *program = new taper_program(
+        Program::load_from_memory(to_file(file), weight_files,
+                                  ignore_checksums != 0 ? Checksums::Ignore : Checksums::Verify));
+  });
+}
+
+taper_status taper_program_set_operator(taper_program* program, const char* name,
+                                        taper_kernel kernel, void* context) {
+  return guarded([&] {
+    const std::string key = given(name, "name");
+    given(program, "program")->operators[key] =
+        c_api::wrap_kernel(key, given(kernel, "kernel"), context);
+  });
+}
+
 void taper_program_free(taper_program* program) { delete program; }
 
 taper_status taper_program_methods(const taper_program* program, const taper_method_info** methods,
@@ -142,8 +197,16 @@ taper_status taper_session_create(const taper_program* program,
         .device = text_or_empty(chosen.device),
         .threads = chosen.threads,
         .precision = chosen.use_fp16 != 0 ? Precision::Float16 : Precision::Float32,
-        .loop_limit = chosen.loop_limit != 0 ? chosen.loop_limit : kDefaultLoopLimit};
-    *session = new taper_session{Session(given(program, "program")->program, converted)};
+        .loop_limit = chosen.loop_limit != 0 ? chosen.loop_limit : kDefaultLoopLimit,
+        .operators = given(program, "program")->operators};
+    *session = new taper_session{Session(program->program, converted), program->program};
+  });
+}
+
+taper_status taper_session_spawn(const taper_session* session, taper_session** spawned) {
+  return guarded([&] {
+    *given(spawned, "spawned") = nullptr;
+    *spawned = new taper_session{given(session, "session")->session.spawn(), session->program};
   });
 }
 
@@ -152,26 +215,35 @@ void taper_session_free(taper_session* session) { delete session; }
 taper_status taper_session_run(taper_session* session, const char* method,
                                const taper_tensor* inputs, size_t input_count,
                                const taper_tensor** outputs, size_t* output_count) {
+  return taper_session_run_into(session, method, inputs, input_count, nullptr, 0, outputs,
+                                output_count);
+}
+
+taper_status taper_session_run_into(taper_session* session, const char* method,
+                                    const taper_tensor* inputs, size_t input_count,
+                                    const taper_buffer* buffers, size_t buffer_count,
+                                    const taper_tensor** outputs, size_t* output_count) {
   return guarded([&] {
     *given(outputs, "outputs") = nullptr;
     *given(output_count, "output_count") = 0;
     taper_session& self = *given(session, "session");
     std::vector<TensorView> views(input_count);
     std::ranges::transform(given(inputs, input_count, "inputs"), views.begin(), to_view);
+    const MethodInfo& called = method != nullptr
+                                   ? self.program.methods()[find_method(self.program, method)]
+                                   : self.session.method();
     taper_session::Outputs own;
     self.swap_outputs(own);
     try {
-      self.session.call(method != nullptr ? method : self.session.method().name, views,
-                        own.tensors);
+      const std::vector<Tensor> replaced =
+          use_buffers(given(buffers, buffer_count, "buffers"), called, own.tensors);
+      self.session.call(called.name, views, own.tensors);
     } catch (...) {
       self.swap_outputs(own);
       throw;
     }
     own.described.clear();
-    for (const Tensor& output : own.tensors) {
-      own.described.push_back({static_cast<int32_t>(output.dtype()), output.shape().size(),
-                               output.shape().data(), nullptr, output.data()});
-    }
+    for (const Tensor& output : own.tensors) own.described.push_back(c_api::to_c(output));
     *outputs = own.described.data();
     *output_count = own.described.size();
     self.swap_outputs(own);

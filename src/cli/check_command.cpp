@@ -6,7 +6,7 @@
 #include "cli/model_flags.h"
 #include "cli/outputs.h"
 #include "cli/print.h"
-#include "runtime/instance.h"
+#include "runtime/session.h"
 #include "taper/compiler.h"
 #include "tools/profile/dump.h"
 #include "tools/text/text.h"
@@ -100,7 +100,8 @@ void save_errors(const CheckFlags& flags, const checker::Report& report,
   for (const auto& [origins, error] : report.own_errors) findings.push_back({origins, error});
   for (const checker::Fault& fault : report.faults)
     findings.push_back({fault.stored_origins, fault.difference.error, true});
-  write_file(flags.etdump, profile::dump(report.recording, list_method(flags, method), findings));
+  write_file(flags.etdump,
+             profile::dump(report.recording, list_method(flags.model, method), findings));
 }
 
 /// Returns the command that shows the fault again.
@@ -141,10 +142,8 @@ bool check_command(const CheckFlags& flags) {
   checker::Options options{
       .source = flags.source.empty() ? std::nullopt
                                      : std::optional(load_model(flags.source, {}, flags.checksums)),
-      .open_engines = [&] { return open_engines(session, program.model()); },
+      .session = session,
       .tolerance = flags.tolerance,
-      .precision = session.precision,
-      .loop_limit = session.loop_limit,
       .makes_up_calls = !flags.only_given,
       .measures_nodes = !flags.etdump.empty()};
   Json json = {{"right", true}, {"device", session.device}, {"methods", Json::array()}};

@@ -59,8 +59,8 @@ std::vector<std::string> folded_calls(const Fault& fault) {
 /// What to make of a wrong result for which no node of the program can be named.
 std::string advice_on(const checker::Report& report, bool has_source) {
   if (report.is_opaque && !report.is_right()) {
-    return "An OpenVINO payload cannot be looked into. To find a layer that OpenVINO gets wrong, "
-           "check the .pt2 with --device openvino.";
+    return "An OpenVINO payload or a custom operator cannot be looked into. To find a layer that "
+           "OpenVINO gets wrong, check the .pt2 with --device openvino.";
   }
   if (!report.defies_expectation) return "";
   if (!has_source) {

@@ -114,7 +114,7 @@ void add_model_flags(CLI::App& command, ModelFlags& flags) {
       .add_option("--device", flags.device,
                   "One of `taper devices` (default: cpu, or a GPU for a Vulkan program)")
       ->type_name("NAME");
-  command.add_option("--threads", flags.threads, "Default: one for each core")
+  command.add_option("--threads", flags.threads, "Default: one for each physical core")
       ->check(CLI::Range(1, 1024));
   command.add_option("--precision", flags.precision, "Default: fp32. A GPU also takes fp16")
       ->check(CLI::IsMember({"fp32", "fp16"}));

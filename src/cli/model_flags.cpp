@@ -31,7 +31,8 @@ Program load_program(const ModelFlags& flags) {
 
 SessionOptions session_options(const ModelFlags& flags, const Program& program) {
   return with_defaults(
-      {.device = flags.device,
+      {.method = flags.method,
+       .device = flags.device,
        .threads = flags.threads,
        .precision = flags.precision == "fp16" ? Precision::Float16 : Precision::Float32,
        .cache_folder = cache_folder(),
@@ -46,9 +47,8 @@ std::vector<std::string> files_read(const ModelFlags& flags) {
   return files;
 }
 
-listing::Graph list_method(const ModelFlags& flags, const std::string& method) {
-  std::vector<listing::Graph> graphs =
-      listing::list_program(flags.model, {}, Checksums::Ignore).graphs;
+listing::Graph list_method(const std::filesystem::path& model, const std::string& method) {
+  std::vector<listing::Graph> graphs = listing::list_program(model, {}, Checksums::Ignore).graphs;
   return std::move(
       graphs.at(std::ranges::find(graphs, method, &listing::Graph::name) - graphs.begin()));
 }
@@ -83,8 +83,8 @@ checker::Trial trial_of(ChosenCalls chosen) {
 void require_oracle(const std::string& device, const checker::Options& options,
                     const checker::Trial& trial) {
   if (device == "reference" && !options.source && !trial.calls[0].expected) {
-    throw Error(ErrorKind::InvalidArgument, "the reference engine would be held against itself", "",
-                "add --against or --expect");
+    throw Error(ErrorKind::InvalidArgument, "the reference engine would be compared with itself",
+                "", "add --against or --expect");
   }
 }
 

@@ -21,7 +21,7 @@ SessionOptions session_options(const ModelFlags& flags, const Program& program);
 std::vector<std::string> files_read(const ModelFlags& flags);
 
 /// The method as it is stored, whose instructions key an ETDump.
-listing::Graph list_method(const ModelFlags& flags, const std::string& method);
+listing::Graph list_method(const std::filesystem::path& model, const std::string& method);
 
 struct ChosenCalls {
   enum Kind : uint8_t { Given, TestCases, None, Examples, Random } kind;

@@ -8,14 +8,12 @@
 #include "cli/outputs.h"
 #include "cli/print.h"
 #include "cli/report.h"
-#include "runtime/instance.h"
+#include "runtime/session.h"
 #include "tools/profile/dump.h"
 #include "tools/profile/trace.h"
 
 namespace taper::cli {
 namespace {
-
-using profile::TimedCall;
 
 /// Without `--repeat`, a profile is of this many passes after the first.
 constexpr int64_t kProfiledPasses = 5;
@@ -34,13 +32,13 @@ void note_source_of_inputs(ChosenCalls::Kind kind) {
 
 class Passes {
  public:
-  Passes(Instance& instance, size_t method, std::vector<Call>& calls, std::optional<uint64_t> seed)
-      : instance_(instance), method_(method), calls_(calls), seed_(seed) {}
+  Passes(Session& session, size_t method, std::vector<Call>& calls, std::optional<uint64_t> seed)
+      : session_(session), method_(method), calls_(calls), seed_(seed) {}
 
   /// Makes each call, from reset state.
   std::vector<TimedCall> run(bool records) {
-    instance_.reset();
-    if (seed_) instance_.seed(*seed_);
+    session_.reset();
+    if (seed_) session_.seed(*seed_);
     std::vector<TimedCall> pass(calls_.size());
     for (size_t k = 0; k < calls_.size(); ++k) {
       Call& call = calls_[k];
@@ -48,7 +46,8 @@ class Passes {
       if (records) pass[k].events.reserve(most_events_);
       pass[k].start = Clock::now();
       try {
-        instance_.run(method_, inputs, call.outputs, records ? &pass[k].events : nullptr);
+        records ? session_.impl().run(method_, inputs, call.outputs, &pass[k].events)
+                : session_.run(inputs, call.outputs);
       } catch (const Error& error) {
         throw call.archive.empty() ? error : with_context(error, call.archive.native());
       }
@@ -59,7 +58,7 @@ class Passes {
   }
 
  private:
-  Instance& instance_;
+  Session& session_;
   size_t method_;
   std::vector<Call>& calls_;
   std::optional<uint64_t> seed_;
@@ -118,7 +117,7 @@ void print_outputs(const std::vector<Call>& calls) {
 void write_recording(const RunFlags& flags, const profile::Recording& recording,
                      const std::string& method) {
   if (!flags.etdump.empty())
-    write_file(flags.etdump, profile::dump(recording, list_method(flags, method)));
+    write_file(flags.etdump, profile::dump(recording, list_method(flags.model, method)));
   if (!flags.trace.empty()) {
     const DeferredInterrupts deferred;
     AtomicFile file(flags.trace);
@@ -139,9 +138,7 @@ void run_command(const RunFlags& flags) {
   profile::Recording recording{.load_start = Clock::now()};
   const Program program = load_program(flags);
   const size_t index = find_method(program, flags.method);
-  const SessionOptions options = session_options(flags, program);
-  Instance instance(program, open_engines(options, program.model()), options.loop_limit);
-  instance.prepare(index);
+  Session session(program, session_options(flags, program));
   recording.load_duration = Clock::now() - recording.load_start;
 
   const MethodInfo& method = program.methods()[index];
@@ -153,12 +150,12 @@ void run_command(const RunFlags& flags) {
     require_distinct(outputs, inputs);
   }
 
-  Passes passes(instance, index, calls, flags.seed);
+  Passes passes(session, index, calls, flags.seed);
   const bool records_events = flags.profile || !flags.etdump.empty() || !flags.trace.empty();
   // An engine may have to prepare for recording too.
   const std::vector<TimedCall> first = passes.run(records_events);
-  RunReport report{.device = options.device,
-                   .threads = instance.threads(),
+  RunReport report{.device = session.device(),
+                   .threads = session.threads(),
                    .load_ms = milliseconds_in(recording.load_duration),
                    .first_ms = milliseconds_in(first[0].duration)};
   if (records_events || flags.repeat > 0 || flags.seconds || flags.warm_up) {
@@ -166,7 +163,7 @@ void run_command(const RunFlags& flags) {
   } else {
     report.call_ms = {milliseconds_per_call(first)};
   }
-  report.nodes = instance.node_counts();
+  report.nodes = session.node_counts();
   if (flags.profile) report.profile = profile::summarize(recording);
 
   if (!flags.output.empty()) write_outputs(flags.output, program, calls, inputs);

@@ -5,19 +5,14 @@
 #include "formats/file_kind.h"
 #include "formats/zip/archive.h"
 #include "import/pt2/pt2.h"
+#include "runtime/program.h"
 #include "taper/compiler.h"
 
 namespace taper {
+namespace {
 
-Program load_model(const std::filesystem::path& path) { return load_model(path, {}); }
-
-Program load_model(const std::filesystem::path& path,
-                   const std::vector<std::filesystem::path>& weights) {
-  return load_model(path, weights, Checksums::Verify);
-}
-
-Program load_model(const std::filesystem::path& path,
-                   const std::vector<std::filesystem::path>& weights, Checksums checksums) {
+Program load_any(const InputFile& input, const std::vector<InputFile>& weights,
+                 Checksums checksums) {
   const auto read_archive = [&](const Bytes& file, FileKind kind) -> std::optional<Program> {
     if (kind == FileKind::Pte || kind == FileKind::BundledProgram) return std::nullopt;
     if (kind != FileKind::Zip)
@@ -29,8 +24,27 @@ Program load_model(const std::filesystem::path& path,
     model.files = {file};
     return Program(std::make_shared<Model>(std::move(model)));
   };
-  const std::optional<Program> archive = read_file(path, read_archive);
-  return archive ? *archive : Program::load(path, weights, checksums);
+  const std::optional<Program> archive = read_file(input, read_archive);
+  return archive ? *archive : load_pte(input, weights, checksums);
+}
+
+}  // namespace
+
+Program load_model(const std::filesystem::path& path) { return load_model(path, {}); }
+
+Program load_model(const std::filesystem::path& path,
+                   const std::vector<std::filesystem::path>& weights) {
+  return load_model(path, weights, Checksums::Verify);
+}
+
+Program load_model(const std::filesystem::path& path,
+                   const std::vector<std::filesystem::path>& weights, Checksums checksums) {
+  return load_any(InputFile::open(path), InputFile::open(weights), checksums);
+}
+
+Program load_model_from_memory(const MemoryFile& file, const std::vector<MemoryFile>& weights,
+                               Checksums checksums) {
+  return load_any(InputFile::of(file, kProgramInMemory), InputFile::of_weights(weights), checksums);
 }
 
 std::optional<std::vector<Tensor>> load_example_inputs(const std::filesystem::path& path) {

@@ -86,7 +86,7 @@ Value as_table(Value matrix) {
       QuantizedWeight::of(matrix.builder().graph(), matrix.id(), 0);
   if (!weight) return matrix;
   Value integers = matrix.operand(0);
-  if (weight->terms() % 2 == 0 && weight->fits_in_nibbles())
+  if (weight->k_size() % 2 == 0 && weight->fits_in_nibbles())
     integers = matrix.builder().add(kExecuTorchNibbles,
                                     {pack_nibbles(integers, kExecuTorchNibbles.high_first)});
   const Shape blocks = {weight->channels(), weight->groups()};

@@ -30,7 +30,14 @@ struct Event {
   std::shared_ptr<const KernelInfo> kernel;
   Clock::time_point start;
   Clock::duration duration;
-  int64_t runs = 1;  ///< More where the passes of a very long loop are summed.
+  int64_t runs = 1;  ///< More where the iterations of a very long loop are summed.
+};
+
+/// One call of a method.
+struct TimedCall {
+  Clock::time_point start;
+  Clock::duration duration;
+  std::vector<Event> events;
 };
 
 /// Records events that follow each other without a gap. Without a list, it does nothing.

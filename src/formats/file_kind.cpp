@@ -87,4 +87,30 @@ void reject_file(FileKind kind, std::string_view wanted) {
               advice.help);
 }
 
+std::vector<InputFile> InputFile::open(const std::vector<std::filesystem::path>& paths) {
+  std::vector<InputFile> files;
+  files.reserve(paths.size());
+  for (const std::filesystem::path& path : paths) files.push_back(open(path));
+  return files;
+}
+
+InputFile InputFile::of(const MemoryFile& file, std::string name) {
+  constexpr uintptr_t kLeastAlignment = 16;
+  if (reinterpret_cast<uintptr_t>(file.bytes.data()) % kLeastAlignment == 0) {
+    // Tensors without an owner would pass for views of a call's inputs.
+    return {{file.bytes, std::make_shared<MemoryFile>(file)}, std::move(name)};
+  }
+  const std::shared_ptr<std::byte> copy = allocate(std::ssize(file.bytes));
+  std::ranges::copy(file.bytes, copy.get());
+  return {{{copy.get(), file.bytes.size()}, copy}, std::move(name)};
+}
+
+std::vector<InputFile> InputFile::of_weights(const std::vector<MemoryFile>& files) {
+  std::vector<InputFile> all;
+  all.reserve(files.size());
+  for (const MemoryFile& file : files)
+    all.push_back(of(file, fmt::format("the weights in memory, number {}", all.size())));
+  return all;
+}
+
 }  // namespace taper

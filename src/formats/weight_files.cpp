@@ -5,10 +5,10 @@
 
 namespace taper {
 
-WeightFiles read_weights(const std::vector<std::filesystem::path>& paths, Checksums checksums) {
+WeightFiles read_weights(const std::vector<InputFile>& files, Checksums checksums) {
   WeightFiles all;
-  for (const std::filesystem::path& path : paths) {
-    read_file(path, [&](const Bytes& file, FileKind kind) {
+  for (const InputFile& input : files) {
+    read_file(input, [&](const Bytes& file, FileKind kind) {
       if (kind != FileKind::ExternalWeights) reject_file(kind, "a file of external weights (.ptd)");
       if (checksums == Checksums::Verify) verify_checksums(file);
       ptd::Weights more = ptd::read(file);

@@ -1,8 +1,8 @@
 #pragma once
 
-#include <filesystem>
 #include <vector>
 
+#include "formats/file_kind.h"
 #include "formats/ptd.h"
 #include "taper/runtime.h"
 
@@ -14,6 +14,6 @@ struct WeightFiles {
 };
 
 /// Reads several `.ptd` files. Throws if two have the same key.
-WeightFiles read_weights(const std::vector<std::filesystem::path>& paths, Checksums checksums);
+WeightFiles read_weights(const std::vector<InputFile>& files, Checksums checksums);
 
 }  // namespace taper

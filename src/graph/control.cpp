@@ -100,7 +100,7 @@ void inline_bind_symbol(const Size& original, Value x, Bindings& bindings) {
   // A binding may narrow the range. A fixed one is left over from an earlier run.
   const Size narrowed = original.substitute(bindings);
   const Bounds bounds = (narrowed.is_fixed() ? original : narrowed).bounds();
-  const Size size = measure(x, bounds, name);
+  const Size size = to_size(x, bounds, name);
   if (const Bounds actual = size.bounds(); intersect(actual, bounds) != actual) {
     Builder& builder = x.builder();
     check(binary(prim::Binary::And, integer(builder, bounds.min) <= x,
@@ -123,7 +123,7 @@ Values results_of(Value control, const std::vector<TensorType>& types) {
 Values branch(Value condition, const std::function<Values()>& if_true,
               const std::function<Values()>& if_false) {
   condition = as_condition(condition);
-  if (condition.is_constant()) return measure(condition) != 0 ? if_true() : if_false();
+  if (condition.is_constant()) return to_size(condition) != 0 ? if_true() : if_false();
   Builder& builder = condition.builder();
   std::array arms = {builder.trace({}, [&](const Values& /*none*/) { return if_true(); }),
                      builder.trace({}, [&](const Values& /*none*/) { return if_false(); })};
@@ -146,7 +146,7 @@ Values branch(Value condition, const std::function<Values()>& if_true,
   for (size_t k = 0; k < loose.size(); ++k) {
     // The minimum changes no value, but lets the bound follow when those of the inputs narrow.
     const Value room = integer(builder, loose[k].room);
-    const Size size = measure(binary(prim::Binary::Min, all[count + k], room), {0, kUnbounded});
+    const Size size = to_size(binary(prim::Binary::Min, all[count + k], room), {0, kUnbounded});
     results[loose[k].result] = slice(results[loose[k].result], loose[k].axis, 0, size);
   }
   return results;

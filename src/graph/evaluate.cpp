@@ -59,9 +59,9 @@ std::vector<Tensor> evaluate(const Graph& graph, std::span<const NodeId> targets
 std::optional<Layout> view_layout(const Primitive& view, const Layout& operand) {
   if (const auto* permute = view.as<prim::Permute>()) return operand.permute(permute->order);
   if (const auto* expand = view.as<prim::Expand>())
-    return operand.expand(fixed_dims(expand->shape));
+    return operand.expand(fixed_shape(expand->shape));
   if (const auto* reshape = view.as<prim::Reshape>())
-    return operand.reshape(fixed_dims(reshape->shape));
+    return operand.reshape(fixed_shape(reshape->shape));
   const prim::Slice& slice = *view.as<prim::Slice>();
   return operand.slice(slice.axis, slice.start.value(), slice.length.value(), slice.step);
 }

@@ -63,6 +63,9 @@ struct Graph {
 
 /// The type of the primitive's result. Throws if the operands cannot be right for it.
 TensorType infer_type(const Primitive& op, std::span<const TensorType* const> operands);
+/// Whether operands that `infer_type` takes are right at all sizes in their ranges, and not just at
+/// some. False if it cannot tell.
+bool holds_at_every_size(const Primitive& op, std::span<const TensorType* const> operands);
 
 /// The node that it is a view of, through any number of them, or else itself.
 NodeId behind_views(const Graph& graph, NodeId id);
@@ -73,7 +76,7 @@ bool is_opaque(const Graph& graph, NodeId id);
 /// The nodes that run whether or not anything uses them, in order, from `first` on.
 std::vector<NodeId> effects(const Graph& graph, NodeId first = 0);
 /// The symbols that sizes in the graph and its bodies depend on. It must be given their values, so
-/// those that it measures are left out.
+/// those that it binds itself are left out.
 Symbols symbols_in(const Graph& graph);
 /// How often each node is an operand or an output. An effect has one use.
 std::vector<int64_t> count_uses(const Graph& graph);

@@ -47,7 +47,7 @@ std::optional<double> splat_value(const Graph& graph, NodeId id) {
   return element != nullptr ? std::optional(widen<double>(*element)[0]) : std::nullopt;
 }
 
-Size measure(Value x, Bounds bounds, const std::string& name) {
+Size to_size(Value x, Bounds bounds, const std::string& name) {
   Builder& builder = x.builder();
   x = cast(reshape(x, {}), DType::Int64);
   if (const auto* known = x.as<prim::SizeValue>()) return known->size;

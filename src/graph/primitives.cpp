@@ -169,6 +169,12 @@ Primitive Primitive::substitute(const Bindings& bindings) const {
   return result;
 }
 
+std::vector<Size*> Primitive::sizes() {
+  std::vector<Size*> all;
+  for_each_size(variant_, [&](Size& size) { all.push_back(&size); });
+  return all;
+}
+
 size_t Primitive::hash() const {
   if (const auto* constant = as<prim::Constant>()) return constant->hash();
   size_t hash = variant_.index();

@@ -216,7 +216,7 @@ struct Quantize {
 };
 
 /// (x, scale, zero_point). (x - zero_point) * scale in float32, of integers. It is never folded, so
-/// that a weight stays narrow.
+/// that a weight stays quantized.
 struct Dequantize {
   static constexpr std::string_view kName = "dequantize";
 
@@ -225,7 +225,7 @@ struct Dequantize {
 };
 
 /// (x), a float32, quantized dynamically and dequantized again. The axes from `axis` on share a
-/// grid of `steps` steps, each at least `epsilon` wide, that spans zero and all their elements.
+/// scale of at least `epsilon`, with which `steps` steps span zero and all their elements.
 struct FakeQuantize {
   static constexpr std::string_view kName = "fake_quantize";
   int64_t axis;
@@ -317,7 +317,7 @@ struct Norm {
   bool operator==(const Norm&) const = default;
 };
 
-// Products
+// Matmul and attention
 
 /// (a [..., M, K], b [..., K, N]), whose leading axes broadcast.
 struct MatMul {
@@ -521,10 +521,11 @@ struct Check {
   bool operator==(const Check&) const = default;
 };
 
-/// (x), a rank-0 int64. Gives a symbol its value, so that later sizes can depend on data.
+/// (x), a rank-0 int64. Gives a symbol its value, so that later sizes can depend on data, as
+/// `.item()` does for an unbacked SymInt.
 /// A value outside the symbol's range fails the call.
 struct BindSymbol {
-  static constexpr std::string_view kName = "measure";
+  static constexpr std::string_view kName = "bind_symbol";
   Size symbol;
   void attributes(auto&& visit) { visit("symbol", symbol); }
   bool operator==(const BindSymbol&) const = default;
@@ -552,7 +553,7 @@ struct Loop {
   bool operator==(const Loop&) const = default;
 };
 
-/// Compiled code, which only its own engine can look into.
+/// Code that only its own engine can run: an OpenVINO payload, or a `CustomCall`.
 class OpaqueCode {
  public:
   virtual ~OpaqueCode() = default;
@@ -646,10 +647,11 @@ class Primitive {
   std::string_view name() const;
   /// The attributes that the result's type does not already show, as "axis=1 step=2".
   std::string attribute_text() const;
-  // These three see the attributes, and not into bodies.
+  // These four see the attributes, and not into bodies.
   bool has_fixed_sizes() const;
   void collect_symbols(Symbols& symbols) const;
   Primitive substitute(const Bindings& bindings) const;
+  std::vector<Size*> sizes();
   size_t hash() const;
   bool operator==(const Primitive& other) const;
 

@@ -15,7 +15,7 @@ class QuantizedWeight {
 
   NodeId id() const { return id_; }
   int64_t channels() const { return channels_; }
-  int64_t terms() const { return k_size_; }
+  int64_t k_size() const { return k_size_; }
   int64_t groups() const { return groups_; }
   int64_t group_size() const { return k_size_ / groups_; }
   /// Whether the zero points are all 0.

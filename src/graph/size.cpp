@@ -137,9 +137,8 @@ std::vector<Size::Term> Size::all_terms() const {
 
 int64_t Size::fail_as_varying() const { throw VaryingSize(*this); }
 
-Bounds Size::bounds() const {
+Bounds Size::dynamic_bounds() const {
   Bounds sum{constant_, constant_};
-  if (is_fixed()) return sum;
   for (const Term& term : *terms_) {
     Bounds part{term.coefficient, term.coefficient};
     for (const auto& factor : term.factors)
@@ -214,11 +213,19 @@ bool Size::is_at_most(const Size& other) const {
 
 bool operator==(const Size& a, const Size& b) {
   if (a.constant_ != b.constant_ || a.is_fixed() != b.is_fixed()) return false;
-  return a.terms_ == b.terms_ || to_string(a) == to_string(b);
+  const auto same_term = [](const Size::Term& x, const Size::Term& y) {
+    return x.coefficient == y.coefficient &&
+           std::ranges::equal(x.factors, y.factors, {}, &Size::Factor::text, &Size::Factor::text);
+  };
+  return a.terms_ == b.terms_ || std::ranges::equal(*a.terms_, *b.terms_, same_term);
 }
 
 Size operator+(const Size& a, const Size& b) {
-  if (a.is_fixed() && b.is_fixed()) return checked_add(a.constant_, b.constant_);
+  if (a.is_fixed() || b.is_fixed()) {
+    Size sum = a.is_fixed() ? b : a;
+    sum.constant_ = checked_add(a.constant_, b.constant_);
+    return sum;
+  }
   std::vector<Size::Term> terms = a.all_terms();
   std::ranges::move(b.all_terms(), std::back_inserter(terms));
   return Size(terms);
@@ -226,6 +233,7 @@ Size operator+(const Size& a, const Size& b) {
 
 Size operator*(const Size& a, const Size& b) {
   if (a.is_fixed() && b.is_fixed()) return checked_mul(a.constant_, b.constant_);
+  if (a == 1 || b == 1) return a == 1 ? b : a;
   std::vector<Size::Term> terms;
   for (const Size::Term& left : a.all_terms()) {
     for (const Size::Term& right : b.all_terms()) {
@@ -304,9 +312,16 @@ std::string to_string(const Size& size) {
 }
 
 Size element_count(const Shape& shape) {
-  Size count = 1;
-  for (const Size& size : shape) count = count * size;
-  return count;
+  int64_t fixed = 1;
+  Size dynamic = 1;
+  for (const Size& size : shape) {
+    if (size.is_fixed()) {
+      fixed = checked_mul(fixed, size.value());
+    } else {
+      dynamic = dynamic * size;
+    }
+  }
+  return dynamic * fixed;
 }
 
 bool is_fixed(const Shape& shape) { return std::ranges::all_of(shape, &Size::is_fixed); }

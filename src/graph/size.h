@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "base/small_dims.h"
 #include "taper/error.h"
 #include "taper/tensor.h"
 
@@ -46,7 +47,7 @@ class Size {
   bool is_fixed() const { return terms_ == nullptr; }
   /// Throws `VaryingSize` unless it is fixed.
   int64_t value() const { return is_fixed() ? constant_ : fail_as_varying(); }
-  Bounds bounds() const;
+  Bounds bounds() const { return is_fixed() ? Bounds{constant_, constant_} : dynamic_bounds(); }
   /// The name if this is a bare symbol, else "".
   std::string symbol_name() const;
   /// Symbols without a binding stay.
@@ -71,6 +72,7 @@ class Size {
 
   explicit Size(Factor factor);
   explicit Size(const std::vector<Term>& terms);
+  Bounds dynamic_bounds() const;
   /// Includes the constant, as a term without factors.
   std::vector<Term> all_terms() const;
   /// Null unless the size is one factor plus a constant.
@@ -111,7 +113,7 @@ inline Size operator-(const Size& a) { return a * -1; }
 inline Size operator-(const Size& a, const Size& b) { return a + -b; }
 inline Size ceil_div(const Size& a, const Size& b) { return floor_div(a + b - 1, b); }
 
-// Type rules reject only what is wrong for every value. They run again once the sizes are known.
+// Type rules reject only what is wrong for every value. They run again once the sizes are bound.
 inline bool always_less(const Size& a, const Size& b) { return (a - b).bounds().max < 0; }
 inline bool never_equal(const Size& a, const Size& b) {
   return always_less(a, b) || always_less(b, a);
@@ -123,6 +125,12 @@ Size element_count(const Shape& shape);
 bool is_fixed(const Shape& shape);
 /// Throws unless every size is fixed.
 Dims fixed_dims(const Shape& shape);
+/// As `fixed_dims`.
+inline SmallDims fixed_shape(const Shape& shape) {
+  SmallDims dims(shape.size());
+  std::ranges::transform(shape, dims.begin(), [](const Size& size) { return size.value(); });
+  return dims;
+}
 Shape to_shape(const Dims& dims);
 /// The upper bound of each size.
 Dims largest_dims(const Shape& shape);

@@ -17,19 +17,17 @@ constexpr int64_t kMaxElements = int64_t{1} << 48;
 /// The same for the attributes of a window.
 constexpr int64_t kMaxWindow = int64_t{1} << 24;
 
-bool may_equal(const Size& a, const Size& b) { return !never_equal(a, b); }
-bool may_equal(const Shape& a, const Shape& b) {
-  return std::ranges::equal(a, b, [](const Size& x, const Size& y) { return may_equal(x, y); });
-}
+bool can_be(const Size& size, int64_t value) { return !never_equal(size, value); }
 
-bool may_equal(const TensorType& a, const TensorType& b) {
-  return a.dtype == b.dtype && may_equal(a.shape, b.shape);
-}
-
+/// A rule rejects only what is wrong at every size. Each test of sizes goes through `may_equal` or
+/// `may_be_at_most`, which note when the answer depends on the sizes.
 class TypeRules {
  public:
   TypeRules(const Primitive& op, std::span<const TensorType* const> operands)
       : op_(op), operands_(operands) {}
+
+  /// Whether the tests that the rule passed so far hold at every size.
+  bool is_proven() const { return is_proven_; }
 
   TensorType operator()(const Input& input) const {
     expect_count(0);
@@ -150,7 +148,8 @@ class TypeRules {
            "an axis is repeated");
     for (const int64_t axis : reduce.axes) {
       expect_axis(axis);
-      expect(reduce.kind < Reduce::Min || result.shape[axis] != 0, "an empty axis has no extreme");
+      expect(reduce.kind < Reduce::Min || may_be_at_most(1, result.shape[axis]),
+             "an empty axis has no extreme");
       result.shape[axis] = 1;
     }
     return result;
@@ -169,7 +168,7 @@ class TypeRules {
   TensorType operator()(const Sort& sort) const {
     TensorType result{DType::Int64, only().shape};
     expect_axis(sort.axis);
-    expect(!always_less(result.shape[sort.axis], sort.count), "the axis has too few elements");
+    expect(may_be_at_most(sort.count, result.shape[sort.axis]), "the axis has too few elements");
     result.shape[sort.axis] = sort.count;
     return result;
   }
@@ -210,7 +209,7 @@ class TypeRules {
     const Shape& v = at(2).shape;
     expect(may_equal(k, {q[0], v[1], v[2], q[3]}) && may_equal(v[0], q[0]),
            "keys and values must match the queries");
-    expect(k[1] != 0 && may_equal(floor_div(q[1], k[1]) * k[1], q[1]),
+    expect(may_be_at_most(1, k[1]) && may_equal(floor_div(q[1], k[1]) * k[1], q[1]),
            "the key heads must divide the query heads");
     const Shape scores = {q[0], q[1], q[2], k[2]};
     expect(may_equal(broadcast(scores, at(3).shape), scores), "the mask is larger than the scores");
@@ -239,7 +238,7 @@ class TypeRules {
       const Window& window = convolution.windows[k];
       Size& size = result.shape[k + 2];
       size = ((size - 1) * window.stride) + window.span() - window.pad_before - window.pad_after;
-      expect(always_less(0, size.bounds().max), "the padding leaves nothing");
+      expect(may_be_at_most(1, size), "the padding leaves nothing");
     }
     return result;
   }
@@ -271,7 +270,7 @@ class TypeRules {
   }
 
   TensorType operator()(const Reshape& reshape) const {
-    if (never_equal(element_count(only().shape), element_count(reshape.shape))) {
+    if (!may_equal(element_count(only().shape), element_count(reshape.shape))) {
       reject(fmt::format("it does not fit {}", to_string(reshape.shape)));
     }
     return {at(0).dtype, reshape.shape};
@@ -319,7 +318,8 @@ class TypeRules {
     expect(pad.before.size() == result.shape.size() && pad.after.size() == result.shape.size(),
            "it needs amounts for each axis");
     for (int64_t axis = 0; axis < result.rank(); ++axis) {
-      expect(!always_less(min(pad.before[axis], pad.after[axis]), 0), "an amount is negative");
+      expect(may_be_at_most(0, pad.before[axis]) && may_be_at_most(0, pad.after[axis]),
+             "an amount is negative");
       result.shape[axis] = pad.before[axis] + result.shape[axis] + pad.after[axis];
     }
     return result;
@@ -376,6 +376,23 @@ class TypeRules {
   }
 
  private:
+  bool may_equal(const Size& a, const Size& b) const {
+    if (a == b) return true;
+    is_proven_ = false;
+    return !never_equal(a, b);
+  }
+  bool may_equal(const Shape& a, const Shape& b) const {
+    return std::ranges::equal(a, b, [&](const Size& x, const Size& y) { return may_equal(x, y); });
+  }
+  bool may_equal(const TensorType& a, const TensorType& b) const {
+    return a.dtype == b.dtype && may_equal(a.shape, b.shape);
+  }
+  bool may_be_at_most(const Size& a, const Size& b) const {
+    const Bounds room = (b - a).bounds();
+    if (room.min < 0) is_proven_ = false;
+    return room.max >= 0;
+  }
+
   /// The type of a condition, which also stands in where a node has no tensor to give.
   static TensorType flag() { return {DType::Bool, {}}; }
 
@@ -437,8 +454,8 @@ class TypeRules {
       for (int64_t axis = 0; axis < parameter->rank(); ++axis) {
         const Size& blocks = parameter->shape[axis];
         const Size& size = at(0).shape[axis];
-        expect(blocks == size || !blocks.is_fixed() || !size.is_fixed() ||
-                   (blocks != 0 && size.value() % blocks.value() == 0),
+        expect(blocks == size || blocks == 1 ||
+                   (may_be_at_most(1, blocks) && may_equal(floor_div(size, blocks) * blocks, size)),
                "its blocks do not divide the tensor");
       }
     }
@@ -457,9 +474,12 @@ class TypeRules {
   void expect_slice(const Slice& slice) const {
     expect_axis(slice.axis);
     expect(slice.step != 0, "the step is zero");
-    if (slice.length.bounds().min <= 0) return;
+    if (slice.length.bounds().min <= 0) {
+      is_proven_ = false;  // An empty slice may start anywhere.
+      return;
+    }
     for (const Size& end : {slice.start, slice.start + ((slice.length - 1) * slice.step)}) {
-      expect(!always_less(end, 0) && !always_less(at(0).shape[slice.axis] - 1, end),
+      expect(may_be_at_most(0, end) && may_be_at_most(end, at(0).shape[slice.axis] - 1),
              "the slice is out of range");
     }
   }
@@ -467,7 +487,8 @@ class TypeRules {
   void expect_image(size_t spatial) const {
     expect(spatial >= 1 && spatial <= 3 && at(0).shape.size() == spatial + 2,
            "the input has the wrong rank");
-    for (size_t k = 0; k < spatial; ++k) expect(at(0).shape[k + 2] != 0, "the image is empty");
+    for (size_t k = 0; k < spatial; ++k)
+      expect(may_be_at_most(1, at(0).shape[k + 2]), "the image is empty");
   }
 
   void expect_windows(const std::vector<Window>& windows) const {
@@ -486,7 +507,7 @@ class TypeRules {
     const Shape& weight = at(1).shape;
     expect(weight.size() == at(0).shape.size(), "the weight has the wrong rank");
     expect(groups > 0 && weight[0].value() % groups == 0, "the groups do not divide the channels");
-    expect(element_count(weight) != 0, "the weight is empty");
+    expect(may_be_at_most(1, element_count(weight)), "the weight is empty");
     for (size_t k = 0; k < windows.size(); ++k)
       expect(weight[k + 2] == windows[k].size, "the weight does not match the window");
   }
@@ -495,11 +516,12 @@ class TypeRules {
     expect(a.size() == b.size(), "the ranks differ");
     for (size_t axis = 0; axis < a.size(); ++axis) {
       if (a[axis] == b[axis] || b[axis] == 1) continue;
-      expect(may_equal(a[axis], b[axis]) || may_equal(a[axis], 1) || may_equal(b[axis], 1),
-             "the shapes do not broadcast");
-      if (a[axis] == 1 || b[axis].is_fixed() || (may_equal(a[axis], 1) && !may_equal(b[axis], 1))) {
+      expect(
+          a[axis] == 1 || may_equal(a[axis], b[axis]) || can_be(a[axis], 1) || can_be(b[axis], 1),
+          "the shapes do not broadcast");
+      if (a[axis] == 1 || b[axis].is_fixed() || (can_be(a[axis], 1) && !can_be(b[axis], 1))) {
         a[axis] = b[axis];
-      } else if (may_equal(a[axis], 1)) {
+      } else if (can_be(a[axis], 1)) {
         a[axis] = max(a[axis], b[axis]);
       }
     }
@@ -516,7 +538,7 @@ class TypeRules {
       const Size count =
           ceil ? min(ceil_div(room, window.stride) + 1, ceil_div(padded_before, window.stride))
                : floor_div(room, window.stride) + 1;
-      expect(count.bounds().max > 0, "the window is larger than the image");
+      expect(may_be_at_most(1, count), "the window is larger than the image");
       result.shape[k + 2] = count;
     }
     return result;
@@ -540,12 +562,21 @@ class TypeRules {
 
   const Primitive& op_;
   std::span<const TensorType* const> operands_;
+  mutable bool is_proven_ = true;
 };
 
 }  // namespace
 
+bool holds_at_every_size(const Primitive& op, std::span<const TensorType* const> operands) {
+  const TypeRules rules(op, operands);
+  const TensorType type = op.visit(rules);
+  return rules.is_proven() &&
+         std::ranges::all_of(type.shape, [](const Size& size) { return size.bounds().min >= 0; });
+}
+
 TensorType infer_type(const Primitive& op, std::span<const TensorType* const> operands) {
-  TensorType type = op.visit(TypeRules(op, operands));
+  const TypeRules rules(op, operands);
+  TensorType type = op.visit(rules);
   if (type.rank() > kMaxRank)
     unsupported("a tensor has rank {}, and the limit is {}", type.rank(), kMaxRank);
   int64_t elements = 1;

@@ -14,13 +14,13 @@ struct Work {
   /// Those of the group's first node.
   std::vector<TensorType> operands = {};
   std::optional<TensorType> result = {};
-  /// Two for each multiply-add of a product, convolution or attention. Others count none.
+  /// Two for each multiply-add of a matmul, convolution or attention. Others count none.
   double flops = 0;
   /// The least that it must read and write.
   int64_t bytes = 0;
 };
 
-/// Those of a product, convolution or attention whose sizes are fixed. Others have none.
+/// Those of a matmul, convolution or attention whose sizes are fixed. Others have none.
 double multiply_adds(const Graph& graph, const Node& node);
 
 /// The nodes are in order, and their sizes fixed. Only the last one's value reaches memory.

@@ -10,6 +10,7 @@ Value drop_dead_taps(prim::Convolution op, Value x) {
   Value weight = x.operand(1);
   for (int64_t axis = 2; axis < x.rank(); ++axis) {
     prim::Window& window = op.windows[axis - 2];
+    if (!x.operand(0).size(axis).is_fixed()) continue;
     const int64_t last_output = x.size(axis).value() - 1;
     int64_t first = 0;
     for (; window.size > 1 && window.pad_before >= window.dilation &&

@@ -59,7 +59,7 @@ Value scaled_weight(Value layer, Value scale) {
 
 }  // namespace
 
-Rewritten fold_affine(Value x, const Uses& uses) {
+Rewritten fold_scale_and_shift(Value x, const Uses& uses) {
   if (!is(x, Binary::Mul) && !is(x, Binary::Add)) return std::nullopt;
   const Value layer = x.operand(0);
   const Primitive& op = layer.node().op;

@@ -18,6 +18,6 @@ int64_t most_terms(const Graph& graph, NodeId id);
 bool has_long_sums(const Graph& graph, NodeId id);
 
 /// Why a delegate is not given such a node.
-inline constexpr const char* kLongSumRefusal = "its sums are too long to add up in float32";
+inline constexpr const char* kWhyLongSums = "its sums are too long to add up in float32";
 
 }  // namespace taper

@@ -21,7 +21,7 @@ Graph optimize(Graph graph) {
       drop_cropped_pad,
       drop_index_guard,
       activate_before_view,
-      fold_affine,
+      fold_scale_and_shift,
       fold_padding,
       recognize_quantized,
       recognize_activation,

@@ -19,7 +19,7 @@ Rewritten drop_index_guard(Value x, const Uses& uses);
 Rewritten activate_before_view(Value x, const Uses& uses);
 
 // fold_into_weights.cpp
-Rewritten fold_affine(Value x, const Uses& uses);
+Rewritten fold_scale_and_shift(Value x, const Uses& uses);
 Rewritten fold_padding(Value x, const Uses& uses);
 
 // recognize_activations.cpp

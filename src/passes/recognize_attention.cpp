@@ -1,4 +1,4 @@
-// Finds attention in the products, masks and softmax that it was taken apart into.
+// Finds attention in the matmuls, masks and softmax that it was taken apart into.
 #include <cmath>
 
 #include "passes/patterns.h"
@@ -26,13 +26,13 @@ Value without_scale(Value x, double& scale, const Uses& uses) {
 Value without_repeated_heads(Value x) {
   if (x.as<prim::Reshape>() == nullptr || x.operand(0).as<prim::Expand>() == nullptr) return x;
   const Value wide = x.operand(0);
-  const Value narrow = wide.operand(0);
+  const Value grouped = wide.operand(0);
   if (wide.rank() != 5 ||
-      narrow.shape() != Shape{x.size(0), wide.size(1), 1, x.size(2), x.size(3)} ||
+      grouped.shape() != Shape{x.size(0), wide.size(1), 1, x.size(2), x.size(3)} ||
       wide.size(1) * wide.size(2) != x.size(1)) {
     return x;
   }
-  return squeeze(narrow, {2});
+  return squeeze(grouped, {2});
 }
 
 /// An operand of attention with one batch axis. Nothing if it broadcasts along only some of the
@@ -53,17 +53,17 @@ Rewritten with_one_batch_axis(Value x, Value scores) {
 /// with other views, as with a single query, it shows in the softmax before it.
 Rewritten restore_batch_axes(Value x, const Uses& uses) {
   const bool is_view = x.as<prim::Reshape>() != nullptr;
-  const Value product = is_view ? x.operand(0) : x;
-  if (product.as<prim::MatMul>() == nullptr || product.rank() != 3 || !uses.is_single(product) ||
-      product.operand(0).size(0) != product.operand(1).size(0) || element_count(x.shape()) == 0)
+  const Value bmm = is_view ? x.operand(0) : x;
+  if (bmm.as<prim::MatMul>() == nullptr || bmm.rank() != 3 || !uses.is_single(bmm) ||
+      bmm.operand(0).size(0) != bmm.operand(1).size(0) || element_count(x.shape()) == 0)
     return std::nullopt;
-  const Value left = product.operand(0);
+  const Value left = bmm.operand(0);
   const bool follows_softmax =
       left.as<prim::Reshape>() != nullptr && left.operand(0).as<Softmax>() != nullptr;
   if (!is_view && !follows_softmax) return std::nullopt;
   const Value stacked = is_view ? x : left.operand(0);
-  if (stacked.rank() <= 3 || stacked.size(-2) != product.size(1) ||
-      stacked.size(-1) != (is_view ? product : left).size(2))
+  if (stacked.rank() <= 3 || stacked.size(-2) != bmm.size(1) ||
+      stacked.size(-1) != (is_view ? bmm : left).size(2))
     return std::nullopt;
 
   const Shape batch(stacked.shape().begin(), stacked.shape().end() - 2);
@@ -71,17 +71,17 @@ Rewritten restore_batch_axes(Value x, const Uses& uses) {
     const Value result = unflatten(operand, 0, batch);
     return simplify_view(result, uses).value_or(result);
   };
-  return reshape(matmul(restored(left), restored(product.operand(1))), x.shape());
+  return reshape(matmul(restored(left), restored(bmm.operand(1))), x.shape());
 }
 
 /// select(not(any(not(x == -inf))), 0, softmax(x))
 Rewritten recognize_safe_softmax(Value x, const Uses& /*uses*/) {
   if (x.as<prim::Select>() == nullptr || splat_value(x.operand(1)) != 0) return std::nullopt;
-  const Value shares = x.operand(2);
-  if (!is_kind<Softmax>(shares, Softmax::Plain) || !is(x.operand(0), Unary::Not) ||
-      shares.shape() != x.shape())
+  const Value probabilities = x.operand(2);
+  if (!is_kind<Softmax>(probabilities, Softmax::Plain) || !is(x.operand(0), Unary::Not) ||
+      probabilities.shape() != x.shape())
     return std::nullopt;
-  const int64_t axis = shares.as<Softmax>()->axis;
+  const int64_t axis = probabilities.as<Softmax>()->axis;
   const Value any = x.operand(0).operand(0);
   const auto* reduction = any.as<prim::Reduce>();
   if (reduction == nullptr || *reduction != prim::Reduce{prim::Reduce::Max, {axis}})
@@ -91,9 +91,10 @@ Rewritten recognize_safe_softmax(Value x, const Uses& /*uses*/) {
   const Value open = pad != nullptr && pad->value == 0 ? any.operand(0).operand(0) : any.operand(0);
   if (!is(open, Unary::Not)) return std::nullopt;
   const Value masked = open.operand(0);
-  if (number_applied(masked, Binary::Equal) != -kInfinity || masked.operand(0) != shares.operand(0))
+  if (number_applied(masked, Binary::Equal) != -kInfinity ||
+      masked.operand(0) != probabilities.operand(0))
     return std::nullopt;
-  return softmax(Softmax::Safe, shares.operand(0), axis);
+  return softmax(Softmax::Safe, probabilities.operand(0), axis);
 }
 
 /// select(max(scores) == -inf, 0, softmax(scores)), or the same around attention, with its mask.
@@ -120,13 +121,13 @@ Rewritten recognize_fully_masked_rows(Value x, const Uses& uses) {
 
 Rewritten recognize_attention(Value x, const Uses& uses) {
   if (x.as<prim::MatMul>() == nullptr) return std::nullopt;
-  const Value shares = x.operand(0);
-  const auto* softmax = shares.as<Softmax>();
+  const Value probabilities = x.operand(0);
+  const auto* softmax = probabilities.as<Softmax>();
   if (softmax == nullptr || softmax->kind == Softmax::Log || softmax->axis != x.rank() - 1 ||
-      !uses.is_single(shares))
+      !uses.is_single(probabilities))
     return std::nullopt;
 
-  const Value logits = shares.operand(0);
+  const Value logits = probabilities.operand(0);
   std::vector<std::pair<Value, Value>> readings = {{logits, scalar(x, 0)}};
   if (is(logits, Binary::Add) && uses.is_single(logits)) {
     readings = {{logits.operand(0), logits.operand(1)}, {logits.operand(1), logits.operand(0)}};

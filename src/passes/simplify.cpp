@@ -30,8 +30,8 @@ Value without_expand(Value x) { return x.as<prim::Expand>() != nullptr ? x.opera
 
 /// Dropping an `Expand` from a matrix operand is safe only along the batch axes.
 Value without_batch_expand(Value x) {
-  const Value narrow = without_expand(x);
-  return narrow.size(-1) == x.size(-1) && narrow.size(-2) == x.size(-2) ? narrow : x;
+  const Value unexpanded = without_expand(x);
+  return unexpanded.size(-1) == x.size(-1) && unexpanded.size(-2) == x.size(-2) ? unexpanded : x;
 }
 
 }  // namespace
@@ -93,7 +93,7 @@ Rewritten drop_expands(Value x, const Uses& /*uses*/) {
 Rewritten stack_rows(Value x, const Uses& /*uses*/) {
   if (x.as<prim::MatMul>() == nullptr || x.rank() == 2 || !x.operand(1).is_constant())
     return std::nullopt;
-  // One weight for the whole batch makes one tall product.
+  // One weight for the whole batch makes one tall matmul.
   const Value weight = x.operand(1);
   if (element_count({weight.shape().begin(), weight.shape().end() - 2}) != 1) return std::nullopt;
   return reshape(matmul(flatten(x.operand(0), 0, -2), flatten(weight, 0, -2)), x.shape());

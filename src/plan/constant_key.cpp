@@ -8,25 +8,25 @@
 namespace taper {
 
 ConstantKey constant_key(const Graph& graph, NodeId id) {
-  ConstantKey recipe;
+  ConstantKey key;
   const std::vector<NodeId> steps = ancestors(graph, {&id, 1});
   for (const NodeId step : steps) {
     const Node& node = graph[step];
-    recipe.text +=
+    key.text +=
         fmt::format(";{} {} {}", node.op.name(), node.op.attribute_text(), to_string(node.type));
     for (const NodeId operand : node.operands)
-      recipe.text += fmt::format(" %{}", std::ranges::lower_bound(steps, operand) - steps.begin());
+      key.text += fmt::format(" %{}", std::ranges::lower_bound(steps, operand) - steps.begin());
     const auto* constant = node.op.as<prim::Constant>();
     if (constant != nullptr && constant->tensor.element_count() <= kFoldLimit) {
       // Each new shape folds such a constant anew, at another address.
-      recipe.text += bytes_of(contiguous(constant->tensor));
+      key.text += bytes_of(contiguous(constant->tensor));
     } else if (constant != nullptr) {
-      recipe.text +=
+      key.text +=
           fmt::format("@{}{}", constant->tensor.data(), to_string(constant->tensor.strides()));
-      recipe.sources.push_back(constant->tensor.owner());
+      key.sources.push_back(constant->tensor.owner());
     }
   }
-  return recipe;
+  return key;
 }
 
 }  // namespace taper

@@ -8,8 +8,8 @@
 
 namespace taper {
 
-/// How a constant node is made. Equal texts mean equal values, in any graphs, so an engine can
-/// prepare a weight once however many shapes the model is prepared for.
+/// A cache key that says how a constant node is computed. Equal texts mean equal values, in any
+/// graphs, so an engine packs a weight once for all methods, shapes and sessions.
 struct ConstantKey {
   std::string text;
   /// The text names large tensors by address, and holds only while these are alive.

@@ -1,10 +1,9 @@
 #include "plan/memory_plan.h"
 
 #include <algorithm>
-#include <map>
+#include <tuple>
 
 #include "base/integers.h"
-#include "base/layout.h"
 
 namespace taper {
 namespace {
@@ -15,56 +14,58 @@ class Arena {
   int64_t size() const { return size_; }
 
   int64_t take(int64_t bytes) {
-    // Past so many gaps only the last is tried, so that planning takes linear time.
-    constexpr int kMostTried = 256;
-    auto fit = gaps_.begin();
-    for (int tried = 1;
-         fit != gaps_.end() && fit->second - fit->first < bytes && fit->second != size_; ++tried)
-      fit = tried == kMostTried ? std::prev(gaps_.end()) : std::next(fit);
-    Interval gap{size_, size_};
-    if (fit != gaps_.end()) {
-      gap = {fit->first, fit->second};
-      gaps_.erase(fit);
-    }
-    const int64_t end = checked_add(gap.begin, bytes);
-    if (end < gap.end) gaps_[end] = gap.end;
-    size_ = std::max(size_, end);
-    return gap.begin;
+    auto fit = std::ranges::find_if(
+        gaps_, [&](const Interval& gap) { return gap.size() >= bytes || gap.end == size_; });
+    if (fit == gaps_.end()) fit = gaps_.insert(fit, {size_, size_});
+    const int64_t begin = fit->begin;
+    fit->begin = checked_add(begin, bytes);
+    size_ = std::max(size_, fit->begin);
+    if (fit->begin >= fit->end) gaps_.erase(fit);
+    return begin;
   }
 
   void give_back(Interval gap) {
-    if (const auto next = gaps_.find(gap.end); next != gaps_.end()) {
-      gap.end = next->second;
-      gaps_.erase(next);
+    auto next = std::ranges::lower_bound(gaps_, gap.begin, {}, &Interval::begin);
+    if (next != gaps_.end() && next->begin == gap.end) {
+      gap.end = next->end;
+      next = gaps_.erase(next);
     }
-    const auto after = gaps_.lower_bound(gap.begin);
-    if (after != gaps_.begin() && std::prev(after)->second == gap.begin)
-      gap.begin = std::prev(after)->first;
-    gaps_[gap.begin] = gap.end;
+    if (next != gaps_.begin() && std::prev(next)->end == gap.begin) {
+      std::prev(next)->end = gap.end;
+    } else {
+      gaps_.insert(next, gap);
+    }
+    // The smallest of too many gaps is lost, so that planning takes linear time.
+    constexpr size_t kMostGaps = 256;
+    if (gaps_.size() > kMostGaps) gaps_.erase(std::ranges::min_element(gaps_, {}, &Interval::size));
   }
 
  private:
-  std::map<int64_t, int64_t> gaps_;  ///< From begin to end.
+  std::vector<Interval> gaps_;  ///< Ascending.
   int64_t size_ = 0;
 };
 
 }  // namespace
 
 MemoryPlan plan_memory(std::span<const Lifetime> buffers, int64_t alignment) {
-  Dims births = identity_order(std::ssize(buffers));
-  std::ranges::stable_sort(
-      births, {}, [&](int64_t k) { return std::pair(buffers[k].first, -buffers[k].last); });
+  Dims births;
+  births.reserve(buffers.size());
+  for (int64_t k = 0; k < std::ssize(buffers); ++k) {
+    if (buffers[k].bytes > 0) births.push_back(k);
+  }
+  Dims deaths = births;
+  std::ranges::sort(births, {},
+                    [&](int64_t k) { return std::tuple(buffers[k].first, -buffers[k].last, k); });
+  std::ranges::sort(deaths, {}, [&](int64_t k) { return std::pair(buffers[k].last, k); });
 
   MemoryPlan plan{Dims(buffers.size())};
+  const auto bytes_of = [&](int64_t k) { return round_up(buffers[k].bytes, alignment); };
   Arena arena;
-  std::multimap<int64_t, Interval> alive;  // By last step.
+  auto dead = deaths.begin();
   for (const int64_t k : births) {
-    for (; !alive.empty() && alive.begin()->first < buffers[k].first; alive.erase(alive.begin()))
-      arena.give_back(alive.begin()->second);
-    const int64_t bytes = round_up(buffers[k].bytes, alignment);
-    if (bytes == 0) continue;
-    plan.offsets[k] = arena.take(bytes);
-    alive.emplace(buffers[k].last, Interval{plan.offsets[k], plan.offsets[k] + bytes});
+    for (; buffers[*dead].last < buffers[k].first; ++dead)
+      arena.give_back({plan.offsets[*dead], plan.offsets[*dead] + bytes_of(*dead)});
+    plan.offsets[k] = arena.take(bytes_of(k));
   }
   plan.bytes = arena.size();
   return plan;

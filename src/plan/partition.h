@@ -10,10 +10,10 @@
 namespace taper {
 
 /// Neighboring nodes that one target runs, as a graph of their own.
-struct Segment {
+struct Partition {
   size_t target = 0;
   Graph graph;
-  /// The nodes of the whole graph that the segment's inputs and outputs stand for.
+  /// The nodes of the whole graph that the part's inputs and outputs stand for.
   std::vector<NodeId> inputs;
   std::vector<NodeId> outputs;
   /// Its nodes that are neither inputs nor constant.
@@ -22,11 +22,11 @@ struct Segment {
   Dims carried = {};
 };
 
-/// Cuts a graph wherever the target changes. Constants go to each segment that uses them. There is
-/// always a last segment, whose outputs are the graph's. It carries the graph's last `carried`,
-/// except that a segment of `early_target` carries those that it computes and that nothing needs
+/// Cuts a graph wherever the target changes. Constants go to each part that uses them. There is
+/// always a last part, whose outputs are the graph's. It carries the graph's last `carried`,
+/// except that a part of `early_target` carries those that it computes and that nothing needs
 /// after it.
-std::vector<Segment> partition(const Graph& graph, const std::function<size_t(NodeId)>& target_of,
-                               int64_t carried = 0, std::optional<size_t> early_target = {});
+std::vector<Partition> partition(const Graph& graph, const std::function<size_t(NodeId)>& target_of,
+                                 int64_t carried = 0, std::optional<size_t> early_target = {});
 
 }  // namespace taper

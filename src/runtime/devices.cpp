@@ -6,11 +6,13 @@
 #include "base/check.h"
 #include "base/thread_pool.h"
 #include "engines/cpu/cpu_engine.h"
+#include "engines/opaque/custom_engine.h"
 #include "engines/openvino/openvino_engine.h"
 #include "engines/reference/reference_engine.h"
 #include "engines/vulkan/vulkan_engine.h"
 #include "graph/model.h"
 #include "openvino/api/core.h"
+#include "runtime/prepared_program.h"
 
 namespace taper {
 namespace {
@@ -106,7 +108,7 @@ SessionOptions with_defaults(SessionOptions options, const Model& model) {
   return options;
 }
 
-Engines open_engines(const SessionOptions& options, const Model& model) {
+EngineFactory engine_factory(const Program& program, const SessionOptions& options) {
   const std::string& device = options.device;
   const std::optional<int64_t> gpu = gpu_index(device);
   const std::optional<openvino::Target> target = openvino_target(options);
@@ -120,21 +122,28 @@ Engines open_engines(const SessionOptions& options, const Model& model) {
                 fmt::format("the device '{}' does not compute in fp16", device), "",
                 "the devices 'vulkan' and 'openvino' do");
   }
-  Engines engines;
-  if constexpr (kHasVulkan) {
-    if (gpu)
-      engines.push_back(make_vulkan_engine({{*gpu, options.cache_folder}, options.precision}));
-  }
-  if (device != "reference") engines.push_back(make_cpu_engine(options.threads));
-  if constexpr (kHasOpenvino) {
-    if (target || model.has_opaque_parts)
-      engines.insert(target ? engines.begin() : engines.end(),
-                     make_openvino_engine(options.threads, target));
-  } else if (model.has_opaque_parts) {
+  const bool needs_openvino = target || program.model().has_opaque_parts;
+  if (needs_openvino && !kHasOpenvino)
     unsupported("the program has an OpenVINO payload, and this build has no OpenVINO engine");
-  }
-  engines.push_back(make_reference_engine());
-  return engines;
+
+  const auto pool = device != "reference" ? std::make_shared<ThreadPool>(options.threads) : nullptr;
+  return [=, weights = program.prepared().cpu_weights()] {
+    Engines engines;
+    if constexpr (kHasVulkan) {
+      if (gpu)
+        engines.push_back(make_vulkan_engine({{*gpu, options.cache_folder}, options.precision}));
+    }
+    if (pool != nullptr) engines.push_back(make_cpu_engine(pool, weights));
+    if constexpr (kHasOpenvino) {
+      if (needs_openvino) {
+        engines.insert(target ? engines.begin() : engines.end(),
+                       make_openvino_engine(options.threads, target));
+      }
+    }
+    engines.push_back(make_reference_engine());
+    if (!options.operators.empty()) engines.push_back(make_custom_engine(options.operators));
+    return engines;
+  };
 }
 
 }  // namespace taper

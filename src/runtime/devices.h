@@ -1,24 +1,21 @@
 #pragma once
 
-#include <memory>
-#include <span>
-#include <string>
-#include <vector>
+#include <functional>
 
 #include "engines/engine.h"
 #include "taper/runtime.h"
 
 namespace taper {
 
-/// In order of preference. The last takes every node.
-using Engines = std::vector<std::unique_ptr<Engine>>;
+/// Opens the engines of one session.
+using EngineFactory = std::function<Engines()>;
 
 /// With a device and a number of threads. The default device is a hardware GPU for a model that is
 /// meant for one, if there is one, and else the CPU.
 SessionOptions with_defaults(SessionOptions options, const Model& model);
 
-/// The engines that serve a device, and the model's payloads. The options come from
-/// `with_defaults`.
-Engines open_engines(const SessionOptions& options, const Model& model);
+/// For the engines that serve a device, the program's payloads and its custom operators. All that
+/// it opens share one thread pool. The options come from `with_defaults`.
+EngineFactory engine_factory(const Program& program, const SessionOptions& options);
 
 }  // namespace taper

@@ -1,5 +1,7 @@
 #include "runtime/input_check.h"
 
+#include <algorithm>
+
 #include "base/check.h"
 #include "base/elements.h"
 #include "base/integers.h"
@@ -39,65 +41,87 @@ double number_in(const TensorView& scalar) {
 
 }  // namespace
 
-Bindings check_inputs(const Method& method, std::span<const TensorView> inputs) {
-  check_count(method, inputs.size());
-  Bindings bindings;
-  std::map<std::string, std::string> sources;
-
-  for (size_t k = 0; k < inputs.size(); ++k) {
-    const Parameter& parameter = method.interface.parameters[k];
-    const TensorType& expected = type_of(method, k);
-    const TensorView& given = inputs[k];
-    const auto reject = [&](const std::string& detail) {
-      throw Error(ErrorKind::InvalidArgument,
-                  fmt::format("input {} ('{}') is {}, but {} is expected{}", k, parameter.name,
-                              describe(given), to_string(expected), detail),
-                  "", help_for(given, expected));
-    };
-    // A baked number is only compared, so any dtype will do.
-    if ((given.dtype() != expected.dtype && !parameter.baked_value) ||
-        given.shape().size() != expected.shape.size())
-      reject("");
-    for (size_t axis = 0; axis < expected.shape.size(); ++axis) {
-      const Size& size = expected.shape[axis];
-      const int64_t actual = given.shape()[axis];
-      const std::optional<LinearSize> linear = LinearSize::of(size);
-      if (!linear) {
-        if (size != actual)
-          reject(is_fixed(expected.shape) ? "" : fmt::format(": dimension {} is fixed", axis));
-        continue;
-      }
-      const std::string& symbol = linear->symbol;
-      if (const Size known = size.substitute(bindings); known.is_fixed() && known != actual) {
-        reject(fmt::format(", with {} = {}: dimension {} must agree with {}", to_string(size),
-                           to_string(known), axis, sources[symbol]));
-      }
-      const int64_t value = floor_div(actual - linear->offset, linear->factor);
-      if (!linear->bounds.contains(value) || (value * linear->factor) + linear->offset != actual) {
-        reject(fmt::format(", with {} {}: dimension {} is {}", symbol, to_string(linear->bounds),
-                           axis, actual));
-      }
-      bindings.emplace(symbol, value);
-      sources.emplace(symbol, fmt::format("dimension {} of '{}'", axis, parameter.name));
+InputChecker::InputChecker(const Method& method, Bindings& sizes) : method_(method) {
+  for (size_t input = 0; input < method.interface.parameters.size(); ++input) {
+    const Shape& shape = type_of(method, input).shape;
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      const std::optional<LinearSize> linear = LinearSize::of(shape[axis]);
+      if (!linear) continue;
+      Size* value = &sizes[linear->symbol];
+      const size_t first = std::ranges::find(axes_, value, &DynamicAxis::value) - axes_.begin();
+      axes_.push_back({input, axis, *linear, value, first});
     }
   }
-  return bindings;
 }
 
-void check_baked_values(const Method& method, std::span<const TensorView> inputs) {
-  for (size_t k = 0; k < inputs.size(); ++k) {
-    const Parameter& parameter = method.interface.parameters[k];
-    if (!parameter.baked_value) continue;
-    const double given = number_in(inputs[k]);
-    const double baked = number_in(*parameter.baked_value);
-    if (given != baked &&
-        !(inputs[k].dtype() == DType::Float32 && given == static_cast<float>(baked))) {
-      throw Error(ErrorKind::InvalidArgument,
-                  fmt::format("input {} ('{}') is {}, but export fixed it at {}", k, parameter.name,
-                              given, baked),
-                  "", "export again with that value, or pass it to the model as a tensor");
+void InputChecker::check(std::span<const TensorView> inputs) const {
+  check_count(method_, inputs.size());
+  auto dynamic = axes_.begin();
+  for (size_t input = 0; input < inputs.size(); ++input) {
+    const TensorView& given = inputs[input];
+    check_type(input, given);
+    const Shape& expected = type_of(method_, input).shape;
+    for (size_t axis = 0; axis < expected.size(); ++axis) {
+      if (dynamic != axes_.end() && dynamic->input == input && dynamic->axis == axis) {
+        bind(*dynamic++, given);
+      } else if (expected[axis] != given.shape()[axis]) {
+        reject(input, given,
+               is_fixed(expected) ? "" : fmt::format(": dimension {} is fixed", axis));
+      }
+    }
+    check_baked_value(input, given);
+  }
+}
+
+void InputChecker::check_type(size_t input, const TensorView& given) const {
+  const TensorType& expected = type_of(method_, input);
+  // A baked number is only compared, so any dtype will do.
+  const bool is_baked = method_.interface.parameters[input].baked_value.has_value();
+  if ((given.dtype() != expected.dtype && !is_baked) ||
+      given.shape().size() != expected.shape.size())
+    reject(input, given, "");
+}
+
+void InputChecker::bind(const DynamicAxis& own, const TensorView& given) const {
+  const auto& [symbol, bounds, factor, offset] = own.size;
+  const int64_t actual = given.shape()[own.axis];
+  if (const DynamicAxis& first = axes_[own.first]; &first != &own) {
+    if (const Size known = (*own.value * factor) + offset; known != actual) {
+      reject(own.input, given,
+             fmt::format(", with {} = {}: dimension {} must agree with dimension {} of '{}'",
+                         to_string(own.size.size()), to_string(known), own.axis, first.axis,
+                         method_.interface.parameters[first.input].name));
     }
   }
+  const int64_t value = floor_div(actual - offset, factor);
+  if (!bounds.contains(value) || (value * factor) + offset != actual) {
+    reject(own.input, given,
+           fmt::format(", with {} {}: dimension {} is {}", symbol, to_string(bounds), own.axis,
+                       actual));
+  }
+  *own.value = value;
+}
+
+void InputChecker::check_baked_value(size_t input, const TensorView& given) const {
+  const Parameter& parameter = method_.interface.parameters[input];
+  if (!parameter.baked_value) return;
+  const double number = number_in(given);
+  const double baked = number_in(*parameter.baked_value);
+  if (number == baked || (given.dtype() == DType::Float32 && number == static_cast<float>(baked)))
+    return;
+  throw Error(ErrorKind::InvalidArgument,
+              fmt::format("input {} ('{}') is {}, but export fixed it at {}", input, parameter.name,
+                          number, baked),
+              "", "export again with that value, or pass it to the model as a tensor");
+}
+
+void InputChecker::reject(size_t input, const TensorView& given, const std::string& detail) const {
+  const TensorType& expected = type_of(method_, input);
+  throw Error(ErrorKind::InvalidArgument,
+              fmt::format("input {} ('{}') is {}, but {} is expected{}", input,
+                          method_.interface.parameters[input].name, describe(given),
+                          to_string(expected), detail),
+              "", help_for(given, expected));
 }
 
 }  // namespace taper

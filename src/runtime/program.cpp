@@ -1,3 +1,5 @@
+#include "runtime/program.h"
+
 #include "base/check.h"
 #include "formats/allowance.h"
 #include "formats/bpte.h"
@@ -5,6 +7,7 @@
 #include "formats/file_kind.h"
 #include "formats/weight_files.h"
 #include "import/pte/import.h"
+#include "runtime/prepared_program.h"
 #include "taper/runtime.h"
 
 namespace taper {
@@ -23,15 +26,18 @@ MethodInfo describe_method(const Method& method) {
     info.inputs.back().baked_value = parameter.baked_value;
   }
   for (int64_t k = 0; k < method.output_count(); ++k) {
-    info.outputs.push_back(
-        describe_tensor(fmt::format("output{}", k), graph[graph.outputs[k]].type));
+    const std::vector<std::string>& names = method.interface.output_names;
+    const bool is_named = k < std::ssize(names) && !names[k].empty();
+    info.outputs.push_back(describe_tensor(is_named ? names[k] : fmt::format("output{}", k),
+                                           graph[graph.outputs[k]].type));
   }
   return info;
 }
 
 }  // namespace
 
-Program::Program(std::shared_ptr<const Model> model) : model_(std::move(model)) {
+Program::Program(std::shared_ptr<const Model> model)
+    : model_(std::move(model)), prepared_(std::make_shared<PreparedProgram>(model_)) {
   for (const Method& method : model_->methods) methods_.push_back(describe_method(method));
 }
 
@@ -44,13 +50,23 @@ Program Program::load(const std::filesystem::path& path,
 
 Program Program::load(const std::filesystem::path& path,
                       const std::vector<std::filesystem::path>& weights, Checksums checksums) {
+  return load_pte(InputFile::open(path), InputFile::open(weights), checksums);
+}
+
+Program Program::load_from_memory(const MemoryFile& file, const std::vector<MemoryFile>& weights,
+                                  Checksums checksums) {
+  return load_pte(InputFile::of(file, kProgramInMemory), InputFile::of_weights(weights), checksums);
+}
+
+Program load_pte(const InputFile& program, const std::vector<InputFile>& weights,
+                 Checksums checksums) {
   const WeightFiles external = read_weights(weights, checksums);
-  return read_file(path, [&](const Bytes& file, FileKind /*kind*/) {
+  return read_file(program, [&](const Bytes& file, FileKind /*kind*/) {
     const Bytes stored = stored_program(file);
     if (checksums == Checksums::Verify) verify_checksums(stored);
     const flat::Allowance allowance(stored);
-    Model model =
-        while_unchanged(external.files, [&] { return lift(pte::read(stored), external.entries); });
+    Model model = while_unchanged(external.files,
+                                  [&] { return import_pte(pte::read(stored), external.entries); });
     model.files = external.files;
     model.files.push_back(file);
     return Program(std::make_shared<Model>(std::move(model)));

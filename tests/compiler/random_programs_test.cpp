@@ -51,7 +51,7 @@ class Generator {
       state = c_.builder.add(prim::Scatter{0, c_.chance(), false},
                              {state, row, unsqueeze(position_, 0)});
     } else {
-      state = c_.builder.add(prim::Update{0, measure(position_, {0, 2}), 1}, {state, row});
+      state = c_.builder.add(prim::Update{0, to_size(position_, {0, 2}), 1}, {state, row});
     }
     return x + cast(slice(c_.chance() ? old : state, 0, c_.between(0, 2), 1), x.dtype());
   }
@@ -86,7 +86,7 @@ class Generator {
       case 5: return c_.builder.add(prim::Update{1, 1, 2}, {x, slice(other, 1, 0, 2)});
       case 6: return x + cast(argsort(other, 0, c_.chance()), x.dtype());
       case 7: {
-        const Size kept = measure(sum(cast(slice(x, 1, 0, 1) > 2, DType::Int64), {0}));
+        const Size kept = to_size(sum(cast(slice(x, 1, 0, 1) > 2, DType::Int64), {0}));
         return x + sum(pad(slice(other, 0, 0, kept), 0, 1, 0), {0});
       }
       case 8: return depth_ < 2 ? control(x) : x;

@@ -124,7 +124,7 @@ void use_program(const Bytes& file, const ptd::Weights& weights, uint32_t seed) 
     // OpenVINO reads those payloads itself.
     if (std::ranges::count(plan.delegates, "OpenvinoBackend", &pte::Delegate::backend) > 0) return;
   }
-  run_and_compile(lift(program, weights), seed);
+  run_and_compile(import_pte(program, weights), seed);
 }
 
 void read_program(const Bytes& input) { use_program(input, {}, seed_of(input)); }

@@ -33,12 +33,12 @@ TEST(Size, FromDataIsBoundedByHowTheDataIsMade) {
   Builder builder;
   const Value x = builder.input({DType::Float32, {n(), 3}});
   const Value count = sum(cast(x > 0, DType::Int64), {0, 1});
-  EXPECT_EQ(measure(count).bounds(), (Bounds{0, 24}));
-  EXPECT_EQ(measure(count * 2 - 1, {0, 99}).bounds(), (Bounds{0, 47}));
-  EXPECT_EQ(measure(cast(cast(integer(builder, m()), DType::Float64) * 0.7, DType::Int64)).bounds(),
+  EXPECT_EQ(to_size(count).bounds(), (Bounds{0, 24}));
+  EXPECT_EQ(to_size(count * 2 - 1, {0, 99}).bounds(), (Bounds{0, 47}));
+  EXPECT_EQ(to_size(cast(cast(integer(builder, m()), DType::Float64) * 0.7, DType::Int64)).bounds(),
             (Bounds{1, 70}));
-  EXPECT_EQ(measure(cast(sum(x, {0, 1}), DType::Int64)).bounds(), Bounds());
-  EXPECT_EQ(measure(integer(builder, n() + 1)), n() + 1);
+  EXPECT_EQ(to_size(cast(sum(x, {0, 1}), DType::Int64)).bounds(), Bounds());
+  EXPECT_EQ(to_size(integer(builder, n() + 1)), n() + 1);
 }
 
 TEST(Size, Prints) {

@@ -67,10 +67,10 @@ def test_an_endless_loop_and_a_vast_tensor_are_refused():
     spin = Lambda(lambda _, x: torch.while_loop(lambda y: y > 0, lambda y: (y * 1,), (x,)))
     export(spin, (torch.tensor(0.0),), "spin.pt2")
     np.save("one.npy", np.float32(1))
-    assert "limit of 1000 passes" in failure(
+    assert "limit of 1000 iterations" in failure(
         "run", "spin.pt2", "-i", "one.npy", "--loop-limit=1000"
     )
-    assert "limit of 10000000 passes" in failure("run", "spin.pt2", "-i", "one.npy")
+    assert "limit of 10000000 iterations" in failure("run", "spin.pt2", "-i", "one.npy")
 
     for size, flags, limit in (2**42, [], ""), (2**22, ["--memory-limit", "8MiB"], "is 8 MiB"):
         export(Lambda(lambda _, x, n=size: x.expand(n).sin()), (torch.tensor(1.0),), "vast.pt2")

@@ -196,8 +196,8 @@ def test_dtypes_scalars_and_empty_tensors(dtype):
 def test_an_input_that_the_model_changes_is_written_back():
     module = Lambda(lambda _, x, y: (x, y.add_(x) * 2))
     exported = torch.export.export(module, (torch.ones(2), torch.ones(2)))
-    Path("stock.pte").write_bytes(exir.to_edge(exported).to_executorch().buffer)
-    for program in taper.compile(exported), taper.compile("stock.pte"), "stock.pte":
+    Path("theirs.pte").write_bytes(exir.to_edge(exported).to_executorch().buffer)
+    for program in taper.compile(exported), taper.compile("theirs.pte"), "theirs.pte":
         model = taper.load(program)
         for make in torch.tensor, np.float32:
             x, y = make([1.0, 2.0]), make([10.0, 20.0])
@@ -255,7 +255,7 @@ def test_other_threads_run_during_a_call_and_can_cancel_it():
     ended.set()
     thread.join()
     assert model(5) == 5
-    with pytest.raises(taper.UnsupportedError, match="limit of 4 passes"):
+    with pytest.raises(taper.UnsupportedError, match="limit of 4 iterations"):
         taper.load(compiled, loop_limit=4)(5)
 
 

@@ -1,4 +1,4 @@
-"""Profiles, timelines, and ETDumps as stock's Inspector reads them."""
+"""Profiles, timelines, and ETDumps as ExecuTorch's Inspector reads them."""
 
 import inspect
 import json

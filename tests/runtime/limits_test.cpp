@@ -24,7 +24,7 @@ TEST(Limits, LoopsMakeOnlySoManyPassesInACall) {
   for (int call = 0; call < 2; ++call)
     EXPECT_THAT(run(session, {integers({}, {100})})[0].values<int64_t>(), ElementsAre(100));
   EXPECT_THAT(error_of([&] { run(session, {integers({}, {101})}); }),
-              HasSubstr("limit of 100 passes"));
+              HasSubstr("limit of 100 iterations"));
   EXPECT_THAT(error_of([&] { Session(counter(), {.loop_limit = 0}); }),
               HasSubstr("must be positive"));
 }

@@ -121,7 +121,7 @@ TEST(State, APositionFromDataNeedsNeitherANewPlanNorMemory) {
   Builder builder;
   const Value at = builder.input({DType::Int64, {}});
   const Value cache = builder.input({DType::Float32, {40}});
-  const Size start = measure(at, {0, 38});
+  const Size start = to_size(at, {0, 38});
   const Value next =
       builder.add(prim::Update{0, start, 1}, {cache, slice(cache, 0, start + 1, 1) + 1});
   const ScanStep sums = scan(

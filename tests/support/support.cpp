@@ -40,7 +40,7 @@ Value Case::input(const Tensor& data) {
 Value Case::strided_input(const Dims& shape, DType dtype) {
   if (shape.empty() || chance(0.3)) return input(shape, dtype);
   const Dims order =
-      chance() ? channels_last_order(std::ssize(shape)) : random_order(std::ssize(shape));
+      chance() ? Dims(channels_last_order(std::ssize(shape))) : random_order(std::ssize(shape));
   Dims stored = permuted(shape, order);
   const int64_t axis = between(0, std::ssize(shape) - 1);
   const int64_t length = stored[axis];

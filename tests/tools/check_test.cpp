@@ -50,9 +50,9 @@ class FlawedEngine : public Engine {
   Flaw flaw_;
 };
 
-std::function<Engines()> engines_with(const Flaw& flaw) {
-  return [flaw] {
-    Engines engines = open_engines({.device = "cpu", .threads = 1}, {});
+EngineFactory engines_with(const Flaw& flaw, const Program& program) {
+  return [flaw, open = engine_factory(program, {.device = "cpu", .threads = 1})] {
+    Engines engines = open();
     if (flaw) engines[0] = std::make_unique<FlawedEngine>(std::move(engines[0]), flaw);
     return engines;
   };
@@ -61,7 +61,7 @@ std::function<Engines()> engines_with(const Flaw& flaw) {
 Report check_with(const Flaw& flaw, const Program& program, const std::vector<Tensor>& inputs,
                   const std::optional<Program>& source = {}) {
   return checker::check(program, {"given", {{inputs}}},
-                        {.source = source, .open_engines = engines_with(flaw)});
+                        {.source = source, .open_engines = engines_with(flaw, program)});
 }
 
 bool is_named(const Node& node, std::string_view name) { return node.op.name() == name; }

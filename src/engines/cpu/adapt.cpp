@@ -31,8 +31,8 @@ Rewritten adapt_node(Value x, const Uses& uses) {
   if (x.as<prim::Dequantize>() != nullptr && x.operand(0).dtype() == DType::Int8 &&
       quant_params_of(x))
     return with_other_sign(x);
-  for (const auto pattern : {affine_as_filter, norm_by_channels, gate_weights, merge_score_biases,
-                             recognize_attention}) {
+  for (const auto pattern : {batch_norm_as_filter, norm_by_channels, gate_weights,
+                             merge_score_biases, recognize_attention}) {
     if (const Rewritten better = pattern(x, uses)) return better;
   }
   if (const Value plain = plain_convolution(x); plain != x) return plain;

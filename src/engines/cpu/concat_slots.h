@@ -1,4 +1,5 @@
-// Lets kernels write their results straight into the concatenations that need them.
+// In-place concatenation: kernels write their results straight into the channels that a `Concat`
+// has for them.
 #pragma once
 
 #include <optional>
@@ -10,12 +11,14 @@ namespace taper::cpu {
 
 /// Some channels of a `Concat`.
 struct ConcatSlot {
-  NodeId host;
+  NodeId concat;
   int64_t first_channel;
 };
 
-/// For each concatenation of float images along their channels, and for each of its parts, where
-/// it can lie. A part of several goes into the last, which in a dense block holds all the others.
-std::vector<std::optional<ConcatSlot>> find_concat_slots(const Graph& graph);
+/// By node: where each concatenation of float images along their channels, and each of its parts,
+/// can lie. A part of several goes into the last, which in a dense block holds all the others.
+using ConcatSlots = std::vector<std::optional<ConcatSlot>>;
+
+ConcatSlots find_concat_slots(const Graph& graph);
 
 }  // namespace taper::cpu

@@ -4,6 +4,7 @@
 
 #include "base/cancellation.h"
 #include "base/memory.h"
+#include "base/memory_limit.h"
 #include "engines/cpu/adapt.h"
 #include "engines/cpu/steps/depthwise.h"
 #include "engines/cpu/steps/steps.h"
@@ -13,9 +14,27 @@ namespace cpu {
 namespace {
 
 /// Scratch memory that all of an engine's executables share.
-struct Arena {
-  std::shared_ptr<std::byte> memory;
-  int64_t bytes = -1;
+class Arena {
+ public:
+  std::byte* data() const { return memory_.get(); }
+
+  void reserve(int64_t bytes) {
+    if (bytes <= bytes_) return;
+    claim_ = hold_claim(bytes);
+    if (bytes > capacity_) {
+      // Shapes that keep growing would otherwise fault in all its pages anew for each.
+      const int64_t capacity = capacity_ < 0 ? bytes : bytes + (bytes / 2);
+      memory_ = reserve_pages(capacity);
+      capacity_ = capacity;
+    }
+    bytes_ = bytes;
+  }
+
+ private:
+  std::shared_ptr<std::byte> memory_;
+  std::shared_ptr<const void> claim_;
+  int64_t bytes_ = -1;
+  int64_t capacity_ = -1;
 };
 
 class CpuExecutable : public Executable {
@@ -29,7 +48,7 @@ class CpuExecutable : public Executable {
       if (buffer.kind == Buffer::Input)
         return static_cast<std::byte*>(const_cast<void*>(inputs[buffer.position]));
       if (buffer.kind == Buffer::Output) return static_cast<std::byte*>(outputs[buffer.position]);
-      return buffer.kind == Buffer::Fixed ? buffer.address : arena_.memory.get() + buffer.position;
+      return buffer.kind == Buffer::Constant ? buffer.address : arena_.data() + buffer.position;
     });
     const Frame frame{addresses_, pool_};
     EventRecorder recorder(events);
@@ -42,10 +61,15 @@ class CpuExecutable : public Executable {
         for (int64_t k = index; k-- > 0;) {
           if (plan_.steps[k].undo) plan_.steps[k].undo(frame);
         }
-        throw located(error, step.kernel->work->origins);
+        throw located(error, step.origin ? Origins{step.origin} : Origins());
       }
       recorder.end(step.kernel);
     }
+  }
+
+  int64_t footprint() const override {
+    return int64_t{sizeof(*this)} + plan_.step_bytes + plan_.tilings.bytes() +
+           static_cast<int64_t>(plan_.buffers.capacity() * sizeof(Buffer));
   }
 
  private:
@@ -56,10 +80,11 @@ class CpuExecutable : public Executable {
 };
 
 void plan_group(Planner& planner, const Group& group) {
+  planner.begin_group(group);
   const NodeId id = group.head();
   const Primitive& op = planner.graph()[id].op;
-  if (const Dims shape = planner.shape(group.result()); product(shape) == 0) {
-    planner.result(group.result(), identity_order(std::ssize(shape)));
+  if (const SmallDims shape = planner.shape(group.result()); product(shape) == 0) {
+    planner.result(group.result(), row_major_order(std::ssize(shape)));
   } else if (op.is_elementwise() || op.is<prim::Quantize, prim::Dequantize>()) {
     plan_elementwise(planner, group);
   } else if (op.is_view()) {
@@ -75,36 +100,23 @@ void plan_group(Planner& planner, const Group& group) {
   }
 }
 
-/// When each node last reads its operands. The users of a dequantized value may do that for it.
-Dims reading_times(const Graph& graph, const std::vector<Group>& groups) {
-  Dims times(graph.size());
-  for (const Group& group : groups) {
-    for (const NodeId id : group.all_nodes()) {
-      times[id] = group.result();
-      for (const NodeId operand : graph[id].operands) {
-        if (graph[operand].op.is<prim::Dequantize, prim::FakeQuantize>())
-          times[operand] = group.result();
-      }
-    }
-  }
-  return times;
-}
-
 class CpuEngine : public Engine {
  public:
-  explicit CpuEngine(int threads) : pool_(threads) {}
+  CpuEngine(std::shared_ptr<ThreadPool> pool, std::shared_ptr<WeightStore> weights)
+      : resources_{detect_machine(pool->size()), std::move(pool), std::move(weights)} {}
 
   std::string_view name() const override { return kEngineName; }
-  int threads() const override { return pool_.size(); }
+  int threads() const override { return resources_.pool->size(); }
   bool survives_fork() const override { return true; }
+  bool takes_dynamic_shapes() const override { return true; }
 
   std::string why_unsupported(const Graph& graph, NodeId id) const override {
     using namespace prim;
     const Node& node = graph[id];
-    std::vector<const TensorType*> types = {&node.type};
-    for (const NodeId operand : node.operands) types.push_back(&graph[operand].type);
     const auto any = [&](const auto& test) {
-      return std::ranges::any_of(types, [&](const TensorType* type) { return test(*type); });
+      return test(node.type) || std::ranges::any_of(node.operands, [&](NodeId operand) {
+               return test(graph[operand].type);
+             });
     };
 
     if (any([](const TensorType& type) {
@@ -113,7 +125,7 @@ class CpuEngine : public Engine {
       return "its kernels count elements in 32 bits";
     if (node.op.is<Random, Bitcast, Opaque, Result>()) return "it has no kernel";
     if (element_count(node.type.shape) == 0 || node.op.is_view() ||
-        node.op.is<Update, Concat, Pad, Gather, Check>())
+        node.op.is<Iota, SizeValue, Update, Concat, Pad, Gather, Check>())
       return "";
     if (any([](const TensorType& type) { return type.dtype == DType::Float64; }))
       return "it does not compute in float64";
@@ -129,32 +141,51 @@ class CpuEngine : public Engine {
 
   std::unique_ptr<Executable> prepare(Graph graph, int64_t carried) override {
     graph = adapt(std::move(graph));
-    std::vector<Group> groups = fuse(graph);
-    const Machine machine = detect_machine(pool_.size());
-    join_feeders(graph, machine, groups);
-    Planner planner(graph, find_updates_in_place(graph, reading_times(graph, groups), carried),
-                    carried, machine, pool_, weights_);
-    for (const Group& group : groups) {
-      planner.begin_group(work_of(graph, group.all_nodes()));
-      plan_group(planner, group);
-    }
-    Plan plan = std::move(planner).finish();
-    if (plan.arena_bytes > arena_.bytes)
-      arena_ = {allocate_pages(plan.arena_bytes), plan.arena_bytes};
-    return std::make_unique<CpuExecutable>(std::move(plan), pool_, arena_);
+    return plan_graph(graph, FusedGraph(graph, carried), true);
+  }
+
+  ShapePlanner prepare_dynamic(const Graph& graph, int64_t carried) override {
+    const Graph adapted = adapt(graph);
+    return [this, bound = std::make_shared<BoundGraph>(adapted),
+            fused = FusedGraph(adapted, carried)](const Bindings& sizes, bool profiled) {
+      return plan_graph(bound->bind(sizes), fused, profiled);
+    };
   }
 
  private:
-  ThreadPool pool_;
-  WeightStore weights_;
+  std::unique_ptr<Executable> plan_graph(const Graph& graph, const FusedGraph& fused,
+                                         bool profiled) {
+    std::vector<const Group*> groups(fused.groups.size());
+    std::ranges::transform(fused.groups, groups.begin(), [](const Group& group) { return &group; });
+    for (const FusedGraph::Feed& feed : fused.feeds) {
+      if (!should_feed(graph, resources_.machine, feed.fused)) continue;
+      groups[feed.feeder] = nullptr;
+      groups[feed.filter] = &feed.fused;
+    }
+    Planner planner(graph, fused, resources_, profiled);
+    for (const Group* group : groups) {
+      if (group != nullptr) plan_group(planner, *group);
+    }
+    Plan plan = std::move(planner).finish();
+    arena_.reserve(plan.arena_bytes);
+    return std::make_unique<CpuExecutable>(std::move(plan), *resources_.pool, arena_);
+  }
+
+  Resources resources_;
   Arena arena_;
 };
 
 }  // namespace
 }  // namespace cpu
 
+std::unique_ptr<Engine> make_cpu_engine(std::shared_ptr<ThreadPool> pool,
+                                        std::shared_ptr<cpu::WeightStore> weights) {
+  return std::make_unique<cpu::CpuEngine>(std::move(pool), std::move(weights));
+}
+
 std::unique_ptr<Engine> make_cpu_engine(int threads) {
-  return std::make_unique<cpu::CpuEngine>(threads);
+  return make_cpu_engine(std::make_shared<ThreadPool>(threads),
+                         std::make_shared<cpu::WeightStore>());
 }
 
 std::string_view cpu_instruction_set() {

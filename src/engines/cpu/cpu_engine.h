@@ -3,11 +3,16 @@
 #include <memory>
 #include <string_view>
 
+#include "base/thread_pool.h"
+#include "engines/cpu/weight_store.h"
 #include "engines/engine.h"
 
 namespace taper {
 
 /// Runs float32, integer and bool graphs on SIMD kernels.
+std::unique_ptr<Engine> make_cpu_engine(std::shared_ptr<ThreadPool> pool,
+                                        std::shared_ptr<cpu::WeightStore> weights);
+/// With threads and packed weights of its own.
 std::unique_ptr<Engine> make_cpu_engine(int threads);
 
 /// The instruction set whose kernels this machine runs, such as "AVX2".

@@ -50,9 +50,9 @@ class Fuser {
     Group group = extended({.nodes = {head}, .is_int8 = computes_in_int8(graph_, head)});
     const bool is_pool = graph_[head].op.is<prim::Pool>();
     if (!is_pool && !is_depthwise(graph_, head)) {
-      if (group.rounding) absorb_byte_sum(group);
-    } else if (!group.rounding) {
-      // Their kernels for bytes store only bytes.
+      if (group.quantizer) absorb_int8_sum(group);
+    } else if (!group.quantizer) {
+      // Their int8 kernels store only uint8.
       group = is_pool ? Group{{head}} : extended({{head}});
     }
     for (const NodeId id : group.nodes) taken_[id] = true;
@@ -67,21 +67,22 @@ class Fuser {
     return group;
   }
 
-  /// Whether a group's kernel can end in a rounding, from constants that are known beforehand.
-  bool can_round(const Group& group, const Quantizer& rounding) const {
+  /// Whether a group's kernel can end in a `Quantize`, from constants that are known beforehand.
+  bool can_round(const Group& group, const Quantizer& quantizer) const {
     const Node& head = graph_[group.head()];
     if (!group.is_int8 || group.residual || group.epilogue.activation) return false;
     const std::optional<QuantParams> input = uint8_params(graph_, head.operands[0]);
-    if (head.op.is<prim::Pool>()) return input == rounding.affine;
+    if (head.op.is<prim::Pool>()) return input == quantizer.params;
     const std::optional<NodeId> bias = head.op.is<prim::MatMul>() ? group.bias : head.operands[2];
     return input && quantized_weight(graph_, group.head()).value().groups() == 1 &&
            (!bias || graph_[*bias].is_constant);
   }
 
-  /// Takes the sum of a group's dequantized result and other bytes, if that is quantized again.
-  void absorb_byte_sum(Group& group) const {
+  /// Takes the sum of a group's dequantized result and other uint8 values, if that is quantized
+  /// again.
+  void absorb_int8_sum(Group& group) const {
     const std::optional<NodeId> floats = follower(group.result());
-    if (!floats || uint8_params(graph_, *floats) != group.rounding.value().affine) return;
+    if (!floats || uint8_params(graph_, *floats) != group.quantizer.value().params) return;
     const std::optional<NodeId> sum = follower(*floats);
     if (!sum || graph_[*sum].op != prim::Binary{prim::Binary::Add}) return;
     const NodeId other = graph_[*sum].operands[graph_[*sum].operands[0] == *floats ? 1 : 0];
@@ -91,25 +92,25 @@ class Fuser {
     std::optional<NodeId> next = follower(*sum);
     const auto* clamp = next ? graph_[*next].op.as<prim::Clamp>() : nullptr;
     if (next && clamp != nullptr) next = follower(nodes.emplace_back(*next));
-    const std::optional<Quantizer> rounding = next ? uint8_quantizer(graph_, *next) : std::nullopt;
-    if (!next || !rounding) return;
+    const std::optional<Quantizer> quantizer = next ? uint8_quantizer(graph_, *next) : std::nullopt;
+    if (!next || !quantizer) return;
     nodes.push_back(*next);
     group.nodes.insert(group.nodes.end(), nodes.begin(), nodes.end());
     group.residual = other;
-    group.sum_quantizer = clamp == nullptr ? *rounding
-                                           : after_clamp(*rounding, static_cast<float>(clamp->low),
+    group.sum_quantizer = clamp == nullptr ? *quantizer
+                                           : after_clamp(*quantizer, static_cast<float>(clamp->low),
                                                          static_cast<float>(clamp->high));
   }
 
   bool absorb(Group& group, NodeId id, bool& activated) const {
     const Node& next = graph_[id];
     const Node& head = graph_[group.head()];
-    // A product's result is contiguous, so it can take any shape.
+    // A matmul's result is contiguous, so it can take any shape.
     if (next.op.is<prim::Reshape>()) return head.op.is<prim::MatMul>();
-    if (group.rounding) return false;
-    if (const auto rounding = uint8_quantizer(graph_, id);
-        rounding && can_round(group, *rounding)) {
-      group.rounding = after_clamp(*rounding, group.epilogue.low, group.epilogue.high);
+    if (group.quantizer) return false;
+    if (const auto quantizer = uint8_quantizer(graph_, id);
+        quantizer && can_round(group, *quantizer)) {
+      group.quantizer = after_clamp(*quantizer, group.epilogue.low, group.epilogue.high);
       return true;
     }
     if (next.type != graph_[group.result()].type) return false;

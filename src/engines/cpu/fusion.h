@@ -11,20 +11,21 @@ namespace taper::cpu {
 
 /// Nodes that run as one kernel. Only the last one's value reaches memory.
 ///
-/// It is a product or convolution with its epilogue, a tree of elementwise nodes, or any one node.
+/// A group is a matmul or convolution with its epilogue, a tree of elementwise nodes, or one node.
 struct Group {
   std::vector<NodeId> nodes;  ///< In order.
   Epilogue epilogue = {};
-  /// For a product: one value for each column.
+  /// For a matmul: one value for each column.
   std::optional<NodeId> bias = {};
   std::optional<NodeId> residual = {};
-  /// Its head computes on the integers behind its first operand.
+  /// The head reads the uint8 activations behind its first operand, and sums in int32.
   bool is_int8 = false;
-  /// If such a group ends in bytes: of its first `Quantize`, with the epilogue's clamp.
-  std::optional<Quantizer> rounding = {};
-  /// If it then adds a residual, which is a `Dequantize` of bytes: of the second.
+  /// The first `Quantize` of an int8 group that stores uint8, with the epilogue's clamp folded in.
+  std::optional<Quantizer> quantizer = {};
+  /// The second, where the group then adds a uint8 residual and quantizes the sum.
   std::optional<Quantizer> sum_quantizer = {};
-  /// A convolution that runs within this group's kernel, and whose result is its head's input.
+  /// A convolution, such as an inverted residual's expansion, that runs within this group's
+  /// depthwise kernel and gives it its input.
   std::shared_ptr<const Group> feeder = {};
 
   NodeId head() const { return nodes.front(); }

@@ -1,93 +1,136 @@
 #include "engines/cpu/plan.h"
 
 #include <utility>
+
 #include "base/memory.h"
 #include "base/strided_copy.h"
 #include "graph/evaluate.h"
+#include "passes/optimize.h"
 
 namespace taper::cpu {
+namespace {
 
-Planner::Planner(const Graph& graph, std::vector<bool> in_place, int64_t carried,
-                 const Machine& machine, ThreadPool& pool, WeightStore& weights)
-    : Placement(graph, std::move(in_place)),
-      carried_(carried),
-      pool_(pool),
-      weights_(weights),
-      machine_(machine),
-      slots_(find_concat_slots(graph)) {
+/// The first that any of the nodes has, or null.
+std::shared_ptr<const Origin> first_origin(const Graph& graph, std::span<const NodeId> nodes) {
+  for (const NodeId id : nodes) {
+    if (!graph[id].origins.empty()) return graph[id].origins.front();
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+Planner::Planner(const Graph& graph, const FusedGraph& fused, const Resources& resources,
+                 bool is_profiled)
+    : Placement(graph, fused.in_place),
+      fused_(fused),
+      resources_(resources),
+      is_profiled_(is_profiled) {
+  plan_.constants = fused.constants;
+  plan_.steps.reserve(fused.groups.size());
+  plan_.buffers.reserve(graph.size());
+  lifetimes_.reserve(graph.size());
   for (int64_t k = 0; const NodeId id : graph.inputs) {
     define(id,
            add_buffer({Buffer::Input, k++}, graph[id].type.dtype, Layout::contiguous(shape(id))));
   }
 }
 
-void Planner::begin_group(Work work) {
-  work_ = std::make_shared<Work>(std::move(work));
+void Planner::begin_group(const Group& group) {
   ++group_;
+  nodes_ = group.nodes;
+  if (is_profiled_) work_ = std::make_shared<Work>(work_of(graph(), group.all_nodes()));
 }
 
-void Planner::add_step(std::string name, std::function<void(const Frame&)> run,
-                       std::function<void(const Frame&)> undo) {
-  plan_.steps.push_back(
-      {std::make_shared<KernelInfo>(KernelInfo{std::move(name), kEngineName, work_}),
-       std::move(run), std::move(undo)});
+void Planner::begin_copy_of(const NodeId& id) {
+  ++group_;
+  nodes_ = {&id, 1};
+  if (is_profiled_) work_ = std::make_shared<Work>(work_of_copy(graph()[id]));
 }
 
-Place Planner::add_buffer(Buffer buffer, DType dtype, Layout layout) {
+void Planner::push_step(const std::string& name, std::function<void(const Frame&)> run,
+                        std::function<void(const Frame&)> undo) {
+  plan_.steps.push_back({std::move(run), std::move(undo), first_origin(graph(), nodes_),
+                         is_profiled_
+                             ? std::make_shared<KernelInfo>(KernelInfo{name, kEngineName, work_})
+                             : nullptr});
+}
+
+Place Planner::add_buffer(Buffer buffer, DType dtype, const Layout& layout) {
   plan_.buffers.push_back(buffer);
   lifetimes_.push_back(
       {buffer.kind == Buffer::Scratch ? layout.element_count() * element_size(dtype) : 0, group_,
        group_});
-  return {plan_.buffers.size() - 1, dtype, std::move(layout)};
+  return {plan_.buffers.size() - 1, dtype, layout};
 }
 
-Place Planner::touch(Place place) {
+void Planner::touch(const Place& place) {
   int64_t& last = lifetimes_[place.buffer].last;
   last = std::max(last, group_);
-  return place;
 }
 
-Place Planner::keep(Place place) {
+Place Planner::keep(const Place& place) {
   lifetimes_[place.buffer].last = INT64_MAX;
   return place;
 }
 
-Place Planner::load_constant(NodeId id) { return constant(evaluate_constant(graph(), id)); }
-
-Place Planner::constant(Tensor tensor) {
-  const Buffer buffer{.kind = Buffer::Fixed,
-                      .address = static_cast<std::byte*>(tensor.mutable_data())};
-  const Tensor& kept = plan_.constants.emplace_back(std::move(tensor));
-  return add_buffer(buffer, kept.dtype(), Layout::of(kept));
+Place Planner::constant(const TensorView& tensor) {
+  auto* address = static_cast<std::byte*>(const_cast<void*>(tensor.data()));
+  return add_buffer({.kind = Buffer::Constant, .address = address}, tensor.dtype(),
+                    Layout::of(tensor));
 }
 
-Place Planner::load_dense_constant(NodeId id, const Dims& order) {
-  const Tensor value = evaluate_constant(graph(), id);
-  const Layout stored = Layout::of(value);
-  return constant(stored.is_dense(order) ? value
-                                         : Tensor::copy_of(view_of(value, stored.permute(order))))
-      .with(Layout::dense(value.shape(), order));
+Place Planner::constant(const float* floats, int64_t count) {
+  auto* address = reinterpret_cast<std::byte*>(const_cast<float*>(floats));
+  return add_buffer({.kind = Buffer::Constant, .address = address}, DType::Float32, {{count}, {1}});
 }
 
-Place Planner::packed(NodeId id, const std::string& format, int64_t floats,
-                      const WeightStore::Packer& pack) {
-  return constant(
-      {TensorView(weights_.packed(graph(), id, format, floats, pack), {floats}), nullptr});
+/// A small one is not worth looking for in other sessions.
+Tensor Planner::shared_constant(NodeId id, const Format& format,
+                                const std::function<Tensor()>& compute) {
+  if (product(shape(id)) <= kFoldLimit) return compute();
+  return weights().shared(graph(), id, to_string(format), compute);
 }
 
-Place Planner::allocate(DType dtype, const Dims& shape, const Dims& order) {
+Place Planner::load_constant(NodeId id) {
+  const Format format{"value"};
+  return constant(cached(id, format, [&] {
+    if (const auto* stored = graph()[id].op.as<prim::Constant>()) return stored->tensor;
+    return shared_constant(id, format, [&] { return evaluate_constant(graph(), id); });
+  }));
+}
+
+Place Planner::load_dense_constant(NodeId id, const SmallDims& order) {
+  const Format format{"dense", order};
+  const auto compute = [&] {
+    Tensor value = evaluate_constant(graph(), id);
+    const Layout stored = Layout::of(value);
+    if (!stored.is_dense(order)) value = Tensor::copy_of(view_of(value, stored.permute(order)));
+    return view_of(value, Layout::dense(stored.shape, order));
+  };
+  return constant(cached(id, format, [&] { return shared_constant(id, format, compute); }));
+}
+
+Place Planner::allocate(DType dtype, const SmallDims& shape, const SmallDims& order) {
   return add_buffer({Buffer::Scratch}, dtype, Layout::dense(shape, order));
 }
 
+bool Planner::is_concat_in_use(NodeId id) const {
+  const std::optional<ConcatSlot>& slot = fused_.concat_slots[id];
+  return slot && concats_.contains(slot->concat);
+}
+
 Place Planner::move_into_concat(NodeId id) {
-  const ConcatSlot home = slots_[id].value();
-  if (!hosts_.contains(home.host)) {
-    const TensorType& type = graph()[home.host].type;
-    hosts_[home.host] = allocate(type.dtype, shape(home.host), channels_last_order(type.rank()));
-    plan_.buffers.back().is_host = true;
+  const ConcatSlot slot = fused_.concat_slots[id].value();
+  if (!concats_.contains(slot.concat)) {
+    const TensorType& type = graph()[slot.concat].type;
+    concats_[slot.concat] =
+        allocate(type.dtype, shape(slot.concat), channels_last_order(type.rank()));
+    plan_.buffers.back().is_concat = true;
   }
-  const Place host = touch(hosts_[home.host]);
-  const Place part = host.with(host.layout.slice(1, home.first_channel, shape(id)[1]));
+  const Place& whole = concats_[slot.concat];
+  touch(whole);
+  const Place part = whole.with(whole.layout.slice(1, slot.first_channel, shape(id)[1]));
   define(id, part);
   return part;
 }
@@ -96,7 +139,7 @@ void Planner::copy(const Place& to, const Place& from) {
   const int64_t elements = to.layout.element_count();
   if (elements == 0) return;
   const StridedCopy copy(to.layout, from.layout.expand(to.shape()), element_size(to.dtype));
-  add_step("copy " + to_string(to.shape()), [=](const Frame& frame) {
+  add_step(label("copy {}", to.shape()), [=](const Frame& frame) {
     frame.for_each_range(copy.pieces(), elements / copy.pieces(),
                          [&](Interval pieces, int /*thread*/) {
                            copy.run(frame.base(to), frame.base(from), pieces);
@@ -106,9 +149,9 @@ void Planner::copy(const Place& to, const Place& from) {
 
 /// A result that fills a scratch buffer in the right order is written straight to the caller.
 void Planner::deliver_outputs() {
-  for (int64_t k = 0;
-       const NodeId id : std::span(graph().outputs).first(graph().outputs.size() - carried_)) {
-    begin_group(work_of_copy(graph()[id]));
+  for (int64_t k = 0; const NodeId& id :
+                      std::span(graph().outputs).first(graph().outputs.size() - fused_.carried)) {
+    begin_copy_of(id);
     const Place source = place(id);
     const Buffer output{Buffer::Output, k++};
     if (plan_.buffers[source.buffer].kind == Buffer::Scratch && source.layout.is_contiguous() &&
@@ -125,21 +168,22 @@ void Planner::deliver_outputs() {
 void Planner::deliver_carried() {
   std::vector<std::pair<Place, Place>> copies;
   Origins origins;
-  for (int64_t k = carried_; k > 0; --k) {
-    const NodeId id = graph().outputs.end()[-k];
-    begin_group(work_of_copy(graph()[id]));
+  for (int64_t k = fused_.carried; k > 0; --k) {
+    const NodeId& id = graph().outputs.end()[-k];
+    begin_copy_of(id);
     const Place target = place(graph().inputs.end()[-k]);
     Place source = place(id);
     if (source.buffer == target.buffer && source.layout.is_contiguous()) continue;
     if (is_carried(source)) {
       const Place saved =
-          allocate(source.dtype, source.shape(), identity_order(source.layout.rank()));
+          allocate(source.dtype, source.shape(), row_major_order(source.layout.rank()));
       copy(saved, std::exchange(source, saved));
     }
     copies.emplace_back(target, keep(source));
     merge_origins(origins, graph()[id].origins);
   }
-  begin_group({std::move(origins)});
+  ++group_;
+  work_ = std::make_shared<Work>(Work{std::move(origins)});
   plan_.first_irrevocable = std::ssize(plan_.steps);
   for (const auto& [target, source] : copies) copy(target, source);
 }

@@ -1,12 +1,14 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <string>
 #include <vector>
 
-#include "engines/cpu/concat_slots.h"
 #include "engines/cpu/frame.h"
+#include "engines/cpu/fused_graph.h"
 #include "engines/cpu/machine.h"
+#include "engines/cpu/steps/tiling.h"
 #include "engines/cpu/weight_store.h"
 #include "engines/event.h"
 #include "plan/memory_plan.h"
@@ -15,101 +17,153 @@ namespace taper::cpu {
 
 inline constexpr std::string_view kEngineName = "cpu";
 
+/// One kernel call.
 struct Step {
-  std::shared_ptr<const KernelInfo> kernel;
   std::function<void(const Frame&)> run;
   /// If the step writes to a carried input: restores that when a later step fails.
-  std::function<void(const Frame&)> undo = {};
+  std::function<void(const Frame&)> undo;
+  std::shared_ptr<const Origin> origin;      ///< For errors. It may be null.
+  std::shared_ptr<const KernelInfo> kernel;  ///< Null unless the plan is profiled.
 };
 
 struct Buffer {
-  enum Kind : uint8_t { Scratch, Input, Output, Fixed } kind;
+  enum Kind : uint8_t { Scratch, Input, Output, Constant } kind;
   /// An offset in the arena, or the number of an input or output.
   int64_t position = 0;
-  std::byte* address = nullptr;  ///< If it is `Fixed`.
-  bool is_host = false;          ///< Of a concatenation and its parts.
+  std::byte* address = nullptr;  ///< Of a `Constant`.
+  bool is_concat = false;        ///< It holds a concatenation and its parts.
 };
 
-/// A graph as kernel calls on buffers.
+/// A graph at one set of sizes, as kernel calls on buffers.
 struct Plan {
   std::vector<Step> steps;
   /// The steps from this one on overwrite what is carried for good, and so must all run.
   int64_t first_irrevocable = 0;
   std::vector<Buffer> buffers;
-  std::vector<Tensor> constants;  ///< Keeps `Fixed` buffers alive.
   int64_t arena_bytes = 0;
+  // What the steps point into.
+  std::shared_ptr<const ConstantCache> constants;
+  Tilings tilings;
+  /// About how much memory the steps take.
+  int64_t step_bytes = 0;
 };
 
-/// Builds a plan, one group of fused nodes at a time.
+/// What an engine plans with.
+struct Resources {
+  Machine machine;
+  std::shared_ptr<ThreadPool> pool;
+  std::shared_ptr<WeightStore> weights;
+};
+
+/// Builds a plan, one group of fused nodes at a time. It runs for each new shape, so it keeps what
+/// does not depend on sizes in the `ConstantCache`, and names steps only for a profile.
 ///
 /// A buffer lives from the group that allocates it to the last group that asks for it.
 class Planner final : public Placement {
  public:
-  /// `in_place` is from `find_updates_in_place`, and `carried` as for `Engine::prepare`.
-  Planner(const Graph& graph, std::vector<bool> in_place, int64_t carried, const Machine& machine,
-          ThreadPool& pool, WeightStore& weights);
+  /// `graph` is the one that was fused, with fixed sizes.
+  Planner(const Graph& graph, const FusedGraph& fused, const Resources& resources,
+          bool is_profiled);
 
-  const Machine& machine() const { return machine_; }
-  ThreadPool& pool() const { return pool_; }
-  WeightStore& weights() const { return weights_; }
+  const Machine& machine() const { return resources_.machine; }
+  ThreadPool& pool() const { return *resources_.pool; }
+  bool is_lone_gemm() const { return fused_.has_one_gemm; }
+  Tilings& tilings() { return plan_.tilings; }
 
-  void begin_group(Work work);
-  void add_step(std::string name, std::function<void(const Frame&)> run,
-                std::function<void(const Frame&)> undo = {});
+  void begin_group(const Group& group);
 
-  /// A constant as the `WeightStore` packs it.
-  Place packed(NodeId id, const std::string& format, int64_t floats,
-               const WeightStore::Packer& pack);
-  Place constant(Tensor tensor);
-  /// Where the floats of such a place lie.
-  const float* constant_floats(const Place& place) const {
-    return reinterpret_cast<const float*>(plan_.buffers[place.buffer].address);
+  /// A step's name, as `fmt::format` makes it. It is empty unless the plan is profiled.
+  template <typename... Args>
+  std::string label(fmt::string_view pattern, const Args&... args) const {
+    return is_profiled_ ? fmt::format(fmt::runtime(pattern), printable(args)...) : std::string();
+  }
+  template <typename Run>
+  void add_step(const std::string& name, Run run, std::function<void(const Frame&)> undo = {}) {
+    plan_.step_bytes += sizeof(Step) + sizeof(Run);
+    push_step(name, std::move(run), std::move(undo));
   }
 
-  Place allocate(DType dtype, const Dims& shape, const Dims& order) override;
+  /// As `ConstantCache::get`.
+  template <typename Make>
+  const auto& cached(NodeId id, const Format& format, const Make& make) {
+    return fused_.constants->get(id, format, make);
+  }
+  /// As `WeightStore::packed`, for this instruction set.
+  template <typename Pack>
+  const auto& packed(NodeId id, const Format& format, const Pack& pack) {
+    return cached(id, format, [&] {
+      return weights().packed(graph(), id,
+                              fmt::format("{} {}", to_string(format), machine().simd.target), pack);
+    });
+  }
+  /// The same for `count` floats, which `fill` writes over zeros.
+  template <typename Fill>
+  const float* packed_floats(NodeId id, const Format& format, int64_t count, const Fill& fill) {
+    return packed(id, format, [&] {
+      auto* floats = reinterpret_cast<float*>(weights().allocate(count * int64_t{sizeof(float)}));
+      fill(floats);
+      return floats;
+    });
+  }
+  WeightStore& weights() const { return *resources_.weights; }
+  /// The place of memory that outlives the plan.
+  Place constant(const TensorView& tensor);
+  Place constant(const float* floats, int64_t count);
+
+  Place allocate(DType dtype, const SmallDims& shape, const SmallDims& order) override;
   Place allocate_floats(int64_t count) { return allocate(DType::Float32, {count}, {0}); }
 
   /// Whether the value is a concatenation of images along their channels, or a part of one.
-  bool has_concat_slot(NodeId id) const { return slots_[id].has_value(); }
-  /// Whether something has been put into the concatenation that is the value's home.
-  bool is_concat_in_use(NodeId id) const {
-    return has_concat_slot(id) && hosts_.contains(slots_[id]->host);
-  }
-  /// Defines the value as its channels of that concatenation, which has channels last.
+  bool has_concat_slot(NodeId id) const { return fused_.concat_slots[id].has_value(); }
+  /// Whether something has been put into the concatenation in which the value has its slot.
+  bool is_concat_in_use(NodeId id) const;
+  /// Defines the value as its channels of that concatenation, which is NHWC.
   Place move_into_concat(NodeId id);
-  bool is_shared(const Place& place) const override { return plan_.buffers[place.buffer].is_host; }
+  bool is_shared(const Place& place) const override {
+    return plan_.buffers[place.buffer].is_concat;
+  }
 
   /// Whether the place is the caller's memory, so that a step which writes there needs an `undo`.
   bool is_carried(const Place& place) const {
     return plan_.buffers[place.buffer].kind == Buffer::Input;
   }
   /// Keeps a buffer alive for an `undo`.
-  Place keep(Place place);
+  Place keep(const Place& place);
 
   void copy(const Place& to, const Place& from) override;
 
   Plan finish() &&;
 
  private:
-  Place add_buffer(Buffer buffer, DType dtype, Layout layout);
+  template <typename T>
+  static const T& printable(const T& value) {
+    return value;
+  }
+  static std::string printable(const SmallDims& dims) { return taper::to_string(dims); }
+
+  void push_step(const std::string& name, std::function<void(const Frame&)> run,
+                 std::function<void(const Frame&)> undo);
+  /// `id` is one of the graph's outputs, where that lists it.
+  void begin_copy_of(const NodeId& id);
+  Place add_buffer(Buffer buffer, DType dtype, const Layout& layout);
+  Tensor shared_constant(NodeId id, const Format& format, const std::function<Tensor()>& compute);
   Place load_constant(NodeId id) override;
-  Place load_dense_constant(NodeId id, const Dims& order) override;
-  Place touch(Place place) override;
+  Place load_dense_constant(NodeId id, const SmallDims& order) override;
+  void touch(const Place& place) override;
   void deliver_outputs();
   void deliver_carried();
 
-  int64_t carried_;
-  ThreadPool& pool_;
-  WeightStore& weights_;
-  Machine machine_;
+  const FusedGraph& fused_;
+  const Resources& resources_;
+  bool is_profiled_;
   Plan plan_;
   std::vector<Lifetime> lifetimes_;  ///< One for each buffer.
+  std::map<NodeId, Place> concats_;
 
-  std::vector<std::optional<ConcatSlot>> slots_;
-  std::map<NodeId, Place> hosts_;
-
-  std::shared_ptr<const Work> work_;
+  // Of the current group.
   int64_t group_ = 0;
+  std::span<const NodeId> nodes_;
+  std::shared_ptr<const Work> work_;
 };
 
 }  // namespace taper::cpu

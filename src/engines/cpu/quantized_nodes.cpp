@@ -13,20 +13,20 @@ std::optional<QuantParams> uint8_params(const Graph& graph, NodeId id) {
 
 std::optional<Quantizer> uint8_quantizer(const Graph& graph, NodeId id) {
   const auto* op = graph[id].op.as<prim::Quantize>();
-  const std::optional<QuantParams> affine = quant_params_of(graph, id);
-  if (op == nullptr || op->dtype != DType::UInt8 || !affine) return std::nullopt;
-  return Quantizer{*affine, static_cast<int32_t>(op->low), static_cast<int32_t>(op->high)};
+  const std::optional<QuantParams> params = quant_params_of(graph, id);
+  if (op == nullptr || op->dtype != DType::UInt8 || !params) return std::nullopt;
+  return Quantizer{*params, static_cast<int32_t>(op->low), static_cast<int32_t>(op->high)};
 }
 
-Quantizer after_clamp(Quantizer rounding, float low, float high) {
-  const auto byte_for = [whole = rounding](float x) {
-    const float steps = std::nearbyint(x * (1 / whole.affine.scale)) + whole.affine.zero_point;
+Quantizer after_clamp(Quantizer quantizer, float low, float high) {
+  const auto byte_for = [whole = quantizer](float x) {
+    const float steps = std::nearbyint(x * (1 / whole.params.scale)) + whole.params.zero_point;
     return static_cast<int32_t>(
         std::clamp<float>(steps, static_cast<float>(whole.low), static_cast<float>(whole.high)));
   };
-  rounding.high = byte_for(high);
-  rounding.low = std::min(byte_for(low), rounding.high);
-  return rounding;
+  quantizer.high = byte_for(high);
+  quantizer.low = std::min(byte_for(low), quantizer.high);
+  return quantizer;
 }
 
 bool is_depthwise(const Graph& graph, NodeId id) {

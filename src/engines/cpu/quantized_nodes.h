@@ -6,20 +6,20 @@
 
 namespace taper::cpu {
 
-/// Of a `Dequantize` that is not constant, and that the kernels can read as its bytes.
+/// The scale and zero point of a `Dequantize` of uint8 activations, which kernels read as they are.
 std::optional<QuantParams> uint8_params(const Graph& graph, NodeId id);
-/// Of a `Quantize` that the kernels can apply as they store.
+/// A `Quantize` to uint8, if the kernels can apply it as they store.
 std::optional<Quantizer> uint8_quantizer(const Graph& graph, NodeId id);
-/// One that does what a clamp before it would too.
-Quantizer after_clamp(Quantizer rounding, float low, float high);
+/// The quantizer with a clamp before it folded into its range.
+Quantizer after_clamp(Quantizer quantizer, float low, float high);
 
 /// Whether a node is a convolution with one constant filter for each channel.
 bool is_depthwise(const Graph& graph, NodeId id);
 
-/// The weight of a product or a convolution, if it can stay narrow.
+/// The weight of a matmul or a convolution, if it can stay quantized.
 std::optional<QuantizedWeight> quantized_weight(const Graph& graph, NodeId layer);
 
-/// Whether a product, convolution or pool can compute on the integers behind its first operand.
+/// Whether a matmul, convolution or pool can compute on the integers behind its first operand.
 bool computes_in_int8(const Graph& graph, NodeId id);
 
 }  // namespace taper::cpu

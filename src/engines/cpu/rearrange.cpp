@@ -9,7 +9,7 @@ namespace {
 
 using prim::Binary;
 
-int64_t count_of(Value x) { return element_count(x.shape()).value(); }
+Size count_of(Value x) { return element_count(x.shape()); }
 
 /// Whether it has one element for each channel of the image, and broadcasts along the rest.
 bool is_by_channel(Value factor, Value image) {
@@ -37,7 +37,7 @@ bool is_single_reshape(Value x, const Uses& uses) {
 
 }  // namespace
 
-Rewritten affine_as_filter(Value x, const Uses& uses) {
+Rewritten batch_norm_as_filter(Value x, const Uses& uses) {
   if (!is(x, Binary::Add) || x.dtype() != DType::Float32 || x.rank() < 3 || x.rank() > 5 ||
       !is(x.operand(0), Binary::Mul) || !uses.is_single(x.operand(0)))
     return std::nullopt;
@@ -45,9 +45,9 @@ Rewritten affine_as_filter(Value x, const Uses& uses) {
   const Value scale = x.operand(0).operand(1);
   const Value shift = x.operand(1);
   const bool continues_chain = image.node().op.is_elementwise() && uses.is_single(image);
-  if (continues_chain || image.shape() != x.shape() || x.size(1) == 1 || !scale.is_constant() ||
-      !shift.is_constant() || !is_by_channel(scale, image) || !is_by_channel(shift, image) ||
-      !has_channels_last(image))
+  if (continues_chain || image.shape() != x.shape() || x.size(1) == 1 || !x.size(1).is_fixed() ||
+      !scale.is_constant() || !shift.is_constant() || !is_by_channel(scale, image) ||
+      !is_by_channel(shift, image) || !has_channels_last(image))
     return std::nullopt;
   const prim::Convolution filter{std::vector<prim::Window>(x.rank() - 2), x.size(1).value()};
   return x.builder().add(filter, {image, transpose(scale, 0, 1), flatten(shift, 0, -1)});
@@ -63,6 +63,7 @@ Rewritten norm_by_channels(Value x, const Uses& uses) {
     return std::nullopt;
   const Value image = norm.operand(0).operand(0);
   if (image.shape() != x.shape() || norm.rank() != 3 || norm.size(0) != x.size(0) ||
+      !x.size(1).is_fixed() || !norm.size(1).is_fixed() ||
       x.size(1).value() % norm.size(1).value() != 0 || !has_channels_last(image))
     return std::nullopt;
 
@@ -90,7 +91,7 @@ Rewritten gate_weights(Value x, const Uses& uses) {
   if (!is(gated, Binary::Mul) || !uses.is_single(gated) ||
       quantized_weight(x.builder().graph(), x.id()) ||
       !std::ranges::all_of(op->windows, is_pointwise) ||
-      count_of(weight) * kLeastSaving > count_of(gated))
+      count_of(weight).value() * kLeastSaving > count_of(gated).bounds().min)
     return std::nullopt;
   for (const size_t side : {0, 1}) {
     const Value gate = gated.operand(side);
@@ -104,8 +105,8 @@ Rewritten gate_weights(Value x, const Uses& uses) {
 Rewritten merge_score_biases(Value x, const Uses& uses) {
   // The merged constant is as large as the scores. This is 16 MiB.
   constexpr int64_t kMostScores = int64_t{1} << 22;
-  if (x.as<prim::Softmax>() == nullptr || count_of(x) > kMostScores ||
-      !is_single_reshape(x.operand(0), uses))
+  if (x.as<prim::Softmax>() == nullptr || !is_fixed(x.shape()) ||
+      count_of(x).value() > kMostScores || !is_single_reshape(x.operand(0), uses))
     return std::nullopt;
   const Value masked = x.operand(0).operand(0);
   if (!adds_constant(masked, uses) || !is_single_reshape(masked.operand(0), uses))

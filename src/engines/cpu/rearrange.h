@@ -8,7 +8,7 @@ namespace taper::cpu {
 
 /// A batch norm that could not be folded into a convolution becomes a depthwise filter of one tap,
 /// which takes its activation along in one pass.
-Rewritten affine_as_filter(Value x, const Uses& uses);
+Rewritten batch_norm_as_filter(Value x, const Uses& uses);
 
 /// A group or instance norm takes its statistics channel by channel, so that the image need not be
 /// transposed and back.

@@ -1,5 +1,8 @@
 #include "engines/cpu/weight_store.h"
 
+#include <algorithm>
+#include <utility>
+
 #include "base/integers.h"
 #include "base/memory.h"
 #include "base/memory_limit.h"
@@ -11,61 +14,66 @@ namespace {
 
 #ifdef TAPER_SANITIZE
 /// Each weight is then an allocation of its own, with guards around it.
-constexpr int64_t kBlockBytes = 0;
+constexpr Interval kBlockBytes = {0, 0};
 #else
-/// Weights lie back to back in blocks of address space this large, and so share huge pages.
-constexpr int64_t kBlockBytes = int64_t{256} << 20;
+/// Weights lie back to back in blocks of address space, and so share huge pages. Each block is
+/// twice the last, within these sizes.
+constexpr Interval kBlockBytes = {int64_t{64} << 10, int64_t{256} << 20};
 #endif
 
 }  // namespace
 
-template <typename Packed>
-Packed WeightStore::once(std::unordered_map<std::string, Packed>& by_key, const Graph& graph,
-                         NodeId id, const std::string& format,
-                         const std::function<Packed()>& pack) {
-  ConstantKey recipe = constant_key(graph, id);
-  recipe.text += format;
-  if (const auto known = by_key.find(recipe.text); known != by_key.end()) return known->second;
+WeightStore::Owner WeightStore::find_or_make(const Graph& graph, NodeId id,
+                                             const std::string& format, bool is_permanent,
+                                             const std::function<Owner()>& make) {
+  ConstantKey key = constant_key(graph, id);
+  key.text += format;
+  const std::scoped_lock lock(mutex_);
+  if (const auto known = entries_.find(key.text); known != entries_.end()) {
+    if (Owner value = known->second.lock()) return value;
+  }
 
-  const Packed packed = pack();
-  release_sources(graph, id);
-  kept_.insert(kept_.end(), recipe.sources.begin(), recipe.sources.end());
-  return by_key[recipe.text] = packed;
+  // A key names its sources by address, so those must not be freed and reused.
+  const Owner made = make();
+  key.sources.push_back(made);
+  Owner value(std::make_shared<std::vector<Owner>>(std::move(key.sources)), made.get());
+  if (is_permanent) release_sources(graph, id);
+
+  const std::unique_lock unforked = delay_forks();
+  if (entries_.size() >= entries_at_next_sweep_) {
+    std::erase_if(entries_, [](const auto& entry) { return entry.second.expired(); });
+    entries_at_next_sweep_ = 2 * entries_.size();
+  }
+  entries_[key.text] = value;
+  if (is_permanent) kept_.push_back(value);
+  return value;
 }
 
-float* WeightStore::packed(const Graph& graph, NodeId id, const std::string& format, int64_t floats,
-                           const Packer& pack) {
-  return derived(graph, id, format, floats,
-                 [&](float* memory) { pack(evaluate_constant(graph, id), memory); });
+Tensor WeightStore::shared(const Graph& graph, NodeId id, const std::string& format,
+                           const std::function<Tensor()>& compute) {
+  const Owner tensor =
+      find_or_make(graph, id, format, false, [&] { return std::make_shared<Tensor>(compute()); });
+  return {*static_cast<const Tensor*>(tensor.get()), tensor};
 }
 
-float* WeightStore::derived(const Graph& graph, NodeId id, const std::string& format,
-                            int64_t floats, const std::function<void(float*)>& fill) {
-  return once<float*>(floats_, graph, id, format, [&] {
-    auto* memory = reinterpret_cast<float*>(take(floats * int64_t{sizeof(float)}));
-    fill(memory);
-    return memory;
-  });
-}
-
-QuantizedPanels WeightStore::narrow(const Graph& graph, NodeId id, const std::string& format,
-                                    const std::function<QuantizedPanels()>& pack) {
-  return once(narrow_, graph, id, format, pack);
-}
-
-std::byte* WeightStore::take(int64_t bytes) {
+std::byte* WeightStore::allocate(int64_t bytes) {
   bytes = round_up(bytes, kAlignment);
-  kept_.push_back(hold_claim(bytes));
-  if (bytes > free_bytes_) {
-    const std::shared_ptr<std::byte> block = reserve_pages(std::max(bytes, kBlockBytes));
+  const Owner claim = hold_claim(bytes);
+  const int64_t block_bytes =
+      std::max(bytes, std::clamp(next_block_bytes_, kBlockBytes.begin, kBlockBytes.end));
+  const std::shared_ptr<std::byte> block =
+      bytes > free_bytes_ ? reserve_pages(block_bytes) : nullptr;
+
+  const std::unique_lock unforked = delay_forks();
+  kept_.push_back(claim);
+  if (block != nullptr) {
     kept_.push_back(block);
     free_ = block.get();
-    free_bytes_ = std::max(bytes, kBlockBytes);
+    free_bytes_ = block_bytes;
+    next_block_bytes_ = 2 * block_bytes;
   }
-  std::byte* memory = free_;
-  free_ += bytes;
   free_bytes_ -= bytes;
-  return memory;
+  return std::exchange(free_, free_ + bytes);
 }
 
 }  // namespace taper::cpu

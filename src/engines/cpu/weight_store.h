@@ -6,52 +6,50 @@
 #include <unordered_map>
 #include <vector>
 
-#include "engines/cpu/kernels/quantized.h"
+#include "base/fork_safe_mutex.h"
 #include "graph/graph.h"
 
 namespace taper::cpu {
 
-/// Quantized matrices of one shape, one after another.
-struct QuantizedPanels {
-  WeightFormat format;
-  const std::byte* data;
-  /// For a product with bytes: [matrix, tap, column], the sum of the dequantized weights.
-  const float* tap_sums;
-};
-
-/// An engine's packed weights. Each is made once, however many shapes the model is prepared for.
+/// A program's packed weights. Each is made once, for all its methods, shapes and sessions.
+/// Any thread may use the store. Entries are named by a constant node and a format.
 class WeightStore {
  public:
-  using Packer = std::function<void(const Tensor& weight, float* packed)>;
+  /// `expected_bytes` only guides how much address space it reserves at a time.
+  explicit WeightStore(int64_t expected_bytes = 0) : next_block_bytes_(expected_bytes) {}
 
-  /// A constant node in the form that `format` names and `pack` produces, which has `floats`
-  /// elements. Mapped originals are given back to the system afterwards.
-  float* packed(const Graph& graph, NodeId id, const std::string& format, int64_t floats,
-                const Packer& pack);
+  /// What `pack` returned the first time. It fills memory from `allocate`, after which the pages of
+  /// the mapped original are given back to the system.
+  template <typename Pack>
+  auto packed(const Graph& graph, NodeId id, const std::string& format, const Pack& pack) {
+    using Packed = decltype(pack());
+    return *std::static_pointer_cast<const Packed>(find_or_make(
+        graph, id, format, true, [&] { return std::make_shared<const Packed>(pack()); }));
+  }
 
-  /// The same for a form that `fill` makes from one that is already packed, so that the constant is
-  /// not computed again.
-  float* derived(const Graph& graph, NodeId id, const std::string& format, int64_t floats,
-                 const std::function<void(float*)>& fill);
+  /// For a `pack`: zeros that last as long as the store.
+  std::byte* allocate(int64_t bytes);
 
-  /// The same for a quantized one, whose size shows only once it is read. `pack` uses `take`.
-  QuantizedPanels narrow(const Graph& graph, NodeId id, const std::string& format,
-                         const std::function<QuantizedPanels()>& pack);
-
-  /// Zeros that last as long as the store.
-  std::byte* take(int64_t bytes);
+  /// What `compute` returned, shared for as long as anyone holds it. That suits a constant which
+  /// may belong to one shape alone.
+  Tensor shared(const Graph& graph, NodeId id, const std::string& format,
+                const std::function<Tensor()>& compute);
 
  private:
-  template <typename Packed>
-  Packed once(std::unordered_map<std::string, Packed>& by_key, const Graph& graph, NodeId id,
-              const std::string& format, const std::function<Packed()>& pack);
+  using Owner = std::shared_ptr<const void>;
 
-  std::unordered_map<std::string, float*> floats_;
-  std::unordered_map<std::string, QuantizedPanels> narrow_;
-  /// A recipe names its sources by address, so those must not be freed and reused.
-  std::vector<std::shared_ptr<const void>> kept_;
+  Owner find_or_make(const Graph& graph, NodeId id, const std::string& format, bool is_permanent,
+                     const std::function<Owner()>& make);
+
+  /// Held while packing, so that sessions which start together do not pack a weight twice. The
+  /// members change only under `delay_forks`, and so are whole in a forked child.
+  ForkSafeMutex mutex_;
+  std::unordered_map<std::string, std::weak_ptr<const void>> entries_;
+  size_t entries_at_next_sweep_ = 0;
+  std::vector<Owner> kept_;
   std::byte* free_ = nullptr;
   int64_t free_bytes_ = 0;
+  int64_t next_block_bytes_;
 };
 
 }  // namespace taper::cpu

@@ -3,7 +3,9 @@
 #include <map>
 
 #include "base/layout.h"
-#include "engines/openvino/executable.h"
+#include "engines/opaque/executable.h"
+#include "engines/openvino/runner.h"
+#include "graph/custom_call.h"
 #include "openvino/translate/support.h"
 #include "openvino/translate/translate.h"
 #include "passes/rewrite.h"
@@ -28,8 +30,11 @@ class OpenvinoEngine final : public Engine {
   }
 
   std::string why_unsupported(const Graph& graph, NodeId id) const override {
-    return is_opaque(graph, id) ? "" : "it runs only payloads";
+    return is_opaque(graph, id) && custom_call_of(graph, id) == nullptr ? ""
+                                                                        : "it runs only payloads";
   }
+
+  bool takes_dynamic_shapes() const override { return true; }
 
   /// Translating before sizes are known gives one model for all of them.
   Graph absorb(Graph graph) override {
@@ -60,8 +65,17 @@ class OpenvinoEngine final : public Engine {
   }
 
   std::unique_ptr<Executable> prepare(Graph graph, int64_t carried) override {
-    return make_executable(graph, carried,
-                           [this](const Node& node) -> Runner& { return runner_of(node); });
+    return make_opaque_executable(graph, carried, [&](NodeId id) {
+      std::vector<Buffer> tensors;
+      for (const TensorType& type : argument_types(graph, id))
+        tensors.push_back({type.dtype, fixed_dims(type.shape)});
+      return [&runner = runner_of(graph[id]), tensors, operands = graph[id].operands.size()](
+                 std::span<const void* const> addresses, std::vector<Event>* events) mutable {
+        for (size_t k = 0; k < tensors.size(); ++k) tensors[k].data = addresses[k];
+        runner.run(std::span(tensors).first(operands), std::span(tensors).subspan(operands),
+                   events);
+      };
+    });
   }
 
  private:

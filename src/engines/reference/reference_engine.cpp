@@ -62,7 +62,9 @@ class ReferenceEngine : public Engine {
   std::string_view name() const override { return kEngineName; }
   int threads() const override { return 1; }
   bool survives_fork() const override { return true; }
-  std::string why_unsupported(const Graph& /*graph*/, NodeId /*id*/) const override { return ""; }
+  std::string why_unsupported(const Graph& graph, NodeId id) const override {
+    return is_opaque(graph, id) ? "it cannot look into opaque code" : "";
+  }
   std::unique_ptr<Executable> prepare(Graph graph, int64_t carried) override {
     return std::make_unique<ReferenceExecutable>(std::move(graph), carried);
   }

@@ -80,8 +80,10 @@ bool is_in_quads(const Layout& layout) {
 }
 
 Layout with_unit_axes(Layout layout, int64_t axis, int64_t count) {
-  layout.shape.insert(layout.shape.begin() + axis, count, 1);
-  layout.strides.insert(layout.strides.begin() + axis, count, 0);
+  for (int64_t k = 0; k < count; ++k) {
+    layout.shape.insert(layout.shape.begin() + axis, 1);
+    layout.strides.insert(layout.strides.begin() + axis, 0);
+  }
   return layout;
 }
 

@@ -108,7 +108,7 @@ Place Planner::add_transfer(std::vector<Transfer>& transfers, Buffer::Kind kind,
   return add_buffer({kind, count * stored_size(dtype)}, dtype, Layout::contiguous(shape(id)));
 }
 
-Place Planner::allocate(DType dtype, const Dims& shape, const Dims& order) {
+Place Planner::allocate(DType dtype, const SmallDims& shape, const SmallDims& order) {
   return add_buffer({Buffer::Scratch, product(shape) * stored_size(dtype)}, dtype,
                     Layout::dense(shape, order));
 }
@@ -137,7 +137,7 @@ Place Planner::load_constant(NodeId id) {
   return compact.with(compact.layout.expand(shape(id)));
 }
 
-Place Planner::load_dense_constant(NodeId id, const Dims& order) {
+Place Planner::load_dense_constant(NodeId id, const SmallDims& order) {
   return add_dense_constant(id, shape(id), order, false);
 }
 

@@ -39,7 +39,7 @@ class Planner final : public Placement {
   /// A contiguous copy of the value, which no later update in place can touch.
   Place snapshot(NodeId id);
 
-  Place allocate(DType dtype, const Dims& shape, const Dims& order) override;
+  Place allocate(DType dtype, const SmallDims& shape, const SmallDims& order) override;
   void copy(const Place& to, const Place& from) override;
   /// The value in another shape, copied only if no strides describe that.
   Place reshaped(NodeId id, const Dims& shape);
@@ -53,7 +53,7 @@ class Planner final : public Placement {
 
  private:
   Place load_constant(NodeId id) override;
-  Place load_dense_constant(NodeId id, const Dims& order) override;
+  Place load_dense_constant(NodeId id, const SmallDims& order) override;
   Place add_dense_constant(NodeId id, const Dims& shape, const Dims& order, bool as_halves);
   Place add_constant(Constant constant, DType dtype, Layout layout);
   Place add_buffer(Buffer buffer, DType dtype, Layout layout);

@@ -10,7 +10,7 @@ namespace taper::vulkan {
 struct MatrixUnit {
   int64_t rows = 0;
   int64_t columns = 0;
-  int64_t depth = 0;
+  int64_t k_size = 0;
   int64_t subgroup_size = 0;
 };
 

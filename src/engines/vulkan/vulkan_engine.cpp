@@ -58,7 +58,8 @@ std::unique_ptr<Engine> make_vulkan_engine(const VulkanOptions& options) {
 std::string describe(const vulkan::Traits& traits) {
   std::string matrices = "no cooperative matrices";
   if (const auto& unit = traits.matrix_unit) {
-    matrices = fmt::format("{}x{}x{} cooperative matrices", unit->rows, unit->columns, unit->depth);
+    matrices =
+        fmt::format("{}x{}x{} cooperative matrices", unit->rows, unit->columns, unit->k_size);
   }
   if (vulkan::embedded_shader(vulkan::kCooperativeGemm).empty())
     matrices += " (this build has no shader for them)";

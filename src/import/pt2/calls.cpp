@@ -265,7 +265,7 @@ void GraphReader::link_if_sizes_decide(const Call& call, std::string_view copy_n
   const std::optional<Shape> strides =
       has_gaps && !is_to ? context_.symbols.strides_of(recorded_type(call.self)) : std::nullopt;
   const bool is_certain = !is_to && (strides || !has_gaps);
-  const Dims order = name == "ravel" ? identity_order(from.layout.rank()) : to.layout.order();
+  const Dims order = name == "ravel" ? row_major_order(from.layout.rank()) : to.layout.order();
   require(is_reshape(name) || order.size() == shape.size(), "its recorded types disagree");
 
   const auto layout = [=] {

@@ -130,12 +130,12 @@ Size SymbolTable::input_size(Json recorded) {
 Size SymbolTable::integer_input(Json recorded, Value input) {
   const std::string name = graph_name(name_of(recorded));
   if (name.empty() || declared_.contains(name)) {
-    dependent_.emplace_back(measure(input), recorded);
+    dependent_.emplace_back(to_size(input), recorded);
     return dependent_.back().first;
   }
   if (const std::optional<int64_t> hint = hint_of(recorded["as_expr"]))
     examples_.emplace(name, *hint);
-  return declared_[name] = measure(input, range_of(name_of(recorded)), name);
+  return declared_[name] = to_size(input, range_of(name_of(recorded)), name);
 }
 
 void SymbolTable::relate_inputs() {

@@ -10,9 +10,4 @@ namespace taper {
 /// Weights stay in their files.
 Model import_pte(const pte::Program& program, const ptd::Weights& external = {});
 
-/// The former name of `import_pte`.
-inline Model lift(const pte::Program& program, const ptd::Weights& external = {}) {
-  return import_pte(program, external);
-}
-
 }  // namespace taper

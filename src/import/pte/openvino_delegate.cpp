@@ -98,7 +98,7 @@ void call_openvino(const std::shared_ptr<const Payload>& payload, const pte::Ins
         check(equal(size, integer(builder, shape[axis])),
               "a size that OpenVINO gives must not vary");
       } else {
-        shape[axis] = measure(size, {0, shape[axis].value()}, name);
+        shape[axis] = to_size(size, {0, shape[axis].value()}, name);
       }
     }
     results[k] = reshape(slice(flatten(results[k], 0, -1), 0, 0, element_count(shape)), shape);

@@ -130,7 +130,7 @@ std::string why_sums_unsupported(const Graph& graph, NodeId id) {
   // A length with no limit passes, or no matmul over a dynamic axis would be taken.
   if (node.op.is<prim::MatMul>() && node.type.shape.back() != 1)
     is_long = terms > kLongestMatMul && terms != kUnbounded;
-  return is_long ? kLongSumRefusal : "";
+  return is_long ? kWhyLongSums : "";
 }
 
 }  // namespace taper::openvino

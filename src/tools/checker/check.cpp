@@ -4,9 +4,10 @@
 #include <utility>
 
 #include "base/check.h"
+#include "graph/custom_call.h"
 #include "passes/states.h"
 #include "runtime/input_check.h"
-#include "runtime/instance.h"
+#include "runtime/session.h"
 #include "tools/checker/device_fault.h"
 #include "tools/checker/program_fault.h"
 
@@ -34,6 +35,11 @@ bool has_state(const Program& program) {
   return !settle_states(methods).empty();
 }
 
+void check_inputs(const Method& method, const Call& call) {
+  Bindings sizes;
+  InputChecker(method, sizes).check(views_of(call));
+}
+
 void require_comparable(const Method& program, const Method& source, const Trial& given) {
   for (const Method* method : {&program, &source}) {
     if (const Node* node =
@@ -53,9 +59,9 @@ void require_comparable(const Method& program, const Method& source, const Trial
          source.interface.parameters.size(), source.output_count());
   }
   for (const Call& call : given.calls) {
-    check_inputs(program, views_of(call));
+    check_inputs(program, call);
     try {
-      check_inputs(source, views_of(call));
+      check_inputs(source, call);
     } catch (const Error& error) {
       throw with_context(error, "the source takes other inputs than the program");
     }
@@ -81,7 +87,7 @@ double default_tolerance(const Method& program, const Method& source, const Opti
   // As Vulkan's `force_fp16` does.
   const bool has_rounded_weights =
       options.source && has(program, DType::Float16, true) && !has(source, DType::Float16, true);
-  return has_rounded_weights || options.precision == Precision::Float16 ||
+  return has_rounded_weights || options.session.precision == Precision::Float16 ||
                  has(program, DType::Float16, false)
              ? 1e-2
              : 1e-4;
@@ -97,6 +103,11 @@ bool agree(const Trace& trace, std::span<const Outputs> outputs, double toleranc
   return true;
 }
 
+SessionOptions for_method(SessionOptions options, const Program& program, size_t method) {
+  options.method = program.methods()[method].name;
+  return options;
+}
+
 class Checker {
  public:
   Checker(const Program& program, const Options& options)
@@ -107,23 +118,31 @@ class Checker {
         source_method_(source_.methods().size() == 1
                            ? 0
                            : find_method(source_, program.methods()[method_].name)),
-        device_(program, options.open_engines(), options.loop_limit),
-        reference_(source_, open_engines({.device = "reference"}, {}), options.loop_limit) {}
+        open_engines_(options.open_engines ? options.open_engines
+                                           : engine_factory(program, options.session)),
+        device_(std::make_unique<Session::Impl>(
+            program, for_method(options.session, program, method_), open_engines_)) {}
 
   Report run(Trial given) && {
     const Method& stored = program_.model().methods[method_];
     const Method& source = source_.model().methods[source_method_];
     require_comparable(stored, source, given);
     report_.tolerance = options_.tolerance.value_or(default_tolerance(stored, source, options_));
-    report_.is_opaque = program_.model().has_opaque_parts;
-    device_.prepare(method_);
+    report_.is_opaque = program_.model().has_opaque_parts || has_custom_calls(stored.graph) ||
+                        has_custom_calls(source.graph);
     report_.recording.load_duration = Clock::now() - report_.recording.load_start;
 
     // The reference engine cannot run a payload, and so cannot answer calls that are made up.
     const bool has_reference = !source_.model().has_opaque_parts;
     if (!has_reference && !given.calls[0].expected) {
-      throw Error(ErrorKind::InvalidArgument, "an OpenVINO payload would be held against itself",
+      throw Error(ErrorKind::InvalidArgument, "an OpenVINO payload would be compared with itself",
                   "", "add --against with the .pt2 that it was made from, or --expect");
+    }
+    if (has_reference) {
+      SessionOptions plain = for_method(options_.session, source_, source_method_);
+      plain.device = "reference";
+      plain.precision = Precision::Float32;
+      reference_.emplace(source_, plain);
     }
     const bool makes_up_calls = options_.makes_up_calls && has_reference;
     std::vector<Trial> trials =
@@ -141,11 +160,12 @@ class Checker {
  private:
   /// Gives each call its expected outputs, and drops those from the first that the model refuses.
   std::string complete(Trial& trial) {
-    reference_.reset();
+    if (!reference_) return "";
+    reference_->reset();
     for (Call& call : trial.calls) {
       try {
-        if (call.is_made_up) check_inputs(program_.model().methods[method_], views_of(call));
-        if (!call.expected) reference_.run(source_method_, views_of(call), call.expected.emplace());
+        if (call.is_made_up) check_inputs(program_.model().methods[method_], call);
+        if (!call.expected) reference_->run(views_of(call), call.expected.emplace());
       } catch (const Error& error) {
         if (!call.is_made_up || error.kind() != ErrorKind::InvalidArgument) throw;
         trial.calls.resize(&call - trial.calls.data());
@@ -158,7 +178,7 @@ class Checker {
   bool passes(Trial& trial) {
     Outcome outcome{.trial = trial.name, .remark = complete(trial)};
     std::vector<Outputs> outputs;
-    std::vector<profile::TimedCall> timed;
+    std::vector<TimedCall> timed;
     // Outputs near zero may be nothing but rounding, which only their nodes can tell.
     bool is_tiny = true;
     device_.reset();
@@ -166,9 +186,9 @@ class Checker {
       const std::string place =
           trial.calls.size() > 1 ? fmt::format("call {}, ", outputs.size()) : "";
       try {
-        profile::TimedCall& time = timed.emplace_back(profile::TimedCall{Clock::now(), {}, {}});
-        device_.run(method_, views_of(call), outputs.emplace_back(),
-                    options_.measures_nodes ? &time.events : nullptr);
+        TimedCall& time = timed.emplace_back(TimedCall{Clock::now(), {}, {}});
+        device_.impl().run(method_, views_of(call), outputs.emplace_back(),
+                           options_.measures_nodes ? &time.events : nullptr);
         time.duration = Clock::now() - time.start;
       } catch (const Error& error) {
         if (error.kind() != ErrorKind::InvalidArgument) throw;
@@ -234,7 +254,7 @@ class Checker {
     }
     const bool strays = is_wrong && !agree(stored, outputs, share);
     if (!strays && all == nullptr) return;
-    const Engines engines = options_.open_engines();
+    const Engines engines = open_engines_();
     std::optional<Fault> fault = find_wrong_kernel(stored, engines, tolerance, all);
     if (strays && !fault) fault = find_wrong_in_context(stored, engines, tolerance);
     if (strays && fault) report_.faults.push_back(std::move(*fault));
@@ -246,8 +266,9 @@ class Checker {
   const Options& options_;
   const size_t method_;
   const size_t source_method_;
-  Instance device_;
-  Instance reference_;
+  const EngineFactory open_engines_;
+  Session device_;
+  std::optional<Session> reference_;
 };
 
 }  // namespace

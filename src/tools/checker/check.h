@@ -25,12 +25,12 @@ struct Options {
   std::string method = {};
   /// What the program was made from. Without one, only the device is on trial.
   std::optional<Program> source = {};
-  /// Opens the device. It is called more than once.
-  std::function<Engines()> open_engines = {};
+  /// From `with_defaults`. Its method is ignored.
+  SessionOptions session = {};
+  /// Stands in for the session's device, if it is given.
+  EngineFactory open_engines = {};
   /// By default what rounding can be expected to stay under, given the narrowest floats.
   std::optional<double> tolerance = {};
-  Precision precision = Precision::Float32;
-  int64_t loop_limit = kDefaultLoopLimit;
   /// Also tries successive calls, and the ends of each range.
   bool makes_up_calls = true;
   /// Finds the own error of every node of the first trial, or of the one that fails.
@@ -46,7 +46,7 @@ struct Report {
   std::vector<Fault> faults = {};
   /// The outputs that were expected are not those of the reference engine either.
   bool defies_expectation = false;
-  /// The program has an opaque payload, so no node of it can be named.
+  /// The program has an OpenVINO payload or a custom operator, so no node of it can be named.
   bool is_opaque = false;
   std::vector<OwnError> own_errors = {};
   /// The device's calls in the trial that `own_errors` are from.

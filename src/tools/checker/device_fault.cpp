@@ -9,7 +9,7 @@
 
 #include "base/elements.h"
 #include "graph/evaluate.h"
-#include "runtime/schedule.h"
+#include "runtime/compiled_block.h"
 
 namespace taper::checker {
 namespace {
@@ -23,7 +23,8 @@ class Excerpt {
         graph_(extract(whole, members, outputs, inputs_)),
         carried_(carried),
         holder_(*engines[0]),
-        schedule_(engines[0]->absorb(graph_), carried, engines) {}
+        compiled_(engines[0]->absorb(graph_), carried, engines),
+        plan_(compiled_.plan({}, false).value()) {}
 
   std::vector<Tensor> run(const Trace& trace, const Pass& pass) {
     std::vector<Tensor> inputs = trace.values_of(pass, inputs_);
@@ -36,20 +37,21 @@ class Excerpt {
     std::vector<void*> output_data(outputs.size());
     std::ranges::transform(inputs, input_data.begin(), &Tensor::data);
     std::ranges::transform(outputs, output_data.begin(), &Tensor::mutable_data);
-    schedule_.run(input_data, output_data, nullptr);
+    compiled_.run(plan_, input_data, output_data, nullptr);
     for (const void* output : output_data) holder_.fetch(output);
     for (const void* output : output_data) holder_.forget(output);
     return outputs;
   }
 
-  const std::string& engine() const { return schedule_.node_counts().rbegin()->first; }
+  const std::string& engine() const { return compiled_.node_counts().rbegin()->first; }
 
  private:
   std::vector<NodeId> inputs_;
   Graph graph_;
   int64_t carried_;
   Engine& holder_;
-  Schedule schedule_;
+  CompiledBlock compiled_;
+  CompiledBlock::Plan plan_;
 };
 
 bool is_computed(const Node& node) {

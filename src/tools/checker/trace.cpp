@@ -7,7 +7,7 @@
 #include <map>
 
 #include "graph/evaluate.h"
-#include "runtime/instance.h"
+#include "runtime/session.h"
 
 namespace taper::checker {
 namespace {
@@ -132,13 +132,17 @@ Trace trace(const Program& program, size_t method, std::span<const Call> calls,
             const Tamper& tamper) {
   Trace result;
   Recorder recorder(result, tamper);
-  Engines engines;
-  engines.push_back(std::make_unique<RecordingEngine>(recorder));
+  const auto open_engines = [&] {
+    Engines engines;
+    engines.push_back(std::make_unique<RecordingEngine>(recorder));
+    return engines;
+  };
   // The calls are known to end.
-  Instance instance(program, std::move(engines), INT64_MAX);
+  const SessionOptions options{.method = program.methods()[method].name, .loop_limit = INT64_MAX};
+  Session session(std::make_unique<Session::Impl>(program, options, open_engines));
   for (const Call& call : calls) {
     std::vector<Tensor> outputs;
-    instance.run(method, std::vector<TensorView>(call.inputs.begin(), call.inputs.end()), outputs);
+    session.run(std::vector<TensorView>(call.inputs.begin(), call.inputs.end()), outputs);
     recorder.end_call(outputs.size());
   }
   return result;

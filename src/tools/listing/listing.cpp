@@ -18,7 +18,7 @@ std::string_view name_of(Node::Kind kind) {
 
 Listing list_program(const std::filesystem::path& path,
                      const std::vector<std::filesystem::path>& weights, Checksums checksums) {
-  const ptd::Weights external = read_weights(weights, Checksums::Ignore).entries;
+  const ptd::Weights external = read_weights(InputFile::open(weights), Checksums::Ignore).entries;
   return read_file(path, [&](const Bytes& file, FileKind kind) {
     if (kind == FileKind::Pte || kind == FileKind::BundledProgram)
       return list_pte(file, path.filename(), external, checksums);

@@ -6,12 +6,6 @@
 
 namespace taper::profile {
 
-struct TimedCall {
-  Clock::time_point start;
-  Clock::duration duration;
-  std::vector<Event> events;
-};
-
 /// Passes through the same calls of one method.
 struct Recording {
   Clock::time_point load_start;

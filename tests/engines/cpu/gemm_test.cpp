@@ -9,10 +9,36 @@ using ::testing::Contains;
 /// Winograd's transforms multiply the rounding error by about five.
 constexpr double kWinogradTolerance = 5e-5;
 
-TEST(CpuEngine, MatMul) { check_random_graphs(120, kSumTolerance, random_product); }
+TEST(CpuEngine, MatMul) { check_random_graphs(120, kSumTolerance, random_matmul); }
+
+TEST(CpuEngine, FewOutputsOnManyThreadsAreSplitAlongK) {
+  for (int seed = 0; seed < 6; ++seed) {
+    Case c(seed);
+    const prim::Window window{.size = 3, .pad_before = 1, .pad_after = 1};
+    const int64_t k = c.between(30000, 36000);
+    const int64_t columns = c.between(12, 20);
+    const Value sums =
+        seed % 2 == 0
+            ? matmul(c.input({c.between(1, 9), k}), factor(c, {k, columns}, k, c.chance())) +
+                  c.weight({1, columns})
+            : convolution_layer(c, c.input({1, k / 3, 2}), {{window}, 1}, columns);
+    const Graph graph = c.builder.finish({with_random_epilogue(c, sums)});
+    const std::vector<Tensor> expected = run_reference(graph, c.inputs);
+    for (const int threads : {16, 64}) {
+      Session session(program_of(graph), {.threads = threads});
+      for_each_target([&] {
+        std::set<std::string> kernels;
+        EXPECT_TRUE(
+            all_close(run_on_cpu(graph, c.inputs, threads, kernels), expected, kSumTolerance));
+      });
+      EXPECT_THAT(session.profile(std::vector<TensorView>(c.inputs.begin(), c.inputs.end())),
+                  Contains(::testing::Field(&Session::KernelTime::kernel, HasSubstr("K split"))));
+    }
+  }
+}
 
 TEST(CpuEngine, BatchedMatMulBroadcasts) {
-  check_random_graphs(60, kSumTolerance, random_batched_product);
+  check_random_graphs(60, kSumTolerance, random_batched_matmul);
 }
 
 TEST(CpuEngine, DirectConvolution) {
@@ -29,12 +55,12 @@ TEST(CpuEngine, DepthwiseConvolution) {
   EXPECT_THAT(kernels, Contains("depthwise"));
 }
 
-TEST(CpuEngine, NarrowGroups) {
-  EXPECT_THAT(check_random_graphs(60, kSumTolerance, random_narrow_groups), Contains("grouped"));
+TEST(CpuEngine, SmallGroups) {
+  EXPECT_THAT(check_random_graphs(60, kSumTolerance, random_small_groups), Contains("grouped"));
 }
 
 TEST(CpuEngine, AConvolutionFeedsTheFilterAfterIt) {
-  EXPECT_THAT(check_random_graphs(80, kSumTolerance, random_inverted_block), Contains("fed"));
+  EXPECT_THAT(check_random_graphs(80, kSumTolerance, random_inverted_block), Contains("fused"));
 }
 
 TEST(CpuEngine, AnEmptyBatchFeedsNothing) {

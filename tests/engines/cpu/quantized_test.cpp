@@ -10,29 +10,29 @@ using ::testing::IsSupersetOf;
 using ::testing::Not;
 
 TEST(CpuQuantized, FloatsTimesNarrowWeights) {
-  const auto kernels = check_random_graphs(200, kSumTolerance, random_narrow_product);
+  const auto kernels = check_random_graphs(200, kSumTolerance, random_weight_only_matmul);
   EXPECT_THAT(kernels, Contains("float"));
   EXPECT_THAT(kernels, Not(Contains("matmul")));
 }
 
 TEST(CpuQuantized, DynamicProduct) {
-  EXPECT_THAT(check_random_graphs(150, kSumTolerance, random_dynamic_product),
+  EXPECT_THAT(check_random_graphs(150, kSumTolerance, random_dynamic_int8_matmul),
               IsSupersetOf({"int8", "fake_quantize", "quantize"}));
 }
 
 TEST(CpuQuantized, StaticProduct) {
-  const auto kernels = check_random_graphs(150, kSumTolerance, random_byte_product);
+  const auto kernels = check_random_graphs(150, kSumTolerance, random_int8_matmul);
   EXPECT_THAT(kernels, Contains("int8"));
   EXPECT_THAT(kernels, Not(Contains("float")));
 }
 
 TEST(CpuQuantized, Convolution) {
-  EXPECT_THAT(check_random_graphs(250, kSumTolerance, random_byte_convolution),
+  EXPECT_THAT(check_random_graphs(250, kSumTolerance, random_int8_convolution),
               IsSupersetOf({"int8", "float"}));
 }
 
 TEST(CpuQuantized, PoolAndSum) {
-  EXPECT_THAT(check_random_graphs(40, kSumTolerance, random_byte_pool_and_sum),
+  EXPECT_THAT(check_random_graphs(40, kSumTolerance, random_int8_pool_and_sum),
               IsSupersetOf({"int8", "max"}));
 }
 

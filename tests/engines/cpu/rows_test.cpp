@@ -18,7 +18,7 @@ TEST(CpuEngine, Norm) {
 TEST(CpuEngine, Reduce) { check_random_graphs(200, 1e-5, random_reduction); }
 
 TEST(CpuEngine, ArgReduceAndCumulate) {
-  check_random_graphs(60, kTolerance, random_arg_reduce_and_cumulate);
+  check_random_graphs(60, kTolerance, random_arg_reduce_and_cumsum);
 }
 
 TEST(CpuEngine, ViewsConcatPadAndUpdate) { check_random_graphs(120, 0, random_movement); }

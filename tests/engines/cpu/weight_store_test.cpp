@@ -8,16 +8,15 @@ namespace {
 TEST(WeightStore, PacksEachConstantOnceAcrossGraphs) {
   const Tensor weight = Case().random_tensor({30, 30});
   const Tensor two = floats({}, {2});
-  cpu::WeightStore store;
+  const auto store = std::make_unique<cpu::WeightStore>();
   int packs = 0;
   const auto pack = [&](const std::string& format,
-                        const std::function<Value(Value, Value)>& recipe) {
+                        const std::function<Value(Value, Value)>& compute) {
     Builder builder;
-    const Value value = recipe(builder.constant(weight), builder.constant(two));
-    return store.packed(builder.graph(), value.id(), format, 1,
-                        [&](const Tensor& /*weight*/, float* /*packed*/) { ++packs; });
+    const Value value = compute(builder.constant(weight), builder.constant(two));
+    return store->packed(builder.graph(), value.id(), format, [&] { return ++packs; });
   };
-  const float* first = pack("a", std::multiplies{});
+  const int first = pack("a", std::multiplies{});
   EXPECT_EQ(pack("a", std::multiplies{}), first);
   EXPECT_EQ(packs, 1);
   pack("b", std::multiplies{});
@@ -28,14 +27,34 @@ TEST(WeightStore, PacksEachConstantOnceAcrossGraphs) {
 }
 
 TEST(WeightStore, KnowsASmallConstantAgainAtAnotherAddress) {
-  cpu::WeightStore store;
+  const auto store = std::make_unique<cpu::WeightStore>();
   const auto pack = [&](uint32_t seed) {
     Case c(seed);
     const Value weight = c.weight({30, 30});
-    return store.packed(c.builder.graph(), weight.id(), "a", 1, [](const Tensor&, float*) {});
+    return store->packed(c.builder.graph(), weight.id(), "a", [&] { return store->allocate(4); });
   };
   EXPECT_EQ(pack(1), pack(1));
   EXPECT_NE(pack(1), pack(2));
+}
+
+TEST(WeightStore, SharesAComputedConstantOnlyWhileItIsHeld) {
+  const auto store = std::make_unique<cpu::WeightStore>();
+  Case c(1);
+  const Value weight = c.weight({30, 30});
+  int computed = 0;
+  const auto get = [&] {
+    return store->shared(c.builder.graph(), weight.id(), "a", [&] {
+      ++computed;
+      return floats({}, {1});
+    });
+  };
+  {
+    const Tensor held = get();
+    EXPECT_EQ(get().data(), held.data());
+    EXPECT_EQ(computed, 1);
+  }
+  get();
+  EXPECT_EQ(computed, 2);
 }
 
 }  // namespace

@@ -9,13 +9,13 @@ constexpr double kTolerance = 2e-6;
 /// Sums have a variance of about 1, and a few hundred roundings of 6e-8 each stay below this.
 constexpr double kSumTolerance = 1e-5;
 
-Values random_product(Case& c);
-Values random_batched_product(Case& c);
+Values random_matmul(Case& c);
+Values random_batched_matmul(Case& c);
 Values random_convolution(Case& c);
 Values random_pointwise_convolution(Case& c);
 Values random_depthwise_convolution(Case& c);
 /// Groups that divide a vector.
-Values random_narrow_groups(Case& c);
+Values random_small_groups(Case& c);
 /// A plain convolution, and then a depthwise or grouped one.
 Values random_inverted_block(Case& c);
 /// Layers, concatenations and channel shuffles that share their operands at random.
@@ -23,11 +23,11 @@ Values random_concatenations(Case& c);
 Values random_transposed_convolution(Case& c);
 Values random_attention(Case& c);
 
-Values random_narrow_product(Case& c);
-Values random_dynamic_product(Case& c);
-Values random_byte_product(Case& c);
-Values random_byte_convolution(Case& c);
-Values random_byte_pool_and_sum(Case& c);
+Values random_weight_only_matmul(Case& c);
+Values random_dynamic_int8_matmul(Case& c);
+Values random_int8_matmul(Case& c);
+Values random_int8_convolution(Case& c);
+Values random_int8_pool_and_sum(Case& c);
 Values random_conversions(Case& c);
 Values random_quantized_lookup(Case& c);
 
@@ -36,7 +36,7 @@ Values random_resize(Case& c);
 Values random_softmax(Case& c);
 Values random_norm(Case& c);
 Values random_reduction(Case& c);
-Values random_arg_reduce_and_cumulate(Case& c);
+Values random_arg_reduce_and_cumsum(Case& c);
 Values random_movement(Case& c);
 Values random_indexing(Case& c);
 

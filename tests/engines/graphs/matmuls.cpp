@@ -55,7 +55,7 @@ Value with_random_epilogue(Case& c, Value x) {
   return x;
 }
 
-Values random_product(Case& c) {
+Values random_matmul(Case& c) {
   const int64_t rows = c.between(1, c.one_of({7, 40, 500}));
   const int64_t k_size = c.between(1, rows > 40 ? 40 : c.one_of({5, 70, 1300}));
   const int64_t columns = c.between(1, c.one_of({9, 80, 300}));
@@ -66,7 +66,7 @@ Values random_product(Case& c) {
   return {with_random_epilogue(c, y)};
 }
 
-Values random_batched_product(Case& c) {
+Values random_batched_matmul(Case& c) {
   const int64_t k_size = c.between(1, 30);
   const Dims a = {c.one_of({1, 2}), c.one_of({1, 3}), c.between(1, 20), k_size};
   const Dims b = {c.one_of({1, 2}), c.one_of({1, 3}), k_size, c.between(1, 70)};
@@ -92,7 +92,7 @@ Values random_depthwise_convolution(Case& c) {
                    windows.size() == 3 ? 5 : 24)};
 }
 
-Values random_narrow_groups(Case& c) {
+Values random_small_groups(Case& c) {
   const int64_t channels = c.one_of({2, 4, 8, 16});
   return {convolve(c, {random_window(c, 3), random_window(c, 3)}, c.between(2, 7), channels,
                    channels, 20)};

@@ -86,13 +86,13 @@ int64_t random_rows(Case& c) { return c.between(1, c.one_of({1, 4, 7, 60})); }
 
 }  // namespace
 
-Values random_narrow_product(Case& c) {
+Values random_weight_only_matmul(Case& c) {
   const Value weight = random_matrix(c, false, c.chance());
   const Value y = matmul(c.strided_input({random_rows(c), weight.size(0).value()}), weight);
   return {with_random_epilogue(c, c.chance() ? y + c.weight({y.size(1).value()}) : y)};
 }
 
-Values random_dynamic_product(Case& c) {
+Values random_dynamic_int8_matmul(Case& c) {
   const Value weight = random_matrix(c, false, c.chance(0.8));
   const Value x = c.strided_input({random_rows(c), weight.size(0).value()});
   const prim::FakeQuantize op{c.between(0, 1), c.one_of({255, 255, 127}), 1e-7};
@@ -102,7 +102,7 @@ Values random_dynamic_product(Case& c) {
   return c.chance(0.2) ? Values{y, rounded} : Values{y};
 }
 
-Values random_byte_product(Case& c) {
+Values random_int8_matmul(Case& c) {
   const Value weight = random_matrix(c, true, true);
   const int64_t rows = random_rows(c);
   Value y = matmul(requantized(c, c.strided_input({rows, weight.size(0).value()})), weight);
@@ -110,7 +110,7 @@ Values random_byte_product(Case& c) {
   return {with_any_ending(c, c.chance() ? reshape(y, {1, rows, y.size(1)}) : y)};
 }
 
-Values random_byte_convolution(Case& c) {
+Values random_int8_convolution(Case& c) {
   const bool is_depthwise = c.chance(0.3);
   const int64_t groups = is_depthwise ? c.between(2, 150) : c.one_of({1, 1, 2, 3});
   const int64_t inputs = is_depthwise ? 1 : c.one_of<int64_t>({3, 8, 16, c.between(1, 30)});
@@ -132,7 +132,7 @@ Values random_byte_convolution(Case& c) {
   return {is_quantized ? with_any_ending(c, y) : with_random_epilogue(c, y)};
 }
 
-Values random_byte_pool_and_sum(Case& c) {
+Values random_int8_pool_and_sum(Case& c) {
   const Dims shape = {1, c.between(1, 90), c.between(3, 12), c.between(3, 12)};
   const Value a = requantized(c, c.strided_input(shape));
   const Value total =

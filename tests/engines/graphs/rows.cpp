@@ -92,7 +92,7 @@ Values random_reduction(Case& c) {
   return {reduce(kind, x, axes)};
 }
 
-Values random_arg_reduce_and_cumulate(Case& c) {
+Values random_arg_reduce_and_cumsum(Case& c) {
   Value x =
       c.strided_input(random_shape(c), c.one_of({DType::Float32, DType::Int64, DType::Int16}));
   if (is_float(x.dtype())) x = with_rare_specials(c, x);

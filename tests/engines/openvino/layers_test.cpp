@@ -54,8 +54,8 @@ Build with_arithmetic(const Build& build) {
 }
 
 TEST(OpenvinoLayers, MatMul) {
-  check_seeds(20, kSumTolerance, random_product);
-  check_seeds(20, kSumTolerance, random_batched_product);
+  check_seeds(20, kSumTolerance, random_matmul);
+  check_seeds(20, kSumTolerance, random_batched_matmul);
 }
 
 TEST(OpenvinoLayers, Convolutions) {
@@ -100,7 +100,7 @@ TEST(OpenvinoLayers, Softmax) { check_seeds(30, kTolerance, random_softmax); }
 TEST(OpenvinoLayers, Norm) { check_seeds(20, 5e-5, random_norm); }
 TEST(OpenvinoLayers, Reduce) { check_seeds(35, kSumTolerance, random_reduction, 0.4); }
 TEST(OpenvinoLayers, ArgReduceAndCumSum) {
-  check_seeds(15, kTolerance, random_arg_reduce_and_cumulate, 0.25);
+  check_seeds(15, kTolerance, random_arg_reduce_and_cumsum, 0.25);
 }
 TEST(OpenvinoLayers, Movement) { check_seeds(18, 0, with_arithmetic(random_movement), 0.4); }
 

@@ -25,10 +25,10 @@ auto ran(const std::string& shader) { return Contains(EndsWith("(" + shader + ")
 auto ran_gemm_and_gemv() { return ::testing::AllOf(ran("gemm"), ran("gemv")); }
 
 TEST(VulkanKernels, MatMul) {
-  EXPECT_THAT(check_seeds_on_vulkan(9, kSumTolerance, random_product), ran_gemm_and_gemv());
+  EXPECT_THAT(check_seeds_on_vulkan(9, kSumTolerance, random_matmul), ran_gemm_and_gemv());
 }
 TEST(VulkanKernels, BatchedMatMul) {
-  check_seeds_on_vulkan(4, kSumTolerance, random_batched_product);
+  check_seeds_on_vulkan(4, kSumTolerance, random_batched_matmul);
 }
 TEST(VulkanKernels, Convolution) {
   EXPECT_THAT(check_seeds_on_vulkan(9, kSumTolerance, random_convolution), ran("gemm"));
@@ -43,10 +43,11 @@ TEST(VulkanKernels, TransposedConvolution) {
   check_seeds_on_vulkan(3, kSumTolerance, random_transposed_convolution);
 }
 TEST(VulkanKernels, QuantizedWeights) {
-  EXPECT_THAT(check_seeds_on_vulkan(14, kSumTolerance, random_narrow_product), ran_gemm_and_gemv());
+  EXPECT_THAT(check_seeds_on_vulkan(14, kSumTolerance, random_weight_only_matmul),
+              ran_gemm_and_gemv());
 }
 TEST(VulkanKernels, StaticallyQuantizedMatMul) {
-  check_seeds_on_vulkan(3, kSumTolerance, random_byte_product);
+  check_seeds_on_vulkan(3, kSumTolerance, random_int8_matmul);
 }
 TEST(VulkanKernels, Conversions) { check_seeds_on_vulkan(3, 0, random_conversions); }
 TEST(VulkanKernels, QuantizedLookup) { check_seeds_on_vulkan(6, 0, random_quantized_lookup); }
@@ -65,7 +66,7 @@ TEST(VulkanKernels, TheMeanOfEqualElementsIsOffByARoundingAtMost) {
 }
 TEST(VulkanKernels, Reduce) { check_seeds_on_vulkan(20, kSumTolerance, random_reduction); }
 TEST(VulkanKernels, ArgReduceAndCumSum) {
-  check_seeds_on_vulkan(8, kTolerance, random_arg_reduce_and_cumulate);
+  check_seeds_on_vulkan(8, kTolerance, random_arg_reduce_and_cumsum);
 }
 TEST(VulkanKernels, Movement) { check_seeds_on_vulkan(8, 0, random_movement); }
 TEST(VulkanKernels, Indexing) { check_seeds_on_vulkan(16, kTolerance, random_indexing); }
@@ -92,7 +93,7 @@ TEST(VulkanKernels, HalfWeights) {
 TEST(CooperativeMatrices, MultiplyAndConvolve) {
   ASSERT_TRUE(vulkan::list_gpus().at(0).matrix_unit.has_value());
   ASSERT_FALSE(vulkan::embedded_shader(vulkan::kCooperativeGemm).empty());
-  for (const auto build : {aligned_convolution, random_product}) {
+  for (const auto build : {aligned_convolution, random_matmul}) {
     EXPECT_THAT(check_seeds_on_vulkan(4, kHalfTolerance, build, Precision::Float16),
                 ran("cooperative_gemm"));
   }

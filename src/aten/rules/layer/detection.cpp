@@ -61,7 +61,7 @@ Value suppress_non_maxima(Value boxes, Value scores, double threshold) {
     const Value next = reduce(Reduce::Min, left, {0});
     return Iteration{next < none, {left, next, put(kept, 0, {length}, index), length + 1}};
   });
-  const Size length = measure(last[3], {0, count.bounds().max}, "kept");
+  const Size length = to_size(last[3], {0, count.bounds().max}, "kept");
   return gather(order, 0, {slice(last[2], 0, 0, length)});
 }
 

@@ -117,7 +117,7 @@ Value shift(Value x, const optional<Dims>& dims) {
 
 template <bool kOneSided>
 Value frequencies(Value count, double spacing, optional<DType> dtype) {
-  const Size n = measure(count);
+  const Size n = to_size(count);
   Value k = iota(count.builder(), kOneSided ? floor_div(n, 2) + 1 : n);
   if (!kOneSided) k = select(k * 2 < count, k, k - count);
   return cast(cast(k, DType::Float64) / (cast(count, DType::Float64) * spacing),

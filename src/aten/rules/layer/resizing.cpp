@@ -130,7 +130,7 @@ Size scaled_size(Builder& builder, const Size& size, double factor) {
     const int64_t common = std::gcd(numerator, kDenominator);
     return floor_div(size * (numerator / common), kDenominator / common);
   }
-  return measure(cast(integer(builder, size), DType::Float64) * factor, {.min = 1}, "resized");
+  return to_size(cast(integer(builder, size), DType::Float64) * factor, {.min = 1}, "resized");
 }
 
 /// The `.vec` overloads take either sizes or factors.

@@ -39,19 +39,19 @@ Value keep_triangle(Value x, const Size& diagonal) {
 
 template <bool kLower>
 Value triangle_indices(Value rows, const Size& columns, const Size& diagonal, IndexDType as) {
-  const Value inside = triangle(rows.builder(), measure(rows), columns, diagonal, kLower);
+  const Value inside = triangle(rows.builder(), to_size(rows), columns, diagonal, kLower);
   return cast(stack(nonzero_coordinates(inside), 0), as.dtype);
 }
 
 Value eye(Value rows, Value columns, MaybeDType dtype) {
   Builder& builder = rows.builder();
-  const Value row = unsqueeze(iota(builder, measure(rows)), 1);
-  return cast(equal(row, iota(builder, measure(columns))), dtype.value_or(DType::Float32));
+  const Value row = unsqueeze(iota(builder, to_size(rows)), 1);
+  return cast(equal(row, iota(builder, to_size(columns))), dtype.value_or(DType::Float32));
 }
 
 Value one_hot(Value labels, Size classes) {
   if (classes == -1)
-    classes = measure(reduce(prim::Reduce::Max, ravel(labels), {0}) + 1, {.min = 1});
+    classes = to_size(reduce(prim::Reduce::Max, ravel(labels), {0}) + 1, {.min = 1});
   check((labels >= 0) & (labels < size_like(labels, classes)), "a class is out of range");
   return to_int64(equal(unsqueeze(labels, -1), iota(labels.builder(), classes)));
 }

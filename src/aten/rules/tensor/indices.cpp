@@ -39,7 +39,7 @@ Value nonzero_positions_padded(Value x) {
 
 Value nonzero_positions(Value x) {
   const Value padded = nonzero_positions_padded(x);
-  return slice(padded, 0, 0, measure(sum(to_int64(to_bool(ravel(x))), {0})));
+  return slice(padded, 0, 0, to_size(sum(to_int64(to_bool(ravel(x))), {0})));
 }
 
 Values unravel(Value positions, const Shape& shape) {

@@ -65,7 +65,7 @@ Value repeated_positions(Value counts, const optional<Size>& output_size) {
   counts = as_index(counts);
   check(counts >= 0, "a number of repeats is negative");
   const Value needed = total(counts, {0});
-  const Size length = output_size ? *output_size : measure(needed, {.min = 0});
+  const Size length = output_size ? *output_size : to_size(needed, {.min = 0});
   if (output_size)
     check(equal(needed, size_like(needed, length)), "the repeats do not add up to output_size");
   const Value ends = tally(running_sum(counts, 0), length + 1, scalar(counts, 1));

@@ -61,7 +61,7 @@ Value integers_like(Value like, Value low, Value high, MaybeDType dtype) {
 }
 
 Value permutation(Value count, IndexDType as) {
-  return cast(argsort(draw<Uniform>({&count.builder(), {measure(count)}}, DType::Float64), 0),
+  return cast(argsort(draw<Uniform>({&count.builder(), {to_size(count)}}, DType::Float64), 0),
               as.dtype);
 }
 

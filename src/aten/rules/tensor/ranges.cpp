@@ -16,13 +16,13 @@ Operand number(const Operand& beside, int64_t value) {
 Size range_length(Operand start, Operand end, Operand step) {
   if (!is_float(result_type({start, end, step}))) {
     // Arithmetic on sizes keeps the length tied to the sizes that it comes from.
-    const Size span = measure(end.value) - measure(start.value);
-    const Size stride = measure(step.value);
+    const Size span = to_size(end.value) - to_size(start.value);
+    const Size stride = to_size(step.value);
     if (always_less(0, stride)) return ceil_div(span, stride);
     if (always_less(stride, 0)) return ceil_div(-span, -stride);
   }
   const Value span = to_double(end.value) - to_double(start.value);
-  return measure(ceil(span / to_double(step.value)), {.min = 0});
+  return to_size(ceil(span / to_double(step.value)), {.min = 0});
 }
 
 Value arange(Operand start, Operand end, Operand step, MaybeDType dtype) {
@@ -41,7 +41,7 @@ Value arange(Operand start, Operand end, Operand step, MaybeDType dtype) {
 Value inclusive_range(Operand start, Operand end, Operand step, MaybeDType dtype) {
   const Value first = to_double(start.value);
   const Value stride = to_double(step.value);
-  const Size length = measure(((to_double(end.value) - first) / stride) + 1, {.min = 0});
+  const Size length = to_size(((to_double(end.value) - first) / stride) + 1, {.min = 0});
   return cast(first + (to_double(iota(first.builder(), length)) * stride),
               dtype.value_or(DType::Float32));
 }
@@ -70,7 +70,7 @@ Value logspace(Operand start, Operand end, const Size& count, double base, Maybe
 
 /// Samples a profile that runs from -1 to 1. A periodic window leaves out the last point.
 Value window(Value length, bool periodic, MaybeDType dtype, const auto& profile) {
-  const Size count = measure(length);
+  const Size count = to_size(length);
   const Value index = to_double(iota(length.builder(), count));
   const Value place = (index * 2 / size_like(index, max(periodic ? count : count - 1, 1))) - 1;
   return cast(select(equal(length, 1), 1, profile(place)), dtype.value_or(DType::Float32));

@@ -47,7 +47,7 @@ Value is_in(Operand elements, Operand set, bool /*assume_unique*/, bool invert) 
 Value count_bins(Value bins, optional<Value> weights, const Size& fewest) {
   bins = to_int64(bins);
   const Value needed = extreme_or(-1, Reduce::Max, bins, {0}, false) + 1;
-  const Size count = measure(maximum(needed, size_like(needed, fewest)), {.min = 0});
+  const Size count = to_size(maximum(needed, size_like(needed, fewest)), {.min = 0});
   if (!weights || bins.size(0) == 0) return tally(bins, count, scalar(bins, 1));
   return tally(bins, count, weights->dtype() == DType::Float32 ? *weights : to_double(*weights));
 }

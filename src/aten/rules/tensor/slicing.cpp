@@ -107,10 +107,10 @@ Values split_at(Value x, const Shape& cuts, int64_t dim) {
 }
 
 Values split_by_tensor(Value x, Value cuts, int64_t dim) {
-  if (cuts.rank() == 0) return split_into_sections(x, measure(cuts).value(), dim);
+  if (cuts.rank() == 0) return split_into_sections(x, to_size(cuts).value(), dim);
   Shape places;
   for (int64_t k = 0; k < cuts.size(0).value(); ++k)
-    places.push_back(measure(select_at(cuts, 0, k)));
+    places.push_back(to_size(select_at(cuts, 0, k)));
   return split_at(x, places, dim);
 }
 
@@ -131,7 +131,7 @@ void add_slicing_rules(Rules& rules) {
   rules.add("slice.Tensor", slice_between);
   rules.add("narrow", narrow_to);
   rules.add("narrow.Tensor", [](Value x, int64_t dim, Value start, const Size& length) {
-    return narrow_to(x, dim, measure(start), length);
+    return narrow_to(x, dim, to_size(start), length);
   });
   rules.add("select.int", select_at);
   rules.add("slice_scatter", slice_scatter);

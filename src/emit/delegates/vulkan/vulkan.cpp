@@ -68,7 +68,7 @@ std::string Backend::why_unsupported(const Graph& graph, NodeId id) const {
   if (op.is_effect() || !op.bodies().empty() || op.is<prim::Result>())
     return "a payload has no checks or control flow";
   if (std::string reason = tensors_refusal(graph, id, specs_); !reason.empty()) return reason;
-  if (sums_drift(graph, id)) return kLongSumRefusal;
+  if (sums_drift(graph, id)) return kWhyLongSums;
   const Choice choice = choose_operator(graph, id, specs_);
   const auto* refused = std::get_if<Refusal>(&choice);
   return refused != nullptr ? refused->reason : "";

@@ -62,7 +62,7 @@ class CallWriter {
     const std::optional<QuantizedWeight> quantized = quantized_weight(graph_, call_.head);
     if (quantized && quantized->groups() > 1 && !fits_in_bfloat16(quantized->scales()))
       warn_("XNNPACK keeps the scales of groups as bfloat16, which changes a weight by up to 0.4%");
-    const bool as_nibbles = quantized && quantized->terms() % 2 == 0 && !call_.is_on_integers &&
+    const bool as_nibbles = quantized && quantized->k_size() % 2 == 0 && !call_.is_on_integers &&
                             quantized->fits_in_nibbles();
     add_layer(plain(), {Kind::FullyConnected, {left}},
               quantized ? constants().integers(*quantized, arrange, 0, as_nibbles)

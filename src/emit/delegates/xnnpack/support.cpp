@@ -188,8 +188,7 @@ std::string why_unsupported(const Graph& graph, NodeId id) {
   if (std::string reason = tensor_refusal(graph, id); !reason.empty()) return reason;
   // XNNPACK's softmax keeps a sum in each lane of several vectors.
   const bool is_spread = node.op.is<Softmax>() && most_terms(graph, id) <= 64 * kShortSum;
-  return has_long_sums(graph, id) && !is_spread ? kLongSumRefusal
-                                                : node.op.visit(Refusals(graph, id));
+  return has_long_sums(graph, id) && !is_spread ? kWhyLongSums : node.op.visit(Refusals(graph, id));
 }
 
 std::optional<xnn::Kind> elementwise_kind(const Primitive& op) {

@@ -41,12 +41,12 @@ class Attender {
     while (block_.mask != nullptr && block_.count > 0 && is_hidden(block_.count - 1))
       --block_.count;
     if (block_.count == 0) return;
-    for (int v = 0; v < kVectors; ++v) running_max_[v] = load(panel_.peaks + (v * kLanes));
+    for (int v = 0; v < kVectors; ++v) running_max_[v] = load(panel_.running_max + (v * kLanes));
     EvenTiles<kTileRows>(block_.count).for_each([&](int64_t key, auto rows) HWY_ATTR {
       score<decltype(rows)::value>(key);
     });
     exponentiate();
-    EvenTiles<kTileRows>(panel_.value_depth).for_each([&](int64_t column, auto rows) HWY_ATTR {
+    EvenTiles<kTileRows>(panel_.value_dim).for_each([&](int64_t column, auto rows) HWY_ATTR {
       accumulate_values<decltype(rows)::value>(column);
     });
   }
@@ -67,7 +67,8 @@ class Attender {
   /// hidden only beside a better one: an earlier block's, or the first of this block.
   HWY_INLINE bool is_hidden(int64_t key) const {
     for (int v = 0; v < kVectors; ++v) {
-      const V better = hn::Min(hn::Max(load(panel_.peaks + (v * kLanes)), mask_of(0, v)), splat(0));
+      const V better =
+          hn::Min(hn::Max(load(panel_.running_max + (v * kLanes)), mask_of(0, v)), splat(0));
       const V mask = first_lanes(mask_of(key, v), lanes(v), splat(-kInfinity));
       if (!hn::AllTrue(kFloats, mask + splat(kHiddenBelow) <= better)) return false;
     }
@@ -88,7 +89,7 @@ class Attender {
     }
     const float* queries = panel_.queries;
     TAPER_UNROLL_TWICE
-    for (int64_t k = 0; k < panel_.depth; ++k)
+    for (int64_t k = 0; k < panel_.head_dim; ++k)
       add_outer_product(sums, keys, k, queries + (k * kWidth));
 
     const V scale = splat(block_.scale);
@@ -117,9 +118,9 @@ class Attender {
         store(probability, at);
         denominator += probability;
       }
-      rescales_[v] = softmax_exp(load(panel_.peaks + (v * kLanes)) - row_max);
-      store(running_max_[v], panel_.peaks + (v * kLanes));
-      float* const running = panel_.totals + (v * kLanes);
+      rescales_[v] = softmax_exp(load(panel_.running_max + (v * kLanes)) - row_max);
+      store(running_max_[v], panel_.running_max + (v * kLanes));
+      float* const running = panel_.denominators + (v * kLanes);
       store(hn::MulAdd(load(running), rescales_[v], denominator), running);
     }
   }
@@ -170,9 +171,9 @@ HWY_INLINE V reciprocal(V denominator, bool safe) {
 
 void divide_sums(const QueryPanel& panel, bool safe) {
   const int64_t width = round_up(panel.count, kLanes);
-  float* const end = panel.sums + (panel.value_depth * width);
+  float* const end = panel.sums + (panel.value_dim * width);
   for (int64_t lane = 0; lane < width; lane += kLanes) {
-    const V factor = reciprocal(load(panel.totals + lane), safe);
+    const V factor = reciprocal(load(panel.denominators + lane), safe);
     for (float* at = panel.sums + lane; at < end; at += width) store(load(at) * factor, at);
   }
 }

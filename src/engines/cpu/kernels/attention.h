@@ -11,12 +11,12 @@ namespace taper::cpu {
 /// a lane for each query.
 struct QueryPanel {
   int64_t count;
-  int64_t depth;
-  int64_t value_depth;
-  float* queries;  ///< `depth` rows.
-  float* sums;     ///< `value_depth` rows: the values, weighted by exp(score - running max).
-  float* peaks;
-  float* totals;
+  int64_t head_dim;
+  int64_t value_dim;
+  float* queries;  ///< `head_dim` rows.
+  float* sums;     ///< `value_dim` rows: the values, weighted by exp(score - running max).
+  float* running_max;
+  float* denominators;
 };
 
 /// Neighboring keys, with their values.

@@ -11,7 +11,7 @@ namespace {
 
 void quantize_row(const float* x, const Quantizer& quantizer, std::span<uint8_t> out) {
   const Rounder rounder(quantizer.range());
-  const V unit = splat(1 / quantizer.affine.scale);
+  const V unit = splat(1 / quantizer.params.scale);
   int64_t at = 0;
   for (; at + kVectorBytes <= std::ssize(out); at += kVectorBytes) {
     V scaled[4];
@@ -61,7 +61,7 @@ void quantize_floats(const float* x, const Quantizer& quantizer, std::span<uint8
   HWY_DYNAMIC_DISPATCH(quantize_row)(x, quantizer, out);
 }
 
-void dequantize_bytes(const uint8_t* x, QuantParams params, std::span<float> out) {
+void dequantize_uint8(const uint8_t* x, QuantParams params, std::span<float> out) {
   HWY_DYNAMIC_DISPATCH(dequantize_row)(x, params, out);
 }
 

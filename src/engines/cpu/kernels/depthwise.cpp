@@ -10,10 +10,10 @@ HWY_BEFORE_NAMESPACE();
 namespace taper::cpu::HWY_NAMESPACE {
 namespace {
 
-constexpr int64_t kSliceWidth = kSliceVectors * kLanes;
+constexpr int64_t kBlockWidth = kBlockVectors * kLanes;
 /// Pixels in a tile. Their sums and one tap's weights fill 16 registers, or 32 where a channel
 /// block has four vectors.
-constexpr int kPixels = kSliceVectors == 2 ? 7 : 6;
+constexpr int kPixels = kBlockVectors == 2 ? 7 : 6;
 /// Outputs are activated about this many at a time, while they are in the first-level cache.
 constexpr int64_t kActivatedPixels = 64;
 
@@ -37,7 +37,7 @@ HWY_INLINE T opaque(T value) {
 
 /// Makes `kCount` neighboring outputs, from pixel `first` on.
 template <int kCount, int kVectors, int kStep>
-HWY_NOINLINE void filter_pixels(const SliceFilter& filter, const Finisher& finisher,
+HWY_NOINLINE void filter_pixels(const ChannelBlockFilter& filter, const Finisher& finisher,
                                 const Rotation& rotation, const float* corner, int64_t first) {
   const int64_t tail = filter.channels - ((kVectors - 1) * kLanes);
   const int64_t stride = filter.pixel_stride;
@@ -65,7 +65,7 @@ HWY_NOINLINE void filter_pixels(const SliceFilter& filter, const Finisher& finis
       for (int v = 0; v < kVectors; ++v, weights += kLanes) weight[v] = load(weights);
       TAPER_UNROLL
       for (int p = 0; p < kCount; ++p) {
-        const float* pixel = input + (p * kStep * kSliceWidth);
+        const float* pixel = input + (p * kStep * kBlockWidth);
         TAPER_UNROLL
         for (int v = 0; v < kVectors; ++v)
           sums[p][v] = hn::MulAdd(load(pixel + (v * kLanes)), weight[v], sums[p][v]);
@@ -77,7 +77,7 @@ HWY_NOINLINE void filter_pixels(const SliceFilter& filter, const Finisher& finis
 }
 
 template <int kVectors, int kStep>
-HWY_NOINLINE void filter_rows(const SliceFilter& filter, const Finisher& finisher) {
+HWY_NOINLINE void filter_rows(const ChannelBlockFilter& filter, const Finisher& finisher) {
   std::array<int32_t, kLanes> next{};
   const auto last = static_cast<int32_t>(filter.group_channels - 1);
   for (int32_t lane = 0; lane < kLanes; ++lane) next[lane] = (lane & ~last) | ((lane + 1) & last);
@@ -90,7 +90,7 @@ HWY_NOINLINE void filter_rows(const SliceFilter& filter, const Finisher& finishe
       tiles.for_each([&](int64_t column, auto count) HWY_ATTR {
         filter_pixels<decltype(count)::value, kVectors, kStep>(
             filter, finisher, rotation,
-            filter.input + (row * filter.row_step) + (column * kStep * kSliceWidth),
+            filter.input + (row * filter.row_step) + (column * kStep * kBlockWidth),
             (row * filter.columns) + column);
       });
     }
@@ -101,23 +101,23 @@ HWY_NOINLINE void filter_rows(const SliceFilter& filter, const Finisher& finishe
   }
 }
 
-void filter_all(const SliceFilter& filter) {
+void filter_all(const ChannelBlockFilter& filter) {
   const Finisher finisher(filter.epilogue, filter.residual);
-  with_constant<kSliceVectors>(ceil_div(filter.channels, kLanes), [&](auto vectors) HWY_ATTR {
-    with_constant<kLongestSliceStride>(filter.column_step, [&](auto step) HWY_ATTR {
+  with_constant<kBlockVectors>(ceil_div(filter.channels, kLanes), [&](auto vectors) HWY_ATTR {
+    with_constant<kLongestBlockStride>(filter.column_step, [&](auto step) HWY_ATTR {
       filter_rows<decltype(vectors)::value, decltype(step)::value>(filter, finisher);
     });
   });
 }
 
-void activate(prim::Unary::Kind activation, const SliceRows& rows) {
+void activate(prim::Unary::Kind activation, const StridedRows& rows) {
   activate_rows(activation, nullptr, rows.first, rows.count, rows.length, EvenRows{rows.stride});
 }
 
 void copy_pixels(const float* from, int64_t stride, int64_t channels, int64_t pixels, float* to) {
-  for (int64_t pixel = 0; pixel < pixels; ++pixel, from += stride, to += kSliceWidth) {
+  for (int64_t pixel = 0; pixel < pixels; ++pixel, from += stride, to += kBlockWidth) {
     TAPER_UNROLL
-    for (int64_t at = 0; at < kSliceWidth; at += kLanes) {
+    for (int64_t at = 0; at < kBlockWidth; at += kLanes) {
       if (at < channels) store(load(from + at, channels - at), to + at);
     }
   }
@@ -134,13 +134,16 @@ HWY_EXPORT(filter_all);
 HWY_EXPORT(activate);
 HWY_EXPORT(copy_pixels);
 
-void filter_slice(const SliceFilter& filter) { HWY_DYNAMIC_DISPATCH(filter_all)(filter); }
+void filter_channel_block(const ChannelBlockFilter& filter) {
+  HWY_DYNAMIC_DISPATCH(filter_all)(filter);
+}
 
-void activate_slice(prim::Unary::Kind activation, const SliceRows& rows) {
+void activate_channel_block(prim::Unary::Kind activation, const StridedRows& rows) {
   HWY_DYNAMIC_DISPATCH(activate)(activation, rows);
 }
 
-void copy_to_slice(const float* from, int64_t stride, int64_t channels, int64_t pixels, float* to) {
+void copy_to_channel_block(const float* from, int64_t stride, int64_t channels, int64_t pixels,
+                           float* to) {
   HWY_DYNAMIC_DISPATCH(copy_pixels)(from, stride, channels, pixels, to);
 }
 

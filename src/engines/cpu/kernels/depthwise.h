@@ -7,14 +7,14 @@
 namespace taper::cpu {
 
 /// The kernel reads neighboring pixels at offsets that are known while compiling.
-inline constexpr int64_t kLongestSliceStride = 2;
+inline constexpr int64_t kLongestBlockStride = 2;
 
 /// A convolution whose groups lie within vectors, so that each lane has weights of its own.
 ///
 /// For groups of several channels, the sums are rotated within their groups before each turn over
 /// the taps. Each thereby meets every input of its group, and ends where it began.
-struct SliceFilter {
-  /// Pixels of `SimdFacts::slice_vectors` vectors, with the padding as zeros.
+struct ChannelBlockFilter {
+  /// Pixels of `SimdFacts::block_vectors` vectors, with the padding as zeros.
   const float* input;
   int64_t row_step;     ///< From the inputs of one row of outputs to those of the next, in floats.
   int64_t column_step;  ///< In pixels.
@@ -33,18 +33,19 @@ struct SliceFilter {
   const float* residual;
 };
 
-void filter_slice(const SliceFilter& filter);
+void filter_channel_block(const ChannelBlockFilter& filter);
 
 /// Rows of floats that lie evenly apart.
-struct SliceRows {
+struct StridedRows {
   float* first;
   int64_t count;
   int64_t length;
   int64_t stride;
 };
 
-void activate_slice(prim::Unary::Kind activation, const SliceRows& rows);
+void activate_channel_block(prim::Unary::Kind activation, const StridedRows& rows);
 /// Copies some channels of `pixels` pixels that lie `stride` apart into a channel block.
-void copy_to_slice(const float* from, int64_t stride, int64_t channels, int64_t pixels, float* to);
+void copy_to_channel_block(const float* from, int64_t stride, int64_t channels, int64_t pixels,
+                           float* to);
 
 }  // namespace taper::cpu

@@ -68,7 +68,7 @@ HWY_NOINLINE void multiply_tile(const GemmBlock& gemm, const Tile& tile, const F
   const std::span runs(gemm.runs + tile.first_run, gemm.runs + tile.end_run);
   // Runs of length 1 need no loops of their own, as long as all of them lie within this block of K.
   const bool has_unit_runs =
-      tile.has_lone_terms && gemm.depth.begin == 0 && runs.back().k < gemm.depth.end;
+      tile.has_unit_runs && gemm.k_range.begin == 0 && runs.back().k < gemm.k_range.end;
   const float* rows[kRows];
   TAPER_UNROLL
   for (int r = 0; r < kRows; ++r) rows[r] = gemm.input + tile.input[r];
@@ -89,7 +89,7 @@ HWY_NOINLINE void multiply_tile(const GemmBlock& gemm, const Tile& tile, const F
       for (const Run& run : runs)
         add_outer_product(sums, rows, run.offset, weights + (run.k * kWidth));
     } else {
-      add_runs(sums, rows, runs, gemm.depth, weights, gemm.panel_start, prefetcher);
+      add_runs(sums, rows, runs, gemm.k_range, weights, gemm.panel_start, prefetcher);
     }
     if (gemm.accumulates) {
       TAPER_UNROLL
@@ -122,7 +122,7 @@ void multiply_panels(const GemmBlock& gemm) {
     with_constant<kTileRows>(tile.rows, [&](auto rows) HWY_ATTR {
       multiply_tile<decltype(rows)::value, kVectors, kWhole>(gemm, tile, finisher, prefetcher);
     });
-    prefetcher.address += prefetcher.step * (gemm.depth.size() / kUnroll);
+    prefetcher.address += prefetcher.step * (gemm.k_range.size() / kUnroll);
     if (finisher.has_late_epilogue())
       finisher.late_epilogue(gemm.output, std::span(tile.output).first(tile.rows),
                              gemm.panels * gemm.columns);
@@ -137,7 +137,7 @@ void multiply(const GemmBlock& gemm) {
   });
 }
 
-SimdFacts facts() { return {HWY_TARGET, kLanes, kPanelVectors, kSliceVectors}; }
+SimdFacts facts() { return {HWY_TARGET, kLanes, kPanelVectors, kBlockVectors}; }
 
 }  // namespace
 }  // namespace taper::cpu::HWY_NAMESPACE

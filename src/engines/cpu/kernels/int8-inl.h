@@ -89,7 +89,7 @@ inline constexpr float kRoundingShift = 0x1.8p23F;
 /// Rounds floats that are already divided by the scale, adds the zero point, and stores uint8.
 class Rounder {
  public:
-  HWY_INLINE explicit Rounder(const ByteRange& range)
+  HWY_INLINE explicit Rounder(const Uint8Range& range)
       : range_(range),
         low_(splat(static_cast<float>(range.low))),
         high_(splat(static_cast<float>(range.high))) {}
@@ -160,7 +160,7 @@ class Rounder {
   }
 #endif
 
-  ByteRange range_;
+  Uint8Range range_;
   V low_;
   V high_;
 };

@@ -112,7 +112,7 @@ class LargeWords {
  public:
   /// Returns false if there are too many.
   HWY_INLINE bool find(const Int8Gemm& gemm, const Tile& tile) {
-    const int64_t most = std::min(kMost, gemm.weights.format.terms() / kMinKPerWord);
+    const int64_t most = std::min(kMost, gemm.weights.format.k_size() / kMinKPerWord);
     for (const Run& run : std::span(gemm.runs + tile.first_run, gemm.runs + tile.end_run)) {
       for (int32_t r = 0; r < tile.rows; ++r) {
         const uint8_t* bytes = gemm.input + tile.input[r] + run.offset;
@@ -209,7 +209,7 @@ void multiply_to_floats(const Int8Gemm& gemm, const InputQuantization& quantizat
     for (int32_t r = 0; r < tile.rows; ++r) {
       for (int v = 0; v < Vectors::value && gemm.weights.format.groups == 1; ++v)
         store(to_floats(load_words(acc.at(r, v))) * group.scales(v), acc.at(r, v));
-      const void* params = quantization.affine;
+      const void* params = quantization.params;
       if (params == nullptr) params = gemm.input + tile.input[r] - sizeof(QuantParams);
       std::memcpy(&acc.input_params[r], params, sizeof(QuantParams));
       acc.input_params[r].zero_point -= offset;
@@ -267,7 +267,7 @@ HWY_EXPORT(offset_of_inputs);
 HWY_EXPORT(multiply_to_floats);
 HWY_EXPORT(multiply_to_uint8);
 
-int32_t input_byte_offset() { return HWY_DYNAMIC_DISPATCH(offset_of_inputs)(); }
+int32_t input_offset() { return HWY_DYNAMIC_DISPATCH(offset_of_inputs)(); }
 
 void int8_gemm(const Int8Gemm& gemm, const InputQuantization& quantization, const FloatOutput& to) {
   HWY_DYNAMIC_DISPATCH(multiply_to_floats)(gemm, quantization, to);

@@ -84,7 +84,7 @@ void convolve_all(const Int8Windows& op, const int8_t* weights, int64_t taps,
   });
 }
 
-void pool_all(const Int8Windows& op, ByteRange range, uint8_t* output) {
+void pool_all(const Int8Windows& op, Uint8Range range, uint8_t* output) {
   constexpr hn::ScalableTag<uint8_t> kAll;
   constexpr int64_t kWidth = hn::MaxLanes(kAll);
   const auto low = static_cast<uint8_t>(range.zero_point + range.low);
@@ -124,7 +124,7 @@ void convolve_depthwise(const Int8Windows& op, const int8_t* weights, int64_t ta
   HWY_DYNAMIC_DISPATCH(convolve_all)(op, weights, taps, to);
 }
 
-void pool_largest_bytes(const Int8Windows& op, ByteRange range, uint8_t* output) {
+void max_pool_uint8(const Int8Windows& op, Uint8Range range, uint8_t* output) {
   HWY_DYNAMIC_DISPATCH(pool_all)(op, range, output);
 }
 

@@ -17,7 +17,7 @@ struct SimdFacts {
   int64_t target;         ///< Highway's constant for it.
   int64_t lanes;          ///< Floats in a vector.
   int64_t panel_vectors;  ///< The widest panel that `gemm_microkernel` takes.
-  int64_t slice_vectors;  ///< The width of a pixel for `filter_slice`.
+  int64_t block_vectors;  ///< The width of a pixel for `filter_channel_block`.
 };
 
 SimdFacts simd_facts();
@@ -64,9 +64,9 @@ struct Tile {
   int32_t rows;
   int32_t first_run;
   int32_t end_run;
-  float scale;          ///< For a mean: 1 over the number of its elements.
-  int32_t region;       ///< Equal for tiles that sum the same runs.
-  bool has_lone_terms;  ///< Whether each run has length 1.
+  float scale;         ///< For a mean: 1 over the number of its elements.
+  int32_t region;      ///< Equal for tiles that sum the same runs.
+  bool has_unit_runs;  ///< Whether each run has length 1.
 };
 
 /// Part of a GEMM: some tiles, some panels of one width, and a range of K.
@@ -75,7 +75,7 @@ struct Tile {
 struct GemmBlock {
   std::span<const Tile> tiles;
   const Run* runs;
-  Interval depth;
+  Interval k_range;
   int64_t columns;  ///< Of each panel. Only a single one may end within a vector.
   const float* input;
   /// A row of whole vectors for each k, from `panel_start`.
@@ -96,7 +96,7 @@ struct GemmBlock {
   int64_t panel_stride = 0;  ///< Floats from one to the next, here and in `upcoming`.
 };
 
-void gemm_microkernel(const GemmBlock& product);
+void gemm_microkernel(const GemmBlock& gemm);
 
 /// Windows over NHWC images, each channel on its own. Every run is one tap.
 struct WindowOp {
@@ -113,7 +113,7 @@ struct WindowOp {
   const float* residual;
 };
 
-void run_windows(const WindowOp& sweep);
+void run_windows(const WindowOp& op);
 
 // Winograd F(4x4, 3x3): a 6x6 patch gives 4x4 outputs with 36 multiplications instead of 144.
 

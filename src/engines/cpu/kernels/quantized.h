@@ -11,7 +11,7 @@
 namespace taper::cpu {
 
 /// The uint8 values that a result may have. `low` and `high` count from the zero point.
-struct ByteRange {
+struct Uint8Range {
   int32_t zero_point;
   int32_t low;
   int32_t high;
@@ -19,18 +19,18 @@ struct ByteRange {
 
 /// How floats are quantized to uint8. NaN becomes any value.
 struct Quantizer {
-  QuantParams affine;
+  QuantParams params;
   int32_t low = 0;
   int32_t high = UINT8_MAX;
 
-  ByteRange range() const {
-    const auto zero = static_cast<int32_t>(std::isnan(affine.zero_point) ? 0 : affine.zero_point);
+  Uint8Range range() const {
+    const auto zero = static_cast<int32_t>(std::isnan(params.zero_point) ? 0 : params.zero_point);
     return {zero, low - zero, high - zero};
   }
 };
 
-void quantize_floats(const float* x, const Quantizer& rounding, std::span<uint8_t> out);
-void dequantize_bytes(const uint8_t* x, QuantParams affine, std::span<float> out);
+void quantize_floats(const float* x, const Quantizer& quantizer, std::span<uint8_t> out);
+void dequantize_uint8(const uint8_t* x, QuantParams params, std::span<float> out);
 
 /// The scale and zero point that a `FakeQuantize` gives a block.
 QuantParams dynamic_quant_params(const prim::FakeQuantize& op, std::span<const float> block);
@@ -48,7 +48,7 @@ struct WeightFormat {
   bool has_zero_points;
 
   int64_t values_per_word() const { return 32 / bits; }
-  int64_t terms() const { return groups * group_size; }
+  int64_t k_size() const { return groups * group_size; }
   // These count the bytes of one column.
   int64_t scale_bytes() const { return has_short_scales ? 2 : 4; }
   int64_t header_bytes() const { return scale_bytes() + (has_zero_points ? 4 : 0); }
@@ -76,7 +76,7 @@ struct Requantization {
   const float* gains;
   const float* offsets;  ///< A row for each region of tiles.
   int64_t region_stride;
-  ByteRange range;
+  Uint8Range range;
 
   /// A uint8 tensor laid out like the output, or null. With one, what is stored is rounded again,
   /// from result * own_gain + residual * gain + offset.
@@ -85,12 +85,12 @@ struct Requantization {
     float own_gain;
     float gain;
     float offset;
-    ByteRange range;
+    Uint8Range range;
   } sum;
 };
 
 /// What the processor's dot products subtract from each uint8 input, and so from the zero point.
-int32_t input_byte_offset();
+int32_t input_offset();
 
 /// Rows of uint8 activations times a panel without zero points, summed in int32. Runs are of whole
 /// words.
@@ -107,15 +107,15 @@ inline constexpr int64_t kMaxInt8K = 1 << 16;
 /// The input's quantization, which turns int32 accumulators into sums of dequantized values.
 struct InputQuantization {
   /// Null if each row has its own, just before its first byte.
-  const QuantParams* affine;
+  const QuantParams* params;
   /// For each region of tiles, a row with the sum of each column's weights in those tiles' runs.
   const float* weight_sums;
   int64_t region_stride;
 };
 
-void int8_gemm(const Int8Gemm& product, const InputQuantization& grid, const FloatOutput& to);
+void int8_gemm(const Int8Gemm& gemm, const InputQuantization& quantization, const FloatOutput& to);
 /// The requantizing form. The weights must be one group.
-void int8_gemm(const Int8Gemm& product, const Requantization& to);
+void int8_gemm(const Int8Gemm& gemm, const Requantization& to);
 
 /// A `WindowOp` on uint8. Channels go in blocks of four vectors' lanes. The last block ends at the
 /// last channel, and overlaps the one before if there is one.
@@ -131,22 +131,22 @@ inline int64_t block_start(int64_t block, int64_t width, int64_t channels) {
 }
 
 /// `weights` are [block, tap, channel]. Within a block, gains and offsets are [channel % 4, lane].
-void convolve_depthwise(const Int8Windows& sweep, const int8_t* weights, int64_t taps,
+void convolve_depthwise(const Int8Windows& op, const int8_t* weights, int64_t taps,
                         const Requantization& to);
-void pool_largest_bytes(const Int8Windows& sweep, ByteRange range, uint8_t* output);
+void max_pool_uint8(const Int8Windows& op, Uint8Range range, uint8_t* output);
 
 // Weight-only quantization: float activations times quantized weights
 
 /// The most rows that `weight_only_gemv` takes. More pay for dequantizing the weights first.
 inline constexpr int64_t kMaxGemvRows = 4;
 
-/// Writes a row as `weight_only_gemv` reads it, in `format.terms() + format.groups` floats.
+/// Writes a row as `weight_only_gemv` reads it, in `format.k_size() + format.groups` floats.
 void prepare_gemv_row(const WeightFormat& format, std::span<const float> row, float* prepared);
 void weight_only_gemv(const Tile& tile, const float* prepared, const WeightPanel& weights,
                       const FloatOutput& to);
 
 /// Dequantizes a range of K into a panel for `gemm_microkernel`. The range starts at a word, and
 /// all its words are written.
-void widen_panel(const WeightPanel& weights, Interval terms, float* panel);
+void dequantize_panel(const WeightPanel& weights, Interval k_range, float* panel);
 
 }  // namespace taper::cpu

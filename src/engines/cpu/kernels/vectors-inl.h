@@ -37,7 +37,7 @@ inline constexpr int kPanelVectors = 2;  // 16 registers
 #endif
 /// Small channel blocks stay in the cache, but each pixel should fill a cache line if registers
 /// allow.
-inline constexpr int kSliceVectors = kLanes >= 8 ? 2 : kPanelVectors;
+inline constexpr int kBlockVectors = kLanes >= 8 ? 2 : kPanelVectors;
 
 HWY_INLINE V splat(float value) { return hn::Set(kFloats, value); }
 HWY_INLINE V load(const float* from) { return hn::LoadU(kFloats, from); }

@@ -65,10 +65,10 @@ void prepare_row(const WeightFormat& format, std::span<const float> row, float* 
                         sum = sum + x;
                         store(x * load(&F::kUnits[at % F::kCount]), prepared + first + at, count);
                       });
-      prepared[format.terms() + group] = sum_of_lanes(sum);
+      prepared[format.k_size() + group] = sum_of_lanes(sum);
     }
   });
-  std::fill(prepared + row.size(), prepared + format.terms(), 0.0F);
+  std::fill(prepared + row.size(), prepared + format.k_size(), 0.0F);
 }
 
 template <typename F, int kRows, int kVectors>
@@ -115,7 +115,8 @@ HWY_NOINLINE void sum_gemv(const Tile& tile, const float* prepared, const Weight
       TAPER_UNROLL
       for (int r = 0; r < kRows; ++r) {
         const V sum = kSets == 1 ? sums[r][v] : sums[0][v] + sums[kSets - 1][v];
-        const V unscaled = hn::NegMulAdd(excess, splat(rows[r][panel.format.terms() + index]), sum);
+        const V unscaled =
+            hn::NegMulAdd(excess, splat(rows[r][panel.format.k_size() + index]), sum);
         const V earlier = index == 0 ? splat(0) : load(acc.at(r, v));
         store(hn::MulAdd(unscaled, group.scales(v), earlier), acc.at(r, v));
       }
@@ -191,7 +192,7 @@ void weight_only_gemv(const Tile& tile, const float* prepared, const WeightPanel
   HWY_DYNAMIC_DISPATCH(multiply_gemv)(tile, prepared, weights, to);
 }
 
-void widen_panel(const WeightPanel& weights, Interval k_range, float* panel) {
+void dequantize_panel(const WeightPanel& weights, Interval k_range, float* panel) {
   HWY_DYNAMIC_DISPATCH(widen_all)(weights, k_range, panel);
 }
 

@@ -39,9 +39,9 @@ struct AttentionOperands {
 
   int64_t heads() const { return q.shape()[0] * q.shape()[1]; }
   int64_t queries() const { return q.shape()[2]; }
-  int64_t depth() const { return q.shape()[3]; }
+  int64_t head_dim() const { return q.shape()[3]; }
   int64_t keys() const { return k.shape()[2]; }
-  int64_t value_depth() const { return v.shape()[3]; }
+  int64_t value_dim() const { return v.shape()[3]; }
 
   /// `index` counts the query heads of the whole batch.
   Head head(const Frame& frame, const Place& place, int64_t index) const {
@@ -79,21 +79,21 @@ class AttentionStep {
  public:
   AttentionStep(Planner& planner, AttentionOperands operands)
       : in_(std::move(operands)),
-        panels_(in_.depth() + in_.value_depth() + 2, in_.queries(), planner.machine().simd),
+        panels_(in_.head_dim() + in_.value_dim() + 2, in_.queries(), planner.machine().simd),
         key_blocks_(ceil_div(in_.keys() * panels_.width(0), kBlockScores)) {
     const int64_t threads = planner.machine().threads;
     parts_ = std::min(std::max(ceil_div(in_.queries(), kTaskQueries),
                                ceil_div(kTasksPerThread * threads, in_.heads())),
                       panels_.count());
     gathers_ = in_.queries() >= kLeastGatheringQueries * parts_ &&
-               (in_.k.strides()[2] != in_.depth() || in_.v.strides()[2] != in_.value_depth());
+               (in_.k.strides()[2] != in_.head_dim() || in_.v.strides()[2] != in_.value_dim());
     const int64_t block_keys = ceil_div(in_.keys(), key_blocks_);
     const auto per_thread = [&](int64_t floats) {
       return planner.allocate(DType::Float32, {threads, round_up(floats, kLineFloats)}, {0, 1});
     };
     scores_ = per_thread(block_keys * panels_.width(0));
     states_ = per_thread(ceil_div(panels_.count(), parts_) * panel_floats());
-    gathered_ = per_thread(gathers_ ? block_keys * (in_.depth() + in_.value_depth()) : 0);
+    gathered_ = per_thread(gathers_ ? block_keys * (in_.head_dim() + in_.value_dim()) : 0);
   }
 
   void operator()(const Frame& frame) const {
@@ -103,19 +103,19 @@ class AttentionStep {
   }
 
  private:
-  int64_t panel_floats() const { return panels_.depth() * panels_.width(0); }
+  int64_t panel_floats() const { return panels_.k() * panels_.width(0); }
 
   QueryPanel panel_at(int64_t panel, float* memory) const {
     const int64_t width = panels_.width(panel);
-    float* sums = memory + (in_.depth() * width);
-    float* totals = sums + (in_.value_depth() * width);
+    float* sums = memory + (in_.head_dim() * width);
+    float* denominators = sums + (in_.value_dim() * width);
     return {.count = panels_.columns(panel).size(),
-            .depth = in_.depth(),
-            .value_depth = in_.value_depth(),
+            .head_dim = in_.head_dim(),
+            .value_dim = in_.value_dim(),
             .queries = memory,
             .sums = sums,
-            .peaks = totals + width,
-            .totals = totals};
+            .running_max = denominators + width,
+            .denominators = denominators};
   }
 
   void attend(const Frame& frame, int64_t head, Interval part, int thread) const {
@@ -130,9 +130,9 @@ class AttentionStep {
 
     const Head q = in_.head(frame, in_.q, head);
     for_each_panel([&](const QueryPanel& panel, int64_t first, int64_t width) {
-      std::fill(panel.count < width ? panel.queries : panel.sums, panel.peaks, 0.0F);
-      std::fill_n(panel.peaks, width, -std::numeric_limits<float>::infinity());
-      transpose_floats(panel.queries, width, q.row(first), q.stride, panel.depth, panel.count);
+      std::fill(panel.count < width ? panel.queries : panel.sums, panel.running_max, 0.0F);
+      std::fill_n(panel.running_max, width, -std::numeric_limits<float>::infinity());
+      transpose_floats(panel.queries, width, q.row(first), q.stride, panel.head_dim, panel.count);
     });
 
     const KeyBlock all = in_.all_keys(frame, head, own(scores_));
@@ -144,8 +144,8 @@ class AttentionStep {
       block.values += keys.begin * all.value_stride;
       if (gathers_) {
         float* rest =
-            gather_rows(block.keys, block.key_stride, block.count, in_.depth(), own(gathered_));
-        gather_rows(block.values, block.value_stride, block.count, in_.value_depth(), rest);
+            gather_rows(block.keys, block.key_stride, block.count, in_.head_dim(), own(gathered_));
+        gather_rows(block.values, block.value_stride, block.count, in_.value_dim(), rest);
       }
       for_each_panel([&](const QueryPanel& panel, int64_t first, int64_t /*width*/) {
         if (all.mask != nullptr)
@@ -157,8 +157,7 @@ class AttentionStep {
     const Head out = in_.head(frame, in_.output, head);
     for_each_panel([&](const QueryPanel& panel, int64_t first, int64_t width) {
       finish_panel(panel, in_.op.safe);
-      transpose_floats(out.row(first), out.stride, panel.sums, width, panel.count,
-                       panel.value_depth);
+      transpose_floats(out.row(first), out.stride, panel.sums, width, panel.count, panel.value_dim);
     });
   }
 
@@ -173,30 +172,32 @@ class AttentionStep {
   Place gathered_;
 };
 
-std::function<void(const Frame&)> query_by_query(Planner& planner, const AttentionOperands& in) {
+auto query_by_query(Planner& planner, const AttentionOperands& in) {
   const Place scores = planner.allocate_floats(planner.machine().threads * in.keys());
   return [=](const Frame& frame) {
     frame.for_each_range(
-        in.heads() * in.queries(), in.keys() * in.depth(), [&](Interval range, int thread) {
+        in.heads() * in.queries(), in.keys() * in.head_dim(), [&](Interval range, int thread) {
           for (int64_t row = range.begin; row < range.end; ++row) {
             const int64_t head = row / in.queries();
             const int64_t query = row % in.queries();
             KeyBlock keys = in.all_keys(frame, head, frame.floats(scores) + (thread * in.keys()));
             if (in.mask) keys.mask += query * in.mask->strides()[2];
-            attend_single(std::span(in.head(frame, in.q, head).row(query), in.depth()), keys,
+            attend_single(std::span(in.head(frame, in.q, head).row(query), in.head_dim()), keys,
                           in.op.safe,
-                          std::span(in.head(frame, in.output, head).row(query), in.value_depth()));
+                          std::span(in.head(frame, in.output, head).row(query), in.value_dim()));
           }
         });
   };
 }
 
 /// The mask, broadcast to the scores. Nothing if it is all zeros.
-std::optional<Place> place_mask(Planner& planner, NodeId id, const Dims& scores) {
-  if (const auto* constant = planner.graph()[id].op.as<prim::Constant>()) {
-    if (std::ranges::all_of(widen<double>(constant->tensor), [](double bias) { return bias == 0; }))
-      return std::nullopt;
-  }
+std::optional<Place> place_mask(Planner& planner, NodeId id, const SmallDims& scores) {
+  const auto is_zeros = [&] {
+    const auto* constant = planner.graph()[id].op.as<prim::Constant>();
+    return constant != nullptr && std::ranges::all_of(widen<double>(constant->tensor),
+                                                      [](double bias) { return bias == 0; });
+  };
+  if (planner.cached(id, {"is zeros"}, is_zeros)) return std::nullopt;
   // A panel of queries loads its entries as vectors. A constant is kept only in that order.
   const bool transposes =
       scores[2] > kFewQueries && planner.shape(id)[2] > 1 &&
@@ -210,16 +211,16 @@ std::optional<Place> place_mask(Planner& planner, NodeId id, const Dims& scores)
 
 void plan(Planner& planner, const prim::Attention& op, const Group& group) {
   const std::vector<NodeId>& operands = planner.graph()[group.head()].operands;
-  const Dims shape = planner.shape(operands[0]);
+  const SmallDims shape = planner.shape(operands[0]);
   const int64_t keys = planner.shape(operands[1])[2];
   const AttentionOperands in{
       op, planner.in_rows(operands[0]), planner.in_rows(operands[1]), planner.in_rows(operands[2]),
       place_mask(planner, operands[3], {shape[0], shape[1], shape[2], keys}),
       // Heads lie side by side, as the projection that usually follows wants them.
       planner.result(group.result(), {0, 2, 1, 3})};
-  planner.add_step(
-      fmt::format("attention {} over {} keys", to_string(shape), keys),
-      in.queries() <= kFewQueries ? query_by_query(planner, in) : AttentionStep(planner, in));
+  const std::string name = planner.label("attention {} over {} keys", shape, keys);
+  if (in.queries() <= kFewQueries) return planner.add_step(name, query_by_query(planner, in));
+  planner.add_step(name, AttentionStep(planner, in));
 }
 
 }  // namespace taper::cpu

@@ -8,14 +8,14 @@ namespace {
 /// An image with this few channels, such as a model's input, is read where it lies, plane by plane.
 constexpr int64_t kFewChannels = 4;
 
-/// The bytes of an image with channels last, and each group's padded to whole words. What lies in
+/// A uint8 image as NHWC, with each group's channels padded to whole words. What lies in
 /// that padding is multiplied by zero.
 Place in_whole_words(Planner& planner, NodeId id, int64_t groups) {
-  Dims shape = planner.shape(id);
+  SmallDims shape = planner.shape(id);
   const int64_t channels = shape[1] / groups;
   if (channels % 4 == 0) return with_channels_last(planner, id);
   const auto by_group = [&](const Place& image) {
-    Dims split = image.shape();
+    SmallDims split = image.shape();
     split[1] /= groups;
     split.insert(split.begin() + 1, groups);
     return image.with(image.layout.reshape(split).value().slice(2, 0, channels));
@@ -34,18 +34,6 @@ Place with_channels_last(Planner& planner, NodeId id) {
   return image.strides()[1] == 1 && image.shape()[1] > 1
              ? image
              : planner.dense(id, channels_last_order(image.layout.rank()));
-}
-
-Arrange DirectInput::arrangement(int64_t groups) const {
-  return [groups, is_planar = order == KOrder::ChannelsThenTaps](Layout weight) {
-    weight.shape[0] /= groups;
-    weight.strides.insert(weight.strides.begin(), weight.shape[0] * weight.strides[0]);
-    weight.shape.insert(weight.shape.begin(), groups);
-    Dims axes = identity_order(weight.rank());
-    std::rotate(axes.begin() + 1, axes.begin() + 2, axes.end());
-    if (!is_planar) std::rotate(axes.begin() + 1, axes.begin() + 2, axes.end() - 1);
-    return weight.permute(axes);
-  };
 }
 
 DirectInput direct_input(Planner& planner, NodeId convolution) {
@@ -67,30 +55,29 @@ void plan_direct(Planner& planner, const std::string& name, const Group& group) 
                         KOrder::TapsThenChannels}
           : direct_input(planner, group.head());
   const Place& input = source.image;
-  const Arrange arrange = source.arrangement(op.groups);
+  const WeightOrder order{op.groups, source.order};
 
   const int64_t inputs = input.shape()[1] / op.groups;
   const int64_t outputs = planner.shape(operands[1])[0] / op.groups;
-  Destination to(planner, group, operands[2], channels_last_order(input.layout.rank()));
+  const Destination to(planner, group, operands[2], channels_last_order(input.layout.rank()));
   std::vector<BatchItem> batch;
   batch.reserve(op.groups);
   for (int64_t k = 0; k < op.groups; ++k)
     batch.push_back({k * inputs * input.strides()[1], k, k * outputs, k * outputs});
-  Tiling tiling =
-      tile_windows(op.windows, input.layout.slice(1, 0, inputs), to.output.layout, source.order);
+  const Tiling& tiling = planner.tilings().of_windows(op.windows, input.layout.slice(1, 0, inputs),
+                                                      to.output.layout, source.order);
 
-  const std::optional<QuantizedWeight> narrow = quantized_weight(graph, group.head());
-  if (!narrow) {
-    return add_gemm(planner, name, std::move(tiling), input,
-                    pack_matrices(planner, operands[1], 1, arrange, planner.machine().simd),
-                    std::move(batch), std::move(to));
+  const std::optional<QuantizedWeight> quantized = quantized_weight(graph, group.head());
+  if (!quantized) {
+    return add_gemm(planner, name, tiling, input,
+                    pack_matrices(planner, operands[1], order, planner.machine().simd),
+                    std::move(batch), to);
   }
-  QuantizedGemm product{std::move(tiling), input,
-                        pack_quantized(planner, *narrow, 1, arrange, group.is_int8),
-                        std::move(batch), std::move(to)};
+  QuantizedGemm gemm{&tiling, input, pack_quantized(planner, *quantized, order, group.is_int8),
+                     std::move(batch), to};
   if (!group.is_int8)
-    return add_weight_only_gemm(planner, "float x int8 " + name, std::move(product));
-  add_int8_gemm(planner, "int8 " + name, std::move(product), group, inputs);
+    return add_weight_only_gemm(planner, planner.label("float x int8 {}", name), std::move(gemm));
+  add_int8_gemm(planner, planner.label("int8 {}", name), std::move(gemm), group, inputs);
 }
 
 }  // namespace taper::cpu

@@ -1,4 +1,4 @@
-// Direct convolution: a matrix product whose rows are read straight from the image.
+// Direct convolution: a GEMM whose rows are read straight from the image.
 #pragma once
 
 #include "engines/cpu/steps/gemm.h"
@@ -8,13 +8,10 @@ namespace taper::cpu {
 /// The image with adjacent channels. Its pixels may have gaps between them.
 Place with_channels_last(Planner& planner, NodeId id);
 
-/// An image as a product reads it.
+/// An image as a GEMM reads it.
 struct DirectInput {
   Place image;
   KOrder order;
-
-  /// From [groups * outputs, inputs, taps...] to [groups, terms..., outputs].
-  Arrange arrangement(int64_t groups) const;
 };
 
 /// For a convolution of floats.

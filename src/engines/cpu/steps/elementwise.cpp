@@ -25,17 +25,18 @@ void with_register_type(DType dtype, const auto& action) {
 
 struct Instruction {
   Primitive op;
-  std::vector<size_t> operands;  ///< Registers.
-  DType computed_in;             ///< The dtype of its last operand.
+  SmallDims operands;  ///< Registers.
+  DType computed_in;   ///< The dtype of its last operand.
   DType dtype;
-  std::optional<Quantizer> rounding = {};  ///< Of a `Quantize`, which comes last.
+  std::optional<Quantizer> quantizer = {};  ///< Of a `Quantize`, which comes last.
 };
 
-/// An operand from outside.
-struct Leaf {
-  Place place;
-  /// If it is bytes that are dequantized as they are read.
-  std::optional<QuantParams> affine;
+/// What a group computes, at any sizes.
+struct Code {
+  std::vector<NodeId> operands;
+  std::vector<std::optional<QuantParams>> quantizations;  ///< Of those that are read as uint8.
+  std::vector<Instruction> instructions;
+  std::string name;
 };
 
 struct Block {
@@ -49,10 +50,10 @@ struct Block {
 /// Registers are the operands from outside, then one for each instruction, then a spare.
 class Chain {
  public:
-  Chain(Planner& planner, std::vector<Leaf> leaves, std::vector<Instruction> code,
-        const Place& output)
+  Chain(Planner& planner, std::vector<Place> leaves, const Code& code, const Place& output)
       : leaves_(std::move(leaves)),
-        code_(std::move(code)),
+        quantizations_(code.quantizations),
+        code_(code.instructions),
         output_(output),
         nest_(layouts()),
         block_columns_(std::min(nest_.columns().count, kBlock)),
@@ -101,14 +102,16 @@ class Chain {
   };
 
   std::vector<Layout> layouts() const {
-    std::vector<Layout> all = {output_.layout};
-    for (const Leaf& leaf : leaves_) all.push_back(leaf.place.layout.expand(output_.shape()));
+    std::vector<Layout> all;
+    all.reserve(leaves_.size() + 1);
+    all.push_back(output_.layout);
+    for (const Place& leaf : leaves_) all.push_back(leaf.layout.expand(output_.shape()));
     return all;
   }
 
   void load_leaf(const Frame& frame, size_t index, const Block& block, State& state) const {
-    const Place& leaf = leaves_[index].place;
-    const std::optional<QuantParams>& affine = leaves_[index].affine;
+    const Place& leaf = leaves_[index];
+    const std::optional<QuantParams>& params = quantizations_[index];
     const int64_t row_stride = nest_.rows().strides[index + 1];
     const int64_t stride = nest_.columns().strides[index + 1];
     const Loaded wanted{nest_.offset(static_cast<int64_t>(index) + 1, block.plane, block.rows.begin,
@@ -124,8 +127,8 @@ class Chain {
     const size_t length = is_one_run ? block.size() : wanted.columns;
     for (int64_t row = 0; row < (is_one_run ? 1 : wanted.rows); ++row) {
       const int64_t offset = wanted.offset + (row * row_stride);
-      if (affine) {
-        load_dequantized(static_cast<const uint8_t*>(frame.base(leaf)) + offset, stride, *affine,
+      if (params) {
+        load_dequantized(static_cast<const uint8_t*>(frame.base(leaf)) + offset, stride, *params,
                          {static_cast<float*>(state.storage(index)) + (row * length), length});
         continue;
       }
@@ -136,11 +139,11 @@ class Chain {
     }
   }
 
-  static void load_dequantized(const uint8_t* bytes, int64_t stride, QuantParams affine,
+  static void load_dequantized(const uint8_t* bytes, int64_t stride, QuantParams params,
                                std::span<float> out) {
-    if (stride == 1) return dequantize_bytes(bytes, affine, out);
+    if (stride == 1) return dequantize_uint8(bytes, params, out);
     for (int64_t k = 0; k < std::ssize(out); ++k)
-      out[k] = (static_cast<float>(bytes[k * stride]) - affine.zero_point) * affine.scale;
+      out[k] = (static_cast<float>(bytes[k * stride]) - params.zero_point) * params.scale;
   }
 
   static void compute_floats(const Instruction& instruction, const State& state,
@@ -182,9 +185,9 @@ class Chain {
                     element_size(output_.dtype));
     bool defined = true;
     for (size_t index = leaves_.size(); const Instruction& instruction : code_) {
-      if (instruction.rounding) {
+      if (instruction.quantizer) {
         quantize_floats(static_cast<const float*>(state.values[instruction.operands[0]]),
-                        *instruction.rounding, {static_cast<uint8_t*>(output), count});
+                        *instruction.quantizer, {static_cast<uint8_t*>(output), count});
         break;
       }
       const bool is_last = &instruction == &code_.back();
@@ -218,8 +221,9 @@ class Chain {
     return defined;
   }
 
-  std::vector<Leaf> leaves_;
-  std::vector<Instruction> code_;
+  std::vector<Place> leaves_;
+  std::span<const std::optional<QuantParams>> quantizations_;
+  std::span<const Instruction> code_;
   Place output_;
   LoopNest nest_;
   int64_t block_columns_;
@@ -235,28 +239,20 @@ std::vector<NodeId> operands_of(const Graph& graph, NodeId id) {
   return graph[id].operands;
 }
 
-}  // namespace
-
-void plan_elementwise(Planner& planner, const Group& group) {
-  const Graph& graph = planner.graph();
+Code compile_group(const Graph& graph, const Group& group) {
+  Code code;
   std::vector<NodeId> registers;
-  std::vector<NodeId> stored;
-  std::vector<Leaf> leaves;
   for (const NodeId id : group.nodes) {
     for (const NodeId operand : operands_of(graph, id)) {
       if ((operand != id && std::ranges::binary_search(group.nodes, operand)) ||
           std::ranges::find(registers, operand) != registers.end())
         continue;
-      const std::optional<QuantParams> affine = uint8_params(graph, operand);
+      const std::optional<QuantParams> params = uint8_params(graph, operand);
       registers.push_back(operand);
-      stored.push_back(affine ? graph[operand].operands[0] : operand);
-      leaves.push_back({planner.place(stored.back()), affine});
+      code.operands.push_back(params ? graph[operand].operands[0] : operand);
+      code.quantizations.push_back(params);
     }
   }
-  const Place output = planner.result(group.result(), planner.dominant_order(stored));
-
-  std::vector<Instruction> code;
-  std::string name;
   for (const NodeId id : group.nodes) {
     const Node& node = graph[id];
     const std::vector<NodeId> operands = operands_of(graph, id);
@@ -267,12 +263,24 @@ void plan_elementwise(Planner& planner, const Group& group) {
                             uint8_quantizer(graph, id)};
     for (const NodeId operand : operands)
       instruction.operands.push_back(std::ranges::find(registers, operand) - registers.begin());
-    code.push_back(std::move(instruction));
+    code.instructions.push_back(std::move(instruction));
     registers.push_back(id);
-    name += fmt::format("{} ", node.op.name());
+    code.name += fmt::format("{} ", node.op.name());
   }
-  planner.add_step(name + to_string(output.shape()),
-                   Chain(planner, std::move(leaves), std::move(code), output));
+  return code;
+}
+
+}  // namespace
+
+void plan_elementwise(Planner& planner, const Group& group) {
+  const Code& code = planner.cached(group.result(), {"code"},
+                                    [&] { return compile_group(planner.graph(), group); });
+  std::vector<Place> leaves;
+  leaves.reserve(code.operands.size());
+  for (const NodeId id : code.operands) leaves.push_back(planner.place(id));
+  const Place output = planner.result(group.result(), planner.dominant_order(code.operands));
+  planner.add_step(planner.label("{}{}", code.name, output.shape()),
+                   Chain(planner, std::move(leaves), code, output));
 }
 
 }  // namespace taper::cpu

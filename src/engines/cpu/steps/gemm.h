@@ -1,4 +1,4 @@
-// The blocked, threaded matrix product that `MatMul` and `Convolution` share.
+// The blocked, threaded GEMM that `MatMul` and `Convolution` share.
 #pragma once
 
 #include <optional>
@@ -21,7 +21,7 @@ struct Destination {
 
   /// Allocates the result with the head's axes nested in `order`.
   Destination(Planner& planner, const Group& group, std::optional<NodeId> bias_node,
-              const Dims& order);
+              const SmallDims& order);
 
   const float* bias_at(const Frame& frame, int64_t offset = 0) const {
     return bias ? frame.floats(*bias) + offset : nullptr;
@@ -30,7 +30,7 @@ struct Destination {
     return residual ? frame.floats(*residual) + offset : nullptr;
   }
   /// From an element of the output, which is in this column.
-  FloatOutput delivery(const Frame& frame, int64_t offset, int64_t column) const {
+  FloatOutput float_output(const Frame& frame, int64_t offset, int64_t column) const {
     return {frame.floats(output) + offset, bias_at(frame, column), &epilogue,
             residual_at(frame, offset)};
   }
@@ -40,17 +40,25 @@ struct Destination {
 struct PackedMatrices {
   Panels panels;
   Place place;
+  const float* constant = nullptr;  ///< Their address, if they were packed while planning.
 };
 
-/// Turns a weight's layout into [batch..., depth..., columns].
-using Arrange = std::function<Layout(const Layout&)>;
+/// How a weight is seen as [batch..., K..., columns].
+struct WeightOrder {
+  /// For a convolution's [groups * outputs, inputs, taps...]. It is 0 for a matmul's weight, which
+  /// has that form already.
+  int64_t groups = 0;
+  KOrder k_order = KOrder::TapsThenChannels;
 
-/// Packs a constant now, and anything else on each run. It has `batch_axes` leading axes once it is
-/// arranged.
-PackedMatrices pack_matrices(Planner& planner, NodeId id, int64_t batch_axes,
-                             const Arrange& arrange, const SimdFacts& simd);
+  Layout arrange(Layout weight) const;
+  int64_t batch_axes(int64_t rank) const { return groups > 0 ? 1 : rank - 2; }
+};
 
-/// One of several products of the same shape: offsets, and the number of its right-hand matrix.
+/// Packs a constant now, and anything else on each run.
+PackedMatrices pack_matrices(Planner& planner, NodeId id, const WeightOrder& order,
+                             const SimdFacts& simd);
+
+/// One of several GEMMs of the same shape: offsets, and the number of its right-hand matrix.
 struct BatchItem {
   int64_t input = 0;
   int64_t matrix = 0;
@@ -58,9 +66,9 @@ struct BatchItem {
   int64_t bias = 0;
 };
 
-/// How a product is cut into tasks.
+/// How a GEMM is cut into tasks.
 struct Blocking {
-  int64_t depth;
+  int64_t k;                   ///< Of one cache block.
   std::vector<Interval> rows;  ///< Of tiles.
   int64_t column_blocks;
 
@@ -75,8 +83,8 @@ struct Blocking {
 Blocking choose_blocking(const Machine& machine, const Tiling& tiling, const Panels& panels,
                          int64_t batch);
 
-void add_gemm(Planner& planner, const std::string& name, Tiling tiling, const Place& input,
-              PackedMatrices weights, std::vector<BatchItem> batch, Destination destination);
+void add_gemm(Planner& planner, const std::string& name, const Tiling& tiling, const Place& input,
+              const PackedMatrices& weights, std::vector<BatchItem> batch, const Destination& to);
 
 /// The offset of each index into the layout's first `axes` axes, in order.
 Dims leading_offsets(const Layout& layout, int64_t axes);

@@ -1,5 +1,6 @@
 // Steps that move elements of any dtype.
 #include <cstring>
+#include <numeric>
 
 #include "base/elements.h"
 #include "base/strided_copy.h"
@@ -13,7 +14,7 @@ namespace {
 /// The rows of a contiguous tensor that some indices address, seen as [outer, length, inner].
 struct IndexedRows {
   std::vector<Place> indices;
-  Dims sizes;  ///< Of the axes that they address.
+  SmallDims sizes;  ///< Of the axes that they address.
   bool wraps;
   Place positions;
   int64_t outer;
@@ -21,7 +22,7 @@ struct IndexedRows {
   int64_t inner;
   int64_t count;
 
-  IndexedRows(Planner& planner, const Dims& shape, int64_t axis,
+  IndexedRows(Planner& planner, const SmallDims& shape, int64_t axis,
               std::span<const NodeId> index_nodes, bool wrapping)
       : sizes(shape.begin() + axis, shape.begin() + axis + std::ssize(index_nodes)),
         wraps(wrapping),
@@ -63,7 +64,7 @@ void save_rows(Planner& planner, IndexedRows rows, const Place& whole) {
     }
   };
   planner.add_step(
-      fmt::format("save {} rows", rows.outer * rows.count),
+      planner.label("save {} rows", rows.outer * rows.count),
       [=](const Frame& frame) {
         rows.resolve(frame);
         for_each_row(frame,
@@ -95,14 +96,14 @@ bool is_same(const Place& a, const Place& b) {
 
 /// If a reshape only merges and splits the channels of an image, and so keeps its pixels whole:
 /// the order of its operand's axes that makes the result a view with channels last.
-std::optional<Dims> order_for_channels(const Layout& source, const Dims& shape) {
+std::optional<SmallDims> order_for_channels(const Layout& source, const SmallDims& shape) {
   const int64_t spatial = std::ssize(shape) - 2;
   const int64_t channels_end = source.rank() - spatial;
   if (spatial < 1 || channels_end < 2 || source.shape[0] != shape[0] ||
       !std::equal(shape.begin() + 2, shape.end(), source.shape.begin() + channels_end) ||
       source.order().back() >= channels_end)
     return std::nullopt;
-  Dims order = identity_order(source.rank());
+  SmallDims order = row_major_order(source.rank());
   std::rotate(order.begin() + 1, order.begin() + channels_end, order.end());
   return order;
 }
@@ -110,16 +111,31 @@ std::optional<Dims> order_for_channels(const Layout& source, const Dims& shape) 
 }  // namespace
 
 void plan_view(Planner& planner, NodeId id) {
+  if (planner.define_free_view(id)) return;
   const Node& node = planner.graph()[id];
   const Layout source = planner.place(node.operands[0]).layout;
-  const Dims shape = planner.shape(id);
+  const SmallDims shape = planner.shape(id);
   // A channel shuffle needs a copy, but need not leave the order that convolutions want.
-  const bool copies = node.op.is<prim::Reshape>() && !source.reshape(shape);
-  const std::optional<Dims> order =
-      copies && !planner.is_output(id) ? order_for_channels(source, shape) : std::nullopt;
+  const std::optional<SmallDims> order =
+      !planner.is_output(id) ? order_for_channels(source, shape) : std::nullopt;
   if (!order) return planner.define_view(id);
   const Place copy = planner.dense(node.operands[0], *order);
   planner.define(id, copy.with(copy.layout.reshape(shape).value()));
+}
+
+void plan(Planner& planner, const prim::Iota& op, const Group& group) {
+  const Place result = planner.result(group.result(), {0});
+  planner.add_step(planner.label("iota {}", result.shape()),
+                   [result, length = op.length.value()](const Frame& frame) {
+                     auto* first = static_cast<int64_t*>(frame.base(result));
+                     std::iota(first, first + length, int64_t{0});
+                   });
+}
+
+void plan(Planner& planner, const prim::SizeValue& op, const Group& group) {
+  planner.add_step("size",
+                   [result = planner.result(group.result(), {}), size = op.size.value()](
+                       const Frame& frame) { *static_cast<int64_t*>(frame.base(result)) = size; });
 }
 
 void plan(Planner& planner, const prim::Update& op, const Group& group) {
@@ -135,7 +151,7 @@ void plan(Planner& planner, const prim::Update& op, const Group& group) {
     const StridedCopy save(saved.layout, target.layout, element_size(part.dtype));
     const StridedCopy restore(target.layout, saved.layout, element_size(part.dtype));
     planner.add_step(
-        "save " + to_string(part.shape()),
+        planner.label("save {}", part.shape()),
         [=](const Frame& frame) { save.run(frame.base(saved), frame.base(target)); },
         [=](const Frame& frame) { restore.run(frame.base(target), frame.base(saved)); });
   }
@@ -171,7 +187,7 @@ void plan(Planner& planner, const prim::Concat& op, const Group& group) {
                   [&](const Place& /*room*/, const Place& /*part*/) { is_complete = false; });
     if (is_complete) return planner.define(id, whole);
   }
-  const Dims order = planner.dominant_order(operands);
+  const SmallDims order = planner.dominant_order(operands);
   const bool goes_in_place =
       planner.is_concat_in_use(id) ||
       (planner.has_concat_slot(id) && order == channels_last_order(std::ssize(order)));
@@ -182,8 +198,9 @@ void plan(Planner& planner, const prim::Concat& op, const Group& group) {
 void plan(Planner& planner, const prim::Pad& op, const Group& group) {
   const Place source = planner.place(planner.graph()[group.head()].operands[0]);
   const Place result = planner.result(group.result(), source.layout.order());
-  const Place value =
-      planner.constant(narrow<double>({op.value}, source.dtype, Dims(source.layout.rank(), 1)));
+  const Place value = planner.constant(planner.cached(group.head(), {"fill"}, [&] {
+    return narrow<double>({op.value}, source.dtype, Dims(source.layout.rank(), 1));
+  }));
   Layout inside = result.layout;
   for (int64_t axis = 0; axis < inside.rank(); ++axis) {
     const int64_t before = op.before[axis].value();
@@ -201,11 +218,10 @@ void plan(Planner& planner, const prim::Gather& op, const Group& group) {
   const Place source = planner.contiguous(node.operands[0]);
   const IndexedRows rows(planner, source.shape(), op.axis, std::span(node.operands).subspan(1),
                          op.wraps);
-  const Place result = planner.result(group.result(), identity_order(node.type.rank()));
+  const Place result = planner.result(group.result(), row_major_order(node.type.rank()));
   const int64_t bytes = rows.inner * element_size(source.dtype);
   planner.add_step(
-      fmt::format("gather {} from {}", to_string(result.shape()), to_string(source.shape())),
-      [=](const Frame& frame) {
+      planner.label("gather {} from {}", result.shape(), source.shape()), [=](const Frame& frame) {
         const std::span<const int64_t> positions = rows.resolve(frame);
         const std::byte* from = frame.bytes(source);
         std::byte* to = frame.bytes(result);
@@ -227,35 +243,35 @@ void plan(Planner& planner, const prim::Scatter& op, const Group& group) {
   const Node& node = planner.graph()[group.head()];
   const Place updates = planner.contiguous(node.operands[1]);
   const Place result =
-      planner.result_over_operand(group.result(), identity_order(node.type.rank()));
+      planner.result_over_operand(group.result(), row_major_order(node.type.rank()));
   const IndexedRows rows(planner, result.shape(), op.axis, std::span(node.operands).subspan(2),
                          op.wraps);
   const int64_t bytes = rows.inner * element_size(result.dtype);
   if (planner.is_carried(result)) save_rows(planner, rows, result);
-  planner.add_step(
-      fmt::format("scatter {} into {}", to_string(updates.shape()), to_string(result.shape())),
-      [=](const Frame& frame) {
-        const std::span<const int64_t> positions = rows.resolve(frame);
-        // Indices may repeat, so one thread takes them all, in order.
-        frame.for_each_range(
-            rows.outer, rows.count * rows.inner, [&](Interval range, int /*thread*/) {
-              const std::byte* from = frame.bytes(updates) + (range.begin * rows.count * bytes);
-              for (int64_t outer = range.begin; outer < range.end; ++outer) {
-                for (const int64_t position : positions) {
-                  std::byte* to =
-                      frame.bytes(result) + (((outer * rows.length) + position) * bytes);
-                  if (op.adds) {
-                    (is_float(result.dtype)
-                         ? add_elements<float>
-                         : add_elements<int64_t>)(result.dtype, from, to, rows.inner);
-                  } else {
-                    std::memcpy(to, from, bytes);
-                  }
-                  from += bytes;
-                }
-              }
-            });
-      });
+  planner.add_step(planner.label("scatter {} into {}", updates.shape(), result.shape()),
+                   [=](const Frame& frame) {
+                     const std::span<const int64_t> positions = rows.resolve(frame);
+                     // Indices may repeat, so one thread takes them all, in order.
+                     frame.for_each_range(
+                         rows.outer, rows.count * rows.inner, [&](Interval range, int /*thread*/) {
+                           const std::byte* from =
+                               frame.bytes(updates) + (range.begin * rows.count * bytes);
+                           for (int64_t outer = range.begin; outer < range.end; ++outer) {
+                             for (const int64_t position : positions) {
+                               std::byte* to = frame.bytes(result) +
+                                               (((outer * rows.length) + position) * bytes);
+                               if (op.adds) {
+                                 (is_float(result.dtype)
+                                      ? add_elements<float>
+                                      : add_elements<int64_t>)(result.dtype, from, to, rows.inner);
+                               } else {
+                                 std::memcpy(to, from, bytes);
+                               }
+                               from += bytes;
+                             }
+                           }
+                         });
+                   });
 }
 
 }  // namespace taper::cpu

@@ -1,4 +1,4 @@
-// Products whose weights are quantized.
+// GEMMs whose weights are quantized.
 #pragma once
 
 #include "engines/cpu/steps/gemm.h"
@@ -7,7 +7,7 @@
 namespace taper::cpu {
 
 struct QuantizedGemm {
-  Tiling tiling;
+  const Tiling* tiling;
   Place input;
   QuantizedMatrices weights;
   std::vector<BatchItem> batch;
@@ -15,11 +15,11 @@ struct QuantizedGemm {
 };
 
 /// The input is floats, and each task widens the few weights that it is about to use.
-void add_weight_only_gemm(Planner& planner, const std::string& name, QuantizedGemm product);
-/// The input is bytes. If it is of a `FakeQuantize`, each row has its affine before it. A tap has
-/// `tap_terms`.
-void add_int8_gemm(Planner& planner, const std::string& name, QuantizedGemm product,
-                   const Group& group, int64_t tap_terms);
+void add_weight_only_gemm(Planner& planner, const std::string& name, QuantizedGemm gemm);
+/// The input is uint8. If it is of a `FakeQuantize`, each row has its `QuantParams` before it. A
+/// tap spans `tap_length` of K.
+void add_int8_gemm(Planner& planner, const std::string& name, QuantizedGemm gemm,
+                   const Group& group, int64_t tap_length);
 
 void plan_quantized_matmul(Planner& planner, const QuantizedWeight& weight, const Group& group);
 

@@ -2,10 +2,19 @@
 
 #include "engines/cpu/quantized_nodes.h"
 #include "engines/cpu/steps/gemm.h"
+#include "engines/cpu/steps/requantizer.h"
 
 namespace taper::cpu {
 
-/// A quantized weight as the right-hand side of products.
+/// Quantized matrices of one shape, one after another.
+struct QuantizedPanels {
+  WeightFormat format;
+  const std::byte* data;
+  /// For int8 activations: [matrix, tap, column], the sum of the dequantized weights.
+  const float* tap_sums;
+};
+
+/// A quantized weight as the right-hand side of GEMMs.
 struct QuantizedMatrices {
   Panels panels;
   QuantizedPanels packed;
@@ -17,20 +26,15 @@ struct QuantizedMatrices {
   }
 };
 
-/// `for_bytes`, the last axis of the terms is padded to whole words, and each tap, which is one run
-/// along that axis, gets its sum.
+/// For int8 activations, the last axis of K is padded to whole words, and each tap, which is one
+/// run along that axis, gets its sum.
 QuantizedMatrices pack_quantized(Planner& planner, const QuantizedWeight& weight,
-                                 int64_t batch_axes, const Arrange& arrange, bool for_bytes);
+                                 const WeightOrder& order, bool is_int8);
 
 /// A quantized depthwise weight, as `convolve_depthwise` takes it.
-struct QuantizedFilters {
-  const int8_t* weights;
-  /// These two are as a `Requantizer` takes them.
-  Dims channels;
-  std::vector<float> sums;
-};
-
-QuantizedFilters pack_depthwise(Planner& planner, const QuantizedWeight& weight,
-                                const Tiling& tiling);
+const int8_t* pack_depthwise(Planner& planner, const QuantizedWeight& weight);
+/// What goes with it.
+Requantizer depthwise_requantizer(Planner& planner, const QuantizedWeight& weight,
+                                  const Group& group, const Tiling& tiling);
 
 }  // namespace taper::cpu

@@ -10,17 +10,17 @@ Requantizer::Requantizer(const Graph& graph, const Group& group, const Dims& cha
                          std::vector<float> weight_sums)
     : gains_(channels.size()),
       offsets_(std::move(weight_sums)),
-      range_(group.rounding.value().range()) {
+      range_(group.quantizer.value().range()) {
   const Node& head = graph[group.head()];
   const QuantParams input = uint8_params(graph, head.operands[0]).value();
-  const double step = group.rounding.value().affine.scale;
+  const double step = group.quantizer.value().params.scale;
   const std::vector<float> scales =
       widen<float>(quantized_weight(graph, group.head()).value().scales());
   const std::optional<NodeId> bias_node =
       head.op.is<prim::MatMul>() ? group.bias : head.operands[2];
   const std::vector<float> bias = bias_node ? widen<float>(evaluate_constant(graph, *bias_node))
                                             : std::vector<float>(scales.size());
-  const double zero = (double{input.zero_point} - input_byte_offset()) * input.scale;
+  const double zero = (double{input.zero_point} - input_offset()) * input.scale;
   for (size_t slot = 0; slot < channels.size(); ++slot) {
     const int64_t channel = channels[slot];
     if (channel < 0) continue;
@@ -31,7 +31,7 @@ Requantizer::Requantizer(const Graph& graph, const Group& group, const Dims& cha
 
   if (!group.sum_quantizer) return;
   const QuantParams other = uint8_params(graph, group.residual.value()).value();
-  const float sum_step = group.sum_quantizer->affine.scale;
+  const float sum_step = group.sum_quantizer->params.scale;
   const float gain = other.scale / sum_step;
   sum_ = {static_cast<float>(step / sum_step), gain, -other.zero_point * gain,
           group.sum_quantizer->range()};

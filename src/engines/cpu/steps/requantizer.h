@@ -4,7 +4,7 @@
 
 namespace taper::cpu {
 
-/// The constants that take the integer sums of a group with a rounding to its bytes.
+/// The constants that take the int32 sums of a group that ends in a `Quantize` to uint8.
 class Requantizer {
  public:
   /// A kernel keeps its channels in slots: `channels` has that of each, or -1. `weight_sums` has a
@@ -18,7 +18,7 @@ class Requantizer {
  private:
   std::vector<float> gains_;
   std::vector<float> offsets_;
-  ByteRange range_;
+  Uint8Range range_;
   Requantization::Sum sum_ = {};
 };
 

@@ -46,17 +46,17 @@ struct ResizeStep {
 
 void plan(Planner& planner, const prim::Resize& op, const Group& group) {
   const NodeId operand = planner.graph()[group.head()].operands[0];
-  const Dims shape = planner.shape(group.head());
+  const SmallDims shape = planner.shape(group.head());
   const int64_t rank = std::ssize(shape);
   // For a result that leaves the graph, reordering the small image beats reordering the large one.
   const bool channels_last =
       planner.place(operand).strides()[1] == 1 && !planner.is_output(group.result());
-  const Dims order = channels_last ? channels_last_order(rank) : identity_order(rank);
+  const SmallDims order = channels_last ? channels_last_order(rank) : row_major_order(rank);
 
   Place image = planner.dense(operand, order);
   // The innermost axis has the shortest rows, so it goes while the image is still small.
   for (int64_t axis = rank - 1; axis >= 2; --axis) {
-    Dims resized = image.shape();
+    SmallDims resized = image.shape();
     resized[axis] = shape[axis];
     ResizeStep step{image,
                     planner.allocate(DType::Float32, resized, order),
@@ -69,8 +69,7 @@ void plan(Planner& planner, const prim::Resize& op, const Group& group) {
         step.taps.push_back({tap.source * step.inner, static_cast<float>(tap.weight)});
       step.first_tap.push_back(std::ssize(step.taps));
     }
-    const std::string name =
-        fmt::format("resize {} to {}", to_string(image.shape()), to_string(resized));
+    const std::string name = planner.label("resize {} to {}", image.shape(), resized);
     image = step.output;
     planner.add_step(name, std::move(step));
   }

@@ -16,11 +16,15 @@ struct Rows {
   Place output;
   int64_t length = 1;
 
-  Rows(Planner& planner, const Group& group, const Dims& axes) {
+  Rows(Planner& planner, const Group& group, const SmallDims& axes) {
     const NodeId operand = planner.graph()[group.head()].operands[0];
-    Dims order = planner.place(operand).layout.order();
-    std::ranges::stable_partition(
-        order, [&](int64_t axis) { return !std::ranges::binary_search(axes, axis); });
+    const SmallDims stored = planner.place(operand).layout.order();
+    SmallDims order;
+    for (const bool is_along : {false, true}) {
+      for (const int64_t axis : stored) {
+        if (std::ranges::binary_search(axes, axis) == is_along) order.push_back(axis);
+      }
+    }
     input = planner.dense(operand, order);
     output = planner.result(group.result(), order);
     for (const int64_t axis : axes) length *= input.shape()[axis];
@@ -31,17 +35,16 @@ struct Rows {
 
 /// Adds a step that calls `kernel(frame, input row, output row)`.
 void add_float_rows(Planner& planner, std::string_view name, const Rows& rows, const auto& kernel) {
-  planner.add_step(fmt::format("{} {}", name, to_string(rows.input.shape())),
-                   [=, count = rows.count()](const Frame& frame) {
-                     frame.for_each_range(
-                         count, 2 * rows.length, [&](Interval range, int /*thread*/) {
-                           for (int64_t at = range.begin * rows.length;
-                                at < range.end * rows.length; at += rows.length) {
-                             kernel(frame, frame.floats(rows.input) + at,
-                                    std::span(frame.floats(rows.output) + at, rows.length));
-                           }
-                         });
-                   });
+  planner.add_step(planner.label("{} {}", name, rows.input.shape()), [=, count = rows.count()](
+                                                                         const Frame& frame) {
+    frame.for_each_range(count, 2 * rows.length, [&](Interval range, int /*thread*/) {
+      for (int64_t at = range.begin * rows.length; at < range.end * rows.length;
+           at += rows.length) {
+        kernel(frame, frame.floats(rows.input) + at,
+               std::span(frame.floats(rows.output) + at, rows.length));
+      }
+    });
+  });
 }
 
 /// The same for any dtype. `kernel(row, spare, store)` gets the row as doubles or as int64, and
@@ -49,27 +52,25 @@ void add_float_rows(Planner& planner, std::string_view name, const Rows& rows, c
 void add_wide_rows(Planner& planner, std::string_view name, const Rows& rows, const auto& kernel) {
   const Place scratch =
       planner.allocate(DType::Int64, {planner.machine().threads, 2, rows.length}, {0, 1, 2});
-  planner.add_step(
-      fmt::format("{} {}", name, to_string(rows.input.shape())),
-      [=, count = rows.count()](const Frame& frame) {
-        const auto run_as = [&]<typename T>(T) {
-          frame.for_each_range(count, 4 * rows.length, [&](Interval range, int thread) {
-            const int64_t first = thread * scratch.strides()[0];
-            const std::span row(static_cast<T*>(frame.base(scratch)) + first, rows.length);
-            const std::span spare(static_cast<int64_t*>(frame.base(scratch)) + first + rows.length,
-                                  rows.length);
-            for (int64_t index = range.begin; index < range.end; ++index) {
-              load_elements<T>(rows.input.dtype, frame.bytes(rows.input), index * rows.length, 1,
-                               row);
-              kernel(row, spare, [&]<typename Result>(std::span<Result> results) {
-                store_elements<Result>(results, rows.output.dtype, frame.bytes(rows.output),
-                                       index * std::ssize(results));
-              });
-            }
+  planner.add_step(planner.label("{} {}", name, rows.input.shape()), [=, count = rows.count()](
+                                                                         const Frame& frame) {
+    const auto run_as = [&]<typename T>(T) {
+      frame.for_each_range(count, 4 * rows.length, [&](Interval range, int thread) {
+        const int64_t first = thread * scratch.strides()[0];
+        const std::span row(static_cast<T*>(frame.base(scratch)) + first, rows.length);
+        const std::span spare(static_cast<int64_t*>(frame.base(scratch)) + first + rows.length,
+                              rows.length);
+        for (int64_t index = range.begin; index < range.end; ++index) {
+          load_elements<T>(rows.input.dtype, frame.bytes(rows.input), index * rows.length, 1, row);
+          kernel(row, spare, [&]<typename Result>(std::span<Result> results) {
+            store_elements<Result>(results, rows.output.dtype, frame.bytes(rows.output),
+                                   index * std::ssize(results));
           });
-        };
-        is_float(rows.input.dtype) ? run_as(double{}) : run_as(int64_t{});
+        }
       });
+    };
+    is_float(rows.input.dtype) ? run_as(double{}) : run_as(int64_t{});
+  });
 }
 
 template <typename T>
@@ -168,11 +169,11 @@ void plan_float_reduction(Planner& planner, const Reduce& op, const Group& group
   const auto is_reduced = [&](int64_t axis) {
     return layout.shape[axis] > 1 && std::ranges::binary_search(op.axes, axis);
   };
-  Dims order = layout.order();
+  SmallDims order = layout.order();
   const auto first = std::ranges::find_if(order, is_reduced);
   const auto rest = std::stable_partition(first, order.end(), is_reduced);
   const auto size_of = [&](auto begin, auto end) {
-    return product(permuted(layout.shape, Dims(begin, end)));
+    return product(permuted(layout.shape, SmallDims(begin, end)));
   };
   FloatReduction step{op.kind,
                       planner.dense(operand, order),
@@ -186,7 +187,7 @@ void plan_float_reduction(Planner& planner, const Reduce& op, const Group& group
     step.partial = planner.allocate(DType::Float64,
                                     {step.strips() * step.parts * FloatReduction::kColumns}, {0});
   }
-  planner.add_step(fmt::format("{} {}", to_string(op.kind), to_string(layout.shape)), step);
+  planner.add_step(planner.label("{} {}", to_string(op.kind), layout.shape), step);
 }
 
 /// A short axis cannot fill a vector, so the vectors run across the other axes instead.
@@ -194,7 +195,7 @@ void plan_short_softmax(Planner& planner, const prim::Softmax& op, const Group& 
   constexpr int64_t kStrip = 256;
   const NodeId operand = planner.graph()[group.head()].operands[0];
   const Layout layout = planner.place(operand).layout;
-  Dims order = layout.order();
+  SmallDims order = layout.order();
   if (Layout::dense(layout.shape, order).strides[op.axis] < planner.machine().simd.lanes) {
     std::ranges::stable_partition(order, [&](int64_t axis) { return axis == op.axis; });
   }
@@ -204,7 +205,7 @@ void plan_short_softmax(Planner& planner, const prim::Softmax& op, const Group& 
   const int64_t inner = input.strides()[op.axis];
   const int64_t strips = ceil_div(inner, kStrip);
   const int64_t tasks = layout.element_count() / (length * inner) * strips;
-  planner.add_step("softmax " + to_string(layout.shape), [=](const Frame& frame) {
+  planner.add_step(planner.label("softmax {}", layout.shape), [=](const Frame& frame) {
     frame.for_each_range(tasks, 2 * length * (inner / strips), [&](Interval range, int /*thread*/) {
       for (int64_t task = range.begin; task < range.end; ++task) {
         const int64_t column = task % strips * kStrip;
@@ -221,7 +222,7 @@ void plan_short_softmax(Planner& planner, const prim::Softmax& op, const Group& 
 void plan(Planner& planner, const prim::Softmax& op, const Group& group) {
   // From here on, a row's own work outweighs that of combining its lanes.
   constexpr int64_t kLongRow = 32;
-  const Dims shape = planner.shape(group.head());
+  const SmallDims shape = planner.shape(group.head());
   if (shape[op.axis] < kLongRow && product(shape) >= kLongRow * shape[op.axis])
     return plan_short_softmax(planner, op, group);
   add_float_rows(planner, "softmax", Rows(planner, group, {op.axis}),

@@ -25,6 +25,8 @@ void plan(Planner& planner, const prim::ArgReduce& op, const Group& group);
 void plan(Planner& planner, const prim::CumSum& op, const Group& group);
 
 void plan_view(Planner& planner, NodeId id);
+void plan(Planner& planner, const prim::Iota& op, const Group& group);
+void plan(Planner& planner, const prim::SizeValue& op, const Group& group);
 void plan(Planner& planner, const prim::Sort& op, const Group& group);
 void plan(Planner& planner, const prim::Check& op, const Group& group);
 void plan(Planner& planner, const prim::Update& op, const Group& group);

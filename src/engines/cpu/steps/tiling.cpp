@@ -7,10 +7,8 @@ namespace {
 
 using prim::Window;
 
-struct Pixel {
-  int64_t input;
-  int64_t output;
-};
+/// The batch, and up to three spatial axes.
+constexpr size_t kMostAxes = 4;
 
 /// Neighboring outputs along one axis whose windows have the same taps inside the image.
 struct Band {
@@ -21,17 +19,23 @@ struct Band {
 
 std::vector<Band> bands_of(const Window& window, int64_t input_size, int64_t output_size) {
   std::vector<Band> bands;
-  for (int64_t output = 0; output < output_size; ++output) {
+  bands.reserve(std::min(window.size, output_size) + 1);
+  for (int64_t output = 0; output < output_size; output = bands.back().outputs.end) {
+    const int64_t first = window.source(output, 0);
     const auto taps_below = [&](int64_t position) {
-      return std::clamp<int64_t>(ceil_div(position - window.source(output, 0), window.dilation), 0,
-                                 window.size);
+      return std::clamp<int64_t>(ceil_div(position - first, window.dilation), 0, window.size);
     };
-    const Band band{{output, output + 1},
-                    {taps_below(0), taps_below(input_size)},
-                    taps_below(input_size + window.pad_after)};
+    Band band{{output, output + 1},
+              {taps_below(0), taps_below(input_size)},
+              taps_below(input_size + window.pad_after)};
+    // The windows that lie wholly inside are one band, however many they are.
+    if (band.taps.size() == window.size) {
+      band.outputs.end = std::min(
+          output + 1 + ((input_size - first - window.span()) / window.stride), output_size);
+    }
     if (!bands.empty() && bands.back().taps == band.taps &&
         bands.back().padded_taps == band.padded_taps) {
-      ++bands.back().outputs.end;
+      bands.back().outputs.end = band.outputs.end;
     } else {
       bands.push_back(band);
     }
@@ -39,89 +43,128 @@ std::vector<Band> bands_of(const Window& window, int64_t input_size, int64_t out
   return bands;
 }
 
-/// Pixels and taps that span the axes so far. Offsets count from the first tap inside the image.
-struct Region {
-  std::vector<Pixel> pixels;
-  std::vector<Run> taps;
-  int64_t padded_taps = 1;
+/// Cuts a region, which is a box of pixels, into tiles, in the order of their outputs.
+class TileCutter {
+ public:
+  struct Axis {
+    int64_t count = 1;
+    int64_t input_step = 0;
+    int64_t output_step = 0;
+    int64_t index = 0;
+  };
 
-  Region extended(const Band& band, const Window& window, int64_t input_stride,
-                  int64_t output_stride) const {
-    Region longer{{}, {}, padded_taps * band.padded_taps};
-    for (const Pixel& pixel : pixels) {
-      for (int64_t output = band.outputs.begin; output < band.outputs.end; ++output) {
-        const int64_t source = band.taps.size() > 0 ? window.source(output, band.taps.begin) : 0;
-        longer.pixels.push_back(
-            {pixel.input + (source * input_stride), pixel.output + (output * output_stride)});
-      }
-    }
-    for (const Run& outer : taps) {
-      for (int64_t tap = band.taps.begin; tap < band.taps.end; ++tap) {
-        longer.taps.push_back(
-            {static_cast<int32_t>(outer.offset +
-                                  ((tap - band.taps.begin) * window.dilation * input_stride)),
-             static_cast<int32_t>((outer.k * window.size) + tap), 1});
-      }
-    }
-    return longer;
+  /// `first` has all but the rows of a tile. The axes go from the innermost outwards.
+  TileCutter(const Tile& first, int64_t input, int64_t output,
+             const std::array<Axis, kMostAxes>& axes)
+      : tile_(first), input_(input), output_(output), axes_(axes) {
+    for (const Axis& axis : axes) pixels_ *= axis.count;
+    left_ = count_ = ceil_div(pixels_, kTileRows);
+    if (count_ == 0) return;
+    least_rows_ = pixels_ / count_;
+    spare_rows_ = pixels_ % count_;
+    cut();
   }
+
+  int64_t pixels() const { return pixels_; }
+  int64_t tiles_left() const { return left_; }
+  /// Where the next tile lies among all others.
+  int32_t position() const { return tile_.output[tile_.rows / 2]; }
+
+  /// Appends one tile, and then those that lie before `limit`.
+  void append_to(std::vector<Tile>& tiles, int64_t limit) {
+    while (true) {
+      tiles.push_back(tile_);
+      if (--left_ == 0) return;
+      cut();
+      if (position() > limit) return;
+    }
+  }
+
+ private:
+  /// Tiles of nearly equal heights are quicker than full ones followed by a very low one.
+  void cut() {
+    owed_rows_ += spare_rows_;
+    const bool is_taller = owed_rows_ >= count_;
+    if (is_taller) owed_rows_ -= count_;
+    const int64_t rows = least_rows_ + (is_taller ? 1 : 0);
+    tile_.rows = static_cast<int32_t>(rows);
+    Axis& inner = axes_[0];
+    if (inner.index + kTileRows < inner.count) {
+      // A loop of a known length is several times as quick. Kernels ignore the rows past the last.
+      for (int64_t row = 0; row < kTileRows; ++row) {
+        tile_.input[row] = static_cast<int32_t>(input_ + (row * inner.input_step));
+        tile_.output[row] = static_cast<int32_t>(output_ + (row * inner.output_step));
+      }
+      inner.index += rows;
+      input_ += rows * inner.input_step;
+      output_ += rows * inner.output_step;
+      return;
+    }
+    for (int64_t row = 0; row < rows; ++row, advance()) {
+      tile_.input[row] = static_cast<int32_t>(input_);
+      tile_.output[row] = static_cast<int32_t>(output_);
+    }
+  }
+
+  void advance() {
+    for (Axis& axis : axes_) {
+      input_ += axis.input_step;
+      output_ += axis.output_step;
+      if (++axis.index < axis.count) return;
+      input_ -= axis.count * axis.input_step;
+      output_ -= axis.count * axis.output_step;
+      axis.index = 0;
+    }
+  }
+
+  Tile tile_;
+  int64_t input_;
+  int64_t output_;
+  std::array<Axis, kMostAxes> axes_;
+  int64_t pixels_ = 1;
+  int64_t count_ = 0;
+  int64_t left_ = 0;
+  int64_t least_rows_ = 0;
+  int64_t spare_rows_ = 0;
+  int64_t owed_rows_ = 0;
 };
 
-/// The runs for a region's taps, joined wherever both terms and inputs are adjacent.
-std::vector<Run> runs_of(const std::vector<Run>& taps, KOrder order, int32_t all_taps,
-                         int32_t channels, int32_t channel_stride) {
-  if (order == KOrder::Taps) return taps;
-  std::vector<Run> runs;
-  const auto append = [&](Run run) {
-    if (!runs.empty() && runs.back().k + runs.back().length == run.k &&
-        runs.back().offset + runs.back().length == run.offset) {
-      runs.back().length += run.length;
-    } else {
-      runs.push_back(run);
-    }
-  };
-  if (order == KOrder::TapsThenChannels) {
-    for (const Run& tap : taps) append({tap.offset, tap.k * channels, channels});
-    return runs;
-  }
-  // Shorter runs cost more to start than their terms do one by one.
-  constexpr int32_t kShortestRun = 8;
-  const bool joins = std::ssize(taps) >= kShortestRun &&
-                     taps[kShortestRun - 1].offset == taps[0].offset + kShortestRun - 1;
-  for (int32_t channel = 0; channel < channels; ++channel) {
-    for (const Run& tap : taps) {
-      const Run term{tap.offset + (channel * channel_stride), (channel * all_taps) + tap.k, 1};
-      joins ? append(term) : runs.push_back(term);
-    }
-  }
-  return runs;
+/// Makes a region of the runs from `first_run` on. Returns what all its tiles have in common.
+Tile add_region(Tiling& tiling, int64_t first_run, float scale) {
+  Tiling::Region region{{first_run, std::ssize(tiling.runs)}, 0};
+  for (const Run& run : tiling.runs_of(region)) region.k += run.length;
+  tiling.regions.push_back(region);
+  return {{},
+          {},
+          0,
+          static_cast<int32_t>(region.runs.begin),
+          static_cast<int32_t>(region.runs.end),
+          scale,
+          static_cast<int32_t>(tiling.regions.size() - 1),
+          region.k > 0 && region.k == region.runs.size()};
 }
 
-/// Tiles of equal heights are quicker than full ones followed by a very low one.
-void add_tiles(Tiling& tiling, const std::vector<Pixel>& pixels, const std::vector<Run>& runs,
-               float scale) {
-  const auto first_run = static_cast<int32_t>(tiling.runs.size());
-  tiling.runs.insert(tiling.runs.end(), runs.begin(), runs.end());
-  const bool has_lone_terms =
-      !runs.empty() && std::ranges::all_of(runs, [](const Run& run) { return run.length == 1; });
-  const int64_t count = ceil_div(std::ssize(pixels), kTileRows);
-  for (int64_t k = 0; k < count; ++k) {
-    const Interval rows = even_share(std::ssize(pixels), count, k);
-    Tile tile{{},
-              {},
-              static_cast<int32_t>(rows.size()),
-              first_run,
-              static_cast<int32_t>(tiling.runs.size()),
-              scale,
-              tiling.regions,
-              has_lone_terms};
-    for (int64_t row = 0; row < rows.size(); ++row) {
-      tile.input[row] = static_cast<int32_t>(pixels[rows.begin + row].input);
-      tile.output[row] = static_cast<int32_t>(pixels[rows.begin + row].output);
-    }
-    tiling.tiles.push_back(tile);
+/// Merges the regions' tiles by their outputs.
+void add_tiles(Tiling& tiling, std::span<TileCutter> cutters) {
+  std::vector<TileCutter*> heap;
+  heap.reserve(cutters.size());
+  int64_t count = 0;
+  for (TileCutter& cutter : cutters) {
+    tiling.rows += cutter.pixels();
+    count += cutter.tiles_left();
+    if (cutter.tiles_left() > 0) heap.push_back(&cutter);
   }
-  ++tiling.regions;
+  tiling.tiles.reserve(count);
+  std::ranges::make_heap(heap, std::greater{}, &TileCutter::position);
+  while (!heap.empty()) {
+    std::ranges::pop_heap(heap, std::greater{}, &TileCutter::position);
+    heap.back()->append_to(tiling.tiles, heap.size() > 1 ? heap.front()->position() : INT64_MAX);
+    if (heap.back()->tiles_left() == 0) {
+      heap.pop_back();
+    } else {
+      std::ranges::push_heap(heap, std::greater{}, &TileCutter::position);
+    }
+  }
 }
 
 /// Padding may have enlarged a tensor since the engine agreed to take it.
@@ -131,96 +174,232 @@ void require_32_bits(int64_t elements) {
 }
 
 void require_room_for(int64_t pixels) {
-  require_memory(static_cast<double>(pixels), sizeof(Pixel) + (sizeof(Tile) / kTileRows));
+  require_memory(static_cast<double>(pixels), sizeof(Tile) / kTileRows);
 }
+
+Tiling tile_matrix(int64_t rows, int64_t k, int64_t input_stride, int64_t output_stride) {
+  require_32_bits(std::max(((rows - 1) * input_stride) + k, rows * output_stride));
+  require_room_for(rows);
+  Tiling tiling;
+  tiling.runs.push_back({0, 0, static_cast<int32_t>(k)});
+  TileCutter cutter(add_region(tiling, 0, 1), 0, 0, {{{rows, input_stride, output_stride}}});
+  add_tiles(tiling, {&cutter, 1});
+  return tiling;
+}
+
+bool has_same_pixels(const Layout& a, const Layout& b) {
+  return std::equal(a.shape.begin() + 2, a.shape.end(), b.shape.begin() + 2);
+}
+
+/// The distance from each pixel of a batch of images to the next, if that is always the same.
+std::optional<int64_t> pixel_step(const Layout& image) {
+  const int64_t step = image.strides.back();
+  int64_t expected = step;
+  for (int64_t axis = image.rank() - 1; axis >= 0; --axis) {
+    if (axis == 1) continue;
+    if (image.shape[axis] > 1 && image.strides[axis] != expected) return std::nullopt;
+    expected *= image.shape[axis];
+  }
+  return step;
+}
+
+/// Has a region for each choice of one band along each spatial axis.
+class WindowTiler {
+ public:
+  WindowTiler(std::span<const Window> windows, const Layout& input, const Layout& output,
+              KOrder order, bool counts_padding)
+      : windows_(windows),
+        input_(input),
+        output_(output),
+        order_(order),
+        counts_padding_(counts_padding) {}
+
+  Tiling tile() && {
+    require_32_bits(
+        std::max(extent(input_.shape, input_.strides), extent(output_.shape, output_.strides)));
+    require_room_for(output_.element_count() / output_.shape[1]);
+    // In all regions together.
+    auto runs = static_cast<double>(order_ == KOrder::ChannelsThenTaps ? input_.shape[1] : 1);
+    size_t regions = 1;
+    for (size_t axis = 0; axis < windows_.size(); ++axis) {
+      const Window& window = windows_[axis];
+      bands_[axis] = bands_of(window, input_.shape[axis + 2], output_.shape[axis + 2]);
+      runs *= static_cast<double>(bands_[axis].size()) *
+              static_cast<double>(std::min(window.size, input_.shape[axis + 2]));
+      require_memory(runs, 2 * sizeof(Run));
+      require_32_bits(all_taps_ *= window.size);
+      regions *= bands_[axis].size();
+      tiling_.taps.push_back(std::ssize(bands_[axis]));
+      for (const Band& band : bands_[axis])
+        tiling_.taps.push_back((band.taps.begin * (window.size + 1)) + band.taps.end);
+    }
+    cutters_.reserve(regions);
+    tiling_.regions.reserve(regions);
+    choose_band(0);
+    add_tiles(tiling_, cutters_);
+    return std::move(tiling_);
+  }
+
+ private:
+  void choose_band(size_t axis) {
+    if (axis == windows_.size()) return add_chosen_region();
+    for (const Band& band : bands_[axis]) {
+      chosen_[axis] = &band;
+      choose_band(axis + 1);
+    }
+  }
+
+  /// Offsets count from the first tap inside the image.
+  void list_taps(size_t axis, int64_t offset, int64_t number) {
+    if (axis == windows_.size())
+      return taps_.push_back({static_cast<int32_t>(offset), static_cast<int32_t>(number), 1});
+    const Window& window = windows_[axis];
+    for (int64_t tap = chosen_[axis]->taps.begin; tap < chosen_[axis]->taps.end; ++tap) {
+      list_taps(axis + 1, offset, (number * window.size) + tap);
+      offset += window.dilation * input_.strides[axis + 2];
+    }
+  }
+
+  /// The runs for the listed taps, joined wherever both K and the inputs are adjacent.
+  void add_runs() {
+    std::vector<Run>& runs = tiling_.runs;
+    const size_t first = runs.size();
+    const auto append = [&](Run run, bool may_join) {
+      if (may_join && runs.size() > first && runs.back().k + runs.back().length == run.k &&
+          runs.back().offset + runs.back().length == run.offset) {
+        runs.back().length += run.length;
+      } else {
+        runs.push_back(run);
+      }
+    };
+    const auto channels = static_cast<int32_t>(order_ == KOrder::Taps ? 1 : input_.shape[1]);
+    if (order_ != KOrder::ChannelsThenTaps) {
+      for (const Run& tap : taps_)
+        append({tap.offset, tap.k * channels, channels}, order_ != KOrder::Taps);
+      return;
+    }
+    // Shorter runs cost more to start than their elements do one by one.
+    constexpr int32_t kShortestRun = 8;
+    const bool joins = std::ssize(taps_) >= kShortestRun &&
+                       taps_[kShortestRun - 1].offset == taps_[0].offset + kShortestRun - 1;
+    for (int32_t channel = 0; channel < channels; ++channel) {
+      const auto offset = static_cast<int32_t>(channel * input_.strides[1]);
+      const auto k = static_cast<int32_t>(channel * all_taps_);
+      for (const Run& tap : taps_) append({offset + tap.offset, k + tap.k, 1}, joins);
+    }
+  }
+
+  void add_chosen_region() {
+    taps_.clear();
+    list_taps(0, 0, 0);
+    const int64_t first_run = std::ssize(tiling_.runs);
+    add_runs();
+
+    std::array<TileCutter::Axis, kMostAxes> axes;
+    size_t moving = 0;
+    int64_t input = 0;
+    int64_t output = 0;
+    int64_t padded_taps = 1;
+    for (size_t axis = windows_.size(); axis-- > 0;) {
+      const Band& band = *chosen_[axis];
+      const Window& window = windows_[axis];
+      // A band that lies wholly in the padding reads nothing.
+      const int64_t stride = band.taps.size() > 0 ? input_.strides[axis + 2] : 0;
+      input += window.source(band.outputs.begin, band.taps.begin) * stride;
+      output += band.outputs.begin * output_.strides[axis + 2];
+      padded_taps *= band.padded_taps;
+      if (band.outputs.size() > 1)
+        axes[moving++] = {band.outputs.size(), window.stride * stride, output_.strides[axis + 2]};
+    }
+    axes[moving] = {input_.shape[0], input_.strides[0], output_.strides[0]};
+    const int64_t counted = counts_padding_ ? padded_taps : std::ssize(taps_);
+    cutters_.emplace_back(add_region(tiling_, first_run, 1 / static_cast<float>(counted)), input,
+                          output, axes);
+  }
+
+  std::span<const Window> windows_;
+  const Layout& input_;
+  const Layout& output_;
+  KOrder order_;
+  bool counts_padding_;
+  int64_t all_taps_ = 1;
+  std::array<std::vector<Band>, kMostAxes - 1> bands_;
+  std::array<const Band*, kMostAxes - 1> chosen_ = {};
+  std::vector<Run> taps_;
+  std::vector<TileCutter> cutters_;
+  Tiling tiling_;
+};
 
 }  // namespace
 
-int64_t Tiling::rows() const {
-  int64_t count = 0;
-  for (const Tile& tile : tiles) count += tile.rows;
-  return count;
-}
-
-std::vector<std::span<const Run>> Tiling::region_runs() const {
-  std::vector<std::span<const Run>> all(regions);
-  for (const Tile& tile : tiles)
-    all[tile.region] = std::span(runs).subspan(tile.first_run, tile.end_run - tile.first_run);
-  return all;
-}
-
 std::vector<Interval> Tiling::split(int64_t parts) const {
+  if (parts == 1) return {{0, std::ssize(tiles)}};
   // A tile with fewer rows than this waits for weights rather than for multiplications.
-  constexpr int32_t kCheapestRows = 3;
-  Dims terms_before = {0};
-  for (const Run& run : runs) terms_before.push_back(terms_before.back() + run.length);
-  Dims work_before = {0};
-  for (const Tile& tile : tiles) {
-    const int64_t terms = 1 + terms_before[tile.end_run] - terms_before[tile.first_run];
-    work_before.push_back(work_before.back() + (terms * std::max(tile.rows, kCheapestRows)));
-  }
+  static constexpr int32_t kCheapestRows = 3;
+  const auto work_of = [&](const Tile& tile) {
+    return (1 + regions[tile.region].k) * std::max(tile.rows, kCheapestRows);
+  };
+  int64_t total = 0;
+  for (const Tile& tile : tiles) total += work_of(tile);
+
   std::vector<Interval> ranges;
-  for (int64_t part = 0, begin = 0; part < parts; ++part) {
-    const int64_t target = even_share(work_before.back(), parts, part).end;
-    int64_t end = std::ranges::lower_bound(work_before, target) - work_before.begin();
-    if (end > 0 && target - work_before[end - 1] < work_before[end] - target) --end;
+  ranges.reserve(std::min(parts, std::ssize(tiles)));
+  for (int64_t part = 0, end = 0, done = 0; part < parts; ++part) {
+    const int64_t begin = end;
+    const int64_t target = even_share(total, parts, part).end;
+    while (end < std::ssize(tiles) && 2 * (target - done) >= work_of(tiles[end]))
+      done += work_of(tiles[end++]);
     if (end > begin) ranges.push_back({begin, end});
-    begin = std::max(begin, end);
   }
   return ranges;
 }
 
-Tiling tile_matrix(int64_t rows, int64_t depth, int64_t input_stride, int64_t output_stride) {
-  require_32_bits(std::max(((rows - 1) * input_stride) + depth, rows * output_stride));
-  require_room_for(rows);
-  std::vector<Pixel> pixels;
-  pixels.reserve(rows);
-  for (int64_t row = 0; row < rows; ++row)
-    pixels.push_back({row * input_stride, row * output_stride});
-  Tiling tiling;
-  add_tiles(tiling, pixels, {{0, 0, static_cast<int32_t>(depth)}}, 1);
-  return tiling;
+template <typename Make>
+const Tiling& Tilings::find_or_make(const Key& key, const Make& make) {
+  // Layers of one geometry lie close together, and a long search would make planning quadratic.
+  constexpr int kMostTried = 32;
+  auto known = all_.begin();
+  for (int tried = 0; known != all_.end() && tried < kMostTried; ++known, ++tried) {
+    if (known->first == key) return known->second;
+  }
+  const Tiling& made = all_.emplace_front(key, make()).second;
+  bytes_ += static_cast<int64_t>(sizeof(all_.front()) + (made.tiles.size() * sizeof(Tile)) +
+                                 (made.runs.capacity() * sizeof(Run)));
+  return made;
 }
 
-Tiling tile_windows(const std::vector<Window>& windows, const Layout& input, const Layout& output,
-                    KOrder order, bool counts_padding) {
-  require_32_bits(
-      std::max(extent(input.shape, input.strides), extent(output.shape, output.strides)));
-  require_room_for(output.element_count() / output.shape[1]);
-  // In all regions together.
-  auto runs = static_cast<double>(order == KOrder::ChannelsThenTaps ? input.shape[1] : 1);
-  std::vector<Region> regions = {{{}, {{0, 0, 1}}}};
-  for (int64_t image = 0; image < input.shape[0]; ++image)
-    regions[0].pixels.push_back({image * input.strides[0], image * output.strides[0]});
-  int32_t all_taps = 1;
-  for (size_t axis = 2; axis < input.shape.size(); ++axis) {
-    const Window& window = windows[axis - 2];
-    const std::vector<Band> bands = bands_of(window, input.shape[axis], output.shape[axis]);
-    runs *= static_cast<double>(bands.size()) *
-            static_cast<double>(std::min(window.size, input.shape[axis]));
-    require_memory(runs, 2 * sizeof(Run));
-    require_32_bits(all_taps * window.size);
-    std::vector<Region> longer;
-    for (const Region& region : regions) {
-      for (const Band& band : bands)
-        longer.push_back(region.extended(band, window, input.strides[axis], output.strides[axis]));
-    }
-    regions = std::move(longer);
-    all_taps *= static_cast<int32_t>(window.size);
-  }
+const Tiling& Tilings::of_matrix(int64_t rows, int64_t k, int64_t input_stride,
+                                 int64_t output_stride) {
+  return find_or_make({k, input_stride, output_stride, rows},
+                      [&] { return tile_matrix(rows, k, input_stride, output_stride); });
+}
 
-  Tiling tiling;
-  for (const Region& region : regions) {
-    const int64_t counted = counts_padding ? region.padded_taps : std::ssize(region.taps);
-    add_tiles(tiling, region.pixels,
-              runs_of(region.taps, order, all_taps, static_cast<int32_t>(input.shape[1]),
-                      static_cast<int32_t>(input.strides[1])),
-              1 / static_cast<float>(counted));
+const Tiling& Tilings::of_windows(std::span<const Window> windows, const Layout& input,
+                                  const Layout& output, KOrder order, bool counts_padding) {
+  // A pointwise convolution is usually a plain matmul, which is much quicker to tile.
+  if (order == KOrder::TapsThenChannels &&
+      std::ranges::count(windows, Window{}) == std::ssize(windows) &&
+      has_same_pixels(input, output)) {
+    const std::optional<int64_t> input_step = pixel_step(input);
+    const std::optional<int64_t> output_step = pixel_step(output);
+    if (input_step && output_step) {
+      return of_matrix(output.element_count() / output.shape[1], input.shape[1], *input_step,
+                       *output_step);
+    }
   }
-  if (regions.size() > 1)
-    std::ranges::sort(tiling.tiles, {},
-                      [](const Tile& tile) { return tile.output[tile.rows / 2]; });
-  return tiling;
+  Key key = {};
+  auto* next = key.data();
+  for (const SmallDims* dims : {&input.strides, &output.strides, &input.shape, &output.shape})
+    next = std::ranges::copy(*dims, next).out;
+  for (const Window& w : windows)
+    next =
+        std::ranges::copy(std::array{w.size, w.stride, w.dilation, w.pad_before, w.pad_after}, next)
+            .out;
+  std::ranges::copy(std::array<int64_t, 3>{std::ssize(windows), static_cast<int64_t>(order),
+                                           counts_padding ? 1 : 0},
+                    key.end() - 3);
+  return find_or_make(
+      key, [&] { return WindowTiler(windows, input, output, order, counts_padding).tile(); });
 }
 
 }  // namespace taper::cpu

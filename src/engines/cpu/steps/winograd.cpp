@@ -1,4 +1,4 @@
-// 3x3 convolution as 36 matrix products, one for each point of a transformed patch.
+// 3x3 convolution as 36 GEMMs, one for each point of a transformed patch.
 //
 // The transforms mix a patch's pixels, and so spread rounding errors and NaNs among its outputs.
 // Patches and filters for which that would show are convolved directly.
@@ -12,49 +12,41 @@ namespace {
 
 /// Keeps the 36 planes of points off each other's cache sets.
 constexpr int64_t kPlaneGap = 16;
-/// A product of fewer rows waits for its weights to come from memory: a core multiplies some 50
+/// A GEMM of fewer rows waits for its weights to come from memory: a core multiplies some 50
 /// billion floats a second, and reads 2 billion.
 constexpr int64_t kBreakEvenRows = 24;
 /// Transforming one point, with its store and reload, takes as long as this many multiply-adds.
 constexpr int64_t kTransformCost = 24;
 
 int64_t patches_along(int64_t size) { return ceil_div(size, kPatchOutputs); }
-int64_t count_patches(const Dims& output) {
+int64_t count_patches(const SmallDims& output) {
   return output[0] * patches_along(output[2]) * patches_along(output[3]);
 }
 
 /// Its panels are [3, 3, inputs, columns]. A direct convolution finds the same ones in the store.
 PackedMatrices pack_taps(Planner& planner, NodeId filter) {
-  return pack_matrices(planner, filter, 1, DirectInput{{}, KOrder::TapsThenChannels}.arrangement(1),
-                       planner.machine().simd);
+  return pack_matrices(planner, filter, {1, KOrder::TapsThenChannels}, planner.machine().simd);
 }
 
-/// A form of the filter that `fill(taps, result)` makes from those panels, once.
-Place derive(Planner& planner, NodeId filter, const PackedMatrices& taps, const std::string& format,
-             int64_t floats, const std::function<void(const float*, float*)>& fill) {
-  const float* result = planner.weights().derived(
-      planner.graph(), filter, format, floats,
-      [&](float* memory) { fill(planner.constant_floats(taps.place), memory); });
-  return planner.constant({TensorView(result, {floats}), nullptr});
-}
+// These two are made from those panels, so that a folded batch norm is not computed again.
 
-Place channel_gains(Planner& planner, NodeId filter, const PackedMatrices& taps) {
+const float* channel_gains(Planner& planner, NodeId filter, const PackedMatrices& taps) {
   const int64_t inputs = planner.shape(filter)[1];
-  return derive(planner, filter, taps, "gains", inputs, [&](const float* weights, float* gains) {
-    measure_gains(taps.panels, weights, std::span(gains, inputs));
+  return planner.packed_floats(filter, {"gains"}, inputs, [&](float* gains) {
+    measure_gains(taps.panels, taps.constant, std::span(gains, inputs));
   });
 }
 
-Place transform_filter(Planner& planner, NodeId filter, const PackedMatrices& taps,
-                       const Panels& panels) {
-  return derive(planner, filter, taps, "winograd", kPatchPoints * panels.floats(),
-                [&](const float* weights, float* points) {
-                  planner.pool().for_each(panels.count(), [&](int64_t panel, int /*thread*/) {
-                    winograd_weights(weights + taps.panels.offset(panel),
-                                     panels.depth() * panels.width(panel),
-                                     points + panels.offset(panel), panels.floats());
-                  });
-                });
+const float* transform_filter(Planner& planner, NodeId filter, const PackedMatrices& taps,
+                              const Panels& panels) {
+  return planner.packed_floats(
+      filter, {"winograd"}, kPatchPoints * panels.floats(), [&](float* points) {
+        planner.pool().for_each(panels.count(), [&](int64_t panel, int /*thread*/) {
+          winograd_weights(taps.constant + taps.panels.offset(panel),
+                           panels.k() * panels.width(panel), points + panels.offset(panel),
+                           panels.floats());
+        });
+      });
 }
 
 /// Transformed patches and their products, as [point, patch, channel].
@@ -72,43 +64,45 @@ struct Workspace {
 /// Convolves a patch whose pixels were put in the place of its points.
 class DirectPatch {
  public:
-  DirectPatch(const Machine& machine, PackedMatrices taps, int64_t inputs, int64_t pixel_stride,
+  DirectPatch(Planner& planner, const PackedMatrices& taps, int64_t inputs, int64_t pixel_stride,
               const Layout& output)
-      : taps_(std::move(taps)) {
+      : panels_(taps.panels), taps_(taps.constant) {
+    constexpr std::array<prim::Window, 2> kWindows = {{{.size = 3}, {.size = 3}}};
     const auto last = [&](int64_t axis) { return ((output.shape[axis] - 1) % kPatchOutputs) + 1; };
-    for (const int64_t rows : {kPatchOutputs, last(2)}) {
+    for (size_t next = 0; const int64_t rows : {kPatchOutputs, last(2)}) {
       for (const int64_t columns : {kPatchOutputs, last(3)}) {
-        tilings_.push_back(tile_windows(
-            {{.size = 3}, {.size = 3}},
+        tilings_[next++] = &planner.tilings().of_windows(
+            kWindows,
             {{1, inputs, rows + 2, columns + 2}, {0, 1, kPatchInputs * pixel_stride, pixel_stride}},
-            {{1, output.shape[1], rows, columns}, output.strides}, KOrder::TapsThenChannels));
+            {{1, output.shape[1], rows, columns}, output.strides}, KOrder::TapsThenChannels);
       }
     }
-    sweep_.depth = k_block_size(taps_.panels, std::ssize(tilings_[0].tiles));
-    sweep_.panels = panels_at_once(machine, taps_.panels, sweep_.depth);
+    block_.k = k_block_size(panels_, std::ssize(tilings_[0]->tiles));
+    block_.panels = panels_at_once(planner.machine(), panels_, block_.k);
   }
 
-  void operator()(const Frame& frame, const float* pixels, const PatchOutput& patch) const {
+  void operator()(const float* pixels, const PatchOutput& patch) const {
     const Tiling& tiling =
-        tilings_[(patch.rows < kPatchOutputs ? 2 : 0) + (patch.columns < kPatchOutputs ? 1 : 0)];
-    multiply(tiling.tiles, tiling.runs.data(), taps_.panels, {0, taps_.panels.count()}, sweep_,
-             {pixels, frame.floats(taps_.place), patch.output, patch.bias, patch.epilogue,
-              patch.residual});
+        *tilings_[(patch.rows < kPatchOutputs ? 2 : 0) + (patch.columns < kPatchOutputs ? 1 : 0)];
+    multiply(tiling.tiles, tiling.runs.data(), panels_, {0, panels_.count()}, {0, panels_.k()},
+             block_, {pixels, taps_, patch.output, patch.bias, patch.epilogue, patch.residual});
   }
 
  private:
-  PackedMatrices taps_;
-  CacheBlock sweep_{};
-  std::vector<Tiling> tilings_;  ///< For a whole patch, and those at the right, bottom and corner.
+  Panels panels_;
+  const float* taps_;
+  CacheBlock block_{};
+  /// For a whole patch, and those at the right, bottom and corner.
+  std::array<const Tiling*, 4> tilings_ = {};
 };
 
 struct WinogradStep {
   Place input;
   Destination to;
   Panels panels;
-  CacheBlock sweep;
-  Place weights;
-  Place zeros;
+  CacheBlock cache_block;
+  const float* weights;
+  const float* zeros;
   int64_t pad_top;
   int64_t pad_left;
   int64_t patches;
@@ -118,8 +112,8 @@ struct WinogradStep {
   Workspace space;
   Place memory;
   /// For a block of `space.patches`, and for one of a patch fewer.
-  std::array<Tiling, 2> tilings;
-  Place gains;
+  std::array<const Tiling*, 2> tilings;
+  const float* gains;
   Place kinds;  ///< Of each patch.
   DirectPatch direct;
 
@@ -136,7 +130,7 @@ struct WinogradStep {
   };
 
   Corner corner_of(int64_t patch) const {
-    const Dims& shape = to.output.shape();
+    const SmallDims& shape = to.output.shape();
     const int64_t down = patches_along(shape[2]);
     const int64_t across = patches_along(shape[3]);
     const int64_t y = patch / across % down * kPatchOutputs;
@@ -147,10 +141,9 @@ struct WinogradStep {
 
   void transform_input(const Frame& frame, int64_t patch, float* points) const {
     const Corner corner = corner_of(patch);
-    const Dims& shape = input.shape();
-    const Dims& strides = input.strides();
+    const SmallDims& shape = input.shape();
+    const SmallDims& strides = input.strides();
     const float* image = frame.floats(input) + (corner.image * strides[0]);
-    const float* padding = frame.floats(zeros);
     PatchInput source;
     source.channels = shape[1];
     source.rows = corner.rows;
@@ -160,10 +153,10 @@ struct WinogradStep {
       for (int64_t x = corner.x - pad_left; x < corner.x - pad_left + kPatchInputs; ++x) {
         *pixel++ = y >= 0 && y < shape[2] && x >= 0 && x < shape[3]
                        ? image + (y * strides[2]) + (x * strides[3])
-                       : padding;
+                       : zeros;
       }
     }
-    const PatchKind kind = kind_of(frame, patch) = classify_patch(source, frame.floats(gains));
+    const PatchKind kind = kind_of(frame, patch) = classify_patch(source, gains);
     // Pixels that no output reads would round a patch at the edge differently from the others.
     if (kind == PatchKind::Flat) source.pixels.fill(source.pixels.front());
     if (kind != PatchKind::Uneven) return winograd_input(source, points, space.input_plane());
@@ -171,20 +164,20 @@ struct WinogradStep {
       std::copy_n(source.pixels[k], source.channels, points + (k * space.input_plane()));
   }
 
-  void multiply_point(const Frame& frame, int64_t point, int64_t count, float* workspace) const {
-    const Tiling& tiling = tilings[space.patches - count];
-    const float* all = frame.floats(weights);
-    multiply(tiling.tiles, tiling.runs.data(), panels, {0, panels.count()}, sweep,
+  void multiply_point(int64_t point, int64_t count, float* workspace) const {
+    const Tiling& tiling = *tilings[space.patches - count];
+    multiply(tiling.tiles, tiling.runs.data(), panels, {0, panels.count()}, {0, panels.k()},
+             cache_block,
              {.input = workspace + (point * space.input_plane()),
-              .packed = all + (point * panels.floats()),
+              .packed = weights + (point * panels.floats()),
               .output = space.products(workspace) + (point * space.output_plane()),
-              .upcoming = all + ((point + 1) % kPatchPoints * panels.floats())});
+              .upcoming = weights + ((point + 1) % kPatchPoints * panels.floats())});
   }
 
   void transform_output(const Frame& frame, int64_t patch, const float* points,
                         const float* products) const {
     const Corner corner = corner_of(patch);
-    const Dims& strides = to.output.strides();
+    const SmallDims& strides = to.output.strides();
     const int64_t at =
         (corner.image * strides[0]) + (corner.y * strides[2]) + (corner.x * strides[3]);
     const PatchKind kind = kind_of(frame, patch);
@@ -200,7 +193,7 @@ struct WinogradStep {
                              &to.epilogue,
                              to.residual_at(frame, at),
                              kind == PatchKind::Flat};
-    kind == PatchKind::Uneven ? direct(frame, points, result) : winograd_output(result);
+    kind == PatchKind::Uneven ? direct(points, result) : winograd_output(result);
   }
 
   /// `for_each(count, body)` runs each stage's loop.
@@ -211,7 +204,7 @@ struct WinogradStep {
     const std::span own(&kind_of(frame, block.begin), block.size());
     if (std::ranges::count(own, PatchKind::Uneven) < block.size()) {
       for_each(kPatchPoints,
-               [&](int64_t point) { multiply_point(frame, point, block.size(), workspace); });
+               [&](int64_t point) { multiply_point(point, block.size(), workspace); });
     }
     for_each(block.size(), [&](int64_t k) {
       transform_output(frame, block.begin + k, workspace + (k * space.input_width),
@@ -258,7 +251,7 @@ std::optional<WinogradFilter> winograd_filter(Planner& planner, NodeId convoluti
 
   // Costs in multiply-adds.
   const int64_t lanes = planner.machine().simd.lanes;
-  const Dims shape = planner.shape(convolution);
+  const SmallDims shape = planner.shape(convolution);
   const int64_t inputs = planner.shape(node.operands[0])[1];
   const int64_t outputs = round_up(shape[1], lanes);
   const int64_t patches = count_patches(shape);
@@ -269,8 +262,8 @@ std::optional<WinogradFilter> winograd_filter(Planner& planner, NodeId convoluti
                       (patches * (round_up(inputs, lanes) + outputs) * kTransformCost));
   if (winograd >= direct) return std::nullopt;
   const PackedMatrices taps = pack_taps(planner, node.operands[1]);
-  const Place gains = channel_gains(planner, node.operands[1], taps);
-  if (*planner.constant_floats(gains) == 0) return std::nullopt;
+  const float* gains = channel_gains(planner, node.operands[1], taps);
+  if (*gains == 0) return std::nullopt;
   return WinogradFilter{taps, gains};
 }
 
@@ -289,28 +282,29 @@ void plan_winograd(Planner& planner, const std::string& name, const Group& group
   // The products keep their padding, so that the output transform reads whole vectors.
   const Panels panels(inputs, output_width, machine.simd);
 
-  Tensor zeros(DType::Float32, {inputs});
-  std::fill_n(static_cast<float*>(zeros.mutable_data()), inputs, 0.0F);
+  const std::vector<float>& zeros =
+      planner.cached(group.head(), {"zeros"}, [&] { return std::vector<float>(inputs); });
   const std::vector<prim::Window>& windows = node.op.as<prim::Convolution>()->windows;
   planner.add_step(
-      name, WinogradStep{
-                input,
-                to,
-                panels,
-                {inputs, panels_at_once(machine, panels, inputs)},
-                transform_filter(planner, node.operands[1], filter.taps, panels),
-                planner.constant(zeros),
-                windows[0].pad_before,
-                windows[1].pad_before,
-                patches,
-                blocks,
-                space,
-                planner.allocate_floats(space.floats() * (blocks == 1 ? 1 : machine.threads)),
-                {tile_matrix(space.patches, inputs, input_width, output_width),
-                 tile_matrix(space.patches - 1, inputs, input_width, output_width)},
-                filter.gains,
-                planner.allocate(DType::UInt8, {patches}, {0}),
-                DirectPatch(machine, filter.taps, inputs, space.input_plane(), to.output.layout)});
+      name,
+      WinogradStep{
+          input,
+          to,
+          panels,
+          {inputs, panels_at_once(machine, panels, inputs)},
+          transform_filter(planner, node.operands[1], filter.taps, panels),
+          zeros.data(),
+          windows[0].pad_before,
+          windows[1].pad_before,
+          patches,
+          blocks,
+          space,
+          planner.allocate_floats(space.floats() * (blocks == 1 ? 1 : machine.threads)),
+          {&planner.tilings().of_matrix(space.patches, inputs, input_width, output_width),
+           &planner.tilings().of_matrix(space.patches - 1, inputs, input_width, output_width)},
+          filter.gains,
+          planner.allocate(DType::UInt8, {patches}, {0}),
+          DirectPatch(planner, filter.taps, inputs, space.input_plane(), to.output.layout)});
 }
 
 }  // namespace taper::cpu

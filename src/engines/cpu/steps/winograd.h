@@ -7,7 +7,7 @@ namespace taper::cpu {
 /// A filter as a direct convolution packs it, and the gain of each of its inputs.
 struct WinogradFilter {
   PackedMatrices taps;
-  Place gains;
+  const float* gains;
 };
 
 /// Nothing unless the convolution has the form and the filter for Winograd's algorithm, and is

@@ -38,7 +38,7 @@ class Filter {
   Filter(const Panels& panels, const float* weights)
       : panels_(panels),
         weights_(weights),
-        inputs_(panels.depth() / kTaps),
+        inputs_(panels.k() / kTaps),
         outputs_(panels.columns(panels.count() - 1).end),
         kernels_(inputs_ * outputs_),
         scales_(outputs_) {
@@ -65,8 +65,8 @@ class Filter {
         if (mean == 0) continue;
         const double step = std::min(1.0, std::ldexp(0x1p-7, std::ilogb(mean)));
         int64_t term = 0;
-        while (term < panels_.depth() && std::fmod(row(panel, term)[k], step) == 0) ++term;
-        if (term == panels_.depth()) return true;
+        while (term < panels_.k() && std::fmod(row(panel, term)[k], step) == 0) ++term;
+        if (term == panels_.k()) return true;
       }
     }
     return false;

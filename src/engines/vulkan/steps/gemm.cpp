@@ -50,7 +50,7 @@ class Epilogue {
 
  private:
   Dims order_for(const Dims& shape) const {
-    return groups_ == 0 ? identity_order(std::ssize(shape))
+    return groups_ == 0 ? row_major_order(std::ssize(shape))
                         : channels_last_order(std::ssize(shape));
   }
 

@@ -19,7 +19,7 @@ struct Indexed {
   Place table() const {
     Layout layout = whole.layout;
     for (size_t k = 0; k < indices.size(); ++k) {
-      for (Dims* dims : {&layout.shape, &layout.strides})
+      for (SmallDims* dims : {&layout.shape, &layout.strides})
         std::rotate(dims->begin() + axis, dims->begin() + axis + 1,
                     dims->end() - static_cast<int64_t>(k));
     }

@@ -54,7 +54,7 @@ int64_t share_out_lines(Launch& launch, const Traits& traits) {
 Launch along_axis(Planner& planner, NodeId id, int64_t axis, std::string_view name, Kernel kernel) {
   const Place source = planner.place(planner.graph()[id].operands[0]);
   const Place result = planner.result(
-      id, planner.is_output(id) ? identity_order(source.layout.rank()) : source.layout.order());
+      id, planner.is_output(id) ? row_major_order(source.layout.rank()) : source.layout.order());
   Launch launch{fmt::format("{} {}", name, to_string(source.shape())),
                 std::move(kernel),
                 0,

@@ -11,7 +11,7 @@ void plan_pointwise(Planner& planner, const Group& group) {
   const int64_t rank = std::ssize(shape);
   std::vector<NodeId> leaves(formula.leaves.size());
   std::ranges::transform(formula.leaves, leaves.begin(), &Formula::Leaf::id);
-  const Dims order = leaves.empty() || planner.is_output(root) ? identity_order(rank)
+  const Dims order = leaves.empty() || planner.is_output(root) ? row_major_order(rank)
                                                                : planner.dominant_order(leaves);
 
   Launch launch{

@@ -29,7 +29,7 @@ void plan(Planner& planner, const prim::Resize& op, const Group& group) {
   const Place image = planner.place(planner.graph()[id].operands[0]);
   const int64_t rank = image.layout.rank();
   const Place output =
-      planner.result(id, planner.is_output(id) ? identity_order(rank) : image.layout.order());
+      planner.result(id, planner.is_output(id) ? row_major_order(rank) : image.layout.order());
   Launch launch{fmt::format("resize {} to {}", to_string(image.shape()), to_string(output.shape())),
                 {"resize"},
                 rank,

@@ -83,7 +83,7 @@ std::vector<Tile> cooperative_tiles(const MatrixUnit& unit, const Traits& traits
         const int64_t shared =
             ((rows + columns) * (quads + 2) * kQuadBytes / 2) + (rows * (columns + 4) * 4);
         if (shared > traits.shared_bytes || rows % (down * unit.rows) != 0 ||
-            columns % (across * unit.columns) != 0 || 4 * quads % unit.depth != 0)
+            columns % (across * unit.columns) != 0 || 4 * quads % unit.k_size != 0)
           continue;
         const int64_t bytes = (rows + (columns / 2)) * quads * kQuadBytes;
         tiles.push_back(
@@ -94,7 +94,7 @@ std::vector<Tile> cooperative_tiles(const MatrixUnit& unit, const Traits& traits
              {std::string(kCooperativeGemm),
               {{"kUnitRows", unit.rows},
                {"kUnitColumns", unit.columns},
-               {"kUnitK", unit.depth},
+               {"kUnitK", unit.k_size},
                {"kBlocksDown", rows / down / unit.rows},
                {"kBlocksAcross", columns / across / unit.columns}}}});
       }

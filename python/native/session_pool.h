@@ -1,0 +1,48 @@
+#pragma once
+
+#include <deque>
+
+#include "taper/runtime.h"
+
+namespace taper::python {
+
+/// The sessions of one Python model. Threads that call a model without state or random numbers get
+/// a session each, up to one for each core, and any others take turns on one.
+///
+/// The GIL guards the pool. So a fork never finds it half changed, and a child only finds the
+/// sessions of its lost threads for ever taken.
+class SessionPool {
+  struct Entry {
+    Session session;
+    int users = 0;
+  };
+
+ public:
+  /// The use of one session. Make and destroy it with the GIL.
+  class Lease {
+   public:
+    explicit Lease(SessionPool& pool) : entry_(pool.choose()) { ++entry_.users; }
+    Lease(const Lease&) = delete;
+    Lease& operator=(const Lease&) = delete;
+    ~Lease() { --entry_.users; }
+
+    Session& session() const { return entry_.session; }
+
+   private:
+    Entry& entry_;
+  };
+
+  SessionPool(const Program& program, const SessionOptions& options);
+
+  /// The one that has the state.
+  Session& first() { return entries_.front().session; }
+  void cancel();
+
+ private:
+  Entry& choose();
+
+  std::deque<Entry> entries_;
+  int spare_ = 0;  ///< How many more may be spawned.
+};
+
+}  // namespace taper::python
