@@ -4,6 +4,8 @@
 #include <thread>
 #include <utility>
 
+#include "base/memory.h"
+#include "c_api/operators.h"
 #include "support/support.h"
 
 namespace taper::test {
@@ -63,6 +65,79 @@ TEST_F(CApi, RunsWithStateStridesAndItsOwnOutputs) {
   constexpr std::array<int64_t, 2> kByColumns = {1, 2};
   ASSERT_EQ(run({TAPER_FLOAT32, 2, kShape.data(), kByColumns.data(), kValues.data()}), TAPER_OK);
   EXPECT_THAT(result(), ElementsAre(1, 3, 5, 2, 4, 6));
+}
+
+TEST_F(CApi, WritesToTheCallersBufferAndThenLeavesItAlone) {
+  std::array<float, 7> mine = {};
+  const auto run_into = [&](size_t floats) {
+    const taper_buffer buffer{mine.data(), floats * sizeof(float)};
+    return taper_session_run_into(session_, nullptr, &kInput, 1, &buffer, 1, &outputs_, &count_);
+  };
+  EXPECT_EQ(run_into(5), TAPER_INVALID_ARGUMENT);
+  ASSERT_EQ(run_into(7), TAPER_OK) << taper_last_error();
+  EXPECT_EQ(outputs_[0].data, mine.data());
+  EXPECT_THAT(std::span(outputs_[0].shape, outputs_[0].rank), ElementsAre(2, 3));
+  ASSERT_EQ(run(kInput), TAPER_OK);
+  EXPECT_THAT(result(), ElementsAre(2, 4, 6, 8, 10, 12));
+  EXPECT_THAT(mine, ElementsAre(1, 2, 3, 4, 5, 6, 0));
+}
+
+TEST_F(CApi, LoadsFromMemoryAtAnyAlignmentAndSpawnsSessions) {
+  const Bytes file = Bytes::map_file(kProgram);
+  for (const size_t offset : {0, 1}) {
+    const std::string memory = std::string(offset, ' ') + std::string(file.text());
+    taper_program* program = nullptr;
+    ASSERT_EQ(taper_program_load_from_memory({&memory[offset], memory.size() - offset}, nullptr, 0,
+                                             0, &program),
+              TAPER_OK);
+    taper_session* first = nullptr;
+    ASSERT_EQ(taper_session_create(program, nullptr, &first), TAPER_OK);
+    taper_session_free(std::exchange(session_, nullptr));
+    ASSERT_EQ(taper_session_spawn(first, &session_), TAPER_OK);
+    taper_session_free(first);
+    taper_program_free(program);
+    ASSERT_EQ(run(kInput), TAPER_OK);
+    EXPECT_THAT(result(), ElementsAre(1, 2, 3, 4, 5, 6));
+    taper_session_free(std::exchange(session_, nullptr));
+  }
+  taper_program* none = nullptr;
+  EXPECT_EQ(taper_program_load_from_memory({file.data(), 40}, nullptr, 0, 0, &none),
+            TAPER_INVALID_FILE);
+  EXPECT_THAT(taper_last_error(), HasSubstr("the program in memory"));
+}
+
+TEST(CApiKernel, GetsEachKindOfArgumentAndMayFail) {
+  const taper_kernel kernel = [](void* context, const taper_argument* arguments, size_t count,
+                                 const taper_result* results,
+                                 size_t /*result_count*/) -> const char* {
+    if (count == 0) return "no arguments";
+    for (size_t k = 0; k < count; ++k) EXPECT_EQ(arguments[k].kind, k);
+    EXPECT_STREQ(arguments[TAPER_TEXT].text, "fast");
+    EXPECT_EQ(arguments[TAPER_TENSORS].count, 2);
+    *static_cast<float*>(results[0].data) = static_cast<float>(
+        static_cast<double>(arguments[TAPER_BOOLEAN].integer + arguments[TAPER_INTEGER].integer +
+                            arguments[TAPER_INTEGERS].integers[1]) +
+        arguments[TAPER_REAL].real + arguments[TAPER_REALS].reals[0] +
+        *static_cast<const float*>(arguments[TAPER_TENSOR].tensors[0].data) +
+        *static_cast<float*>(context));
+    return nullptr;
+  };
+  float context = 100;
+  const OperatorKernel wrapped = c_api::wrap_kernel("my::op", kernel, &context);
+  const TensorView x(&context, {1});
+  const std::vector<OperatorArgument> arguments = {{},
+                                                   true,
+                                                   int64_t{2},
+                                                   0.5,
+                                                   std::string("fast"),
+                                                   Dims{0, 4},
+                                                   std::vector{8.0},
+                                                   x,
+                                                   std::vector{x, x}};
+  std::vector<Tensor> results = {Tensor(DType::Float32, {1})};
+  wrapped(arguments, results);
+  EXPECT_THAT(results[0].values<float>(), ElementsAre(215.5));
+  EXPECT_EQ(error_of([&] { wrapped({}, results); }), "the kernel of my::op failed: no arguments");
 }
 
 TEST_F(CApi, AnotherThreadsRunLeavesThisOnesOutputs) {
