@@ -33,6 +33,9 @@ class SessionPool {
   };
 
   SessionPool(const Program& program, const SessionOptions& options);
+  SessionPool(const SessionPool&) = delete;
+  SessionPool& operator=(const SessionPool&) = delete;
+  ~SessionPool() = default;
 
   /// The one that has the state.
   Session& first() { return entries_.front().session; }

@@ -71,7 +71,7 @@ class Loaded:
     def __init__(self, program: File, weights: File | Sequence[File], options: Options) -> None:
         self.options = options
         self.seed: int | None = None
-        # The native side only borrows these, so that a kernel which refers to its model is collected.
+        # The native side borrows these, so that a kernel which refers to its model is collected.
         self._kernels = {name: adapt_kernel(name, f) for name, f in options.operators.items()}
         is_one = _is_path(weights) or as_buffer(weights) is not None
         files: list[Any] = [program, *([weights] if is_one else weights)]  # type: ignore[misc]
