@@ -15,7 +15,7 @@ CPP_FILES = $(shell find include src python tests examples benchmarks -name '*.h
 TIDY := run-clang-tidy-22 -quiet -hide-progress -extra-arg=-fno-caret-diagnostics
 SHADERS = $(wildcard src/engines/vulkan/shaders/*.comp src/engines/vulkan/shaders/*.glsl)
 
-.PHONY: build demo chat test unit-test lint format bench gpu-benchmark clean configure
+.PHONY: build demo chat test unit-test lint format bench gpu-benchmark shapes-benchmark clean configure
 .PHONY: wheel sanitize-test threads-test arm-test fuzz scaling lint-tools test-tools
 
 build: configure
@@ -129,6 +129,10 @@ $(BENCH): $(VENV)/benchmark.stamp
 scaling: build $(VENV)/test.stamp
 	@scripts/install_packages.sh benchmark
 	$(BIN)/python benchmarks/scaling.py $(BUILD)/taper $(ARGS)
+
+shapes-benchmark: wheel $(VENV)/benchmark.stamp
+	$(BIN)/uv pip install --quiet --python $(VENV) --reinstall --no-deps dist/*.whl
+	$(BIN)/python benchmarks/peers/shapes.py $(ARGS)
 
 gpu-benchmark: configure
 	cmake --build $(BUILD) --target gpu_benchmark

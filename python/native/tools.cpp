@@ -140,8 +140,8 @@ void define_tools(nb::module_& module) {
              "weights_out"_a.none(), "etrecord"_a.none(), "verify"_a, "sources"_a);
   module.def("save_text", save_text);
   module.def("save_copy", save_copy);
-  module.def("check", check_method, "loaded"_a, "method"_a, "inputs"_a.none(), "expected"_a.none(),
-             "source"_a.none(), "tolerance"_a.none(), "only_given"_a);
+  module.def("check", check_method, "loaded"_a, "path"_a, "method"_a, "inputs"_a.none(),
+             "expected"_a.none(), "source"_a.none(), "tolerance"_a.none(), "only_given"_a);
   module.def("inspect", inspect_file);
   module.def("escape_controls",
              [](const nb::bytes& text) { return escape_controls({text.c_str(), text.size()}); });

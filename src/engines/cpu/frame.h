@@ -16,6 +16,18 @@ inline constexpr int64_t kTasksPerThread = 4;
 /// Fewer elements than this take less time than handing them to another core does.
 inline constexpr int64_t kSmallestTask = 8192;
 
+/// The first element of a value, for a step that needs no layout. It is far quicker to copy than a
+/// `Place`, and a constant needs no buffer for it.
+struct Address {
+  const void* constant = nullptr;
+  size_t buffer = 0;
+  int64_t offset = 0;  ///< In bytes.
+
+  static Address of(const Place& place) {
+    return {nullptr, place.buffer, place.layout.offset * element_size(place.dtype)};
+  }
+};
+
 struct Frame {
   std::span<std::byte* const> buffers;
   ThreadPool& pool;
@@ -30,6 +42,15 @@ struct Frame {
   float* floats(const Place& place) const {
     return static_cast<float*>(base(place)) + place.layout.offset;
   }
+  std::byte* bytes(const Address& address) const {
+    return address.constant != nullptr
+               ? static_cast<std::byte*>(const_cast<void*>(address.constant))
+               : buffers[address.buffer] + address.offset;
+  }
+  uint8_t* integers(const Address& address) const {
+    return reinterpret_cast<uint8_t*>(bytes(address));
+  }
+  float* floats(const Address& address) const { return reinterpret_cast<float*>(bytes(address)); }
 
   /// Shares out [0, count) as calls of `body(range, thread)`. Each index is `elements` of work.
   template <typename Body>

@@ -80,9 +80,10 @@ Place Planner::constant(const TensorView& tensor) {
                     Layout::of(tensor));
 }
 
-Place Planner::constant(const float* floats, int64_t count) {
-  auto* address = reinterpret_cast<std::byte*>(const_cast<float*>(floats));
-  return add_buffer({.kind = Buffer::Constant, .address = address}, DType::Float32, {{count}, {1}});
+Address Planner::contiguous_address(NodeId id) {
+  const Node& node = graph()[id];
+  if (!node.is_constant) return Address::of(contiguous(id));
+  return {dense_constant(id, row_major_order(node.type.rank())).data()};
 }
 
 /// A small one is not worth looking for in other sessions.
@@ -101,6 +102,10 @@ Place Planner::load_constant(NodeId id) {
 }
 
 Place Planner::load_dense_constant(NodeId id, const SmallDims& order) {
+  return constant(dense_constant(id, order));
+}
+
+const Tensor& Planner::dense_constant(NodeId id, const SmallDims& order) {
   const Format format{"dense", order};
   const auto compute = [&] {
     Tensor value = evaluate_constant(graph(), id);
@@ -108,7 +113,7 @@ Place Planner::load_dense_constant(NodeId id, const SmallDims& order) {
     if (!stored.is_dense(order)) value = Tensor::copy_of(view_of(value, stored.permute(order)));
     return view_of(value, Layout::dense(stored.shape, order));
   };
-  return constant(cached(id, format, [&] { return shared_constant(id, format, compute); }));
+  return cached(id, format, [&] { return shared_constant(id, format, compute); });
 }
 
 Place Planner::allocate(DType dtype, const SmallDims& shape, const SmallDims& order) {

@@ -72,6 +72,7 @@ class Planner final : public Placement {
 
   void begin_group(const Group& group);
 
+  bool is_profiled() const { return is_profiled_; }
   /// A step's name, as `fmt::format` makes it. It is empty unless the plan is profiled.
   template <typename... Args>
   std::string label(fmt::string_view pattern, const Args&... args) const {
@@ -108,7 +109,8 @@ class Planner final : public Placement {
   WeightStore& weights() const { return *resources_.weights; }
   /// The place of memory that outlives the plan.
   Place constant(const TensorView& tensor);
-  Place constant(const float* floats, int64_t count);
+  /// As `contiguous`.
+  Address contiguous_address(NodeId id);
 
   Place allocate(DType dtype, const SmallDims& shape, const SmallDims& order) override;
   Place allocate_floats(int64_t count) { return allocate(DType::Float32, {count}, {0}); }
@@ -147,6 +149,7 @@ class Planner final : public Placement {
   void begin_copy_of(const NodeId& id);
   Place add_buffer(Buffer buffer, DType dtype, const Layout& layout);
   Tensor shared_constant(NodeId id, const Format& format, const std::function<Tensor()>& compute);
+  const Tensor& dense_constant(NodeId id, const SmallDims& order);
   Place load_constant(NodeId id) override;
   Place load_dense_constant(NodeId id, const SmallDims& order) override;
   void touch(const Place& place) override;

@@ -14,6 +14,7 @@ namespace {
 
 std::string describe(const Planner& planner, std::string_view algorithm,
                      const std::vector<prim::Window>& windows, const Group& group) {
+  if (!planner.is_profiled()) return {};
   SmallDims sizes;
   for (const prim::Window& window : windows) sizes.push_back(window.size);
   return planner.label("{} {} {} to {}", algorithm, fmt::join(sizes, "x"),
@@ -30,16 +31,15 @@ std::vector<Interval> split_windows(const Planner& planner, const Tiling& tiling
 }
 
 void add_windows(Planner& planner, const std::string& name, WindowOp::Kind kind,
-                 const Tiling& tiling, const Place& input, const std::optional<Place>& weights,
+                 const Tiling& tiling, const Place& input, const float* weights,
                  const Destination& to) {
   const int64_t channels = input.shape()[1];
   std::vector<Interval> parts = split_windows(planner, tiling, to);
   planner.add_step(name, [=, &tiling, parts = std::move(parts)](const Frame& frame) {
     frame.pool.for_each(std::ssize(parts), [&](int64_t part, int /*thread*/) {
       run_windows({kind, tiling.range(parts[part]), tiling.runs.data(), channels,
-                   frame.floats(input), frame.floats(to.output),
-                   weights ? frame.floats(*weights) : nullptr, to.bias_at(frame), &to.epilogue,
-                   to.residual_at(frame)});
+                   frame.floats(input), frame.floats(to.output), weights, to.bias_at(frame),
+                   &to.epilogue, to.residual_at(frame)});
     });
   });
 }
@@ -96,14 +96,13 @@ void plan_depthwise(Planner& planner, const std::string& name, const prim::Convo
   padded[0] = round_up(op.groups, planner.machine().simd.lanes);
   SmallDims taps_first = row_major_order(std::ssize(padded));
   std::ranges::rotate(taps_first, taps_first.begin() + 1);
-  const float* packed =
+  const float* weights =
       planner.packed_floats(operands[1], {"depthwise"}, product(padded), [&](float* memory) {
         const Tensor weight = evaluate_constant(planner.graph(), operands[1]);
         StridedCopy(Layout::dense(padded, taps_first).slice(0, 0, op.groups), Layout::of(weight),
                     sizeof(float))
             .run(memory, weight.data());
       });
-  const Place weights = planner.constant(packed, product(padded));
   add_windows(
       planner, name, WindowOp::Depthwise,
       planner.tilings().of_windows(op.windows, input.layout, to.output.layout, KOrder::Taps), input,
@@ -145,7 +144,7 @@ void plan(Planner& planner, const prim::Pool& op, const Group& group) {
   add_windows(planner, name, is_max ? WindowOp::Max : WindowOp::Mean,
               planner.tilings().of_windows(op.windows, input.layout, to.output.layout, KOrder::Taps,
                                            op.kind == prim::Pool::PaddedMean),
-              input, std::nullopt, to);
+              input, nullptr, to);
 }
 
 }  // namespace taper::cpu

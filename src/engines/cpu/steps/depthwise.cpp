@@ -125,13 +125,13 @@ PackedMatrices pack_filters(Planner& planner, NodeId id) {
     }
   };
   const float* packed = planner.packed_floats(id, {"channel blocks"}, panels.floats(), pack);
-  return {panels, planner.constant(packed, panels.floats()), packed};
+  return {panels, {packed}};
 }
 
 /// The convolution that fills the channel blocks.
 struct Feeder {
   PackedMatrices weights;
-  Place bias;
+  Address bias;
   Epilogue clamp;
   std::optional<prim::Unary::Kind> activation;
   std::vector<const Tiling*> strips;
@@ -199,7 +199,7 @@ struct DepthwiseStep {
       return;
     }
     const Panels& panels = feeder->weights.panels;
-    const float* weights = frame.floats(feeder->weights.place);
+    const float* weights = frame.floats(feeder->weights.address);
     gemm_microkernel({.tiles = feeder->strips[strip]->tiles,
                       .runs = feeder->strips[strip]->runs.data(),
                       .k_range = {0, panels.k()},
@@ -224,7 +224,7 @@ struct DepthwiseStep {
                           .column_step = blocking.across().stride,
                           .taps = taps,
                           .group_channels = group_channels,
-                          .weights = frame.floats(filters.place) + filters.panels.offset(block),
+                          .weights = frame.floats(filters.address) + filters.panels.offset(block),
                           .bias = to.bias_at(frame, channels.begin),
                           .channels = channels.size(),
                           .rows = rows.size(),
@@ -241,7 +241,7 @@ Feeder plan_feeder(Planner& planner, const Group& group, const DirectInput& inpu
   const Node& node = planner.graph()[group.head()];
   Feeder feeder{pack_matrices(planner, node.operands[1], {1, input.order},
                               with_block_width(planner.machine().simd)),
-                planner.contiguous(node.operands[2]),
+                planner.contiguous_address(node.operands[2]),
                 {group.epilogue.low, group.epilogue.high},
                 group.epilogue.activation,
                 {}};
@@ -320,6 +320,7 @@ void plan_channel_blocks(Planner& planner, const std::string& name, const Group&
     input = with_channels_last(planner, operands[0]);
   }
   std::vector<int32_t> taps;
+  taps.reserve(blocking.down().size * blocking.across().size);
   for (int64_t y = 0; y < blocking.down().span(); y += blocking.down().dilation) {
     for (int64_t x = 0; x < blocking.across().span(); x += blocking.across().dilation)
       taps.push_back(

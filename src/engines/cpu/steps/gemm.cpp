@@ -101,7 +101,7 @@ int64_t count_k_splits(const Machine& machine, const Tiling& tiling, const Panel
 
 struct GemmStep {
   const Tiling* tiling;
-  Place input;
+  Address input;
   PackedMatrices weights;
   std::vector<BatchItem> batch;
   Destination to;
@@ -114,7 +114,7 @@ struct GemmStep {
   Operands operands(const Frame& frame, int64_t task) const {
     const Panels& panels = weights.panels;
     const BatchItem& item = batch[task / blocking.count()];
-    const float* packed = frame.floats(weights.place) + (item.matrix * panels.floats());
+    const float* packed = frame.floats(weights.address) + (item.matrix * panels.floats());
     return {frame.floats(input) + item.input,
             packed,
             frame.floats(to.output) + item.output,
@@ -231,14 +231,15 @@ Destination::Destination(Planner& planner, const Group& group, std::optional<Nod
     output = planner.move_into_concat(group.result());
   } else {
     output = planner.allocate(graph[group.result()].type.dtype, planner.shape(group.head()), order);
-    planner.define(group.result(), output.with(Layout::dense(planner.shape(group.result()),
-                                                             order_for(group.result()))));
+    const SmallDims shape = planner.shape(group.result());
+    planner.define(group.result(),
+                   shape == output.shape() ? output : output.with(Layout::contiguous(shape)));
   }
-  if (bias_node && !group.quantizer) bias = planner.contiguous(*bias_node);
+  if (bias_node && !group.quantizer) bias = planner.contiguous_address(*bias_node);
   if (!group.residual) return;
   const NodeId stored =
       group.sum_quantizer ? planner.graph()[*group.residual].operands[0] : *group.residual;
-  residual = planner.dense(stored, order_for(stored));
+  residual = Address::of(planner.dense(stored, order_for(stored)));
 }
 
 PackedMatrices pack_matrices(Planner& planner, NodeId id, const WeightOrder& order,
@@ -261,7 +262,7 @@ PackedMatrices pack_matrices(Planner& planner, NodeId id, const WeightOrder& ord
                leading_offsets(stored, batch_axes), static_cast<const float*>(weight.data()),
                memory, planner.pool());
     });
-    return {panels, planner.constant(packed, floats), packed};
+    return {panels, {packed}};
   }
   const Place source = planner.place(id);
   const Place packed = planner.allocate_floats(floats);
@@ -272,7 +273,7 @@ PackedMatrices pack_matrices(Planner& planner, NodeId id, const WeightOrder& ord
                      pack_all(packer, offsets, static_cast<const float*>(frame.base(source)),
                               frame.floats(packed), frame.pool);
                    });
-  return {panels, packed};
+  return {panels, Address::of(packed)};
 }
 
 void add_gemm(Planner& planner, const std::string& name, const Tiling& tiling, const Place& input,
@@ -282,7 +283,8 @@ void add_gemm(Planner& planner, const std::string& name, const Tiling& tiling, c
   Blocking blocking = choose_blocking(machine, tiling, panels, std::ssize(batch));
   const int64_t splits = count_k_splits(machine, tiling, panels, std::ssize(batch), blocking);
   const CacheBlock block{blocking.k, panels_at_once(machine, panels, blocking.k)};
-  GemmStep step{&tiling, input, weights, std::move(batch), to, std::move(blocking), block};
+  GemmStep step{&tiling, Address::of(input),  weights, std::move(batch),
+                to,      std::move(blocking), block};
   if (splits > 1) {
     const Place partial = planner.allocate(
         DType::Float32, {splits - 1, extent(to.output.shape(), to.output.strides())}, {0, 1});

@@ -16,8 +16,8 @@ struct Destination {
   /// In the shape of the group's head.
   Place output;
   Epilogue epilogue;
-  std::optional<Place> bias;
-  std::optional<Place> residual;
+  std::optional<Address> bias;
+  std::optional<Address> residual;
 
   /// Allocates the result with the head's axes nested in `order`.
   Destination(Planner& planner, const Group& group, std::optional<NodeId> bias_node,
@@ -39,8 +39,10 @@ struct Destination {
 /// Right-hand matrices of one shape, packed one after another.
 struct PackedMatrices {
   Panels panels;
-  Place place;
-  const float* constant = nullptr;  ///< Their address, if they were packed while planning.
+  Address address;
+
+  /// Null unless they were packed while planning.
+  const float* constant() const { return static_cast<const float*>(address.constant); }
 };
 
 /// How a weight is seen as [batch..., K..., columns].

@@ -35,16 +35,15 @@ struct Rows {
 
 /// Adds a step that calls `kernel(frame, input row, output row)`.
 void add_float_rows(Planner& planner, std::string_view name, const Rows& rows, const auto& kernel) {
-  planner.add_step(planner.label("{} {}", name, rows.input.shape()), [=, count = rows.count()](
-                                                                         const Frame& frame) {
-    frame.for_each_range(count, 2 * rows.length, [&](Interval range, int /*thread*/) {
-      for (int64_t at = range.begin * rows.length; at < range.end * rows.length;
-           at += rows.length) {
-        kernel(frame, frame.floats(rows.input) + at,
-               std::span(frame.floats(rows.output) + at, rows.length));
-      }
-    });
-  });
+  planner.add_step(
+      planner.label("{} {}", name, rows.input.shape()),
+      [kernel, input = Address::of(rows.input), output = Address::of(rows.output),
+       length = rows.length, count = rows.count()](const Frame& frame) {
+        frame.for_each_range(count, 2 * length, [&](Interval range, int /*thread*/) {
+          for (int64_t at = range.begin * length; at < range.end * length; at += length)
+            kernel(frame, frame.floats(input) + at, std::span(frame.floats(output) + at, length));
+        });
+      });
 }
 
 /// The same for any dtype. `kernel(row, spare, store)` gets the row as doubles or as int64, and
@@ -233,8 +232,8 @@ void plan(Planner& planner, const prim::Softmax& op, const Group& group) {
 
 void plan(Planner& planner, const prim::Norm& op, const Group& group) {
   const Node& node = planner.graph()[group.head()];
-  const Place scale = planner.contiguous(node.operands[1]);
-  const Place shift = planner.contiguous(node.operands[2]);
+  const Address scale = planner.contiguous_address(node.operands[1]);
+  const Address shift = planner.contiguous_address(node.operands[2]);
   add_float_rows(planner, op.centered ? "layer norm" : "rms norm",
                  Rows(planner, group, {node.type.rank() - 1}),
                  [=](const Frame& frame, const float* x, std::span<float> out) {

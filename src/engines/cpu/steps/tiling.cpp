@@ -43,7 +43,13 @@ std::vector<Band> bands_of(const Window& window, int64_t input_size, int64_t out
   return bands;
 }
 
-/// Cuts a region, which is a box of pixels, into tiles, in the order of their outputs.
+/// What a tile costs. One of fewer than three rows waits for weights rather than for arithmetic.
+int64_t work_of(const Tiling::Region& region, int64_t rows) {
+  return (1 + region.k) * std::max<int64_t>(rows, 3);
+}
+
+/// Cuts a region, which is a box of pixels, into tiles, in the order of their outputs. Tiles of
+/// nearly equal heights are quicker than full ones followed by a very low one.
 class TileCutter {
  public:
   struct Axis {
@@ -53,47 +59,54 @@ class TileCutter {
     int64_t index = 0;
   };
 
-  /// `first` has all but the rows of a tile. The axes go from the innermost outwards.
-  TileCutter(const Tile& first, int64_t input, int64_t output,
+  /// `common` has all but the rows of a tile. The axes go from the innermost outwards.
+  TileCutter(const Tile& common, int64_t input, int64_t output,
              const std::array<Axis, kMostAxes>& axes)
-      : tile_(first), input_(input), output_(output), axes_(axes) {
+      : common_(common), input_(input), output_(output), axes_(axes) {
     for (const Axis& axis : axes) pixels_ *= axis.count;
     left_ = count_ = ceil_div(pixels_, kTileRows);
     if (count_ == 0) return;
     least_rows_ = pixels_ / count_;
     spare_rows_ = pixels_ % count_;
-    cut();
+    for (int64_t row = 0; row < kTileRows; ++row) {
+      common_.input[row] = static_cast<int32_t>(row * axes[0].input_step);
+      common_.output[row] = static_cast<int32_t>(row * axes[0].output_step);
+    }
   }
 
   int64_t pixels() const { return pixels_; }
   int64_t tiles_left() const { return left_; }
-  /// Where the next tile lies among all others.
-  int32_t position() const { return tile_.output[tile_.rows / 2]; }
+  int64_t work(const Tiling& tiling) const {
+    const Tiling::Region& region = tiling.regions[common_.region];
+    return (spare_rows_ * work_of(region, least_rows_ + 1)) +
+           ((count_ - spare_rows_) * work_of(region, least_rows_));
+  }
+  /// About where the middle of the next tile lies among all outputs.
+  int64_t position() const { return output_ + common_.output[kTileRows / 2]; }
 
   /// Appends one tile, and then those that lie before `limit`.
   void append_to(std::vector<Tile>& tiles, int64_t limit) {
-    while (true) {
-      tiles.push_back(tile_);
-      if (--left_ == 0) return;
-      cut();
-      if (position() > limit) return;
-    }
+    cut(tiles.emplace_back(common_));
+    while (left_ > 0 && position() <= limit) cut(tiles.emplace_back(common_));
   }
 
  private:
-  /// Tiles of nearly equal heights are quicker than full ones followed by a very low one.
-  void cut() {
+  void cut(Tile& tile) {
+    --left_;
     owed_rows_ += spare_rows_;
     const bool is_taller = owed_rows_ >= count_;
     if (is_taller) owed_rows_ -= count_;
     const int64_t rows = least_rows_ + (is_taller ? 1 : 0);
-    tile_.rows = static_cast<int32_t>(rows);
+    tile.rows = static_cast<int32_t>(rows);
     Axis& inner = axes_[0];
     if (inner.index + kTileRows < inner.count) {
       // A loop of a known length is several times as quick. Kernels ignore the rows past the last.
+      const auto input = static_cast<int32_t>(input_);
+      const auto output = static_cast<int32_t>(output_);
+#pragma GCC unroll 8
       for (int64_t row = 0; row < kTileRows; ++row) {
-        tile_.input[row] = static_cast<int32_t>(input_ + (row * inner.input_step));
-        tile_.output[row] = static_cast<int32_t>(output_ + (row * inner.output_step));
+        tile.input[row] += input;
+        tile.output[row] += output;
       }
       inner.index += rows;
       input_ += rows * inner.input_step;
@@ -101,8 +114,8 @@ class TileCutter {
       return;
     }
     for (int64_t row = 0; row < rows; ++row, advance()) {
-      tile_.input[row] = static_cast<int32_t>(input_);
-      tile_.output[row] = static_cast<int32_t>(output_);
+      tile.input[row] = static_cast<int32_t>(input_);
+      tile.output[row] = static_cast<int32_t>(output_);
     }
   }
 
@@ -117,7 +130,7 @@ class TileCutter {
     }
   }
 
-  Tile tile_;
+  Tile common_;  ///< Its rows are the offsets of neighbors along the innermost axis.
   int64_t input_;
   int64_t output_;
   std::array<Axis, kMostAxes> axes_;
@@ -151,6 +164,7 @@ void add_tiles(Tiling& tiling, std::span<TileCutter> cutters) {
   int64_t count = 0;
   for (TileCutter& cutter : cutters) {
     tiling.rows += cutter.pixels();
+    tiling.work += cutter.work(tiling);
     count += cutter.tiles_left();
     if (cutter.tiles_left() > 0) heap.push_back(&cutter);
   }
@@ -183,7 +197,10 @@ Tiling tile_matrix(int64_t rows, int64_t k, int64_t input_stride, int64_t output
   Tiling tiling;
   tiling.runs.push_back({0, 0, static_cast<int32_t>(k)});
   TileCutter cutter(add_region(tiling, 0, 1), 0, 0, {{{rows, input_stride, output_stride}}});
-  add_tiles(tiling, {&cutter, 1});
+  tiling.rows = rows;
+  tiling.work = cutter.work(tiling);
+  tiling.tiles.reserve(cutter.tiles_left());
+  if (rows > 0) cutter.append_to(tiling.tiles, INT64_MAX);
   return tiling;
 }
 
@@ -234,6 +251,8 @@ class WindowTiler {
         tiling_.taps.push_back((band.taps.begin * (window.size + 1)) + band.taps.end);
     }
     cutters_.reserve(regions);
+    taps_.reserve(std::min(all_taps_, static_cast<int64_t>(runs)));
+    tiling_.runs.reserve(static_cast<size_t>(order_ == KOrder::TapsThenChannels ? runs / 2 : runs));
     tiling_.regions.reserve(regions);
     choose_band(0);
     add_tiles(tiling_, cutters_);
@@ -251,11 +270,14 @@ class WindowTiler {
 
   /// Offsets count from the first tap inside the image.
   void list_taps(size_t axis, int64_t offset, int64_t number) {
-    if (axis == windows_.size())
-      return taps_.push_back({static_cast<int32_t>(offset), static_cast<int32_t>(number), 1});
     const Window& window = windows_[axis];
     for (int64_t tap = chosen_[axis]->taps.begin; tap < chosen_[axis]->taps.end; ++tap) {
-      list_taps(axis + 1, offset, (number * window.size) + tap);
+      const int64_t own = (number * window.size) + tap;
+      if (axis + 1 < windows_.size()) {
+        list_taps(axis + 1, offset, own);
+      } else {
+        taps_.push_back({static_cast<int32_t>(offset), static_cast<int32_t>(own), 1});
+      }
       offset += window.dilation * input_.strides[axis + 2];
     }
   }
@@ -334,21 +356,18 @@ class WindowTiler {
 
 std::vector<Interval> Tiling::split(int64_t parts) const {
   if (parts == 1) return {{0, std::ssize(tiles)}};
-  // A tile with fewer rows than this waits for weights rather than for multiplications.
-  static constexpr int32_t kCheapestRows = 3;
-  const auto work_of = [&](const Tile& tile) {
-    return (1 + regions[tile.region].k) * std::max(tile.rows, kCheapestRows);
-  };
-  int64_t total = 0;
-  for (const Tile& tile : tiles) total += work_of(tile);
-
+  const auto cost = [&](const Tile& tile) { return work_of(regions[tile.region], tile.rows); };
   std::vector<Interval> ranges;
   ranges.reserve(std::min(parts, std::ssize(tiles)));
   for (int64_t part = 0, end = 0, done = 0; part < parts; ++part) {
     const int64_t begin = end;
-    const int64_t target = even_share(total, parts, part).end;
-    while (end < std::ssize(tiles) && 2 * (target - done) >= work_of(tiles[end]))
-      done += work_of(tiles[end++]);
+    const int64_t target = even_share(work, parts, part).end;
+    if (regions.size() == 1 || part + 1 == parts) {
+      end = even_share(std::ssize(tiles), parts, part).end;
+    } else {
+      while (end < std::ssize(tiles) && 2 * (target - done) >= cost(tiles[end]))
+        done += cost(tiles[end++]);
+    }
     if (end > begin) ranges.push_back({begin, end});
   }
   return ranges;
@@ -357,10 +376,10 @@ std::vector<Interval> Tiling::split(int64_t parts) const {
 template <typename Make>
 const Tiling& Tilings::find_or_make(const Key& key, const Make& make) {
   // Layers of one geometry lie close together, and a long search would make planning quadratic.
-  constexpr int kMostTried = 32;
+  constexpr int kMostTried = 16;
   auto known = all_.begin();
   for (int tried = 0; known != all_.end() && tried < kMostTried; ++known, ++tried) {
-    if (known->first == key) return known->second;
+    if (known->first[0] == key[0] && known->first == key) return known->second;
   }
   const Tiling& made = all_.emplace_front(key, make()).second;
   bytes_ += static_cast<int64_t>(sizeof(all_.front()) + (made.tiles.size() * sizeof(Tile)) +

@@ -20,6 +20,7 @@ struct Tiling {
   std::vector<Run> runs;
   std::vector<Region> regions;
   int64_t rows = 0;
+  int64_t work = 0;  ///< Of all tiles, as `split` counts it.
   /// Of one layer, tilings with equal `taps` have the same ranges of K in the same regions.
   SmallDims taps;
 

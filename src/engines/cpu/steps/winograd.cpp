@@ -33,7 +33,7 @@ PackedMatrices pack_taps(Planner& planner, NodeId filter) {
 const float* channel_gains(Planner& planner, NodeId filter, const PackedMatrices& taps) {
   const int64_t inputs = planner.shape(filter)[1];
   return planner.packed_floats(filter, {"gains"}, inputs, [&](float* gains) {
-    measure_gains(taps.panels, taps.constant, std::span(gains, inputs));
+    measure_gains(taps.panels, taps.constant(), std::span(gains, inputs));
   });
 }
 
@@ -42,7 +42,7 @@ const float* transform_filter(Planner& planner, NodeId filter, const PackedMatri
   return planner.packed_floats(
       filter, {"winograd"}, kPatchPoints * panels.floats(), [&](float* points) {
         planner.pool().for_each(panels.count(), [&](int64_t panel, int /*thread*/) {
-          winograd_weights(taps.constant + taps.panels.offset(panel),
+          winograd_weights(taps.constant() + taps.panels.offset(panel),
                            panels.k() * panels.width(panel), points + panels.offset(panel),
                            panels.floats());
         });
@@ -66,7 +66,7 @@ class DirectPatch {
  public:
   DirectPatch(Planner& planner, const PackedMatrices& taps, int64_t inputs, int64_t pixel_stride,
               const Layout& output)
-      : panels_(taps.panels), taps_(taps.constant) {
+      : panels_(taps.panels), taps_(taps.constant()) {
     constexpr std::array<prim::Window, 2> kWindows = {{{.size = 3}, {.size = 3}}};
     const auto last = [&](int64_t axis) { return ((output.shape[axis] - 1) % kPatchOutputs) + 1; };
     for (size_t next = 0; const int64_t rows : {kPatchOutputs, last(2)}) {

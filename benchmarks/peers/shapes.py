@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 import taper
+import telemetry
 import torch
 import torchvision
-from peers import telemetry
 from torch import nn
 from torch.export import Dim
 
