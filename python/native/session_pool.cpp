@@ -19,8 +19,15 @@ SessionPool::SessionPool(const Program& program, const SessionOptions& options) 
 }
 
 SessionPool::Entry& SessionPool::choose() {
-  Entry& least_used = *std::ranges::min_element(entries_, {}, &Entry::users);
-  if (least_used.users == 0 || spare_ == 0) return least_used;
+  // Two threads that each held one session and waited for the other's would never go on.
+  const auto is_mine = [](const Entry& entry) {
+    return entry.users.contains(std::this_thread::get_id());
+  };
+  if (const auto mine = std::ranges::find_if(entries_, is_mine); mine != entries_.end())
+    return *mine;  // It refuses a call within a call.
+  Entry& least_used = *std::ranges::min_element(
+      entries_, {}, [](const Entry& entry) { return entry.users.size(); });
+  if (least_used.users.empty() || spare_ == 0) return least_used;
   const Session& original = first();
   std::optional<Session> spawned;
   --spare_;

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <deque>
+#include <set>
+#include <thread>
 
 #include "taper/runtime.h"
 
@@ -14,17 +16,19 @@ namespace taper::python {
 class SessionPool {
   struct Entry {
     Session session;
-    int users = 0;
+    std::multiset<std::thread::id> users = {};
   };
 
  public:
   /// The use of one session. Make and destroy it with the GIL.
   class Lease {
    public:
-    explicit Lease(SessionPool& pool) : entry_(pool.choose()) { ++entry_.users; }
+    explicit Lease(SessionPool& pool) : entry_(pool.choose()) {
+      entry_.users.insert(std::this_thread::get_id());
+    }
     Lease(const Lease&) = delete;
     Lease& operator=(const Lease&) = delete;
-    ~Lease() { --entry_.users; }
+    ~Lease() { entry_.users.erase(entry_.users.find(std::this_thread::get_id())); }
 
     Session& session() const { return entry_.session; }
 

@@ -1,7 +1,7 @@
 """A loaded program and its sessions, which a model and its methods share."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -14,6 +14,7 @@ from taper._compile import Compiled, weights_of
 from taper._errors import FileError, InvalidArgumentError
 from taper._files import PathLike
 from taper._operators import Kernel, adapt_kernel
+from taper._sparse import SparseArray
 
 Contents: TypeAlias = bytes | bytearray | memoryview
 File: TypeAlias = PathLike | Contents
@@ -26,7 +27,7 @@ class Options:
     precision: str
     verify: bool
     loop_limit: int | None
-    operators: Mapping[str, Kernel]
+    operator_names: tuple[str, ...]
 
 
 class _OnDisk:
@@ -71,8 +72,10 @@ class Loaded:
     def __init__(self, program: File, weights: File | Sequence[File], options: Options) -> None:
         self.options = options
         self.seed: int | None = None
+        self.kernels: dict[str, Kernel] = {}
+        """By name. They come later, since in a pickle they may refer to this."""
         # The native side borrows these, so that a kernel which refers to its model is collected.
-        self._kernels = {name: adapt_kernel(name, f) for name, f in options.operators.items()}
+        self._adapters = {name: adapt_kernel(name, self.kernels) for name in options.operator_names}
         is_one = _is_path(weights) or as_buffer(weights) is not None
         files: list[Any] = [program, *([weights] if is_one else weights)]  # type: ignore[misc]
         self._on_disk: _OnDisk | None = None
@@ -89,7 +92,7 @@ class Loaded:
             options.precision,
             options.verify,
             options.loop_limit,
-            self._kernels,
+            self._adapters,
         )
         self.runner = _native.Runner(self.native)
         self.methods = self.native.methods()
@@ -115,10 +118,14 @@ class Loaded:
 
     def __reduce__(self) -> tuple[Any, ...]:
         *weights, program = self.native.contents()
-        return Loaded, (program, weights, self.options), (self.runner.snapshot(), self.seed)
+        state = {name: SparseArray.of(array) for name, array in self.runner.snapshot().items()}
+        return Loaded, (program, weights, self.options), (state, self.seed, dict(self.kernels))
 
-    def __setstate__(self, state: tuple[dict[str, Array], int | None]) -> None:
-        snapshot, seed = state
-        self.runner.restore(snapshot)
+    def __setstate__(
+        self, pickled: tuple[dict[str, SparseArray], int | None, dict[str, Kernel]]
+    ) -> None:
+        state, seed, kernels = pickled
+        self.kernels.update(kernels)
+        self.runner.restore({name: sparse.dense() for name, sparse in state.items()})
         if seed is not None:
             self.set_seed(seed)

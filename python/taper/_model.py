@@ -200,7 +200,8 @@ def _start_of(buffer: Any, shape: list[int]) -> Any:
     buffer = adopt(buffer, "a buffer")
     if list(buffer.shape) == shape:
         return buffer
-    return buffer.reshape(-1)[: math.prod(shape)].reshape(shape)
+    flat = (buffer if is_torch(buffer) else np.asarray(buffer)).reshape(-1)
+    return flat[: math.prod(shape)].reshape(shape)
 
 
 def _as_state(name: str, value: Any) -> Array:
@@ -227,10 +228,14 @@ def load(
     """
     if precision not in ("fp32", "fp16"):
         raise InvalidArgumentError(f"the precision is {precision!r}, not 'fp32' or 'fp16'")
-    options = Options(
-        device or "", threads or 0, precision, verify, loop_limit, dict(operators or {})
-    )
-    model = Model(Loaded(program, weights, options))
+    kernels = dict(operators or {})
+    for name, kernel in kernels.items():
+        if not callable(kernel):
+            raise TypeError(f"the kernel of {name} is a {type(kernel).__name__}, and not callable")
+    options = Options(device or "", threads or 0, precision, verify, loop_limit, tuple(kernels))
+    loaded = Loaded(program, weights, options)
+    loaded.kernels.update(kernels)
+    model = Model(loaded)
     if seed is not None:
         model.seed(seed)
     return model

@@ -1,6 +1,6 @@
 """The caller's kernels for custom operators, as the native module calls them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,7 +14,10 @@ Kernel: TypeAlias = Callable[..., Any]
 def _to_numpy(argument: Any) -> Any:
     if isinstance(argument, list):
         return list(map(_to_numpy, argument))
-    return from_array(argument, as_torch=False) if isinstance(argument, np.ndarray) else argument
+    if isinstance(argument, np.ndarray):
+        argument = from_array(argument, as_torch=False)
+        argument.flags.writeable = False  # A write would be lost, and so must fail.
+    return argument
 
 
 def _leaves(result: Any) -> Iterator[Any]:
@@ -25,13 +28,13 @@ def _leaves(result: Any) -> Iterator[Any]:
         yield result
 
 
-def adapt_kernel(name: str, kernel: Kernel) -> Callable[[list[Any], list[str]], list[Array]]:
-    """From `kernel(*arguments)` to a function of the arguments and of its results' dtypes."""
-    if not callable(kernel):
-        raise TypeError(f"the kernel of {name} is a {type(kernel).__name__}, and not callable")
+def adapt_kernel(
+    name: str, kernels: Mapping[str, Kernel]
+) -> Callable[[list[Any], list[str]], list[Array]]:
+    """From `kernels[name](*arguments)` to a function of those and of the results' dtypes."""
 
     def call(arguments: list[Any], dtypes: list[str]) -> list[Array]:
-        results = list(_leaves(kernel(*map(_to_numpy, arguments))))
+        results = list(_leaves(kernels[name](*map(_to_numpy, arguments))))
         if len(results) != len(dtypes):
             raise InvalidArgumentError(
                 f"the kernel of {name} gave {len(results)} results, but {len(dtypes)} are expected"

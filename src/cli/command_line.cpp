@@ -121,9 +121,9 @@ void add_model_flags(CLI::App& command, ModelFlags& flags) {
   add_no_verify(command, flags.checksums);
   add_memory_limit(command);
   command
-      .add_option(
-          "--loop-limit", flags.loop_limit,
-          fmt::format("The passes that a call's loops may make (default: {})", kDefaultLoopLimit))
+      .add_option("--loop-limit", flags.loop_limit,
+                  fmt::format("The iterations that a call's loops may make (default: {})",
+                              kDefaultLoopLimit))
       ->check(CLI::PositiveNumber.description(""));
 }
 

@@ -2,6 +2,7 @@
 #include <ctime>
 
 #include "base/check.h"
+#include "base/escape.h"
 #include "cli/commands.h"
 #include "cli/model_flags.h"
 #include "cli/output_folder.h"
@@ -106,11 +107,15 @@ void note_differences(const std::vector<Call>& calls) {
   }
 }
 
-void print_outputs(const std::vector<Call>& calls) {
+void print_outputs(const std::vector<Call>& calls, const MethodInfo& method) {
   for (const Call& call : calls) {
     const std::string prefix = calls.size() > 1 ? call.archive.native() + ": " : "";
-    for (size_t k = 0; k < call.outputs.size(); ++k)
-      print_out("{}output{}: {}\n", prefix, k, summarize(call.outputs[k]));
+    for (size_t k = 0; k < call.outputs.size(); ++k) {
+      std::string label = fmt::format("output{}", k);
+      if (const std::string& name = method.outputs[k].name; name != label)
+        label += fmt::format(" ({})", escape_controls(name, ""));
+      print_out("{}{}: {}\n", prefix, label, summarize(call.outputs[k]));
+    }
   }
 }
 
@@ -168,7 +173,7 @@ void run_command(const RunFlags& flags) {
 
   if (!flags.output.empty()) write_outputs(flags.output, program, calls, inputs);
   write_recording(flags, recording, method.name);
-  if (flags.output.empty() && !flags.json) print_outputs(calls);
+  if (flags.output.empty() && !flags.json) print_outputs(calls, method);
   note_differences(calls);
   print_report(report, flags.json);
 }

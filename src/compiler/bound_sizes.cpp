@@ -169,7 +169,7 @@ void SizeBounder::require_all_used() const {
     throw Error(ErrorKind::InvalidArgument,
                 fmt::format("--max names '{}', which is no dynamic size", name), "",
                 names_.empty() ? "the model was exported with fixed sizes"
-                               : fmt::format("these vary: {}", fmt::join(names_, ", ")));
+                               : fmt::format("these are dynamic: {}", fmt::join(names_, ", ")));
   }
 }
 

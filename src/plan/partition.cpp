@@ -6,7 +6,8 @@
 namespace taper {
 
 std::vector<Partition> partition(const Graph& graph, const std::function<size_t(NodeId)>& target_of,
-                                 int64_t carried, std::optional<size_t> early_target) {
+                                 int64_t carried, std::optional<size_t> early_target,
+                                 bool ends_empty) {
   std::vector<Partition> parts(1);
   std::vector<std::vector<NodeId>> members(1);
   constexpr size_t kNowhere = SIZE_MAX;
@@ -21,6 +22,11 @@ std::vector<Partition> partition(const Graph& graph, const std::function<size_t(
     parts.back().target = target;
     members.back().push_back(id);
     part_of[id] = parts.size() - 1;
+  }
+
+  if (ends_empty) {
+    parts.emplace_back();
+    members.emplace_back();
   }
 
   std::vector<size_t> last_reader(graph.size());

@@ -25,8 +25,9 @@ struct Partition {
 /// Cuts a graph wherever the target changes. Constants go to each part that uses them. There is
 /// always a last part, whose outputs are the graph's. It carries the graph's last `carried`,
 /// except that a part of `early_target` carries those that it computes and that nothing needs
-/// after it.
+/// after it. If `ends_empty`, the last part has no nodes, and only hands the outputs on.
 std::vector<Partition> partition(const Graph& graph, const std::function<size_t(NodeId)>& target_of,
-                                 int64_t carried = 0, std::optional<size_t> early_target = {});
+                                 int64_t carried = 0, std::optional<size_t> early_target = {},
+                                 bool ends_empty = false);
 
 }  // namespace taper

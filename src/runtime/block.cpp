@@ -4,12 +4,11 @@
 
 #include "base/check.h"
 #include "graph/control.h"
+#include "graph/guessed_symbols.h"
 #include "passes/optimize.h"
 
 namespace taper {
 namespace {
-
-constexpr int64_t kDynamic = -1;
 
 /// A block keeps its latest plans while they take no more than this. That is hundreds of a
 /// transformer's, and few of those for large images, which have an entry for every six pixels.
@@ -25,8 +24,8 @@ constexpr size_t kMostCompiled = 64;
 Block::Block(Graph graph, int64_t carried, Environment& environment)
     : graph_(std::move(graph)), carried_(carried), environment_(environment) {
   for (const auto& [name, bounds] : symbols_in(graph_)) {
-    symbols_.push_back(
-        {name, bounds, &environment.sizes[name], environment.input_symbols.contains(name)});
+    symbols_.push_back({name, bounds, &environment.sizes[name],
+                        environment.input_symbols.contains(name), is_guessed_symbol(name)});
   }
   sizes_.resize(symbols_.size());
   if (symbols_.empty()) add_plan(true);
@@ -55,36 +54,56 @@ void Block::run(std::span<const void* const> inputs, std::span<void* const> outp
   plans_.front().compiled->run(plans_.front().plan, inputs, outputs, events);
 }
 
-std::shared_ptr<CompiledBlock> Block::compiled_with_dynamic_shapes() {
-  if (symbols_.empty() || !environment_.engines[0]->takes_dynamic_shapes()) return nullptr;
-  Dims key = sizes_;
-  for (size_t k = 0; k < key.size(); ++k) {
-    if (key[k] > 1 || !symbols_[k].is_of_input) key[k] = kDynamic;
+/// The sizes that one compilation serves. For each symbol, this has the value that it is fixed at,
+/// or `~k` if it stays dynamic and equal to symbol k, which is usually itself.
+///
+/// A guessed symbol is most likely a fixed size if it is at its bound, and the same size as another
+/// that has its value and bounds. Patterns such as attention match only once that is known.
+Dims Block::class_of_sizes() const {
+  Dims size_class = sizes_;
+  for (int64_t k = 0; k < std::ssize(symbols_); ++k) {
+    const Symbol& own = symbols_[k];
+    if (own.is_of_input && (sizes_[k] <= 1 || (own.is_guessed && sizes_[k] == own.bounds.max)))
+      continue;
+    const auto is_same = [&](int64_t other) {
+      return own.is_guessed && symbols_[other].is_guessed && sizes_[other] == sizes_[k] &&
+             symbols_[other].bounds == own.bounds;
+    };
+    int64_t first = own.is_of_input ? 0 : k;
+    while (first < k && !(symbols_[first].is_of_input && is_same(first))) ++first;
+    size_class[k] = ~first;
   }
-  if (const auto known = compiled_.find(key); known != compiled_.end()) return known->second;
+  return size_class;
+}
 
+/// Null if that fails. A fault that is not of symbolic sizes alone shows again in specializing.
+std::shared_ptr<CompiledBlock> Block::try_compiling(const Dims& size_class) const {
   Bindings narrowed;
-  for (size_t k = 0; const Symbol& symbol : symbols_) {
-    const int64_t value = key[k++];
-    if (!symbol.is_of_input) continue;
-    narrowed[symbol.name] =
-        value != kDynamic ? value
-                          : Size::symbol(symbol.name, intersect(symbol.bounds, {2, kUnbounded}));
+  for (size_t k = 0; k < symbols_.size(); ++k) {
+    if (!symbols_[k].is_of_input) continue;
+    Size& size = narrowed[symbols_[k].name] = size_class[k];
+    if (size_class[k] >= 0) continue;
+    const Symbol& first = symbols_[~size_class[k]];
+    size = Size::symbol(first.name, intersect(first.bounds, {2, kUnbounded}));
   }
-  std::shared_ptr<CompiledBlock> compiled;
   try {
-    compiled = std::make_shared<CompiledBlock>(optimize(specialize(graph_, narrowed)), carried_,
-                                               environment_.engines);
+    return std::make_shared<CompiledBlock>(optimize(specialize(graph_, narrowed)), carried_,
+                                           environment_.engines);
   } catch (const Error& error) {
-    // Any fault that is not of symbolic sizes alone shows again when the graph is specialized.
     if (error.kind() == ErrorKind::Cancelled) throw;
+    return nullptr;
   }
-  if (compiled_.size() == kMostCompiled) compiled_.clear();
-  return compiled_[key] = compiled;
 }
 
 void Block::add_plan(bool profiled) {
-  std::shared_ptr<CompiledBlock> compiled = compiled_with_dynamic_shapes();
+  const Dims size_class = class_of_sizes();
+  const bool stays_symbolic = !symbols_.empty() && environment_.engines[0]->takes_dynamic_shapes();
+  std::shared_ptr<CompiledBlock> symbolic;
+  if (stays_symbolic) {
+    const auto known = compiled_.find(size_class);
+    symbolic = known != compiled_.end() ? known->second : try_compiling(size_class);
+  }
+  std::shared_ptr<CompiledBlock> compiled = symbolic;
   std::optional<CompiledBlock::Plan> plan;
   if (compiled != nullptr) plan = compiled->plan(environment_.sizes, profiled);
   if (!plan) {
@@ -92,6 +111,11 @@ void Block::add_plan(bool profiled) {
         symbols_.empty() ? std::move(graph_) : optimize(specialize(graph_, environment_.sizes)),
         carried_, environment_.engines);
     plan = compiled->plan(environment_.sizes, profiled);
+  }
+  // Only now is a failure known to be of symbolic sizes, and not a passing lack of memory.
+  if (stays_symbolic && !compiled_.contains(size_class)) {
+    if (compiled_.size() == kMostCompiled) compiled_.clear();
+    compiled_[size_class] = symbolic;
   }
 
   int64_t footprint = 0;

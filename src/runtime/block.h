@@ -49,6 +49,7 @@ class Block {
     Bounds bounds;
     const Size* value;
     bool is_of_input;
+    bool is_guessed;
   };
 
   struct CachedPlan {
@@ -59,7 +60,8 @@ class Block {
     int64_t footprint;
   };
 
-  std::shared_ptr<CompiledBlock> compiled_with_dynamic_shapes();
+  Dims class_of_sizes() const;
+  std::shared_ptr<CompiledBlock> try_compiling(const Dims& size_class) const;
   void add_plan(bool profiled);
   void forget(std::list<CachedPlan>::iterator plan);
 
@@ -68,8 +70,7 @@ class Block {
   Environment& environment_;
   std::vector<Symbol> symbols_;
   Dims sizes_;  ///< Their latest values.
-  /// By the values of the symbols, where `kDynamic` stands for those that stay symbols. Null where
-  /// the graph needs fixed sizes.
+  /// By `class_of_sizes`. Null where the graph needs fixed sizes.
   std::map<Dims, std::shared_ptr<CompiledBlock>> compiled_;
   std::list<CachedPlan> plans_;  ///< Latest first.
   std::map<Dims, std::list<CachedPlan>::iterator> plans_by_sizes_;

@@ -54,14 +54,19 @@ CompiledBlock::CompiledBlock(Graph graph, int64_t carried, const Engines& engine
   const auto target_of = [&](NodeId id) {
     return chosen[id] + (is_shape_only[id] ? engines.size() : 0);
   };
-  const std::vector<Partition> parts =
-      partition(graph_, target_of, carried,
-                engines[0]->has_own_memory() ? std::optional<size_t>(0) : std::nullopt);
+  // The last segment writes the caller's outputs, and so runs in every call.
+  const auto last_computed = std::ranges::find_if(chosen.rbegin(), chosen.rend(),
+                                                  [](int64_t engine) { return engine >= 0; });
+  const bool ends_shape_only =
+      last_computed != chosen.rend() && is_shape_only[chosen.rend() - last_computed - 1];
+  const std::vector<Partition> parts = partition(
+      graph_, target_of, carried,
+      engines[0]->has_own_memory() ? std::optional<size_t>(0) : std::nullopt, ends_shape_only);
   std::map<NodeId, size_t> buffer_of;
   for (int64_t k = 0; const Partition& part : parts) {
     Engine& engine = *engines[part.target % engines.size()];
     const bool is_last = &part == &parts.back();
-    const bool runs_once = part.target >= engines.size() && !is_last;
+    const bool runs_once = part.target >= engines.size();
     shape_only_count_ += runs_once ? 1 : 0;
     // A graph without nodes still has an engine copy its outputs.
     if (!runs_once)

@@ -43,6 +43,37 @@ std::vector<NodeId> find_prologue(const Graph& graph) {
   return std::ranges::any_of(roots, binds) ? prologue : std::vector<NodeId>();
 }
 
+/// In-place updates of what is carried, and all that follows from them, as far as no terminator or
+/// effect needs them. They wait for the last block, since any earlier one would copy a whole KV
+/// cache to update it.
+std::vector<bool> find_deferred(const Graph& graph, int64_t carried) {
+  std::vector<bool> holds_carried(graph.size());
+  for (const NodeId id : std::span(graph.inputs).last(carried)) holds_carried[id] = true;
+  std::vector<bool> deferred(graph.size());
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    const Node& node = graph[id];
+    const bool updates = node.op.is<prim::Update, prim::Scatter>();
+    if ((updates || node.op.is_view()) && holds_carried[node.operands[0]]) holds_carried[id] = true;
+    deferred[id] =
+        (updates && holds_carried[id]) ||
+        std::ranges::any_of(node.operands, [&](NodeId operand) { return deferred[operand]; });
+  }
+  std::vector<NodeId> needed;
+  std::vector<NodeId> effects_so_far;
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    if (graph[id].op.is_effect()) effects_so_far.push_back(id);
+    if (!is_terminator(graph[id])) continue;
+    needed.push_back(id);
+    std::ranges::move(std::exchange(effects_so_far, {}), std::back_inserter(needed));
+  }
+  for (const NodeId id : ancestors(graph, needed)) deferred[id] = false;
+  // A result stays with the node that it is of.
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    if (graph[id].op.is<prim::Result>()) deferred[id] = deferred[graph[id].operands[0]];
+  }
+  return deferred;
+}
+
 int64_t bytes_in(const FixedType& type) { return product(type.shape) * element_size(type.dtype); }
 
 [[noreturn]] void refuse_endless(const Environment& environment) {
@@ -96,6 +127,10 @@ Interpreter::Interpreter(Graph graph, int64_t carried, Environment& environment)
     if (is_terminator(graph_[id])) order.push_back(id);
   }
   std::ranges::set_difference(identity_order(graph_.size()), prologue, std::back_inserter(order));
+  if (std::ranges::any_of(graph_.nodes, is_terminator)) {
+    const std::vector<bool> deferred = find_deferred(graph_, carried);
+    std::ranges::stable_partition(order, [&](NodeId id) { return !deferred[id]; });
+  }
 
   std::map<NodeId, Instruction*> ended_by;
   for (const NodeId id : order) {
@@ -117,6 +152,8 @@ Interpreter::Interpreter(Graph graph, int64_t carried, Environment& environment)
       block_of[id] = std::ssize(instructions_) - 1;
     }
   }
+
+  std::ranges::sort(members.back());
 
   // Backwards, so that each block knows what the later ones need from it.
   instructions_.back().outputs = graph_.outputs;

@@ -313,7 +313,7 @@ def test_every_method_is_checked(files, source):
 def test_what_cannot_be_checked_is_refused(files, source):
     program = files / "portable.pte"
     assert "not from this source" in failure("check", program, "--against", source)
-    assert "against itself" in failure("check", program, "--device", "reference")
+    assert "with itself" in failure("check", program, "--device", "reference")
     np.save("y.npy", X)
     assert "needs the inputs" in failure("check", program, "--expect", "y.npy")
     noisy = export(Lambda(lambda _, x: x + torch.rand_like(x)), (X,), "noisy.pt2")

@@ -223,6 +223,11 @@ def test_a_record_gives_times_their_source_lines(made, name):
     assert {"body", "body.0", "head"} <= {row["name"] for row in method["by_module"] if row["ms"]}
 
 
+def test_a_record_fits_its_dump_where_state_starts_as_zeros():
+    module = Lambda(lambda m, x: m.total.add_(x.sum()).sin(), total=torch.zeros(300))
+    assert max(node_of(both_views(made_by_us(Path("m"), module))[1], "sin")["ms"]) > 0
+
+
 def test_the_events_of_xnnpack_become_nodes_of_their_delegates(made):
     events = events_of(made["xnnpack"].dump)
     inner = [event for event in events if event.is_delegated_op]

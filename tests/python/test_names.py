@@ -25,7 +25,7 @@ def compile_with(x, y, **options):
 
 def sizes_that_vary():
     message = failure("compile", "m.pte", "-o", "other.pte", "--max", "nothing=1")
-    names = message.split("these vary: ")[1].strip().split(", ")
+    names = message.split("these are dynamic: ")[1].strip().split(", ")
     return [name for name in names if "." not in name]
 
 

@@ -267,7 +267,7 @@ def test_a_dump_reaches_inside_the_payload(network, payload):
 
 def test_check_compares_a_payload_with_its_source_and_the_device_node_by_node(network, payload):
     taper("check", payload, "--against", network)
-    assert "held against itself" in failure("check", payload)
+    assert "compared with itself" in failure("check", payload)
     other = export(Network(), (X,), "other.pt2")
     assert "--device openvino" in taper("check", payload, "--against", other, status=1).stdout
     taper("check", network, "--device", "openvino", "--etdump", "m.etdump")

@@ -54,12 +54,12 @@ class Total(torch.nn.Module):
 
 @pytest.fixture(scope="module")
 def clipping():
-    return taper.compile(Lambda(lambda x: clip(x * 2) + 1), (torch.ones(3),))
+    return taper.compile(Lambda(lambda _, x: clip(x * 2) + 1), (torch.ones(3),))
 
 
 @pytest.fixture(scope="module")
 def doubling():
-    module = Lambda(lambda x: {"twice": x * 2, "sum": x.sum()})
+    module = Lambda(lambda _, x: {"twice": x * 2, "sum": x.sum()})
     return taper.compile(module, (torch.ones(3),), dynamic_shapes=(({0: Dim("rows", max=9)},),))
 
 
@@ -107,6 +107,18 @@ def test_a_pickle_is_whole_with_its_state_and_options(clipping):
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(clipper))(x * 5), [3, 3, 3])
 
 
+def test_a_cache_pickles_only_as_far_as_it_is_written():
+    cache = torch.zeros(1001, 1000)
+    module = Lambda(lambda m, x, at: m.cache.index_copy_(0, at, x).sum(0)[:2], cache=cache)
+    x = torch.ones(1, 1000)
+    model = taper.load(taper.compile(module, (x, torch.tensor([0]))))
+    model(x, torch.tensor([7]))
+    model(x, torch.tensor([1000]))
+    pickled = pickle.dumps(model)
+    assert len(pickled) < 40_000
+    assert pickle.loads(pickled)(x, torch.tensor([8])).tolist() == [3, 3]
+
+
 def test_dlpack_and_buffer_objects_are_inputs(doubling):
     class Foreign:
         def __init__(self, values):
@@ -120,7 +132,7 @@ def test_dlpack_and_buffer_objects_are_inputs(doubling):
         model(b"ab")
 
     values = array.array("f", [1, 2])
-    taper.load(taper.compile(Lambda(lambda x: x.add_(1).sum()), (torch.ones(2),)))(values)
+    taper.load(taper.compile(Lambda(lambda _, x: x.add_(1).sum()), (torch.ones(2),)))(values)
     assert list(values) == [2, 3]
 
 
@@ -168,9 +180,10 @@ def test_a_kernel_gets_every_kind_of_argument(backend):
         total = scales[0] * parts[0] + scales[1] * parts[1]
         return total * rows, total.argmax(1)
 
-    layer = torch.nn.Linear(4, 4)
-    module = Lambda(lambda x: mix([layer(x).relu(), x], None, x.shape[0], "fast", [0.5, 2.0]))
-    module.layer = layer
+    module = Lambda(
+        lambda m, x: mix([m.layer(x).relu(), x], None, x.shape[0], "fast", [0.5, 2.0]),
+        layer=torch.nn.Linear(4, 4),
+    )
     sizes = (({0: Dim("rows", min=2, max=9)},),)
     compiled = taper.compile(module, (torch.ones(3, 4),), dynamic_shapes=sizes, backend=backend)
     for device in "cpu", "vulkan", "openvino":
@@ -186,6 +199,7 @@ def test_a_kernels_faults_are_reported(clipping):
     assert "run_decompositions" in failure("run", clipping.path)
     for kernel, kind, complaint in [
         (lambda x, limit: 1 / 0, ZeroDivisionError, "division"),
+        (lambda x, limit: np.negative(x, out=x), ValueError, "read-only"),
         (lambda x, limit: x[:2], taper.InvalidArgumentError, r"gave float32\[2\] as result 0"),
         (lambda x, limit: (x, x), taper.InvalidArgumentError, "gave 2 results"),
     ]:
@@ -197,14 +211,20 @@ def test_a_kernels_faults_are_reported(clipping):
     assert "serving::clip" in str(model.profile(x))
 
 
-def test_a_kernel_that_refers_to_its_model_is_collected(clipping):
-    class Service:
-        def __init__(self):
-            self.model = taper.load(clipping, operators={"serving::clip": self.kernel})
+class Service:
+    def __init__(self, program):
+        self.model = taper.load(program, operators={"serving::clip": self.kernel})
 
-        def kernel(self, x, limit):
-            return x
+    def kernel(self, x, limit):
+        return self.model(x) if x[0] < 0 else x
 
-    alive = weakref.ref(Service())
+
+def test_a_kernel_may_refer_to_its_model_but_not_call_it(clipping):
+    x = np.ones(3, np.float32)
+    model = pickle.loads(pickle.dumps(Service(clipping).model))
+    assert model(x)[0] == 3
+    with pytest.raises(taper.InvalidArgumentError, match="in the middle of a call"):
+        model(-x)
+    alive = weakref.ref(Service(clipping))
     gc.collect()
     assert alive() is None

@@ -85,7 +85,7 @@ def test_wrong_bounds_are_refused():
     sizes = ({0: Dim("n", min=4, max=8)},)
     export(torch.nn.ReLU(), (torch.ones(5),), "m.pt2", dynamic_shapes=sizes)
     compile_with = ("compile", "m.pt2", "-o", "m.pte", "--max")
-    assert "these vary: input.0, s" in failure(*compile_with, "batch=8")
+    assert "these are dynamic: input.0, s" in failure(*compile_with, "batch=8")
     assert "exported for: from 4 to 8" in failure(*compile_with, "input.0=9")
     assert "exported for: from 4 to 8" in failure(*compile_with, "input.0=3")
     for text in ("input.0", "input.0=", "input.0=-1", "input.0=8k", "input.0=" + "9" * 30):

@@ -3,6 +3,7 @@
 
 #include "engines/graphs/graphs.h"
 #include "graph/control.h"
+#include "graph/guessed_symbols.h"
 #include "runtime/session.h"
 
 namespace taper::test {
@@ -215,6 +216,48 @@ TEST(DynamicShapes, ComputeWhatDependsOnThemAloneOnlyWhenTheyChange) {
   EXPECT_EQ(kernels_at(5), 1);
   EXPECT_EQ(kernels_at(40), 3);
   EXPECT_EQ(kernels_at(5), 3);
+}
+
+TEST(DynamicShapes, ThatAFileOnlyGuessesAreTakenAsEqualOrFixedWhereTheyLookIt) {
+  Case c;
+  const auto input = [&](int64_t index) {
+    return c.builder.input({DType::Float32,
+                            {Size::symbol(guessed_symbol(index, 0), {0, 9}),
+                             Size::symbol(guessed_symbol(index, 1), {0, 4})}});
+  };
+  const Value x = input(0);
+  const Program program = program_of(c.builder.finish({matmul(x, c.weight({4, 4})) + input(1)}));
+  Session session(program);
+  Session reference(program, {.device = "reference"});
+  const auto kernels_at = [&](int64_t rows, int64_t other_rows) {
+    const std::vector<Tensor> inputs = {c.random_tensor({rows, 4}),
+                                        c.random_tensor({other_rows, 4})};
+    EXPECT_TRUE(all_close(run(session, inputs), run(reference, inputs), 1e-6));
+    return session.profile(std::vector<TensorView>(inputs.begin(), inputs.end())).size();
+  };
+  EXPECT_EQ(kernels_at(5, 5), 1) << "the sum is the matmul's epilogue";
+  EXPECT_EQ(kernels_at(7, 7), 1);
+  EXPECT_EQ(kernels_at(1, 5), 2);
+  EXPECT_THAT(error_of([&] { run(session, {c.random_tensor({5, 4}), c.random_tensor({6, 4})}); }),
+              HasSubstr("do not broadcast"));
+}
+
+TEST(DynamicShapes, FromDataLeaveTheUpdateOfACacheInPlace) {
+  Case c;
+  const Value row = c.input(floats({1, 2}, {1, 2}));
+  const Value position = c.builder.input({DType::Int64, {1}});
+  const Value cache = c.builder.input({DType::Float32, {64, 2}});
+  const Value updated = c.builder.add(prim::Scatter{0, false, false}, {cache, row, position});
+  const Size filled = to_size(squeeze(position, {0}) + 1, {1, 64});
+  const Value total = reduce(prim::Reduce::Sum, slice(updated, 0, 0, filled), {0});
+  Session session(program_of(c.builder.finish({total, updated}),
+                             {{"cache", floats({64, 2}, std::vector<double>(128))}}));
+  for (int64_t at = 0; at < 3; ++at) {
+    const std::vector<Tensor> inputs = {c.inputs[0], integers({1}, {at})};
+    EXPECT_THAT(run(session, inputs)[0].values<float>(), ElementsAre(at + 1, 2 * (at + 1)));
+    for (const auto& time : session.profile(std::vector<TensorView>(inputs.begin(), inputs.end())))
+      EXPECT_NE(time.kernel, "copy [64, 2]");
+  }
 }
 
 TEST(DynamicShapes, AreRefusedWhereAnOperatorCannotTakeThem) {

@@ -20,19 +20,20 @@ class Arena {
 
   void reserve(int64_t bytes) {
     if (bytes <= bytes_) return;
-    claim_ = hold_claim(bytes);
+    std::shared_ptr<const void> claim = hold_claim(bytes - std::max<int64_t>(bytes_, 0));
     if (bytes > capacity_) {
       // Shapes that keep growing would otherwise fault in all its pages anew for each.
       const int64_t capacity = capacity_ < 0 ? bytes : bytes + (bytes / 2);
       memory_ = reserve_pages(capacity);
       capacity_ = capacity;
     }
+    claims_.push_back(std::move(claim));
     bytes_ = bytes;
   }
 
  private:
   std::shared_ptr<std::byte> memory_;
-  std::shared_ptr<const void> claim_;
+  std::vector<std::shared_ptr<const void>> claims_;  ///< One for each time that it grew.
   int64_t bytes_ = -1;
   int64_t capacity_ = -1;
 };

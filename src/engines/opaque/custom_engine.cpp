@@ -23,14 +23,15 @@ const OperatorKernel& find_kernel(const Operators& operators, const CustomCall& 
     const auto found = operators.find(name);
     if (found != operators.end() && found->second) return found->second;
   }
+  const std::string full_name = call.overload.empty() ? call.name : call.name + "." + call.overload;
   throw Error(
-      ErrorKind::Unsupported, fmt::format("the custom operator {} has no kernel", call.name),
+      ErrorKind::Unsupported, fmt::format("the custom operator {} has no kernel", full_name),
       location_of(origins),
       fmt::format(
           "give it one, with taper.load(..., operators={{\"{}\": kernel}}) in Python, or the "
           "session's option 'operators' in C++ or C; or decompose it before you compile, "
           "with exported.run_decompositions({{op: function}})",
-          call.name));
+          full_name));
 }
 
 OperatorArgument number_in(const TensorView& scalar) {

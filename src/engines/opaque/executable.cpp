@@ -79,6 +79,15 @@ class OpaqueExecutable final : public Executable {
       std::memcpy(const_cast<void*>(address(to)), address(from), bytes);
   }
 
+  int64_t footprint() const override {
+    int64_t bytes = Executable::footprint();
+    for (const Call& call : calls_) {
+      for (const Slot& slot : call.slots) bytes += slot.own.byte_count();
+    }
+    for (const Copy& copy : copies_) bytes += copy.to.own.byte_count();
+    return bytes;
+  }
+
  private:
   /// Or -1. Results follow their node.
   static NodeId find_result(const Graph& graph, NodeId opaque, int64_t index) {

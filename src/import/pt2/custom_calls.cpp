@@ -135,6 +135,9 @@ void GraphReader::read_custom_call(Json node) {
     call.out_overload = out;
   for (const Json output : array(node["outputs"])) {
     const bool is_list = Tagged(output).tag != "as_tensor";
+    if (is_list && ports_of(output).empty())
+      unsupported("the custom operator {} returns an empty list, which a .pte cannot hold",
+                  call.name);
     call.returns.push_back(is_list ? std::ssize(ports_of(output)) : CustomCall::kOneTensor);
   }
   aten::CustomCallBuilder builder(context_.builder, std::move(call));

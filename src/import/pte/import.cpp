@@ -2,6 +2,7 @@
 #include "import/pte/import.h"
 
 #include <algorithm>
+#include "graph/guessed_symbols.h"
 
 #include "base/check.h"
 #include "formats/output_names.h"
@@ -116,7 +117,7 @@ class MethodImporter {
       const auto known = source_.input_sizes.find({input, axis});
       return known == source_.input_sizes.end() ? largest : known->second.size();
     }
-    const std::string name = fmt::format("input{}_size{}", input, axis);
+    const std::string name = guessed_symbol(input, axis);
     if (largest <= 1 || guesses_.is_pinned(name)) return largest;
     return Size::symbol(name, {0, largest});
   }

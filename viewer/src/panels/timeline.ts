@@ -134,7 +134,7 @@ export function timelinePanel(state: State): HTMLElement {
   if (runs.length === 0) {
     return emptyPanel(
       "No runs of this graph",
-      "Record one with taper run --etdump, and pass it to --etdump.",
+      "Record one with taper run --etdump, and pass it to taper inspect.",
     );
   }
   const median = (runs.length - 1) >> 1;

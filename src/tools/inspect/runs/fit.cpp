@@ -143,8 +143,9 @@ class Trial {
     const std::string ran = describe(op, step.whole.note ? step.whole.note->result : "");
     const auto site = graph_.sites.find({instruction});
     if (site == graph_.sites.end()) {
-      // A record leaves out bodies, sums of sizes and the copies that update state.
-      const bool is_major = step.kind() == Node::Delegate || step.kernel.ends_with("out");
+      // A record leaves out bodies, sums of sizes, and the fills and copies that set state.
+      const bool is_major = step.kind() == Node::Delegate ||
+                            (step.kernel.ends_with("out") && step.kernel != "zeros.out");
       if (!is_record_ || (is_major && !has_control_))
         object({instruction},
                fmt::format("its instruction {} is {}, and {} has no such instruction", instruction,
