@@ -27,7 +27,7 @@ class Executable {
   virtual void undo() {}
   /// About how much memory it holds by itself, by which caches of executables are bounded. The
   /// default is a guess, for one that keeps a copy of its graph.
-  virtual int64_t footprint() const { return int64_t{256} << 10; }
+  virtual int64_t footprint() const { return int64_t{64} << 10; }
 };
 
 /// Makes the executable of a graph with dynamic shapes for the values of its symbols. That may

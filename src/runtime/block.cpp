@@ -10,9 +10,10 @@
 namespace taper {
 namespace {
 
-/// A block keeps its latest plans while they take no more than this. That is hundreds of a
-/// transformer's, and few of those for large images, which have an entry for every six pixels.
-constexpr int64_t kPlanCacheBytes = int64_t{16} << 20;
+/// A block keeps its latest plans while they take no more than this. That is about a hundred of a
+/// small transformer's, and few of those for large images, which have an entry for every six
+/// pixels.
+constexpr int64_t kPlanCacheBytes = int64_t{4} << 20;
 /// What a specialized plan counts as, with its own graph and folded constants.
 constexpr int64_t kSpecializedPlanBytes = kPlanCacheBytes / 16;
 constexpr size_t kFewestPlans = 4;

@@ -208,7 +208,7 @@ def test_a_kernels_faults_are_reported(clipping):
 
     model = taper.load(clipping, operators={"serving::clip": numpy_clip})
     assert model.check((x,))
-    assert "serving::clip" in str(model.profile(x))
+    assert "serving::clip" in [row["kernel"] for row in model.profile(x).report["profile"]]
 
 
 class Service:

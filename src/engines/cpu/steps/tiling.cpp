@@ -84,39 +84,66 @@ class TileCutter {
   /// About where the middle of the next tile lies among all outputs.
   int64_t position() const { return output_ + common_.output[kTileRows / 2]; }
 
-  /// Appends one tile, and then those that lie before `limit`.
-  void append_to(std::vector<Tile>& tiles, int64_t limit) {
-    cut(tiles.emplace_back(common_));
-    while (left_ > 0 && position() <= limit) cut(tiles.emplace_back(common_));
+  /// Writes one tile, and then those that lie before `limit`. Returns their end.
+  Tile* write(Tile* next, int64_t limit) {
+    do {
+      next = axes_[0].index + kTileRows < axes_[0].count ? write_within_line(next, limit)
+                                                         : write_across_lines(next);
+    } while (left_ > 0 && position() <= limit);
+    return next;
   }
 
  private:
-  void cut(Tile& tile) {
-    --left_;
-    owed_rows_ += spare_rows_;
-    const bool is_taller = owed_rows_ >= count_;
-    if (is_taller) owed_rows_ -= count_;
-    const int64_t rows = least_rows_ + (is_taller ? 1 : 0);
-    tile.rows = static_cast<int32_t>(rows);
-    Axis& inner = axes_[0];
-    if (inner.index + kTileRows < inner.count) {
-      // A loop of a known length is several times as quick. Kernels ignore the rows past the last.
-      const auto input = static_cast<int32_t>(input_);
-      const auto output = static_cast<int32_t>(output_);
+  int64_t take_rows(int64_t& owed) const {
+    owed += spare_rows_;
+    if (owed < count_) return least_rows_;
+    owed -= count_;
+    return least_rows_ + 1;
+  }
+
+  /// Most tiles of a large image are written here, so the loop keeps all in registers, and fills
+  /// every row of a tile. Kernels ignore the rows past the last.
+  Tile* write_within_line(Tile* first, int64_t limit) {
+    const Axis inner = axes_[0];
+    const Tile common = common_;
+    int64_t end = inner.count - kTileRows - inner.index;
+    if (inner.output_step > 0 && limit < position() + (end * inner.output_step))
+      end = (limit - position()) / inner.output_step;
+    int64_t owed = owed_rows_;
+    int64_t done = 0;
+    auto input = static_cast<int32_t>(input_);
+    auto output = static_cast<int32_t>(output_);
+    Tile* next = first;
+    for (; done == 0 || done < end; ++next) {
+      *next = common;
 #pragma GCC unroll 8
       for (int64_t row = 0; row < kTileRows; ++row) {
-        tile.input[row] += input;
-        tile.output[row] += output;
+        next->input[row] = common.input[row] + input;
+        next->output[row] = common.output[row] + output;
       }
-      inner.index += rows;
-      input_ += rows * inner.input_step;
-      output_ += rows * inner.output_step;
-      return;
+      const int64_t rows = take_rows(owed);
+      next->rows = static_cast<int32_t>(rows);
+      done += rows;
+      input += static_cast<int32_t>(rows * inner.input_step);
+      output += static_cast<int32_t>(rows * inner.output_step);
     }
-    for (int64_t row = 0; row < rows; ++row, advance()) {
-      tile.input[row] = static_cast<int32_t>(input_);
-      tile.output[row] = static_cast<int32_t>(output_);
+    owed_rows_ = owed;
+    left_ -= next - first;
+    axes_[0].index += done;
+    input_ = input;
+    output_ = output;
+    return next;
+  }
+
+  Tile* write_across_lines(Tile* tile) {
+    *tile = common_;
+    tile->rows = static_cast<int32_t>(take_rows(owed_rows_));
+    for (int32_t row = 0; row < tile->rows; ++row, advance()) {
+      tile->input[row] = static_cast<int32_t>(input_);
+      tile->output[row] = static_cast<int32_t>(output_);
     }
+    --left_;
+    return tile + 1;
   }
 
   void advance() {
@@ -168,11 +195,12 @@ void add_tiles(Tiling& tiling, std::span<TileCutter> cutters) {
     count += cutter.tiles_left();
     if (cutter.tiles_left() > 0) heap.push_back(&cutter);
   }
-  tiling.tiles.reserve(count);
+  tiling.tiles.resize(count);
+  Tile* next = tiling.tiles.data();
   std::ranges::make_heap(heap, std::greater{}, &TileCutter::position);
   while (!heap.empty()) {
     std::ranges::pop_heap(heap, std::greater{}, &TileCutter::position);
-    heap.back()->append_to(tiling.tiles, heap.size() > 1 ? heap.front()->position() : INT64_MAX);
+    next = heap.back()->write(next, heap.size() > 1 ? heap.front()->position() : INT64_MAX);
     if (heap.back()->tiles_left() == 0) {
       heap.pop_back();
     } else {
@@ -199,8 +227,8 @@ Tiling tile_matrix(int64_t rows, int64_t k, int64_t input_stride, int64_t output
   TileCutter cutter(add_region(tiling, 0, 1), 0, 0, {{{rows, input_stride, output_stride}}});
   tiling.rows = rows;
   tiling.work = cutter.work(tiling);
-  tiling.tiles.reserve(cutter.tiles_left());
-  if (rows > 0) cutter.append_to(tiling.tiles, INT64_MAX);
+  tiling.tiles.resize(cutter.tiles_left());
+  if (rows > 0) cutter.write(tiling.tiles.data(), INT64_MAX);
   return tiling;
 }
 

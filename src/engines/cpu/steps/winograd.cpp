@@ -232,7 +232,11 @@ struct WinogradStep {
 };
 
 int64_t choose_blocks(const Machine& machine, int64_t patches, int64_t inputs, int64_t outputs) {
-  if (patches <= (kBreakEvenRows + kTileRows) * machine.threads) return 1;
+  // Sharing each stage moves the patches between cores, which pays only to save reading weights
+  // that do not fit in a core's cache.
+  const bool weights_stay_cached = kPatchPoints * inputs * outputs <= machine.cache_floats;
+  if (patches <= (weights_stay_cached ? kTileRows : kBreakEvenRows + kTileRows) * machine.threads)
+    return 1;
   const int64_t cached = machine.cache_floats / 2 / (kPatchPoints * (inputs + outputs));
   return round_up(ceil_div(patches, std::max(cached, kBreakEvenRows)), machine.threads);
 }
