@@ -16,7 +16,7 @@ using Cells = std::vector<std::string>;
 constexpr const char* kSource = "source";
 constexpr size_t kListedNodes = 20;
 constexpr size_t kListedTotals = 10;
-/// At fewer operations for each byte than this, a product waits for memory on any device.
+/// At fewer operations for each byte than this, a matmul waits for memory on any device.
 constexpr double kLeastIntensity = 2;
 
 /// Of arithmetic or of memory, whichever bounds it.

@@ -71,6 +71,12 @@ Bounds SizeBounder::limited(const LinearSize& size, const std::string& name,
     names_.insert(key);
     const auto limit = limits_.find(key);
     if (limit == limits_.end()) continue;
+    if (const auto [named, is_new] = symbols_by_key_.emplace(key, size.symbol);
+        !is_new && named->second != size.symbol && (named->second == key || size.symbol == key)) {
+      fail(ErrorKind::InvalidArgument,
+           "--max {} is ambiguous: it names a Dim and an integer input, so rename one of them",
+           key);
+    }
     const bool is_symbol = key == size.symbol || key != name;
     const int64_t largest =
         is_symbol ? limit->second : floor_div(limit->second - size.offset, size.factor);
@@ -117,6 +123,7 @@ Bindings SizeBounder::bound_inputs(const Method& method) {
 }
 
 void SizeBounder::bound(Method& method) {
+  symbols_by_key_.clear();
   Bindings bindings = bound_inputs(method);
   for_each_bound_symbol(method.graph, [&](const Graph& graph, const Node& node) {
     const LinearSize size{symbol_of(node), node.op.as<prim::BindSymbol>()->symbol.bounds()};

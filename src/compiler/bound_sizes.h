@@ -29,6 +29,8 @@ class SizeBounder {
   const std::map<std::string, int64_t>& limits_;
   std::vector<std::string>& warnings_;
   std::set<std::string> names_;
+  /// The first symbol of the current method that each `--max` has named.
+  std::map<std::string, std::string> symbols_by_key_;
 };
 
 }  // namespace taper

@@ -22,7 +22,7 @@ void append(Values& values, const Values& more) {
   values.insert(values.end(), more.begin(), more.end());
 }
 
-/// Whether the size depends on something that the graph measures.
+/// Whether the size depends on a symbol that the graph binds.
 bool is_measured_in(const Graph& graph, const Size& size) {
   Symbols symbols;
   size.collect_symbols(symbols);

@@ -18,7 +18,7 @@ Values branch(Value condition, const std::function<Values()>& if_true,
 
 struct Iteration {
   Value goes_on;   ///< One bool.
-  Values carried;  ///< Of the same types on every pass.
+  Values carried;  ///< Of the same types in every iteration.
 };
 
 /// Applies `step` to the carried values until `goes_on` is false, which it may be from the start.
@@ -36,7 +36,7 @@ ScanStep scan(const Values& initial, const Values& sequences,
               bool backwards = false);
 
 /// Adds a graph's nodes to a builder, with these values as its inputs, and returns its outputs.
-/// Symbols take their bindings, as does any that is measured from what has become a constant.
+/// Symbols take their bindings, as does any that is bound to what has become a constant.
 /// Every type rule runs again, and may throw.
 Values inline_graph(Builder& builder, const Graph& graph, const Values& inputs,
                     Bindings bindings = {});

@@ -26,6 +26,14 @@ std::optional<QuantizedWeight> QuantizedWeight::of(const Graph& graph, NodeId id
   return QuantizedWeight(graph, id, channel_axis, groups);
 }
 
+std::optional<QuantizedWeight> QuantizedWeight::of_layer(const Graph& graph, NodeId layer) {
+  const Node& node = graph[layer];
+  const bool is_matrix = node.op.is<prim::MatMul>() && node.type.rank() == 2;
+  if (!is_matrix && !node.op.is<prim::Convolution>()) return std::nullopt;
+  const auto weight = of(graph, node.operands[1], is_matrix ? 1 : 0);
+  return weight && (weight->groups() == 1 || weight->group_size() % 4 == 0) ? weight : std::nullopt;
+}
+
 QuantizedWeight::QuantizedWeight(const Graph& graph, NodeId id, int64_t channel_axis,
                                  int64_t groups)
     : graph_(&graph),

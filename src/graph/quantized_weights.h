@@ -12,6 +12,9 @@ namespace taper {
 class QuantizedWeight {
  public:
   static std::optional<QuantizedWeight> of(const Graph& graph, NodeId id, int64_t channel_axis);
+  /// The weight of a convolution or of a matmul of matrices, if its groups fill whole 32-bit words,
+  /// as the engines' kernels need.
+  static std::optional<QuantizedWeight> of_layer(const Graph& graph, NodeId layer);
 
   NodeId id() const { return id_; }
   int64_t channels() const { return channels_; }

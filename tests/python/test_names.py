@@ -81,3 +81,13 @@ def test_the_names_of_outputs_are_stored(source):
     candidates = ["heads.0", "heads.1", "range.high", "range.1"]
     found = [name for name in candidates if struct.pack("<I", len(name)) + name.encode() in stored]
     assert found == ["heads.1", "range.high" if source == "m.pt2" else "range.1"]
+
+
+def test_a_max_that_names_two_sizes_is_refused():
+    class Repeat(torch.nn.Module):
+        def forward(self, x, n):
+            return x.repeat(n)
+
+    shapes = ({0: Dim("n", max=16)}, Dim.DYNAMIC)
+    with pytest.raises(package.InvalidArgumentError, match="--max n is ambiguous"):
+        package.compile(Repeat(), (torch.ones(4), 3), dynamic_shapes=shapes, max_sizes={"n": 10})

@@ -1,9 +1,9 @@
 #include "engines/cpu/fusion.h"
 
 #include <algorithm>
-#include <map>
 
 #include "engines/cpu/quantized_nodes.h"
+#include "plan/fusion_tree.h"
 
 namespace taper::cpu {
 namespace {
@@ -74,7 +74,7 @@ class Fuser {
     const std::optional<QuantParams> input = uint8_params(graph_, head.operands[0]);
     if (head.op.is<prim::Pool>()) return input == quantizer.params;
     const std::optional<NodeId> bias = head.op.is<prim::MatMul>() ? group.bias : head.operands[2];
-    return input && quantized_weight(graph_, group.head()).value().groups() == 1 &&
+    return input && QuantizedWeight::of_layer(graph_, group.head()).value().groups() == 1 &&
            (!bias || graph_[*bias].is_constant);
   }
 
@@ -146,17 +146,15 @@ class Fuser {
   /// Takes in each operand of the same shape whose every use is in the group.
   Group chain_ending_in(NodeId root) {
     Group group;
-    std::map<NodeId, int64_t, std::greater<>> uses_inside = {{root, uses_[root]}};
-    for (const auto& [id, count] : uses_inside) {
+    grow_fusion_tree(graph_, uses_, root, [&](NodeId id) {
       const Node& node = graph_[id];
-      if (group.nodes.size() == kMaxChain) break;
-      if (taken_[id] || count < uses_[id] || (!node.op.is_elementwise() && id != root) ||
-          node.type.shape != graph_[root].type.shape)
-        continue;
+      if (group.nodes.size() == kMaxChain || taken_[id] ||
+          (!node.op.is_elementwise() && id != root) || node.type.shape != graph_[root].type.shape)
+        return false;
       taken_[id] = true;
       group.nodes.insert(group.nodes.begin(), id);
-      for (const NodeId operand : node.operands) ++uses_inside[operand];
-    }
+      return true;
+    });
     return group;
   }
 

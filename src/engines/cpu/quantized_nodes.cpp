@@ -36,20 +36,11 @@ bool is_depthwise(const Graph& graph, NodeId id) {
          graph[node.operands[1]].is_constant;
 }
 
-std::optional<QuantizedWeight> quantized_weight(const Graph& graph, NodeId layer) {
-  const Node& node = graph[layer];
-  const bool is_matrix = node.op.is<prim::MatMul>() && node.type.rank() == 2;
-  if (!is_matrix && !node.op.is<prim::Convolution>()) return std::nullopt;
-  const auto weight = QuantizedWeight::of(graph, node.operands[1], is_matrix ? 1 : 0);
-  // A group must fill whole words.
-  return weight && (weight->groups() == 1 || weight->group_size() % 4 == 0) ? weight : std::nullopt;
-}
-
 bool computes_in_int8(const Graph& graph, NodeId id) {
   const Node& node = graph[id];
   if (const auto* pool = node.op.as<prim::Pool>())
     return pool->kind == prim::Pool::Max && uint8_params(graph, node.operands[0]);
-  const std::optional<QuantizedWeight> weight = quantized_weight(graph, id);
+  const std::optional<QuantizedWeight> weight = QuantizedWeight::of_layer(graph, id);
   if (!weight || !weight->is_symmetric() || weight->group_size() > kMaxInt8K) return false;
   const Node& input = graph[node.operands[0]];
   return uint8_params(graph, node.operands[0]) ||

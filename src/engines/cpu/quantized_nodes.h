@@ -16,9 +16,6 @@ Quantizer after_clamp(Quantizer quantizer, float low, float high);
 /// Whether a node is a convolution with one constant filter for each channel.
 bool is_depthwise(const Graph& graph, NodeId id);
 
-/// The weight of a matmul or a convolution, if it can stay quantized.
-std::optional<QuantizedWeight> quantized_weight(const Graph& graph, NodeId layer);
-
 /// Whether a matmul, convolution or pool can compute on the integers behind its first operand.
 bool computes_in_int8(const Graph& graph, NodeId id);
 

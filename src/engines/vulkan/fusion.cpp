@@ -1,8 +1,9 @@
 #include "engines/vulkan/fusion.h"
 
 #include <algorithm>
-#include <map>
 #include <set>
+
+#include "plan/fusion_tree.h"
 
 namespace taper::vulkan {
 namespace {
@@ -69,16 +70,14 @@ class Fuser {
   /// Takes in each operand whose every use is in the group, while the formula fits.
   Group tree_ending_in(NodeId root) {
     Group group;
-    std::map<NodeId, int64_t, std::greater<>> uses_inside = {{root, uses_[root]}};
-    for (const auto& [id, count] : uses_inside) {
-      if (taken_[id] || count < uses_[id] || !is_pointwise(graph_[id]) || is_empty(id)) continue;
+    grow_fusion_tree(graph_, uses_, root, [&](NodeId id) {
+      if (taken_[id] || !is_pointwise(graph_[id]) || is_empty(id)) return false;
       std::vector<NodeId> nodes = group.nodes;
       nodes.insert(nodes.begin(), id);
       std::optional<Formula> formula = Formula::of(graph_, nodes);
-      if (!formula) continue;
-      group = {std::move(nodes), std::move(*formula)};
-      for (const NodeId operand : graph_[id].operands) ++uses_inside[operand];
-    }
+      if (formula) group = {std::move(nodes), std::move(*formula)};
+      return formula.has_value();
+    });
     return group;
   }
 

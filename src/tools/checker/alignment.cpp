@@ -8,14 +8,14 @@
 namespace taper::checker {
 namespace {
 
-/// What a pass hands on may be state or a condition, and so matter to an output without leading
-/// there.
+/// What a block run hands on may be state or a condition, and so matter to an output without
+/// leading there.
 void mark_astray(Side& side) {
   const Trace& trace = *side.trace;
   const int64_t count = std::ssize(trace.steps);
   std::vector<bool> matters(count);
-  for (const Pass& pass : trace.passes) {
-    for (const NodeId id : pass.graph->outputs) matters[pass.steps[id]] = true;
+  for (const BlockRun& block_run : trace.block_runs) {
+    for (const NodeId id : block_run.graph->outputs) matters[block_run.steps[id]] = true;
   }
   side.rejoins.resize(count);
   for (StepId step = count; step-- > 0;) {

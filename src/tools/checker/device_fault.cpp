@@ -14,7 +14,7 @@
 namespace taper::checker {
 namespace {
 
-/// Some nodes of a pass's graph, prepared for the engines.
+/// Some nodes of a block run's graph, prepared for the engines.
 class Excerpt {
  public:
   Excerpt(const Graph& whole, const std::vector<NodeId>& members,
@@ -26,8 +26,8 @@ class Excerpt {
         compiled_(engines[0]->absorb(graph_), carried, engines),
         plan_(compiled_.plan({}, false).value()) {}
 
-  std::vector<Tensor> run(const Trace& trace, const Pass& pass) {
-    std::vector<Tensor> inputs = trace.values_of(pass, inputs_);
+  std::vector<Tensor> run(const Trace& trace, const BlockRun& block_run) {
+    std::vector<Tensor> inputs = trace.values_of(block_run, inputs_);
     std::vector<Tensor> outputs;
     for (const NodeId id : std::span(graph_.outputs).first(graph_.outputs.size() - carried_))
       outputs.emplace_back(graph_[id].type.dtype, fixed_dims(graph_[id].type.shape));
@@ -81,11 +81,11 @@ bool is_within_conditioning(const Node& node, std::vector<Tensor> operands, cons
   return std::isfinite(spread) && found.absolute <= spread;
 }
 
-Fault fault_at(Fault::Kind kind, const Pass& pass, NodeId id, const Excerpt& excerpt,
+Fault fault_at(Fault::Kind kind, const BlockRun& block_run, NodeId id, const Excerpt& excerpt,
                Difference found) {
-  const Node& node = (*pass.graph)[id];
+  const Node& node = (*block_run.graph)[id];
   return {kind,
-          pass.call,
+          block_run.call,
           node.origins,
           node.origins,
           std::string(node.op.name()),
@@ -95,18 +95,23 @@ Fault fault_at(Fault::Kind kind, const Pass& pass, NodeId id, const Excerpt& exc
 
 class ContextSearch {
  public:
-  ContextSearch(const Trace& trace, const Pass& pass, const Engines& engines, double tolerance)
-      : trace_(trace), pass_(pass), graph_(*pass.graph), engines_(engines), tolerance_(tolerance) {}
+  ContextSearch(const Trace& trace, const BlockRun& block_run, const Engines& engines,
+                double tolerance)
+      : trace_(trace),
+        block_run_(block_run),
+        graph_(*block_run.graph),
+        engines_(engines),
+        tolerance_(tolerance) {}
 
-  /// `whole` is the pass's graph.
+  /// `whole` is the block run's graph.
   std::optional<Fault> run(Excerpt& whole) const {
-    const std::vector<Tensor> outputs = whole.run(trace_, pass_);
+    const std::vector<Tensor> outputs = whole.run(trace_, block_run_);
     for (size_t k = 0; k < outputs.size(); ++k) {
       const NodeId id = graph_.outputs[k];
       const Difference found = compare(outputs[k], id);
       if (found.wrong == 0) continue;
       if (is_computed(graph_[id]) && is_wrong(id)) return judge(earliest_wrong(id));
-      Fault fault = fault_at(Fault::Device, pass_, id, whole, found);
+      Fault fault = fault_at(Fault::Device, block_run_, id, whole, found);
       fault.details.emplace_back(
           "It is wrong only beside the other outputs, or where state is updated in place.");
       return fault;
@@ -116,13 +121,13 @@ class ContextSearch {
 
  private:
   Difference compare(const Tensor& value, NodeId id) const {
-    return difference(value, trace_.value_of(pass_, id), tolerance_);
+    return difference(value, trace_.value_of(block_run_, id), tolerance_);
   }
   Excerpt up_to(const std::vector<NodeId>& outputs) const {
     return {graph_, computed_ancestors(graph_, outputs), outputs, engines_};
   }
   bool is_wrong(NodeId id) const {
-    return compare(up_to({id}).run(trace_, pass_)[0], id).wrong > 0;
+    return compare(up_to({id}).run(trace_, block_run_)[0], id).wrong > 0;
   }
 
   /// Bisects its ancestors, as one would a history of commits.
@@ -144,15 +149,15 @@ class ContextSearch {
   Fault judge(NodeId id) const {
     const Node& node = graph_[id];
     Excerpt excerpt = up_to({id});
-    const Tensor value = excerpt.run(trace_, pass_)[0];
-    const std::vector<Tensor> operands = up_to(node.operands).run(trace_, pass_);
+    const Tensor value = excerpt.run(trace_, block_run_)[0];
+    const std::vector<Tensor> operands = up_to(node.operands).run(trace_, block_run_);
     const Tensor exact = evaluate(node, operands);
     const Difference own = difference(value, exact, tolerance_);
     const bool is_right =
         own.wrong == 0 || is_within_conditioning(node, operands, exact, own, tolerance_);
 
-    Fault fault = is_right ? fault_at(Fault::Rounding, pass_, id, excerpt, compare(value, id))
-                           : fault_at(Fault::Device, pass_, id, excerpt, own);
+    Fault fault = is_right ? fault_at(Fault::Rounding, block_run_, id, excerpt, compare(value, id))
+                           : fault_at(Fault::Device, block_run_, id, excerpt, own);
     for (size_t k = 0; k < operands.size(); ++k)
       fault.error_before =
           std::max(fault.error_before, compare(operands[k], node.operands[k]).error);
@@ -161,7 +166,7 @@ class ContextSearch {
       fault.details.push_back(
           fmt::format("It is right alone, and wrong after the {} node{} before it.",
                       members.size() - 1, members.size() == 2 ? "" : "s"));
-    fault.reproducer = reproducer_of(trace_, pass_, members, trace_.value_of(pass_, id));
+    fault.reproducer = reproducer_of(trace_, block_run_, members, trace_.value_of(block_run_, id));
     return fault;
   }
 
@@ -170,14 +175,15 @@ class ContextSearch {
     std::vector<NodeId> all = computed_ancestors(graph_, {&id, 1});
     for (int64_t count = 2; count < std::ssize(all); count *= 2) {
       std::vector<NodeId> members(all.end() - count, all.end());
-      if (compare(Excerpt(graph_, members, {id}, engines_).run(trace_, pass_)[0], id).wrong > 0)
+      if (compare(Excerpt(graph_, members, {id}, engines_).run(trace_, block_run_)[0], id).wrong >
+          0)
         return members;
     }
     return all;
   }
 
   const Trace& trace_;
-  const Pass& pass_;
+  const BlockRun& block_run_;
   const Graph& graph_;
   const Engines& engines_;
   double tolerance_;
@@ -194,20 +200,21 @@ std::optional<Fault> find_wrong_kernel(const Trace& trace, const Engines& engine
   for (StepId step = 0; step < std::ssize(trace.steps) && (!first || all != nullptr); ++step) {
     const Node& node = trace.node_of(step);
     if (!is_computed(node)) continue;
-    const Pass& pass = trace.pass_of(step);
+    const BlockRun& block_run = trace.block_run_of(step);
     const std::vector<NodeId> alone = {trace.steps[step].id};
     const Tensor& exact = trace.steps[step].value;
     Excerpt& excerpt =
-        prepared.try_emplace(&node, *pass.graph, alone, alone, engines).first->second;
-    const Difference own = difference(excerpt.run(trace, pass)[0], exact, tolerance);
+        prepared.try_emplace(&node, *block_run.graph, alone, alone, engines).first->second;
+    const Difference own = difference(excerpt.run(trace, block_run)[0], exact, tolerance);
     if (all != nullptr) all->push_back({node.origins, own.error});
     if (own.wrong == 0) largest = std::max(largest, own.error);
     if (first || own.wrong == 0 ||
-        is_within_conditioning(node, trace.values_of(pass, node.operands), exact, own, tolerance))
+        is_within_conditioning(node, trace.values_of(block_run, node.operands), exact, own,
+                               tolerance))
       continue;
-    first = fault_at(Fault::Device, pass, alone[0], excerpt, own);
+    first = fault_at(Fault::Device, block_run, alone[0], excerpt, own);
     first->error_before = largest;
-    first->reproducer = reproducer_of(trace, pass, alone, exact);
+    first->reproducer = reproducer_of(trace, block_run, alone, exact);
   }
   return first;
 }
@@ -215,14 +222,14 @@ std::optional<Fault> find_wrong_kernel(const Trace& trace, const Engines& engine
 std::optional<Fault> find_wrong_in_context(const Trace& trace, const Engines& engines,
                                            double tolerance) {
   std::map<const Graph*, Excerpt> prepared;
-  for (const Pass& pass : trace.passes) {
-    const Graph& graph = *pass.graph;
+  for (const BlockRun& block_run : trace.block_runs) {
+    const Graph& graph = *block_run.graph;
     if (graph.outputs.empty()) continue;
     Excerpt& whole = prepared
                          .try_emplace(&graph, graph, computed_ancestors(graph, graph.outputs),
-                                      graph.outputs, engines, pass.carried)
+                                      graph.outputs, engines, block_run.carried)
                          .first->second;
-    if (std::optional<Fault> fault = ContextSearch(trace, pass, engines, tolerance).run(whole))
+    if (std::optional<Fault> fault = ContextSearch(trace, block_run, engines, tolerance).run(whole))
       return fault;
   }
   return std::nullopt;

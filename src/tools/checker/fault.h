@@ -45,12 +45,13 @@ struct OwnError {
   double error;
 };
 
-/// The members of a pass's graph, of which the last is to give `expected` from the trace's values.
-inline Reproducer reproducer_of(const Trace& trace, const Pass& pass,
+/// The members of a block run's graph, of which the last is to give `expected` from the trace's
+/// values.
+inline Reproducer reproducer_of(const Trace& trace, const BlockRun& block_run,
                                 const std::vector<NodeId>& members, Tensor expected) {
   std::vector<NodeId> inputs;
-  Graph graph = extract(*pass.graph, members, {members.back()}, inputs);
-  return {std::move(graph), trace.values_of(pass, inputs), std::move(expected)};
+  Graph graph = extract(*block_run.graph, members, {members.back()}, inputs);
+  return {std::move(graph), trace.values_of(block_run, inputs), std::move(expected)};
 }
 
 }  // namespace taper::checker

@@ -95,12 +95,12 @@ class Search {
     std::multimap<std::tuple<bool, int64_t, double>, StepId> ranked;
     for (const StepId given : program_border_) {
       const Tensor& value = given_value(given);
-      const size_t call = program_.pass_of(given).call;
+      const size_t call = program_.block_run_of(given).call;
       // A shared value may be a state, which an earlier call made.
       const bool can_meet =
           alignment_.source.is_astray(wanted)
-              ? call == source_.pass_of(wanted).call
-              : call >= source_.pass_of(wanted).call && alignment_.program.is_astray(given);
+              ? call == source_.block_run_of(wanted).call
+              : call >= source_.block_run_of(wanted).call && alignment_.program.is_astray(given);
       if (!can_meet || value.dtype() != exact.dtype() ||
           value.element_count() != exact.element_count())
         continue;
@@ -157,7 +157,8 @@ class Search {
         changed.emplace(step, *value);
         const Primitive& op = program_.node_of(step).op;
         computations += op.is_view() ? 0 : 1;
-        if (!op.is_view() && is_lacked(*value, program_.pass_of(step).call, wanted)) return true;
+        if (!op.is_view() && is_lacked(*value, program_.block_run_of(step).call, wanted))
+          return true;
       }
       for (const auto& [output, exact] : alignment_.wrong_outputs) {
         if (output == step &&
@@ -170,11 +171,11 @@ class Search {
 
   /// Nothing if it fails, as an index out of range would make it.
   std::optional<Tensor> recompute(StepId step, const std::map<StepId, Tensor>& changed) const try {
-    const Pass& pass = program_.pass_of(step);
+    const BlockRun& block_run = program_.block_run_of(step);
     std::vector<Tensor> operands;
     for (const NodeId id : program_.node_of(step).operands) {
-      const auto found = changed.find(pass.steps[id]);
-      operands.push_back(found != changed.end() ? found->second : program_.value_of(pass, id));
+      const auto found = changed.find(block_run.steps[id]);
+      operands.push_back(found != changed.end() ? found->second : program_.value_of(block_run, id));
     }
     return contiguous(evaluate(program_.node_of(step), operands));
   } catch (const Error&) {
@@ -197,8 +198,8 @@ class Search {
     const std::vector<NodeId>& ours = program_.node_of(given).operands;
     const std::vector<NodeId>& theirs = source_.node_of(wanted).operands;
     for (size_t k = 0; k < std::min(ours.size(), theirs.size()); ++k) {
-      const StepId had = program_.pass_of(given).steps[ours[k]];
-      const StepId meant = source_.pass_of(wanted).steps[theirs[k]];
+      const StepId had = program_.block_run_of(given).steps[ours[k]];
+      const StepId meant = source_.block_run_of(wanted).steps[theirs[k]];
       if (had == kNoStep || meant == kNoStep ||
           (!program.is_astray(had) && !source.is_astray(meant)) ||
           describe(given_value(had)) != describe(wanted_value(meant)))
@@ -214,7 +215,7 @@ class Search {
     while (const auto earlier = inherited_from(given, wanted)) std::tie(given, wanted) = *earlier;
     const Node& meant = source_.node_of(wanted);
     Fault fault{Fault::Program,
-                source_.pass_of(wanted).call,
+                source_.block_run_of(wanted).call,
                 meant.origins,
                 {},
                 std::string(meant.op.name())};
@@ -240,7 +241,7 @@ class Search {
       return fault;
     }
     if (is_extra) {
-      fault.call = program_.pass_of(given).call;
+      fault.call = program_.block_run_of(given).call;
       fault.primitive = node.op.name();
       if (!node.origins.empty() && (meant.origins.empty() || !node.origins[0]->file.empty()))
         fault.origins = node.origins;
@@ -249,7 +250,8 @@ class Search {
       explain(given, wanted, fault.details);
     }
     if (!node.op.is<prim::Input>())
-      fault.reproducer = reproducer_of(program_, program_.pass_of(given), detour_to(given), exact);
+      fault.reproducer =
+          reproducer_of(program_, program_.block_run_of(given), detour_to(given), exact);
     return fault;
   }
 
@@ -264,18 +266,18 @@ class Search {
     }
     if (node.op.name() != meant.op.name() || node.operands.size() != meant.operands.size()) return;
     for (size_t k = 0; k < node.operands.size(); ++k) {
-      const Tensor operand = program_.value_of(program_.pass_of(given), node.operands[k]);
+      const Tensor operand = program_.value_of(program_.block_run_of(given), node.operands[k]);
       const Difference found = difference(
-          operand, source_.value_of(source_.pass_of(wanted), meant.operands[k]), tolerance_);
+          operand, source_.value_of(source_.block_run_of(wanted), meant.operands[k]), tolerance_);
       if (found.wrong == 0) continue;
-      const bool is_constant = (*program_.pass_of(given).graph)[node.operands[k]].is_constant;
+      const bool is_constant = (*program_.block_run_of(given).graph)[node.operands[k]].is_constant;
       details.push_back(fmt::format("Operand {} of the {}, {}{}, is not the source's ({}).", k,
                                     node.op.name(), is_constant ? "a constant " : "",
                                     describe(operand), found.text));
     }
   }
 
-  /// The nodes of its pass from the last shared values up to a step.
+  /// The nodes of its block run from the last shared values up to a step.
   std::vector<NodeId> detour_to(StepId last) const {
     std::set<NodeId> members;
     for (std::vector<StepId> open = {last}; !open.empty();) {
@@ -284,7 +286,7 @@ class Search {
       if (!members.insert(program_.steps[step].id).second) continue;
       for (const StepId operand : program_.operands_of(step)) {
         if (alignment_.program.is_astray(operand) &&
-            program_.steps[operand].pass == program_.steps[last].pass &&
+            program_.steps[operand].block_run == program_.steps[last].block_run &&
             !program_.node_of(operand).op.is<prim::Input>())
           open.push_back(operand);
       }

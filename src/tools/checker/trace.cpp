@@ -19,35 +19,35 @@ class Recorder {
   void run(const std::shared_ptr<const Graph>& shared, int64_t carried,
            std::span<const void* const> inputs, std::span<void* const> outputs) {
     const Graph& graph = *shared;
-    Pass& pass = trace_.passes.emplace_back(
-        Pass{shared, carried, std::vector(graph.size(), kNoStep), trace_.outputs.size()});
+    BlockRun& block_run = trace_.block_runs.emplace_back(
+        BlockRun{shared, carried, std::vector(graph.size(), kNoStep), trace_.outputs.size()});
     for (NodeId id = 0; id < graph.size(); ++id) {
       const Node& node = graph[id];
       if (const auto* input = node.op.as<prim::Input>()) {
         const Tensor value =
             Tensor::copy_of({node.type.dtype, inputs[input->index], fixed_dims(node.type.shape)});
         const StepId maker = maker_of(value);
-        pass.steps[id] = maker != kNoStep ? maker : add_step(id, value);
+        block_run.steps[id] = maker != kNoStep ? maker : add_step(id, value);
       } else if (!node.is_constant || std::ranges::count(graph.outputs, id) > 0) {
         try {
-          pass.steps[id] =
-              add_step(id, contiguous(evaluate(node, trace_.values_of(pass, node.operands))));
+          block_run.steps[id] =
+              add_step(id, contiguous(evaluate(node, trace_.values_of(block_run, node.operands))));
         } catch (const Error& error) {
           throw located(error, node.origins);
         }
       }
     }
     for (size_t k = 0; k < outputs.size(); ++k) {
-      const StepId step = pass.steps[graph.outputs[k]];
+      const StepId step = block_run.steps[graph.outputs[k]];
       const Tensor& value = trace_.steps[step].value;
       if (value.byte_count() > 0) std::memcpy(outputs[k], value.data(), value.byte_count());
       handed_on_[key_of(value)] = step;
     }
   }
 
-  /// The last pass of a call gives its outputs first.
+  /// The last block run of a call gives its outputs first.
   void end_call(size_t output_count) {
-    const Pass& last = trace_.passes.back();
+    const BlockRun& last = trace_.block_runs.back();
     std::vector<StepId>& outputs = trace_.outputs.emplace_back();
     for (const NodeId id : std::span(last.graph->outputs).first(output_count))
       outputs.push_back(last.steps[id]);
@@ -58,7 +58,7 @@ class Recorder {
 
   static Key key_of(const Tensor& value) { return {content_hash(value), value.shape()}; }
 
-  /// The runtime copies values between passes as it likes, so they are recognized by content.
+  /// The runtime copies values between blocks as it likes, so they are recognized by content.
   StepId maker_of(const Tensor& value) const {
     const auto found = handed_on_.find(key_of(value));
     return found == handed_on_.end() ? kNoStep : found->second;
@@ -66,7 +66,7 @@ class Recorder {
 
   StepId add_step(NodeId id, Tensor value) {
     if (tamper_) tamper_(trace_.outputs.size(), value);
-    trace_.steps.push_back({trace_.passes.size() - 1, id, std::move(value)});
+    trace_.steps.push_back({trace_.block_runs.size() - 1, id, std::move(value)});
     return std::ssize(trace_.steps) - 1;
   }
 
@@ -111,20 +111,21 @@ class RecordingEngine : public Engine {
 std::vector<StepId> Trace::operands_of(StepId step) const {
   std::vector<StepId> operands;
   for (const NodeId id : node_of(step).operands) {
-    if (pass_of(step).steps[id] != kNoStep) operands.push_back(pass_of(step).steps[id]);
+    if (block_run_of(step).steps[id] != kNoStep) operands.push_back(block_run_of(step).steps[id]);
   }
   return operands;
 }
 
-Tensor Trace::value_of(const Pass& pass, NodeId id) const {
-  return pass.steps[id] == kNoStep ? evaluate_constant(*pass.graph, id)
-                                   : steps[pass.steps[id]].value;
+Tensor Trace::value_of(const BlockRun& block_run, NodeId id) const {
+  return block_run.steps[id] == kNoStep ? evaluate_constant(*block_run.graph, id)
+                                        : steps[block_run.steps[id]].value;
 }
 
-std::vector<Tensor> Trace::values_of(const Pass& pass, const std::vector<NodeId>& ids) const {
+std::vector<Tensor> Trace::values_of(const BlockRun& block_run,
+                                     const std::vector<NodeId>& ids) const {
   std::vector<Tensor> values;
   values.reserve(ids.size());
-  for (const NodeId id : ids) values.push_back(value_of(pass, id));
+  for (const NodeId id : ids) values.push_back(value_of(block_run, id));
   return values;
 }
 

@@ -15,7 +15,7 @@ using StepId = int64_t;
 inline constexpr StepId kNoStep = -1;
 
 /// One run of a graph that has fixed sizes and no control flow.
-struct Pass {
+struct BlockRun {
   std::shared_ptr<const Graph> graph;
   int64_t carried;  ///< As for `Engine::prepare`.
   /// By node. An input is the step that made its value, if one did. Only those constants that are
@@ -25,23 +25,23 @@ struct Pass {
 };
 
 struct Step {
-  size_t pass;
+  size_t block_run;
   NodeId id;
   Tensor value;  ///< Contiguous.
 };
 
 struct Trace {
-  std::vector<Pass> passes;
+  std::vector<BlockRun> block_runs;
   std::vector<Step> steps;
   /// For each call.
   std::vector<std::vector<StepId>> outputs;
 
-  const Pass& pass_of(StepId step) const { return passes[steps[step].pass]; }
-  const Node& node_of(StepId step) const { return (*pass_of(step).graph)[steps[step].id]; }
+  const BlockRun& block_run_of(StepId step) const { return block_runs[steps[step].block_run]; }
+  const Node& node_of(StepId step) const { return (*block_run_of(step).graph)[steps[step].id]; }
   /// Without the constants.
   std::vector<StepId> operands_of(StepId step) const;
-  Tensor value_of(const Pass& pass, NodeId id) const;
-  std::vector<Tensor> values_of(const Pass& pass, const std::vector<NodeId>& ids) const;
+  Tensor value_of(const BlockRun& block_run, NodeId id) const;
+  std::vector<Tensor> values_of(const BlockRun& block_run, const std::vector<NodeId>& ids) const;
 };
 
 /// Sees each new step's value, and may replace it before anything reads it.

@@ -10,7 +10,7 @@ ValueIndex::ValueIndex(const Trace& trace) : trace_(trace) {
   std::map<std::pair<size_t, uint64_t>, StepId> seen;
   for (StepId step = 0; step < std::ssize(trace.steps); ++step) {
     const Tensor& value = trace.steps[step].value;
-    const size_t call = trace.pass_of(step).call;
+    const size_t call = trace.block_run_of(step).call;
     const auto [first, is_new] = seen.try_emplace({call, content_hash(value)}, step);
     firsts_.push_back(first->second);
     if (is_new)

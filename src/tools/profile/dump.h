@@ -18,8 +18,9 @@ struct Finding {
 /// An ETDump of the calls, which are of the listed method.
 ///
 /// A dump is keyed by instruction, so a fused kernel's time goes to its heaviest, and the others
-/// get events of no length. The passes of a loop are summed, and events are put in program order:
-/// ExecuTorch's Inspector keeps only the last pass, and merges only runs with the same events.
+/// get events of no length. The iterations of a loop are summed, and events are put in program
+/// order: ExecuTorch's Inspector keeps only the last iteration, and merges only runs with the same
+/// events.
 std::string dump(const Recording& recording, const listing::Graph& method,
                  const std::vector<Finding>& findings = {});
 

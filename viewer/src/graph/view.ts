@@ -229,9 +229,7 @@ export class GraphView {
   /** Selects the card that holds the first node outside the selection on one side of it. */
   private step(side: "producers" | "consumers"): void {
     const inside = new Set(this.chosen?.nodes);
-    const neighbors = [...inside]
-      .flatMap((node) => node[side])
-      .filter((node) => !inside.has(node));
+    const neighbors = [...inside].flatMap((node) => node[side]).filter((node) => !inside.has(node));
     const next = this.chosen
       ? neighbors.flatMap((node) => this.boxOfNode.get(node) ?? [])[0]
       : cardsIn(this.root)[0];

@@ -67,7 +67,7 @@ void plan_int8_windows(Planner& planner, const std::string& name,
   const Destination to(planner, group, std::nullopt, channels_last_order(input.layout.rank()));
   const Tiling& tiling =
       planner.tilings().of_windows(windows, input.layout, to.output.layout, KOrder::Taps);
-  const std::optional<QuantizedWeight> weight = quantized_weight(graph, group.head());
+  const std::optional<QuantizedWeight> weight = QuantizedWeight::of_layer(graph, group.head());
   if (!weight) {
     return add_int8_windows(
         planner, name, tiling, input, to,
@@ -124,7 +124,7 @@ void plan(Planner& planner, const prim::Convolution& op, const Group& group) {
   } else if (is_depthwise(planner.graph(), group.head())) {
     group.is_int8 ? plan_int8_windows(planner, name("depthwise"), op.windows, group)
                   : plan_depthwise(planner, name("depthwise"), op, group);
-  } else if (const auto filter = quantized_weight(planner.graph(), group.head())
+  } else if (const auto filter = QuantizedWeight::of_layer(planner.graph(), group.head())
                                      ? std::nullopt
                                      : winograd_filter(planner, group.head())) {
     plan_winograd(planner, name("winograd"), group, *filter);

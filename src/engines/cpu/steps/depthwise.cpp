@@ -263,7 +263,7 @@ bool has_form_for_channel_blocks(const Graph& graph, NodeId convolution) {
   const auto* op = node.op.as<prim::Convolution>();
   return op != nullptr && op->groups > 1 && op->windows.size() == 2 &&
          op->windows[1].stride <= kLongestBlockStride && graph[node.operands[1]].is_constant &&
-         !quantized_weight(graph, convolution);
+         !QuantizedWeight::of_layer(graph, convolution);
 }
 
 bool fits_channel_blocks(const Graph& graph, const Machine& machine, NodeId convolution) {
@@ -292,7 +292,8 @@ bool can_feed(const Graph& graph, const Group& feeder, const Group& filter) {
   const auto* op = node.op.as<prim::Convolution>();
   return has_form_for_channel_blocks(graph, filter.head()) && op != nullptr && op->groups == 1 &&
          !feeder.residual && graph[node.operands[1]].is_constant &&
-         !quantized_weight(graph, feeder.head()) && k_of(graph, feeder.head()) <= kMostFeederK;
+         !QuantizedWeight::of_layer(graph, feeder.head()) &&
+         k_of(graph, feeder.head()) <= kMostFeederK;
 }
 
 bool should_feed(const Graph& graph, const Machine& machine, const Group& fused) {

@@ -67,7 +67,7 @@ void plan_direct(Planner& planner, const std::string& name, const Group& group) 
   const Tiling& tiling = planner.tilings().of_windows(op.windows, input.layout.slice(1, 0, inputs),
                                                       to.output.layout, source.order);
 
-  const std::optional<QuantizedWeight> quantized = quantized_weight(graph, group.head());
+  const std::optional<QuantizedWeight> quantized = QuantizedWeight::of_layer(graph, group.head());
   if (!quantized) {
     return add_gemm(planner, name, tiling, input,
                     pack_matrices(planner, operands[1], order, planner.machine().simd),

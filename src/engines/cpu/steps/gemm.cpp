@@ -304,7 +304,7 @@ void add_gemm(Planner& planner, const std::string& name, const Tiling& tiling, c
 }
 
 void plan(Planner& planner, const prim::MatMul& /*op*/, const Group& group) {
-  if (const auto weight = quantized_weight(planner.graph(), group.head()))
+  if (const auto weight = QuantizedWeight::of_layer(planner.graph(), group.head()))
     return plan_quantized_matmul(planner, *weight, group);
   const std::vector<NodeId>& operands = planner.graph()[group.head()].operands;
   const SmallDims shape = planner.shape(group.head());

@@ -22,7 +22,7 @@ struct WeightRows {
   }
 };
 
-/// `arranged` is [matrices..., terms..., columns] of `stored`.
+/// `arranged` is [matrices..., K..., columns] of `stored`.
 Tensor padded_rows(const Tensor& stored, const Layout& arranged, int64_t batch_axes,
                    int64_t tap_terms, int64_t row_terms) {
   SmallDims order = row_major_order(arranged.rank());

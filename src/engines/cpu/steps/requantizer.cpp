@@ -15,7 +15,7 @@ Requantizer::Requantizer(const Graph& graph, const Group& group, const Dims& cha
   const QuantParams input = uint8_params(graph, head.operands[0]).value();
   const double step = group.quantizer.value().params.scale;
   const std::vector<float> scales =
-      widen<float>(quantized_weight(graph, group.head()).value().scales());
+      widen<float>(QuantizedWeight::of_layer(graph, group.head()).value().scales());
   const std::optional<NodeId> bias_node =
       head.op.is<prim::MatMul>() ? group.bias : head.operands[2];
   const std::vector<float> bias = bias_node ? widen<float>(evaluate_constant(graph, *bias_node))

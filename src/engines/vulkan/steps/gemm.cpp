@@ -196,7 +196,7 @@ void plan(Planner& planner, const prim::MatMul& /*op*/, const Group& group) {
       fmt::format("matmul {} x {}", to_string(left.shape()), to_string(planner.shape(operands[1]))),
       {}, {left.with(as_pixels(left.layout))});
 
-  if (const auto weight = quantized_weight(planner.graph(), group.head())) {
+  if (const auto weight = QuantizedWeight::of_layer(planner.graph(), group.head())) {
     launch.inputs.push_back(load_quantized_weight(planner, *weight, launch));
     return add_gemm(planner, epilogue, k_size, std::move(launch));
   }

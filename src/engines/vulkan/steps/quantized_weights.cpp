@@ -42,12 +42,6 @@ Tensor pack(const QuantizedWeight& weight, const Format& format) {
 
 }  // namespace
 
-std::optional<QuantizedWeight> quantized_weight(const Graph& graph, NodeId matmul) {
-  if (graph[matmul].type.rank() != 2) return std::nullopt;
-  const auto weight = QuantizedWeight::of(graph, graph[matmul].operands[1], 1);
-  return weight && (weight->groups() == 1 || weight->group_size() % 4 == 0) ? weight : std::nullopt;
-}
-
 Place load_quantized_weight(Planner& planner, const QuantizedWeight& weight, Launch& launch) {
   const bool fills_words = weight.groups() == 1 || weight.group_size() % 8 == 0;
   const int64_t bits = fills_words && weight.fits_in_nibbles() ? 4 : 8;

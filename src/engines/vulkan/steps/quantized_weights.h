@@ -6,9 +6,6 @@
 
 namespace taper::vulkan {
 
-/// The weight of a matmul, if it can stay quantized.
-std::optional<QuantizedWeight> quantized_weight(const Graph& graph, NodeId matmul);
-
 /// Packs the weight as words, with a row for each column of the matmul, and tells the launch's
 /// kernel their format.
 Place load_quantized_weight(Planner& planner, const QuantizedWeight& weight, Launch& launch);
