@@ -115,9 +115,11 @@ class ThreadPool::Workers {
     int64_t finished = 0;
     for (int64_t index = 0; (index = loop.callers_share.claim_first()) >= 0; ++finished) {
       body.invoke(body.context, index, 0);
+      if (finished == 0) wake_surely(loop, {1, team});
       if (team == largest) continue;
       if (const int hired = hire(loop, team, largest, loop.callers_share.size()); hired > 0) {
         deal(loop, body, loop.callers_share.claim_all(), {team, team + hired});
+        wake_surely(loop, {team, team + hired});
         team += hired;
       }
     }
@@ -150,6 +152,8 @@ class ThreadPool::Workers {
     Body body{};
     /// On a line that is seldom written, since a caller reads it for every loop.
     alignas(kCacheLine) std::atomic<uint32_t> is_asleep = 0;
+    /// The callers' own copy of `posts`, which they read without taking a line from the worker.
+    alignas(kCacheLine) uint32_t posted = 0;
   };
 
   /// A bit for each of 64 workers that is in no team.
@@ -199,15 +203,24 @@ class ThreadPool::Workers {
     for (int64_t rank = ranks.begin; rank < ranks.end; ++rank) {
       Seat& seat = seats_[loop.team[rank]];
       const Interval share = part(rank - ranks.begin + 1);
-      const uint32_t posts = seat.posts.load(std::memory_order_relaxed);
       seat.rank = static_cast<int>(rank);
       seat.loop = &loop;
       seat.body = body;
       seat.share.assign(share);
-      seat.posts.store(posts + 1, std::memory_order_release);
+      seat.posts.store(++seat.posted, std::memory_order_release);
     }
-    // Either a worker on its way to sleep sees its post, or this sees that it sleeps.
+    wake(loop, ranks);
+  }
+
+  /// `deal` may miss a worker that is just falling asleep. After this, either that worker has seen
+  /// its post or it is woken. The fence waits for the posts to leave this core, so it is cheap once
+  /// a task has run.
+  void wake_surely(const Loop& loop, Interval ranks) {
     std::atomic_thread_fence(std::memory_order_seq_cst);
+    wake(loop, ranks);
+  }
+
+  void wake(const Loop& loop, Interval ranks) {
     for (int64_t rank = ranks.begin; rank < ranks.end; ++rank) wake(seats_[loop.team[rank]]);
   }
 
@@ -246,10 +259,13 @@ class ThreadPool::Workers {
     Seat& seat = seats_[worker];
     for (uint32_t seen = 0; !is_stopping_;) {
       const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
-      while (!spin_briefly([&] { return seat.posts.load(std::memory_order_relaxed) != seen; })) {
+      const auto is_posted = [&] { return seat.posts != seen; };
+      while (!spin_briefly(is_posted)) {
         if (std::chrono::steady_clock::now() < deadline) continue;
         seat.is_asleep = 1;
-        if (seat.posts == seen) seat.is_asleep.wait(1);
+        // One more burst sees a post that was on its way, and so spares it the wait for
+        // `wake_surely`.
+        if (!spin_briefly(is_posted) && !is_posted()) seat.is_asleep.wait(1);
         seat.is_asleep = 0;
       }
       seen = seat.posts;
