@@ -138,7 +138,7 @@ class Planner final : public Placement {
 
  private:
   template <typename T>
-  static const T& printable(const T& value) {
+  static auto printable(const T& value) {
     return value;
   }
   static std::string printable(const SmallDims& dims) { return taper::to_string(dims); }

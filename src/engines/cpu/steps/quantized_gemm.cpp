@@ -69,7 +69,7 @@ Place quantized_rows(Planner& planner, NodeId id, int64_t k_size) {
 }
 
 void add_weight_only_gemv(Planner& planner, const std::string& name, const Place& input,
-                          QuantizedMatrices weights, Destination to) {
+                          const QuantizedMatrices& weights, Destination to) {
   const WeightFormat format = weights.packed.format;
   const int64_t stride = format.k_size() + format.groups;
   const int64_t rows = input.shape()[0];
@@ -77,8 +77,8 @@ void add_weight_only_gemv(Planner& planner, const std::string& name, const Place
   const Tiling& tiling =
       planner.tilings().of_matrix(rows, format.k_size(), stride, to.output.shape()[1]);
   Blocking blocking = choose_blocking(planner.machine(), tiling, weights.panels, 1);
-  planner.add_step(name, [=, tile = tiling.tiles[0], weights = std::move(weights),
-                          to = std::move(to), blocking = std::move(blocking)](const Frame& frame) {
+  planner.add_step(name, [=, tile = tiling.tiles[0], to = std::move(to),
+                          blocking = std::move(blocking)](const Frame& frame) {
     for (int64_t row = 0; row < rows; ++row) {
       prepare_gemv_row(
           format,
@@ -194,7 +194,7 @@ void add_int8_gemm(Planner& planner, const std::string& name, QuantizedGemm gemm
 void plan_quantized_matmul(Planner& planner, const QuantizedWeight& weight, const Group& group) {
   const NodeId left = planner.graph()[group.head()].operands[0];
   const int64_t rows = planner.shape(left)[0];
-  QuantizedMatrices weights = pack_quantized(planner, weight, {}, group.is_int8);
+  const QuantizedMatrices weights = pack_quantized(planner, weight, {}, group.is_int8);
   const int64_t k_size = group.is_int8 ? weights.packed.format.k_size() : weight.k_size();
   const std::string name =
       planner.label("{} x int{} matmul {} x {}", group.is_int8 ? "int8" : "float",
@@ -205,11 +205,11 @@ void plan_quantized_matmul(Planner& planner, const QuantizedWeight& weight, cons
                                : quantized_rows(planner, left, k_size);
   Destination to(planner, group, group.bias, {0, 1});
   if (!group.is_int8 && rows <= kMaxGemvRows)
-    return add_weight_only_gemv(planner, name, input, std::move(weights), std::move(to));
+    return add_weight_only_gemv(planner, name, input, weights, std::move(to));
   QuantizedGemm gemm{
       &planner.tilings().of_matrix(rows, k_size, input.strides()[0], weight.channels()),
       input,
-      std::move(weights),
+      weights,
       {BatchItem()},
       std::move(to)};
   if (!group.is_int8) return add_weight_only_gemm(planner, name, std::move(gemm));
