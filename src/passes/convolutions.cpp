@@ -46,8 +46,8 @@ Value plain_convolution(Value x) {
   return drop_dead_taps(*op, x);
 }
 
-bool is_depthwise(const prim::Convolution& op, const TensorType& image, const TensorType& result) {
-  return op.groups > 1 && image.shape[1] == op.groups && result.shape[1] == op.groups;
+bool is_depthwise(const prim::Convolution& op, const TensorType& weight) {
+  return op.groups > 1 && weight.shape[0] == op.groups && weight.shape[1] == 1;
 }
 
 }  // namespace taper

@@ -8,7 +8,8 @@ namespace taper {
 /// if it is depthwise, and without taps that read only padding. Any other value stays as it is.
 Value plain_convolution(Value x);
 
-/// Whether each of several channels has one filter of its own.
-bool is_depthwise(const prim::Convolution& op, const TensorType& image, const TensorType& result);
+/// Whether each of several channels has one filter of its own. The weight tells, since the image's
+/// channels may be a symbol while nodes are fused, and a number when they are planned.
+bool is_depthwise(const prim::Convolution& op, const TensorType& weight);
 
 }  // namespace taper

@@ -32,7 +32,7 @@ Quantizer after_clamp(Quantizer quantizer, float low, float high) {
 bool is_depthwise(const Graph& graph, NodeId id) {
   const Node& node = graph[id];
   const auto* op = node.op.as<prim::Convolution>();
-  return op != nullptr && taper::is_depthwise(*op, graph[node.operands[0]].type, node.type) &&
+  return op != nullptr && taper::is_depthwise(*op, graph[node.operands[1]].type) &&
          graph[node.operands[1]].is_constant;
 }
 

@@ -23,12 +23,12 @@ constexpr int64_t kLongestLine = kLongestLoop * kThreads;
 int64_t count_of(const TensorType& type) { return element_count(type.shape).value(); }
 
 /// How many elements one thread would go through.
-int64_t taps_of(const Node& node, const TensorType& operand) {
+int64_t taps_of(const Graph& graph, const Node& node, const TensorType& operand) {
   int64_t taps = 1;
   const auto* convolution = node.op.as<Convolution>();
   const auto* pool = node.op.as<Pool>();
   if (pool != nullptr ||
-      (convolution != nullptr && is_depthwise(*convolution, operand, node.type))) {
+      (convolution != nullptr && is_depthwise(*convolution, graph[node.operands[1]].type))) {
     for (const Window& window : pool != nullptr ? pool->windows : convolution->windows)
       taps *= window.size;
   } else if (const auto* resize = node.op.as<Resize>();
@@ -44,7 +44,7 @@ std::string limit_of_kernel(const Graph& graph, const Node& node, const Traits& 
   if (node.op.is<TransposedConvolution>()) return "it has no kernel";
   if (const auto* pool = node.op.as<Pool>(); pool != nullptr && pool->kind == Pool::ArgMax)
     return "it has no kernel for the indices of a pool";
-  if (taps_of(node, operand) > kLongestLoop)
+  if (taps_of(graph, node, operand) > kLongestLoop)
     return fmt::format("a window has over {} taps", kLongestLoop);
   if (node.op.is<Concat>() && std::ssize(node.operands) > kMostInputs)
     return "it has too many parts";

@@ -214,7 +214,7 @@ void plan(Planner& planner, const prim::MatMul& /*op*/, const Group& group) {
 void plan(Planner& planner, const prim::Convolution& op, const Group& group) {
   const Node& node = planner.graph()[group.head()];
 
-  if (is_depthwise(op, planner.graph()[node.operands[0]].type, node.type))
+  if (is_depthwise(op, planner.graph()[node.operands[1]].type))
     return plan_channelwise(planner, group, "depthwise", kFilter, op.windows);
 
   const Place image = load_image(planner, node.operands[0]);
