@@ -12,7 +12,9 @@ taper_optimize(-Os engines/cpu/adapt.cpp engines/cpu/concat_slots.cpp engines/cp
 # GCC's -O2 vectorizes only loops of a known length.
 taper_optimize(-O3 base/elements.cpp formats/checksums.cpp graph/quantized_weights.cpp
   graph/reference/images.cpp graph/reference/quantization.cpp graph/reference/sums.cpp
-  graph/scalar_math.cpp engines/cpu/steps/quantized_panels.cpp engines/cpu/steps/winograd_filter.cpp
+  graph/scalar_math.cpp engines/cpu/kernels/casts.cpp engines/cpu/kernels/copies.cpp
+  engines/cpu/kernels/indexing.cpp engines/cpu/kernels/integers.cpp
+  engines/cpu/steps/quantized_panels.cpp engines/cpu/steps/winograd_filter.cpp
   quantize/round_weights.cpp tools/inspect/spread.cpp)
 
 # The runtime

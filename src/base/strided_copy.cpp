@@ -11,7 +11,7 @@ constexpr int64_t kFrom = 1;
 /// Elements in one piece. Both sides of it fit in the first-level cache.
 constexpr int64_t kPiece = 4096;
 /// Columns in one piece of a transposition, each of which is read from a cache line of its own.
-constexpr int64_t kTransposedColumns = 32;
+constexpr int64_t kTransposedColumns = 64;
 
 template <typename Word>
 struct Block {
@@ -26,6 +26,11 @@ struct Block {
 
 template <typename Word>
 void copy_elements(Block<Word> to, Block<const Word> from, Interval rows, Interval columns) {
+  // The inner loop is the long one.
+  if (columns.size() <= 4 && rows.size() > columns.size()) {
+    return copy_elements<Word>({to.data, to.column_stride, to.row_stride},
+                               {from.data, from.column_stride, from.row_stride}, columns, rows);
+  }
   for (int64_t row = rows.begin; row < rows.end; ++row) {
     for (int64_t column = columns.begin; column < columns.end; ++column) {
       std::memcpy(&to.at(row, column), &from.at(row, column), sizeof(Word));
@@ -67,7 +72,11 @@ int64_t transpose_four_rows(Block<uint32_t> to, Block<const uint32_t> from, int6
 }
 
 template <typename Word>
-void copy_block(Block<Word> to, Block<const Word> from, int64_t rows, int64_t columns) {
+void copy_words(const BlockCopy& copy) {
+  const Block<Word> to{static_cast<Word*>(copy.to), copy.to_strides[0], copy.to_strides[1]};
+  const Block<const Word> from{static_cast<const Word*>(copy.from), copy.from_strides[0],
+                               copy.from_strides[1]};
+  const auto [rows, columns] = copy.shape;
   if (to.column_stride == 1 && from.column_stride == 1) {
     for (int64_t row = 0; row < rows; ++row) {
       std::memcpy(&to.at(row, 0), &from.at(row, 0), columns * sizeof(Word));
@@ -86,46 +95,50 @@ void copy_block(Block<Word> to, Block<const Word> from, int64_t rows, int64_t co
 
 }  // namespace
 
+void copy_block(const BlockCopy& copy) {
+  switch (copy.element_size) {
+    case 1: return copy_words<uint8_t>(copy);
+    case 2: return copy_words<uint16_t>(copy);
+    case 4: return copy_words<uint32_t>(copy);
+    default: return copy_words<uint64_t>(copy);
+  }
+}
+
 void transpose_floats(float* to, int64_t to_stride, const float* from, int64_t from_stride,
                       int64_t rows, int64_t columns) {
-  copy_block<uint32_t>({reinterpret_cast<uint32_t*>(to), to_stride, 1},
-                       {reinterpret_cast<const uint32_t*>(from), 1, from_stride}, rows, columns);
+  copy_block({to, {to_stride, 1}, from, {1, from_stride}, {rows, columns}, sizeof(float)});
 }
 
 StridedCopy::StridedCopy(const Layout& to, const Layout& from, int64_t element_size)
     : nest_(std::array{to, from}), element_size_(element_size) {
-  const bool transposes = nest_.columns().strides[kFrom] > 1;
-  if (transposes) nest_.choose_rows_for(kFrom);
-  block_columns_ = std::clamp<int64_t>(
-      nest_.columns().count, 1, transposes && nest_.rows().count > 1 ? kTransposedColumns : kPiece);
+  const int64_t stride = nest_.columns().strides[kFrom];
+  if (stride > 1) nest_.choose_rows_for(kFrom);
+  const bool transposes = stride > 1 && nest_.rows().strides[kFrom] < stride;
+  const int64_t most_columns =
+      transposes ? std::max(kTransposedColumns, kPiece / std::max<int64_t>(nest_.rows().count, 1))
+                 : kPiece;
+  block_columns_ = std::clamp<int64_t>(nest_.columns().count, 1, most_columns);
   block_rows_ = kPiece / block_columns_;
   row_blocks_ = ceil_div(nest_.rows().count, block_rows_);
   column_blocks_ = ceil_div(nest_.columns().count, block_columns_);
 }
 
-template <typename Word>
-void StridedCopy::run_as(void* to, const void* from, Interval pieces) const {
+void StridedCopy::run(void* to, const void* from, Interval pieces,
+                      void (*copy)(const BlockCopy&)) const {
   const LoopNest::Loop& rows = nest_.rows();
   const LoopNest::Loop& columns = nest_.columns();
   for (int64_t piece = pieces.begin; piece < pieces.end; ++piece) {
     const int64_t column = piece % column_blocks_ * block_columns_;
     const int64_t row = piece / column_blocks_ % row_blocks_ * block_rows_;
     const int64_t plane = piece / column_blocks_ / row_blocks_;
-    copy_block<Word>({static_cast<Word*>(to) + nest_.offset(kTo, plane, row, column),
-                      rows.strides[kTo], columns.strides[kTo]},
-                     {static_cast<const Word*>(from) + nest_.offset(kFrom, plane, row, column),
-                      rows.strides[kFrom], columns.strides[kFrom]},
-                     std::min(block_rows_, rows.count - row),
-                     std::min(block_columns_, columns.count - column));
-  }
-}
-
-void StridedCopy::run(void* to, const void* from, Interval pieces) const {
-  switch (element_size_) {
-    case 1: run_as<uint8_t>(to, from, pieces); break;
-    case 2: run_as<uint16_t>(to, from, pieces); break;
-    case 4: run_as<uint32_t>(to, from, pieces); break;
-    default: run_as<uint64_t>(to, from, pieces);
+    copy({static_cast<std::byte*>(to) + (nest_.offset(kTo, plane, row, column) * element_size_),
+          {rows.strides[kTo], columns.strides[kTo]},
+          static_cast<const std::byte*>(from) +
+              (nest_.offset(kFrom, plane, row, column) * element_size_),
+          {rows.strides[kFrom], columns.strides[kFrom]},
+          {std::min(block_rows_, rows.count - row),
+           std::min(block_columns_, columns.count - column)},
+          element_size_});
   }
 }
 

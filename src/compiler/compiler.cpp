@@ -16,6 +16,7 @@
 #include "emit/emit.h"
 #include "emit/etrecord/etrecord.h"
 #include "graph/builder.h"
+#include "passes/composites.h"
 #include "passes/optimize.h"
 #include "passes/states.h"
 #include "quantize/quantize.h"
@@ -188,7 +189,11 @@ std::list<AtomicFile> compile_to_files(const Program& model, const std::filesyst
   SizeBounder bounder(options.max_sizes, report.warnings);
   for (Method& method : methods) bounder.bound(method);
   bounder.require_all_used();
-  for (Method& method : methods) method.graph = optimize(std::move(method.graph));
+  for (Method& method : methods) {
+    if (delegator != nullptr)
+      method.graph = resolve_composites(std::move(method.graph), FusedKernels::No);
+    method.graph = optimize(std::move(method.graph));
+  }
   if (!options.quantize.empty())
     report.quantization = quantize_weights(methods, options, report.warnings);
 

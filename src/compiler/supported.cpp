@@ -15,6 +15,7 @@
 
 #if TAPER_WITH_VULKAN
 #include "engines/vulkan/support.h"
+#include "passes/composites.h"
 #endif
 
 namespace taper {
@@ -174,7 +175,9 @@ std::vector<OperatorSupport> supported_operators() {
       const auto runs = [&](const Graph& whole, NodeId id) {
         return device.second(whole, id).empty();
       };
-      if (!takes_all(*graph, runs)) std::erase(support.devices, device.first);
+      const FusedKernels kernels = device.first == "cpu" ? FusedKernels::Yes : FusedKernels::No;
+      if (!takes_all(resolve_composites(*graph, kernels), runs))
+        std::erase(support.devices, device.first);
     }
   }
 

@@ -141,6 +141,11 @@ ValueId GraphWriter::add_node(NodeId id) {
     sizes_.read_tensor(slot(number), bounds_of(*graph_, number), binding->symbol, current.origins);
     return out_.add_none();
   }
+  if (const auto* marker = current.op.as<prim::Composite>()) {
+    const Slots operands = slots_of(current.operands);
+    for (const ValueId operand : operands) out_.keep_alive(operand);
+    out_.method().source.composites[out_.now()] = {*marker, {operands.begin() + 1, operands.end()}};
+  }
   if (current.op.is<prim::If>()) return add_branch(id);
   if (current.op.is<prim::Loop>()) return add_loop(id);
   if (current.op.is<prim::Opaque>()) return add_custom_call(id);

@@ -165,6 +165,7 @@ class Calls {
     return {"upsample_bilinear2d.vec_out", {in(0), sizes, op.align_corners, factors}};
   }
 
+  KernelCall operator()(const Composite& /*op*/) const { return {"clone.out", {in(0), kNone}}; }
   KernelCall operator()(const Reshape& op) const { return {"view_copy.out", {in(0), op.shape}}; }
   KernelCall operator()(const Permute& op) const { return {"permute_copy.out", {in(0), op.order}}; }
   KernelCall operator()(const Expand& op) const {

@@ -3,6 +3,7 @@
 #include "emit/emit.h"
 #include "emit/kernel_calls.h"
 #include "emit/quantized_calls.h"
+#include "graph/composite.h"
 #include "passes/decompose.h"
 
 namespace taper::emit {
@@ -74,8 +75,8 @@ Rewritten lower_sort(const prim::Sort& op, Value x) {
              binary(prim::Binary::Or, equal(sorted, sorted), equal(before, before)));
   const Value run = builder.add(prim::CumSum{op.axis}, {cast(starts_run, DType::Int64)});
   const Value key = (run * integer(builder, length)) + order;
-  return take_along(order, op.axis,
-                    builder.add(prim::Sort{prim::Sort::Top, op.axis, false, op.count}, {key}));
+  const Value ranks = builder.add(prim::Sort{prim::Sort::Top, op.axis, false, op.count}, {key});
+  return composite(take_along(order, op.axis, ranks), op, {x});
 }
 
 /// The kernel of a check takes one flag.
@@ -139,8 +140,10 @@ Rewritten lower_image(Value x) {
   if (x.rank() == 3) return as_two_dimensional(x);
   if (const auto* op = x.as<prim::Pool>())
     return x.rank() == 5 ? Rewritten(lower_3d_pool(*op, x)) : std::nullopt;
-  if (const auto* op = x.as<prim::Resize>())
-    return has_kernel(*op, x.operand(0).shape()) ? std::nullopt : decompose(x);
+  if (const auto* op = x.as<prim::Resize>()) {
+    if (has_kernel(*op, x.operand(0).shape())) return std::nullopt;
+    return composite(decompose(x).value(), *op, x.operands());
+  }
   return x.rank() == 5 ? decompose(x) : std::nullopt;
 }
 
@@ -241,6 +244,8 @@ Graph lower(Graph graph, const Delegator* delegator) {
   return rewrite(std::move(graph), [&](Value x, const Uses& uses) -> Rewritten {
     if (is_opaque(x.builder().graph(), x.id())) return std::nullopt;
     if (delegator != nullptr && !x.is_constant()) {
+      // Its operands and its definition would have to leave the delegate.
+      if (x.as<prim::Composite>() != nullptr) return x.operand(0);
       if (const Rewritten adapted = delegator->adapt(x, uses)) return adapted;
       // Any other node may end up outside, although the delegate would take it.
       const Graph& so_far = x.builder().graph();

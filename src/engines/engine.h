@@ -44,6 +44,9 @@ class Engine {
   virtual int threads() const = 0;
   /// Whether a forked child can use it, or even destroy it. A driver's threads do not survive.
   virtual bool survives_fork() const { return false; }
+  /// Whether it runs graph/fused_primitives.h. If a session's first engine does not, the session
+  /// gets their definitions.
+  virtual bool has_fused_kernels() const { return false; }
   /// Sees each graph first, with its control flow, and may make opaque nodes of its parts.
   virtual Graph absorb(Graph graph) { return graph; }
   /// Why it cannot run a node that is not constant, or "" if it can.

@@ -110,6 +110,12 @@ Offset<fb::MethodSource> write_method(flatbuffers::FlatBufferBuilder& out, const
     custom_calls.push_back(
         fb::CreateCustomCallSourceDirect(out, at, call.overload.c_str(), &call.result_shapes));
   }
+  std::vector<Offset<fb::CompositeSource>> composites;
+  composites.reserve(method.composites.size());
+  for (const auto& [at, each] : method.composites) {
+    composites.push_back(fb::CreateCompositeSourceDirect(out, at, each.marker.name.c_str(),
+                                                         &each.marker.values, &each.operands));
+  }
 
   const auto stored_name = out.CreateString(name);
   const auto input_names = out.CreateVectorOfStrings(method.input_names);
@@ -123,10 +129,11 @@ Offset<fb::MethodSource> write_method(flatbuffers::FlatBufferBuilder& out, const
   const auto stored_texts = out.CreateVector(texts);
   const auto stored_custom_calls = out.CreateVector(custom_calls);
   const auto output_names = out.CreateVectorOfStrings(method.output_names);
+  const auto stored_composites = out.CreateVector(composites);
   return fb::CreateMethodSource(out, stored_name, input_names, stored_origins, stored_instructions,
                                 stored_sizes, stored_effects, stored_calls, stored_outlines,
                                 mutated, stored_texts, stored_custom_calls, method.prologue_length,
-                                output_names);
+                                output_names, stored_composites);
 }
 
 MethodSource read_method(const fb::MethodSource& stored) {
@@ -176,6 +183,11 @@ MethodSource read_method(const fb::MethodSource& stored) {
   for (const fb::CustomCallSource* call : flat::tables(stored.custom_calls())) {
     method.custom_calls[call->instruction()] = {flat::text(call->overload()),
                                                 flat::numbers<int64_t>(call->result_shapes())};
+  }
+  for (const fb::CompositeSource* each : flat::tables(stored.composites())) {
+    method.composites[each->instruction()] = {
+        {flat::text(each->name()), flat::numbers<double>(each->attributes())},
+        flat::numbers<int64_t>(each->operands())};
   }
   return method;
 }

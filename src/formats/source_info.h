@@ -21,6 +21,12 @@ struct CustomCallSource {
   Dims result_shapes;
 };
 
+/// What makes a `clone` a `Composite`.
+struct CompositeSource {
+  prim::Composite marker;
+  Dims operands;  ///< The program's values, after the definition.
+};
+
 struct MethodSource {
   std::vector<std::string> input_names;
   // As in `Interface`.
@@ -39,6 +45,7 @@ struct MethodSource {
   std::map<int64_t, Size> unbacked_symbols;
   std::map<int64_t, std::string> check_messages;
   std::map<int64_t, CustomCallSource> custom_calls;
+  std::map<int64_t, CompositeSource> composites;
   /// Of opaque payloads. Their values' origins are stored as `delegated_origins`.
   std::map<int64_t, Outline> outlines;
 };

@@ -118,7 +118,7 @@ class Ranges {
     }
     if (const auto* size = op.as<prim::SizeValue>()) return range_of(size->size);
     if (const auto* iota = op.as<prim::Iota>()) return positions_in(iota->length);
-    if (op.is_view() || op.is<prim::Gather>()) return in(0);
+    if (op.is_view() || op.is<prim::Gather, prim::Composite>()) return in(0);
     if (op.is<prim::Select>()) return hull(in(1), in(2));
     if (const auto* pad = op.as<prim::Pad>()) return hull(in(0), {pad->value, pad->value});
     if (op.is<prim::Concat, prim::Update>()) {

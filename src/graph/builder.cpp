@@ -65,9 +65,10 @@ Value Builder::add(Primitive op, const std::vector<Value>& operands) {
 
   TensorType type = infer_type(op, types);
   if (!operands.empty() && changes_nothing(op, *types[0], type)) return operands[0];
-  const bool is_constant =
-      !op.is<prim::Input, prim::Random, prim::Opaque>() && !op.is_effect() && op.bodies().empty() &&
-      std::ranges::all_of(operands, &Value::is_constant) && op.has_fixed_sizes();
+  const bool is_constant = !op.is<prim::Input, prim::Random, prim::Opaque>() && !op.is_effect() &&
+                           !op.is_fused() && op.bodies().empty() &&
+                           std::ranges::all_of(operands, &Value::is_constant) &&
+                           op.has_fixed_sizes();
   const NodeId id = graph_.size();
   Node node{std::move(op), std::move(ids), std::move(type), is_constant, origins_};
   if (node.op.is_view()) node.view_depth = operands[0].node().view_depth + 1;

@@ -236,8 +236,23 @@ std::vector<Value> coordinates_along(Value index, int64_t axis) {
   return all;
 }
 
+std::vector<Value> row_coordinates(Value x, Value index, int64_t axis) {
+  if (index.as<prim::Expand>() == nullptr || index.rank() != x.rank())
+    return coordinates_along(index, axis);
+  axis = wrap_axis(axis, index.rank());
+  const Value distinct = index.operand(0);
+  Shape kept = index.shape();
+  Dims dropped;
+  for (int64_t k = index.rank() - 1; k > axis && distinct.size(k) == 1 && kept[k] == x.size(k);
+       --k) {
+    kept.pop_back();
+    dropped.push_back(k);
+  }
+  return coordinates_along(expand(squeeze(distinct, dropped), kept), axis);
+}
+
 Value take_along(Value x, int64_t axis, Value index) {
-  return reshape(gather(with_rank(x, 1), 0, coordinates_along(index, axis)), index.shape());
+  return reshape(gather(with_rank(x, 1), 0, row_coordinates(x, index, axis)), index.shape());
 }
 
 }  // namespace taper

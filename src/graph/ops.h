@@ -128,6 +128,9 @@ Value pad(Value x, int64_t axis, const Size& before, const Size& after, double v
 Value gather(Value x, int64_t axis, const std::vector<Value>& indices, bool wraps = false);
 /// The full coordinates of the elements that `index` picks along one axis, in its shape.
 std::vector<Value> coordinates_along(Value index, int64_t axis);
+/// The same, less those of the last axes of x along which the index is only expanded. Whole rows
+/// then move at once.
+std::vector<Value> row_coordinates(Value x, Value index, int64_t axis);
 /// PyTorch's `gather`: element [i, j] is x[index[i, j], j] for axis 0. The ranks are equal.
 Value take_along(Value x, int64_t axis, Value index);
 

@@ -109,6 +109,30 @@ std::string_view to_string(Pool::Kind kind) {
 std::string_view to_string(Resize::Kind kind) {
   return std::array{"nearest", "nearest_exact", "linear", "cubic", "area"}.at(kind);
 }
+std::string_view to_string(GridSample::Interpolation interpolation) {
+  return std::array{"linear", "nearest", "cubic"}.at(interpolation);
+}
+std::string_view to_string(GridSample::Padding padding) {
+  return std::array{"zeros", "border", "reflection"}.at(padding);
+}
+std::string_view to_string(EmbeddingBag::Mode mode) {
+  return std::array{"sum", "mean", "max"}.at(mode);
+}
+std::string_view to_string(ScatterReduce::Kind kind) {
+  return std::array{"product", "min", "max"}.at(kind);
+}
+std::string_view to_string(Scan::Kind kind) {
+  return std::array{"product", "logsumexp", "argmin", "argmax"}.at(kind);
+}
+
+bool Fft::has_kernel() const {
+  if (length < 2 || length > kLongest) return false;
+  int64_t rest = length;
+  for (int64_t radix = 2; radix <= kLargestRadix; ++radix) {
+    while (rest % radix == 0) rest /= radix;
+  }
+  return rest == 1;
+}
 
 }  // namespace prim
 

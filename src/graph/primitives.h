@@ -15,6 +15,7 @@
 #include <variant>
 #include <vector>
 
+#include "graph/fused_primitives.h"
 #include "graph/size.h"
 #include "taper/tensor.h"
 
@@ -606,7 +607,10 @@ class Primitive {
                    prim::MatMul, prim::Attention, prim::Convolution, prim::TransposedConvolution,
                    prim::Pool, prim::Resize, prim::Reshape, prim::Permute, prim::Expand,
                    prim::Slice, prim::Update, prim::Concat, prim::Pad, prim::Gather, prim::Scatter,
-                   prim::Check, prim::BindSymbol, prim::If, prim::Loop, prim::Opaque, prim::Result>;
+                   prim::Check, prim::BindSymbol, prim::If, prim::Loop, prim::Opaque, prim::Result,
+                   prim::Composite, prim::Fft, prim::Resample, prim::GridSample, prim::RoiAlign,
+                   prim::EmbeddingBag, prim::ScatterReduce, prim::Scan, prim::Nonzero,
+                   prim::SearchSorted, prim::Quickselect>;
 
   template <typename P>
     requires requires { P::kName; }
@@ -636,6 +640,13 @@ class Primitive {
 
   bool is_quantization() const {
     return is<prim::Quantize, prim::Dequantize, prim::FakeQuantize, prim::Unpack>();
+  }
+
+  /// Whether it is one of those that a `Composite` stands for, and only the CPU engine runs.
+  bool is_fused() const {
+    return is<prim::Fft, prim::Resample, prim::GridSample, prim::RoiAlign, prim::EmbeddingBag,
+              prim::ScatterReduce, prim::Scan, prim::Nonzero, prim::SearchSorted,
+              prim::Quickselect>();
   }
 
   bool is_effect() const { return is<prim::Check, prim::BindSymbol>(); }

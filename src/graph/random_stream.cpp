@@ -44,7 +44,8 @@ RandomStream& RandomStream::current() {
 }
 
 double RandomStream::uniform(int bits) {
-  return std::ldexp(static_cast<double>(generator_->bits() >> (64 - bits)), -bits);
+  const uint64_t kept = generator_->bits() >> (64 - bits) << (53 - bits);
+  return static_cast<double>(static_cast<int64_t>(kept)) * 0x1p-53;
 }
 
 /// Box and Muller's method. That of `std::normal_distribution` differs among libraries.

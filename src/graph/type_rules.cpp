@@ -168,6 +168,7 @@ class TypeRules {
   TensorType operator()(const Sort& sort) const {
     TensorType result{DType::Int64, only().shape};
     expect_axis(sort.axis);
+    expect(sort.kind <= Sort::UnsortedTop, "the kind is unknown");
     expect(may_be_at_most(sort.count, result.shape[sort.axis]), "the axis has too few elements");
     result.shape[sort.axis] = sort.count;
     return result;
@@ -259,6 +260,7 @@ class TypeRules {
   TensorType operator()(const Resize& resize) const {
     expect_floats(1);
     expect_image(resize.sizes.size());
+    expect(resize.kind <= Resize::Area, "the kind is unknown");
     expect(resize.factors.size() == resize.sizes.size(), "it needs a factor for each size");
     expect(
         std::ranges::all_of(resize.factors,
@@ -375,6 +377,109 @@ class TypeRules {
     return result.type;
   }
 
+  TensorType operator()(const Composite& /*marker*/) const {
+    expect(operands_.size() > 1, "it needs a definition and an operand");
+    return at(0);
+  }
+
+  TensorType operator()(const Fft& fft) const {
+    expect_count(operands_.size() == 1 ? 1 : 2);
+    expect(at(0).dtype == DType::Float32 && at(0).rank() > 0 && may_equal(at(0), *operands_.back()),
+           "it takes float32 rows");
+    expect(fft.has_kernel() && fft.count > 0 && fft.count <= fft.length &&
+               may_be_at_most(at(0).shape.back(), fft.length),
+           "the length is out of range");
+    expect(fft.parts == 1 || fft.parts == 2, "a number has one or two parts");
+    TensorType result = at(0);
+    result.shape.back() = fft.count;
+    result.shape.insert(result.shape.begin(), fft.parts);
+    return result;
+  }
+
+  TensorType operator()(const Resample& resample) const {
+    expect_count(3);
+    expect_axis(resample.axis);
+    const bool is_bytes = at(0).dtype == DType::UInt8;
+    expect(is_bytes || at(0).dtype == DType::Float32, "it takes float32 or uint8");
+    expect_operand(1, DType::Int64, 2);
+    expect(may_equal(at(2), {is_bytes ? DType::Int32 : DType::Float32, at(1).shape}),
+           "the weights do not match the positions");
+    TensorType result = at(0);
+    result.shape[resample.axis] = at(1).shape[0];
+    return result;
+  }
+
+  TensorType operator()(const GridSample& sample) const {
+    expect_sampled_image();
+    expect_operand(1, DType::Float32, 4);
+    const Shape& grid = at(1).shape;
+    expect(may_equal(grid[0], at(0).shape[0]) && may_equal(grid[3], 2),
+           "the grid does not suit the image");
+    expect(sample.interpolation <= GridSample::Cubic && sample.padding <= GridSample::Reflection,
+           "the mode is unknown");
+    return {DType::Float32, {grid[0], at(0).shape[1], grid[1], grid[2]}};
+  }
+
+  TensorType operator()(const RoiAlign& align) const {
+    expect_sampled_image();
+    expect_operand(1, DType::Float32, 2);
+    expect(may_equal(at(1).shape[1], 5), "a region has five numbers");
+    expect(align.rows > 0 && align.columns > 0 && align.samples >= 0 &&
+               align.samples <= RoiAlign::kMostSamples,
+           "the bins are out of range");
+    return {DType::Float32, {at(1).shape[0], at(0).shape[1], align.rows, align.columns}};
+  }
+
+  TensorType operator()(const EmbeddingBag& bag) const {
+    expect_count(operands_.size() == 4 ? 4 : 3);
+    expect_operand(0, DType::Float32, 2);
+    expect_operand(1, DType::Int64, 1);
+    expect_operand(2, DType::Int64, 1);
+    expect(operands_.size() == 3 || may_equal(at(3), {DType::Float32, at(1).shape}),
+           "the weights do not match the indices");
+    expect(bag.mode <= EmbeddingBag::Max, "the mode is unknown");
+    return {DType::Float32, {at(2).shape[0] - (bag.has_last_offset ? 1 : 0), at(0).shape[1]}};
+  }
+
+  TensorType operator()(const ScatterReduce& scatter) const {
+    expect(scatter.kind <= ScatterReduce::Max, "the kind is unknown");
+    return (*this)(Scatter{scatter.axis, false, false});
+  }
+
+  TensorType operator()(const Scan& scan) const {
+    TensorType result = only();
+    expect_axis(scan.axis);
+    expect(scan.kind <= Scan::ArgMax, "the kind is unknown");
+    if (scan.kind == Scan::LogSumExp) expect_floats(1);
+    if (scan.kind >= Scan::ArgMin) result.dtype = DType::Int64;
+    return result;
+  }
+
+  TensorType operator()(const Nonzero& /*nonzero*/) const {
+    expect_count(1);
+    expect_operand(0, DType::Bool, 1);
+    return {DType::Int64, at(0).shape};
+  }
+
+  TensorType operator()(const SearchSorted& /*search*/) const {
+    expect_count(2);
+    expect_one_dtype(0, 2);
+    expect_axis(0);
+    const auto leading = [&](size_t k) {
+      return Shape(at(k).shape.begin(), at(k).shape.end() - 1);
+    };
+    expect(at(0).rank() == 1 || (at(1).rank() > 0 && may_equal(leading(0), leading(1))),
+           "the sequences do not match the goals");
+    return {DType::Int64, at(1).shape};
+  }
+
+  TensorType operator()(const Quickselect& /*select*/) const {
+    expect_count(2);
+    expect_operand(0, at(0).dtype, 2);
+    expect_operand(1, DType::Int64, 0);
+    return {DType::Int64, {at(0).shape[0], 1}};
+  }
+
  private:
   bool may_equal(const Size& a, const Size& b) const {
     if (a == b) return true;
@@ -432,6 +537,19 @@ class TypeRules {
   }
   void expect_axis(int64_t axis) const {
     expect(axis >= 0 && axis < at(0).rank(), "an axis is out of range");
+  }
+
+  void expect_operand(size_t index, DType dtype, int64_t rank) const {
+    expect(at(index).dtype == dtype && at(index).rank() == rank,
+           "an operand has the wrong dtype or rank");
+  }
+
+  /// Of the two operands, the first is float32 images that have pixels.
+  void expect_sampled_image() const {
+    expect_count(2);
+    expect_operand(0, DType::Float32, 4);
+    expect(may_be_at_most(1, at(0).shape[2]) && may_be_at_most(1, at(0).shape[3]),
+           "the image has no pixels");
   }
 
   void expect_one_dtype(size_t begin, size_t end) const {

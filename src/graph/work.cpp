@@ -28,6 +28,10 @@ int64_t traffic(const Graph& graph, std::span<const NodeId> group) {
     read.erase(head.operands[0]);
     bytes = head.op.is<prim::Gather>() ? bytes + byte_count(head.type)
                                        : byte_count(graph[head.operands[1]].type);
+  } else if (head.op.is<prim::EmbeddingBag>()) {
+    read.erase(head.operands[0]);
+    bytes +=
+        byte_count({head.type.dtype, {graph[head.operands[1]].type.shape[0], head.type.shape[1]}});
   }
   for (const NodeId id : read) bytes += distinct_bytes(graph, id);
   return bytes;

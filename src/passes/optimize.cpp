@@ -19,6 +19,8 @@ Graph optimize(Graph graph) {
       merge_pads,
       drop_neutral_pad,
       drop_cropped_pad,
+      drop_quantized_composite,
+      slice_of_concat,
       drop_index_guard,
       activate_before_view,
       fold_scale_and_shift,

@@ -34,6 +34,20 @@ Value without_batch_expand(Value x) {
   return unexpanded.size(-1) == x.size(-1) && unexpanded.size(-2) == x.size(-2) ? unexpanded : x;
 }
 
+/// The index that this one stands for, if it is `size` in place of each negative one.
+Rewritten without_guard(Value index, const Size& size) {
+  const Value guarded = without_expand(index);
+  if (guarded.as<prim::Select>() == nullptr) return std::nullopt;
+  const Values guard = guarded.operands();
+  const bool is_beyond = size.is_fixed()
+                             ? splat_value(guard[1]) == static_cast<double>(size.value())
+                             : behind_views(guard[1]) == integer(index.builder(), size);
+  if (!is_beyond || !is(guard[0], Binary::Less) || guard[0].operand(0) != guard[2] ||
+      splat_value(guard[0].operand(1)) != 0)
+    return std::nullopt;
+  return expand(guard[2], index.shape());
+}
+
 }  // namespace
 
 Rewritten fold_constant(Value x, const Uses& uses) {
@@ -187,19 +201,45 @@ Rewritten drop_cropped_pad(Value x, const Uses& /*uses*/) {
   return x.builder().add(op, {x.builder().add(rest, padded.operands())});
 }
 
-/// A gather that wraps, with negative indices moved out of range, is one that does not wrap.
+/// A fused kernel would need the whole weight as floats, where the definition reads a few rows.
+Rewritten drop_quantized_composite(Value x, const Uses& /*uses*/) {
+  if (x.as<prim::Composite>() == nullptr) return std::nullopt;
+  const Value first = x.operand(1);
+  return first.is_constant() && widens_weight(first) ? Rewritten(x.operand(0)) : std::nullopt;
+}
+
+Rewritten slice_of_concat(Value x, const Uses& /*uses*/) {
+  const auto* op = x.as<prim::Slice>();
+  if (op == nullptr || op->step != 1 || x.operand(0).node().op != prim::Concat{op->axis})
+    return std::nullopt;
+  Size start = 0;
+  for (const Value& part : x.operand(0).operands()) {
+    if (start == op->start && part.shape() == x.shape()) return part;
+    start = start + part.size(op->axis);
+  }
+  return std::nullopt;
+}
+
+/// A gather or a scatter that wraps, with its negative indices moved out of range, is one that does
+/// not wrap.
 Rewritten drop_index_guard(Value x, const Uses& /*uses*/) {
-  const auto* op = x.as<prim::Gather>();
-  if (op == nullptr || !op->wraps || x.operands().size() != 2 ||
-      x.operand(1).as<prim::Select>() == nullptr)
+  return x.node().op.visit([&](auto op) -> Rewritten {
+    if constexpr (requires { op.wraps; }) {
+      if (!op.wraps) return std::nullopt;
+      Values operands = x.operands();
+      const std::span indices =
+          std::span(operands).subspan(x.as<prim::Gather>() != nullptr ? 1 : 2);
+      for (int64_t axis = op.axis; Value & index : indices) {
+        const Rewritten plain = without_guard(index, operands[0].size(axis++));
+        if (!plain && bounds_of(index).min < 0) return std::nullopt;
+        index = plain.value_or(index);
+      }
+      if (operands == x.operands()) return std::nullopt;
+      op.wraps = false;
+      return x.builder().add(op, operands);
+    }
     return std::nullopt;
-  const Values guard = x.operand(1).operands();
-  const Value beyond = integer(x.builder(), x.operand(0).size(op->axis));
-  if (!is(guard[0], Binary::Less) || guard[0].operand(0) != guard[2] ||
-      splat_value(guard[0].operand(1)) != 0 || behind_views(guard[1]) != beyond ||
-      guard[2].shape() != x.operand(1).shape())
-    return std::nullopt;
-  return gather(x.operand(0), op->axis, {guard[2]});
+  });
 }
 
 /// Vulkan payloads put a view between a convolution and its activation, which keeps them from

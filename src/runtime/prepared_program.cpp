@@ -47,10 +47,11 @@ const PreparedProgram::Settled& PreparedProgram::settled() {
   });
 }
 
-const Method& PreparedProgram::method(size_t index) {
+const Method& PreparedProgram::method(size_t index, FusedKernels kernels) {
   const Method& plain = settled().methods[index];
-  return once(methods_[index],
-              [&] { return Method{plain.name, plain.interface, optimize(plain.graph)}; });
+  return once(methods_[index][kernels == FusedKernels::Yes ? 1 : 0], [&] {
+    return Method{plain.name, plain.interface, optimize(resolve_composites(plain.graph, kernels))};
+  });
 }
 
 }  // namespace taper

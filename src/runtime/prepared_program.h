@@ -1,11 +1,13 @@
 #pragma once
 
+#include <array>
 #include <memory>
 #include <vector>
 
 #include "base/fork_safe_mutex.h"
 #include "engines/cpu/weight_store.h"
 #include "graph/model.h"
+#include "passes/composites.h"
 
 namespace taper {
 
@@ -17,8 +19,9 @@ class PreparedProgram {
 
   /// The buffers that some method changes, with their initial values.
   const std::vector<State>& states() { return settled().states; }
-  /// A method whose other buffers are constants, with its graph optimized.
-  const Method& method(size_t index);
+  /// A method whose other buffers are constants, with its composites resolved and its graph
+  /// optimized.
+  const Method& method(size_t index, FusedKernels kernels);
   /// Whether a call can depend on earlier ones, through state or random numbers.
   bool has_history() { return settled().has_history; }
 
@@ -39,7 +42,8 @@ class PreparedProgram {
   std::shared_ptr<cpu::WeightStore> cpu_weights_;
   ForkSafeMutex mutex_;
   std::unique_ptr<const Settled> settled_;
-  std::vector<std::unique_ptr<const Method>> methods_;
+  /// For each method, without fused kernels and with them.
+  std::vector<std::array<std::unique_ptr<const Method>, 2>> methods_;
 };
 
 }  // namespace taper

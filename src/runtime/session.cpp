@@ -61,7 +61,8 @@ Session::Impl::Running& Session::Impl::running() {
 MethodRunner& Session::Impl::runner(size_t method) {
   std::unique_ptr<MethodRunner>& slot = running().methods[method];
   if (slot == nullptr) {
-    const Method& prepared = program_.prepared().method(method);
+    const Method& prepared = program_.prepared().method(
+        method, running_->engines[0]->has_fused_kernels() ? FusedKernels::Yes : FusedKernels::No);
     require_kernels(prepared.graph, options_.operators);
     slot = std::make_unique<MethodRunner>(prepared, running_->engines, state_, options_.loop_limit);
   }

@@ -109,6 +109,7 @@ class CpuEngine : public Engine {
   std::string_view name() const override { return kEngineName; }
   int threads() const override { return resources_.pool->size(); }
   bool survives_fork() const override { return true; }
+  bool has_fused_kernels() const override { return true; }
   bool takes_dynamic_shapes() const override { return true; }
 
   std::string why_unsupported(const Graph& graph, NodeId id) const override {
@@ -120,20 +121,23 @@ class CpuEngine : public Engine {
              });
     };
 
+    if (node.op.is_fused()) return "";
     if (any([](const TensorType& type) {
           return always_less(INT32_MAX, element_count(type.shape));
         }))
       return "its kernels count elements in 32 bits";
-    if (node.op.is<Random, Bitcast, Opaque, Result>()) return "it has no kernel";
+    if (node.op.is<Opaque, Result, Composite>()) return "it has no kernel";
     if (element_count(node.type.shape) == 0 || node.op.is_view() ||
-        node.op.is<Iota, SizeValue, Update, Concat, Pad, Gather, Check>())
+        node.op.is<Iota, SizeValue, Bitcast, Update, Concat, Pad, Gather, Check>())
       return "";
-    if (any([](const TensorType& type) { return type.dtype == DType::Float64; }))
-      return "it does not compute in float64";
     if (any([](const TensorType& type) { return element_count(type.shape) == 0; }))
       return "an operand is empty";
-    if (node.op.is_elementwise() || node.op.is_quantization() ||
-        node.op.is<Reduce, ArgReduce, CumSum, Sort, Scatter>())
+    if (node.op.is_elementwise() || node.op.is<Reduce, ArgReduce, CumSum, Sort, Scatter>())
+      return "";
+    if (any([](const TensorType& type) { return type.dtype == DType::Float64; }))
+      return "its kernel is not for float64";
+    if (node.op.is_quantization() ||
+        (node.op.is<Pool>() && graph[node.operands[0]].type.dtype == DType::Float32))
       return "";
     return any([](const TensorType& type) { return type.dtype != DType::Float32; })
                ? "its kernel is for float32"

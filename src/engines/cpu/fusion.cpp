@@ -1,8 +1,11 @@
 #include "engines/cpu/fusion.h"
 
 #include <algorithm>
+#include <map>
 
+#include "base/elements.h"
 #include "engines/cpu/quantized_nodes.h"
+#include "graph/ops.h"
 #include "plan/fusion_tree.h"
 
 namespace taper::cpu {
@@ -11,6 +14,18 @@ namespace {
 using prim::Unary;
 
 bool is_activation(Unary::Kind kind) { return std::ranges::count(kActivations, kind) > 0; }
+
+/// Whether the node's kernel reads its first operand through a `Source`.
+bool reads_in_runs(const Node& node) {
+  return node.op.is<prim::Reduce, prim::ArgReduce, prim::Resize, prim::Resample>() ||
+         (node.op.is<prim::Fft>() && node.operands.size() == 1);
+}
+
+bool divides_integers(const Node& node) {
+  const auto* op = node.op.as<prim::Binary>();
+  return op != nullptr && op->kind >= prim::Binary::FloorDiv && op->kind <= prim::Binary::Fmod &&
+         is_integer(node.type.dtype);
+}
 
 class Fuser {
  public:
@@ -32,7 +47,8 @@ class Fuser {
     for (NodeId id = graph_.size() - 1; id >= 0; --id) {
       if (taken_[id]) continue;
       const bool ends_chain = graph_[id].op.is_elementwise() || uint8_quantizer(graph_, id);
-      groups.push_back(ends_chain ? chain_ending_in(id) : Group{{id}});
+      groups.push_back(ends_chain ? chain_ending_in(id)
+                                  : Group{.nodes = {id}, .feeder = feeder_of(id)});
     }
     drop_unread_floats(groups);
     std::ranges::sort(groups, {}, &Group::result);
@@ -144,18 +160,90 @@ class Fuser {
   }
 
   /// Takes in each operand of the same shape whose every use is in the group.
-  Group chain_ending_in(NodeId root) {
+  Group chain_ending_in(NodeId root, bool may_fail = true) {
     Group group;
     grow_fusion_tree(graph_, uses_, root, [&](NodeId id) {
       const Node& node = graph_[id];
-      if (group.nodes.size() == kMaxChain || taken_[id] ||
+      if (group.nodes.size() == kMaxChain || taken_[id] || (!may_fail && divides_integers(node)) ||
           (!node.op.is_elementwise() && id != root) || node.type.shape != graph_[root].type.shape)
         return false;
       taken_[id] = true;
       group.nodes.insert(group.nodes.begin(), id);
       return true;
     });
+    std::map<NodeId, int64_t> uses_inside;
+    for (const NodeId id : group.nodes) {
+      for (const NodeId operand : graph_[id].operands) ++uses_inside[operand];
+    }
+    for (const auto& [id, count] : uses_inside) {
+      if (count == uses_[id] && graph_[id].type.shape == graph_[root].type.shape)
+        take_gather(id, group);
+    }
     return group;
+  }
+
+  /// If the value is a free `Gather`, or the only reshape of one.
+  void take_gather(NodeId id, Group& group) {
+    const NodeId gather = graph_[id].op.is<prim::Reshape>() ? graph_[id].operands[0] : id;
+    if (taken_[id] || taken_[gather] || !graph_[gather].op.is<prim::Gather>() ||
+        (gather != id && uses_[gather] != 1))
+      return;
+    taken_[id] = taken_[gather] = true;
+    group.gathers.push_back(gather);
+    if (gather != id) group.gathers.push_back(id);
+  }
+
+  /// Null if the node's kernel takes its operands from memory.
+  std::shared_ptr<const Group> feeder_of(NodeId id) {
+    const Node& node = graph_[id];
+    Group feeder;
+    if (node.op.is<prim::Scatter, prim::ScatterReduce>()) {
+      feeder = gathered_updates(node);
+    } else if (reads_in_runs(node) && uses_[node.operands[0]] == 1) {
+      const NodeId operand = node.operands[0];
+      take_gather(operand, feeder);
+      if (graph_[operand].op.is_elementwise()) feeder = chain_ending_in(operand, false);
+    }
+    return feeder.all_nodes().empty() ? nullptr : std::make_shared<Group>(std::move(feeder));
+  }
+
+  /// Message passing: `x.index_add(0, to, y[from] * weights)`, with or without the weights.
+  Group gathered_updates(const Node& scatter) {
+    const Shape& index = graph_[scatter.operands[2]].type.shape;
+    const NodeId updates = scatter.operands[1];
+    const Node& node = graph_[updates];
+    const auto is_free = [&](NodeId id) { return uses_[id] == 1 && !taken_[id]; };
+    // The scatter may write in place.
+    const auto is_apart = [&](NodeId id) {
+      return behind_views(graph_, id) != behind_views(graph_, scatter.operands[0]);
+    };
+    const auto gathers_rows = [&](NodeId id) {
+      const Node& gather = graph_[id];
+      const auto* op = gather.op.as<prim::Gather>();
+      return op != nullptr && op->axis == 0 && is_free(id) && gather.type == node.type &&
+             graph_[gather.operands[1]].type.shape == index && is_apart(gather.operands[0]);
+    };
+    const auto* plain = scatter.op.as<prim::Scatter>();
+    if ((plain != nullptr ? plain->axis : scatter.op.as<prim::ScatterReduce>()->axis) != 0)
+      return {};
+
+    Group feeder;
+    if (gathers_rows(updates)) take_gather(updates, feeder);
+    if (plain == nullptr || !plain->adds || node.op != prim::Binary{prim::Binary::Mul} ||
+        node.type.dtype != DType::Float32 || !is_free(updates))
+      return feeder;
+    Shape one_for_each_row = index;
+    one_for_each_row.resize(node.type.shape.size(), 1);
+    for (const size_t k : {0, 1}) {
+      const NodeId weights = node.operands[1 - k];
+      if (!gathers_rows(node.operands[k]) || graph_[weights].type.shape != one_for_each_row ||
+          !is_apart(weights))
+        continue;
+      take_gather(node.operands[k], feeder);
+      taken_[feeder.nodes.emplace_back(updates)] = true;
+      break;
+    }
+    return feeder;
   }
 
   void drop_unread_floats(std::vector<Group>& groups) const {
@@ -164,8 +252,9 @@ class Fuser {
       const Node& head = graph_[group.head()];
       if (group.is_int8) --float_uses[head.operands[0]];
       if (group.sum_quantizer) --float_uses[group.residual.value()];
-      if (!head.op.is_elementwise() && !uint8_quantizer(graph_, group.head())) continue;
-      for (const NodeId id : group.nodes) {
+      const bool is_fed = group.feeder && reads_in_runs(head);
+      if (!is_fed && !head.op.is_elementwise() && !uint8_quantizer(graph_, group.head())) continue;
+      for (const NodeId id : is_fed ? group.feeder->nodes : group.nodes) {
         for (const NodeId operand : graph_[id].operands)
           float_uses[operand] -= uint8_params(graph_, operand) ? 1 : 0;
       }
@@ -182,7 +271,8 @@ class Fuser {
 }  // namespace
 
 std::vector<NodeId> Group::all_nodes() const {
-  std::vector<NodeId> all = feeder ? feeder->nodes : std::vector<NodeId>();
+  std::vector<NodeId> all = feeder ? feeder->all_nodes() : std::vector<NodeId>();
+  all.insert(all.end(), gathers.begin(), gathers.end());
   all.insert(all.end(), nodes.begin(), nodes.end());
   return all;
 }

@@ -24,13 +24,17 @@ struct Group {
   std::optional<Quantizer> quantizer = {};
   /// The second, where the group then adds a uint8 residual and quantizes the sum.
   std::optional<Quantizer> sum_quantizer = {};
-  /// A convolution, such as an inverted residual's expansion, that runs within this group's
-  /// depthwise kernel and gives it its input.
+  /// Nodes that run within this group's kernel and give it its input: a convolution before a
+  /// depthwise filter, such as an inverted residual's expansion; an elementwise tree before a
+  /// reduction, a resize or an FFT; or the gathered rows of a scatter, with any product by weights.
   std::shared_ptr<const Group> feeder = {};
+  /// The `Gather`s whose rows an elementwise tree reads in place of their results, each followed by
+  /// any `Reshape` of it. A feeder may have these and no nodes.
+  std::vector<NodeId> gathers = {};
 
   NodeId head() const { return nodes.front(); }
   NodeId result() const { return nodes.back(); }
-  /// The feeder's, and then its own.
+  /// The feeder's, the gathers, and then its own.
   std::vector<NodeId> all_nodes() const;
 };
 

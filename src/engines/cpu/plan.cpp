@@ -4,6 +4,7 @@
 
 #include "base/memory.h"
 #include "base/strided_copy.h"
+#include "engines/cpu/kernels/elements.h"
 #include "graph/evaluate.h"
 #include "passes/optimize.h"
 
@@ -54,6 +55,14 @@ void Planner::push_step(const std::string& name, std::function<void(const Frame&
                          is_profiled_
                              ? std::make_shared<KernelInfo>(KernelInfo{name, kEngineName, work_})
                              : nullptr});
+}
+
+void Planner::attribute_last_step(NodeId id) {
+  Step& step = plan_.steps.back();
+  step.origin = first_origin(graph(), {&id, 1});
+  if (!is_profiled_) return;
+  step.kernel = std::make_shared<KernelInfo>(KernelInfo{
+      step.kernel->name, kEngineName, std::make_shared<Work>(Work{graph()[id].origins})});
 }
 
 Place Planner::add_buffer(Buffer buffer, DType dtype, const Layout& layout) {
@@ -147,7 +156,7 @@ void Planner::copy(const Place& to, const Place& from) {
   add_step(label("copy {}", to.shape()), [=](const Frame& frame) {
     frame.for_each_range(copy.pieces(), elements / copy.pieces(),
                          [&](Interval pieces, int /*thread*/) {
-                           copy.run(frame.base(to), frame.base(from), pieces);
+                           copy.run(frame.base(to), frame.base(from), pieces, copy_block_simd);
                          });
   });
 }

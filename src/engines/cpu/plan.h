@@ -84,6 +84,14 @@ class Planner final : public Placement {
     push_step(name, std::move(run), std::move(undo));
   }
 
+  /// A step that does the work of one node of the group, and so has its place in errors and
+  /// profiles.
+  template <typename Run>
+  void add_step_for(NodeId id, const std::string& name, Run run) {
+    add_step(name, std::move(run));
+    attribute_last_step(id);
+  }
+
   /// As `ConstantCache::get`.
   template <typename Make>
   const auto& cached(NodeId id, const Format& format, const Make& make) {
@@ -145,6 +153,7 @@ class Planner final : public Placement {
 
   void push_step(const std::string& name, std::function<void(const Frame&)> run,
                  std::function<void(const Frame&)> undo);
+  void attribute_last_step(NodeId id);
   /// `id` is one of the graph's outputs, where that lists it.
   void begin_copy_of(const NodeId& id);
   Place add_buffer(Buffer buffer, DType dtype, const Layout& layout);

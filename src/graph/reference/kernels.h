@@ -86,5 +86,6 @@ Tensor compute(const prim::Concat& op, const Call& call);
 Tensor compute(const prim::Pad& op, const Call& call);
 Tensor compute(const prim::Gather& op, const Call& call);
 Tensor compute(const prim::Scatter& op, const Call& call);
+Tensor compute(const prim::Composite& op, const Call& call);
 
 }  // namespace taper::reference

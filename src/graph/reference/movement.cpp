@@ -41,6 +41,8 @@ Tensor view(const Call& call) {
 
 Tensor compute(const prim::Constant& op, const Call& /*call*/) { return op.tensor; }
 
+Tensor compute(const prim::Composite& /*op*/, const Call& call) { return call[0]; }
+
 Tensor compute(const prim::Iota& op, const Call& call) {
   std::vector<int64_t> values = limited_vector<int64_t>(op.length.value());
   std::iota(values.begin(), values.end(), 0);

@@ -102,6 +102,9 @@ void Calls::execute(int64_t index) {
   if (const auto message = source_.check_messages.find(index);
       message != source_.check_messages.end()) {
     check(slots_.read_tensor(slots[0]), message->second);
+  } else if (const auto marked = source_.composites.find(index);
+             marked != source_.composites.end()) {
+    add_composite(marked->second, slots);
   } else if (pte::overwrites(plan_, instruction)) {
     slots_.update(slots[0], slots_.read_tensor(slots[1]));
     slots_.move(slots[0], slots.back());
@@ -185,6 +188,16 @@ void Calls::call_operator(int64_t index, const aten::Operator& op) {
   } else {
     for (size_t k = 0; k < results.size(); ++k) slots_.write(targets[k].slot, results[k]);
   }
+}
+
+void Calls::add_composite(const CompositeSource& source, const std::vector<ValueId>& arguments) {
+  Values operands = {slots_.read_tensor(arguments[0])};
+  for (const ValueId id : source.operands) {
+    require(id >= 0 && id < std::ssize(plan_.values), "a composite {} is damaged",
+            source.marker.name);
+    operands.push_back(slots_.read_tensor(id));
+  }
+  slots_.write(arguments.back(), builder_.add(source.marker, operands));
 }
 
 void Calls::copy_row(const std::vector<ValueId>& arguments) {

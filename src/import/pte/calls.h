@@ -42,6 +42,7 @@ class Calls {
  private:
   void call_operator(int64_t index, const aten::Operator& op);
   bool is_widened(const pte::Instruction& call, pte::ValueId out) const;
+  void add_composite(const CompositeSource& source, const std::vector<pte::ValueId>& arguments);
   void copy_row(const std::vector<pte::ValueId>& arguments);
 
   const pte::Plan& plan_;

@@ -4,6 +4,7 @@
 
 #include "aten/rules/layer/families.h"
 #include "aten/rules/layer/interpolation.h"
+#include "graph/composite.h"
 #include "graph/control.h"
 
 namespace taper::aten::layer {
@@ -132,8 +133,14 @@ Value roi_align(Value x, Value regions, double scale, const Size& rows, const Si
         return Values{so_far[0] +
                       sampler.read(image, {down.neighbors(at[0]), across.neighbors(at[1])})};
       })[0];
-  return move_axis(total / unsqueeze(clamp(down.samples * across.samples, 1, kInfinity), -1), -1,
-                   1);
+  const Value count = unsqueeze(clamp(down.samples * across.samples, 1, kInfinity), -1);
+  const Value means = move_axis(total / count, -1, 1);
+  if (x.dtype() != DType::Float32 || !is_fixed({rows, columns}) ||
+      sampling_ratio > prim::RoiAlign::kMostSamples)
+    return means;
+  const prim::RoiAlign op{scale, rows.value(), columns.value(),
+                          std::max<int64_t>(sampling_ratio, 0), aligned};
+  return composite(means, op, {x, regions});
 }
 
 /// The maximum of each bin and its flat position, or 0 and -1 if the bin is empty.

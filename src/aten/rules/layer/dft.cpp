@@ -4,6 +4,7 @@
 #include <numbers>
 
 #include "aten/rules/layer/maths.h"
+#include "graph/composite.h"
 
 namespace taper::aten::layer {
 namespace {
@@ -51,14 +52,17 @@ int64_t middle_factor(int64_t n) {
 // These transform the last axis, as if it were padded with zeros to length n, and give the first
 // `count` frequencies.
 
-Parts transform(const Parts& x, const Size& n, const Size& count);
+using Transform = Parts (*)(const Parts& x, const Size& n, const Size& count);
+
+Parts by_kernel(const Parts& x, const Size& n, const Size& count);
 
 Parts by_matrix(const Parts& x, const Size& n, const Size& count) {
   return bilinear(torch_matmul, x, root_table(x, x.real.size(-1), count, n));
 }
 
 /// Cooley and Tukey: with n = a b, there are b transforms of length a, and then a of length b.
-Parts by_factors(const Parts& x, const Size& a, const Size& b, const Size& count) {
+Parts by_factors(const Parts& x, const Size& a, const Size& b, const Size& count,
+                 Transform transform) {
   const Parts grid = resized(x, a * b).map([&](Value part) { return unflatten(part, -1, {a, b}); });
   const Parts first =
       swap_last_axes(transform(swap_last_axes(grid), a, a) * root_table(x, b, a, a * b));
@@ -78,7 +82,7 @@ Parts by_chirp(const Parts& x, const Size& n, const Size& count) {
   const Size padded = blocks * kShort;
   const auto chirp = [&](Value k, DType type) { return roots_of_unity(k * k, n * 2, type); };
   const auto spectrum = [&](const Parts& z, const Size& wanted) {
-    return by_factors(z, kShort, blocks, wanted);
+    return by_factors(z, kShort, blocks, wanted, by_kernel);
   };
 
   const Value lag = iota(builder, padded);
@@ -90,15 +94,45 @@ Parts by_chirp(const Parts& x, const Size& n, const Size& count) {
          chirp(iota(builder, count), dtype);
 }
 
-Parts transform(const Parts& x, const Size& n, const Size& count) {
+/// `inner` computes the shorter transforms that a long one is made of.
+Parts by_length(const Parts& x, const Size& n, const Size& count, Transform inner) {
   const int64_t factor = n.is_fixed() && n.value() > kShort ? middle_factor(n.value()) : 1;
-  if (factor > 1) return by_factors(x, factor, n.value() / factor, count);
+  if (factor > 1) return by_factors(x, factor, n.value() / factor, count, inner);
   return n.bounds().max <= kLongestMatrix ? by_matrix(x, n, count) : by_chirp(x, n, count);
 }
 
-Parts transform_along(const Parts& x, int64_t axis, const Size& n, const Size& count) {
+Parts by_matmuls(const Parts& x, const Size& n, const Size& count) {
+  return by_length(x, n, count, by_matmuls);
+}
+
+/// Marks the transform as an `Fft` of so many parts, or else the shorter ones that it is made of.
+Parts by_kernel(const Parts& x, const Size& n, const Size& count, int64_t parts) {
+  // The kernel's vectors run across rows, so a few long rows are better cut into many short ones.
+  constexpr int64_t kFewestRows = 4;
+  const Size rows = element_count({x.real.shape().begin(), x.real.shape().end() - 1});
+  if (!is_fixed({n, count}) || x.real.dtype() != DType::Float32 ||
+      !prim::Fft{n.value(), count.value(), parts}.has_kernel() ||
+      (always_less(rows, kFewestRows) && n.value() > kShort))
+    return by_length(x, n, count, by_kernel);
+  const Parts z = by_matmuls(x, n, count);
+  Values stacked = {unsqueeze(z.real, 0)};
+  if (parts == 2) stacked.push_back(unsqueeze(z.imag, 0));
+  const Value both = composite(concat(stacked, 0), prim::Fft{n.value(), count.value(), parts},
+                               x.is_real() ? Values{x.real} : Values{x.real, x.imag});
+  return {pick(both, 0, 0), parts == 2 ? pick(both, 0, 1) : z.imag};
+}
+
+Parts by_kernel(const Parts& x, const Size& n, const Size& count) {
+  return by_kernel(x, n, count, 2);
+}
+
+/// With one part, only the real one is of use.
+Parts transform_along(const Parts& x, int64_t axis, const Size& n, const Size& count,
+                      int64_t parts = 2) {
   const Parts rows = x.map([&](Value part) { return move_axis(part, axis, -1); });
-  return transform(rows, n, count).map([&](Value part) { return move_axis(part, -1, axis); });
+  return by_kernel(rows, n, count, parts).map([&](Value part) {
+    return move_axis(part, -1, axis);
+  });
 }
 
 /// Whether each of the first frequencies is its own conjugate: 0, and n / 2 if that is whole.
@@ -142,7 +176,7 @@ Value inverse_real_dft(const Parts& x, int64_t axis, const Size& length) {
   const Value single = is_unpaired(half.real, axis, length);
   const Parts doubled = {select(single, half.real, half.real * 2),
                          only_where(~single, half.imag * -2)};
-  return transform_along(doubled, axis, length, length).real;
+  return transform_along(doubled, axis, length, length, 1).real;
 }
 
 }  // namespace taper::aten::layer

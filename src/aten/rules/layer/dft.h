@@ -1,4 +1,5 @@
-// The discrete Fourier transform along one axis, made of matmuls. None of these scales.
+// The discrete Fourier transform along one axis: matmuls, marked as an `Fft` where there is a
+// kernel. None of these scales.
 #pragma once
 
 #include "aten/complex.h"

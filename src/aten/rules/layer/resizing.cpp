@@ -7,6 +7,8 @@
 #include "aten/rules/layer/interpolation.h"
 #include "base/check.h"
 #include "base/elements.h"
+#include "graph/composite.h"
+#include "graph/resampling.h"
 
 namespace taper::aten::layer {
 namespace {
@@ -60,64 +62,122 @@ Value filter_weight(int radius, Value distance) {
 struct Filter {
   Value positions;
   Value weights;
+  Value peaks;  ///< The weights by which PyTorch chooses their precision in fixed point.
 };
 
-/// A filter that widens as the image shrinks, computed in the dtype of `like`.
-Filter make_filter(Value like, int radius, const Size& in, const Size& out, double factor,
-                   bool align_corners) {
-  const auto number = [&](const Size& size) { return size_like(like, size); };
-  // The input pixels for each output pixel, and a bound on how far the filter then reaches.
-  const Size from = align_corners ? (in - 1) * min(out - 1, 1) : in;
-  const Size to = align_corners ? max(out - 1, 1) : out;
-  const bool by_factor = factor > 0 && !align_corners;
-  const Value step = select(equal(number(in), number(out)), number(1),
-                            by_factor ? scalar(like, 1 / factor) : number(from) / number(to));
-  const Size reach =
-      by_factor ? truncate_to_integer(std::ceil(radius / factor)) : ceil_div(from * radius, to);
+/// One axis of a call, with numbers in the dtype of `like`.
+struct ResizedAxis {
+  Value like;
+  Size in;
+  Size out;
+  double factor;
+  bool align_corners;
 
-  const Value stretch = clamp(step, 1, kInfinity);
-  const Value center = unsqueeze(iota_like(like, out) + 0.5, 1) * step;
+  Value number(const Size& size) const { return size_like(like, size); }
+  bool is_by_factor() const { return factor > 0 && !align_corners; }
+  Size from() const { return align_corners ? (in - 1) * min(out - 1, 1) : in; }
+  Size to() const { return align_corners ? max(out - 1, 1) : out; }
+  /// The input pixels for each output pixel.
+  Value step() const {
+    return select(equal(number(in), number(out)), number(1),
+                  is_by_factor() ? scalar(like, 1 / factor) : number(from()) / number(to()));
+  }
+};
+
+/// A filter that widens as the image shrinks.
+Filter antialiasing_filter(int radius, const ResizedAxis& axis) {
+  const Size reach = axis.is_by_factor() ? truncate_to_integer(std::ceil(radius / axis.factor))
+                                         : ceil_div(axis.from() * radius, axis.to());
+  const Value stretch = clamp(axis.step(), 1, kInfinity);
+  const Value center = unsqueeze(iota_like(axis.like, axis.out) + 0.5, 1) * axis.step();
   const Value first = relu(floor(center - (stretch * radius) + 0.5));
-  const Value end = minimum(floor(center + (stretch * radius) + 0.5), number(in));
-  const Value taps = first + iota_like(like, min((max(reach, radius) * 2) + 1, in));
-  const Value weights =
+  const Value end = minimum(floor(center + (stretch * radius) + 0.5), axis.number(axis.in));
+  const Value taps = first + iota_like(axis.like, min((max(reach, radius) * 2) + 1, axis.in));
+  const Value raw =
       only_where(taps < end, filter_weight(radius, abs(taps - center + 0.5) / stretch));
-  const Value total = sum(weights, {1});
-  return {cast(minimum(taps, end - 1), DType::Int64), only_where(abs(total) > 0, weights / total)};
+  const Value total = sum(raw, {1});
+  const Value weights = only_where(abs(total) > 0, raw / total);
+  return {cast(minimum(taps, end - 1), DType::Int64), weights, weights};
 }
 
-/// Resizes the last axis but one.
-Value filter_rows(Value x, const Filter& filter) {
-  return squeeze(sum(gather(x, -2, {filter.positions}) * unsqueeze(filter.weights, 2), {-2}), {-2});
+/// The taps of plain linear or cubic interpolation. Those that fall on the same pixel at an edge
+/// are summed into the last of them, as they are before PyTorch rounds them for bytes.
+Filter interpolating_filter(int radius, const ResizedAxis& axis) {
+  const Value outputs = unsqueeze(iota_like(axis.like, axis.out), 1);
+  Value position =
+      axis.align_corners ? outputs * axis.step() : ((outputs + 0.5) * axis.step()) - 0.5;
+  if (radius == 1) position = relu(position);
+  const Value last = axis.number(axis.in - 1);
+  const Value left = minimum(floor(position), last);
+  const Value offsets = iota_like(axis.like, 2 * radius) - (radius - 1);
+  const Value distance = abs(offsets - clamp(position - left, 0, 1));
+  const Value own = radius == 1 ? relu(1 - distance) : cubic_weight(distance, kCubic);
+
+  const auto pixel = [&](Value offset) { return minimum(relu(left + offset), last); };
+  const Value taps = pixel(offsets);
+  const Value joins =
+      equal(unsqueeze(taps, 1), unsqueeze(taps, 2)) & (offsets <= unsqueeze(offsets, 1));
+  const Value so_far = squeeze(sum(only_where(joins, unsqueeze(own, 1)), {2}), {2});
+  const Value is_last = equal(offsets, radius) | (taps < pixel(offsets + 1));
+  return {cast(taps, DType::Int64), only_where(is_last, so_far), so_far};
+}
+
+/// `weights` has the shape of the filter, and the dtype of x.
+Value weighted_sums(Value x, int64_t axis, Value positions, Value weights) {
+  while (weights.rank() < x.rank() + 1 - axis) weights = unsqueeze(weights, -1);
+  return squeeze(sum(gather(x, axis, {positions}) * weights, {axis + 1}), {axis + 1});
+}
+
+Value filter_floats(Value x, int64_t axis, const Filter& filter) {
+  const Value sums = weighted_sums(x, axis, filter.positions, filter.weights);
+  if (x.dtype() != DType::Float32) return sums;
+  return composite(sums, prim::Resample{axis}, {x, filter.positions, filter.weights});
 }
 
 /// PyTorch filters bytes in fixed point, with as many fraction bits, up to 22, as leave each weight
 /// within an int16.
-Value filter_byte_rows(Value x, const Filter& filter) {
-  const Value largest = reduce(prim::Reduce::Max, filter.weights, {0, 1});
-  const Value units = binary(prim::Binary::Pow, scalar(largest, 2), iota_like(largest, 23));
+Value filter_bytes(Value x, int64_t axis, const Filter& filter) {
+  constexpr int kBits = prim::Resample::kFractionBits;
+  constexpr double kOne = 1 << kBits;
+  const Value largest = reduce(prim::Reduce::Max, filter.peaks, {0, 1});
+  const Value units = binary(prim::Binary::Pow, scalar(largest, 2), iota_like(largest, kBits + 1));
   const Value unit = reduce(prim::Reduce::Max, only_where(largest * units < 32767.5, units), {1});
   const Value exact = filter.weights * unit;
-  const Value weights = cast(select(exact < 0, exact - 0.5, exact + 0.5), DType::Int64);
-  const Value one = cast(unit, DType::Int64);
-  const Value sums = filter_rows(cast(x, DType::Int64), {filter.positions, weights});
-  const Value rounded = floor_divide((sums * 2) + one, one * 2);
-  return cast(minimum(maximum(rounded, scalar(one, 0)), scalar(one, UINT8_MAX)), DType::UInt8);
+  const Value rounded = unary(prim::Unary::Trunc, select(exact < 0, exact - 0.5, exact + 0.5));
+  const Value weights = cast(rounded * (kOne / unit), DType::Int32);
+  const Value sums = weighted_sums(cast(x, DType::Int32), axis, filter.positions, weights);
+  const Value levels = floor_divide(sums + (kOne / 2), scalar(sums, kOne));
+  const Value bytes =
+      cast(minimum(maximum(levels, scalar(sums, 0)), scalar(sums, UINT8_MAX)), DType::UInt8);
+  return composite(bytes, prim::Resample{axis}, {x, filter.positions, weights});
+}
+
+/// Along the rows first, as PyTorch does, since bytes are rounded between the two.
+template <Filter (*kMakeFilter)(int, const ResizedAxis&), int kRadius>
+Value separable(Value x, const Target& target) {
+  require(x.rank() == 4 && target.sizes.size() == 2, "it takes two spatial dimensions");
+  const bool is_bytes = x.dtype() == DType::UInt8;
+  const Value like = is_bytes ? cast(x, DType::Float64) : x;
+  for (const int k : {1, 0}) {
+    const int64_t axis = k + 2;
+    if (x.size(axis) == target.sizes[k]) continue;
+    const Filter filter = kMakeFilter(
+        kRadius, {like, x.size(axis), target.sizes[k], target.factors[k], target.align_corners});
+    x = is_bytes ? filter_bytes(x, axis, filter) : filter_floats(x, axis, filter);
+  }
+  return x;
 }
 
 template <int kRadius>
 Value antialiased(Value x, const Target& target) {
-  require(x.rank() == 4 && target.sizes.size() == 2, "it takes two spatial dimensions");
-  const bool is_bytes = x.dtype() == DType::UInt8;
-  const Value like = is_bytes ? cast(x, DType::Float64) : x;
-  for (const int axis : {1, 0}) {
-    x = transpose(x, -2, -1);
-    if (x.size(-2) == target.sizes[axis]) continue;
-    const Filter filter = make_filter(like, kRadius, x.size(-2), target.sizes[axis],
-                                      target.factors[axis], target.align_corners);
-    x = is_bytes ? filter_byte_rows(x, filter) : filter_rows(x, filter);
-  }
-  return x;
+  return separable<antialiasing_filter, kRadius>(x, target);
+}
+
+/// Bilinear or bicubic, which take bytes too.
+template <Resize::Kind kKind>
+Value interpolated(Value x, const Target& target) {
+  if (x.dtype() != DType::UInt8) return plain<kKind>(x, target);
+  return separable < interpolating_filter, kKind == Resize::Linear ? 1 : 2 > (x, target);
 }
 
 /// The product in float64, truncated.
@@ -177,13 +237,13 @@ void add_resizing_rules(Rules& rules) {
   rules.add("_upsample_nearest_exact2d", nearest_by_both<NearestExact, Factor, Factor>);
   rules.add("_upsample_nearest_exact3d", nearest_by_both<NearestExact, Factor, Factor, Factor>);
 
-  rules.add("upsample_linear1d.vec upsample_bilinear2d.vec upsample_trilinear3d.vec",
-            by_either<plain<Linear>>);
+  rules.add("upsample_linear1d.vec upsample_trilinear3d.vec", by_either<plain<Linear>>);
+  rules.add("upsample_bilinear2d.vec", by_either<interpolated<Linear>>);
   rules.add("upsample_linear1d", by_both<plain<Linear>, Factor>);
-  rules.add("upsample_bilinear2d", by_both<plain<Linear>, Factor, Factor>);
+  rules.add("upsample_bilinear2d", by_both<interpolated<Linear>, Factor, Factor>);
   rules.add("upsample_trilinear3d", by_both<plain<Linear>, Factor, Factor, Factor>);
-  rules.add("upsample_bicubic2d.vec", by_either<plain<Cubic>>);
-  rules.add("upsample_bicubic2d", by_both<plain<Cubic>, Factor, Factor>);
+  rules.add("upsample_bicubic2d.vec", by_either<interpolated<Cubic>>);
+  rules.add("upsample_bicubic2d", by_both<interpolated<Cubic>, Factor, Factor>);
 
   rules.add("_upsample_bilinear2d_aa.vec", by_either<antialiased<1>>);
   rules.add("_upsample_bilinear2d_aa", by_both<antialiased<1>, Factor, Factor>);

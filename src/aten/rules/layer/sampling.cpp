@@ -3,13 +3,12 @@
 #include "aten/rules/layer/images.h"
 #include "aten/rules/layer/interpolation.h"
 #include "base/check.h"
+#include "graph/composite.h"
 
 namespace taper::aten::layer {
 namespace {
 
-// PyTorch's numbering.
-enum Interpolation : uint8_t { Linear, Nearest, Cubic };
-enum Padding : uint8_t { Zeros, Border, Reflection };
+using prim::GridSample;
 
 /// One spatial axis of the image that a grid samples.
 struct GridAxis {
@@ -22,8 +21,8 @@ struct GridAxis {
   double margin() const { return align_corners ? 0 : 0.5; }
 
   Value padded(Value position) const {
-    if (padding == Zeros) return position;
-    if (padding == Reflection) {
+    if (padding == GridSample::Zeros) return position;
+    if (padding == GridSample::Reflection) {
       const Value period = clamp(extent() * 2, 1, kInfinity);
       const Value phase = abs(position + margin()) % period;
       position = minimum(phase, period - phase) - margin();
@@ -33,8 +32,8 @@ struct GridAxis {
 
   Neighbors neighbors(Value coordinate, int64_t interpolation) const {
     const Value position = ((coordinate + 1) * (extent() / 2)) - margin();
-    if (interpolation == Linear) return linear_neighbors(padded(position));
-    if (interpolation == Nearest) return nearest_neighbor(padded(position));
+    if (interpolation == GridSample::Linear) return linear_neighbors(padded(position));
+    if (interpolation == GridSample::Nearest) return nearest_neighbor(padded(position));
     Neighbors all = cubic_neighbors(position);
     for (Neighbor& neighbor : all) neighbor.position = padded(neighbor.position);
     return all;
@@ -42,8 +41,8 @@ struct GridAxis {
 };
 
 Value grid_sample(Value x, Value grid, int64_t interpolation, int64_t padding, bool align_corners) {
-  require(interpolation >= Linear && interpolation <= Cubic && padding >= Zeros &&
-              padding <= Reflection,
+  require(interpolation >= GridSample::Linear && interpolation <= GridSample::Cubic &&
+              padding >= GridSample::Zeros && padding <= GridSample::Reflection,
           "the interpolation or padding mode is unknown");
   require(grid.rank() == x.rank() && grid.size(-1) == x.rank() - 2,
           "the grid does not suit the image");
@@ -54,7 +53,11 @@ Value grid_sample(Value x, Value grid, int64_t interpolation, int64_t padding, b
     axes.push_back(own.neighbors(pick(grid, -1, x.rank() - 1 - axis), interpolation));
   }
   const Value image = along_axis(iota(x.builder(), x.size(0)), 0, x.rank() - 1);
-  return move_axis(Sampler(x).read(image, axes), -1, 1);
+  const Value samples = move_axis(Sampler(x).read(image, axes), -1, 1);
+  if (x.rank() != 4 || x.dtype() != DType::Float32) return samples;
+  const GridSample op{static_cast<GridSample::Interpolation>(interpolation),
+                      static_cast<GridSample::Padding>(padding), align_corners};
+  return composite(samples, op, {x, grid});
 }
 
 Value affine_grid(Value theta, const Shape& shape, bool align_corners) {

@@ -1,6 +1,7 @@
 #include "aten/rules/tensor/indices.h"
 
 #include "base/check.h"
+#include "graph/composite.h"
 #include "graph/control.h"
 
 namespace taper::aten::tensor {
@@ -34,7 +35,8 @@ Value nonzero_positions_padded(Value x) {
   const Value flags = to_bool(ravel(x));
   // Each position goes to its rank, counted from 1. Those of zeros share the spare place 0.
   const Value ranks = select(flags, running_sum(to_int64(flags), 0), 0);
-  return drop_first(tally(ranks, flags.size(0) + 1, positions_along(flags, 0)), 0);
+  const Value tallied = tally(ranks, flags.size(0) + 1, positions_along(flags, 0));
+  return composite(drop_first(tallied, 0), prim::Nonzero{}, {flags});
 }
 
 Value nonzero_positions(Value x) {

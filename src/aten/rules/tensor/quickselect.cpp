@@ -1,6 +1,7 @@
 // Hoare's selection with a median-of-three pivot. Each pass of the loop partitions every row once.
 #include "aten/rules/tensor/quickselect.h"
 
+#include "graph/composite.h"
 #include "graph/control.h"
 
 namespace taper::aten::tensor {
@@ -92,7 +93,8 @@ Value quickselect(Value rows, Value place) {
     return pass_on(row.order, select(is_long, select(fall_end <= place, rise_end, low), place),
                    select(is_long, select(place <= fall_end, fall_end - 1, high), place));
   });
-  return take_along(end[0], 1, expand(place, column));
+  return composite(take_along(end[0], 1, expand(place, column)), prim::Quickselect{},
+                   {rows, place});
 }
 
 }  // namespace taper::aten::tensor

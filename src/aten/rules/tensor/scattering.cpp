@@ -2,6 +2,7 @@
 #include "aten/rules/tensor/families.h"
 #include "aten/rules/tensor/indices.h"
 #include "base/check.h"
+#include "graph/composite.h"
 
 namespace taper::aten::tensor {
 namespace {
@@ -38,8 +39,7 @@ Value mean_at(Value x, const Targets& at, Value values, bool include_self) {
 
 /// Sorting brings the values for each target together. A running combination within those groups
 /// leaves each result in its group's last value, and the last write to a place wins.
-Value combine_at(Value x, const Targets& at, Value values, bool include_self,
-                 Value (*combine)(Value, Value)) {
+Value combine_by_sorting(Value x, const Targets& at, Value values, Value (*combine)(Value, Value)) {
   const Value order = argsort(at.index, 0);
   const Targets grouped{at.axis, gather(at.index, 0, {order})};
   const auto within_group = [&](const Values& earlier, const Values& later) -> Values {
@@ -48,8 +48,17 @@ Value combine_at(Value x, const Targets& at, Value values, bool include_self,
   const Values fields = {along_axis(grouped.index, at.axis, x.rank()),
                          gather(values, at.axis, {order})};
   const Value combined = running(fields, at.axis, within_group)[1];
-  return grouped.replace(
-      x, include_self ? combine(gather(x, at.axis, {grouped.index}), combined) : combined);
+  return grouped.replace(x, combine(gather(x, at.axis, {grouped.index}), combined));
+}
+
+Value combine_at(Value x, const Targets& at, Value values, bool include_self,
+                 prim::ScatterReduce::Kind kind) {
+  using enum prim::ScatterReduce::Kind;
+  // Any of the values that meet in a place leaves their extreme as it is.
+  if (!include_self) x = at.replace(x, kind == Product ? scalar(x, 1) : values);
+  const auto combine = kind == Product ? times : kind == Min ? minimum : maximum;
+  return composite(combine_by_sorting(x, at, values, combine), prim::ScatterReduce{kind, at.axis},
+                   {x, values, at.index});
 }
 
 Value reduce_at(Value x, const Targets& at, Value values, std::string_view reduction,
@@ -57,12 +66,12 @@ Value reduce_at(Value x, const Targets& at, Value values, std::string_view reduc
   if (reduction == "sum" || reduction == "add") return sum_at(x, at, values, include_self);
   if (reduction == "mean") return mean_at(x, at, values, include_self);
   if (reduction == "amax" || reduction == "max")
-    return combine_at(x, at, values, include_self, maximum);
+    return combine_at(x, at, values, include_self, prim::ScatterReduce::Max);
   if (reduction == "amin" || reduction == "min")
-    return combine_at(x, at, values, include_self, minimum);
+    return combine_at(x, at, values, include_self, prim::ScatterReduce::Min);
   require(reduction == "prod" || reduction == "multiply", "the reduction '{}' is unknown",
           reduction);
-  return combine_at(x, at, values, include_self, times);
+  return combine_at(x, at, values, include_self, prim::ScatterReduce::Product);
 }
 
 /// What `scatter` writes: a number everywhere, or the corner of a tensor that the index covers.
@@ -77,7 +86,7 @@ template <bool kAdds>
 Value scatter_along(Value x, int64_t dim, Value index, Value source) {
   if (element_count(index) == 0) return x;
   return reshape(
-      scatter({0, false, kAdds}, with_rank(x, 1), coordinates_along(as_index(index), dim),
+      scatter({0, false, kAdds}, with_rank(x, 1), row_coordinates(x, as_index(index), dim),
               source_for(index, source, x.dtype())),
       x.shape());
 }
@@ -85,10 +94,19 @@ Value scatter_along(Value x, int64_t dim, Value index, Value source) {
 Value scatter_reduce(Value x, int64_t dim, Value index, Value source, const std::string& reduction,
                      bool include_self) {
   if (element_count(index) == 0) return x;
-  const Value flat_positions = reshape(iota(x.builder(), element_count(x)), x.shape());
-  const Targets at{0, ravel(take_along(flat_positions, dim, as_index(index)))};
-  const Value values = ravel(source_for(index, source, x.dtype()));
-  return reshape(reduce_at(ravel(x), at, values, reduction, include_self), x.shape());
+  const Value whole = with_rank(x, 1);
+  const int64_t axis = wrap_axis(dim, whole.rank());
+  Values coordinates = row_coordinates(x, as_index(index), dim);
+  const int64_t last = std::ssize(coordinates) - 1;
+  // An index out of range must fail, and not reach a neighboring row.
+  if (last > 0)
+    coordinates.at(axis) = gather(iota(x.builder(), x.size(axis)), 0, {coordinates.at(axis)});
+  Value row = coordinates[0];
+  for (int64_t k = 1; k <= last; ++k) row = (row * size_like(row, x.size(k))) + coordinates[k];
+  const Value values = flatten(source_for(index, source, x.dtype()), 0, last);
+  return reshape(
+      reduce_at(flatten(whole, 0, last), {0, ravel(row)}, values, reduction, include_self),
+      x.shape());
 }
 
 Value index_reduce(Value x, int64_t dim, Value index, Value source, const std::string& reduction,

@@ -2,6 +2,7 @@
 #include "aten/rules/tensor/families.h"
 #include "aten/rules/tensor/indices.h"
 #include "base/check.h"
+#include "graph/composite.h"
 
 namespace taper::aten::tensor {
 namespace {
@@ -13,10 +14,12 @@ using std::optional;
 Value insertion_points(Value sequence, Operand goals, bool right) {
   const DType dtype = result_type({sequence, goals});
   const Value goal = goals.as(dtype);
+  sequence = cast(sequence, dtype);
   // The negations send NaN to the end.
-  return partition_point(cast(sequence, dtype), goal.shape(), [&](Value candidate) {
+  const Value points = partition_point(sequence, goal.shape(), [&](Value candidate) {
     return right ? ~(candidate > goal) : ~(candidate >= goal);
   });
+  return composite(points, prim::SearchSorted{right}, {sequence, goal});
 }
 
 Value search_sorted(Value sequence, Operand goals, bool as_int32, bool right,

@@ -24,6 +24,25 @@ HWY_INLINE void map(std::span<float> out, const Function& function, const Operan
 
 HWY_INLINE V truth(hn::Mask<Floats> mask) { return hn::IfThenElseZero(mask, splat(1)); }
 
+V tan(Floats d, V x) { return hn::Sin(d, x) / hn::Cos(d, x); }
+
+V cosh(Floats /*d*/, V x) {
+  const V growth = exp(hn::Abs(x));
+  return (growth + (splat(1) / growth)) * splat(0.5F);
+}
+
+void log(const float* x, std::span<float> out) {
+  using Limits = std::numeric_limits<float>;
+  for_each_vector(std::ssize(out), [&](int64_t at, int64_t count) HWY_ATTR {
+    const auto is_zero = load(x + at, count) == splat(0);
+    const V v = hn::IfThenElse(is_zero, splat(1), load(x + at, count));
+    if (!hn::AllTrue(kFloats, hn::And(splat(Limits::min()) <= v, v <= splat(Limits::max()))))
+      return apply_unary(Unary::Log, DType::Float32, x + at,
+                         out.subspan(at, std::min(count, kLanes)));
+    store(hn::IfThenElse(is_zero, splat(-kInfinity), hn::Log(kFloats, v)), out.data() + at, count);
+  });
+}
+
 void unary(Unary::Kind kind, const float* x, std::span<float> out) {
   const auto each = [&](const auto& function) HWY_ATTR { map(out, function, x); };
   // Highway's functions are valid only in a range. A vector that leaves it goes to the scalar code.
@@ -36,6 +55,7 @@ void unary(Unary::Kind kind, const float* x, std::span<float> out) {
     });
   };
   using Limits = std::numeric_limits<float>;
+  constexpr float kBelowOne = 1 - Limits::epsilon();
   if (with_activation(kind, each)) return;
   switch (kind) {
     case Unary::Neg: return each([](V v) HWY_ATTR { return hn::Neg(v); });
@@ -50,12 +70,94 @@ void unary(Unary::Kind kind, const float* x, std::span<float> out) {
     case Unary::Round: return each([](V v) HWY_ATTR { return hn::Round(v); });
     case Unary::Trunc: return each([](V v) HWY_ATTR { return hn::Trunc(v); });
     case Unary::Expm1: return each_within(-100, 88, hn::Expm1);
-    case Unary::Log: return each_within(Limits::min(), Limits::max(), hn::Log);
-    case Unary::Log1p: return each_within(0, Limits::max(), hn::Log1p);
+    case Unary::Log: return log(x, out);
+    case Unary::Log1p: return each_within(-kBelowOne, Limits::max(), hn::Log1p);
+    case Unary::Tan: return each_within(-1000, 1000, tan);
+    case Unary::Asin: return each_within(-1, 1, hn::Asin);
+    case Unary::Acos: return each_within(-1, 1, hn::Acos);
+    case Unary::Atan: return each_within(-Limits::max(), Limits::max(), hn::Atan);
+    case Unary::Sinh: return each_within(-88, 88, hn::Sinh);
+    case Unary::Cosh: return each_within(-88, 88, cosh);
+    case Unary::Asinh: return each_within(-Limits::max(), Limits::max(), hn::Asinh);
+    case Unary::Acosh: return each_within(1, Limits::max(), hn::Acosh);
+    case Unary::Atanh: return each_within(-kBelowOne, kBelowOne, hn::Atanh);
     case Unary::Sin: return each_within(-1000, 1000, hn::Sin);
     case Unary::Cos: return each_within(-1000, 1000, hn::Cos);
     default: return apply_unary(kind, DType::Float32, x, out);
   }
+}
+
+void atan2(const float* ys, const float* xs, std::span<float> out) {
+  for_each_vector(std::ssize(out), [&](int64_t at, int64_t count) HWY_ATTR {
+    const V y = load(ys + at, count);
+    const V x = load(xs + at, count);
+    if (!hn::AllTrue(kFloats, hn::And(hn::IsFinite(y), hn::IsFinite(x))))
+      return static_cast<void>(
+          apply_binary(Binary::Atan2, ys + at, xs + at, out.subspan(at, count)));
+    const V larger = hn::Max(hn::Abs(x), hn::Abs(y));
+    const V ratio =
+        hn::IfThenZeroElse(larger == splat(0), hn::Min(hn::Abs(x), hn::Abs(y)) / larger);
+    constexpr float kPi = std::numbers::pi_v<float>;
+    V angle = hn::Atan(kFloats, ratio);
+    angle = hn::IfThenElse(hn::Abs(y) > hn::Abs(x), splat(kPi / 2) - angle, angle);
+    angle = hn::IfThenElse(hn::CopySign(splat(1), x) < splat(0), splat(kPi) - angle, angle);
+    store(hn::CopySign(angle, y), out.data() + at, count);
+  });
+}
+
+using Doubles = hn::ScalableTag<double>;
+using Wide = hn::Vec<Doubles>;
+constexpr Doubles kDoubles;
+
+HWY_INLINE Wide wide(double value) { return hn::Set(kDoubles, value); }
+
+/// Computes in doubles. `function(a, b, result)` returns the lanes for which its result holds, and
+/// a vector with any other goes to the scalar code.
+template <typename Function>
+HWY_INLINE void map_in_doubles(Binary::Kind kind, const float* a, const float* b,
+                               std::span<float> out, const Function& function) {
+  const hn::Rebind<float, Doubles> narrow;
+  constexpr int64_t kWideLanes = hn::MaxLanes(kDoubles);
+  for (int64_t at = 0; at < std::ssize(out); at += kWideLanes) {
+    const int64_t count = std::min(kWideLanes, std::ssize(out) - at);
+    Wide result = wide(0);
+    if (count == kWideLanes &&
+        hn::AllTrue(kDoubles,
+                    function(hn::PromoteTo(kDoubles, hn::LoadU(narrow, a + at)),
+                             hn::PromoteTo(kDoubles, hn::LoadU(narrow, b + at)), result))) {
+      hn::StoreU(hn::DemoteTo(narrow, result), narrow, &out[at]);
+    } else {
+      std::ignore = apply_binary(kind, a + at, b + at, out.subspan(at, count));
+    }
+  }
+}
+
+/// While a quotient is small, its whole part and the remainder are exact in doubles.
+void divide(Binary::Kind kind, const float* left, const float* right, std::span<float> out) {
+  map_in_doubles(kind, left, right, out, [kind](Wide a, Wide b, Wide& result) HWY_ATTR {
+    const Wide quotient = a / b;
+    const Wide whole = kind == Binary::Fmod ? hn::Trunc(quotient) : hn::Floor(quotient);
+    const Wide rest = a - (whole * b);
+    result = kind == Binary::FloorDiv
+                 ? whole
+                 : hn::IfThenElse(rest == wide(0), hn::CopySign(rest, a), rest);
+    return hn::And(hn::Abs(quotient) < wide(0x1p22), hn::IsFinite(b));
+  });
+}
+
+void power(const float* bases, const float* exponents, std::span<float> out) {
+  map_in_doubles(Binary::Pow, bases, exponents, out, [](Wide a, Wide b, Wide& result) HWY_ATTR {
+    const auto is_zero = a == wide(0);
+    const auto is_whole = hn::Floor(b) == b;
+    const auto is_odd = hn::And(is_whole, hn::Floor(b * wide(0.5)) < b * wide(0.5));
+    const Wide logarithm = b * hn::Log(kDoubles, hn::IfThenElse(is_zero, wide(1), hn::Abs(a)));
+    result = hn::IfThenZeroElse(is_zero, hn::Exp(kDoubles, hn::Max(logarithm, wide(-200))));
+    result = hn::IfThenElse(is_odd, hn::CopySign(result, a), result);
+    const auto is_real =
+        hn::Or(a > wide(0), hn::Or(hn::And(is_zero, b > wide(0)), hn::AndNot(is_zero, is_whole)));
+    return hn::And(hn::And(is_real, logarithm < wide(88)),
+                   hn::And(hn::IsFinite(a), hn::IsFinite(b)));
+  });
 }
 
 void binary(Binary::Kind kind, const float* left, const float* right, std::span<float> out) {
@@ -65,6 +167,12 @@ void binary(Binary::Kind kind, const float* left, const float* right, std::span<
     case Binary::Sub: return each([](V a, V b) HWY_ATTR { return a - b; });
     case Binary::Mul: return each([](V a, V b) HWY_ATTR { return a * b; });
     case Binary::Div: return each([](V a, V b) HWY_ATTR { return a / b; });
+    case Binary::TruncDiv: return each([](V a, V b) HWY_ATTR { return hn::Trunc(a / b); });
+    case Binary::FloorDiv:
+    case Binary::Mod:
+    case Binary::Fmod: return divide(kind, left, right, out);
+    case Binary::Atan2: return atan2(left, right, out);
+    case Binary::Pow: return power(left, right, out);
     case Binary::And:
     case Binary::Min: return each([](V a, V b) HWY_ATTR { return minimum(a, b); });
     case Binary::Or:

@@ -176,11 +176,31 @@ void norm_row(bool centered, float epsilon, const float* x, const float* scale, 
 // Reductions give doubles, so that long sums stay precise and the mean of equal elements is exact.
 // `Mean` is a sum here.
 
-/// Combines `count` rows that lie `stride` apart. Writes `columns` results, up to a whole vector.
+/// Combines `count` rows that lie `stride` apart. Writes `columns` results, up to a whole vector,
+/// or combines the rows with them if it `accumulates`.
 void reduce_rows(prim::Reduce::Kind kind, const float* x, int64_t count, int64_t stride,
-                 int64_t columns, double* results);
+                 int64_t columns, double* results, bool accumulates);
 double reduce_floats(prim::Reduce::Kind kind, std::span<const float> x);
 void scale_to_floats(const double* x, double scale, std::span<float> out);
+
+/// The search of `ArgReduce` in each column of some rows.
+struct ExtremeSearch {
+  bool largest;
+  const float* x;
+  Interval rows;  ///< Their numbers. The first is at `x`.
+  int64_t stride;
+  int64_t columns;
+  // Up to a whole vector.
+  float* best;
+  int32_t* positions;
+  bool accumulates;
+};
+
+void find_extremes(const ExtremeSearch& search);
+
+/// How many leading elements neither lie beyond `bound`, which is above it if `largest`, nor are
+/// NaN.
+int64_t count_within(std::span<const float> x, float bound, bool largest);
 
 struct WeightedRow {
   int64_t offset;

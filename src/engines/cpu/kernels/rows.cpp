@@ -196,15 +196,16 @@ HWY_INLINE void with_reduction(Reduce::Kind kind, const Action& action) {
 }
 
 void combine_rows(Reduce::Kind kind, const float* x, int64_t rows, int64_t stride, int64_t columns,
-                  double* results) {
+                  double* results, bool accumulates) {
   with_reduction(kind, [&](float identity, const auto& combine) HWY_ATTR {
     const auto take = [&]<int kRows>(int64_t first) HWY_ATTR {
       for_each_vector(columns, [&](int64_t at, int64_t count) HWY_ATTR {
         for_each_wide(tree<kRows>(x + (first * stride) + at, stride, count, combine),
                       [&](int64_t lane, Wide part) HWY_ATTR {
                         double* const result = results + at + lane;
-                        const Wide earlier =
-                            first == 0 ? hn::Set(kDoubles, identity) : hn::LoadU(kDoubles, result);
+                        const Wide earlier = first == 0 && !accumulates
+                                                 ? hn::Set(kDoubles, identity)
+                                                 : hn::LoadU(kDoubles, result);
                         hn::StoreU(combine(earlier, part), kDoubles, result);
                       });
       });
@@ -231,6 +232,60 @@ double combine_elements(Reduce::Kind kind, std::span<const float> x) {
   float best = lanes[0];
   for (const float lane : lanes) best = beats(lane, best, kind == Reduce::Max) ? lane : best;
   return best;
+}
+
+int64_t skip_within(std::span<const float> x, float bound, bool largest) {
+  const V sign = splat(largest ? 1 : -1);
+  for (int64_t at = 0; at < std::ssize(x); at += kLanes) {
+    const V v = load(&x[at], std::ssize(x) - at);
+    const auto beyond = hn::Not(v * sign <= splat(bound) * sign);
+    if (!hn::AllFalse(kFloats, beyond))
+      return std::min<int64_t>(at + hn::FindFirstTrue(kFloats, beyond), std::ssize(x));
+  }
+  return std::ssize(x);
+}
+
+/// Each block's extreme is found first, and its position only if it is the best so far.
+void search_row(const ExtremeSearch& search) {
+  constexpr int64_t kBlock = 2048;
+  for (int64_t first = 0; first < search.rows.size(); first += kBlock) {
+    const std::span block(search.x + first, std::min(kBlock, search.rows.size() - first));
+    const auto extreme =
+        static_cast<float>(combine_elements(search.largest ? Reduce::Max : Reduce::Min, block));
+    if ((first > 0 || search.accumulates) && !beats(extreme, *search.best, search.largest))
+      continue;
+    for (int64_t at = 0;; at += kLanes) {
+      const V v = load(&block[at], std::ssize(block) - at);
+      const intptr_t lane = hn::FindFirstTrue(kFloats, hn::Or(v == splat(extreme), hn::IsNaN(v)));
+      if (lane < 0) continue;
+      *search.positions = static_cast<int32_t>(search.rows.begin + first + at + lane);
+      break;
+    }
+    *search.best = extreme;
+  }
+}
+
+void search_extremes(const ExtremeSearch& shared) {
+  const ExtremeSearch search = shared;  // No store can alias a copy.
+  if (search.stride == 1 && search.columns == 1) return search_row(search);
+  const hn::RebindToSigned<Floats> integers;
+  const V sign = splat(search.largest ? 1 : -1);
+  for (int64_t row = 0; row < search.rows.size(); ++row) {
+    const auto position = hn::Set(integers, static_cast<int32_t>(search.rows.begin + row));
+    for_each_vector(search.columns, [&](int64_t at, int64_t count) HWY_ATTR {
+      V x = load(search.x + (row * search.stride) + at, count);
+      auto found = position;
+      if (row > 0 || search.accumulates) {
+        const V best = load(search.best + at);
+        const auto stays = hn::Or(x * sign <= best * sign, hn::IsNaN(best));
+        x = hn::IfThenElse(stays, best, x);
+        found = hn::IfThenElse(hn::RebindMask(integers, stays),
+                               hn::LoadU(integers, search.positions + at), found);
+      }
+      store(x, search.best + at);
+      hn::StoreU(found, integers, search.positions + at);
+    });
+  }
 }
 
 void round_doubles(const double* x, double scale, std::span<float> out) {
@@ -262,6 +317,8 @@ HWY_EXPORT(softmax_down);
 HWY_EXPORT(norm);
 HWY_EXPORT(combine_rows);
 HWY_EXPORT(combine_elements);
+HWY_EXPORT(search_extremes);
+HWY_EXPORT(skip_within);
 HWY_EXPORT(round_doubles);
 HWY_EXPORT(mix);
 
@@ -280,8 +337,14 @@ void norm_row(bool centered, float epsilon, const float* x, const float* scale, 
 }
 
 void reduce_rows(prim::Reduce::Kind kind, const float* x, int64_t count, int64_t stride,
-                 int64_t columns, double* results) {
-  HWY_DYNAMIC_DISPATCH(combine_rows)(kind, x, count, stride, columns, results);
+                 int64_t columns, double* results, bool accumulates) {
+  HWY_DYNAMIC_DISPATCH(combine_rows)(kind, x, count, stride, columns, results, accumulates);
+}
+
+void find_extremes(const ExtremeSearch& search) { HWY_DYNAMIC_DISPATCH(search_extremes)(search); }
+
+int64_t count_within(std::span<const float> x, float bound, bool largest) {
+  return HWY_DYNAMIC_DISPATCH(skip_within)(x, bound, largest);
 }
 
 double reduce_floats(prim::Reduce::Kind kind, std::span<const float> x) {

@@ -313,6 +313,13 @@ struct Finisher {
     activate_rows(activation, late_residual, output, std::ssize(rows), length,
                   [rows](int64_t k) { return rows[k]; });
   }
+
+  /// The same for one row at this offset.
+  void late_epilogue_at(int64_t offset, float* output, int64_t length) const {
+    Finisher moved = *this;
+    if (late_residual != nullptr) moved.late_residual += offset;
+    moved.late_epilogue(output + offset, std::array<int32_t, 1>{0}, length);
+  }
 };
 
 /// Calls `action` with `count`, from 1 to `kMax`, as a `std::integral_constant`.

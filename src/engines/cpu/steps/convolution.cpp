@@ -5,6 +5,7 @@
 #include "engines/cpu/steps/direct.h"
 #include "engines/cpu/steps/quantized_gemm.h"
 #include "engines/cpu/steps/requantizer.h"
+#include "engines/cpu/steps/stencil.h"
 #include "engines/cpu/steps/steps.h"
 #include "engines/cpu/steps/winograd.h"
 #include "graph/evaluate.h"
@@ -115,7 +116,9 @@ void plan(Planner& planner, const prim::Convolution& op, const Group& group) {
   const auto name = [&](std::string_view algorithm) {
     return describe(planner, algorithm, op.windows, group);
   };
-  if (runs_in_channel_blocks(planner.graph(), planner.machine(), group)) {
+  if (runs_as_stencil(planner, group)) {
+    plan_stencil(planner, name("stencil"), group);
+  } else if (runs_in_channel_blocks(planner.graph(), planner.machine(), group)) {
     const bool is_grouped = !is_depthwise(planner.graph(), group.head());
     plan_channel_blocks(planner,
                         name(planner.label("{}{}", group.feeder ? "fused " : "",
@@ -136,8 +139,10 @@ void plan(Planner& planner, const prim::Convolution& op, const Group& group) {
 void plan(Planner& planner, const prim::Pool& op, const Group& group) {
   const NodeId image = planner.graph()[group.head()].operands[0];
   const bool is_max = op.kind == prim::Pool::Max;
-  const std::string name =
-      describe(planner, is_max ? "max pool" : "average pool", op.windows, group);
+  const std::string name = describe(
+      planner, op.kind <= prim::Pool::ArgMax ? "max pool" : "average pool", op.windows, group);
+  if (runs_as_stencil(planner, group))
+    return plan_stencil(planner, planner.label("planar {}", name), group);
   if (group.is_int8) return plan_int8_windows(planner, name, op.windows, group);
   const Place input = with_channels_last(planner, image);
   const Destination to(planner, group, std::nullopt, channels_last_order(input.layout.rank()));

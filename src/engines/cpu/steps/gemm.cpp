@@ -3,6 +3,7 @@
 #include "base/memory_limit.h"
 #include "engines/cpu/steps/quantized_gemm.h"
 #include "engines/cpu/steps/steps.h"
+#include "engines/cpu/steps/unpacked_gemm.h"
 #include "graph/evaluate.h"
 
 namespace taper::cpu {
@@ -226,8 +227,8 @@ Destination::Destination(Planner& planner, const Group& group, std::optional<Nod
     return std::ranges::is_sorted(order) ? row_major_order(graph[id].type.rank()) : order;
   };
   // A residual is read at the output's offsets, so those must leave no gaps.
-  if (!graph[group.head()].op.is<prim::MatMul>() && !group.residual &&
-      planner.has_concat_slot(group.result())) {
+  if (!graph[group.head()].op.is<prim::MatMul>() && !std::ranges::is_sorted(order) &&
+      !group.residual && planner.has_concat_slot(group.result())) {
     output = planner.move_into_concat(group.result());
   } else {
     output = planner.allocate(graph[group.result()].type.dtype, planner.shape(group.head()), order);
@@ -306,6 +307,7 @@ void add_gemm(Planner& planner, const std::string& name, const Tiling& tiling, c
 void plan(Planner& planner, const prim::MatMul& /*op*/, const Group& group) {
   if (const auto weight = QuantizedWeight::of_layer(planner.graph(), group.head()))
     return plan_quantized_matmul(planner, *weight, group);
+  if (try_unpacked_matmul(planner, group)) return;
   const std::vector<NodeId>& operands = planner.graph()[group.head()].operands;
   const SmallDims shape = planner.shape(group.head());
   const int64_t batch_axes = std::ssize(shape) - 2;

@@ -6,89 +6,8 @@
 #include "base/strided_copy.h"
 #include "engines/cpu/steps/steps.h"
 
-#include "graph/scalar_math.h"
-
 namespace taper::cpu {
 namespace {
-
-/// The rows of a contiguous tensor that some indices address, seen as [outer, length, inner].
-struct IndexedRows {
-  std::vector<Place> indices;
-  SmallDims sizes;  ///< Of the axes that they address.
-  bool wraps;
-  Place positions;
-  int64_t outer;
-  int64_t length;
-  int64_t inner;
-  int64_t count;
-
-  IndexedRows(Planner& planner, const SmallDims& shape, int64_t axis,
-              std::span<const NodeId> index_nodes, bool wrapping)
-      : sizes(shape.begin() + axis, shape.begin() + axis + std::ssize(index_nodes)),
-        wraps(wrapping),
-        outer(product(std::span(shape).first(axis))),
-        length(product(sizes)),
-        inner(product(std::span(shape).subspan(axis + index_nodes.size()))),
-        count(product(planner.shape(index_nodes[0]))) {
-    for (const NodeId id : index_nodes) indices.push_back(planner.contiguous(id));
-    positions = planner.allocate(DType::Int64, {count}, {0});
-  }
-
-  /// Throws if an index is out of range, so it runs before any task.
-  std::span<const int64_t> resolve(const Frame& frame) const {
-    const std::span flat(static_cast<int64_t*>(frame.base(positions)), count);
-    std::ranges::fill(flat, 0);
-    for (size_t axis = 0; axis < indices.size(); ++axis) {
-      const auto* index = reinterpret_cast<const int64_t*>(frame.bytes(indices[axis]));
-      for (int64_t& position : flat)
-        position = (position * sizes[axis]) + checked_index(*index++, sizes[axis], wraps);
-    }
-    return flat;
-  }
-};
-
-/// Adds a step that keeps the addressed rows, and puts them back if the call fails.
-void save_rows(Planner& planner, IndexedRows rows, const Place& whole) {
-  rows.positions = planner.keep(planner.allocate(DType::Int64, {rows.count}, {0}));
-  const Place saved =
-      planner.keep(planner.allocate(whole.dtype, {rows.outer * rows.count * rows.inner}, {0}));
-  const auto for_each_row = [=](const Frame& frame, const auto& action) {
-    const int64_t bytes = rows.inner * element_size(whole.dtype);
-    const std::span positions(static_cast<const int64_t*>(frame.base(rows.positions)), rows.count);
-    std::byte* copy = frame.bytes(saved);
-    for (int64_t outer = 0; outer < rows.outer; ++outer) {
-      for (const int64_t position : positions) {
-        action(frame.bytes(whole) + (((outer * rows.length) + position) * bytes), copy, bytes);
-        copy += bytes;
-      }
-    }
-  };
-  planner.add_step(
-      planner.label("save {} rows", rows.outer * rows.count),
-      [=](const Frame& frame) {
-        rows.resolve(frame);
-        for_each_row(frame,
-                     [](void* row, void* copy, int64_t bytes) { std::memcpy(copy, row, bytes); });
-      },
-      [=](const Frame& frame) {
-        for_each_row(frame,
-                     [](void* row, void* copy, int64_t bytes) { std::memcpy(row, copy, bytes); });
-      });
-}
-
-template <typename T>
-void add_elements(DType dtype, const std::byte* from, std::byte* to, int64_t count) {
-  constexpr int64_t kRun = 64;
-  std::array<T, kRun> sums;
-  std::array<T, kRun> terms;
-  for (int64_t at = 0; at < count; at += kRun) {
-    const size_t length = std::min(kRun, count - at);
-    load_elements<T>(dtype, to, at, 1, {sums.data(), length});
-    load_elements<T>(dtype, from, at, 1, {terms.data(), length});
-    for (size_t k = 0; k < length; ++k) sums[k] = wrapping_add(sums[k], terms[k]);
-    store_elements<T>({sums.data(), length}, dtype, to, at);
-  }
-}
 
 bool is_same(const Place& a, const Place& b) {
   return a.buffer == b.buffer && a.layout.offset == b.layout.offset && a.strides() == b.strides();
@@ -213,65 +132,15 @@ void plan(Planner& planner, const prim::Pad& op, const Group& group) {
   planner.copy(result.with(inside), source);
 }
 
-void plan(Planner& planner, const prim::Gather& op, const Group& group) {
+void plan(Planner& planner, const prim::Bitcast& /*op*/, const Group& group) {
   const Node& node = planner.graph()[group.head()];
-  const Place source = planner.contiguous(node.operands[0]);
-  const IndexedRows rows(planner, source.shape(), op.axis, std::span(node.operands).subspan(1),
-                         op.wraps);
-  const Place result = planner.result(group.result(), row_major_order(node.type.rank()));
-  const int64_t bytes = rows.inner * element_size(source.dtype);
-  planner.add_step(
-      planner.label("gather {} from {}", result.shape(), source.shape()), [=](const Frame& frame) {
-        const std::span<const int64_t> positions = rows.resolve(frame);
-        const std::byte* from = frame.bytes(source);
-        std::byte* to = frame.bytes(result);
-        frame.for_each_range(
-            rows.outer * rows.count, rows.inner + 16, [&](Interval range, int /*thread*/) {
-              int64_t outer = range.begin / rows.count;
-              for (int64_t k = range.begin, index = k % rows.count; k < range.end; ++k) {
-                const std::byte* row = from + (((outer * rows.length) + positions[index]) * bytes);
-                // A copy of a known size is one instruction instead of a call.
-                bytes == 4 ? std::memcpy(to + (k * 4), row, 4)
-                           : std::memcpy(to + (k * bytes), row, bytes);
-                if (++index == rows.count) index = 0, ++outer;
-              }
-            });
-      });
-}
-
-void plan(Planner& planner, const prim::Scatter& op, const Group& group) {
-  const Node& node = planner.graph()[group.head()];
-  const Place updates = planner.contiguous(node.operands[1]);
-  const Place result =
-      planner.result_over_operand(group.result(), row_major_order(node.type.rank()));
-  const IndexedRows rows(planner, result.shape(), op.axis, std::span(node.operands).subspan(2),
-                         op.wraps);
-  const int64_t bytes = rows.inner * element_size(result.dtype);
-  if (planner.is_carried(result)) save_rows(planner, rows, result);
-  planner.add_step(planner.label("scatter {} into {}", updates.shape(), result.shape()),
-                   [=](const Frame& frame) {
-                     const std::span<const int64_t> positions = rows.resolve(frame);
-                     // Indices may repeat, so one thread takes them all, in order.
-                     frame.for_each_range(
-                         rows.outer, rows.count * rows.inner, [&](Interval range, int /*thread*/) {
-                           const std::byte* from =
-                               frame.bytes(updates) + (range.begin * rows.count * bytes);
-                           for (int64_t outer = range.begin; outer < range.end; ++outer) {
-                             for (const int64_t position : positions) {
-                               std::byte* to = frame.bytes(result) +
-                                               (((outer * rows.length) + position) * bytes);
-                               if (op.adds) {
-                                 (is_float(result.dtype)
-                                      ? add_elements<float>
-                                      : add_elements<int64_t>)(result.dtype, from, to, rows.inner);
-                               } else {
-                                 std::memcpy(to, from, bytes);
-                               }
-                               from += bytes;
-                             }
-                           }
-                         });
-                   });
+  const auto as_bytes = [&](const Place& place) {
+    Layout layout = Layout::contiguous({byte_count(node.type)});
+    layout.offset = place.layout.offset * element_size(place.dtype);
+    return Place{place.buffer, DType::UInt8, layout};
+  };
+  const Place source = as_bytes(planner.contiguous(node.operands[0]));
+  planner.copy(as_bytes(planner.result(group.result(), row_major_order(node.type.rank()))), source);
 }
 
 }  // namespace taper::cpu

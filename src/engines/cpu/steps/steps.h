@@ -15,6 +15,11 @@ void plan(Planner& planner, const prim::Convolution& op, const Group& group);
 void plan(Planner& planner, const prim::Attention& op, const Group& group);
 void plan(Planner& planner, const prim::Pool& op, const Group& group);
 void plan(Planner& planner, const prim::Resize& op, const Group& group);
+void plan(Planner& planner, const prim::Resample& op, const Group& group);
+void plan(Planner& planner, const prim::GridSample& op, const Group& group);
+void plan(Planner& planner, const prim::RoiAlign& op, const Group& group);
+void plan(Planner& planner, const prim::EmbeddingBag& op, const Group& group);
+void plan(Planner& planner, const prim::Fft& op, const Group& group);
 
 void plan(Planner& planner, const prim::FakeQuantize& op, const Group& group);
 
@@ -23,6 +28,10 @@ void plan(Planner& planner, const prim::Norm& op, const Group& group);
 void plan(Planner& planner, const prim::Reduce& op, const Group& group);
 void plan(Planner& planner, const prim::ArgReduce& op, const Group& group);
 void plan(Planner& planner, const prim::CumSum& op, const Group& group);
+void plan(Planner& planner, const prim::Scan& op, const Group& group);
+void plan(Planner& planner, const prim::Nonzero& op, const Group& group);
+void plan(Planner& planner, const prim::SearchSorted& op, const Group& group);
+void plan(Planner& planner, const prim::Quickselect& op, const Group& group);
 
 void plan_view(Planner& planner, NodeId id);
 void plan(Planner& planner, const prim::Iota& op, const Group& group);
@@ -34,5 +43,8 @@ void plan(Planner& planner, const prim::Concat& op, const Group& group);
 void plan(Planner& planner, const prim::Pad& op, const Group& group);
 void plan(Planner& planner, const prim::Gather& op, const Group& group);
 void plan(Planner& planner, const prim::Scatter& op, const Group& group);
+void plan(Planner& planner, const prim::ScatterReduce& op, const Group& group);
+void plan(Planner& planner, const prim::Bitcast& op, const Group& group);
+void plan(Planner& planner, const prim::Random& op, const Group& group);
 
 }  // namespace taper::cpu
