@@ -5,6 +5,7 @@
 
 #include "base/check.h"
 #include "base/layout.h"
+#include "graph/fold_loop.h"
 
 namespace taper {
 namespace {
@@ -167,7 +168,9 @@ Values loop(const Iteration& start, const std::function<Iteration(const Values&)
   append(operands, body.captured);
   append(operands, start.carried);
   const prim::Loop op{{std::make_shared<Graph>(std::move(body.graph))}};
-  return results_of(builder.add(op, operands), types);
+  const Value control = builder.add(op, operands);
+  if (std::optional<Values> folded = fold_loop(*op.bodies[0], operands)) return *folded;
+  return results_of(control, types);
 }
 
 ScanStep scan(const Values& initial, const Values& sequences,
