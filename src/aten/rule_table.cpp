@@ -17,6 +17,7 @@ RuleTable::RuleTable() {
   Rules arithmetic(rules_, true);
   add_tensor_rules(moving, arithmetic);
   add_layer_rules(moving, arithmetic);
+  add_linalg_rules(moving);
   add_runtime_rules(moving, arithmetic);
   Rules if_complex(complex_rules_, false);
   add_complex_rules(moving, if_complex);

@@ -96,6 +96,8 @@ const RuleTable& rule_table();
 // One for each folder in rules/. A rule goes to `moving` unless it is `Rule::is_arithmetic`.
 void add_tensor_rules(Rules& moving, Rules& arithmetic);
 void add_layer_rules(Rules& moving, Rules& arithmetic);
+/// These convert or refuse 16-bit floats by themselves.
+void add_linalg_rules(Rules& rules);
 void add_runtime_rules(Rules& moving, Rules& arithmetic);
 
 void add_complex_rules(Rules& always, Rules& if_complex);

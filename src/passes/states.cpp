@@ -1,10 +1,12 @@
 #include "passes/states.h"
 
 #include <algorithm>
+#include <cstring>
 #include <set>
 
 #include "base/check.h"
 #include "graph/control.h"
+#include "graph/evaluate.h"
 
 namespace taper {
 namespace {
@@ -32,19 +34,36 @@ void freeze_unless(const std::set<std::string>& changing, Method& method) {
   std::erase_if(states, is_frozen);
 }
 
-}  // namespace
+/// Whether the node is a constant that a small state already holds, as is the scale that a frozen
+/// observer chooses again in each call.
+bool restates(const Graph& graph, NodeId id, const Tensor& initial) {
+  constexpr int64_t kMostCompared = 1 << 16;
+  if (!graph[id].is_constant || initial.element_count() > kMostCompared) return false;
+  const Tensor written = Tensor::copy_of(evaluate_constant(graph, id));
+  const Tensor held = Tensor::copy_of(initial);
+  return describe(written) == describe(held) &&
+         (held.byte_count() == 0 ||
+          std::memcmp(written.data(), held.data(), held.byte_count()) == 0);
+}
 
-std::vector<State> settle_states(std::vector<Method>& methods) {
+std::set<std::string> find_changing(const std::vector<Method>& methods) {
   std::set<std::string> changing;
   for (const Method& method : methods) {
     const Interface& interface = method.interface;
     for (size_t k = 0; k < interface.states.size(); ++k) {
-      if (method.graph.outputs[method.output_count() + k] !=
-          method.graph.inputs[interface.parameters.size() + k])
+      const NodeId next = method.graph.outputs[method.output_count() + k];
+      if (next != method.graph.inputs[interface.parameters.size() + k] &&
+          !restates(method.graph, next, interface.states[k].initial_value))
         changing.insert(interface.states[k].name);
     }
   }
+  return changing;
+}
 
+}  // namespace
+
+std::vector<State> settle_states(std::vector<Method>& methods) {
+  const std::set<std::string> changing = find_changing(methods);
   std::vector<State> shared;
   std::map<std::string, size_t> positions;
   for (Method& method : methods) {
@@ -71,7 +90,8 @@ std::vector<State> settle_states(std::vector<Method>& methods) {
       }
     }
   }
-  return shared;
+  // What became constant may have switched off the branch that wrote another state.
+  return find_changing(methods).size() < changing.size() ? settle_states(methods) : shared;
 }
 
 }  // namespace taper

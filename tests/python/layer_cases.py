@@ -324,6 +324,18 @@ def regions():
     return case(f, randn(2, 3, 8, 9), regions, executorch_compiles=False)
 
 
+def position_sensitive_regions():
+    def f(x, regions):
+        align = torch.ops.torchvision.ps_roi_align
+        return (
+            align(x, regions, 0.5, 2, 3, 2), align(x, regions, 0.7, 3, 2, -1),
+            torch.ops.torchvision.ps_roi_pool(x, regions, 0.6, 2, 3),
+        )  # fmt: skip
+
+    regions = torch.cat([randint(2, (9, 1)), boxes(9, 18)], 1)
+    return case(f, randn(2, 12, 8, 9), regions, executorch_compiles=False)
+
+
 def deformable_convolution():
     def f(x, offsets, weight, mask):
         deform = torchvision.ops.deform_conv2d
@@ -342,5 +354,5 @@ CASES = [
     antialiasing, antialiased_uint8, grids, shrinks_and_native_norms, more_matmuls,
     fused_attention, distances, embedding_bags, losses, rotary_embedding, complex_arithmetic,
     fourier_transforms, long_fourier_transforms, spectrograms, non_maximum_suppression, regions,
-    deformable_convolution,
+    position_sensitive_regions, deformable_convolution,
 ]  # fmt: skip

@@ -79,17 +79,17 @@ def test_a_damaged_entry(source, entry, change, cause):
 def test_all_unsupported_operators_are_listed_with_their_lines():
     class Whiten(torch.nn.Module):
         def forward(self, x):
-            values, _ = torch.linalg.eigh(x)
-            return values + torch.linalg.det(x) + torch.linalg.det(x + 1)
+            values, _ = torch.linalg.eig(x)
+            return (values + torch.linalg.eigvals(x) + torch.linalg.eigvals(x + 1)).abs()
 
     model = Lambda(lambda m, x: m.whiten(x), whiten=Whiten())
     lines = refusal_to_compile(export(model, (torch.eye(3),), "m.pt2")).splitlines()
     first = Whiten.forward.__code__.co_firstlineno
     assert lines[:4] == [
         "error: m.pt2: 2 operators are not supported:",
-        "  aten.linalg_eigh.default",
-        f"    at test_bad_input.py:{first + 1} in whiten:  values, _ = torch.linalg.eigh(x)",
-        "  aten.linalg_det.default (2 calls)",
+        "  aten.linalg_eig.default",
+        f"    at test_bad_input.py:{first + 1} in whiten:  values, _ = torch.linalg.eig(x)",
+        "  aten.linalg_eigvals.default (2 calls)",
     ]
     assert f"test_bad_input.py:{first + 2} in whiten" in lines[4]
 
@@ -224,7 +224,7 @@ def double_(x: torch.Tensor) -> None:
 
 
 def test_decomposing_is_advised_only_where_it_may_help(program):
-    export(Lambda(lambda _, x: torch.linalg.det(x)), (torch.ones(2, 2),), "aten.pt2")
+    export(Lambda(lambda _, x: torch.linalg.eigvals(x)), (torch.ones(2, 2),), "aten.pt2")
     assert "run_decompositions()" in refusal_to_compile("aten.pt2")
 
     custom = torch.export.export(Lambda(lambda _, x: (double_(x), x + 1)[1]), (torch.ones(2),))

@@ -215,7 +215,7 @@ def test_the_page_of_operators_is_current():
         rows["aten::relu"] == "portable, xnnpack, vulkan, openvino cpu, vulkan, openvino, reference"
     )
     assert rows["aten::rand"] == "portable reference"
-    assert "aten::linalg_eigh" not in rows
+    assert "aten::linalg_eig" not in rows
 
 
 @pytest.mark.parametrize("method", [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED])

@@ -339,8 +339,8 @@ def test_errors_have_the_text_of_the_command(program, image, offset):
         assert failure(*words).replace("call.npz: ", "") == f"error: {caught.value}\n"
     assert taper.load(path, verify=False)(image, offset)[1] == 210
     with pytest.raises(taper.UnsupportedError) as caught:
-        function(torch.linalg.eigvalsh, torch.eye(2))
-    assert "eigvalsh" in str(caught.value)
+        function(lambda x: torch.linalg.eigvals(x).abs(), torch.eye(2))
+    assert "eig" in str(caught.value)
     with pytest.raises(OSError, match="cannot write"):
         taper.compile(program).save("absent/model.pte")
     assert sorted(path.name for path in Path().iterdir()) == ["call.npz", "damaged.pte"]

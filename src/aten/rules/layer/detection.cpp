@@ -4,6 +4,7 @@
 
 #include "aten/rules/layer/families.h"
 #include "aten/rules/layer/interpolation.h"
+#include "aten/rules/layer/regions.h"
 #include "graph/composite.h"
 #include "graph/control.h"
 
@@ -66,36 +67,6 @@ Value suppress_non_maxima(Value boxes, Value scores, double threshold) {
   return gather(order, 0, {slice(last[2], 0, 0, length)});
 }
 
-/// Column k of regions [K, 5], shaped to broadcast over the bins [K, rows, columns]. Column 0 says
-/// which image the box is in.
-Value region_column(Value regions, int64_t k) { return along_axis(pick(regions, 1, k), 0, 3); }
-
-using Place = std::array<Value, 2>;
-
-/// Applies `step` for every (row, column) of the smallest grid that covers all these extents.
-/// A loop keeps one place in memory at a time, however large the regions are.
-Values for_each_place(const Place& extents, const Values& initial,
-                      const std::function<Values(const Place&, const Values&)>& step) {
-  const auto largest = [](Value extent) {
-    const Value all = cast(flatten(only_where(extent > 0, extent), 0, -1), DType::Int64);
-    return squeeze(reduce(Reduce::Max, pad(all, 0, 0, 1), {0}), {0});
-  };
-  const Value columns = largest(extents[1]);
-  const Value count = largest(extents[0]) * columns;
-  Values start = initial;
-  start.push_back(scalar(count, 0));
-  Values last = loop({count > 0, start}, [&](const Values& now) {
-    const Value done = now.back();
-    const DType dtype = extents[0].dtype();
-    Values next =
-        step({cast(floor_divide(done, columns), dtype), cast(done % columns, dtype)}, now);
-    next.push_back(done + 1);
-    return Iteration{done + 1 < count, next};
-  });
-  last.pop_back();
-  return last;
-}
-
 Value roi_align(Value x, Value regions, double scale, const Size& rows, const Size& columns,
                 int64_t sampling_ratio, bool aligned) {
   struct Axis {
@@ -150,12 +121,7 @@ Values roi_pool(Value x, Value regions, double scale, const Size& rows, const Si
     Value lengths;
   };
   const auto make_axis = [&](int axis, const Size& bins) {
-    const auto edge = [&](int k) {
-      // Halves round away from zero.
-      const Value exact = region_column(regions, k) * scale;
-      const Value whole = unary(prim::Unary::Trunc, exact);
-      return whole + unary(prim::Unary::Trunc, (exact - whole) * 2);
-    };
+    const auto edge = [&](int k) { return rounded_edge(regions, k, scale); };
     const Value start = edge(2 - axis);
     const Value width = clamp(edge(4 - axis) - start + 1, 1, kInfinity) / size_like(x, bins);
     const Value bin = along_axis(iota_like(x, bins), axis + 1, 3);

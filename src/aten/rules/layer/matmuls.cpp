@@ -1,6 +1,7 @@
 // Matmuls of matrices and vectors.
 #include "aten/rules/layer/families.h"
 #include "aten/rules/layer/maths.h"
+#include "aten/rules/linalg/lu.h"
 #include "base/check.h"
 #include "graph/control.h"
 #include "graph/limits.h"
@@ -40,11 +41,9 @@ Value chain_matmul(Values factors) {
 }
 
 Value matrix_power(Value x, int64_t n) {
-  if (n < 0) unsupported("a negative power needs an inverse, which is not supported");
-  if (n == 0) {
-    const Value positions = iota(x.builder(), x.size(-1));
-    return expand(cast(equal(unsqueeze(positions, 1), positions), x.dtype()), x.shape());
-  }
+  require(n > INT64_MIN, "the power {} is out of range", n);
+  if (n < 0) return matrix_power(linalg::inverse(x), -n);
+  if (n == 0) return linalg::identity_like(x);
   if (n == 1) return x;
   const Value even = matrix_power(matmul(x, x), n / 2);
   return n % 2 == 0 ? even : matmul(even, x);

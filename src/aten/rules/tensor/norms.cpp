@@ -1,6 +1,8 @@
-// Norms of vectors, and those of matrices that need no singular values.
+// Norms of vectors and matrices, and condition numbers.
 #include <cmath>
 
+#include "aten/rules/linalg/lu.h"
+#include "aten/rules/linalg/spectra.h"
 #include "aten/rules/tensor/axes.h"
 #include "aten/rules/tensor/families.h"
 #include "base/check.h"
@@ -36,19 +38,34 @@ Value legacy_norm(Value x, optional<double> order, const Dims& dims, bool keepdi
   return vector_norm(x, order.value_or(2), dims, keepdim, dtype);
 }
 
-/// The extreme among the sums of the columns for an order of 1, or of the rows for infinity.
+/// A vector norm of the singular values of the matrices along two dimensions.
+Value schatten_norm(Value x, double order, const Dims& dims, bool keepdim, MaybeDType dtype) {
+  require(dims.size() == 2, "a matrix norm needs two dimensions");
+  const auto [first, second] =
+      std::minmax({wrap_axis(dims[0], x.rank()), wrap_axis(dims[1], x.rank())});
+  require(first != second, "a matrix norm needs two different dimensions");
+  const Value matrices = move_axis(move_axis(x, second, -1), first, -2);
+  const Value values = linalg::singular_values(cast(matrices, dtype.value_or(x.dtype())));
+  const Value norms = vector_norm(values, order, Dims{-1}, false, {});
+  return keepdim ? unsqueeze(unsqueeze(norms, first), second) : norms;
+}
+
+/// The extreme among the sums of the columns for an order of 1, among the singular values for 2, or
+/// among the sums of the rows for infinity.
 Value matrix_norm(Value x, double order, const Dims& dims, bool keepdim, MaybeDType dtype) {
   require(dims.size() == 2, "a matrix norm needs two dimensions");
+  if (std::abs(order) == 2)
+    return schatten_norm(x, std::copysign(kInfinity, order), dims, keepdim, dtype);
   const bool of_columns = std::abs(order) == 1;
-  if (!of_columns && std::abs(order) != kInfinity)
-    unsupported("the matrix norm of order {} needs singular values", order);
+  require(of_columns || std::abs(order) == kInfinity, "there is no matrix norm of order {}", order);
   const Value sums = vector_norm(x, 1, Dims{dims[of_columns ? 0 : 1]}, true, dtype);
   return vector_norm(sums, std::copysign(kInfinity, order), dims, keepdim, {});
 }
 
 Value named_norm(Value x, const std::string& name, const MaybeDims& dims, bool keepdim,
                  MaybeDType dtype) {
-  if (name != "fro") unsupported("the matrix norm '{}' needs singular values", name);
+  if (name == "nuc") return schatten_norm(x, 1, or_all(x, dims), keepdim, dtype);
+  require(name == "fro", "there is no matrix norm '{}'", name);
   return vector_norm(x, 2, dims, keepdim, dtype);
 }
 
@@ -59,6 +76,32 @@ Value vector_or_matrix_norm(Value x, optional<double> order, const MaybeDims& di
   return vector_norm(x, order.value_or(2), axes, keepdim, dtype);
 }
 
+/// The norm of a matrix times that of its inverse, or infinity if it has none.
+Value condition_in(Value a, const std::function<Value(Value)>& norm) {
+  const Values inverted = linalg::inverse_with_info(a, false);
+  const Value product = norm(a) * norm(inverted[0]);
+  return select(to_bool(inverted[1]) | is_nan(product), kInfinity, product);
+}
+
+Value condition_number(Value a, optional<double> given) {
+  const double order = given.value_or(2);
+  if (std::abs(order) != 2)
+    return condition_in(a, [&](Value x) { return matrix_norm(x, order, {-2, -1}, false, {}); });
+  const Value values = linalg::singular_values(a);
+  const auto extreme = [&](double sign) {
+    return vector_norm(values, std::copysign(kInfinity, sign), Dims{-1}, false, {});
+  };
+  return extreme(order) / extreme(-order);
+}
+
+Value named_condition_number(Value a, const std::string& name) {
+  if (name != "nuc")
+    return condition_in(a, [&](Value x) { return named_norm(x, name, Dims{-2, -1}, false, {}); });
+  const Value values = linalg::singular_values(a);
+  const Value product = total(values, {-1}) * total(1 / values, {-1});
+  return select(is_nan(product), kInfinity, product);
+}
+
 }  // namespace
 
 void add_norm_rules(Rules& rules) {
@@ -67,6 +110,14 @@ void add_norm_rules(Rules& rules) {
   rules.add("linalg_matrix_norm", matrix_norm);
   rules.add("linalg_matrix_norm.str_ord linalg_norm.ord_str", named_norm);
   rules.add("linalg_norm", vector_or_matrix_norm);
+
+  rules.add("linalg_cond", condition_number);
+  rules.add("linalg_cond.p_str", named_condition_number);
+  rules.add("nuclear_norm",
+            [](Value x, bool keepdim) { return named_norm(x, "nuc", {}, keepdim, {}); });
+  rules.add("nuclear_norm.dim", [](Value x, const Dims& dims, bool keepdim) {
+    return named_norm(x, "nuc", dims, keepdim, {});
+  });
 
   rules.add("norm.ScalarOpt_dim_dtype", legacy_norm);
   rules.add("norm.ScalarOpt_dim",
