@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "graph/control.h"
 #include "support/support.h"
 
 namespace taper::test {
@@ -18,6 +19,24 @@ TEST(Builder, SharesEqualNodesAndDropsUnusedOnes) {
             "%3 = mul(%0, %2) : float32[2, 3]\n"
             "%4 = reduce(%3) kind=sum axes=[1] : float32[2, 1]\n"
             "return %4\n");
+}
+
+TEST(Builder, FoldsALoopOverConstantsIfItEndsWell) {
+  Case c;
+  const Value one = integer(c.builder, 1);
+  const auto collatz_steps = [&](Value start, int64_t divisor) {
+    return loop({start > 1, {start, one - 1}}, [&](const Values& now) {
+      const auto odd = [&] { return Values{(now[0] * 3) + 1}; };
+      const auto even = [&] { return Values{floor_divide(now[0], scalar(one, divisor))}; };
+      const Value next = branch(now[0] & one, odd, even)[0];
+      return Iteration{next > 1, {next, now[1] + 1}};
+    })[1];
+  };
+  EXPECT_EQ(splat_value(collatz_steps(one * 27, 2)), 111);
+  EXPECT_FALSE(collatz_steps(c.input(integers({}, {27})), 2).is_constant());
+  // These fail and never end, which only a call reports.
+  EXPECT_FALSE(collatz_steps(one * 27, 0).is_constant());
+  EXPECT_FALSE(collatz_steps(one * 27, 1).is_constant());
 }
 
 TEST(Builder, SaysWhatIsWrongWithANode) {

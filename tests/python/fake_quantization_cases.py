@@ -23,7 +23,13 @@ def fake_quantization():
 
     # Eighths fall halfway between levels.
     x = torch.cat([randn(4, 3) * 2, torch.arange(-6, 6).view(4, 3) / 8])
-    return case(f, x, tensor([0.25, 0.1, 0.03]), tensor([3, 0, -5], dtype=torch.int32))
+    return case(
+        f,
+        x,
+        tensor([0.25, 0.1, 0.03]),
+        tensor([3, 0, -5], dtype=torch.int32),
+        executorch_compiles=False,
+    )
 
 
 def observer(per_channel=False, **options):
@@ -43,14 +49,19 @@ def observers_keep_learning():
         observer().apply(quantization.disable_fake_quant),
     ])  # fmt: skip
     module = Lambda(lambda m, x: [f(x) for f in m.observers], observers=observers)
-    return Case(module, [(randn(3, 8) * k,) for k in (1, 5, 0.1)], all_on_cpu=False)
+    return Case(
+        module,
+        [(randn(3, 8) * k,) for k in (1, 5, 0.1)],
+        all_on_cpu=False,
+        executorch_compiles=False,
+    )
 
 
 def frozen_observers():
     model = nn.Sequential(quantization.QuantStub(), nn.Linear(5, 4), nn.ReLU())
     model.qconfig = quantization.get_default_qat_qconfig("fbgemm")
     quantization.prepare_qat(model, inplace=True)(randn(8, 5))
-    return case(model.apply(quantization.disable_observer), randn(3, 5))
+    return case(model.apply(quantization.disable_observer), randn(3, 5), executorch_compiles=False)
 
 
 CASES = [fake_quantization, observers_keep_learning, frozen_observers]

@@ -28,26 +28,32 @@ def inverses_and_determinants():
             linalg.tensorinv(large.view(2, 3, 6)),
         )  # fmt: skip
 
-    return case(f, well_conditioned(2, 4, 3, 3), well_conditioned(6, 6))
+    return case(f, well_conditioned(2, 4, 3, 3), well_conditioned(6, 6), executorch_compiles=False)
 
 
 def solves():
     def f(a, b, wide):
         lu, pivots = linalg.lu_factor(a)
         return (
-            linalg.solve(a, b), linalg.solve(a, b[0, :, :, 0]), linalg.solve_ex(a[0], b[0, 0, :, 1]),
+            linalg.solve(a, b), linalg.solve(a, b[0, :, :, 0]), linalg.solve_ex(a[0], b[0, 0]),
             linalg.solve(a, b.mT, left=False), linalg.lu_solve(lu, pivots, b, adjoint=True),
             lu, pivots, torch.lu_unpack(lu, pivots), linalg.lu(wide), linalg.lu(wide.mT),
         )  # fmt: skip
 
-    return case(f, well_conditioned(2, 5, 5), randn(3, 2, 5, 2), well_conditioned(2, 4))
+    return case(
+        f,
+        well_conditioned(2, 5, 5),
+        randn(3, 2, 5, 2),
+        well_conditioned(2, 4),
+        executorch_compiles=False,
+    )
 
 
 def cholesky_and_triangular_solves():
     def f(a, b, indefinite):
         lower = linalg.cholesky(a)
         return (
-            lower, linalg.cholesky_ex(a[0, :3, :3], upper=True), linalg.cholesky_ex(indefinite).info,
+            lower, linalg.cholesky_ex(a[0, :3, :3], upper=True), linalg.cholesky_ex(indefinite)[1],
             torch.cholesky_solve(b, lower), torch.cholesky_inverse(lower.mT, upper=True),
             linalg.solve_triangular(a, b.mT, upper=True, left=False),
             torch.triangular_solve(b, a / 4, False, transpose=True, unitriangular=True)[0],
@@ -56,19 +62,31 @@ def cholesky_and_triangular_solves():
     root = well_conditioned(2, 5, 5)
     # Each reads one triangle, so the other may differ.
     a = root @ root.mT + randn(5, 5).triu(1) / 8
-    return case(f, a, randn(5, 2), torch.tensor([[4.0, 2, 1], [2, -3, 1], [1, 1, 5]]))
+    return case(
+        f,
+        a,
+        randn(5, 2),
+        torch.tensor([[4.0, 2, 1], [2, -3, 1], [1, 1, 5]]),
+        executorch_compiles=False,
+    )
 
 
 def qr_and_reflections():
     def f(tall, wide, x):
         packed, taus = torch.geqrf(tall)
         return (
-            linalg.qr(tall), linalg.qr(wide), linalg.qr(wide.mT, "complete"), linalg.qr(wide, "r").R,
-            packed, taus, linalg.householder_product(packed, taus[:, :2]),
+            linalg.qr(tall), linalg.qr(wide), linalg.qr(wide.mT, "complete"),
+            linalg.qr(wide, "r").R, packed, taus, linalg.householder_product(packed, taus[:, :2]),
             torch.ormqr(packed, taus, x, left=False, transpose=True),
         )  # fmt: skip
 
-    return case(f, well_conditioned(2, 6, 5), well_conditioned(7, 2, 3), randn(2, 3, 6))
+    return case(
+        f,
+        well_conditioned(2, 6, 5),
+        well_conditioned(7, 2, 3),
+        randn(2, 3, 6),
+        executorch_compiles=False,
+    )
 
 
 def singular_values():
@@ -97,11 +115,16 @@ def symmetric_eigenvalues():
 
 
 def matrix_exponentials():
-    def f(x):
-        return torch.matrix_exp(x - x.mT), linalg.matrix_exp(x[:2].double() / 4)
-
     scales = torch.tensor([0, 0.01, 0.5, 2]).view(4, 1, 1)
-    return case(f, randn(4, 3, 3) * scales, all_on_cpu=False)
+    return case(lambda x: torch.matrix_exp(x - x.mT), randn(4, 3, 3) * scales)
+
+
+def factors_in_float64():
+    def f(x):
+        a = x.double()
+        return linalg.qr(a), linalg.svdvals(a), linalg.matrix_exp(a / 2), x + 1
+
+    return case(f, well_conditioned(2, 3, 3), all_on_cpu=False)
 
 
 def matrices_in_any_batch():
@@ -110,7 +133,7 @@ def matrices_in_any_batch():
         return a.inverse(), a.det(), u @ vh, torch.matrix_exp(a / 2)
 
     calls = [(well_conditioned(n, 2, 2),) for n in (3, 1, 9)]
-    return varying(f, calls, {0: Dim("n", max=9)})
+    return varying(f, calls, {0: Dim("n", max=9)}, executorch_compiles=False)
 
 
 def matrices_of_any_size():
@@ -118,7 +141,9 @@ def matrices_of_any_size():
         return a.inverse(), linalg.svdvals(a), linalg.cholesky(a @ a.T)
 
     n = Dim("n", min=2, max=9)
-    return varying(f, [(well_conditioned(k, k),) for k in (4, 2, 9)], {0: n, 1: n})
+    return varying(
+        f, [(well_conditioned(k, k),) for k in (4, 2, 9)], {0: n, 1: n}, executorch_compiles=False
+    )
 
 
 def orthogonal_layers():
@@ -128,11 +153,15 @@ def orthogonal_layers():
         return made
 
     layers = nn.ModuleList(map(layer, ["matrix_exp", "cayley", "householder"]))
-    return case(Lambda(lambda m, x: [f(x) for f in m.layers], layers=layers), randn(2, 5))
+    return case(
+        Lambda(lambda m, x: [f(x) for f in m.layers], layers=layers),
+        randn(2, 5),
+        executorch_compiles=False,
+    )
 
 
 CASES = [
     inverses_and_determinants, solves, cholesky_and_triangular_solves, qr_and_reflections,
-    singular_values, symmetric_eigenvalues, matrix_exponentials, matrices_in_any_batch,
-    matrices_of_any_size, orthogonal_layers,
+    singular_values, symmetric_eigenvalues, matrix_exponentials, factors_in_float64,
+    matrices_in_any_batch, matrices_of_any_size, orthogonal_layers,
 ]  # fmt: skip

@@ -23,7 +23,10 @@ def hard_matrices(rows, columns, dtype):
     spectra = [[1.0], [1.0] * count, [2.0, 2.0], torch.logspace(0, -12, count)]
     matrices = [with_singular_values(values, rows, columns) for values in spectra]
     matrices += [torch.zeros(rows, columns), torch.ones(rows, columns), torch.eye(rows, columns)]
-    matrices += [randn(rows, columns).triu(1), randn(rows, columns) * torch.logspace(9, -9, columns)]
+    matrices += [
+        randn(rows, columns).triu(1),
+        randn(rows, columns) * torch.logspace(9, -9, columns),
+    ]
     huge = 1e30 if dtype == torch.float32 else 1e300
     scaled = [randn(rows, columns, dtype=dtype) * scale for scale in (huge, 1 / huge)]
     return torch.stack([x.to(dtype) for x in matrices] + scaled)

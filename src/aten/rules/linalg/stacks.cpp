@@ -8,6 +8,9 @@ namespace {
 
 /// The matrices of geometry go up to this size, and need no control flow.
 constexpr int64_t kMostUnrolledSteps = 4;
+/// A permuted batch stays where it lies in memory until a loop carries it. Past this many matrices,
+/// having them side by side is worth the loop.
+constexpr int64_t kMostUnrolledAcross = 16;
 /// Rows that are longer fill vectors well enough by themselves.
 constexpr int64_t kWidestAcrossBatch = 32;
 /// Up to here, a chain of selections is faster than a gather.
@@ -87,7 +90,8 @@ Values for_each_step(const Size& count, Direction direction, Values state,
   const auto step_at = [&](Value done) {
     return Step{direction == Direction::Forward ? done : end - 1 - done};
   };
-  if (count.is_fixed() && count.value() <= kMostUnrolledSteps) {
+  if (count.is_fixed() && count.value() <= kMostUnrolledSteps &&
+      (count == 0 || state[0].size(-1).bounds().max <= kMostUnrolledAcross)) {
     for (int64_t k = 0; k < count.value(); ++k) state = update(step_at(integer(builder, k)), state);
     return state;
   }
