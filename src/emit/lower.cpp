@@ -173,6 +173,9 @@ Rewritten lower_reduce(const prim::Reduce& op, Value result) {
     const Bounds bounds = bounds_of(result);
     if (bounds.min < -kExactInFloat || bounds.max > kExactInFloat) return sum_exactly(x, op.axes);
   }
+  // Along one axis, its optimized kernel sums float64 in float32 too.
+  if (op.kind == prim::Reduce::Sum && op.axes.size() == 1 && x.dtype() == DType::Float64)
+    return sum_exactly(x, op.axes);
   // The kernel of `prod` takes one axis.
   if (op.axes.size() < 2 || op.kind != prim::Reduce::Product) return std::nullopt;
   return reduce(op.kind, reduce(op.kind, x, {op.axes.back()}),
