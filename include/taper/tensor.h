@@ -1,5 +1,6 @@
 #pragma once
 
+#include <complex>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -24,7 +25,15 @@ enum class DType : uint8_t {
   Float16,
   BFloat16,
   Float32,
-  Float64
+  Float64,
+  Complex64,
+  Complex128,
+  UInt16,
+  UInt32,
+  Float8E4M3FN,
+  Float8E5M2,
+  Float8E4M3FNUZ,
+  Float8E5M2FNUZ
 };
 
 /// Bytes per element.
@@ -50,6 +59,14 @@ constexpr DType dtype_of() {
     return DType::Float32;
   else if constexpr (std::is_same_v<T, double>)
     return DType::Float64;
+  else if constexpr (std::is_same_v<T, std::complex<float>>)
+    return DType::Complex64;
+  else if constexpr (std::is_same_v<T, std::complex<double>>)
+    return DType::Complex128;
+  else if constexpr (std::is_same_v<T, uint16_t>)
+    return DType::UInt16;
+  else if constexpr (std::is_same_v<T, uint32_t>)
+    return DType::UInt32;
   else
     static_assert(sizeof(T) == 0, "no DType holds this type");
 }
@@ -64,7 +81,7 @@ class TAPER_API TensorView {
   TensorView() = default;
 
   /// Strides count elements. Without them the tensor is contiguous, last dimension fastest.
-  /// `data` must be aligned to the element size.
+  /// `data` must be aligned to the size of an element, or of a complex one's parts.
   TensorView(DType dtype, const void* data, Dims shape, Dims strides = {});
 
   template <typename T>

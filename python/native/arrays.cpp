@@ -1,28 +1,30 @@
 // Tensors and reports, to and from Python.
 #include <algorithm>
-#include <array>
 
 #include "base/check.h"
+#include "base/elements.h"
 #include "bindings.h"
+#include "graph/encodings.h"
 
 namespace taper::python {
 namespace {
 
 using Code = nb::dlpack::dtype_code;
 
-/// In the order of `DType`.
-constexpr std::array kCodes = {Code::Bool, Code::UInt,  Code::Int,  Code::Int,   Code::Int,
-                               Code::Int,  Code::Float, Code::UInt, Code::Float, Code::Float};
+bool is_in_numpy(DType dtype) { return dtype != DType::BFloat16 && !is_float8(dtype); }
 
 nb::dlpack::dtype to_dlpack(DType dtype) {
-  return {static_cast<uint8_t>(kCodes.at(static_cast<size_t>(dtype))),
-          static_cast<uint8_t>(8 * element_size(dtype)), 1};
+  Code code = Code::UInt;
+  if (dtype == DType::Bool) code = Code::Bool;
+  if (is_integer(dtype) && dtype != DType::UInt8) code = Code::Int;
+  if (is_float(dtype) && is_in_numpy(dtype)) code = Code::Float;
+  if (is_complex(dtype)) code = Code::Complex;
+  return {static_cast<uint8_t>(code), static_cast<uint8_t>(8 * element_size(dtype)), 1};
 }
 
-DType dtype_of(const Array& array) {
-  for (size_t k = 0; k < kCodes.size(); ++k) {
-    const auto dtype = static_cast<DType>(k);
-    if (array.dtype() == to_dlpack(dtype)) return dtype;
+DType find_dtype(const std::function<bool(DType)>& test) {
+  for (int k = 0; k < kDTypeCount; ++k) {
+    if (test(static_cast<DType>(k))) return static_cast<DType>(k);
   }
   fail(ErrorKind::InvalidArgument, "an array has a dtype that no model takes");
 }
@@ -30,11 +32,16 @@ DType dtype_of(const Array& array) {
 }  // namespace
 
 TensorView view_of(const Array& array) {
-  const DType dtype = dtype_of(array);
-  if (reinterpret_cast<uintptr_t>(array.data()) % element_size(dtype) != 0)
+  const auto& elements = array.elements;
+  const DType dtype = find_dtype([&](DType each) {
+    return elements.dtype() == to_dlpack(each) &&
+           array.true_dtype == (is_in_numpy(each) ? "" : to_string(each));
+  });
+  if (reinterpret_cast<uintptr_t>(elements.data()) % element_size(encoding_of(dtype)) != 0)
     fail(ErrorKind::InvalidArgument, "an array is not aligned to its elements");
-  return {dtype, array.data(), Dims(array.shape_ptr(), array.shape_ptr() + array.ndim()),
-          Dims(array.stride_ptr(), array.stride_ptr() + array.ndim())};
+  return {dtype, elements.data(),
+          Dims(elements.shape_ptr(), elements.shape_ptr() + elements.ndim()),
+          Dims(elements.stride_ptr(), elements.stride_ptr() + elements.ndim())};
 }
 
 std::vector<Tensor> tensors_of(const std::vector<Array>& arrays) {
@@ -48,9 +55,19 @@ nb::object to_array(const Tensor& tensor) {
   auto* kept = new Tensor(tensor);
   const nb::capsule owner(kept, [](void* held) noexcept { delete static_cast<Tensor*>(held); });
   const std::vector<size_t> shape(tensor.shape().begin(), tensor.shape().end());
-  return nb::ndarray<nb::numpy>(kept->mutable_data(), shape.size(), shape.data(), owner, nullptr,
-                                to_dlpack(tensor.dtype()))
-      .cast();
+  nb::object array = nb::ndarray<nb::numpy>(kept->mutable_data(), shape.size(), shape.data(), owner,
+                                            nullptr, to_dlpack(tensor.dtype()))
+                         .cast();
+  if (is_in_numpy(tensor.dtype())) return array;
+  nb::dict metadata;
+  metadata[kTrueDType] = std::string(to_string(tensor.dtype()));
+  const nb::object make_dtype = nb::module_::import_("numpy").attr("dtype");
+  return array.attr("view")(make_dtype(array.attr("dtype"), nb::arg("metadata") = metadata));
+}
+
+nb::object convert(const Array& array, const std::string& dtype) {
+  const DType wanted = find_dtype([&](DType each) { return to_string(each) == dtype; });
+  return to_array(encode(decode(Tensor::copy_of(view_of(array))), wanted));
 }
 
 nb::object to_python(const cli::Json& json) {

@@ -21,14 +21,22 @@ namespace taper::python {
 
 namespace nb = nanobind;
 
-/// NumPy lacks bfloat16, so that crosses as uint16, which taper lacks.
-using Array = nb::ndarray<nb::ro, nb::device::cpu>;
+/// NumPy lacks bfloat16 and float8. They cross as unsigned integers, whose dtype has the true one's
+/// name under this key of its metadata.
+inline constexpr const char* kTrueDType = "taper";
+
+struct Array {
+  nb::ndarray<nb::ro, nb::device::cpu> elements;
+  std::string true_dtype;  ///< Empty if the elements have their own.
+};
 
 /// The array must outlive the result.
 TensorView view_of(const Array& array);
 std::vector<Tensor> tensors_of(const std::vector<Array>& arrays);
 /// A NumPy array that shares the tensor's memory.
 nb::object to_array(const Tensor& tensor);
+/// A copy in another dtype, which is given by name.
+nb::object convert(const Array& array, const std::string& dtype);
 /// As `json.loads` gives it.
 nb::object to_python(const cli::Json& json);
 
@@ -50,3 +58,26 @@ void define_model(nb::module_& module);
 void define_tools(nb::module_& module);
 
 }  // namespace taper::python
+
+namespace nanobind::detail {
+
+template <>
+struct type_caster<taper::python::Array> {
+  NB_TYPE_CASTER(taper::python::Array, const_name("numpy.ndarray"))
+
+  bool from_python(handle source, uint32_t /*flags*/, cleanup_list* /*cleanup*/) noexcept {
+    if (!try_cast(source, value.elements, false)) return false;
+    value.true_dtype.clear();
+    if (value.elements.dtype().code != static_cast<uint8_t>(dlpack::dtype_code::UInt)) return true;
+    const object metadata = getattr(getattr(source, "dtype", none()), "metadata", none());
+    if (metadata.is_none()) return true;
+    try {
+      const object name = metadata.attr("get")(taper::python::kTrueDType, "");
+      return try_cast(name, value.true_dtype);
+    } catch (const std::exception&) {
+      return false;
+    }
+  }
+};
+
+}  // namespace nanobind::detail

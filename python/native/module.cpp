@@ -82,6 +82,7 @@ NB_MODULE(_native, module) {
   nanobind::register_exception_translator(python::translate);
   python::define_model(module);
   python::define_tools(module);
+  module.def("convert", python::convert);
   module.def("version", version);
   module.def("memory_limit", memory_limit);
   module.def("set_memory_limit", set_memory_limit);

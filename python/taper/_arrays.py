@@ -6,13 +6,18 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from taper import _native
 from taper._errors import InvalidArgumentError
 
 Array: TypeAlias = NDArray[Any]
 
-# NumPy lacks bfloat16, so its bits cross as this type, which taper lacks.
-BFLOAT16 = np.dtype(np.uint16)
-_DTYPES = frozenset(map(np.dtype, ("?", "u1", "i1", "i2", "i4", "i8", "f2", "f4", "f8")))
+_DTYPES = frozenset(map(np.dtype, "? u1 u2 u4 i1 i2 i4 i8 f2 f4 f8 c8 c16".split()))
+# NumPy lacks these dtypes. Their bits cross as integers, whose dtype's metadata names the true one.
+_TRUE_DTYPE = "taper"
+BITS = {
+    name: np.dtype("u2" if name == "bfloat16" else "u1", metadata={_TRUE_DTYPE: name})
+    for name in ("bfloat16", "float8_e4m3fn", "float8_e5m2", "float8_e4m3fnuz", "float8_e5m2fnuz")
+}
 
 
 def loaded_torch() -> Any:
@@ -29,8 +34,8 @@ def _from_torch(tensor: Any, label: str) -> Array:
     torch = loaded_torch()
     if tensor.device.type != "cpu":
         raise InvalidArgumentError(f"{label} is on {tensor.device}\n  help: pass its .cpu()")
-    if tensor.dtype == torch.bfloat16:
-        return np.asarray(tensor.resolve_neg().view(torch.uint16).numpy())
+    if (bits := BITS.get(str(tensor.dtype).removeprefix("torch."))) is not None:
+        return np.asarray(tensor.resolve_neg().view(getattr(torch, bits.name)).numpy()).view(bits)
     try:
         return _from_numpy(tensor.numpy(force=True), label)
     except TypeError as error:
@@ -40,8 +45,8 @@ def _from_torch(tensor: Any, label: str) -> Array:
 def _from_numpy(array: Array, label: str) -> Array:
     if array.dtype in _DTYPES and array.flags.aligned:
         return array
-    if array.dtype.name == "bfloat16":  # From ml_dtypes, as JAX has it.
-        return np.require(array.view(BFLOAT16), requirements="A")
+    if array.dtype.name in BITS:  # From ml_dtypes, as JAX has it.
+        return np.require(array.view(BITS[array.dtype.name]), requirements="A")
     if (native := array.dtype.newbyteorder("=")) not in _DTYPES:
         raise InvalidArgumentError(f"{label} has the dtype {array.dtype}, which no model takes")
     return array.astype(native)
@@ -56,7 +61,7 @@ def as_buffer(value: Any) -> memoryview | None:
 
 def adopt(value: Any, label: str) -> Any:
     """A NumPy view of a DLPack or buffer object. What taper takes as it is stays as it is."""
-    if isinstance(value, np.ndarray | np.generic | bool | int | float) or is_torch(value):
+    if isinstance(value, np.ndarray | np.generic | bool | int | float | complex) or is_torch(value):
         return value
     try:
         if hasattr(value, "__dlpack__"):
@@ -83,7 +88,8 @@ def to_output_buffer(value: Any, label: str) -> Array:
 def to_array(value: object, dtype: str, label: str) -> Array:
     """A view of the value's memory, unless that is misaligned or of the other byte order.
 
-    `dtype` is the one expected. Only a Python number is converted to it, and float32 to bfloat16.
+    `dtype` is the one expected. Only a Python number is converted to it, and float32 to a dtype
+    that NumPy lacks.
     """
     if is_torch(value):
         return _from_torch(value, label)
@@ -94,31 +100,25 @@ def to_array(value: object, dtype: str, label: str) -> Array:
                 "  help: pass its .filled(value)"
             )
         array = _from_numpy(np.asarray(value), label)
-    elif isinstance(value, bool | int | float):
+    elif isinstance(value, bool | int | float | complex):
         array = _from_numpy(np.asarray(value), label)
-        if "float" in dtype and not isinstance(value, bool):
-            array = array.astype("float32" if dtype == "bfloat16" else dtype)
+        if ("complex" in dtype or ("float" in dtype and type(value) is not complex)) and type(value) is not bool:
+            array = array.astype("float32" if dtype in BITS else dtype)
         elif "int" in dtype and type(value) is int and array.astype(dtype) == value:
             array = array.astype(dtype)
     else:
         return to_array(adopt(value, label), dtype, label)
-    return _round_to_bfloat16(array) if dtype == "bfloat16" and array.dtype == np.float32 else array
-
-
-def _round_to_bfloat16(array: Array) -> Array:
-    bits = array.view(np.uint32).astype(np.uint64)
-    nearest = (bits + 0x7FFF + ((bits >> 16) & 1)) >> 16
-    return np.where(np.isnan(array), 0x7FC0, nearest).astype(BFLOAT16)
+    return _native.convert(array, dtype) if dtype in BITS and array.dtype == np.float32 else array
 
 
 def from_array(array: Array, as_torch: bool) -> Any:
-    """It shares the array's memory, except that NumPy gets bfloat16 as float32."""
+    """It shares the array's memory, except that NumPy gets the dtypes that it lacks as float32."""
+    metadata = array.dtype.metadata
+    name = None if metadata is None else metadata.get(_TRUE_DTYPE)
     if as_torch:
         tensor = loaded_torch().from_numpy(array)
-        return tensor.view(loaded_torch().bfloat16) if array.dtype == BFLOAT16 else tensor
-    if array.dtype != BFLOAT16:
-        return array
-    return np.asarray(array.astype(np.uint32) << 16).view(np.float32)
+        return tensor if name is None else tensor.view(getattr(loaded_torch(), name))
+    return array if name is None else _native.convert(array, "float32")
 
 
 def overwrite(target: Any, array: Array) -> None:

@@ -75,6 +75,8 @@ def _varied(tensor: torch.Tensor, trial: int, generator: torch.Generator) -> tor
         return tensor.copy_(draw(tensor.shape, generator=generator))
     if tensor.is_floating_point() or trial < 2:
         return tensor
+    if tensor.dtype in (torch.uint16, torch.uint32):  # PyTorch cannot add these.
+        return tensor.copy_(tensor.long() + 2)
     return tensor.fill_(True) if tensor.dtype == torch.bool else tensor.add_(2)
 
 
@@ -86,6 +88,10 @@ def _is_close(a: Any, b: Any, tolerance: float) -> bool:
     a, b = torch.as_tensor(a), torch.as_tensor(b)
     if (a.shape, a.dtype) != (b.shape, b.dtype):
         return False
+    if a.is_complex():
+        a, b = (torch.view_as_real(each.resolve_conj()) for each in (a, b))
+    elif a.is_floating_point() and a.element_size() == 1:  # Float8 has few operators.
+        a, b = a.float(), b.float()
     if (is_equal := torch.equal(a, b)) or not a.is_floating_point():
         return is_equal
     # The median, since a few huge values, as in a mask, must not hide the rest.
@@ -116,7 +122,8 @@ class _Trials:
         """Half the digits of the coarsest float, as another branch may round in another way."""
         values = [node.meta.get("val") for node in self._program.graph.nodes]
         dtypes = {value.dtype for value in values if isinstance(value, torch.Tensor)}
-        epsilons = [torch.finfo(dtype).eps for dtype in dtypes if dtype.is_floating_point]
+        floats = [dtype for dtype in dtypes if dtype.is_floating_point or dtype.is_complex]
+        epsilons = [torch.finfo(dtype).eps for dtype in floats]
         return float(max(epsilons, default=0) ** 0.5)
 
     def untraced_sizes(self) -> Iterator[Sizes]:

@@ -5,6 +5,7 @@
 
 #include "base/check.h"
 #include "base/elements.h"
+#include "base/encodings.h"
 #include "graph/evaluate.h"
 
 namespace taper::aten {
@@ -41,11 +42,13 @@ const T& expect(const Argument& argument, std::string_view wanted) {
                                         "a list",
                                         "a number that varies",
                                         "a complex tensor",
-                                        "a complex number"};
+                                        "a complex number",
+                                        "a tensor of uint16, uint32 or float8"};
   const T* value = argument.as<T>();
   if (value == nullptr) {
     const bool is_valid = argument.as<Number>() != nullptr || argument.as<Complex>() != nullptr ||
-                          argument.as<std::complex<double>>() != nullptr;
+                          argument.as<std::complex<double>>() != nullptr ||
+                          argument.as<Bits>() != nullptr;
     fail(is_valid ? ErrorKind::Unsupported : ErrorKind::InvalidFile,
          "an argument is {}, where {} is expected", kKinds.at(argument.value.index()), wanted);
   }
@@ -60,6 +63,17 @@ std::optional<DType> combine_groups(std::optional<DType> higher, std::optional<D
 }
 
 }  // namespace
+
+Argument real_tensor(Value held, DType dtype) {
+  if (is_encoded_as_bits(dtype)) return {Bits{held, dtype}};
+  return {held};
+}
+
+Value held_value(Builder& builder, const Argument& argument) {
+  if (const auto* tensor = argument.as<Complex>()) return tensor->pairs;
+  if (const auto* tensor = argument.as<Bits>()) return tensor->bits;
+  return unpack(builder, argument, As<Value>{});
+}
 
 Argument default_argument(const Formal& formal) {
   if (!formal.default_value) invalid("the argument '{}' is missing", formal.name);

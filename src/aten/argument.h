@@ -24,11 +24,17 @@ struct Complex {
   Value pairs;
 };
 
+/// A tensor of uint16, uint32 or float8, which a graph holds as its bits.
+struct Bits {
+  Value bits;
+  DType dtype;
+};
+
 /// Python's None, a tensor, a number, text, a dtype or a list. A complex dtype is that of its
 /// parts.
 struct Argument {
   std::variant<std::monostate, Value, bool, Size, double, std::string, DType, std::vector<Argument>,
-               Number, Complex, std::complex<double>>
+               Number, Complex, std::complex<double>, Bits>
       value;
 
   bool is_none() const { return value.index() == 0; }
@@ -37,6 +43,11 @@ struct Argument {
     return std::get_if<T>(&value);
   }
 };
+
+/// A tensor of any real dtype, from what a graph holds for it.
+Argument real_tensor(Value held, DType dtype);
+/// What a graph holds for a tensor or a number: a complex tensor's pairs, or a rank-0 tensor.
+Value held_value(Builder& builder, const Argument& argument);
 
 /// Throws if the argument has no default.
 Argument default_argument(const Formal& formal);

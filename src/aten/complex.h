@@ -28,6 +28,12 @@ struct Parts {
 
 /// Extends a function that is linear in each of its two real arguments.
 Parts bilinear(Value (*function)(Value, Value), const Parts& a, const Parts& b);
+inline Parts operator+(const Parts& a, const Parts& b) {
+  return {a.real + b.real, a.imag + b.imag};
+}
+inline Parts operator-(const Parts& a, const Parts& b) {
+  return {a.real - b.real, a.imag - b.imag};
+}
 Parts operator*(const Parts& a, const Parts& b);
 Parts operator/(const Parts& a, const Parts& b);
 Parts from_polar(Value magnitude, Value angle);

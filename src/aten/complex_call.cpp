@@ -1,8 +1,11 @@
 #include "aten/complex_call.h"
 
 #include <algorithm>
+#include <cmath>
+#include <utility>
 
 #include "aten/complex.h"
+#include "aten/movement.h"
 #include "base/check.h"
 
 namespace taper::aten {
@@ -10,33 +13,42 @@ namespace {
 
 using Arguments = std::vector<Argument>;
 
-/// Linear in all their data together, with real coefficients.
+/// Linear in all their data together, with real coefficients, as those that move elements are too.
+/// `nan_to_num` is not, but treats each part alone.
 constexpr std::string_view kLinear =
-    "alias detach clone contiguous lift_fresh resolve_conj resolve_neg positive _neg_view "
-    "view _unsafe_view reshape view_as reshape_as ravel flatten unflatten squeeze unsqueeze "
-    "expand expand_as broadcast_to permute transpose swapaxes swapdims t mT numpy_T movedim "
-    "moveaxis slice narrow select split split_with_sizes tensor_split chunk unbind diagonal unfold "
-    "cat concat concatenate stack hstack vstack repeat tile repeat_interleave flip roll tril triu "
-    "diag diag_embed fft_fftshift fft_ifftshift "
-    "index _unsafe_index index_select gather embedding masked_select where masked_fill "
-    "index_put index_copy index_add scatter_add slice_scatter select_scatter "
-    "pad constant_pad_nd reflection_pad1d reflection_pad2d replication_pad1d replication_pad2d "
-    "fill zero full full_like new_full scalar_tensor "
-    "add sub subtract rsub neg negative sum mean cumsum diff trace";
-/// The names under which those operators take their data, as opposed to indices, masks and sizes.
-constexpr std::string_view kData =
-    "self input other tensors weight src source values value fill_value s prepend append";
-/// Linear in each argument on its own.
+    "_neg_view index_add scatter_add col2im add sub subtract rsub neg negative "
+    "sum sum_to_size mean cumsum diff trace nan_to_num";
+/// Linear in each argument on its own, apart from a bias.
 constexpr std::string_view kMultilinear =
     "mul multiply matmul linalg_matmul mm bmm mv dot outer ger inner tensordot einsum kron "
-    "chain_matmul linalg_multi_dot cross linalg_cross";
+    "chain_matmul linalg_multi_dot cross linalg_cross linear bilinear "
+    "conv1d conv2d conv3d conv_transpose1d conv_transpose2d conv_transpose3d "
+    "convolution _convolution _convolution_mode";
 /// Operators that use only their argument's shape and type.
 constexpr std::string_view kShapeOnly =
     "size sym_size sym_numel empty_like zeros_like ones_like new_empty new_zeros new_ones";
-constexpr std::string_view kMagnitudeOnly = "abs absolute linalg_vector_norm";
+constexpr std::string_view kMagnitudeOnly =
+    "abs absolute any all logical_not nonzero nonzero_numpy argwhere count_nonzero "
+    "norm frobenius_norm linalg_vector_norm linalg__powsum linalg_norm linalg_matrix_norm";
 
-bool lists(std::string_view names, std::string_view name) {
-  return fmt::format(" {} ", names).find(fmt::format(" {} ", name)) != std::string::npos;
+/// The position among a rule's arguments of the formal with this name, or else their number.
+size_t position_of(const Signature& functional, std::string_view name) {
+  size_t position = 0;
+  for (const Formal& formal : functional.formals) {
+    if (formal.name == name) break;
+    position += formal.is_storage_option() ? 0 : 1;
+  }
+  return position;
+}
+
+/// Such a norm is not that of the magnitudes.
+bool needs_singular_values(Builder& builder, std::string_view name, const Arguments& arguments,
+                           int64_t rank) {
+  if (!lists("linalg_norm linalg_matrix_norm", name) || arguments[1].is_none()) return false;
+  if (const auto* order = arguments[1].as<std::string>()) return *order != "fro";
+  const auto* axes = arguments[2].as<Arguments>();
+  return (axes != nullptr ? std::ssize(*axes) : rank) == 2 &&
+         std::abs(unpack(builder, arguments[1], As<double>{})) == 2;
 }
 
 enum class Part : uint8_t { Real, Imaginary };
@@ -84,7 +96,7 @@ Values call_linear(Builder& builder, const Signature& functional, const Rule& ru
     auto next = parts.begin();
     for (const Formal& formal : functional.formals) {
       if (formal.is_storage_option()) continue;
-      if (lists(kData, formal.name)) *next = part_of(*next, part);
+      if (is_data(formal)) *next = part_of(*next, part);
       ++next;
     }
     return rule(builder, parts);
@@ -113,19 +125,32 @@ Argument* first_complex(Arguments& arguments) {
   return list == nullptr ? &*found : first_complex(*list);
 }
 
+/// An argument that is added to the product, and that is None among the others.
+struct Bias {
+  size_t position;
+  Argument value;
+};
+
 /// f(a + ib, ...) is f(a, ...) + i f(b, ...).
-Parts call_multilinear(Builder& builder, const Rule& rule, Arguments arguments, int depth = 1) {
+Parts call_multilinear(Builder& builder, const Rule& rule, Arguments arguments,
+                       const std::optional<Bias>& bias, int depth = 1) {
   constexpr int kMostFactors = 10;  // Each doubles the work.
   if (depth > kMostFactors) unsupported("it has more than {} complex factors", kMostFactors);
   Argument* factor = first_complex(arguments);
+  require(factor != nullptr, "only its bias is complex");
   const Argument whole = *factor;
   *factor = part_of(whole, Part::Real);
-  const Arguments with_real = arguments;
+  Arguments with_real = arguments;
   *factor = part_of(whole, Part::Imaginary);
-  if (first_complex(arguments) == nullptr)
+  if (first_complex(arguments) == nullptr) {
+    if (bias) {
+      with_real[bias->position] = part_of(bias->value, Part::Real);
+      arguments[bias->position] = part_of(bias->value, Part::Imaginary);
+    }
     return {rule(builder, with_real)[0], rule(builder, arguments)[0]};
-  const Parts a = call_multilinear(builder, rule, with_real, depth + 1);
-  const Parts b = call_multilinear(builder, rule, arguments, depth + 1);
+  }
+  const Parts a = call_multilinear(builder, rule, with_real, bias, depth + 1);
+  const Parts b = call_multilinear(builder, rule, arguments, std::nullopt, depth + 1);
   return {a.real - b.imag, a.imag + b.real};
 }
 
@@ -142,14 +167,28 @@ Values call_with_complex(Builder& builder, const Signature& functional, const Ru
   if (const Rule* own = rule_table().find_complex(functional.name))
     return (*own)(builder, arguments);
   const std::string_view name = functional.base_name();
-  if (lists(kLinear, name)) return call_linear(builder, functional, rule, arguments);
-  if (lists(kMultilinear, name)) return {call_multilinear(builder, rule, arguments).pairs()};
-  if (!lists(kShapeOnly, name) && !lists(kMagnitudeOnly, name))
+  if (moves_elements(functional) || lists(kLinear, name))
+    return call_linear(builder, functional, rule, arguments);
+  Arguments changed = arguments;
+  if (lists(kMultilinear, name)) {
+    std::optional<Bias> bias;
+    if (const size_t position = position_of(functional, "bias"); position < changed.size())
+      bias = {.position = position, .value = std::exchange(changed[position], {})};
+    return {call_multilinear(builder, rule, changed, bias).pairs()};
+  }
+  const bool is_spread = name == "var" || name == "std";
+  if (!lists(kShapeOnly, name) && !lists(kMagnitudeOnly, name) && !is_spread)
     unsupported("it is not supported for complex numbers");
   const Parts z = unpack(builder, arguments[0], As<ComplexOperand>{}).parts();
-  Arguments real = arguments;
-  real[0] = {lists(kShapeOnly, name) ? z.real : magnitude(z)};
-  return rule(builder, real);
+  if (needs_singular_values(builder, name, arguments, z.real.rank()))
+    unsupported("this norm is not supported for complex numbers");
+  const auto call_on = [&](Value real) {
+    changed[0] = {real};
+    return rule(builder, changed);
+  };
+  if (!is_spread) return call_on(lists(kShapeOnly, name) ? z.real : magnitude(z));
+  const Parts spreads = {call_on(z.real)[0], call_on(z.imag)[0]};
+  return {name == "var" ? spreads.real + spreads.imag : magnitude(spreads)};
 }
 
 }  // namespace taper::aten

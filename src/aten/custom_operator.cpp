@@ -35,7 +35,9 @@ void CustomCallBuilder::add(const Argument& argument) {
   using Converted = CustomCall::Argument;
   const Overloaded converters{
       [](const auto& /*other*/) -> Converted {
-        unsupported("a custom operator takes no complex values or nested lists");
+        unsupported(
+            "a custom operator takes no nested lists, and no complex, uint16, uint32 or "
+            "float8 values");
       },
       [](std::monostate) -> Converted { return {}; },
       [](bool flag) -> Converted { return flag; },
@@ -71,7 +73,9 @@ void CustomCallBuilder::add_list(ListOf kind, const Argument& list) {
   }
   for (const Argument& item : items_of(list)) {
     if (item.as<Value>() == nullptr)
-      unsupported("a custom operator takes no list that holds None or a complex tensor");
+      unsupported(
+          "a custom operator takes no list that holds None, or a complex, uint16, "
+          "uint32 or float8 tensor");
     indices.push_back(add_operand(*item.as<Value>()));
   }
   if (kind == ListOf::OptionalTensors) call_.optional_lists.insert(call_.arguments.size());

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "aten/bits_call.h"
 #include "aten/complex_call.h"
 #include "base/check.h"
 #include "base/elements.h"
@@ -86,6 +87,7 @@ Values Operator::apply(Builder& builder, const std::vector<Argument>& arguments,
   if (passed.size() + 1 == rule_->arity() && out_dtype) passed.push_back({*out_dtype});
   require(passed.size() == rule_->arity(), "the rule for {} takes {} arguments, not {}",
           functional_.name, rule_->arity(), passed.size());
+  unwrap_bits(builder, functional_, passed);
   if (std::ranges::any_of(passed, is_complex))
     return call_with_complex(builder, functional_, *rule_, passed);
   Values results = (*rule_)(builder, passed);

@@ -1,5 +1,7 @@
 #include "aten/outcome.h"
 
+#include "graph/encodings.h"
+
 namespace taper::aten {
 
 bool is_written_aside(const Signature& signature, size_t formal) {
@@ -19,6 +21,11 @@ Values take_written_aside(const Signature& signature, Values& results, size_t re
 
 Value as_pairs(Value result, int64_t rank) {
   return result.rank() == rank ? pad(unsqueeze(result, -1), -1, 0, 1) : result;
+}
+
+Value as_held(Value result, DType dtype) {
+  return is_encoded_as_bits(dtype) && result.dtype() != encoding_of(dtype) ? encode(result, dtype)
+                                                                           : result;
 }
 
 }  // namespace taper::aten

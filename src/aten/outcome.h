@@ -15,4 +15,8 @@ Values take_written_aside(const Signature& signature, Values& results, size_t re
 /// The pairs of a complex result of this rank, from a rule that may have left it real.
 Value as_pairs(Value result, int64_t rank);
 
+/// What a graph holds for a result of this dtype. For one that is held as bits, a rule gives either
+/// those or the values.
+Value as_held(Value result, DType dtype);
+
 }  // namespace taper::aten

@@ -3,6 +3,7 @@
 #include <bit>
 #include <cmath>
 
+#include "base/check.h"
 #include "base/layout.h"
 #include "base/memory_limit.h"
 
@@ -67,6 +68,7 @@ void with_stored_type(DType dtype, const auto& action) {
     case DType::BFloat16: return action(BFloat{});
     case DType::Float32: return action(float{});
     case DType::Float64: return action(double{});
+    default: unsupported("the dtype {} is not supported here", to_string(dtype));
   }
 }
 

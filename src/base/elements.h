@@ -1,4 +1,4 @@
-// Reads and writes elements of any DType through one of a few wide types.
+// Reads and writes elements of any DType that a graph holds, through one of a few wide types.
 #pragma once
 
 #include <cstdint>
@@ -11,9 +11,9 @@ namespace taper {
 
 inline constexpr double kLargestHalf = 65504;
 
-constexpr bool is_float(DType dtype) { return dtype >= DType::Float16; }
+constexpr bool is_float(DType dtype) { return dtype >= DType::Float16 && dtype <= DType::Float64; }
 /// Bool is not an integer here.
-constexpr bool is_integer(DType dtype) { return dtype != DType::Bool && !is_float(dtype); }
+constexpr bool is_integer(DType dtype) { return dtype >= DType::UInt8 && dtype <= DType::Int64; }
 
 /// Truncates toward zero. NaN and values out of range give the lowest integer, as they do in
 /// PyTorch on x86.

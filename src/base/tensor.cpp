@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/check.h"
+#include "base/encodings.h"
 #include "base/layout.h"
 #include "base/memory.h"
 #include "base/strided_copy.h"
@@ -16,7 +17,7 @@ struct DTypeFacts {
   int64_t size;
 };
 
-constexpr std::array<DTypeFacts, 10> kDTypes = {{
+constexpr std::array<DTypeFacts, kDTypeCount> kDTypes = {{
     {"bool", 1},
     {"uint8", 1},
     {"int8", 1},
@@ -27,6 +28,14 @@ constexpr std::array<DTypeFacts, 10> kDTypes = {{
     {"bfloat16", 2},
     {"float32", 4},
     {"float64", 8},
+    {"complex64", 8},
+    {"complex128", 16},
+    {"uint16", 2},
+    {"uint32", 4},
+    {"float8_e4m3fn", 1},
+    {"float8_e5m2", 1},
+    {"float8_e4m3fnuz", 1},
+    {"float8_e5m2fnuz", 1},
 }};
 
 }  // namespace
@@ -96,8 +105,9 @@ void Tensor::resize(const Dims& shape) {
 
 Tensor Tensor::copy_of(const TensorView& view) {
   Tensor copy(view.dtype(), view.shape());
-  StridedCopy(Layout::of(copy), Layout::of(view), element_size(view.dtype()))
-      .run(copy.mutable_data(), view.data());
+  const Tensor from = view_encoding({view, nullptr});
+  StridedCopy(Layout::contiguous(from.shape()), Layout::of(from), element_size(from.dtype()))
+      .run(copy.mutable_data(), from.data());
   return copy;
 }
 

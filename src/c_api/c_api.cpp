@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/check.h"
+#include "base/encodings.h"
 #include "base/fork.h"
 #include "base/layout.h"
 #include "c_api/operators.h"
@@ -14,7 +15,7 @@
 
 using namespace taper;
 
-static_assert(TAPER_FLOAT64 == static_cast<int>(DType::Float64));
+static_assert(TAPER_FLOAT8_E5M2FNUZ + 1 == kDTypeCount);
 static_assert(TAPER_CANCELLED == 1 + static_cast<int>(ErrorKind::Cancelled));
 
 struct taper_program {  // NOLINT(readability-identifier-naming)
@@ -93,7 +94,7 @@ std::span<T> given(T* items, size_t count, std::string_view name) {
 std::string text_or_empty(const char* text) { return text == nullptr ? "" : text; }
 
 TensorView to_view(const taper_tensor& tensor) {
-  if (tensor.dtype < TAPER_BOOL || tensor.dtype > TAPER_FLOAT64)
+  if (tensor.dtype < TAPER_BOOL || tensor.dtype >= kDTypeCount)
     fail(ErrorKind::InvalidArgument, "{} is no taper_dtype", tensor.dtype);
   if (tensor.rank > kMaxRank)
     fail(ErrorKind::InvalidArgument, "the rank is {}, and the limit is {}", tensor.rank, kMaxRank);

@@ -10,6 +10,7 @@
 #include "formats/file_kind.h"
 #include "formats/npy.h"
 #include "formats/zip/archive.h"
+#include "graph/encodings.h"
 
 namespace taper::cli {
 namespace {
@@ -67,10 +68,8 @@ std::vector<Tensor> read_npz(const Bytes& file, const Slots& slots) {
   return arrays;
 }
 
-/// NumPy has no bfloat16, so such tensors travel as float32.
-Tensor convert(const Tensor& tensor, DType from, DType to) {
-  return tensor.dtype() == from ? narrow(widen<double>(tensor), to, tensor.shape()) : tensor;
-}
+/// NumPy lacks these dtypes.
+bool travels_as_float32(DType dtype) { return dtype == DType::BFloat16 || is_float8(dtype); }
 
 /// The arrays of each call, as its inputs.
 std::vector<Call> read_arrays(const std::vector<std::string>& files, const Slots& slots) {
@@ -96,8 +95,9 @@ std::vector<Call> read_arrays(const std::vector<std::string>& files, const Slots
   if (calls.empty()) calls.push_back(std::move(loose));
   for (Call& call : calls) {
     for (size_t k = 0; k < std::min(call.inputs.size(), slots.tensors.size()); ++k) {
-      if (slots.tensors[k].dtype == DType::BFloat16)
-        call.inputs[k] = convert(call.inputs[k], DType::Float32, DType::BFloat16);
+      const DType dtype = slots.tensors[k].dtype;
+      if (travels_as_float32(dtype) && call.inputs[k].dtype() == DType::Float32)
+        call.inputs[k] = encode(call.inputs[k], dtype);
     }
   }
   return calls;
@@ -106,7 +106,8 @@ std::vector<Call> read_arrays(const std::vector<std::string>& files, const Slots
 /// As a .npy holds it.
 struct Array {
   explicit Array(const Tensor& tensor)
-      : data(convert(tensor, DType::BFloat16, DType::Float32)), header(npy_header(data)) {}
+      : data(travels_as_float32(tensor.dtype()) ? encode(decode(tensor), DType::Float32) : tensor),
+        header(npy_header(data)) {}
 
   Tensor data;
   std::string header;
@@ -137,10 +138,14 @@ Call random_call(const MethodInfo& method) {
                   fmt::format("the input '{}' has no size to choose", input.name), "",
                   "pass inputs with -i");
     }
-    std::vector<double> values(product(input.shape));
+    Dims shape = input.shape;
+    if (is_complex(input.dtype)) shape.push_back(2);
+    const DType plain = decoded_dtype(input.dtype);
+    std::vector<double> values(product(shape));
     for (double& value : values)
-      value = is_float(input.dtype) ? normal(generator) : static_cast<double>(generator() & 1);
-    call.inputs.push_back(input.baked_value.value_or(narrow(values, input.dtype, input.shape)));
+      value = is_float(plain) ? normal(generator) : static_cast<double>(generator() & 1);
+    call.inputs.push_back(
+        input.baked_value.value_or(encode(narrow(values, plain, shape), input.dtype)));
   }
   return call;
 }

@@ -12,6 +12,7 @@
 #include "cli/json.h"
 #include "cli/print.h"
 #include "cli/profile_report.h"
+#include "graph/encodings.h"
 #include "tools/text/text.h"
 
 namespace taper::cli {
@@ -141,8 +142,8 @@ void print_report(const std::vector<OperatorSupport>& operators, bool json) {
 std::string compare(const Tensor& actual, const Tensor& expected) {
   if (describe(actual) != describe(expected))
     return fmt::format("is {}, but {} is expected", describe(actual), describe(expected));
-  const std::vector<double> got = widen<double>(actual);
-  const std::vector<double> wanted = widen<double>(expected);
+  const std::vector<double> got = widen<double>(decode(actual));
+  const std::vector<double> wanted = widen<double>(decode(expected));
   double worst = 0;
   for (size_t k = 0; k < got.size(); ++k) {
     if (std::isnan(got[k]) != std::isnan(wanted[k]))
@@ -155,19 +156,30 @@ std::string compare(const Tensor& actual, const Tensor& expected) {
 }
 
 std::string summarize(const Tensor& tensor) {
-  std::vector<double> values = widen<double>(tensor);
-  if (values.size() <= kListedValues) {
-    if (is_float(tensor.dtype()))
+  const Tensor plain = decode(tensor);
+  std::vector<double> values = widen<double>(plain);
+  const bool is_listed = std::cmp_less_equal(tensor.element_count(), kListedValues);
+  if (is_complex(tensor.dtype())) {
+    std::vector<std::string> items;
+    for (size_t k = 0; k < values.size(); k += 2) {
+      if (is_listed) items.push_back(fmt::format("{:.5g}{:+.5g}j", values[k], values[k + 1]));
+      values[k / 2] = std::hypot(values[k], values[k + 1]);
+    }
+    if (is_listed) return fmt::format("{}  [{}]", describe(tensor), fmt::join(items, ", "));
+    values.resize(tensor.element_count());
+  }
+  if (is_listed) {
+    if (is_float(plain.dtype()))
       return fmt::format("{}  [{:.5g}]", describe(tensor), fmt::join(values, ", "));
-    return fmt::format("{}  [{}]", describe(tensor), fmt::join(widen<int64_t>(tensor), ", "));
+    return fmt::format("{}  [{}]", describe(tensor), fmt::join(widen<int64_t>(plain), ", "));
   }
   const auto is_nan = [](double value) { return std::isnan(value); };
   if (const int64_t count = std::ranges::count_if(values, is_nan); count > 0) {
     return fmt::format("{}  {} of {} are NaN", describe(tensor), count, values.size());
   }
   const auto largest = std::ranges::max_element(values);
-  return fmt::format("{}  min {:.5g}, mean {:.5g}, max {:.5g} at {}", describe(tensor),
-                     std::ranges::min(values),
+  return fmt::format("{}  {}min {:.5g}, mean {:.5g}, max {:.5g} at {}", describe(tensor),
+                     is_complex(tensor.dtype()) ? "magnitudes: " : "", std::ranges::min(values),
                      std::reduce(values.begin(), values.end()) / static_cast<double>(values.size()),
                      *largest, largest - values.begin());
 }

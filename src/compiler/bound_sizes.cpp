@@ -43,6 +43,7 @@ Bindings sizes_on_examples(Method method) {
   if (!inputs || has_custom_calls(method.graph)) return values;
 
   std::vector<std::string> names;
+  method.interface.encoded_outputs.clear();
   std::vector<NodeId>& outputs = method.graph.outputs;
   outputs.erase(outputs.begin(), outputs.begin() + method.output_count());
   for (const Node& node : method.graph.nodes) {

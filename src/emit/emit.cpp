@@ -1,5 +1,6 @@
 // Connects a graph's instructions to a method's inputs, state and outputs.
 #include "base/elements.h"
+#include "base/encodings.h"
 #include "emit/graph_writer.h"
 #include "emit/states.h"
 
@@ -19,11 +20,11 @@ std::vector<ValueId> add_parameters(const Method& method, PlanWriter& out, SizeW
   for (const Parameter& parameter : method.interface.parameters) {
     out.method().source.input_names.push_back(parameter.name);
     slots.push_back(parameter.baked_value ? out.add_value(baked_number(*parameter.baked_value))
-                                          : out.add_planned(method.graph.input_type(slots.size())));
+                                          : out.add_planned(method.input_type(std::ssize(slots))));
   }
   std::vector<Shape> shapes;
   for (int64_t k = 0; k < std::ssize(slots); ++k) {
-    const TensorType& type = method.graph.input_type(k);
+    const TensorType type = method.input_type(k);
     for (int64_t axis = 0; axis < type.rank(); ++axis) {
       if (const std::optional<LinearSize> size = LinearSize::of(type.shape[axis]))
         out.method().source.input_sizes[{k, axis}] = *size;
@@ -45,6 +46,8 @@ EmittedMethod emit(const Method& method, DataPool& data, Delegator* delegator) {
   std::vector<ValueId> inputs = add_parameters(method, out, sizes);
 
   std::vector<ValueId> all_inputs = inputs;
+  for (const auto& [k, dtype] : interface.encoded_inputs)
+    all_inputs[k] = out.add_retyped(encoding_of(dtype), inputs[k]);
   all_inputs.insert(all_inputs.end(), states.begin(), states.end());
   GraphWriter writer(std::make_shared<Graph>(lower(method.graph, delegator)), all_inputs,
                      std::ssize(states), out, sizes, data, delegator);
@@ -56,6 +59,8 @@ EmittedMethod emit(const Method& method, DataPool& data, Delegator* delegator) {
                           ? writer.own_output(k)
                           : std::visit(add_literal, literal->second));
   }
+  for (const auto& [k, dtype] : interface.encoded_outputs)
+    outputs[k] = out.add_retyped(dtype, outputs[k]);
   writer.assign_outputs(states, true);
 
   for (const int64_t position : interface.none_inputs)

@@ -8,6 +8,7 @@
 #include "emit/delegation.h"
 #include "emit/quantized_calls.h"
 #include "formats/pte_dataflow.h"
+#include "graph/encodings.h"
 #include "passes/edge_cases.h"
 
 namespace taper::emit {
@@ -17,14 +18,16 @@ using pte::ValueId;
 
 constexpr const char* kCast = "aten::_to_copy.out";
 
-/// Whether a large constant only repeats or widens a smaller one, and is better made at run time.
+/// Whether a large constant only repeats, widens or decodes a smaller one, and is better made at
+/// run time.
 bool inflates(const Graph& graph, NodeId id) {
   constexpr int64_t kLargeBytes = 16 << 10;
   NodeId source = id;
   while (graph[source].op.is<prim::Expand, prim::Reshape, prim::Permute, prim::Cast>())
     source = graph[source].operands[0];
   const int64_t bytes = byte_count(graph[id].type);
-  return bytes > kLargeBytes && bytes > byte_count(graph[source].type);
+  return bytes > kLargeBytes &&
+         (bytes > byte_count(graph[source].type) || decodes_float8(graph, id));
 }
 
 Dims running_times(const Graph& graph, const std::vector<Stage>& stages) {

@@ -1,5 +1,6 @@
 #include "emit/plan_writer.h"
 
+#include "base/encodings.h"
 #include "base/integers.h"
 #include "base/layout.h"
 
@@ -55,6 +56,27 @@ ValueId PlanWriter::add_view(const TensorType& type, ValueId base) {
   const ValueId id = add_value(declare_tensor(type));
   if (is_planned(base)) buffer_of_[id] = buffer_of_.at(base);
   if (!is_fixed(type.shape)) without_address_.insert(id);
+  return id;
+}
+
+ValueId PlanWriter::add_retyped(DType dtype, ValueId base) {
+  pte::TensorValue other = tensor(base);
+  const bool splits_pairs = pte::is_complex_code(other.dtype_code);
+  if (splits_pairs) other.sizes.push_back(2);
+  if (is_complex(dtype)) other.sizes.pop_back();
+  other.dtype_code = pte::dtype_code(dtype);
+  other.dim_order = identity_order(std::ssize(other.sizes));
+  const ValueId id = add_value(other);
+  buffer_of_[id] = buffer_of_.at(base);
+  if (!other.is_dynamic) return id;
+
+  std::vector<ValueId> sizes;
+  for (int64_t axis = 0; axis < std::ssize(other.sizes) - (splits_pairs ? 1 : 0); ++axis) {
+    sizes.push_back(add_value(int64_t{0}));
+    call("aten::sym_size.int", {base, add_integer(axis), sizes.back()}, {});
+  }
+  if (splits_pairs) sizes.push_back(add_integer(2));
+  call(std::string(pte::kResizeOperator), {add_list(sizes), add_none(), id, id}, {});
   return id;
 }
 

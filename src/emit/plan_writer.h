@@ -30,6 +30,9 @@ class PlanWriter {
   /// Another shape for the bytes of a planned tensor. It costs no instruction if its sizes are
   /// fixed. Otherwise it has no address until an `et_view` gives it one.
   pte::ValueId add_view(const TensorType& type, pte::ValueId base);
+  /// The bytes of a planned tensor as its encoding, or as the encoded dtype that they stand for.
+  /// ExecuTorch takes and gives tensors of such dtypes, but has few kernels for them.
+  pte::ValueId add_retyped(DType dtype, pte::ValueId base);
   bool is_planned(pte::ValueId id) const { return buffer_of_.contains(id); }
   bool shares_memory(pte::ValueId a, pte::ValueId b) const {
     return is_planned(a) && is_planned(b) && buffer_of_.at(a) == buffer_of_.at(b);

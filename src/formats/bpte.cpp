@@ -1,5 +1,6 @@
 #include "formats/bpte.h"
 
+#include "base/encodings.h"
 #include "formats/bundle_generated.h"
 #include "formats/file_kind.h"
 #include "formats/flat.h"
@@ -24,7 +25,9 @@ Tensor read_value(const Bytes& file, const fb::Value& value) {
   if (const auto* number = value.val_as_Double()) return to_tensor(number->double_val());
   const fb::Tensor* tensor = value.val_as_Tensor();
   if (tensor == nullptr) invalid("a test case has a value of no known kind");
-  return pte::view_data(flat::tensor_layout(*tensor), bytes_in(file, tensor->data()));
+  const pte::TensorValue layout = flat::tensor_layout(*tensor);
+  return view_encoded(pte::view_data(layout, bytes_in(file, tensor->data())),
+                      pte::exact_dtype(layout.dtype_code));
 }
 
 }  // namespace

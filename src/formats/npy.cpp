@@ -6,6 +6,7 @@
 #include <charconv>
 #include <cstring>
 
+#include "base/encodings.h"
 #include "base/integers.h"
 #include "base/layout.h"
 
@@ -15,9 +16,9 @@ namespace {
 constexpr std::string_view kMagic = "\x93NUMPY";
 constexpr size_t kNowhere = std::string_view::npos;
 
-/// In the order of `DType`.
-constexpr std::array<std::string_view, 10> kTypeCodes = {"b1", "u1", "i1", "i2", "i4",
-                                                         "i8", "f2", "",   "f4", "f8"};
+/// In the order of `DType`. NumPy lacks those with no code.
+constexpr std::array<std::string_view, kDTypeCount> kTypeCodes = {
+    "b1", "u1", "i1", "i2", "i4", "i8", "f2", "", "f4", "f8", "c8", "c16", "u2", "u4"};
 
 /// The header is a Python dict. This gives its text from the value of one key on.
 std::string_view value_of(std::string_view header, std::string_view key) {
@@ -43,7 +44,7 @@ Dims parse_shape(std::string_view text) {
 
 DType parse_dtype(std::string_view descr) {
   const auto* code =
-      descr.size() == 3 ? std::ranges::find(kTypeCodes, descr.substr(1)) : kTypeCodes.end();
+      descr.size() >= 3 ? std::ranges::find(kTypeCodes, descr.substr(1)) : kTypeCodes.end();
   if (code != kTypeCodes.end()) return static_cast<DType>(code - kTypeCodes.begin());
   if (descr.starts_with('[')) unsupported("it is a structured array");
   if (descr == "|O") unsupported("it holds Python objects");
@@ -74,8 +75,9 @@ Tensor read_npy(const Bytes& file) {
   Tensor tensor =
       Tensor::copy_of(data.as_tensor(dtype, shape, Layout::dense(shape, order).strides));
   auto* bytes = static_cast<std::byte*>(tensor.mutable_data());
-  for (int64_t at = 0; descr.starts_with('>') && at < tensor.byte_count(); at += width)
-    std::reverse(bytes + at, bytes + at + width);
+  const int64_t word = element_size(encoding_of(dtype));
+  for (int64_t at = 0; descr.starts_with('>') && at < tensor.byte_count(); at += word)
+    std::reverse(bytes + at, bytes + at + word);
   return tensor;
 }
 

@@ -5,6 +5,7 @@
 #include <bit>
 
 #include "base/check.h"
+#include "base/encodings.h"
 #include "base/layout.h"
 
 namespace taper::pte {
@@ -13,7 +14,8 @@ namespace {
 static_assert(std::endian::native == std::endian::little, "weights are mapped as they are stored");
 
 /// In the order of `DType`.
-constexpr std::array<int8_t, 10> kDTypeCodes = {11, 0, 1, 2, 3, 4, 5, 15, 6, 7};
+constexpr std::array<int8_t, kDTypeCount> kDTypeCodes = {11, 0, 1,  2,  3,  4,  5,  15, 6,
+                                                         7,  9, 10, 27, 28, 24, 23, 26, 25};
 
 }  // namespace
 
@@ -32,9 +34,14 @@ Tensor view_data(const TensorValue& tensor, const Bytes& bytes) {
                          Layout::dense(sizes, order).strides);
 }
 
-DType dtype_from_code(int64_t code) {
+DType dtype_from_code(int64_t code) { return encoding_of(real_dtype(code)); }
+
+DType real_dtype(int64_t code) {
   // The complex types follow their parts, in the same order.
-  if (is_complex_code(code)) code -= 3;
+  return exact_dtype(is_complex_code(code) ? code - 3 : code);
+}
+
+DType exact_dtype(int64_t code) {
   const auto* found = std::ranges::find(kDTypeCodes, code);
   if (found == kDTypeCodes.end()) unsupported("ExecuTorch's scalar type {} is not supported", code);
   return static_cast<DType>(found - kDTypeCodes.begin());

@@ -20,12 +20,19 @@ using ValueId = int64_t;
 
 /// The code that a program stores for a dtype, in tensors and in dtype arguments.
 int8_t dtype_code(DType dtype);
-/// For a complex type, that of its parts. Throws for a type that taper lacks.
+/// The inverse. Throws for a type that taper lacks.
+DType exact_dtype(int64_t code);
+/// For a complex type, that of its parts.
+DType real_dtype(int64_t code);
+/// The dtype in which a graph holds it.
 DType dtype_from_code(int64_t code);
 bool is_complex_code(int64_t code);
 
 /// Makes its result another shape of the same memory.
 inline constexpr std::string_view kViewOperator = "executorch_prim::et_view.default";
+/// Gives its out a shape, and leaves its bytes. So an input or output can share those with its
+/// encoding, though their sizes vary.
+inline constexpr std::string_view kResizeOperator = "aten::empty.out";
 /// Writes one row of a result of `map` or `scan`.
 inline constexpr std::string_view kCopyRowOperator = "executorch_prim::et_copy_index.tensor";
 
@@ -52,7 +59,7 @@ struct TensorValue {
   bool is_external = false;  ///< Its data is in a `.ptd` file, under its name.
 };
 
-/// The tensor that starts at these bytes. A complex one has a last axis of pairs.
+/// The tensor that starts at these bytes. It has the dtype in which a graph holds it.
 Tensor view_data(const TensorValue& tensor, const Bytes& bytes);
 
 /// Refers to integer values, so that sizes computed at run time can reach kernels.

@@ -45,6 +45,13 @@ std::optional<Allocation> address_of(const Plan& plan, ValueId id) {
   return tensor != nullptr && product(tensor->sizes) > 0 ? tensor->allocation : std::nullopt;
 }
 
+bool is_encoding_of(const TensorValue& encoding, const TensorValue& tensor) {
+  Dims sizes = tensor.sizes;
+  if (is_complex_code(tensor.dtype_code)) sizes.push_back(2);
+  return encoding.sizes == sizes && encoding.dtype_code != tensor.dtype_code &&
+         encoding.dtype_code == dtype_code(dtype_from_code(tensor.dtype_code));
+}
+
 bool is_shared(const Program& program, const Allocation& address) {
   return program.plans.size() > 1 && address.arena == kSharedArena;
 }

@@ -34,6 +34,9 @@ bool overwrites(const Plan& plan, const Instruction& instruction);
 /// Where a planned tensor lies. An empty one has no address, since it may share one with any other.
 std::optional<Allocation> address_of(const Plan& plan, ValueId id);
 
+/// Whether one tensor is declared as the other's encoding, which base/encodings.h defines.
+bool is_encoding_of(const TensorValue& encoding, const TensorValue& tensor);
+
 /// Whether all methods of the program see the same memory at this address.
 bool is_shared(const Program& program, const Allocation& address);
 

@@ -4,6 +4,7 @@
 
 #include "base/cancellation.h"
 #include "base/check.h"
+#include "base/encodings.h"
 #include "base/layout.h"
 #include "graph/limits.h"
 
@@ -64,6 +65,8 @@ Value Builder::add(Primitive op, const std::vector<Value>& operands) {
   }
 
   TensorType type = infer_type(op, types);
+  if (is_encoded(type.dtype))
+    unsupported("the dtype {} is not supported here", to_string(type.dtype));
   if (!operands.empty() && changes_nothing(op, *types[0], type)) return operands[0];
   const bool is_constant = !op.is<prim::Input, prim::Random, prim::Opaque>() && !op.is_effect() &&
                            !op.is_fused() && op.bodies().empty() &&

@@ -1,9 +1,27 @@
 #include "graph/model.h"
 
 #include "base/elements.h"
+#include "base/encodings.h"
 #include "base/overloaded.h"
 
 namespace taper {
+namespace {
+
+TensorType callers_type(TensorType type, const std::map<int64_t, DType>& encoded, int64_t index) {
+  if (const auto found = encoded.find(index); found != encoded.end()) type.dtype = found->second;
+  if (is_complex(type.dtype)) type.shape.pop_back();
+  return type;
+}
+
+}  // namespace
+
+TensorType Method::input_type(int64_t index) const {
+  return callers_type(graph.input_type(index), interface.encoded_inputs, index);
+}
+
+TensorType Method::output_type(int64_t index) const {
+  return callers_type(graph.output_type(index), interface.encoded_outputs, index);
+}
 
 Tensor to_tensor(const Literal& literal) {
   const Overloaded converters{

@@ -51,6 +51,9 @@ struct Interface {
   std::vector<std::string> output_names;
   /// The parameters whose new values are the first outputs.
   Dims mutated_parameters;
+  /// The dtypes of the parameters and the outputs, by index, of which the graph has encodings.
+  std::map<int64_t, DType> encoded_inputs;
+  std::map<int64_t, DType> encoded_outputs;
   /// The outputs, by index, that a `.pte` holds as Python values rather than as tensors.
   std::map<int64_t, Literal> literal_outputs;
   /// The values that the inputs' symbols had at export, where the file keeps them.
@@ -70,6 +73,9 @@ struct Method {
   Graph graph;
 
   int64_t output_count() const { return std::ssize(graph.outputs) - std::ssize(interface.states); }
+  /// As the caller has them.
+  TensorType input_type(int64_t index) const;
+  TensorType output_type(int64_t index) const;
 };
 
 /// What an importer makes of a file, and what the emitter takes.

@@ -4,21 +4,18 @@
 
 #include "base/check.h"
 #include "base/elements.h"
+#include "base/encodings.h"
 #include "base/integers.h"
 
 namespace taper {
 namespace {
 
-const TensorType& type_of(const Method& method, size_t input) {
-  return method.graph[method.graph.inputs[input]].type;
-}
-
 void check_count(const Method& method, size_t given) {
   const std::vector<Parameter>& parameters = method.interface.parameters;
   if (given == parameters.size()) return;
   std::string list;
-  for (size_t k = 0; k < parameters.size(); ++k)
-    list += fmt::format("\n  {}: {}", parameters[k].name, to_string(type_of(method, k)));
+  for (int64_t k = 0; k < std::ssize(parameters); ++k)
+    list += fmt::format("\n  {}: {}", parameters[k].name, to_string(method.input_type(k)));
   fail(ErrorKind::InvalidArgument, "got {} input{}, but '{}' takes {}{}{}", given,
        given == 1 ? "" : "s", method.name, parameters.size(), list.empty() ? "" : ":", list);
 }
@@ -43,7 +40,7 @@ double number_in(const TensorView& scalar) {
 
 InputChecker::InputChecker(const Method& method, Bindings& sizes) : method_(method) {
   for (size_t input = 0; input < method.interface.parameters.size(); ++input) {
-    const Shape& shape = type_of(method, input).shape;
+    const Shape& shape = types_.emplace_back(method.input_type(std::ssize(types_))).shape;
     for (size_t axis = 0; axis < shape.size(); ++axis) {
       const std::optional<LinearSize> linear = LinearSize::of(shape[axis]);
       if (!linear) continue;
@@ -60,7 +57,7 @@ void InputChecker::check(std::span<const TensorView> inputs) const {
   for (size_t input = 0; input < inputs.size(); ++input) {
     const TensorView& given = inputs[input];
     check_type(input, given);
-    const Shape& expected = type_of(method_, input).shape;
+    const Shape& expected = types_[input].shape;
     for (size_t axis = 0; axis < expected.size(); ++axis) {
       if (dynamic != axes_.end() && dynamic->input == input && dynamic->axis == axis) {
         bind(*dynamic++, given);
@@ -74,9 +71,10 @@ void InputChecker::check(std::span<const TensorView> inputs) const {
 }
 
 void InputChecker::check_type(size_t input, const TensorView& given) const {
-  const TensorType& expected = type_of(method_, input);
-  // A baked number is only compared, so any dtype will do.
-  const bool is_baked = method_.interface.parameters[input].baked_value.has_value();
+  const TensorType& expected = types_[input];
+  // A baked number is only compared, so any plain dtype will do.
+  const bool is_baked =
+      method_.interface.parameters[input].baked_value.has_value() && !is_encoded(given.dtype());
   if ((given.dtype() != expected.dtype && !is_baked) ||
       given.shape().size() != expected.shape.size())
     reject(input, given, "");
@@ -116,7 +114,7 @@ void InputChecker::check_baked_value(size_t input, const TensorView& given) cons
 }
 
 void InputChecker::reject(size_t input, const TensorView& given, const std::string& detail) const {
-  const TensorType& expected = type_of(method_, input);
+  const TensorType& expected = types_[input];
   throw Error(ErrorKind::InvalidArgument,
               fmt::format("input {} ('{}') is {}, but {} is expected{}", input,
                           method_.interface.parameters[input].name, describe(given),

@@ -31,6 +31,7 @@ class InputChecker {
   [[noreturn]] void reject(size_t input, const TensorView& given, const std::string& detail) const;
 
   const Method& method_;
+  std::vector<TensorType> types_;
   std::vector<DynamicAxis> axes_;
 };
 

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/check.h"
+#include "base/encodings.h"
 #include "base/layout.h"
 
 namespace taper {
@@ -71,8 +72,17 @@ void MethodRunner::run(std::span<const TensorView> inputs, std::vector<Tensor>& 
     input_data_[k] =
         is_usable ? inputs[k].data() : kept.emplace_back(Tensor::copy_of(inputs[k])).data();
   }
-  place_outputs(interpreter_.start(input_data_, events).first(method_.output_count()), inputs,
-                outputs, kept);
+  std::span<const FixedType> types =
+      interpreter_.start(input_data_, events).first(method_.output_count());
+  if (!method_.interface.encoded_outputs.empty()) {
+    output_types_.assign(types.begin(), types.end());
+    for (const auto& [k, dtype] : method_.interface.encoded_outputs) {
+      output_types_[k].dtype = dtype;
+      if (is_complex(dtype)) output_types_[k].shape.pop_back();
+    }
+    types = output_types_;
+  }
+  place_outputs(types, inputs, outputs, kept);
   interpreter_.finish(output_data_, events);
 }
 

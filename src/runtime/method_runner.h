@@ -33,6 +33,8 @@ class MethodRunner {
   Interpreter interpreter_;
   std::vector<const void*> input_data_;
   std::vector<void*> output_data_;
+  /// As the caller has them, if that differs from the graph.
+  std::vector<FixedType> output_types_;
 };
 
 }  // namespace taper

@@ -19,17 +19,16 @@ TensorInfo describe_tensor(std::string name, const TensorType& type) {
 
 MethodInfo describe_method(const Method& method) {
   MethodInfo info{method.name, {}, {}};
-  const Graph& graph = method.graph;
   for (const Parameter& parameter : method.interface.parameters) {
     info.inputs.push_back(
-        describe_tensor(parameter.name, graph[graph.inputs[info.inputs.size()]].type));
+        describe_tensor(parameter.name, method.input_type(std::ssize(info.inputs))));
     info.inputs.back().baked_value = parameter.baked_value;
   }
   for (int64_t k = 0; k < method.output_count(); ++k) {
     const std::vector<std::string>& names = method.interface.output_names;
     const bool is_named = k < std::ssize(names) && !names[k].empty();
-    info.outputs.push_back(describe_tensor(is_named ? names[k] : fmt::format("output{}", k),
-                                           graph[graph.outputs[k]].type));
+    info.outputs.push_back(
+        describe_tensor(is_named ? names[k] : fmt::format("output{}", k), method.output_type(k)));
   }
   return info;
 }

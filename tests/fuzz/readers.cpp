@@ -10,6 +10,7 @@
 
 #include "base/cancellation.h"
 #include "base/elements.h"
+#include "base/encodings.h"
 #include "base/memory_limit.h"
 #include "formats/bpte.h"
 #include "formats/checksums.h"
@@ -80,9 +81,11 @@ std::vector<Tensor> make_inputs(const MethodInfo& method, bool wild, std::mt1993
     Dims shape = input.shape;
     for (int64_t& size : shape) size = size == INT64_MAX ? 5 : size;
     if (wild && !shape.empty() && random() % 4 == 0) shape[random() % shape.size()] /= 2;
+    if (is_complex(input.dtype)) shape.push_back(2);
     std::vector<double> values = limited_vector<double>(product(shape));
     for (double& value : values) value = kWild[random() % (wild ? kWild.size() : 2)];
-    inputs.push_back(input.baked_value.value_or(narrow(values, input.dtype, shape)));
+    inputs.push_back(input.baked_value.value_or(
+        view_encoded(narrow(values, encoding_of(input.dtype), shape), input.dtype)));
   }
   return inputs;
 }

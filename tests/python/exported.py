@@ -4,6 +4,7 @@ import copy
 from functools import cached_property
 
 import bfloat16_cases
+import dtype_cases
 import dynamic_cases
 import fake_quantization_cases
 import layer_cases
@@ -20,7 +21,7 @@ from harness import arrays, assert_match, export, pytorch_results, run, taper
 from torch.utils import _pytree as pytree
 
 FAMILIES = (operator_cases, tensor_cases, layer_cases, model_cases, dynamic_cases, bfloat16_cases)
-FAMILIES += (linalg_cases, fake_quantization_cases)
+FAMILIES += (linalg_cases, fake_quantization_cases, dtype_cases)
 CASES = [make for family in FAMILIES for make in family.CASES]
 
 

@@ -91,7 +91,9 @@ def as_array(value):
     tensor = torch.as_tensor(value).detach()
     if tensor.dtype == torch.bfloat16:
         return tensor.float().numpy().view(Bfloat16Array)
-    return tensor.numpy().copy()
+    if "float8" in str(tensor.dtype):
+        return tensor.float().numpy()
+    return tensor.resolve_conj().numpy().copy()
 
 
 def arrays(tree):
@@ -131,7 +133,7 @@ def allowed_error(wanted):
     is_bfloat16 = isinstance(wanted, Bfloat16Array)
     epsilon = 2**-7 if is_bfloat16 else float(np.finfo(wanted.dtype).eps)
     roundings = 2 if is_bfloat16 or wanted.dtype == np.float16 else 100
-    sizes = np.nan_to_num(np.abs(np.asarray(wanted, np.float64)), posinf=0)
+    sizes = np.nan_to_num(np.asarray(np.abs(wanted), np.float64), posinf=0)
     typical = np.median(sizes[sizes > 0]) if sizes.any() else 0
     return roundings * epsilon * np.minimum(2 * (sizes + typical), sizes.max(initial=0))
 
@@ -141,8 +143,9 @@ def assert_match(results, expected):
         for k, (got, wanted) in enumerate(zip(got_call, wanted_call, strict=True)):
             label = f"output {k}"
             assert (got.dtype, got.shape) == (wanted.dtype, wanted.shape), label
-            if wanted.dtype.kind == "f":
+            if wanted.dtype.kind in "fc":
+                wide = np.asarray(got, np.promote_types(got.dtype, np.float64))
                 with np.errstate(invalid="ignore"):
-                    is_near = np.abs(np.asarray(got, np.float64) - wanted) <= allowed_error(wanted)
+                    is_near = np.abs(wide - wanted) <= allowed_error(wanted)
                 got = np.where(is_near, wanted, got)
             np.testing.assert_array_equal(got, wanted, label)

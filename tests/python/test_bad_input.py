@@ -133,7 +133,7 @@ def test_wrong_inputs_are_named(program, image, offset):
     )
     assert "'offset' is array 0 but input 1" in message(offset=offset, picture=image)
     assert "Python objects" in message(np.array([{}]), offset)
-    assert "'<u2'; input 0 ('image') must be float32" in message(image.astype(np.uint16), offset)
+    assert "'<u8'; input 0 ('image') must be float32" in message(image.astype(np.uint64), offset)
 
 
 def test_input_files_that_are_no_arrays(program, image, offset):
@@ -207,7 +207,7 @@ def test_a_save_that_failed_is_not_blamed_on_aotinductor(source):
         assert advice in refusal_to_compile("bad.pt2")
 
 
-@pytest.mark.parametrize("name", ["uint16", "uint32", "float8_e4m3fn"])
+@pytest.mark.parametrize("name", ["uint64", "float8_e8m0fnu"])
 def test_a_dtype_that_taper_lacks_matters_only_if_it_is_used(name):
     odd = torch.ones(2).to(getattr(torch, name))
     export(Lambda(lambda _, x: x + 1, odd=odd), (torch.ones(2),), "unused.pt2")

@@ -155,8 +155,8 @@ def test_any_strides_byte_order_and_alignment():
     tensor = torch.randn(12, 8, requires_grad=True)
     for view in tensor[1:7, :4].T, tensor[:1, :6].expand(4, 6), tensor[:4, :6]._neg_view():
         torch.testing.assert_close(model(view), view * 2)
-    with pytest.raises(ValueError, match="the dtype uint16"):
-        model(np.ones((4, 6), np.uint16))
+    with pytest.raises(ValueError, match="the dtype uint64"):
+        model(np.ones((4, 6), np.uint64))
 
 
 def test_inputs_and_outputs_are_not_copied():

@@ -18,8 +18,10 @@ Json tagged(const char* kind, Json value) { return {{kind, std::move(value)}}; }
 
 bool is_tensor(const Json& argument) { return argument.contains("as_tensor"); }
 
-/// The schema numbers the types from 1, and leaves out the quantized ones before bfloat16.
+/// The schema numbers the types from 1, and leaves out the quantized ones before bfloat16. It has
+/// only some of those after that, so they appear as their bits.
 int64_t schema_dtype(int64_t code) {
+  if (code > pte::dtype_code(DType::BFloat16)) code = pte::dtype_code(pte::dtype_from_code(code));
   return code == pte::dtype_code(DType::BFloat16) ? 13 : code + 1;
 }
 

@@ -184,10 +184,13 @@ void GraphReader::store_result(const Call& call, size_t index, const Port& port,
   if (port.kind != Port::Tensor) return define(port, result);
   const Json recorded = recorded_type(port.name);
   const bool is_written = index < call.written.size();
+  result = aten::as_held(result, real_dtype(recorded["dtype"]));
   if (is_written) result = cast(result, dtype_from_code(recorded["dtype"]));
   const auto rank = static_cast<int64_t>(array(recorded["sizes"]).size());
   const std::string_view name = call.op.functional().base_name();
   if (is_complex_code(recorded["dtype"])) {
+    if (call.op.functional().name == "view.dtype" && rank > 0)
+      result = unflatten(result, -1, {floor_div(result.size(-1), 2), 2});
     result = aten::as_pairs(result, rank);
   } else if ((name == "to" || name == "_to_copy") && result.rank() == rank + 1) {
     // A rule cannot tell a complex dtype from that of its parts.

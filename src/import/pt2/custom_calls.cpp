@@ -3,6 +3,7 @@
 
 #include "aten/custom_operator.h"
 #include "base/check.h"
+#include "base/encodings.h"
 #include "formats/pte.h"
 #include "import/pt2/graph_reader.h"
 
@@ -71,7 +72,7 @@ void add_custom_argument(const StoredArgument& argument, const GraphReader& read
     return call.add_list(ListOf::OptionalTensors, reader.argument(stored));
   if (tag == "as_tensors") return call.add_list(ListOf::Tensors, reader.argument(stored));
   if (tag == "as_scalar_type" && !is_complex_code(value))
-    return call.add({Size(pte::dtype_code(dtype_from_code(value)))});
+    return call.add({Size(pte::dtype_code(real_dtype(value)))});
   if (tag.ends_with('s') || tag == "as_scalar_type" || tag == "as_device" || tag == "as_layout" ||
       tag == "as_memory_format")
     unsupported("a custom operator takes no argument of the kind '{}'", tag);
@@ -104,7 +105,9 @@ TensorType GraphReader::custom_result_type(const Port& result, const Bindings& g
   if (result.kind != Port::Tensor || is_complex_code(recorded_type(result.name)["dtype"]))
     unsupported("a custom operator may return only real tensors and lists of them");
   const Json recorded = recorded_type(result.name);
-  TensorType type{dtype_from_code(recorded["dtype"]), {}};
+  TensorType type{real_dtype(recorded["dtype"]), {}};
+  if (is_encoded(type.dtype))
+    unsupported("a custom operator may not return {}", to_string(type.dtype));
   try {
     for (const Json size : array(recorded["sizes"]))
       type.shape.push_back(context_.symbols.evaluate(size, given));

@@ -174,7 +174,7 @@ Argument GraphReader::argument(Json stored) const {
       return {std::complex<double>(number_from(value["real"]), number_from(value["imag"]))};
     if (tag == "as_bool") return {bool(value)};
     if (tag == "as_string") return {std::string(text_of(value))};
-    if (tag == "as_scalar_type") return {dtype_from_code(value)};
+    if (tag == "as_scalar_type") return {real_dtype(value)};
     if (tag == "as_optional_tensor" || tag.starts_with("as_sym_")) return argument(value);
     if (tag == "as_none" || tag == "as_device" || tag == "as_layout" || tag == "as_memory_format")
       return {};
@@ -212,8 +212,9 @@ Argument GraphReader::read(const Port& port) const {
   if (port.kind == Port::Unnamed) return argument(port.stored);
   if (port.kind == Port::Tensor) {
     const Value value = context_.memory.read(tensor(port.name));
-    if (is_complex_code(recorded_type(port.name)["dtype"])) return {aten::Complex{value}};
-    return {value};
+    const int64_t code = recorded_type(port.name)["dtype"];
+    if (is_complex_code(code)) return {aten::Complex{value}};
+    return aten::real_tensor(value, real_dtype(code));
   }
   if (const auto reason = unavailable_.find(port.name); reason != unavailable_.end())
     throw reason->second;

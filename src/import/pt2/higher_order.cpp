@@ -92,11 +92,8 @@ std::vector<Argument> GraphReader::operands_at(Json node, size_t position) const
 Values GraphReader::as_values(const std::vector<Argument>& arguments) const {
   Values values;
   values.reserve(arguments.size());
-  for (const Argument& argument : arguments) {
-    const auto* complex = argument.as<aten::Complex>();
-    values.push_back(complex != nullptr ? complex->pairs
-                                        : unpack(context_.builder, argument, aten::As<Value>{}));
-  }
+  for (const Argument& argument : arguments)
+    values.push_back(aten::held_value(context_.builder, argument));
   return values;
 }
 

@@ -5,6 +5,7 @@
 #include <charconv>
 
 #include "base/check.h"
+#include "base/encodings.h"
 #include "base/integers.h"
 #include "base/memory_limit.h"
 
@@ -72,7 +73,16 @@ Tagged::Tagged(Json object) {
   value = fields.begin().value();
 }
 
-DType dtype_from_code(int64_t code) {
+DType exact_dtype(int64_t code) {
+  const DType dtype = real_dtype(code);
+  if (!is_complex_code(code)) return dtype;
+  if (dtype == DType::Float16) unsupported("the dtype complex32 is not supported");
+  return dtype == DType::Float32 ? DType::Complex64 : DType::Complex128;
+}
+
+DType dtype_from_code(int64_t code) { return encoding_of(real_dtype(code)); }
+
+DType real_dtype(int64_t code) {
   switch (code) {
     case 1: return DType::UInt8;
     case 2: return DType::Int8;
@@ -87,25 +97,26 @@ DType dtype_from_code(int64_t code) {
     case 11: return DType::Float64;
     case 12: return DType::Bool;
     case 13: return DType::BFloat16;
-    default: break;
+    case 28: return DType::UInt16;
+    case 29: return DType::Float8E4M3FN;
+    case 30: return DType::Float8E5M2;
+    case 31: return DType::Float8E4M3FNUZ;
+    case 32: return DType::Float8E5M2FNUZ;
+    case 34: return DType::UInt32;
+    default: unsupported("the dtype {} is not supported", unsupported_dtype(code));
   }
-  const std::string_view name = unsupported_dtype(code);
-  if (name.empty()) unsupported("the dtype with code {} is unknown", code);
-  unsupported("the dtype {} is not supported", name);
 }
 
 std::string_view unsupported_dtype(int64_t code) {
-  constexpr int64_t kFirst = 28;
-  constexpr std::array kNames = {"uint16",          "float8_e4m3fn",   "float8_e5m2",
-                                 "float8_e4m3fnuz", "float8_e5m2fnuz", "float8_e8m0fnu",
-                                 "uint32",          "uint64"};
-  return code >= kFirst && code - kFirst < std::ssize(kNames) ? kNames[code - kFirst] : "";
+  if (code == 33) return "float8_e8m0fnu";
+  if (code == 35) return "uint64";
+  return (code >= 1 && code <= 13) || (code >= 28 && code <= 34) ? "" : "of a later PyTorch";
 }
 
 bool is_complex_code(int64_t code) { return code >= 9 && code <= 11; }
 
 TensorMeta::TensorMeta(Json meta, const std::function<int64_t(Json)>& example)
-    : dtype(dtype_from_code(meta["dtype"])), is_complex(is_complex_code(meta["dtype"])) {
+    : dtype(real_dtype(meta["dtype"])), is_complex(is_complex_code(meta["dtype"])) {
   const auto value_of = [&](Json size) -> int64_t {
     const Tagged tagged(size);
     require(tagged.tag == "as_int" || example, "a stored tensor has a symbolic size");

@@ -42,7 +42,11 @@ struct Tagged {
 
 inline std::string_view text_of(Json value) { return value.get_string().value(); }
 
+/// Throws for complex32, which only a graph has, as pairs.
+DType exact_dtype(int64_t code);
 /// For a complex type, that of its parts.
+DType real_dtype(int64_t code);
+/// The dtype in which a graph holds it.
 DType dtype_from_code(int64_t code);
 bool is_complex_code(int64_t code);
 /// PyTorch's name for a dtype that taper lacks, or "".
@@ -50,7 +54,7 @@ std::string_view unsupported_dtype(int64_t code);
 
 /// A tensor as PyTorch recorded it, on the example inputs.
 struct TensorMeta {
-  DType dtype;
+  DType dtype;  ///< For a complex type, that of its parts.
   bool is_complex;
   /// The layout counts a complex number as one element.
   Layout layout;

@@ -9,6 +9,7 @@
 
 #include "base/check.h"
 #include "base/elements.h"
+#include "base/encodings.h"
 #include "base/integers.h"
 #include "formats/zip/archive.h"
 
@@ -64,6 +65,14 @@ enum Opcode : uint8_t {
 constexpr std::array<std::string_view, 10> kStorageClasses = {
     "BoolStorage", "ByteStorage", "CharStorage",     "ShortStorage", "IntStorage",
     "LongStorage", "HalfStorage", "BFloat16Storage", "FloatStorage", "DoubleStorage"};
+
+std::optional<DType> dtype_named(std::string_view name) {
+  for (int k = 0; k < kDTypeCount; ++k) {
+    const auto dtype = static_cast<DType>(k);
+    if (is_encoded_as_bits(dtype) && to_string(dtype) == name) return dtype;
+  }
+  return std::nullopt;
+}
 
 /// Objects refer to each other by their position in one table, so cycles and depth cost nothing.
 using ObjectId = size_t;
@@ -157,7 +166,8 @@ class Unpickler {
 
  private:
   static Tensor as_tensor(const Object& object) {
-    if (const auto* stored = std::get_if<StoredTensor>(&object)) return stored->tensor;
+    if (const auto* stored = std::get_if<StoredTensor>(&object))
+      return view_encoded(stored->tensor, stored->dtype);
     if (const auto* flag = std::get_if<bool>(&object))
       return narrow<int64_t>({*flag ? 1 : 0}, DType::Bool, {});
     if (const auto* whole = std::get_if<int64_t>(&object))
@@ -251,6 +261,7 @@ class Unpickler {
     std::string_view name = get<Global>(fields[1]).name;
     const bool is_complex = name.starts_with(kComplex);
     if (is_complex) name.remove_prefix(kComplex.size());
+    if (name == "UntypedStorage") name = "ByteStorage";
     const auto* kind = std::ranges::find(kStorageClasses, name);
     if (kind == kStorageClasses.end()) return Unknown();
     const std::string_view key = get<std::string_view>(fields[2]);
@@ -277,7 +288,11 @@ class Unpickler {
         throw OtherObject();
       return call(parts[0], parts[2]);
     }
-    if (name != "_rebuild_tensor_v2") return Unknown();
+    // The newer dtypes have no class of storage, and are named in the call.
+    std::optional<DType> dtype;
+    if (name == "_rebuild_tensor_v3")
+      dtype = dtype_named(get<Global>(first_items(arguments, 7)[6]).name);
+    if (name != "_rebuild_tensor_v2" && !dtype) return Unknown();
     const Items fields = first_items(arguments, 4);
     const auto dims = [&](ObjectId tuple) {
       require(get<Items>(tuple).size() <= kMaxRank, "a pickled tensor has too many dimensions");
@@ -286,7 +301,8 @@ class Unpickler {
       return values;
     };
     const Storage& storage = get<Storage>(fields[0]);
-    return view_storage(std::string(storage.key), storage.bytes, storage.dtype, storage.is_complex,
+    return view_storage(std::string(storage.key), storage.bytes, dtype.value_or(storage.dtype),
+                        storage.is_complex,
                         {dims(fields[2]), dims(fields[3]), get<int64_t>(fields[1])});
   }
 
@@ -383,8 +399,10 @@ StoredTensor view_storage(std::string name, const Bytes& bytes, DType dtype, boo
     layout.shape.push_back(2);
     layout.strides.push_back(1);
   }
-  Tensor tensor = bytes.as_tensor(dtype, layout.shape, layout.strides, layout.offset);
-  return {std::move(name), std::move(layout), std::move(tensor)};
+  Tensor tensor = bytes.as_tensor(encoding_of(dtype), layout.shape, layout.strides, layout.offset);
+  if (is_complex && dtype == DType::Float32) dtype = DType::Complex64;
+  if (is_complex && dtype == DType::Float64) dtype = DType::Complex128;
+  return {std::move(name), std::move(layout), std::move(tensor), dtype};
 }
 
 StoredTensors read_saved_tensors(const Bytes& saved, const std::string& name) try {

@@ -15,12 +15,14 @@ namespace taper::pt2 {
 /// if there are other objects. Nothing in the pickle is executed.
 std::optional<std::vector<Tensor>> read_saved_leaves(const Bytes& saved);
 
-/// A parameter, buffer or constant. A complex one has a last axis of pairs.
+/// A parameter, buffer or constant.
 struct StoredTensor {
   /// Tied weights, and views of one tensor, share their storage.
   std::string storage;
   Layout layout;
-  Tensor tensor;
+  Tensor tensor;  ///< As a graph holds it.
+  /// As a caller has it, except that complex32 stays pairs.
+  DType dtype;
 };
 
 using StoredTensors = std::map<std::string, StoredTensor, std::less<>>;

@@ -2,6 +2,7 @@
 #include <set>
 
 #include "base/check.h"
+#include "base/encodings.h"
 #include "formats/output_names.h"
 #include "formats/zeros.h"
 #include "graph/evaluate.h"
@@ -124,17 +125,24 @@ class ProgramReader {
     flat_inputs_.push_back({std::string(name), {builder_.input({DType::Int64, {}})}});
   }
 
+  /// The dtype in which a caller passes or gets this tensor.
+  DType border_dtype(std::string_view name, std::string_view role) const {
+    const int64_t code = reader_.recorded_type(name)["dtype"];
+    const bool is_complex32 = is_complex_code(code) && real_dtype(code) == DType::Float16;
+    if (const std::string_view dtype = is_complex32 ? "complex32" : unsupported_dtype(code);
+        !dtype.empty())
+      unsupported("the {} '{}' has the dtype {}, which is not supported", role, name, dtype);
+    return exact_dtype(code);
+  }
+
   void add_tensor_input(std::string_view name) {
     const Json recorded = reader_.recorded_type(name);
-    if (const std::string_view dtype = unsupported_dtype(recorded["dtype"]); !dtype.empty())
-      unsupported("the input '{}' has the dtype {}, which is not supported", name, dtype);
-    if (is_complex_code(recorded["dtype"])) {
-      throw Error(ErrorKind::Unsupported, fmt::format("the input '{}' is complex", name), "",
-                  "pass torch.view_as_real of it, and undo that in the model");
-    }
-    TensorType type{dtype_from_code(recorded["dtype"]), {}};
+    const DType dtype = border_dtype(name, "input");
+    TensorType type{encoding_of(dtype), {}};
     for (const Json size : array(recorded["sizes"]))
       type.shape.push_back(symbols_.input_size(size));
+    if (is_complex(dtype)) type.shape.emplace_back(2);
+    if (is_encoded(dtype)) interface_.encoded_inputs[std::ssize(interface_.parameters)] = dtype;
     const Value input = builder_.input(std::move(type));
     inputs_.emplace_back(interface_.parameters.size(), reader_.define(name, input));
     memory_.pin(inputs_.back().second);
@@ -202,13 +210,13 @@ class ProgramReader {
 
   /// Mutated inputs, then what the model returns, then the states.
   std::vector<Value> read_outputs() {
-    std::vector<aten::Argument> returned;
+    std::vector<std::pair<aten::Argument, Tagged>> returned;
     // A functional graph lists its mutations as outputs. All read the values from before any.
     std::vector<std::pair<Alias, Value>> mutations;
     for (const Json item : array(module_["signature"]["output_specs"])) {
       const Tagged spec(item);
       if (spec.tag == "user_output") {
-        returned.push_back(reader_.argument(spec.value["arg"]));
+        returned.emplace_back(reader_.argument(spec.value["arg"]), Tagged(spec.value["arg"]));
         continue;
       }
       const Alias target = spec.tag == "user_input_mutation"
@@ -225,18 +233,21 @@ class ProgramReader {
     for (const auto& [parameter, input] : inputs_) {
       if (!memory_.is_written(input)) continue;
       interface_.mutated_parameters.push_back(parameter);
+      if (interface_.encoded_inputs.contains(parameter))
+        interface_.encoded_outputs[std::ssize(outputs)] = interface_.encoded_inputs[parameter];
       outputs.push_back(memory_.read(input));
     }
-    for (const aten::Argument& result : returned) {
+    for (const auto& [result, recorded] : returned) {
       if (result.is_none()) {
         interface_.none_outputs.push_back(std::ssize(outputs) +
                                           std::ssize(interface_.none_outputs));
       } else if (result.as<std::string>() != nullptr) {
         throw Error(ErrorKind::Unsupported, "an output is text", "",
                     "return only tensors and numbers");
-      } else if (result.as<aten::Complex>() != nullptr) {
-        throw Error(ErrorKind::Unsupported, "an output is complex", "",
-                    "return torch.view_as_real of it");
+      } else if (result.as<aten::Complex>() != nullptr || result.as<aten::Bits>() != nullptr) {
+        interface_.encoded_outputs[std::ssize(outputs)] =
+            border_dtype(recorded.value["name"], "output");
+        outputs.push_back(aten::held_value(builder_, result));
       } else {
         const aten::Operand operand = unpack(builder_, result, aten::As<aten::Operand>{});
         outputs.push_back(operand.as(aten::result_type({operand})));

@@ -108,6 +108,9 @@ void Calls::execute(int64_t index) {
   } else if (pte::overwrites(plan_, instruction)) {
     slots_.update(slots[0], slots_.read_tensor(slots[1]));
     slots_.move(slots[0], slots.back());
+  } else if (const std::optional<Value> same =
+                 name == pte::kResizeOperator ? slots_.retyped(slots.back()) : std::nullopt) {
+    slots_.write(slots.back(), *same);
   } else if (const std::optional<aten::Operator>& op = operators_[instruction.target]) {
     call_operator(index, *op);
   } else if (name == pte::kCopyRowOperator) {
@@ -152,7 +155,7 @@ void Calls::call_operator(int64_t index, const aten::Operator& op) {
     arguments[k] = slots_.read(call.arguments[k]);
     const auto* code = arguments[k].as<Size>();
     if (code != nullptr && formals[k].type.starts_with("ScalarType"))
-      arguments[k] = {pte::dtype_from_code(code->value())};
+      arguments[k] = {pte::real_dtype(code->value())};
   }
 
   if (targets[0].kind == Target::Number) {
@@ -172,6 +175,7 @@ void Calls::call_operator(int64_t index, const aten::Operator& op) {
   require(!targets.empty(), "it has no out");
   const pte::TensorValue* first = pte::tensor_at(plan_, call.arguments[0]);
   TensorType out = slots_.declared_type(targets[0].slot);
+  out.dtype = pte::real_dtype(slots_.declared(targets[0].slot).dtype_code);
   const bool stays_float32 = first != nullptr && is_widened(call, targets[0].slot);
   if (stays_float32) out.dtype = DType::Float32;
   Values results = apply_stored(builder_, op, std::move(arguments),

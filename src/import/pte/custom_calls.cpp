@@ -4,6 +4,7 @@
 
 #include "aten/custom_operator.h"
 #include "base/check.h"
+#include "base/encodings.h"
 #include "formats/pte_dataflow.h"
 
 namespace taper {
@@ -50,6 +51,8 @@ std::vector<TensorType> types_of_outs(const pte::Plan& plan, const Dims& outs,
     const pte::TensorValue& out = slots.declared(outs[k]);
     if (pte::is_complex_code(out.dtype_code))
       unsupported("a custom operator may return only real tensors and lists of them");
+    if (const DType dtype = pte::real_dtype(out.dtype_code); is_encoded(dtype))
+      unsupported("a custom operator may not return {}", to_string(dtype));
     TensorType& type = types.emplace_back(slots.declared_type(outs[k]));
     if (!out.is_dynamic) continue;
     if (source == nullptr) {

@@ -5,6 +5,7 @@
 #include "graph/guessed_symbols.h"
 
 #include "base/check.h"
+#include "base/encodings.h"
 #include "formats/output_names.h"
 #include "formats/zeros.h"
 #include "graph/evaluate.h"
@@ -85,7 +86,10 @@ class MethodImporter {
                                                              : fmt::format("input{}", index);
     if (std::holds_alternative<pte::TensorValue>(plan_.values[id])) {
       TensorType type = slots_.declared_type(id);
-      for (int64_t axis = 0; slots_.declared(id).is_dynamic && axis < type.rank(); ++axis)
+      const pte::TensorValue& declared = slots_.declared(id);
+      if (const DType dtype = pte::exact_dtype(declared.dtype_code); is_encoded(dtype))
+        interface_.encoded_inputs[index] = dtype;
+      for (int64_t axis = 0; declared.is_dynamic && axis < std::ssize(declared.sizes); ++axis)
         type.shape[axis] = input_size(index, axis, type.shape[axis].value());
       slots_.write(id, builder_.input(type));
     } else {
@@ -133,7 +137,18 @@ class MethodImporter {
     } else if (slots_.read(id).is_none()) {
       interface_.none_outputs.push_back(position);
     } else {
-      outputs.push_back(slots_.read_tensor(id));
+      // A move may have put any value into the slot.
+      const aten::Argument held = slots_.read(id);
+      if (const auto* tensor = held.as<aten::Bits>())
+        interface_.encoded_outputs[std::ssize(outputs)] = tensor->dtype;
+      if (const auto* tensor = held.as<aten::Complex>()) {
+        const DType part = tensor->pairs.dtype();
+        if (part == DType::Float16)
+          unsupported("output {} has the dtype complex32, which is not supported", position);
+        interface_.encoded_outputs[std::ssize(outputs)] =
+            part == DType::Float32 ? DType::Complex64 : DType::Complex128;
+      }
+      outputs.push_back(aten::held_value(builder_, held));
     }
   }
 

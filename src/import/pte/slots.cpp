@@ -37,7 +37,7 @@ TensorType Slots::declared_type(pte::ValueId id) const {
 
 Argument Slots::as_argument(pte::ValueId id, Value value) const {
   if (pte::is_complex_code(declared(id).dtype_code)) return {aten::Complex{value}};
-  return {value};
+  return aten::real_tensor(value, pte::real_dtype(declared(id).dtype_code));
 }
 
 void Slots::refuse_missing_weight(const std::string& name) const {
@@ -97,16 +97,20 @@ Argument Slots::read(pte::ValueId id) const {
   return std::visit(readers, plan_.values[id]);
 }
 
-Value Slots::read_tensor(pte::ValueId id) const {
-  const Argument held = read(id);
-  const auto* complex = held.as<aten::Complex>();
-  return complex != nullptr ? complex->pairs : unpack(builder_, held, aten::As<Value>{});
+Value Slots::read_tensor(pte::ValueId id) const { return aten::held_value(builder_, read(id)); }
+
+std::optional<Value> Slots::retyped(pte::ValueId id) const {
+  const Write* base = latest_.find(id);
+  if (base == nullptr || (!pte::is_encoding_of(declared(id), declared(base->slot)) &&
+                          !pte::is_encoding_of(declared(base->slot), declared(id))))
+    return std::nullopt;
+  return base->value;
 }
 
 Value Slots::view_by_address(pte::ValueId id) const {
   const Write* base = latest_.find(id);
   if (base == nullptr) invalid("value {} is read before anything writes it", id);
-  require(declared(base->slot).dtype_code == declared(id).dtype_code,
+  require(declared_type(base->slot).dtype == declared_type(id).dtype,
           "value {} is a view of another dtype", id);
   // The view stands for a `view_copy`, which goes by logical order whatever the two dimension
   // orders are.
@@ -117,6 +121,7 @@ void Slots::write_as(DType dtype, pte::ValueId id, Value value) {
   const pte::TensorValue& tensor = declared(id);
   const TensorType type = declared_type(id);
   if (pte::is_complex_code(tensor.dtype_code)) value = aten::as_pairs(value, type.rank() - 1);
+  value = aten::as_held(value, pte::real_dtype(tensor.dtype_code));
   if (value.rank() != type.rank() ||
       (!tensor.is_dynamic &&
        !std::ranges::equal(value.shape(), type.shape, std::not_fn(never_equal)))) {

@@ -18,7 +18,7 @@ class Slots {
 
   /// Throws unless the slot is a tensor.
   const pte::TensorValue& declared(pte::ValueId id) const;
-  /// With the largest sizes, and with a last axis of pairs if it is complex.
+  /// As a graph holds it, with the largest sizes.
   TensorType declared_type(pte::ValueId id) const;
   /// A constant's value, or the initial value of a planned tensor. Zeros if none is stored.
   Tensor stored_data(pte::ValueId id) const;
@@ -29,8 +29,10 @@ class Slots {
   const Bytes& named_data(const std::string& key) const;
 
   aten::Argument read(pte::ValueId id) const;
-  /// A number as a rank-0 tensor, and a complex tensor as its pairs.
+  /// A number as a rank-0 tensor, and any tensor as a graph holds it.
   Value read_tensor(pte::ValueId id) const;
+  /// The latest write at the slot's address, if one of the two is the other's encoding.
+  std::optional<Value> retyped(pte::ValueId id) const;
   /// Whether an instruction has given the slot a value.
   bool is_written(pte::ValueId id) const { return written_[id].has_value(); }
   /// Whether one has written the slot's address.

@@ -17,8 +17,8 @@ int element_code(DType dtype) {
     case DType::Int32: return 9;
     case DType::Int64: return 10;
     case DType::UInt8: return 16;
+    default: unsupported("OpenVINO takes no {}", to_string(dtype));
   }
-  unsupported("OpenVINO takes no {}", to_string(dtype));
 }
 
 }  // namespace

@@ -25,7 +25,7 @@ std::pair<const char*, const char*> names_of(DType dtype) {
     case DType::Float16: return {"f16", "FP16"};
     case DType::BFloat16: return {"bf16", "BF16"};
     case DType::Float32: return {"f32", "FP32"};
-    case DType::Float64: break;
+    default: break;
   }
   return {"f64", "FP64"};
 }

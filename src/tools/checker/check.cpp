@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/check.h"
+#include "base/encodings.h"
 #include "graph/custom_call.h"
 #include "passes/states.h"
 #include "runtime/input_check.h"
@@ -96,7 +97,8 @@ double default_tolerance(const Method& program, const Method& source, const Opti
 bool agree(const Trace& trace, std::span<const Outputs> outputs, double tolerance) {
   for (size_t call = 0; call < trace.outputs.size(); ++call) {
     for (size_t k = 0; const StepId step : trace.outputs[call]) {
-      if (difference(outputs[call][k++], trace.steps[step].value, tolerance).wrong > 0)
+      if (difference(view_encoding(outputs[call][k++]), trace.steps[step].value, tolerance).wrong >
+          0)
         return false;
     }
   }

@@ -9,6 +9,7 @@
 #include <limits>
 
 #include "base/elements.h"
+#include "graph/encodings.h"
 
 namespace taper::checker {
 namespace {
@@ -85,6 +86,7 @@ Difference difference(const Tensor& actual, const Tensor& expected, double toler
     return {kInfinity, kInfinity, std::max<int64_t>(expected.element_count(), 1),
             fmt::format("it is {}, not {}", describe(actual), describe(expected))};
   }
+  if (is_encoded(actual.dtype())) return difference(decode(actual), decode(expected), tolerance);
   return is_float(actual.dtype()) ? compare_as<double>(actual, expected, tolerance)
                                   : compare_as<int64_t>(actual, expected, tolerance);
 }

@@ -11,6 +11,7 @@
 #include "base/integers.h"
 #include "base/layout.h"
 #include "base/strided_copy.h"
+#include "graph/encodings.h"
 
 namespace taper::checker {
 namespace {
@@ -156,7 +157,8 @@ Trial trial_at(const Dims& values, const Knobs& knobs, const Call& base, const M
     Dims shape;
     for (const Size& size : source.graph.input_type(k).shape)
       shape.push_back(size.substitute(bindings).value());
-    call.inputs[k] = resized(call.inputs[k], shape);
+    call.inputs[k] =
+        view_encoded(resized(view_encoding(call.inputs[k]), shape), call.inputs[k].dtype());
   }
   return {fmt::format("{}", fmt::join(changes, ", ")), {call}};
 }
@@ -165,6 +167,10 @@ Trial trial_at(const Dims& values, const Knobs& knobs, const Call& base, const M
 /// to `most`.
 std::optional<Tensor> varied(const Tensor& tensor, int64_t most) {
   if (tensor.element_count() == 0 || tensor.dtype() == DType::Bool) return std::nullopt;
+  if (is_encoded(tensor.dtype())) {
+    const std::optional<Tensor> other = varied(decode(tensor), most);
+    return other ? std::optional(encode(*other, tensor.dtype())) : std::nullopt;
+  }
   if (is_float(tensor.dtype())) {
     // Halves are exact, and keep signs and order.
     std::vector<double> values = widen<double>(tensor);

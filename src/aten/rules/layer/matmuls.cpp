@@ -97,6 +97,13 @@ void add_matmul_rules(Rules& rules) {
   rules.add("_weight_int8pack_mm", [](Value x, Value weight, Value scales) {
     return linear(x, cast(weight, x.dtype())) * scales;
   });
+  // The float8 factors arrive as their values.
+  rules.add("_scaled_mm", [](Value a, Value b, Value a_scale, Value b_scale, MaybeValue bias,
+                             MaybeValue result_scale, std::optional<DType> dtype, bool /*fast*/) {
+    const Value y = matmul(a * a_scale, b * b_scale);
+    const Value biased = bias ? y + cast(*bias, y.dtype()) : y;
+    return cast(result_scale ? biased / *result_scale : biased, dtype.value_or(y.dtype()));
+  });
   rules.add("outer ger", outer);
   rules.add("chain_matmul linalg_multi_dot", chain_matmul);
   rules.add("matrix_power linalg_matrix_power", matrix_power);
