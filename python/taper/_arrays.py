@@ -11,7 +11,9 @@ from taper._errors import InvalidArgumentError
 
 Array: TypeAlias = NDArray[Any]
 
-_DTYPES = frozenset(map(np.dtype, "? u1 u2 u4 i1 i2 i4 i8 f2 f4 f8 c8 c16".split()))
+_DTYPES = frozenset(
+    map(np.dtype, ("?", "u1", "u2", "u4", "i1", "i2", "i4", "i8", "f2", "f4", "f8", "c8", "c16"))
+)
 # NumPy lacks these dtypes. Their bits cross as integers, whose dtype's metadata names the true one.
 _TRUE_DTYPE = "taper"
 BITS = {
@@ -102,7 +104,9 @@ def to_array(value: object, dtype: str, label: str) -> Array:
         array = _from_numpy(np.asarray(value), label)
     elif isinstance(value, bool | int | float | complex):
         array = _from_numpy(np.asarray(value), label)
-        if ("complex" in dtype or ("float" in dtype and type(value) is not complex)) and type(value) is not bool:
+        if ("complex" in dtype or ("float" in dtype and type(value) is not complex)) and type(
+            value
+        ) is not bool:
             array = array.astype("float32" if dtype in BITS else dtype)
         elif "int" in dtype and type(value) is int and array.astype(dtype) == value:
             array = array.astype(dtype)

@@ -179,10 +179,12 @@ class Model:
     def snapshot(self) -> dict[str, Array]:
         """A copy of the buffers that the model mutates.
 
-        A complex one has a last axis of pairs. One of bfloat16, uint16, uint32 or float8 is its bits,
-        as uint16, int16, int32 or uint8.
+        A complex one has a last axis of pairs. One of bfloat16, uint16, uint32 or float8 is its
+        bits, as uint16, int16, int32 or uint8.
         """
-        return {name: array.view(array.dtype.str) for name, array in self._runner.snapshot().items()}
+        return {
+            name: array.view(array.dtype.str) for name, array in self._runner.snapshot().items()
+        }
 
     def restore(self, snapshot: Mapping[str, Any]) -> None:
         """Takes a snapshot of any model from this program. If that fails, nothing has changed."""
@@ -210,7 +212,9 @@ def _start_of(buffer: Any, shape: list[int]) -> Any:
 
 def _as_state(name: str, value: Any) -> Array:
     is_bits = isinstance(value, np.ndarray) and value.dtype == np.uint16
-    return value.view(BITS["bfloat16"]) if is_bits else to_array(value, "", f"the snapshot's '{name}'")
+    return (
+        value.view(BITS["bfloat16"]) if is_bits else to_array(value, "", f"the snapshot's '{name}'")
+    )
 
 
 def load(

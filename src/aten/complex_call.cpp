@@ -21,7 +21,7 @@ constexpr std::string_view kLinear =
 /// Linear in each argument on its own, apart from a bias.
 constexpr std::string_view kMultilinear =
     "mul multiply matmul linalg_matmul mm bmm mv dot outer ger inner tensordot einsum kron "
-    "chain_matmul linalg_multi_dot cross linalg_cross linear bilinear "
+    "chain_matmul linalg_multi_dot cross linalg_cross linear bilinear _trilinear "
     "conv1d conv2d conv3d conv_transpose1d conv_transpose2d conv_transpose3d "
     "convolution _convolution _convolution_mode";
 /// Operators that use only their argument's shape and type.
@@ -167,16 +167,20 @@ Values call_with_complex(Builder& builder, const Signature& functional, const Ru
   if (const Rule* own = rule_table().find_complex(functional.name))
     return (*own)(builder, arguments);
   const std::string_view name = functional.base_name();
+  Arguments changed = arguments;
+  if (lists("view_as reshape_as expand_as", name) && !is_complex(arguments[0])) {
+    changed[1] = part_of(arguments[1], Part::Real);
+    return rule(builder, changed);
+  }
   if (moves_elements(functional) || lists(kLinear, name))
     return call_linear(builder, functional, rule, arguments);
-  Arguments changed = arguments;
   if (lists(kMultilinear, name)) {
     std::optional<Bias> bias;
     if (const size_t position = position_of(functional, "bias"); position < changed.size())
       bias = {.position = position, .value = std::exchange(changed[position], {})};
     return {call_multilinear(builder, rule, changed, bias).pairs()};
   }
-  const bool is_spread = name == "var" || name == "std";
+  const bool is_spread = lists("var std var_mean std_mean", name);
   if (!lists(kShapeOnly, name) && !lists(kMagnitudeOnly, name) && !is_spread)
     unsupported("it is not supported for complex numbers");
   const Parts z = unpack(builder, arguments[0], As<ComplexOperand>{}).parts();
@@ -187,8 +191,12 @@ Values call_with_complex(Builder& builder, const Signature& functional, const Ru
     return rule(builder, changed);
   };
   if (!is_spread) return call_on(lists(kShapeOnly, name) ? z.real : magnitude(z));
-  const Parts spreads = {call_on(z.real)[0], call_on(z.imag)[0]};
-  return {name == "var" ? spreads.real + spreads.imag : magnitude(spreads)};
+  Values results = call_on(z.real);
+  const Values imaginary = call_on(z.imag);
+  results[0] =
+      name.starts_with("var") ? results[0] + imaginary[0] : magnitude({results[0], imaginary[0]});
+  if (results.size() > 1) results[1] = Parts{results[1], imaginary[1]}.pairs();
+  return results;
 }
 
 }  // namespace taper::aten

@@ -141,6 +141,18 @@ Value add_combined(Z x, Z a, Z b, Z scale) {
   return (x.as(dtype) + (scale.as(dtype) * kCombine(a.as(dtype), b.as(dtype)))).pairs();
 }
 
+Value summed_matmuls(Value a, Value b) { return squeeze(sum(matmul(a, b), {0}), {0}); }
+Value outer_product(Value a, Value b) { return unsqueeze(a, 1) * b; }
+
+/// beta x + alpha `kProduct`(a, b).
+template <Value (*kProduct)(Value, Value)>
+Value add_product(Z x, Z a, Z b, Z beta, Z alpha) {
+  const DType dtype = float_type(result_type({x.real, a.real, b.real}));
+  const Parts y = bilinear(kProduct, a.as(dtype), b.as(dtype)) * alpha.as(dtype);
+  const bool ignores_x = !beta.imag && splat_value(beta.real.value) == 0;
+  return (ignores_x ? y : y + (x.as(dtype) * beta.as(dtype))).pairs();
+}
+
 template <int kPart>
 Value part_view(const Complex& z) {
   return layer::pick(z.pairs, -1, kPart);
@@ -243,12 +255,9 @@ void add_complex_rules(Rules& always, Rules& if_complex) {
   });
   if_complex.add("matrix_power linalg_matrix_power",
                  [](Z z, int64_t n) { return power_of_matrix(z.parts(), n).pairs(); });
-  if_complex.add("addmm baddbmm addmv", [](Z x, Z a, Z b, Z beta, Z alpha) {
-    const DType dtype = a.real.value.dtype();
-    const Parts y = bilinear(layer::torch_matmul, a.parts(), b.parts()) * alpha.as(dtype);
-    const bool ignores_x = !beta.imag && splat_value(beta.real.value) == 0;
-    return (ignores_x ? y : y + (x.as(dtype) * beta.as(dtype))).pairs();
-  });
+  if_complex.add("addmm baddbmm addmv", add_product<layer::torch_matmul>);
+  if_complex.add("addbmm", add_product<summed_matmuls>);
+  if_complex.add("addr", add_product<outer_product>);
 
   if_complex.add("_to_copy", convert);
   if_complex.add("to.dtype to.device to.dtype_layout",

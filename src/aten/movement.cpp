@@ -12,7 +12,8 @@ bool lists(std::string_view names, std::string_view name) {
 
 bool moves_elements(const Signature& functional) {
   constexpr std::string_view kMoving =
-      "alias detach clone contiguous lift_fresh resolve_conj resolve_neg positive dropout "
+      "alias detach clone contiguous lift_fresh resolve_conj resolve_neg positive "
+      "dropout feature_dropout alpha_dropout feature_alpha_dropout "
       "view _unsafe_view reshape view_as reshape_as ravel flatten unflatten squeeze unsqueeze "
       "atleast_1d atleast_2d atleast_3d expand expand_as broadcast_to broadcast_tensors meshgrid "
       "permute transpose swapaxes swapdims t mT numpy_T movedim moveaxis "

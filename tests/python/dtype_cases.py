@@ -92,7 +92,10 @@ def complex_functions():
             z.rsqrt(), z.exp2(), z.expm1(), (z * 1e-6).expm1(), z.log1p(), (z * 1e-6).log1p(),
             z.log2(), z.log10(), z.addcmul(w, w, value=2), z.addcdiv(z, w), z.lerp(w, 0.3),
             z.prod(), z.prod(1), z.cumprod(0), z.var(), z.std(1), z.norm(), torch.linalg.norm(z),
-            torch.linalg.matrix_norm(z, 1), torch.linalg.norm(z, 2, dim=1),
+            torch.linalg.matrix_norm(z, 1), torch.linalg.norm(z, 2, dim=1), F.normalize(z),
+            torch.var_mean(z, 0), torch.std_mean(z), z.addr(w[:, 0], w[0], beta=2j),
+            z[:, :3].addbmm(torch.stack([z, w]), torch.stack([w.T, z.T]), alpha=0.5),
+            torch.full_like(z, 2, dtype=torch.float32),
         )  # fmt: skip
 
     return case(f, crandn(3, 4), crandn(3, 4), executorch_compiles=False, all_on_cpu=False)

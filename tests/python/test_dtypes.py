@@ -7,7 +7,8 @@ import pytest
 import taper as package
 import torch
 from dtype_cases import FLOAT8, crandn, unsigned
-from harness import Lambda, export, failure, taper
+from harness import Lambda, assert_match, export, failure, pytorch_results, run, taper
+from torchao.quantization import Float8WeightOnlyConfig, quantize_
 
 DTYPES = [torch.complex64, torch.complex128, torch.uint16, torch.uint32, *FLOAT8]
 
@@ -37,7 +38,7 @@ def test_the_command_runs_examples_and_random_inputs(tmp_path, dtype):
     program = tmp_path / "model.pte"
     taper("compile", source, "-o", program, "--etrecord", tmp_path / "record")
     assert f"output0: {name_of(dtype)}[3, 2]" in taper("run", program).stdout
-    assert name_of(dtype) in taper("inspect", program).stdout
+    assert name_of(dtype) in taper("inspect", program, "--json").stdout
     taper("check", program, "--against", source)
 
 
@@ -71,6 +72,15 @@ def test_a_float8_weight_stays_in_eight_bits(tmp_path):
     taper("compile", source, "-o", tmp_path / "model.pte")
     assert (tmp_path / "model.pte").stat().st_size < 1.1 * module.weight.numel()
     taper("check", tmp_path / "model.pte", "--against", source)
+
+
+def test_the_float8_weights_of_torchao_stay_in_eight_bits(tmp_path):
+    module, inputs = torch.nn.Sequential(torch.nn.Linear(256, 512)), (torch.randn(2, 256),)
+    quantize_(module, Float8WeightOnlyConfig())
+    program = tmp_path / "model.pte"
+    taper("compile", export(module, inputs, tmp_path / "model.pt2"), "-o", program)
+    assert program.stat().st_size < 1.1 * 256 * 512
+    assert_match(run(program, [inputs], tmp_path)[0], [pytorch_results(module, inputs)])
 
 
 def test_a_norm_of_singular_values_is_not_taken_from_magnitudes(tmp_path):

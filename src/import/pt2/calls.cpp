@@ -192,7 +192,8 @@ void GraphReader::store_result(const Call& call, size_t index, const Port& port,
     if (call.op.functional().name == "view.dtype" && rank > 0)
       result = unflatten(result, -1, {floor_div(result.size(-1), 2), 2});
     result = aten::as_pairs(result, rank);
-  } else if ((name == "to" || name == "_to_copy") && result.rank() == rank + 1) {
+  } else if ((name == "to" || name == "_to_copy" || name == "full_like" || name == "new_full") &&
+             result.rank() == rank + 1) {
     // A rule cannot tell a complex dtype from that of its parts.
     result = squeeze(slice(result, -1, 0, 1), {-1});
   }

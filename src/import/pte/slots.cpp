@@ -29,10 +29,14 @@ const pte::TensorValue& Slots::declared(pte::ValueId id) const {
   return *tensor;
 }
 
-TensorType Slots::declared_type(pte::ValueId id) const {
+TensorType Slots::declared_type(pte::ValueId id) const try {
   TensorType type{pte::dtype_from_code(declared(id).dtype_code), to_shape(declared(id).sizes)};
   if (pte::is_complex_code(declared(id).dtype_code)) type.shape.emplace_back(2);
   return type;
+} catch (const Error& error) {
+  if (error.kind() != ErrorKind::Unsupported) throw;
+  const std::string& name = declared(id).name;
+  throw with_context(error, name.empty() ? fmt::format("value {}", id) : fmt::format("'{}'", name));
 }
 
 Argument Slots::as_argument(pte::ValueId id, Value value) const {

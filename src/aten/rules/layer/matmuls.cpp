@@ -100,9 +100,9 @@ void add_matmul_rules(Rules& rules) {
   // The float8 factors arrive as their values.
   rules.add("_scaled_mm", [](Value a, Value b, Value a_scale, Value b_scale, MaybeValue bias,
                              MaybeValue result_scale, std::optional<DType> dtype, bool /*fast*/) {
+    if (result_scale) unsupported("scale_result is not supported, as PyTorch's CPU ignores it");
     const Value y = matmul(a * a_scale, b * b_scale);
-    const Value biased = bias ? y + cast(*bias, y.dtype()) : y;
-    return cast(result_scale ? biased / *result_scale : biased, dtype.value_or(y.dtype()));
+    return cast(bias ? y + cast(*bias, y.dtype()) : y, dtype.value_or(y.dtype()));
   });
   rules.add("outer ger", outer);
   rules.add("chain_matmul linalg_multi_dot", chain_matmul);
