@@ -14,12 +14,14 @@ constexpr int64_t kShort = 128;
 /// The largest matrix for a length that has no factors to use.
 constexpr int64_t kLongestMatrix = 512;
 
-/// exp(-2 pi i k / n) for integers k, computed in float64. Those that are real are exactly so.
+/// exp(-2 pi i k / n) for integers k, computed in float64. Those on an axis are exact.
 Parts roots_of_unity(Value k, const Size& n, DType dtype) {
   const Value turns = cast(k % size_like(k, n), DType::Float64);
   const Value fraction = turns / size_like(turns, n);
   const Value angle = fraction * (-2 * std::numbers::pi);
-  return {cast(cos(angle), dtype), cast(only_where(~equal(fraction, 0.5), sin(angle)), dtype)};
+  const Value is_imaginary = equal(fraction, 0.25) | equal(fraction, 0.75);
+  return {cast(only_where(~is_imaginary, cos(angle)), dtype),
+          cast(only_where(~equal(fraction, 0.5), sin(angle)), dtype)};
 }
 
 /// Element [j, k] is the (j k)th of those roots, of the same dtype as x.
