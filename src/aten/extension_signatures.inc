@@ -12,6 +12,9 @@
 "et_vk::sdpa(Tensor q, Tensor k, Tensor v, Tensor? attn_mask=None, float? scale=None) -> Tensor\n"
 "et_vk::select_as_symint(Tensor x, int dim, int index) -> SymInt\n"
 "et_vk::swiglu(Tensor gate, Tensor up) -> Tensor\n"
+"executorch::alias(Tensor x, Tensor y) -> (Tensor, Tensor)\n"
+// ExecuTorch's own schema hides the write, so that `cond` accepts the call.
+"executorch::update_cross_attn_cache(Tensor value, Tensor(a!) cache) -> Tensor\n"
 "llama::channelwise_gated_delta_rule(Tensor query, Tensor key, Tensor value, Tensor decay, Tensor beta, Tensor initial_state) -> (Tensor, Tensor)\n"
 "llama::channelwise_gated_delta_rule.out(Tensor query, Tensor key, Tensor value, Tensor decay, Tensor beta, Tensor initial_state, *, Tensor(a!) out, Tensor(b!) final_state_out) -> (Tensor(a!), Tensor(b!))\n"
 "llama::custom_sdpa(Tensor query, Tensor key, Tensor value, SymInt start_pos, Tensor? attn_mask=None, float drpout_p=0., bool is_causal=False, float? scale=None) -> Tensor\n"

@@ -120,11 +120,14 @@ std::string custom_operator_warning(const std::string& kernel, const emit::Custo
           : "\n  the .pt2 lacks its schema, so it is taken to mutate nothing, and trailing "
             "arguments that have their defaults are left out; taper.compile in Python "
             "reads the schema";
+  const std::string advice = fmt::format(
+      "\n  to do without, decompose it before saving: "
+      "program.run_decompositions({{torch.ops.{}: function}})",
+      target);
   return fmt::format(
       "the program needs a kernel for the custom operator {}: the application must give taper one, "
-      "or register {} with ExecuTorch\n  at {}\n  to do without, decompose it before saving: "
-      "program.run_decompositions({{torch.ops.{}: function}}){}",
-      call.name, kernel, use.location, target, assumption);
+      "or register {} with ExecuTorch\n  at {}{}{}",
+      call.name, kernel, use.location, call.is_from_export ? advice : "", assumption);
 }
 
 void add_to_report(const emit::EmittedMethod& method, CompileReport& report) {

@@ -42,6 +42,8 @@ struct CustomCall final : prim::OpaqueCode {
   /// False for a `.pt2` that has no schema of the operator. Its `arguments` then lack any trailing
   /// ones that the call left at their defaults.
   bool has_schema = true;
+  /// False for a call in a `.pte`, which PyTorch can no longer decompose.
+  bool is_from_export = false;
 
   // How ExecuTorch calls the operator.
   static constexpr int64_t kOneTensor = -1;

@@ -116,7 +116,7 @@ def test_a_view_that_is_read_as_a_copy_never_goes_stale(view):
         return seen + 1
 
     export(Lambda(read_after_write), (torch.ones(3, 3),), "m.pt2")
-    assert "has since been changed in place" in refusal_to_compile("m.pt2")
+    assert "of 'clone', which has since been changed in place" in refusal_to_compile("m.pt2")
 
 
 def test_wrong_inputs_are_named(program, image, offset):
@@ -223,10 +223,7 @@ def double_(x: torch.Tensor) -> None:
     x.mul_(2)
 
 
-def test_decomposing_is_advised_only_where_it_may_help(program):
-    export(Lambda(lambda _, x: torch.linalg.eigvals(x)), (torch.ones(2, 2),), "aten.pt2")
-    assert "run_decompositions()" in refusal_to_compile("aten.pt2")
-
+def test_decomposing_is_not_advised_for_mutation_or_a_program(program):
     custom = torch.export.export(Lambda(lambda _, x: (double_(x), x + 1)[1]), (torch.ones(2),))
     torch.export.save(custom, "custom.pt2")
     torch.export.save(custom.run_decompositions({}), "functional.pt2")

@@ -196,7 +196,8 @@ def test_a_kernels_faults_are_reported(clipping):
     x = np.ones(3, np.float32)
     with pytest.raises(taper.UnsupportedError, match=r'operators=\{"serving::clip": kernel\}'):
         taper.load(clipping)
-    assert "run_decompositions" in failure("run", clipping.path)
+    assert "run_decompositions" not in failure("run", clipping.path)
+    assert "run_decompositions" in failure("run", clipping.sources[""])
     for kernel, kind, complaint in [
         (lambda x, limit: 1 / 0, ZeroDivisionError, "division"),
         (lambda x, limit: np.negative(x, out=x), ValueError, "read-only"),

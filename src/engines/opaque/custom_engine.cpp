@@ -29,9 +29,11 @@ const OperatorKernel& find_kernel(const Operators& operators, const CustomCall& 
       location_of(origins),
       fmt::format(
           "give it one, with taper.load(..., operators={{\"{}\": kernel}}) in Python, or the "
-          "session's option 'operators' in C++ or C; or decompose it before you compile, "
-          "with exported.run_decompositions({{op: function}})",
-          full_name));
+          "session's option 'operators' in C++ or C{}",
+          full_name,
+          call.is_from_export ? "; or decompose it before saving, with "
+                                "exported.run_decompositions({op: function})"
+                              : ""));
 }
 
 OperatorArgument number_in(const TensorView& scalar) {

@@ -135,6 +135,11 @@ StoredTensors Archive::tensors(const std::string& program) {
           view_storage(path, storages[path], meta.dtype, meta.is_complex, meta.layout);
     }
   }
+  // PyTorch saves a storage again for each dtype, and for the constants among its views.
+  for (const auto& [name, storage] : notes("storages")) {
+    if (const auto found = tensors.find(name); found != tensors.end())
+      found->second.storage = fmt::format("shared/{}", text_of(storage));
+  }
   return tensors;
 }
 

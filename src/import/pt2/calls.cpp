@@ -32,12 +32,6 @@ void autocast(std::vector<Argument>& arguments, DType result) {
   for_each_castable(arguments, [&](Value& tensor) { tensor = cast(tensor, result); });
 }
 
-Members arguments_of(Json node) {
-  Members arguments;
-  for (const Json input : array(node["inputs"])) arguments[input["name"]] = input["arg"];
-  return arguments;
-}
-
 bool is_reshape(std::string_view name) {
   return name == "reshape" || name == "reshape_as" || name == "flatten";
 }
@@ -68,9 +62,23 @@ struct GraphReader::Call {
   }
 };
 
-void GraphReader::read_call(Json node, const aten::Operator& op, std::vector<Port> ports,
+Members GraphReader::arguments_of(Json node, const aten::Operator& op, size_t first) {
+  const std::vector<aten::Formal>& formals = op.signature().formals;
+  Members arguments;
+  for (size_t k = 0; const Json input : array(node["inputs"])) {
+    if (const std::string_view name = input["name"]; !name.empty()) {
+      arguments[name] = input["arg"];
+    } else if (k >= first) {
+      require(k - first < formals.size(), "it has too many arguments");
+      arguments[formals[k - first].name] = input["arg"];
+    }
+    ++k;
+  }
+  return arguments;
+}
+
+void GraphReader::read_call(const Members& given, const aten::Operator& op, std::vector<Port> ports,
                             const std::map<std::string_view, Port>& replaced) {
-  Members given = arguments_of(node);
   Call call{op};
   for (size_t k = 0; const aten::Formal& formal : op.signature().formals) {
     std::vector<Port> passed;
@@ -78,8 +86,8 @@ void GraphReader::read_call(Json node, const aten::Operator& op, std::vector<Por
       passed = {replaced.at(formal.name)};
       call.arguments.push_back(read(passed[0]));
     } else if (given.contains(formal.name)) {
-      passed = ports_of(given[formal.name]);
-      call.arguments.push_back(argument(given[formal.name]));
+      passed = ports_of(given.at(formal.name));
+      call.arguments.push_back(argument(given.at(formal.name)));
     } else {
       call.arguments.push_back(aten::default_argument(formal));
     }
@@ -91,7 +99,7 @@ void GraphReader::read_call(Json node, const aten::Operator& op, std::vector<Por
             .push_back(passed[0].name);
       }
     } else if (formal.written) {
-      unsupported("it changes a list of tensors in place");
+      unsupported("it changes its argument '{}', a list of tensors, in place", formal.name);
     }
     ++k;
   }
@@ -134,38 +142,6 @@ void GraphReader::read_call(Json node, const aten::Operator& op, std::vector<Por
   }
 }
 
-/// The operator writes to copies of its bases, which follow its own results.
-void GraphReader::read_functionalized(Json node) {
-  const aten::Operator& op = *context_.operators.find(wrapped_target_of(node));
-  const Members given = arguments_of(node);
-  const auto argument_called = [&](const std::string& name) {
-    require(given.contains(name), "it lacks the argument {}", name);
-    return given.at(name);
-  };
-  const std::vector<Port> bases = ports_of(argument_called("_all_bases"));
-  std::vector<Port> results = ports_of(array(node["outputs"]));
-  require(results.size() > bases.size(), "it has too few results");
-  const std::vector<Port> copies(results.end() - std::ssize(bases), results.end());
-  results.resize(results.size() - copies.size());
-  for (size_t k = 0; k < bases.size(); ++k)
-    define(copies[k].name, context_.memory.read(tensor(bases[k].name)));
-
-  std::map<std::string_view, Port> written;
-  for (const aten::Formal& formal : op.signature().formals) {
-    if (!formal.written) continue;
-    const std::string prefix = fmt::format("_{}_", formal.name);
-    if (given.contains(prefix + "size") || given.contains(prefix + "slice_dim")) {
-      throw Error(ErrorKind::Unsupported,
-                  fmt::format("{} writes to part of a tensor", wrapped_target_of(node)), "",
-                  "save the program without run_decompositions()");
-    }
-    const uint64_t base = argument_called(prefix + "base_index")["as_int"];
-    require(base < copies.size(), "base {} does not exist", base);
-    written.emplace(formal.name, copies[base]);
-  }
-  read_call(node, op, std::move(results), written);
-}
-
 /// The rules for `as_strided` take a contiguous tensor that starts its storage.
 void GraphReader::address_storage(Call& call) const {
   const Layout layout = meta(call.self).layout;
@@ -175,7 +151,8 @@ void GraphReader::address_storage(Call& call) const {
     if (Argument& offset = call.arguments.at(call.position_of("storage_offset")); offset.is_none())
       offset = {context_.symbols.evaluate(recorded_type(call.self)["storage_offset"])};
   } else if (!layout.is_contiguous() || layout.offset != 0) {
-    throw Error(ErrorKind::Unsupported, "its argument is a strided view", "",
+    throw Error(ErrorKind::Unsupported,
+                fmt::format("its argument '{}' is a strided view", call.self), "",
                 "clone the tensor first");
   }
 }

@@ -122,7 +122,7 @@ TensorType GraphReader::custom_result_type(const Port& result, const Bindings& g
 }
 
 void GraphReader::read_custom_call(Json node) {
-  const bool is_wrapped = target_of(node) == kFunctionalized;
+  const bool is_wrapped = is_functionalized(target_of(node));
   CustomCall call = call_named(is_wrapped ? wrapped_target_of(node) : target_of(node));
   const std::optional<Json> schema = context_.operators.schema_of(target_of(node));
   const std::vector<Port> ports = ports_of(array(node["outputs"]));
@@ -134,6 +134,7 @@ void GraphReader::read_custom_call(Json node) {
   if (ports.empty()) unsupported("a custom operator must return a tensor");
 
   call.has_schema = schema.has_value();
+  call.is_from_export = true;
   if (std::string_view out; schema && (*schema)["out_overload"].get(out) == simdjson::SUCCESS)
     call.out_overload = out;
   for (const Json output : array(node["outputs"])) {

@@ -1,11 +1,14 @@
 #include "import/pt2/graph_reader.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 
 #include "aten/custom_operator.h"
 #include "aten/numbers.h"
 #include "base/check.h"
 #include "graph/limits.h"
+#include "import/pt2/decompositions.h"
 
 namespace taper::pt2 {
 namespace {
@@ -15,12 +18,10 @@ using simdjson::dom::array;
 
 constexpr std::string_view kInnerTensor = "export.access_subclass_inner_tensor.default";
 
-/// Ignored operators check or compute types that the graph already fixes, or only mark places for a
-/// profiler.
-bool is_ignored(std::string_view target) {
-  return target == "aten._assert_tensor_metadata.default" ||
-         target == "aten.promote_types.default" || target.starts_with("aten.result_type.") ||
-         target.starts_with("profiler.");
+/// Whether the target is left by a function transform, such as `torch.func.jvp`.
+bool is_transform(std::string_view target) {
+  return target.starts_with("torch._functorch.predispatch.") ||
+         target == "aten._make_dual.default" || target == "aten._unpack_dual.default";
 }
 
 /// Values have no strides, so the answers come from the file.
@@ -44,6 +45,13 @@ double number_from(Json stored) {
 
 }  // namespace
 
+bool is_ignored(std::string_view target) {
+  return target == "aten._assert_tensor_metadata.default" ||
+         target == "aten.promote_types.default" || target.starts_with("aten.result_type.") ||
+         target.starts_with("profiler.") || target == "aten._print.default" ||
+         target == "higher_order.print" || target.ends_with(".lazy_load_decompositions");
+}
+
 const aten::Operator* Operators::find(std::string_view target) {
   constexpr std::string_view kDefault = ".default";
   const auto [entry, is_new] = known_.try_emplace(target);
@@ -60,7 +68,7 @@ const aten::Operator* Operators::find(std::string_view target) {
 
 bool Operators::is_custom(Json node) {
   const std::string_view target =
-      target_of(node) == kFunctionalized ? wrapped_target_of(node) : target_of(node);
+      is_functionalized(target_of(node)) ? wrapped_target_of(node) : target_of(node);
   return text_of(node["target"]).starts_with("torch.ops.") &&
          std::ranges::count(target, '.') == 2 &&
          aten::is_custom_namespace(target.substr(0, target.find('.'))) && find(target) == nullptr;
@@ -71,36 +79,62 @@ std::optional<Json> Operators::schema_of(std::string_view target) const {
   return found == schemas_.end() ? std::nullopt : std::optional(found->second);
 }
 
-bool Operators::collect_missing(Json graph, aten::MissingOperators& missing) {
-  bool may_decompose = false;
+Alias Operators::strided_view(MemoryModel& memory, const Alias& tensor, const Shape& shape,
+                              const Shape& strides, const Size& offset) {
+  const auto list_of = [](const Shape& sizes) {
+    std::vector<Argument> items;
+    items.reserve(sizes.size());
+    for (const Size& size : sizes) items.push_back({size});
+    return Argument{std::move(items)};
+  };
+  const Value elements = memory.read_storage(tensor);
+  const Values view =
+      find("aten.as_strided.default")
+          ->apply(elements.builder(), {{elements}, list_of(shape), list_of(strides), {offset}});
+  return memory.view_of({tensor.storage}, view[0]);
+}
+
+bool Operators::decomposes_into_known(std::string_view target) {
+  // Tracing again carries out a transform.
+  if (is_transform(target)) return true;
+  const std::optional<std::vector<std::string_view>> parts = decomposition_of(target);
+  return parts && std::ranges::all_of(*parts, [&](std::string_view part) {
+           return is_ignored(part) || find(part) != nullptr;
+         });
+}
+
+void Operators::collect_missing(Json graph, aten::MissingOperators& missing,
+                                std::set<std::string_view>& replaceable) {
   for (const Json node : array(graph["nodes"])) {
-    const bool is_wrapped = target_of(node) == kFunctionalized;
+    const bool is_wrapped = is_wrapper(target_of(node));
     const std::string_view target = is_wrapped ? wrapped_target_of(node) : target_of(node);
-    const bool needs_rule = is_wrapped || (!is_ignored(target) && !is_layout_query(target) &&
-                                           python_name(target).empty() && target != kInnerTensor &&
-                                           !GraphReader::is_higher_order(target));
+    const bool is_built_in = is_layout_query(target) || !python_name(target).empty() ||
+                             target == kInnerTensor || is_vmap_marker(target) ||
+                             GraphReader::is_higher_order(target);
+    const bool needs_rule = !is_ignored(target) && (is_wrapped || !is_built_in);
     if (needs_rule && find(target) == nullptr && !is_custom(node)) {
       missing.add(std::string(target), origins_of(node));
-      may_decompose |= target.starts_with("aten.") || target.starts_with("torch._functorch.");
+      if (decomposes_into_known(target)) replaceable.insert(target);
     }
     for (const Json input : array(node["inputs"])) {
       if (const Tagged tagged(input["arg"]); tagged.tag == "as_graph")
-        may_decompose |= collect_missing(tagged.value["graph"], missing);
+        collect_missing(tagged.value["graph"], missing, replaceable);
     }
   }
-  return may_decompose;
 }
 
 void Operators::require_all(Json graph) {
   require_few_calls(static_cast<int64_t>(array(graph["nodes"]).size()));
   aten::MissingOperators missing;
-  const bool may_decompose = collect_missing(graph, missing);
+  std::set<std::string_view> replaceable;
+  collect_missing(graph, missing, replaceable);
   try {
     missing.throw_if_any();
   } catch (const Error& error) {
-    if (!may_decompose) throw;
+    if (replaceable.empty()) throw;
     throw Error(error.kind(), error.message(), "",
-                error.help() + "; run_decompositions() may do that for you");
+                fmt::format("{}; run_decompositions() does that for {}", error.help(),
+                            fmt::join(replaceable, ", ")));
   }
 }
 
@@ -145,7 +179,9 @@ void GraphReader::bind_unreadable(std::string_view name, std::string qualified_n
 
 void GraphReader::read_inner_tensor(Json node) {
   const auto outer = subclasses_.find(node["inputs"].at(0)["arg"]["as_tensor"]["name"]);
-  if (outer == subclasses_.end()) unsupported("its argument is no weight of the model");
+  if (outer == subclasses_.end())
+    unsupported("'{}' is no weight of the model",
+                text_of(argument_at(node, 0)["as_tensor"]["name"]));
   std::string path =
       fmt::format("{}.{}", outer->second, text_of(node["inputs"].at(1)["arg"]["as_string"]));
   const std::string_view name = node["outputs"].at(0)["as_tensor"]["name"];
@@ -159,7 +195,7 @@ const Alias& GraphReader::define(std::string_view name, Value value) {
   std::optional<Dims> order = layout.order();
   if (layout.offset != 0 || layout.rank() != value.rank() || !layout.is_dense(*order))
     order.reset();
-  bind(name, context_.memory.allocate(value, std::move(order)));
+  bind(name, context_.memory.allocate(std::string(name), value, std::move(order)));
   return tensor(name);
 }
 
@@ -223,6 +259,10 @@ Argument GraphReader::read(const Port& port) const {
   return found->second;
 }
 
+Value GraphReader::value_of(const Argument& argument) const {
+  return aten::held_value(context_.builder, argument);
+}
+
 void GraphReader::define(const Port& port, Value value) {
   if (port.kind == Port::Tensor)
     define(port.name, context_.symbols.conform(value, recorded_type(port.name)));
@@ -238,17 +278,29 @@ void GraphReader::define(const Port& port, Value value) {
 
 void GraphReader::read_nodes(int64_t first) {
   instruction_ = first;
-  for (const Json node : array(graph_["nodes"])) {
-    const Origins origins = origins_of(node, instruction_);
+  std::vector<Json> nodes;
+  for (const Json node : array(graph_["nodes"])) nodes.push_back(node);
+  read_sequence(nodes);
+}
+
+void GraphReader::read_sequence(std::span<const Json> nodes) {
+  while (!nodes.empty()) {
+    const Origins origins = origins_of(nodes[0], instruction_);
     context_.builder.set_origins(origins);
+    size_t count = 1;
     try {
-      read_node(node);
+      if (is_vmap_marker(target_of(nodes[0]))) {
+        count = read_vmap(nodes);
+      } else {
+        read_node(nodes[0]);
+      }
     } catch (const Error& error) {
       // An error from inside a body already names its own operator.
       if (!error.location().empty()) throw;
       throw located(with_context(error, fmt::format("cannot take {}", origins[0]->op)), origins);
     }
-    instruction_ += count_instructions(node);
+    for (const Json node : nodes.first(count)) instruction_ += count_instructions(node);
+    nodes = nodes.subspan(count);
   }
 }
 
@@ -267,7 +319,7 @@ void GraphReader::read_node(Json node) {
   if (is_ignored(target)) return;
   if (is_higher_order(target)) return read_higher_order(node);
   if (context_.operators.is_custom(node)) return read_custom_call(node);
-  if (target == kFunctionalized) return read_functionalized(node);
+  if (is_wrapper(target)) return read_wrapped_call(node);
   if (is_layout_query(target)) return read_layout_query(node);
   if (target == kInnerTensor) return read_inner_tensor(node);
   // Export asserts things about the offsets of views, which mean nothing here.
@@ -285,7 +337,15 @@ void GraphReader::read_node(Json node) {
     for (const Port& port : ports_of(array(node["outputs"]))) bind(port.name, result);
     return;
   }
-  read_call(node, *context_.operators.find(target), ports_of(array(node["outputs"])));
+  std::vector<Port> results = ports_of(array(node["outputs"]));
+  if (!results.empty() && results[0].kind == Port::Tensor) {
+    const std::string_view dtype = unsupported_dtype(recorded_type(results[0].name)["dtype"]);
+    if (!dtype.empty())
+      unsupported("its result '{}' has the dtype {}, which is not supported", results[0].name,
+                  dtype);
+  }
+  const aten::Operator& op = *context_.operators.find(target);
+  read_call(arguments_of(node, op), op, std::move(results));
 }
 
 }  // namespace taper::pt2

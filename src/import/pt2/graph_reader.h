@@ -2,6 +2,7 @@
 
 #include <map>
 #include <optional>
+#include <span>
 #include <string_view>
 #include <unordered_map>
 
@@ -12,8 +13,16 @@
 
 namespace taper::pt2 {
 
-/// What `run_decompositions()` makes of a custom operator that writes to its arguments.
-inline constexpr std::string_view kFunctionalized = "higher_order.auto_functionalized_v2";
+/// Whether the target is what `run_decompositions()` wraps around a custom operator that writes to
+/// its arguments.
+bool is_functionalized(std::string_view target);
+/// Whether the target only calls the operator that `wrapped_target_of` names.
+bool is_wrapper(std::string_view target);
+/// Ignored operators check or compute types that the graph already fixes, mark places for a
+/// profiler, or print.
+bool is_ignored(std::string_view target);
+/// Whether the target is one of the calls that `torch.vmap` leaves around its function.
+bool is_vmap_marker(std::string_view target);
 
 /// Finds each operator's rule once.
 class Operators {
@@ -27,12 +36,18 @@ class Operators {
   bool is_custom(Json node);
   std::optional<Json> schema_of(std::string_view target) const;
 
+  /// `tensor.as_strided(shape, strides, offset)`, which counts in the tensor's whole storage.
+  Alias strided_view(MemoryModel& memory, const Alias& tensor, const Shape& shape,
+                     const Shape& strides, const Size& offset);
+
   /// Lists every operator of the graph and its subgraphs that cannot be read, in one error.
   void require_all(Json graph);
 
  private:
-  /// Returns whether `run_decompositions()` may replace any of those that it adds.
-  bool collect_missing(Json graph, aten::MissingOperators& missing);
+  /// Adds to `replaceable` those of which `run_decompositions()` makes operators that have rules.
+  void collect_missing(Json graph, aten::MissingOperators& missing,
+                       std::set<std::string_view>& replaceable);
+  bool decomposes_into_known(std::string_view target);
 
   Members schemas_;
   std::map<std::string_view, std::optional<aten::Operator>> known_;
@@ -91,17 +106,22 @@ class GraphReader {
   /// A number comes as a rank-0 tensor.
   void define(const Port& port, Value value);
 
+  /// The nodes follow each other in the graph, from the number `instruction_` on.
+  void read_sequence(std::span<const Json> nodes);
   void read_node(Json node);
   void read_inner_tensor(Json node);
+  /// What the graph holds for a tensor, or a number as a rank-0 tensor.
+  Value value_of(const aten::Argument& argument) const;
   /// Null if all the numbers that a node takes have values.
   const Error* missing_number(Json node) const;
 
   // calls.cpp
   struct Call;
-  /// `replaced` gives tensors for some arguments, in place of the node's own.
-  void read_call(Json node, const aten::Operator& op, std::vector<Port> ports,
+  /// By name. The arguments that have none stand for the operator's, in order, from `first` on.
+  static Members arguments_of(Json node, const aten::Operator& op, size_t first = 0);
+  /// `replaced` gives tensors for some arguments, in place of those given.
+  void read_call(const Members& given, const aten::Operator& op, std::vector<Port> ports,
                  const std::map<std::string_view, Port>& replaced = {});
-  void read_functionalized(Json node);
   void read_layout_query(Json node);
   void address_storage(Call& call) const;
   void store_result(const Call& call, size_t index, const Port& port, Value result);
@@ -114,17 +134,25 @@ class GraphReader {
   Bindings sizes_given_to(Json node) const;
   TensorType custom_result_type(const Port& result, const Bindings& given) const;
 
+  // wrapped_calls.cpp
+  void read_wrapped_call(Json node);
+  void read_functionalized(Json node);
+  void read_functionalized_views(Json node);
+  void read_with_effects(Json node);
+  void read_out_dtype(Json node);
+
+  // vmap.cpp
+  /// Reads the `vmap` that the nodes start with, and returns how many nodes it has.
+  size_t read_vmap(std::span<const Json> nodes);
+
+  // control_flow.cpp
+  class ControlFlow;
+  static bool is_control_flow(std::string_view target);
+  void read_control_flow(Json node);
+
   // higher_order.cpp
   void read_higher_order(Json node);
-  void inline_region(Json node, size_t body_position, bool autocasts);
-  std::vector<aten::Argument> operands_at(Json node, size_t position) const;
-  Values as_values(const std::vector<aten::Argument>& arguments) const;
-  /// Reads a body that takes `leading`, and then `trailing` as they are.
-  Values call_body(Json node, size_t position, const Values& leading,
-                   const std::vector<aten::Argument>& trailing) const;
-  Values read_while(Json node) const;
-  Values read_scan(Json node, bool has_carries) const;
-  Values read_associative_scan(Json node) const;
+  void inline_region(Json node, size_t body_position, size_t first_operand, bool autocasts);
 
   Json graph_;
   ReaderContext context_;

@@ -138,7 +138,11 @@ TensorMeta::TensorMeta(Json meta, const std::function<int64_t(Json)>& example)
 std::string_view target_of(Json node) { return short_name(node["target"]); }
 
 std::string_view wrapped_target_of(Json node) {
-  return short_name(node["inputs"].at(0)["arg"]["as_operator"]);
+  for (const Json input : simdjson::dom::array(node["inputs"])) {
+    if (const Tagged tagged(input["arg"]); tagged.tag == "as_operator")
+      return short_name(tagged.value);
+  }
+  invalid("its graph is damaged: {} is given no operator", target_of(node));
 }
 
 Origins origins_of(Json node, int64_t instruction) {

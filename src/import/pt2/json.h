@@ -65,8 +65,9 @@ struct TensorMeta {
 
 /// The operator's name as Python spells it, such as "aten.add.Tensor".
 std::string_view target_of(Json node);
-/// The name of the operator that is a node's first argument.
+/// The name of the operator that a higher-order operator such as `out_dtype` is given.
 std::string_view wrapped_target_of(Json node);
+inline Json argument_at(Json node, size_t position) { return node["inputs"].at(position)["arg"]; }
 /// The innermost line outside PyTorch itself, and the innermost module.
 Origins origins_of(Json node, int64_t instruction = -1);
 

@@ -32,11 +32,71 @@ void refuse_calls(Value is_view) {
         "export again");
 }
 
+[[noreturn]] void refuse_uncertain_write(const std::string& written, const std::string& other) {
+  throw Error(ErrorKind::Unsupported,
+              fmt::format("'{}' is changed in place, and may be the same tensor as '{}', since a "
+                          "branch or a loop returns one of its arguments",
+                          written, other),
+              "", "have the body return a clone");
+}
+
 }  // namespace
 
-Alias MemoryModel::allocate(Value value, std::optional<Dims> order) {
-  storages_.push_back({value, std::move(order)});
+Alias MemoryModel::allocate(std::string name, Value value, std::optional<Dims> order) {
+  storages_.push_back({.name = std::move(name), .value = value, .order = std::move(order)});
   return {storages_.size() - 1};
+}
+
+Alias MemoryModel::stand_in(size_t storage, Value value) {
+  Alias whole = allocate(storages_[storage].name, value, storages_[storage].order);
+  pin(whole);
+  return whole;
+}
+
+Alias MemoryModel::rebased(const Alias& tensor, size_t storage) {
+  std::vector<const ViewStep*> steps;
+  for (const ViewStep* step = tensor.last_view.get(); step != nullptr; step = step->before.get())
+    steps.push_back(step);
+  Alias alias{storage};
+  for (; !steps.empty(); steps.pop_back())
+    alias.last_view = std::make_shared<ViewStep>(ViewStep{steps.back()->view, alias.last_view});
+  return alias;
+}
+
+void MemoryModel::may_be(const Alias& result, const Alias& operand) {
+  const std::set<size_t> homes = homes_of(operand.storage, false);
+  storages_[result.storage].candidates.insert(homes.begin(), homes.end());
+  uncertain_.insert(homes.begin(), homes.end());
+  uncertain_.insert(result.storage);
+}
+
+std::set<size_t> MemoryModel::homes_of(size_t index, bool at_size_one) const {
+  std::set<size_t> homes;
+  while (true) {
+    const Storage& storage = storages_[index];
+    homes.insert(index);
+    homes.insert(storage.candidates.begin(), storage.candidates.end());
+    if (!storage.source && !(at_size_one && storage.link)) return homes;
+    index = storage.source ? storage.source->first : storage.link->original.storage;
+  }
+}
+
+bool MemoryModel::may_share(const Alias& a, const Alias& b, bool at_size_one) const {
+  const std::set<size_t> homes = homes_of(a.storage, at_size_one);
+  return std::ranges::any_of(homes_of(b.storage, at_size_one),
+                             [&](size_t home) { return homes.contains(home); });
+}
+
+void MemoryModel::outdate_candidates(size_t index) {
+  if (!uncertain_.contains(index)) return;
+  const Storage& written = storages_[index];
+  for (const size_t each : uncertain_) {
+    Storage& other = storages_[each];
+    // Copying one onto the other, as in `cache.copy_(cond(...))`, leaves both right either way.
+    if (other.value == written.value || other.source || !may_share({index}, {each})) continue;
+    if (other.is_pinned) refuse_uncertain_write(written.name, other.name);
+    other.outdated_by = index;
+  }
 }
 
 Alias MemoryModel::view_of(const Alias& base, Value view) {
@@ -45,7 +105,8 @@ Alias MemoryModel::view_of(const Alias& base, Value view) {
   for (Value step = view; step != source; step = step.operand(0)) {
     if (!step.node().op.is_view()) {
       pin(base);
-      storages_.push_back({.value = view,
+      storages_.push_back({.name = name_of(base),
+                           .value = view,
                            .source = {{base.storage, storages_[base.storage].writes}},
                            .is_pinned = true});
       return {storages_.size() - 1};
@@ -117,12 +178,15 @@ void MemoryModel::write_back(size_t index) {
 }
 
 void MemoryModel::require_current(const Storage& storage) const {
-  for (const Storage* copy = &storage; copy->source; copy = &storages_[copy->source->first]) {
+  for (const Storage* copy = &storage;; copy = &storages_[copy->source->first]) {
+    if (copy->outdated_by) refuse_uncertain_write(storages_[*copy->outdated_by].name, copy->name);
+    if (!copy->source) return;
     if (storages_[copy->source->first].writes == copy->source->second) continue;
-    throw Error(
-        ErrorKind::Unsupported,
-        "it reads an overlapping or retyped view of a tensor that has since been changed in place",
-        "", "take the view after the change");
+    throw Error(ErrorKind::Unsupported,
+                fmt::format("it reads an overlapping or retyped view of '{}', which has since been "
+                            "changed in place",
+                            copy->name),
+                "", "take the view after the change");
   }
 }
 
@@ -142,7 +206,8 @@ Value MemoryModel::value_after(const ViewStep* step, const Storage& storage) {
 Value MemoryModel::read_storage(const Alias& tensor) {
   const std::optional<Dims>& order = storages_[tensor.storage].order;
   if (!order) {
-    throw Error(ErrorKind::Unsupported, "it addresses the memory of a tensor that has gaps", "",
+    throw Error(ErrorKind::Unsupported,
+                fmt::format("it addresses the memory of '{}', which has gaps", name_of(tensor)), "",
                 "clone the tensor first");
   }
   return flatten(permute(read({tensor.storage}), *order), 0, -1);
@@ -169,22 +234,26 @@ void MemoryModel::write(const Alias& tensor, Value value) {
   catch_up(tensor.storage);
   Storage& storage = storages_[tensor.storage];
   if (storage.source) {
-    throw Error(ErrorKind::Unsupported, "it writes through an overlapping or retyped view", "",
-                "use the operator's functional form");
+    throw Error(
+        ErrorKind::Unsupported,
+        fmt::format("it writes through an overlapping or retyped view of '{}'", storage.name), "",
+        "use the operator's functional form");
   }
   const TensorType& type = value_after(tensor.last_view.get(), storage).node().type;
   if (value.dtype() != type.dtype || value.rank() != type.rank() ||
       !std::ranges::equal(value.shape(), type.shape, std::not_fn(never_equal))) {
-    unsupported("it changes a tensor from {} to {} in place", to_string(type),
+    unsupported("it changes '{}' from {} to {} in place", storage.name, to_string(type),
                 to_string(value.node().type));
   }
   for (const ViewStep* step = tensor.last_view.get(); step != nullptr; step = step->before.get()) {
-    if (step->view.is<prim::Expand>()) unsupported("it writes through an expanded view");
+    if (step->view.is<prim::Expand>())
+      unsupported("it writes through an expanded view of '{}'", storage.name);
   }
   storage.value = storage_with(tensor, value);
   ++storage.writes;
   ++writes_;
   write_back(tensor.storage);
+  outdate_candidates(tensor.storage);
 }
 
 }  // namespace taper::pt2

@@ -4,6 +4,8 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <set>
+#include <string>
 #include <vector>
 
 #include "graph/ops.h"
@@ -29,8 +31,17 @@ struct Alias {
 /// to that, and writing undoes them one by one to give the storage its next value.
 class MemoryModel {
  public:
-  /// `order` is how PyTorch nests the axes in memory, if it lays them out without gaps.
-  Alias allocate(Value value, std::optional<Dims> order = {});
+  /// `order` is how PyTorch nests the axes in memory, if it lays them out without gaps. Errors call
+  /// the storage by its name.
+  Alias allocate(std::string name, Value value, std::optional<Dims> order = {});
+  const std::string& name_of(const Alias& tensor) const { return storages_[tensor.storage].name; }
+  void rename(const Alias& tensor, std::string name) {
+    storages_[tensor.storage].name = std::move(name);
+  }
+  /// A pinned storage that stands for another inside the body of a branch or a loop.
+  Alias stand_in(size_t storage, Value value);
+  /// The tensor's views, of another storage.
+  static Alias rebased(const Alias& tensor, size_t storage);
   /// The tensor that `view` is, given that it was built from `read(base)`. Unless view primitives
   /// alone did that, it is a copy, and a write that would show the difference is refused.
   Alias view_of(const Alias& base, Value view);
@@ -45,6 +56,11 @@ class MemoryModel {
   /// Notes that `copy`, which was just allocated, is at some sizes a view of `original`. A write to
   /// either then reaches the other at those sizes.
   void link(const Alias& copy, const Alias& original, Aliasing aliasing);
+  /// Notes that `result`, which was just allocated, is on some paths through a branch or a loop
+  /// `operand` itself. After a write to one of them, reading the other is refused.
+  void may_be(const Alias& result, const Alias& operand);
+  /// Whether the tensors may lie in one storage in PyTorch. `at_size_one` counts links too.
+  bool may_share(const Alias& a, const Alias& b, bool at_size_one = false) const;
   /// For a tensor that others own. A call in which a write would reach it through a link fails.
   void pin(const Alias& tensor) { storages_[tensor.storage].is_pinned = true; }
   /// The elements of the tensor's whole storage, as they lie in PyTorch's memory.
@@ -64,6 +80,7 @@ class MemoryModel {
   };
 
   struct Storage {
+    std::string name;
     Value value;
     std::optional<Dims> order = {};
     int64_t writes = 0;
@@ -74,6 +91,10 @@ class MemoryModel {
     int64_t caught_up = 0;
     /// The sizes at which its value is in doubt, and reading it fails the call.
     Values doubts = {};
+    /// The storages that `may_be` says it may be.
+    std::set<size_t> candidates = {};
+    /// A storage that may be the same, and has been written.
+    std::optional<size_t> outdated_by = {};
     bool is_pinned = false;
     bool is_read = false;
   };
@@ -88,8 +109,14 @@ class MemoryModel {
   void catch_up(size_t index);
   /// Takes a write up to the storage's originals.
   void write_back(size_t index);
+  /// The storages, itself among them, in which PyTorch may keep this one's elements.
+  std::set<size_t> homes_of(size_t index, bool at_size_one) const;
+  /// After a write, marks the storages that may be the same as this one.
+  void outdate_candidates(size_t index);
 
   std::vector<Storage> storages_;
+  /// The storages that have candidates or are one.
+  std::set<size_t> uncertain_;
   int64_t writes_ = 0;
 };
 

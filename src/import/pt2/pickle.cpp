@@ -402,7 +402,7 @@ StoredTensor view_storage(std::string name, const Bytes& bytes, DType dtype, boo
   Tensor tensor = bytes.as_tensor(encoding_of(dtype), layout.shape, layout.strides, layout.offset);
   if (is_complex && dtype == DType::Float32) dtype = DType::Complex64;
   if (is_complex && dtype == DType::Float64) dtype = DType::Complex128;
-  return {std::move(name), std::move(layout), std::move(tensor), dtype};
+  return {std::move(name), std::move(layout), std::move(tensor), dtype, bytes};
 }
 
 StoredTensors read_saved_tensors(const Bytes& saved, const std::string& name) try {

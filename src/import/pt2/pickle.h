@@ -23,6 +23,7 @@ struct StoredTensor {
   Tensor tensor;  ///< As a graph holds it.
   /// As a caller has it, except that complex32 stays pairs.
   DType dtype;
+  Bytes storage_bytes;
 };
 
 using StoredTensors = std::map<std::string, StoredTensor, std::less<>>;

@@ -4,11 +4,11 @@
 #include "base/check.h"
 #include "base/encodings.h"
 #include "formats/output_names.h"
-#include "formats/zeros.h"
 #include "graph/evaluate.h"
 #include "import/pt2/archive.h"
 #include "import/pt2/graph_reader.h"
 #include "import/pt2/guards.h"
+#include "import/pt2/held_tensors.h"
 #include "import/pt2/pickle.h"
 #include "import/pt2/pt2.h"
 
@@ -16,13 +16,6 @@ namespace taper::pt2 {
 namespace {
 
 using simdjson::dom::array;
-
-/// Names one view of one storage. Tied weights have the same key.
-std::string key_of(const StoredTensor& stored) {
-  const Layout& layout = stored.layout;
-  return fmt::format("{} {} {} {}", stored.storage, to_string(layout.shape),
-                     to_string(layout.strides), layout.offset);
-}
 
 /// The field that gives a stored tensor's qualified name, for each kind of input and mutation.
 std::string_view qualified_name(const Tagged& spec) {
@@ -44,16 +37,15 @@ NamedTuples named_tuples_of(Json module) {
 
 class ProgramReader {
  public:
-  /// Buffers, and the stored tensors whose keys are in `mutated`, become state. Whether a buffer is
-  /// a constant after all depends on the other methods of the program.
+  /// `mutated` is for `HeldTensors`.
   ProgramReader(Json program, const StoredTensors& tensors, const std::set<std::string>& mutated,
                 Operators& operators, const Members& dim_names)
       : program_(program),
         module_(program["graph_module"]),
         tensors_(tensors),
-        mutated_(mutated),
         symbols_(members_of(program["range_constraints"]), dim_names, builder_),
-        reader_(module_["graph"], {builder_, memory_, symbols_, operators, tensors}) {}
+        reader_(module_["graph"], {builder_, memory_, symbols_, operators, tensors}),
+        held_(tensors, mutated, builder_, memory_, operators) {}
 
   Method read(const std::string& name) {
     const Json signature = module_["module_call_graph"].at(0)["signature"];
@@ -70,46 +62,15 @@ class ProgramReader {
     interface_.pytorch_symbols = symbols_.renamed();
     reader_.read_nodes();
     const std::vector<Value> outputs = read_outputs();
-    for (const auto& [key, held] : held_) {
-      if (!held.is_state && memory_.is_read(held.alias))
-        interface_.constant_names.insert(held.name);
-    }
-    for (size_t k = 0; k < states_.size(); ++k) {
-      Tensor& initial = interface_.states[k].initial_value;
-      if (memory_.is_written(states_[k])) initial = broadcast_if_zeros(initial);
-    }
+    held_.describe(interface_);
     Method method{name, interface_, builder_.finish(outputs)};
     method.interface.output_names = name_outputs(method, named_tuples_of(module_), true);
     return method;
   }
 
-  /// The keys of the stored tensors that the graph wrote, and that are not state yet.
-  std::set<std::string> written() const {
-    std::set<std::string> keys;
-    std::map<std::string, int64_t> views_in_use;
-    for (const auto& [key, held] : held_) {
-      if (memory_.is_written(held.alias)) keys.insert(key);
-      if (memory_.is_written(held.alias) || memory_.is_read(held.alias))
-        ++views_in_use[held.storage];
-    }
-    for (const std::string& key : keys) {
-      const Held& held = held_.at(key);
-      if (views_in_use[held.storage] > 1)
-        unsupported("the model mutates '{}', which shares its memory with another tensor",
-                    held.name);
-    }
-    std::erase_if(keys, [&](const std::string& key) { return held_.at(key).is_state; });
-    return keys;
-  }
+  std::set<std::string> mistaken_for_constants() const { return held_.mistaken_for_constants(); }
 
  private:
-  struct Held {
-    Alias alias;
-    std::string name;
-    std::string storage;
-    bool is_state;
-  };
-
   void add_if_parameter(const Tagged& spec) {
     if (spec.tag == "constant_input")
       return add_baked_input(std::string(text_of(spec.value["name"])), spec.value["value"]);
@@ -180,32 +141,15 @@ class ProgramReader {
                                      std::ssize(interface_.none_inputs));
   }
 
-  const StoredTensor& stored(const Tagged& spec) const {
-    const auto found = tensors_.find(qualified_name(spec));
-    require(found != tensors_.end(), "the tensor '{}' is not in the archive", qualified_name(spec));
-    return found->second;
-  }
-
   void add_if_stored(const Tagged& spec) {
     if (spec.tag == "user_input" || spec.tag == "constant_input") return;
-    if (!tensors_.contains(qualified_name(spec)))
-      return reader_.bind_unreadable(spec.value["arg"]["name"], std::string(qualified_name(spec)));
-    const StoredTensor& source = stored(spec);
-    const std::string key = key_of(source);
-    if (!held_.contains(key)) {
-      const std::string name(qualified_name(spec));
-      Value value = builder_.constant(source.tensor);
-      const bool is_state = mutated_.contains(key) || spec.tag == "buffer";
-      if (is_state) {
-        value = builder_.input(value.node().type);
-        interface_.states.push_back({name, source.tensor});
-      }
-      held_[key] = {reader_.define(spec.value["arg"]["name"], value), name, source.storage,
-                    is_state};
-      memory_.pin(held_[key].alias);
-      if (is_state) states_.push_back(held_[key].alias);
-    }
-    reader_.bind(text_of(spec.value["arg"]["name"]), held_[key].alias);
+    const std::string_view name = spec.value["arg"]["name"];
+    // A token only orders effects, which stay in order here.
+    if (spec.tag == "token")
+      return reader_.bind(name, memory_.allocate(std::string(name), integer(builder_, 0)));
+    const std::string qualified(qualified_name(spec));
+    if (!tensors_.contains(qualified)) return reader_.bind_unreadable(name, qualified);
+    reader_.bind(name, held_.hold(qualified, spec.tag == "buffer"));
   }
 
   /// Mutated inputs, then what the model returns, then the states.
@@ -215,13 +159,14 @@ class ProgramReader {
     std::vector<std::pair<Alias, Value>> mutations;
     for (const Json item : array(module_["signature"]["output_specs"])) {
       const Tagged spec(item);
+      if (spec.tag == "token") continue;
       if (spec.tag == "user_output") {
         returned.emplace_back(reader_.argument(spec.value["arg"]), Tagged(spec.value["arg"]));
         continue;
       }
       const Alias target = spec.tag == "user_input_mutation"
                                ? reader_.tensor(spec.value["user_input_name"])
-                               : held_alias(spec);
+                               : held_.find(qualified_name(spec));
       mutations.emplace_back(target, memory_.read(reader_.tensor(spec.value["arg"]["name"])));
     }
     for (const auto& [target, value] : mutations) {
@@ -242,8 +187,10 @@ class ProgramReader {
         interface_.none_outputs.push_back(std::ssize(outputs) +
                                           std::ssize(interface_.none_outputs));
       } else if (result.as<std::string>() != nullptr) {
-        throw Error(ErrorKind::Unsupported, "an output is text", "",
-                    "return only tensors and numbers");
+        throw Error(
+            ErrorKind::Unsupported,
+            fmt::format("output {} is text", outputs.size() + interface_.none_outputs.size()), "",
+            "return only tensors and numbers");
       } else if (result.as<aten::Complex>() != nullptr || result.as<aten::Bits>() != nullptr) {
         interface_.encoded_outputs[std::ssize(outputs)] =
             border_dtype(recorded.value["name"], "output");
@@ -253,31 +200,22 @@ class ProgramReader {
         outputs.push_back(operand.as(aten::result_type({operand})));
       }
     }
-    for (const Alias& state : states_) outputs.push_back(memory_.read(state));
+    for (const Alias& state : held_.states()) outputs.push_back(memory_.read(state));
     return outputs;
-  }
-
-  Alias held_alias(const Tagged& spec) const {
-    const auto found = held_.find(key_of(stored(spec)));
-    require(found != held_.end(), "'{}' is mutated, but is not an input of the graph",
-            qualified_name(spec));
-    return found->second.alias;
   }
 
   Json program_;
   Json module_;
   const StoredTensors& tensors_;
-  const std::set<std::string>& mutated_;
   Builder builder_;
   MemoryModel memory_;
   SymbolTable symbols_;
   GraphReader reader_;
+  HeldTensors held_;
   Interface interface_;
   std::vector<FlatInput> flat_inputs_;
   std::vector<std::pair<std::string_view, size_t>> integer_inputs_;
   std::vector<std::pair<int64_t, Alias>> inputs_;  ///< By parameter.
-  std::vector<Alias> states_;
-  std::map<std::string, Held> held_;
 };
 
 std::optional<std::vector<Tensor>> read_saved_inputs(const Archive& archive,
@@ -298,7 +236,7 @@ Method read_method(Archive& archive, const std::string& program, const std::stri
   const std::set<std::string> none;
   ProgramReader first(root, tensors, none, operators, dim_names);
   Method method = first.read(name);
-  const std::set<std::string> mutated = first.written();
+  const std::set<std::string> mutated = first.mistaken_for_constants();
   if (!mutated.empty())
     method = ProgramReader(root, tensors, mutated, operators, dim_names).read(name);
   return method;

@@ -91,6 +91,12 @@ void add_llama_rules(Rules& rules) {
                 return with_placeholder(layer::put(cache, 1, {squeeze(positions, {0})}, rows));
               return with_placeholder(layer::put(cache, 0, coordinates_along(positions, 1), rows));
             });
+  // The cache is [batch, head, position, channel]. The result is a copy of it.
+  rules.add("executorch::update_cross_attn_cache", [](Value rows, Value cache) {
+    const Value filled = cache.builder().add(prim::Update{2, 0, 1}, {cache, rows});
+    return Values{filled, filled};
+  });
+  rules.add("executorch::alias", [](Value x, Value y) { return Values{x, y}; });
   rules.add("llama::gated_delta_rule llama::channelwise_gated_delta_rule", gated_delta_rule);
 }
 
