@@ -57,16 +57,20 @@ def _remove(folder: Path, owner: int) -> None:
         shutil.rmtree(folder, ignore_errors=True)
 
 
+def _is_exported(source: object) -> bool:
+    torch = loaded_torch()
+    return torch is not None and isinstance(source, torch.export.ExportedProgram)
+
+
 def source_file(source: Source, spare_path: Path) -> Path:
     """An exported program is saved at `spare_path`."""
     if isinstance(source, str | os.PathLike):
         return Path(source)
-    torch = loaded_torch()
-    if torch is None or not isinstance(source, torch.export.ExportedProgram):
+    if not _is_exported(source):
         raise InvalidArgumentError(f"a {type(source).__name__} is no path or ExportedProgram")
     from taper._notes import extra_files  # It imports torch.
 
-    torch.export.save(source, spare_path, extra_files=extra_files(source))
+    loaded_torch().export.save(source, spare_path, extra_files=extra_files(source))
     return spare_path
 
 
@@ -124,7 +128,8 @@ def compile(
     """Compiles a `.pt2` or `.pte` file, an `ExportedProgram`, or a module.
 
     A module is exported with `args`, `kwargs` and `dynamic_shapes`, as by `torch.export.export`.
-    The other options are the flags of `taper compile`.
+    The other options are the flags of `taper compile`. What taper refuses in a module or an
+    `ExportedProgram` is first decomposed, if PyTorch can do that.
     """
     torch = loaded_torch()
     source: Any = model
@@ -138,36 +143,47 @@ def compile(
     compiled._inputs = [
         each for each in (model, *(methods or {}).values()) if isinstance(each, Compiled)
     ]
-    weights = weights_of(model, weights)
-    main = source_file(source, compiled._folder / "model.pt2")
-    others = {
-        name: source_file(method, compiled._folder / f"method{k}.pt2")
-        for k, (name, method) in enumerate((methods or {}).items())
-    }
-    sources = as_paths([main, *others.values(), *weights])
-    sources += [path for each in compiled._inputs for path in each._protected]
-    compiled.report = _native.compile(
-        main,
-        compiled.path,
-        backend,
-        {
-            key: str(v).lower() if isinstance(v, bool) else str(v)
-            for key, v in (specs or {}).items()
-        },
-        others,
-        {name: _as_constants(v) for name, v in (constants or {}).items()},
-        dict(max_sizes or {}),
-        quantize or "",
-        strip,
-        weights,
-        weights_out,
-        etrecord,
-        verify,
-        sources,
-    )
-    compiled._protected = sources + as_paths([each for each in (weights_out, etrecord) if each])
-    if not weights:
-        compiled.sources = {name: path.absolute() for name, path in {"": main, **others}.items()}
+    weight_files = weights_of(model, weights)
+
+    def attempt(programs: Sequence[Source]) -> None:
+        main = source_file(programs[0], compiled._folder / "model.pt2")
+        others = {
+            name: source_file(programs[1 + k], compiled._folder / f"method{k}.pt2")
+            for k, name in enumerate(methods or {})
+        }
+        sources = as_paths([main, *others.values(), *weight_files])
+        sources += [path for each in compiled._inputs for path in each._protected]
+        compiled.report = _native.compile(
+            main,
+            compiled.path,
+            backend,
+            {
+                key: str(v).lower() if isinstance(v, bool) else str(v)
+                for key, v in (specs or {}).items()
+            },
+            others,
+            {name: _as_constants(v) for name, v in (constants or {}).items()},
+            dict(max_sizes or {}),
+            quantize or "",
+            strip,
+            weight_files,
+            weights_out,
+            etrecord,
+            verify,
+            sources,
+        )
+        beside = as_paths([each for each in (weights_out, etrecord) if each])
+        compiled._protected = sources + beside
+        if not weight_files:
+            compiled.sources = {key: path.absolute() for key, path in {"": main, **others}.items()}
+
+    programs = [source, *(methods or {}).values()]
+    if any(map(_is_exported, programs)):
+        from taper._decompose import decomposing_as_needed  # It imports torch.
+
+        decomposing_as_needed(attempt, programs)
+    else:
+        attempt(programs)
     compiled.weights = as_paths(weights_out or ())
     for warning in compiled.report["warnings"]:
         warnings.warn(warning, stacklevel=2)

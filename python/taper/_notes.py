@@ -89,7 +89,22 @@ def _dim_names(program: ExportedProgram) -> dict[str, str]:
     return names
 
 
+def _storages(program: ExportedProgram) -> dict[str, str]:
+    """For each stored tensor that shares its storage, the name of the first that has it."""
+    sharing: dict[int, list[str]] = {}
+    for name, value in {**program.state_dict, **program.constants}.items():
+        tensor: Any = value
+        is_plain = type(value) in (torch.Tensor, torch.nn.Parameter)
+        if is_plain and tensor.layout == torch.strided and not tensor.is_meta and tensor.numel():
+            sharing.setdefault(tensor.untyped_storage().data_ptr(), []).append(name)
+    return {name: names[0] for names in sharing.values() if len(names) > 1 for name in names}
+
+
 def extra_files(program: ExportedProgram) -> dict[str, str]:
     """The argument of that name for `torch.export.save`."""
-    notes = {"operators": _custom_operators(program), "dim_names": _dim_names(program)}
+    notes = {
+        "operators": _custom_operators(program),
+        "dim_names": _dim_names(program),
+        "storages": _storages(program),
+    }
     return {"taper.json": json.dumps(notes, sort_keys=True)}
