@@ -130,8 +130,8 @@ class _Trials:
         """Each symbol at 0, and combinations of symbols at 1, the smaller ones first."""
         ranges = self._program.range_constraints
         lowest = {each: ranges[each].lower if each in ranges else 0 for each in self._dimensions}
-        yield from ({symbol: 0} for symbol, least in lowest.items() if least <= 0)
-        # As in PyTorch, a range that starts at 2 lets 1 pass.
+        # As in PyTorch, a range that starts at 2 lets 0 and 1 pass.
+        yield from ({symbol: 0} for symbol, least in lowest.items() if least <= 0 or least == 2)
         symbols = [symbol for symbol, least in lowest.items() if least <= 2]
         counts = {1, 2, len(symbols)} if len(symbols) <= 4 else {1, len(symbols)}
         for count in sorted(counts - {0}):

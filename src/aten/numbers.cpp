@@ -1,6 +1,8 @@
 #include "aten/numbers.h"
 
+#include <cmath>
 #include <map>
+#include <numbers>
 
 #include "base/check.h"
 
@@ -117,6 +119,46 @@ Argument on_reals(const Call& call) {
   return number_in(unary(kKind, call.real(0)));
 }
 
+/// Exact at the powers of two, where its floor or ceiling is wanted.
+Argument binary_logarithm(const Call& call) {
+  const Value x = call.real(0);
+  const Value estimate = log(x) / std::numbers::ln2;
+  const Value whole = unary(Unary::Round, estimate);
+  return number_in(select(equal(binary(Binary::Pow, scalar(x, 2), whole), x), whole, estimate));
+}
+
+/// What rounding takes from a * b, by Dekker's exact product.
+Value product_error(Value a, Value b) {
+  const auto upper_half = [](Value x) {
+    const Value spread = x * (0x1p27 + 1);
+    return spread - (spread - x);
+  };
+  const Value a_high = upper_half(a);
+  const Value b_high = upper_half(b);
+  const Value a_low = a - a_high;
+  const Value b_low = b - b_high;
+  return ((a_high * b_high) - (a * b)) + (a_high * b_low) + (a_low * b_high) + (a_low * b_low);
+}
+
+/// Python goes by a float's exact value: 0.15 is just under a tie, though 0.15 * 10 is 1.5.
+Argument round_to_digits(const Call& call) {
+  constexpr int64_t kMostDigits = 22;  // Higher powers of ten are not exact.
+  const int64_t digits = unpack(call.builder, call.arguments[1], As<int64_t>{});
+  if (digits < -kMostDigits || digits > kMostDigits)
+    unsupported("rounding to {} digits is not supported", digits);
+  if (call.size(0) != nullptr && digits >= 0) return call.arguments[0];
+  const Value x = call.real(0);
+  const Value unit = scalar(x, std::pow(10.0, static_cast<double>(std::abs(digits))));
+  const Value scaled = digits < 0 ? x / unit : x * unit;
+  const Value excess =
+      digits < 0 ? x - (scaled * unit) - product_error(scaled, unit) : product_error(x, unit);
+  const Value is_false_tie = equal(scaled - floor(scaled), 0.5) & ~equal(excess, 0);
+  const Value whole = select(is_false_tie, select(excess < 0, floor(scaled), ceil(scaled)),
+                             unary(Unary::Round, scaled));
+  const Value rounded = digits < 0 ? whole * unit : whole / unit;
+  return number_in(call.size(0) != nullptr ? cast(rounded, DType::Int64) : rounded);
+}
+
 Argument choose(const Call& call) {
   if (const bool* flag = call.arguments[0].as<bool>()) return call.arguments[*flag ? 1 : 2];
   const DType dtype = promote_types(call.value(1).dtype(), call.value(2).dtype());
@@ -176,6 +218,21 @@ const std::map<std::string_view, Entry>& operators() {
       {"sqrt", {1, on_reals<Unary::Sqrt>}},
       {"sym_sqrt", {1, on_reals<Unary::Sqrt>}},
       {"_sym_sqrt", {1, on_reals<Unary::Sqrt>}},
+      {"round_to_digits", {2, round_to_digits}},
+      {"trunc_to_float", {1, on_reals<Unary::Trunc>}},
+      {"log2", {1, binary_logarithm}},
+      {"exp", {1, on_reals<Unary::Exp>}},
+      {"log", {1, on_reals<Unary::Log>}},
+      {"sin", {1, on_reals<Unary::Sin>}},
+      {"cos", {1, on_reals<Unary::Cos>}},
+      {"tan", {1, on_reals<Unary::Tan>}},
+      {"asin", {1, on_reals<Unary::Asin>}},
+      {"acos", {1, on_reals<Unary::Acos>}},
+      {"atan", {1, on_reals<Unary::Atan>}},
+      {"sinh", {1, on_reals<Unary::Sinh>}},
+      {"cosh", {1, on_reals<Unary::Cosh>}},
+      {"tanh", {1, on_reals<Unary::Tanh>}},
+      {"asinh", {1, on_reals<Unary::Asinh>}},
   };
   return table;
 }

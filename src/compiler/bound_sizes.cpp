@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/integers.h"
+#include "compiler/tighten_sizes.h"
 #include "graph/control.h"
 #include "graph/custom_call.h"
 #include "taper/runtime.h"
@@ -137,8 +138,9 @@ void SizeBounder::bound(Method& method) {
   });
   if (bindings.empty()) return;
   const Method original = method;
-  method.graph = specialize(method.graph, bindings);
+  method.graph = tighten_symbols(specialize(method.graph, bindings));
   bound_unbacked(method, original);
+  method.graph = tighten_quotients(std::move(method.graph));
 }
 
 /// One at a time, since bounding one may bound those that follow from it.

@@ -8,6 +8,7 @@
 
 #include "base/check.h"
 #include "base/escape.h"
+#include "compiler/arena_limit.h"
 #include "compiler/bound_sizes.h"
 #include "compiler/output_files.h"
 #include "emit/delegates/openvino/openvino.h"
@@ -218,6 +219,7 @@ std::list<AtomicFile> compile_to_files(const Program& model, const std::filesyst
   SourceInfo sources;
   for (const Method& method : methods) {
     emit::EmittedMethod emitted = emit::emit(method, data, delegator.get());
+    check_arena(method, emitted, report.warnings);
     add_to_report(emitted, report);
     sources[method.name] = std::move(emitted.source);
     program.plans.push_back(std::move(emitted.plan));

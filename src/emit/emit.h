@@ -30,9 +30,17 @@ struct CustomOperatorUse {
   std::string location;
 };
 
+/// The tensor that takes most of an arena, at the upper bounds of its sizes.
+struct LargestTensor {
+  TensorType type = {DType::Bool, {}};
+  double bytes = 0;
+  int64_t instruction = 0;  ///< The first at which it is alive.
+};
+
 struct EmittedMethod {
   pte::Plan plan;
   MethodSource source;
+  LargestTensor largest_tensor;
   /// The operators that it calls and ExecuTorch has no kernel for, with a source line of each.
   std::map<std::string, std::string> missing_kernels;
   /// By the name of the kernel that ExecuTorch needs.

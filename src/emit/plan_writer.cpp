@@ -9,6 +9,8 @@ namespace {
 
 constexpr int64_t kArena = 1;
 constexpr int64_t kTensorAlignment = 16;
+/// The compiler refuses an arena far smaller. The cap lets planning get there without overflow.
+constexpr double kMostPlannedBytes = 0x1p48;
 
 }  // namespace
 
@@ -39,8 +41,11 @@ ValueId PlanWriter::add_none() {
 ValueId PlanWriter::add_planned(const TensorType& type) {
   const ValueId id = add_value(declare_tensor(type));
   buffer_of_[id] = buffers_.size();
-  buffers_.push_back(
-      {checked_mul(product(tensor(id).sizes), element_size(type.dtype)), now(), now()});
+  double bytes = element_size(type.dtype);
+  for (const int64_t size : tensor(id).sizes) bytes *= static_cast<double>(size);
+  if (bytes > method_.largest_tensor.bytes)
+    method_.largest_tensor = {.type = type, .bytes = bytes, .instruction = now()};
+  buffers_.push_back({static_cast<int64_t>(std::min(bytes, kMostPlannedBytes)), now(), now()});
   return id;
 }
 

@@ -5,6 +5,8 @@
 
 #include "base/elements.h"
 #include "graph/quant_params.h"
+#include "graph/ranges.h"
+#include "graph/scalar_math.h"
 
 namespace taper {
 namespace {
@@ -12,20 +14,9 @@ namespace {
 using prim::Binary;
 using prim::Unary;
 
-/// NaN is left out: as a size it is out of every range.
-struct Range {
-  double low = -kInfinity;
-  double high = kInfinity;
-};
-
 Range hull(Range a, Range b) { return {std::min(a.low, b.low), std::max(a.high, b.high)}; }
 
-Range range_of(const Size& size) {
-  const auto real = [](int64_t bound) {
-    return static_cast<double>(bound) * (std::abs(bound) == kUnbounded ? kInfinity : 1);
-  };
-  return {real(std::max(size.bounds().min, -kUnbounded)), real(size.bounds().max)};
-}
+Range range_of(const Size& size) { return to_range(size.bounds()); }
 
 Range values_of(DType dtype) {
   if (dtype == DType::Bool) return {0, 1};
@@ -48,28 +39,89 @@ Range quotient(Range a, Range b) {
 
 Range outward(Range x) { return {std::floor(x.low), std::ceil(x.high)}; }
 
-Range apply(Unary::Kind kind, Range x) {
+Range floored(Range x) { return {std::floor(x.low), std::floor(x.high)}; }
+
+/// For functions that libraries do not round correctly.
+Range loosened(Range x) { return times(x, {1 - 0x1p-44, 1 + 0x1p-44}); }
+
+Range raised(Range base, Range exponent, DType dtype) {
+  if (base.low < 0 || (!is_float(dtype) && exponent.low < 0)) return {};
+  const auto [low, high] = std::ranges::minmax(
+      {std::pow(std::abs(base.low), exponent.low), std::pow(std::abs(base.low), exponent.high),
+       std::pow(std::abs(base.high), exponent.low), std::pow(std::abs(base.high), exponent.high)});
+  const Range range = loosened({low, high});
+  if (is_float(dtype)) return range;
+  return high < kLargestExact ? Range{std::ceil(range.low), std::floor(range.high)} : Range{};
+}
+
+Range shifted(Binary::Kind kind, Range x, Range bits) {
+  if (x.low < 0 || bits.low < 0) return {};
+  const Range factor = {std::exp2(bits.low), std::exp2(bits.high)};
+  if (kind == Binary::ShiftRight) return floored({x.low / factor.high, x.high / factor.low});
+  const Range range = times(x, factor);
+  return range.high < kLargestExact ? range : Range{};
+}
+
+Range bitwise(Binary::Kind kind, Range a, Range b, DType dtype) {
+  if (dtype == DType::Bool) {
+    if (kind == Binary::And) return {std::min(a.low, b.low), std::min(a.high, b.high)};
+    return kind == Binary::Or ? Range{std::max(a.low, b.low), std::max(a.high, b.high)} : Range{};
+  }
+  const auto is_known = [](Range x) { return x.low == x.high && std::abs(x.low) < kLargestExact; };
+  if (is_known(a) && is_known(b)) {
+    const auto first = static_cast<int64_t>(a.low);
+    const auto second = static_cast<int64_t>(b.low);
+    int64_t bits = 0;
+    if (apply_binary<int64_t>(kind, &first, &second, {&bits, 1})) return to_range({bits, bits});
+  }
+  if (kind != Binary::And) return a.low < 0 || b.low < 0 ? Range{} : Range{0, a.high + b.high};
+  if (a.low < 0 && b.low < 0) return {};
+  return {0, std::min(a.low < 0 ? kInfinity : a.high, b.low < 0 ? kInfinity : b.high)};
+}
+
+/// From whether it always holds to whether it may. It is wrong for a NaN.
+Range compared(Binary::Kind kind, Range a, Range b) {
+  const auto truth = [](bool always, bool ever) { return Range{always ? 1.0 : 0, ever ? 1.0 : 0}; };
+  if (kind == Binary::Less) return truth(a.high < b.low, a.low < b.high);
+  if (kind == Binary::LessEqual) return truth(a.high <= b.low, a.low <= b.high);
+  const bool are_same = a.high <= b.low && b.high <= a.low;
+  const bool overlap = a.low <= b.high && b.low <= a.high;
+  return kind == Binary::Equal ? truth(are_same, overlap) : truth(!overlap, !are_same);
+}
+
+Range apply(Unary::Kind kind, Range x, DType dtype) {
   switch (kind) {
     case Unary::Neg: return {-x.high, -x.low};
-    case Unary::Abs: return {0, std::max(-x.low, x.high)};
-    case Unary::Floor: return {std::floor(x.low), std::floor(x.high)};
-    case Unary::Ceil:
-    case Unary::Round:
-    case Unary::Trunc: return outward(x);
+    case Unary::Abs: return {std::max({x.low, -x.high, 0.0}), std::max(-x.low, x.high)};
+    case Unary::Not: return dtype == DType::Bool ? Range{1 - x.high, 1 - x.low} : Range{};
+    case Unary::Floor: return floored(x);
+    case Unary::Ceil: return {std::ceil(x.low), std::ceil(x.high)};
+    case Unary::Round: return {std::nearbyint(x.low), std::nearbyint(x.high)};
+    case Unary::Trunc: return {std::trunc(x.low), std::trunc(x.high)};
+    case Unary::Exp: return loosened({std::exp(x.low), std::exp(x.high)});
+    case Unary::Log:
+      return loosened({std::log(std::max(x.low, 0.0)), std::log(std::max(x.high, 0.0))});
     case Unary::Sqrt: return {std::sqrt(std::max(x.low, 0.0)), std::sqrt(std::max(x.high, 0.0))};
     default: return {};
   }
 }
 
-Range apply(Binary::Kind kind, Range a, Range b) {
+Range apply(Binary::Kind kind, Range a, Range b, DType dtype) {
   switch (kind) {
     case Binary::Add: return {a.low + b.low, a.high + b.high};
     case Binary::Sub: return {a.low - b.high, a.high - b.low};
     case Binary::Mul: return times(a, b);
     case Binary::Div: return quotient(a, b);
     case Binary::FloorDiv:
+      return is_float(dtype) ? outward(quotient(a, b)) : floored(quotient(a, b));
     case Binary::TruncDiv: return outward(quotient(a, b));
     case Binary::Mod: return b.low > 0 ? Range{0, b.high} : Range{};
+    case Binary::Pow: return raised(a, b, dtype);
+    case Binary::ShiftLeft:
+    case Binary::ShiftRight: return shifted(kind, a, b);
+    case Binary::And:
+    case Binary::Or:
+    case Binary::Xor: return bitwise(kind, a, b, dtype);
     case Binary::Min: return {std::min(a.low, b.low), std::min(a.high, b.high)};
     case Binary::Max: return {std::max(a.low, b.low), std::max(a.high, b.high)};
     default: return {};
@@ -82,6 +134,10 @@ Range positions_in(const Size& size) { return {0, std::max(range_of(size).high -
 class Ranges {
  public:
   explicit Ranges(const Graph& graph) : graph_(graph) {}
+  /// For a graph that computes no NaN.
+  Ranges(const Graph& graph, std::span<const Range> inputs) : graph_(graph), compares_(true) {
+    for (size_t k = 0; k < inputs.size(); ++k) known_[graph.inputs[k]] = inputs[k];
+  }
 
   Range of(NodeId id, int depth = 0) {
     constexpr int kDeepest = 64;
@@ -119,7 +175,10 @@ class Ranges {
     if (const auto* size = op.as<prim::SizeValue>()) return range_of(size->size);
     if (const auto* iota = op.as<prim::Iota>()) return positions_in(iota->length);
     if (op.is_view() || op.is<prim::Gather, prim::Composite>()) return in(0);
-    if (op.is<prim::Select>()) return hull(in(1), in(2));
+    if (op.is<prim::Select>()) {
+      if (in(0).low == in(0).high) return in(in(0).low == 0 ? 2 : 1);
+      return hull(in(1), in(2));
+    }
     if (const auto* pad = op.as<prim::Pad>()) return hull(in(0), {pad->value, pad->value});
     if (op.is<prim::Concat, prim::Update>()) {
       Range all = in(0);
@@ -127,8 +186,11 @@ class Ranges {
       return all;
     }
     if (const auto* sort = op.as<prim::Sort>()) return positions_in(size_of_operand(sort->axis));
-    if (const auto* unary = op.as<Unary>()) return apply(unary->kind, in(0));
-    if (const auto* binary = op.as<Binary>()) return apply(binary->kind, in(0), in(1));
+    if (const auto* unary = op.as<Unary>()) return apply(unary->kind, in(0), dtype);
+    if (const auto* binary = op.as<Binary>()) {
+      if (!binary->compares()) return apply(binary->kind, in(0), in(1), dtype);
+      return compares_ ? compared(binary->kind, in(0), in(1)) : Range{};
+    }
     if (const auto* clamp = op.as<prim::Clamp>()) {
       return {std::clamp(in(0).low, clamp->low, clamp->high),
               std::clamp(in(0).high, clamp->low, clamp->high)};
@@ -150,17 +212,34 @@ class Ranges {
   }
 
   const Graph& graph_;
+  bool compares_ = false;
   std::unordered_map<NodeId, Range> known_;
 };
 
 }  // namespace
 
-Bounds bounds_of(const Graph& graph, NodeId id) {
-  // Past this, a double no longer holds every integer.
-  constexpr double kExact = 0x1p53;
-  const Range range = Ranges(graph).of(id);
-  return {std::abs(range.low) < kExact ? static_cast<int64_t>(range.low) : -kUnbounded,
-          std::abs(range.high) < kExact ? static_cast<int64_t>(range.high) : kUnbounded};
+Range to_range(Bounds bounds) {
+  const auto real = [](int64_t bound) {
+    return static_cast<double>(bound) * (std::abs(bound) == kUnbounded ? kInfinity : 1);
+  };
+  return {real(std::max(bounds.min, -kUnbounded)), real(bounds.max)};
+}
+
+Bounds to_bounds(Range range) {
+  return {std::abs(range.low) < kLargestExact ? static_cast<int64_t>(range.low) : -kUnbounded,
+          std::abs(range.high) < kLargestExact ? static_cast<int64_t>(range.high) : kUnbounded};
+}
+
+Bounds bounds_of(const Graph& graph, NodeId id) { return to_bounds(Ranges(graph).of(id)); }
+
+std::vector<Range> output_ranges(const Graph& graph, std::span<const Range> inputs) {
+  Ranges ranges(graph, inputs);
+  // In order, so that none is too deep to be followed.
+  for (NodeId id = 0; id < graph.size(); ++id) ranges.of(id);
+  std::vector<Range> outputs;
+  outputs.reserve(graph.outputs.size());
+  for (const NodeId id : graph.outputs) outputs.push_back(ranges.of(id));
+  return outputs;
 }
 
 }  // namespace taper

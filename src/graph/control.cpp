@@ -6,6 +6,7 @@
 #include "base/check.h"
 #include "base/layout.h"
 #include "graph/fold_loop.h"
+#include "graph/size_search.h"
 
 namespace taper {
 namespace {
@@ -44,9 +45,11 @@ std::vector<LooseAxis> find_loose_axes(const Graph& a, const Graph& b) {
   require(a.outputs.size() == b.outputs.size(), "the branches give different numbers of results");
   const auto room_for = [](const Graph& graph, const Size& size) -> Size {
     if (!is_measured_in(graph, size)) return size;
-    if (size.bounds().max == kUnbounded)
+    const int64_t largest =
+        size.bounds().max == kUnbounded ? SizeSearch(graph).largest(size) : size.bounds().max;
+    if (largest == kUnbounded)
       unsupported("a branch gives a result whose size depends on data and has no upper bound");
-    return size.bounds().max;
+    return largest;
   };
   std::vector<LooseAxis> loose;
   for (size_t k = 0; k < a.outputs.size(); ++k) {

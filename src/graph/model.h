@@ -58,6 +58,8 @@ struct Interface {
   std::map<int64_t, Literal> literal_outputs;
   /// The values that the inputs' symbols had at export, where the file keeps them.
   Bindings example_sizes;
+  /// The inputs' symbols that may be 0 though their exported range starts at 2.
+  std::set<std::string> widened_symbols;
   /// PyTorch's own name, such as "s77", of each symbol that is named after the user's `Dim`.
   std::map<std::string, std::string> pytorch_symbols;
   /// Reads the inputs that the model was exported with. It may be empty.

@@ -160,12 +160,13 @@ Size Size::substitute(const Bindings& bindings) const {
   for (const Term& term : *terms_) {
     Size part = term.coefficient;
     for (const auto& factor : term.factors) {
-      if (factor->operation != nullptr) {
+      if (const auto bound = bindings.find(factor->text); bound != bindings.end()) {
+        part = part * bound->second;
+      } else if (factor->operation != nullptr) {
         part = part * factor->operation(factor->left.substitute(bindings),
                                         factor->right.substitute(bindings));
       } else {
-        const auto bound = bindings.find(factor->text);
-        part = part * (bound == bindings.end() ? Size(*factor) : bound->second);
+        part = part * Size(*factor);
       }
     }
     sum = sum + part;

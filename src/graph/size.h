@@ -50,7 +50,7 @@ class Size {
   Bounds bounds() const { return is_fixed() ? Bounds{constant_, constant_} : dynamic_bounds(); }
   /// The name if this is a bare symbol, else "".
   std::string symbol_name() const;
-  /// Symbols without a binding stay.
+  /// Symbols without a binding stay. A quotient or a minimum may have one too, under its text.
   Size substitute(const Bindings& bindings) const;
   void collect_symbols(Symbols& symbols) const;
 

@@ -7,6 +7,7 @@ import bfloat16_cases
 import dtype_cases
 import dynamic_cases
 import fake_quantization_cases
+import fused_cases
 import layer_cases
 import linalg_cases
 import model_cases
@@ -14,14 +15,17 @@ import operator_cases
 import pytest
 import tensor_cases
 import torch
+import varying_cases
 from executorch import exir
 from executorch.exir.passes.init_mutable_pass import InitializedMutableBufferPass
 from executorch.runtime import Runtime
 from harness import arrays, assert_match, export, pytorch_results, run, taper
 from torch.utils import _pytree as pytree
 
-FAMILIES = (operator_cases, tensor_cases, layer_cases, model_cases, dynamic_cases, bfloat16_cases)
-FAMILIES += (linalg_cases, fake_quantization_cases, dtype_cases)
+FAMILIES = (
+    operator_cases, tensor_cases, layer_cases, model_cases, dynamic_cases, bfloat16_cases,
+    linalg_cases, fake_quantization_cases, dtype_cases, fused_cases, varying_cases,
+)  # fmt: skip
 CASES = [make for family in FAMILIES for make in family.CASES]
 
 

@@ -55,6 +55,15 @@ def test_the_saved_file_refuses_and_says_what_to_do():
     )
 
 
+def test_an_inferred_size_is_tried_at_zero():
+    model = load(
+        lambda x: x.sum(0) + (1 if x.shape[0] == 0 else 0), torch.ones(4), sizes=({0: Dim.AUTO},)
+    )
+    assert model(torch.ones(1)) == 1
+    with pytest.raises(taper.InvalidArgumentError, match=r"size\(0\) is 0, the module"):
+        model(torch.ones(0))
+
+
 def test_only_the_sizes_that_differ_are_refused():
     def f(x):
         if x.shape[0] == 0:

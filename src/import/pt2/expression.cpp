@@ -32,19 +32,60 @@ constexpr std::array<Infix, 20> kInfixes = {{
 }};
 
 /// Functions that go by another name in `python_operator`.
-constexpr std::array<std::pair<std::string_view, std::string_view>, 22> kSynonyms = {{
-    {"Integer", "pos"},       {"Add", "add"},
-    {"Mul", "mul"},           {"Pow", "pow"},
-    {"PowByNatural", "pow"},  {"FloorDiv", "floordiv"},
-    {"CleanDiv", "floordiv"}, {"Mod", "mod"},
-    {"PythonMod", "mod"},     {"Max", "sym_max"},
-    {"Min", "sym_min"},       {"max", "sym_max"},
-    {"min", "sym_min"},       {"Abs", "abs"},
-    {"Float", "sym_float"},   {"ToFloat", "sym_float"},
-    {"float", "sym_float"},   {"int", "sym_int"},
-    {"TruncToInt", "trunc"},  {"FloorToInt", "floor"},
-    {"CeilToInt", "ceil"},    {"IntTrueDiv", "truediv"},
-}};
+constexpr auto kSynonyms = std::to_array<std::pair<std::string_view, std::string_view>>({
+    {"Integer", "pos"},
+    {"Add", "add"},
+    {"Mul", "mul"},
+    {"Pow", "pow"},
+    {"PowByNatural", "pow"},
+    {"FloorDiv", "floordiv"},
+    {"CleanDiv", "floordiv"},
+    {"Mod", "mod"},
+    {"PythonMod", "mod"},
+    {"Max", "sym_max"},
+    {"Min", "sym_min"},
+    {"max", "sym_max"},
+    {"min", "sym_min"},
+    {"Abs", "abs"},
+    {"Float", "sym_float"},
+    {"ToFloat", "sym_float"},
+    {"float", "sym_float"},
+    {"int", "sym_int"},
+    {"TruncToInt", "trunc"},
+    {"FloorToInt", "floor"},
+    {"CeilToInt", "ceil"},
+    {"IntTrueDiv", "truediv"},
+    {"FloatTrueDiv", "truediv"},
+    {"Rational", "truediv"},
+    {"FloatPow", "pow"},
+    {"ceiling", "ceil"},
+    {"RoundToInt", "round"},
+    {"RoundDecimal", "round_to_digits"},
+    {"TruncToFloat", "trunc_to_float"},
+    {"Identity", "pos"},
+    {"Where", "sym_ite"},
+    {"BitwiseFn_bitwise_and", "and_"},
+    {"BitwiseFn_bitwise_or", "or_"},
+    {"BitwiseFn_bitwise_xor", "xor"},
+    {"And", "and_"},
+    {"Or", "or_"},
+    {"Not", "sym_not"},
+    {"Equality", "eq"},
+    {"Unequality", "ne"},
+    {"StrictLessThan", "lt"},
+    {"LessThan", "le"},
+    {"StrictGreaterThan", "gt"},
+    {"GreaterThan", "ge"},
+});
+
+std::string_view operator_called(std::string_view name, size_t arity) {
+  constexpr std::string_view kOpaque = "OpaqueUnaryFn_";
+  if (name.starts_with(kOpaque)) return name.substr(kOpaque.size());
+  if (name == "round" && arity == 2) return "round_to_digits";
+  const auto* synonym =
+      std::ranges::find(kSynonyms, name, &std::pair<std::string_view, std::string_view>::first);
+  return synonym == kSynonyms.end() ? name : synonym->second;
+}
 
 class Parser {
  public:
@@ -139,8 +180,11 @@ class Parser {
     if (!rest_.empty() && std::isdigit(static_cast<unsigned char>(rest_[0])) != 0) return number();
     std::string_view name = word();
     if (name == "L") return input();
-    if (name == "True" || name == "False") return {name == "True"};
+    if (name == "True" || name == "true") return {true};
+    if (name == "False" || name == "false") return {false};
     while (accept(".")) name = word();  // The module makes no difference.
+    if (name == "inf" || name == "oo" || name == "int_oo") return {kInfinity};
+    if (name == "nan") return {std::numeric_limits<double>::quiet_NaN()};
     expect("(");
     return call(name);
   }
@@ -151,7 +195,10 @@ class Parser {
     const char* whole_end = std::from_chars(rest_.begin(), rest_.end(), whole).ptr;
     const char* real_end = std::from_chars(rest_.begin(), rest_.end(), real).ptr;
     take(real_end - rest_.begin());
-    return real_end == whole_end ? Argument{Size(whole)} : Argument{real};
+    if (real_end != whole_end || real > 0x1p63) return {real};
+    // Guards against overflow subtract sizes from the largest integer. Half of it is as far out of
+    // any size's reach, and leaves room for that arithmetic.
+    return {Size(real == 0x1p63 ? int64_t{1} << 62 : whole)};
   }
 
   Argument call(std::string_view name) {
@@ -164,6 +211,7 @@ class Parser {
       skip_keywords();
       return {symbol};
     }
+    if (name == "Piecewise") return pieces();
     std::vector<Argument> arguments = {conditional()};
     if (name == "Float") {
       skip_keywords();
@@ -171,12 +219,29 @@ class Parser {
       while (accept(",")) arguments.push_back(conditional());
       expect(")");
     }
-    const auto* synonym =
-        std::ranges::find(kSynonyms, name, &std::pair<std::string_view, std::string_view>::first);
-    if (synonym != kSynonyms.end()) name = synonym->second;
+    if (name == "ModularIndexing" && arguments.size() == 3)
+      return apply("mod", {apply("floordiv", {arguments[0], arguments[1]}), arguments[2]});
+    name = operator_called(name, arguments.size());
     if (arguments.size() == 1 || name == "sym_ite") return apply(name, arguments);
     Argument result = arguments[0];
     for (size_t k = 1; k < arguments.size(); ++k) result = apply(name, {result, arguments[k]});
+    return result;
+  }
+
+  /// The arguments of SymPy's `Piecewise`. The last piece is for all other cases.
+  Argument pieces() {
+    std::vector<std::pair<Argument, Argument>> cases;
+    while (cases.empty() || accept(",")) {
+      expect("ExprCondPair(");
+      const Argument value = conditional();
+      expect(",");
+      cases.emplace_back(conditional(), value);
+      expect(")");
+    }
+    expect(")");
+    Argument result = cases.back().second;
+    for (cases.pop_back(); !cases.empty(); cases.pop_back())
+      result = apply("sym_ite", {cases.back().first, cases.back().second, result});
     return result;
   }
 

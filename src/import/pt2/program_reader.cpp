@@ -59,6 +59,7 @@ class ProgramReader {
     symbols_.relate_inputs();
     check_guards(program_, flat_inputs_, builder_);
     interface_.example_sizes = symbols_.examples();
+    interface_.widened_symbols = symbols_.widened();
     interface_.pytorch_symbols = symbols_.renamed();
     reader_.read_nodes();
     const std::vector<Value> outputs = read_outputs();

@@ -113,8 +113,11 @@ Size SymbolTable::input_size(Json recorded) {
   Builder trial;
   const auto symbol = [&](std::string_view name) {
     Bounds bounds = intersect(range_of(name), {0, kUnbounded});
-    // Export records 2 as the least of any size that it inferred, and PyTorch lets 1 pass too.
-    if (bounds.min == 2 && !has_derived_size(ranges_, name)) bounds.min = 1;
+    // Export records 2 as the least of any size that it inferred, and PyTorch lets 0 and 1 pass.
+    if (bounds.min == 2 && !has_derived_size(ranges_, name)) {
+      bounds.min = 0;
+      widened_.insert(graph_name(name));
+    }
     return Size::symbol(graph_name(name), bounds);
   };
   std::optional<LinearSize> linear = LinearSize::of(size_from(trial, tagged.value, {symbol}));

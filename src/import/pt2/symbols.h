@@ -21,6 +21,8 @@ class SymbolTable {
   const std::map<std::string, std::string>& renamed() const { return pytorch_names_; }
   Bounds range_of(std::string_view symbol) const { return range_in(ranges_, symbol); }
   const Bindings& examples() const { return examples_; }
+  /// As `Interface::widened_symbols`.
+  const std::set<std::string>& widened() const { return widened_; }
   TensorMeta meta(Json recorded) const;
 
   /// The size of an input tensor along one axis. It is fixed or a `LinearSize`.
@@ -55,6 +57,7 @@ class SymbolTable {
   std::map<std::string, std::string> pytorch_names_;
   Bindings declared_;
   Bindings examples_;
+  std::set<std::string> widened_;
   std::vector<std::pair<Size, Json>> dependent_;
 };
 

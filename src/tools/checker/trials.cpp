@@ -48,6 +48,9 @@ void add_size_knobs(const Call& base, const Method& program, const Method& sourc
                        .try_emplace(size->symbol, Knob{label, size->bounds, value_for(length),
                                                        size->factor, size->offset})
                        .first->second;
+      // Another compiler need not take an empty input that the export does not promise.
+      if (source.interface.widened_symbols.contains(size->symbol))
+        knob.range.min = std::max<int64_t>(knob.range.min, 1);
       const Bounds taken = program.graph.input_type(k).shape[axis].bounds();
       knob.range.min =
           std::max(knob.range.min, value_for(std::max<int64_t>(taken.min, 0) + size->factor - 1));

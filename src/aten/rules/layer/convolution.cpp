@@ -3,6 +3,7 @@
 
 #include "aten/rules/layer/families.h"
 #include "aten/rules/layer/images.h"
+#include "aten/rules/layer/varying_convolution.h"
 #include "base/check.h"
 #include "base/integers.h"
 #include "base/layout.h"
@@ -28,16 +29,26 @@ Value conv(Value x, Value weight, MaybeValue bias, const Dims& stride, const Dim
                   groups);
 }
 
-Value conv_with_named_padding(Value x, Value weight, MaybeValue bias, const Dims& stride,
-                              const std::string& padding, const Dims& dilation, int64_t groups) {
-  require(padding == "same" || padding == "valid", "the padding '{}' is unknown", padding);
-  Windows windows = make_windows(kernel_of(weight), stride, {0}, dilation);
+Value conv_of_any_size(Value x, Value weight, MaybeValue bias, const Shape& stride,
+                       const Shape& padding, const Shape& dilation, const Size& groups) {
+  return varying_convolution(x, weight, bias, stride, padding, dilation, false, {0}, groups);
+}
+
+Value conv_with_named_padding(Value x, Value weight, MaybeValue bias, const Shape& stride,
+                              const std::string& padding, const Shape& dilation,
+                              const Size& groups) {
+  if (padding == "valid") return conv_of_any_size(x, weight, bias, stride, {0}, dilation, groups);
+  require(padding == "same", "the padding '{}' is unknown", padding);
+  require(weight.rank() > 2, "the weight has rank {}", weight.rank());
+  if (!is_fixed(weight.shape()) || !is_fixed(stride) || !is_fixed(dilation) || !groups.is_fixed())
+    return varying_same_convolution(x, weight, bias, stride, dilation, groups);
+  Windows windows = make_windows(kernel_of(weight), fixed_dims(stride), {0}, fixed_dims(dilation));
   for (Window& window : windows) {
-    const int64_t total = padding == "same" ? checked_mul(window.size - 1, window.dilation) : 0;
+    const int64_t total = checked_mul(window.size - 1, window.dilation);
     window.pad_before = total / 2;
     window.pad_after = total - window.pad_before;
   }
-  return convolve(x, weight, bias, windows, groups);
+  return convolve(x, weight, bias, windows, groups.value());
 }
 
 Value conv_transpose(Value x, Value weight, MaybeValue bias, const Dims& stride,
@@ -52,11 +63,11 @@ Value conv_transpose(Value x, Value weight, MaybeValue bias, const Dims& stride,
 
 /// The low-level spellings end in flags that choose among PyTorch's kernels.
 template <typename... Flags>
-Value convolution_with_flags(Value x, Value weight, MaybeValue bias, const Dims& stride,
-                             const Dims& padding, const Dims& dilation, bool transposed,
-                             const Dims& output_padding, int64_t groups, Flags... /*flags*/) {
-  return convolution(x, weight, bias, stride, padding, dilation, transposed, output_padding,
-                     groups);
+Value convolution_with_flags(Value x, Value weight, MaybeValue bias, const Shape& stride,
+                             const Shape& padding, const Shape& dilation, bool transposed,
+                             const Shape& output_padding, const Size& groups, Flags... /*flags*/) {
+  return varying_convolution(x, weight, bias, stride, padding, dilation, transposed, output_padding,
+                             groups);
 }
 
 /// Crops the spatial axes of x to those of `like`.
@@ -148,11 +159,16 @@ Value convolution(Value x, Value weight, MaybeValue bias, const Dims& stride, co
 }
 
 void add_convolution_rules(Rules& rules) {
-  rules.add("conv1d conv2d conv3d", conv);
+  rules.add("conv1d conv2d conv3d", conv_of_any_size);
   rules.add("conv1d.padding conv2d.padding conv3d.padding _convolution_mode",
             conv_with_named_padding);
-  rules.add("conv_transpose1d conv_transpose2d.input conv_transpose3d.input", conv_transpose);
-  rules.add("convolution", convolution);
+  rules.add("conv_transpose1d conv_transpose2d.input conv_transpose3d.input",
+            [](Value x, Value weight, MaybeValue bias, const Shape& stride, const Shape& padding,
+               const Shape& output_padding, const Size& groups, const Shape& dilation) {
+              return varying_convolution(x, weight, bias, stride, padding, dilation, true,
+                                         output_padding, groups);
+            });
+  rules.add("convolution", varying_convolution);
   rules.add("_convolution", convolution_with_flags<bool, bool, bool, bool>);
   rules.add("_convolution.deprecated", convolution_with_flags<bool, bool, bool>);
   rules.add("conv_tbc", [](Value x, Value weight, Value bias, int64_t padding) {
