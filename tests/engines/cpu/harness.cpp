@@ -9,6 +9,7 @@
 #include "base/integers.h"
 #include "engines/cpu/cpu_engine.h"
 #include "engines/cpu/machine.h"
+#include "passes/composites.h"
 
 namespace taper::test {
 namespace {
@@ -84,11 +85,12 @@ std::set<std::string> check_random_graphs(int count, double tolerance,
     const Graph graph = c.builder.finish(build(c));
     SCOPED_TRACE("seed " + std::to_string(seed) + "\n" + to_string(graph));
     const std::vector<Tensor> expected = run_reference(graph, c.inputs);
+    const Graph fused = resolve_composites(graph, FusedKernels::Yes);
     const bool is_quantized = std::ranges::any_of(
         graph.nodes, [](const Node& node) { return node.op.is_quantization(); });
     const auto compare = [&] {
       const int threads = kThreadCounts[seed % kThreadCounts.size()];
-      EXPECT_TRUE(all_close(run_on_cpu(graph, c.inputs, threads, kernels), expected, tolerance));
+      EXPECT_TRUE(all_close(run_on_cpu(fused, c.inputs, threads, kernels), expected, tolerance));
     };
     for_each_target([&] {
       compare();

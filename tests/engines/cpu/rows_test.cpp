@@ -17,6 +17,22 @@ TEST(CpuEngine, Norm) {
 
 TEST(CpuEngine, Reduce) { check_random_graphs(200, 1e-5, random_reduction); }
 
+TEST(CpuEngine, ReductionsOfWhatAnElementwiseTreeComputes) {
+  using prim::Reduce;
+  check_random_graphs(120, 1e-5, [](Case& c) -> Values {
+    Dims shape = {c.between(1, 4), c.between(1, 40), c.between(1, 4), c.between(1, 4)};
+    shape[c.between(0, 3)] = c.between(1, c.one_of({30, 2500}));
+    const DType dtype = c.one_of({DType::Float32, DType::Float32, DType::Float64, DType::Int32});
+    const Value x = c.strided_input(shape, dtype) * c.input({shape.back()}, dtype);
+    if (c.chance(0.3)) return {c.builder.add(prim::ArgReduce{c.chance(), c.between(0, 3)}, {x})};
+    Dims axes = c.random_order(4);
+    axes.resize(c.between(1, 4));
+    return {reduce(
+        c.one_of({Reduce::Sum, Reduce::Max, is_float(dtype) ? Reduce::Mean : Reduce::Product}), x,
+        axes)};
+  });
+}
+
 TEST(CpuEngine, ArgReduceAndCumulate) {
   check_random_graphs(60, kTolerance, random_arg_reduce_and_cumsum);
 }
