@@ -37,12 +37,22 @@ std::vector<std::string> device_names() {
 }
 
 /// Nothing if the device is absent.
-std::optional<std::string> full_name_of(const std::string& device) {
-  char* name = nullptr;
-  if (ov().core_get_property(core(), device.c_str(), "FULL_DEVICE_NAME", &name) != 0)
-    return std::nullopt;
-  const std::string text = Owned<const char>(name, ov().free).get();
+std::optional<std::string> property_of(const std::string& device, const char* key) {
+  char* value = nullptr;
+  if (ov().core_get_property(core(), device.c_str(), key, &value) != 0) return std::nullopt;
+  const std::string text = Owned<const char>(value, ov().free).get();
   return text.substr(0, text.find_last_not_of(' ') + 1);
+}
+
+std::optional<std::string> full_name_of(const std::string& device) {
+  return property_of(device, "FULL_DEVICE_NAME");
+}
+
+/// Asked for f16, a CPU that has only bf16 would take that, and so lose three more bits.
+std::string precision_for(const Target& target) {
+  if (!target.is_cpu() || target.precision != "f16") return target.precision;
+  const std::string capabilities = property_of("CPU", "OPTIMIZATION_CAPABILITIES").value_or("");
+  return capabilities.find("FP16") == std::string::npos ? "f32" : "f16";
 }
 
 void set_properties(c::Core* core, const Target& target, const Tuning& tuning) {
@@ -52,7 +62,7 @@ void set_properties(c::Core* core, const Target& target, const Tuning& tuning) {
            fmt::format("set {} to {} on {}", key, value, target.device));
   };
   set("PERF_COUNT", tuning.times_layers ? "YES" : "NO");
-  if (!target.precision.empty()) set("INFERENCE_PRECISION_HINT", target.precision);
+  if (!target.precision.empty()) set("INFERENCE_PRECISION_HINT", precision_for(target));
   if (!target.is_cpu()) return;
   set("INFERENCE_NUM_THREADS", std::to_string(tuning.threads));
   // Otherwise it takes at most one thread for each physical core.
