@@ -68,9 +68,9 @@ def source_file(source: Source, spare_path: Path) -> Path:
         return Path(source)
     if not _is_exported(source):
         raise InvalidArgumentError(f"a {type(source).__name__} is no path or ExportedProgram")
-    from taper._notes import extra_files  # It imports torch.
+    from taper._notes import save  # It imports torch.
 
-    loaded_torch().export.save(source, spare_path, extra_files=extra_files(source))
+    save(source, spare_path)
     return spare_path
 
 

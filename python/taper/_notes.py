@@ -3,8 +3,10 @@
 It is saved in the archive as `extra/taper.json`, which src/import/pt2 reads.
 """
 
+import copy
 import json
 import math
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -100,11 +102,23 @@ def _storages(program: ExportedProgram) -> dict[str, str]:
     return {name: names[0] for names in sharing.values() if len(names) > 1 for name in names}
 
 
-def extra_files(program: ExportedProgram) -> dict[str, str]:
-    """The argument of that name for `torch.export.save`."""
+def _resolved(tensors: dict[str, Any]) -> dict[str, Any]:
+    """`conj()` only sets a bit, which is not saved."""
+    return {
+        name: each.resolve_conj().resolve_neg()
+        if isinstance(each, torch.Tensor) and (each.is_conj() or each.is_neg())
+        else each
+        for name, each in tensors.items()
+    }
+
+
+def save(program: ExportedProgram, path: Path) -> None:
+    program = copy.copy(program)
+    program._state_dict = _resolved(program.state_dict)
+    program._constants = _resolved(program.constants)
     notes = {
         "operators": _custom_operators(program),
         "dim_names": _dim_names(program),
         "storages": _storages(program),
     }
-    return {"taper.json": json.dumps(notes, sort_keys=True)}
+    torch.export.save(program, path, extra_files={"taper.json": json.dumps(notes, sort_keys=True)})

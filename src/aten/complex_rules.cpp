@@ -1,4 +1,5 @@
 // The operators that make complex tensors, and the complex forms of those that are not linear.
+#include <functional>
 #include <numbers>
 
 #include "aten/complex.h"
@@ -108,9 +109,19 @@ Parts power_of_matrix(const Parts& z, int64_t n) {
   return n % 2 == 0 ? even : bilinear(matmul, even, z);
 }
 
-/// Multiplies magnitudes and adds phases along an axis, which stays.
+/// Multiplies magnitudes and adds phases. Those are doubles, as their rounding errors add up too.
+Parts polar_product(const Parts& z, const auto& multiply, const auto& add) {
+  const Parts wide = z.map([](Value part) { return cast(part, DType::Float64); });
+  return from_polar(multiply(magnitude(wide)), add(phase(wide))).map([&](Value part) {
+    return cast(part, z.real.dtype());
+  });
+}
+
+/// The axis stays.
 Parts product_along(const Parts& z, int64_t axis) {
-  return from_polar(reduce(prim::Reduce::Product, magnitude(z), {axis}), sum(phase(z), {axis}));
+  return polar_product(
+      z, [&](Value x) { return reduce(prim::Reduce::Product, x, {axis}); },
+      [&](Value x) { return sum(x, {axis}); });
 }
 
 Parts in_dtype(Z z, optional<DType> dtype) { return dtype ? z.as(*dtype) : z.parts(); }
@@ -121,7 +132,8 @@ Value running_complex_product(Z x, int64_t dim, optional<DType> dtype) {
     const std::vector<Argument> arguments = {{part}, {Size(dim)}, {}};
     return (*rule_table().find(name))(part.builder(), arguments)[0];
   };
-  return from_polar(running("cumprod", magnitude(z)), running("cumsum", phase(z))).pairs();
+  return polar_product(z, std::bind_front(running, "cumprod"), std::bind_front(running, "cumsum"))
+      .pairs();
 }
 
 Value is_finite(const Parts& z) { return (abs(z.real) < kInfinity) & (abs(z.imag) < kInfinity); }

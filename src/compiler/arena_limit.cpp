@@ -41,7 +41,8 @@ std::string advice_on_sizes(const Method& method, const Shape& shape) {
     flags.push_back(fmt::format("--max {}=N (now {})", name, largest));
   }
   return fmt::format(
-      "bound it more tightly with {}, or export with narrower Dims or a torch._check on its sizes",
+      "bound it more tightly with {}, or export with narrower Dims or a torch._check on the sizes "
+      "that it follows from, such as on their ratio",
       fmt::join(flags, " and "));
 }
 

@@ -8,6 +8,7 @@
 #include "compiler/tighten_sizes.h"
 #include "graph/control.h"
 #include "graph/custom_call.h"
+#include "graph/size_search.h"
 #include "taper/runtime.h"
 
 namespace taper {
@@ -106,8 +107,11 @@ Bindings SizeBounder::bound_inputs(const Method& method) {
       first_uses.try_emplace(size->symbol, name, *size);
     }
   }
+  SizeSearch search(method.graph);
+  for (const auto& [symbol, range] : ranges) search.narrow(symbol, range);
   Bindings bindings;
   for (auto& [symbol, range] : ranges) {
+    range.max = search.largest(Size::symbol(symbol, range));
     const auto example = method.interface.example_sizes.find(symbol);
     if (range.max > INT32_MAX && example != method.interface.example_sizes.end()) {
       range.max = example->second.value();

@@ -11,7 +11,7 @@ namespace taper {
 namespace {
 
 void collect_narrower_symbols(const Graph& graph, Bindings& narrower) {
-  const SizeSearch search(graph);
+  SizeSearch search(graph);
   for (const Node& node : graph.nodes) {
     for (const prim::Body& body : node.op.bodies()) collect_narrower_symbols(*body, narrower);
     const auto* binding = node.op.as<prim::BindSymbol>();
@@ -19,7 +19,9 @@ void collect_narrower_symbols(const Graph& graph, Bindings& narrower) {
     const std::string name = binding->symbol.symbol_name();
     const Bounds bounds{.min = binding->symbol.bounds().min,
                         .max = search.largest(binding->symbol)};
-    if (bounds != binding->symbol.bounds()) narrower[name] = Size::symbol(name, bounds);
+    if (bounds == binding->symbol.bounds()) continue;
+    narrower[name] = Size::symbol(name, bounds);
+    search.narrow(name, bounds);
   }
 }
 

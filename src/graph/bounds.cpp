@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "base/elements.h"
 #include "graph/quant_params.h"
@@ -79,7 +80,7 @@ Range bitwise(Binary::Kind kind, Range a, Range b, DType dtype) {
   return {0, std::min(a.low < 0 ? kInfinity : a.high, b.low < 0 ? kInfinity : b.high)};
 }
 
-/// From whether it always holds to whether it may. It is wrong for a NaN.
+/// From whether it always holds to whether it may, for operands that are never NaN.
 Range compared(Binary::Kind kind, Range a, Range b) {
   const auto truth = [](bool always, bool ever) { return Range{always ? 1.0 : 0, ever ? 1.0 : 0}; };
   if (kind == Binary::Less) return truth(a.high < b.low, a.low < b.high);
@@ -134,7 +135,7 @@ Range positions_in(const Size& size) { return {0, std::max(range_of(size).high -
 class Ranges {
  public:
   explicit Ranges(const Graph& graph) : graph_(graph) {}
-  /// For a graph that computes no NaN.
+  /// For a graph of elementwise nodes, whose comparisons it also decides.
   Ranges(const Graph& graph, std::span<const Range> inputs) : graph_(graph), compares_(true) {
     for (size_t k = 0; k < inputs.size(); ++k) known_[graph.inputs[k]] = inputs[k];
   }
@@ -152,10 +153,23 @@ class Ranges {
     }
     // An integer that may overflow wraps around.
     if (!(range.low >= whole.low && range.high <= whole.high)) range = whole;
+    if (compares_ && may_be_nan(graph_[id], range)) nans_.insert(id);
     return known_[id] = range;
   }
 
  private:
+  bool has_nan_operand(const Node& node) const {
+    return std::ranges::any_of(node.operands, [&](NodeId id) { return nans_.contains(id); });
+  }
+
+  /// Any other function that can give NaN has no bounds at all.
+  bool may_be_nan(const Node& node, Range range) const {
+    if (!is_float(node.type.dtype)) return false;
+    const bool needs_sign = node.op == Unary{Unary::Sqrt} || node.op == Unary{Unary::Log};
+    return has_nan_operand(node) || (range.low == -kInfinity && range.high == kInfinity) ||
+           (needs_sign && known_.at(node.operands[0]).low < 0);
+  }
+
   Range derive(NodeId id, int depth) {
     constexpr int64_t kMostScanned = 1 << 20;
     const Node& node = graph_[id];
@@ -189,7 +203,7 @@ class Ranges {
     if (const auto* unary = op.as<Unary>()) return apply(unary->kind, in(0), dtype);
     if (const auto* binary = op.as<Binary>()) {
       if (!binary->compares()) return apply(binary->kind, in(0), in(1), dtype);
-      return compares_ ? compared(binary->kind, in(0), in(1)) : Range{};
+      return compares_ && !has_nan_operand(node) ? compared(binary->kind, in(0), in(1)) : Range{};
     }
     if (const auto* clamp = op.as<prim::Clamp>()) {
       return {std::clamp(in(0).low, clamp->low, clamp->high),
@@ -214,6 +228,7 @@ class Ranges {
   const Graph& graph_;
   bool compares_ = false;
   std::unordered_map<NodeId, Range> known_;
+  std::unordered_set<NodeId> nans_;
 };
 
 }  // namespace

@@ -61,6 +61,11 @@ std::optional<Primitive> read_one_of(const prim::Composite& marker) {
 
 Value composite(Value definition, const Primitive& op, const Values& operands) {
   if (definition.is_constant()) return definition;
+  // An operand that does not suit the kernel is an error now, while its operator is known.
+  std::vector<const TensorType*> types;
+  types.reserve(operands.size());
+  for (const Value& operand : operands) types.push_back(&operand.node().type);
+  infer_type(op, types);
   Values all = {definition};
   all.insert(all.end(), operands.begin(), operands.end());
   return definition.builder().add(prim::Composite{std::string(op.name()), stored_attributes(op)},
@@ -82,7 +87,7 @@ std::optional<Primitive> open_composite(const prim::Composite& marker, const Sha
     if (read_attributes(marker, resize)) return resize;
   }
   return read_one_of<Fft, Resample, GridSample, RoiAlign, EmbeddingBag, ScatterReduce, Scan,
-                     Nonzero, SearchSorted, Quickselect>(marker);
+                     Nonzero, SearchSorted, Quickselect, Factorize, ApplyFactors>(marker);
 }
 
 }  // namespace taper

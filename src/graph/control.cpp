@@ -5,6 +5,7 @@
 
 #include "base/check.h"
 #include "base/layout.h"
+#include "base/lists.h"
 #include "graph/fold_loop.h"
 #include "graph/size_search.h"
 
@@ -18,10 +19,6 @@ std::vector<TensorType> types_of(const Values& values) {
   types.reserve(values.size());
   for (const Value& value : values) types.push_back(value.node().type);
   return types;
-}
-
-void append(Values& values, const Values& more) {
-  values.insert(values.end(), more.begin(), more.end());
 }
 
 /// Whether the size depends on a symbol that the graph binds.
@@ -91,12 +88,13 @@ Values inline_control(const Node& node, const Values& operands, const Bindings& 
         [&] { return inline_graph(builder, *bodies[1], {middle, operands.end()}, bindings); });
   }
   const auto middle = operands.end() - (std::ssize(bodies[0]->outputs) - 1);
-  return loop({operands[0], {middle, operands.end()}}, [&](const Values& carried) {
+  const auto step = [&](const Values& carried) {
     Values inputs(first, middle);
     append(inputs, carried);
     const Values outputs = inline_graph(builder, *bodies[0], inputs, bindings);
     return Iteration{outputs[0], {outputs.begin() + 1, outputs.end()}};
-  });
+  };
+  return loop({operands[0], {middle, operands.end()}}, step, node.op.as<prim::Loop>()->may_fold);
 }
 
 void inline_bind_symbol(const Size& original, Value x, Bindings& bindings) {
@@ -156,7 +154,8 @@ Values branch(Value condition, const std::function<Values()>& if_true,
   return results;
 }
 
-Values loop(const Iteration& start, const std::function<Iteration(const Values&)>& step) {
+Values loop(const Iteration& start, const std::function<Iteration(const Values&)>& step,
+            bool may_fold) {
   Builder& builder = start.goes_on.builder();
   const std::vector<TensorType> types = types_of(start.carried);
   Builder::Traced body = builder.trace(types, [&](const Values& carried) {
@@ -170,9 +169,11 @@ Values loop(const Iteration& start, const std::function<Iteration(const Values&)
   Values operands = {as_condition(start.goes_on)};
   append(operands, body.captured);
   append(operands, start.carried);
-  const prim::Loop op{{std::make_shared<Graph>(std::move(body.graph))}};
-  const Value control = builder.add(op, operands);
-  if (std::optional<Values> folded = fold_loop(*op.bodies[0], operands)) return *folded;
+  const prim::Body graph = std::make_shared<Graph>(std::move(body.graph));
+  const bool tries = may_fold && is_loop_over_constants(*graph, operands);
+  const Value control = builder.add(prim::Loop{{graph}, may_fold && !tries}, operands);
+  if (std::optional<Values> folded = tries ? fold_loop(*graph, operands) : std::nullopt)
+    return *folded;
   return results_of(control, types);
 }
 

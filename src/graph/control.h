@@ -22,7 +22,9 @@ struct Iteration {
 };
 
 /// Applies `step` to the carried values until `goes_on` is false, which it may be from the start.
-Values loop(const Iteration& start, const std::function<Iteration(const Values&)>& step);
+/// If it `may_fold`, a loop over constants is run at once (graph/fold_loop.h).
+Values loop(const Iteration& start, const std::function<Iteration(const Values&)>& step,
+            bool may_fold = true);
 
 struct ScanStep {
   Values carried;

@@ -93,9 +93,11 @@ class LoopFolder {
 
 }  // namespace
 
+bool is_loop_over_constants(const Graph& body, const Values& operands) {
+  return std::ranges::all_of(operands, &Value::is_constant) && is_foldable(body);
+}
+
 std::optional<Values> fold_loop(const Graph& body, const Values& operands) {
-  if (!std::ranges::all_of(operands, &Value::is_constant) || !is_foldable(body))
-    return std::nullopt;
   Builder& builder = operands[0].builder();
   std::vector<NodeId> ids;
   ids.reserve(operands.size());

@@ -6,8 +6,11 @@
 
 namespace taper {
 
-/// The results of a `Loop` with these operands, as constants. Nothing if it depends on an input, a
-/// size or a random number, if it fails, or if it takes too long: then it is left to each call.
+/// Whether a `Loop` with these operands depends on no input, size or random number.
+bool is_loop_over_constants(const Graph& body, const Values& operands);
+
+/// The results of such a loop, as constants. Nothing if it fails or takes too long: then it is left
+/// to each call.
 std::optional<Values> fold_loop(const Graph& body, const Values& operands);
 
 }  // namespace taper

@@ -10,6 +10,8 @@
 #include <string_view>
 #include <vector>
 
+#include "graph/size.h"
+
 namespace taper::prim {
 
 /// (definition, operands...). The value of `definition`, which is also what the primitive of this
@@ -148,6 +150,38 @@ struct Quickselect {
   bool operator==(const Quickselect&) const = default;
 };
 
+/// (a [B, m, n]). The factors of each matrix, flattened and side by side, with k = min(m, n):
+///
+/// - `Lu` and `Qr`: as LAPACK packs them, and then the k rows swapped, from 0, or the k taus.
+/// - `Cholesky`: the lower factor.
+/// - `Eigh`, of float32: the ascending eigenvalues, and then the eigenvectors as rows.
+/// - `Svd` and `FullSvd`, of float32: S, U and V'.
+///
+/// Symmetric matrices are read from their lower triangles. The sign of an eigenvector or a row of
+/// V' makes the sum of v[j] / (j + `kSignOffset`) positive, which is seldom near zero.
+struct Factorize {
+  static constexpr std::string_view kName = "factorize";
+  static constexpr double kSignOffset = 0.577;
+  enum Kind : uint8_t { Lu, Qr, Cholesky, Eigenvalues, Eigh, SingularValues, Svd, FullSvd } kind;
+
+  /// The shape of each factor of one matrix.
+  std::vector<Shape> factor_shapes(const Size& rows, const Size& columns) const;
+  void attributes(auto&& visit) { visit("kind", kind); }
+  bool operator==(const Factorize&) const = default;
+};
+
+/// (a [B, m, n], b [B, m, p]), and for the last three kinds the swaps or taus as [B, 1, k]. Solves
+/// a x = b with a triangle or with LU factors, or multiplies b by the Q of QR factors.
+struct ApplyFactors {
+  static constexpr std::string_view kName = "apply_factors";
+  enum Kind : uint8_t { Lower, Upper, UnitLower, UnitUpper, Lu, Q, TransposedQ } kind;
+
+  void attributes(auto&& visit) { visit("kind", kind); }
+  bool operator==(const ApplyFactors&) const = default;
+};
+
+std::string_view to_string(Factorize::Kind kind);
+std::string_view to_string(ApplyFactors::Kind kind);
 std::string_view to_string(GridSample::Interpolation interpolation);
 std::string_view to_string(GridSample::Padding padding);
 std::string_view to_string(EmbeddingBag::Mode mode);

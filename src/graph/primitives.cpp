@@ -125,6 +125,28 @@ std::string_view to_string(Scan::Kind kind) {
   return std::array{"product", "logsumexp", "argmin", "argmax"}.at(kind);
 }
 
+std::string_view to_string(Factorize::Kind kind) {
+  return std::array{"lu",  "qr",      "cholesky", "eigenvalues", "eigh", "singular values",
+                    "svd", "full svd"}
+      .at(kind);
+}
+
+std::string_view to_string(ApplyFactors::Kind kind) {
+  return std::array{"lower solve", "upper solve", "unit lower solve", "unit upper solve",
+                    "lu solve",    "reflect",     "reflect back"}
+      .at(kind);
+}
+
+std::vector<Shape> Factorize::factor_shapes(const Size& rows, const Size& columns) const {
+  const Size count = min(rows, columns);
+  if (kind <= Qr) return {{rows, columns}, {count}};
+  if (kind == Cholesky) return {{rows, rows}};
+  if (kind == Eigh) return {{count}, {rows, rows}};
+  if (kind == Svd) return {{count}, {rows, count}, {count, columns}};
+  if (kind == FullSvd) return {{count}, {rows, rows}, {columns, columns}};
+  return {{count}};
+}
+
 bool Fft::has_kernel() const {
   if (length < 2 || length > kLongest) return false;
   int64_t rest = length;

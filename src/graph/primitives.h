@@ -550,6 +550,7 @@ struct If {
 struct Loop {
   static constexpr std::string_view kName = "loop";
   std::array<Body, 1> bodies;
+  bool may_fold = true;  ///< Cleared once folding has failed, so that no copy tries again.
   void attributes(auto&& /*visit*/) {}
   bool operator==(const Loop&) const = default;
 };
@@ -610,7 +611,7 @@ class Primitive {
                    prim::Check, prim::BindSymbol, prim::If, prim::Loop, prim::Opaque, prim::Result,
                    prim::Composite, prim::Fft, prim::Resample, prim::GridSample, prim::RoiAlign,
                    prim::EmbeddingBag, prim::ScatterReduce, prim::Scan, prim::Nonzero,
-                   prim::SearchSorted, prim::Quickselect>;
+                   prim::SearchSorted, prim::Quickselect, prim::Factorize, prim::ApplyFactors>;
 
   template <typename P>
     requires requires { P::kName; }
@@ -645,8 +646,8 @@ class Primitive {
   /// Whether it is one of those that a `Composite` stands for, and only the CPU engine runs.
   bool is_fused() const {
     return is<prim::Fft, prim::Resample, prim::GridSample, prim::RoiAlign, prim::EmbeddingBag,
-              prim::ScatterReduce, prim::Scan, prim::Nonzero, prim::SearchSorted,
-              prim::Quickselect>();
+              prim::ScatterReduce, prim::Scan, prim::Nonzero, prim::SearchSorted, prim::Quickselect,
+              prim::Factorize, prim::ApplyFactors>();
   }
 
   bool is_effect() const { return is<prim::Check, prim::BindSymbol>(); }

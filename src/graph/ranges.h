@@ -20,8 +20,7 @@ inline constexpr double kLargestExact = 0x1p53;
 Range to_range(Bounds bounds);
 Bounds to_bounds(Range range);
 
-/// The range of each output while the inputs stay within theirs. The graph must compute no NaN, so
-/// that ranges can decide its comparisons.
+/// The range of each output while the inputs stay within theirs. The graph must be elementwise.
 std::vector<Range> output_ranges(const Graph& graph, std::span<const Range> inputs);
 
 }  // namespace taper

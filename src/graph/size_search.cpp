@@ -15,7 +15,7 @@ namespace {
 
 /// Enough to bound the sides of a letterboxed 8K frame exactly.
 constexpr int64_t kMostSplits = 1 << 15;
-/// The work grows exponentially with them, so a check that would bring in more is left out.
+/// The work grows exponentially with them, so any others that a check brings in keep their ranges.
 constexpr size_t kMostFreeSymbols = 4;
 /// Formulas are copied by recursion.
 constexpr int64_t kDeepestFormula = 64;
@@ -57,10 +57,10 @@ double bound_within(const Graph& formula, const std::vector<Range>& ranges) {
 
 /// The symbol whose range adds most to the bound, or else the one that is spread widest. Its ends
 /// show that: the bound falls at both unless the symbol is harmless.
-std::optional<size_t> symbol_to_split(const Graph& formula, const Region& region) {
+std::optional<size_t> symbol_to_split(const Graph& formula, const Region& region, size_t free) {
   std::optional<size_t> best;
   std::pair<double, double> lowest_cost;
-  for (size_t k = 0; k < region.ranges.size(); ++k) {
+  for (size_t k = 0; k < free; ++k) {
     const Range range = region.ranges[k];
     if (!middle_of(range)) continue;
     const auto bound_at = [&](double end) {
@@ -76,12 +76,13 @@ std::optional<size_t> symbol_to_split(const Graph& formula, const Region& region
   return best;
 }
 
-double maximize(const Graph& formula, const std::vector<Range>& ranges) {
+/// It splits the first `free` ranges.
+double maximize(const Graph& formula, const std::vector<Range>& ranges, size_t free) {
   std::priority_queue<Region> regions;
   regions.push({.ranges = ranges, .bound = bound_within(formula, ranges)});
   for (int64_t splits = 0; splits < kMostSplits && regions.top().bound > -kInfinity; ++splits) {
     poll_cancellation();
-    const std::optional<size_t> symbol = symbol_to_split(formula, regions.top());
+    const std::optional<size_t> symbol = symbol_to_split(formula, regions.top(), free);
     if (!symbol) break;
     std::array halves = {regions.top(), regions.top()};
     regions.pop();
@@ -106,10 +107,13 @@ class SizeSearch::Problem {
 
   void assume(NodeId condition) { conditions_.push_back(copy(condition)); }
 
-  double solve() const {
+  /// The symbols that only the `wide` conditions have are never split.
+  double solve(const std::vector<NodeId>& wide) {
+    const size_t free = ranges_.size();
+    for (const NodeId condition : wide) assume(condition);
     Values outputs = conditions_;
     outputs.insert(outputs.begin(), size_);
-    return maximize(builder_.finish(outputs), ranges_);
+    return maximize(builder_.finish(outputs), ranges_, free);
   }
 
  private:
@@ -148,7 +152,9 @@ class SizeSearch::Problem {
   Value copy_symbol(const Size& symbol) {
     const auto definition = search_.definitions_.find(symbol.symbol_name());
     if (definition == search_.definitions_.end()) {
-      ranges_.push_back(to_range(symbol.bounds()));
+      const auto narrowed = search_.narrowed_.find(symbol.symbol_name());
+      ranges_.push_back(
+          to_range(narrowed == search_.narrowed_.end() ? symbol.bounds() : narrowed->second));
       return builder_.input({DType::Int64, {}});
     }
     const Value value = copy(definition->second);
@@ -217,6 +223,7 @@ int64_t SizeSearch::largest(const Size& size) const {
   Symbols free = formula_of(size).free;
   // A condition may bring in other symbols, whose own conditions then matter too.
   std::set<NodeId> seen;
+  std::vector<NodeId> wide;
   for (Symbols pending = free; !pending.empty();) {
     const auto conditions = conditions_.find(pending.extract(pending.begin()).key());
     if (conditions == conditions_.end()) continue;
@@ -224,14 +231,17 @@ int64_t SizeSearch::largest(const Size& size) const {
       if (!seen.insert(condition).second) continue;
       Symbols added = formulas_.at(condition).free;
       std::erase_if(added, [&](const auto& symbol) { return free.contains(symbol.first); });
-      if (!added.empty() && free.size() + added.size() > kMostFreeSymbols) continue;
+      if (!added.empty() && free.size() + added.size() > kMostFreeSymbols) {
+        wide.push_back(condition);
+        continue;
+      }
       free.insert(added.begin(), added.end());
       pending.merge(added);
       problem.assume(condition);
     }
   }
   // Where every call fails, no bound is better than another.
-  const int64_t found = to_bounds({.high = problem.solve()}).max;
+  const int64_t found = to_bounds({.high = problem.solve(wide)}).max;
   return size.bounds().contains(found) ? found : size.bounds().max;
 }
 

@@ -22,6 +22,8 @@ class SizeSearch {
   /// An upper bound, which is at most the size's own. It is the true maximum if the search has
   /// steps enough, and intervals for each function. Calls that divide by zero do not count.
   int64_t largest(const Size& size) const;
+  /// Later searches take the symbol to lie in this range.
+  void narrow(const std::string& symbol, Bounds bounds) { narrowed_[symbol] = bounds; }
 
  private:
   class Problem;
@@ -41,6 +43,7 @@ class SizeSearch {
   void add_if_formula(NodeId id);
 
   const Graph& graph_;
+  Symbols narrowed_;
   std::map<NodeId, Formula> formulas_;
   std::map<std::string, NodeId> definitions_;  ///< Of the symbols that are bound to a formula.
   std::map<std::string, std::vector<NodeId>> conditions_;  ///< Of checks, by each free symbol.

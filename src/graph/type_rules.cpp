@@ -480,6 +480,29 @@ class TypeRules {
     return {DType::Int64, {at(0).shape[0], 1}};
   }
 
+  TensorType operator()(const Factorize& op) const {
+    expect_matrices(1);
+    const Shape& a = at(0).shape;
+    expect(op.kind <= Factorize::FullSvd, "the kind is unknown");
+    expect(op.kind < Factorize::Cholesky || op.kind > Factorize::Eigh || may_equal(a[1], a[2]),
+           "it takes square matrices");
+    Size total = 0;
+    for (const Shape& factor : op.factor_shapes(a[1], a[2])) total = total + element_count(factor);
+    return {at(0).dtype, {a[0], total}};
+  }
+
+  TensorType operator()(const ApplyFactors& op) const {
+    expect(op.kind <= ApplyFactors::TransposedQ, "the kind is unknown");
+    expect_matrices(op.kind < ApplyFactors::Lu ? 2 : 3);
+    const Shape& a = at(0).shape;
+    expect(may_equal(a[1], at(1).shape[1]) && (op.kind >= ApplyFactors::Q || may_equal(a[1], a[2])),
+           "the factors do not suit the right-hand side");
+    expect(op.kind < ApplyFactors::Lu ||
+               (may_equal(at(2).shape[1], 1) && may_be_at_most(at(2).shape[2], min(a[1], a[2]))),
+           "there are too many steps");
+    return at(1);
+  }
+
  private:
   bool may_equal(const Size& a, const Size& b) const {
     if (a == b) return true;
@@ -542,6 +565,14 @@ class TypeRules {
   void expect_operand(size_t index, DType dtype, int64_t rank) const {
     expect(at(index).dtype == dtype && at(index).rank() == rank,
            "an operand has the wrong dtype or rank");
+  }
+
+  void expect_matrices(size_t count) const {
+    expect_count(count);
+    for (size_t k = 0; k < count; ++k) {
+      expect_operand(k, at(0).dtype == DType::Float64 ? DType::Float64 : DType::Float32, 3);
+      expect(may_equal(at(k).shape[0], at(0).shape[0]), "the batches differ");
+    }
   }
 
   /// Of the two operands, the first is float32 images that have pixels.

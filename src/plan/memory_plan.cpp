@@ -89,7 +89,7 @@ std::vector<bool> find_updates_in_place(const Graph& graph, std::span<const int6
   std::vector<bool> in_place(graph.size());
   for (NodeId id = 0; id < graph.size(); ++id) {
     const Node& node = graph[id];
-    if (!node.op.is<prim::Update, prim::Scatter>()) continue;
+    if (!node.op.is<prim::Update, prim::Scatter, prim::ScatterReduce>()) continue;
     NodeId base = node.operands[0];
     while (graph[base].op.is<prim::Reshape>()) base = graph[base].operands[0];
     const auto reads_base = [&](NodeId operand) { return owner[operand] == base; };

@@ -17,7 +17,7 @@ def resizing_of_bytes():
             for smooth in (False, True)
         ] + [F.interpolate(x, scale_factor=0.7, mode="bilinear")]
 
-    return case(f, randint(256, (1, 3, 37, 29), dtype=torch.uint8))
+    return case(f, randint(256, (1, 3, 37, 29), dtype=torch.uint8), executorch_compiles=False)
 
 
 def a_frame_of_any_size_is_resized():
@@ -27,7 +27,7 @@ def a_frame_of_any_size_is_resized():
 
     calls = [(randint(256, (*size, 3), dtype=torch.uint8),) for size in ((20, 30), (8, 40), (5, 7))]
     sizes = {0: Dim.DYNAMIC(max=40), 1: Dim.DYNAMIC(max=40)}
-    return Case(Lambda(f), calls, executorch_compiles=False, dynamic_shapes=((sizes,),))
+    return Case(Lambda(f), calls, dynamic_shapes=((sizes,),))
 
 
 def one_of_each_fused_kernel():

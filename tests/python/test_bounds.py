@@ -123,6 +123,49 @@ def test_a_check_bounds_the_result_of_a_branch():
     assert "12" in failure("run", "m.pt2", "-i", "long.npz")
 
 
+def compile_and_compare(function, calls, dynamic_shapes):
+    module = Lambda(function)
+    export(module, calls[0], "m.pt2", dynamic_shapes=(dynamic_shapes,))
+    assert taper("compile", "m.pt2", "-o", "m.pte").stderr == ""
+    expected = [pytorch_results(module, inputs) for inputs in calls]
+    assert_match(run("m.pte", calls, Path())[0], expected)
+
+
+def test_a_check_bounds_the_size_of_an_input():
+    def f(_, x):
+        torch._check(x.shape[1] <= 2 * x.shape[0])
+        return x + 1
+
+    calls = [(torch.ones(40, 60),), (torch.ones(100, 200),)]
+    compile_and_compare(f, calls, ({0: Dim.DYNAMIC(max=100), 1: Dim.DYNAMIC},))
+    assert planned_shape() == (100, 200)
+
+
+def test_layers_of_experts_are_bounded_by_the_sum_of_their_rows():
+    def f(_, x, counts):
+        for layer in counts:
+            rows = layer.tolist()
+            for each in rows:
+                torch._check(each >= 0)
+            torch._check(sum(rows) == x.shape[0])
+            x = torch.cat([part * (k + 1) for k, part in enumerate(x.split(rows))])
+        return x
+
+    lopsided = torch.eye(4, 8, dtype=torch.long) * 50
+    calls = [(torch.randn(16, 2), torch.full((4, 8), 2)), (torch.randn(50, 2), lopsided)]
+    compile_and_compare(f, calls, ({0: Dim("n", max=64)}, None))
+
+
+def test_a_comparison_with_nan_does_not_narrow_a_bound():
+    def f(_, x):
+        root = (torch.full((), x.shape[0]) - 5).sqrt()
+        count = torch.where(root >= 0, root, 50).long().item()
+        torch._check(count >= 0)
+        return torch.ones(count)
+
+    compile_and_compare(f, [(torch.ones(9),), (torch.ones(3),)], ({0: Dim("n", max=9)},))
+
+
 def test_an_arena_that_no_device_has_is_refused():
     export_sized(lambda h, w: (h * 1024 // sym_min(h, w), w * 1024 // sym_min(h, w)))
     message = failure("compile", "m.pt2", "-o", "m.pte")

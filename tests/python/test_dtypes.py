@@ -129,3 +129,14 @@ def test_state_survives_a_snapshot_and_a_pickle(tmp_path, dtype):
     model.restore(snapshot)
     for each in (model, copy):
         assert torch.equal(each(second).view(torch.uint8), first.view(torch.uint8))
+
+
+def test_a_lazily_conjugated_buffer_is_compiled_with_its_values():
+    module, x = Lambda(lambda m, x: x * m.z, z=crandn(3).conj()), crandn(3)
+    torch.testing.assert_close(package.load(package.compile(module, (x,)))(x), module(x))
+
+
+def test_a_long_complex_product_keeps_its_phase():
+    x = -torch.ones(3000, dtype=torch.complex64)
+    model = package.load(package.compile(Lambda(lambda _, x: x.prod()), (x,)))
+    assert abs(model(x) - 1) < 1e-6

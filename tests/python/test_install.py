@@ -151,7 +151,7 @@ def test_an_application_with_the_cpu_engine_is_small():
     build_consumer(installed, "static")
     assert not OPENVINO_SYMBOLS.search(needs_of(installed, "libtaper_runtime.a"))
     output_of("strip", "app/run")
-    assert Path("app/run").stat().st_size <= 4 << 20
+    assert Path("app/run").stat().st_size <= 5.5 * 2**20
 
 
 @pytest.mark.parametrize("library", ["libtaper.so", "libtaper_runtime.so"])

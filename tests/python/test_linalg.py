@@ -70,6 +70,20 @@ def test_eigh_of_hard_matrices(size, dtype):
     assert_near((vectors * values[:, None]) @ vectors.mT, a, dtype)
 
 
+@pytest.mark.parametrize("shape", [(5, 3, 3), (2, 19, 7), (6, 11)], ids=str)
+def test_vectors_have_the_same_signs_on_every_engine(shape):
+    def f(x):
+        small = x.mT @ x if shape[-1] < shape[-2] else x @ x.mT
+        return linalg.svd(x, full_matrices=False), linalg.eigh(small), linalg.qr(x)
+
+    torch.manual_seed(0)
+    inputs = (well_conditioned(*shape),)
+    source = export(case(f).module, inputs, "m.pt2")
+    fused, report = run(source, [inputs], Path(), "--profile")
+    assert {"svd", "eigh", "qr"} <= {row["kernel"].split()[0] for row in report["profile"]}
+    assert_match(fused, run(source, [inputs], Path(), "--device", "reference")[0])
+
+
 def test_singular_matrices_are_reported_where_pytorch_does_not_raise():
     def f(x):
         return linalg.inv_ex(x).info, x.det(), linalg.slogdet(x), linalg.cond(x, 1)

@@ -65,6 +65,7 @@ def edited(program, change, path="edited.pte"):
 LEFT_OUTSIDE = {
     "shuffles", "padding", "slices_from_any_position", "a_window_at_a_position",
     "other_precisions", "integer_arithmetic", "integer_images", "antialiased_uint8",
+    "resizing_of_bytes", "a_frame_of_any_size_is_resized",
 }  # fmt: skip
 
 

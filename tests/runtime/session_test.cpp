@@ -66,11 +66,12 @@ TEST(Session, ReusesOutputsWithoutAllocatingButNeverSharedOnesOrInputs) {
 TEST(Session, SharesAGraphOutAmongEngines) {
   Case c;
   const Value x = exp(c.input({40}));
-  const Value precise = cast(sqrt(cast(x, DType::Float64)), DType::Float32);
+  const Value precise =
+      cast(softmax(prim::Softmax::Plain, cast(x, DType::Float64), 0), DType::Float32);
   const Graph graph = c.builder.finish({precise + x, x, precise, c.weight({2})});
   Session session(program_of(graph));
   EXPECT_TRUE(all_close(run(session, c.inputs), run_reference(graph, c.inputs), 1e-6));
-  EXPECT_EQ(session.node_counts(), (std::map<std::string, int64_t>{{"cpu", 2}, {"reference", 3}}));
+  EXPECT_EQ(session.node_counts(), (std::map<std::string, int64_t>{{"cpu", 4}, {"reference", 1}}));
 }
 
 TEST(Session, StateCarriesOverUntilResetAndSurvivesAFailedCall) {

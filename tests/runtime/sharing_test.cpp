@@ -106,6 +106,7 @@ Program calling_scale() {
   const Value total = builder.input({DType::Float32, {1}});
   const auto call = std::make_shared<CustomCall>();
   call->name = "mylib::scale";
+  call->is_from_export = true;
   call->arguments = {CustomCall::TensorOperand{0}, 3.0, CustomCall::ScalarOperand{1}};
   const std::vector<TensorType> types = {x.node().type};
   const Value scaled =

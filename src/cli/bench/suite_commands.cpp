@@ -27,7 +27,7 @@ std::vector<std::string> files_of(const BenchFlags& flags) {
   for (const bench::Entry& entry : bench::read_suite(flags.suite).entries) {
     const bench::ModelPart& model = entry.module.model;
     if (model.import.empty() && std::ranges::count(files, model.source) == 0)
-      bench::append(files, model.files());
+      append(files, model.files());
   }
   return files;
 }

@@ -80,10 +80,22 @@ class CpuExecutable : public Executable {
   std::vector<std::byte*> addresses_;
 };
 
+/// No other engine could take a fused primitive that is too large. A table that one only indexes
+/// may have more elements.
+void require_small_operands(const Graph& graph, const Node& node) {
+  for (const NodeId id :
+       std::span(node.operands).subspan(node.op.is<prim::EmbeddingBag>() ? 1 : 0)) {
+    const Shape& shape = graph[id].type.shape;
+    if (element_count(shape).value() > INT32_MAX)
+      unsupported("an operand of {} is too large for the CPU engine", to_string(shape));
+  }
+}
+
 void plan_group(Planner& planner, const Group& group) {
   planner.begin_group(group);
   const NodeId id = group.head();
   const Primitive& op = planner.graph()[id].op;
+  if (op.is_fused()) require_small_operands(planner.graph(), planner.graph()[id]);
   if (const SmallDims shape = planner.shape(group.result()); product(shape) == 0) {
     planner.result(group.result(), row_major_order(std::ssize(shape)));
   } else if (op.is_elementwise() || op.is<prim::Quantize, prim::Dequantize>()) {

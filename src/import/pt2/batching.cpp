@@ -49,6 +49,7 @@ class NodeBatcher {
     using namespace prim;  // NOLINT(google-build-using-namespace)
     const Primitive& op = node_.op;
     if (op.is_elementwise() || op.is<MatMul>()) return broadcasting();
+    if (op.is<Composite>()) return operands_[0].repeated(count_);
     if (op.is<Check>()) return repeating(op);
     if (op.is<Reshape>()) return repeating(Reshape{after(count_, node_.type.shape)});
     if (op.is<Expand>()) return repeating(Expand{after(count_, node_.type.shape)});

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "base/check.h"
+#include "base/lists.h"
 #include "graph/control.h"
 #include "import/pt2/graph_reader.h"
 
@@ -37,20 +38,6 @@ bool has_writes(Json graph, Operators& operators) {
     }
   }
   return false;
-}
-
-Values joined(Values values, const Values& more) {
-  values.insert(values.end(), more.begin(), more.end());
-  return values;
-}
-
-/// Removes the last `count` values, and returns them.
-Values split_off(Values& values, size_t count) {
-  require(count <= values.size(), "its body gives too few results");
-  const auto middle = values.end() - static_cast<int64_t>(count);
-  Values last(middle, values.end());
-  values.erase(middle, values.end());
-  return last;
 }
 
 }  // namespace

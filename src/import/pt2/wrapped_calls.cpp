@@ -1,5 +1,6 @@
 // Higher-order operators that take one operator, and call it.
 #include "base/check.h"
+#include "base/lists.h"
 #include "import/pt2/graph_reader.h"
 
 namespace taper::pt2 {
@@ -18,15 +19,6 @@ constexpr std::string_view kFunctionalizedViews = "higher_order.auto_functionali
 constexpr std::string_view kWithEffects = "higher_order.with_effects";
 /// (operator, dtype, its arguments...)
 constexpr std::string_view kOutDtype = "higher_order.out_dtype";
-
-/// Removes the last `count` items, and returns them.
-template <typename T>
-std::vector<T> take_last(std::vector<T>& items, size_t count) {
-  require(items.size() > count, "it has too few results");
-  std::vector<T> last(items.end() - static_cast<int64_t>(count), items.end());
-  items.resize(items.size() - count);
-  return last;
-}
 
 /// The member, which the call must have.
 const Members::value_type& member_called(const Members& given, std::string_view name) {
@@ -62,7 +54,7 @@ void GraphReader::read_functionalized(Json node) {
   for (const aten::Formal& formal : op.signature().formals)
     if (formal.written) names.push_back(formal.name);
   std::vector<Port> results = ports_of(array(node["outputs"]));
-  const std::vector<Port> copies = take_last(results, names.size());
+  const std::vector<Port> copies = split_off(results, names.size());
 
   std::map<std::string_view, Port> written;
   for (size_t k = 0; k < names.size(); ++k) {
@@ -77,7 +69,7 @@ void GraphReader::read_functionalized_views(Json node) {
   const Members given = arguments_of(node, op, 1);
   const std::vector<Port> bases = ports_of(member_called(given, "_all_bases").second);
   std::vector<Port> results = ports_of(array(node["outputs"]));
-  const std::vector<Port> copies = take_last(results, bases.size());
+  const std::vector<Port> copies = split_off(results, bases.size());
   for (size_t k = 0; k < bases.size(); ++k) define(copies[k].name, value_of(read(bases[k])));
 
   std::map<std::string_view, Port> written;

@@ -120,13 +120,15 @@ void Flow::read_loop(int64_t first, int64_t last) {
   };
   const size_t before = slots_.mark();
   const Value starts = is_while ? goes_on() : cast(integer(builder_, 1), DType::Bool);
-  write(carried, loop({starts, read(carried)}, [&](const Values& now) {
-          write(carried, now);
-          run(body);
-          Iteration next{goes_on(), read(carried)};
-          slots_.restore(before);
-          return next;
-        }));
+  const auto step = [&](const Values& now) {
+    write(carried, now);
+    run(body);
+    Iteration next{goes_on(), read(carried)};
+    slots_.restore(before);
+    return next;
+  };
+  // What the compiler left of loops over constants was too long to fold.
+  write(carried, loop({starts, read(carried)}, step, /*may_fold=*/false));
 }
 
 /// ExecuTorch's map and scan grow their outputs by a row on each pass, until the counter equals the

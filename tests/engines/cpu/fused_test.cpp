@@ -102,6 +102,21 @@ TEST(FusedKernels, EmbeddingBag) {
   });
 }
 
+TEST(FusedKernels, ABagSkipsItsPaddingWhateverItsWeight) {
+  expect_kernel("embedding", 1, kTolerance, [](Case& c) {
+    return Values{call_aten(c, "embedding_bag.padding_idx",
+                            {{c.input({2, 5})},
+                             {c.input(integers({3}, {0, 1, 0}))},
+                             {c.input(integers({2}, {0, 2}))},
+                             {false},
+                             number(0),
+                             {false},
+                             {c.input(floats({3}, {NAN, 2, INFINITY}))},
+                             {false},
+                             number(0)})[0]};
+  });
+}
+
 TEST(FusedKernels, ScatterReduce) {
   expect_kernel("scatter", 80, kTolerance, [](Case& c) {
     const Dims shape = {c.between(1, 60), c.one_of({1, 3, 40})};
@@ -158,6 +173,10 @@ TEST(CpuEngine, GathersRunWithinWhatReadsThem) {
     const Value table = c.strided_input({rows, c.one_of({1, 3, 37, 64})});
     Value picked = gather(table, 0, {indices_below(c, {count}, rows)});
     if (c.chance()) picked = picked * c.input({count, 1});
+    if (c.chance(0.2)) {
+      const Value wide = gather(cast(table, DType::Float64), 0, {indices_below(c, {count}, rows)});
+      return Values{c.builder.add(prim::ArgReduce{c.chance(), c.between(0, 1)}, {wide})};
+    }
     if (c.chance(0.3)) return Values{sum(picked, {c.between(0, 1)})};
     if (c.chance(0.3)) return Values{picked - gather(table, 0, {indices_below(c, {count}, rows)})};
     return Values{c.builder.add(prim::Scatter{0, false, true},

@@ -94,7 +94,7 @@ TEST(CpuEngine, AVeryLongFilterReadsAPaddedCopy) {
     return {c.builder.add(
         op, {c.input({1, 2, 700}), factor(c, {2, 1, 600}, 600, true), c.weight({2})})};
   });
-  EXPECT_THAT(kernels, ElementsAre("copy", "depthwise"));
+  EXPECT_THAT(kernels, ElementsAre("copy", "stencil"));
 }
 
 TEST(CpuEngine, WinogradConvolution) {

@@ -21,6 +21,7 @@ Values embedding_bag(Value table, Value indices, Value offsets, bool /*scale_gra
                      int64_t mode, bool /*sparse*/, MaybeValue weights, bool has_last_offset,
                      std::optional<int64_t> padding) {
   require(mode >= EmbeddingBag::Sum && mode <= EmbeddingBag::Max, "the mode {} is unknown", mode);
+  require(table.rank() == 2 && offsets.rank() == 1, "it takes a matrix, and a vector of offsets");
   const DType index_type = promote_types(indices.dtype(), offsets.dtype());
   indices = cast(flatten(indices, 0, -1), DType::Int64);
   const Size bags = offsets.size(0) - (has_last_offset ? 1 : 0);

@@ -1,4 +1,5 @@
 #include "aten/rules/layer/interpolation.h"
+#include "graph/resampling.h"
 
 namespace taper::aten::layer {
 namespace {
@@ -26,7 +27,7 @@ Neighbors cubic_neighbors(Value position) {
   const Value below = floor(position);
   Neighbors neighbors;
   for (const int offset : {-1, 0, 1, 2})
-    neighbors.push_back({below + offset, cubic_weight(abs(position - below - offset), -0.75)});
+    neighbors.push_back({below + offset, cubic_weight(abs(position - below - offset), kCubic)});
   return neighbors;
 }
 

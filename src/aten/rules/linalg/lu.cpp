@@ -58,7 +58,9 @@ LuFactors factor_lu(Value a, bool pivots = true) {
   const Value stack = batch.pack(a);
   const Values last =
       for_each_step(steps, Direction::Forward, {stack, zero_column(stack, steps)}, eliminate);
-  return {.packed = batch.unpack(last[0]), .swaps = batch.unpack_vectors(last[1])};
+  Values factors = {batch.unpack(last[0]), batch.unpack_vectors(last[1])};
+  if (pivots) factors = Batch::factors(prim::Factorize::Lu, a, factors);
+  return {.packed = factors[0], .swaps = factors[1]};
 }
 
 /// b with the swaps made among its rows: P' b going forward, and P b going backward.
@@ -83,7 +85,9 @@ Value solve_lu(const LuFactors& lu, Value b, bool left = true, bool adjoint = fa
   if (!adjoint) {
     const Value y = solve_triangular(lu.packed, swap_rows(lu, b, Direction::Forward),
                                      {.has_unit_diagonal = true});
-    return solve_triangular(lu.packed, y, {.upper = true});
+    return Batch({lu.packed, b})
+        .applied(prim::ApplyFactors::Lu, {lu.packed, b, unsqueeze(lu.swaps, -2)},
+                 solve_triangular(lu.packed, y, {.upper = true}));
   }
   const Value flipped = transposed(lu.packed);
   const Value x = solve_triangular(flipped, solve_triangular(flipped, b, {}),

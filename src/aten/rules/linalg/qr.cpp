@@ -60,7 +60,9 @@ Value Reflections::applied_to(Value x, bool transposes) const {
     return {reflect_columns(now[0], step, step.column(tails), step.row(scales))};
   };
   const Direction direction = transposes ? Direction::Forward : Direction::Backward;
-  return batch.unpack(for_each_step(taus.size(-1), direction, {batch.pack(x)}, reflect)[0]);
+  const Value last = for_each_step(taus.size(-1), direction, {batch.pack(x)}, reflect)[0];
+  return batch.applied(transposes ? prim::ApplyFactors::TransposedQ : prim::ApplyFactors::Q,
+                       {packed, x, unsqueeze(taus, -2)}, batch.unpack(last));
 }
 
 Value Reflections::columns(const Size& count) const {
@@ -74,7 +76,9 @@ Reflections factor_qr(Value a) {
   const Value stack = batch.pack(a);
   const Values last = for_each_step(steps, Direction::Forward, {stack, zero_column(stack, steps)},
                                     reflect_below_diagonal);
-  return {.packed = batch.unpack(last[0]), .taus = batch.unpack_vectors(last[1])};
+  const Values factors = Batch::factors(prim::Factorize::Qr, a,
+                                        {batch.unpack(last[0]), batch.unpack_vectors(last[1])});
+  return {.packed = factors[0], .taus = factors[1]};
 }
 
 void add_qr_rules(Rules& rules) {

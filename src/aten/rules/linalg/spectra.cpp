@@ -41,6 +41,18 @@ Value sorting_order(Value column, bool descending) {
   return cast(argsort(column, kRows, descending), column.dtype());
 }
 
+/// A column of 1 and -1 that gives each row the sign that `prim::Factorize` promises.
+Value signs_of(Value vectors) {
+  const Value lean =
+      sum(vectors / (numbers_along(vectors, kColumns) + prim::Factorize::kSignOffset), {kColumns});
+  return select(lean < 0, scalar(lean, -1), scalar(lean, 1));
+}
+
+/// The kernels compute in doubles, and for doubles they are less accurate than Jacobi's method.
+Values marked(prim::Factorize::Kind kind, Value a, const Values& factors) {
+  return a.dtype() == DType::Float32 ? Batch::factors(kind, a, factors) : factors;
+}
+
 /// U, S and V'.
 Values svd(Value a, bool full_matrices, bool wants_vectors) {
   require_matrices(a);
@@ -59,15 +71,21 @@ Values svd(Value a, bool full_matrices, bool wants_vectors) {
   const Value order = sorting_order(lengths, true);
   const Value leading = slice(order, kRows, 0, count);
   const Value values = batch.unpack_vectors(rows_at(lengths, leading) * unit);
-  if (!rotation) return {nothing_like(a), values, nothing_like(a)};
+  if (!rotation)
+    return {nothing_like(a), marked(prim::Factorize::SingularValues, a, {values})[0],
+            nothing_like(a)};
+  const Value signs = signs_of(*rotation);
 
   // The rows are those of S U'. Dividing by S would leave the vectors of vanishing values
   // undefined, so U is the Q of their QR factorization, whose R is S but for signs.
-  const Reflections q = factor_qr(transposed(batch.unpack(rows_at(rows, leading))));
+  const Reflections q = factor_qr(transposed(batch.unpack(rows_at(rows * signs, leading))));
   const Value u = q.columns(full_matrices ? a.size(-2) : count);
   const Value diagonal = pad(diagonal_of(q.packed), -1, 0, u.size(-1) - count);
-  return {select(unsqueeze(diagonal, -2) < 0, -u, u), values,
-          batch.unpack(rows_at(*rotation, full_matrices ? order : leading))};
+  const Values factors =
+      marked(full_matrices ? prim::Factorize::FullSvd : prim::Factorize::Svd, a,
+             {values, select(unsqueeze(diagonal, -2) < 0, -u, u),
+              batch.unpack(rows_at(*rotation * signs, full_matrices ? order : leading))});
+  return {factors[1], factors[0], factors[2]};
 }
 
 /// `torch.svd` gives V, and zeros in place of vectors that are not wanted.
@@ -85,12 +103,15 @@ Values eigh(Value a, const std::string& triangle, bool wants_vectors) {
   require(upper || triangle == "L" || triangle == "l", "its UPLO is '{}', and not 'L' or 'U'",
           triangle);
   const Batch batch({a});
-  const Value stack = batch.pack(mirror_lower(upper ? transposed(a) : a));
+  if (upper) a = transposed(a);
+  const Value stack = batch.pack(mirror_lower(a));
   const Value unit = unit_of(stack);
   const auto [values, rotation] = diagonalize(stack / unit, wants_vectors);
   const Value order = sorting_order(values, false);
-  return {batch.unpack_vectors(rows_at(values, order) * unit),
-          rotation ? transposed(batch.unpack(rows_at(*rotation, order))) : nothing_like(a)};
+  Values factors = {batch.unpack_vectors(rows_at(values, order) * unit)};
+  if (rotation) factors.push_back(batch.unpack(rows_at(*rotation * signs_of(*rotation), order)));
+  factors = marked(rotation ? prim::Factorize::Eigh : prim::Factorize::Eigenvalues, a, factors);
+  return {factors[0], rotation ? transposed(factors[1]) : nothing_like(a)};
 }
 
 /// left diag(values) right.

@@ -1,6 +1,7 @@
 #include "aten/rules/linalg/stacks.h"
 
 #include "base/check.h"
+#include "graph/composite.h"
 #include "graph/control.h"
 
 namespace taper::aten::linalg {
@@ -36,17 +37,44 @@ Shape Batch::with_matrix(const Size& rows, const Size& columns) const {
   return shape;
 }
 
-Value Batch::pack(Value matrices) const {
+Value Batch::flattened(Value matrices) const {
   const Size rows = matrices.size(-2);
   const Size columns = matrices.size(-1);
-  const Value stack = reshape(expand(matrices, with_matrix(rows, columns)),
-                              {element_count(shape_), rows, columns, 1});
+  return reshape(expand(matrices, with_matrix(rows, columns)),
+                 {element_count(shape_), rows, columns});
+}
+
+Value Batch::pack(Value matrices) const {
+  const Value stack = unsqueeze(flattened(matrices), -1);
   return is_innermost_ ? transpose(stack, 0, -1) : stack;
 }
 
 Value Batch::unpack(Value stack) const {
   return reshape(is_innermost_ ? transpose(stack, 0, -1) : stack,
                  with_matrix(stack.size(kRows), stack.size(kColumns)));
+}
+
+Values Batch::factors(prim::Factorize::Kind kind, Value a, Values definitions) {
+  if (a.is_constant()) return definitions;
+  const prim::Factorize op{kind};
+  const Value matrices = Batch({a}).flattened(a);
+  const std::vector<Shape> shapes = op.factor_shapes(a.size(-2), a.size(-1));
+  Values rows;
+  for (size_t k = 0; k < shapes.size(); ++k)
+    rows.push_back(reshape(definitions.at(k), {matrices.size(0), element_count(shapes[k])}));
+  const Value all = composite(concat(rows, 1), op, {matrices});
+  Size start = 0;
+  for (size_t k = 0; k < shapes.size(); ++k) {
+    definitions[k] = reshape(slice(all, 1, start, rows[k].size(1)), definitions[k].shape());
+    start = start + rows[k].size(1);
+  }
+  return definitions;
+}
+
+Value Batch::applied(prim::ApplyFactors::Kind kind, Values operands, Value definition) const {
+  for (Value& operand : operands) operand = flattened(operand);
+  return reshape(composite(flattened(definition), prim::ApplyFactors{kind}, operands),
+                 definition.shape());
 }
 
 Value zero_column(Value stack, const Size& length) {

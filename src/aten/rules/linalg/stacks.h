@@ -25,7 +25,14 @@ class Batch {
   Value pack_vectors(Value vectors) const { return pack(unsqueeze(vectors, -1)); }
   Value unpack_vectors(Value stack) const { return squeeze(unpack(stack), {-1}); }
 
+  /// The definitions of the factors of a, marked so that the CPU engine can use its kernel.
+  static Values factors(prim::Factorize::Kind kind, Value a, Values definitions);
+  /// The same for a solve or a product, whose operands broadcast to this batch.
+  Value applied(prim::ApplyFactors::Kind kind, Values operands, Value definition) const;
+
  private:
+  /// As [batch, rows, columns].
+  Value flattened(Value matrices) const;
   Shape with_matrix(const Size& rows, const Size& columns) const;
 
   Shape shape_;

@@ -19,8 +19,8 @@ Value cholesky_factor(Value a) {
     return {select(step.is_at(rest, kColumns), select(step.is_at(rest, kRows), root, below),
                    rest - (below * transpose(below, kRows, kColumns)))};
   };
-  return lower_triangle(
-      batch.unpack(for_each_step(a.size(-1), Direction::Forward, {batch.pack(a)}, eliminate)[0]));
+  const Value last = for_each_step(a.size(-1), Direction::Forward, {batch.pack(a)}, eliminate)[0];
+  return Batch::factors(prim::Factorize::Cholesky, a, {lower_triangle(batch.unpack(last))})[0];
 }
 
 Values cholesky_with_info(Value a, bool upper, bool check_errors) {
@@ -58,7 +58,10 @@ Value solve_triangular(Value a, Value b, Triangle triangle) {
     return {select(is_open, x - (column * solved), select(step.is_at(x, kRows), solved, x))};
   };
   const Direction direction = triangle.upper ? Direction::Backward : Direction::Forward;
-  return batch.unpack(for_each_step(a.size(-1), direction, {batch.pack(b)}, substitute)[0]);
+  const Value x = for_each_step(a.size(-1), direction, {batch.pack(b)}, substitute)[0];
+  using enum prim::ApplyFactors::Kind;
+  const auto kinds = triangle.upper ? std::array{Upper, UnitUpper} : std::array{Lower, UnitLower};
+  return batch.applied(kinds[triangle.has_unit_diagonal ? 1 : 0], {a, b}, batch.unpack(x));
 }
 
 void add_triangular_rules(Rules& rules) {

@@ -105,19 +105,12 @@ void atan2(const float* ys, const float* xs, std::span<float> out) {
   });
 }
 
-using Doubles = hn::ScalableTag<double>;
-using Wide = hn::Vec<Doubles>;
-constexpr Doubles kDoubles;
-
-HWY_INLINE Wide wide(double value) { return hn::Set(kDoubles, value); }
-
 /// Computes in doubles. `function(a, b, result)` returns the lanes for which its result holds, and
 /// a vector with any other goes to the scalar code.
 template <typename Function>
 HWY_INLINE void map_in_doubles(Binary::Kind kind, const float* a, const float* b,
                                std::span<float> out, const Function& function) {
   const hn::Rebind<float, Doubles> narrow;
-  constexpr int64_t kWideLanes = hn::MaxLanes(kDoubles);
   for (int64_t at = 0; at < std::ssize(out); at += kWideLanes) {
     const int64_t count = std::min(kWideLanes, std::ssize(out) - at);
     Wide result = wide(0);

@@ -43,11 +43,6 @@ HWY_INLINE double sum_over(int64_t length, const Term& term) {
   return total;
 }
 
-using Doubles = hn::ScalableTag<double>;
-using Wide = hn::Vec<Doubles>;
-constexpr Doubles kDoubles;
-constexpr int64_t kWideLanes = hn::MaxLanes(kDoubles);
-
 /// Calls `action(first lane, doubles)` for each part of a vector.
 template <typename Action>
 HWY_INLINE void for_each_wide(V v, const Action& action) {

@@ -11,9 +11,8 @@ namespace taper::cpu {
 struct Taps {
   const int32_t* starts;  ///< The first tap of each output, and then the end of the last.
   int64_t outputs;
-  const int32_t*
-      positions;        ///< A negative one reads zeros, and does not count in a mean or maximum.
-  const void* weights;  ///< Null for ones. For bytes they are as in `prim::Resample`.
+  const int32_t* positions;  ///< A negative one reads zeros.
+  const void* weights;       ///< Null for ones. For bytes they are as in `prim::Resample`.
 };
 
 /// The product of `taps` and a dense matrix, whose rows are as long as the output's.
@@ -24,6 +23,7 @@ struct TapSums {
   void* output;
   prim::EmbeddingBag::Mode mode = prim::EmbeddingBag::Sum;
   bool is_scattered = false;  ///< Whether data chooses the positions, so that prefetching pays.
+  bool is_bag = false;        ///< Then a negative position is skipped, whatever its weight.
 };
 
 void sum_float_taps(const TapSums& sums);

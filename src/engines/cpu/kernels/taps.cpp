@@ -37,7 +37,7 @@ HWY_NOINLINE void sum_strips(const TapSums op, Interval range, int64_t tail) {
                        kVectors * sizeof(V));
         }
         const int64_t position = taps.positions[tap];
-        if (kIsMax && position < 0) continue;
+        if ((kIsMax || op.is_bag) && position < 0) continue;
         const float* row = position < 0 ? kZeros.data() : input + (position * op.columns);
         terms += position < 0 ? 0 : 1;
         TAPER_UNROLL
@@ -47,7 +47,8 @@ HWY_NOINLINE void sum_strips(const TapSums op, Interval range, int64_t tail) {
                            : hn::MulAdd(x, splat(weights[tap * weight_step]), sums[v]);
         }
       }
-      const bool is_empty = kIsMax ? terms == 0 : taps.starts[output] == taps.starts[output + 1];
+      const bool is_empty =
+          kIsMax || op.is_bag ? terms == 0 : taps.starts[output] == taps.starts[output + 1];
       float* to = static_cast<float*>(op.output) + (output * op.columns) + column;
       TAPER_UNROLL
       for (int v = 0; v < kVectors; ++v) {

@@ -62,6 +62,7 @@ HWY_INLINE void sum_rows(const UnpackedGemm& op, const Product& at, int64_t bloc
 template <int kRows, int kColumns>
 HWY_INLINE void dot_tile(const UnpackedGemm& op, const Product& at, int64_t column) {
   constexpr int64_t kBlock = 128 * kLanes;
+  double totals[kRows * kColumns] = {};
   for (int64_t first = 0; first < op.k; first += kBlock) {
     V sums[kRows][kColumns];
     TAPER_UNROLL
@@ -77,13 +78,14 @@ HWY_INLINE void dot_tile(const UnpackedGemm& op, const Product& at, int64_t colu
       }
     });
     TAPER_UNROLL
-    for (int k = 0; k < kRows * kColumns; ++k) {
-      const int64_t own = column + (k % kColumns);
-      float& to = at.output[(k / kColumns * op.output_stride) + own];
-      to = sum_of_lanes(sums[k / kColumns][k % kColumns]) + (first > 0            ? to
-                                                             : op.bias != nullptr ? op.bias[own]
-                                                                                  : 0);
-    }
+    for (int k = 0; k < kRows * kColumns; ++k)
+      totals[k] += sum_of_lanes(sums[k / kColumns][k % kColumns]);
+  }
+  TAPER_UNROLL
+  for (int k = 0; k < kRows * kColumns; ++k) {
+    const int64_t own = column + (k % kColumns);
+    at.output[(k / kColumns * op.output_stride) + own] =
+        static_cast<float>(totals[k]) + (op.bias != nullptr ? op.bias[own] : 0);
   }
 }
 

@@ -43,6 +43,15 @@ HWY_INLINE V splat(float value) { return hn::Set(kFloats, value); }
 HWY_INLINE V load(const float* from) { return hn::LoadU(kFloats, from); }
 HWY_INLINE void store(V v, float* to) { hn::StoreU(v, kFloats, to); }
 
+using Doubles = hn::ScalableTag<double>;
+using Wide = hn::Vec<Doubles>;
+inline constexpr Doubles kDoubles;
+inline constexpr int64_t kWideLanes = hn::MaxLanes(kDoubles);
+
+HWY_INLINE Wide wide(double value) { return hn::Set(kDoubles, value); }
+HWY_INLINE Wide load_wide(const double* from) { return hn::LoadU(kDoubles, from); }
+HWY_INLINE void store_wide(Wide v, double* to) { hn::StoreU(v, kDoubles, to); }
+
 #if HWY_MEM_OPS_MIGHT_FAULT
 // These two call memcpy anyway, and inlining them would add much code to every unrolled kernel.
 inline HWY_NOINLINE V load_first(const float* from, int64_t count) {

@@ -21,8 +21,6 @@ struct Instruction {
 
 namespace {
 
-
-
 /// Elements in a block: enough to hide the cost of interpreting an instruction.
 constexpr int64_t kBlock = 1024;
 
@@ -215,6 +213,8 @@ std::vector<Chain::Leaf> Chain::place_leaves(Planner& planner, const Code& code,
   leaves.reserve(code.leaves.size());
   for (const Code::Operand& leaf : code.leaves) {
     if (leaf.is_gathered) {
+      require(result.is_dense(row_major_order(result.rank())),
+              "gathered rows come in row-major order");
       leaves.push_back({{0, planner.graph()[leaf.stored].type.dtype, result},
                         std::make_shared<GatheredRows>(planner, leaf.stored)});
       continue;

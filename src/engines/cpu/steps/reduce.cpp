@@ -252,8 +252,7 @@ void plan(Planner& planner, const prim::ArgReduce& op, const Group& group) {
                                    Extents::along(shape, order, op.axis),
                                    planner.result(group.result(), order));
   }
-  if (group.feeder)
-    planner.define(operand, Source::store(planner, group, with_axis_last(order, op.axis)));
+  if (group.feeder) planner.define(operand, Source::store(planner, group, order));
   add_wide_rows(planner, name, Rows(planner, group, op.axis),
                 [op]<typename T>(const Frame& /*frame*/, std::span<T> row, auto /*spare*/,
                                  const auto& store) {

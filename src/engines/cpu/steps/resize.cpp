@@ -1,4 +1,5 @@
 // Resizing, as a weighted sum of rows along each spatial axis in turn.
+#include "base/memory_limit.h"
 #include "engines/cpu/kernels/elements.h"
 #include "engines/cpu/kernels/sampling.h"
 #include "engines/cpu/steps/source.h"
@@ -166,7 +167,7 @@ void plan(Planner& planner, const prim::Resize& op, const Group& group) {
 void plan(Planner& planner, const prim::Resample& op, const Group& group) {
   const std::vector<NodeId>& operands = planner.graph()[group.head()].operands;
   const SmallDims table = planner.shape(operands[1]);
-  require(product(table) <= INT32_MAX, "a filter has too many taps");
+  require_memory(static_cast<double>(table[0]), sizeof(int32_t));
   const IndexedRows rows(planner, group.head(), op.axis, {&operands[1], 1}, false);
   AxisFilter filter{
       .operands = {{Address::of(rows.buffer), planner.contiguous_address(operands[2])}}};

@@ -13,11 +13,6 @@
 namespace taper::cpu {
 namespace {
 
-void require_small_planes(const SmallDims& images) {
-  if (images[2] * images[3] > INT32_MAX)
-    unsupported("an image of {} has too many pixels", to_string(images));
-}
-
 /// The pixels that one bin of a region covers along one axis, each once.
 class BinTaps {
  public:
@@ -127,7 +122,6 @@ void plan(Planner& planner, const prim::GridSample& op, const Group& group) {
   constexpr int64_t kPointsAtOnce = 256;
   const std::vector<NodeId>& operands = planner.graph()[group.head()].operands;
   const Layout stored = planner.place(operands[0]).layout;
-  require_small_planes(stored.shape);
   const SmallDims shape = planner.shape(group.head());
   const int64_t channels = shape[1];
   const int64_t points = shape[2] * shape[3];
@@ -173,7 +167,6 @@ void plan(Planner& planner, const prim::GridSample& op, const Group& group) {
 void plan(Planner& planner, const prim::RoiAlign& op, const Group& group) {
   const std::vector<NodeId>& operands = planner.graph()[group.head()].operands;
   const Place images = planner.dense(operands[0], channels_last_order(4));
-  require_small_planes(images.shape());
   const int64_t threads = planner.machine().threads;
   const int64_t rows = BinTaps::capacity(images.shape()[2]);
   const int64_t columns = BinTaps::capacity(images.shape()[3]);
@@ -193,8 +186,6 @@ void plan(Planner& planner, const prim::RoiAlign& op, const Group& group) {
 void plan(Planner& planner, const prim::EmbeddingBag& op, const Group& group) {
   const std::vector<NodeId>& operands = planner.graph()[group.head()].operands;
   const IndexedRows rows(planner, group.head(), 0, {&operands[1], 1}, false);
-  if (rows.count > INT32_MAX)
-    unsupported("{} indices are too many for an embedding bag", rows.count);
   const Address table = planner.contiguous_address(operands[0]);
   const Address offsets = planner.contiguous_address(operands[2]);
   const auto weights =
@@ -227,7 +218,8 @@ void plan(Planner& planner, const prim::EmbeddingBag& op, const Group& group) {
                               rows.inner,
                               frame.floats(output) + (range.begin * rows.inner),
                               op.mode,
-                              true});
+                              /*is_scattered=*/true,
+                              /*is_bag=*/true});
             });
       });
 }

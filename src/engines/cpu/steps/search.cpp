@@ -71,7 +71,9 @@ int64_t select_position(std::span<T> row, std::span<int64_t> positions, int64_t 
 void plan(Planner& planner, const prim::SearchSorted& op, const Group& group) {
   const Node& node = planner.graph()[group.head()];
   const Place stored = planner.contiguous(node.operands[0]);
-  const Place sequences = planner.allocate(DType::Int64, {stored.layout.element_count()}, {0});
+  const bool is_native = stored.dtype == DType::Float32 || element_size(stored.dtype) == 8;
+  const Place sequences =
+      is_native ? stored : planner.allocate(DType::Int64, {stored.layout.element_count()}, {0});
   const Address goals = planner.contiguous_address(node.operands[1]);
   const Place result = planner.result(group.result(), row_major_order(node.type.rank()));
   const int64_t length = stored.shape().back();
@@ -80,8 +82,9 @@ void plan(Planner& planner, const prim::SearchSorted& op, const Group& group) {
   planner.add_step(
       planner.label("search {} in {}", result.shape(), stored.shape()), [=](const Frame& frame) {
         const auto run_as = [&]<typename T>(T) {
-          const std::span all(static_cast<T*>(frame.base(sequences)), sequences.shape()[0]);
-          widen_run(stored.dtype, frame.bytes(stored), all);
+          const std::span all(reinterpret_cast<T*>(frame.bytes(sequences)),
+                              stored.layout.element_count());
+          if (!is_native) widen_run(stored.dtype, frame.bytes(stored), all);
           frame.for_each_range(count, 32, [&](Interval range, int /*thread*/) {
             std::array<T, 64> wide;
             for (int64_t at = range.begin; at < range.end;) {
@@ -95,7 +98,8 @@ void plan(Planner& planner, const prim::SearchSorted& op, const Group& group) {
             }
           });
         };
-        is_float(stored.dtype) ? run_as(double{}) : run_as(int64_t{});
+        if (!is_float(stored.dtype)) return run_as(int64_t{});
+        stored.dtype == DType::Float64 ? run_as(double{}) : run_as(float{});
       });
 }
 

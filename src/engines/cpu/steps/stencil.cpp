@@ -1,5 +1,6 @@
 #include "engines/cpu/steps/stencil.h"
 
+#include "base/memory_limit.h"
 #include "engines/cpu/kernels/elements.h"
 #include "engines/cpu/kernels/stencil.h"
 #include "engines/cpu/steps/gemm.h"
@@ -270,6 +271,8 @@ void plan_stencil(Planner& planner, const std::string& name, const Group& group)
   const StencilTile tile(windows_of(node), input.layout, planner.shape(group.head()),
                          input.shape()[1] / groups_of(node));
   if (tile.floats() > INT32_MAX) unsupported("a window is too large for the CPU engine");
+  require_memory(tile.floats(),
+                 3 * sizeof(float));  // The tile, and at most a tap and a label for each.
   const auto bias = pool == nullptr ? std::optional(node.operands[2]) : std::nullopt;
   StencilStep step{kind, tile, input,
                    Destination(planner, group, bias, row_major_order(node.type.rank())),

@@ -20,6 +20,8 @@ void plan(Planner& planner, const prim::GridSample& op, const Group& group);
 void plan(Planner& planner, const prim::RoiAlign& op, const Group& group);
 void plan(Planner& planner, const prim::EmbeddingBag& op, const Group& group);
 void plan(Planner& planner, const prim::Fft& op, const Group& group);
+void plan(Planner& planner, const prim::Factorize& op, const Group& group);
+void plan(Planner& planner, const prim::ApplyFactors& op, const Group& group);
 
 void plan(Planner& planner, const prim::FakeQuantize& op, const Group& group);
 

@@ -5,14 +5,11 @@
 #include <optional>
 #include <string>
 #include <vector>
+#include "base/lists.h"
 
 namespace taper::bench {
 
 using Words = std::vector<std::string>;
-
-inline void append(Words& words, const Words& more) {
-  words.insert(words.end(), more.begin(), more.end());
-}
 
 /// Whether a word of a command is a path.
 inline bool names_a_path(std::string_view word) {

@@ -1,0 +1,43 @@
+// Factorizations and solves of small dense matrices. They compute in doubles, a matrix at a time.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "base/integers.h"
+#include "graph/primitives.h"
+
+namespace taper::cpu {
+
+/// [batch, rows, columns], with any strides.
+struct Matrices {
+  const void* data = nullptr;
+  int64_t rows = 0;
+  int64_t columns = 0;
+  std::array<int64_t, 3> strides = {};
+};
+
+/// Some matrices of a batch. The operands are those of the primitive.
+struct MatrixTask {
+  DType dtype;
+  std::array<Matrices, 3> operands;
+  Interval items;
+  void* output;
+  int64_t result_size;  ///< The elements that each matrix gives.
+  double* scratch;      ///< Room for `scratch_size`, aligned to a cache line.
+
+  /// Rows are padded to whole vectors of up to this many doubles.
+  static constexpr int64_t kPadding = 8;
+
+  int64_t scratch_size(bool has_gram_matrix) const {
+    const int64_t rows = operands[0].rows + kPadding;
+    const int64_t columns = operands[0].columns + kPadding;
+    const int64_t gram = has_gram_matrix ? 3 * columns * columns : 0;
+    return ceil_div((3 * rows * columns) + gram + (2 * result_size), kPadding) * kPadding;
+  }
+};
+
+void factorize_matrices(prim::Factorize::Kind kind, const MatrixTask& task);
+void apply_matrix_factors(prim::ApplyFactors::Kind kind, const MatrixTask& task);
+
+}  // namespace taper::cpu
