@@ -1,11 +1,12 @@
 """Times every operator beside eager PyTorch, at a small and a large size, and checks its results.
 
-Each call is compiled to a .pte and run by the command. Both sides give contiguous results, so a view
-counts as a copy.
+Each call is compiled to a .pte and run by the command. Both sides give contiguous results, so a
+view counts as a copy.
 """
 
 import argparse
 import contextlib
+import ctypes
 import hashlib
 import json
 import re
@@ -21,7 +22,7 @@ from typing import Any
 import numpy as np
 import torch
 import torchvision
-from cases import GENERIC_ARGUMENTS, INPUTS, SIDES, expressions
+from cases import FACTORIZATIONS, GENERIC_ARGUMENTS, INPUTS, MATRIX_ARGUMENTS, SIDES, expressions
 from torch import Tensor
 from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -30,7 +31,13 @@ ROUNDS = 3
 SECONDS_PER_ROUND = 0.02
 NOTABLE_MS = 0.1
 SLOW = 1.5
-NAMES = {"torch": torch, "aten": torch.ops.aten, "F": torch.nn.functional, "fft": torch.fft, "ops": torchvision.ops}
+NAMES = {
+    "torch": torch,
+    "aten": torch.ops.aten,
+    "F": torch.nn.functional,
+    "fft": torch.fft,
+    "ops": torchvision.ops,
+}
 
 
 class Call(torch.nn.Module):
@@ -51,10 +58,17 @@ class Call(torch.nn.Module):
         return self.weights[shape]
 
     def forward(self, *inputs: Tensor) -> list[Tensor]:
-        scope = NAMES | dict(zip(self.names, inputs, strict=True)) | {"n": self.side, "weight": self.weight}
+        scope = (
+            NAMES
+            | dict(zip(self.names, inputs, strict=True))
+            | {"n": self.side, "weight": self.weight}
+        )
         results = pytree.tree_leaves(eval(self.code, scope))
         tensors = [each.resolve_conj() for each in results if isinstance(each, Tensor)]
-        return [(torch.view_as_real(each) if each.is_complex() else each).contiguous() for each in tensors]
+        return [
+            (torch.view_as_real(each) if each.is_complex() else each).contiguous()
+            for each in tensors
+        ]
 
     def eager_ms(self) -> float:
         times: list[float] = []
@@ -63,7 +77,10 @@ class Call(torch.nn.Module):
             results = self.forward(*self.inputs)
             # The command always writes its outputs.
             held = {each.untyped_storage().data_ptr() for each in self.inputs}
-            results = [each.clone() if each.untyped_storage().data_ptr() in held else each for each in results]
+            results = [
+                each.clone() if each.untyped_storage().data_ptr() in held else each
+                for each in results
+            ]
             times.append(time.perf_counter() - start)
         return 1e3 * statistics.median(times)
 
@@ -100,7 +117,9 @@ class Sweep:
     def command(self, *arguments: object) -> str:
         done = subprocess.run([self.taper, *map(str, arguments)], capture_output=True, text=True)
         if done.returncode != 0:
-            raise RuntimeError(done.stderr.strip().partition("\n")[0] or f"exit status {done.returncode}")
+            raise RuntimeError(
+                done.stderr.strip().partition("\n")[0] or f"exit status {done.returncode}"
+            )
         return done.stdout
 
     def operators(self) -> list[str]:
@@ -108,16 +127,22 @@ class Sweep:
         return sorted({entry["name"].partition(".")[0] for entry in entries})
 
     def exported(self, call: Call) -> Path:
-        """A folder with the archive, and the names of the operators in it before and after decomposing."""
-        folder = self.work / hashlib.sha256(f"{call.expression} {call.side}".encode()).hexdigest()[:16]
+        """A folder with the archive, and the names of its operators, decomposed and not."""
+        folder = (
+            self.work / hashlib.sha256(f"{call.expression} {call.side}".encode()).hexdigest()[:16]
+        )
         if not (folder / "operators.json").exists():
             folder.mkdir(parents=True, exist_ok=True)
             program = torch.export.export(call, call.inputs)
             torch.export.save(program, folder / "model.pt2")
-            names = [node.target.name() for node in program.graph.nodes if hasattr(node.target, "name")]
+            names = [
+                node.target.name() for node in program.graph.nodes if hasattr(node.target, "name")
+            ]
             with Dispatched(names):
                 call.forward(*call.inputs)
-            (folder / "operators.json").write_text(json.dumps([name.partition(".")[0] for name in names]))
+            (folder / "operators.json").write_text(
+                json.dumps([name.partition(".")[0] for name in names])
+            )
         return folder
 
     def measure(self, call: Call, size: str) -> Timing:
@@ -129,7 +154,15 @@ class Sweep:
         for round_ in range(ROUNDS):
             eager.append(call.eager_ms())
             repeats = min(max(round(1e3 * SECONDS_PER_ROUND / max(ours or eager)), 3), 200)
-            flags = ("--examples-from", folder / "model.pt2", "--threads", self.threads, "--repeat", repeats, "--json")
+            flags = (
+                "--examples-from",
+                folder / "model.pt2",
+                "--threads",
+                self.threads,
+                "--repeat",
+                repeats,
+                "--json",
+            )
             report = self.command("run", program, *flags, *(("-o", outputs) if round_ == 0 else ()))
             ours.append(json.loads(report)["median_ms"])
         return Timing(call.expression, size, min(ours), min(eager), agrees(call, outputs))
@@ -145,20 +178,26 @@ def agrees(call: Call, outputs: Path) -> bool:
             continue
         scale = expected.double().nan_to_num(0, 0, 0).abs().max().item() if expected.numel() else 0
         tolerance = 0.0 if not expected.is_floating_point() else 1e-3 * scale
-        if ours.shape != expected.shape or not np.allclose(ours, expected, 0, tolerance, equal_nan=True):
+        if ours.shape != expected.shape or not np.allclose(
+            ours, expected, 0, tolerance, equal_nan=True
+        ):
             return False
     return True
 
 
 def generic_expression(operator: str) -> str | None:
-    """A call with the first of the generic arguments that PyTorch takes and gives a tensor for."""
+    """A call with the first generic arguments for which PyTorch gives a tensor of modest size."""
     space, _, name = operator.partition("::")
-    for arguments in GENERIC_ARGUMENTS if space == "aten" and hasattr(torch.ops.aten, name) else ():
+    if space != "aten" or not hasattr(torch.ops.aten, name):
+        return None
+    side = SIDES["small"]
+    for arguments in MATRIX_ARGUMENTS if FACTORIZATIONS.search(name) else GENERIC_ARGUMENTS:
         try:
-            if Call(expression := f"aten.{name}({arguments})", SIDES["small"]).expected:
-                return expression
+            results = Call(expression := f"aten.{name}({arguments})", side).expected
         except (RuntimeError, IndexError, TypeError, ValueError):
             continue
+        if results and results[0].numel() <= 16 * side * side:
+            return expression
     return None
 
 
@@ -177,31 +216,45 @@ def all_expressions(sweep: Sweep, untimed: list[str]) -> Iterator[str]:
 
 
 def summarize(timings: list[Timing], failures: list[str], untimed: list[str]) -> None:
-    print("\n| Size | Calls | PyTorch's time over ours, geometric mean | Faster | Over 0.1 ms and 1.5 times slower |")
+    print("\n| Size | Calls | Speed over PyTorch's, geometric mean | Faster | Slow |")
     print("|---|--:|--:|--:|--:|")
     slow = [each for each in timings if each.ours_ms > NOTABLE_MS and each.ratio > SLOW]
     for size in SIDES:
         if ratios := [each.ratio for each in timings if each.size == size]:
-            faster, count = sum(ratio < 1 for ratio in ratios), sum(each.size == size for each in slow)
-            print(f"| {size} | {len(ratios)} | {1 / statistics.geometric_mean(ratios):.2f} | {faster} | {count} |")
+            mean = 1 / statistics.geometric_mean(ratios)
+            faster = sum(ratio < 1 for ratio in ratios)
+            count = sum(each.size == size for each in slow)
+            print(f"| {size} | {len(ratios)} | {mean:.2f} | {faster} | {count} |")
     print("\nSlow:")
     for each in sorted(slow, key=lambda each: -each.ratio):
         print(f"  {each.ratio:6.1f}x {each.ours_ms:8.2f} ms  {each.size}  {each.expression}")
-    print("\nWrong or refused:", *failures, sep="\n  ")
+    print("\nDifferent or refused:", *failures, sep="\n  ")
     print("\nNot timed:", *untimed)
+
+
+def keep_freed_memory() -> None:
+    """Otherwise glibc unmaps large results, and PyTorch pays for fresh pages in each call."""
+    trim_threshold, mmap_max = -1, -4
+    ctypes.CDLL(None).mallopt(trim_threshold, 2**31 - 1)
+    ctypes.CDLL(None).mallopt(mmap_max, 0)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("taper", type=Path)
-    parser.add_argument("patterns", nargs="*", help="time only the expressions that hold one of these")
-    parser.add_argument("--work", type=Path, default=Path("build/operator-sweep"), help="keeps the exports")
+    parser.add_argument(
+        "patterns", nargs="*", help="time only the expressions that hold one of these"
+    )
+    parser.add_argument(
+        "--work", type=Path, default=Path("build/operator-sweep"), help="keeps the exports"
+    )
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--size", choices=SIDES)
-    options = parser.parse_args()
+    options = parser.parse_intermixed_args()
     warnings.simplefilter("ignore")
     torch.set_num_threads(options.threads)
     torch.set_grad_enabled(False)
+    keep_freed_memory()
 
     sweep = Sweep(options.taper, options.work, options.threads)
     timings: list[Timing] = []
@@ -216,9 +269,11 @@ def main() -> None:
             except Exception as error:  # PyTorch's exporter raises many kinds.
                 failures.append(f"{size}  {expression}: {str(error).partition(chr(10))[0][:160]}")
                 continue
-            print(f"{timing.ratio:6.2f}x {timing.ours_ms:8.3f} ms  {size}  {expression}", flush=True)
+            print(
+                f"{timing.ratio:6.2f}x {timing.ours_ms:8.3f} ms  {size}  {expression}", flush=True
+            )
             if not timing.is_right:
-                failures.append(f"{size}  {expression}: wrong")
+                failures.append(f"{size}  {expression}: differs")
     summarize(timings, failures, untimed)
 
 
