@@ -21,6 +21,7 @@ Graph optimize(Graph graph) {
       drop_cropped_pad,
       drop_quantized_composite,
       slice_of_concat,
+      last_running_sum,
       drop_index_guard,
       activate_before_view,
       fold_scale_and_shift,

@@ -17,6 +17,7 @@ Rewritten drop_neutral_pad(Value x, const Uses& uses);
 Rewritten drop_cropped_pad(Value x, const Uses& uses);
 Rewritten drop_quantized_composite(Value x, const Uses& uses);
 Rewritten slice_of_concat(Value x, const Uses& uses);
+Rewritten last_running_sum(Value x, const Uses& uses);
 Rewritten drop_index_guard(Value x, const Uses& uses);
 Rewritten activate_before_view(Value x, const Uses& uses);
 

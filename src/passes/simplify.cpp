@@ -220,6 +220,16 @@ Rewritten slice_of_concat(Value x, const Uses& /*uses*/) {
   return std::nullopt;
 }
 
+/// ExecuTorch is given a running sum where its own sum would round.
+Rewritten last_running_sum(Value x, const Uses& uses) {
+  const auto* op = x.as<prim::Slice>();
+  if (op == nullptr || x.operand(0).node().op != prim::CumSum{op->axis} ||
+      !uses.is_single(x.operand(0)) || op->length != 1 ||
+      op->start + 1 != x.operand(0).size(op->axis))
+    return std::nullopt;
+  return sum(x.operand(0).operand(0), {op->axis});
+}
+
 /// A gather or a scatter that wraps, with its negative indices moved out of range, is one that does
 /// not wrap.
 Rewritten drop_index_guard(Value x, const Uses& /*uses*/) {

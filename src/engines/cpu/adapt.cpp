@@ -2,6 +2,7 @@
 
 #include "engines/cpu/quantized_nodes.h"
 #include "engines/cpu/rearrange.h"
+#include "engines/cpu/steps/stencil.h"
 #include "passes/convolutions.h"
 #include "passes/decompose.h"
 #include "passes/patterns.h"
@@ -24,6 +25,13 @@ bool has_too_many_edges(const prim::Convolution& op) {
   return edges > 1 && edges * taps > kMostTaps;
 }
 
+/// Such as two gradient filters for each color. A stencil runs those as they are.
+bool filters_few_planes(Value x) {
+  const auto* op = x.as<prim::Convolution>();
+  return op != nullptr && op->groups > 1 && op->groups <= kMostStencilGroups &&
+         op->groups < x.size(1).value() && !QuantizedWeight::of_layer(x.builder().graph(), x.id());
+}
+
 Rewritten adapt_node(Value x, const Uses& uses) {
   if (x.is_constant()) return view_before_dequantizing(x);
   if (element_count(x.shape()) == 0) return std::nullopt;
@@ -35,7 +43,8 @@ Rewritten adapt_node(Value x, const Uses& uses) {
                              merge_score_biases, recognize_attention}) {
     if (const Rewritten better = pattern(x, uses)) return better;
   }
-  if (const Value plain = plain_convolution(x); plain != x) return plain;
+  if (const Value plain = filters_few_planes(x) ? x : plain_convolution(x); plain != x)
+    return plain;
   const auto* op = x.as<prim::Convolution>();
   return op != nullptr && has_too_many_edges(*op) ? decompose(x) : simplify_view(x, uses);
 }

@@ -3,6 +3,7 @@
 #include <hwy/targets.h>
 
 #include "base/cancellation.h"
+#include "base/elements.h"
 #include "base/memory.h"
 #include "base/memory_limit.h"
 #include "engines/cpu/adapt.h"
@@ -144,7 +145,9 @@ class CpuEngine : public Engine {
       return "";
     if (any([](const TensorType& type) { return element_count(type.shape) == 0; }))
       return "an operand is empty";
-    if (node.op.is_elementwise() || node.op.is<Reduce, ArgReduce, CumSum, Sort, Scatter>())
+    if (node.op.is_elementwise() || node.op.is<Reduce, ArgReduce, CumSum, Sort, Scatter>() ||
+        (node.op.is<MatMul>() && is_integer(node.type.dtype)) ||
+        (node.op.is<MatMul, Random>() && node.type.dtype == DType::Float64))
       return "";
     if (any([](const TensorType& type) { return type.dtype == DType::Float64; }))
       return "its kernel is not for float64";

@@ -41,7 +41,9 @@ class Fuser {
     std::vector<Group> groups;
     for (NodeId id = 0; id < graph_.size(); ++id) {
       if (taken_[id]) continue;
-      if (graph_[id].op.is<prim::MatMul, prim::Convolution>() || computes_in_int8(graph_, id))
+      const bool is_float32 = graph_[id].type.dtype == DType::Float32;
+      if ((is_float32 && graph_[id].op.is<prim::MatMul, prim::Convolution>()) ||
+          computes_in_int8(graph_, id))
         groups.push_back(with_epilogue(id));
     }
     for (NodeId id = graph_.size() - 1; id >= 0; --id) {

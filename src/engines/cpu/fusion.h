@@ -38,7 +38,7 @@ struct Group {
   std::vector<NodeId> all_nodes() const;
 };
 
-/// The most nodes in one elementwise group. Each needs a block of scratch memory in the cache.
+/// The most nodes in one elementwise group. Their leaves each need a block of the cache.
 inline constexpr size_t kMaxChain = 12;
 
 /// Every node that is neither constant nor an input, in an order that can run. A dequantized value

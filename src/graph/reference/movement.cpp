@@ -59,9 +59,10 @@ Tensor compute(const prim::Random& op, const Call& call) {
                    : call.dtype == DType::Float32 ? 24
                    : call.dtype == DType::Float16 ? 11
                                                   : 8;
-  RandomStream& stream = RandomStream::current();
   std::vector<double> values = limited_vector<double>(product(call.shape));
-  for (double& value : values) value = op.normal ? stream.normal() : stream.uniform(bits);
+  const Draws draws = RandomStream::current().take(std::ssize(values));
+  for (size_t k = 0; k < values.size(); ++k)
+    values[k] = op.normal ? draws.normal(k) : draws.uniform(k, bits);
   return narrow(values, call.dtype, call.shape);
 }
 

@@ -158,7 +158,7 @@ TEST(FusedKernels, SearchSortedAndNonzero) {
 
 TEST(CpuEngine, SortAndTopK) {
   expect_kernel("sort", 150, 0, [](Case& c) {
-    const int64_t length = c.between(1, c.one_of({60, 700, 5000}));
+    const int64_t length = c.between(1, c.one_of({16, 60, 700, 5000}));
     const Value x = coarse_values(c, {c.between(1, 3), length});
     const auto kind = c.one_of({prim::Sort::Stable, prim::Sort::Top, prim::Sort::UnsortedTop});
     const int64_t count = c.between(1, c.chance() ? length : (length / 64) + 1);

@@ -88,6 +88,20 @@ TEST(CpuEngine, ADenseBlockCopiesNothing) {
   EXPECT_THAT(kernels, ElementsAre("convolution"));
 }
 
+TEST(CpuEngine, MatmulsOfDoublesAndIntegers) {
+  check_random_graphs(60, 1e-12, [](Case& c) -> Values {
+    const DType stored = c.one_of({DType::Float64, DType::Int8, DType::Int32, DType::Int64});
+    const int64_t k = c.between(1, 70);
+    const auto operand = [&](const Dims& shape) {
+      const Value x = c.strided_input(shape, stored);
+      return stored == DType::Int8 ? cast(x, DType::Int32) : x * 123456789;
+    };
+    const Value product = matmul(operand({c.one_of({1, 3}), c.between(1, 20), k}),
+                                 operand({c.one_of({1, 3}), k, c.between(1, 40)}));
+    return {product + product};
+  });
+}
+
 TEST(CpuEngine, AVeryLongFilterReadsAPaddedCopy) {
   const auto kernels = check_random_graphs(1, kSumTolerance, [](Case& c) -> Values {
     const prim::Convolution op{{{.size = 600, .pad_before = 599}}, 2};

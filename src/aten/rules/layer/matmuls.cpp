@@ -32,8 +32,10 @@ Value outer(Value a, Value b) {
 Value chain_matmul(Values factors) {
   require(!factors.empty(), "there is nothing to multiply");
   while (factors.size() > 1) {
-    const auto right = std::ranges::max_element(factors.begin() + 1, factors.end(), {},
-                                                [](Value x) { return x.size(0).bounds().max; });
+    const auto right =
+        std::ranges::max_element(factors.begin() + 1, factors.end(), {}, [](Value x) {
+          return std::pair(x.size(0).bounds().max, -element_count(x.shape()).bounds().max);
+        });
     right[-1] = torch_matmul(right[-1], *right);
     factors.erase(right);
   }
@@ -50,20 +52,22 @@ Value matrix_power(Value x, int64_t n) {
 }
 
 /// A mixture of experts: the rows before `ends[g]` that no earlier group has go through weight g.
-/// Shapes stay free of the data, at the price that a group with any rows multiplies them all.
 Value grouped_matmul(Value rows, Value weights, Value ends) {
   if (rows.rank() != 2 || weights.rank() != 3)
     unsupported("only a matrix times a stack of matrices is supported");
   require_few_calls(weights.size(0).value());
-  const Value index = unsqueeze(iota(rows.builder(), rows.size(0)), 1);
+  const Value total = integer(rows.builder(), rows.size(0));
   Value result = full(rows, {rows.size(0), weights.size(2)}, 0);
   Value start = integer(rows.builder(), 0);
   for (int64_t group = 0; group < weights.size(0).value(); ++group) {
-    const Value end = cast(slice(ends, 0, group, 1), DType::Int64);
+    const Value given = cast(reshape(slice(ends, 0, group, 1), {}), DType::Int64);
+    const Value end = minimum(maximum(given, start), total);
     const auto multiply = [&] {
-      const Value is_member = binary(prim::Binary::And, start <= index, index < end);
-      return Values{
-          select(is_member, matmul(rows, squeeze(slice(weights, 0, group, 1), {0})), result)};
+      // The minimum changes no value, but bounds the count.
+      const Value count = minimum(end - start, integer(rows.builder(), rows.size(0)));
+      const Value own = start + iota(rows.builder(), to_size(count, {.min = 1}, "rows"));
+      const Value product = matmul(gather(rows, 0, {own}), pick(weights, 0, group));
+      return Values{put(result, 0, {own}, product)};
     };
     result = branch(start < end, multiply, [&] { return Values{result}; })[0];
     start = end;

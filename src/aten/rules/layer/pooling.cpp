@@ -82,16 +82,24 @@ Values adaptive_max_pool(Value x, const Shape& sizes) {
     const Size ratio = floor_div(image[axis], max(sizes[axis], 1));
     if (ratio.is_fixed() && ratio * sizes[axis] == image[axis]) kernel.push_back(ratio.value());
   }
-  if (kernel.size() == sizes.size()) return max_pool_with_indices(x, kernel, {}, {0}, {1}, false);
+  // A pool's kernels run across its windows, so they suit narrow ones.
+  constexpr int64_t kWidestPool = 16;
+  if (kernel.size() == sizes.size() && kernel.back() <= kWidestPool)
+    return max_pool_with_indices(x, kernel, {}, {0}, {1}, false);
 
   const Value positions = adaptive_windows(x.builder(), image, sizes);
-  const Value taps = gather(flatten(x, first, -1), -1, {positions});
+  const Value pixels = flatten(x, first, -1);
+  const Value taps =
+      element_count(sizes) == 1 ? unsqueeze(pixels, -2) : gather(pixels, -1, {positions});
   const Value best = reduce(Reduce::Max, taps, {-1});
   // PyTorch reports the first of equal maxima, but the last NaN.
-  const Value beyond = integer(x.builder(), element_count(image));
-  const Value place =
-      select(is_nan(best), reduce(Reduce::Max, only_where(is_nan(taps), positions), {-1}),
-             reduce(Reduce::Min, select(equal(taps, best), positions, beyond), {-1}));
+  const auto first_largest = [](Value all) {
+    return all.builder().add(prim::ArgReduce{true, all.rank() - 1}, {all});
+  };
+  const Value last = integer(x.builder(), positions.size(1) - 1);
+  const Value tap = select(is_nan(best), last - first_largest(flip(taps, -1)), first_largest(taps));
+  const Value starts = unsqueeze(iota(x.builder(), positions.size(0)), 1) * (last + 1);
+  const Value place = gather(flatten(positions, 0, 1), 0, {starts + tap});
   return {unflatten(squeeze(best, {-1}), -1, sizes), unflatten(squeeze(place, {-1}), -1, sizes)};
 }
 

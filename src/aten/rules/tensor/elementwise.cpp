@@ -157,7 +157,10 @@ Value where(Value condition, Operand a, Operand b) {
 void add_sign_and_rounding_rules(Rules& rules) {
   rules.add("neg negative", [](Value x) { return -x; });
   rules.add("abs absolute", [](Value x) { return abs(x); });
-  rules.add("sign sgn", [](Value x) { return cast(to_int64(x > 0) - to_int64(x < 0), x.dtype()); });
+  rules.add("sign sgn", [](Value x) {
+    const DType dtype = is_float(x.dtype()) ? x.dtype() : DType::Int64;
+    return cast(cast(x > 0, dtype) - cast(x < 0, dtype), x.dtype());
+  });
   rules.add("angle", [](Value x) {
     x = to_float(x);
     return select(x < 0, std::numbers::pi, select(is_nan(x), x, 0));

@@ -35,8 +35,8 @@ Value contains(Value set, Value elements) {
   if (set.size(0).bounds().max <= kFewMembers)
     return any(equal(unsqueeze(elements, -1), set), {-1});
   const Value sorted = gather(set, 0, {argsort(set, 0)});
-  const Value place =
-      partition_point(sorted, elements.shape(), [&](Value member) { return member < elements; });
+  const Value place = insertion_points(
+      is_float(set.dtype()) ? select(is_nan(sorted), kInfinity, sorted) : sorted, elements, false);
   return (place < size_like(place, set.size(0))) &
          equal(gather(pad(sorted, 0, 0, 1), 0, {place}), elements);
 }

@@ -134,9 +134,9 @@ Value digamma(Value x) {
 
 Value multivariate_log_gamma(Value x, int64_t dimensions) {
   require(dimensions > 0, "the number of dimensions must be positive");
-  const Value offsets = to_double(iota(x.builder(), dimensions)) * 0.5;
-  const Value terms = log_gamma(unsqueeze(to_double(x), -1) - offsets) + (offsets * std::log(pi));
-  return cast(squeeze(sum(terms, {-1}), {-1}), float_type(x.dtype()));
+  const Value offsets = along_axis(to_double(iota(x.builder(), dimensions)) * 0.5, 0, x.rank() + 1);
+  const Value terms = log_gamma(to_double(x) - offsets) + (offsets * std::log(pi));
+  return cast(squeeze(sum(terms, {0}), {0}), float_type(x.dtype()));
 }
 
 template <Value (*kFunction)(Value)>

@@ -39,6 +39,7 @@ void to_floats(DType dtype, const void* from, std::span<float> to) {
       }
       break;
     case DType::UInt8: return convert<uint8_t, float>(from, to.data(), count);
+    case DType::Int8: return convert<int8_t, float>(from, to.data(), count);
     case DType::Int16: return convert<int16_t, float>(from, to.data(), count);
     case DType::Int32: return convert<int32_t, float>(from, to.data(), count);
     default: break;

@@ -123,6 +123,14 @@ bool copy_words(const BlockCopy& copy) {
         });
     return true;
   }
+  if (row_stride == -1 && std::abs(stride) > kMostInterleaved) {  // A turned image.
+    return copy_words<Word>({static_cast<Word*>(copy.to) + ((rows - 1) * copy.to_strides[0]),
+                             {-copy.to_strides[0], 1},
+                             static_cast<const Word*>(copy.from) - (rows - 1),
+                             {1, stride},
+                             copy.shape,
+                             copy.element_size});
+  }
   if (stride == 0 && fill_short_rows<Word>(copy)) return true;
   if (row_stride == 1 && stride != 0 && transpose(hn::ScalableTag<Word>(), copy)) return true;
   if (columns <= kMostInterleaved) return false;

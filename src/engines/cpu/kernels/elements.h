@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <span>
 
+#include "base/integers.h"
 #include "base/strided_copy.h"
 #include "graph/primitives.h"
 
@@ -32,6 +33,23 @@ void reduce_wide_rows(prim::Reduce::Kind kind, const int64_t* x, int64_t count, 
                       int64_t columns, int64_t* results, bool accumulates);
 void reduce_wide_rows(prim::Reduce::Kind kind, const double* x, int64_t count, int64_t stride,
                       int64_t columns, double* results, bool accumulates);
+
+/// Some columns of a product of contiguous matrices, both of int64 or both of doubles.
+struct WidePanel {
+  static constexpr int64_t kColumns = 16;
+  DType wide;
+  int64_t rows;
+  int64_t k;
+  int64_t columns;
+  int64_t stride;  ///< Of the rows of b and of the output.
+  const void* a;
+  const void* b;
+  void* packed;  ///< Room for k whole rows.
+  DType dtype;   ///< Of the output.
+  std::byte* output;
+};
+
+void multiply_wide_panel(const WidePanel& panel);
 
 /// Some indices along one axis.
 struct IndexRun {
@@ -64,6 +82,9 @@ struct RowMove {
   int32_t from;
   float weight;  ///< For sums of float32.
 };
+
+/// Lists the updates in `range` whose targets are `owned`, and returns how many those are.
+int64_t select_moves(const int32_t* targets, Interval range, Interval owned, RowMove* moves);
 
 enum class Combine : uint8_t { Replace, Add, Multiply, Min, Max };
 

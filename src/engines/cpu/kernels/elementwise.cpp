@@ -87,6 +87,27 @@ void unary(Unary::Kind kind, const float* x, std::span<float> out) {
   }
 }
 
+void unary_wide(Unary::Kind kind, const double* x, std::span<double> out) {
+  const auto each_within = [&](double low, double high, Wide (*function)(Doubles, Wide)) HWY_ATTR {
+    for (int64_t at = 0; at < std::ssize(out); at += kWideLanes) {
+      const int64_t count = std::min(kWideLanes, std::ssize(out) - at);
+      const Wide v = count == kWideLanes ? load_wide(x + at) : wide(-kInfinity);
+      if (hn::AllTrue(kDoubles, hn::And(wide(low) <= v, v <= wide(high)))) {
+        store_wide(function(kDoubles, v), &out[at]);
+      } else {
+        apply_unary(kind, DType::Float64, x + at, out.subspan(at, count));
+      }
+    }
+  };
+  using Limits = std::numeric_limits<double>;
+  switch (kind) {
+    case Unary::Exp: return each_within(-700, 700, hn::Exp);
+    case Unary::Log: return each_within(Limits::min(), Limits::max(), hn::Log);
+    case Unary::Sin: return each_within(-2, 2, hn::Sin);
+    default: return apply_unary(kind, DType::Float64, x, out);
+  }
+}
+
 void atan2(const float* ys, const float* xs, std::span<float> out) {
   for_each_vector(std::ssize(out), [&](int64_t at, int64_t count) HWY_ATTR {
     const V y = load(ys + at, count);
@@ -138,7 +159,28 @@ void divide(Binary::Kind kind, const float* left, const float* right, std::span<
   });
 }
 
+/// Exact for a whole exponent. Returns false unless each base is 2, and each result a normal float.
+bool powers_of_two(const float* bases, const float* exponents, std::span<float> out) {
+  bool suits = bases[0] == 2;
+  for_each_vector(suits ? std::ssize(out) : 0, [&](int64_t at, int64_t count) HWY_ATTR {
+    suits &= hn::AllTrue(kFloats,
+                         hn::And(first_lanes(load(bases + at, count), count, splat(2)) == splat(2),
+                                 hn::Abs(load(exponents + at, count)) <= splat(126)));
+  });
+  if (!suits) return false;
+  map(
+      out,
+      [](V x) HWY_ATTR {
+        const V whole = hn::Round(x);
+        return quick_exp((x - whole) * splat(std::numbers::ln2_v<float>)) *
+               as_exponent(whole + splat(0x1.8p23F + 127));
+      },
+      exponents);
+  return true;
+}
+
 void power(const float* bases, const float* exponents, std::span<float> out) {
+  if (out.empty() || powers_of_two(bases, exponents, out)) return;
   map_in_doubles(Binary::Pow, bases, exponents, out, [](Wide a, Wide b, Wide& result) HWY_ATTR {
     const auto is_zero = a == wide(0);
     const auto is_whole = hn::Floor(b) == b;
@@ -198,12 +240,17 @@ HWY_AFTER_NAMESPACE();
 namespace taper::cpu {
 
 HWY_EXPORT(unary);
+HWY_EXPORT(unary_wide);
 HWY_EXPORT(binary);
 HWY_EXPORT(clamp_all);
 HWY_EXPORT(choose);
 
 void unary_floats(prim::Unary::Kind kind, const float* x, std::span<float> out) {
   HWY_DYNAMIC_DISPATCH(unary)(kind, x, out);
+}
+
+void unary_doubles(prim::Unary::Kind kind, const double* x, std::span<double> out) {
+  HWY_DYNAMIC_DISPATCH(unary_wide)(kind, x, out);
 }
 
 void binary_floats(prim::Binary::Kind kind, const float* a, const float* b, std::span<float> out) {

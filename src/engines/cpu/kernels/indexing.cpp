@@ -55,6 +55,24 @@ void gather(const RowGather& rows) {
                 [&](const auto& copy_row) HWY_ATTR { gather_by(rows, rows.row_bytes, copy_row); });
 }
 
+int64_t list_moves(const int32_t* targets, Interval range, Interval owned,
+                   RowMove* __restrict moves) {
+  const auto owns = [first = static_cast<uint32_t>(owned.begin),
+                     size = static_cast<uint32_t>(owned.size()), targets](int64_t k)
+                        TAPER_INLINE { return targets[k] - first < size ? 1 : 0; };
+  // Counting is quick, and often finds all or none, as in a scatter along the last axis.
+  int32_t count = 0;
+  for (int64_t k = range.begin; k < range.end; ++k) count += owns(k);
+  if (count == range.size()) {
+    for (int64_t k = range.begin; k < range.end; ++k)
+      *moves++ = {targets[k], static_cast<int32_t>(k), 1};
+  } else if (count > 0) {
+    for (int64_t k = range.begin; k < range.end; moves += owns(k++))
+      *moves = {targets[k], static_cast<int32_t>(k), 1};
+  }
+  return count;
+}
+
 /// Calls `action(target row, source row, weight)` for each move.
 template <typename T, typename Action>
 HWY_INLINE void for_each_move(std::span<const RowMove> moves, int64_t length, const void* source,
@@ -139,6 +157,12 @@ void scatter(Combine combine, DType dtype, std::span<const RowMove> moves, int64
              const void* from, void* to) {
   if (combine == Combine::Replace) {
     const int64_t bytes = length * element_size(dtype);
+    if (bytes == 4) {
+      for (const RowMove& move : moves)
+        std::memcpy(static_cast<float*>(to) + move.to, static_cast<const float*>(from) + move.from,
+                    4);
+      return;
+    }
     return with_row_copy(bytes, [&](const auto& copy_row) HWY_ATTR {
       for_each_move<std::byte>(moves, bytes, from, to,
                                [&](std::byte* row, const std::byte* update, float /*weight*/)
@@ -167,6 +191,7 @@ namespace taper::cpu {
 
 HWY_EXPORT(extend);
 HWY_EXPORT(gather);
+HWY_EXPORT(list_moves);
 HWY_EXPORT(scatter);
 
 bool extend_positions(const IndexRun& run, std::span<int32_t> positions) {
@@ -174,6 +199,10 @@ bool extend_positions(const IndexRun& run, std::span<int32_t> positions) {
 }
 
 void gather_rows(const RowGather& rows) { HWY_DYNAMIC_DISPATCH(gather)(rows); }
+
+int64_t select_moves(const int32_t* targets, Interval range, Interval owned, RowMove* moves) {
+  return HWY_DYNAMIC_DISPATCH(list_moves)(targets, range, owned, moves);
+}
 
 void scatter_rows(Combine combine, DType dtype, std::span<const RowMove> moves, int64_t row_length,
                   const void* from, void* to) {

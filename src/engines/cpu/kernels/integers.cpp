@@ -1,5 +1,5 @@
-// Arithmetic on int64, and reductions of int64 and doubles. The compiler vectorizes the plain
-// loops.
+// Arithmetic on int64, and reductions and products of int64 and doubles. The compiler vectorizes
+// the plain loops.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "engines/cpu/kernels/integers.cpp"
 #include <hwy/foreach_target.h>
@@ -124,6 +124,47 @@ void fold_wide(Reduce::Kind kind, const T* x, int64_t count, int64_t stride, int
   by([](T a, T b) { return wrapping_add(a, b); });
 }
 
+template <typename T>
+void multiply_as(const WidePanel panel) {
+  constexpr int64_t kColumns = WidePanel::kColumns;
+  // Their sums fill half of the registers.
+  constexpr int64_t kRows = std::max<int64_t>(kPanelVectors * 4 * kWideLanes / kColumns, 1);
+  auto* const packed = static_cast<T*>(panel.packed);
+  for (int64_t k = 0; k < panel.k; ++k) {
+    for (int64_t c = 0; c < kColumns; ++c)
+      packed[(k * kColumns) + c] =
+          c < panel.columns ? static_cast<const T*>(panel.b)[(k * panel.stride) + c] : 0;
+  }
+  for (int64_t first = 0; first < panel.rows; first += kRows) {
+    // Rows past the end repeat the last.
+    std::array<const T*, kRows> lefts;
+    for (int64_t r = 0; r < kRows; ++r)
+      lefts[r] = static_cast<const T*>(panel.a) + (std::min(first + r, panel.rows - 1) * panel.k);
+    using Word = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
+    using Words __attribute__((vector_size(kWideLanes * 8), aligned(8), may_alias)) = Word;
+    Words sums[kRows][kColumns / kWideLanes] = {};
+    for (int64_t k = 0; k < panel.k; ++k) {
+      TAPER_UNROLL
+      for (int64_t r = 0; r < kRows; ++r) {
+        TAPER_UNROLL
+        for (int64_t v = 0; v < kColumns / kWideLanes; ++v)
+          sums[r][v] += static_cast<Word>(lefts[r][k]) *
+                        reinterpret_cast<const Words*>(packed + (k * kColumns))[v];
+      }
+    }
+    std::array<T, kRows * kColumns> tile;
+    std::memcpy(tile.data(), sums, sizeof(tile));
+    for (int64_t r = 0; r < std::min(kRows, panel.rows - first); ++r) {
+      narrow_run(std::span<const T>(&tile[r * kColumns], panel.columns), panel.dtype,
+                 panel.output + ((first + r) * panel.stride * element_size(panel.dtype)));
+    }
+  }
+}
+
+void multiply_panel(const WidePanel& panel) {
+  panel.wide == DType::Int64 ? multiply_as<int64_t>(panel) : multiply_as<double>(panel);
+}
+
 void fold_integers(Reduce::Kind kind, const int64_t* x, int64_t count, int64_t stride,
                    int64_t columns, int64_t* results, bool accumulates) {
   fold_wide(kind, x, count, stride, columns, results, accumulates);
@@ -146,6 +187,9 @@ HWY_EXPORT(binary);
 HWY_EXPORT(choose_words);
 HWY_EXPORT(fold_integers);
 HWY_EXPORT(fold_doubles);
+HWY_EXPORT(multiply_panel);
+
+void multiply_wide_panel(const WidePanel& panel) { HWY_DYNAMIC_DISPATCH(multiply_panel)(panel); }
 
 void unary_integers(prim::Unary::Kind kind, DType dtype, const int64_t* x, std::span<int64_t> out) {
   HWY_DYNAMIC_DISPATCH(unary)(kind, dtype, x, out);

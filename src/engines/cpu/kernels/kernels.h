@@ -25,6 +25,7 @@ SimdFacts simd_facts();
 // Elementwise. `out` may be an operand. Bools are the floats 0 and 1.
 
 void unary_floats(prim::Unary::Kind kind, const float* x, std::span<float> out);
+void unary_doubles(prim::Unary::Kind kind, const double* x, std::span<double> out);
 void binary_floats(prim::Binary::Kind kind, const float* a, const float* b, std::span<float> out);
 void clamp_floats(const float* x, float low, float high, std::span<float> out);
 void select_floats(const float* condition, const float* a, const float* b, std::span<float> out);

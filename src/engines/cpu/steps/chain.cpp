@@ -17,6 +17,7 @@ struct Instruction {
   DType computed_in;   ///< The register type of its last operand.
   DType dtype;
   std::optional<Quantizer> quantizer = {};  ///< Of a `Quantize`, which comes last.
+  size_t slot = 0;                          ///< The block of scratch memory that it writes.
 };
 
 namespace {
@@ -55,8 +56,7 @@ void compute_floats(const Primitive& op, const Registers& operands, std::span<fl
 
 void compute_doubles(const Primitive& op, const Registers& operands, std::span<double> out) {
   const auto in = [&](size_t k) { return static_cast<const double*>(operands[k]); };
-  if (const auto* unary = op.as<prim::Unary>())
-    return apply_unary(unary->kind, DType::Float64, in(0), out);
+  if (const auto* unary = op.as<prim::Unary>()) return unary_doubles(unary->kind, in(0), out);
   if (const auto* clamp = op.as<prim::Clamp>()) {
     for (size_t k = 0; k < out.size(); ++k)
       out[k] = std::min(std::max(in(0)[k], clamp->low), clamp->high);
@@ -106,6 +106,7 @@ struct Chain::Code {
 
   std::vector<Operand> leaves;
   std::vector<Instruction> instructions;
+  int64_t slots = 0;
   std::string name;
 
   Code(const Graph& graph, const Group& group, NodeId result, DType dtype) {
@@ -145,6 +146,30 @@ struct Chain::Code {
       instructions.push_back(
           {prim::Cast{dtype}, {std::ssize(registers) - 1}, register_type(last), dtype});
     load_pixels_as_floats();
+    assign_slots();
+  }
+
+  /// Each leaf keeps a slot. Instructions reuse those of values that are dead, so that fewer blocks
+  /// compete for the cache.
+  void assign_slots() {
+    std::vector<size_t> last_reads(leaves.size() + instructions.size());
+    for (size_t k = instructions.size(); k-- > 0;) {
+      // A cast may pass its operand on as it is.
+      const size_t until =
+          instructions[k].op.is<prim::Cast>() ? std::max(k, last_reads[leaves.size() + k]) : k;
+      for (const int64_t operand : instructions[k].operands)
+        last_reads[operand] = std::max(last_reads[operand], until);
+    }
+    std::vector<size_t> busy_until;
+    for (size_t k = 0; k < instructions.size(); ++k) {
+      const size_t free =
+          std::ranges::find_if(busy_until, [k](size_t until) { return until < k; }) -
+          busy_until.begin();
+      busy_until.resize(std::max(busy_until.size(), free + 1));
+      busy_until[free] = last_reads[leaves.size() + k];
+      instructions[k].slot = leaves.size() + free;
+    }
+    slots = std::ssize(leaves) + std::ssize(busy_until);
   }
 
   /// An integer that is only cast to float32, as an image is, need not pass through int64.
@@ -180,10 +205,8 @@ Chain::Chain(Planner& planner, const Code& code, const Layout& result)
     : code_(&code),
       leaves_(place_leaves(planner, code, result)),
       nest_(layouts(result)),
-      scratch_(planner.allocate(
-          DType::Int64,
-          {planner.machine().threads, std::ssize(leaves_) + instructions() + 1, kBlock},
-          {0, 1, 2})) {}
+      scratch_(planner.allocate(DType::Int64, {planner.machine().threads, code.slots + 1, kBlock},
+                                {0, 1, 2})) {}
 
 const std::string& Chain::name() const { return code_->name; }
 int64_t Chain::instructions() const { return std::ssize(code_->instructions); }
@@ -344,7 +367,7 @@ bool Chain::Run::run_block(const Block& block, void* output) {
     const bool is_exact =
         dtype == instruction.computed_in ||
         (dtype == DType::Bool && !is_last && !is_cast && instruction.computed_in == DType::Float32);
-    void* const target = is_last && is_exact ? output : storage(index);
+    void* const target = is_last && is_exact ? output : storage(instruction.slot);
     const void* result = operands[0];
     if (!is_cast) {
       is_defined &= execute(instruction, operands, target, count);

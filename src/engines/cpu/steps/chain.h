@@ -13,7 +13,7 @@
 namespace taper::cpu {
 
 /// Computes any run of a dense tensor's elements. Its registers are the leaves, which are the
-/// operands from outside, then one for each instruction, then a spare.
+/// operands from outside, and then one for each instruction.
 class Chain {
  public:
   struct Code;

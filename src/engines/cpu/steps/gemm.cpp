@@ -4,6 +4,7 @@
 #include "engines/cpu/steps/quantized_gemm.h"
 #include "engines/cpu/steps/steps.h"
 #include "engines/cpu/steps/unpacked_gemm.h"
+#include "engines/cpu/steps/wide_matmul.h"
 #include "graph/evaluate.h"
 
 namespace taper::cpu {
@@ -304,9 +305,16 @@ void add_gemm(Planner& planner, const std::string& name, const Tiling& tiling, c
                    });
 }
 
+Dims batch_offsets(const Layout& operand, SmallDims result) {
+  std::copy(operand.shape.end() - 2, operand.shape.end(), result.end() - 2);
+  return leading_offsets(operand.expand(result), std::ssize(result) - 2);
+}
+
 void plan(Planner& planner, const prim::MatMul& /*op*/, const Group& group) {
   if (const auto weight = QuantizedWeight::of_layer(planner.graph(), group.head()))
     return plan_quantized_matmul(planner, *weight, group);
+  if (planner.graph()[group.head()].type.dtype != DType::Float32)
+    return plan_wide_matmul(planner, group);
   if (try_unpacked_matmul(planner, group)) return;
   const std::vector<NodeId>& operands = planner.graph()[group.head()].operands;
   const SmallDims shape = planner.shape(group.head());
@@ -320,7 +328,7 @@ void plan(Planner& planner, const prim::MatMul& /*op*/, const Group& group) {
   const int64_t columns = shape.back();
   std::vector<BatchItem> batch(1);
   if (batch_axes > 0) {
-    const Dims inputs = leading_offsets(a.layout.expand(shape), batch_axes);
+    const Dims inputs = batch_offsets(a.layout, shape);
     const Dims matrices = leading_offsets(Layout::contiguous({b_shape.begin(), b_shape.end() - 2})
                                               .expand({shape.begin(), shape.end() - 2}),
                                           batch_axes);

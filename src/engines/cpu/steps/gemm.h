@@ -91,4 +91,7 @@ void add_gemm(Planner& planner, const std::string& name, const Tiling& tiling, c
 /// The offset of each index into the layout's first `axes` axes, in order.
 Dims leading_offsets(const Layout& layout, int64_t axes);
 
+/// Where a matmul's operand has its matrix for each of the result's.
+Dims batch_offsets(const Layout& operand, SmallDims result);
+
 }  // namespace taper::cpu

@@ -253,14 +253,13 @@ void plan(Planner& planner, const prim::ArgReduce& op, const Group& group) {
                                    planner.result(group.result(), order));
   }
   if (group.feeder) planner.define(operand, Source::store(planner, group, order));
-  add_wide_rows(planner, name, Rows(planner, group, op.axis),
-                [op]<typename T>(const Frame& /*frame*/, std::span<T> row, auto /*spare*/,
-                                 const auto& store) {
-                  int64_t position = std::ranges::min_element(
-                                         row, [&](T a, T b) { return beats(a, b, op.largest); }) -
-                                     row.begin();
-                  store(std::span(&position, 1));
-                });
+  add_wide_rows(
+      planner, name, Rows(planner, group, op.axis),
+      [op]<typename T>(const Frame& /*frame*/, std::span<T> row, std::span<int64_t> spare) {
+        const auto wins = [&](T a, T b) { return beats(a, b, op.largest); };
+        spare[0] = std::ranges::min_element(row, wins) - row.begin();
+        return spare.first(1);
+      });
 }
 
 }  // namespace taper::cpu

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <utility>
 
 #include "base/elements.h"
 #include "engines/cpu/fusion.h"
@@ -27,27 +28,40 @@ struct Rows {
   int64_t count() const { return input.layout.element_count() / length; }
 };
 
-/// Adds a step that calls `kernel(frame, row, spare, store)` for rows of any dtype. It gets each as
-/// doubles or as int64, and room for as many integers. It passes `store` a span of results.
+/// Adds a step that calls `kernel(frame, row, spare)` for rows of any dtype. It gets each as
+/// doubles or as int64, and room for as many integers. It returns a span of results at the start of
+/// either.
 void add_wide_rows(Planner& planner, std::string_view name, const Rows& rows, const auto& kernel) {
+  // Short rows are converted many at a time.
+  const int64_t at_once = std::max<int64_t>(512 / rows.length, 1);
+  const int64_t room = at_once * rows.length;
   const Place scratch =
-      planner.allocate(DType::Int64, {planner.machine().threads, 2, rows.length}, {0, 1, 2});
+      planner.allocate(DType::Int64, {planner.machine().threads, 2, room}, {0, 1, 2});
   planner.add_step(planner.label("{} {}", name, rows.input.shape()), [=, count = rows.count()](
                                                                          const Frame& frame) {
-    const int64_t row_bytes = rows.length * element_size(rows.input.dtype);
-    const int64_t result_size = element_size(rows.output.dtype);
+    const int64_t length = rows.length;
+    const int64_t given = rows.output.layout.element_count() / count;
     const auto run_as = [&]<typename T>(T) {
-      frame.for_each_range(count, 4 * rows.length, [&](Interval range, int thread) {
-        const int64_t first = thread * scratch.strides()[0];
-        const std::span row(static_cast<T*>(frame.base(scratch)) + first, rows.length);
-        const std::span spare(static_cast<int64_t*>(frame.base(scratch)) + first + rows.length,
-                              rows.length);
-        for (int64_t index = range.begin; index < range.end; ++index) {
-          widen_run(rows.input.dtype, frame.bytes(rows.input) + (index * row_bytes), row);
-          kernel(frame, row, spare, [&]<typename Result>(std::span<Result> results) {
-            narrow_run(std::span<const Result>(results), rows.output.dtype,
-                       frame.bytes(rows.output) + (index * std::ssize(results) * result_size));
-          });
+      frame.for_each_range(count, 4 * length, [&](Interval range, int thread) {
+        T* const wide = static_cast<T*>(frame.base(scratch)) + (2 * thread * room);
+        int64_t* const spare =
+            static_cast<int64_t*>(frame.base(scratch)) + (((2 * thread) + 1) * room);
+        const auto run_row = [&](int64_t k) {
+          return kernel(frame, std::span(wide + (k * length), length),
+                        std::span(spare + (k * length), length));
+        };
+        for (int64_t first = range.begin; first < range.end; first += at_once) {
+          const int64_t some = std::min(at_once, range.end - first);
+          widen_run(rows.input.dtype,
+                    frame.bytes(rows.input) + (first * length * element_size(rows.input.dtype)),
+                    std::span(wide, some * length));
+          auto* const results = run_row(0).data();
+          for (int64_t k = 1; k < some; ++k) {
+            const auto own = run_row(k);
+            if (given < length) std::ranges::copy(own, results + (k * given));
+          }
+          narrow_run(std::span(&std::as_const(*results), some * given), rows.output.dtype,
+                     frame.bytes(rows.output) + (first * given * element_size(rows.output.dtype)));
         }
       });
     };

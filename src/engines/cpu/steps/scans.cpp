@@ -25,34 +25,52 @@ void find_running_extremes(std::span<T> row, bool largest, std::span<int64_t> po
   }
 }
 
+void draw_normal_floats(Draws draws, Interval range, float* all) {
+  std::array<float, 1024> angles;
+  for (int64_t first = range.begin; first < range.end; first += std::ssize(angles)) {
+    const std::span radii(all + first, std::min(std::ssize(angles), range.end - first));
+    for (size_t k = 0; k < radii.size(); ++k) {
+      radii[k] = static_cast<float>(1 - draws.uniform(2 * (first + k)));
+      angles[k] = static_cast<float>(2 * std::numbers::pi * draws.uniform((2 * (first + k)) + 1));
+    }
+    unary_floats(prim::Unary::Log, radii.data(), radii);
+    for (float& x : radii) x *= -2;
+    unary_floats(prim::Unary::Sqrt, radii.data(), radii);
+    unary_floats(prim::Unary::Cos, angles.data(), std::span(angles).first(radii.size()));
+    binary_floats(prim::Binary::Mul, radii.data(), angles.data(), radii);
+  }
+}
+
 }  // namespace
 
 void plan(Planner& planner, const prim::CumSum& op, const Group& group) {
-  add_wide_rows(
-      planner, "cumsum", Rows(planner, group, op.axis),
-      []<typename T>(const Frame& /*frame*/, std::span<T> row, auto /*spare*/, const auto& store) {
-        std::partial_sum(row.begin(), row.end(), row.begin(),
-                         [](T a, T b) { return wrapping_add(a, b); });
-        store(row);
-      });
+  add_wide_rows(planner, "cumsum", Rows(planner, group, op.axis),
+                []<typename T>(const Frame& /*frame*/, std::span<T> row, auto /*spare*/) {
+                  std::partial_sum(row.begin(), row.end(), row.begin(),
+                                   [](T a, T b) { return wrapping_add(a, b); });
+                  return row;
+                });
 }
 
 void plan(Planner& planner, const prim::Scan& op, const Group& group) {
-  add_wide_rows(planner, planner.label("running {}", to_string(op.kind)),
-                Rows(planner, group, op.axis),
-                [op]<typename T>(const Frame& /*frame*/, std::span<T> row,
-                                 std::span<int64_t> positions, const auto& store) {
-                  if (op.kind >= prim::Scan::ArgMin) {
-                    find_running_extremes(row, op.kind == prim::Scan::ArgMax, positions);
-                    return store(positions);
-                  }
+  const std::string name = planner.label("running {}", to_string(op.kind));
+  const Rows rows(planner, group, op.axis);
+  if (op.kind >= prim::Scan::ArgMin) {
+    return add_wide_rows(planner, name, rows,
+                         [op](const Frame& /*frame*/, auto row, std::span<int64_t> positions) {
+                           find_running_extremes(row, op.kind == prim::Scan::ArgMax, positions);
+                           return positions;
+                         });
+  }
+  add_wide_rows(planner, name, rows,
+                [op]<typename T>(const Frame& /*frame*/, std::span<T> row, auto /*spare*/) {
                   if (op.kind == prim::Scan::Product) {
                     std::partial_sum(row.begin(), row.end(), row.begin(),
                                      [](T a, T b) { return wrapping_mul(a, b); });
                   } else if constexpr (std::is_floating_point_v<T>) {
                     std::partial_sum(row.begin(), row.end(), row.begin(), log_add_exp);
                   }
-                  store(row);
+                  return row;
                 });
 }
 
@@ -71,31 +89,26 @@ void plan(Planner& planner, const prim::Nonzero& /*op*/, const Group& group) {
   });
 }
 
-/// It draws what the reference engine draws, and transforms that in float32.
+/// It draws what the reference engine draws, but transforms float32 as such.
 void plan(Planner& planner, const prim::Random& op, const Group& group) {
   const Place result = planner.result(group.result(), row_major_order(op.type.rank()));
+  const int64_t count = result.layout.element_count();
   planner.add_step(
       planner.label("random {}", result.shape()), [=, is_normal = op.normal](const Frame& frame) {
-        RandomStream& stream = RandomStream::current();
-        const std::span all(frame.floats(result), result.layout.element_count());
-        if (!is_normal) {
-          for (float& x : all)
-            x = static_cast<float>(stream.uniform(std::numeric_limits<float>::digits));
-          return;
-        }
-        std::array<float, 1024> angles;
-        for (size_t first = 0; first < all.size(); first += angles.size()) {
-          const std::span radii = all.subspan(first, std::min(angles.size(), all.size() - first));
-          for (size_t k = 0; k < radii.size(); ++k) {
-            radii[k] = static_cast<float>(1 - stream.uniform());
-            angles[k] = static_cast<float>(2 * std::numbers::pi * stream.uniform());
+        const Draws draws = RandomStream::current().take(count);
+        frame.for_each_range(count, is_normal ? 8 : 2, [&](Interval range, int /*thread*/) {
+          auto* const doubles = reinterpret_cast<double*>(frame.bytes(result));
+          if (result.dtype == DType::Float64) {
+            for (int64_t k = range.begin; k < range.end; ++k)
+              doubles[k] = is_normal ? draws.normal(k) : draws.uniform(k);
+          } else if (is_normal) {
+            draw_normal_floats(draws, range, frame.floats(result));
+          } else {
+            for (int64_t k = range.begin; k < range.end; ++k)
+              frame.floats(result)[k] =
+                  static_cast<float>(draws.uniform(k, std::numeric_limits<float>::digits));
           }
-          unary_floats(prim::Unary::Log, radii.data(), radii);
-          for (float& x : radii) x *= -2;
-          unary_floats(prim::Unary::Sqrt, radii.data(), radii);
-          unary_floats(prim::Unary::Cos, angles.data(), std::span(angles).first(radii.size()));
-          binary_floats(prim::Binary::Mul, radii.data(), angles.data(), radii);
-        }
+        });
       });
 }
 

@@ -54,14 +54,8 @@ struct ScatterStep {
     const int32_t* sources = gathered ? gathered->positions(frame).data() : nullptr;
     std::array<RowMove, kAtOnce> moves;
     for (int64_t first = 0; first < rows.count; first += kAtOnce) {
-      size_t count = 0;
-      for (int64_t k = first, end = std::min(first + kAtOnce, rows.count); k < end; ++k) {
-        moves[count] = {targets[k], static_cast<int32_t>(k), 1};
-        count +=
-            static_cast<uint64_t>(targets[k] - owned.begin) < static_cast<uint64_t>(owned.size())
-                ? 1
-                : 0;
-      }
+      const Interval some{first, std::min(first + kAtOnce, rows.count)};
+      const size_t count = select_moves(targets, some, owned, moves.data());
       for (RowMove& move : std::span(moves).first(sources != nullptr ? count : 0)) {
         if (weights) move.weight = frame.floats(*weights)[move.from];
         move.from = sources[move.from];

@@ -107,13 +107,12 @@ void plan(Planner& planner, const prim::Quickselect& /*op*/, const Group& group)
   const Address place = planner.contiguous_address(planner.graph()[group.head()].operands[1]);
   const Rows rows(planner, group, 1);
   require(rows.length > 0, "an empty row has no element to select");
-  add_wide_rows(
-      planner, "quickselect", rows,
-      [place](const Frame& frame, auto row, std::span<int64_t> positions, const auto& store) {
-        int64_t found =
-            select_position(row, positions, *reinterpret_cast<const int64_t*>(frame.bytes(place)));
-        store(std::span(&found, 1));
-      });
+  add_wide_rows(planner, "quickselect", rows,
+                [place](const Frame& frame, auto row, std::span<int64_t> positions) {
+                  positions[0] = select_position(
+                      row, positions, *reinterpret_cast<const int64_t*>(frame.bytes(place)));
+                  return positions.first(1);
+                });
 }
 
 }  // namespace taper::cpu

@@ -136,7 +136,9 @@ class RowSorter {
   /// The sorted top, if it has no ties, so that any algorithm gives the same. Otherwise nothing.
   Items distinct_top() const {
     constexpr size_t kFewest = 256;
-    if (op_.kind != prim::Sort::Top || row_.size() < kFewest) return {};
+    if (op_.kind != prim::Sort::Top) return {};
+    if (row_.size() <= kFewest / 16) return unless_tied(sort_stably(all_items()));
+    if (row_.size() < kFewest) return {};
     const auto [least, width] = key_range(all_items());
     const int shift = std::max(width - kMostDigitBits, 0);
     Histogram counts{};
@@ -148,7 +150,11 @@ class RowSorter {
       items_[kept] = item;
       kept += (item.key - least) >> shift <= last ? 1 : 0;
     }
-    const Items top = sort_stably(items_.first(kept)).first(std::min<size_t>(kept, count_ + 1));
+    return unless_tied(sort_stably(items_.first(kept)));
+  }
+
+  Items unless_tied(Items sorted) const {
+    const Items top = sorted.first(std::min<size_t>(sorted.size(), count_ + 1));
     return std::ranges::adjacent_find(top, {}, &Item::key) == top.end() ? top : Items();
   }
 

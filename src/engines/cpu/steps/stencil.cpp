@@ -249,9 +249,12 @@ bool runs_as_stencil(Planner& planner, const Group& group) {
       planner.has_concat_slot(group.result()))
     return false;
   const int64_t outputs = node.type.shape[1].value();
-  const bool is_narrow = 2 * outputs <= lanes && node.type.shape.back().value() >= 4 * lanes;
-  if ((!is_narrow && groups_of(node) != outputs) ||
-      QuantizedWeight::of_layer(planner.graph(), group.head()))
+  const int64_t groups = groups_of(node);
+  const bool has_few_planes =
+      groups <= kMostStencilGroups && planner.shape(node.operands[0])[1] == groups;
+  const bool is_narrow = 2 * (has_few_planes ? outputs / groups : outputs) <= lanes &&
+                         node.type.shape.back().value() >= 4 * lanes;
+  if ((!is_narrow && groups != outputs) || QuantizedWeight::of_layer(planner.graph(), group.head()))
     return false;
   const Layout input = planner.place(node.operands[0]).layout;
   if (!is_narrow && (input.strides.back() != 1 || input.shape[1] != outputs)) return false;

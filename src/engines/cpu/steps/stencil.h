@@ -7,6 +7,9 @@
 
 namespace taper::cpu {
 
+/// The colors of an image, with its alpha.
+inline constexpr int64_t kMostStencilGroups = 4;
+
 bool runs_as_stencil(Planner& planner, const Group& group);
 void plan_stencil(Planner& planner, const std::string& name, const Group& group);
 

@@ -81,13 +81,8 @@ bool try_unpacked_matmul(Planner& planner, const Group& group) {
   if (!is_b_transposed) b = planner.in_rows(operands[1]);
   const Place a = planner.in_rows(operands[0]);
 
-  const auto offsets_of = [&](const Place& place) {
-    SmallDims whole = shape;
-    std::copy(place.shape().end() - 2, place.shape().end(), whole.end() - 2);
-    return leading_offsets(place.layout.expand(whole), batch_axes);
-  };
-  const Dims a_offsets = offsets_of(a);
-  const Dims b_offsets = offsets_of(b);
+  const Dims a_offsets = batch_offsets(a.layout, shape);
+  const Dims b_offsets = batch_offsets(b.layout, shape);
   UnpackedStep step{{},
                     {},
                     Address::of(a),
