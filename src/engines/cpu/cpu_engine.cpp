@@ -9,6 +9,7 @@
 #include "engines/cpu/adapt.h"
 #include "engines/cpu/steps/depthwise.h"
 #include "engines/cpu/steps/steps.h"
+#include "engines/cpu/steps/winograd.h"
 
 namespace taper {
 namespace cpu {
@@ -177,12 +178,14 @@ class CpuEngine : public Engine {
                                          bool profiled) {
     std::vector<const Group*> groups(fused.groups.size());
     std::ranges::transform(fused.groups, groups.begin(), [](const Group& group) { return &group; });
-    for (const FusedGraph::Feed& feed : fused.feeds) {
-      if (!should_feed(graph, resources_.machine, feed.fused)) continue;
-      groups[feed.feeder] = nullptr;
-      groups[feed.filter] = &feed.fused;
-    }
     Planner planner(graph, fused, resources_, profiled);
+    for (const FusedGraph::Feed& feed : fused.feeds) {
+      const bool suits = feed.fused.slopes ? winograd_filter(planner, feed.fused.head()).has_value()
+                                           : should_feed(graph, resources_.machine, feed.fused);
+      if (!suits) continue;
+      groups[feed.feeder] = nullptr;
+      groups[feed.reader] = &feed.fused;
+    }
     for (const Group* group : groups) {
       if (group != nullptr) plan_group(planner, *group);
     }

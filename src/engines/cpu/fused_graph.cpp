@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "base/lists.h"
 #include "engines/cpu/steps/depthwise.h"
+#include "graph/ops.h"
 #include "plan/memory_plan.h"
 
 namespace taper::cpu {
@@ -10,16 +12,46 @@ namespace {
 
 bool is_gemm(const Node& node) { return node.op.is<prim::MatMul, prim::Convolution>(); }
 
+/// The slopes, if the group is `select(0 < x, x, x * slopes)`, and they vary only by channel.
+std::optional<NodeId> leaky_slopes(const Graph& graph, const Group& group, NodeId x) {
+  const Node& choice = graph[group.result()];
+  if (group.nodes.size() != 3 || !choice.op.is<prim::Select>() || choice.operands[1] != x)
+    return std::nullopt;
+  const Node& test = graph[choice.operands[0]];
+  const Node& product = graph[choice.operands[2]];
+  if (test.op != prim::Binary{prim::Binary::Less} || splat_value(graph, test.operands[0]) != 0 ||
+      test.operands[1] != x || product.op != prim::Binary{prim::Binary::Mul} ||
+      product.operands[0] != x || choice.type != graph[x].type)
+    return std::nullopt;
+  const Node& slopes = graph[product.operands[1]];
+  const bool suits = slopes.is_constant && element_count(slopes.type.shape) == slopes.type.shape[1];
+  return suits ? std::optional(product.operands[1]) : std::nullopt;
+}
+
 std::vector<FusedGraph::Feed> find_feeds(const Graph& graph, const std::vector<Group>& groups) {
   const std::vector<int64_t> uses = count_uses(graph);
   std::vector<FusedGraph::Feed> feeds;
-  for (size_t filter = 0; filter < groups.size(); ++filter) {
-    const Node& head = graph[groups[filter].head()];
-    if (!head.op.is<prim::Convolution>() || uses[head.operands[0]] != 1) continue;
-    const auto feeder = std::ranges::lower_bound(groups, head.operands[0], {}, &Group::result);
-    if (feeder->result() != head.operands[0] || !can_feed(graph, *feeder, groups[filter])) continue;
-    feeds.push_back({static_cast<size_t>(feeder - groups.begin()), filter, groups[filter]});
-    feeds.back().fused.feeder = std::make_shared<Group>(*feeder);
+  for (size_t reader = 0; reader < groups.size(); ++reader) {
+    const Group& group = groups[reader];
+    const Node& head = graph[group.head()];
+    const Node& last = graph[group.result()];
+    const bool filters = head.op.is<prim::Convolution>();
+    if (!filters && !last.op.is<prim::Select>()) continue;
+    const NodeId x = filters ? head.operands[0] : last.operands[1];
+    const auto feeder = std::ranges::lower_bound(groups, x, {}, &Group::result);
+    if (feeder->result() != x || !graph[feeder->head()].op.is<prim::Convolution>()) continue;
+    FusedGraph::Feed feed{static_cast<size_t>(feeder - groups.begin()), reader,
+                          filters ? group : *feeder};
+    if (filters && uses[x] == 1 && can_feed(graph, *feeder, group)) {
+      feed.fused.feeder = std::make_shared<Group>(*feeder);
+    } else if (const auto slopes = leaky_slopes(graph, group, x);
+               slopes && uses[x] == 3 && feeder->nodes.size() == 1) {
+      feed.fused.slopes = slopes;
+      append(feed.fused.nodes, group.nodes);
+    } else {
+      continue;
+    }
+    feeds.push_back(std::move(feed));
   }
   return feeds;
 }

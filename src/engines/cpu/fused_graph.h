@@ -11,10 +11,11 @@ namespace taper::cpu {
 
 /// All that is decided of a graph before its sizes are known. Every plan of the graph starts here.
 struct FusedGraph {
-  /// A convolution that may run inside the depthwise filter after it, if the sizes suit that.
+  /// A convolution that may run as one with the depthwise filter or the leaky ReLU after it, if the
+  /// sizes suit that.
   struct Feed {
     size_t feeder;  ///< These two index `groups`.
-    size_t filter;
+    size_t reader;
     Group fused;
   };
 

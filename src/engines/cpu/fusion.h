@@ -18,6 +18,8 @@ struct Group {
   /// For a matmul: one value for each column.
   std::optional<NodeId> bias = {};
   std::optional<NodeId> residual = {};
+  /// Of a leaky ReLU that ends a Winograd convolution: a constant, for each channel or for all.
+  std::optional<NodeId> slopes = {};
   /// The head reads the uint8 activations behind its first operand, and sums in int32.
   bool is_int8 = false;
   /// The first `Quantize` of an int8 group that stores uint8, with the epilogue's clamp folded in.

@@ -126,6 +126,20 @@ TEST(CpuEngine, WinogradConvolution) {
   EXPECT_THAT(kernels, Contains("winograd"));
 }
 
+TEST(CpuEngine, WinogradEndsInALeakyRelu) {
+  const auto kernels = check_random_graphs(8, kWinogradTolerance, [](Case& c) -> Values {
+    const Window window{.size = 3, .pad_before = 1, .pad_after = 1};
+    const int64_t outputs = c.between(48, 70);
+    // Patches that are partly empty are convolved directly.
+    const Value image = pad(c.input({1, 48, c.between(30, 42), c.between(30, 42)}), 2, 6, 0);
+    const Value x = convolution_layer(c, image, {{window, window}, 1}, outputs);
+    return {select(x > 0, x, x * c.weight({1, c.chance() ? outputs : 1, 1, 1}))};
+  });
+  EXPECT_THAT(kernels, Contains("winograd"));
+  EXPECT_THAT(kernels, ::testing::Not(Contains("less")));
+  EXPECT_THAT(kernels, ::testing::Not(Contains("mul")));
+}
+
 TEST(CpuEngine, TransposedConvolution) {
   check_random_graphs(80, kSumTolerance, random_transposed_convolution);
 }

@@ -160,10 +160,13 @@ struct PatchOutput {
   const float* bias;
   const Epilogue* epilogue;
   const float* residual;
-  bool is_flat;  ///< Then the first output stands for all.
+  bool is_flat;         ///< Then the first output stands for all.
+  const float* slopes;  ///< Of a leaky ReLU before the epilogue, for each channel. It may be null.
 };
 
 void winograd_output(const PatchOutput& patch);
+/// Applies only the leaky ReLU, to pixels that were convolved directly.
+void leak_patch(const PatchOutput& patch);
 
 // Rows
 

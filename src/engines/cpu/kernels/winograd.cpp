@@ -150,6 +150,8 @@ void pixels_to_points(const PatchInput& patch, float* points, int64_t point_stri
   });
 }
 
+HWY_INLINE V leaky(V x, V slopes) { return hn::IfThenElse(splat(0) < x, x, x * slopes); }
+
 void points_to_pixels(const PatchOutput& shared_patch) {
   const PatchOutput patch = shared_patch;  // A copy that no store can alias.
   const Finisher finisher(patch.epilogue, patch.residual);
@@ -167,6 +169,7 @@ void points_to_pixels(const PatchOutput& shared_patch) {
       transform_products(row, result);
     }
     const V bias = load(patch.bias + at, count);
+    const V slopes = patch.slopes != nullptr ? load(patch.slopes + at, count) : splat(1);
     V first = bias;
     TAPER_UNROLL
     for (int x = 0; x < kPatchOutputs; ++x) {
@@ -178,7 +181,8 @@ void points_to_pixels(const PatchOutput& shared_patch) {
       TAPER_UNROLL
       for (int y = 0; y < kPatchOutputs; ++y) {
         if (y >= patch.rows || x >= patch.columns) continue;
-        finisher.finish_and_store(column[y] + bias, patch.output,
+        const V sum = column[y] + bias;
+        finisher.finish_and_store(patch.slopes != nullptr ? leaky(sum, slopes) : sum, patch.output,
                                   (y * patch.row_stride) + (x * patch.pixel_stride) + at, count);
       }
     }
@@ -193,6 +197,17 @@ void points_to_pixels(const PatchOutput& shared_patch) {
   finisher.late_epilogue(patch.output, std::span(offsets).first(pixels), patch.channels);
 }
 
+void leak(const PatchOutput& patch) {
+  for (int64_t y = 0; y < patch.rows; ++y) {
+    for (int64_t x = 0; x < patch.columns; ++x) {
+      float* const pixel = patch.output + (y * patch.row_stride) + (x * patch.pixel_stride);
+      for_each_vector(patch.channels, [&](int64_t at, int64_t count) HWY_ATTR TAPER_INLINE {
+        store(leaky(load(pixel + at, count), load(patch.slopes + at, count)), pixel + at, count);
+      });
+    }
+  }
+}
+
 }  // namespace
 }  // namespace taper::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -204,6 +219,7 @@ HWY_EXPORT(weights_to_points);
 HWY_EXPORT(compare_windows);
 HWY_EXPORT(pixels_to_points);
 HWY_EXPORT(points_to_pixels);
+HWY_EXPORT(leak);
 
 void winograd_weights(const float* taps, int64_t count, float* points, int64_t point_stride) {
   HWY_DYNAMIC_DISPATCH(weights_to_points)(taps, count, points, point_stride);
@@ -218,6 +234,8 @@ void winograd_input(const PatchInput& patch, float* points, int64_t point_stride
 }
 
 void winograd_output(const PatchOutput& patch) { HWY_DYNAMIC_DISPATCH(points_to_pixels)(patch); }
+
+void leak_patch(const PatchOutput& patch) { HWY_DYNAMIC_DISPATCH(leak)(patch); }
 
 }  // namespace taper::cpu
 #endif

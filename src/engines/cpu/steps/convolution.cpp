@@ -116,7 +116,7 @@ void plan(Planner& planner, const prim::Convolution& op, const Group& group) {
   const auto name = [&](std::string_view algorithm) {
     return describe(planner, algorithm, op.windows, group);
   };
-  if (runs_as_stencil(planner, group)) {
+  if (!group.slopes && runs_as_stencil(planner, group)) {
     plan_stencil(planner, name("stencil"), group);
   } else if (runs_in_channel_blocks(planner.graph(), planner.machine(), group)) {
     const bool is_grouped = !is_depthwise(planner.graph(), group.head());
@@ -127,9 +127,7 @@ void plan(Planner& planner, const prim::Convolution& op, const Group& group) {
   } else if (is_depthwise(planner.graph(), group.head())) {
     group.is_int8 ? plan_int8_windows(planner, name("depthwise"), op.windows, group)
                   : plan_depthwise(planner, name("depthwise"), op, group);
-  } else if (const auto filter = QuantizedWeight::of_layer(planner.graph(), group.head())
-                                     ? std::nullopt
-                                     : winograd_filter(planner, group.head())) {
+  } else if (const auto filter = winograd_filter(planner, group.head())) {
     plan_winograd(planner, name("winograd"), group, *filter);
   } else {
     plan_direct(planner, name("convolution"), group);

@@ -4,8 +4,11 @@
 // Patches and filters for which that would show are convolved directly.
 #include "engines/cpu/steps/winograd.h"
 
+#include "base/elements.h"
 #include "engines/cpu/steps/direct.h"
 #include "engines/cpu/steps/winograd_filter.h"
+#include "graph/evaluate.h"
+#include "graph/quantized_weights.h"
 
 namespace taper::cpu {
 namespace {
@@ -116,6 +119,7 @@ struct WinogradStep {
   const float* gains;
   Place kinds;  ///< Of each patch.
   DirectPatch direct;
+  const float* slopes;  ///< Null without a leaky ReLU.
 
   PatchKind& kind_of(const Frame& frame, int64_t patch) const {
     return reinterpret_cast<PatchKind*>(frame.bytes(kinds))[patch];
@@ -192,8 +196,11 @@ struct WinogradStep {
                              to.bias_at(frame),
                              &to.epilogue,
                              to.residual_at(frame, at),
-                             kind == PatchKind::Flat};
-    kind == PatchKind::Uneven ? direct(points, result) : winograd_output(result);
+                             kind == PatchKind::Flat,
+                             slopes};
+    if (kind != PatchKind::Uneven) return winograd_output(result);
+    direct(points, result);
+    if (slopes != nullptr) leak_patch(result);
   }
 
   /// `for_each(count, body)` runs each stage's loop.
@@ -241,6 +248,18 @@ int64_t choose_blocks(const Machine& machine, int64_t patches, int64_t inputs, i
   return round_up(ceil_div(patches, std::max(cached, kBreakEvenRows)), machine.threads);
 }
 
+const float* slopes_of(Planner& planner, const Group& group) {
+  if (!group.slopes) return nullptr;
+  return planner
+      .cached(group.result(), {"slopes"},
+              [&, id = *group.slopes] {
+                std::vector<float> slopes = widen<float>(evaluate_constant(planner.graph(), id));
+                slopes.resize(planner.shape(group.head())[1], slopes[0]);
+                return slopes;
+              })
+      .data();
+}
+
 }  // namespace
 
 std::optional<WinogradFilter> winograd_filter(Planner& planner, NodeId convolution) {
@@ -250,7 +269,8 @@ std::optional<WinogradFilter> winograd_filter(Planner& planner, NodeId convoluti
     return window.size == 3 && window.stride == 1 && window.dilation == 1;
   };
   if (op.groups != 1 || op.windows.size() != 2 || !std::ranges::all_of(op.windows, fits) ||
-      !planner.graph()[node.operands[1]].is_constant)
+      !planner.graph()[node.operands[1]].is_constant || product(planner.shape(convolution)) == 0 ||
+      QuantizedWeight::of_layer(planner.graph(), convolution))
     return std::nullopt;
 
   // Costs in multiply-adds.
@@ -308,7 +328,8 @@ void plan_winograd(Planner& planner, const std::string& name, const Group& group
            &planner.tilings().of_matrix(space.patches - 1, inputs, input_width, output_width)},
           filter.gains,
           planner.allocate(DType::UInt8, {patches}, {0}),
-          DirectPatch(planner, filter.taps, inputs, space.input_plane(), to.output.layout)});
+          DirectPatch(planner, filter.taps, inputs, space.input_plane(), to.output.layout),
+          slopes_of(planner, group)});
 }
 
 }  // namespace taper::cpu
