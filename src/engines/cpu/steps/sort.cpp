@@ -47,6 +47,7 @@ class RowSorter {
     // Which of several equal elements win follows from PyTorch's algorithms, and from its
     // threshold.
     if (count_ * 64 <= std::ssize(row_)) {
+      if (const Items top = few_distinct(); !top.empty()) return top;
       const Items items = heap_candidates();
       std::partial_sort(items.begin(), items.begin() + count_, items.end(), kPrecedes);
       return items;
@@ -131,6 +132,30 @@ class RowSorter {
       std::ranges::push_heap(heap, kPrecedes);
     }
     return items_.first(found);
+  }
+
+  /// As `distinct_top`, for a few of many floats. The row is folded into some columns, and only
+  /// what beats all but the best of their extremes is sorted.
+  Items few_distinct() const {
+    std::array<double, 512> extremes;
+    const int64_t columns = round_up(2 * (count_ + 1), 16);
+    if constexpr (std::is_same_v<T, float>) {
+      if (columns > std::ssize(extremes)) return {};
+      reduce_rows(op_.descending ? prim::Reduce::Max : prim::Reduce::Min, row_.data(),
+                  std::ssize(row_) / columns, columns, columns, extremes.data(), false);
+      const std::span all = std::span(extremes).first(columns);
+      if (std::ranges::any_of(all, [](double x) { return std::isnan(x); })) return {};
+      const auto runner_up = op_.descending ? all.end() - 1 - count_ : all.begin() + count_;
+      std::ranges::nth_element(all, runner_up);
+      const auto bound = static_cast<float>(*runner_up);
+      int64_t found = 0;
+      for (int64_t k = 0;
+           (k += count_within(row_.subspan(k), bound, op_.descending)) < std::ssize(row_); ++k) {
+        if (op_.descending || !std::isnan(row_[k])) items_[found++] = item_at(k);
+      }
+      if (found >= count_) return unless_tied(sort_stably(items_.first(found)));
+    }
+    return {};
   }
 
   /// The sorted top, if it has no ties, so that any algorithm gives the same. Otherwise nothing.
