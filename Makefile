@@ -16,7 +16,7 @@ TIDY := run-clang-tidy-22 -quiet -hide-progress -extra-arg=-fno-caret-diagnostic
 SHADERS = $(wildcard src/engines/vulkan/shaders/*.comp src/engines/vulkan/shaders/*.glsl)
 
 .PHONY: build demo chat test unit-test lint format bench gpu-benchmark shapes-benchmark clean configure
-.PHONY: wheel sanitize-test threads-test arm-test fuzz scaling lint-tools test-tools
+.PHONY: wheel sanitize-test threads-test arm-test fuzz scaling operator-sweep lint-tools test-tools
 
 build: configure
 	cmake --build $(BUILD) --target taper taper_libraries read_digit generate
@@ -133,6 +133,9 @@ scaling: build $(VENV)/test.stamp
 shapes-benchmark: wheel $(VENV)/benchmark.stamp
 	$(BIN)/uv pip install --quiet --python $(VENV) --reinstall --no-deps dist/*.whl
 	$(BIN)/python benchmarks/peers/shapes.py $(ARGS)
+
+operator-sweep: build $(VENV)/test.stamp
+	$(BIN)/python benchmarks/operators/sweep.py $(BUILD)/taper $(ARGS)
 
 gpu-benchmark: configure
 	cmake --build $(BUILD) --target gpu_benchmark
