@@ -233,7 +233,7 @@ Rewritten last_running_sum(Value x, const Uses& uses) {
 /// A gather or a scatter that wraps, with its negative indices moved out of range, is one that does
 /// not wrap.
 Rewritten drop_index_guard(Value x, const Uses& /*uses*/) {
-  return x.node().op.visit([&](auto op) -> Rewritten {
+  return x.node().op.visit([&](const auto& op) -> Rewritten {
     if constexpr (requires { op.wraps; }) {
       if (!op.wraps) return std::nullopt;
       Values operands = x.operands();
@@ -245,8 +245,9 @@ Rewritten drop_index_guard(Value x, const Uses& /*uses*/) {
         index = plain.value_or(index);
       }
       if (operands == x.operands()) return std::nullopt;
-      op.wraps = false;
-      return x.builder().add(op, operands);
+      auto strict = op;
+      strict.wraps = false;
+      return x.builder().add(strict, operands);
     }
     return std::nullopt;
   });

@@ -10,7 +10,7 @@ namespace {
 /// The integer that the text gives where the symbol n is 37. It is read with n unknown.
 int64_t value_at_37(const std::string& text) {
   Builder builder;
-  const Size n = Size::symbol("n", {2, 100});
+  Size n = Size::symbol("n", {2, 100});
   builder.input({DType::Float32, {n}});
   const aten::Argument value =
       pt2::evaluate_expression(builder, text, {.symbol = [&](std::string_view) { return n; }});

@@ -27,7 +27,9 @@ def test_a_composite_of_an_unknown_name_runs_as_its_calls(exported, tmp_path):
 
 
 def test_an_embedding_bag_refuses_bad_offsets_and_indices():
-    bag = Lambda(lambda m, ids, starts: F.embedding_bag(ids, m.table, starts), table=torch.ones(3, 2))
+    bag = Lambda(
+        lambda m, ids, starts: F.embedding_bag(ids, m.table, starts), table=torch.ones(3, 2)
+    )
     export(bag, (torch.arange(3), torch.arange(2)), "bag.pt2")
     taper("compile", "bag.pt2", "-o", "bag.pte")
     for ids, starts, message in (

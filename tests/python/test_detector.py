@@ -51,7 +51,7 @@ def assert_same_detections(got, wanted):
 def test_a_frame_of_any_size_gives_the_boxes_of_torchvision():
     torch.manual_seed(0)
     ssd = untrained_ssd()
-    runpy.run_path(ROOT / "examples" / "detector" / "export.py")["export"](ssd, "ssd.pt2", 640)
+    runpy.run_path(ROOT / "examples" / "detector" / "export_ssd.py")["export"](ssd, "ssd.pt2", 640)
     assert taper("compile", "ssd.pt2", "-o", "ssd.pte").stderr == ""
 
     frames = [picture(*sides) for sides in [(480, 640), (333, 101), (320, 320), (1, 40)]]

@@ -21,7 +21,8 @@ bool is_tensor(const Json& argument) { return argument.contains("as_tensor"); }
 /// The schema numbers the types from 1, and leaves out the quantized ones before bfloat16. It has
 /// only some of those after that, so they appear as their bits.
 int64_t schema_dtype(int64_t code) {
-  if (code > pte::dtype_code(DType::BFloat16)) code = pte::dtype_code(pte::dtype_from_code(code));
+  if (code > pte::dtype_code(DType::BFloat16))
+    code = static_cast<uint8_t>(pte::dtype_code(pte::dtype_from_code(code)));
   return code == pte::dtype_code(DType::BFloat16) ? 13 : code + 1;
 }
 

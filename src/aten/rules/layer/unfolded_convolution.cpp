@@ -26,7 +26,7 @@ std::vector<KernelAxis> divide_kernel(Value x, Value weight, const Shape& stride
       std::clamp<int64_t>(kDepth / std::max<int64_t>(weight.size(1).bounds().max, 1), 8, 32);
   std::vector<KernelAxis> axes(stride.size());
   for (int64_t k = std::ssize(axes) - 1; k >= 0; --k) {
-    const Size taps = weight.size(k + 2);
+    const Size& taps = weight.size(k + 2);
     const Size last_start = x.size(k + 2) - ((taps - 1) * dilation[k]) - 1;
     check_at_least(x.builder(), {last_start}, 0,
                    "a convolution's kernel is larger than its padded input");

@@ -38,8 +38,8 @@ Shape Batch::with_matrix(const Size& rows, const Size& columns) const {
 }
 
 Value Batch::flattened(Value matrices) const {
-  const Size rows = matrices.size(-2);
-  const Size columns = matrices.size(-1);
+  const Size& rows = matrices.size(-2);
+  const Size& columns = matrices.size(-1);
   return reshape(expand(matrices, with_matrix(rows, columns)),
                  {element_count(shape_), rows, columns});
 }
@@ -82,7 +82,7 @@ Value zero_column(Value stack, const Size& length) {
 }
 
 Value rows_at(Value stack, Value numbers) {
-  const Size count = stack.size(kRows);
+  const Size& count = stack.size(kRows);
   if (count.is_fixed() && count.value() > 0 && count.value() <= kMostRowsSelected) {
     Value picked =
         expand(slice(stack, kRows, 0, 1), tensor::resized(stack, kRows, numbers.size(kRows)));

@@ -14,6 +14,7 @@ template <typename From, typename To, typename Function = std::identity>
 HWY_INLINE void convert(const void* source, void* target, int64_t count, Function function = {}) {
   const auto* from = static_cast<const From*>(source);
   auto* __restrict to = static_cast<To*>(target);
+  // NOLINTNEXTLINE(bugprone-signed-char-misuse): these are numbers.
   for (int64_t k = 0; k < count; ++k) to[k] = static_cast<To>(function(from[k]));
 }
 

@@ -41,7 +41,7 @@ class BinTaps {
 
  private:
   void add(int64_t pixel, double weight) {
-    for (size_t k = count_; k-- > 0 && k + 2 >= count_;) {
+    for (size_t k = count_ - std::min<size_t>(count_, 2); k < count_; ++k) {
       if (taps_[k].source == pixel) return static_cast<void>(taps_[k].weight += weight);
     }
     taps_[count_++] = {pixel, weight};
