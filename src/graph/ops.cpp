@@ -50,7 +50,9 @@ std::optional<double> splat_value(const Graph& graph, NodeId id) {
 Size to_size(Value x, Bounds bounds, const std::string& name) {
   Builder& builder = x.builder();
   x = cast(reshape(x, {}), DType::Int64);
-  if (const auto* known = x.as<prim::SizeValue>()) return known->size;
+  constexpr size_t kLongestFormula = 400;
+  const auto* known = x.as<prim::SizeValue>();
+  if (known != nullptr && to_string(known->size).size() <= kLongestFormula) return known->size;
   if (x.is_constant()) return widen<int64_t>(evaluate_constant(builder.graph(), x.id()))[0];
   const Bounds narrowed = intersect(bounds, bounds_of(x));
   // If the two exclude each other, every call fails.

@@ -34,7 +34,7 @@ inline std::optional<double> splat_value(Value x) {
 
 /// The inverse of `integer`, for an integer or bool tensor of one element. If the value depends on
 /// data, this is a new unbacked symbol, as from `.item()`, in the range that both `bounds` and
-/// `bounds_of` allow.
+/// `bounds_of` allow. So it is for a size whose formula has grown long.
 Size to_size(Value x, Bounds bounds = {}, const std::string& name = "n");
 /// A range that holds every element of an integer tensor, as far as the way it is made shows.
 Bounds bounds_of(const Graph& graph, NodeId id);

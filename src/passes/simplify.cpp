@@ -227,6 +227,9 @@ Rewritten last_running_sum(Value x, const Uses& uses) {
       !uses.is_single(x.operand(0)) || op->length != 1 ||
       op->start + 1 != x.operand(0).size(op->axis))
     return std::nullopt;
+  // Narrower floats are summed less precisely than they are accumulated.
+  const bool is_wide = is_integer(x.dtype()) || x.dtype() == DType::Float64;
+  if (!is_wide || op->start.bounds().min < 0) return std::nullopt;
   return sum(x.operand(0).operand(0), {op->axis});
 }
 

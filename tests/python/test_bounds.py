@@ -156,6 +156,17 @@ def test_layers_of_experts_are_bounded_by_the_sum_of_their_rows():
     compile_and_compare(f, calls, ({0: Dim("n", max=64)}, None))
 
 
+def test_slices_of_slices_at_positions_from_data():
+    def f(_, x, ends):
+        first, last = ends.tolist()
+        for _ in range(7):
+            x = x[first:last]
+        return x
+
+    calls = [(torch.randn(40), torch.tensor(ends)) for ends in [(1, -1), (-30, 38), (2, 20)]]
+    compile_and_compare(f, calls, ({0: Dim("n", max=64)}, None))
+
+
 def test_a_comparison_with_nan_does_not_narrow_a_bound():
     def f(_, x):
         root = (torch.full((), x.shape[0]) - 5).sqrt()

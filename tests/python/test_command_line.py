@@ -88,7 +88,7 @@ def test_the_run_report(program):
     report = json.loads(taper("run", program, "--json", "--threads", 3, "--repeat", 5).stdout)
     times = ["load_ms", "first_ms", "median_ms", "min_ms", "p90_ms"]
     assert list(report) == ["device", "threads", *times, "peak_mib", "nodes", "passes", "cpu_ms"]
-    assert (report["device"], report["threads"], report["nodes"]) == ("cpu", 3, {"cpu": 8})
+    assert (report["device"], report["threads"], report["nodes"]) == ("cpu", 3, {"cpu": 6})
     assert 0 < report["min_ms"] <= report["median_ms"] <= report["p90_ms"]
     assert report["passes"] == 5
     assert list(json.loads(taper("run", program, "--json").stdout)) == list(report)[:-2]

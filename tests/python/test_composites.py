@@ -1,10 +1,12 @@
 """A .pte says which of its calls stand for one kernel."""
 
+from pathlib import Path
+
 import fused_cases
 import numpy as np
 import torch
 import torch.nn.functional as F
-from harness import Lambda, export, failure, patched, taper
+from harness import Lambda, export, failure, patched, run, taper
 
 
 def kernels_of(model, file):
@@ -39,3 +41,9 @@ def test_an_embedding_bag_refuses_bad_offsets_and_indices():
     ):
         np.savez("call.npz", ids, starts)
         assert message in failure("run", "bag.pte", "-i", "call.npz")
+
+
+def test_the_end_of_a_running_sum_keeps_its_precision():
+    x = torch.tensor([1e8, 1, 1, -1e8])
+    source = export(Lambda(lambda _, x: x.cumsum(0)[-1:]), (x,), "m.pt2")
+    assert run(source, [(x,)], Path())[0][0][0] == 2

@@ -84,6 +84,26 @@ def test_vectors_have_the_same_signs_on_every_engine(shape):
     assert_match(fused, run(source, [inputs], Path(), "--device", "reference")[0])
 
 
+@DTYPES
+def test_a_matrix_of_proportional_rows_is_singular(dtype):
+    torch.manual_seed(0)
+    a = (torch.randint(1, 20, (200, 2, 1)) * torch.randint(1, 20, (200, 1, 2))).to(dtype)
+    info, determinants = results_of(lambda x: (linalg.inv_ex(x).info, x.det()), a)
+    assert (info == 2).all()
+    assert (determinants == 0).all()
+
+
+def test_small_singular_values_of_graded_matrices_keep_their_digits():
+    torch.manual_seed(0)
+    a = well_conditioned(6, 4, 4) * torch.logspace(0, -12, 4)
+    a[0, :2, :2], a[0, 1:, 0], a[0, 2:, 1] = tensor([[1, 1], [0, 1e-9]]), 0, 0
+    wanted = linalg.svdvals(a.double())
+    for values in results_of(
+        lambda x: (linalg.svdvals(x), linalg.svd(x).S, linalg.svdvals(x.mT)), a
+    ):
+        torch.testing.assert_close(values, wanted, rtol=1e-3, atol=0)
+
+
 def test_singular_matrices_are_reported_where_pytorch_does_not_raise():
     def f(x):
         return linalg.inv_ex(x).info, x.det(), linalg.slogdet(x), linalg.cond(x, 1)

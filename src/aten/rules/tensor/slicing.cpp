@@ -9,31 +9,25 @@ namespace {
 
 using std::optional;
 
-/// A clamped length repeats the formula of its axis several times, so slices of slices would grow
-/// without limit. A long one gets a symbol of its own.
-Size abbreviated(Builder& builder, const Size& length) {
-  constexpr size_t kLongestFormula = 400;
-  if (length.is_fixed() || to_string(length).size() <= kLongestFormula) return length;
-  const Size symbol = Size::symbol(builder.unique_symbol("n"), length.bounds());
-  builder.add(prim::BindSymbol{symbol}, {integer(builder, length)});
-  return symbol;
-}
-
 prim::Slice python_slice(Value x, int64_t dim, const optional<Size>& start,
                          const optional<Size>& end, int64_t step) {
   require(step > 0, "the step must be positive");
   const Size& size = x.size(dim);
   // Huge numbers stand for "to the end", and would overflow.
   const int64_t longest = std::min(size.bounds().max, kLongestAxis);
+  // Clamping repeats the axis's formula, so those of slices of slices would grow without limit.
+  const auto abbreviated = [&](const Size& value) {
+    return value.is_fixed() ? value : to_size(integer(x.builder(), value), value.bounds());
+  };
   const auto clamped = [&](const Size& index) -> Size {
     if (index.bounds().min >= longest) return size;
     if (index.bounds().max < -longest) return 0;
-    return min(max(from_either_end(index, size), 0), size);
+    return abbreviated(min(max(from_either_end(abbreviated(index), size), 0), size));
   };
   const Size first = start ? clamped(*start) : 0;
   const Size covered = max((end ? clamped(*end) : size) - first, 0);
   step = std::min(step, std::max<int64_t>(longest, 1));
-  return {wrap_axis(dim, x.rank()), first, abbreviated(x.builder(), ceil_div(covered, step)), step};
+  return {wrap_axis(dim, x.rank()), first, abbreviated(ceil_div(covered, step)), step};
 }
 
 Value slice_between(Value x, int64_t dim, const optional<Size>& start, const optional<Size>& end,

@@ -5,6 +5,7 @@
 // They must come after foreach_target.h.
 #include <cfloat>
 #include <cmath>
+#include <utility>
 
 #include "engines/cpu/kernels/linear_algebra.h"
 #include "engines/cpu/kernels/vectors-inl.h"
@@ -60,9 +61,16 @@ struct Matrix {
       store_wide(first, b + at);
     });
   }
-  /// A Givens rotation of a row and the next.
-  HWY_INLINE void rotate_rows(int64_t row, double cosine, double sine) const {
-    for_each_vector(0, [&, a = (*this)[row], b = (*this)[row + 1]](int64_t at) HWY_ATTR {
+  HWY_INLINE double dot(int64_t i, int64_t j) const {
+    Wide sum = wide(0);
+    for_each_vector(0, [&](int64_t at) HWY_ATTR {
+      sum = hn::MulAdd(load_wide((*this)[i] + at), load_wide((*this)[j] + at), sum);
+    });
+    return hn::GetLane(hn::SumOfLanes(kDoubles, sum));
+  }
+  /// A Givens rotation.
+  HWY_INLINE void rotate_rows(int64_t i, int64_t j, double cosine, double sine) const {
+    for_each_vector(0, [&, a = (*this)[i], b = (*this)[j]](int64_t at) HWY_ATTR {
       const Wide x = load_wide(a + at);
       const Wide y = load_wide(b + at);
       store_wide(hn::MulAdd(x, wide(cosine), y * wide(sine)), a + at);
@@ -106,6 +114,9 @@ class Item {
     return to;
   }
 
+  const Matrices& operand(size_t index) const { return task_.operands[index]; }
+  DType dtype() const { return task_.dtype; }
+
   /// Appends `element(row, column)` to the result, row by row.
   template <typename Element>
   void write(int64_t rows, int64_t columns, const Element& element) {
@@ -133,14 +144,28 @@ class Item {
   int64_t written_;
 };
 
+/// The row with the largest element of column k, from k down. One that is smaller than `noise`
+/// times what was subtracted from it is only rounding error, and becomes 0, so that a matrix that
+/// is exactly singular is found to be.
+HWY_INLINE int64_t find_pivot(const Matrix a, int64_t k, double noise) {
+  while (true) {
+    int64_t best = k;
+    for (int64_t i = k + 1; i < a.rows; ++i)
+      best = std::abs(a[i][k]) > std::abs(a[best][k]) || std::isnan(a[i][k]) ? i : best;
+    double subtracted = 0;
+    for (int64_t j = 0; j < k; ++j) subtracted += std::abs(a[best][j] * a[j][k]);
+    if (a[best][k] == 0 || !(std::abs(a[best][k]) < noise * subtracted)) return best;
+    a[best][k] = 0;
+  }
+}
+
 void factor_lu(Item& item) {
+  const double noise = DBL_EPSILON * (item.dtype() == DType::Float32 ? 256 : 1);
   const Matrix a = item.read(0);
   const Matrix swaps = item.allocate(1, std::min(a.rows, a.columns));
   double* const tail = item.allocate(1, a.columns)[0];
   for (int64_t k = 0; k < swaps.columns; ++k) {
-    int64_t best = k;
-    for (int64_t i = k + 1; i < a.rows; ++i)
-      best = std::abs(a[i][k]) > std::abs(a[best][k]) || std::isnan(a[i][k]) ? i : best;
+    const int64_t best = find_pivot(a, k, noise);
     swaps[0][k] = static_cast<double>(best);
     a.swap_rows(k, best);
     const double pivot = a[k][k];
@@ -258,6 +283,28 @@ class Eigensystem {
     choose_signs();
   }
 
+  /// For the descending system of a' a. If it has small values, it finds them again by one-sided
+  /// Jacobi rotations of the columns of a V, which squares nothing.
+  void refine_small_values(Item& item, bool is_transposed) const {
+    constexpr int kMostSweeps = 30;
+    const int64_t count = values.columns;
+    if (count == 0 || !(values[0][count - 1] < 1e-10 * values[0][0])) return;
+    const Matrix columns = item.read(0, !is_transposed);
+    const Matrix images = vectors.columns == 0 ? columns : item.zeros(count, columns.columns);
+    for (int64_t i = 0; i < vectors.columns; ++i) {
+      for (int64_t j = 0; j < count; ++j) images.add_scaled(images[i], columns[j], vectors[i][j]);
+    }
+    bool has_moved = true;
+    for (int sweep = 0; sweep < kMostSweeps && std::exchange(has_moved, false); ++sweep) {
+      for (int64_t i = 0; i < count; ++i) {
+        for (int64_t j = i + 1; j < count; ++j) has_moved |= make_orthogonal(images, i, j);
+      }
+    }
+    for (int64_t i = 0; i < count; ++i) values[0][i] = images.dot(i, i);
+    sort(true);
+    choose_signs();
+  }
+
   Matrix values;
   Matrix vectors;
 
@@ -330,11 +377,28 @@ class Eigensystem {
       diagonal[k] += sine * turn;
       diagonal[k + 1] -= sine * turn;
       lead = couplings[k] = (cosine * turn) - couplings[k];
-      vectors.rotate_rows(k, cosine, sine);
+      vectors.rotate_rows(k, k + 1, cosine, sine);
       if (k + 1 == block.end) break;
       bulge = sine * couplings[k + 1];
       couplings[k + 1] *= cosine;
     }
+  }
+
+  /// Returns false if the rows were so already, or one of them has all but vanished.
+  bool make_orthogonal(const Matrix images, int64_t i, int64_t j) const {
+    const double first = images.dot(i, i);
+    const double second = images.dot(j, j);
+    const double product = images.dot(i, j);
+    if (!(product * product > 1e-18 * first * second) ||
+        std::min(first, second) < 1e-60 * values[0][0])
+      return false;
+    const double cotangent = (first - second) / (2 * product);
+    const double tangent =
+        1 / (cotangent + std::copysign(std::sqrt((cotangent * cotangent) + 1), cotangent));
+    const double cosine = 1 / std::sqrt((tangent * tangent) + 1);
+    images.rotate_rows(i, j, cosine, cosine * tangent);
+    vectors.rotate_rows(i, j, cosine, cosine * tangent);
+    return true;
   }
 
   void sort(bool descending) const {
@@ -363,15 +427,17 @@ void factor_symmetric(Item& item, bool wants_vectors) {
   item.write(system.vectors);
 }
 
-/// From the eigenvectors V of a' a. In doubles, that square keeps all that float32 can tell apart.
-/// U is the Q of a V, and so is orthonormal at any rank.
+/// From the eigenvectors V of a' a. U is the Q of a V, and so is orthonormal at any rank.
 void factor_singular(Item& item, Factorize::Kind kind) {
-  const Matrix a = item.read(0);
+  const bool is_transposed =
+      kind == Factorize::SingularValues && item.operand(0).rows < item.operand(0).columns;
+  const Matrix a = item.read(0, is_transposed);
   const Matrix gram = item.zeros(a.columns, a.columns);
   for (int64_t i = 0; i < a.rows; ++i) {
     for (int64_t j = 0; j < a.columns; ++j) a.add_scaled(gram[j], a[i], a[i][j]);
   }
   const Eigensystem system(item, gram, kind != Factorize::SingularValues, true);
+  system.refine_small_values(item, is_transposed);
   const int64_t count = std::min(a.rows, a.columns);
   item.write(1, count, [&](int64_t /*row*/, int64_t k) {
     return std::sqrt(std::max(system.values[0][k], 0.0));

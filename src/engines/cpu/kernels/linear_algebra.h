@@ -29,11 +29,13 @@ struct MatrixTask {
   /// Rows are padded to whole vectors of up to this many doubles.
   static constexpr int64_t kPadding = 8;
 
-  int64_t scratch_size(bool has_gram_matrix) const {
-    const int64_t rows = operands[0].rows + kPadding;
-    const int64_t columns = operands[0].columns + kPadding;
-    const int64_t gram = has_gram_matrix ? 3 * columns * columns : 0;
-    return ceil_div((3 * rows * columns) + gram + (2 * result_size), kPadding) * kPadding;
+  /// `gram_side` is that of the symmetric matrix that is diagonalized, if any.
+  double scratch_size(int64_t gram_side) const {
+    const auto padded = [](int64_t size) { return static_cast<double>(size + kPadding); };
+    const double matrix = padded(operands[0].rows) * padded(operands[0].columns);
+    const double spectrum =
+        gram_side > 0 ? (2 * matrix) + (3 * padded(gram_side) * padded(gram_side)) : 0;
+    return (3 * matrix) + spectrum + (2 * static_cast<double>(result_size));
   }
 };
 

@@ -1,14 +1,15 @@
 // Factorizations and solves. Threads share out the matrices of a batch.
 #include "engines/cpu/kernels/linear_algebra.h"
 
+#include "base/memory_limit.h"
 #include "engines/cpu/steps/steps.h"
 
 namespace taper::cpu {
 namespace {
 
 /// Adds a step that calls `kernel(task)`. The operands are read where they lie.
-void add_matrix_step(Planner& planner, const Group& group, std::string_view name,
-                     bool has_gram_matrix, const auto& kernel) {
+void add_matrix_step(Planner& planner, const Group& group, std::string_view name, int64_t gram_side,
+                     const auto& kernel) {
   const Node& node = planner.graph()[group.head()];
   MatrixTask sizes{};
   std::array<Address, 3> operands;
@@ -22,9 +23,11 @@ void add_matrix_step(Planner& planner, const Group& group, std::string_view name
   const int64_t batch = result.shape()[0];
   sizes.dtype = result.dtype;
   sizes.result_size = result.layout.element_count() / batch;
-  const int64_t room = sizes.scratch_size(has_gram_matrix);
-  const Address scratch =
-      Address::of(planner.allocate(DType::Float64, {planner.machine().threads, room}, {0, 1}));
+  require_memory(sizes.scratch_size(gram_side), sizeof(double));
+  const int64_t room =
+      round_up(static_cast<int64_t>(sizes.scratch_size(gram_side)), MatrixTask::kPadding);
+  const Address scratch = Address::of(
+      planner.allocate(DType::Float64, {batch == 1 ? 1 : planner.machine().threads, room}, {0, 1}));
   planner.add_step(
       planner.label("{} {}", name, planner.shape(node.operands[0])),
       [=, output = Address::of(result), count = node.operands.size()](const Frame& frame) {
@@ -42,12 +45,16 @@ void add_matrix_step(Planner& planner, const Group& group, std::string_view name
 }  // namespace
 
 void plan(Planner& planner, const prim::Factorize& op, const Group& group) {
-  add_matrix_step(planner, group, to_string(op.kind), op.kind >= prim::Factorize::Eigenvalues,
+  const SmallDims shape = planner.shape(planner.graph()[group.head()].operands[0]);
+  const int64_t side =
+      op.kind == prim::Factorize::SingularValues ? std::min(shape[1], shape[2]) : shape[2];
+  add_matrix_step(planner, group, to_string(op.kind),
+                  op.kind >= prim::Factorize::Eigenvalues ? std::max<int64_t>(side, 1) : 0,
                   [op](const MatrixTask& task) { factorize_matrices(op.kind, task); });
 }
 
 void plan(Planner& planner, const prim::ApplyFactors& op, const Group& group) {
-  add_matrix_step(planner, group, to_string(op.kind), false,
+  add_matrix_step(planner, group, to_string(op.kind), 0,
                   [op](const MatrixTask& task) { apply_matrix_factors(op.kind, task); });
 }
 
