@@ -11,6 +11,10 @@ namespace taper::cpu::HWY_NAMESPACE {
 namespace {
 
 struct Complex {
+  // GCC compiles an implicit constructor without this instruction set, which fails on Arm.
+  HWY_INLINE Complex() {}
+  HWY_INLINE Complex(V x, V y) : real(x), imag(y) {}
+
   V real;
   V imag;
 };

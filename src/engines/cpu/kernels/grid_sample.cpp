@@ -18,6 +18,9 @@ constexpr Integers kIntegers;
 /// Along one axis. A position outside the image is -1.
 template <int kTaps>
 struct AxisTaps {
+  // GCC compiles an implicit constructor without this instruction set, which fails on Arm.
+  HWY_INLINE AxisTaps() {}
+
   hn::Vec<Integers> positions[kTaps];
   V weights[kTaps];
 };
@@ -44,16 +47,20 @@ HWY_INLINE AxisTaps<kTaps> find_taps(const GridSample& op, V coordinate, int64_t
   };
 
   V x = ((coordinate + splat(1)) * splat(extent / 2)) - margin;
+  AxisTaps<kTaps> taps;
   if constexpr (kTaps == 1) {
-    return {{whole(hn::Round(padded(x)))}, {splat(1)}};
+    taps.positions[0] = whole(hn::Round(padded(x)));
+    taps.weights[0] = splat(1);
   } else if constexpr (kTaps == 2) {
     x = padded(x);
     const V below = hn::Floor(x);
-    return {{whole(below), whole(below + splat(1))}, {splat(1) - (x - below), x - below}};
+    taps.positions[0] = whole(below);
+    taps.positions[1] = whole(below + splat(1));
+    taps.weights[0] = splat(1) - (x - below);
+    taps.weights[1] = x - below;
   } else {
     constexpr auto kA = static_cast<float>(kCubic);
     const V below = hn::Floor(x);
-    AxisTaps<kTaps> taps;
     TAPER_UNROLL
     for (int k = 0; k < kTaps; ++k) {
       const V offset = splat(static_cast<float>(k - 1));
@@ -63,8 +70,8 @@ HWY_INLINE AxisTaps<kTaps> find_taps(const GridSample& op, V coordinate, int64_t
                             ? polynomial(distance, 1.0F, 0.0F, -(kA + 3), kA + 2)
                             : polynomial(distance, -4.0F, 8.0F, -5.0F, 1.0F) * splat(kA);
     }
-    return taps;
   }
+  return taps;
 }
 
 /// The taps of a vector of points in the plane.
