@@ -1,6 +1,7 @@
 #include "graph/scalar_math.h"
 
 #include <algorithm>
+#include <bit>
 #include <numbers>
 #include <numeric>
 
@@ -79,6 +80,10 @@ T trunc_quotient(T a, T b) {
 
 template <std::floating_point T>
 T power(T base, T exponent) {
+  // Rules that take floats apart scale by whole powers of two, which need no arithmetic.
+  if (base == 2 && std::abs(exponent) < 1023 &&
+      static_cast<T>(static_cast<int64_t>(exponent)) == exponent)
+    return static_cast<T>(std::bit_cast<double>((static_cast<int64_t>(exponent) + 1023) << 52));
   return std::pow(base, exponent);
 }
 

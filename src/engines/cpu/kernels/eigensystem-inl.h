@@ -36,7 +36,10 @@ class Eigensystem {
   void refine_small_values(Item& item, bool is_transposed) const {
     constexpr int kMostSweeps = 30;
     const int64_t count = values.columns;
-    if (count == 0 || !(values[0][count - 1] < 1e-10 * values[0][0])) return;
+    // Without them the error is 1e-8 of the largest value, which is still under float32's rounding.
+    constexpr int64_t kMostRefined = 32;
+    if (count == 0 || count > kMostRefined || !(values[0][count - 1] < 1e-10 * values[0][0]))
+      return;
     const Matrix columns = item.read(0, !is_transposed);
     const Matrix images = vectors.columns == 0 ? columns : item.zeros(count, columns.columns);
     for (int64_t i = 0; i < vectors.columns; ++i) {
