@@ -214,7 +214,7 @@ def test_the_page_of_operators_is_current():
     assert (
         rows["aten::relu"] == "portable, xnnpack, vulkan, openvino cpu, vulkan, openvino, reference"
     )
-    assert rows["aten::rand"] == "portable reference"
+    assert rows["aten::rand"] == "portable cpu, reference"
     assert "aten::linalg_eig" not in rows
 
 
