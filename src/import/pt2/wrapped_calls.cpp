@@ -20,6 +20,14 @@ constexpr std::string_view kWithEffects = "higher_order.with_effects";
 /// (operator, dtype, its arguments...)
 constexpr std::string_view kOutDtype = "higher_order.out_dtype";
 
+/// Removes the copies that end a functionalized call's results, and returns them. The operator's
+/// own results come first, and even one that returns nothing lists a None.
+template <typename Port>
+std::vector<Port> split_off_copies(std::vector<Port>& results, size_t count) {
+  require(results.size() > count, "it has too few results");
+  return split_off(results, count);
+}
+
 /// The member, which the call must have.
 const Members::value_type& member_called(const Members& given, std::string_view name) {
   const auto found = given.find(name);
@@ -54,7 +62,7 @@ void GraphReader::read_functionalized(Json node) {
   for (const aten::Formal& formal : op.signature().formals)
     if (formal.written) names.push_back(formal.name);
   std::vector<Port> results = ports_of(array(node["outputs"]));
-  const std::vector<Port> copies = split_off(results, names.size());
+  const std::vector<Port> copies = split_off_copies(results, names.size());
 
   std::map<std::string_view, Port> written;
   for (size_t k = 0; k < names.size(); ++k) {
@@ -69,7 +77,7 @@ void GraphReader::read_functionalized_views(Json node) {
   const Members given = arguments_of(node, op, 1);
   const std::vector<Port> bases = ports_of(member_called(given, "_all_bases").second);
   std::vector<Port> results = ports_of(array(node["outputs"]));
-  const std::vector<Port> copies = split_off(results, bases.size());
+  const std::vector<Port> copies = split_off_copies(results, bases.size());
   for (size_t k = 0; k < bases.size(); ++k) define(copies[k].name, value_of(read(bases[k])));
 
   std::map<std::string_view, Port> written;
