@@ -28,30 +28,41 @@ std::optional<NodeId> leaky_slopes(const Graph& graph, const Group& group, NodeI
   return suits ? std::optional(product.operands[1]) : std::nullopt;
 }
 
+/// A convolution's group and one that reads its result, as one. Nothing if no kernel does both.
+std::optional<Group> fuse_with_reader(const Graph& graph, const Group& convolution,
+                                      const Group& reader, int64_t uses) {
+  if (graph[reader.head()].op.is<prim::Convolution>()) {
+    if (uses != 1 || !can_feed(graph, convolution, reader)) return std::nullopt;
+    Group fused = reader;
+    fused.feeder = std::make_shared<Group>(convolution);
+    return fused;
+  }
+  const std::optional<NodeId> slopes = leaky_slopes(graph, reader, convolution.result());
+  if (!slopes || uses != 3 || convolution.nodes.size() != 1) return std::nullopt;
+  Group fused = convolution;
+  fused.slopes = slopes;
+  append(fused.nodes, reader.nodes);
+  return fused;
+}
+
+/// The value that the group would filter or rectify.
+std::optional<NodeId> fed_operand(const Graph& graph, const Group& group) {
+  if (const Node& head = graph[group.head()]; head.op.is<prim::Convolution>())
+    return head.operands[0];
+  const Node& last = graph[group.result()];
+  return last.op.is<prim::Select>() ? std::optional(last.operands[1]) : std::nullopt;
+}
+
 std::vector<FusedGraph::Feed> find_feeds(const Graph& graph, const std::vector<Group>& groups) {
   const std::vector<int64_t> uses = count_uses(graph);
   std::vector<FusedGraph::Feed> feeds;
   for (size_t reader = 0; reader < groups.size(); ++reader) {
-    const Group& group = groups[reader];
-    const Node& head = graph[group.head()];
-    const Node& last = graph[group.result()];
-    const bool filters = head.op.is<prim::Convolution>();
-    if (!filters && !last.op.is<prim::Select>()) continue;
-    const NodeId x = filters ? head.operands[0] : last.operands[1];
-    const auto feeder = std::ranges::lower_bound(groups, x, {}, &Group::result);
-    if (feeder->result() != x || !graph[feeder->head()].op.is<prim::Convolution>()) continue;
-    FusedGraph::Feed feed{static_cast<size_t>(feeder - groups.begin()), reader,
-                          filters ? group : *feeder};
-    if (filters && uses[x] == 1 && can_feed(graph, *feeder, group)) {
-      feed.fused.feeder = std::make_shared<Group>(*feeder);
-    } else if (const auto slopes = leaky_slopes(graph, group, x);
-               slopes && uses[x] == 3 && feeder->nodes.size() == 1) {
-      feed.fused.slopes = slopes;
-      append(feed.fused.nodes, group.nodes);
-    } else {
-      continue;
-    }
-    feeds.push_back(std::move(feed));
+    const std::optional<NodeId> x = fed_operand(graph, groups[reader]);
+    if (!x) continue;
+    const auto feeder = std::ranges::lower_bound(groups, *x, {}, &Group::result);
+    if (feeder->result() != *x || !graph[feeder->head()].op.is<prim::Convolution>()) continue;
+    if (std::optional<Group> fused = fuse_with_reader(graph, *feeder, groups[reader], uses[*x]))
+      feeds.push_back({static_cast<size_t>(feeder - groups.begin()), reader, std::move(*fused)});
   }
   return feeds;
 }

@@ -1,17 +1,12 @@
 // Each fused kernel against the definition that its rule gives every other engine.
 #include <cmath>
 
-#include "aten/operator.h"
 #include "engines/cpu/harness.h"
 
 namespace taper::test {
 namespace {
 
 using aten::Argument;
-
-Values call_aten(Case& c, const std::string& name, const std::vector<Argument>& arguments) {
-  return aten::Operator::find(name).value().apply(c.builder, arguments);
-}
 
 Argument number(int64_t value) { return {Size(value)}; }
 

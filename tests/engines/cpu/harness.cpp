@@ -6,6 +6,7 @@
 
 #include <cstring>
 
+#include "aten/operator.h"
 #include "base/integers.h"
 #include "engines/cpu/cpu_engine.h"
 #include "engines/cpu/machine.h"
@@ -65,6 +66,10 @@ std::vector<Tensor> run_on_cpu(const Graph& graph, const std::vector<Tensor>& in
   executable->run(input_data, output_data, nullptr);
   EXPECT_EQ(allocation_count(), before) << "it allocated while running";
   return outputs;
+}
+
+Values call_aten(Case& c, const std::string& name, const std::vector<aten::Argument>& arguments) {
+  return aten::Operator::find(name).value().apply(c.builder, arguments);
 }
 
 void for_each_target(const std::function<void()>& action) {

@@ -3,6 +3,7 @@
 
 #include <set>
 
+#include "aten/argument.h"
 #include "engines/graphs/graphs.h"
 
 namespace taper::test {
@@ -19,5 +20,8 @@ std::vector<Tensor> run_on_cpu(const Graph& graph, const std::vector<Tensor>& in
 /// kernels.
 std::set<std::string> check_random_graphs(int count, double tolerance,
                                           const std::function<std::vector<Value>(Case&)>& build);
+
+/// Adds an ATen operator to the case by its rule, with any composite that the rule marks.
+Values call_aten(Case& c, const std::string& name, const std::vector<aten::Argument>& arguments);
 
 }  // namespace taper::test

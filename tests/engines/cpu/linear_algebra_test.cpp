@@ -1,5 +1,4 @@
 // Each kernel against the definition that its rule gives every other engine.
-#include "aten/operator.h"
 #include "engines/cpu/harness.h"
 
 namespace taper::test {
@@ -19,10 +18,6 @@ Value ones_on_diagonal(Value like) {
   return cast(equal(positions(1), positions(2)), like.dtype());
 }
 
-Values call_linalg(Case& c, const std::string& name, const std::vector<aten::Argument>& arguments) {
-  return aten::Operator::find("linalg_" + name).value().apply(c.builder, arguments);
-}
-
 TEST(LinearAlgebraKernels, SolvesAndFactorsOfAnyStrides) {
   const auto kernels = check_random_graphs(60, 1e-4, [](Case& c) {
     const Dims shape = small_matrices(c, true);
@@ -31,11 +26,11 @@ TEST(LinearAlgebraKernels, SolvesAndFactorsOfAnyStrides) {
     const Value b = c.strided_input({c.chance() ? 1 : shape[0], shape[1], c.between(1, 19)});
     const Value any = c.strided_input(small_matrices(c, false));
     return Values{
-        call_linalg(c, "solve", {{flip(a, 1)}, {b}, {true}})[0],
-        call_linalg(c, "solve_triangular", {{a}, {b}, {c.chance()}, {true}, {c.chance()}})[0],
-        call_linalg(c, "cholesky", {{a}, {c.chance()}})[0],
-        call_linalg(c, "lu_factor", {{any}, {true}})[0],
-        call_linalg(c, "qr", {{any}, {std::string(c.one_of({"reduced", "complete"}))}})[0]};
+        call_aten(c, "linalg_solve", {{flip(a, 1)}, {b}, {true}})[0],
+        call_aten(c, "linalg_solve_triangular", {{a}, {b}, {c.chance()}, {true}, {c.chance()}})[0],
+        call_aten(c, "linalg_cholesky", {{a}, {c.chance()}})[0],
+        call_aten(c, "linalg_lu_factor", {{any}, {true}})[0],
+        call_aten(c, "linalg_qr", {{any}, {std::string(c.one_of({"reduced", "complete"}))}})[0]};
   });
   EXPECT_THAT(kernels,
               ::testing::IsSupersetOf({"lu", "lower", "upper", "cholesky", "qr", "reflect"}));

@@ -58,8 +58,9 @@ Value grouped_matmul(Value rows, Value weights, Value ends) {
   require_few_calls(weights.size(0).value());
   const Value total = integer(rows.builder(), rows.size(0));
   Value result = full(rows, {rows.size(0), weights.size(2)}, 0);
+  if (rows.size(0) == 0) return result;
   Value start = integer(rows.builder(), 0);
-  for (int64_t group = 0; group < weights.size(0).value() && rows.size(0) != 0; ++group) {
+  for (int64_t group = 0; group < weights.size(0).value(); ++group) {
     const Value given = cast(reshape(slice(ends, 0, group, 1), {}), DType::Int64);
     const Value end = minimum(maximum(given, start), total);
     const auto multiply = [&] {

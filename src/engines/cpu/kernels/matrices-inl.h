@@ -84,7 +84,7 @@ class Item {
       : task_(task), index_(index), free_(task.scratch), written_(index * task.result_size) {}
 
   Matrix allocate(int64_t rows, int64_t columns) {
-    const Matrix matrix{free_, rows, columns, (columns + kWideLanes - 1) & -kWideLanes};
+    const Matrix matrix{free_, rows, columns, round_up(columns, kWideLanes)};
     free_ += rows * matrix.stride;
     return matrix;
   }

@@ -23,9 +23,9 @@ void add_matrix_step(Planner& planner, const Group& group, std::string_view name
   const int64_t batch = result.shape()[0];
   sizes.dtype = result.dtype;
   sizes.result_size = result.layout.element_count() / batch;
-  require_memory(sizes.scratch_size(gram_side), sizeof(double));
-  const int64_t room =
-      round_up(static_cast<int64_t>(sizes.scratch_size(gram_side)), MatrixTask::kPadding);
+  const double needed = sizes.scratch_size(gram_side);
+  require_memory(needed, sizeof(double));
+  const int64_t room = round_up(static_cast<int64_t>(needed), MatrixTask::kPadding);
   const Address scratch = Address::of(
       planner.allocate(DType::Float64, {batch == 1 ? 1 : planner.machine().threads, room}, {0, 1}));
   planner.add_step(

@@ -259,7 +259,7 @@ bool runs_as_stencil(Planner& planner, const Group& group) {
   const Layout input = planner.place(node.operands[0]).layout;
   if (!is_narrow && (input.strides.back() != 1 || input.shape[1] != outputs)) return false;
   const StencilTile tile(windows_of(node), input, planner.shape(group.head()),
-                         input.shape[1] / groups_of(node));
+                         input.shape[1] / groups);
   return tile.floats() <= static_cast<double>(planner.machine().cache_floats);
 }
 

@@ -5,6 +5,7 @@
 #include "engines/cpu/steps/chain.h"
 #include "engines/cpu/steps/gemm.h"
 #include "graph/ops.h"
+#include "graph/ranges.h"
 
 namespace taper::cpu {
 namespace {
@@ -17,7 +18,7 @@ DType summed_as(Planner& planner, const Node& node) {
     const Bounds bounds = bounds_of(planner.graph(), id);
     largest *= std::max(-static_cast<double>(bounds.min), static_cast<double>(bounds.max));
   }
-  return largest < 0x1p53 ? DType::Float64 : DType::Int64;
+  return largest < kLargestExact ? DType::Float64 : DType::Int64;
 }
 
 Place contiguous_as(Planner& planner, NodeId id, DType dtype) {
