@@ -36,7 +36,7 @@ std::string functional_base_name(std::string_view base_name) {
   return name;
 }
 
-bool is_16_bit_float(Value x) { return is_float(x.dtype()) && element_size(x.dtype()) == 2; }
+bool is_16_bit_float(Value x) { return is_half(x.dtype()); }
 
 void widen_tensors(std::vector<Argument>& arguments) {
   for (Argument& argument : arguments) {

@@ -12,6 +12,7 @@ namespace taper {
 inline constexpr double kLargestHalf = 65504;
 
 constexpr bool is_float(DType dtype) { return dtype >= DType::Float16 && dtype <= DType::Float64; }
+constexpr bool is_half(DType dtype) { return dtype == DType::Float16 || dtype == DType::BFloat16; }
 /// Bool is not an integer here.
 constexpr bool is_integer(DType dtype) { return dtype >= DType::UInt8 && dtype <= DType::Int64; }
 

@@ -148,7 +148,7 @@ class Ranges {
     Range range = depth < kDeepest ? derive(id, depth + 1) : whole;
     if (is_float(dtype) && dtype != DType::Float64) {
       // Arithmetic in float32 or 16 bits rounds more than the doubles above did.
-      const double slack = element_size(dtype) == 2 ? 0x1p-6 : 0x1p-16;
+      const double slack = is_half(dtype) ? 0x1p-6 : 0x1p-16;
       range = times(range, {1 - slack, 1 + slack});
     }
     // An integer that may overflow wraps around.

@@ -40,6 +40,13 @@ Error located(const Error& error, const Origins& origins) {
   return {error.kind(), error.message(), location_of(origins), error.help()};
 }
 
+std::optional<DType> widened_from(const Graph& graph, NodeId id) {
+  const Node& node = graph[behind_views(graph, id)];
+  if (node.op != prim::Cast{DType::Float32}) return std::nullopt;
+  const DType source = graph[node.operands[0]].type.dtype;
+  return is_half(source) ? std::optional(source) : std::nullopt;
+}
+
 NodeId behind_views(const Graph& graph, NodeId id) {
   while (graph[id].op.is_view()) id = graph[id].operands[0];
   return id;

@@ -69,6 +69,8 @@ bool holds_at_every_size(const Primitive& op, std::span<const TensorType* const>
 
 /// The node that it is a view of, through any number of them, or else itself.
 NodeId behind_views(const Graph& graph, NodeId id);
+/// The 16-bit type of which a float32 value is a cast, or views of one.
+std::optional<DType> widened_from(const Graph& graph, NodeId id);
 
 /// Whether it is an `Opaque`, or a result of one.
 bool is_opaque(const Graph& graph, NodeId id);

@@ -24,6 +24,7 @@ Value without_scale(Value x, double& scale, const Uses& uses) {
 
 /// The keys or values before each head was repeated for a group of query heads.
 Value without_repeated_heads(Value x) {
+  if (x.as<prim::Cast>() != nullptr) return cast(without_repeated_heads(x.operand(0)), x.dtype());
   if (x.as<prim::Reshape>() == nullptr || x.operand(0).as<prim::Expand>() == nullptr) return x;
   const Value wide = x.operand(0);
   const Value grouped = wide.operand(0);

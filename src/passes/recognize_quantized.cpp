@@ -53,9 +53,7 @@ Rewritten quantize_once_around_clamp(const prim::Quantize& op, Value x) {
   return quantize(x.builder().add(limited.node().op, {first.operand(0)}), quant_tensors_of(x), op);
 }
 
-bool is_cast_to_16_bits(Value x) {
-  return x.as<prim::Cast>() != nullptr && is_float(x.dtype()) && element_size(x.dtype()) == 2;
-}
+bool is_cast_to_16_bits(Value x) { return x.as<prim::Cast>() != nullptr && is_half(x.dtype()); }
 
 /// Views of a cast, as those views of what was cast, in float32.
 Value without_cast(Value x) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "passes/excess_precision.h"
 #include "passes/optimize.h"
 #include "passes/states.h"
 
@@ -50,7 +51,10 @@ const PreparedProgram::Settled& PreparedProgram::settled() {
 const Method& PreparedProgram::method(size_t index, FusedKernels kernels) {
   const Method& plain = settled().methods[index];
   return once(methods_[index][kernels == FusedKernels::Yes ? 1 : 0], [&] {
-    return Method{plain.name, plain.interface, optimize(resolve_composites(plain.graph, kernels))};
+    Graph graph = optimize(resolve_composites(plain.graph, kernels));
+    if (auto wide = kernels == FusedKernels::Yes ? allow_excess_precision(graph) : std::nullopt)
+      graph = optimize(std::move(*wide));
+    return Method{plain.name, plain.interface, std::move(graph)};
   });
 }
 

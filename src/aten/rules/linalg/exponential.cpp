@@ -28,7 +28,7 @@ Value exponential_series(Value a) {
 }
 
 Value matrix_exponential(Value given) {
-  const Value a = element_size(given.dtype()) == 2 ? cast(given, DType::Float32) : given;
+  const Value a = is_half(given.dtype()) ? cast(given, DType::Float32) : given;
   require_square(a);
   if (a.size(-1) == 1) return cast(exp(a), given.dtype());
   const Value norm = tensor::extreme_or(0, prim::Reduce::Max, sum(abs(a), {-2}), {-1}, true);
