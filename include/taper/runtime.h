@@ -82,7 +82,7 @@ class TAPER_API Program {
 
 enum class Precision : uint8_t {
   Float32,
-  /// Matmuls and convolutions may round their operands to 16 bits, and still sum in 32. For GPUs.
+  /// Matmuls and convolutions may round their operands to 16 bits, and still sum in 32.
   Float16,
 };
 

@@ -104,11 +104,6 @@ void copy_block(const BlockCopy& copy) {
   }
 }
 
-void transpose_floats(float* to, int64_t to_stride, const float* from, int64_t from_stride,
-                      int64_t rows, int64_t columns) {
-  copy_block({to, {to_stride, 1}, from, {1, from_stride}, {rows, columns}, sizeof(float)});
-}
-
 StridedCopy::StridedCopy(const Layout& to, const Layout& from, int64_t element_size)
     : nest_(std::array{to, from}), element_size_(element_size) {
   const int64_t stride = nest_.columns().strides[kFrom];

@@ -41,8 +41,4 @@ class StridedCopy {
   int64_t column_blocks_ = 0;
 };
 
-/// Makes `to[row * to_stride + column]` a copy of `from[column * from_stride + row]`.
-void transpose_floats(float* to, int64_t to_stride, const float* from, int64_t from_stride,
-                      int64_t rows, int64_t columns);
-
 }  // namespace taper

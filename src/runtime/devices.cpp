@@ -117,10 +117,9 @@ EngineFactory engine_factory(const Program& program, const SessionOptions& optio
                 fmt::format("this build has: cpu, reference{}{}", kHasVulkan ? ", vulkan[:N]" : "",
                             kHasOpenvino ? ", openvino[:NAME]" : ""));
   }
-  if (!gpu && !target && options.precision != Precision::Float32) {
-    throw Error(ErrorKind::Unsupported,
-                fmt::format("the device '{}' does not compute in fp16", device), "",
-                "the devices 'vulkan' and 'openvino' do");
+  if (device == "reference" && options.precision != Precision::Float32) {
+    throw Error(ErrorKind::Unsupported, "the device 'reference' does not compute in fp16", "",
+                "every other device does");
   }
   const bool needs_openvino = target || program.model().has_opaque_parts;
   if (needs_openvino && !kHasOpenvino)
@@ -133,7 +132,7 @@ EngineFactory engine_factory(const Program& program, const SessionOptions& optio
       if (gpu)
         engines.push_back(make_vulkan_engine({{*gpu, options.cache_folder}, options.precision}));
     }
-    if (pool != nullptr) engines.push_back(make_cpu_engine(pool, weights));
+    if (pool != nullptr) engines.push_back(make_cpu_engine(pool, weights, options.precision));
     if constexpr (kHasOpenvino) {
       if (needs_openvino) {
         engines.insert(target ? engines.begin() : engines.end(),

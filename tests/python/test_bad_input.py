@@ -194,7 +194,7 @@ def test_a_failed_write_keeps_the_old_output(source):
 def test_what_this_build_lacks(source):
     assert "no backend 'tpu'" in failure("compile", source, "-o", "m.pte", "--backend", "tpu")
     assert "no device 'tpu'" in failure("run", source, "--device", "tpu")
-    assert "fp16" in failure("run", source, "--precision", "fp16")
+    assert "fp16" in failure("run", source, "--device", "reference", "--precision", "fp16")
 
 
 def test_a_save_that_failed_is_not_blamed_on_aotinductor(source):

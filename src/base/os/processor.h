@@ -9,7 +9,7 @@ namespace taper::os {
 /// The size of one core's second-level cache, if the system knows it.
 std::optional<int64_t> l2_cache_bytes();
 
-enum class CpuFeature : uint8_t { AvxVnni, Avx512Vnni, ArmDotProduct };
+enum class CpuFeature : uint8_t { AvxVnni, Avx512Vnni, ArmDotProduct, ArmInt8Matrices };
 
 /// On x86 this does not say that the system saves the registers, so check the base instruction set.
 bool has_cpu_feature(CpuFeature feature);

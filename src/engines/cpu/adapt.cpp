@@ -32,6 +32,23 @@ bool filters_few_planes(Value x) {
          op->groups < x.size(1).value() && !QuantizedWeight::of_layer(x.builder().graph(), x.id());
 }
 
+/// Views of a cast, as a cast of those views.
+Value cast_last(Value x) {
+  if (!x.node().op.is_view()) return x;
+  return cast(x.builder().add(x.node().op, {cast_last(x.operand(0)).operand(0)}), x.dtype());
+}
+
+/// Attention reads 16-bit keys and values where they lie, if their casts come just before it.
+Rewritten widen_cache_last(Value x, const Uses& /*uses*/) {
+  if (x.as<prim::Attention>() == nullptr) return std::nullopt;
+  Values operands = x.operands();
+  for (Value& cache : std::span(operands).subspan(1, 2)) {
+    if (widened_from(x.builder().graph(), cache.id())) cache = cast_last(cache);
+  }
+  return operands != x.operands() ? Rewritten(x.builder().add(x.node().op, operands))
+                                  : std::nullopt;
+}
+
 Rewritten adapt_node(Value x, const Uses& uses) {
   if (x.is_constant()) return view_before_dequantizing(x);
   if (element_count(x.shape()) == 0) return std::nullopt;
@@ -39,8 +56,9 @@ Rewritten adapt_node(Value x, const Uses& uses) {
   if (x.as<prim::Dequantize>() != nullptr && x.operand(0).dtype() == DType::Int8 &&
       quant_params_of(x))
     return with_other_sign(x);
-  for (const auto pattern : {batch_norm_as_filter, norm_by_channels, gate_weights,
-                             merge_score_biases, recognize_attention}) {
+  for (const auto pattern :
+       {batch_norm_as_filter, norm_by_channels, gate_weights, merge_score_biases,
+        recognize_attention, merge_projections, widen_cache_last}) {
     if (const Rewritten better = pattern(x, uses)) return better;
   }
   if (const Value plain = filters_few_planes(x) ? x : plain_convolution(x); plain != x)

@@ -53,7 +53,8 @@ class CpuExecutable : public Executable {
       if (buffer.kind == Buffer::Output) return static_cast<std::byte*>(outputs[buffer.position]);
       return buffer.kind == Buffer::Constant ? buffer.address : arena_.data() + buffer.position;
     });
-    const Frame frame{addresses_, pool_};
+    const Frame frame{addresses_, pool_, reinterpret_cast<float*>(arena_.data()),
+                      plan_.thread_floats};
     EventRecorder recorder(events);
     for (const Step& step : plan_.steps) {
       const int64_t index = &step - plan_.steps.data();
@@ -117,8 +118,9 @@ void plan_group(Planner& planner, const Group& group) {
 
 class CpuEngine : public Engine {
  public:
-  CpuEngine(std::shared_ptr<ThreadPool> pool, std::shared_ptr<WeightStore> weights)
-      : resources_{detect_machine(pool->size()), std::move(pool), std::move(weights)} {}
+  CpuEngine(std::shared_ptr<ThreadPool> pool, std::shared_ptr<WeightStore> weights,
+            Precision precision)
+      : resources_{detect_machine(pool->size()), std::move(pool), std::move(weights), precision} {}
 
   std::string_view name() const override { return kEngineName; }
   int threads() const override { return resources_.pool->size(); }
@@ -202,13 +204,14 @@ class CpuEngine : public Engine {
 }  // namespace cpu
 
 std::unique_ptr<Engine> make_cpu_engine(std::shared_ptr<ThreadPool> pool,
-                                        std::shared_ptr<cpu::WeightStore> weights) {
-  return std::make_unique<cpu::CpuEngine>(std::move(pool), std::move(weights));
+                                        std::shared_ptr<cpu::WeightStore> weights,
+                                        Precision precision) {
+  return std::make_unique<cpu::CpuEngine>(std::move(pool), std::move(weights), precision);
 }
 
-std::unique_ptr<Engine> make_cpu_engine(int threads) {
+std::unique_ptr<Engine> make_cpu_engine(int threads, Precision precision) {
   return make_cpu_engine(std::make_shared<ThreadPool>(threads),
-                         std::make_shared<cpu::WeightStore>());
+                         std::make_shared<cpu::WeightStore>(), precision);
 }
 
 std::string_view cpu_instruction_set() {

@@ -6,14 +6,16 @@
 #include "base/thread_pool.h"
 #include "engines/cpu/weight_store.h"
 #include "engines/engine.h"
+#include "taper/runtime.h"
 
 namespace taper {
 
 /// Runs float32, integer and bool graphs on SIMD kernels.
 std::unique_ptr<Engine> make_cpu_engine(std::shared_ptr<ThreadPool> pool,
-                                        std::shared_ptr<cpu::WeightStore> weights);
+                                        std::shared_ptr<cpu::WeightStore> weights,
+                                        Precision precision);
 /// With threads and packed weights of its own.
-std::unique_ptr<Engine> make_cpu_engine(int threads);
+std::unique_ptr<Engine> make_cpu_engine(int threads, Precision precision = Precision::Float32);
 
 /// The instruction set whose kernels this machine runs, such as "AVX2".
 std::string_view cpu_instruction_set();

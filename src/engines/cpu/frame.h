@@ -6,6 +6,7 @@
 #include <span>
 
 #include "base/integers.h"
+#include "base/memory.h"
 #include "base/thread_pool.h"
 #include "plan/placement.h"
 
@@ -15,6 +16,9 @@ namespace taper::cpu {
 inline constexpr int64_t kTasksPerThread = 4;
 /// Fewer elements than this take less time than handing them to another core does.
 inline constexpr int64_t kSmallestTask = 8192;
+
+/// Floats in a cache line. No vector has more.
+inline constexpr int64_t kLineFloats = kAlignment / sizeof(float);
 
 /// The first element of a value, for a step that needs no layout. It is far quicker to copy than a
 /// `Place`, and a constant needs no buffer for it.
@@ -28,9 +32,20 @@ struct Address {
   }
 };
 
+/// Memory of which each thread has its own, for the length of a step.
+struct ThreadScratch {
+  int64_t offset = 0;  ///< In floats.
+};
+
 struct Frame {
   std::span<std::byte* const> buffers;
   ThreadPool& pool;
+  float* thread_memory = nullptr;
+  int64_t thread_floats = 0;
+
+  float* floats(ThreadScratch scratch, int thread) const {
+    return thread_memory + (thread * thread_floats) + scratch.offset;
+  }
 
   /// What the place's offset counts from.
   void* base(const Place& place) const { return buffers[place.buffer]; }

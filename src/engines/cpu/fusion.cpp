@@ -201,12 +201,26 @@ class Fuser {
     Group feeder;
     if (node.op.is<prim::Scatter, prim::ScatterReduce>()) {
       feeder = gathered_updates(node);
+    } else if (node.op.is<prim::Attention>()) {
+      feeder = widened_cache(node);
     } else if (reads_in_runs(node) && uses_[node.operands[0]] == 1) {
       const NodeId operand = node.operands[0];
       take_gather(operand, feeder);
       if (graph_[operand].op.is_elementwise()) feeder = chain_ending_in(operand, false);
     }
     return feeder.all_nodes().empty() ? nullptr : std::make_shared<Group>(std::move(feeder));
+  }
+
+  /// The casts of keys and values that are stored in one 16-bit type.
+  Group widened_cache(const Node& attention) {
+    const std::vector<NodeId> casts = {attention.operands[1], attention.operands[2]};
+    for (const NodeId id : casts) {
+      if (taken_[id] || uses_[id] != 1 || !graph_[id].op.is<prim::Cast>() ||
+          !widened_from(graph_, id) || widened_from(graph_, id) != widened_from(graph_, casts[0]))
+        return {};
+    }
+    for (const NodeId id : casts) taken_[id] = true;
+    return {casts};
   }
 
   /// Message passing: `x.index_add(0, to, y[from] * weights)`, with or without the weights.

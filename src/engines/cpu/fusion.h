@@ -28,7 +28,8 @@ struct Group {
   std::optional<Quantizer> sum_quantizer = {};
   /// Nodes that run within this group's kernel and give it its input: a convolution before a
   /// depthwise filter, such as an inverted residual's expansion; an elementwise tree before a
-  /// reduction, a resize or an FFT; or the gathered rows of a scatter, with any product by weights.
+  /// reduction, a resize or an FFT; the gathered rows of a scatter, with any product by weights; or
+  /// the casts of attention's keys and values.
   std::shared_ptr<const Group> feeder = {};
   /// The `Gather`s whose rows an elementwise tree reads in place of their results, each followed by
   /// any `Reshape` of it. A feeder may have these and no nodes.

@@ -9,13 +9,20 @@ namespace taper::cpu {
 Machine detect_machine(int threads) {
   // Arm's C library does not know the size. Most of its cores have at least this much.
   const int64_t cache_bytes = os::l2_cache_bytes().value_or(int64_t{512} << 10);
-  return {simd_facts(), threads, cache_bytes / int64_t{sizeof(float)}};
+  const SimdFacts simd = simd_facts();
+  double int16_speed = 1;
+  if (simd.target == HWY_AVX3 || simd.target == HWY_AVX2 || simd.target == HWY_SSE4)
+    int16_speed = dot_products(simd.target) != DotProducts::None ? 2 : 1.5;
+  return {simd, threads, cache_bytes / int64_t{sizeof(float)}, int16_speed};
 }
 
-bool has_dot_products(int64_t target) {
-  if (target == HWY_AVX2) return os::has_cpu_feature(os::CpuFeature::AvxVnni);
-  if (target == HWY_NEON) return os::has_cpu_feature(os::CpuFeature::ArmDotProduct);
-  return target == HWY_AVX3 && os::has_cpu_feature(os::CpuFeature::Avx512Vnni);
+DotProducts dot_products(int64_t target) {
+  using enum os::CpuFeature;
+  if (target == HWY_NEON && os::has_cpu_feature(ArmInt8Matrices)) return DotProducts::OfMatrices;
+  const bool has_some = (target == HWY_AVX2 && os::has_cpu_feature(AvxVnni)) ||
+                        (target == HWY_AVX3 && os::has_cpu_feature(Avx512Vnni)) ||
+                        (target == HWY_NEON && os::has_cpu_feature(ArmDotProduct));
+  return has_some ? DotProducts::OfVectors : DotProducts::None;
 }
 
 }  // namespace taper::cpu

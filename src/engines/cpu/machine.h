@@ -13,13 +13,18 @@ struct Machine {
   int64_t threads;
   /// Floats that fit in one core's second-level cache.
   int64_t cache_floats;
+  /// How many products of int16 a core sums in the time of one of floats.
+  double int16_speed;
 };
 
 Machine detect_machine(int threads);
 
-/// Whether the processor has dot products of bytes for the vectors of one of Highway's targets.
-bool has_dot_products(int64_t target);
-/// Tests clear this, to reach the kernels of processors that have none.
-inline std::atomic<bool> may_use_dot_products = true;
+/// Instructions that sum products of integers: VNNI or Arm's dot product, and then Arm's i8mm.
+enum class DotProducts : uint8_t { None, OfVectors, OfMatrices };
+
+/// What the processor has for the vectors of one of Highway's targets.
+DotProducts dot_products(int64_t target);
+/// Tests lower this, to reach the kernels of processors that have less.
+inline std::atomic<DotProducts> most_dot_products = DotProducts::OfMatrices;
 
 }  // namespace taper::cpu

@@ -39,6 +39,7 @@ Planner::Planner(const Graph& graph, const FusedGraph& fused, const Resources& r
 
 void Planner::begin_group(const Group& group) {
   ++group_;
+  thread_floats_ = 0;
   nodes_ = group.nodes;
   if (is_profiled_) work_ = std::make_shared<Work>(work_of(graph(), group.all_nodes()));
 }
@@ -129,6 +130,13 @@ Place Planner::allocate(DType dtype, const SmallDims& shape, const SmallDims& or
   return add_buffer({Buffer::Scratch}, dtype, Layout::dense(shape, order));
 }
 
+ThreadScratch Planner::thread_scratch(int64_t floats) {
+  const ThreadScratch scratch{thread_floats_};
+  thread_floats_ += round_up(floats, kLineFloats);
+  plan_.thread_floats = std::max(plan_.thread_floats, thread_floats_);
+  return scratch;
+}
+
 bool Planner::is_concat_in_use(NodeId id) const {
   const std::optional<ConcatSlot>& slot = fused_.concat_slots[id];
   return slot && concats_.contains(slot->concat);
@@ -206,10 +214,12 @@ Plan Planner::finish() && {
   deliver_outputs();
   deliver_carried();
   const MemoryPlan memory = plan_memory(lifetimes_, kAlignment);
+  const int64_t start = machine().threads * plan_.thread_floats * int64_t{sizeof(float)};
   for (size_t k = 0; k < plan_.buffers.size(); ++k) {
-    if (plan_.buffers[k].kind == Buffer::Scratch) plan_.buffers[k].position = memory.offsets[k];
+    if (plan_.buffers[k].kind == Buffer::Scratch)
+      plan_.buffers[k].position = start + memory.offsets[k];
   }
-  plan_.arena_bytes = memory.bytes;
+  plan_.arena_bytes = start + memory.bytes;
   return std::move(plan_);
 }
 

@@ -12,6 +12,7 @@
 #include "engines/cpu/weight_store.h"
 #include "engines/event.h"
 #include "plan/memory_plan.h"
+#include "taper/runtime.h"
 
 namespace taper::cpu {
 
@@ -41,6 +42,7 @@ struct Plan {
   int64_t first_irrevocable = 0;
   std::vector<Buffer> buffers;
   int64_t arena_bytes = 0;
+  int64_t thread_floats = 0;  ///< Of each thread's scratch memory, with which the arena begins.
   // What the steps point into.
   std::shared_ptr<const ConstantCache> constants;
   Tilings tilings;
@@ -53,6 +55,7 @@ struct Resources {
   Machine machine;
   std::shared_ptr<ThreadPool> pool;
   std::shared_ptr<WeightStore> weights;
+  Precision precision;
 };
 
 /// Builds a plan, one group of fused nodes at a time. It runs for each new shape, so it keeps what
@@ -67,6 +70,7 @@ class Planner final : public Placement {
 
   const Machine& machine() const { return resources_.machine; }
   ThreadPool& pool() const { return *resources_.pool; }
+  bool allows_fp16() const { return resources_.precision == Precision::Float16; }
   bool is_lone_gemm() const { return fused_.has_one_gemm; }
   Tilings& tilings() { return plan_.tilings; }
 
@@ -123,6 +127,10 @@ class Planner final : public Placement {
   Place allocate(DType dtype, const SmallDims& shape, const SmallDims& order) override;
   Place allocate_floats(int64_t count) { return allocate(DType::Float32, {count}, {0}); }
 
+  /// Every step's lies in the same place, so no other core has it in its cache. A buffer from
+  /// `allocate` would first have to be taken from whichever core used that memory last.
+  ThreadScratch thread_scratch(int64_t floats);
+
   /// Whether the value is a concatenation of images along their channels, or a part of one.
   bool has_concat_slot(NodeId id) const { return fused_.concat_slots[id].has_value(); }
   /// Whether something has been put into the concatenation in which the value has its slot.
@@ -174,6 +182,7 @@ class Planner final : public Placement {
 
   // Of the current group.
   int64_t group_ = 0;
+  int64_t thread_floats_ = 0;
   std::span<const NodeId> nodes_;
   std::shared_ptr<const Work> work_;
 };

@@ -35,7 +35,68 @@ bool is_single_reshape(Value x, const Uses& uses) {
   return x.as<prim::Reshape>() != nullptr && uses.is_single(x);
 }
 
+/// A linear layer of float weights, and the views through which one reader alone sees it.
+struct Projection {
+  Value input;
+  Value weight;
+  Value bias;  ///< A vector.
+  Values views;
+
+  static std::optional<Projection> behind(Value x, const Uses& uses) {
+    Values views;
+    while (x.node().op.is_view() && uses.is_single(x)) x = views.emplace_back(x).operand(0);
+    std::optional<Value> bias;
+    if (adds_constant(x, uses) && x.rank() >= 2 && count_of(x.operand(1)) == x.size(-1) &&
+        x.operand(1).size(-1) == x.size(-1)) {
+      bias = flatten(x.operand(1), 0, -1);
+      x = x.operand(0);
+      if (is_single_reshape(x, uses) && x.operand(0).rank() == 2 &&
+          x.operand(0).size(-1) == x.size(-1))
+        x = views.emplace_back(x).operand(0);
+    }
+    if (x.as<prim::MatMul>() == nullptr || x.rank() != 2 || !uses.is_single(x) ||
+        !x.operand(1).is_constant() || QuantizedWeight::of_layer(x.builder().graph(), x.id()))
+      return std::nullopt;
+    std::ranges::reverse(views);
+    return Projection{x.operand(0), x.operand(1), bias.value_or(full(x, {x.size(1)}, -0.0)), views};
+  }
+};
+
+/// Side by side, and as narrow as they were stored.
+Value joined_weights(const std::vector<Projection>& layers) {
+  const Graph& graph = layers[0].weight.builder().graph();
+  const std::optional<DType> half = widened_from(graph, layers[0].weight.id());
+  const bool stays_half = half && std::ranges::all_of(layers, [&](const Projection& layer) {
+                            return widened_from(graph, layer.weight.id()) == half;
+                          });
+  Values rows;
+  for (const Projection& layer : layers)
+    rows.push_back(cast(transpose(layer.weight, 0, 1), stays_half ? *half : DType::Float32));
+  return transpose(cast(concat(rows, 0), DType::Float32), 0, 1);
+}
+
 }  // namespace
+
+Rewritten merge_projections(Value x, const Uses& uses) {
+  if (x.as<prim::Attention>() == nullptr || x.dtype() != DType::Float32) return std::nullopt;
+  Values operands = x.operands();
+  std::vector<Projection> layers;
+  Values biases;
+  for (const Value operand : std::span(operands).first(3)) {
+    const std::optional<Projection> layer = Projection::behind(operand, uses);
+    if (!layer || (!layers.empty() && layer->input != layers[0].input)) return std::nullopt;
+    biases.push_back(layers.emplace_back(*layer).bias);
+  }
+  const Value all = matmul(layers[0].input, joined_weights(layers)) + concat(biases, 0);
+  Size first = 0;
+  for (size_t k = 0; k < layers.size(); ++k) {
+    operands[k] = slice(all, 1, first, biases[k].size(0));
+    first = first + biases[k].size(0);
+    for (const Value view : layers[k].views)
+      operands[k] = x.builder().add(view.node().op, {operands[k]});
+  }
+  return x.builder().add(x.node().op, operands);
+}
 
 Rewritten batch_norm_as_filter(Value x, const Uses& uses) {
   if (!is(x, Binary::Add) || x.dtype() != DType::Float32 || x.rank() < 3 || x.rank() > 5 ||

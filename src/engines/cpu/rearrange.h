@@ -22,4 +22,8 @@ Rewritten gate_weights(Value x, const Uses& uses);
 /// constant, those leave plain attention.
 Rewritten merge_score_biases(Value x, const Uses& uses);
 
+/// Attention's queries, keys and values come from one matmul, if they were three of one input. That
+/// is then read, and rounded, once.
+Rewritten merge_projections(Value x, const Uses& uses);
+
 }  // namespace taper::cpu

@@ -146,6 +146,35 @@ TEST(CpuEngine, TransposedConvolution) {
 
 TEST(CpuEngine, Attention) { check_random_graphs(70, kSumTolerance, random_attention); }
 
+TEST(CpuEngine, QueriesKeysAndValuesComeFromOneMatMul) {
+  const auto build = [](Case& c) -> Values {
+    const int64_t length = c.between(3, 20);
+    const Value x = c.input({2 * length, 24});
+    const auto project = [&](int64_t heads) {
+      Value y = reshape(matmul(x, factor(c, {24, heads * 8}, 24, true)), {2, length, heads * 8});
+      if (c.chance()) y = y + c.weight({heads * 8});
+      return transpose(reshape(y, {2, length, heads, 8}), 1, 2);
+    };
+    return {c.builder.add(prim::Attention{0.3, false},
+                          {project(4), project(2), project(2), full(x, {1, 1, 1, 1}, 0)})};
+  };
+  check_random_graphs(8, kSumTolerance, build);
+  Case c;
+  Session session(program_of(c.builder.finish(build(c))));
+  EXPECT_THAT(
+      session.profile(std::vector<TensorView>(c.inputs.begin(), c.inputs.end())),
+      Contains(::testing::Field(&Session::KernelTime::kernel, HasSubstr("matmul"))).Times(1));
+}
+
+TEST(CpuEngine, QueriesMayBeOneNumber) {
+  check_random_graphs(1, kSumTolerance, [](Case& c) -> Values {
+    const Value q = expand(c.input(Dims{}) + 1, {1, 2, 3, 4});
+    return {
+        c.builder.add(prim::Attention{0.5, false},
+                      {q, c.input({1, 2, 5, 4}), c.input({1, 2, 5, 4}), full(q, {1, 1, 1, 1}, 0)})};
+  });
+}
+
 TEST(CpuEngine, AttentionUnderCausalAndPaddingMasks) {
   check_random_graphs(40, kSumTolerance, [](Case& c) -> Values {
     const int64_t length = c.between(3, c.one_of({40, 330}));

@@ -34,8 +34,8 @@ Tensor guarded_tensor(DType dtype, const Dims& shape) {
 }  // namespace
 
 std::vector<Tensor> run_on_cpu(const Graph& graph, const std::vector<Tensor>& inputs, int threads,
-                               std::set<std::string>& kernels) {
-  const std::unique_ptr<Engine> engine = make_cpu_engine(threads);
+                               std::set<std::string>& kernels, Precision precision) {
+  const std::unique_ptr<Engine> engine = make_cpu_engine(threads, precision);
   for (NodeId id = 0; id < graph.size(); ++id) {
     if (graph[id].is_constant || graph[id].op.is<prim::Input>()) continue;
     if (const std::string reason = engine->why_unsupported(graph, id); !reason.empty())
@@ -83,7 +83,8 @@ void for_each_target(const std::function<void()>& action) {
 }
 
 std::set<std::string> check_random_graphs(int count, double tolerance,
-                                          const std::function<std::vector<Value>(Case&)>& build) {
+                                          const std::function<std::vector<Value>(Case&)>& build,
+                                          Precision precision) {
   std::set<std::string> kernels;
   for (int seed = 0; seed < count && !::testing::Test::HasFailure(); ++seed) {
     Case c(seed);
@@ -91,19 +92,25 @@ std::set<std::string> check_random_graphs(int count, double tolerance,
     SCOPED_TRACE("seed " + std::to_string(seed) + "\n" + to_string(graph));
     const std::vector<Tensor> expected = run_reference(graph, c.inputs);
     const Graph fused = resolve_composites(graph, FusedKernels::Yes);
-    const bool is_quantized = std::ranges::any_of(
-        graph.nodes, [](const Node& node) { return node.op.is_quantization(); });
+    const bool has_integer_products =
+        precision == Precision::Float16 || std::ranges::any_of(graph.nodes, [](const Node& node) {
+          return node.op.is_quantization();
+        });
     const auto compare = [&] {
       const int threads = kThreadCounts[seed % kThreadCounts.size()];
-      EXPECT_TRUE(all_close(run_on_cpu(fused, c.inputs, threads, kernels), expected, tolerance));
+      EXPECT_TRUE(
+          all_close(run_on_cpu(fused, c.inputs, threads, kernels, precision), expected, tolerance));
     };
     for_each_target([&] {
       compare();
-      if (!is_quantized || !cpu::has_dot_products(cpu::simd_facts().target)) return;
-      SCOPED_TRACE("without dot products");
-      cpu::may_use_dot_products = false;
-      compare();
-      cpu::may_use_dot_products = true;
+      using cpu::DotProducts;
+      for (const DotProducts fewer : {DotProducts::None, DotProducts::OfVectors}) {
+        if (!has_integer_products || fewer >= cpu::dot_products(cpu::simd_facts().target)) return;
+        SCOPED_TRACE(fewer == DotProducts::None ? "without dot products" : "without i8mm");
+        cpu::most_dot_products = fewer;
+        compare();
+        cpu::most_dot_products = DotProducts::OfMatrices;
+      }
     });
   }
   return kernels;

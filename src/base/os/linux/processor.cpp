@@ -27,7 +27,8 @@ bool has_cpu_feature([[maybe_unused]] CpuFeature feature) {
   return (feature == CpuFeature::AvxVnni && (a & bit_AVXVNNI) != 0) ||
          (feature == CpuFeature::Avx512Vnni && (c & bit_AVX512VNNI) != 0);
 #elif defined(__aarch64__)
-  return feature == CpuFeature::ArmDotProduct && (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
+  return (feature == CpuFeature::ArmDotProduct && (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0) ||
+         (feature == CpuFeature::ArmInt8Matrices && (getauxval(AT_HWCAP2) & HWCAP2_I8MM) != 0);
 #else
   return false;
 #endif

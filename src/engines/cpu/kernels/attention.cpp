@@ -3,7 +3,8 @@
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "engines/cpu/kernels/attention.cpp"
 #include <hwy/foreach_target.h>
-// It must come after foreach_target.h.
+// They must come after foreach_target.h.
+#include "engines/cpu/kernels/halves-inl.h"
 #include "engines/cpu/kernels/tiles-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -37,10 +38,37 @@ class Attender {
   HWY_INLINE Attender(const QueryPanel& panel, const KeyBlock& block)
       : panel_(panel), block_(block) {}
 
+  HWY_INLINE int64_t count_visible() const {
+    int64_t count = block_.count;
+    while (count > 0 && is_hidden(count - 1)) --count;
+    return count;
+  }
+
+  HWY_INLINE void weigh() {
+    V row_max[kVectors];
+    TAPER_UNROLL
+    for (int v = 0; v < kVectors; ++v) row_max[v] = load(panel_.running_max + (v * kLanes));
+    float* score = block_.scores;
+    for (int64_t key = 0, count = block_.count; key < count; ++key) {
+      TAPER_UNROLL
+      for (int v = 0; v < kVectors; ++v, score += kLanes)
+        row_max[v] =
+            hn::Max(row_max[v],
+                    block_.mask != nullptr ? store_score(load(score), key, v, score) : load(score));
+    }
+    for (int v = 0; v < kVectors; ++v) running_max_[v] = row_max[v];
+    exponentiate();
+    float* const end = panel_.sums + (panel_.value_dim * kWidth);
+    for (int v = 0; v < kVectors; ++v) {
+      const V rescale = rescales_[v];
+      // The running max of a long row soon stops rising.
+      if (hn::AllTrue(kFloats, rescale == splat(1))) continue;
+      for (float* sum = panel_.sums + (v * kLanes); sum < end; sum += kWidth)
+        store(load(sum) * rescale, sum);
+    }
+  }
+
   HWY_INLINE void run() {
-    while (block_.mask != nullptr && block_.count > 0 && is_hidden(block_.count - 1))
-      --block_.count;
-    if (block_.count == 0) return;
     for (int v = 0; v < kVectors; ++v) running_max_[v] = load(panel_.running_max + (v * kLanes));
     EvenTiles<kTileRows>(block_.count).for_each([&](int64_t key, auto rows) HWY_ATTR {
       score<decltype(rows)::value>(key);
@@ -63,6 +91,12 @@ class Attender {
     return block_.mask_varies ? load(entry + (v * kLanes), lanes(v)) : splat(*entry);
   }
 
+  HWY_INLINE V store_score(V score, int64_t key, int v, float* to) const {
+    if (block_.mask != nullptr) score += mask_of(key, v);
+    store(score, to);
+    return score;
+  }
+
   /// A query whose every key has the lowest float as its mask attends to them all, so a key is
   /// hidden only beside a better one: an earlier block's, or the first of this block.
   HWY_INLINE bool is_hidden(int64_t key) const {
@@ -83,7 +117,7 @@ class Attender {
     V sums[kRows][kVectors];
     TAPER_UNROLL
     for (int r = 0; r < kRows; ++r) {
-      keys[r] = block_.keys + ((first + r) * block_.key_stride);
+      keys[r] = static_cast<const float*>(block_.keys) + ((first + r) * block_.key_stride);
       TAPER_UNROLL
       for (int v = 0; v < kVectors; ++v) sums[r][v] = splat(0);
     }
@@ -99,10 +133,8 @@ class Attender {
       V row_max = running_max_[v];
       TAPER_UNROLL
       for (int r = 0; r < kRows; ++r) {
-        V value = sums[r][v] * scale;
-        if (block_.mask != nullptr) value += mask_of(first + r, v);
-        store(value, scores + (r * kWidth) + (v * kLanes));
-        row_max = hn::Max(row_max, value);
+        row_max = hn::Max(row_max, store_score(sums[r][v] * scale, first + r, v,
+                                               scores + (r * kWidth) + (v * kLanes)));
       }
       running_max_[v] = row_max;
     }
@@ -139,7 +171,8 @@ class Attender {
     for (int64_t key = 0; key < block_.count; ++key) {
       const float* columns[kRows];
       TAPER_UNROLL
-      for (int r = 0; r < kRows; ++r) columns[r] = block_.values + (key * stride) + first + r;
+      for (int r = 0; r < kRows; ++r)
+        columns[r] = static_cast<const float*>(block_.values) + (key * stride) + first + r;
       add_outer_product(sums, columns, 0, probabilities + (key * kWidth));
     }
     TAPER_UNROLL
@@ -158,10 +191,26 @@ class Attender {
   V rescales_[kVectors];
 };
 
-void attend_many(const QueryPanel& panel, const KeyBlock& block) {
+template <typename Action>
+HWY_INLINE void with_attender(const QueryPanel& panel, const KeyBlock& block,
+                              const Action& action) {
   with_constant<kPanelVectors>((panel.count + kLanes - 1) / kLanes, [&](auto vectors) HWY_ATTR {
-    Attender<decltype(vectors)::value>(panel, block).run();
+    action(Attender<decltype(vectors)::value>(panel, block));
   });
+}
+
+int64_t visible_keys(const QueryPanel& panel, const KeyBlock& block) {
+  int64_t count = 0;
+  with_attender(panel, block, [&](auto attender) HWY_ATTR { count = attender.count_visible(); });
+  return count;
+}
+
+void attend_many(const QueryPanel& panel, const KeyBlock& block) {
+  with_attender(panel, block, [](auto attender) HWY_ATTR { attender.run(); });
+}
+
+void weigh_many(const QueryPanel& panel, const KeyBlock& block) {
+  with_attender(panel, block, [](auto attender) HWY_ATTR { attender.weigh(); });
 }
 
 HWY_INLINE V reciprocal(V denominator, bool safe) {
@@ -178,8 +227,9 @@ void divide_sums(const QueryPanel& panel, bool safe) {
   }
 }
 
-void attend_one(std::span<const float> query, const KeyBlock& block, bool safe,
-                std::span<float> out) {
+template <DType kType>
+void attend_one_in(std::span<const float> query, const KeyBlock& block, bool safe,
+                   std::span<float> out) {
   const auto mask_of = [&](int64_t key) {
     return block.mask != nullptr ? block.mask[key * block.mask_stride] : 0;
   };
@@ -190,11 +240,11 @@ void attend_one(std::span<const float> query, const KeyBlock& block, bool safe,
   float row_max = -kInfinity;
   for (int64_t key = 0; key < end; ++key) {
     V sum = splat(0);
-    const float* from = block.keys + (key * block.key_stride);
-    for_each_vector(is_unmasked(key) ? std::ssize(query) : 0,
-                    [&](int64_t at, int64_t count) HWY_ATTR {
-                      sum = hn::MulAdd(load(query.data() + at, count), load(from + at, count), sum);
-                    });
+    for_each_vector(
+        is_unmasked(key) ? std::ssize(query) : 0, [&](int64_t at, int64_t count) HWY_ATTR {
+          sum = hn::MulAdd(load(query.data() + at, count),
+                           load_as<kType>(block.keys, (key * block.key_stride) + at, count), sum);
+        });
     block.scores[key] = (sum_of_lanes(sum) * block.scale) + mask_of(key);
     row_max = std::max(row_max, block.scores[key]);
   }
@@ -212,13 +262,28 @@ void attend_one(std::span<const float> query, const KeyBlock& block, bool safe,
     for (int64_t key = first; key < std::min(first + kKeysAtOnce, end); ++key) {
       if (is_unmasked(key)) unmasked[count++] = {key * block.value_stride, block.scores[key]};
     }
-    if (count > 0) mix_rows(block.values, std::span(unmasked).first(count), out, true);
+    for_each_vector(std::ssize(out), [&](int64_t at, int64_t lanes) HWY_ATTR {
+      V sum = splat(0);
+      for (const WeightedRow& row : std::span(unmasked).first(count))
+        sum = hn::MulAdd(load_as<kType>(block.values, row.offset + at, lanes), splat(row.weight),
+                         sum);
+      store(sum + load(out.data() + at, lanes), out.data() + at, lanes);
+    });
   }
   const double denominator = reduce_floats(prim::Reduce::Sum, std::span(block.scores, end));
   const V factor = reciprocal(splat(static_cast<float>(denominator)), safe);
   for_each_vector(std::ssize(out), [&](int64_t at, int64_t count) HWY_ATTR {
     store(load(out.data() + at, count) * factor, out.data() + at, count);
   });
+}
+
+void attend_one(std::span<const float> query, const KeyBlock& block, bool safe,
+                std::span<float> out) {
+  switch (block.dtype) {
+    case DType::Float16: return attend_one_in<DType::Float16>(query, block, safe, out);
+    case DType::BFloat16: return attend_one_in<DType::BFloat16>(query, block, safe, out);
+    default: attend_one_in<DType::Float32>(query, block, safe, out);
+  }
 }
 
 }  // namespace
@@ -228,12 +293,22 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace taper::cpu {
 
+HWY_EXPORT(visible_keys);
 HWY_EXPORT(attend_many);
+HWY_EXPORT(weigh_many);
 HWY_EXPORT(divide_sums);
 HWY_EXPORT(attend_one);
 
 void attend_block(const QueryPanel& panel, const KeyBlock& block) {
   HWY_DYNAMIC_DISPATCH(attend_many)(panel, block);
+}
+
+int64_t count_visible(const QueryPanel& panel, const KeyBlock& block) {
+  return block.mask != nullptr ? HWY_DYNAMIC_DISPATCH(visible_keys)(panel, block) : block.count;
+}
+
+void weigh_scores(const QueryPanel& panel, const KeyBlock& block) {
+  HWY_DYNAMIC_DISPATCH(weigh_many)(panel, block);
 }
 
 void finish_panel(const QueryPanel& panel, bool safe) {

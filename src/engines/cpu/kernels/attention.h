@@ -5,6 +5,8 @@
 #include <cstdint>
 #include <span>
 
+#include "taper/tensor.h"
+
 namespace taper::cpu {
 
 /// Up to a panel of queries, and their online softmax. Each array has rows of whole vectors, with
@@ -22,9 +24,10 @@ struct QueryPanel {
 /// Neighboring keys, with their values.
 struct KeyBlock {
   int64_t count;
-  const float* keys;
+  DType dtype;  ///< Of both. Only `attend_single` takes float16 and bfloat16.
+  const void* keys;
   int64_t key_stride;
-  const float* values;
+  const void* values;
   int64_t value_stride;
   float scale;
   const float* mask;  ///< Or null.
@@ -34,9 +37,14 @@ struct KeyBlock {
   float* scores;  ///< Scratch, with a row for each key.
 };
 
-/// Accumulates a block into the panel's sums. The last keys are not read if the mask hides them
-/// from all its queries.
+/// The block's count, less the last keys if the mask hides them from all of the panel's queries.
+int64_t count_visible(const QueryPanel& panel, const KeyBlock& block);
+/// Accumulates a block into the panel's sums.
 void attend_block(const QueryPanel& panel, const KeyBlock& block);
+/// The part of that between its two products. Turns those of queries and keys, in `block.scores`
+/// and scaled already,
+/// into the weights of the values, and rescales the panel's sums to match.
+void weigh_scores(const QueryPanel& panel, const KeyBlock& block);
 /// Divides the sums by the softmax's denominators. If `safe`, a fully masked row gets zeros.
 void finish_panel(const QueryPanel& panel, bool safe);
 

@@ -20,10 +20,6 @@ HWY_INLINE void convert(const void* source, void* target, int64_t count, Functio
 
 constexpr auto kIsTrue = [](auto x) TAPER_INLINE { return x != 0 ? 1 : 0; };
 
-/// Highway emulates float16 elsewhere, without infinities or rounding.
-constexpr bool kConvertsHalves = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2;
-using Halves = hn::Rebind<hwy::float16_t, Floats>;
-
 void to_floats(DType dtype, const void* from, std::span<float> to) {
   const int64_t count = std::ssize(to);
   int64_t done = 0;
@@ -34,7 +30,7 @@ void to_floats(DType dtype, const void* from, std::span<float> to) {
         return __builtin_bit_cast(float, bits << 16);
       });
     case DType::Float16:
-      for (; kConvertsHalves && done + kLanes <= count; done += kLanes) {
+      for (; kConvertsFloat16 && done + kLanes <= count; done += kLanes) {
         const auto halves = hn::LoadU(Halves(), static_cast<const hwy::float16_t*>(from) + done);
         store(hn::PromoteTo(kFloats, halves), &to[done]);
       }
@@ -99,7 +95,7 @@ void from_floats(std::span<const float> from, DType dtype, void* to) {
       store_integers(from, dtype, to, [](float x) TAPER_INLINE { return static_cast<int32_t>(x); }))
     return;
   int64_t done = 0;
-  for (; kConvertsHalves && dtype == DType::Float16 && done + kLanes <= count; done += kLanes) {
+  for (; kConvertsFloat16 && dtype == DType::Float16 && done + kLanes <= count; done += kLanes) {
     hn::StoreU(hn::DemoteTo(Halves(), load(&from[done])), Halves(),
                static_cast<hwy::float16_t*>(to) + done);
   }

@@ -95,8 +95,8 @@ HWY_NOINLINE void filter_rows(const ChannelBlockFilter& filter, const Finisher& 
       });
     }
     if (!finisher.has_late_epilogue()) continue;
-    activate_rows(finisher.activation, finisher.late_residual, filter.output,
-                  (end - first) * filter.columns, filter.channels,
+    activate_rows(finisher.activation, finisher.is_approximate, finisher.late_residual,
+                  filter.output, (end - first) * filter.columns, filter.channels,
                   EvenRows{filter.pixel_stride, first * filter.columns});
   }
 }
@@ -110,8 +110,9 @@ void filter_all(const ChannelBlockFilter& filter) {
   });
 }
 
-void activate(prim::Unary::Kind activation, const StridedRows& rows) {
-  activate_rows(activation, nullptr, rows.first, rows.count, rows.length, EvenRows{rows.stride});
+void activate(prim::Unary::Kind activation, bool is_approximate, const StridedRows& rows) {
+  activate_rows(activation, is_approximate, nullptr, rows.first, rows.count, rows.length,
+                EvenRows{rows.stride});
 }
 
 void copy_pixels(const float* from, int64_t stride, int64_t channels, int64_t pixels, float* to) {
@@ -138,8 +139,9 @@ void filter_channel_block(const ChannelBlockFilter& filter) {
   HWY_DYNAMIC_DISPATCH(filter_all)(filter);
 }
 
-void activate_channel_block(prim::Unary::Kind activation, const StridedRows& rows) {
-  HWY_DYNAMIC_DISPATCH(activate)(activation, rows);
+void activate_channel_block(prim::Unary::Kind activation, bool is_approximate,
+                            const StridedRows& rows) {
+  HWY_DYNAMIC_DISPATCH(activate)(activation, is_approximate, rows);
 }
 
 void copy_to_channel_block(const float* from, int64_t stride, int64_t channels, int64_t pixels,

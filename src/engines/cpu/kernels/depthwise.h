@@ -43,7 +43,8 @@ struct StridedRows {
   int64_t stride;
 };
 
-void activate_channel_block(prim::Unary::Kind activation, const StridedRows& rows);
+void activate_channel_block(prim::Unary::Kind activation, bool is_approximate,
+                            const StridedRows& rows);
 /// Copies some channels of `pixels` pixels that lie `stride` apart into a channel block.
 void copy_to_channel_block(const float* from, int64_t stride, int64_t channels, int64_t pixels,
                            float* to);

@@ -13,6 +13,11 @@
 HWY_BEFORE_NAMESPACE();
 namespace taper::cpu::HWY_NAMESPACE {
 
+HWY_INLINE DotProducts usable_dot_products() {
+  static const DotProducts present = dot_products(HWY_TARGET);
+  return std::min(present, most_dot_products.load(std::memory_order_relaxed));
+}
+
 // A method sums unsigned inputs times signed weights in `kParts` parts, each of which takes
 // `inputs` and `weights` of the words. It subtracts `kInputOffset` from each input.
 
@@ -98,7 +103,6 @@ struct NativeDots {
   static constexpr int kParts = 1;
   static constexpr int kInputOffset = HWY_ARCH_X86 ? 0 : 128;
 
-  static bool is_available() { return has_dot_products(HWY_TARGET); }
   static HWY_INLINE Words inputs(Words words, int /*part*/) {
     return kInputOffset == 0 ? words : words ^ hn::Set(kWords, static_cast<int32_t>(0x80808080));
   }
@@ -122,11 +126,41 @@ struct NativeDots {
   }
 };
 
+#if HWY_ARCH_ARM_A64
+/// i8mm, which takes unsigned inputs.
+struct MatrixDots {
+  static constexpr int kParts = 1;
+  static constexpr int kInputOffset = 0;
+
+  static HWY_INLINE Words inputs(Words words, int /*part*/) { return words; }
+  static HWY_INLINE Words weights(Words words, int /*part*/) { return words; }
+  static HWY_INLINE Words add(Words sums, Words x, Words w) {
+    auto total = sums.raw;
+    asm(".inst 0x4E809C00 | .L%0 | (.L%1 << 5) | (.L%2 << 16)"  // usdot
+        : "+w"(total)
+        : "w"(x.raw), "w"(w.raw));
+    return Words{total};
+  }
+  static HWY_INLINE Words add_nibbles(Words sums, Words x0, Words w0, Words x1, Words w1) {
+    return add(add(sums, x0, w0), x1, w1);
+  }
+  /// Two rows of eight inputs times two columns of eight weights. The sums are row by row.
+  static HWY_INLINE Words add_matrices(Words sums, Words x, Words w) {
+    auto total = sums.raw;
+    asm(".inst 0x4E80AC00 | .L%0 | (.L%1 << 5) | (.L%2 << 16)"  // usmmla
+        : "+w"(total)
+        : "w"(x.raw), "w"(w.raw));
+    return Words{total};
+  }
+};
+#endif
+
 template <typename Action>
 HWY_INLINE void with_best_dots(const Action& action) {
-  static const bool is_native = NativeDots::is_available();
-  is_native&& may_use_dot_products.load(std::memory_order_relaxed) ? action(NativeDots())
-                                                                   : action(PlainDots());
+#if HWY_ARCH_ARM_A64
+  if (usable_dot_products() == DotProducts::OfMatrices) return action(MatrixDots());
+#endif
+  usable_dot_products() != DotProducts::None ? action(NativeDots()) : action(PlainDots());
 }
 
 #else

@@ -13,6 +13,12 @@ namespace taper::cpu {
 /// As `taper::copy_block`.
 void copy_block_simd(const BlockCopy& copy);
 
+/// Makes `to[row * to_stride + column]` a copy of `from[column * from_stride + row]`.
+inline void transpose_floats(float* to, int64_t to_stride, const float* from, int64_t from_stride,
+                             int64_t rows, int64_t columns) {
+  copy_block_simd({to, {to_stride, 1}, from, {1, from_stride}, {rows, columns}, sizeof(float)});
+}
+
 // As `load_elements` and `store_elements`, on adjacent elements.
 void widen_run(DType dtype, const void* from, std::span<float> to);
 void widen_run(DType dtype, const void* from, std::span<int64_t> to);

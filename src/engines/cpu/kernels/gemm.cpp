@@ -9,21 +9,6 @@ HWY_BEFORE_NAMESPACE();
 namespace taper::cpu::HWY_NAMESPACE {
 namespace {
 
-/// Elements of K in one iteration of the inner loop, which issues one prefetch.
-constexpr int kUnroll = 2;
-
-/// Walks through an upcoming panel, at a pace that ends with the last tile.
-struct Prefetcher {
-  uintptr_t address;
-  uintptr_t step;
-
-  HWY_INLINE void advance() {
-    // NOLINTNEXTLINE(performance-no-int-to-ptr): it may pass the end, where a pointer may not.
-    __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
-    address += step;
-  }
-};
-
 /// Accumulates the parts of some runs that lie within `k_range`.
 template <int kRows, int kVectors>
 HWY_INLINE void add_runs(V (&sums)[kRows][kVectors], const float* const (&rows)[kRows],
@@ -63,7 +48,7 @@ template <int kRows, int kVectors, bool kWhole>
 HWY_NOINLINE void multiply_tile(const GemmBlock& gemm, const Tile& tile, const Finisher& finisher,
                                 Prefetcher prefetcher) {
   constexpr int64_t kWidth = kVectors * kLanes;
-  const int64_t tail = kWhole ? kLanes : gemm.columns - (kWidth - kLanes);
+  const int64_t tail = kWhole ? kLanes : gemm.weights.columns - (kWidth - kLanes);
   const auto count = [=](int v) { return v == kVectors - 1 ? tail : kLanes; };
   const std::span runs(gemm.runs + tile.first_run, gemm.runs + tile.end_run);
   // Runs of length 1 need no loops of their own, as long as all of them lie within this block of K.
@@ -71,20 +56,21 @@ HWY_NOINLINE void multiply_tile(const GemmBlock& gemm, const Tile& tile, const F
       tile.has_unit_runs && gemm.k_range.begin == 0 && runs.back().k < gemm.k_range.end;
   const float* rows[kRows];
   TAPER_UNROLL
-  for (int r = 0; r < kRows; ++r) rows[r] = gemm.input + tile.input[r];
+  for (int r = 0; r < kRows; ++r) rows[r] = static_cast<const float*>(gemm.input) + tile.input[r];
 
   for (int64_t panel = 0; panel < gemm.panels; ++panel) {
     const int64_t column = panel * kWidth;
     V sums[kRows][kVectors];
     TAPER_UNROLL
     for (int v = 0; v < kVectors; ++v) {
-      const V start = gemm.bias != nullptr && !gemm.accumulates
-                          ? load(gemm.bias + column + (v * kLanes), count(v))
+      const V start = gemm.to.bias != nullptr && !gemm.accumulates
+                          ? load(gemm.to.bias + column + (v * kLanes), count(v))
                           : splat(0);
       TAPER_UNROLL
       for (int r = 0; r < kRows; ++r) sums[r][v] = start;
     }
-    const float* weights = gemm.panel + (panel * gemm.panel_stride);
+    const auto* weights =
+        reinterpret_cast<const float*>(gemm.weights.data + (panel * gemm.panel_stride));
     if (has_unit_runs) {
       for (const Run& run : runs)
         add_outer_product(sums, rows, run.offset, weights + (run.k * kWidth));
@@ -96,48 +82,41 @@ HWY_NOINLINE void multiply_tile(const GemmBlock& gemm, const Tile& tile, const F
       for (int r = 0; r < kRows; ++r) {
         TAPER_UNROLL
         for (int v = 0; v < kVectors; ++v)
-          sums[r][v] += load(gemm.output + tile.output[r] + column + (v * kLanes), count(v));
+          sums[r][v] += load(gemm.to.output + tile.output[r] + column + (v * kLanes), count(v));
       }
     }
-    prefetcher.address += gemm.panel_stride * sizeof(float);
+    prefetcher.address += gemm.panel_stride;
     finisher.finish_and_store(
-        sums, gemm.output, [&](int r) { return tile.output[r] + column; }, tail);
-  }
-}
-
-template <int kVectors, bool kWhole>
-void multiply_panels(const GemmBlock& gemm) {
-  constexpr uint32_t kCacheLine = 64;
-  constexpr uint32_t kIterationBytes = kUnroll * kVectors * sizeof(V);
-  const Finisher finisher(gemm.epilogue, gemm.residual);
-  const auto tiles = static_cast<uint32_t>(gemm.tiles.size());
-  // A single tile, as in a GEMV, reads its weights in one stream, which the processor follows by
-  // itself.
-  Prefetcher prefetcher{reinterpret_cast<uintptr_t>(gemm.panel), 0};
-  if (gemm.upcoming != nullptr && tiles > 1) {
-    prefetcher = {reinterpret_cast<uintptr_t>(gemm.upcoming),
-                  std::min((kIterationBytes + tiles - 1) / tiles, kCacheLine)};
-  }
-  for (const Tile& tile : gemm.tiles) {
-    with_constant<kTileRows>(tile.rows, [&](auto rows) HWY_ATTR {
-      multiply_tile<decltype(rows)::value, kVectors, kWhole>(gemm, tile, finisher, prefetcher);
-    });
-    prefetcher.address += prefetcher.step * (gemm.k_range.size() / kUnroll);
-    if (finisher.has_late_epilogue())
-      finisher.late_epilogue(gemm.output, std::span(tile.output).first(tile.rows),
-                             gemm.panels * gemm.columns);
+        sums, gemm.to.output, [&](int r) { return tile.output[r] + column; }, tail);
   }
 }
 
 void multiply(const GemmBlock& gemm) {
-  with_constant<kPanelVectors>((gemm.columns + kLanes - 1) / kLanes, [&](auto vectors) HWY_ATTR {
-    constexpr int kVectors = decltype(vectors)::value;
-    gemm.columns % kLanes == 0 ? multiply_panels<kVectors, true>(gemm)
-                               : multiply_panels<kVectors, false>(gemm);
+  with_panel_width(gemm.weights.columns, [&]<typename Vectors, typename Whole>(Vectors,
+                                                                               Whole) HWY_ATTR {
+    for_each_tile<Vectors::value>(gemm, [&](const Tile& tile, const Finisher& finisher,
+                                            Prefetcher prefetcher) HWY_ATTR {
+      with_constant<kTileRows>(tile.rows, [&]<typename Rows>(Rows) HWY_ATTR {
+        multiply_tile<Rows::value, Vectors::value, Whole::value>(gemm, tile, finisher, prefetcher);
+      });
+    });
   });
 }
 
-SimdFacts facts() { return {HWY_TARGET, kLanes, kPanelVectors, kBlockVectors}; }
+void finish(std::span<const Tile> tiles, int64_t columns, const FloatOutput& to) {
+  const Finisher finisher(to.epilogue, to.residual);
+  for (const Tile& tile : tiles) {
+    const std::span rows = std::span(tile.output).first(tile.rows);
+    for (const int32_t row : rows) {
+      for_each_vector(columns, [&](int64_t at, int64_t count) HWY_ATTR {
+        finisher.finish_and_store(load(to.output + row + at, count), to.output, row + at, count);
+      });
+    }
+    if (finisher.has_late_epilogue()) finisher.late_epilogue(to.output, rows, columns);
+  }
+}
+
+SimdFacts facts() { return {HWY_TARGET, kLanes, kPanelVectors, kBlockVectors, kConvertsFloat16}; }
 
 }  // namespace
 }  // namespace taper::cpu::HWY_NAMESPACE
@@ -147,9 +126,20 @@ HWY_AFTER_NAMESPACE();
 namespace taper::cpu {
 
 HWY_EXPORT(multiply);
+HWY_EXPORT(finish);
 HWY_EXPORT(facts);
 
-void gemm_microkernel(const GemmBlock& gemm) { HWY_DYNAMIC_DISPATCH(multiply)(gemm); }
+void multiply_floats(const GemmBlock& gemm) { HWY_DYNAMIC_DISPATCH(multiply)(gemm); }
+
+constinit const Microkernel kFloat32Kernel{.name = "",
+                                           .multiply = multiply_floats,
+                                           .cuts = Microkernel::BetweenWords,
+                                           .takes_many_panels = true};
+
+void finish_tiles(std::span<const Tile> tiles, int64_t columns, const FloatOutput& to) {
+  HWY_DYNAMIC_DISPATCH(finish)(tiles, columns, to);
+}
+
 SimdFacts simd_facts() { return HWY_DYNAMIC_DISPATCH(facts)(); }
 
 }  // namespace taper::cpu

@@ -10,8 +10,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "engines/cpu/kernels/halves-inl.h"
 #include "engines/cpu/kernels/quantized.h"
-#include "engines/cpu/kernels/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace taper::cpu::HWY_NAMESPACE {
@@ -176,15 +176,13 @@ struct PanelGroup {
       : format(panel.format), start(panel.data + (index * panel.format.group_bytes() * kWidth)) {}
 
   HWY_INLINE V scales(int vector) const {
-    if (!format.has_short_scales)
+    if (format.scale_bytes == sizeof(float))
       return load(reinterpret_cast<const float*>(start) + (vector * kLanes));
-    const auto halves = hn::LoadU(hn::Rebind<uint16_t, Floats>(),
-                                  reinterpret_cast<const uint16_t*>(start) + (vector * kLanes));
-    return hn::BitCast(kFloats, hn::ShiftLeft<16>(hn::PromoteTo(kWords, halves)));
+    return load_as<DType::BFloat16>(start, vector * kLanes);
   }
 
   HWY_INLINE V zero_points(int vector) const {
-    const auto* row = reinterpret_cast<const float*>(start + (format.scale_bytes() * kWidth));
+    const auto* row = reinterpret_cast<const float*>(start + (format.scale_bytes * kWidth));
     return format.has_zero_points ? load(row + (vector * kLanes)) : splat(0);
   }
 

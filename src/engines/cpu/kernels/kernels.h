@@ -16,8 +16,9 @@ namespace taper::cpu {
 struct SimdFacts {
   int64_t target;         ///< Highway's constant for it.
   int64_t lanes;          ///< Floats in a vector.
-  int64_t panel_vectors;  ///< The widest panel that `gemm_microkernel` takes.
+  int64_t panel_vectors;  ///< The widest panel that a `Microkernel` takes.
   int64_t block_vectors;  ///< The width of a pixel for `filter_channel_block`.
+  bool converts_float16;  ///< In one instruction.
 };
 
 SimdFacts simd_facts();
@@ -42,6 +43,8 @@ struct Epilogue {
   float high = std::numeric_limits<float>::infinity();
   std::optional<prim::Unary::Kind> activation = {};
   bool residual_comes_last = false;
+  /// Whether the activation may be only as accurate as float16.
+  bool is_approximate = false;
 };
 
 // Tiles: the unit of work of GEMMs, convolutions and pools.
@@ -69,35 +72,6 @@ struct Tile {
   int32_t region;      ///< Equal for tiles that sum the same runs.
   bool has_unit_runs;  ///< Whether each run has length 1.
 };
-
-/// Part of a GEMM: some tiles, some panels of one width, and a range of K.
-/// Each tile goes through all the panels, so that its inputs stay in the first-level cache, and its
-/// results are written in order.
-struct GemmBlock {
-  std::span<const Tile> tiles;
-  const Run* runs;
-  Interval k_range;
-  int64_t columns;  ///< Of each panel. Only a single one may end within a vector.
-  const float* input;
-  /// A row of whole vectors for each k, from `panel_start`.
-  const float* panel;
-  float* output;
-  /// Whether this range of K is summed by itself and then added to the output, in place of the
-  /// bias. A product is then never rounded to the precision of all that came before.
-  bool accumulates = false;
-  const float* bias = nullptr;
-  /// Null until the last block of K.
-  const Epilogue* epilogue = nullptr;
-  const float* residual = nullptr;  ///< Laid out like the output, or null.
-  /// The first of the panels that come next. They are fetched into the second-level cache
-  /// meanwhile.
-  const float* upcoming = nullptr;
-  int64_t panel_start = 0;
-  int64_t panels = 1;
-  int64_t panel_stride = 0;  ///< Floats from one to the next, here and in `upcoming`.
-};
-
-void gemm_microkernel(const GemmBlock& gemm);
 
 /// Windows over NHWC images, each channel on its own. Every run is one tap.
 struct WindowOp {

@@ -7,6 +7,7 @@
 #define TAPER_TILES_INL_H
 #endif
 
+#include "engines/cpu/kernels/microkernels.h"
 #include "engines/cpu/kernels/vectors-inl.h"
 
 #define TAPER_UNROLL_TWICE _Pragma("GCC unroll 2")
@@ -27,6 +28,55 @@ HWY_INLINE void add_outer_product(V (&sums)[kRows][kVectors], const float* const
     TAPER_UNROLL
     for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::MulAdd(input, columns[v], sums[r][v]);
   }
+}
+
+/// Elements of K in one iteration of a GEMM's inner loop, which issues one prefetch.
+inline constexpr int kUnroll = 2;
+
+/// Walks through an upcoming panel, at a pace that ends with the last tile.
+struct Prefetcher {
+  uintptr_t address;
+  uintptr_t step;
+
+  HWY_INLINE void advance() {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): it may pass the end, where a pointer may not.
+    __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
+    address += step;
+  }
+};
+
+/// Calls `multiply(tile, finisher, prefetcher)` for each tile of a block whose panels have a word
+/// for each element of K, and applies the rest of the epilogue.
+template <int kVectors, typename Multiply>
+HWY_INLINE void for_each_tile(const GemmBlock& gemm, const Multiply& multiply) {
+  constexpr uint32_t kCacheLine = 64;
+  const auto iteration_bytes =
+      static_cast<uint32_t>(kLanes * kUnroll * kVectors * gemm.upcoming_bits / 8);
+  const Finisher finisher(gemm.to.epilogue, gemm.to.residual);
+  const auto tiles = static_cast<uint32_t>(gemm.tiles.size());
+  // A single tile, as in a GEMV, reads its weights in one stream, which the processor follows by
+  // itself.
+  Prefetcher prefetcher{reinterpret_cast<uintptr_t>(gemm.weights.data), 0};
+  if (gemm.upcoming != nullptr && tiles > 1) {
+    prefetcher = {reinterpret_cast<uintptr_t>(gemm.upcoming),
+                  std::min((iteration_bytes + tiles - 1) / tiles, kCacheLine)};
+  }
+  for (const Tile& tile : gemm.tiles) {
+    multiply(tile, finisher, prefetcher);
+    prefetcher.address += prefetcher.step * (gemm.k_range.size() / kUnroll);
+    if (finisher.has_late_epilogue())
+      finisher.late_epilogue(gemm.to.output, std::span(tile.output).first(tile.rows),
+                             gemm.panels * gemm.weights.columns);
+  }
+}
+
+/// Calls `action(vectors, whole)` with constants: how many vectors hold so many columns of a panel,
+/// and whether they fill the last.
+template <typename Action>
+HWY_INLINE void with_panel_width(int64_t columns, const Action& action) {
+  with_constant<kPanelVectors>((columns + kLanes - 1) / kLanes, [&](auto vectors) HWY_ATTR {
+    columns % kLanes == 0 ? action(vectors, std::true_type()) : action(vectors, std::false_type());
+  });
 }
 
 /// Some rows as tiles of nearly equal heights, since a very low one would wait on latencies.

@@ -15,7 +15,7 @@
 #include "engines/cpu/kernels/kernels.h"
 
 /// Keeps arrays of vectors in registers.
-#define TAPER_UNROLL _Pragma("GCC unroll 16")
+#define TAPER_UNROLL _Pragma("GCC unroll 32")
 /// For a lambda that takes such an array.
 #define TAPER_INLINE __attribute__((always_inline))
 
@@ -38,6 +38,11 @@ inline constexpr int kPanelVectors = 2;  // 16 registers
 /// Small channel blocks stay in the cache, but each pixel should fill a cache line if registers
 /// allow.
 inline constexpr int kBlockVectors = kLanes >= 8 ? 2 : kPanelVectors;
+
+/// Highway emulates float16 elsewhere, without infinities or rounding.
+inline constexpr bool kConvertsFloat16 =
+    (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2) || (HWY_ARCH_ARM_A64 && HWY_TARGET == HWY_NEON);
+using Halves = hn::Rebind<hwy::float16_t, Floats>;
 
 HWY_INLINE V splat(float value) { return hn::Set(kFloats, value); }
 HWY_INLINE V load(const float* from) { return hn::LoadU(kFloats, from); }
@@ -184,6 +189,20 @@ HWY_INLINE V gated(V x, V gate) {
   return x / hn::MulAdd(fraction, power, splat(1));
 }
 
+/// `gated` within 2e-4 relative, in half the time.
+HWY_INLINE V roughly_gated(V x, V gate) {
+  // 2^128 is infinite, so that the quotient is zero.
+  const V power = clamp(gate * splat(-std::numbers::log2e_v<float>), splat(-126), splat(128));
+  const V shifter = splat(0x1.8p23F + 127);
+  const V shifted = power + shifter;
+  const V denominator = hn::MulAdd(
+      polynomial(power - (shifted - shifter), 1.0F, 0.693282929F, 0.242210979F, 0.0550089318F),
+      as_exponent(shifted), splat(1));
+  // Only AVX-512's reciprocal has enough bits.
+  return HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3 ? x * hn::ApproximateReciprocal(denominator)
+                                                : x / denominator;
+}
+
 /// Within 5e-7 relative.
 HWY_INLINE V tanh(V x) {
   const V squared = x * x;
@@ -225,7 +244,7 @@ HWY_INLINE V erf(V x) {
 }
 
 /// (1 + tanh(u)) / 2 is sigmoid(2u).
-HWY_INLINE V gelu_tanh(V x) { return gated(x, x * polynomial(x * x, 1.59576912F, 0.0713548163F)); }
+HWY_INLINE V gelu_gate(V x) { return x * polynomial(x * x, 1.59576912F, 0.0713548163F); }
 
 HWY_INLINE V hard_sigmoid(V x) { return clamp(x + splat(3), splat(0), splat(6)) * splat(1.0F / 6); }
 
@@ -238,7 +257,7 @@ HWY_INLINE bool with_activation(prim::Unary::Kind kind, const Action& action) {
     case Unary::Sigmoid: action([](V x) HWY_ATTR { return gated(splat(1), x); }); break;
     case Unary::Silu: action([](V x) HWY_ATTR { return gated(x, x); }); break;
     case Unary::Gelu: action([](V x) HWY_ATTR { return gelu(x); }); break;
-    case Unary::GeluTanh: action([](V x) HWY_ATTR { return gelu_tanh(x); }); break;
+    case Unary::GeluTanh: action([](V x) HWY_ATTR { return gated(x, gelu_gate(x)); }); break;
     case Unary::HardSigmoid: action([](V x) HWY_ATTR { return hard_sigmoid(x); }); break;
     case Unary::HardSwish: action([](V x) HWY_ATTR { return x * hard_sigmoid(x); }); break;
     default: return false;
@@ -249,8 +268,9 @@ HWY_INLINE bool with_activation(prim::Unary::Kind kind, const Action& action) {
 /// Applies an activation, and then adds a residual, to `rows` rows of `length` floats. Row k starts
 /// at `offset_of(k)`. Each vector's chain of operations is long, so it pays to pass many at once.
 template <typename Offsets>
-HWY_NOINLINE void activate_rows(std::optional<prim::Unary::Kind> activation, const float* residual,
-                                float* output, int64_t rows, int64_t length, Offsets offset_of) {
+HWY_NOINLINE void activate_rows(std::optional<prim::Unary::Kind> activation, bool is_approximate,
+                                const float* residual, float* output, int64_t rows, int64_t length,
+                                Offsets offset_of) {
   const auto apply = [&](const auto& function) HWY_ATTR {
     for (int64_t k = 0; k < rows; ++k) {
       const int64_t row = offset_of(k);
@@ -261,6 +281,10 @@ HWY_NOINLINE void activate_rows(std::optional<prim::Unary::Kind> activation, con
       });
     }
   };
+  if (is_approximate && activation == prim::Unary::Silu)
+    return apply([](V x) HWY_ATTR { return roughly_gated(x, x); });
+  if (is_approximate && activation == prim::Unary::GeluTanh)
+    return apply([](V x) HWY_ATTR { return roughly_gated(x, gelu_gate(x)); });
   if (!activation || !with_activation(*activation, apply)) apply([](V x) HWY_ATTR { return x; });
 }
 
@@ -273,6 +297,7 @@ struct Finisher {
   const float* early_residual = nullptr;
   const float* late_residual = nullptr;
   std::optional<prim::Unary::Kind> activation;
+  bool is_approximate = false;
 
   /// A null epilogue does nothing.
   HWY_INLINE Finisher(const Epilogue* epilogue, const float* residual) {
@@ -282,6 +307,7 @@ struct Finisher {
     clamps = low != -kInfinity || high != kInfinity;
     (epilogue->residual_comes_last ? late_residual : early_residual) = residual;
     activation = epilogue->activation;
+    is_approximate = epilogue->is_approximate;
   }
 
   HWY_INLINE void finish_and_store(V sum, float* output, int64_t at, int64_t count) const {
@@ -319,7 +345,7 @@ struct Finisher {
 
   /// Applies the rest of the epilogue to rows of `length` floats at these offsets.
   void late_epilogue(float* output, std::span<const int32_t> rows, int64_t length) const {
-    activate_rows(activation, late_residual, output, std::ssize(rows), length,
+    activate_rows(activation, is_approximate, late_residual, output, std::ssize(rows), length,
                   [rows](int64_t k) { return rows[k]; });
   }
 

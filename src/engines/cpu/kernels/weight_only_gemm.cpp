@@ -71,15 +71,24 @@ void prepare_row(const WeightFormat& format, std::span<const float> row, float* 
   std::fill(prepared + row.size(), prepared + format.k_size(), 0.0F);
 }
 
+void prepare_rows(const RowBlock& rows) {
+  for (const Tile& tile : rows.tiles) {
+    for (int32_t r = 0; r < tile.rows; ++r) {
+      prepare_row(rows.format, std::span(rows.input + tile.input[r], rows.length),
+                  rows.prepared + (tile.output[r] - rows.prepared_start));
+    }
+  }
+}
+
 template <typename F, int kRows, int kVectors>
-HWY_NOINLINE void sum_gemv(const Tile& tile, const float* prepared, const WeightPanel& shared_panel,
-                           Accumulators& acc) {
+HWY_NOINLINE void sum_gemv(const GemmBlock& gemm, Accumulators& acc) {
   // A single row has too few sums to cover the latency of adding to one.
   constexpr int kSets = kRows == 1 ? 2 : 1;
-  const WeightPanel panel = shared_panel;
+  const WeightPanel panel = gemm.weights;
   const float* rows[kRows];
   TAPER_UNROLL
-  for (int r = 0; r < kRows; ++r) rows[r] = prepared + tile.input[r];
+  for (int r = 0; r < kRows; ++r)
+    rows[r] = static_cast<const float*>(gemm.input) + (gemm.tiles[0].input[r] - gemm.input_start);
 
   for (int64_t index = 0, at = 0; index < panel.format.groups; ++index) {
     const PanelGroup<kVectors> group(panel, index);
@@ -124,18 +133,19 @@ HWY_NOINLINE void sum_gemv(const Tile& tile, const float* prepared, const Weight
   }
 }
 
-void multiply_gemv(const Tile& tile, const float* prepared, const WeightPanel& weights,
-                   const FloatOutput& to) {
+void multiply_gemv(const GemmBlock& gemm) {
+  const Tile& tile = gemm.tiles[0];
+  const WeightPanel& weights = gemm.weights;
   Accumulators acc;
   std::ranges::fill(acc.input_params, QuantParams{1, 0});
   with_fields(weights.format, [&]<typename F>(F) HWY_ATTR {
     with_vectors(weights.columns, [&]<typename Vectors>(Vectors) HWY_ATTR {
       with_constant<kMaxGemvRows>(tile.rows, [&]<typename Rows>(Rows) HWY_ATTR {
-        sum_gemv<F, Rows::value, Vectors::value>(tile, prepared, weights, acc);
+        sum_gemv<F, Rows::value, Vectors::value>(gemm, acc);
       });
     });
   });
-  store_floats(acc, tile, nullptr, weights.columns, to);
+  store_floats(acc, tile, nullptr, weights.columns, gemm.to);
 }
 
 template <typename F, int kVectors>
@@ -179,22 +189,25 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace taper::cpu {
 
-HWY_EXPORT(prepare_row);
+HWY_EXPORT(prepare_rows);
 HWY_EXPORT(multiply_gemv);
 HWY_EXPORT(widen_all);
 
-void prepare_gemv_row(const WeightFormat& format, std::span<const float> row, float* prepared) {
-  HWY_DYNAMIC_DISPATCH(prepare_row)(format, row, prepared);
-}
+constinit const Microkernel kWeightOnlyKernel{
+    .name = "float ",
+    .multiply = multiply_floats,
+    .cuts = Microkernel::BetweenWords,
+    .unpack = [](const WeightPanel& weights, Interval k_range, float* panel) {
+      HWY_DYNAMIC_DISPATCH(widen_all)(weights, k_range, panel);
+    }};
 
-void weight_only_gemv(const Tile& tile, const float* prepared, const WeightPanel& weights,
-                      const FloatOutput& to) {
-  HWY_DYNAMIC_DISPATCH(multiply_gemv)(tile, prepared, weights, to);
-}
-
-void dequantize_panel(const WeightPanel& weights, Interval k_range, float* panel) {
-  HWY_DYNAMIC_DISPATCH(widen_all)(weights, k_range, panel);
-}
+constinit const Microkernel kWeightOnlyGemvKernel{
+    .name = "float ",
+    .multiply = [](const GemmBlock& gemm) { HWY_DYNAMIC_DISPATCH(multiply_gemv)(gemm); },
+    .cuts = Microkernel::Nowhere,
+    .prepare = [](const RowBlock& rows) { HWY_DYNAMIC_DISPATCH(prepare_rows)(rows); },
+    .prepared_length = [](const WeightFormat& format,
+                          int64_t /*length*/) { return format.k_size() + format.groups; }};
 
 }  // namespace taper::cpu
 #endif

@@ -1,8 +1,11 @@
 // Attention, a block of scores at a time, so that the whole matrix of them never exists.
 #include "engines/cpu/kernels/attention.h"
 
+#include <utility>
+
 #include "base/elements.h"
-#include "base/memory.h"
+#include "engines/cpu/kernels/elements.h"
+#include "engines/cpu/steps/int16_attention.h"
 #include "engines/cpu/steps/panels.h"
 #include "engines/cpu/steps/steps.h"
 
@@ -17,9 +20,10 @@ constexpr int64_t kTaskQueries = 256;
 constexpr int64_t kBlockScores = 4096;
 
 /// Rows that lie a power of two apart share few cache sets, and push each other out. This many
-/// queries repay a compact copy of each block.
+/// queries repay a compact copy of each block, or a rounded one.
 constexpr int64_t kLeastGatheringQueries = 96;
-constexpr int64_t kLineFloats = kAlignment / sizeof(float);
+/// With a shorter head, the softmax takes most of the time.
+constexpr int64_t kLeastRoundedHead = 48;
 
 /// One head's matrix, in a tensor [batch, heads, rows, columns].
 struct Head {
@@ -43,20 +47,24 @@ struct AttentionOperands {
   int64_t keys() const { return k.shape()[2]; }
   int64_t value_dim() const { return v.shape()[3]; }
 
-  /// `index` counts the query heads of the whole batch.
-  Head head(const Frame& frame, const Place& place, int64_t index) const {
+  /// Where a head begins. `index` counts the query heads of the whole batch.
+  std::byte* start(const Frame& frame, const Place& place, int64_t index) const {
     const int64_t own = index % q.shape()[1] / (q.shape()[1] / place.shape()[1]);
-    return {frame.floats(place) + (index / q.shape()[1] * place.strides()[0]) +
-                (own * place.strides()[1]),
-            place.strides()[2]};
+    return frame.bytes(place) +
+           (((index / q.shape()[1] * place.strides()[0]) + (own * place.strides()[1])) *
+            element_size(place.dtype));
+  }
+  Head head(const Frame& frame, const Place& place, int64_t index) const {
+    return {reinterpret_cast<float*>(start(frame, place, index)), place.strides()[2]};
   }
 
   /// All of a head's keys, as the first query sees them.
   KeyBlock all_keys(const Frame& frame, int64_t index, float* scores) const {
     return {.count = keys(),
-            .keys = head(frame, k, index).data,
+            .dtype = k.dtype,
+            .keys = start(frame, k, index),
             .key_stride = k.strides()[2],
-            .values = head(frame, v, index).data,
+            .values = start(frame, v, index),
             .value_stride = v.strides()[2],
             .scale = static_cast<float>(op.scale),
             .mask = mask ? head(frame, *mask, index).data : nullptr,
@@ -66,35 +74,66 @@ struct AttentionOperands {
   }
 };
 
-/// Copies rows so that they lie side by side. Returns where they end.
-float* gather_rows(const float*& rows, int64_t& stride, int64_t count, int64_t length, float* to) {
-  for (int64_t row = 0; row < count; ++row)
-    std::copy_n(rows + (row * stride), length, to + (row * length));
-  rows = to;
-  stride = length;
-  return to + (count * length);
+const void* row_at(const void* rows, DType dtype, int64_t offset) {
+  return static_cast<const std::byte*>(rows) + (offset * element_size(dtype));
+}
+
+/// Copies a block's keys and values so that they lie side by side, as floats.
+void gather_block(KeyBlock& block, int64_t head_dim, int64_t value_dim, float* to) {
+  const auto gather = [&](const void*& rows, int64_t& stride, int64_t length) {
+    const int64_t at_once = stride == length ? block.count : 1;
+    for (int64_t row = 0; row < block.count; row += at_once) {
+      const void* from = row_at(rows, block.dtype, row * stride);
+      const std::span run(to + (row * length), at_once * length);
+      if (block.dtype == DType::Float32) {
+        std::copy_n(static_cast<const float*>(from), run.size(), run.data());
+      } else {
+        widen_run(block.dtype, from, run);
+      }
+    }
+    rows = std::exchange(to, to + (block.count * length));
+    stride = length;
+  };
+  gather(block.keys, block.key_stride, head_dim);
+  gather(block.values, block.value_stride, value_dim);
+  block.dtype = DType::Float32;
 }
 
 class AttentionStep {
  public:
   AttentionStep(Planner& planner, AttentionOperands operands)
       : in_(std::move(operands)),
-        panels_(in_.head_dim() + in_.value_dim() + 2, in_.queries(), planner.machine().simd),
-        key_blocks_(ceil_div(in_.keys() * panels_.width(0), kBlockScores)) {
+        panels_(in_.head_dim() + in_.value_dim() + 2, in_.queries(), planner.machine().simd) {
     const int64_t threads = planner.machine().threads;
-    parts_ = std::min(std::max(ceil_div(in_.queries(), kTaskQueries),
+    const int64_t most_sharing_parts = in_.queries() / kLeastGatheringQueries;
+    const bool rounds =
+        planner.allows_fp16() && planner.machine().int16_speed > 1 &&
+        most_sharing_parts * in_.heads() >= threads && in_.head_dim() >= kLeastRoundedHead &&
+        in_.head_dim() <= kLongestInt16Group &&
+        std::max(in_.k.strides()[2], in_.v.strides()[2]) <= INT32_MAX / kLongestInt16Group;
+    // Rounding has costs for each block, which larger tasks and blocks repay.
+    const int64_t growth = rounds ? 2 : 1;
+    parts_ = std::min(std::max(ceil_div(in_.queries(), growth * kTaskQueries),
                                ceil_div(kTasksPerThread * threads, in_.heads())),
-                      panels_.count());
-    gathers_ = in_.queries() >= kLeastGatheringQueries * parts_ &&
-               (in_.k.strides()[2] != in_.head_dim() || in_.v.strides()[2] != in_.value_dim());
+                      rounds ? most_sharing_parts : panels_.count());
+    key_blocks_ = std::max(ceil_div(in_.keys() * panels_.width(0), growth * kBlockScores),
+                           rounds ? ceil_div(in_.keys(), kLongestInt16Group) : 1);
+    const bool is_compact =
+        in_.k.strides()[2] == in_.head_dim() && in_.v.strides()[2] == in_.value_dim();
+    gathers_ =
+        in_.k.dtype != DType::Float32 || (parts_ <= most_sharing_parts && !is_compact && !rounds);
     const int64_t block_keys = ceil_div(in_.keys(), key_blocks_);
-    const auto per_thread = [&](int64_t floats) {
-      return planner.allocate(DType::Float32, {threads, round_up(floats, kLineFloats)}, {0, 1});
-    };
-    scores_ = per_thread(block_keys * panels_.width(0));
-    states_ = per_thread(ceil_div(panels_.count(), parts_) * panel_floats());
-    gathered_ = per_thread(gathers_ ? block_keys * (in_.head_dim() + in_.value_dim()) : 0);
+    scores_ = planner.thread_scratch(block_keys * panels_.width(0));
+    states_ = planner.thread_scratch(ceil_div(panels_.count(), parts_) * panel_floats());
+    gathered_ =
+        planner.thread_scratch(gathers_ ? block_keys * (in_.head_dim() + in_.value_dim()) : 0);
+    if (!rounds) return;
+    rounding_ = {in_.head_dim(), in_.value_dim(), block_keys, panels_.width(0),
+                 ceil_div(panels_.count(), parts_)};
+    rounded_ = planner.thread_scratch(Int16Attender::scratch_floats(*rounding_));
   }
+
+  bool rounds() const { return rounding_.has_value(); }
 
   void operator()(const Frame& frame) const {
     frame.pool.for_each(in_.heads() * parts_, [&](int64_t task, int thread) {
@@ -119,43 +158,51 @@ class AttentionStep {
   }
 
   void attend(const Frame& frame, int64_t head, Interval part, int thread) const {
-    const auto own = [&](const Place& place) {
-      return frame.floats(place) + (thread * place.strides()[0]);
-    };
+    const auto own = [&](ThreadScratch scratch) { return frame.floats(scratch, thread); };
     const auto for_each_panel = [&](const auto& action) {
       float* memory = own(states_);
       for (int64_t k = part.begin; k < part.end; ++k, memory += panel_floats())
-        action(panel_at(k, memory), panels_.columns(k).begin, panels_.width(k));
+        action(panel_at(k, memory), k - part.begin, panels_.columns(k).begin, panels_.width(k));
     };
+    std::optional<Int16Attender> rounded;
+    if (rounding_) rounded.emplace(*rounding_, own(rounded_));
 
     const Head q = in_.head(frame, in_.q, head);
-    for_each_panel([&](const QueryPanel& panel, int64_t first, int64_t width) {
+    for_each_panel([&](const QueryPanel& panel, int64_t index, int64_t first, int64_t width) {
       std::fill(panel.count < width ? panel.queries : panel.sums, panel.running_max, 0.0F);
       std::fill_n(panel.running_max, width, -std::numeric_limits<float>::infinity());
       transpose_floats(panel.queries, width, q.row(first), q.stride, panel.head_dim, panel.count);
+      if (rounded && !rounded->round_queries(index, panel, width, static_cast<float>(in_.op.scale)))
+        rounded.reset();
     });
 
     const KeyBlock all = in_.all_keys(frame, head, own(scores_));
     for (int64_t k = 0; k < key_blocks_; ++k) {
       const Interval keys = even_share(all.count, key_blocks_, k);
       KeyBlock block = all;
-      block.count = keys.size();
-      block.keys += keys.begin * all.key_stride;
-      block.values += keys.begin * all.value_stride;
-      if (gathers_) {
-        float* rest =
-            gather_rows(block.keys, block.key_stride, block.count, in_.head_dim(), own(gathered_));
-        gather_rows(block.values, block.value_stride, block.count, in_.value_dim(), rest);
-      }
-      for_each_panel([&](const QueryPanel& panel, int64_t first, int64_t /*width*/) {
+      block.keys = row_at(all.keys, all.dtype, keys.begin * all.key_stride);
+      block.values = row_at(all.values, all.dtype, keys.begin * all.value_stride);
+      // A block that no query sees, as most of a new cache is, is never read.
+      bool is_ready = false;
+      bool is_rounded = false;
+      for_each_panel([&](const QueryPanel& panel, int64_t index, int64_t first, int64_t width) {
         if (all.mask != nullptr)
           block.mask = all.mask + (keys.begin * all.mask_stride) + (all.mask_varies ? first : 0);
-        attend_block(panel, block);
+        block.count = keys.size();
+        const int64_t visible = count_visible(panel, block);
+        if (visible == 0) return;
+        if (!std::exchange(is_ready, true)) {
+          if (gathers_) gather_block(block, in_.head_dim(), in_.value_dim(), own(gathered_));
+          is_rounded = rounded && rounded->round_block(block);
+        }
+        block.count = visible;
+        rounded&& is_rounded ? rounded->attend(index, panel, width, block)
+                             : attend_block(panel, block);
       });
     }
 
     const Head out = in_.head(frame, in_.output, head);
-    for_each_panel([&](const QueryPanel& panel, int64_t first, int64_t width) {
+    for_each_panel([&](const QueryPanel& panel, int64_t /*index*/, int64_t first, int64_t width) {
       finish_panel(panel, in_.op.safe);
       transpose_floats(out.row(first), out.stride, panel.sums, width, panel.count, panel.value_dim);
     });
@@ -166,21 +213,22 @@ class AttentionStep {
   int64_t key_blocks_;
   int64_t parts_;  ///< Tasks for each head.
   bool gathers_;
-  // Scratch, with a row for each thread.
-  Place scores_;
-  Place states_;
-  Place gathered_;
+  std::optional<Int16Attender::Sizes> rounding_;
+  ThreadScratch scores_;
+  ThreadScratch states_;
+  ThreadScratch gathered_;
+  ThreadScratch rounded_;
 };
 
 auto query_by_query(Planner& planner, const AttentionOperands& in) {
-  const Place scores = planner.allocate_floats(planner.machine().threads * in.keys());
+  const ThreadScratch scores = planner.thread_scratch(in.keys());
   return [=](const Frame& frame) {
     frame.for_each_range(
         in.heads() * in.queries(), in.keys() * in.head_dim(), [&](Interval range, int thread) {
           for (int64_t row = range.begin; row < range.end; ++row) {
             const int64_t head = row / in.queries();
             const int64_t query = row % in.queries();
-            KeyBlock keys = in.all_keys(frame, head, frame.floats(scores) + (thread * in.keys()));
+            KeyBlock keys = in.all_keys(frame, head, frame.floats(scores, thread));
             if (in.mask) keys.mask += query * in.mask->strides()[2];
             attend_single(std::span(in.head(frame, in.q, head).row(query), in.head_dim()), keys,
                           in.op.safe,
@@ -213,14 +261,19 @@ void plan(Planner& planner, const prim::Attention& op, const Group& group) {
   const std::vector<NodeId>& operands = planner.graph()[group.head()].operands;
   const SmallDims shape = planner.shape(operands[0]);
   const int64_t keys = planner.shape(operands[1])[2];
+  const auto stored = [&](NodeId id) {
+    return planner.in_rows(group.feeder ? planner.graph()[id].operands[0] : id);
+  };
   const AttentionOperands in{
-      op, planner.in_rows(operands[0]), planner.in_rows(operands[1]), planner.in_rows(operands[2]),
+      op, planner.in_rows(operands[0]), stored(operands[1]), stored(operands[2]),
       place_mask(planner, operands[3], {shape[0], shape[1], shape[2], keys}),
       // Heads lie side by side, as the projection that usually follows wants them.
       planner.result(group.result(), {0, 2, 1, 3})};
   const std::string name = planner.label("attention {} over {} keys", shape, keys);
   if (in.queries() <= kFewQueries) return planner.add_step(name, query_by_query(planner, in));
-  planner.add_step(name, AttentionStep(planner, in));
+  AttentionStep step(planner, in);
+  const std::string label = planner.label("{}{}", step.rounds() ? kInt16Kernel.name : "", name);
+  planner.add_step(label, std::move(step));
 }
 
 }  // namespace taper::cpu

@@ -145,14 +145,14 @@ struct DepthwiseStep {
   int64_t group_channels;
   std::vector<int32_t> taps;
   Destination to;
-  Place buffers;
+  ThreadScratch scratch;
 
   void operator()(const Frame& frame) const {
     const int64_t blocks = filters.panels.count();
     const int64_t count = input.shape()[0] * blocking.strips() * blocks;
     // Feeding an element and filtering it is several times the work of an elementwise operation.
     frame.for_each_range(count, 8 * blocking.floats(), [&](Interval range, int thread) {
-      float* buffer = frame.floats(buffers) + (thread * buffers.strides()[0]);
+      float* buffer = frame.floats(scratch, thread);
       for (int64_t k = range.begin; k < range.end; ++k) {
         const int64_t image = k / blocks / blocking.strips();
         const int64_t strip = k / blocks % blocking.strips();
@@ -198,19 +198,18 @@ struct DepthwiseStep {
       }
       return;
     }
-    const Panels& panels = feeder->weights.panels;
-    const float* weights = frame.floats(feeder->weights.address);
-    gemm_microkernel({.tiles = feeder->strips[strip]->tiles,
-                      .runs = feeder->strips[strip]->runs.data(),
-                      .k_range = {0, panels.k()},
-                      .columns = channels.size(),
-                      .input = from,
-                      .panel = weights + panels.offset(block),
-                      .output = first,
-                      .bias = frame.floats(feeder->bias) + channels.begin,
-                      .epilogue = &feeder->clamp,
-                      .upcoming = weights + panels.offset((block + 1) % panels.count())});
-    if (feeder->activation) activate_channel_block(*feeder->activation, real);
+    const PackedMatrices& weights = feeder->weights;
+    const std::byte* packed = frame.bytes(weights.address);
+    weights.kernel->multiply(
+        {.tiles = feeder->strips[strip]->tiles,
+         .runs = feeder->strips[strip]->runs.data(),
+         .k_range = {0, weights.panels.k()},
+         .input = from,
+         .weights = {weights.format, packed + weights.panel_offset(block), channels.size()},
+         .to = {first, frame.floats(feeder->bias) + channels.begin, &feeder->clamp},
+         .upcoming = packed + weights.panel_offset((block + 1) % weights.panels.count())});
+    if (feeder->activation)
+      activate_channel_block(*feeder->activation, to.epilogue.is_approximate, real);
   }
 
   void filter(const Frame& frame, int64_t image, int64_t strip, int64_t block,
@@ -236,15 +235,20 @@ struct DepthwiseStep {
   }
 };
 
-Feeder plan_feeder(Planner& planner, const Group& group, const DirectInput& input,
+/// Replaces the input's image by the one that the feeder's microkernel reads.
+Feeder plan_feeder(Planner& planner, const Group& group, DirectInput& input,
                    const DepthwiseBlocking& blocking) {
   const Node& node = planner.graph()[group.head()];
-  Feeder feeder{pack_matrices(planner, node.operands[1], {1, input.order},
-                              with_block_width(planner.machine().simd)),
+  const WeightOrder order{1, input.order};
+  const SimdFacts simd = with_block_width(planner.machine().simd);
+  const std::optional<PackedMatrices> rounded = pack_rounded(
+      planner, node.operands[1], order, simd, product(blocking.input()) / blocking.input()[1]);
+  Feeder feeder{rounded ? *rounded : pack_matrices(planner, node.operands[1], order, simd),
                 planner.contiguous_address(node.operands[2]),
                 {group.epilogue.low, group.epilogue.high},
                 group.epilogue.activation,
                 {}};
+  input.image = prepared_image(planner, input.image, feeder.weights, 1);
   for (int64_t strip = 0; strip < blocking.strips(); ++strip) {
     const Interval rows = blocking.real_rows(strip);
     const std::vector<Window>& whole = node.op.as<prim::Convolution>()->windows;
@@ -314,9 +318,9 @@ void plan_channel_blocks(Planner& planner, const std::string& name, const Group&
   Place input;
   std::optional<Feeder> feeder;
   if (group.feeder) {
-    const DirectInput source = direct_input(planner, group.feeder->head());
-    input = source.image;
+    DirectInput source = direct_input(planner, group.feeder->head());
     feeder = plan_feeder(planner, *group.feeder, source, blocking);
+    input = source.image;
   } else {
     input = with_channels_last(planner, operands[0]);
   }
@@ -328,12 +332,10 @@ void plan_channel_blocks(Planner& planner, const std::string& name, const Group&
           static_cast<int32_t>((y * blocking.row_floats()) + (x * blocking.pixel_floats())));
   }
   planner.add_step(
-      name,
-      DepthwiseStep{blocking, input, std::move(feeder), pack_filters(planner, operands[1]),
-                    planner.shape(operands[1])[1], std::move(taps),
-                    Destination(planner, group, operands[2], channels_last_order(4)),
-                    planner.allocate(DType::Float32, {planner.machine().threads, blocking.floats()},
-                                     {0, 1})});
+      name, DepthwiseStep{blocking, input, std::move(feeder), pack_filters(planner, operands[1]),
+                          planner.shape(operands[1])[1], std::move(taps),
+                          Destination(planner, group, operands[2], channels_last_order(4)),
+                          planner.thread_scratch(blocking.floats())});
 }
 
 }  // namespace taper::cpu

@@ -27,6 +27,11 @@ Place in_whole_words(Planner& planner, NodeId id, int64_t groups) {
   return padded;
 }
 
+Layout with_channels(SmallDims shape, int64_t channels) {
+  shape[1] = channels;
+  return Layout::dense(shape, channels_last_order(std::ssize(shape)));
+}
+
 }  // namespace
 
 Place with_channels_last(Planner& planner, NodeId id) {
@@ -45,6 +50,23 @@ DirectInput direct_input(Planner& planner, NodeId convolution) {
   return {with_channels_last(planner, node.operands[0]), KOrder::TapsThenChannels};
 }
 
+Place prepared_image(Planner& planner, const Place& image, const PackedMatrices& weights,
+                     int64_t groups) {
+  if (weights.kernel->prepare == nullptr) return image;
+  const int64_t inputs = image.shape()[1] / groups;
+  const int64_t length = weights.prepared_length(inputs);
+  const Place prepared =
+      planner.allocate(DType::Float32, with_channels(image.shape(), groups * length).shape,
+                       channels_last_order(image.layout.rank()));
+  std::vector<BatchItem> batch;
+  batch.reserve(groups);
+  for (int64_t k = 0; k < groups; ++k) batch.push_back({k * inputs, k, k * length});
+  add_preparation(planner, weights,
+                  planner.tilings().of_pixels(image.layout.slice(1, 0, inputs), prepared.layout),
+                  inputs, Address::of(image), prepared, std::move(batch));
+  return prepared;
+}
+
 void plan_direct(Planner& planner, const std::string& name, const Group& group) {
   const Graph& graph = planner.graph();
   const std::vector<NodeId>& operands = graph[group.head()].operands;
@@ -54,30 +76,45 @@ void plan_direct(Planner& planner, const std::string& name, const Group& group) 
           ? DirectInput{in_whole_words(planner, graph[operands[0]].operands[0], op.groups),
                         KOrder::TapsThenChannels}
           : direct_input(planner, group.head());
-  const Place& input = source.image;
   const WeightOrder order{op.groups, source.order};
+  const Destination to(planner, group, operands[2],
+                       channels_last_order(source.image.layout.rank()));
+  const int64_t outputs = to.output.shape()[1] / op.groups;
+  std::optional<QuantizedMatrices> quantized;
+  if (const auto weight = QuantizedWeight::of_layer(graph, group.head()))
+    quantized = pack_quantized(planner, *weight, order, group.is_int8);
+  const PackedMatrices weights =
+      quantized ? quantized->packed
+                : pack_for_gemm(planner, operands[1], order,
+                                to.output.layout.element_count() / to.output.shape()[1]);
 
+  // A pixel that several windows read is prepared once for all of them.
+  const bool is_pointwise = std::ranges::all_of(op.windows, [](const prim::Window& window) {
+    return window.size == 1 && window.pad_before == 0 && window.pad_after == 0;
+  });
+  const Place input =
+      is_pointwise ? source.image : prepared_image(planner, source.image, weights, op.groups);
   const int64_t inputs = input.shape()[1] / op.groups;
-  const int64_t outputs = planner.shape(operands[1])[0] / op.groups;
-  const Destination to(planner, group, operands[2], channels_last_order(input.layout.rank()));
+  const Layout image = input.layout.slice(1, 0, inputs);
+  GemmRows rows{Address::of(input), nullptr};
+  if (is_pointwise && weights.kernel->prepare != nullptr) {
+    const Layout prepared = with_channels(to.output.shape(), weights.prepared_length(inputs));
+    rows.preparation = &planner.tilings().of_windows(op.windows, image, prepared, source.order);
+    rows.length = inputs;
+    rows.tiling = &planner.tilings().of_pixels(prepared, to.output.layout);
+  } else {
+    rows.tiling = &planner.tilings().of_windows(op.windows, image, to.output.layout, source.order);
+  }
+
   std::vector<BatchItem> batch;
   batch.reserve(op.groups);
   for (int64_t k = 0; k < op.groups; ++k)
     batch.push_back({k * inputs * input.strides()[1], k, k * outputs, k * outputs});
-  const Tiling& tiling = planner.tilings().of_windows(op.windows, input.layout.slice(1, 0, inputs),
-                                                      to.output.layout, source.order);
-
-  const std::optional<QuantizedWeight> quantized = QuantizedWeight::of_layer(graph, group.head());
-  if (!quantized) {
-    return add_gemm(planner, name, tiling, input,
-                    pack_matrices(planner, operands[1], order, planner.machine().simd),
-                    std::move(batch), to);
-  }
-  QuantizedGemm gemm{&tiling, input, pack_quantized(planner, *quantized, order, group.is_int8),
-                     std::move(batch), to};
-  if (!group.is_int8)
-    return add_weight_only_gemm(planner, planner.label("float x int8 {}", name), std::move(gemm));
-  add_int8_gemm(planner, planner.label("int8 {}", name), std::move(gemm), group, inputs);
+  add_gemm(planner, planner.label("{}{}", quantized && !group.is_int8 ? "x int8 " : "", name), rows,
+           weights, std::move(batch), to,
+           quantized && group.is_int8
+               ? int8_scaler(planner, group, *rows.tiling, *quantized, op.groups, inputs)
+               : nullptr);
 }
 
 }  // namespace taper::cpu

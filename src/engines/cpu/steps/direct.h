@@ -17,6 +17,10 @@ struct DirectInput {
 /// For a convolution of floats.
 DirectInput direct_input(Planner& planner, NodeId convolution);
 
+/// An NHWC image with each group of each pixel as the weights' microkernel reads it.
+Place prepared_image(Planner& planner, const Place& image, const PackedMatrices& weights,
+                     int64_t groups);
+
 void plan_direct(Planner& planner, const std::string& name, const Group& group);
 
 }  // namespace taper::cpu

@@ -1,11 +1,6 @@
 #include "engines/cpu/steps/gemm.h"
 
-#include "base/memory_limit.h"
-#include "engines/cpu/steps/quantized_gemm.h"
-#include "engines/cpu/steps/steps.h"
-#include "engines/cpu/steps/unpacked_gemm.h"
-#include "engines/cpu/steps/wide_matmul.h"
-#include "graph/evaluate.h"
+#include <utility>
 
 namespace taper::cpu {
 namespace {
@@ -28,8 +23,20 @@ int64_t work_of_gemm(const Tiling& tiling, const Panels& panels, int64_t batch) 
   return batch * std::max(tiling.rows, kTileRows) * panels.floats();
 }
 
-}  // namespace
+/// How a GEMM is cut into tasks.
+struct Blocking {
+  int64_t k;                   ///< Of one cache block.
+  std::vector<Interval> rows;  ///< Of tiles.
+  int64_t column_blocks;
 
+  int64_t count() const { return std::ssize(rows) * column_blocks; }
+  Interval tiles(int64_t task) const { return rows[task % count() / column_blocks]; }
+  Interval panels(int64_t task, const Panels& all) const {
+    return even_share(all.count(), column_blocks, task % column_blocks);
+  }
+};
+
+/// A task keeps a block of the input in the second-level cache, and streams weights past it.
 Blocking choose_blocking(const Machine& machine, const Tiling& tiling, const Panels& panels,
                          int64_t batch) {
   const int64_t k = k_block_size(panels, std::ssize(tiling.tiles));
@@ -68,73 +75,80 @@ Blocking choose_blocking(const Machine& machine, const Tiling& tiling, const Pan
   return {k, tiling.split(row_blocks), std::min(column_blocks, panels.count())};
 }
 
-namespace {
-
-void pack_all(const PanelPacker& packer, const Dims& offsets, const float* source, float* packed,
-              ThreadPool& pool) {
-  const Panels& panels = packer.panels();
-  const Frame frame{{}, pool};
-  frame.for_each_range(std::ssize(offsets) * panels.count(), panels.floats() / panels.count(),
-                       [&](Interval range, int /*thread*/) {
-                         for (int64_t k = range.begin; k < range.end; ++k) {
-                           const int64_t matrix = k / panels.count();
-                           packer.pack(k % panels.count(), source + offsets[matrix],
-                                       packed + (matrix * panels.floats()));
-                         }
-                       });
-}
-
-Layout without_leading(const Layout& layout, int64_t axes) {
-  return {{layout.shape.begin() + axes, layout.shape.end()},
-          {layout.strides.begin() + axes, layout.strides.end()},
-          layout.offset};
-}
-
 /// Into how many ranges to cut K, where the tiles and panels are too few for the threads.
-int64_t count_k_splits(const Machine& machine, const Tiling& tiling, const Panels& panels,
+int64_t count_k_splits(const Machine& machine, const Tiling& tiling, const PackedMatrices& weights,
                        int64_t batch, const Blocking& blocking) {
   // With less, summing a range's results with the others' takes as long as computing them.
   constexpr int64_t kShortestSplit = 128;
+  const Panels& panels = weights.panels;
   const int64_t useful_threads =
       std::min(machine.threads, work_of_gemm(tiling, panels, batch) / kSmallestGemm);
-  return std::max<int64_t>(
-      std::min(useful_threads / (batch * blocking.count()), panels.k() / kShortestSplit), 1);
+  return std::max<int64_t>(std::min(useful_threads / (batch * blocking.count()),
+                                    panels.k() / std::max(kShortestSplit, weights.k_step())),
+                           1);
+}
+
+/// Where several tasks read the same rows, those are prepared once for all.
+void prepare_beforehand(Planner& planner, const PackedMatrices& weights, GemmRows& rows,
+                        std::vector<BatchItem>& batch) {
+  const int64_t floats = rows.tiling->rows * weights.prepared_length(rows.length);
+  const Place prepared = planner.allocate_floats(std::ssize(batch) * floats);
+  std::vector<BatchItem> sources = batch;
+  for (int64_t k = 0; k < std::ssize(batch); ++k) sources[k].output = batch[k].input = k * floats;
+  add_preparation(planner, weights, *rows.preparation, rows.length, rows.input, prepared,
+                  std::move(sources));
+  rows = {Address::of(prepared), rows.tiling};
 }
 
 struct GemmStep {
-  const Tiling* tiling;
-  Address input;
+  GemmRows rows;
   PackedMatrices weights;
   std::vector<BatchItem> batch;
   Destination to;
+  Int8Scaler scaler;
   Blocking blocking;
   CacheBlock block;
+  ThreadScratch scratch;  ///< For a task's prepared rows, or its unpacked weights.
 
   int64_t tasks() const { return std::ssize(batch) * blocking.count(); }
-  std::span<const Tile> tiles(int64_t task) const { return tiling->range(blocking.tiles(task)); }
+  const BatchItem& item_of(int64_t task) const { return batch[task / blocking.count()]; }
+  std::span<const Tile> tiles(int64_t task) const {
+    return rows.tiling->range(blocking.tiles(task));
+  }
 
-  Operands operands(const Frame& frame, int64_t task) const {
-    const Panels& panels = weights.panels;
-    const BatchItem& item = batch[task / blocking.count()];
-    const float* packed = frame.floats(weights.address) + (item.matrix * panels.floats());
-    return {frame.floats(input) + item.input,
-            packed,
-            frame.floats(to.output) + item.output,
-            to.bias_at(frame, item.bias),
-            &to.epilogue,
-            to.residual_at(frame, item.output),
-            packed + panels.offset(blocking.panels(task, panels).end % panels.count())};
+  Operands operands(const Frame& frame, int64_t task, int thread) const {
+    const BatchItem& item = item_of(task);
+    const std::byte* packed = frame.bytes(weights.address) + (item.matrix * weights.matrix_bytes());
+    Operands all{
+        .input = frame.bytes(rows.input) + (item.input * weights.kernel->input_bytes),
+        .packed = packed,
+        .to = to.output.dtype == DType::Float32 ? to.float_output(frame, item.output, item.bias)
+                                                : FloatOutput(),
+        .upcoming = packed + weights.panel_offset(blocking.panels(task, weights.panels).end %
+                                                  weights.panels.count())};
+    float* const own = frame.floats(scratch, thread);
+    if (rows.preparation == nullptr) {
+      all.unpacked = own;
+    } else {
+      all.input_start = tiles(task).front().input[0];
+      weights.prepare(rows.preparation->range(blocking.tiles(task)), rows.length, item.matrix,
+                      static_cast<const float*>(std::exchange(all.input, own)), own,
+                      all.input_start);
+    }
+    return all;
   }
 
   void run(const Frame& frame, bool backwards) const {
     const Panels& panels = weights.panels;
-    frame.pool.for_each(tasks(), [&](int64_t task, int /*thread*/) {
+    frame.pool.for_each(tasks(), [&](int64_t task, int thread) {
       const Interval range = blocking.panels(task, panels);
-      const Operands own = operands(frame, task);
+      Operands own = operands(frame, task, thread);
+      std::optional<Int8Scaling> scaling;
+      if (scaler) own.int8 = &scaling.emplace(scaler(frame, to, item_of(task)));
       const int64_t step = backwards ? block.panels : range.size();
       for (int64_t end = range.end; end > range.begin; end -= step) {
-        multiply(tiles(task), tiling->runs.data(), panels, {std::max(end - step, range.begin), end},
-                 {0, panels.k()}, block, own);
+        multiply(tiles(task), rows.tiling->runs.data(), weights,
+                 {std::max(end - step, range.begin), end}, {0, panels.k()}, block, own);
       }
     });
   }
@@ -144,37 +158,28 @@ struct GemmStep {
   void run_split_k(const Frame& frame, const Place& partial) const {
     const Panels& panels = weights.panels;
     const int64_t splits = partial.shape()[0] + 1;
-    const auto partial_of = [&](const Operands& whole, int64_t split) {
-      return frame.floats(partial) + ((split - 1) * partial.strides()[0]) +
-             (whole.output - frame.floats(to.output));
+    const auto partial_of = [&](int64_t task, int64_t split) {
+      return frame.floats(partial) + ((split - 1) * partial.strides()[0]) + item_of(task).output;
     };
-    frame.pool.for_each(tasks() * splits, [&](int64_t index, int /*thread*/) {
+    frame.pool.for_each(tasks() * splits, [&](int64_t index, int thread) {
       const int64_t task = index / splits;
       const int64_t split = index % splits;
-      const Operands whole = operands(frame, task);
-      multiply(tiles(task), tiling->runs.data(), panels, blocking.panels(task, panels),
-               even_share(panels.k(), splits, split), block,
-               {whole.input, whole.packed, split == 0 ? whole.output : partial_of(whole, split),
-                split == 0 ? whole.bias : nullptr});
+      const int64_t step = weights.k_step();
+      const Interval steps = even_share(ceil_div(panels.k(), step), splits, split);
+      Operands part = operands(frame, task, thread);
+      part.to = split == 0 ? FloatOutput{part.to.output, part.to.bias}
+                           : FloatOutput{partial_of(task, split)};
+      multiply(tiles(task), rows.tiling->runs.data(), weights, blocking.panels(task, panels),
+               {steps.begin * step, std::min(steps.end * step, panels.k())}, block, part);
     });
     frame.pool.for_each(tasks(), [&](int64_t task, int /*thread*/) {
-      const Operands whole = operands(frame, task);
+      const int64_t first = item_of(task).output;
       const Interval range = blocking.panels(task, panels);
       for (int64_t panel = range.begin; panel < range.end; ++panel) {
         const Interval columns = panels.columns(panel);
         for (int64_t split = 1; split < splits; ++split)
-          add_rows(tiles(task), columns, partial_of(whole, split), whole.output);
-        gemm_microkernel(
-            {.tiles = tiles(task),
-             .runs = tiling->runs.data(),
-             .k_range = {panels.k(), panels.k()},
-             .columns = columns.size(),
-             .input = whole.input,
-             .panel = whole.packed + panels.offset(panel),
-             .output = whole.output + columns.begin,
-             .accumulates = true,
-             .epilogue = whole.epilogue,
-             .residual = whole.residual != nullptr ? whole.residual + columns.begin : nullptr});
+          add_rows(tiles(task), columns, partial_of(task, split), frame.floats(to.output) + first);
+        finish_tiles(tiles(task), columns.size(), to.float_output(frame, first + columns.begin, 0));
       }
     });
   }
@@ -192,36 +197,10 @@ struct GemmStep {
 
 }  // namespace
 
-Layout WeightOrder::arrange(Layout weight) const {
-  if (groups == 0) return weight;
-  weight.shape[0] /= groups;
-  weight.strides.insert(weight.strides.begin(), weight.shape[0] * weight.strides[0]);
-  weight.shape.insert(weight.shape.begin(), groups);
-  SmallDims axes = row_major_order(weight.rank());
-  std::rotate(axes.begin() + 1, axes.begin() + 2, axes.end());
-  if (k_order != KOrder::ChannelsThenTaps)
-    std::rotate(axes.begin() + 1, axes.begin() + 2, axes.end() - 1);
-  return weight.permute(axes);
-}
-
-Dims leading_offsets(const Layout& layout, int64_t axes) {
-  require_memory(static_cast<double>(product(std::span(layout.shape).first(axes))),
-                 sizeof(BatchItem));
-  Dims offsets = {0};
-  for (int64_t axis = 0; axis < axes; ++axis) {
-    Dims longer;
-    for (const int64_t outer : offsets) {
-      for (int64_t k = 0; k < layout.shape[axis]; ++k)
-        longer.push_back(outer + (k * layout.strides[axis]));
-    }
-    offsets = std::move(longer);
-  }
-  return offsets;
-}
-
 Destination::Destination(Planner& planner, const Group& group, std::optional<NodeId> bias_node,
                          const SmallDims& order)
     : epilogue(group.epilogue) {
+  epilogue.is_approximate = planner.allows_fp16();
   const Graph& graph = planner.graph();
   // Only a contiguous result is fused with reshapes, so its order holds for any rank.
   const auto order_for = [&](NodeId id) {
@@ -244,53 +223,67 @@ Destination::Destination(Planner& planner, const Group& group, std::optional<Nod
   residual = Address::of(planner.dense(stored, order_for(stored)));
 }
 
-PackedMatrices pack_matrices(Planner& planner, NodeId id, const WeightOrder& order,
-                             const SimdFacts& simd) {
-  const SmallDims shape = planner.shape(id);
-  const int64_t batch_axes = order.batch_axes(std::ssize(shape));
-  const int64_t count =
-      order.groups > 0 ? order.groups : product(std::span(shape).first(batch_axes));
-  const int64_t columns = order.groups > 0 ? shape[0] / order.groups : shape.back();
-  const Panels panels(product(shape) / (count * columns), columns, simd);
-  const int64_t floats = count * panels.floats();
-
-  if (planner.graph()[id].is_constant) {
-    const Format format{"panels",
-                        {simd.panel_vectors, order.groups, static_cast<int64_t>(order.k_order)}};
-    const float* packed = planner.packed_floats(id, format, floats, [&](float* memory) {
-      const Tensor weight = evaluate_constant(planner.graph(), id);
-      const Layout stored = order.arrange(Layout::of(weight));
-      pack_all(PanelPacker(without_leading(stored, batch_axes), simd),
-               leading_offsets(stored, batch_axes), static_cast<const float*>(weight.data()),
-               memory, planner.pool());
-    });
-    return {panels, {packed}};
-  }
-  const Place source = planner.place(id);
-  const Place packed = planner.allocate_floats(floats);
-  const Layout stored = order.arrange(source.layout);
-  planner.add_step(planner.label("pack {}", source.shape()),
-                   [=, packer = PanelPacker(without_leading(stored, batch_axes), simd),
-                    offsets = leading_offsets(stored, batch_axes)](const Frame& frame) {
-                     pack_all(packer, offsets, static_cast<const float*>(frame.base(source)),
-                              frame.floats(packed), frame.pool);
-                   });
-  return {panels, Address::of(packed)};
+GemmRows matrix_rows(Planner& planner, const Place& input, int64_t length,
+                     const PackedMatrices& weights) {
+  const int64_t rows = input.shape().end()[-2];
+  const int64_t stride = input.strides().end()[-2];
+  const int64_t columns = weights.panels.columns();
+  Tilings& tilings = planner.tilings();
+  if (weights.kernel->prepare == nullptr)
+    return {Address::of(input), &tilings.of_matrix(rows, length, stride, columns)};
+  const int64_t prepared = weights.prepared_length(length);
+  return {Address::of(input), &tilings.of_matrix(rows, prepared, prepared, columns),
+          &tilings.of_matrix(rows, length, stride, prepared), length};
 }
 
-void add_gemm(Planner& planner, const std::string& name, const Tiling& tiling, const Place& input,
-              const PackedMatrices& weights, std::vector<BatchItem> batch, const Destination& to) {
-  const Machine& machine = planner.machine();
+void add_preparation(Planner& planner, const PackedMatrices& weights, const Tiling& rows,
+                     int64_t length, const Address& input, const Place& prepared,
+                     std::vector<BatchItem> batch) {
+  const std::string name = planner.label("{}inputs {}", weights.kernel->name,
+                                         SmallDims{std::ssize(batch) * rows.rows, length});
+  planner.add_step(name, [=, &rows, prepared = Address::of(prepared),
+                          batch = std::move(batch)](const Frame& frame) {
+    frame.for_each_range(std::ssize(rows.tiles), std::ssize(batch) * kTileRows * length,
+                         [&](Interval tiles, int /*thread*/) {
+                           for (const BatchItem& item : batch) {
+                             weights.prepare(rows.range(tiles), length, item.matrix,
+                                             frame.floats(input) + item.input,
+                                             frame.floats(prepared) + item.output);
+                           }
+                         });
+  });
+}
+
+void add_gemm(Planner& planner, const std::string& name, GemmRows rows,
+              const PackedMatrices& weights, std::vector<BatchItem> batch, const Destination& to,
+              Int8Scaler scaler) {
+  const Tiling& tiling = *rows.tiling;
   const Panels& panels = weights.panels;
+  const Machine& machine = planner.machine();
   Blocking blocking = choose_blocking(machine, tiling, panels, std::ssize(batch));
-  const int64_t splits = count_k_splits(machine, tiling, panels, std::ssize(batch), blocking);
-  const CacheBlock block{blocking.k, panels_at_once(machine, panels, blocking.k)};
-  GemmStep step{&tiling, Address::of(input),  weights, std::move(batch),
-                to,      std::move(blocking), block};
+  const int64_t splits = count_k_splits(machine, tiling, weights, std::ssize(batch), blocking);
+  const CacheBlock block = cache_block(machine, weights, blocking.k);
+  if (rows.preparation != nullptr && (blocking.column_blocks > 1 || splits > 1))
+    prepare_beforehand(planner, weights, rows, batch);
+
+  int64_t room = weights.kernel->unpack != nullptr ? block.k * panels.width(0) : 0;
+  if (rows.preparation != nullptr) {
+    room = std::ranges::max(blocking.rows, {}, &Interval::size).size() * kTileRows *
+           weights.prepared_length(rows.length);
+  }
+  GemmStep step{rows,
+                weights,
+                std::move(batch),
+                to,
+                std::move(scaler),
+                std::move(blocking),
+                block,
+                planner.thread_scratch(room)};
+  const std::string label = planner.label("{}{}", weights.kernel->name, name);
   if (splits > 1) {
     const Place partial = planner.allocate(
         DType::Float32, {splits - 1, extent(to.output.shape(), to.output.strides())}, {0, 1});
-    return planner.add_step(planner.label("{}, K split {} ways", name, splits),
+    return planner.add_step(planner.label("{}, K split {} ways", label, splits),
                             [step = std::move(step), partial](const Frame& frame) {
                               step.run_split_k(frame, partial);
                             });
@@ -298,7 +291,7 @@ void add_gemm(Planner& planner, const std::string& name, const Tiling& tiling, c
   // Weights that almost fit in the cache would each be pushed out just before their next use. So a
   // lone tile goes back and forth through them, and starts with those that it read last.
   const bool turns = may_stay_cached(machine, tiling, panels) && planner.is_lone_gemm();
-  planner.add_step(name,
+  planner.add_step(label,
                    [step = std::move(step), turns, backwards = false](const Frame& frame) mutable {
                      step.run(frame, backwards);
                      backwards = turns && !backwards;
@@ -308,37 +301,6 @@ void add_gemm(Planner& planner, const std::string& name, const Tiling& tiling, c
 Dims batch_offsets(const Layout& operand, SmallDims result) {
   std::copy(operand.shape.end() - 2, operand.shape.end(), result.end() - 2);
   return leading_offsets(operand.expand(result), std::ssize(result) - 2);
-}
-
-void plan(Planner& planner, const prim::MatMul& /*op*/, const Group& group) {
-  if (const auto weight = QuantizedWeight::of_layer(planner.graph(), group.head()))
-    return plan_quantized_matmul(planner, *weight, group);
-  if (planner.graph()[group.head()].type.dtype != DType::Float32)
-    return plan_wide_matmul(planner, group);
-  if (try_unpacked_matmul(planner, group)) return;
-  const std::vector<NodeId>& operands = planner.graph()[group.head()].operands;
-  const SmallDims shape = planner.shape(group.head());
-  const int64_t batch_axes = std::ssize(shape) - 2;
-  const Place a = planner.in_rows(operands[0]);
-  const PackedMatrices b = pack_matrices(planner, operands[1], {}, planner.machine().simd);
-  const Destination to(planner, group, group.bias, row_major_order(std::ssize(shape)));
-
-  const SmallDims b_shape = planner.shape(operands[1]);
-  const int64_t rows = shape[batch_axes];
-  const int64_t columns = shape.back();
-  std::vector<BatchItem> batch(1);
-  if (batch_axes > 0) {
-    const Dims inputs = batch_offsets(a.layout, shape);
-    const Dims matrices = leading_offsets(Layout::contiguous({b_shape.begin(), b_shape.end() - 2})
-                                              .expand({shape.begin(), shape.end() - 2}),
-                                          batch_axes);
-    batch.resize(inputs.size());
-    for (int64_t k = 0; k < std::ssize(inputs); ++k)
-      batch[k] = {inputs[k], matrices[k], k * rows * columns};
-  }
-  add_gemm(planner, planner.label("matmul {} x {}", a.shape(), b_shape),
-           planner.tilings().of_matrix(rows, a.shape().back(), a.strides()[batch_axes], columns), a,
-           b, std::move(batch), to);
 }
 
 }  // namespace taper::cpu

@@ -1,4 +1,4 @@
-// The blocked, threaded GEMM that `MatMul` and `Convolution` share.
+// The blocked, threaded GEMM that matmuls and convolutions of every number format share.
 #pragma once
 
 #include <optional>
@@ -6,7 +6,7 @@
 
 #include "engines/cpu/fusion.h"
 #include "engines/cpu/plan.h"
-#include "engines/cpu/steps/panels.h"
+#include "engines/cpu/steps/packing.h"
 #include "engines/cpu/steps/tiling.h"
 
 namespace taper::cpu {
@@ -36,30 +36,6 @@ struct Destination {
   }
 };
 
-/// Right-hand matrices of one shape, packed one after another.
-struct PackedMatrices {
-  Panels panels;
-  Address address;
-
-  /// Null unless they were packed while planning.
-  const float* constant() const { return static_cast<const float*>(address.constant); }
-};
-
-/// How a weight is seen as [batch..., K..., columns].
-struct WeightOrder {
-  /// For a convolution's [groups * outputs, inputs, taps...]. It is 0 for a matmul's weight, which
-  /// has that form already.
-  int64_t groups = 0;
-  KOrder k_order = KOrder::TapsThenChannels;
-
-  Layout arrange(Layout weight) const;
-  int64_t batch_axes(int64_t rank) const { return groups > 0 ? 1 : rank - 2; }
-};
-
-/// Packs a constant now, and anything else on each run.
-PackedMatrices pack_matrices(Planner& planner, NodeId id, const WeightOrder& order,
-                             const SimdFacts& simd);
-
 /// One of several GEMMs of the same shape: offsets, and the number of its right-hand matrix.
 struct BatchItem {
   int64_t input = 0;
@@ -68,28 +44,32 @@ struct BatchItem {
   int64_t bias = 0;
 };
 
-/// How a GEMM is cut into tasks.
-struct Blocking {
-  int64_t k;                   ///< Of one cache block.
-  std::vector<Interval> rows;  ///< Of tiles.
-  int64_t column_blocks;
-
-  int64_t count() const { return std::ssize(rows) * column_blocks; }
-  Interval tiles(int64_t task) const { return rows[task % count() / column_blocks]; }
-  Interval panels(int64_t task, const Panels& all) const {
-    return even_share(all.count(), column_blocks, task % column_blocks);
-  }
+/// The rows of a GEMM: where they lie, and where their results go.
+struct GemmRows {
+  Address input;
+  /// Its inputs are prepared rows if the microkernel needs those.
+  const Tiling* tiling;
+  /// Then this leads from the input to them, with the same tiles. It is null if they are made
+  /// already.
+  const Tiling* preparation = nullptr;
+  int64_t length = 0;  ///< Of a row before that.
 };
 
-/// A task keeps a block of the input in the second-level cache, and streams weights past it.
-Blocking choose_blocking(const Machine& machine, const Tiling& tiling, const Panels& panels,
-                         int64_t batch);
+/// For a matmul, whose rows are adjacent in the output.
+GemmRows matrix_rows(Planner& planner, const Place& input, int64_t length,
+                     const PackedMatrices& weights);
 
-void add_gemm(Planner& planner, const std::string& name, const Tiling& tiling, const Place& input,
-              const PackedMatrices& weights, std::vector<BatchItem> batch, const Destination& to);
+/// Prepares rows in a step of their own. Each item goes from its `input` to its `output`.
+void add_preparation(Planner& planner, const PackedMatrices& weights, const Tiling& rows,
+                     int64_t length, const Address& input, const Place& prepared,
+                     std::vector<BatchItem> batch);
 
-/// The offset of each index into the layout's first `axes` axes, in order.
-Dims leading_offsets(const Layout& layout, int64_t axes);
+/// Gives `kInt8Kernel` what it needs for one item.
+using Int8Scaler = std::function<Int8Scaling(const Frame&, const Destination&, const BatchItem&)>;
+
+void add_gemm(Planner& planner, const std::string& name, GemmRows rows,
+              const PackedMatrices& weights, std::vector<BatchItem> batch, const Destination& to,
+              Int8Scaler scaler = {});
 
 /// Where a matmul's operand has its matrix for each of the result's.
 Dims batch_offsets(const Layout& operand, SmallDims result);

@@ -3,6 +3,8 @@
 #include <vector>
 
 #include "base/strided_copy.h"
+#include "engines/cpu/frame.h"
+#include "engines/cpu/kernels/microkernels.h"
 #include "engines/cpu/machine.h"
 
 namespace taper::cpu {
@@ -43,27 +45,56 @@ class Panels {
 class PanelPacker {
  public:
   /// The layout's last axis is the columns, and the others together are K.
-  PanelPacker(const Layout& matrix, const SimdFacts& simd);
+  PanelPacker(const Layout& matrix, const SimdFacts& simd, int64_t element_size = sizeof(float));
 
   const Panels& panels() const { return panels_; }
-  /// `matrix` is what the layout's offset counts from.
-  void pack(int64_t panel, const float* matrix, float* packed) const;
+  /// Writes one panel. `matrix` is what the layout's offset counts from.
+  void pack(int64_t panel, const void* matrix, void* to) const;
 
  private:
   Panels panels_;
+  int64_t element_size_;
   std::vector<StridedCopy> copies_;
 };
 
-/// The operands of a GEMM, and where its results go.
+/// Right-hand matrices of one shape, packed one after another for a microkernel.
+struct PackedMatrices {
+  Panels panels;
+  Address address;
+  const Microkernel* kernel = &kFloat32Kernel;
+  WeightFormat format = {32, 1, panels.k()};
+  /// For `kInt16Kernel`: those of each matrix's input channels, one matrix after another.
+  const float* gains = nullptr;
+
+  /// Null unless they were packed while planning.
+  const float* constant() const { return static_cast<const float*>(address.constant); }
+  int64_t matrix_bytes() const { return panels.padded_columns() * format.bytes(); }
+  int64_t panel_offset(int64_t panel) const { return panels.columns(panel).begin * format.bytes(); }
+  /// A block of K starts at a multiple of this.
+  int64_t k_step() const;
+  /// The floats that the microkernel reads for a row of this length.
+  int64_t prepared_length(int64_t length) const {
+    return kernel->prepare != nullptr ? kernel->prepared_length(format, length) : length;
+  }
+  /// Brings some rows into that form.
+  void prepare(std::span<const Tile> tiles, int64_t length, int64_t matrix, const float* input,
+               float* prepared, int64_t prepared_start = 0) const {
+    kernel->prepare({tiles, format, length, gains != nullptr ? gains + (matrix * length) : nullptr,
+                     input, prepared, prepared_start});
+  }
+};
+
+/// The operands of one GEMM, and where its results go.
 struct Operands {
-  const float* input;
-  const float* packed;
-  float* output;
-  const float* bias = nullptr;
-  const Epilogue* epilogue = nullptr;
-  const float* residual = nullptr;
+  const void* input;
+  const std::byte* packed;
+  FloatOutput to;
   /// The weights that this thread is likely to need after these.
-  const float* upcoming = nullptr;
+  const std::byte* upcoming = nullptr;
+  int64_t input_start = 0;
+  /// For a microkernel that unpacks: room for a block of one panel.
+  float* unpacked = nullptr;
+  const Int8Scaling* int8 = nullptr;
 };
 
 /// The block of weights that all of a task's tiles go through before the next: KC by NC.
@@ -74,10 +105,11 @@ struct CacheBlock {
 
 /// How much of K to take in one block, for so many tiles.
 int64_t k_block_size(const Panels& panels, int64_t tiles);
-int64_t panels_at_once(const Machine& machine, const Panels& panels, int64_t k);
+/// The nearest block to that which the microkernel takes.
+CacheBlock cache_block(const Machine& machine, const PackedMatrices& weights, int64_t k);
 
 /// Multiplies some tiles by a range of panels, over a range of K.
-void multiply(std::span<const Tile> tiles, const Run* runs, const Panels& panels, Interval range,
-              Interval k_range, const CacheBlock& block, const Operands& operands);
+void multiply(std::span<const Tile> tiles, const Run* runs, const PackedMatrices& weights,
+              Interval range, Interval k_range, const CacheBlock& block, const Operands& operands);
 
 }  // namespace taper::cpu

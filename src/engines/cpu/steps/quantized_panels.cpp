@@ -9,6 +9,12 @@
 namespace taper::cpu {
 namespace {
 
+struct QuantizedPanels {
+  WeightFormat format;
+  const std::byte* data;
+  const float* tap_sums;
+};
+
 /// A weight's integers as [channel, term], padded with zeros as a format needs.
 struct WeightRows {
   Tensor integers;
@@ -62,7 +68,7 @@ void pack_column(const WeightFormat& format, const WeightRows& rows, int64_t cha
   const auto* k_size = WeightRows::row<int8_t>(rows.integers, channel);
   for (int64_t group = 0; group < format.groups; ++group) {
     const float scale = WeightRows::row<float>(rows.scales, channel)[group];
-    format.has_short_scales ? put(static_cast<uint16_t>(std::bit_cast<uint32_t>(scale) >> 16))
+    format.scale_bytes == 2 ? put(static_cast<uint16_t>(std::bit_cast<uint32_t>(scale) >> 16))
                             : put(scale);
     if (rows.zero_points) put(WeightRows::row<float>(*rows.zero_points, channel)[group]);
     for (int64_t k = 0; k < format.group_size; k += format.values_per_word())
@@ -150,8 +156,8 @@ QuantizedMatrices pack_quantized(Planner& planner, const QuantizedWeight& weight
                              weight.fits_in_nibbles();
     WeightRows rows{{}, weight.scales(), {}, weight.k_size() / shape.shape.end()[-2]};
     if (!weight.is_symmetric()) rows.zero_points = weight.zero_points();
-    WeightFormat format{has_nibbles ? 4 : 8, weight.groups(), 0, fits_in_bfloat16(rows.scales),
-                        rows.zero_points.has_value()};
+    WeightFormat format{has_nibbles ? 4 : 8, weight.groups(), 0,
+                        fits_in_bfloat16(rows.scales) ? 2 : 4, rows.zero_points.has_value()};
     const int64_t tap_terms =
         round_up(shape.shape.end()[-2], is_int8 ? format.values_per_word() : 1);
     format.group_size = round_up(rows.taps * tap_terms / format.groups, format.values_per_word());
@@ -162,7 +168,9 @@ QuantizedMatrices pack_quantized(Planner& planner, const QuantizedWeight& weight
   };
   const Format format{"quantized panels",
                       {is_int8 ? 1 : 0, order.groups, static_cast<int64_t>(order.k_order)}};
-  return {panels, planner.packed(weight.id(), format, pack)};
+  const QuantizedPanels& packed = planner.packed(weight.id(), format, pack);
+  return {{panels, {packed.data}, is_int8 ? &kInt8Kernel : &kWeightOnlyKernel, packed.format},
+          packed.tap_sums};
 }
 
 const int8_t* pack_depthwise(Planner& planner, const QuantizedWeight& weight) {

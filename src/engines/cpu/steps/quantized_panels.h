@@ -6,24 +6,11 @@
 
 namespace taper::cpu {
 
-/// Quantized matrices of one shape, one after another.
-struct QuantizedPanels {
-  WeightFormat format;
-  const std::byte* data;
-  /// For int8 activations: [matrix, tap, column], the sum of the dequantized weights.
-  const float* tap_sums;
-};
-
 /// A quantized weight as the right-hand side of GEMMs.
 struct QuantizedMatrices {
-  Panels panels;
-  QuantizedPanels packed;
-
-  WeightPanel panel(int64_t matrix, int64_t index) const {
-    const int64_t column = (matrix * panels.padded_columns()) + panels.columns(index).begin;
-    return {packed.format, packed.data + (column * packed.format.bytes()),
-            panels.columns(index).size()};
-  }
+  PackedMatrices packed;
+  /// For int8 activations: [matrix, tap, column], the sum of the dequantized weights.
+  const float* tap_sums;
 };
 
 /// For int8 activations, the last axis of K is padded to whole words, and each tap, which is one

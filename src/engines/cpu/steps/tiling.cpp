@@ -421,6 +421,12 @@ const Tiling& Tilings::of_matrix(int64_t rows, int64_t k, int64_t input_stride,
                       [&] { return tile_matrix(rows, k, input_stride, output_stride); });
 }
 
+const Tiling& Tilings::of_pixels(const Layout& input, const Layout& output) {
+  static constexpr std::array<Window, kMostAxes - 1> kPixel = {};
+  return of_windows(std::span(kPixel).first(input.rank() - 2), input, output,
+                    KOrder::TapsThenChannels);
+}
+
 const Tiling& Tilings::of_windows(std::span<const Window> windows, const Layout& input,
                                   const Layout& output, KOrder order, bool counts_padding) {
   // A pointwise convolution is usually a plain matmul, which is much quicker to tile.

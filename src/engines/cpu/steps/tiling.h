@@ -55,6 +55,9 @@ class Tilings {
   const Tiling& of_windows(std::span<const prim::Window> windows, const Layout& input,
                            const Layout& output, KOrder order, bool counts_padding = false);
 
+  /// The same for windows of one pixel.
+  const Tiling& of_pixels(const Layout& input, const Layout& output);
+
   int64_t bytes() const { return bytes_; }
 
  private:

@@ -4,8 +4,11 @@
 // Patches and filters for which that would show are convolved directly.
 #include "engines/cpu/steps/winograd.h"
 
+#include <utility>
+
 #include "base/elements.h"
 #include "engines/cpu/steps/direct.h"
+#include "engines/cpu/steps/int16_panels.h"
 #include "engines/cpu/steps/winograd_filter.h"
 #include "graph/evaluate.h"
 #include "graph/quantized_weights.h"
@@ -20,6 +23,8 @@ constexpr int64_t kPlaneGap = 16;
 constexpr int64_t kBreakEvenRows = 24;
 /// Transforming one point, with its store and reload, takes as long as this many multiply-adds.
 constexpr int64_t kTransformCost = 24;
+/// The output transform magnifies the error of int16 points, which short groups keep small.
+constexpr int64_t kLongestPointGroup = 128;
 
 int64_t patches_along(int64_t size) { return ceil_div(size, kPatchOutputs); }
 int64_t count_patches(const SmallDims& output) {
@@ -40,16 +45,28 @@ const float* channel_gains(Planner& planner, NodeId filter, const PackedMatrices
   });
 }
 
-const float* transform_filter(Planner& planner, NodeId filter, const PackedMatrices& taps,
-                              const Panels& panels) {
-  return planner.packed_floats(
-      filter, {"winograd"}, kPatchPoints * panels.floats(), [&](float* points) {
-        planner.pool().for_each(panels.count(), [&](int64_t panel, int /*thread*/) {
-          winograd_weights(taps.constant() + taps.panels.offset(panel),
-                           panels.k() * panels.width(panel), points + panels.offset(panel),
-                           panels.floats());
+/// A matrix for each point.
+PackedMatrices transform_filter(Planner& planner, NodeId filter, const PackedMatrices& taps,
+                                const Panels& panels, int64_t patches) {
+  const auto transform = [&](float* points) {
+    planner.pool().for_each(panels.count(), [&](int64_t panel, int /*thread*/) {
+      winograd_weights(taps.constant() + taps.panels.offset(panel),
+                       panels.k() * panels.width(panel), points + panels.offset(panel),
+                       panels.floats());
+    });
+  };
+  const int64_t floats = kPatchPoints * panels.floats();
+  if (const Int16Shape shape{panels, kPatchPoints, panels.k(), kLongestPointGroup};
+      planner.allows_fp16() && int16_pays(planner.machine(), shape, patches)) {
+    const auto rounded =
+        pack_int16(planner, filter, {"int16 winograd"}, shape, planner.machine().simd, [&] {
+          Tensor points(DType::Float32, {floats});
+          transform(static_cast<float*>(points.mutable_data()));
+          return points;
         });
-      });
+    if (rounded) return *rounded;
+  }
+  return {panels, {planner.packed_floats(filter, {"winograd"}, floats, transform)}};
 }
 
 /// Transformed patches and their products, as [point, patch, channel].
@@ -69,7 +86,7 @@ class DirectPatch {
  public:
   DirectPatch(Planner& planner, const PackedMatrices& taps, int64_t inputs, int64_t pixel_stride,
               const Layout& output)
-      : panels_(taps.panels), taps_(taps.constant()) {
+      : taps_(taps) {
     constexpr std::array<prim::Window, 2> kWindows = {{{.size = 3}, {.size = 3}}};
     const auto last = [&](int64_t axis) { return ((output.shape[axis] - 1) % kPatchOutputs) + 1; };
     for (size_t next = 0; const int64_t rows : {kPatchOutputs, last(2)}) {
@@ -80,20 +97,22 @@ class DirectPatch {
             {{1, output.shape[1], rows, columns}, output.strides}, KOrder::TapsThenChannels);
       }
     }
-    block_.k = k_block_size(panels_, std::ssize(tilings_[0]->tiles));
-    block_.panels = panels_at_once(planner.machine(), panels_, block_.k);
+    block_ = cache_block(planner.machine(), taps,
+                         k_block_size(taps.panels, std::ssize(tilings_[0]->tiles)));
   }
 
   void operator()(const float* pixels, const PatchOutput& patch) const {
     const Tiling& tiling =
         *tilings_[(patch.rows < kPatchOutputs ? 2 : 0) + (patch.columns < kPatchOutputs ? 1 : 0)];
-    multiply(tiling.tiles, tiling.runs.data(), panels_, {0, panels_.count()}, {0, panels_.k()},
-             block_, {pixels, taps_, patch.output, patch.bias, patch.epilogue, patch.residual});
+    multiply(tiling.tiles, tiling.runs.data(), taps_, {0, taps_.panels.count()},
+             {0, taps_.panels.k()}, block_,
+             {pixels,
+              static_cast<const std::byte*>(taps_.address.constant),
+              {patch.output, patch.bias, patch.epilogue, patch.residual}});
   }
 
  private:
-  Panels panels_;
-  const float* taps_;
+  PackedMatrices taps_;
   CacheBlock block_{};
   /// For a whole patch, and those at the right, bottom and corner.
   std::array<const Tiling*, 4> tilings_ = {};
@@ -102,9 +121,8 @@ class DirectPatch {
 struct WinogradStep {
   Place input;
   Destination to;
-  Panels panels;
-  CacheBlock cache_block;
-  const float* weights;
+  PackedMatrices weights;
+  CacheBlock weight_block;
   const float* zeros;
   int64_t pad_top;
   int64_t pad_left;
@@ -113,9 +131,11 @@ struct WinogradStep {
   /// cache. With one, the threads share each stage, and the weights are read only once.
   int64_t blocks;
   Workspace space;
-  Place memory;
+  Address shared_memory;  ///< For that, with one block.
+  ThreadScratch own_memory;
   /// For a block of `space.patches`, and for one of a patch fewer.
-  std::array<const Tiling*, 2> tilings;
+  std::array<GemmRows, 2> rows;
+  ThreadScratch prepared;  ///< One point's rows, if the microkernel needs them prepared.
   const float* gains;
   Place kinds;  ///< Of each patch.
   DirectPatch direct;
@@ -168,14 +188,24 @@ struct WinogradStep {
       std::copy_n(source.pixels[k], source.channels, points + (k * space.input_plane()));
   }
 
-  void multiply_point(int64_t point, int64_t count, float* workspace) const {
-    const Tiling& tiling = *tilings[space.patches - count];
-    multiply(tiling.tiles, tiling.runs.data(), panels, {0, panels.count()}, {0, panels.k()},
-             cache_block,
-             {.input = workspace + (point * space.input_plane()),
-              .packed = weights + (point * panels.floats()),
-              .output = space.products(workspace) + (point * space.output_plane()),
-              .upcoming = weights + ((point + 1) % kPatchPoints * panels.floats())});
+  void multiply_point(const Frame& frame, int64_t point, int64_t count, float* workspace,
+                      int thread) const {
+    const GemmRows& own = rows[space.patches - count];
+    const float* points = workspace + (point * space.input_plane());
+    if (own.preparation != nullptr) {
+      float* const rounded = frame.floats(prepared, thread);
+      weights.prepare(own.preparation->tiles, own.length, point, std::exchange(points, rounded),
+                      rounded);
+    }
+    const auto matrix = [&](int64_t index) {
+      return frame.bytes(weights.address) + (index % kPatchPoints * weights.matrix_bytes());
+    };
+    multiply(own.tiling->tiles, own.tiling->runs.data(), weights, {0, weights.panels.count()},
+             {0, weights.panels.k()}, weight_block,
+             {.input = points,
+              .packed = matrix(point),
+              .to = {space.products(workspace) + (point * space.output_plane())},
+              .upcoming = matrix(point + 1)});
   }
 
   void transform_output(const Frame& frame, int64_t patch, const float* points,
@@ -205,35 +235,35 @@ struct WinogradStep {
 
   /// `for_each(count, body)` runs each stage's loop.
   void run_block(const Frame& frame, Interval block, float* workspace, const auto& for_each) const {
-    for_each(block.size(), [&](int64_t k) {
+    for_each(block.size(), [&](int64_t k, int /*thread*/) {
       transform_input(frame, block.begin + k, workspace + (k * space.input_width));
     });
     const std::span own(&kind_of(frame, block.begin), block.size());
     if (std::ranges::count(own, PatchKind::Uneven) < block.size()) {
-      for_each(kPatchPoints,
-               [&](int64_t point) { multiply_point(point, block.size(), workspace); });
+      for_each(kPatchPoints, [&](int64_t point, int thread) {
+        multiply_point(frame, point, block.size(), workspace, thread);
+      });
     }
-    for_each(block.size(), [&](int64_t k) {
+    for_each(block.size(), [&](int64_t k, int /*thread*/) {
       transform_output(frame, block.begin + k, workspace + (k * space.input_width),
                        space.products(workspace) + (k * space.output_width));
     });
   }
 
   void operator()(const Frame& frame) const {
-    const auto serial = [](Interval range, const auto& body) {
-      for (int64_t k = range.begin; k < range.end; ++k) body(k);
+    const auto serial = [](Interval range, int thread, const auto& body) {
+      for (int64_t k = range.begin; k < range.end; ++k) body(k, thread);
     };
     if (blocks == 1) {
       return run_block(
-          frame, {0, patches}, frame.floats(memory), [&](int64_t count, const auto& body) {
+          frame, {0, patches}, frame.floats(shared_memory), [&](int64_t count, const auto& body) {
             frame.for_each_range(count, kSmallestTask,
-                                 [&](Interval range, int /*thread*/) { serial(range, body); });
+                                 [&](Interval range, int thread) { serial(range, thread, body); });
           });
     }
     frame.pool.for_each(blocks, [&](int64_t block, int thread) {
-      run_block(frame, even_share(patches, blocks, block),
-                frame.floats(memory) + (thread * space.floats()),
-                [&](int64_t count, const auto& body) { serial({0, count}, body); });
+      run_block(frame, even_share(patches, blocks, block), frame.floats(own_memory, thread),
+                [&](int64_t count, const auto& body) { serial({0, count}, thread, body); });
     });
   }
 };
@@ -304,32 +334,35 @@ void plan_winograd(Planner& planner, const std::string& name, const Group& group
   const int64_t blocks = choose_blocks(machine, patches, input_width, output_width);
   const Workspace space{input_width, output_width, ceil_div(patches, blocks)};
   // The products keep their padding, so that the output transform reads whole vectors.
-  const Panels panels(inputs, output_width, machine.simd);
+  const PackedMatrices weights = transform_filter(
+      planner, node.operands[1], filter.taps, Panels(inputs, output_width, machine.simd), patches);
+  const auto rows_of = [&](int64_t count) {
+    return matrix_rows(planner, {.layout = {{count, inputs}, {input_width, 1}}}, inputs, weights);
+  };
 
   const std::vector<float>& zeros =
       planner.cached(group.head(), {"zeros"}, [&] { return std::vector<float>(inputs); });
   const std::vector<prim::Window>& windows = node.op.as<prim::Convolution>()->windows;
   planner.add_step(
-      name,
-      WinogradStep{
-          input,
-          to,
-          panels,
-          {inputs, panels_at_once(machine, panels, inputs)},
-          transform_filter(planner, node.operands[1], filter.taps, panels),
-          zeros.data(),
-          windows[0].pad_before,
-          windows[1].pad_before,
-          patches,
-          blocks,
-          space,
-          planner.allocate_floats(space.floats() * (blocks == 1 ? 1 : machine.threads)),
-          {&planner.tilings().of_matrix(space.patches, inputs, input_width, output_width),
-           &planner.tilings().of_matrix(space.patches - 1, inputs, input_width, output_width)},
-          filter.gains,
-          planner.allocate(DType::UInt8, {patches}, {0}),
-          DirectPatch(planner, filter.taps, inputs, space.input_plane(), to.output.layout),
-          slopes_of(planner, group)});
+      planner.label("{}{}", weights.kernel->name, name),
+      WinogradStep{input,
+                   to,
+                   weights,
+                   cache_block(machine, weights, weights.panels.k()),
+                   zeros.data(),
+                   windows[0].pad_before,
+                   windows[1].pad_before,
+                   patches,
+                   blocks,
+                   space,
+                   Address::of(planner.allocate_floats(blocks == 1 ? space.floats() : 0)),
+                   planner.thread_scratch(blocks == 1 ? 0 : space.floats()),
+                   {rows_of(space.patches), rows_of(space.patches - 1)},
+                   planner.thread_scratch(space.patches * weights.prepared_length(inputs)),
+                   filter.gains,
+                   planner.allocate(DType::UInt8, {patches}, {0}),
+                   DirectPatch(planner, filter.taps, inputs, space.input_plane(), to.output.layout),
+                   slopes_of(planner, group)});
 }
 
 }  // namespace taper::cpu
