@@ -17,6 +17,7 @@ SHADERS = $(wildcard src/engines/vulkan/shaders/*.comp src/engines/vulkan/shader
 
 .PHONY: build demo chat test unit-test lint format bench gpu-benchmark shapes-benchmark clean configure
 .PHONY: wheel sanitize-test threads-test arm-test fuzz scaling operator-sweep lint-tools test-tools
+.PHONY: precision-benchmark
 
 build: configure
 	cmake --build $(BUILD) --target taper taper_libraries read_digit generate
@@ -133,6 +134,10 @@ scaling: build $(VENV)/test.stamp
 shapes-benchmark: wheel $(VENV)/benchmark.stamp
 	$(BIN)/uv pip install --quiet --python $(VENV) --reinstall --no-deps dist/*.whl
 	$(BIN)/python benchmarks/peers/shapes.py $(ARGS)
+
+precision-benchmark: wheel $(VENV)/benchmark.stamp
+	$(BIN)/uv pip install --quiet --python $(VENV) --reinstall --no-deps dist/*.whl
+	PYTHONPATH=benchmarks $(BIN)/python benchmarks/peers/precision.py $(ARGS)
 
 operator-sweep: build $(VENV)/test.stamp
 	$(BIN)/python benchmarks/operators/sweep.py $(BUILD)/taper $(ARGS)

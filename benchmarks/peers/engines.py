@@ -47,12 +47,12 @@ def onnxruntime(threads: int) -> Loader:
     return load
 
 
-def openvino(threads: int) -> Loader:
+def openvino(threads: int, precision: str = "f32") -> Loader:
     from openvino import Core
 
     # Left alone, it picks bfloat16 where the processor has that, and one thread for each core.
     settings = {
-        "INFERENCE_PRECISION_HINT": "f32",
+        "INFERENCE_PRECISION_HINT": precision,
         "INFERENCE_NUM_THREADS": threads,
         "ENABLE_HYPER_THREADING": True,
     }
@@ -111,4 +111,4 @@ def mnn(threads: int) -> Loader:
     return load
 
 
-PEERS = {peer.__name__: peer for peer in [executorch, onnxruntime, openvino, ncnn, mnn]}
+PEERS: dict[str, Callable[[int], Loader]] = {"executorch": executorch, "onnxruntime": onnxruntime, "openvino": openvino, "ncnn": ncnn, "mnn": mnn}
