@@ -111,4 +111,10 @@ def mnn(threads: int) -> Loader:
     return load
 
 
-PEERS: dict[str, Callable[[int], Loader]] = {"executorch": executorch, "onnxruntime": onnxruntime, "openvino": openvino, "ncnn": ncnn, "mnn": mnn}
+PEERS: dict[str, Callable[[int], Loader]] = {
+    "executorch": executorch,
+    "onnxruntime": onnxruntime,
+    "openvino": openvino,
+    "ncnn": ncnn,
+    "mnn": mnn,
+}

@@ -11,13 +11,14 @@ from pathlib import Path
 from typing import Literal
 
 import convert
-import engines
 import numpy as np
 import taper
 import telemetry
-from engines import Arrays, Call
 from models import MODELS, export_made
 from other_models import OTHERS
+
+import engines
+from engines import Arrays, Call
 
 ROUNDS = 5
 SECONDS_PER_ROUND = 0.2
@@ -56,7 +57,10 @@ def load_taper(source: Path, threads: int, precision: Literal["fp32", "fp16"]) -
 
 def load_all(source: Path, threads: int) -> dict[str, Call]:
     """Leaves out the routes by which a peer does not convert the model."""
-    calls = {"fp32": load_taper(source, threads, "fp32"), "fp16": load_taper(source, threads, "fp16")}
+    calls = {
+        "fp32": load_taper(source, threads, "fp32"),
+        "fp16": load_taper(source, threads, "fp16"),
+    }
     for route, suffix in [("onnx", ".onnx"), ("openvino", ".xml")]:
         path = source.with_name(route + suffix)
         try:
