@@ -25,7 +25,8 @@ SECONDS_PER_ROUND = 0.2
 FLOAT32_TOLERANCE = 1e-3
 TUNED = [name for name in MODELS if name != "smollm2_decode"]
 HEADER = (
-    "| Model | Fastest peer | fp32 | Ratio | Error | fp16 | Ratio | Error | OpenVINO bf16 | Error |\n"
+    "| Model | Fastest peer | fp32 | Ratio | Error | fp16 | Ratio | Error "
+    "| OpenVINO bf16 | Error |\n"
     "|---" + "|--:" * 9 + "|"
 )
 
