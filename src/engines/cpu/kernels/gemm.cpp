@@ -131,10 +131,10 @@ HWY_EXPORT(facts);
 
 void multiply_floats(const GemmBlock& gemm) { HWY_DYNAMIC_DISPATCH(multiply)(gemm); }
 
-constinit const Microkernel kFloat32Kernel{.name = "",
-                                           .multiply = multiply_floats,
-                                           .cuts = Microkernel::BetweenWords,
-                                           .takes_many_panels = true};
+constexpr Microkernel kFloat32Kernel{.name = "",
+                                     .multiply = multiply_floats,
+                                     .cuts = Microkernel::BetweenWords,
+                                     .takes_many_panels = true};
 
 void finish_tiles(std::span<const Tile> tiles, int64_t columns, const FloatOutput& to) {
   HWY_DYNAMIC_DISPATCH(finish)(tiles, columns, to);

@@ -166,7 +166,7 @@ namespace taper::cpu {
 
 HWY_EXPORT(multiply_pairs);
 
-constinit const Microkernel kInt16Kernel{
+constexpr Microkernel kInt16Kernel{
     .name = "int16 ",
     .multiply = [](const GemmBlock& gemm) { HWY_DYNAMIC_DISPATCH(multiply_pairs)(gemm); },
     .cuts = Microkernel::BetweenGroups,

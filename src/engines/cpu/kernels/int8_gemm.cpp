@@ -344,7 +344,7 @@ HWY_EXPORT(multiply_bytes);
 
 int32_t input_offset() { return HWY_DYNAMIC_DISPATCH(offset_of_inputs)(); }
 
-constinit const Microkernel kInt8Kernel{
+constexpr Microkernel kInt8Kernel{
     .name = "int8 ",
     .multiply = [](const GemmBlock& gemm) { HWY_DYNAMIC_DISPATCH(multiply_bytes)(gemm); },
     .cuts = Microkernel::Nowhere,

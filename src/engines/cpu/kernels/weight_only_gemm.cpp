@@ -193,7 +193,7 @@ HWY_EXPORT(prepare_rows);
 HWY_EXPORT(multiply_gemv);
 HWY_EXPORT(widen_all);
 
-constinit const Microkernel kWeightOnlyKernel{
+constexpr Microkernel kWeightOnlyKernel{
     .name = "float ",
     .multiply = multiply_floats,
     .cuts = Microkernel::BetweenWords,
@@ -201,7 +201,7 @@ constinit const Microkernel kWeightOnlyKernel{
       HWY_DYNAMIC_DISPATCH(widen_all)(weights, k_range, panel);
     }};
 
-constinit const Microkernel kWeightOnlyGemvKernel{
+constexpr Microkernel kWeightOnlyGemvKernel{
     .name = "float ",
     .multiply = [](const GemmBlock& gemm) { HWY_DYNAMIC_DISPATCH(multiply_gemv)(gemm); },
     .cuts = Microkernel::Nowhere,
