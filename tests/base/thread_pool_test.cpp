@@ -143,13 +143,13 @@ TEST_P(ThreadPoolOf, DoesNotWaitForWorkersThatGetNoCore) {
   });
   for (int worker = 1; worker < size_; ++worker) pthread_kill(handles[worker], SIGUSR1);
   // ThreadSanitizer defers a handler, and for good if its thread was just falling asleep. Another
-  // signal ends that sleep.
-  const auto earlier_nudge = std::signal(SIGURG, [](int /*number*/) {});
+  // signal ends that sleep. Its empty handler stays, since qemu can crash if one is removed while
+  // its signal is on the way.
+  std::signal(SIGURG, [](int /*number*/) {});
   while (frozen_workers < size_ - 1) {
     usleep(1000);
     for (int worker = 1; worker < size_; ++worker) pthread_kill(handles[worker], SIGURG);
   }
-  std::signal(SIGURG, earlier_nudge);
   EXPECT_TRUE(loops_are_exact(pool_, 30));
   may_thaw = true;
   EXPECT_TRUE(loops_are_exact(pool_, 30));
