@@ -16,6 +16,7 @@ import taper
 import telemetry
 from models import MODELS, export_made
 from other_models import OTHERS
+from run import milliseconds_of
 
 import engines
 from engines import Arrays, Call
@@ -43,24 +44,21 @@ class Runner:
 
     def time_round(self, inputs: Arrays) -> None:
         time.sleep(0.1)  # The last engine's threads stop spinning.
-        times: list[float] = []
-        while sum(times) < SECONDS_PER_ROUND or len(times) < 3:
-            start = time.perf_counter()
-            self.call(inputs)
-            times.append(time.perf_counter() - start)
-        self.rounds.append(1e3 * statistics.median(times))
+        times = milliseconds_of(lambda: self.call(inputs), SECONDS_PER_ROUND, least=3)
+        self.rounds.append(statistics.median(times))
 
 
-def load_taper(source: Path, threads: int, precision: Literal["fp32", "fp16"]) -> Call:
-    model = taper.load(taper.compile(source), threads=threads, precision=precision)
+def load_taper(program: taper.Compiled, threads: int, precision: Literal["fp32", "fp16"]) -> Call:
+    model = taper.load(program, threads=threads, precision=precision)
     return lambda inputs: [model(*inputs)]
 
 
 def load_all(source: Path, threads: int) -> dict[str, Call]:
     """Leaves out the routes by which a peer does not convert the model."""
+    program = taper.compile(source)
     calls = {
-        "fp32": load_taper(source, threads, "fp32"),
-        "fp16": load_taper(source, threads, "fp16"),
+        "fp32": load_taper(program, threads, "fp32"),
+        "fp16": load_taper(program, threads, "fp16"),
     }
     for route, suffix in [("onnx", ".onnx"), ("openvino", ".xml")]:
         path = source.with_name(route + suffix)

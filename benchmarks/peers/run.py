@@ -18,11 +18,11 @@ def resident_mib(field: str) -> float:
     return int(words[words.index(f"{field}:") + 1]) / 1024
 
 
-def milliseconds_of(work: Callable[[], object], seconds: float) -> list[float]:
-    """The time of each of as many calls as fill that time, and at least one."""
+def milliseconds_of(work: Callable[[], object], seconds: float, least: int = 1) -> list[float]:
+    """The time of each of as many calls as fill that time, and at least `least`."""
     times: list[float] = []
     end = time.perf_counter() + seconds
-    while (start := time.perf_counter()) < end or not times:
+    while (start := time.perf_counter()) < end or len(times) < least:
         work()
         times.append(1e3 * (time.perf_counter() - start))
     return times
