@@ -35,6 +35,12 @@ Value size_like(Value like, const Size& size) {
   return cast(integer(like.builder(), size), like.dtype());
 }
 
+Value with_same_views(Value x, Value source) {
+  if (!x.node().op.is_view()) return source;
+  const Value operand = with_same_views(x.operand(0), source);
+  return x.builder().add(x.node().op, {operand});
+}
+
 Value iota(Builder& builder, const Size& length) { return builder.add(prim::Iota{length}, {}); }
 
 const Tensor* repeated_element(const Graph& graph, NodeId id) {

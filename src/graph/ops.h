@@ -24,6 +24,8 @@ Value size_like(Value like, const Size& size);
 inline Value behind_views(Value x) {
   return {x.builder(), behind_views(x.builder().graph(), x.id())};
 }
+/// The views that lead to x, taken of `source` in place of what is behind them.
+Value with_same_views(Value x, Value source);
 /// The constant of one element that the node is, or is a view of. Null if there is none.
 const Tensor* repeated_element(const Graph& graph, NodeId id);
 /// The value of `repeated_element`, as a number.

@@ -57,8 +57,7 @@ bool is_cast_to_16_bits(Value x) { return x.as<prim::Cast>() != nullptr && is_ha
 
 /// Views of a cast, as those views of what was cast, in float32.
 Value without_cast(Value x) {
-  return x.node().op.is_view() ? x.builder().add(x.node().op, {without_cast(x.operand(0))})
-                               : cast(x.operand(0), DType::Float32);
+  return with_same_views(x, cast(behind_views(x).operand(0), DType::Float32));
 }
 
 /// What x would be in float32, if it is only views of quantized values that were rounded to 16

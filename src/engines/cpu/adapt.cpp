@@ -32,18 +32,13 @@ bool filters_few_planes(Value x) {
          op->groups < x.size(1).value() && !QuantizedWeight::of_layer(x.builder().graph(), x.id());
 }
 
-/// Views of a cast, as a cast of those views.
-Value cast_last(Value x) {
-  if (!x.node().op.is_view()) return x;
-  return cast(x.builder().add(x.node().op, {cast_last(x.operand(0)).operand(0)}), x.dtype());
-}
-
 /// Attention reads 16-bit keys and values where they lie, if their casts come just before it.
 Rewritten widen_cache_last(Value x, const Uses& /*uses*/) {
   if (x.as<prim::Attention>() == nullptr) return std::nullopt;
   Values operands = x.operands();
   for (Value& cache : std::span(operands).subspan(1, 2)) {
-    if (widened_from(x.builder().graph(), cache.id())) cache = cast_last(cache);
+    if (cache.node().op.is_view() && widened_from(x.builder().graph(), cache.id()))
+      cache = cast(with_same_views(cache, behind_views(cache).operand(0)), DType::Float32);
   }
   return operands != x.operands() ? Rewritten(x.builder().add(x.node().op, operands))
                                   : std::nullopt;
