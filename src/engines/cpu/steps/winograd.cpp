@@ -339,6 +339,8 @@ void plan_winograd(Planner& planner, const std::string& name, const Group& group
   const auto rows_of = [&](int64_t count) {
     return matrix_rows(planner, {.layout = {{count, inputs}, {input_width, 1}}}, inputs, weights);
   };
+  const int64_t prepared_floats =
+      weights.kernel->prepare != nullptr ? space.patches * weights.prepared_length(inputs) : 0;
 
   const std::vector<float>& zeros =
       planner.cached(group.head(), {"zeros"}, [&] { return std::vector<float>(inputs); });
@@ -358,7 +360,7 @@ void plan_winograd(Planner& planner, const std::string& name, const Group& group
                    Address::of(planner.allocate_floats(blocks == 1 ? space.floats() : 0)),
                    planner.thread_scratch(blocks == 1 ? 0 : space.floats()),
                    {rows_of(space.patches), rows_of(space.patches - 1)},
-                   planner.thread_scratch(space.patches * weights.prepared_length(inputs)),
+                   planner.thread_scratch(prepared_floats),
                    filter.gains,
                    planner.allocate(DType::UInt8, {patches}, {0}),
                    DirectPatch(planner, filter.taps, inputs, space.input_plane(), to.output.layout),
