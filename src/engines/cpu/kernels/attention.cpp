@@ -227,6 +227,11 @@ void divide_sums(const QueryPanel& panel, bool safe) {
   }
 }
 
+struct WeightedRow {
+  int64_t offset;
+  float weight;
+};
+
 template <DType kType>
 void attend_one_in(std::span<const float> query, const KeyBlock& block, bool safe,
                    std::span<float> out) {

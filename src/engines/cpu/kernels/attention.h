@@ -42,8 +42,7 @@ int64_t count_visible(const QueryPanel& panel, const KeyBlock& block);
 /// Accumulates a block into the panel's sums.
 void attend_block(const QueryPanel& panel, const KeyBlock& block);
 /// The part of that between its two products. Turns those of queries and keys, in `block.scores`
-/// and scaled already,
-/// into the weights of the values, and rescales the panel's sums to match.
+/// and scaled already, into the weights of the values, and rescales the panel's sums to match.
 void weigh_scores(const QueryPanel& panel, const KeyBlock& block);
 /// Divides the sums by the softmax's denominators. If `safe`, a fully masked row gets zeros.
 void finish_panel(const QueryPanel& panel, bool safe);

@@ -95,6 +95,16 @@ struct PlainDots {
 asm(".irp n,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31\n"
     ".set .Lv\\n, \\n\n"
     ".endr");
+
+/// A dot product by its opcode, since the assembler takes no instruction beyond the file's target.
+template <uint32_t kOpcode>
+HWY_INLINE Words add_encoded(Words sums, Words x, Words w) {
+  auto total = sums.raw;
+  asm(".inst %c3 | .L%0 | (.L%1 << 5) | (.L%2 << 16)"
+      : "+w"(total)
+      : "w"(x.raw), "w"(w.raw), "i"(kOpcode));
+  return Words{total};
+}
 #endif
 
 /// VNNI, or Arm's dot product, which takes signed inputs. They are in assembly, so that the code
@@ -108,18 +118,17 @@ struct NativeDots {
   }
   static HWY_INLINE Words weights(Words words, int /*part*/) { return words; }
   static HWY_INLINE Words add(Words sums, Words x, Words w) {
-    auto total = sums.raw;
 #if HWY_ARCH_ARM_A64
-    // `sdot`, encoded, since the assembler takes no instruction beyond the file's target.
-    asm(".inst 0x4E809400 | .L%0 | (.L%1 << 5) | (.L%2 << 16)"
-        : "+w"(total)
-        : "w"(x.raw), "w"(w.raw));
-#elif HWY_TARGET == HWY_AVX2
+    return add_encoded<0x4E809400>(sums, x, w);  // sdot
+#else
+    auto total = sums.raw;
+#if HWY_TARGET == HWY_AVX2
     asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(total) : "x"(x.raw), "x"(w.raw));
 #else
     asm("vpdpbusd %2, %1, %0" : "+v"(total) : "v"(x.raw), "v"(w.raw));
 #endif
     return Words{total};
+#endif
   }
   static HWY_INLINE Words add_nibbles(Words sums, Words x0, Words w0, Words x1, Words w1) {
     return add(add(sums, inputs(x0, 0), w0), inputs(x1, 0), w1);
@@ -135,22 +144,14 @@ struct MatrixDots {
   static HWY_INLINE Words inputs(Words words, int /*part*/) { return words; }
   static HWY_INLINE Words weights(Words words, int /*part*/) { return words; }
   static HWY_INLINE Words add(Words sums, Words x, Words w) {
-    auto total = sums.raw;
-    asm(".inst 0x4E809C00 | .L%0 | (.L%1 << 5) | (.L%2 << 16)"  // usdot
-        : "+w"(total)
-        : "w"(x.raw), "w"(w.raw));
-    return Words{total};
+    return add_encoded<0x4E809C00>(sums, x, w);  // usdot
   }
   static HWY_INLINE Words add_nibbles(Words sums, Words x0, Words w0, Words x1, Words w1) {
     return add(add(sums, x0, w0), x1, w1);
   }
   /// Two rows of eight inputs times two columns of eight weights. The sums are row by row.
   static HWY_INLINE Words add_matrices(Words sums, Words x, Words w) {
-    auto total = sums.raw;
-    asm(".inst 0x4E80AC00 | .L%0 | (.L%1 << 5) | (.L%2 << 16)"  // usmmla
-        : "+w"(total)
-        : "w"(x.raw), "w"(w.raw));
-    return Words{total};
+    return add_encoded<0x4E80AC00>(sums, x, w);  // usmmla
   }
 };
 #endif

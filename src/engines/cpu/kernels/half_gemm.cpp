@@ -54,9 +54,10 @@ HWY_INLINE void multiply_halves(const GemmBlock& gemm) {
   store_floats(acc, gemm.tiles[0], nullptr, gemm.weights.columns, gemm.to);
 }
 
-void float16_gemv(const GemmBlock& gemm) { multiply_halves<DType::Float16>(gemm); }
-
-void bfloat16_gemv(const GemmBlock& gemm) { multiply_halves<DType::BFloat16>(gemm); }
+void half_gemv(DType dtype, const GemmBlock& gemm) {
+  dtype == DType::Float16 ? multiply_halves<DType::Float16>(gemm)
+                          : multiply_halves<DType::BFloat16>(gemm);
+}
 
 template <DType kType>
 HWY_INLINE void widen_rows(const WeightPanel& weights, Interval k_range, float* panel) {
@@ -89,8 +90,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace taper::cpu {
 
-HWY_EXPORT(float16_gemv);
-HWY_EXPORT(bfloat16_gemv);
+HWY_EXPORT(half_gemv);
 HWY_EXPORT(widen_panel);
 
 namespace {
@@ -104,21 +104,18 @@ constexpr Microkernel kHalfKernel{
       HWY_DYNAMIC_DISPATCH(widen_panel)(kType, weights, k_range, panel);
     }};
 
-constexpr Microkernel kFloat16GemvKernel{
-    .name = "float16 ",
-    .multiply = [](const GemmBlock& gemm) { HWY_DYNAMIC_DISPATCH(float16_gemv)(gemm); },
-    .cuts = Microkernel::Nowhere};
-
-constexpr Microkernel kBFloat16GemvKernel{
-    .name = "bfloat16 ",
-    .multiply = [](const GemmBlock& gemm) { HWY_DYNAMIC_DISPATCH(bfloat16_gemv)(gemm); },
+template <DType kType>
+constexpr Microkernel kHalfGemvKernel{
+    .name = kHalfKernel<kType>.name,
+    .multiply = [](const GemmBlock& gemm) { HWY_DYNAMIC_DISPATCH(half_gemv)(kType, gemm); },
     .cuts = Microkernel::Nowhere};
 
 }  // namespace
 
 const Microkernel& half_kernel(DType weights, bool is_gemv) {
-  if (weights == DType::Float16) return is_gemv ? kFloat16GemvKernel : kHalfKernel<DType::Float16>;
-  return is_gemv ? kBFloat16GemvKernel : kHalfKernel<DType::BFloat16>;
+  if (weights == DType::Float16)
+    return is_gemv ? kHalfGemvKernel<DType::Float16> : kHalfKernel<DType::Float16>;
+  return is_gemv ? kHalfGemvKernel<DType::BFloat16> : kHalfKernel<DType::BFloat16>;
 }
 
 }  // namespace taper::cpu

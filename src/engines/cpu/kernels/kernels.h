@@ -180,13 +180,4 @@ void find_extremes(const ExtremeSearch& search);
 /// NaN.
 int64_t count_within(std::span<const float> x, float bound, bool largest);
 
-struct WeightedRow {
-  int64_t offset;
-  float weight;
-};
-
-/// The weighted sum of `rows`, which is added to `out` if `accumulates`.
-void mix_rows(const float* x, std::span<const WeightedRow> rows, std::span<float> out,
-              bool accumulates = false);
-
 }  // namespace taper::cpu

@@ -28,10 +28,11 @@ struct WeightFormat {
 
   int64_t values_per_word() const { return 32 / bits; }
   int64_t k_size() const { return groups * group_size; }
-  // These count the bytes of one column.
+  // These measure one column.
   int64_t header_bytes() const { return scale_bytes + (has_zero_points ? 4 : 0); }
   int64_t group_bytes() const { return header_bytes() + (group_size * bits / 8); }
   int64_t bytes() const { return groups * group_bytes(); }
+  int64_t words() const { return bytes() / int64_t{sizeof(int32_t)}; }
 };
 
 struct WeightPanel {

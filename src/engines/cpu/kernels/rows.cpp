@@ -290,16 +290,6 @@ void round_doubles(const double* x, double scale, std::span<float> out) {
   });
 }
 
-void mix(const float* x, std::span<const WeightedRow> rows, std::span<float> out,
-         bool accumulates) {
-  for_each_vector(std::ssize(out), [&](int64_t at, int64_t count) HWY_ATTR {
-    V sum = load(x + rows[0].offset + at, count) * splat(rows[0].weight);
-    for (const WeightedRow& row : rows.subspan(1))
-      sum = hn::MulAdd(load(x + row.offset + at, count), splat(row.weight), sum);
-    store(accumulates ? sum + load(out.data() + at, count) : sum, out.data() + at, count);
-  });
-}
-
 }  // namespace
 }  // namespace taper::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -315,7 +305,6 @@ HWY_EXPORT(combine_elements);
 HWY_EXPORT(search_extremes);
 HWY_EXPORT(skip_within);
 HWY_EXPORT(round_doubles);
-HWY_EXPORT(mix);
 
 void softmax_row(prim::Softmax::Kind kind, const float* x, std::span<float> out) {
   HWY_DYNAMIC_DISPATCH(softmax)(kind, x, out);
@@ -348,11 +337,6 @@ double reduce_floats(prim::Reduce::Kind kind, std::span<const float> x) {
 
 void scale_to_floats(const double* x, double scale, std::span<float> out) {
   HWY_DYNAMIC_DISPATCH(round_doubles)(x, scale, out);
-}
-
-void mix_rows(const float* x, std::span<const WeightedRow> rows, std::span<float> out,
-              bool accumulates) {
-  HWY_DYNAMIC_DISPATCH(mix)(x, rows, out, accumulates);
 }
 
 }  // namespace taper::cpu

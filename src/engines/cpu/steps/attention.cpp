@@ -196,8 +196,7 @@ class AttentionStep {
           is_rounded = rounded && rounded->round_block(block);
         }
         block.count = visible;
-        rounded&& is_rounded ? rounded->attend(index, panel, width, block)
-                             : attend_block(panel, block);
+        is_rounded ? rounded->attend(index, panel, width, block) : attend_block(panel, block);
       });
     }
 

@@ -11,7 +11,6 @@ namespace {
 WeightFormat one_group(int64_t length) {
   return {16, 1, round_up(length, kInt16GroupStep), sizeof(float)};
 }
-int64_t words_of(const WeightFormat& format) { return format.bytes() / int64_t{sizeof(int32_t)}; }
 
 /// Whether the squares of these sizes are far from overflow.
 bool are_moderate(std::span<const float> sizes) {
@@ -43,14 +42,14 @@ void in_tiles(int64_t rows, int64_t input_stride, int64_t output_stride, const A
 
 void round_matrix(const float* x, int64_t rows, int64_t stride, int64_t length, const float* gains,
                   const WeightFormat& format, float* rounded) {
-  in_tiles(rows, stride, words_of(format), [&](std::span<const Tile> tiles) {
+  in_tiles(rows, stride, format.words(), [&](std::span<const Tile> tiles) {
     round_rows({tiles, format, length, gains, x, rounded});
   });
 }
 
 void multiply_rounded(const float* x, int64_t rows, const WeightFormat& format, const float* panel,
                       int64_t width, float* output, bool accumulates) {
-  const Run run{0, 0, static_cast<int32_t>(words_of(format))};
+  const Run run{0, 0, static_cast<int32_t>(format.words())};
   in_tiles(rows, run.length, width, [&](std::span<const Tile> tiles) {
     kInt16Kernel.multiply({.tiles = tiles,
                            .runs = &run,
@@ -71,11 +70,11 @@ Int16Attender::Int16Attender(const Sizes& sizes)
       ones_(reserve(sizes.head_dim + kLineFloats)),
       norms_(reserve(sizes.block_keys)),
       inverse_norms_(reserve(sizes.block_keys + kLineFloats)),
-      queries_(reserve(sizes.panels * words_of(key_format_) * sizes.width)),
-      keys_(reserve(sizes.block_keys * words_of(key_format_))),
+      queries_(reserve(sizes.panels * key_format_.words() * sizes.width)),
+      keys_(reserve(sizes.block_keys * key_format_.words())),
       transposed_values_(reserve(sizes.value_dim * sizes.block_keys)),
-      values_(reserve(sizes.value_dim * words_of(value_format_))),
-      weights_(reserve(words_of(value_format_) * sizes.width)) {}
+      values_(reserve(sizes.value_dim * value_format_.words())),
+      weights_(reserve(value_format_.words() * sizes.width)) {}
 
 Int16Attender::Int16Attender(const Sizes& sizes, float* scratch) : Int16Attender(sizes) {
   scratch_ = scratch;
@@ -88,7 +87,7 @@ int64_t Int16Attender::reserve(int64_t floats) {
 }
 
 float* Int16Attender::queries_of(int64_t panel) const {
-  return scratch_ + queries_ + (panel * words_of(key_format_) * sizes_.width);
+  return scratch_ + queries_ + (panel * key_format_.words() * sizes_.width);
 }
 
 bool Int16Attender::round_queries(int64_t index, const QueryPanel& panel, int64_t width,

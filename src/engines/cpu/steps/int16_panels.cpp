@@ -91,13 +91,12 @@ std::optional<PackedMatrices> pack_int16(Planner& planner, NodeId id, const Form
     return round_matrices(planner, shape, static_cast<const float*>(make_panels().data()));
   });
   if (packed.data == nullptr) return std::nullopt;
-  const WeightFormat words = shape.format();
-  return PackedMatrices{
-      Panels(words.bytes() / int64_t{sizeof(int32_t)}, shape.panels.columns(), simd),
-      {packed.data},
-      &kInt16Kernel,
-      words,
-      packed.gains};
+  const WeightFormat rounded = shape.format();
+  return PackedMatrices{Panels(rounded.words(), shape.panels.columns(), simd),
+                        {packed.data},
+                        &kInt16Kernel,
+                        rounded,
+                        packed.gains};
 }
 
 }  // namespace taper::cpu
