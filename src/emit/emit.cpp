@@ -71,6 +71,7 @@ EmittedMethod emit(const Method& method, DataPool& data, Delegator* delegator) {
   emitted.source.mutated_parameters = interface.mutated_parameters;
   emitted.source.output_names = interface.output_names;
   emitted.source.text_inputs = interface.text_inputs;
+  emitted.source.quantization = interface.quantization;
   emitted.plan.name = method.name;
   emitted.plan.input_tree = interface.input_tree;
   emitted.plan.output_tree = interface.output_tree;

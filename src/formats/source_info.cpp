@@ -117,6 +117,13 @@ Offset<fb::MethodSource> write_method(flatbuffers::FlatBufferBuilder& out, const
                                                          &each.marker.values, &each.operands));
   }
 
+  Offset<fb::QuantizationSource> quantization;
+  if (const std::optional<Quantization>& note = method.quantization) {
+    quantization = fb::CreateQuantizationSourceDirect(
+        out, note->format.c_str(), static_cast<uint8_t>(note->activation_bits),
+        note->error ? flatbuffers::Optional<double>(*note->error) : flatbuffers::nullopt);
+  }
+
   const auto stored_name = out.CreateString(name);
   const auto input_names = out.CreateVectorOfStrings(method.input_names);
   const auto stored_origins = out.CreateVector(origins);
@@ -133,7 +140,7 @@ Offset<fb::MethodSource> write_method(flatbuffers::FlatBufferBuilder& out, const
   return fb::CreateMethodSource(out, stored_name, input_names, stored_origins, stored_instructions,
                                 stored_sizes, stored_effects, stored_calls, stored_outlines,
                                 mutated, stored_texts, stored_custom_calls, method.prologue_length,
-                                output_names, stored_composites);
+                                output_names, stored_composites, quantization);
 }
 
 MethodSource read_method(const fb::MethodSource& stored) {
@@ -188,6 +195,14 @@ MethodSource read_method(const fb::MethodSource& stored) {
     method.composites[each->instruction()] = {
         {flat::text(each->name()), flat::numbers<double>(each->attributes())},
         flat::numbers<int64_t>(each->operands())};
+  }
+  if (const fb::QuantizationSource* note = stored.quantization()) {
+    Quantization& quantization = method.quantization.emplace(
+        Quantization{flat::text(note->format()), note->activation_bits()});
+    if (const auto error = note->error()) quantization.error = *error;
+    const int64_t bits = quantization.activation_bits;
+    require((bits == 8 || bits == 16 || bits == 32) && quantization.error.value_or(0) >= 0,
+            "its note on quantization is damaged");
   }
   return method;
 }

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/memory.h"
+#include "graph/model.h"
 #include "graph/outline.h"
 
 namespace taper {
@@ -33,6 +34,7 @@ struct MethodSource {
   std::vector<std::string> output_names;
   Dims mutated_parameters;
   std::map<int64_t, std::string> text_inputs;
+  std::optional<Quantization> quantization;
   /// How many leading instructions only fill states with zeros, in the first call.
   int64_t prologue_length = 0;
   /// For each instruction, or empty.

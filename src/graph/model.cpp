@@ -1,5 +1,7 @@
 #include "graph/model.h"
 
+#include <algorithm>
+
 #include "base/elements.h"
 #include "base/encodings.h"
 #include "base/overloaded.h"
@@ -33,6 +35,18 @@ Tensor to_tensor(const Literal& literal) {
       },
   };
   return std::visit(converters, literal);
+}
+
+int64_t Model::activation_bits() const {
+  int64_t bits = 0;
+  for (const Method& method : methods) {
+    if (const std::optional<Quantization>& quantization = method.interface.quantization) {
+      bits = std::max(bits, quantization->activation_bits);
+    } else if (!method.graph.inputs.empty()) {
+      return 32;
+    }
+  }
+  return bits > 0 ? bits : 32;
 }
 
 }  // namespace taper

@@ -33,6 +33,17 @@ using Literal = std::variant<bool, int64_t, double, std::string>;
 /// A number as a rank-0 tensor, and text as its bytes.
 Tensor to_tensor(const Literal& literal);
 
+/// What `taper compile --quantize` says of a method that it made.
+struct Quantization {
+  std::string format;  ///< As it was asked for, such as "int4".
+  /// An engine may round the input of each layer with a quantized weight to so many bits: 8 in
+  /// groups, 16, or 32. Under 32, it may also compute as `Precision::Float16` allows between those
+  /// layers.
+  int64_t activation_bits = 32;
+  /// As `QuantizationReport::output_error`.
+  std::optional<double> error = {};
+};
+
 /// What a method's caller sees of its graph. Each size of an input is fixed or a `LinearSize`.
 /// The graph's inputs are the parameters and then the
 /// states. Its outputs are the method's, and then the new value of each state.
@@ -67,6 +78,7 @@ struct Interface {
   /// How the flattened inputs and outputs nest in Python, as PyTorch serializes that.
   std::string input_tree;
   std::string output_tree;
+  std::optional<Quantization> quantization;
 };
 
 struct Method {
@@ -89,6 +101,9 @@ struct Model {
   bool has_opaque_parts = false;
   /// The files in which its constants lie. Read those only `while_unchanged`.
   std::vector<Bytes> files = {};
+
+  /// The fewest `Quantization::activation_bits` that all methods with inputs allow.
+  int64_t activation_bits() const;
 };
 
 }  // namespace taper

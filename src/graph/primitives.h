@@ -240,15 +240,23 @@ struct FakeQuantize {
 };
 
 /// (x), of bytes. Their fields of 2 or 4 bits, less half a field's range, as int8 along the last
-/// axis.
+/// axis. An uneven field of 4 bits gives its `level`.
 struct Unpack {
   static constexpr std::string_view kName = "unpack";
   int64_t bits;
   bool high_first;
+  bool is_uneven = false;
 
+  /// What a field from -8 to 7 gives. Uneven levels go from -68 to 56, and lie closest near zero,
+  /// as weights do.
+  constexpr int level(int field) const {
+    return is_uneven ? field * ((field < 0 ? -field : field) + 9) / 2 : field;
+  }
   int64_t fields() const { return 8 / bits; }
   int64_t shift(int64_t field) const { return (high_first ? fields() - 1 - field : field) * bits; }
-  void attributes(auto&& visit) { visit("bits", bits), visit("high_first", high_first); }
+  void attributes(auto&& visit) {
+    visit("bits", bits), visit("high_first", high_first), visit("is_uneven", is_uneven);
+  }
   bool operator==(const Unpack&) const = default;
 };
 

@@ -45,9 +45,16 @@ QuantizedWeight::QuantizedWeight(const Graph& graph, NodeId id, int64_t channel_
 
 bool QuantizedWeight::is_symmetric() const { return splat_value(*graph_, operand(2)) == 0; }
 
+const prim::Unpack* QuantizedWeight::unpacking() const {
+  return (*graph_)[behind_views(*graph_, operand(0))].op.as<prim::Unpack>();
+}
+
+bool QuantizedWeight::has_uneven_nibbles() const {
+  return unpacking() != nullptr && unpacking()->is_uneven;
+}
+
 bool QuantizedWeight::fits_in_nibbles() const {
-  const NodeId source = behind_views(*graph_, operand(0));
-  if ((*graph_)[source].op.is<prim::Unpack>()) return true;
+  if (const prim::Unpack* op = unpacking()) return !op->is_uneven;
 
   const Tensor stored = integers();
   const Layout layout = Layout::of(stored);

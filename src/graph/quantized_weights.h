@@ -25,6 +25,8 @@ class QuantizedWeight {
   bool is_symmetric() const;
   /// Whether the integers are all from -8 to 7. Finding out may read them.
   bool fits_in_nibbles() const;
+  /// Whether they are the levels of an uneven `Unpack`.
+  bool has_uneven_nibbles() const;
 
   /// The integers, in the weight's own shape.
   Tensor integers() const;
@@ -35,6 +37,7 @@ class QuantizedWeight {
  private:
   QuantizedWeight(const Graph& graph, NodeId id, int64_t channel_axis, int64_t groups);
   NodeId operand(size_t index) const { return (*graph_)[id_].operands[index]; }
+  const prim::Unpack* unpacking() const;
   Tensor by_group(size_t index) const;
 
   const Graph* graph_;

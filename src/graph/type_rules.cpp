@@ -135,6 +135,7 @@ class TypeRules {
     expect(only().dtype == DType::UInt8, "it takes uint8");
     expect_axis(0);
     expect(unpack.bits == 2 || unpack.bits == 4, "a field has 2 or 4 bits");
+    expect(unpack.bits == 4 || !unpack.is_uneven, "an uneven field has 4 bits");
     TensorType result{DType::Int8, at(0).shape};
     result.shape.back() = result.shape.back() * unpack.fields();
     return result;

@@ -111,7 +111,10 @@ Value decompose_unpack(const prim::Unpack& op, Value bytes) {
     fields.push_back(
         unsqueeze(binary(prim::Binary::ShiftRight, bytes, shift) & scalar(bytes, values - 1), -1));
   }
-  return cast(flatten(concat(fields, -1), -2, -1), DType::Int8) - (values / 2);
+  const Value even = cast(flatten(concat(fields, -1), -2, -1), DType::Int8) - (values / 2);
+  if (!op.is_uneven) return even;
+  const Value floats = cast(even, DType::Float32);
+  return cast(floats * (unary(prim::Unary::Abs, floats) + 9) * 0.5, DType::Int8);
 }
 
 }  // namespace

@@ -126,13 +126,15 @@ EngineFactory engine_factory(const Program& program, const SessionOptions& optio
     unsupported("the program has an OpenVINO payload, and this build has no OpenVINO engine");
 
   const auto pool = device != "reference" ? std::make_shared<ThreadPool>(options.threads) : nullptr;
-  return [=, weights = program.prepared().cpu_weights()] {
+  return [=, weights = program.prepared().cpu_weights(),
+          activation_bits = program.model().activation_bits()] {
     Engines engines;
     if constexpr (kHasVulkan) {
       if (gpu)
         engines.push_back(make_vulkan_engine({{*gpu, options.cache_folder}, options.precision}));
     }
-    if (pool != nullptr) engines.push_back(make_cpu_engine(pool, weights, options.precision));
+    if (pool != nullptr)
+      engines.push_back(make_cpu_engine(pool, weights, options.precision, activation_bits));
     if constexpr (kHasOpenvino) {
       if (needs_openvino) {
         engines.insert(target ? engines.begin() : engines.end(),

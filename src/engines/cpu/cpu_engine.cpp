@@ -119,8 +119,9 @@ void plan_group(Planner& planner, const Group& group) {
 class CpuEngine : public Engine {
  public:
   CpuEngine(std::shared_ptr<ThreadPool> pool, std::shared_ptr<WeightStore> weights,
-            Precision precision)
-      : resources_{detect_machine(pool->size()), std::move(pool), std::move(weights), precision} {}
+            Precision precision, int64_t activation_bits)
+      : resources_{detect_machine(pool->size()), std::move(pool), std::move(weights), precision,
+                   std::min<int64_t>(activation_bits, precision == Precision::Float16 ? 16 : 32)} {}
 
   std::string_view name() const override { return kEngineName; }
   int threads() const override { return resources_.pool->size(); }
@@ -205,13 +206,14 @@ class CpuEngine : public Engine {
 
 std::unique_ptr<Engine> make_cpu_engine(std::shared_ptr<ThreadPool> pool,
                                         std::shared_ptr<cpu::WeightStore> weights,
-                                        Precision precision) {
-  return std::make_unique<cpu::CpuEngine>(std::move(pool), std::move(weights), precision);
+                                        Precision precision, int64_t activation_bits) {
+  return std::make_unique<cpu::CpuEngine>(std::move(pool), std::move(weights), precision,
+                                          activation_bits);
 }
 
-std::unique_ptr<Engine> make_cpu_engine(int threads, Precision precision) {
+std::unique_ptr<Engine> make_cpu_engine(int threads, Precision precision, int64_t activation_bits) {
   return make_cpu_engine(std::make_shared<ThreadPool>(threads),
-                         std::make_shared<cpu::WeightStore>(), precision);
+                         std::make_shared<cpu::WeightStore>(), precision, activation_bits);
 }
 
 std::string_view cpu_instruction_set() {

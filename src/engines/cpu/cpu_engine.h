@@ -10,12 +10,14 @@
 
 namespace taper {
 
-/// Runs float32, integer and bool graphs on SIMD kernels.
+/// Runs float32, integer and bool graphs on SIMD kernels. `activation_bits` is as in
+/// `Quantization`.
 std::unique_ptr<Engine> make_cpu_engine(std::shared_ptr<ThreadPool> pool,
                                         std::shared_ptr<cpu::WeightStore> weights,
-                                        Precision precision);
+                                        Precision precision, int64_t activation_bits);
 /// With threads and packed weights of its own.
-std::unique_ptr<Engine> make_cpu_engine(int threads, Precision precision = Precision::Float32);
+std::unique_ptr<Engine> make_cpu_engine(int threads, Precision precision = Precision::Float32,
+                                        int64_t activation_bits = 32);
 
 /// The instruction set whose kernels this machine runs, such as "AVX2".
 std::string_view cpu_instruction_set();

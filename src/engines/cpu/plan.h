@@ -56,6 +56,8 @@ struct Resources {
   std::shared_ptr<ThreadPool> pool;
   std::shared_ptr<WeightStore> weights;
   Precision precision;
+  /// As in `Quantization`, and at most 16 with `Precision::Float16`.
+  int64_t activation_bits;
 };
 
 /// Builds a plan, one group of fused nodes at a time. It runs for each new shape, so it keeps what
@@ -71,6 +73,7 @@ class Planner final : public Placement {
   const Machine& machine() const { return resources_.machine; }
   ThreadPool& pool() const { return *resources_.pool; }
   bool allows_fp16() const { return resources_.precision == Precision::Float16; }
+  int64_t activation_bits() const { return resources_.activation_bits; }
   bool is_lone_gemm() const { return fused_.has_one_gemm; }
   Tilings& tilings() { return plan_.tilings; }
 

@@ -106,6 +106,11 @@ Tensor compute(const prim::Unpack& op, const Call& call) {
   const std::span bytes(static_cast<const uint8_t*>(packed.data()), packed.element_count());
   auto* fields = static_cast<int8_t*>(result.mutable_data());
   op.fields() == 2 ? unpack_bytes<2>(op, bytes, fields) : unpack_bytes<4>(op, bytes, fields);
+  if (op.is_uneven) {
+    constexpr prim::Unpack kUneven{4, false, true};  // A constant, so that the loop is vectorized.
+    for (int8_t& field : std::span(fields, result.element_count()))
+      field = static_cast<int8_t>(kUneven.level(field));
+  }
   return result;
 }
 

@@ -63,6 +63,7 @@ class MethodImporter {
     for (const auto& [id, name] : states) outputs.push_back(slots_.read_tensor(id));
     delegates_.add_state_outputs(outputs);
     interface_.text_inputs = source_.text_inputs;
+    interface_.quantization = source_.quantization;
     interface_.mutated_parameters = mutated_parameters();
     Method method{plan_.name, std::move(interface_), builder_.finish(outputs)};
     // Only our own list has the fields of namedtuples, which a tree does not name.
