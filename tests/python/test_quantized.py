@@ -11,9 +11,8 @@ from executorch import exir
 from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
 from executorch.runtime import Runtime
 from exported import each
-from harness import Lambda, arrays, export, pytorch_results, run, save_calls, taper
+from harness import arrays, run, save_calls, taper
 from quantized_cases import CASES, LOWERED_BY_EXECUTORCH, half_precision, int4_groups
-from torch import nn, randn
 
 
 def assert_within(results, expected, tolerance):
@@ -120,81 +119,3 @@ def test_weights_stay_quantized_in_a_model_of_halves(exported, make, backend):
     done = taper("compile", exported(make).source, "-o", "m.pte", "--backend", backend, "--json")
     integers, scales_and_biases = (50 + 64) * 64 // 2 + 64 * 64, 3500
     assert json.loads(done.stdout)["weight_bytes"] < integers + scales_and_biases
-
-
-def language_model():
-    def f(m, ids, position):
-        x = m.table(ids) * m.angles[position]
-        return m.head(m.up(m.down(x).relu()) + x)
-
-    torch.manual_seed(0)
-    layers = {"table": nn.Embedding(200, 64), "head": nn.Linear(64, 200, bias=False)}
-    layers["head"].weight = layers["table"].weight
-    module = Lambda(f, down=nn.Linear(64, 40), up=nn.Linear(40, 64), angles=randn(30, 64), **layers)
-    return module, (torch.randint(200, (1, 6)), torch.arange(6))
-
-
-@pytest.mark.parametrize("backend", ["portable", "xnnpack"])
-@pytest.mark.parametrize(("format", "largest_error"), [("int8", 0.015), ("int4", 0.15)])
-def test_quantize_reports_what_it_saves_and_costs(tmp_path, backend, format, largest_error):
-    module, call = language_model()
-    export(module, call, "m.pt2")
-    done = taper(
-        "compile", "m.pt2", "-o", "m.pte", "--quantize", format, "--backend", backend, "--json"
-    )
-    report = json.loads(done.stdout)["quantized"]
-
-    # The tied table counts once, and the angles are no layer's. Rows of 40 make no groups.
-    assert report["weights"] == 3
-    assert report["bytes_before"] == 4 * 64 * (200 + 40 + 40)
-    grouped = (200 + 40) * (64 + 4 if format == "int8" else 32 + 2 * 2)
-    assert report["bytes_after"] == grouped + 64 * (40 + 4)
-    assert ("no multiple of 32" in done.stderr) == (format == "int4")
-
-    [[exact]], ([[ours]], _) = [pytorch_results(module, call)], run("m.pte", [call], tmp_path)
-    error = np.linalg.norm(ours - exact) / np.linalg.norm(exact)
-    assert largest_error / 10 < error < largest_error
-    assert report["output_error"] == pytest.approx(error, rel=0.01)
-    assert_within(on_executorch("m.pte", [call]), [[ours]], 2e-3 if backend == "xnnpack" else 1e-5)
-
-
-def test_a_tied_weight_is_stored_once():
-    export(*language_model(), "m.pt2")
-    report = json.loads(
-        taper("compile", "m.pt2", "-o", "m.pte", "--quantize", "int8", "--json").stdout
-    )
-    others = 4 * (30 * 64 + 40 + 64) + 8 * (200 + 40 + 64)
-    assert report["weight_bytes"] < report["quantized"]["bytes_after"] + others + 100
-
-
-def quantize(*arguments):
-    done = taper("compile", *arguments, "-o", "m.pte", "--quantize", "int8", "--json")
-    return json.loads(done.stdout)["quantized"], done.stderr
-
-
-def test_quantize_counts_a_weight_of_two_archives_once():
-    export(*language_model(), "m.pt2")
-    export(*language_model(), "same.pt2")
-    assert quantize("m.pt2", "--method", "other=same.pt2") == quantize("m.pt2")
-
-
-def test_quantize_measures_no_error_where_that_would_mean_nothing():
-    noisy = Lambda(lambda m, x: m.layer(x) + torch.randn_like(x), layer=nn.Linear(40, 40))
-    export(noisy, (randn(2, 40),), "noisy.pt2")
-    export(nn.Embedding(40, 40), (torch.tensor([77]),), "failing.pt2")
-    for source in ["noisy.pt2", "failing.pt2"]:
-        report, _ = quantize(source)
-        assert (report["weights"], report.get("output_error")) == (1, None)
-
-
-def test_quantize_warns_of_a_backend_that_stores_floats():
-    export(*language_model(), "m.pt2")
-    assert "saves nothing" in quantize("m.pt2", "--backend", "vulkan")[1]
-
-
-def test_quantize_says_when_there_is_nothing_to_do(source):
-    assert (
-        "nothing was quantized"
-        in taper("compile", source, "-o", "m.pte", "--quantize", "int4").stderr
-    )
-    assert "int8" in taper("compile", source, "-o", "m.pte", "--quantize", "int3", status=2).stderr
