@@ -3,6 +3,7 @@
 #include "base/layout.h"
 #include "formats/pte.h"
 #include "graph/quantized_weights.h"
+#include "passes/uneven_levels.h"
 
 namespace taper::emit {
 namespace {
@@ -95,6 +96,14 @@ Value as_table(Value matrix) {
                                weight->is_symmetric() ? zero_point : expand(zero_point, blocks)});
 }
 
+/// Rows of a quantized matrix that has its channels in rows.
+Value look_up(Value matrix, Value indices) {
+  const bool is_uneven = matrix.operand(0).node().op == prim::Unpack{4, true, true} &&
+                         splat_value(matrix.operand(2)) == 0;
+  const Value table = as_table(matrix);
+  return is_uneven ? spell_uneven_rows(table, indices) : gather(table, 0, {indices});
+}
+
 /// Only the kernels for embeddings take groups, or 4 bits. So a weight is looked up, row by row.
 Value as_lookup(Value weight) {
   const Graph& graph = weight.builder().graph();
@@ -107,8 +116,8 @@ Value as_lookup(Value weight) {
     const auto rows = [&](size_t k) {
       return flatten(permuted_in_place(weight.operand(k), order), 1, -1);
     };
-    const Value table = as_table(dequantize(rows(0), {rows(1), rows(2)}));
-    const Value all = gather(table, 0, {iota(weight.builder(), table.size(0))});
+    const Value table = dequantize(rows(0), {rows(1), rows(2)});
+    const Value all = look_up(table, iota(weight.builder(), table.size(0)));
     return permute(reshape(all, permuted(weight.shape(), order)), order);
   }
   return weight;
@@ -124,15 +133,19 @@ std::optional<KernelCall> quantized_call(const Graph& graph, NodeId id) {
 
 bool is_stored_quantized(const Graph& graph, NodeId id) {
   while (graph[id].op.is<prim::Permute, prim::Reshape, prim::Cast>()) id = graph[id].operands[0];
-  return !graph[id].op.is<prim::Quantize>() && quantized_call(graph, id);
+  return (!graph[id].op.is<prim::Quantize>() && quantized_call(graph, id)) ||
+         spells_uneven_levels(graph, id);
 }
 
 Rewritten lower_quantized_weights(Value x) {
   Values operands = x.operands();
-  const bool looks_up = is_row_lookup(x.builder().graph(), x.node());
+  if (is_row_lookup(x.builder().graph(), x.node())) {
+    const Value rows = look_up(operands[0], operands[1]);
+    return rows == x ? Rewritten() : rows;
+  }
   for (Value& operand : operands) {
     if (operand.is_constant() && operand.as<prim::Dequantize>() != nullptr)
-      operand = looks_up ? as_table(operand) : as_lookup(operand);
+      operand = as_lookup(operand);
   }
   return operands == x.operands() ? Rewritten() : x.builder().add(x.node().op, operands);
 }

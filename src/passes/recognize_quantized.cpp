@@ -6,6 +6,7 @@
 #include "graph/quantized_weights.h"
 #include "passes/patterns.h"
 #include "passes/simplify_quantized.h"
+#include "passes/uneven_levels.h"
 
 namespace taper {
 namespace {
@@ -164,6 +165,7 @@ Rewritten scale_weight(Value x, const Uses& uses) {
 
 Rewritten simplify_quantized(Value x, const Uses& /*uses*/) {
   if (const Rewritten inside = view_before_dequantizing(x)) return inside;
+  if (is(x, Binary::Mul)) return recognize_uneven_levels(x);
   if (x.node().op == prim::Cast{DType::Float32}) return before_16_bits(x.operand(0));
   if (x.as<prim::Gather>() != nullptr) return gather_before_16_bits(x);
   if (!x.node().op.is<prim::Quantize, prim::Dequantize>()) return std::nullopt;

@@ -3,6 +3,7 @@
 #include "graph/evaluate.h"
 #include "passes/optimize.h"
 #include "passes/patterns.h"
+#include "passes/uneven_levels.h"
 
 namespace taper {
 namespace {
@@ -19,7 +20,9 @@ bool commutes(Binary::Kind kind) {
 
 /// Such nodes stay, so that a quantized weight can be told from any other.
 bool widens_weight(Value x) {
-  if (x.node().op.is<prim::Dequantize, prim::Unpack>()) return true;
+  if (x.node().op.is<prim::Dequantize, prim::Unpack>() ||
+      spells_uneven_levels(x.builder().graph(), x.id()))
+    return true;
   if (x.as<prim::Cast>() == nullptr && !x.node().op.is_view()) return false;
   const bool is_matrix = x.rank() == 2 && x.size(0) != 1 && x.size(1) != 1;
   return (x.as<prim::Cast>() != nullptr && x.operand(0).dtype() == DType::Int8 && is_matrix) ||

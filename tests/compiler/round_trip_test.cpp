@@ -1,6 +1,8 @@
 #include <fstream>
 
 #include "base/memory.h"
+#include "graph/quant_params.h"
+#include "passes/optimize.h"
 #include "support/support.h"
 
 namespace taper::test {
@@ -62,6 +64,37 @@ TEST(RoundTrip, StatesThatSwapKeepTheirInitialValues) {
   Session session(Program::load(folder / "model.pte"));
   for (const float expected : {1.0F, 2.0F, 1.0F})
     EXPECT_EQ(run(session, {})[0].values<float>()[0], expected);
+}
+
+TEST(RoundTrip, UnevenNibblesStayNibbles) {
+  const TemporaryFolder folder;
+  // A small table is within the limit for folding constants.
+  for (const int64_t rows : {4, 600}) {
+    Case c;
+    std::vector<int64_t> bytes(rows * 32);
+    for (int64_t& byte : bytes) byte = c.between(0, 255);
+    const Value levels = c.builder.add(
+        prim::Unpack{4, true, true}, {c.builder.constant(narrow(bytes, DType::UInt8, {rows, 32}))});
+    const Value table =
+        dequantize(levels, {c.weight({rows, 2}), per_tensor_quant(levels, {1, 0}).zero_point});
+    const Value looked_up = gather(table, 0, {c.input(integers({1, 2}, {3, 1}))});
+    const Graph graph =
+        c.builder.finish({looked_up, matmul(c.input({3, 64}), transpose(table, 0, 1))});
+    for (const std::string backend : {"portable", "xnnpack"}) {
+      SCOPED_TRACE(backend + " " + std::to_string(rows));
+      // A row has 32 bytes, two scales, a half and its index.
+      EXPECT_LT(compile(program_of(graph), folder / "model.pte", {.backend = backend}).weight_bytes,
+                (rows * 52) + 300);
+      const Program loaded = Program::load(folder / "model.pte");
+      const Graph read = optimize(loaded.model().methods[0].graph);
+      EXPECT_EQ(computing_nodes(read), "gather matmul");
+      for (const Node& node : read.nodes)
+        EXPECT_TRUE(!node.op.is<prim::Unpack>() || node.op.as<prim::Unpack>()->is_uneven);
+      EXPECT_THAT(to_string(read), HasSubstr("unpack"));
+      Session session(loaded);
+      EXPECT_TRUE(all_close(run(session, c.inputs), run_reference(graph, c.inputs), 1e-5));
+    }
+  }
 }
 
 TEST(RoundTrip, ATiedWeightIsStoredOnce) {

@@ -27,6 +27,7 @@ Values random_weight_only_matmul(Case& c);
 Values random_dynamic_int8_matmul(Case& c);
 Values random_int8_matmul(Case& c);
 Values random_int8_convolution(Case& c);
+Values random_weight_only_convolution(Case& c);
 Values random_int8_pool_and_sum(Case& c);
 Values random_conversions(Case& c);
 Values random_quantized_lookup(Case& c);

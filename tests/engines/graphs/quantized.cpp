@@ -24,10 +24,11 @@ Value whole_numbers(Case& c, const Dims& shape, DType dtype, int64_t low, int64_
 
 /// A quantized weight, with its output channels first.
 Value random_weight(Case& c, const Dims& shape, int64_t groups, bool is_exact, bool is_symmetric) {
-  const int64_t half_range = c.chance() ? 8 : 128;
+  int64_t half_range = c.chance() ? 8 : 128;
   Value integers = whole_numbers(c, shape, DType::Int8, -half_range, half_range - 1);
   if (half_range == 8 && shape.back() % 2 == 0 && c.chance()) {
-    const prim::Unpack packing{4, c.chance()};
+    const prim::Unpack packing{4, c.chance(), !is_exact && c.chance()};
+    half_range = packing.is_uneven ? 64 : 8;
     integers = c.builder.add(packing, {pack_nibbles(integers, packing.high_first)});
   }
   Dims blocks(shape.size(), 1);
@@ -130,6 +131,25 @@ Values random_int8_convolution(Case& c) {
       c.builder.add(op, {is_quantized ? requantized(c, floats) : floats,
                          random_weight(c, filter, 1, true, c.chance(0.9)), exact_bias(c, outputs)});
   return {is_quantized ? with_any_ending(c, y) : with_random_epilogue(c, y)};
+}
+
+Values random_weight_only_convolution(Case& c) {
+  const int64_t groups = c.one_of({1, 1, 2});
+  const int64_t outputs = groups * c.between(1, 70);
+  prim::Convolution op{std::vector<prim::Window>(c.one_of({1, 2, 2})), groups};
+  Dims filter = {outputs, c.one_of<int64_t>({32, 64, c.between(9, 150)})};
+  Dims image = {c.between(1, 2), groups * filter[1]};
+  const bool is_pointwise = c.chance(0.3);
+  for (prim::Window& window : op.windows) {
+    window = {c.between(1, 3), c.between(1, 2), c.one_of({1, 1, 3}), c.between(0, 3),
+              c.between(0, 3)};
+    if (is_pointwise) window = {.stride = window.stride};
+    image.push_back(window.span() + c.between(0, 7));
+    filter.push_back(window.size);
+  }
+  return {with_random_epilogue(
+      c, c.builder.add(op, {c.strided_input(image), random_weight(c, filter, 1, false, true),
+                            c.weight({outputs})}))};
 }
 
 Values random_int8_pool_and_sum(Case& c) {
