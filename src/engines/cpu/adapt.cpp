@@ -29,7 +29,7 @@ bool has_too_many_edges(const prim::Convolution& op) {
 bool filters_few_planes(Value x) {
   const auto* op = x.as<prim::Convolution>();
   return op != nullptr && op->groups > 1 && op->groups <= kMostStencilGroups &&
-         op->groups < x.size(1).value() && !QuantizedWeight::of_layer(x.builder().graph(), x.id());
+         op->groups < x.size(1).value() && !computes_in_int8(x.builder().graph(), x.id());
 }
 
 /// Attention reads 16-bit keys and values where they lie, if their casts come just before it.

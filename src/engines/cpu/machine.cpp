@@ -2,6 +2,8 @@
 
 #include <hwy/targets.h>
 
+#include <algorithm>
+
 #include "base/os/processor.h"
 
 namespace taper::cpu {
@@ -10,10 +12,15 @@ Machine detect_machine(int threads) {
   // Arm's C library does not know the size. Most of its cores have at least this much.
   const int64_t cache_bytes = os::l2_cache_bytes().value_or(int64_t{512} << 10);
   const SimdFacts simd = simd_facts();
-  double int16_speed = 1;
-  if (simd.target == HWY_AVX3 || simd.target == HWY_AVX2 || simd.target == HWY_SSE4)
-    int16_speed = dot_products(simd.target) != DotProducts::None ? 2 : 1.5;
-  return {simd, threads, cache_bytes / int64_t{sizeof(float)}, int16_speed};
+  const bool has_dots =
+      std::min(dot_products(simd.target), most_dot_products.load()) != DotProducts::None;
+  Machine machine{simd, threads, cache_bytes / int64_t{sizeof(float)}, 1};
+  if (simd.target == HWY_AVX3 || simd.target == HWY_AVX2 || simd.target == HWY_SSE4) {
+    machine.int16_speed = has_dots ? 2 : 1.5;
+    machine.int8_sums = Int8Sums::InInt16;
+  }
+  if (has_dots) machine.int8_sums = Int8Sums::InInt32;
+  return machine;
 }
 
 DotProducts dot_products(int64_t target) {

@@ -8,6 +8,9 @@
 
 namespace taper::cpu {
 
+/// In what `kDynamicInt8Kernel` sums its products. With `None`, floats are quicker.
+enum class Int8Sums : uint8_t { None, InInt16, InInt32 };
+
 struct Machine {
   SimdFacts simd;
   int64_t threads;
@@ -15,6 +18,7 @@ struct Machine {
   int64_t cache_floats;
   /// How many products of int16 a core sums in the time of one of floats.
   double int16_speed;
+  Int8Sums int8_sums = Int8Sums::None;
 };
 
 Machine detect_machine(int threads);

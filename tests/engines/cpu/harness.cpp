@@ -34,8 +34,9 @@ Tensor guarded_tensor(DType dtype, const Dims& shape) {
 }  // namespace
 
 std::vector<Tensor> run_on_cpu(const Graph& graph, const std::vector<Tensor>& inputs, int threads,
-                               std::set<std::string>& kernels, Precision precision) {
-  const std::unique_ptr<Engine> engine = make_cpu_engine(threads, precision);
+                               std::set<std::string>& kernels, Precision precision,
+                               int64_t activation_bits) {
+  const std::unique_ptr<Engine> engine = make_cpu_engine(threads, precision, activation_bits);
   for (NodeId id = 0; id < graph.size(); ++id) {
     if (graph[id].is_constant || graph[id].op.is<prim::Input>()) continue;
     if (const std::string reason = engine->why_unsupported(graph, id); !reason.empty())
@@ -84,7 +85,7 @@ void for_each_target(const std::function<void()>& action) {
 
 std::set<std::string> check_random_graphs(int count, double tolerance,
                                           const std::function<std::vector<Value>(Case&)>& build,
-                                          Precision precision) {
+                                          Precision precision, int64_t activation_bits) {
   std::set<std::string> kernels;
   for (int seed = 0; seed < count && !::testing::Test::HasFailure(); ++seed) {
     Case c(seed);
@@ -99,7 +100,8 @@ std::set<std::string> check_random_graphs(int count, double tolerance,
     const auto compare = [&] {
       const int threads = kThreadCounts[seed % kThreadCounts.size()];
       EXPECT_TRUE(
-          all_close(run_on_cpu(fused, c.inputs, threads, kernels, precision), expected, tolerance));
+          all_close(run_on_cpu(fused, c.inputs, threads, kernels, precision, activation_bits),
+                    expected, tolerance));
     };
     for_each_target([&] {
       compare();

@@ -86,6 +86,18 @@ HWY_INLINE void store_bytes(Words words, uint8_t* to, int64_t count) {
 /// Adding it to a float below 2^22 rounds that to an integer, in the low bits.
 inline constexpr float kRoundingShift = 0x1.8p23F;
 
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE4
+/// Puts the words that x86 packs from four vectors, 16 bytes at a time, in the order of those.
+HWY_INLINE Words in_order(Words packed) {
+  alignas(64) static constexpr std::array<int32_t, kLanes> kOrder = [] {
+    std::array<int32_t, kLanes> order{};
+    for (int k = 0; k < kLanes; ++k) order[k] = (k % (kLanes / 4) * 4) + (k / (kLanes / 4));
+    return order;
+  }();
+  return hn::TableLookupLanes(packed, hn::SetTableIndices(kWords, kOrder.data()));
+}
+#endif
+
 /// Rounds floats that are already divided by the scale, adds the zero point, and stores uint8.
 class Rounder {
  public:
@@ -100,14 +112,7 @@ class Rounder {
   template <int kVectors>
   HWY_INLINE void store_row(const V (&scaled)[kVectors], uint8_t* to, int64_t count) const {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
-    alignas(64) static constexpr std::array<int32_t, kLanes> kOrder = [] {
-      std::array<int32_t, kLanes> order{};
-      for (int k = 0; k < kLanes; ++k) order[k] = (k % (kLanes / 4) * 4) + (k / (kLanes / 4));
-      return order;
-    }();
-    const Words words =
-        hn::TableLookupLanes(packed(scaled), hn::SetTableIndices(kWords, kOrder.data()));
-    store_bytes(words, to, count);
+    store_bytes(in_order(packed(scaled)), to, count);
 #else
     TAPER_UNROLL
     for (int v = 0; v < kVectors; ++v) {
@@ -165,6 +170,13 @@ class Rounder {
   V high_;
 };
 
+/// From a row of float32 or bfloat16.
+HWY_INLINE V load_scales(const std::byte* row, int64_t scale_bytes, int vector) {
+  if (scale_bytes == sizeof(float))
+    return load(reinterpret_cast<const float*>(row) + (vector * kLanes));
+  return load_as<DType::BFloat16>(row, vector * kLanes);
+}
+
 /// One quantization group along K, in a panel of `kVectors` vectors.
 template <int kVectors>
 struct PanelGroup {
@@ -175,11 +187,7 @@ struct PanelGroup {
   HWY_INLINE PanelGroup(const WeightPanel& panel, int64_t index)
       : format(panel.format), start(panel.data + (index * panel.format.group_bytes() * kWidth)) {}
 
-  HWY_INLINE V scales(int vector) const {
-    if (format.scale_bytes == sizeof(float))
-      return load(reinterpret_cast<const float*>(start) + (vector * kLanes));
-    return load_as<DType::BFloat16>(start, vector * kLanes);
-  }
+  HWY_INLINE V scales(int vector) const { return load_scales(start, format.scale_bytes, vector); }
 
   HWY_INLINE V zero_points(int vector) const {
     const auto* row = reinterpret_cast<const float*>(start + (format.scale_bytes * kWidth));

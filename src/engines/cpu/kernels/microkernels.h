@@ -19,19 +19,27 @@ namespace taper::cpu {
 /// | 16 | Two int16, one from each half of the group. |
 ///
 /// Floats of any width have a row for each k. Those of 16 bits may have scales too.
+/// dynamic_int8.h has what differs for `kDynamicInt8Kernel`.
 struct WeightFormat {
   int64_t bits;
   int64_t groups;
   int64_t group_size;       ///< Padded with zeros to whole words.
   int64_t scale_bytes = 0;  ///< 2 for bfloat16.
   bool has_zero_points = false;
+  // These are for `kDynamicInt8Kernel` alone.
+  bool has_column_scales = false;  ///< A row of float32 before the groups, which then have none.
+  bool is_uneven = false;          ///< As in `prim::Unpack`.
+  /// With 2, what rounding an input to int8 loses is rounded and multiplied too.
+  uint8_t input_parts = 1;
+  float input_limit = 0;  ///< Of the elements of a rounded group, or of its halves' norms.
 
   int64_t values_per_word() const { return 32 / bits; }
   int64_t k_size() const { return groups * group_size; }
   // These measure one column.
+  int64_t leading_bytes() const { return has_column_scales ? 4 : 0; }
   int64_t header_bytes() const { return scale_bytes + (has_zero_points ? 4 : 0); }
   int64_t group_bytes() const { return header_bytes() + (group_size * bits / 8); }
-  int64_t bytes() const { return groups * group_bytes(); }
+  int64_t bytes() const { return leading_bytes() + (groups * group_bytes()); }
   int64_t words() const { return bytes() / int64_t{sizeof(int32_t)}; }
 };
 
@@ -127,6 +135,12 @@ const Microkernel& half_kernel(DType weights, bool is_gemv);
 /// Floats times int8 or int4 weights.
 extern const Microkernel kWeightOnlyKernel;
 extern const Microkernel kWeightOnlyGemvKernel;
+
+/// Floats that are rounded on the fly, times int8 or int4 weights without zero points. An element
+/// of K is a word of a prepared row.
+extern const Microkernel kDynamicInt8Kernel;
+/// The same, for a format with two `input_parts`.
+extern const Microkernel kDynamicInt16Kernel;
 
 /// uint8 activations times int8 or int4 weights without zero points. Runs are of whole words.
 extern const Microkernel kInt8Kernel;

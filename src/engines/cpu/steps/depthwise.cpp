@@ -267,7 +267,7 @@ bool has_form_for_channel_blocks(const Graph& graph, NodeId convolution) {
   const auto* op = node.op.as<prim::Convolution>();
   return op != nullptr && op->groups > 1 && op->windows.size() == 2 &&
          op->windows[1].stride <= kLongestBlockStride && graph[node.operands[1]].is_constant &&
-         !QuantizedWeight::of_layer(graph, convolution);
+         !computes_in_int8(graph, convolution);
 }
 
 bool fits_channel_blocks(const Graph& graph, const Machine& machine, NodeId convolution) {
@@ -295,8 +295,7 @@ bool can_feed(const Graph& graph, const Group& feeder, const Group& filter) {
   const Node& node = graph[feeder.head()];
   const auto* op = node.op.as<prim::Convolution>();
   return has_form_for_channel_blocks(graph, filter.head()) && op != nullptr && op->groups == 1 &&
-         !feeder.residual && graph[node.operands[1]].is_constant &&
-         !QuantizedWeight::of_layer(graph, feeder.head()) &&
+         !feeder.residual && graph[node.operands[1]].is_constant && !feeder.is_int8 &&
          k_of(graph, feeder.head()) <= kMostFeederK;
 }
 

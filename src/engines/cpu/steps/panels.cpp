@@ -55,9 +55,8 @@ void multiply(std::span<const Tile> tiles, const Run* runs, const PackedMatrices
   const Panels& panels = weights.panels;
   const Microkernel& kernel = *weights.kernel;
   const int64_t column_bytes = weights.format.bytes();
-  // How much of a panel an element of K takes. A group's scales are left out, since this only
-  // guides prefetching.
-  const int64_t k_bits = kernel.unpack != nullptr ? weights.format.bits : 32;
+  // About how much of a column an element of K takes. This only guides prefetching.
+  const int64_t k_bits = 8 * column_bytes / panels.k();
   const auto packed_at = [&](int64_t panel, int64_t k) {
     return operands.packed + weights.panel_offset(panel) + (k * panels.width(panel) * k_bits / 8);
   };

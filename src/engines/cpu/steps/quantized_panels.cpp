@@ -1,10 +1,13 @@
 #include "engines/cpu/steps/quantized_panels.h"
 
 #include <bit>
+#include <cmath>
 #include <cstring>
 #include <numeric>
 
 #include "base/elements.h"
+#include "engines/cpu/kernels/dynamic_int8.h"
+#include "graph/evaluate.h"
 
 namespace taper::cpu {
 namespace {
@@ -21,6 +24,7 @@ struct WeightRows {
   Tensor scales;
   std::optional<Tensor> zero_points;
   int64_t taps;
+  uint8_t offset = 0;  ///< 0 or 128. It is added to weights of 8 bits.
 
   template <typename T>
   static const T* row(const Tensor& tensor, int64_t channel) {
@@ -51,10 +55,11 @@ Tensor padded_rows(const Tensor& stored, const Layout& arranged, int64_t batch_a
   return rows;
 }
 
-uint32_t word_of(const int8_t* k_size, int64_t bits) {
+uint32_t word_of(const int8_t* integers, int64_t bits, uint8_t offset) {
   std::array<uint32_t, 2> halves;
-  std::memcpy(halves.data(), k_size, 32 / bits);
-  if (bits == 8) return halves[0];
+  std::memcpy(halves.data(), integers, sizeof(uint32_t));
+  if (bits == 8) return halves[0] ^ (offset * 0x01010101U);
+  std::memcpy(&halves[1], integers + sizeof(uint32_t), sizeof(uint32_t));
   return ((halves[0] & 0x0F0F0F0F) | ((halves[1] & 0x0F0F0F0F) << 4)) ^ 0x88888888;
 }
 
@@ -65,14 +70,19 @@ void pack_column(const WeightFormat& format, const WeightRows& rows, int64_t cha
     std::memcpy(panel + (lane * sizeof(value)), &value, sizeof(value));
     panel += width * sizeof(value);
   };
-  const auto* k_size = WeightRows::row<int8_t>(rows.integers, channel);
+  const auto* integers = WeightRows::row<int8_t>(rows.integers, channel);
+  const auto* scales = WeightRows::row<float>(rows.scales, channel);
+  // The format may cut the weight's own groups into shorter ones.
+  const int64_t groups_per_scale = format.groups / rows.scales.shape()[1];
+  const int64_t step = format.values_per_word();
+  if (format.has_column_scales) put(scales[0]);
   for (int64_t group = 0; group < format.groups; ++group) {
-    const float scale = WeightRows::row<float>(rows.scales, channel)[group];
-    format.scale_bytes == 2 ? put(static_cast<uint16_t>(std::bit_cast<uint32_t>(scale) >> 16))
-                            : put(scale);
+    const float scale = scales[group / groups_per_scale];
+    if (format.scale_bytes == 2) put(static_cast<uint16_t>(std::bit_cast<uint32_t>(scale) >> 16));
+    if (format.scale_bytes == 4) put(scale);
     if (rows.zero_points) put(WeightRows::row<float>(*rows.zero_points, channel)[group]);
-    for (int64_t k = 0; k < format.group_size; k += format.values_per_word())
-      put(word_of(k_size + (group * format.group_size) + k, format.bits));
+    for (int64_t k = 0; k < format.group_size; k += step, integers += step)
+      put(word_of(integers, format.bits, rows.offset));
   }
 }
 
@@ -80,11 +90,11 @@ void pack_column(const WeightFormat& format, const WeightRows& rows, int64_t cha
 void sum_taps(const WeightFormat& format, const WeightRows& rows, int64_t channel, float* sums,
               int64_t stride) {
   const int64_t length = format.group_size / rows.taps;
-  const auto* k_size = WeightRows::row<int8_t>(rows.integers, channel);
+  const auto* integers = WeightRows::row<int8_t>(rows.integers, channel);
   for (int64_t tap = 0; tap < rows.taps; ++tap) {
     double total = 0;
-    for (int64_t group = 0; group < format.groups; ++group, k_size += length) {
-      total += std::accumulate(k_size, k_size + length, 0) *
+    for (int64_t group = 0; group < format.groups; ++group, integers += length) {
+      total += std::accumulate(integers, integers + length, 0) *
                double{WeightRows::row<float>(rows.scales, channel)[group]};
     }
     sums[tap * stride] = static_cast<float>(total);
@@ -120,6 +130,96 @@ QuantizedPanels pack_rows(Planner& planner, const WeightFormat& format, const We
   return {format, data, sums};
 }
 
+/// Views of an `Unpack`, with the fields from -8 to 7 in place of their levels.
+Tensor evaluate_fields(const Graph& graph, NodeId id) {
+  Node node = graph[id];
+  const auto* op = node.op.as<prim::Unpack>();
+  const Tensor operand = op != nullptr ? evaluate_constant(graph, node.operands[0])
+                                       : evaluate_fields(graph, node.operands[0]);
+  if (op != nullptr) node.op = prim::Unpack{op->bits, op->high_first};
+  return evaluate(node, {&operand, 1});
+}
+
+/// The largest norm of an input's half for which sums with these weights stay within int16.
+float input_limit_for(const Tensor& integers, int64_t group_size) {
+  int32_t energy = 1;
+  const auto* group = static_cast<const int8_t*>(integers.data());
+  for (const int8_t* const end = group + integers.element_count(); group < end;
+       group += group_size) {
+    int32_t low = 0;
+    int32_t high = 0;
+    for (int64_t k = 0; k < group_size; k += 4) {
+      low += (group[k] * group[k]) + (group[k + 1] * group[k + 1]);
+      high += (group[k + 2] * group[k + 2]) + (group[k + 3] * group[k + 3]);
+    }
+    energy = std::max({energy, low, high});
+  }
+  // Rounding adds up to 2 to the norm of 16 inputs.
+  constexpr float kRoundingRoom = 2.1F;
+  return std::min((INT16_MAX / std::sqrt(static_cast<float>(energy))) - kRoundingRoom,
+                  kLargestInputNorm);
+}
+
+/// How `kDynamicInt8Kernel` would cut K, which has so many channels for each tap. Nothing if floats
+/// are quicker.
+std::optional<WeightFormat> dynamic_groups(const Planner& planner, const QuantizedWeight& weight,
+                                           int64_t channels) {
+  // With fewer, rounding and scaling cost more than the products save.
+  constexpr int64_t kShortestGroup = 16;
+  const Int8Sums sums = planner.machine().int8_sums;
+  const int64_t longest = sums == Int8Sums::InInt16 ? kLongestInt16SumGroup : kLongestDynamicGroup;
+  const int64_t size =
+      weight.groups() > 1
+          ? std::gcd(weight.group_size(), longest)
+          : round_up(ceil_div(channels, ceil_div(channels, longest)), kDynamicGroupStep);
+  if (sums == Int8Sums::None || planner.activation_bits() > 16 || size < kShortestGroup ||
+      !weight.is_symmetric())
+    return std::nullopt;
+  return WeightFormat{.bits = 8,
+                      .groups = weight.k_size() / channels * ceil_div(channels, size),
+                      .group_size = size};
+}
+
+/// For float activations that are rounded on the fly, if the program allows that and it is quicker.
+std::optional<PackedMatrices> pack_dynamic(Planner& planner, const QuantizedWeight& weight,
+                                           const WeightOrder& order) {
+  const Layout shape = order.arrange(Layout::contiguous(planner.shape(weight.id())));
+  const int64_t channels = shape.shape.end()[-2];
+  const std::optional<WeightFormat> cut = dynamic_groups(planner, weight, channels);
+  if (!cut || order.k_order != KOrder::TapsThenChannels) return std::nullopt;
+  const Machine& machine = planner.machine();
+  const auto pack = [&] {
+    WeightFormat format = *cut;
+    WeightRows rows{{}, weight.scales(), {}, weight.k_size() / channels, kDynamicWeightOffset};
+    format.is_uneven = weight.has_uneven_nibbles();
+    if (format.is_uneven || weight.fits_in_nibbles()) format.bits = 4;
+    format.has_column_scales = weight.groups() == 1;
+    if (weight.groups() > 1) format.scale_bytes = fits_in_bfloat16(rows.scales) ? 2 : 4;
+    const Tensor stored =
+        format.is_uneven
+            ? evaluate_fields(planner.graph(), planner.graph()[weight.id()].operands[0])
+            : weight.integers();
+    rows.integers =
+        padded_rows(stored, order.arrange(Layout::of(stored)), order.batch_axes(shape.rank()),
+                    format.k_size() / rows.taps, format.k_size());
+    // No 16 levels of 4 bits have a norm that would lower the limit.
+    format.input_limit = machine.int8_sums == Int8Sums::InInt32 ? INT8_MAX
+                         : format.bits == 4                     ? kLargestInputNorm
+                                            : input_limit_for(rows.integers, format.group_size);
+    return pack_rows(planner, format, rows,
+                     Panels(weight.k_size(), shape.shape.back(), machine.simd), false);
+  };
+  const QuantizedPanels& packed =
+      planner.packed(weight.id(), {"dynamic panels", {order.groups}}, pack);
+  WeightFormat format = packed.format;
+  format.input_parts = static_cast<uint8_t>(planner.activation_bits() / 8);
+  return PackedMatrices{
+      Panels(format.groups * input_words_of_group(format), shape.shape.back(), machine.simd),
+      {packed.data},
+      format.input_parts == 1 ? &kDynamicInt8Kernel : &kDynamicInt16Kernel,
+      format};
+}
+
 /// A packed depthwise weight is [block, tap, channel]. `k` counts channels through all blocks.
 struct DepthwiseBlocks {
   int64_t channels;
@@ -147,6 +247,8 @@ struct DepthwiseBlocks {
 
 QuantizedMatrices pack_quantized(Planner& planner, const QuantizedWeight& weight,
                                  const WeightOrder& order, bool is_int8) {
+  if (const auto dynamic = is_int8 ? std::nullopt : pack_dynamic(planner, weight, order))
+    return {*dynamic, nullptr};
   const Layout shape = order.arrange(Layout::contiguous(planner.shape(weight.id())));
   const int64_t batch_axes = order.batch_axes(shape.rank());
   const Panels panels(weight.k_size(), shape.shape.back(), planner.machine().simd);

@@ -14,7 +14,8 @@ struct QuantizedMatrices {
 };
 
 /// For int8 activations, the last axis of K is padded to whole words, and each tap, which is one
-/// run along that axis, gets its sum.
+/// run along that axis, gets its sum. Float activations are rounded on the fly where the program
+/// allows that.
 QuantizedMatrices pack_quantized(Planner& planner, const QuantizedWeight& weight,
                                  const WeightOrder& order, bool is_int8);
 

@@ -254,8 +254,7 @@ bool runs_as_stencil(Planner& planner, const Group& group) {
       groups <= kMostStencilGroups && planner.shape(node.operands[0])[1] == groups;
   const bool is_narrow = 2 * (has_few_planes ? outputs / groups : outputs) <= lanes &&
                          node.type.shape.back().value() >= 4 * lanes;
-  if ((!is_narrow && groups != outputs) || QuantizedWeight::of_layer(planner.graph(), group.head()))
-    return false;
+  if (!is_narrow && groups != outputs) return false;
   const Layout input = planner.place(node.operands[0]).layout;
   if (!is_narrow && (input.strides.back() != 1 || input.shape[1] != outputs)) return false;
   const StencilTile tile(windows_of(node), input, planner.shape(group.head()),

@@ -1,0 +1,40 @@
+// Quantized weights times inputs that are rounded to int8 on the fly, in groups along K.
+//
+// x86 multiplies unsigned bytes by signed ones. The weights are the unsigned side: they are stored
+// with `kDynamicWeightOffset` added, and each sum starts from a word that takes it away again.
+//
+// Without VNNI, widening each pair of products to 32 bits would cost as much as computing it. So a
+// whole group is summed in two int16, one for each half of a word. An input group is scaled until
+// each half has a Euclidean norm of at most `WeightFormat::input_limit`. By Cauchy and Schwarz the
+// sums then end within int16, whether or not they wrap around on the way.
+#pragma once
+
+#include <hwy/detect_compiler_arch.h>
+
+#include "engines/cpu/kernels/microkernels.h"
+
+namespace taper::cpu {
+
+inline constexpr int kDynamicWeightOffset = HWY_ARCH_X86 != 0 ? 128 : 0;
+
+/// A group's length is a multiple of this: the inner loop takes two words of inputs at a time.
+inline constexpr int64_t kDynamicGroupStep = 8;
+/// Longer groups are quicker and less exact. These two lengths are about equally exact.
+inline constexpr int64_t kLongestInt16SumGroup = 32;
+inline constexpr int64_t kLongestDynamicGroup = 128;
+
+/// With a larger norm, two products could saturate before they reach the sum.
+inline constexpr float kLargestInputNorm = 90;
+
+/// A group of a prepared row has a float scale, the word that its sums start from, and then bytes.
+inline constexpr int64_t kDynamicHeaderWords = 2;
+
+/// The words that one group of weights reads from a prepared row.
+inline int64_t input_words_of_group(const WeightFormat& format) {
+  return format.input_parts * (kDynamicHeaderWords + (format.group_size / 4));
+}
+
+/// A group with an infinity or a NaN gives NaN.
+void round_rows_to_int8(const RowBlock& rows);
+
+}  // namespace taper::cpu
