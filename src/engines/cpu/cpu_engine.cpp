@@ -120,7 +120,7 @@ class CpuEngine : public Engine {
  public:
   CpuEngine(std::shared_ptr<ThreadPool> pool, std::shared_ptr<WeightStore> weights,
             Precision precision, int64_t activation_bits)
-      : resources_{detect_machine(pool->size()), std::move(pool), std::move(weights), precision,
+      : resources_{detect_machine(pool->size()), std::move(pool), std::move(weights),
                    std::min<int64_t>(activation_bits, precision == Precision::Float16 ? 16 : 32)} {}
 
   std::string_view name() const override { return kEngineName; }

@@ -55,7 +55,6 @@ struct Resources {
   Machine machine;
   std::shared_ptr<ThreadPool> pool;
   std::shared_ptr<WeightStore> weights;
-  Precision precision;
   /// As in `Quantization`, and at most 16 with `Precision::Float16`.
   int64_t activation_bits;
 };
@@ -72,7 +71,8 @@ class Planner final : public Placement {
 
   const Machine& machine() const { return resources_.machine; }
   ThreadPool& pool() const { return *resources_.pool; }
-  bool allows_fp16() const { return resources_.precision == Precision::Float16; }
+  /// A program that allows for rounded activations allows for float16's errors too.
+  bool allows_fp16() const { return activation_bits() <= 16; }
   int64_t activation_bits() const { return resources_.activation_bits; }
   bool is_lone_gemm() const { return fused_.has_one_gemm; }
   Tilings& tilings() { return plan_.tilings; }

@@ -24,7 +24,7 @@ void check_at_each_width(int count, const std::function<Values(Case&)>& build) {
   }
 }
 
-/// [K, N], with a scale of 1.
+/// With a scale of 1.
 Value weight_of(Case& c, const Dims& shape, const std::vector<double>& integers) {
   const Value stored = c.builder.constant(narrow(integers, DType::Int8, shape));
   return dequantize(stored, per_tensor_quant(stored, {1, 0}));
@@ -33,6 +33,22 @@ Value weight_of(Case& c, const Dims& shape, const std::vector<double>& integers)
 TEST(DynamicInt8, MatMul) { check_at_each_width(60, random_weight_only_matmul); }
 
 TEST(DynamicInt8, Convolution) { check_at_each_width(40, random_weight_only_convolution); }
+
+TEST(DynamicInt8, AQuantizedFilterMayGoThroughWinograd) {
+  const auto kernels = check_random_graphs(
+      2, tolerance_of(16),
+      [](Case& c) -> Values {
+        const prim::Window window{.size = 3, .pad_before = 1, .pad_after = 1};
+        std::vector<double> integers(size_t{40} * 48 * 9);
+        for (double& each : integers) each = static_cast<double>(c.between(-20, 20));
+        return {c.builder.add(
+            prim::Convolution{{window, window}, 1},
+            {c.input({1, 48, 24, 24}), weight_of(c, {40, 48, 3, 3}, integers), c.weight({40})})};
+      },
+      Precision::Float32, 16);
+  EXPECT_TRUE(kernels.contains("winograd") || kernels.contains("int16"));
+  EXPECT_FALSE(kernels.contains("dynamic"));
+}
 
 TEST(DynamicInt8, ActivationsStayExactUnlessTheProgramAllowsLess) {
   EXPECT_FALSE(check_random_graphs(15, 1e-5, random_weight_only_convolution).contains("dynamic"));

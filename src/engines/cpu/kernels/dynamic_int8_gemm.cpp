@@ -27,9 +27,8 @@ alignas(16) constexpr auto kLevels = [] {
 /// A tile's sums as floats. The registers are taken by the integers.
 struct alignas(64) Totals {
   float rows[kTileRows][kPanelWidth];
+  float scales[kPanelWidth];  ///< Of the current group of weights.
 };
-
-alignas(64) constexpr float kZeros[kPanelWidth] = {};
 
 /// The weights for word `word` of two, from rows of `kVectors` vectors.
 template <int kBits, int kVectors>
@@ -44,88 +43,75 @@ HWY_INLINE Words weights_at(const std::byte* rows, int word, int vector, const u
   }
 }
 
-/// Sums the tile's groups within the block's range of K. Returns false if there are none.
-template <typename Sums, int kBits, int kRows, int kVectors>
-HWY_NOINLINE bool sum_groups(const GemmBlock& gemm, const Tile& tile, const std::byte* groups,
-                             Prefetcher prefetcher, Totals& totals) {
+/// Adds to the totals the groups of one run, whose inputs are the words `range` of each row.
+template <typename Sums, int kBits, bool kHasScales, int kRows, int kVectors>
+HWY_NOINLINE void add_groups(const WeightFormat& format, const float* const* all_rows,
+                             Interval range, const std::byte* group, Prefetcher& shared,
+                             Totals& totals) {
   constexpr int64_t kWidth = kVectors * kLanes;
-  const WeightFormat& format = gemm.weights.format;
   const int64_t words = format.group_size / 4;
-  const int64_t scale_bytes = format.scale_bytes;
+  const int64_t scale_bytes = kHasScales ? format.scale_bytes : 0;
+  const int64_t parts = format.input_parts;
   const uint8_t* const levels = kLevels[format.is_uneven ? 1 : 0].data();
+  Prefetcher prefetcher = shared;
   const float* rows[kRows];
-  TAPER_UNROLL
-  for (int r = 0; r < kRows; ++r)
-    rows[r] = static_cast<const float*>(gemm.input) + (tile.input[r] - gemm.input_start);
+  std::copy_n(all_rows, kRows, rows);
   const auto word_of = [&](int r, int64_t at) HWY_ATTR TAPER_INLINE {
     return hn::BitCast(kWords, splat(rows[r][at]));
   };
 
-  const float* earlier = kZeros;
-  int64_t earlier_stride = 0;
-  for (const Run& run : std::span(gemm.runs + tile.first_run, gemm.runs + tile.end_run)) {
-    const auto first = static_cast<uint32_t>(std::max<int64_t>(run.k, gemm.k_range.begin));
-    const int64_t end =
-        run.offset + (std::min<int64_t>(run.k + run.length, gemm.k_range.end) - run.k);
-    const std::byte* group = groups + (first / static_cast<uint32_t>(input_words_of_group(format)) *
-                                       format.group_bytes() * kWidth);
-    for (int64_t at = run.offset + (int64_t{first} - run.k), part = 1; at < end; ++part) {
-      const int64_t header = at;
-      Words sums[kRows][kVectors];
+  for (int64_t at = range.begin, part = 1; at < range.end; ++part) {
+    // A branch after the sums would make GCC spill them.
+    if constexpr (kHasScales) {
       TAPER_UNROLL
-      for (int k = 0; k < kRows * kVectors; ++k)
-        sums[k / kVectors][k % kVectors] = word_of(k / kVectors, header + 1);
-      prefetcher.advance();
-      const std::byte* weights = group + (scale_bytes * kWidth);
-      at += kDynamicHeaderWords;
-      const int64_t group_end = at + words;
-      do {
-        kRows <= 2 ? prefetch_words<kVectors * kBits / 4>(weights) : prefetcher.advance();
+      for (int v = 0; v < kVectors; ++v)
+        store(load_scales(group, scale_bytes, v), &totals.scales[v * kLanes]);
+      asm("" : "+m"(totals.scales));
+    }
+    Words sums[kRows][kVectors];
+    TAPER_UNROLL
+    for (int k = 0; k < kRows * kVectors; ++k)
+      sums[k / kVectors][k % kVectors] = word_of(k / kVectors, at + 1);
+    prefetcher.advance();
+    const std::byte* weights = group + (scale_bytes * kWidth);
+    const int64_t header = at;
+    at += kDynamicHeaderWords;
+    const int64_t group_end = at + words;
+    do {
+      kRows <= 2 ? prefetch_words<kVectors * kBits / 4>(weights) : prefetcher.advance();
+      TAPER_UNROLL
+      for (int u = 0; u < kUnroll; ++u, ++at) {
+        Words columns[kVectors];
         TAPER_UNROLL
-        for (int u = 0; u < kUnroll; ++u, ++at) {
-          Words columns[kVectors];
+        for (int v = 0; v < kVectors; ++v)
+          columns[v] = weights_at<kBits, kVectors>(weights, u, v, levels);
+        TAPER_UNROLL
+        for (int r = 0; r < kRows; ++r) {
+          const Words x = word_of(r, at);
           TAPER_UNROLL
-          for (int v = 0; v < kVectors; ++v)
-            columns[v] = weights_at<kBits, kVectors>(weights, u, v, levels);
-          TAPER_UNROLL
-          for (int r = 0; r < kRows; ++r) {
-            const Words x = word_of(r, at);
-            TAPER_UNROLL
-            for (int v = 0; v < kVectors; ++v) sums[r][v] = Sums::add(sums[r][v], x, columns[v]);
-          }
+          for (int v = 0; v < kVectors; ++v) sums[r][v] = Sums::add(sums[r][v], x, columns[v]);
         }
-        weights += kWidth * kBits;
-      } while (at < group_end);
-
-      const auto add_to_totals = [&](const auto& scaled) HWY_ATTR TAPER_INLINE {
-        TAPER_UNROLL
-        for (int r = 0; r < kRows; ++r, earlier += earlier_stride) {
-          const V row_scale = splat(rows[r][header]);
-          TAPER_UNROLL
-          for (int v = 0; v < kVectors; ++v) {
-            store(hn::MulAdd(scaled(to_floats(Sums::whole(sums[r][v])), v), row_scale,
-                             load(earlier + (v * kLanes))),
-                  &totals.rows[r][v * kLanes]);
-          }
-        }
-      };
-      if (scale_bytes == 0) {
-        add_to_totals([](V sum, int /*vector*/) HWY_ATTR { return sum; });
-      } else {
-        V scales[kVectors];
-        TAPER_UNROLL
-        for (int v = 0; v < kVectors; ++v) scales[v] = load_scales(group, scale_bytes, v);
-        add_to_totals([&](V sum, int vector) HWY_ATTR { return sum * scales[vector]; });
       }
-      earlier = totals.rows[0];
-      earlier_stride = kPanelWidth;
-      if (part == format.input_parts) {
-        group = weights;
-        part = 0;
+      weights += kWidth * kBits;
+    } while (at != group_end);
+
+    TAPER_UNROLL
+    for (int r = 0; r < kRows; ++r) {
+      const V row_scale = splat(rows[r][header]);
+      TAPER_UNROLL
+      for (int v = 0; v < kVectors; ++v) {
+        float* const total = &totals.rows[r][v * kLanes];
+        V sum = to_floats(Sums::whole(sums[r][v]));
+        if constexpr (kHasScales) sum = sum * load(&totals.scales[v * kLanes]);
+        store(hn::MulAdd(sum, row_scale, load(total)), total);
       }
     }
+    if (part == parts) {
+      group = weights;
+      part = 0;
+    }
   }
-  return earlier_stride != 0;
+  shared = prefetcher;
 }
 
 /// Scales a tile's totals by column, adds the bias or what the output has, and stores them.
@@ -158,22 +144,51 @@ HWY_NOINLINE void store_totals(const GemmBlock& gemm, const Tile& tile, const Fi
   }
 }
 
+using AddGroups = void (*)(const WeightFormat&, const float* const*, Interval, const std::byte*,
+                           Prefetcher&, Totals&);
+
+template <typename Sums, int kVectors>
+HWY_INLINE AddGroups choose_kernel(const WeightFormat& format, int64_t rows) {
+  AddGroups chosen = nullptr;
+  with_constant<kTileRows>(rows, [&]<typename Rows>(Rows) HWY_ATTR TAPER_INLINE {
+    chosen = format.bits == 4           ? add_groups<Sums, 4, true, Rows::value, kVectors>
+             : format.has_column_scales ? add_groups<Sums, 8, false, Rows::value, kVectors>
+                                        : add_groups<Sums, 8, true, Rows::value, kVectors>;
+  });
+  return chosen;
+}
+
 template <typename Sums, int kVectors>
 HWY_INLINE void multiply_tile(const GemmBlock& gemm, const Tile& tile, const Finisher& finisher,
-                              Prefetcher prefetcher) {
+                              const Prefetcher& first_prefetcher) {
   constexpr int64_t kWidth = kVectors * kLanes;
   const WeightFormat& format = gemm.weights.format;
-  Totals totals;
-  for (int64_t index = 0; index < gemm.panels; ++index, prefetcher.address += gemm.panel_stride) {
+  const AddGroups add = choose_kernel<Sums, kVectors>(format, tile.rows);
+  const auto finish =
+      gemm.weights.columns == kWidth ? store_totals<kVectors, true> : store_totals<kVectors, false>;
+  const auto group_words = static_cast<uint32_t>(input_words_of_group(format));
+  const int64_t group_bytes = format.group_bytes() * kWidth;
+  const float* rows[kTileRows];
+  for (int32_t r = 0; r < tile.rows; ++r)
+    rows[r] = static_cast<const float*>(gemm.input) + (tile.input[r] - gemm.input_start);
+
+  for (int64_t index = 0; index < gemm.panels; ++index) {
     const std::byte* const panel = gemm.weights.data + (index * gemm.panel_stride);
-    const std::byte* const groups = panel + (format.leading_bytes() * kWidth);
-    with_constant<kTileRows>(tile.rows, [&]<typename Rows>(Rows) HWY_ATTR TAPER_INLINE {
-      const auto sum = format.bits == 4 ? sum_groups<Sums, 4, Rows::value, kVectors>
-                                        : sum_groups<Sums, 8, Rows::value, kVectors>;
-      if (!sum(gemm, tile, groups, prefetcher, totals)) totals = {};
-    });
-    const auto finish = gemm.weights.columns == kWidth ? store_totals<kVectors, true>
-                                                       : store_totals<kVectors, false>;
+    Prefetcher prefetcher = first_prefetcher;
+    prefetcher.address += index * gemm.panel_stride;
+    Totals totals;
+    TAPER_UNROLL
+    for (int k = 0; k < kTileRows * kVectors; ++k)
+      store(splat(0), &totals.rows[k / kVectors][k % kVectors * kLanes]);
+    for (const Run& run : std::span(gemm.runs + tile.first_run, gemm.runs + tile.end_run)) {
+      const int64_t first = std::max<int64_t>(run.k, gemm.k_range.begin);
+      const int64_t end = std::min<int64_t>(run.k + run.length, gemm.k_range.end);
+      if (first >= end) continue;
+      add(format, rows, {run.offset + (first - run.k), run.offset + (end - run.k)},
+          panel + (format.leading_bytes() * kWidth) +
+              (static_cast<uint32_t>(first) / group_words * group_bytes),
+          prefetcher, totals);
+    }
     finish(gemm, tile, finisher, totals, panel, index * kWidth);
   }
 }

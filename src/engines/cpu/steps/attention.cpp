@@ -107,7 +107,7 @@ class AttentionStep {
     const int64_t threads = planner.machine().threads;
     const int64_t most_sharing_parts = in_.queries() / kLeastGatheringQueries;
     const bool rounds =
-        planner.activation_bits() <= 16 && planner.machine().int16_speed > 1 &&
+        planner.allows_fp16() && planner.machine().int16_speed > 1 &&
         most_sharing_parts * in_.heads() >= threads && in_.head_dim() >= kLeastRoundedHead &&
         in_.head_dim() <= kLongestInt16Group &&
         std::max(in_.k.strides()[2], in_.v.strides()[2]) <= INT32_MAX / kLongestInt16Group;

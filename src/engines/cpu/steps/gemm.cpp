@@ -200,7 +200,7 @@ struct GemmStep {
 Destination::Destination(Planner& planner, const Group& group, std::optional<NodeId> bias_node,
                          const SmallDims& order)
     : epilogue(group.epilogue) {
-  epilogue.is_approximate = planner.activation_bits() <= 16;
+  epilogue.is_approximate = planner.allows_fp16();
   const Graph& graph = planner.graph();
   // Only a contiguous result is fused with reshapes, so its order holds for any rank.
   const auto order_for = [&](NodeId id) {

@@ -193,8 +193,8 @@ std::optional<PackedMatrices> pack_dynamic(Planner& planner, const QuantizedWeig
     WeightRows rows{{}, weight.scales(), {}, weight.k_size() / channels, kDynamicWeightOffset};
     format.is_uneven = weight.has_uneven_nibbles();
     if (format.is_uneven || weight.fits_in_nibbles()) format.bits = 4;
-    format.has_column_scales = weight.groups() == 1;
-    if (weight.groups() > 1) format.scale_bytes = fits_in_bfloat16(rows.scales) ? 2 : 4;
+    format.has_column_scales = weight.groups() == 1 && format.bits == 8;
+    if (!format.has_column_scales) format.scale_bytes = fits_in_bfloat16(rows.scales) ? 2 : 4;
     const Tensor stored =
         format.is_uneven
             ? evaluate_fields(planner.graph(), planner.graph()[weight.id()].operands[0])

@@ -11,7 +11,6 @@
 #include "engines/cpu/steps/int16_panels.h"
 #include "engines/cpu/steps/winograd_filter.h"
 #include "graph/evaluate.h"
-#include "graph/quantized_weights.h"
 
 namespace taper::cpu {
 namespace {
@@ -41,7 +40,8 @@ PackedMatrices pack_taps(Planner& planner, NodeId filter) {
 const float* channel_gains(Planner& planner, NodeId filter, const PackedMatrices& taps) {
   const int64_t inputs = planner.shape(filter)[1];
   return planner.packed_floats(filter, {"gains"}, inputs, [&](float* gains) {
-    measure_gains(taps.panels, taps.constant(), std::span(gains, inputs));
+    measure_gains(taps.panels, taps.constant(), planner.graph()[filter].op.is<prim::Dequantize>(),
+                  std::span(gains, inputs));
   });
 }
 
@@ -299,8 +299,14 @@ std::optional<WinogradFilter> winograd_filter(Planner& planner, NodeId convoluti
     return window.size == 3 && window.stride == 1 && window.dilation == 1;
   };
   if (op.groups != 1 || op.windows.size() != 2 || !std::ranges::all_of(op.windows, fits) ||
-      !planner.graph()[node.operands[1]].is_constant || product(planner.shape(convolution)) == 0 ||
-      QuantizedWeight::of_layer(planner.graph(), convolution))
+      !planner.graph()[node.operands[1]].is_constant || product(planner.shape(convolution)) == 0)
+    return std::nullopt;
+  const bool is_quantized = planner.graph()[node.operands[1]].op.is<prim::Dequantize>();
+  // With dot products, a direct sum of bytes is as quick, and its filter stays small.
+  const bool is_direct_quick =
+      planner.activation_bits() == 8 && planner.machine().int8_sums == Int8Sums::InInt32;
+  if (is_quantized &&
+      (!planner.allows_fp16() || is_direct_quick || computes_in_int8(planner.graph(), convolution)))
     return std::nullopt;
 
   // Costs in multiply-adds.

@@ -157,13 +157,16 @@ class Filter {
 
 }  // namespace
 
-void measure_gains(const Panels& panels, const float* filter, std::span<float> gains) {
+void measure_gains(const Panels& panels, const float* filter, bool is_quantized,
+                   std::span<float> gains) {
   std::ranges::fill(gains, 0.0F);
   Filter measured(panels, filter);
-  if (!measured.is_finite() || measured.has_whole_output() || measured.has_pruned_output()) return;
+  if (!measured.is_finite() ||
+      (!is_quantized && (measured.has_whole_output() || measured.has_pruned_output())))
+    return;
   measured.forget_dead_outputs();
   const std::vector<float> found = measured.gains();
-  if (measured.has_selective_output(without_dead(found, kDeadInput))) return;
+  if (!is_quantized && measured.has_selective_output(without_dead(found, kDeadInput))) return;
   std::ranges::transform(found, gains.begin(),
                          [](float gain) { return std::max(gain, kLeastGain); });
 }
