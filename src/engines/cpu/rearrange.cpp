@@ -35,7 +35,7 @@ bool is_single_reshape(Value x, const Uses& uses) {
   return x.as<prim::Reshape>() != nullptr && uses.is_single(x);
 }
 
-/// A linear layer of float weights, and the views through which one reader alone sees it.
+/// A linear layer, and the views through which one reader alone sees it.
 struct Projection {
   Value input;
   Value weight;
@@ -55,15 +55,43 @@ struct Projection {
         x = views.emplace_back(x).operand(0);
     }
     if (x.as<prim::MatMul>() == nullptr || x.rank() != 2 || !uses.is_single(x) ||
-        !x.operand(1).is_constant() || QuantizedWeight::of_layer(x.builder().graph(), x.id()))
+        !x.operand(1).is_constant())
       return std::nullopt;
     std::ranges::reverse(views);
     return Projection{x.operand(0), x.operand(1), bias.value_or(full(x, {x.size(1)}, -0.0)), views};
   }
 };
 
+/// Nothing unless all are quantized in the same way.
+Rewritten joined_quantized(const std::vector<Projection>& layers) {
+  Values integers;
+  Values scales;
+  std::optional<Primitive> unpack;
+  for (const Projection& layer : layers) {
+    const auto weight = QuantizedWeight::of(layer.weight.builder().graph(), layer.weight.id(), 1);
+    if (!weight || !weight->is_symmetric()) return std::nullopt;
+    const Value stored = layer.weight.operand(0);
+    const bool is_packed = stored.node().op == prim::Permute{{1, 0}} &&
+                           stored.operand(0).as<prim::Unpack>() != nullptr;
+    const auto own = is_packed ? std::optional(stored.operand(0).node().op) : std::nullopt;
+    if (!scales.empty() && (own != unpack || weight->groups() != scales[0].size(0)))
+      return std::nullopt;
+    unpack = own;
+    integers.push_back(is_packed ? stored.operand(0).operand(0) : transpose(stored, 0, 1));
+    scales.push_back(expand(layer.weight.operand(1), {weight->groups(), weight->channels()}));
+  }
+  Value rows = concat(integers, 0);
+  if (unpack) rows = rows.builder().add(*unpack, {rows});
+  return dequantize(transpose(rows, 0, 1),
+                    {concat(scales, 1), per_tensor_quant(rows, {1, 0}).zero_point});
+}
+
 /// Side by side, and as narrow as they were stored.
-Value joined_weights(const std::vector<Projection>& layers) {
+Rewritten joined_weights(const std::vector<Projection>& layers) {
+  const auto is_quantized = [](const Projection& layer) {
+    return layer.weight.as<prim::Dequantize>() != nullptr;
+  };
+  if (std::ranges::any_of(layers, is_quantized)) return joined_quantized(layers);
   const Graph& graph = layers[0].weight.builder().graph();
   const std::optional<DType> half = widened_from(graph, layers[0].weight.id());
   const bool stays_half = half && std::ranges::all_of(layers, [&](const Projection& layer) {
@@ -87,7 +115,9 @@ Rewritten merge_projections(Value x, const Uses& uses) {
     if (!layer || (!layers.empty() && layer->input != layers[0].input)) return std::nullopt;
     biases.push_back(layers.emplace_back(*layer).bias);
   }
-  const Value all = matmul(layers[0].input, joined_weights(layers)) + concat(biases, 0);
+  const Rewritten weights = joined_weights(layers);
+  if (!weights) return std::nullopt;
+  const Value all = matmul(layers[0].input, *weights) + concat(biases, 0);
   Size first = 0;
   for (size_t k = 0; k < layers.size(); ++k) {
     operands[k] = slice(all, 1, first, biases[k].size(0));

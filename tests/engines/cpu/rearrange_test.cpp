@@ -1,5 +1,7 @@
 // The patterns that the CPU engine rewrites a graph with, seen in the kernels that then run.
+#include "engines/cpu/adapt.h"
 #include "engines/cpu/harness.h"
+#include "graph/quant_params.h"
 
 namespace taper::test {
 namespace {
@@ -53,6 +55,30 @@ TEST(CpuRearranging, AGateOfOneImageScalesTheWeights) {
   };
   EXPECT_THAT(kernels_for(1), Contains("pack"));
   EXPECT_THAT(kernels_for(2), Not(Contains("pack")));
+}
+
+TEST(CpuRearranging, ProjectionsThatAreQuantizedAlikeAreOneMatMul) {
+  const auto attention = [](Case& c, const std::array<int64_t, 3>& bits) {
+    const Value x = c.input({5, 64});
+    Values operands;
+    for (const int64_t each : bits) {
+      Value rows = c.builder.constant(c.random_tensor({16, 8 * each}, DType::Int8));
+      if (each == 4) rows = c.builder.add(prim::Unpack{4, true, true}, {cast(rows, DType::UInt8)});
+      const Value weight =
+          dequantize(transpose(rows, 0, 1),
+                     {c.weight({2, 16}) / 500, per_tensor_quant(rows, {1, 0}).zero_point});
+      operands.push_back(transpose(reshape(matmul(x, weight), {1, 5, 2, 8}), 1, 2));
+    }
+    operands.push_back(full(x, {1, 1, 1, 1}, 0));
+    return Values{c.builder.add(prim::Attention{0.3, false}, operands)};
+  };
+  for (const std::array<int64_t, 3> bits :
+       {std::array<int64_t, 3>{8, 8, 8}, {4, 4, 4}, {4, 8, 8}}) {
+    check_random_graphs(1, kSumTolerance, [&](Case& c) { return attention(c, bits); });
+    Case c;
+    EXPECT_EQ(computing_nodes(cpu::adapt(c.builder.finish(attention(c, bits)))),
+              bits[0] == bits[1] ? "matmul add attention" : "matmul matmul matmul attention");
+  }
 }
 
 TEST(CpuRearranging, ShiftedWindowsAreAttention) {

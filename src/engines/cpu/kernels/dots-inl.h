@@ -18,6 +18,9 @@ HWY_INLINE DotProducts usable_dot_products() {
   return std::min(present, most_dot_products.load(std::memory_order_relaxed));
 }
 
+/// Whether nearly all processors of this target have dot products, or the target is rare itself.
+inline constexpr bool kIsRareWithoutDots = HWY_TARGET != HWY_AVX2;
+
 // A method sums unsigned inputs times signed weights in `kParts` parts, each of which takes
 // `inputs` and `weights` of the words. It subtracts `kInputOffset` from each input.
 

@@ -78,7 +78,7 @@ HWY_NOINLINE void add_groups(const WeightFormat& format, const float* const* all
     at += kDynamicHeaderWords;
     const int64_t group_end = at + words;
     do {
-      kRows <= 2 ? prefetch_words<kVectors * kBits / 4>(weights) : prefetcher.advance();
+      kRows <= 3 ? prefetch_words<kVectors * kBits / 4>(weights) : prefetcher.advance();
       TAPER_UNROLL
       for (int u = 0; u < kUnroll; ++u, ++at) {
         Words columns[kVectors];
@@ -150,11 +150,12 @@ using AddGroups = void (*)(const WeightFormat&, const float* const*, Interval, c
 template <typename Sums, int kVectors>
 HWY_INLINE AddGroups choose_kernel(const WeightFormat& format, int64_t rows) {
   AddGroups chosen = nullptr;
-  with_constant<kTileRows>(rows, [&]<typename Rows>(Rows) HWY_ATTR TAPER_INLINE {
-    chosen = format.bits == 4           ? add_groups<Sums, 4, true, Rows::value, kVectors>
-             : format.has_column_scales ? add_groups<Sums, 8, false, Rows::value, kVectors>
-                                        : add_groups<Sums, 8, true, Rows::value, kVectors>;
-  });
+  with_height<kIsRareWithoutDots && Sums::kIsHalved>(
+      rows, [&]<typename Rows>(Rows) HWY_ATTR TAPER_INLINE {
+        chosen = format.bits == 4           ? add_groups<Sums, 4, true, Rows::value, kVectors>
+                 : format.has_column_scales ? add_groups<Sums, 8, false, Rows::value, kVectors>
+                                            : add_groups<Sums, 8, true, Rows::value, kVectors>;
+      });
   return chosen;
 }
 
@@ -169,8 +170,9 @@ HWY_INLINE void multiply_tile(const GemmBlock& gemm, const Tile& tile, const Fin
   const auto group_words = static_cast<uint32_t>(input_words_of_group(format));
   const int64_t group_bytes = format.group_bytes() * kWidth;
   const float* rows[kTileRows];
-  for (int32_t r = 0; r < tile.rows; ++r)
-    rows[r] = static_cast<const float*>(gemm.input) + (tile.input[r] - gemm.input_start);
+  for (int32_t r = 0; r < kTileRows; ++r)
+    rows[r] = static_cast<const float*>(gemm.input) +
+              (tile.input[std::min(r, tile.rows - 1)] - gemm.input_start);
 
   for (int64_t index = 0; index < gemm.panels; ++index) {
     const std::byte* const panel = gemm.weights.data + (index * gemm.panel_stride);

@@ -238,6 +238,18 @@ HWY_NOINLINE inline void store_floats(Accumulators& acc, const Tile& tile, const
     finisher.late_epilogue(output, std::span(tile.output).first(tile.rows), columns);
 }
 
+/// Calls `action` with a constant of at least `rows`. A kernel repeats its last row up to that, and
+/// so needs code for fewer heights. `kIsRare` is for processors that few people have.
+template <bool kIsRare, typename Action>
+HWY_INLINE void with_height(int64_t rows, const Action& action) {
+  if (rows == 1) return action(std::integral_constant<int, 1>());
+  if (rows <= 3) return action(std::integral_constant<int, 3>());
+  if constexpr (!kIsRare) {
+    if (rows < kTileRows) return action(std::integral_constant<int, kTileRows - 1>());
+  }
+  action(std::integral_constant<int, kTileRows>());
+}
+
 /// Calls `action` with the number of vectors that hold so many columns of a panel.
 template <typename Action>
 HWY_INLINE void with_vectors(int64_t columns, const Action& action) {

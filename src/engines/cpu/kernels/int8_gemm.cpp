@@ -123,7 +123,7 @@ HWY_NOINLINE void sum_tile(const GemmBlock& gemm, const Tile& tile, Accumulators
   const std::span runs(gemm.runs + tile.first_run, gemm.runs + tile.end_run);
   const uint8_t* rows[kRows];
   TAPER_UNROLL
-  for (int r = 0; r < kRows; ++r) rows[r] = row_of(gemm, tile, r);
+  for (int r = 0; r < kRows; ++r) rows[r] = row_of(gemm, tile, std::min(r, tile.rows - 1));
 
   for (int64_t index = 0; index < panel.format.groups; ++index) {
     const PanelGroup<kVectors> group(panel, index);
@@ -146,7 +146,7 @@ HWY_NOINLINE void sum_tile(const GemmBlock& gemm, const Tile& tile, Accumulators
         sums[k / kVectors][k % kVectors] = hn::Zero(kWords);
       for_each_run([&](int64_t at, int64_t end, const std::byte* words) HWY_ATTR TAPER_INLINE {
         for (; at < end; at += kValuesPerWord, words += kRowBytes) {
-          if constexpr (kRows <= 2) prefetch_words<kVectors>(words);
+          if constexpr (kRows <= 3) prefetch_words<kVectors>(words);
           add_words<Dots, kBits>(sums, rows, at, words);
         }
       });
@@ -233,7 +233,7 @@ class LargeWords {
 template <typename Dots, int kBits, int kVectors>
 HWY_INLINE void sum_exactly(const GemmBlock& gemm, const Tile& tile, Accumulators& acc) {
   const auto sum_by = [&]<typename Method>(Method) HWY_ATTR {
-    with_constant<kTileRows>(tile.rows, [&](auto rows) HWY_ATTR {
+    with_height<kIsRareWithoutDots && Dots::kParts != 1>(tile.rows, [&](auto rows) HWY_ATTR {
       sum_tile<Method, kBits, decltype(rows)::value, kVectors>(gemm, tile, acc);
     });
   };

@@ -14,8 +14,13 @@
 
 #include "engines/cpu/kernels/kernels.h"
 
-/// Keeps arrays of vectors in registers.
+/// Keeps arrays of vectors in registers. An x86 without SSE4 is too rare to spend the code on.
+#undef TAPER_UNROLL
+#if HWY_ARCH_X86 && HWY_TARGET > HWY_SSE4
+#define TAPER_UNROLL _Pragma("GCC unroll 1")
+#else
 #define TAPER_UNROLL _Pragma("GCC unroll 32")
+#endif
 /// For a lambda that takes such an array.
 #define TAPER_INLINE __attribute__((always_inline))
 
