@@ -15,7 +15,8 @@ taper_optimize(-O3 base/elements.cpp formats/checksums.cpp graph/quantized_weigh
   graph/scalar_math.cpp engines/cpu/kernels/casts.cpp engines/cpu/kernels/copies.cpp
   engines/cpu/kernels/indexing.cpp engines/cpu/kernels/integers.cpp
   engines/cpu/steps/quantized_panels.cpp engines/cpu/steps/winograd_filter.cpp
-  quantize/learned.cpp quantize/round_weights.cpp tools/inspect/spread.cpp)
+  quantize/input_model.cpp quantize/learned.cpp quantize/moments.cpp quantize/round_weights.cpp
+  quantize/trials.cpp tools/inspect/spread.cpp)
 
 # The runtime
 taper_layer(base LINKS fmt::fmt Threads::Threads ${CMAKE_DL_LIBS})

@@ -2,10 +2,12 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <optional>
 #include <set>
 #include <string>
+#include <string_view>
 #include <variant>
 #include <vector>
 
@@ -57,6 +59,12 @@ TAPER_API std::vector<OperatorSupport> supported_operators();
 /// A Python value that a constant method gives.
 using ConstantValue = std::variant<bool, int64_t, double, std::string>;
 
+/// The inputs of one call, such as the model will get in use.
+struct Sample {
+  std::vector<Tensor> inputs;
+  std::string name = "a sample";  ///< For messages.
+};
+
 struct CompileOptions {
   /// "portable", or "xnnpack", "vulkan" or "openvino" for a delegate with portable kernels around
   /// it.
@@ -77,8 +85,19 @@ struct CompileOptions {
   std::map<std::string, std::string> specs = {};
   /// If not empty, an ETRecord goes here, with which ExecuTorch's `Inspector` finds source lines.
   std::filesystem::path etrecord_output = {};
-  /// "int8" or "int4" rounds the weights of linear layers and embeddings to that.
+  /// "int8" or "int4" rounds the weights of layers to that, or to more bits where they need it.
+  /// Without `max_error`, a result with an error above 0.5 is refused.
   std::string quantize = {};
+  /// Calls of "forward", or else of the first method, against which the weights are rounded. Some
+  /// are held back to measure the error.
+  std::vector<Sample> calibration = {};
+  /// Asks for the smallest mix of formats whose `QuantizationReport::output_error` is at most this.
+  /// `quantize` is then the narrowest of them, by default "int4".
+  std::optional<double> max_error = {};
+  /// Modules whose weights stay as they are, with all inside them. `*` stands for any text.
+  std::vector<std::string> keep = {};
+  /// Is told now and then what quantizing is doing, and what share of that is done.
+  std::function<void(std::string_view activity, double share)> progress = {};
 };
 
 /// Calls of one operator that a backend's delegate does not take, for one reason.
@@ -89,14 +108,37 @@ struct LeftOutside {
   int64_t count = 0;
 };
 
+/// What rounding one weight costs.
+struct LayerCost {
+  std::string name;  ///< Its module's, if that is known.
+  int64_t bits = 0;
+  /// An estimate of the relative change in the layer's own output.
+  double layer_error = 0;
+  /// With samples or `max_error`: an estimate of the model's error if only this weight changed.
+  std::optional<double> output_error = {};
+};
+
 /// What `CompileOptions::quantize` did.
 struct QuantizationReport {
   int64_t weights = 0;
   int64_t bytes_before = 0;
   int64_t bytes_after = 0;  ///< With their scales.
-  /// On the example inputs, if the model has any: the norm of an output's change over its own norm,
-  /// for the output where that is largest.
+  /// On the samples that were held back, or else on any example inputs: the norm of an output's
+  /// change over its own norm, for the output where that is largest.
   std::optional<double> output_error = {};
+  /// On the same calls: the share of the first output's rows whose largest element stays in its
+  /// place, or of its integers that stay equal.
+  std::optional<double> agreement = {};
+  /// How many samples those two were measured on.
+  int64_t samples = 0;
+  /// Whether the weights were rounded against the samples.
+  bool is_calibrated = false;
+  /// How many weights have 4, 8 and 16 bits.
+  std::map<int64_t, int64_t> weights_by_bits = {};
+  /// To how many bits taper's CPU engine may round the inputs of layers: 8, 16 or 32.
+  int64_t activation_bits = 32;
+  /// A few, with the worst first.
+  std::vector<LayerCost> costliest = {};
 };
 
 struct CompileReport {

@@ -1,8 +1,10 @@
 // Compiling, checking and inspecting.
 #include "base/atomic_file.h"
+#include "base/check.h"
 #include "base/escape.h"
 #include "base/memory.h"
 #include "bindings.h"
+#include "cli/calibration.h"
 #include "cli/check_report.h"
 #include "cli/inspect_report.h"
 #include "cli/model_flags.h"
@@ -16,6 +18,8 @@ namespace {
 
 namespace fs = std::filesystem;
 using Paths = std::vector<fs::path>;
+/// A file or folder, or the flat inputs of one call.
+using SampleSource = std::variant<fs::path, std::vector<Array>>;
 using namespace nb::literals;
 
 void protect(const std::vector<OutputFile>& outputs, const Paths& models) {
@@ -43,7 +47,9 @@ nb::object compile_file(const fs::path& source, const fs::path& output, const st
                         const std::map<std::string, fs::path>& methods,
                         const std::map<std::string, std::vector<ConstantValue>>& constants,
                         const std::map<std::string, int64_t>& max_sizes,
-                        const std::string& quantize, bool strip, const Paths& weights,
+                        const std::string& quantize, const std::vector<SampleSource>& calibrate,
+                        std::optional<double> max_error, const std::vector<std::string>& keep,
+                        bool strip, const Paths& weights,
                         const std::optional<fs::path>& weights_out,
                         const std::optional<fs::path>& etrecord, bool verify,
                         const Paths& sources) {
@@ -54,19 +60,31 @@ nb::object compile_file(const fs::path& source, const fs::path& output, const st
                          .weights_output = weights_out.value_or(""),
                          .specs = specs,
                          .etrecord_output = etrecord.value_or(""),
-                         .quantize = quantize};
+                         .quantize = quantize,
+                         .max_error = max_error,
+                         .keep = keep};
   const Checksums checksums = verify ? Checksums::Verify : Checksums::Ignore;
   CompileReport report;
   without_gil([&] {
-    protect({{"output", output},
-             {"weights_out", options.weights_output},
-             {"etrecord", options.etrecord_output}},
-            sources);
+    const std::vector<OutputFile> outputs = {{"output", output},
+                                             {"weights_out", options.weights_output},
+                                             {"etrecord", options.etrecord_output}};
+    protect(outputs, sources);
     check_backend(options);
     const Program model = load_model(source, weights, checksums);
     for (const auto& [name, path] : methods)
       options.methods.emplace(name, load_model(path, {}, checksums));
-    report = compile(model, output, options);
+    for (size_t k = 0; k < calibrate.size(); ++k) {
+      if (const auto* arrays = std::get_if<std::vector<Array>>(&calibrate[k])) {
+        options.calibration.push_back({tensors_of(*arrays), fmt::format("calibrate[{}]", k)});
+        continue;
+      }
+      const std::vector<std::string> files = cli::sample_files(std::get<fs::path>(calibrate[k]));
+      require_distinct(outputs, files, "sample");
+      for (const std::string& file : files)
+        options.calibration.push_back(cli::read_sample(file, model));
+    }
+    report = cli::compile_with_progress(model, output, std::move(options));
   });
   return to_python(cli::to_json(report));
 }
@@ -136,8 +154,9 @@ std::map<std::string, std::string> describe_devices() {
 
 void define_tools(nb::module_& module) {
   module.def("compile", compile_file, "source"_a, "output"_a, "backend"_a, "specs"_a, "methods"_a,
-             "constants"_a, "max_sizes"_a, "quantize"_a, "strip"_a, "weights"_a,
-             "weights_out"_a.none(), "etrecord"_a.none(), "verify"_a, "sources"_a);
+             "constants"_a, "max_sizes"_a, "quantize"_a, "calibrate"_a, "max_error"_a.none(),
+             "keep"_a, "strip"_a, "weights"_a, "weights_out"_a.none(), "etrecord"_a.none(),
+             "verify"_a, "sources"_a);
   module.def("save_text", save_text);
   module.def("save_copy", save_copy);
   module.def("check", check_method, "loaded"_a, "path"_a, "method"_a, "inputs"_a.none(),

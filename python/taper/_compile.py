@@ -5,7 +5,7 @@ import shutil
 import tempfile
 import warnings
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
@@ -15,6 +15,7 @@ from taper import _native
 from taper._arrays import loaded_torch
 from taper._errors import InvalidArgumentError
 from taper._files import PathLike, as_paths
+from taper._samples import Samples
 
 if TYPE_CHECKING:
     import torch
@@ -119,6 +120,9 @@ def compile(
     constants: Mapping[str, Constant | Sequence[Constant]] | None = None,
     max_sizes: Mapping[str, int] | None = None,
     quantize: Literal["int8", "int4"] | None = None,
+    calibrate: PathLike | Iterable[Any] | None = None,
+    max_error: float | None = None,
+    keep: str | Sequence[str] = (),
     strip: bool = False,
     weights: PathLike | Sequence[PathLike] = (),
     weights_out: PathLike | None = None,
@@ -130,6 +134,9 @@ def compile(
     A module is exported with `args`, `kwargs` and `dynamic_shapes`, as by `torch.export.export`.
     The other options are the flags of `taper compile`. What taper refuses in a module or an
     `ExportedProgram` is first decomposed, if PyTorch can do that.
+
+    Each item of `calibrate` is the arguments of one call, as a tuple or a mapping of keywords, or
+    else the path of a `.npz` or of a folder of them.
     """
     torch = loaded_torch()
     source: Any = model
@@ -144,6 +151,7 @@ def compile(
         each for each in (model, *(methods or {}).values()) if isinstance(each, Compiled)
     ]
     weight_files = weights_of(model, weights)
+    samples = Samples(calibrate)
 
     def attempt(programs: Sequence[Source]) -> None:
         main = source_file(programs[0], compiled._folder / "model.pt2")
@@ -165,6 +173,9 @@ def compile(
             {name: _as_constants(v) for name, v in (constants or {}).items()},
             dict(max_sizes or {}),
             quantize or "",
+            samples.flattened(main, weight_files),
+            max_error,
+            [keep] if isinstance(keep, str) else list(keep),
             strip,
             weight_files,
             weights_out,

@@ -81,10 +81,23 @@ void add_compile(CLI::App& app, CompileFlags& flags) {
       ->type_name("NAME");
   add_assignments(*command, "--spec", flags.specs, "KEY=VALUE",
                   "A setting of the backend, such as force_fp16=true");
-  command
-      ->add_option("--quantize", flags.quantize,
-                   "Round the weights of linear layers and embeddings")
+  command->add_option("--quantize", flags.quantize, "Round the weights to integers")
       ->check(CLI::IsMember({"int8", "int4"}));
+  command
+      ->add_option("--calibrate", flags.calibrate,
+                   "Quantize for these inputs: a .npz with one call, or a folder of them")
+      ->check(require_text)
+      ->type_name("FILE")
+      ->allow_extra_args(false);
+  command
+      ->add_option("--max-error", flags.max_error,
+                   "Quantize to the smallest mix that stays within this error, such as 0.05")
+      ->check(require_text)
+      ->type_name("E");
+  command
+      ->add_option("--keep", flags.keep, "Do not quantize these modules, such as 'layers.*.attn'")
+      ->type_name("PATTERN")
+      ->allow_extra_args(false);
   add_assignments(*command, "--method", flags.methods, "NAME=FILE",
                   "Add another model as a method");
   add_assignments(*command, "--constant", flags.constants, "NAME=VALUE",

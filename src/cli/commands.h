@@ -22,6 +22,9 @@ struct CompileFlags {
   std::string weights_output;
   std::string etrecord;
   std::string quantize;
+  std::vector<std::string> calibrate;
+  std::optional<double> max_error;
+  std::vector<std::string> keep;
   Checksums checksums = Checksums::Verify;
   bool strip = false;
   bool json = false;

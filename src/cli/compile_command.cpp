@@ -3,6 +3,7 @@
 #include <sstream>
 
 #include "base/check.h"
+#include "cli/calibration.h"
 #include "cli/commands.h"
 #include "cli/outputs.h"
 #include "cli/print.h"
@@ -72,7 +73,9 @@ void compile_command(const CompileFlags& flags) {
                          .strip = flags.strip,
                          .weights_output = flags.weights_output,
                          .etrecord_output = flags.etrecord,
-                         .quantize = flags.quantize};
+                         .quantize = flags.quantize,
+                         .max_error = flags.max_error,
+                         .keep = flags.keep};
   assign_all(flags.specs, "spec", options.specs, std::identity());
   check_backend(options);
   const Program model = load(flags.model);
@@ -82,8 +85,13 @@ void compile_command(const CompileFlags& flags) {
   assign_all(flags.constants, "constant", options.constants, parse_constants);
   assign_all(flags.limits, "bound", options.max_sizes,
              [](const std::string& text) { return std::stoll(text); });
+  for (const std::string& path : flags.calibrate) {
+    const std::vector<std::string> files = sample_files(path);
+    require_distinct(outputs, files, "sample");
+    for (const std::string& file : files) options.calibration.push_back(read_sample(file, model));
+  }
   const DeferredInterrupts deferred;
-  const CompileReport report = compile(model, flags.output, options);
+  const CompileReport report = compile_with_progress(model, flags.output, std::move(options));
   for (const std::string& warning : report.warnings) print_err("warning: {}\n", warning);
   print_report(flags.output, report, milliseconds_in(Clock::now() - start), flags.json);
 }

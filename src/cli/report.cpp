@@ -33,6 +33,61 @@ double peak_mib() {
   return mebibytes(kibibytes * 1024);
 }
 
+Json quantization_json(const QuantizationReport& report) {
+  const auto or_null = [](std::optional<double> x) { return x ? Json(*x) : Json(); };
+  Json by_bits = Json::object();
+  for (const auto& [bits, count] : report.weights_by_bits) by_bits[std::to_string(bits)] = count;
+  Json costliest = Json::array();
+  for (const LayerCost& layer : report.costliest) {
+    costliest.push_back({{"name", layer.name},
+                         {"bits", layer.bits},
+                         {"layer_error", layer.layer_error},
+                         {"output_error", or_null(layer.output_error)}});
+  }
+  return {{"weights", report.weights},
+          {"bytes_before", report.bytes_before},
+          {"bytes_after", report.bytes_after},
+          {"output_error", or_null(report.output_error)},
+          {"agreement", or_null(report.agreement)},
+          {"samples", report.samples},
+          {"calibrated", report.is_calibrated},
+          {"weights_by_bits", by_bits},
+          {"activation_bits", report.activation_bits},
+          {"costliest", costliest}};
+}
+
+void print_quantization(const QuantizationReport& report) {
+  std::vector<std::string> parts;
+  parts.reserve(report.weights_by_bits.size());
+  for (const auto& [bits, count] : report.weights_by_bits)
+    parts.push_back(fmt::format("{} in {} bits", count, bits));
+  print_out("quantized {} weight{} from {} to {}: {}{}\n", report.weights,
+            report.weights == 1 ? "" : "s", text::byte_text(report.bytes_before),
+            text::byte_text(report.bytes_after), fmt::join(parts, ", "),
+            report.activation_bits < 32
+                ? fmt::format(", for {}-bit activations", report.activation_bits)
+                : "");
+  std::vector<std::string> findings;
+  if (report.output_error)
+    findings.push_back(fmt::format("an output changes by {:.2f}%", *report.output_error * 100));
+  if (report.agreement)
+    findings.push_back(fmt::format("{:.1f}% of the top choices stay", *report.agreement * 100));
+  if (findings.empty()) {
+    print_out("the error is unmeasured, for want of inputs that give repeatable outputs\n");
+  } else {
+    print_out("on {}, {}\n",
+              report.samples > 0 ? fmt::format("{} of the samples", report.samples)
+                                 : "the example inputs",
+              fmt::join(findings, ", and "));
+  }
+  for (const LayerCost& layer : report.costliest) {
+    print_out("  {:.2f}% of {} from {}, in {} bits\n",
+              layer.output_error.value_or(layer.layer_error) * 100,
+              layer.output_error ? "the output" : "a layer's output", text::printable(layer.name),
+              layer.bits);
+  }
+}
+
 }  // namespace
 
 Json to_json(const CompileReport& report) {
@@ -50,13 +105,7 @@ Json to_json(const CompileReport& report) {
                  {"delegated_calls", report.delegated_calls},
                  {"left_outside", outside},
                  {"may_lose_nan", report.may_lose_nan}};
-  if (const auto& quantized = report.quantization) {
-    object["quantized"] = {
-        {"weights", quantized->weights},
-        {"bytes_before", quantized->bytes_before},
-        {"bytes_after", quantized->bytes_after},
-        {"output_error", quantized->output_error ? Json(*quantized->output_error) : Json()}};
-  }
+  if (report.quantization) object["quantized"] = quantization_json(*report.quantization);
   return object;
 }
 
@@ -71,16 +120,8 @@ void print_report(const std::string& output, const CompileReport& report, double
   print_out("wrote {} in {:.0f} ms: {}, {} instructions, {} of scratch memory\n", output,
             milliseconds, text::byte_text(report.file_bytes), report.instructions,
             text::byte_text(report.arena_bytes));
-  if (const auto& quantized = report.quantization; quantized && quantized->weights > 0) {
-    print_out(
-        "quantized {} weight{} from {} to {}; {}\n", quantized->weights,
-        quantized->weights == 1 ? "" : "s", text::byte_text(quantized->bytes_before),
-        text::byte_text(quantized->bytes_after),
-        quantized->output_error
-            ? fmt::format("on the example inputs, an output changes by {:.2f}%",
-                          *quantized->output_error * 100)
-            : "the error is unmeasured, for want of example inputs that give repeatable floats");
-  }
+  if (report.quantization && report.quantization->weights > 0)
+    print_quantization(*report.quantization);
   if (report.delegates > 0) {
     print_out("{} calls in {} delegate{}, where subnormal floats may count as zero\n",
               report.delegated_calls, report.delegates, report.delegates == 1 ? "" : "s");

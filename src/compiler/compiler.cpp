@@ -198,7 +198,7 @@ std::list<AtomicFile> compile_to_files(const Program& model, const std::filesyst
       method.graph = resolve_composites(std::move(method.graph), FusedKernels::No);
     method.graph = optimize(std::move(method.graph));
   }
-  if (!options.quantize.empty())
+  if (wants_quantization(options))
     report.quantization = quantize_weights(methods, options, report.warnings);
 
   const bool shares_state = count_uses_of_states(methods) > states.size();

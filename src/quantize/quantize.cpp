@@ -1,18 +1,41 @@
 #include "quantize/quantize.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/check.h"
 #include "passes/optimize.h"
+#include "quantize/calibrate.h"
+#include "quantize/input_model.h"
+#include "quantize/mix.h"
+#include "quantize/static_activations.h"
 #include "quantize/substitute.h"
+#include "quantize/summary.h"
 #include "quantize/trials.h"
 
 namespace taper {
 namespace {
 
-/// Activations get 16 bits if with 8 the error is above this, and also this many times as large.
-constexpr double kHarmlessError = 0.05;
+/// Above this `error_of_spread`, int8 is not doing as well as it can on most models.
+constexpr double kHarmlessError = 0.08;
+/// Activations then get 16 bits if 8 make the error this many times as large.
 constexpr double kHarmfulGrowth = 2;
+/// What static activations may add to it.
+constexpr double kMostStaticError = 0.3;
+/// Runs of the model that tell the report which layers matter.
+constexpr size_t kProbesForReport = 12;
+constexpr int64_t kCallsInProbe = 2;
+
+/// A way to quantize the model, and how well it does.
+struct Candidate {
+  Recipe recipe;
+  int64_t activation_bits = 32;
+  Deviation deviation = {};
+  bool is_calibrated = false;
+  Sensitivities sensitivities = {};  ///< Empty unless they were measured.
+  /// The method that takes the samples, if it has static activations.
+  std::optional<Method> static_method = {};
+};
 
 class Quantizer {
  public:
@@ -22,53 +45,85 @@ class Quantizer {
         options_(options),
         warnings_(warnings),
         target_(options.backend),
-        weights_(find_weights(exact_, {})) {}
+        samples_(options.calibration, exact_),
+        weights_(find_weights(exact_, {options.keep, target_.is_xnnpack && has_samples()})) {}
 
   QuantizationReport run(std::vector<Method>& methods) {
-    const Recipe recipe = round_without_data();
-    QuantizationReport report = report_on(recipe);
-    if (report.weights == 0) {
+    if (weights_.empty()) {
       warnings_.emplace_back(
           "nothing was quantized: no layer has a learned float weight of 1024 elements or more");
-      return report;
+      return {};
     }
-    const Trials trials(exact_);
-    const auto measure = [&](int64_t bits) {
-      return trials.measure([&](size_t k) { return build(k, recipe, bits); });
-    };
-    // XNNPACK's rounding of activations is spelled out in the graph.
-    int64_t bits = target_.is_xnnpack ? 32 : 8;
-    Deviation deviation = measure(bits);
-    if (bits == 8 && deviation.badness() > kHarmlessError) {
-      if (const Deviation wide = measure(16);
-          deviation.badness() > kHarmfulGrowth * wide.badness()) {
-        bits = 16;
-        deviation = wide;
-      }
+    trials_ = has_samples() ? Trials(exact_, samples_) : Trials(exact_);
+    Candidate best = settled({round_without_data()});
+    if (has_samples()) best = calibrated_if_better(std::move(best));
+    if (options_.max_error) {
+      best = within_limit(std::move(best), *options_.max_error);
+    } else if (has_samples()) {
+      best.sensitivities = weigh(best.recipe, kProbesForReport, best.activation_bits);
     }
-    report.output_error = deviation.error;
-    for (size_t k = 0; k < methods.size(); ++k)
-      methods[k] = build(k, recipe, bits, deviation.error);
+    if (target_.is_xnnpack) quantize_xnnpack_filters(best);
+
+    QuantizationReport report = summarize(weights_, best.recipe, best.sensitivities);
+    report.output_error = best.deviation.error;
+    report.agreement = best.deviation.agreement;
+    report.activation_bits = best.activation_bits;
+    report.samples = has_samples() ? trials_.scored_calls() : 0;
+    report.is_calibrated = best.is_calibrated;
+    if (!options_.max_error) require_usable(report);
+    if (report.weights > 0) write_back(best, report, methods);
     return report;
   }
 
  private:
+  bool has_samples() const { return samples_.size() > 0; }
+
+  std::function<void(double)> progress(std::string_view activity) const {
+    return [this, activity](double share) {
+      if (options_.progress) options_.progress(activity, std::min(share, 1.0));
+    };
+  }
+
+  Method build(size_t index, const Recipe& recipe, int64_t activation_bits) const {
+    const Method& exact = exact_[index];
+    Method method{exact.name, exact.interface,
+                  optimize(Substitution(weights_, recipe, target_).apply(exact.graph))};
+    method.interface.quantization = Quantization{options_.quantize, activation_bits};
+    return method;
+  }
+
+  Deviation measure(const Recipe& recipe, int64_t activation_bits,
+                    int64_t most_calls = INT64_MAX) const {
+    return trials_.measure([&](size_t k) { return build(k, recipe, activation_bits); }, most_calls);
+  }
+
+  /// XNNPACK's rounding of activations is spelled out in the graph.
+  int64_t fewest_activation_bits() const { return target_.is_xnnpack ? 32 : 8; }
+
+  ErrorOf probe_with(int64_t activation_bits) const {
+    return [this, activation_bits](const Recipe& probe) {
+      return measure(probe, activation_bits, kCallsInProbe).badness();
+    };
+  }
+
+  Sensitivities weigh(const Recipe& recipe, size_t probes, int64_t activation_bits) const {
+    return measure_sensitivities(weights_, recipe, probes, probe_with(activation_bits),
+                                 progress("weighing layers"));
+  }
+
   Recipe round_without_data() {
     const WeightFormat narrowest =
         options_.quantize == "int8" ? WeightFormat::Int8 : WeightFormat::Int4;
     Recipe recipe;
-    for (const Weight& weight : weights_) {
-      // XNNPACK stores a filter as floats unless its activations are integers.
-      recipe.push_back(
-          target_.is_xnnpack && weight.has_filter()
-              ? Treatment()
-              : treat(weight, weight.matrix(), guess_inputs(weight), narrowest, target_, pool_));
-    }
     int64_t ragged = 0;
-    for (size_t k = 0; k < recipe.size(); ++k)
-      ragged +=
-          narrowest == WeightFormat::Int4 && !weights_[k].has_filter() && !recipe[k].int4 ? 1 : 0;
-    if (ragged > 0) {
+    for (const Weight& weight : weights_) {
+      progress("rounding")(static_cast<double>(recipe.size()) /
+                           static_cast<double>(weights_.size()));
+      recipe.push_back(
+          treat(weight, weight.matrix(), guess_inputs(weight, pool_), narrowest, target_, pool_));
+      ragged += !weight.has_filter() && !recipe.back().int4 ? 1 : 0;
+    }
+    if (options_.quantize == "int4" && ragged > 0) {
       warnings_.push_back(
           fmt::format("the rows of {} of the weights are no multiple of {} long, so those are int8",
                       ragged, kGroupColumns));
@@ -76,41 +131,154 @@ class Quantizer {
     return recipe;
   }
 
-  Method build(size_t index, const Recipe& recipe, int64_t activation_bits,
-               std::optional<double> error = {}) const {
-    const Method& exact = exact_[index];
-    Method method{exact.name, exact.interface,
-                  optimize(Substitution(weights_, recipe, target_).apply(exact.graph))};
-    if (!method.graph.inputs.empty())
-      method.interface.quantization = {options_.quantize, activation_bits, error};
-    return method;
+  /// Measures a recipe in its narrowest formats. Unless a limit is to decide, it first gives more
+  /// bits to what needs them.
+  Candidate settled(Candidate candidate) const {
+    Recipe& recipe = candidate.recipe;
+    Deviation& deviation = candidate.deviation;
+    const int64_t bits = candidate.activation_bits = fewest_activation_bits();
+    if (!options_.max_error) widen_weakest(weights_, recipe);
+    deviation = measure(recipe, bits);
+    const auto is_harmed = [&] {
+      return !options_.max_error && deviation.error_of_spread > kHarmlessError;
+    };
+    if (options_.quantize == "int8" && is_harmed() &&
+        widen_culprits(deviation.badness(), weights_, target_, probe_with(bits), recipe,
+                       progress("weighing layers")))
+      deviation = measure(recipe, bits);
+    if (bits == 8 && is_harmed()) {
+      const Deviation wide = measure(recipe, 16);
+      if (deviation.badness() > kHarmfulGrowth * wide.badness()) {
+        candidate.activation_bits = 16;
+        deviation = wide;
+      }
+    }
+    return candidate;
   }
 
-  QuantizationReport report_on(const Recipe& recipe) const {
-    QuantizationReport report;
-    for (size_t k = 0; k < recipe.size(); ++k) {
-      if (recipe[k].format == WeightFormat::Original) continue;
-      ++report.weights;
-      report.bytes_before += weights_[k].stored_bytes;
-      report.bytes_after += byte_count(weights_[k], recipe[k], recipe[k].format);
+  Candidate calibrated_if_better(Candidate plain) {
+    if (samples_.size() == 1)
+      warnings_.emplace_back("with one sample, none is held back, so the error may be understated");
+    Candidate calibrated = settled(
+        {.recipe = calibrate(exact_[samples_.method()], samples_, weights_,
+                             at_narrowest(plain.recipe), target_, pool_, progress("calibrating")),
+         .is_calibrated = true});
+    if (calibrated.deviation.badness() <= plain.deviation.badness()) return calibrated;
+    warnings_.emplace_back(
+        "calibrating did not lower the error on the samples that were held back, so the weights "
+        "are rounded without it");
+    return plain;
+  }
+
+  Recipe at_narrowest(Recipe recipe) const {
+    for (size_t k = 0; k < recipe.size(); ++k)
+      recipe[k].format = narrowest_format(weights_[k], recipe[k], target_);
+    return recipe;
+  }
+
+  Candidate within_limit(Candidate candidate, double limit) {
+    if (!candidate.deviation.error) {
+      throw Error(ErrorKind::InvalidArgument,
+                  "the error cannot be limited, since no call gives repeatable floats", "",
+                  "give samples with --calibrate, to a model with a float output");
     }
-    return report;
+    if (candidate.deviation.badness() <= limit) return candidate;
+    // Activations of 16 bits cost next to nothing, unless the limit is that tight.
+    const Recipe untouched(weights_.size());
+    const int64_t safe_bits =
+        target_.is_xnnpack || measure(untouched, 16).badness() > limit / 2 ? 32 : 16;
+    candidate.sensitivities = weigh(candidate.recipe, kMostProbes, safe_bits);
+    const auto error_of = [&](const Recipe& mix) { return measure(mix, safe_bits).badness(); };
+    widen_until_within(limit, weights_, candidate.sensitivities, target_, error_of,
+                       candidate.recipe, progress("searching"));
+    if (std::ranges::count(candidate.recipe, WeightFormat::Original, &Treatment::format) ==
+        std::ssize(weights_)) {
+      warnings_.push_back(fmt::format("nothing was quantized: no mix stays within {}", limit));
+      return {untouched, 32, {0, 1}};
+    }
+    for (const int64_t bits : {fewest_activation_bits(), safe_bits}) {
+      candidate.activation_bits = bits;
+      candidate.deviation = measure(candidate.recipe, bits);
+      if (candidate.deviation.badness() <= limit) break;
+    }
+    return candidate;
+  }
+
+  /// XNNPACK keeps a filter as integers only between static activations.
+  void quantize_xnnpack_filters(Candidate& candidate) {
+    Recipe with_filters = candidate.recipe;
+    int64_t count = 0;
+    for (size_t k = 0; k < weights_.size(); ++k) {
+      if (!weights_[k].has(Layer::Filter) || !with_filters[k].int8) continue;
+      with_filters[k].format = WeightFormat::Int8;
+      ++count;
+    }
+    if (count == 0) return;
+    if (!has_samples()) {
+      warnings_.emplace_back(
+          "convolutions stay floats, since XNNPACK's integer kernels need the ranges that "
+          "--calibrate finds");
+      return;
+    }
+    Method method = build(samples_.method(), with_filters, candidate.activation_bits);
+    method.graph = with_static_activations(method, samples_);
+    const Deviation deviation = trials_.measure([&](size_t /*method*/) { return method; });
+    const bool pays =
+        options_.max_error
+            ? deviation.badness() <= *options_.max_error
+            : deviation.error_of_spread <= candidate.deviation.error_of_spread + kMostStaticError;
+    if (!pays) {
+      warnings_.push_back(fmt::format(
+          "convolutions stay floats, since with XNNPACK's int8 activations the error would be "
+          "{:.3g}; a --max-error above that accepts it",
+          deviation.badness()));
+      return;
+    }
+    candidate.recipe = std::move(with_filters);
+    candidate.deviation = deviation;
+    candidate.static_method = std::move(method);
+  }
+
+  void write_back(const Candidate& best, const QuantizationReport& report,
+                  std::vector<Method>& methods) const {
+    const std::string narrowest = report.weights_by_bits.contains(4) ? "int4" : "int8";
+    const Quantization note{options_.quantize.empty() ? narrowest : options_.quantize,
+                            best.activation_bits, report.output_error};
+    for (size_t k = 0; k < methods.size(); ++k) {
+      if (methods[k].graph.inputs.empty()) continue;
+      methods[k] = best.static_method && k == samples_.method()
+                       ? *best.static_method
+                       : build(k, best.recipe, best.activation_bits);
+      methods[k].interface.quantization = note;
+    }
   }
 
   std::vector<Method> exact_;
   const CompileOptions& options_;
   std::vector<std::string>& warnings_;
   Target target_;
+  Samples samples_;
   std::vector<Weight> weights_;
   ThreadPool pool_{available_cores()};
+  Trials trials_;
 };
 
 }  // namespace
 
+bool wants_quantization(const CompileOptions& options) {
+  return !options.quantize.empty() || options.max_error;
+}
+
 void check_quantization(const CompileOptions& options) {
-  if (options.quantize.empty() || options.quantize == "int8" || options.quantize == "int4") return;
-  fail(ErrorKind::InvalidArgument, "weights can be quantized to int8 or int4, and not to '{}'",
-       options.quantize);
+  if (!options.quantize.empty() && options.quantize != "int8" && options.quantize != "int4") {
+    fail(ErrorKind::InvalidArgument, "weights can be quantized to int8 or int4, and not to '{}'",
+         options.quantize);
+  }
+  if (options.max_error && !(std::isfinite(*options.max_error) && *options.max_error > 0))
+    fail(ErrorKind::InvalidArgument, "the largest error must be above 0, and is {}",
+         *options.max_error);
+  if (!wants_quantization(options) && !(options.calibration.empty() && options.keep.empty()))
+    fail(ErrorKind::InvalidArgument, "--calibrate and --keep need --quantize or --max-error");
 }
 
 QuantizationReport quantize_weights(std::vector<Method>& methods, const CompileOptions& options,

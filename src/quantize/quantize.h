@@ -5,7 +5,9 @@
 
 namespace taper {
 
-/// Throws unless `options.quantize` is empty or a known format.
+bool wants_quantization(const CompileOptions& options);
+
+/// Throws unless the options that concern quantizing are valid, and go together.
 void check_quantization(const CompileOptions& options);
 
 /// Rounds the weights of optimized methods, and measures what

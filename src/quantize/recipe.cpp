@@ -1,11 +1,8 @@
 #include "quantize/recipe.h"
 
 #include <algorithm>
-#include <cmath>
-#include <numeric>
 
 #include "base/cancellation.h"
-#include "base/elements.h"
 #include "graph/evaluate.h"
 
 namespace taper {
@@ -25,7 +22,7 @@ const RoundedWeights* Treatment::rounded(WeightFormat as) const {
 
 // Each writer finds the bytes as it stores them. No delegate has uneven levels.
 Target::Target(const std::string& backend)
-    : packing{4, backend != "xnnpack", false}, is_xnnpack(backend == "xnnpack") {}
+    : packing{4, backend != "xnnpack", backend == "portable"}, is_xnnpack(backend == "xnnpack") {}
 
 Treatment treat(const Weight& weight, const Tensor& matrix, const InputModel& inputs,
                 WeightFormat narrowest, const Target& target, ThreadPool& pool) {
@@ -36,30 +33,29 @@ Treatment treat(const Weight& weight, const Tensor& matrix, const InputModel& in
     RoundedWeights grouped = round_weights(matrix, {.has_groups = true}, inputs, pool);
     if (grouped.noise < bytes.noise / 2) bytes = std::move(grouped);
   }
-  Treatment treatment{.format = WeightFormat::Int8, .int8 = std::move(bytes)};
-  if (takes_groups && narrowest == WeightFormat::Int4) {
-    treatment.format = WeightFormat::Int4;
+  Treatment treatment{.int8 = std::move(bytes)};
+  if (takes_groups && narrowest == WeightFormat::Int4)
     treatment.int4 = round_weights(matrix, {target.packing, true}, inputs, pool);
-  }
+  treatment.format = narrowest_format(weight, treatment, target);
   release_sources(*weight.layers[0].graph, weight.layers[0].weight());
   return treatment;
 }
 
-InputModel guess_inputs(const Weight& weight) {
-  InputModel inputs{std::vector<float>(weight.columns, 1)};
-  const Layer& layer = weight.layers[0];
-  if (!layer.norm) return inputs;
-  const auto operand = [&](size_t k) {
-    return widen<float>(evaluate_constant(*layer.graph, (*layer.graph)[*layer.norm].operands[k]));
-  };
-  std::vector<float> energy = operand(1);
-  std::ranges::transform(energy, operand(2), energy.begin(),
-                         [](float gain, float shift) { return (gain * gain) + (shift * shift); });
-  const float mean = std::reduce(energy.begin(), energy.end()) / static_cast<float>(energy.size());
-  if (!std::isnormal(mean)) return inputs;
-  // A small gain may only be taming a large input, so no column counts for nothing.
-  for (int64_t k = 0; k < weight.columns; ++k) inputs.energy[k] += energy[k] / mean;
-  return inputs;
+WeightFormat narrowest_format(const Weight& weight, const Treatment& treatment,
+                              const Target& target) {
+  if (target.is_xnnpack && weight.has_filter()) return WeightFormat::Original;
+  return treatment.int4 ? WeightFormat::Int4 : WeightFormat::Int8;
+}
+
+Tensor smoothed(const Tensor& matrix, const std::vector<float>& smoothing) {
+  if (smoothing.empty()) return matrix;
+  Tensor result(DType::Float32, matrix.shape());
+  const std::span<const float> values = matrix.values<float>();
+  for (size_t first = 0; first < values.size(); first += smoothing.size()) {
+    std::ranges::transform(smoothing, values.subspan(first),
+                           static_cast<float*>(result.mutable_data()) + first, std::multiplies());
+  }
+  return result;
 }
 
 int64_t byte_count(const Weight& weight, const Treatment& treatment, WeightFormat format) {

@@ -41,8 +41,12 @@ struct Target {
 Treatment treat(const Weight& weight, const Tensor& matrix, const InputModel& inputs,
                 WeightFormat narrowest, const Target& target, ThreadPool& pool);
 
-/// What the graph tells of a weight's inputs.
-InputModel guess_inputs(const Weight& weight);
+/// XNNPACK would store a filter as floats all the same, unless it has static activations.
+WeightFormat narrowest_format(const Weight& weight, const Treatment& treatment,
+                              const Target& target);
+
+/// The matrix with its columns scaled, unless `smoothing` is empty.
+Tensor smoothed(const Tensor& matrix, const std::vector<float>& smoothing);
 
 int64_t byte_count(const Weight& weight, const Treatment& treatment, WeightFormat format);
 /// As `RoundedWeights::noise`.

@@ -4,7 +4,6 @@
 #include <cmath>
 #include <limits>
 
-#include "base/check.h"
 #include "base/elements.h"
 #include "base/encodings.h"
 
@@ -25,6 +24,8 @@ bool is_random(const Graph& graph) {
 struct OutputTally {
   double change = 0;
   double size = 0;
+  double sum = 0;
+  double count = 0;
   int64_t choices = 0;
   int64_t same_choices = 0;
 
@@ -47,6 +48,8 @@ struct OutputTally {
       if (!std::isfinite(a[k])) continue;
       change += (a[k] - b[k]) * (a[k] - b[k]);
       size += a[k] * a[k];
+      sum += a[k];
+      ++count;
     }
     if (a.size() == 1) return;
     const auto top = [](const auto& row) { return std::ranges::max_element(row) - row.begin(); };
@@ -62,19 +65,15 @@ struct OutputTally {
   double error() const {
     return std::isnan(change) ? std::numeric_limits<double>::infinity() : std::sqrt(change / size);
   }
+
+  /// Equal scores, or a lone one, have no spread to go by.
+  double error_of_spread() const {
+    const double spread = size - (sum * sum / count);
+    return spread > 1e-6 * size ? error() * std::sqrt(size / spread) : error();
+  }
 };
 
 }  // namespace
-
-Session open_trial_session(Method method) {
-  Session session(Program(std::make_shared<Model>(Model{{std::move(method)}})), {.device = "cpu"});
-  session.seed(0);
-  return session;
-}
-
-std::vector<Tensor> run_sample(Session& session, const std::vector<Tensor>& inputs) {
-  return session.run(std::vector<TensorView>(inputs.begin(), inputs.end()));
-}
 
 Trials::Trials(const std::vector<Method>& exact) {
   for (size_t k = 0; k < exact.size(); ++k) {
@@ -84,7 +83,8 @@ Trials::Trials(const std::vector<Method>& exact) {
     if (!inputs || inputs->size() != interface.parameters.size()) continue;
     try {
       Session session = open_trial_session(exact[k]);
-      Call call{*inputs, run_sample(session, *inputs)};
+      Call call{{*inputs, "the example inputs"}};
+      call.wanted = run_sample(session, call.sample);
       calls_[k].push_back(std::move(call));
     } catch (const Error& error) {
       // Export never ran them, so they may be out of range.
@@ -93,25 +93,15 @@ Trials::Trials(const std::vector<Method>& exact) {
   }
 }
 
-Trials::Trials(const std::vector<Method>& exact, size_t method, const SampleCalls& samples,
-               const std::vector<bool>& is_scored) {
-  const bool has_state = !exact[method].interface.states.empty();
-  std::vector<size_t> chosen;
-  for (size_t k = 0; k < samples.size(); ++k) {
-    if (has_state || is_scored[k]) chosen.push_back(k);
-  }
-  Session session = open_trial_session(exact[method]);
+Trials::Trials(const std::vector<Method>& exact, const Samples& samples) {
+  const Method& method = exact[samples.method()];
+  Session session = open_trial_session(method);
   int64_t bytes = 0;
-  for (const size_t k : chosen) {
-    if (bytes > kMostWantedBytes) break;
-    Call& call = calls_[method].emplace_back(Call{samples[k]});
-    std::vector<Tensor> outputs;
-    try {
-      outputs = run_sample(session, samples[k]);
-    } catch (const Error& error) {
-      throw with_context(error, fmt::format("sample {}", k));
-    }
-    if (!is_scored[k]) continue;
+  for (size_t k = 0; k < samples.size() && bytes <= kMostWantedBytes; ++k) {
+    if (method.interface.states.empty() && !samples.is_held_back(k)) continue;
+    Call& call = calls_[samples.method()].emplace_back(Call{samples[k]});
+    std::vector<Tensor> outputs = run_sample(session, call.sample);
+    if (!samples.is_held_back(k)) continue;
     for (const Tensor& output : outputs) bytes += output.byte_count();
     call.wanted = std::move(outputs);
   }
@@ -133,14 +123,17 @@ Deviation Trials::measure(const std::function<Method(size_t)>& make, int64_t mos
     Session session = open_trial_session(std::move(method));
     int64_t scored = 0;
     for (const Call& call : calls) {
-      const std::vector<Tensor> got = run_sample(session, call.inputs);
+      const std::vector<Tensor> got = run_sample(session, call.sample);
       if (!call.wanted) continue;
       for (size_t k = 0; k < got.size(); ++k) tallies[k].add((*call.wanted)[k], got[k]);
       if (++scored == most_calls) break;
     }
     for (size_t k = 0; k < tallies.size(); ++k) {
       const OutputTally& tally = tallies[k];
-      if (tally.size > 0) deviation.error = std::max(tally.error(), deviation.error.value_or(0));
+      if (tally.size > 0) {
+        deviation.error = std::max(tally.error(), deviation.error.value_or(0));
+        deviation.error_of_spread = std::max(tally.error_of_spread(), deviation.error_of_spread);
+      }
       if (k >= mutated && tally.choices > 0 && !deviation.agreement)
         deviation.agreement =
             static_cast<double>(tally.same_choices) / static_cast<double>(tally.choices);

@@ -18,9 +18,9 @@ def assert_same_on_executorch(call, tolerance=1e-5):
     assert_within(on_executorch("m.pte", [call]), ours, tolerance)
 
 
-def error_on(module, calls):
-    exact = np.stack([pytorch_results(module, call)[0] for call in calls])
-    ours = np.stack([outputs[0] for outputs in run("m.pte", calls, Path())[0]])
+def error_on(module, calls, *flags):
+    exact = np.concatenate([pytorch_results(module, call)[0] for call in calls])
+    ours = np.concatenate([outputs[0] for outputs in run("m.pte", calls, Path(), *flags)[0]])
     return np.linalg.norm(ours - exact) / np.linalg.norm(exact)
 
 
@@ -38,7 +38,7 @@ def language_model():
 
 @pytest.mark.parametrize("backend", ["portable", "xnnpack"])
 @pytest.mark.parametrize(("format", "largest_error"), [("int8", 0.015), ("int4", 0.15)])
-def test_quantize_reports_what_it_saves_and_costs(tmp_path, backend, format, largest_error):
+def test_quantize_reports_what_it_saves_and_costs(backend, format, largest_error):
     module, call = language_model()
     export(module, call, "m.pt2")
     done = taper(
@@ -46,17 +46,16 @@ def test_quantize_reports_what_it_saves_and_costs(tmp_path, backend, format, lar
     )
     report = json.loads(done.stdout)["quantized"]
 
-    # The tied table counts once, and the angles are no layer's. Rows of 40 make no groups.
+    # The tied table counts once, and keeps 8 bits. The angles are no layer's.
+    # Rows of 40 make no groups.
     assert report["weights"] == 3
     assert report["bytes_before"] == 4 * 64 * (200 + 40 + 40)
-    grouped = (200 + 40) * (64 + 4 if format == "int8" else 32 + 2 * 2)
-    assert report["bytes_after"] == grouped + 64 * (40 + 4)
+    grouped = 40 * (64 + 4 if format == "int8" else 32 + 2 * 2)
+    assert report["bytes_after"] == 200 * (64 + 4) + grouped + 64 * (40 + 4)
     assert ("no multiple of 32" in done.stderr) == (format == "int4")
 
-    [[exact]], ([[ours]], _) = [pytorch_results(module, call)], run("m.pte", [call], tmp_path)
-    error = np.linalg.norm(ours - exact) / np.linalg.norm(exact)
-    assert largest_error / 10 < error < largest_error
-    assert report["output_error"] == pytest.approx(error, rel=0.01)
+    assert largest_error / 10 < error_on(module, [call], "--device", "reference") < largest_error
+    assert report["output_error"] == pytest.approx(error_on(module, [call]), rel=0.01)
     assert_same_on_executorch(call, 2e-3 if backend == "xnnpack" else 1e-5)
 
 
@@ -185,3 +184,12 @@ def test_a_layer_with_outliers_gets_scales_in_groups():
     assert quantize("m.pt2")[0]["bytes_after"] == 32 * (512 + 2 * 16)
     assert error_on(layer, [(x,)]) < 0.1  # One scale for a row gives 0.26.
     assert_same_on_executorch((x,))
+
+
+def test_a_filters_errors_cancel_on_a_smooth_image():
+    torch.manual_seed(0)
+    layer = nn.Conv2d(16, 32, 5, bias=False)
+    call = (functional.interpolate(randn(1, 16, 3, 3), (30, 30), mode="bicubic"),)
+    export(layer, call, "m.pt2")
+    quantize("m.pt2")
+    assert error_on(layer, [call], "--device", "reference") < 0.002  # Nearest rounding gives 0.004.
