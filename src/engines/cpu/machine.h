@@ -8,7 +8,7 @@
 
 namespace taper::cpu {
 
-/// In what `kDynamicInt8Kernel` sums its products. With `None`, floats are quicker.
+/// In what `dynamic_int8_kernel` sums its products. With `None`, floats are quicker.
 enum class Int8Sums : uint8_t { None, InInt16, InInt32 };
 
 struct Machine {

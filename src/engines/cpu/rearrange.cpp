@@ -180,6 +180,7 @@ Rewritten gate_weights(Value x, const Uses& uses) {
   const Value weight = x.operand(1);
   const auto is_pointwise = [](const prim::Window& window) { return window == prim::Window{}; };
   if (!is(gated, Binary::Mul) || !uses.is_single(gated) ||
+      QuantizedWeight::of_layer(x.builder().graph(), x.id()) ||
       !std::ranges::all_of(op->windows, is_pointwise) ||
       count_of(weight).value() * kLeastSaving > count_of(gated).bounds().min)
     return std::nullopt;

@@ -1,4 +1,4 @@
-// How `kDynamicInt8Kernel` sums products of bytes on each processor.
+// How `dynamic_int8_kernel` sums products of bytes on each processor.
 // Highway includes this once for each instruction set.
 #if defined(TAPER_BYTE_SUMS_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef TAPER_BYTE_SUMS_INL_H
@@ -14,6 +14,9 @@ HWY_BEFORE_NAMESPACE();
 namespace taper::cpu::HWY_NAMESPACE {
 
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE4
+
+/// Highway's would spend three more instructions on floats that are out of range.
+HWY_INLINE Words nearest(V x) { return Words{TAPER_X86(cvtps_epi32)(x.raw)}; }
 
 /// The lanes of four vectors, in order.
 HWY_INLINE Words as_int8(const Words (&whole)[4]) {
@@ -45,6 +48,8 @@ struct Int16Sums {
 };
 
 #elif HWY_ARCH_ARM_A64 && HWY_TARGET == HWY_NEON
+
+HWY_INLINE Words nearest(V x) { return hn::NearestInt(x); }
 
 HWY_INLINE Words as_int8(const Words (&whole)[4]) {
   const auto halves = [&](int v) {

@@ -23,6 +23,9 @@ inline constexpr int64_t kDynamicGroupStep = 8;
 inline constexpr int64_t kLongestInt16SumGroup = 32;
 inline constexpr int64_t kLongestDynamicGroup = 128;
 
+/// For more rows, 4-bit weights are unpacked once for all tiles, and not in registers.
+inline constexpr int64_t kMostNibbleRows = 3;
+
 /// With a larger norm, two products could saturate before they reach the sum.
 inline constexpr float kLargestInputNorm = 90;
 

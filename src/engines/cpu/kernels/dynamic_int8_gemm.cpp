@@ -152,9 +152,11 @@ HWY_INLINE AddGroups choose_kernel(const WeightFormat& format, int64_t rows) {
   AddGroups chosen = nullptr;
   with_height<kIsRareWithoutDots && Sums::kIsHalved>(
       rows, [&]<typename Rows>(Rows) HWY_ATTR TAPER_INLINE {
-        chosen = format.bits == 4           ? add_groups<Sums, 4, true, Rows::value, kVectors>
-                 : format.has_column_scales ? add_groups<Sums, 8, false, Rows::value, kVectors>
-                                            : add_groups<Sums, 8, true, Rows::value, kVectors>;
+        chosen = format.has_column_scales ? add_groups<Sums, 8, false, Rows::value, kVectors>
+                                          : add_groups<Sums, 8, true, Rows::value, kVectors>;
+        if constexpr (Rows::value <= kMostNibbleRows) {
+          if (format.bits == 4) chosen = add_groups<Sums, 4, true, Rows::value, kVectors>;
+        }
       });
   return chosen;
 }
@@ -188,7 +190,7 @@ HWY_INLINE void multiply_tile(const GemmBlock& gemm, const Tile& tile, const Fin
       if (first >= end) continue;
       add(format, rows, {run.offset + (first - run.k), run.offset + (end - run.k)},
           panel + (format.leading_bytes() * kWidth) +
-              (static_cast<uint32_t>(first) / group_words * group_bytes),
+              (static_cast<uint32_t>(first - gemm.panel_start) / group_words * group_bytes),
           prefetcher, totals);
     }
     finish(gemm, tile, finisher, totals, panel, index * kWidth);
@@ -206,6 +208,31 @@ void multiply_rounded_bytes(const GemmBlock& gemm) {
   });
 }
 
+/// Writes whole groups as those of 8 bits.
+void unpack_nibbles(const WeightPanel& panel, Interval k_range, std::byte* to) {
+  const WeightFormat format = panel.format;
+  const uint8_t* const levels = kLevels[format.is_uneven ? 1 : 0].data();
+  const int64_t group_words = input_words_of_group(format);
+  with_vectors(panel.columns, [&]<typename Vectors>(Vectors) HWY_ATTR {
+    constexpr int kVectors = Vectors::value;
+    constexpr int64_t kWidth = kVectors * kLanes;
+    const std::byte* from =
+        panel.data + (k_range.begin / group_words * format.group_bytes() * kWidth);
+    for (int64_t k = k_range.begin; k < k_range.end; k += group_words) {
+      for (int64_t bytes = 0; bytes < format.scale_bytes;
+           bytes += 2, from += 2 * kWidth, to += 2 * kWidth)
+        std::memcpy(to, from, 2 * kWidth);
+      for (int64_t at = 0; at < format.group_size; at += kDynamicGroupStep, from += 4 * kWidth) {
+        TAPER_UNROLL
+        for (int v = 0; v < 2 * kVectors; ++v, to += kVectorBytes) {
+          hn::StoreU(weights_at<4, kVectors>(from, v / kVectors, v % kVectors, levels), kWords,
+                     reinterpret_cast<int32_t*>(to));
+        }
+      }
+    }
+  });
+}
+
 }  // namespace
 }  // namespace taper::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -214,23 +241,41 @@ HWY_AFTER_NAMESPACE();
 namespace taper::cpu {
 
 HWY_EXPORT(multiply_rounded_bytes);
+HWY_EXPORT(unpack_nibbles);
 
-constexpr Microkernel kDynamicInt8Kernel{
-    .name = "dynamic int8 ",
-    .multiply = [](const GemmBlock& gemm) { HWY_DYNAMIC_DISPATCH(multiply_rounded_bytes)(gemm); },
-    .cuts = Microkernel::BetweenGroups,
-    .takes_many_panels = true,
-    .prepare = round_rows_to_int8,
-    .prepared_length =
-        [](const WeightFormat& format, int64_t length) {
-          return ceil_div(length, format.group_size) * input_words_of_group(format);
-        }};
+namespace {
 
-constexpr Microkernel kDynamicInt16Kernel = [] {
-  Microkernel kernel = kDynamicInt8Kernel;
-  kernel.name = "dynamic int16 ";
+constexpr Microkernel kernel_named(std::string_view name, bool unpacks) {
+  Microkernel kernel{
+      .name = name,
+      .multiply = [](const GemmBlock& gemm) { HWY_DYNAMIC_DISPATCH(multiply_rounded_bytes)(gemm); },
+      .cuts = Microkernel::BetweenGroups,
+      .takes_many_panels = !unpacks,
+      .prepare = round_rows_to_int8,
+      .prepared_length =
+          [](const WeightFormat& format, int64_t length) {
+            return ceil_div(length, format.group_size) * input_words_of_group(format);
+          }};
+  if (!unpacks) return kernel;
+  kernel.unpack = [](const WeightPanel& weights, Interval k_range, float* panel) {
+    HWY_DYNAMIC_DISPATCH(unpack_nibbles)(weights, k_range, reinterpret_cast<std::byte*>(panel));
+  };
+  kernel.multiply = [](const GemmBlock& gemm) {
+    GemmBlock unpacked = gemm;
+    unpacked.weights.format.bits = 8;
+    HWY_DYNAMIC_DISPATCH(multiply_rounded_bytes)(unpacked);
+  };
   return kernel;
-}();
+}
+
+}  // namespace
+
+const Microkernel& dynamic_int8_kernel(const WeightFormat& format, int64_t rows) {
+  static constexpr Microkernel kKernels[2][2] = {
+      {kernel_named("dynamic int8 ", false), kernel_named("dynamic int8 ", true)},
+      {kernel_named("dynamic int16 ", false), kernel_named("dynamic int16 ", true)}};
+  return kKernels[format.input_parts - 1][format.bits == 4 && rows > kMostNibbleRows ? 1 : 0];
+}
 
 }  // namespace taper::cpu
 #endif

@@ -46,7 +46,7 @@ HWY_INLINE float size_of(const float* x, int64_t length) {
     const hn::Full128<uint32_t> bits;
     const auto halves = hn::BitCast(bits, sums_of_halves(kFloats, energy));
     const auto larger = hn::Max(halves, hn::Shuffle1032(halves));
-    return __builtin_sqrtf(hn::GetLane(hn::BitCast(hn::Full128<float>(), larger)));
+    return hn::GetLane(hn::Sqrt(hn::BitCast(hn::Full128<float>(), larger)));
   } else {
     Words largest = hn::BitCast(kWords, splat(kLeastSize));
     for_each_vector(length, [&](int64_t at, int64_t count) HWY_ATTR TAPER_INLINE {
@@ -94,7 +94,7 @@ HWY_INLINE void round_group(const float* x, int64_t length, int64_t padded, floa
     for (int v = 0; v < 4; ++v) {
       const int64_t first = at + (v * kLanes);
       const V value = first < length ? load(x + first, length - first) : splat(0);
-      whole[v] = hn::NearestInt(value * factor);
+      whole[v] = nearest(value * factor);
       sums = sums + whole[v];
       if (rest != nullptr) store(hn::NegMulAdd(to_floats(whole[v]), scale, value), rest + first);
     }

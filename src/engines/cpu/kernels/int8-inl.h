@@ -68,12 +68,14 @@ HWY_INLINE void store_bytes(Words words, uint8_t* to, int64_t count) {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
   _mm512_mask_storeu_epi8(to, _bzhi_u64(~uint64_t{0}, count), words.raw);
 #else
+#if HWY_TARGET != HWY_SCALAR
+  const hn::Repartition<uint8_t, Floats> all_bytes;
+  if (count == kVectorBytes) return hn::StoreU(hn::BitCast(all_bytes, words), all_bytes, to);
+#endif
   std::array<int32_t, kLanes> lanes;
   hn::StoreU(words, kWords, lanes.data());
   // Copies of a constant size are single moves.
-  if (count == kVectorBytes) {
-    std::memcpy(to, lanes.data(), kVectorBytes);
-  } else if (count == kVectorBytes / 2) {
+  if (count == kVectorBytes / 2) {
     std::memcpy(to, lanes.data(), kVectorBytes / 2);
   } else if (count == kLanes) {
     std::memcpy(to, lanes.data(), kLanes);

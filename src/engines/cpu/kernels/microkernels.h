@@ -19,14 +19,14 @@ namespace taper::cpu {
 /// | 16 | Two int16, one from each half of the group. |
 ///
 /// Floats of any width have a row for each k. Those of 16 bits may have scales too.
-/// dynamic_int8.h has what differs for `kDynamicInt8Kernel`.
+/// dynamic_int8.h has what differs for `dynamic_int8_kernel`.
 struct WeightFormat {
   int64_t bits;
   int64_t groups;
   int64_t group_size;       ///< Padded with zeros to whole words.
   int64_t scale_bytes = 0;  ///< 2 for bfloat16.
   bool has_zero_points = false;
-  // These are for `kDynamicInt8Kernel` alone.
+  // These are for `dynamic_int8_kernel` alone.
   bool has_column_scales = false;  ///< A row of float32 before the groups, which then have none.
   bool is_uneven = false;          ///< As in `prim::Unpack`.
   /// With 2, what rounding an input to int8 loses is rounded and multiplied too.
@@ -111,8 +111,8 @@ struct Microkernel {
   void (*prepare)(const RowBlock&) = nullptr;
   /// The floats that a prepared row of this length takes.
   int64_t (*prepared_length)(const WeightFormat&, int64_t length) = nullptr;
-  /// Writes a range of K as a panel of floats, in whole words, which `multiply` then gets in place
-  /// of the packed one. Null if it reads that.
+  /// Writes a range of K as a wider panel, of at most a float for each element, which `multiply`
+  /// then gets in place of the packed one. Null if it reads that.
   void (*unpack)(const WeightPanel&, Interval k_range, float* panel) = nullptr;
 };
 
@@ -138,9 +138,7 @@ extern const Microkernel kWeightOnlyGemvKernel;
 
 /// Floats that are rounded on the fly, times int8 or int4 weights without zero points. An element
 /// of K is a word of a prepared row.
-extern const Microkernel kDynamicInt8Kernel;
-/// The same, for a format with two `input_parts`.
-extern const Microkernel kDynamicInt16Kernel;
+const Microkernel& dynamic_int8_kernel(const WeightFormat& format, int64_t rows);
 
 /// uint8 activations times int8 or int4 weights without zero points. Runs are of whole words.
 extern const Microkernel kInt8Kernel;

@@ -80,13 +80,12 @@ void plan_direct(Planner& planner, const std::string& name, const Group& group) 
   const Destination to(planner, group, operands[2],
                        channels_last_order(source.image.layout.rank()));
   const int64_t outputs = to.output.shape()[1] / op.groups;
+  const int64_t pixels = to.output.layout.element_count() / to.output.shape()[1];
   std::optional<QuantizedMatrices> quantized;
   if (const auto weight = QuantizedWeight::of_layer(graph, group.head()))
-    quantized = pack_quantized(planner, *weight, order, group.is_int8);
+    quantized = pack_quantized(planner, *weight, order, group.is_int8, pixels);
   const PackedMatrices weights =
-      quantized ? quantized->packed
-                : pack_for_gemm(planner, operands[1], order,
-                                to.output.layout.element_count() / to.output.shape()[1]);
+      quantized ? quantized->packed : pack_for_gemm(planner, operands[1], order, pixels);
 
   // A pixel that several windows read is prepared once for all of them.
   const bool is_pointwise = std::ranges::all_of(op.windows, [](const prim::Window& window) {

@@ -100,6 +100,10 @@ void prepare_beforehand(Planner& planner, const PackedMatrices& weights, GemmRow
   rows = {Address::of(prepared), rows.tiling};
 }
 
+int64_t unpacked_floats(const PackedMatrices& weights, const CacheBlock& block) {
+  return weights.kernel->unpack != nullptr ? block.k * weights.panels.width(0) : 0;
+}
+
 struct GemmStep {
   GemmRows rows;
   PackedMatrices weights;
@@ -108,7 +112,7 @@ struct GemmStep {
   Int8Scaler scaler;
   Blocking blocking;
   CacheBlock block;
-  ThreadScratch scratch;  ///< For a task's prepared rows, or its unpacked weights.
+  ThreadScratch scratch;  ///< For a task's unpacked weights, and then its prepared rows.
 
   int64_t tasks() const { return std::ssize(batch) * blocking.count(); }
   const BatchItem& item_of(int64_t task) const { return batch[task / blocking.count()]; }
@@ -126,10 +130,9 @@ struct GemmStep {
                                                 : FloatOutput(),
         .upcoming = packed + weights.panel_offset(blocking.panels(task, weights.panels).end %
                                                   weights.panels.count())};
-    float* const own = frame.floats(scratch, thread);
-    if (rows.preparation == nullptr) {
-      all.unpacked = own;
-    } else {
+    all.unpacked = frame.floats(scratch, thread);
+    if (rows.preparation != nullptr) {
+      float* const own = all.unpacked + unpacked_floats(weights, block);
       all.input_start = tiles(task).front().input[0];
       weights.prepare(rows.preparation->range(blocking.tiles(task)), rows.length, item.matrix,
                       static_cast<const float*>(std::exchange(all.input, own)), own,
@@ -266,10 +269,10 @@ void add_gemm(Planner& planner, const std::string& name, GemmRows rows,
   if (rows.preparation != nullptr && (blocking.column_blocks > 1 || splits > 1))
     prepare_beforehand(planner, weights, rows, batch);
 
-  int64_t room = weights.kernel->unpack != nullptr ? block.k * panels.width(0) : 0;
+  int64_t room = unpacked_floats(weights, block);
   if (rows.preparation != nullptr) {
-    room = std::ranges::max(blocking.rows, {}, &Interval::size).size() * kTileRows *
-           weights.prepared_length(rows.length);
+    room += std::ranges::max(blocking.rows, {}, &Interval::size).size() * kTileRows *
+            weights.prepared_length(rows.length);
   }
   GemmStep step{rows,
                 weights,

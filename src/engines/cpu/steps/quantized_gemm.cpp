@@ -99,9 +99,8 @@ Int8Scaler int8_scaler(Planner& planner, const Group& group, const Tiling& tilin
 
 void plan_quantized_matmul(Planner& planner, const QuantizedWeight& weight, const Group& group) {
   const NodeId left = planner.graph()[group.head()].operands[0];
-  QuantizedMatrices weights = pack_quantized(planner, weight, {}, group.is_int8);
-  if (weights.packed.kernel == &kWeightOnlyKernel && planner.shape(left)[0] <= kMaxGemvRows)
-    weights.packed.kernel = &kWeightOnlyGemvKernel;
+  const QuantizedMatrices weights =
+      pack_quantized(planner, weight, {}, group.is_int8, planner.shape(left)[0]);
   const int64_t k_size = group.is_int8 ? weights.packed.format.k_size() : weight.k_size();
   const std::optional<QuantParams> params = uint8_params(planner.graph(), left);
   const Place input = !group.is_int8 ? planner.in_rows(left)

@@ -160,12 +160,12 @@ float input_limit_for(const Tensor& integers, int64_t group_size) {
                   kLargestInputNorm);
 }
 
-/// How `kDynamicInt8Kernel` would cut K, which has so many channels for each tap. Nothing if floats
-/// are quicker.
+/// How `dynamic_int8_kernel` would cut K, which has so many channels for each tap. Nothing if
+/// floats are quicker.
 std::optional<WeightFormat> dynamic_groups(const Planner& planner, const QuantizedWeight& weight,
                                            int64_t channels) {
   // With fewer, rounding and scaling cost more than the products save.
-  constexpr int64_t kShortestGroup = 16;
+  constexpr int64_t kShortestGroup = 24;
   const Int8Sums sums = planner.machine().int8_sums;
   const int64_t longest = sums == Int8Sums::InInt16 ? kLongestInt16SumGroup : kLongestDynamicGroup;
   const int64_t size =
@@ -182,7 +182,7 @@ std::optional<WeightFormat> dynamic_groups(const Planner& planner, const Quantiz
 
 /// For float activations that are rounded on the fly, if the program allows that and it is quicker.
 std::optional<PackedMatrices> pack_dynamic(Planner& planner, const QuantizedWeight& weight,
-                                           const WeightOrder& order) {
+                                           const WeightOrder& order, int64_t rows) {
   const Layout shape = order.arrange(Layout::contiguous(planner.shape(weight.id())));
   const int64_t channels = shape.shape.end()[-2];
   const std::optional<WeightFormat> cut = dynamic_groups(planner, weight, channels);
@@ -190,23 +190,23 @@ std::optional<PackedMatrices> pack_dynamic(Planner& planner, const QuantizedWeig
   const Machine& machine = planner.machine();
   const auto pack = [&] {
     WeightFormat format = *cut;
-    WeightRows rows{{}, weight.scales(), {}, weight.k_size() / channels, kDynamicWeightOffset};
+    WeightRows source{{}, weight.scales(), {}, weight.k_size() / channels, kDynamicWeightOffset};
     format.is_uneven = weight.has_uneven_nibbles();
     if (format.is_uneven || weight.fits_in_nibbles()) format.bits = 4;
     format.has_column_scales = weight.groups() == 1 && format.bits == 8;
-    if (!format.has_column_scales) format.scale_bytes = fits_in_bfloat16(rows.scales) ? 2 : 4;
+    if (!format.has_column_scales) format.scale_bytes = fits_in_bfloat16(source.scales) ? 2 : 4;
     const Tensor stored =
         format.is_uneven
             ? evaluate_fields(planner.graph(), planner.graph()[weight.id()].operands[0])
             : weight.integers();
-    rows.integers =
+    source.integers =
         padded_rows(stored, order.arrange(Layout::of(stored)), order.batch_axes(shape.rank()),
-                    format.k_size() / rows.taps, format.k_size());
+                    format.k_size() / source.taps, format.k_size());
     // No 16 levels of 4 bits have a norm that would lower the limit.
     format.input_limit = machine.int8_sums == Int8Sums::InInt32 ? INT8_MAX
                          : format.bits == 4                     ? kLargestInputNorm
-                                            : input_limit_for(rows.integers, format.group_size);
-    return pack_rows(planner, format, rows,
+                                            : input_limit_for(source.integers, format.group_size);
+    return pack_rows(planner, format, source,
                      Panels(weight.k_size(), shape.shape.back(), machine.simd), false);
   };
   const QuantizedPanels& packed =
@@ -216,7 +216,7 @@ std::optional<PackedMatrices> pack_dynamic(Planner& planner, const QuantizedWeig
   return PackedMatrices{
       Panels(format.groups * input_words_of_group(format), shape.shape.back(), machine.simd),
       {packed.data},
-      format.input_parts == 1 ? &kDynamicInt8Kernel : &kDynamicInt16Kernel,
+      &dynamic_int8_kernel(format, rows),
       format};
 }
 
@@ -246,8 +246,8 @@ struct DepthwiseBlocks {
 }  // namespace
 
 QuantizedMatrices pack_quantized(Planner& planner, const QuantizedWeight& weight,
-                                 const WeightOrder& order, bool is_int8) {
-  if (const auto dynamic = is_int8 ? std::nullopt : pack_dynamic(planner, weight, order))
+                                 const WeightOrder& order, bool is_int8, int64_t gemm_rows) {
+  if (const auto dynamic = is_int8 ? std::nullopt : pack_dynamic(planner, weight, order, gemm_rows))
     return {*dynamic, nullptr};
   const Layout shape = order.arrange(Layout::contiguous(planner.shape(weight.id())));
   const int64_t batch_axes = order.batch_axes(shape.rank());
@@ -271,7 +271,9 @@ QuantizedMatrices pack_quantized(Planner& planner, const QuantizedWeight& weight
   const Format format{"quantized panels",
                       {is_int8 ? 1 : 0, order.groups, static_cast<int64_t>(order.k_order)}};
   const QuantizedPanels& packed = planner.packed(weight.id(), format, pack);
-  return {{panels, {packed.data}, is_int8 ? &kInt8Kernel : &kWeightOnlyKernel, packed.format},
+  const bool is_gemv = order.groups == 0 && gemm_rows <= kMaxGemvRows;
+  const Microkernel& of_floats = is_gemv ? kWeightOnlyGemvKernel : kWeightOnlyKernel;
+  return {{panels, {packed.data}, is_int8 ? &kInt8Kernel : &of_floats, packed.format},
           packed.tap_sums};
 }
 

@@ -17,7 +17,7 @@ struct QuantizedMatrices {
 /// run along that axis, gets its sum. Float activations are rounded on the fly where the program
 /// allows that.
 QuantizedMatrices pack_quantized(Planner& planner, const QuantizedWeight& weight,
-                                 const WeightOrder& order, bool is_int8);
+                                 const WeightOrder& order, bool is_int8, int64_t gemm_rows);
 
 /// A quantized depthwise weight, as `convolve_depthwise` takes it.
 const int8_t* pack_depthwise(Planner& planner, const QuantizedWeight& weight);
