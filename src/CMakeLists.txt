@@ -102,7 +102,8 @@ taper_layer(tools/ops COLD USES tools/listing LINKS PkgConfig::yaml)
 taper_layer(tools/download COLD USES tools/text)
 target_include_directories(taper_tools_download SYSTEM PRIVATE ${CURL_INCLUDE_DIRS})
 target_compile_definitions(taper_tools_download PRIVATE TAPER_VERSION="${PROJECT_VERSION}")
-taper_layer(tools/bench COLD USES tools/checker tools/text tools/web LINKS tomlplusplus::tomlplusplus)
+taper_layer(tools/bench COLD USES compiler tools/checker tools/text tools/web
+  LINKS tomlplusplus::tomlplusplus)
 taper_layer(cli COLD USES compiler tools/bench tools/checker tools/inspect tools/ops tools/download
   LINKS CLI11::CLI11 nlohmann_json::nlohmann_json)
 add_executable(taper main.cpp)

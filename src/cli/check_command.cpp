@@ -105,9 +105,12 @@ void save_errors(const CheckFlags& flags, const checker::Report& report,
 }
 
 /// Returns the command that shows the fault again.
-std::string save_reproducer(const CheckFlags& flags, const checker::Reproducer& reproducer,
-                            const std::string& device, double tolerance) {
+std::string save_reproducer(const CheckFlags& flags, const Method& whole,
+                            const checker::Reproducer& reproducer, const std::string& device,
+                            double tolerance) {
   Method method{"forward", {}, reproducer.graph};
+  // An engine chooses its kernels by this too.
+  method.interface.quantization = whole.interface.quantization;
   for (size_t k = 0; k < reproducer.inputs.size(); ++k)
     method.interface.parameters.push_back({fmt::format("input{}", k)});
   const ReproducerFiles paths(flags.reproducer);
@@ -172,7 +175,8 @@ bool check_command(const CheckFlags& flags) {
         report.faults, [](const checker::Fault& fault) { return fault.reproducer.has_value(); });
     if (!flags.reproducer.empty() && small != report.faults.end()) {
       const std::string command =
-          save_reproducer(flags, small->reproducer.value(), session.device, report.tolerance);
+          save_reproducer(flags, program.model().methods[index], small->reproducer.value(),
+                          session.device, small->tolerance);
       json["reproducer"] = command;
       if (!flags.json) print_out("\nTo see it alone: {}\n", command);
     } else if (!flags.reproducer.empty()) {

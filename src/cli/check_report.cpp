@@ -67,6 +67,11 @@ std::string advice_on(const checker::Report& report, bool has_source) {
     return "The reference engine does not give the expected outputs either. To find where the "
            "program departs from its source, add --against SOURCE.pt2.";
   }
+  if (report.allows_for_quantizing) {
+    return "Each layer of the program is as near its source as quantizing allows, but their errors "
+           "add up to more than the tolerance. These inputs may be unlike those that it was "
+           "quantized for: pass others with -i.";
+  }
   return "Each node of the program agrees with its source. Either rounding adds up to more than "
          "the tolerance, or the expected outputs are of other inputs or weights.";
 }
@@ -102,8 +107,13 @@ std::string outcome_text(const checker::Outcome& outcome) {
 }
 
 std::string verdict_text(const checker::Report& report, bool has_source) {
-  if (report.is_right()) return fmt::format("right, to a tolerance of {:g}\n", report.tolerance);
-  std::string lines = fmt::format("wrong, to a tolerance of {:g}\n", report.tolerance);
+  std::string lines =
+      fmt::format("{}, to a tolerance of {}{}\n", report.is_right() ? "right" : "wrong",
+                  to_text(report.tolerance),
+                  report.device_tolerance
+                      ? fmt::format(", and {} for the device", to_text(*report.device_tolerance))
+                      : "");
+  if (report.is_right()) return lines;
   for (const Fault& fault : report.faults)
     lines += fault_text(fault, report.outcomes.back().calls > 1);
   if (const std::string advice = advice_on(report, has_source); !advice.empty())
@@ -140,7 +150,9 @@ Json to_json(const checker::Report& report, bool has_source) {
                       {"details", fault.details}});
   }
   return {{"right", report.is_right()},
-          {"tolerance", report.tolerance},
+          {"tolerance", report.tolerance.limit},
+          {"in_norm", report.tolerance.is_by_norm},
+          {"device_tolerance", report.device_tolerance.value_or(report.tolerance).limit},
           {"trials", trials},
           {"faults", faults},
           {"advice", advice_on(report, has_source)}};

@@ -41,6 +41,14 @@ inspect::Inspection read_inspection(const InspectFlags& flags) {
                           flags.run_name.empty() ? default_run_name(model) : flags.run_name);
 }
 
+std::string quantization_text(const std::string& method, const Quantization& note) {
+  std::string line = fmt::format("{} is quantized to {}", method, note.format);
+  if (note.activation_bits < 32)
+    line += fmt::format(", with activations of {} bits", note.activation_bits);
+  if (note.error) line += fmt::format("; its error was measured as {:.2g}", *note.error);
+  return line;
+}
+
 void protect_inputs(const InspectFlags& flags, const OutputFile& page) {
   require_distinct({page}, {flags.program, flags.etrecord});
   require_distinct({page}, flags.weights);
@@ -67,6 +75,10 @@ void inspect_command(const InspectFlags& flags) {
   const inspect::Inspection inspection = read_inspection(flags);
   for (const std::string& warning : inspection.warnings)
     print_err("warning: {}\n", text::printable(warning));
+  for (const inspect::InspectedGraph& each : inspection.graphs) {
+    if (const std::optional<Quantization>& note = each.graph.quantization; note && !flags.json)
+      print_err("note: {}\n", text::printable(quantization_text(each.graph.name, *note)));
+  }
   if (page.path.empty() && flags.tensorboard.empty() && !flags.terminal && !flags.json) {
     page = {"--run_name", page_named_after(inspection.run_name)};
     protect_inputs(flags, page);

@@ -57,12 +57,18 @@ Json graph_json(const InspectedGraph& graph) {
                 {"bytes", arena.bytes},
                 {"tensors", array_of(arena.allocations, allocation_json)}};
   };
-  return {{"name", graph.graph.name},
-          {"call_ms", array_of(graph.runs, [](const auto& run) { return run.milliseconds; })},
-          {"nodes", std::move(nodes)},
-          {"by_operator", array_of(graph.by_type, group_json)},
-          {"by_module", array_of(graph.by_module, group_json)},
-          {"arenas", array_of(graph.graph.arenas, arena_json)}};
+  Json json = {{"name", graph.graph.name},
+               {"call_ms", array_of(graph.runs, [](const auto& run) { return run.milliseconds; })},
+               {"nodes", std::move(nodes)},
+               {"by_operator", array_of(graph.by_type, group_json)},
+               {"by_module", array_of(graph.by_module, group_json)},
+               {"arenas", array_of(graph.graph.arenas, arena_json)}};
+  if (const std::optional<Quantization>& note = graph.graph.quantization) {
+    json["quantization"] = {{"format", note->format},
+                            {"activation_bits", note->activation_bits},
+                            {"error", note->error ? Json(*note->error) : Json()}};
+  }
+  return json;
 }
 
 }  // namespace

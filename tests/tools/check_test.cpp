@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/quant_params.h"
 #include "runtime/devices.h"
 #include "support/support.h"
 
@@ -215,6 +216,32 @@ TEST(Check, ReportsAWrongProgramAndAWrongDeviceApart) {
   EXPECT_EQ(report.faults[1].primitive, "matmul");
 }
 
+/// The quantized one has its weights rounded to eighths.
+Program coarse_layer(bool is_quantized) {
+  Case test;
+  const Value x = test.builder.input({DType::Float32, {8, 32}});
+  Value weight = test.weight({32, 32});
+  if (!is_quantized) return program_of(test.builder.finish({tanh(matmul(x, weight) / 8)}));
+  const QuantTensors quant = per_tensor_quant(weight, {0.125, 0});
+  weight = dequantize(quantize(weight, quant, {DType::Int8, -128, 127}), quant);
+  Method method = program_of(test.builder.finish({tanh(matmul(x, weight) / 8)})).model().methods[0];
+  method.interface.quantization = {"int4", 32, 0.1};
+  return Program(std::make_shared<Model>(Model{{std::move(method)}}));
+}
+
+TEST(Check, WhatQuantizingCostsHidesNoFaultOfTheDevice) {
+  const std::vector<Tensor> inputs = {Case(1).random_tensor({8, 32})};
+  const Report sound = check_with({}, coarse_layer(true), inputs, coarse_layer(false));
+  EXPECT_TRUE(sound.is_right());
+  EXPECT_GT(sound.outcomes[0].error, 0.01);
+
+  const Report flawed =
+      check_with(scaling("tanh", 1.001), coarse_layer(true), inputs, coarse_layer(false));
+  ASSERT_THAT(flawed.faults, SizeIs(1));
+  EXPECT_EQ(flawed.faults[0].kind, Fault::Device);
+  EXPECT_EQ(flawed.faults[0].primitive, "tanh");
+}
+
 TEST(Difference, IsInfiniteForAnIntegerOrAMisplacedNaN) {
   using checker::difference;
   EXPECT_EQ(difference(integers({1}, {1LL << 60}), integers({1}, {(1LL << 60) + 1}), 0.5).wrong, 1);
@@ -224,6 +251,12 @@ TEST(Difference, IsInfiniteForAnIntegerOrAMisplacedNaN) {
 
 TEST(Difference, IsNotHiddenByAMask) {
   EXPECT_EQ(checker::difference(floats({2}, {-3e38, 1}), floats({2}, {-3e38, 2}), 1e-4).wrong, 1);
+  const auto error_in_norm = [](const std::vector<double>& actual) {
+    const Tensor expected = floats({3}, {-3e38, 3, 4});
+    return checker::difference(floats({3}, actual), expected, {0.1, true}).error;
+  };
+  EXPECT_DOUBLE_EQ(error_in_norm({-3e38, 3, 5}), 0.2);
+  EXPECT_DOUBLE_EQ(error_in_norm({0, 3, 4}), 1);
 }
 
 }  // namespace

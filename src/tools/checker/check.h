@@ -29,7 +29,7 @@ struct Options {
   SessionOptions session = {};
   /// Stands in for the session's device, if it is given.
   EngineFactory open_engines = {};
-  /// By default what rounding can be expected to stay under, given the narrowest floats.
+  /// Replaces all of `default_tolerances`.
   std::optional<double> tolerance = {};
   /// Also tries successive calls, and the ends of each range.
   bool makes_up_calls = true;
@@ -39,7 +39,11 @@ struct Options {
 };
 
 struct Report {
-  double tolerance = 0;
+  Tolerance tolerance = {0};
+  /// Where that allows for quantizing, what the device is held to against the program itself.
+  std::optional<Tolerance> device_tolerance = {};
+  /// The program was quantized after its source, or after the expected outputs were made.
+  bool allows_for_quantizing = false;
   /// The trials end at the first that is wrong.
   std::vector<Outcome> outcomes = {};
   /// At most one of the program, and then one of the device.

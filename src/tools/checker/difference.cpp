@@ -37,8 +37,24 @@ Dims position_of(int64_t element, const Dims& shape) {
   return position;
 }
 
+/// A mask would outweigh all else, so it is measured against itself.
+double error_in_norm(const std::vector<double>& got, const std::vector<double>& wanted) {
+  double of_masks = 0;
+  double gaps = 0;
+  double squares = 0;
+  for (size_t k = 0; k < got.size(); ++k) {
+    if (std::abs(wanted[k]) < kMaskMagnitude) {
+      gaps += (got[k] - wanted[k]) * (got[k] - wanted[k]);
+      squares += wanted[k] * wanted[k];
+    } else {
+      of_masks = std::max(of_masks, error_of(got[k], wanted[k], 0));
+    }
+  }
+  return std::max(std::sqrt(gaps) / std::max(std::sqrt(squares), kSmallestScale), of_masks);
+}
+
 template <typename T>
-Difference compare_as(const Tensor& actual, const Tensor& expected, double tolerance) {
+Difference compare_as(const Tensor& actual, const Tensor& expected, Tolerance tolerance) {
   const std::vector<T> got = widen<T>(actual);
   const std::vector<T> wanted = widen<T>(expected);
   const double scale = scale_of(expected);
@@ -49,11 +65,18 @@ Difference compare_as(const Tensor& actual, const Tensor& expected, double toler
     const auto a = static_cast<double>(got[k]);
     const auto b = static_cast<double>(wanted[k]);
     const double error = std::is_integral_v<T> ? kInfinity : error_of(a, b, scale);
-    result.wrong += error > tolerance ? 1 : 0;
+    result.wrong += error > tolerance.limit ? 1 : 0;
     result.absolute = std::max(result.absolute, distance(a, b));
     if (error <= result.error) continue;
     result.error = error;
     worst = k;
+  }
+  const bool is_by_norm = tolerance.is_by_norm && result.error != kInfinity;
+  if constexpr (!std::is_integral_v<T>) {
+    if (is_by_norm) {
+      result.error = error_in_norm(got, wanted);
+      result.wrong = result.error > tolerance.limit ? std::max<int64_t>(result.wrong, 1) : 0;
+    }
   }
   if (result.wrong == 0) return result;
   const auto text = [](T number) {
@@ -63,15 +86,23 @@ Difference compare_as(const Tensor& actual, const Tensor& expected, double toler
       return fmt::format("{:.7g}", number);
     }
   };
-  result.text = fmt::format(
-      "{}{} of {} elements differ; [{}] is {}, not {}",
-      result.error == kInfinity ? "" : fmt::format("error {:.2g}: ", result.error), result.wrong,
-      got.size(), fmt::join(position_of(static_cast<int64_t>(worst), actual.shape()), ", "),
-      text(got[worst]), text(wanted[worst]));
+  const std::string error = fmt::format("error {:.2g}", result.error);
+  const std::string count = fmt::format("{} of {} elements differ", result.wrong, got.size());
+  std::string extent = result.error == kInfinity ? count : error + ": " + count;
+  if (is_by_norm) extent = error + " in norm";
+  result.text =
+      fmt::format("{}; [{}] is {}, not {}", extent,
+                  fmt::join(position_of(static_cast<int64_t>(worst), actual.shape()), ", "),
+                  text(got[worst]), text(wanted[worst]));
   return result;
 }
 
 }  // namespace
+
+std::string to_text(Tolerance tolerance) {
+  return tolerance.is_by_norm ? fmt::format("{:.2g} in norm", tolerance.limit)
+                              : fmt::format("{:g}", tolerance.limit);
+}
 
 double scale_of(const Tensor& tensor) {
   double scale = 0;
@@ -81,7 +112,7 @@ double scale_of(const Tensor& tensor) {
   return scale;
 }
 
-Difference difference(const Tensor& actual, const Tensor& expected, double tolerance) {
+Difference difference(const Tensor& actual, const Tensor& expected, Tolerance tolerance) {
   if (actual.dtype() != expected.dtype() || actual.shape() != expected.shape()) {
     return {kInfinity, kInfinity, std::max<int64_t>(expected.element_count(), 1),
             fmt::format("it is {}, not {}", describe(actual), describe(expected))};

@@ -6,6 +6,18 @@
 
 namespace taper::checker {
 
+struct Tolerance {
+  double limit;
+  /// The error of floats is the norm of their difference, over the expected norm. That suits the
+  /// noise of quantization, whose largest element says little.
+  bool is_by_norm = false;
+
+  Tolerance halved() const { return {limit / 2, is_by_norm}; }
+};
+
+/// Such as "0.05 in norm".
+std::string to_text(Tolerance tolerance);
+
 /// How far a tensor is from the one that is expected.
 struct Difference {
   /// The largest difference of an element, over the largest expected magnitude. It is infinite if
@@ -19,7 +31,10 @@ struct Difference {
 /// The largest magnitude, apart from infinities and the huge numbers that masks use for them.
 double scale_of(const Tensor& tensor);
 
-Difference difference(const Tensor& actual, const Tensor& expected, double tolerance);
+Difference difference(const Tensor& actual, const Tensor& expected, Tolerance tolerance);
+inline Difference difference(const Tensor& actual, const Tensor& expected, double tolerance) {
+  return difference(actual, expected, Tolerance{tolerance});
+}
 
 /// The error of a contiguous tensor against one of the same dtype and number of elements, whose
 /// scale is given. It may be any number above `limit` if it is above that.

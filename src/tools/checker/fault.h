@@ -37,6 +37,8 @@ struct Fault {
   /// What else was found, a sentence each.
   std::vector<std::string> details = {};
   std::optional<Reproducer> reproducer = {};
+  /// What the node was held to.
+  double tolerance = 0;
 };
 
 /// The error that a node adds to right operands.

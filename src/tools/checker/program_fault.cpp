@@ -308,13 +308,13 @@ class Search {
 
 std::optional<Fault> find_departure(const Program& program, size_t method,
                                     std::span<const Call> calls, const Trace& source,
-                                    double tolerance, std::vector<OwnError>* all) {
+                                    const std::vector<double>& tolerances,
+                                    std::vector<OwnError>* all) {
   const ValueIndex index(source);
-  // A fault within the tolerance is replaced away with the rounding, though later nodes magnify it.
-  for (const double strictness : {1, 10, 100}) {
-    const Alignment alignment(program, method, calls, source, index, tolerance / strictness);
+  for (const double tolerance : tolerances) {
+    const Alignment alignment(program, method, calls, source, index, tolerance);
     if (alignment.wrong_outputs.empty()) continue;
-    Fault fault = Search(alignment, index, tolerance / strictness).run();
+    Fault fault = Search(alignment, index, tolerance).run();
     for (StepId step = 0; all != nullptr && step < std::ssize(alignment.errors); ++step)
       all->push_back({alignment.program.trace->node_of(step).origins, alignment.errors[step]});
     return fault;

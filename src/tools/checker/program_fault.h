@@ -10,8 +10,11 @@ namespace taper::checker {
 /// another compiler decomposed, folded or delegated. A value of the program that the source has too
 /// is replaced by the source's, so that no rounding is inherited. The wrong outputs then lead back,
 /// through values that only one side has, to where the two part.
+///
+/// Each of the `tolerances` is tried in turn, until one leaves an output wrong.
 std::optional<Fault> find_departure(const Program& program, size_t method,
                                     std::span<const Call> calls, const Trace& source,
-                                    double tolerance, std::vector<OwnError>* all = nullptr);
+                                    const std::vector<double>& tolerances,
+                                    std::vector<OwnError>* all = nullptr);
 
 }  // namespace taper::checker

@@ -10,7 +10,7 @@
 #include <string_view>
 #include <vector>
 
-#include "graph/graph.h"
+#include "graph/model.h"
 #include "taper/runtime.h"
 
 namespace taper::listing {
@@ -116,6 +116,7 @@ struct Graph {
   uint64_t fingerprint = 0;
   /// The node at each site, or the nodes that the file does not tell apart, the likeliest first.
   std::map<Site, std::vector<Index>> sites = {};
+  std::optional<Quantization> quantization = {};
 };
 
 /// A part of the file. Its own parts, if it has any, add up to it.

@@ -6,7 +6,9 @@
 #include "formats/file_kind.h"
 #include "formats/npy.h"
 #include "formats/zip/archive.h"
-#include "tools/checker/difference.h"
+#include "runtime/session.h"
+#include "taper/compiler.h"
+#include "tools/checker/tolerance.h"
 
 namespace taper::bench {
 namespace {
@@ -37,12 +39,39 @@ std::vector<Output> read_outputs(const Words& files) {
   return outputs;
 }
 
-/// The loosest tolerance that the suite gives for any part of the entry, or else by precision.
-double tolerance_for(const Entry& entry, DType dtype) {
-  const std::optional<double> given =
-      std::max({entry.module.model.tolerance, entry.module.compile.tolerance, entry.run.tolerance,
-                entry.device.tolerance});
-  return given.value_or(entry.run.is_half_precision || dtype == DType::Float16 ? 1e-2 : 1e-4);
+/// The loosest tolerance that the suite gives for any part of the entry.
+std::optional<double> given_tolerance(const Entry& entry) {
+  return std::max({entry.module.model.tolerance, entry.module.compile.tolerance,
+                   entry.run.tolerance, entry.device.tolerance});
+}
+
+/// Nothing for a file that taper cannot load, such as another engine's.
+std::optional<Method> load_method(const std::string& file, const Words& weights,
+                                  const std::string& name) try {
+  const Program program = load_model(file, {weights.begin(), weights.end()}, Checksums::Ignore);
+  return program.model().methods[program.methods().size() == 1 ? 0 : find_method(program, name)];
+} catch (const Error&) {
+  return std::nullopt;
+}
+
+std::optional<checker::Tolerance> tolerance_of_module(const Entry& entry,
+                                                      const Commands& commands) {
+  const ModelPart& model = entry.module.model;
+  Words weights = commands.locate(model, model.weights);
+  const std::optional<Method> source = load_method(commands.source(model), weights, model.method);
+  const std::string file = commands.module_file(entry.module);
+  if (file != commands.source(model)) {
+    weights.clear();
+    for (const auto& written : fs::directory_iterator(commands.module_folder(entry.module))) {
+      if (written.path().extension() == ".ptd") weights.push_back(written.path());
+    }
+  }
+  const std::optional<Method> program = load_method(file, weights, model.method);
+  if (!program) return std::nullopt;
+  const checker::Tolerances found = checker::default_tolerances(
+      *program, source ? &*source : nullptr,
+      entry.run.is_half_precision ? Precision::Float16 : Precision::Float32);
+  return found.loss ? found.loss->outputs : found.rounding;
 }
 
 }  // namespace
@@ -63,21 +92,30 @@ Words written_outputs(const fs::path& folder, const ModelPart& model) {
   return files;
 }
 
-double check_answer(const Entry& entry, const Words& written, const Words& expected) {
+double check_answer(const Entry& entry, const Commands& commands, const Words& written,
+                    const Words& expected) {
   const std::vector<Output> got = read_outputs(written);
   const std::vector<Output> wanted = read_outputs(expected);
   require(got.size() == wanted.size() && !got.empty(), "it wrote {} outputs, and {} are expected",
           got.size(), wanted.size());
+  const std::optional<double> given = given_tolerance(entry);
+  std::optional<checker::Tolerance> of_module;
   double error = 0;
   for (size_t k = 0; k < got.size(); ++k) {
-    const double tolerance = tolerance_for(entry, wanted[k].tensor.dtype());
-    const checker::Difference found =
-        checker::difference(got[k].tensor, wanted[k].tensor, tolerance);
+    const bool is_half = entry.run.is_half_precision || wanted[k].tensor.dtype() == DType::Float16;
+    checker::Tolerance tolerance{given.value_or(is_half ? 1e-2 : 1e-4)};
+    checker::Difference found = checker::difference(got[k].tensor, wanted[k].tensor, tolerance);
+    // A large model takes long to load, so only one that is not exact is asked what it allows.
+    if (found.wrong > 0 && !given) {
+      if (!of_module) of_module = tolerance_of_module(entry, commands);
+      tolerance = of_module.value_or(tolerance);
+      found = checker::difference(got[k].tensor, wanted[k].tensor, tolerance);
+    }
     if (found.wrong > 0) {
-      throw Error(
-          ErrorKind::InvalidFile,
-          fmt::format("{} is wrong, to a tolerance of {}: {}", got[k].name, tolerance, found.text),
-          "", entry.run.command.empty() ? "`taper check` finds the first wrong node" : "");
+      throw Error(ErrorKind::InvalidFile,
+                  fmt::format("{} is wrong, to a tolerance of {}: {}", got[k].name,
+                              to_text(tolerance), found.text),
+                  "", entry.run.command.empty() ? "`taper check` finds the first wrong node" : "");
     }
     error = std::max(error, found.error);
   }

@@ -26,6 +26,7 @@ Listing list_plain(const Bytes& file, const std::string& name, const ptd::Weight
     Graph& graph = graphs.emplace_back(Graph{plan.name, {}});
     GraphEditor editor(graph);
     graph.arenas = list_method({program, external, plan, sources[plan.name], editor, ledger});
+    graph.quantization = sources[plan.name].quantization;
     editor.lead_with_inputs();
     editor.set_fingerprint();
   }
