@@ -97,8 +97,6 @@ TEST(ImportVulkan, TheFitThatStandsForGeluIsCloseToIt) {
 
 TEST(ImportVulkan, ErrorsSayWhatIsWrong) {
   using vk::Payload;
-  EXPECT_THAT(error_after([](Payload& payload) { payload.calls[2].op = "et_vk.q8ta_add.default"; }),
-              HasSubstr("quantized operators are not supported"));
   EXPECT_THAT(error_after([](Payload& payload) { payload.calls[2].op = "et_vk.new.default"; }),
               HasSubstr("1 operator is not supported:\n  et_vk.new.default"));
   EXPECT_THAT(error_after([](Payload& payload) { payload.calls[2].arguments.pop_back(); }),

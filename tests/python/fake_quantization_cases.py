@@ -4,6 +4,7 @@ import torch
 from harness import Case, Lambda, case
 from torch import nn, randn, tensor
 from torch.ao import quantization
+from torch.ao.quantization.fx import _decomposed  # noqa: F401 (registers them)
 
 aten = torch.ops.aten
 
@@ -19,6 +20,7 @@ def fake_quantization():
             aten.fake_quantize_per_channel_affine_cachemask(x, scales, zeros + 0.25, 1, -8, 7),
             torch._fake_quantize_learnable_per_tensor_affine(x, one[0], one[1] + 0.75, -8, 7),
             torch._fake_quantize_learnable_per_channel_affine(x, scales, zeros * 2.75, 1, -8, 7),
+            torch.ops.quantized_decomposed.fake_quant_per_channel(x, scales, zeros, 1, -8, 7),
         )
 
     # Eighths fall halfway between levels.

@@ -9,6 +9,7 @@ from executorch import exir
 from executorch.backends.vulkan import custom_ops_lib  # noqa: F401 (registers them)
 from executorch.backends.vulkan.partitioner.vulkan_partitioner import VulkanPartitioner
 from executorch.backends.vulkan.patterns import fusable_patterns
+from executorch.backends.vulkan.quantizer import vulkan_quantizer
 from executorch.backends.vulkan.serialization.vulkan_graph_serialize import (
     extract_vk_flatbuffer,
     flatbuffer_to_vk_graph,
@@ -16,8 +17,13 @@ from executorch.backends.vulkan.serialization.vulkan_graph_serialize import (
 from executorch.exir.backend.utils import get_delegates
 from executorch.extension.llm.custom_ops import custom_ops  # noqa: F401 (registers them)
 from harness import Case, Lambda, assert_match, case, export, failure, pytorch_results, run, taper
+from quantized_cases import STEPS, with_pt2e, with_torchao
+from test_quantized import assert_within
 from torch import nn, randn
 from torch.nn import functional as F
+from torchao import quantization as ao
+from torchao.quantization import pt2e
+from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
 
 et_vk, llama = torch.ops.et_vk, torch.ops.llama
 
@@ -33,7 +39,8 @@ def _seeded_and_quick(monkeypatch):
 def lower(model, config=None, **options):
     """Writes m.pte, and returns the edge program."""
     example = copy.deepcopy(model.calls[0])
-    program = torch.export.export(model.module.eval(), example, dynamic_shapes=model.dynamic_shapes)
+    model.module.eval()  # That of a quantized module returns nothing.
+    program = torch.export.export(model.module, example, dynamic_shapes=model.dynamic_shapes)
     edge = exir.to_edge_transform_and_lower(
         program,
         partitioner=[VulkanPartitioner(options)],
@@ -197,3 +204,97 @@ def test_the_backends_own_operators_mean_what_they_do_in_python():
     tensors = [randn(shape) for shape in ((1, 3, 4, 8), (1, 3, 2, 8), (6, 4), (6, 4), (3, 5))]
     model = case(f, *tensors, torch.tensor([4, -1, 0]))
     check(model, file=export(model.module, model.calls[0], "m.pt2"))
+
+
+def check_quantized(module, call, operators, kernels, tolerance=1e-5):
+    """`kernels` are the starts of the names of the CPU engine's matmuls and convolutions."""
+    assert delegated_operators(lower(Case(module, [call]))) >= operators
+    results, report = run("m.pte", [call], Path(), "--device", "cpu", "--profile")
+    assert_within(results, [pytorch_results(module, call)], tolerance)
+    names = [row["kernel"].split(" + ")[-1] for row in report["profile"] if row["flops"] > 0]
+    assert names
+    assert [name for name in names if not name.startswith(kernels)] == []
+
+
+@pytest.mark.parametrize(
+    ("options", "operator", "kernel", "tolerance"),
+    [
+        ({"weight_bits": 8}, "aten._weight_int8pack_mm", "float x int8", 1e-5),
+        ({"weight_bits": 4}, "et_vk.linear_qcs4w", "float x int4", 1e-5),
+        # ExecuTorch's compiler drops the rounding of the input.
+        (
+            {"is_dynamic": True},
+            "quantized_decomposed.dequantize_per_channel",
+            "float x int8",
+            STEPS,
+        ),
+    ],
+)
+def test_what_the_vulkan_quantizer_makes(options, operator, kernel, tolerance):
+    quantizer = vulkan_quantizer.VulkanQuantizer()
+    quantizer.set_global(vulkan_quantizer.get_symmetric_quantization_config(**options))
+    call = (randn(3, 64),)
+    observed = prepare_pt2e(torch.export.export(nn.Linear(64, 24), call).module(), quantizer)
+    observed(*call)
+    module = pt2e.allow_exported_model_train_eval(convert_pt2e(observed))
+    check_quantized(module, call, {operator}, kernel, tolerance)
+
+
+def test_weights_in_groups_of_four_bits():
+    groups = ao.PerGroup(32)
+    plain = ao.IntxWeightOnlyConfig(torch.int4, groups)
+    dynamic = ao.Int8DynamicActivationIntxWeightConfig(torch.int4, groups)
+    module = nn.Sequential(
+        with_torchao(nn.Sequential(nn.Embedding(50, 64)), plain, nn.Embedding),
+        with_torchao(nn.Sequential(nn.Linear(64, 96)), dynamic),
+        with_torchao(nn.Sequential(nn.Linear(96, 20)), plain),
+    )
+    operators = {"et_vk.embedding_q4gsw", "et_vk.linear_dq8ca_q4gsw", "et_vk.linear_q4gsw"}
+    call = (torch.randint(50, (1, 7)),)
+    check_quantized(module, call, operators, ("int8 x int4", "float x int4"))
+
+
+def test_static_activations():
+    def f(m, x):
+        x = m.stem(x).relu()
+        x = m.pointwise(m.depthwise(x)) + x
+        return m.head(m.grouped(x).flatten(2)[0])
+
+    module = Lambda(
+        f,
+        stem=nn.Conv2d(3, 8, (3, 2), padding=1),
+        depthwise=nn.Conv2d(8, 8, (3, 5), padding=(1, 2), groups=8),
+        pointwise=nn.Conv2d(8, 8, 1, bias=False),
+        grouped=nn.Conv2d(8, 16, 3, stride=2, groups=2),
+        head=nn.Linear(12, 7),
+    )
+    shape = (1, 3, 8, 8)
+    names = ["conv2d", "conv2d_dw", "conv2d_pw", "add", "linear"]
+    operators = {f"et_vk.q8ta_{name}" for name in names}
+    module = with_pt2e(module, shape, is_per_channel=True)
+    check_quantized(module, (randn(shape),), operators, "int8", STEPS)
+
+
+def test_static_activations_of_a_decoder():
+    decomposed = torch.ops.quantized_decomposed
+    int8 = (-128, 127, torch.int8)
+
+    def rounded(x, scale, zero_point):
+        integers = decomposed.quantize_per_tensor(x, scale, zero_point, *int8)
+        return decomposed.dequantize_per_tensor(integers, scale, zero_point, *int8)
+
+    def f(m, x):
+        up = decomposed.dequantize_per_channel(m.up, m.scales, m.zeros, 1, *int8)
+        x = rounded(F.conv_transpose2d(rounded(x, 0.03, 3), up, m.bias, 2, 1, 1), 0.02, -4)
+        x = rounded(F.pixel_shuffle(x, 2), 0.02, -4)
+        return rounded(x.relu(), 0.01, -128)
+
+    module = Lambda(
+        f,
+        up=torch.randint(-127, 128, (4, 16, 3, 2), dtype=torch.int8),
+        scales=(torch.rand(16) + 1) / 500,
+        zeros=torch.zeros(16, dtype=torch.int64),
+        bias=randn(16) / 4,
+    )
+    operators = {f"et_vk.q8ta_{name}" for name in ["conv2d_transposed", "pixel_shuffle", "relu"]}
+    check_quantized(module, (randn(1, 4, 5, 5),), operators, "", STEPS)

@@ -1,6 +1,5 @@
 #include "import/pte/operators.h"
 
-#include <algorithm>
 #include <array>
 
 namespace taper {
@@ -30,10 +29,12 @@ constexpr std::array<std::pair<std::string_view, std::string_view>, 8> kOwnOpera
 }};
 
 /// As a payload and as the table of signatures spell them.
-constexpr std::array<std::pair<std::string_view, std::string_view>, 3> kNamespaces = {{
+constexpr std::array<std::pair<std::string_view, std::string_view>, 5> kNamespaces = {{
     {"aten.", ""},
     {"et_vk.", "et_vk::"},
     {"llama.", "llama::"},
+    {"quantized_decomposed.", "quantized_decomposed::"},
+    {"torchao.", "torchao::"},
 }};
 
 std::optional<Operator> find_own_operator(std::string_view name) {
@@ -63,12 +64,6 @@ std::optional<Operator> find_vulkan_operator(std::string_view name) {
     if (auto found = Operator::find(std::string(known).append(rest))) return found;
   }
   return std::nullopt;
-}
-
-bool is_quantized_operator(std::string_view name) {
-  constexpr std::array kMarks = {"quant", "qparams", "q4", "q8", "qcs", "int8pack"};
-  return std::ranges::any_of(
-      kMarks, [&](std::string_view mark) { return name.find(mark) != std::string_view::npos; });
 }
 
 }  // namespace taper

@@ -14,7 +14,4 @@ std::optional<aten::Operator> find_kernel_operator(std::string_view name);
 /// Such as "aten.add.Tensor".
 std::optional<aten::Operator> find_vulkan_operator(std::string_view name);
 
-/// For a name in a Vulkan payload.
-bool is_quantized_operator(std::string_view name);
-
 }  // namespace taper

@@ -49,15 +49,8 @@ VulkanDelegate::VulkanDelegate(vk::Payload payload, VulkanPrecision precision, B
 void VulkanDelegate::list_missing(aten::MissingOperators& missing,
                                   const OriginsOf& origins_of) const {
   for (const vk::Call& call : payload_.calls) {
-    if (operators_.at(call.op) || aten::is_python_operator(call.op)) continue;
-    if (is_quantized_operator(call.op)) {
-      throw Error(ErrorKind::Unsupported,
-                  fmt::format("its Vulkan delegate calls {}, and quantized operators are not "
-                              "supported",
-                              call.op),
-                  "", "export the model without quantizing it");
-    }
-    missing.add(call.op, origins_of(call));
+    if (!operators_.at(call.op) && !aten::is_python_operator(call.op))
+      missing.add(call.op, origins_of(call));
   }
 }
 
@@ -191,8 +184,14 @@ void VulkanDelegate::call_operator(const vk::Call& call, const aten::Operator& o
     types.first_result = imported_type(targets[0]);
 
   const aten::Signature& signature = op.signature();
-  for (size_t k = 0; k < arguments.size(); ++k)
-    arguments[k] = coerced(arguments[k], signature.formals[k], types.first_result.dtype);
+  for (size_t k = 0; k < arguments.size(); ++k) {
+    const aten::Formal& formal = signature.formals[k];
+    arguments[k] = coerced(arguments[k], formal, types.first_result.dtype);
+    // A payload has None for every dtype, and the runtime quantizes only to int8.
+    if (formal.name == "target_dtype" || formal.name == "input_dtype") arguments[k] = {DType::Int8};
+    if (formal.name == "output_dtype" || formal.name == "zero_point_dtype")
+      arguments[k] = {imported_type(targets.back()).dtype};
+  }
   Values results = apply_stored(builder_, op, std::move(arguments), types);
   const Values changed = take_written_aside(signature, results, targets.size());
   require(results.size() == targets.size(), "there are {} results, where {} are expected",

@@ -27,7 +27,6 @@ class VulkanDelegate {
   int64_t input_count() const { return std::ssize(payload_.inputs); }
   int64_t output_count() const { return std::ssize(payload_.outputs); }
 
-  /// Throws if it is quantized.
   void list_missing(aten::MissingOperators& missing, const OriginsOf& origins_of) const;
 
   /// The initial values of its mutable buffers. Each becomes the graph's next input.

@@ -7,6 +7,7 @@ void add_runtime_rules(Rules& moving, Rules& arithmetic) {
   add_llama_rules(moving);
   add_quantized_rules(moving);
   add_vulkan_rules(moving, arithmetic);
+  add_quantized_vulkan_rules(moving);
 }
 
 }  // namespace taper::aten

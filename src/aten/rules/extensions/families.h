@@ -9,5 +9,6 @@ void add_query_rules(Rules& rules);
 void add_llama_rules(Rules& rules);
 void add_quantized_rules(Rules& rules);
 void add_vulkan_rules(Rules& moving, Rules& arithmetic);
+void add_quantized_vulkan_rules(Rules& rules);
 
 }  // namespace taper::aten

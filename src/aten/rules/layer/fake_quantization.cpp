@@ -166,6 +166,11 @@ void add_fake_quantization_rules(Rules& rules) {
 
   rules.add("fake_quantize_per_channel_affine_cachemask", round_channels);
   rules.add("fake_quantize_per_channel_affine", Keeping<round_channels, 0>::rule);
+  rules.add("quantized_decomposed::fake_quant_per_channel",
+            [](Value x, Value scale, Value zero_point, int64_t axis, int64_t low, int64_t high) {
+              return round_to_levels(x, scale, cast(zero_point, DType::Int32), axis,
+                                     {low, high})[0];
+            });
   rules.add("_fake_quantize_learnable_per_channel_affine",
             [](Value x, Value scale, Value zero_point, int64_t axis, int64_t low, int64_t high,
                double /*gradient_factor*/) {

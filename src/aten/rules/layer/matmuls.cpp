@@ -100,7 +100,8 @@ void add_matmul_rules(Rules& rules) {
                 dtype.value_or(rows.dtype()));
   });
   rules.add("_weight_int8pack_mm", [](Value x, Value weight, Value scales) {
-    return linear(x, cast(weight, x.dtype())) * scales;
+    // With the cast last, `optimize` sees a quantized weight.
+    return torch_matmul(x, cast(transpose(weight, 0, 1), x.dtype())) * scales;
   });
   // The float8 factors arrive as their values.
   rules.add("_scaled_mm", [](Value a, Value b, Value a_scale, Value b_scale, MaybeValue bias,
