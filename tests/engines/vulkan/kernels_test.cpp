@@ -1,4 +1,5 @@
 #include <cmath>
+#include <numeric>
 
 #include "engines/vulkan/harness.h"
 #include "engines/vulkan/steps/steps.h"
@@ -45,6 +46,17 @@ TEST(VulkanKernels, TransposedConvolution) {
 TEST(VulkanKernels, QuantizedWeights) {
   EXPECT_THAT(check_seeds_on_vulkan(14, kSumTolerance, random_weight_only_matmul),
               ran_gemm_and_gemv());
+}
+TEST(VulkanKernels, UnevenNibbles) {
+  check_on_vulkan(validated(), kSumTolerance, [](Case& c) -> Values {
+    std::vector<int64_t> bytes(256);
+    std::iota(bytes.begin(), bytes.end(), 0);
+    const Value packed = c.builder.constant(narrow(bytes, DType::UInt8, {8, 32}));
+    const Value levels = transpose(c.builder.add(prim::Unpack{4, true, true}, {packed}), 0, 1);
+    const Value weight =
+        dequantize(levels, {c.weight({2, 8}) / 300, per_tensor_quant(levels, {1, 0}).zero_point});
+    return {matmul(c.input({1, 64}), weight), matmul(c.input({9, 64}), weight)};
+  });
 }
 TEST(VulkanKernels, StaticallyQuantizedMatMul) {
   check_seeds_on_vulkan(3, kSumTolerance, random_int8_matmul);

@@ -13,6 +13,7 @@ INPUT_BINDING(1) buffer Halves { uvec2 right_halves[]; };
 layout(constant_id = 30) const int kRightBits = 0;   // 0 if it is not quantized.
 layout(constant_id = 31) const int kRightGroup = 0;  // The group size, or 0 for one group.
 layout(constant_id = 32) const bool kRightHasZeroPoints = false;
+layout(constant_id = 33) const bool kRightIsUneven = false;  // As in `prim::Unpack`.
 
 // Rows and columns past the end repeat the last one. Their results are never stored.
 Window left_row(Point point, int row) {
@@ -84,6 +85,7 @@ vec4 unpack_right(uvec4 loaded) {
     vec4 weights;
     for (int k = 0; k < 4; ++k)
       weights[k] = bitfieldExtract(int(loaded.x), int(loaded.w) + k * kRightBits, kRightBits);
+    if (kRightIsUneven) weights *= abs(weights) * 0.5 + 4.5;
     return (weights - uintBitsToFloat(loaded.z)) * uintBitsToFloat(loaded.y);
   }
   return kRightIsHalf ? vec4(unpackHalf2x16(loaded.x), unpackHalf2x16(loaded.y))
