@@ -1,6 +1,7 @@
 // The layers for each primitive that `expand_for_layers` leaves.
 #pragma once
 
+#include "openvino/api/target.h"
 #include "openvino/translate/sizes.h"
 
 namespace taper::openvino {
@@ -11,6 +12,7 @@ struct Site {
   const Node& node;
   Network& network;
   Sizes& sizes;
+  const Target& target;
   /// Gives the layer of any earlier node. That of a constant is made when it is first needed.
   std::function<Port(NodeId)> port_of;
 

@@ -45,8 +45,12 @@ Network::Network() : document_(std::make_unique<pugi::xml_document>()) {
   net.append_child("layers");
   net.append_child("edges");
   // Where OpenVINO's own converter notes this, for a payload that has no other record of it.
-  net.append_child("rt_info").append_child("Runtime_version").append_attribute("value") =
-      version().c_str();
+  pugi::xml_node notes = net.append_child("rt_info");
+  notes.append_child("Runtime_version").append_attribute("value") = version().c_str();
+  // Or else the input of a layer with a quantized weight is rounded to 8 bits, on some devices.
+  notes.append_child("runtime_options")
+      .append_child("DYNAMIC_QUANTIZATION_GROUP_SIZE")
+      .append_attribute("value") = 0;
 }
 
 Network::~Network() = default;
@@ -59,13 +63,23 @@ Port Network::parameter(const TensorType& type) {
 }
 
 Port Network::constant(DType dtype, const Dims& shape, std::function<Tensor()> produce) {
+  return add_weight({"element_type", dtype}, dtype, shape, product(shape) * element_size(dtype),
+                    std::move(produce));
+}
+
+Port Network::int4_constant(const Dims& shape, std::function<Tensor()> produce) {
+  return add_weight({"element_type", "i4"}, DType::Int8, shape, product(shape) / 2,
+                    std::move(produce));
+}
+
+Port Network::add_weight(Attribute element_type, DType dtype, const Dims& shape, int64_t bytes,
+                         std::function<Tensor()> produce) {
   const int64_t offset = weight_bytes_;
-  const int64_t bytes = product(shape) * element_size(dtype);
   weight_bytes_ += round_up(bytes, kAlignment);
   weights_.push_back({offset, std::move(produce)});
   return add({"Const",
               1,
-              {{"element_type", dtype}, {"shape", shape}, {"offset", offset}, {"size", bytes}},
+              {std::move(element_type), {"shape", shape}, {"offset", offset}, {"size", bytes}},
               dtype},
              {});
 }

@@ -61,6 +61,8 @@ class Network {
   Port parameter(const TensorType& type);
   /// `produce` is called by `finish`, so that only one constant at a time is held twice.
   Port constant(DType dtype, const Dims& shape, std::function<Tensor()> produce);
+  /// `produce` gives bytes that hold two elements each.
+  Port int4_constant(const Dims& shape, std::function<Tensor()> produce);
   Port scalar(DType dtype, double value);
   /// An int64 vector.
   Port integers(const Dims& values);
@@ -74,6 +76,9 @@ class Network {
     int64_t offset;
     std::function<Tensor()> produce;
   };
+
+  Port add_weight(Attribute element_type, DType dtype, const Dims& shape, int64_t bytes,
+                  std::function<Tensor()> produce);
 
   std::unique_ptr<pugi::xml_document> document_;
   int64_t node_ = -1;

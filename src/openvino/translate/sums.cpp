@@ -6,6 +6,7 @@
 #include "graph/evaluate.h"
 #include "graph/ops.h"
 #include "openvino/translate/layers.h"
+#include "openvino/translate/quantized_weights.h"
 
 namespace taper::openvino {
 namespace {
@@ -106,6 +107,7 @@ Port layers_of(const prim::MatMul& /*op*/, const Site& site) {
                      {{"transpose_a", "false"}, {"transpose_b", is_transposed ? "true" : "false"}}},
                     {site.in(0), right});
   };
+  if (const std::optional<Port> rows = quantized_rows(site)) return multiply(*rows, true);
   if (b.is_constant &&
       element_count(b.type.shape) == b.type.shape.end()[-1] * b.type.shape.end()[-2])
     return multiply(transposed_weight(site), true);

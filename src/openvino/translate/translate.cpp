@@ -9,6 +9,7 @@
 #include "openvino/translate/accurate_sums.h"
 #include "openvino/translate/expand.h"
 #include "openvino/translate/layers.h"
+#include "openvino/translate/quantized_weights.h"
 #include "openvino/translate/snippets.h"
 
 namespace taper::openvino {
@@ -25,7 +26,7 @@ class Translator {
  public:
   Translator(const Graph& graph, const Target& target)
       : graph_(graph),
-        is_exact_(target.precision == "f32"),
+        target_(target),
         inputs_(add_parameters(network_, graph)),
         sizes_(network_, graph, inputs_),
         ports_(graph.size()) {
@@ -51,13 +52,14 @@ class Translator {
 
  private:
   Site site_of(const Node& node) {
-    return {graph_, node, network_, sizes_, [this](NodeId id) { return port_of(id); }};
+    return {graph_, node, network_, sizes_, target_, [this](NodeId id) { return port_of(id); }};
   }
 
   /// Without AVX-512, the CPU plugin truncates half of all outputs of bfloat16.
   Port rounded(NodeId id) {
     const Port x = port_of(id);
-    return is_exact_ && x.dtype == DType::BFloat16 ? site_of(graph_[id]).round_to_bfloat16(x) : x;
+    const bool is_exact = target_.precision == "f32";
+    return is_exact && x.dtype == DType::BFloat16 ? site_of(graph_[id]).round_to_bfloat16(x) : x;
   }
 
   Port add_node(const Node& node) {
@@ -71,19 +73,23 @@ class Translator {
   }
 
   Port port_of(NodeId id) {
-    if (ports_[id].layer < 0) {
-      const TensorType& type = graph_[id].type;
-      ports_[id] = network_.constant(type.dtype, fixed_dims(type.shape), [this, id] {
-        Tensor value = evaluate_constant(graph_, id);
-        if (!graph_[id].op.is<prim::Constant>()) release_sources(graph_, id);
-        return value;
-      });
-    }
+    if (ports_[id].layer < 0) ports_[id] = add_constant(id);
     return ports_[id];
   }
 
+  Port add_constant(NodeId id) {
+    if (const std::optional<Port> weight = quantized_constant(site_of(graph_[id]), id))
+      return *weight;
+    const TensorType& type = graph_[id].type;
+    return network_.constant(type.dtype, fixed_dims(type.shape), [this, id] {
+      Tensor value = evaluate_constant(graph_, id);
+      if (!graph_[id].op.is<prim::Constant>()) release_sources(graph_, id);
+      return value;
+    });
+  }
+
   const Graph& graph_;
-  bool is_exact_;  ///< Whether OpenVINO computes in float32.
+  const Target& target_;
   Network network_;
   Ports inputs_;
   Sizes sizes_;

@@ -12,4 +12,8 @@ Rewritten adapt_refused(Value x, const Specs& specs);
 /// Moves a reshape to where it cancels another, since ExecuTorch copies for each.
 Rewritten save_copies(Value x, const Uses& uses);
 
+/// A matmul or convolution that ExecuTorch would take with its quantized weight as floats, in terms
+/// of operators that keep it quantized.
+Rewritten adapt_quantized(Value x, const Specs& specs);
+
 }  // namespace taper::emit::vulkan

@@ -11,6 +11,7 @@
 
 #include "base/check.h"
 #include "base/elements.h"
+#include "emit/delegates/vulkan/quantized_operators.h"
 #include "graph/evaluate.h"
 #include "graph/ops.h"
 
@@ -40,6 +41,7 @@ class Sha256 {
 };
 
 Tensor in_stored_order(const Graph& graph, Weight weight) {
+  if (weight.is_quantized()) return quantized_part(graph, weight);
   Tensor tensor = evaluate_constant(graph, weight.node);
   if (weight.form == Weight::Unrepeated)
     return view_of(tensor, {unrepeated_sizes(graph, weight.node), tensor.strides()});
@@ -79,6 +81,7 @@ std::optional<Change> stream(const Graph& graph, Weight weight, DType dtype,
 }
 
 Dims stored_sizes(const Graph& graph, Weight weight) {
+  if (weight.is_quantized()) return quantized_sizes(graph, weight);
   const Dims sizes = fixed_dims(graph[weight.node].type.shape);
   if (weight.form == Weight::Unrepeated) return unrepeated_sizes(graph, weight.node);
   if (weight.form == Weight::Matrix) return {sizes.rbegin(), sizes.rbegin() + 2};

@@ -25,7 +25,7 @@ Fused clamped_convolution(const prim::Clamp& clamp, OperatorCall inner) {
 
 Fused biased_linear(const Graph& graph, NodeId linear, OperatorCall inner, NodeId bias) {
   if (!is_linear(graph, linear) || !emit::is_bias_of(graph, bias, linear)) return std::nullopt;
-  inner.arguments[2] = Weight{bias, Weight::Vector};
+  inner.arguments.back() = Weight{bias, Weight::Vector};
   return inner;
 }
 

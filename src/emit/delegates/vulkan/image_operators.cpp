@@ -5,18 +5,13 @@
 #include "base/integers.h"
 #include "emit/delegates/vulkan/images.h"
 #include "emit/delegates/vulkan/operators.h"
+#include "emit/delegates/vulkan/quantized_operators.h"
 #include "graph/ops.h"
 
 namespace taper::emit::vulkan {
 namespace {
 
 using namespace prim;
-
-Shape each(const std::vector<Window>& windows, int64_t Window::* field) {
-  Shape values;
-  for (const Window& window : windows) values.emplace_back(window.*field);
-  return values;
-}
 
 bool is_pointwise(const Convolution& op) {
   return std::ranges::all_of(op.windows, [](const Window& window) { return window.size == 1; });
@@ -59,6 +54,8 @@ Choice choose_convolution(const Graph& graph, const Node& node, const Specs& spe
   if (!graph[node.operands[1]].is_constant || !graph[node.operands[2]].is_constant)
     return Refusal{"its weights are not constant"};
   if (node.type.shape[0] != 1) return Refusal{"ExecuTorch convolves one image at a time"};
+  if (std::optional<OperatorCall> narrow = quantized_convolution(graph, node, specs))
+    return *narrow;
   const Dims filter = fixed_dims(graph[node.operands[1]].type.shape);
   Refusal too_large{"its filter exceeds the texture limits"};
   if (const auto* op = node.op.as<Convolution>()) {
@@ -123,6 +120,12 @@ Choice choose_resize(const Resize& op, Operand image, const Shape& from, const S
 }
 
 }  // namespace
+
+Shape each(const std::vector<Window>& windows, int64_t Window::* field) {
+  Shape values;
+  for (const Window& window : windows) values.emplace_back(window.*field);
+  return values;
+}
 
 bool has_usable_groups(const Convolution& op, const Dims& filter) {
   if (op.groups == 1 || is_depthwise(op, filter)) return true;

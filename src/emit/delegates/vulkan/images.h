@@ -6,6 +6,9 @@
 
 namespace taper::emit::vulkan {
 
+/// One field of each window, as an operator's argument.
+Shape each(const std::vector<prim::Window>& windows, int64_t prim::Window::* field);
+
 /// `filter` is the shape of the weight.
 bool has_usable_groups(const prim::Convolution& op, const Dims& filter);
 bool has_usable_strides(const prim::Convolution& op, const Dims& filter);

@@ -9,6 +9,7 @@
 
 #include "base/elements.h"
 #include "base/layout.h"
+#include "emit/delegates/vulkan/quantized_operators.h"
 #include "graph/ops.h"
 
 namespace taper::emit::vulkan {
@@ -173,6 +174,7 @@ class Operators {
 
   Choice operator()(const MatMul& /*op*/) const {
     if (!takes_floats()) return lacking_for_type();
+    if (std::optional<OperatorCall> narrow = quantized_linear(graph_, id_, specs_)) return *narrow;
     const int64_t rank = node_.type.rank();
     if (rank <= 3 && is_linear(graph_, id_))
       return call("linear.default", Accepts::WidthPacked,
@@ -217,6 +219,7 @@ class Operators {
 
   Choice operator()(const Gather& op) const {
     if (!takes_floats()) return lacking_for_type();
+    if (is_quantized_lookup(graph_, id_)) return choose_quantized_lookup(graph_, id_, specs_);
     if (op.axis == 0 && !op.wraps && node_.operands.size() == 2) {
       if (is_constant(0) && type(0).rank() == 2)
         return call("embedding.default", Accepts::Buffer, {weight(0), in(1), -kOne, false, false});

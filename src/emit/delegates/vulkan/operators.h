@@ -26,7 +26,22 @@ struct Weight {
   NodeId node;
   /// Matrix: [..., K, N] is stored as [N, K]. Vector: all axes are merged.
   /// Unrepeated: with `unrepeated_sizes`.
-  enum Form : uint8_t { AsItIs, Matrix, Vector, Unrepeated } form = AsItIs;
+  /// The rest are parts of a `QuantizedWeight`. Integers: [N, K]. Nibbles: [N, K / 2].
+  /// Scales: [N]. ScalesByGroup: [groups, N]. ScalesByRow: [N, groups].
+  enum Form : uint8_t {
+    AsItIs,
+    Matrix,
+    Vector,
+    Unrepeated,
+    Integers,
+    Nibbles,
+    Scales,
+    ScalesByGroup,
+    ScalesByRow,
+  } form = AsItIs;
+  int64_t channel_axis = 0;
+
+  bool is_quantized() const { return form >= Integers; }
 
   auto operator<=>(const Weight&) const = default;
 };

@@ -12,6 +12,18 @@
 
 namespace taper::emit::vulkan {
 
+namespace {
+
+/// A depthwise filter is too small to be worth a warning.
+bool widens_large_weight(const Graph& graph, Weight weight) {
+  constexpr int64_t kLarge = 1 << 16;
+  const Node& source = graph[behind_views(graph, weight.node)];
+  return !weight.is_quantized() && source.op.is<prim::Dequantize>() &&
+         element_count(source.type.shape).value() >= kLarge;
+}
+
+}  // namespace
+
 using vk::ValueId;
 
 emit::DelegateCall PayloadWriter::write(const Stage& stage) {
@@ -139,7 +151,14 @@ ValueId PayloadWriter::add_tensor(const TensorType& type, GpuLayout layout) {
 
 ValueId PayloadWriter::add_weight(Weight weight) {
   if (const auto known = weights_.find(weight); known != weights_.end()) return known->second;
-  const DType dtype = specs_.effective(node(weight.node).type.dtype);
+  DType dtype = specs_.effective(node(weight.node).type.dtype);
+  if (weight.form == Weight::Integers) dtype = DType::Int8;
+  if (weight.form == Weight::Nibbles) dtype = DType::UInt8;
+  if (widens_large_weight(*graph_, weight)) {
+    warnings_.emplace_back(
+        "ExecuTorch's Vulkan runtime has no operator for some of the quantized weights, so those "
+        "are stored as floats");
+  }
   const StoredConstant stored = store_constant(graph_, weight, dtype, data_);
   if (const auto& change = stored.change) {
     const std::string location = location_of(origins_);

@@ -17,7 +17,7 @@ class PayloadWriter {
 
   /// Call it once.
   emit::DelegateCall write(const Stage& stage);
-  /// Of constants that their types on the GPU cannot hold.
+  /// Of constants that are not stored as the model has them.
   const std::vector<std::string>& warnings() const { return warnings_; }
 
  private:

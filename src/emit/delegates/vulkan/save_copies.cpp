@@ -14,6 +14,8 @@ Rewritten unstack_linear(Value x, const Uses& uses) {
                         rows.operand(1).size(0) == 1 && rows.operand(0).shape() == rows.shape();
   const Value linear = has_bias ? rows.operand(0) : rows;
   if (!is_linear(x.builder().graph(), linear.id()) || !uses.is_single(linear)) return std::nullopt;
+  // Those with a quantized weight take none.
+  if (linear.operand(1).as<prim::Dequantize>() != nullptr) return std::nullopt;
   const Value input = linear.operand(0);
   const Value result =
       matmul(reshape(input, {x.size(0), x.size(1), input.size(1)}), linear.operand(1));

@@ -7,6 +7,7 @@
 #include "emit/delegates/vulkan/constants.h"
 #include "emit/delegates/vulkan/masks.h"
 #include "emit/delegates/vulkan/payload_writer.h"
+#include "emit/delegates/vulkan/quantized_operators.h"
 #include "passes/long_sums.h"
 
 namespace taper::emit::vulkan {
@@ -78,11 +79,13 @@ Rewritten Backend::adapt(Value x, const Uses& uses) const {
   if (const Rewritten fewer = drop_empty_parts(x)) return fewer;
   const Graph& graph = x.builder().graph();
   if (why_unsupported(graph, x.id()).empty()) {
+    if (const Rewritten narrow = adapt_quantized(x, specs_)) return narrow;
     if (const Rewritten shifted = shift_long_rows(x)) return shifted;
     const auto* op = x.as<prim::Softmax>();
     return op != nullptr ? guard_softmax(*op, x.operand(0), specs_) : save_copies(x, uses);
   }
-  if (!tensors_refusal(graph, x.id(), specs_).empty()) return std::nullopt;
+  if (!tensors_refusal(graph, x.id(), specs_).empty() || is_quantized_lookup(graph, x.id()))
+    return std::nullopt;
   if (!sums_drift(graph, x.id())) return adapt_refused(x, specs_);
   const bool fits_a_shader =
       std::holds_alternative<OperatorCall>(choose_operator(graph, x.id(), specs_));
