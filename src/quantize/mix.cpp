@@ -13,7 +13,7 @@ namespace taper {
 namespace {
 
 /// By how much a few wider weights may make all those of a format grow.
-constexpr double kSpareRoom = 0.025;
+constexpr double kSpareRoom = 0.02;
 /// The share of the squared error from which a weight is a culprit.
 constexpr double kCulpritShare = 0.03;
 

@@ -176,6 +176,14 @@ class Quantizer {
     return recipe;
   }
 
+  /// The fewest that leave the weights enough of the limit.
+  int64_t activation_bits_within(Recipe recipe, double limit) const {
+    if (fewest_activation_bits() == 32) return 32;
+    for (Treatment& treatment : recipe) treatment.format = WeightFormat::Int8;
+    if (measure(recipe, 8).badness() <= limit) return 8;
+    return measure(Recipe(weights_.size()), 16).badness() <= limit / 2 ? 16 : 32;
+  }
+
   Candidate within_limit(Candidate candidate, double limit) {
     if (!candidate.deviation.error) {
       throw Error(ErrorKind::InvalidArgument,
@@ -183,24 +191,18 @@ class Quantizer {
                   "give samples with --calibrate, to a model with a float output");
     }
     if (candidate.deviation.badness() <= limit) return candidate;
-    // Activations of 16 bits cost next to nothing, unless the limit is that tight.
-    const Recipe untouched(weights_.size());
-    const int64_t safe_bits =
-        target_.is_xnnpack || measure(untouched, 16).badness() > limit / 2 ? 32 : 16;
-    candidate.sensitivities = weigh(candidate.recipe, kMostProbes, safe_bits);
-    const auto error_of = [&](const Recipe& mix) { return measure(mix, safe_bits).badness(); };
+    const int64_t bits = candidate.activation_bits =
+        activation_bits_within(candidate.recipe, limit);
+    candidate.sensitivities = weigh(candidate.recipe, kMostProbes, bits);
+    const auto error_of = [&](const Recipe& mix) { return measure(mix, bits).badness(); };
     widen_until_within(limit, weights_, candidate.sensitivities, target_, error_of,
                        candidate.recipe, progress("searching"));
     if (std::ranges::count(candidate.recipe, WeightFormat::Original, &Treatment::format) ==
         std::ssize(weights_)) {
       warnings_.push_back(fmt::format("nothing was quantized: no mix stays within {}", limit));
-      return {untouched, 32, {0, 1}};
+      return {Recipe(weights_.size()), 32, {0, 1}};
     }
-    for (const int64_t bits : {fewest_activation_bits(), safe_bits}) {
-      candidate.activation_bits = bits;
-      candidate.deviation = measure(candidate.recipe, bits);
-      if (candidate.deviation.badness() <= limit) break;
-    }
+    candidate.deviation = measure(candidate.recipe, bits);
     return candidate;
   }
 

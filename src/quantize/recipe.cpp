@@ -28,7 +28,12 @@ Treatment treat(const Weight& weight, const Tensor& matrix, const InputModel& in
                 WeightFormat narrowest, const Target& target, ThreadPool& pool) {
   poll_cancellation();
   const bool takes_groups = !weight.has_filter() && weight.columns % kGroupColumns == 0;
-  RoundedWeights bytes = round_weights(matrix, {}, inputs, pool);
+  Grid by_row;
+  // XNNPACK counts a bias in int32 steps of the filter's scale, and a dead channel's would
+  // overflow. So small a channel is lost in the int8 of the output anyway.
+  if (target.is_xnnpack && weight.has_filter())
+    by_row.smallest_scale = largest_magnitude(matrix.values<float>()) / INT8_MAX / 1024;
+  RoundedWeights bytes = round_weights(matrix, by_row, inputs, pool);
   if (takes_groups && !target.is_xnnpack && bytes.noise > kNoiseOfOutliers) {
     RoundedWeights grouped = round_weights(matrix, {.has_groups = true}, inputs, pool);
     if (grouped.noise < bytes.noise / 2) bytes = std::move(grouped);

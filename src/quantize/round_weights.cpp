@@ -21,12 +21,6 @@ float to_bfloat16(float x) {
   return std::bit_cast<float>((std::bit_cast<uint32_t>(x) + 0x8000) & 0xFFFF0000);
 }
 
-float largest_magnitude(std::span<const float> values) {
-  int32_t largest = 0;  // Magnitudes are in the same order as their bits.
-  for (const float x : values) largest = std::max(largest, std::bit_cast<int32_t>(x) & INT32_MAX);
-  return std::bit_cast<float>(largest);
-}
-
 /// Finds the nearest level in a table. Levels are whole, so it has an entry for each half.
 class Levels {
  public:
@@ -179,7 +173,8 @@ class TileRounder {
   void choose_scales(int64_t row) {
     const std::span weights(weights_of(row), columns_);
     if (!result_.grid.has_groups) {
-      scales_[row] = std::max(largest_magnitude(weights) / INT8_MAX, kSmallestScale);
+      scales_[row] = std::max(
+          {largest_magnitude(weights) / INT8_MAX, result_.grid.smallest_scale, kSmallestScale});
       return;
     }
     for (int64_t k = 0; k < columns_; k += kGroupColumns) {
@@ -263,6 +258,12 @@ class TileRounder {
 };
 
 }  // namespace
+
+float largest_magnitude(std::span<const float> values) {
+  int32_t largest = 0;  // Magnitudes are in the same order as their bits.
+  for (const float x : values) largest = std::max(largest, std::bit_cast<int32_t>(x) & INT32_MAX);
+  return std::bit_cast<float>(largest);
+}
 
 RoundedWeights round_weights(const Tensor& matrix, const Grid& grid, const InputModel& inputs,
                              ThreadPool& pool) {

@@ -17,6 +17,8 @@ struct Grid {
   std::optional<prim::Unpack> packing = {};
   /// A bfloat16 scale for each group, and else a float32 for each row.
   bool has_groups = false;
+  /// For the scale of a row.
+  float smallest_scale = 0;
 };
 
 /// How some neighboring columns can make up for each other's errors. They are rounded from the
@@ -49,6 +51,8 @@ struct RoundedWeights {
 
   int64_t byte_count() const { return integers.byte_count() + scales.byte_count(); }
 };
+
+float largest_magnitude(std::span<const float> values);
 
 /// Takes a contiguous float32 matrix of finite numbers.
 RoundedWeights round_weights(const Tensor& matrix, const Grid& grid, const InputModel& inputs,

@@ -21,7 +21,7 @@ Value dequantized(Builder& builder, const RoundedWeights& rounded) {
                                per_tensor_quant(integers, {1, 0}).zero_point});
 }
 
-/// The float32 that takes the place of a layer's weight.
+/// What takes the place of a layer's weight.
 Value treated_weight(const Layer& layer, const Treatment& treatment, Value weight) {
   Builder& builder = weight.builder();
   Value rows = permute(weight, layer.order);
@@ -31,7 +31,9 @@ Value treated_weight(const Layer& layer, const Treatment& treatment, Value weigh
     if (layer.kind == Layer::Batched) matrix = gather(matrix, 0, {iota(builder, matrix.size(0))});
     rows = reshape(matrix, rows.shape());
   } else if (treatment.format == WeightFormat::Half) {
-    rows = reshape(cast(builder.constant(treatment.half), DType::Float32), rows.shape());
+    // Of a table, only the rows that are picked are widened.
+    const DType dtype = layer.kind == Layer::Lookup ? DType::Float16 : DType::Float32;
+    rows = reshape(cast(builder.constant(treatment.half), dtype), rows.shape());
   } else if (!treatment.smoothing.empty()) {
     rows = rows * vector_constant(builder, treatment.smoothing);
   }

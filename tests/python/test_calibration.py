@@ -158,6 +158,7 @@ def test_xnnpack_gets_integer_convolutions_from_samples():
         last=nn.Conv2d(64, 64, 3),
         head=nn.Linear(64, 20),
     )
+    module.wide.weight.data[5] *= 1e-12  # As weight decay leaves some channels.
     calls = [(randn(1, 3, 18, 18),) for _ in range(9)]
     prepare(module, calls[1:])
     flags = ("--quantize", "int8", "--backend", "xnnpack")
@@ -209,6 +210,16 @@ def test_max_error_buys_exactness_with_size():
     assert widths == {"4", "8", "16"}
     assert "no mix stays within" in report["warnings"]
     assert compile_with("--quantize", "int8", "--max-error", 0.5)["weights_by_bits"] == {"8": 3}
+
+
+def test_tables_and_filters_can_have_16_bits():
+    module = nn.Sequential(nn.Embedding(200, 64), nn.Conv1d(40, 64, 3))
+    call = (torch.randint(200, (1, 40)),)
+    prepare(module, [call])
+    assert compile_with("--max-error", 5e-4)["weights_by_bits"] == {"16": 2}
+    assert Path("m.pte").stat().st_size < 0.6 * 4 * 64 * (200 + 120)
+    assert error_on(module, [call]) <= 5e-4
+    assert_same_on_executorch(call)
 
 
 def test_max_error_widens_the_layer_that_matters():
