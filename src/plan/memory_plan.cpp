@@ -1,7 +1,9 @@
 #include "plan/memory_plan.h"
 
 #include <algorithm>
+#include <map>
 #include <tuple>
+#include <utility>
 
 #include "base/integers.h"
 
@@ -45,9 +47,28 @@ class Arena {
   int64_t size_ = 0;
 };
 
-}  // namespace
+/// An allocator that gives a place only to buffers of one size.
+class SizedSlots {
+ public:
+  int64_t size() const { return size_; }
 
-MemoryPlan plan_memory(std::span<const Lifetime> buffers, int64_t alignment) {
+  int64_t take(int64_t bytes) {
+    Dims& slots = free_[bytes];
+    if (slots.empty()) return std::exchange(size_, checked_add(size_, bytes));
+    const int64_t begin = slots.back();
+    slots.pop_back();
+    return begin;
+  }
+
+  void give_back(Interval slot) { free_[slot.size()].push_back(slot.begin); }
+
+ private:
+  std::map<int64_t, Dims> free_;
+  int64_t size_ = 0;
+};
+
+template <typename Allocator>
+MemoryPlan plan_with(std::span<const Lifetime> buffers, int64_t alignment) {
   Dims births;
   births.reserve(buffers.size());
   for (int64_t k = 0; k < std::ssize(buffers); ++k) {
@@ -60,7 +81,7 @@ MemoryPlan plan_memory(std::span<const Lifetime> buffers, int64_t alignment) {
 
   MemoryPlan plan{Dims(buffers.size())};
   const auto bytes_of = [&](int64_t k) { return round_up(buffers[k].bytes, alignment); };
-  Arena arena;
+  Allocator arena;
   auto dead = deaths.begin();
   for (const int64_t k : births) {
     for (; buffers[*dead].last < buffers[k].first; ++dead)
@@ -69,6 +90,16 @@ MemoryPlan plan_memory(std::span<const Lifetime> buffers, int64_t alignment) {
   }
   plan.bytes = arena.size();
   return plan;
+}
+
+}  // namespace
+
+MemoryPlan plan_memory(std::span<const Lifetime> buffers, int64_t alignment) {
+  return plan_with<Arena>(buffers, alignment);
+}
+
+MemoryPlan plan_memory_by_size(std::span<const Lifetime> buffers, int64_t alignment) {
+  return plan_with<SizedSlots>(buffers, alignment);
 }
 
 std::vector<bool> find_updates_in_place(const Graph& graph, std::span<const int64_t> times,

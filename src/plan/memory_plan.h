@@ -24,6 +24,11 @@ struct MemoryPlan {
 /// first, which keeps the working set in cache.
 MemoryPlan plan_memory(std::span<const Lifetime> buffers, int64_t alignment);
 
+/// The same, but a place is reused only by buffers of its own size. That takes more memory. Threads
+/// that split such buffers alike each write where they wrote before, and so need not take cache
+/// lines from each other.
+MemoryPlan plan_memory_by_size(std::span<const Lifetime> buffers, int64_t alignment);
+
 /// For each node, whether it is an `Update` or a `Scatter` that may write into its first operand,
 /// because nothing reads that, or a view of it, afterwards. Node k runs at time `times[k]`.
 /// Of the graph's inputs, only the last `carried` may be written.

@@ -19,6 +19,16 @@ std::shared_ptr<const Origin> first_origin(const Graph& graph, std::span<const N
   return nullptr;
 }
 
+MemoryPlan place_buffers(std::span<const Lifetime> buffers, int64_t threads) {
+  // A larger arena leaves the caches, and then no core owns any of it.
+  constexpr int64_t kMostCachedBytes = int64_t{24} << 20;
+  if (threads > 1) {
+    MemoryPlan by_size = plan_memory_by_size(buffers, kAlignment);
+    if (by_size.bytes <= kMostCachedBytes) return by_size;
+  }
+  return plan_memory(buffers, kAlignment);
+}
+
 }  // namespace
 
 Planner::Planner(const Graph& graph, const FusedGraph& fused, const Resources& resources,
@@ -213,7 +223,7 @@ void Planner::deliver_carried() {
 Plan Planner::finish() && {
   deliver_outputs();
   deliver_carried();
-  const MemoryPlan memory = plan_memory(lifetimes_, kAlignment);
+  const MemoryPlan memory = place_buffers(lifetimes_, machine().threads);
   const int64_t start = machine().threads * plan_.thread_floats * int64_t{sizeof(float)};
   for (size_t k = 0; k < plan_.buffers.size(); ++k) {
     if (plan_.buffers[k].kind == Buffer::Scratch)
