@@ -17,7 +17,7 @@ SHADERS = $(wildcard src/engines/vulkan/shaders/*.comp src/engines/vulkan/shader
 
 .PHONY: build demo chat test unit-test lint format bench gpu-benchmark shapes-benchmark clean configure
 .PHONY: wheel sanitize-test threads-test arm-test fuzz scaling operator-sweep lint-tools test-tools
-.PHONY: precision-benchmark
+.PHONY: precision-benchmark int8-benchmark
 
 build: configure
 	cmake --build $(BUILD) --target taper taper_libraries read_digit generate
@@ -138,6 +138,11 @@ shapes-benchmark: wheel $(VENV)/benchmark.stamp
 precision-benchmark: wheel $(VENV)/benchmark.stamp
 	$(BIN)/uv pip install --quiet --python $(VENV) --reinstall --no-deps dist/*.whl
 	PYTHONPATH=benchmarks $(BIN)/python benchmarks/peers/precision.py $(ARGS)
+
+int8-benchmark: wheel $(VENV)/benchmark.stamp
+	@scripts/install_packages.sh benchmark
+	$(BIN)/uv pip install --quiet --python $(VENV) --reinstall --no-deps dist/*.whl
+	PYTHONPATH=benchmarks $(BIN)/python benchmarks/peers/int8.py $(ARGS)
 
 operator-sweep: build $(VENV)/test.stamp
 	$(BIN)/python benchmarks/operators/sweep.py $(BUILD)/taper $(ARGS)

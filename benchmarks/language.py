@@ -37,6 +37,10 @@ def output_of(*command: object) -> str:
     ).stdout
 
 
+def dictionary_text() -> str:
+    return " ".join(gzip.decompress(TEXT.read_bytes()).decode().split("ABASEMENT", 1)[1].split())
+
+
 class Loss(nn.Module):
     def __init__(self, model: nn.Module) -> None:
         super().__init__()
@@ -80,11 +84,8 @@ class Language:
             return
         self.folder.mkdir(exist_ok=True)
         model = transformers.AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.float32).eval()
-        text = " ".join(
-            gzip.decompress(TEXT.read_bytes()).decode().split("ABASEMENT", 1)[1].split()
-        )
         tokens = transformers.AutoTokenizer.from_pretrained(MODEL)(
-            text[: 8 * WINDOW * WINDOWS]
+            dictionary_text()[: 8 * WINDOW * WINDOWS]
         ).input_ids
         windows = torch.tensor(tokens[: WINDOW * WINDOWS]).view(WINDOWS, 1, WINDOW)
         for k, window in enumerate(windows):

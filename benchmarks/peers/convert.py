@@ -61,15 +61,13 @@ def as_onnx(source: Path) -> Path:
     return kept.resolve()
 
 
-def to_onnx_int8(source: Path, target: Path) -> None:
-    """ONNX Runtime quantizes the float model itself, with the types that it is fastest on."""
-    import numpy as np
+def quantize_onnx(floats: Path, target: Path, samples: list[list[Any]]) -> None:
+    """With static activations, in the types that ONNX Runtime is fastest on."""
     from onnxruntime import InferenceSession
     from onnxruntime import quantization as ort
 
-    floats = as_onnx(source.with_name("float.pt2"))
     names = [argument.name for argument in InferenceSession(floats).get_inputs()]
-    calls = iter([dict(zip(names, np.load(source.with_name("call.npz")).values(), strict=True))])
+    calls = (dict(zip(names, arrays, strict=True)) for arrays in samples)
     reader = SimpleNamespace(get_next=lambda: next(calls, None))
     ort.quantize_static(
         floats,
@@ -79,6 +77,14 @@ def to_onnx_int8(source: Path, target: Path) -> None:
         reduce_range=True,
         activation_type=ort.QuantType.QUInt8,
     )
+
+
+def to_onnx_int8(source: Path, target: Path) -> None:
+    """ONNX Runtime quantizes the float model itself."""
+    import numpy as np
+
+    call = list(np.load(source.with_name("call.npz")).values())
+    quantize_onnx(as_onnx(source.with_name("float.pt2")), target, [call])
 
 
 def to_openvino(source: Path, target: Path) -> None:
