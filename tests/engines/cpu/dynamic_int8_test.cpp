@@ -67,20 +67,23 @@ TEST(DynamicInt8, ALongSumIsSplitAmongThreads) {
 // The largest sums come from inputs that are parallel to the weights, and the largest pairs of
 // products from two inputs that have all of a group's energy.
 TEST(DynamicInt8, TheLargestSumsDoNotOverflow) {
-  // Equal inputs become 15 steps or more, and all round the same way.
-  constexpr double kHalfAStep = 0.5 / 15;
   for (const int64_t live : {1, 2, 4, 16, 128}) {
     for (const double weight : {127, -128, 60}) {
-      check_random_graphs(
-          1, kHalfAStep,
-          [&](Case& c) -> Values {
-            std::vector<double> x(size_t{2} * 128);
-            std::fill_n(x.begin(), live, 3);
-            std::fill_n(x.begin() + 128, live, -3);
-            return {matmul(c.input(floats({2, 128}, x)),
-                           weight_of(c, {128, 3}, std::vector<double>(size_t{128} * 3, weight)))};
-          },
-          Precision::Float32, 8);
+      std::vector<double> x(size_t{2} * 128);
+      std::fill_n(x.begin(), live, 3);
+      std::fill_n(x.begin() + 128, live, -3);
+      const std::vector<double> integers(size_t{128} * 3, weight);
+      const auto as_matmul = [&](Case& c) -> Values {
+        return {matmul(c.input(floats({2, 128}, x)), weight_of(c, {128, 3}, integers))};
+      };
+      const auto as_filter = [&](Case& c) -> Values {
+        return {c.builder.add(
+            prim::Convolution{{prim::Window{}}, 1},
+            {c.input(floats({2, 128, 1}, x)), weight_of(c, {3, 128, 1}, integers), c.weight({3})})};
+      };
+      // Equal inputs all round the same way, to at least 15 steps or in a filter 7.
+      check_random_graphs(1, 0.5 / 15, as_matmul, Precision::Float32, 8);
+      check_random_graphs(1, 0.5 / 7, as_filter, Precision::Float32, 8);
     }
   }
 }

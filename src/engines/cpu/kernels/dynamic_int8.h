@@ -19,8 +19,10 @@ inline constexpr int kDynamicWeightOffset = HWY_ARCH_X86 != 0 ? 128 : 0;
 
 /// A group's length is a multiple of this: the inner loop takes two words of inputs at a time.
 inline constexpr int64_t kDynamicGroupStep = 8;
-/// Longer groups are quicker and less exact. These two lengths are about equally exact.
-inline constexpr int64_t kLongestInt16SumGroup = 32;
+/// Longer groups are quicker and less exact. A transformer's inputs have outliers, which a filter's
+/// lack, so in int16 a filter's groups may be twice as long as this.
+inline constexpr int64_t kInt16SumGroup = 32;
+/// Of sums in int32, which leave the inputs a full 8 bits.
 inline constexpr int64_t kLongestDynamicGroup = 128;
 
 /// For more rows, 4-bit weights are unpacked once for all tiles, and not in registers.

@@ -136,19 +136,26 @@ HWY_NOINLINE void round_tile(const RowBlock& block, const Tile& tile, Interval r
   }
 }
 
+/// Groups of the `kCommon` length take quicker code.
+template <typename Sums, int64_t kCommon>
+void round_block(const RowBlock& block) {
+  const WeightFormat& format = block.format;
+  const int64_t whole =
+      format.group_size == kCommon && format.input_parts == 1 ? block.length / kCommon : 0;
+  for (const Tile& tile : block.tiles) {
+    if (whole > 0) round_tile<Sums, kCommon>(block, tile, {0, whole * kCommon}, 0);
+    if (whole * kCommon < block.length) {
+      round_tile<Sums, 0>(block, tile, {whole * kCommon, block.length},
+                          whole * input_words_of_group(format));
+    }
+  }
+}
+
 void round_tiles_to_int8(const RowBlock& block) {
   with_byte_sums([&]<typename Sums>(Sums) HWY_ATTR {
-    constexpr int64_t kLongest = Sums::kIsHalved ? kLongestInt16SumGroup : kLongestDynamicGroup;
-    const WeightFormat& format = block.format;
-    const int64_t common =
-        format.group_size == kLongest && format.input_parts == 1 ? block.length / kLongest : 0;
-    for (const Tile& tile : block.tiles) {
-      if (common > 0) round_tile<Sums, kLongest>(block, tile, {0, common * kLongest}, 0);
-      if (common * kLongest < block.length) {
-        round_tile<Sums, 0>(block, tile, {common * kLongest, block.length},
-                            common * input_words_of_group(format));
-      }
-    }
+    constexpr int64_t kLongest = Sums::kIsHalved ? 2 * kInt16SumGroup : kLongestDynamicGroup;
+    block.format.group_size == kLongest ? round_block<Sums, kLongest>(block)
+                                        : round_block<Sums, kInt16SumGroup>(block);
   });
 }
 

@@ -140,34 +140,44 @@ Tensor evaluate_fields(const Graph& graph, NodeId id) {
   return evaluate(node, {&operand, 1});
 }
 
-/// The largest norm of an input's half for which sums with these weights stay within int16.
-float input_limit_for(const Tensor& integers, int64_t group_size) {
+/// The largest sum of squares in a half of any group. 4-bit fields are not read.
+int64_t largest_energy(const WeightFormat& format, const Tensor& integers) {
+  const int64_t size = format.group_size;
+  if (format.bits == 4) {
+    const int64_t level = prim::Unpack{4, false, format.is_uneven}.level(-8);
+    return level * level * size / 2;
+  }
   int32_t energy = 1;
   const auto* group = static_cast<const int8_t*>(integers.data());
-  for (const int8_t* const end = group + integers.element_count(); group < end;
-       group += group_size) {
+  for (const int8_t* const end = group + integers.element_count(); group < end; group += size) {
     int32_t low = 0;
     int32_t high = 0;
-    for (int64_t k = 0; k < group_size; k += 4) {
+    for (int64_t k = 0; k < size; k += 4) {
       low += (group[k] * group[k]) + (group[k + 1] * group[k + 1]);
       high += (group[k + 2] * group[k + 2]) + (group[k + 3] * group[k + 3]);
     }
     energy = std::max({energy, low, high});
   }
-  // Rounding adds up to 2 to the norm of 16 inputs.
-  constexpr float kRoundingRoom = 2.1F;
-  return std::min((INT16_MAX / std::sqrt(static_cast<float>(energy))) - kRoundingRoom,
-                  kLargestInputNorm);
+  return energy;
+}
+
+/// The largest norm of an input's half for which sums with these weights stay within int16.
+float input_limit_for(const WeightFormat& format, const Tensor& integers) {
+  // Rounding moves each input by up to a half.
+  const float room = 0.51F * std::sqrt(static_cast<float>(format.group_size) / 2);
+  const float norm = std::sqrt(static_cast<float>(largest_energy(format, integers)));
+  return std::min((INT16_MAX / norm) - room, kLargestInputNorm);
 }
 
 /// How `dynamic_int8_kernel` would cut K, which has so many channels for each tap. Nothing if
 /// floats are quicker.
 std::optional<WeightFormat> dynamic_groups(const Planner& planner, const QuantizedWeight& weight,
-                                           int64_t channels) {
+                                           int64_t channels, bool is_filter) {
   // With fewer, rounding and scaling cost more than the products save.
   constexpr int64_t kShortestGroup = 24;
   const Int8Sums sums = planner.machine().int8_sums;
-  const int64_t longest = sums == Int8Sums::InInt16 ? kLongestInt16SumGroup : kLongestDynamicGroup;
+  const int64_t longest =
+      sums == Int8Sums::InInt16 ? kInt16SumGroup * (is_filter ? 2 : 1) : kLongestDynamicGroup;
   const int64_t size =
       weight.groups() > 1
           ? std::gcd(weight.group_size(), longest)
@@ -185,7 +195,8 @@ std::optional<PackedMatrices> pack_dynamic(Planner& planner, const QuantizedWeig
                                            const WeightOrder& order, int64_t rows) {
   const Layout shape = order.arrange(Layout::contiguous(planner.shape(weight.id())));
   const int64_t channels = shape.shape.end()[-2];
-  const std::optional<WeightFormat> cut = dynamic_groups(planner, weight, channels);
+  const std::optional<WeightFormat> cut =
+      dynamic_groups(planner, weight, channels, order.groups > 0);
   if (!cut || order.k_order != KOrder::TapsThenChannels) return std::nullopt;
   const Machine& machine = planner.machine();
   const auto pack = [&] {
@@ -202,10 +213,9 @@ std::optional<PackedMatrices> pack_dynamic(Planner& planner, const QuantizedWeig
     source.integers =
         padded_rows(stored, order.arrange(Layout::of(stored)), order.batch_axes(shape.rank()),
                     format.k_size() / source.taps, format.k_size());
-    // No 16 levels of 4 bits have a norm that would lower the limit.
-    format.input_limit = machine.int8_sums == Int8Sums::InInt32 ? INT8_MAX
-                         : format.bits == 4                     ? kLargestInputNorm
-                                            : input_limit_for(source.integers, format.group_size);
+    format.input_limit = machine.int8_sums == Int8Sums::InInt32
+                             ? INT8_MAX
+                             : input_limit_for(format, source.integers);
     return pack_rows(planner, format, source,
                      Panels(weight.k_size(), shape.shape.back(), machine.simd), false);
   };
