@@ -91,7 +91,9 @@ def make_inputs(name: str) -> list[Tensor]:
     tokenizer = transformers.AutoTokenizer.from_pretrained(name)
     text = dictionary_text()
     return [
-        tokenizer(text[start:][:1000], max_length=128, truncation=True, return_tensors="pt").input_ids
+        tokenizer(
+            text[start:][:1000], max_length=128, truncation=True, return_tensors="pt"
+        ).input_ids
         for start in range(0, 1000 * (CALIBRATIONS + TESTS), 1000)
     ]
 
@@ -108,13 +110,17 @@ def quantize_with_peers(source: Path, samples: list[Arrays]) -> list[Path]:
     model = onnx.load(floats)
     del model.graph.value_info[:]
     onnx.save(model, floats)
-    dynamic, static, xml = (source.with_name(n) for n in ["dynamic.onnx", "static.onnx", "nncf.xml"])
+    dynamic, static, xml = (
+        source.with_name(n) for n in ["dynamic.onnx", "static.onnx", "nncf.xml"]
+    )
     quantize_dynamic(floats, dynamic, ["MatMul", "Gather"], per_channel=True, reduce_range=True)
     convert.quantize_onnx(floats, static, samples)
     graph = openvino.Core().read_model(floats)
     has_attention = any(op.get_type_name() == "Softmax" for op in graph.get_ops())
     kind = nncf.ModelType.TRANSFORMER if has_attention else None
-    quantized = nncf.quantize(graph, nncf.Dataset(samples), subset_size=len(samples), model_type=kind)
+    quantized = nncf.quantize(
+        graph, nncf.Dataset(samples), subset_size=len(samples), model_type=kind
+    )
     openvino.save_model(quantized, xml, compress_to_fp16=False)
     # The first leaves convolutions as floats, and so is no int8 peer of a CNN.
     return [dynamic, static, xml] if has_attention else [static, xml]

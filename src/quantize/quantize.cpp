@@ -26,6 +26,17 @@ constexpr double kMostStaticError = 0.3;
 constexpr size_t kProbesForReport = 12;
 constexpr int64_t kCallsInProbe = 2;
 
+/// Whether a linear layer gives a score for each row of an embedding, as a language model's does.
+bool predicts_tokens(const std::vector<Weight>& weights) {
+  return std::ranges::any_of(weights, [&](const Weight& table) {
+    return table.has(Layer::Lookup) && table.rows > table.columns &&
+           std::ranges::any_of(weights, [&](const Weight& head) {
+             return head.has(Layer::Linear) && head.rows == table.rows &&
+                    head.columns == table.columns;
+           });
+  });
+}
+
 /// A way to quantize the model, and how well it does.
 struct Candidate {
   Recipe recipe;
@@ -97,8 +108,14 @@ class Quantizer {
     return trials_.measure([&](size_t k) { return build(k, recipe, activation_bits); }, most_calls);
   }
 
-  /// XNNPACK's rounding of activations is spelled out in the graph.
-  int64_t fewest_activation_bits() const { return target_.is_xnnpack ? 32 : 8; }
+  int64_t fewest_activation_bits() const {
+    // XNNPACK's rounding of activations is spelled out in the graph.
+    if (target_.is_xnnpack) return 32;
+    // 8 would triple an int8 language model's divergence, and it decodes as fast with 16.
+    const bool is_delicate =
+        options_.quantize == "int8" && !options_.max_error && predicts_tokens(weights_);
+    return is_delicate ? 16 : 8;
+  }
 
   ErrorOf probe_with(int64_t activation_bits) const {
     return [this, activation_bits](const Recipe& probe) {

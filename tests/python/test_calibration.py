@@ -196,6 +196,16 @@ def test_activations_get_16_bits_if_8_are_too_few():
     assert error_on(layer, [(x,)]) < 0.03
 
 
+def test_an_int8_language_model_has_16_bit_activations():
+    def bits(outputs, *flags):
+        module = nn.Sequential(nn.Embedding(200, 64), nn.Linear(64, outputs))
+        prepare(module, [(torch.randint(200, (1, 9)),)])
+        return compile_with("--quantize", *flags)["activation_bits"]
+
+    assert bits(200, "int8") == 16
+    assert bits(100, "int8") == bits(200, "int4") == bits(200, "int8", "--max-error", 0.1) == 8
+
+
 def test_max_error_buys_exactness_with_size():
     module, calls = network(), [(randn(30, 64),) for _ in range(4)]
     prepare(module, calls)
