@@ -81,9 +81,9 @@ TEST(DynamicInt8, TheLargestSumsDoNotOverflow) {
             prim::Convolution{{prim::Window{}}, 1},
             {c.input(floats({2, 128, 1}, x)), weight_of(c, {3, 128, 1}, integers), c.weight({3})})};
       };
-      // Equal inputs all round the same way, to at least 15 steps or in a filter 7.
+      // Equal inputs all round the same way, to at least 15 steps or in a filter 12.
       check_random_graphs(1, 0.5 / 15, as_matmul, Precision::Float32, 8);
-      check_random_graphs(1, 0.5 / 7, as_filter, Precision::Float32, 8);
+      check_random_graphs(1, 0.5 / 12, as_filter, Precision::Float32, 8);
     }
   }
 }

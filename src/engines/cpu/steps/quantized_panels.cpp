@@ -169,53 +169,51 @@ float input_limit_for(const WeightFormat& format, const Tensor& integers) {
   return std::min((INT16_MAX / norm) - room, kLargestInputNorm);
 }
 
-/// How `dynamic_int8_kernel` would cut K, which has so many channels for each tap. Nothing if
-/// floats are quicker.
-std::optional<WeightFormat> dynamic_groups(const Planner& planner, const QuantizedWeight& weight,
-                                           int64_t channels, bool is_filter) {
-  // With fewer, rounding and scaling cost more than the products save.
-  constexpr int64_t kShortestGroup = 24;
-  const Int8Sums sums = planner.machine().int8_sums;
-  const int64_t longest =
-      sums == Int8Sums::InInt16 ? kInt16SumGroup * (is_filter ? 2 : 1) : kLongestDynamicGroup;
-  const int64_t size =
-      weight.groups() > 1
-          ? std::gcd(weight.group_size(), longest)
-          : round_up(ceil_div(channels, ceil_div(channels, longest)), kDynamicGroupStep);
-  if (sums == Int8Sums::None || planner.activation_bits() > 16 || size < kShortestGroup ||
-      !weight.is_symmetric())
-    return std::nullopt;
-  return WeightFormat{.bits = 8,
-                      .groups = weight.k_size() / channels * ceil_div(channels, size),
-                      .group_size = size};
+/// The length of the groups, of at most `longest`, into which each tap's channels are cut.
+int64_t dynamic_group_size(const QuantizedWeight& weight, int64_t channels, int64_t longest) {
+  return weight.groups() > 1
+             ? std::gcd(weight.group_size(), longest)
+             : round_up(ceil_div(channels, ceil_div(channels, longest)), kDynamicGroupStep);
 }
 
 /// For float activations that are rounded on the fly, if the program allows that and it is quicker.
 std::optional<PackedMatrices> pack_dynamic(Planner& planner, const QuantizedWeight& weight,
                                            const WeightOrder& order, int64_t rows) {
+  // With fewer, rounding and scaling cost more than the products save.
+  constexpr int64_t kShortestGroup = 24;
+  // A filter whose doubled groups would leave its inputs a lower limit gets the plain ones.
+  constexpr float kLeastDoubledLimit = 68;
+  const Machine& machine = planner.machine();
+  const bool is_halved = machine.int8_sums == Int8Sums::InInt16;
+  const int64_t longest = is_halved ? kInt16SumGroup : kLongestDynamicGroup;
   const Layout shape = order.arrange(Layout::contiguous(planner.shape(weight.id())));
   const int64_t channels = shape.shape.end()[-2];
-  const std::optional<WeightFormat> cut =
-      dynamic_groups(planner, weight, channels, order.groups > 0);
-  if (!cut || order.k_order != KOrder::TapsThenChannels) return std::nullopt;
-  const Machine& machine = planner.machine();
+  if (machine.int8_sums == Int8Sums::None || !planner.allows_fp16() || !weight.is_symmetric() ||
+      order.k_order != KOrder::TapsThenChannels ||
+      dynamic_group_size(weight, channels, longest) < kShortestGroup)
+    return std::nullopt;
+
   const auto pack = [&] {
-    WeightFormat format = *cut;
     WeightRows source{{}, weight.scales(), {}, weight.k_size() / channels, kDynamicWeightOffset};
+    WeightFormat format{};
     format.is_uneven = weight.has_uneven_nibbles();
-    if (format.is_uneven || weight.fits_in_nibbles()) format.bits = 4;
+    format.bits = format.is_uneven || weight.fits_in_nibbles() ? 4 : 8;
     format.has_column_scales = weight.groups() == 1 && format.bits == 8;
     if (!format.has_column_scales) format.scale_bytes = fits_in_bfloat16(source.scales) ? 2 : 4;
     const Tensor stored =
         format.is_uneven
             ? evaluate_fields(planner.graph(), planner.graph()[weight.id()].operands[0])
             : weight.integers();
-    source.integers =
-        padded_rows(stored, order.arrange(Layout::of(stored)), order.batch_axes(shape.rank()),
-                    format.k_size() / source.taps, format.k_size());
-    format.input_limit = machine.int8_sums == Int8Sums::InInt32
-                             ? INT8_MAX
-                             : input_limit_for(format, source.integers);
+    const auto cut_into = [&](int64_t most) {
+      format.group_size = dynamic_group_size(weight, channels, most);
+      format.groups = source.taps * ceil_div(channels, format.group_size);
+      source.integers =
+          padded_rows(stored, order.arrange(Layout::of(stored)), order.batch_axes(shape.rank()),
+                      format.k_size() / source.taps, format.k_size());
+      format.input_limit = is_halved ? input_limit_for(format, source.integers) : INT8_MAX;
+    };
+    if (is_halved && order.groups > 0) cut_into(2 * longest);
+    if (format.input_limit < kLeastDoubledLimit) cut_into(longest);
     return pack_rows(planner, format, source,
                      Panels(weight.k_size(), shape.shape.back(), machine.simd), false);
   };
