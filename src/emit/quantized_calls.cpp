@@ -132,7 +132,8 @@ std::optional<KernelCall> quantized_call(const Graph& graph, NodeId id) {
 }
 
 bool is_stored_quantized(const Graph& graph, NodeId id) {
-  while (graph[id].op.is<prim::Permute, prim::Reshape, prim::Cast>()) id = graph[id].operands[0];
+  while (graph[id].op.is<prim::Permute, prim::Reshape, prim::Slice, prim::Cast>())
+    id = graph[id].operands[0];
   return (!graph[id].op.is<prim::Quantize>() && quantized_call(graph, id)) ||
          spells_uneven_levels(graph, id);
 }

@@ -65,6 +65,16 @@ bool is_small(const Weight& weight) {
          (op != nullptr && is_depthwise(*op, (*layer.graph)[layer.weight()].type));
 }
 
+/// Whether a node is the caller's floats, only moved or cast.
+bool is_raw_input(const Graph& graph, NodeId id, int steps = 6) {
+  const Node& node = graph[id];
+  if (node.op.is<prim::Input>()) return true;
+  const bool keeps_units = node.op.is_view() || node.op.is<prim::Cast, prim::Concat, prim::Pad>();
+  return steps > 0 && keeps_units && std::ranges::any_of(node.operands, [&](NodeId operand) {
+           return is_raw_input(graph, operand, steps - 1);
+         });
+}
+
 /// Who reads each node of a graph.
 class Readers {
  public:
@@ -131,11 +141,38 @@ std::optional<NodeId> biased_node(const Layer& layer, const Readers& readers) {
 
 class WeightFinder {
  public:
-  explicit WeightFinder(const LayerChoice& choice) : choice_(choice), kept_(choice.keep) {}
+  WeightFinder(const LayerChoice& choice, std::vector<std::string>& warnings)
+      : choice_(choice), kept_(choice.keep), warnings_(warnings) {}
+
+  void search(const Method& method, size_t index) {
+    site_ = {&method, !choice_.methods || choice_.methods->contains(index)};
+    search(method.graph);
+  }
+
+  std::vector<Weight> finish() {
+    kept_.require_all_matched();
+    std::erase_if(weights_, [&](const Weight& weight) { return is_left_out(weight); });
+    for (const std::string& name : unmeasured_methods_) {
+      warnings_.push_back(fmt::format(
+          "the weights that only method '{}' has stay as they are, for want of example inputs that "
+          "measure its error",
+          name));
+    }
+    link_norm_readers();
+    return std::move(weights_);
+  }
+
+ private:
+  /// Where a graph or a body is.
+  struct Site {
+    const Method* method = nullptr;
+    bool is_chosen = true;
+  };
 
   void search(const Graph& graph) {
     const auto [entry, is_new] = readers_.try_emplace(&graph, graph);
     if (!is_new) return;
+    sites_[&graph] = site_;
     for (NodeId id = 0; id < graph.size(); ++id) {
       kept_.note(graph[id].origins);
       for (const prim::Body& body : graph[id].op.bodies()) search(*body);
@@ -147,17 +184,35 @@ class WeightFinder {
     }
   }
 
-  std::vector<Weight> finish() {
-    kept_.require_all_matched();
-    std::erase_if(weights_, [&](const Weight& weight) {
-      return std::ranges::any_of(
-          weight.layers, [&](const Layer& layer) { return kept_.match(layer.node().origins); });
-    });
-    link_norm_readers();
-    return std::move(weights_);
+  bool is_left_out(const Weight& weight) {
+    const auto any = [&](const auto& holds) { return std::ranges::any_of(weight.layers, holds); };
+    if (any([&](const Layer& layer) { return kept_.match(layer.node().origins); }) ||
+        (!choice_.takes_batched && weight.has(Layer::Batched)) ||
+        (!choice_.takes_3d_filters && weight.has_filter() &&
+         weight.layers[0].node().type.rank() == 5))
+      return true;
+    if (!any([&](const Layer& layer) { return sites_.at(layer.graph).is_chosen; })) {
+      unmeasured_methods_.insert(sites_.at(weight.layers[0].graph).method->name);
+      return true;
+    }
+    const auto is_first = [&](const Layer& layer) {
+      return (layer.kind == Layer::Linear || layer.kind == Layer::Filter) &&
+             layer.graph == &sites_.at(layer.graph).method->graph &&
+             is_raw_input(*layer.graph, layer.input());
+    };
+    if (choice_.takes_mixed_units || !any(is_first)) return false;
+    const Layer& layer = weight.layers[0];
+    const int64_t inputs = layer.kind == Layer::Filter
+                               ? (*layer.graph)[layer.weight()].type.shape[1].value()
+                               : weight.columns;
+    if (!has_mixed_units(weight.matrix(), inputs)) return false;
+    warnings_.push_back(fmt::format(
+        "{} stays as it is, since its inputs seem to be in very different units; --calibrate with "
+        "--max-error would measure that",
+        weight.name()));
+    return true;
   }
 
- private:
   void add(const Layer& layer) {
     const auto [entry, is_new] = by_node_.try_emplace({layer.graph, layer.weight(), layer.order});
     if (is_new) entry->second = place_of(weight_of(layer));
@@ -212,6 +267,10 @@ class WeightFinder {
 
   const LayerChoice& choice_;
   ModulePatterns kept_;
+  std::vector<std::string>& warnings_;
+  Site site_;
+  std::map<const Graph*, Site> sites_;
+  std::set<std::string> unmeasured_methods_;
   std::vector<Weight> weights_;
   std::map<const Graph*, Readers> readers_;
   std::map<std::tuple<const Graph*, NodeId, Dims>, std::optional<size_t>> by_node_;
@@ -244,9 +303,10 @@ bool Weight::has(Layer::Kind kind) const {
   return std::ranges::count(layers, kind, &Layer::kind) > 0;
 }
 
-std::vector<Weight> find_weights(const std::vector<Method>& methods, const LayerChoice& choice) {
-  WeightFinder finder(choice);
-  for (const Method& method : methods) finder.search(method.graph);
+std::vector<Weight> find_weights(const std::vector<Method>& methods, const LayerChoice& choice,
+                                 std::vector<std::string>& warnings) {
+  WeightFinder finder(choice, warnings);
+  for (size_t k = 0; k < methods.size(); ++k) finder.search(methods[k], k);
   return finder.finish();
 }
 

@@ -47,9 +47,18 @@ struct LayerChoice {
   std::vector<std::string> keep;
   /// Whether to take depthwise and tiny filters, which save next to nothing by themselves.
   bool takes_small_filters = false;
+  /// Some backends would store these two as floats all the same.
+  bool takes_batched = true;
+  bool takes_3d_filters = true;
+  /// Whether to take a first layer whose inputs seem to be in very different units.
+  bool takes_mixed_units = false;
+  /// If set, a weight that none of these methods has is left out.
+  std::optional<std::set<size_t>> methods = {};
 };
 
 /// In the order of their first use. They point into the methods, which are optimized.
-std::vector<Weight> find_weights(const std::vector<Method>& methods, const LayerChoice& choice);
+/// `warnings` gets those that are left out for their units or their methods.
+std::vector<Weight> find_weights(const std::vector<Method>& methods, const LayerChoice& choice,
+                                 std::vector<std::string>& warnings);
 
 }  // namespace taper

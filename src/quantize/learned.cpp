@@ -1,8 +1,9 @@
 #include "quantize/learned.h"
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
+
+#include "quantize/round_weights.h"
 
 namespace taper {
 namespace {
@@ -55,15 +56,27 @@ bool follows_formula(const Tensor& matrix, int64_t axis) {
 
 bool looks_learned(const Tensor& matrix) {
   const std::span<const float> values = matrix.values<float>();
-  // Magnitudes are in the same order as their bits, with NaN last.
-  int32_t bits = 0;
-  for (const float x : values) bits = std::max(bits, std::bit_cast<int32_t>(x) & INT32_MAX);
-  const auto largest = std::bit_cast<float>(bits);
+  const float largest = largest_magnitude(values);
   const auto any = [&](auto holds) { return std::ranges::any_of(values, holds); };
   return std::isfinite(largest) && any([](float x) { return x < 0; }) &&
          any([](float x) { return x > 0; }) && any([](float x) { return x != std::trunc(x); }) &&
          any([&](float x) { return x != 0 && std::abs(x) != largest; }) &&
          !follows_formula(matrix, 0) && !follows_formula(matrix, 1);
+}
+
+bool has_mixed_units(const Tensor& matrix, int64_t inputs) {
+  // An input this many times the others takes over half of their 7 bits.
+  constexpr double kLargestRatio = 12;
+  const std::span<const float> values = matrix.values<float>();
+  const int64_t taps = matrix.shape()[1] / inputs;
+  std::vector<double> energies(inputs);
+  for (int64_t k = 0; k < std::ssize(values); ++k)
+    energies[k / taps % inputs] += double{values[k]} * values[k];
+  std::erase(energies, 0);
+  std::ranges::sort(energies);
+  const double typical = energies[energies.size() / 2];
+  return std::max(typical / energies.front(), energies.back() / typical) >
+         kLargestRatio * kLargestRatio;
 }
 
 }  // namespace taper

@@ -10,4 +10,8 @@ namespace taper {
 /// filter bank, an interpolation or a mask, whose terms must cancel or vanish exactly.
 bool looks_learned(const Tensor& matrix);
 
+/// Whether a learned matrix weighs some of its inputs far more or less than most, as it would to
+/// undo their units. Each input has an equal number of neighboring columns.
+bool has_mixed_units(const Tensor& matrix, int64_t inputs);
+
 }  // namespace taper

@@ -12,10 +12,8 @@
 namespace taper {
 namespace {
 
-/// By how much a few wider weights may make all those of a format grow.
+/// By how much a few wider weights may make all those of 4 bits grow.
 constexpr double kSpareRoom = 0.02;
-/// The share of the squared error from which a weight is a culprit.
-constexpr double kCulpritShare = 0.03;
 
 /// One weight's move to its next format.
 struct Widening {
@@ -149,12 +147,12 @@ void widen_weakest(const std::vector<Weight>& weights, Recipe& recipe) {
   spend(room, std::move(offers), recipe);
 }
 
-bool widen_culprits(double error, const std::vector<Weight>& weights, const Target& target,
-                    const ErrorOf& error_of, Recipe& recipe,
+bool widen_culprits(double error, const CulpritRule& rule, const std::vector<Weight>& weights,
+                    const Target& target, const ErrorOf& error_of, Recipe& recipe,
                     const std::function<void(double)>& progress) {
   double room = 0;
   for (size_t k = 0; k < recipe.size(); ++k)
-    room += kSpareRoom * static_cast<double>(byte_count(weights[k], recipe[k], recipe[k].format));
+    room += rule.room * static_cast<double>(byte_count(weights[k], recipe[k], recipe[k].format));
   const auto offer_for = [&](size_t k, const Sensitivities& sensitivities) {
     return widening(weights, sensitivities, recipe, k, WeightFormat::Int8,
                     next_format(weights[k], WeightFormat::Int8, target));
@@ -169,7 +167,7 @@ bool widen_culprits(double error, const std::vector<Weight>& weights, const Targ
   sensitivities = measure_sensitivities(weights, suspects, kMostProbes, error_of, progress);
   std::vector<Widening> offers;
   for (size_t k = 0; k < recipe.size(); ++k) {
-    if (sensitivities[k] * noise_of(recipe[k], WeightFormat::Int8) > kCulpritShare * error * error)
+    if (sensitivities[k] * noise_of(recipe[k], WeightFormat::Int8) > rule.share * error * error)
       offers.push_back(offer_for(k, sensitivities));
   }
   spend(room, offers, recipe);

@@ -24,10 +24,15 @@ Sensitivities measure_sensitivities(const std::vector<Weight>& weights, const Re
 /// more room to the 4-bit weights that gain most for their size.
 void widen_weakest(const std::vector<Weight>& weights, Recipe& recipe);
 
+struct CulpritRule {
+  double room;   ///< By how much all the weights may grow.
+  double share;  ///< Of the squared error, from which a weight is a culprit.
+};
+
 /// Gives 16 bits, and so wider activations too, to the few small weights that each cause a good
 /// part of `error`. Returns whether there were any.
-bool widen_culprits(double error, const std::vector<Weight>& weights, const Target& target,
-                    const ErrorOf& error_of, Recipe& recipe,
+bool widen_culprits(double error, const CulpritRule& rule, const std::vector<Weight>& weights,
+                    const Target& target, const ErrorOf& error_of, Recipe& recipe,
                     const std::function<void(double)>& progress);
 
 /// Widens weights, those first that gain most for their size, and as few as it finds to keep the

@@ -18,6 +18,8 @@ namespace {
 
 /// Above this `error_of_spread`, int8 is not doing as well as it can on most models.
 constexpr double kHarmlessError = 0.08;
+/// First some small weights that each do a little harm, and then one that does much.
+constexpr std::array<CulpritRule, 2> kCulpritRules = {{{0.02, 0.03}, {0.25, 0.4}}};
 /// Activations then get 16 bits if 8 make the error this many times as large.
 constexpr double kHarmfulGrowth = 2;
 /// What static activations may add to it.
@@ -57,15 +59,16 @@ class Quantizer {
         warnings_(warnings),
         target_(options.backend),
         samples_(options.calibration, exact_),
-        weights_(find_weights(exact_, {options.keep, target_.is_xnnpack && has_samples()})) {}
+        trials_(exact_, samples_),
+        weights_(find_weights(exact_, layer_choice(), warnings)) {}
 
   QuantizationReport run(std::vector<Method>& methods) {
     if (weights_.empty()) {
       warnings_.emplace_back(
-          "nothing was quantized: no layer has a learned float weight of 1024 elements or more");
+          "nothing was quantized: no layer is left that has a learned float weight of 1024 "
+          "elements or more");
       return {};
     }
-    trials_ = has_samples() ? Trials(exact_, samples_) : Trials(exact_);
     Candidate best = settled({round_without_data()});
     if (has_samples()) best = calibrated_if_better(std::move(best));
     if (options_.max_error) {
@@ -79,15 +82,27 @@ class Quantizer {
     report.output_error = best.deviation.error;
     report.agreement = best.deviation.agreement;
     report.activation_bits = best.activation_bits;
-    report.samples = has_samples() ? trials_.scored_calls() : 0;
+    report.samples = has_samples() ? trials_.scored_calls(samples_.method()) : 0;
     report.is_calibrated = best.is_calibrated;
-    if (!options_.max_error) require_usable(report);
+    if (!options_.max_error) require_usable(best.deviation, has_samples(), warnings_);
     if (report.weights > 0) write_back(best, report, methods);
     return report;
   }
 
  private:
   bool has_samples() const { return samples_.size() > 0; }
+
+  LayerChoice layer_choice() const {
+    LayerChoice choice{
+        .keep = options_.keep,
+        .takes_small_filters = target_.is_xnnpack && has_samples(),
+        .takes_batched = options_.backend == "portable" || target_.is_xnnpack,
+        .takes_3d_filters = options_.backend == "portable" || options_.backend == "openvino",
+        .takes_mixed_units = options_.max_error && has_samples()};
+    // With no call at all, the limit is refused.
+    if (options_.max_error && !trials_.methods().empty()) choice.methods = trials_.methods();
+    return choice;
+  }
 
   std::function<void(double)> progress(std::string_view activity) const {
     return [this, activity](double share) {
@@ -159,10 +174,12 @@ class Quantizer {
     const auto is_harmed = [&] {
       return !options_.max_error && deviation.error_of_spread > kHarmlessError;
     };
-    if (options_.quantize == "int8" && is_harmed() &&
-        widen_culprits(deviation.badness(), weights_, target_, probe_with(bits), recipe,
-                       progress("weighing layers")))
-      deviation = measure(recipe, bits);
+    for (const CulpritRule& rule : kCulpritRules) {
+      if (options_.quantize == "int8" && is_harmed() &&
+          widen_culprits(deviation.badness(), rule, weights_, target_, probe_with(bits), recipe,
+                         progress("weighing layers")))
+        deviation = measure(recipe, bits);
+    }
     if (bits == 8 && is_harmed()) {
       const Deviation wide = measure(recipe, 16);
       if (deviation.badness() > kHarmfulGrowth * wide.badness()) {
@@ -180,7 +197,10 @@ class Quantizer {
         {.recipe = calibrate(exact_[samples_.method()], samples_, weights_,
                              at_narrowest(plain.recipe), target_, pool_, progress("calibrating")),
          .is_calibrated = true});
-    if (calibrated.deviation.badness() <= plain.deviation.badness()) return calibrated;
+    const auto on_samples = [&](const Deviation& deviation) {
+      return deviation.error_of(samples_.method()).value_or(deviation.badness());
+    };
+    if (on_samples(calibrated.deviation) <= on_samples(plain.deviation)) return calibrated;
     warnings_.emplace_back(
         "calibrating did not lower the error on the samples that were held back, so the weights "
         "are rounded without it");
@@ -197,21 +217,21 @@ class Quantizer {
   int64_t activation_bits_within(Recipe recipe, double limit) const {
     if (fewest_activation_bits() == 32) return 32;
     for (Treatment& treatment : recipe) treatment.format = WeightFormat::Int8;
-    if (measure(recipe, 8).badness() <= limit) return 8;
-    return measure(Recipe(weights_.size()), 16).badness() <= limit / 2 ? 16 : 32;
+    if (measure(recipe, 8).bound() <= limit) return 8;
+    return measure(Recipe(weights_.size()), 16).bound() <= limit / 2 ? 16 : 32;
   }
 
   Candidate within_limit(Candidate candidate, double limit) {
-    if (!candidate.deviation.error) {
+    if (!candidate.deviation.error && !candidate.deviation.has_reshaped_output) {
       throw Error(ErrorKind::InvalidArgument,
                   "the error cannot be limited, since no call gives repeatable floats", "",
                   "give samples with --calibrate, to a model with a float output");
     }
-    if (candidate.deviation.badness() <= limit) return candidate;
+    if (candidate.deviation.bound() <= limit) return candidate;
     const int64_t bits = candidate.activation_bits =
         activation_bits_within(candidate.recipe, limit);
     candidate.sensitivities = weigh(candidate.recipe, kMostProbes, bits);
-    const auto error_of = [&](const Recipe& mix) { return measure(mix, bits).badness(); };
+    const auto error_of = [&](const Recipe& mix) { return measure(mix, bits).bound(); };
     widen_until_within(limit, weights_, candidate.sensitivities, target_, error_of,
                        candidate.recipe, progress("searching"));
     if (std::ranges::count(candidate.recipe, WeightFormat::Original, &Treatment::format) ==
@@ -232,7 +252,11 @@ class Quantizer {
       with_filters[k].format = WeightFormat::Int8;
       ++count;
     }
-    if (count == 0) return;
+    if (count == 0) {
+      if (std::ranges::any_of(weights_, &Weight::has_filter))
+        warnings_.emplace_back("transposed convolutions stay floats with XNNPACK");
+      return;
+    }
     if (!has_samples()) {
       warnings_.emplace_back(
           "convolutions stay floats, since XNNPACK's integer kernels need the ranges that "
@@ -241,10 +265,12 @@ class Quantizer {
     }
     Method method = build(samples_.method(), with_filters, candidate.activation_bits);
     method.graph = with_static_activations(method, samples_);
-    const Deviation deviation = trials_.measure([&](size_t /*method*/) { return method; });
+    const Deviation deviation = trials_.measure([&](size_t k) {
+      return k == samples_.method() ? method : build(k, with_filters, candidate.activation_bits);
+    });
     const bool pays =
         options_.max_error
-            ? deviation.badness() <= *options_.max_error
+            ? deviation.bound() <= *options_.max_error
             : deviation.error_of_spread <= candidate.deviation.error_of_spread + kMostStaticError;
     if (!pays) {
       warnings_.push_back(fmt::format(
@@ -260,11 +286,16 @@ class Quantizer {
 
   void write_back(const Candidate& best, const QuantizationReport& report,
                   std::vector<Method>& methods) const {
-    const std::string narrowest = report.weights_by_bits.contains(4) ? "int4" : "int8";
-    const Quantization note{options_.quantize.empty() ? narrowest : options_.quantize,
-                            best.activation_bits, report.output_error};
+    const bool has_nibbles = options_.quantize == "int4" || report.weights_by_bits.contains(4);
     for (size_t k = 0; k < methods.size(); ++k) {
       if (methods[k].graph.inputs.empty()) continue;
+      Quantization note{has_nibbles ? "int4" : "int8", best.activation_bits,
+                        best.deviation.error_of(k)};
+      if (const std::optional<Quantization>& earlier = exact_[k].interface.quantization) {
+        if (earlier->format == "int4") note.format = earlier->format;
+        note.error = note.error && earlier->error ? std::optional(*note.error + *earlier->error)
+                                                  : std::nullopt;
+      }
       methods[k] = best.static_method && k == samples_.method()
                        ? *best.static_method
                        : build(k, best.recipe, best.activation_bits);
@@ -277,9 +308,9 @@ class Quantizer {
   std::vector<std::string>& warnings_;
   Target target_;
   Samples samples_;
+  Trials trials_;
   std::vector<Weight> weights_;
   ThreadPool pool_{available_cores()};
-  Trials trials_;
 };
 
 }  // namespace

@@ -39,8 +39,12 @@ Treatment treat(const Weight& weight, const Tensor& matrix, const InputModel& in
     if (grouped.noise < bytes.noise / 2) bytes = std::move(grouped);
   }
   Treatment treatment{.int8 = std::move(bytes)};
-  if (takes_groups && narrowest == WeightFormat::Int4)
-    treatment.int4 = round_weights(matrix, {target.packing, true}, inputs, pool);
+  if (takes_groups && narrowest == WeightFormat::Int4) {
+    // A stack of matrices is stored as one lookup, which takes only these nibbles.
+    const prim::Unpack packing =
+        weight.has(Layer::Batched) ? prim::Unpack{4, true} : target.packing;
+    treatment.int4 = round_weights(matrix, {packing, true}, inputs, pool);
+  }
   treatment.format = narrowest_format(weight, treatment, target);
   release_sources(*weight.layers[0].graph, weight.layers[0].weight());
   return treatment;

@@ -10,6 +10,7 @@ namespace {
 
 constexpr size_t kListedLayers = 5;
 constexpr double kUselessError = 0.5;
+constexpr int64_t kLeastEvidence = 8;
 
 }  // namespace
 
@@ -36,20 +37,30 @@ QuantizationReport summarize(const std::vector<Weight>& weights, const Recipe& r
   return report;
 }
 
-void require_usable(const QuantizationReport& report) {
-  const double error = report.output_error.value_or(0);
+void require_usable(const Deviation& deviation, bool has_samples,
+                    std::vector<std::string>& warnings) {
+  const std::string_view calls = has_samples ? "samples" : "example inputs";
+  if (deviation.has_reshaped_output) {
+    warnings.push_back(fmt::format(
+        "quantizing changes the shape of an output on the {}, so its error is unmeasured", calls));
+  }
+  const double error = deviation.badness();
   if (error <= kUselessError) return;
-  const bool has_samples = report.samples > 0;
-  throw Error(
-      ErrorKind::InvalidArgument,
-      fmt::format("quantizing {} on the {}, which is too much to use",
-                  std::isinf(error) ? "makes an output infinite or NaN"
-                                    : fmt::format("changes an output by {:.0f}%", 100 * error),
-                  has_samples ? "samples" : "example inputs"),
-      "",
-      fmt::format("{}set a limit such as --max-error 0.1, or spare modules with --keep; a "
-                  "--max-error above this error accepts it",
-                  has_samples ? "" : "give real inputs with --calibrate, "));
+  std::string harm = deviation.error ? fmt::format("changes an output by {:.0f}%", 100 * error)
+                                     : fmt::format("changes {:.0f}% of an output", 100 * error);
+  if (std::isinf(error)) {
+    harm = "makes an output infinite or NaN";
+  } else if (deviation.evidence < kLeastEvidence) {
+    warnings.push_back(fmt::format(
+        "quantizing {} on the {}, but so few numbers say little: measure on more with --calibrate",
+        harm, calls));
+    return;
+  }
+  throw Error(ErrorKind::InvalidArgument,
+              fmt::format("quantizing {} on the {}, which is too much to use", harm, calls), "",
+              fmt::format("{}set a limit such as --max-error 0.1, or spare modules with --keep; a "
+                          "--max-error above this error accepts it",
+                          has_samples ? "" : "give real inputs with --calibrate, "));
 }
 
 }  // namespace taper

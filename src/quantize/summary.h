@@ -2,7 +2,7 @@
 #pragma once
 
 #include "quantize/mix.h"
-#include "taper/compiler.h"
+#include "quantize/trials.h"
 
 namespace taper {
 
@@ -10,7 +10,8 @@ namespace taper {
 QuantizationReport summarize(const std::vector<Weight>& weights, const Recipe& recipe,
                              const Sensitivities& sensitivities);
 
-/// Throws if the error is too large for the result to be of any use.
-void require_usable(const QuantizationReport& report);
+/// Throws if the error is too large to be of use. Warns where the calls cannot tell.
+void require_usable(const Deviation& deviation, bool has_samples,
+                    std::vector<std::string>& warnings);
 
 }  // namespace taper

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <random>
 
 #include "base/elements.h"
 #include "base/encodings.h"
@@ -13,11 +14,33 @@ namespace {
 /// A language model's logits are large. No more calls are scored once their outputs fill this.
 constexpr int64_t kMostWantedBytes = int64_t{1} << 30;
 
+/// A score that is so large, and does not change at all, was masked. It would outweigh the rest.
+constexpr double kSmallestMask = 1000;
+
 bool is_random(const Graph& graph) {
   return std::ranges::any_of(graph.nodes, [](const Node& node) {
     return node.op.is<prim::Random>() ||
            std::ranges::any_of(node.op.bodies(), [](const auto& body) { return is_random(*body); });
   });
+}
+
+/// Models are often exported with zeros or ones, which would leave most weights untried.
+std::vector<Tensor> with_noise_if_flat(std::vector<Tensor> inputs) {
+  const auto varies = [](const Tensor& input) {
+    if (is_encoded(input.dtype())) return true;
+    const std::vector<double> values = widen<double>(input);
+    return std::ranges::adjacent_find(values, std::not_equal_to()) != values.end();
+  };
+  if (std::ranges::any_of(inputs, varies)) return inputs;
+  std::mt19937
+      generator;  // NOLINT(*-random-generator-seed): a model must compile the same each time.
+  for (Tensor& input : inputs) {
+    if (!is_float(input.dtype()) || input.element_count() < 2) continue;
+    std::vector<double> noise(input.element_count());
+    std::ranges::generate(noise, [&] { return std::normal_distribution()(generator); });
+    input = narrow(noise, input.dtype(), input.shape());
+  }
+  return inputs;
 }
 
 /// Sums for one output, over calls.
@@ -28,8 +51,10 @@ struct OutputTally {
   double count = 0;
   int64_t choices = 0;
   int64_t same_choices = 0;
+  bool was_reshaped = false;
 
   void add(const Tensor& wanted, const Tensor& got) {
+    was_reshaped |= wanted.shape() != got.shape();
     if (wanted.shape() != got.shape() || wanted.element_count() == 0 || is_encoded(wanted.dtype()))
       return;
     const bool has_scores = is_float(wanted.dtype());
@@ -45,7 +70,7 @@ struct OutputTally {
 
   void add_scores(const std::vector<double>& a, const std::vector<double>& b) {
     for (size_t k = 0; k < a.size(); ++k) {
-      if (!std::isfinite(a[k])) continue;
+      if (!std::isfinite(a[k]) || (a[k] == b[k] && std::abs(a[k]) >= kSmallestMask)) continue;
       change += (a[k] - b[k]) * (a[k] - b[k]);
       size += a[k] * a[k];
       sum += a[k];
@@ -75,43 +100,54 @@ struct OutputTally {
 
 }  // namespace
 
-Trials::Trials(const std::vector<Method>& exact) {
+Trials::Trials(const std::vector<Method>& exact, const Samples& samples) {
   for (size_t k = 0; k < exact.size(); ++k) {
-    const Interface& interface = exact[k].interface;
-    if (!interface.example_inputs || is_random(exact[k].graph)) continue;
-    const std::optional<std::vector<Tensor>> inputs = interface.example_inputs();
-    if (!inputs || inputs->size() != interface.parameters.size()) continue;
-    try {
-      Session session = open_trial_session(exact[k]);
-      Call call{{*inputs, "the example inputs"}};
-      call.wanted = run_sample(session, call.sample);
-      calls_[k].push_back(std::move(call));
-    } catch (const Error& error) {
-      // Export never ran them, so they may be out of range.
-      if (error.kind() == ErrorKind::Cancelled) throw;
-    }
+    std::vector<Call> calls = samples.size() > 0 && k == samples.method()
+                                  ? sample_calls(exact[k], samples)
+                                  : example_call(exact[k]);
+    if (!calls.empty()) calls_[k] = std::move(calls);
   }
 }
 
-Trials::Trials(const std::vector<Method>& exact, const Samples& samples) {
-  const Method& method = exact[samples.method()];
+std::vector<Trials::Call> Trials::example_call(const Method& method) try {
+  const Interface& interface = method.interface;
+  if (!interface.example_inputs || is_random(method.graph)) return {};
+  const std::optional<std::vector<Tensor>> inputs = interface.example_inputs();
+  if (!inputs || inputs->size() != interface.parameters.size()) return {};
   Session session = open_trial_session(method);
+  Call call{{with_noise_if_flat(*inputs), "the example inputs"}};
+  call.wanted = run_sample(session, call.sample);
+  return {std::move(call)};
+} catch (const Error& error) {
+  // Export never ran them, so they may be out of range.
+  if (error.kind() == ErrorKind::Cancelled) throw;
+  return {};
+}
+
+std::vector<Trials::Call> Trials::sample_calls(const Method& method, const Samples& samples) {
+  Session session = open_trial_session(method);
+  std::vector<Call> calls;
   int64_t bytes = 0;
   for (size_t k = 0; k < samples.size() && bytes <= kMostWantedBytes; ++k) {
     if (method.interface.states.empty() && !samples.is_held_back(k)) continue;
-    Call& call = calls_[samples.method()].emplace_back(Call{samples[k]});
+    Call& call = calls.emplace_back(Call{samples[k]});
     std::vector<Tensor> outputs = run_sample(session, call.sample);
     if (!samples.is_held_back(k)) continue;
     for (const Tensor& output : outputs) bytes += output.byte_count();
     call.wanted = std::move(outputs);
   }
+  return calls;
 }
 
-int64_t Trials::scored_calls() const {
-  int64_t count = 0;
-  for (const auto& [method, calls] : calls_)
-    count += std::ranges::count_if(calls, [](const Call& call) { return call.wanted.has_value(); });
-  return count;
+std::set<size_t> Trials::methods() const {
+  std::set<size_t> indices;
+  for (const auto& [index, calls] : calls_) indices.insert(index);
+  return indices;
+}
+
+int64_t Trials::scored_calls(size_t method) const {
+  return std::ranges::count_if(calls_.at(method),
+                               [](const Call& call) { return call.wanted.has_value(); });
 }
 
 Deviation Trials::measure(const std::function<Method(size_t)>& make, int64_t most_calls) const {
@@ -130,15 +166,23 @@ Deviation Trials::measure(const std::function<Method(size_t)>& make, int64_t mos
     }
     for (size_t k = 0; k < tallies.size(); ++k) {
       const OutputTally& tally = tallies[k];
+      deviation.has_reshaped_output |= tally.was_reshaped;
       if (tally.size > 0) {
-        deviation.error = std::max(tally.error(), deviation.error.value_or(0));
+        if (tally.error() >= deviation.error.value_or(0)) {
+          deviation.error = tally.error();
+          deviation.evidence = static_cast<int64_t>(tally.count);
+        }
+        deviation.method_errors[index] = std::max(deviation.method_errors[index], tally.error());
         deviation.error_of_spread = std::max(tally.error_of_spread(), deviation.error_of_spread);
       }
-      if (k >= mutated && tally.choices > 0 && !deviation.agreement)
+      if (k >= mutated && tally.choices > 0 && !deviation.agreement) {
         deviation.agreement =
             static_cast<double>(tally.same_choices) / static_cast<double>(tally.choices);
+        if (!deviation.error) deviation.evidence = tally.choices;
+      }
     }
   }
+  if (!deviation.error) deviation.error_of_spread = deviation.badness();
   return deviation;
 }
 

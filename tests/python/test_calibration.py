@@ -199,7 +199,7 @@ def test_activations_get_16_bits_if_8_are_too_few():
 def test_an_int8_language_model_has_16_bit_activations():
     def bits(outputs, *flags):
         module = nn.Sequential(nn.Embedding(200, 64), nn.Linear(64, outputs))
-        prepare(module, [(torch.randint(200, (1, 9)),)])
+        export(module, (torch.randint(200, (1, 9)),), "m.pt2")
         return compile_with("--quantize", *flags)["activation_bits"]
 
     assert bits(200, "int8") == 16

@@ -177,8 +177,8 @@ def test_tables_that_a_formula_made_stay_exact():
 
 def test_a_layer_with_outliers_gets_scales_in_groups():
     torch.manual_seed(0)
-    layer, x = nn.Linear(512, 32, bias=False), randn(8, 512)
-    layer.weight.data[:, 0] = 3
+    layer, x = nn.Sequential(nn.Tanh(), nn.Linear(512, 32, bias=False)), randn(8, 512)
+    layer[1].weight.data[:, 0] = 3
     x[:, 0] = 0
     export(layer, (x,), "m.pt2")
     assert quantize("m.pt2")[0]["bytes_after"] == 32 * (512 + 2 * 16)

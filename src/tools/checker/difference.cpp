@@ -39,11 +39,13 @@ Dims position_of(int64_t element, const Dims& shape) {
 
 /// A mask would outweigh all else, so it is measured against itself.
 double error_in_norm(const std::vector<double>& got, const std::vector<double>& wanted) {
+  // Noise leaves no other number of this size exactly as it was.
+  constexpr double kSmallestExactMask = 1000;
   double of_masks = 0;
   double gaps = 0;
   double squares = 0;
   for (size_t k = 0; k < got.size(); ++k) {
-    if (std::abs(wanted[k]) < kMaskMagnitude) {
+    if (std::abs(wanted[k]) < (got[k] == wanted[k] ? kSmallestExactMask : kMaskMagnitude)) {
       gaps += (got[k] - wanted[k]) * (got[k] - wanted[k]);
       squares += wanted[k] * wanted[k];
     } else {
