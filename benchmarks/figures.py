@@ -229,9 +229,8 @@ def weight_only(sources: Sources) -> str:
 
     language = Language(sources.build / "taper", sources.artifacts / "language", THREADS)
     language.prepare()
-    call = Path(sources.call(DECODER)[2])
     rows = []
-    for name, (speed, size) in language.compare(call.with_name("model.pt2"), call).items():
+    for name, (speed, size) in language.compare().items():
         perplexity = f"{language.perplexity(name):.2f}" if name in FORMATS else ""
         title = f"taper, {name}" if name in FORMATS else f"llama.cpp, Q4_0, {name}"
         rows.append([title, f"{size / 2**20:.0f}", f"{speed:.0f}", perplexity])

@@ -16,6 +16,7 @@ import gguf
 import numpy as np
 import torch
 import transformers
+from models import decode_step, export_made
 from torch import Tensor, nn
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -94,6 +95,7 @@ class Language:
             torch.export.save(
                 torch.export.export(Loss(model), (windows[0].clone(),)), self.folder / "loss.pt2"
             )
+        export_made(lambda: decode_step(model), self.folder)
         write_gguf(model, self.folder / "f32.gguf")
         output_of(
             LLAMA / "llama-quantize", self.folder / "f32.gguf", self.folder / "q4_0.gguf", "Q4_0"
@@ -118,8 +120,9 @@ class Language:
         [report] = json.loads(output_of(bench, "-m", file, *flags, "-o", "json"))
         return float(max(report["samples_ts"]))
 
-    def compare(self, step: Path, call: Path) -> dict[str, tuple[float, int]]:
+    def compare(self) -> dict[str, tuple[float, int]]:
         """Tokens per second and the file's bytes, for each format and each build of llama.cpp."""
+        step, call = self.folder / "model.pt2", self.folder / "call.npz"
         files = {name: self.folder / f"{name}.pte" for name in FORMATS}
         for name, file in files.items():
             output_of(self.taper, "compile", step, "-o", file, *FORMATS[name])

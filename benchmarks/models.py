@@ -103,8 +103,19 @@ def whisper_encoder() -> Model:
     return Model(FirstResult(network, "input_features"), (torch.randn(1, 80, 3000),))
 
 
+def decode_step(network: transformers.PreTrainedModel) -> Model:
+    """One step of a language model, in the middle of a KV cache of 256 tokens."""
+    network.generation_config = transformers.GenerationConfig(
+        use_cache=True,
+        cache_implementation="static",
+        cache_config={"batch_size": 1, "max_cache_len": 256},
+    )
+    step = Step(transformers.TorchExportableModuleWithStaticCache(network))
+    token = torch.randint(network.config.vocab_size, (1, 1))
+    return Model(step, (token, torch.tensor([128])), is_strict=True)
+
+
 def smollm2_decode() -> Model:
-    """One step of SmolLM2-135M, in the middle of a KV cache of 256 tokens."""
     config = transformers.LlamaConfig(
         vocab_size=49152,
         hidden_size=576,
@@ -114,14 +125,7 @@ def smollm2_decode() -> Model:
         num_key_value_heads=3,
         tie_word_embeddings=True,
     )
-    network = transformers.LlamaForCausalLM(config).eval()
-    network.generation_config = transformers.GenerationConfig(
-        use_cache=True,
-        cache_implementation="static",
-        cache_config={"batch_size": 1, "max_cache_len": 256},
-    )
-    step = Step(transformers.TorchExportableModuleWithStaticCache(network))
-    return Model(step, (torch.randint(49152, (1, 1)), torch.tensor([128])), is_strict=True)
+    return decode_step(transformers.LlamaForCausalLM(config).eval())
 
 
 MODELS: dict[str, Callable[[], Model]] = {
