@@ -84,13 +84,21 @@ class Quantizer {
     report.activation_bits = best.activation_bits;
     report.samples = has_samples() ? trials_.scored_calls(samples_.method()) : 0;
     report.is_calibrated = best.is_calibrated;
-    if (!options_.max_error) require_usable(best.deviation, has_samples(), warnings_);
+    if (!options_.max_error)
+      require_usable(best.deviation, has_samples(), is_conclusive(best.deviation), warnings_);
     if (report.weights > 0) write_back(best, report, methods);
     return report;
   }
 
  private:
   bool has_samples() const { return samples_.size() > 0; }
+
+  /// A few numbers may be near zero by chance. And a decoder is exported with an arbitrary token
+  /// and an empty cache, on which its scores can move many times as far as on text.
+  bool is_conclusive(const Deviation& deviation) const {
+    constexpr int64_t kFewestResults = 8;
+    return (predicts_tokens(weights_) ? deviation.choices : deviation.numbers) >= kFewestResults;
+  }
 
   LayerChoice layer_choice() const {
     LayerChoice choice{
@@ -172,7 +180,8 @@ class Quantizer {
     if (!options_.max_error) widen_weakest(weights_, recipe);
     deviation = measure(recipe, bits);
     const auto is_harmed = [&] {
-      return !options_.max_error && deviation.error_of_spread > kHarmlessError;
+      return !options_.max_error && is_conclusive(deviation) &&
+             deviation.error_of_spread > kHarmlessError;
     };
     for (const CulpritRule& rule : kCulpritRules) {
       if (options_.quantize == "int8" && is_harmed() &&

@@ -10,7 +10,6 @@ namespace {
 
 constexpr size_t kListedLayers = 5;
 constexpr double kUselessError = 0.5;
-constexpr int64_t kLeastEvidence = 8;
 
 }  // namespace
 
@@ -37,7 +36,7 @@ QuantizationReport summarize(const std::vector<Weight>& weights, const Recipe& r
   return report;
 }
 
-void require_usable(const Deviation& deviation, bool has_samples,
+void require_usable(const Deviation& deviation, bool has_samples, bool is_conclusive,
                     std::vector<std::string>& warnings) {
   const std::string_view calls = has_samples ? "samples" : "example inputs";
   if (deviation.has_reshaped_output) {
@@ -50,9 +49,9 @@ void require_usable(const Deviation& deviation, bool has_samples,
                                      : fmt::format("changes {:.0f}% of an output", 100 * error);
   if (std::isinf(error)) {
     harm = "makes an output infinite or NaN";
-  } else if (deviation.evidence < kLeastEvidence) {
+  } else if (!is_conclusive) {
     warnings.push_back(fmt::format(
-        "quantizing {} on the {}, but so few numbers say little: measure on more with --calibrate",
+        "quantizing {} on the {}, but so few results say little: measure on more with --calibrate",
         harm, calls));
     return;
   }

@@ -10,8 +10,8 @@ namespace taper {
 QuantizationReport summarize(const std::vector<Weight>& weights, const Recipe& recipe,
                              const Sensitivities& sensitivities);
 
-/// Throws if the error is too large to be of use. Warns where the calls cannot tell.
-void require_usable(const Deviation& deviation, bool has_samples,
+/// Throws if the error is too large to be of use. Only warns unless that `is_conclusive`.
+void require_usable(const Deviation& deviation, bool has_samples, bool is_conclusive,
                     std::vector<std::string>& warnings);
 
 }  // namespace taper

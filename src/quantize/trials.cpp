@@ -170,7 +170,8 @@ Deviation Trials::measure(const std::function<Method(size_t)>& make, int64_t mos
       if (tally.size > 0) {
         if (tally.error() >= deviation.error.value_or(0)) {
           deviation.error = tally.error();
-          deviation.evidence = static_cast<int64_t>(tally.count);
+          deviation.numbers = static_cast<int64_t>(tally.count);
+          deviation.choices = tally.choices;
         }
         deviation.method_errors[index] = std::max(deviation.method_errors[index], tally.error());
         deviation.error_of_spread = std::max(tally.error_of_spread(), deviation.error_of_spread);
@@ -178,7 +179,7 @@ Deviation Trials::measure(const std::function<Method(size_t)>& make, int64_t mos
       if (k >= mutated && tally.choices > 0 && !deviation.agreement) {
         deviation.agreement =
             static_cast<double>(tally.same_choices) / static_cast<double>(tally.choices);
-        if (!deviation.error) deviation.evidence = tally.choices;
+        if (!deviation.error) deviation.numbers = deviation.choices = tally.choices;
       }
     }
   }

@@ -15,8 +15,9 @@ struct Deviation {
   /// most in a common offset.
   double error_of_spread = 0;
 
-  /// How many numbers the worst output had, in all calls. A few may be near zero by chance.
-  int64_t evidence = 0;
+  /// What the worst output had in all calls: numbers, and rows of scores or integers.
+  int64_t numbers = 0;
+  int64_t choices = 0;
   /// Whether an output had another shape in some call, which leaves it out of the figures.
   bool has_reshaped_output = false;
   std::map<size_t, double> method_errors = {};

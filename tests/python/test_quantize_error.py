@@ -88,6 +88,15 @@ def test_one_number_near_zero_is_no_ground_for_a_refusal():
     assert "say little" in compile_with("--quantize", "int4")["warnings"]
 
 
+def test_nor_is_one_token_of_a_language_model():
+    layers = {"table": nn.Embedding(200, 64), "head": nn.Linear(64, 200)}
+    module = Lambda(lambda m, ids: m.head(torch.sin(30 * m.table(ids))), **layers)
+    export(module, (torch.tensor([[7]]),), "m.pt2")
+    assert "say little" in compile_with("--quantize", "int4")["warnings"]
+    export(module, (torch.arange(8)[None],), "m.pt2")
+    assert "too much to use" in failure("compile", "m.pt2", "-o", "m.pte", "--quantize", "int4")
+
+
 def test_quantizing_again_adds_to_the_recorded_error():
     prepare(mlp(), calls())
     taper("compile", "m.pt2", "-o", "first.pte", "--quantize", "int4", "--keep", "0")
