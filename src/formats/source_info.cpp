@@ -120,8 +120,7 @@ Offset<fb::MethodSource> write_method(flatbuffers::FlatBufferBuilder& out, const
   Offset<fb::QuantizationSource> quantization;
   if (const std::optional<Quantization>& note = method.quantization) {
     quantization = fb::CreateQuantizationSourceDirect(
-        out, note->format.c_str(), static_cast<uint8_t>(note->activation_bits),
-        note->error ? flatbuffers::Optional<double>(*note->error) : flatbuffers::nullopt);
+        out, note->format.c_str(), static_cast<uint8_t>(note->activation_bits), note->error);
   }
 
   const auto stored_name = out.CreateString(name);
@@ -197,9 +196,8 @@ MethodSource read_method(const fb::MethodSource& stored) {
         flat::numbers<int64_t>(each->operands())};
   }
   if (const fb::QuantizationSource* note = stored.quantization()) {
-    Quantization& quantization = method.quantization.emplace(
-        Quantization{flat::text(note->format()), note->activation_bits()});
-    if (const auto error = note->error()) quantization.error = *error;
+    const Quantization& quantization = method.quantization.emplace(
+        Quantization{flat::text(note->format()), note->activation_bits(), note->error()});
     const int64_t bits = quantization.activation_bits;
     require((bits == 8 || bits == 16 || bits == 32) && quantization.error.value_or(0) >= 0,
             "its note on quantization is damaged");
