@@ -10,12 +10,6 @@ namespace {
 
 constexpr prim::Unpack kExecuTorchNibbles{4, true};
 
-bool is_row_lookup(const Graph& graph, const Node& node) {
-  return node.op == prim::Gather{0, false} && node.operands.size() == 2 &&
-         graph[node.operands[0]].type.rank() == 2 &&
-         QuantizedWeight::of(graph, node.operands[0], 0);
-}
-
 std::optional<KernelCall> lookup_call(const Graph& graph, const Node& node) {
   const Node& table = graph[node.operands[0]];
   const Node& integers = graph[table.operands[0]];
@@ -124,6 +118,12 @@ Value as_lookup(Value weight) {
 }
 
 }  // namespace
+
+bool is_row_lookup(const Graph& graph, const Node& node) {
+  return node.op == prim::Gather{0, false} && node.operands.size() == 2 &&
+         graph[node.operands[0]].type.rank() == 2 &&
+         QuantizedWeight::of(graph, node.operands[0], 0);
+}
 
 std::optional<KernelCall> quantized_call(const Graph& graph, NodeId id) {
   const Node& node = graph[id];

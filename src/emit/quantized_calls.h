@@ -6,6 +6,9 @@
 
 namespace taper::emit {
 
+/// Whether the node looks up rows of a quantized table.
+bool is_row_lookup(const Graph& graph, const Node& node);
+
 /// The kernel for a `Quantize`, a `Dequantize`, or a `Gather` from a quantized table. Nothing if
 /// there is none.
 std::optional<KernelCall> quantized_call(const Graph& graph, NodeId id);

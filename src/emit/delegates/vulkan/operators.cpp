@@ -10,6 +10,7 @@
 #include "base/elements.h"
 #include "base/layout.h"
 #include "emit/delegates/vulkan/quantized_operators.h"
+#include "emit/quantized_calls.h"
 #include "graph/ops.h"
 
 namespace taper::emit::vulkan {
@@ -219,7 +220,7 @@ class Operators {
 
   Choice operator()(const Gather& op) const {
     if (!takes_floats()) return lacking_for_type();
-    if (is_quantized_lookup(graph_, id_)) return choose_quantized_lookup(graph_, id_, specs_);
+    if (is_row_lookup(graph_, node_)) return choose_quantized_lookup(graph_, id_, specs_);
     if (op.axis == 0 && !op.wraps && node_.operands.size() == 2) {
       if (is_constant(0) && type(0).rank() == 2)
         return call("embedding.default", Accepts::Buffer, {weight(0), in(1), -kOne, false, false});

@@ -93,13 +93,6 @@ std::optional<OperatorCall> quantized_convolution(const Graph& graph, const Node
                        all(&prim::Window::pad_before), all(&prim::Window::dilation), op->groups}};
 }
 
-bool is_quantized_lookup(const Graph& graph, NodeId id) {
-  const Node& node = graph[id];
-  return node.op == prim::Gather{0, false} && node.operands.size() == 2 &&
-         graph[node.operands[0]].type.rank() == 2 &&
-         QuantizedWeight::of(graph, node.operands[0], 0);
-}
-
 Choice choose_quantized_lookup(const Graph& graph, NodeId id, const Specs& specs) {
   constexpr int64_t kThreadColumns = 32;
   const Node& node = graph[id];

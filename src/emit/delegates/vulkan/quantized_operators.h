@@ -14,9 +14,7 @@ std::optional<OperatorCall> quantized_linear(const Graph& graph, NodeId id, cons
 std::optional<OperatorCall> quantized_convolution(const Graph& graph, const Node& node,
                                                   const Specs& specs);
 
-/// Whether the node looks up rows of a quantized table.
-bool is_quantized_lookup(const Graph& graph, NodeId id);
-/// For such a node. If it is refused, a portable kernel keeps the table quantized.
+/// For a node that `is_row_lookup`. If it is refused, a portable kernel keeps the table quantized.
 Choice choose_quantized_lookup(const Graph& graph, NodeId id, const Specs& specs);
 
 /// What is stored for a weight in one of the quantized forms.

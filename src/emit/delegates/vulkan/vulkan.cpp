@@ -7,7 +7,7 @@
 #include "emit/delegates/vulkan/constants.h"
 #include "emit/delegates/vulkan/masks.h"
 #include "emit/delegates/vulkan/payload_writer.h"
-#include "emit/delegates/vulkan/quantized_operators.h"
+#include "emit/quantized_calls.h"
 #include "passes/long_sums.h"
 
 namespace taper::emit::vulkan {
@@ -84,7 +84,7 @@ Rewritten Backend::adapt(Value x, const Uses& uses) const {
     const auto* op = x.as<prim::Softmax>();
     return op != nullptr ? guard_softmax(*op, x.operand(0), specs_) : save_copies(x, uses);
   }
-  if (!tensors_refusal(graph, x.id(), specs_).empty() || is_quantized_lookup(graph, x.id()))
+  if (!tensors_refusal(graph, x.id(), specs_).empty() || is_row_lookup(graph, x.node()))
     return std::nullopt;
   if (!sums_drift(graph, x.id())) return adapt_refused(x, specs_);
   const bool fits_a_shader =
