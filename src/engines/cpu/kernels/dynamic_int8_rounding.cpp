@@ -22,7 +22,7 @@ void round_tiles_to_int8(const RowBlock& /*block*/) {}
 /// Sizes start here. That covers the squares that underflow, and keeps a scale above zero.
 constexpr float kLeastSize = 0x1p-50F;
 
-/// Four lanes: twice the sum of those that go into the low halves of words, and twice the others'.
+/// Gives [low, low, high, high]: the sums of the lanes that go into each half of a word.
 template <typename D>
 HWY_INLINE auto sums_of_halves(D /*tag*/, hn::Vec<D> lanes) {
   if constexpr (hn::MaxLanes(D()) > 4) {
