@@ -136,6 +136,10 @@ class TAPER_API Session {
   void call(const std::string& method, std::span<const TensorView> inputs,
             std::vector<Tensor>& outputs);
 
+  /// Does what a method's first call with these inputs would do only once: it compiles, packs
+  /// weights and plans. It runs only as much as decides shapes, and leaves the state as it is.
+  void prepare(const std::string& method, std::span<const TensorView> inputs);
+
   /// Makes the call in progress, if there is one, fail with `ErrorKind::Cancelled` before its next
   /// kernel. It does not wait for a turn, and may be called from a signal handler.
   void cancel() noexcept;

@@ -57,12 +57,12 @@ Environment& MethodRunner::with_input_symbols() {
   return environment_;
 }
 
-void MethodRunner::run(std::span<const TensorView> inputs, std::vector<Tensor>& outputs,
-                       std::vector<Event>* events) {
+std::span<const FixedType> MethodRunner::start(std::span<const TensorView> inputs,
+                                               std::span<const Tensor> outputs,
+                                               std::vector<Tensor>& kept,
+                                               std::vector<Event>* events) {
   checker_.check(inputs);
   environment_.iterations = 0;
-
-  std::vector<Tensor> kept;
   for (size_t k = 0; k < inputs.size(); ++k) {
     const auto overwrites_it = [&](const Tensor& output) {
       return output.is_borrowed() && overlap(output, inputs[k]);
@@ -72,8 +72,18 @@ void MethodRunner::run(std::span<const TensorView> inputs, std::vector<Tensor>& 
     input_data_[k] =
         is_usable ? inputs[k].data() : kept.emplace_back(Tensor::copy_of(inputs[k])).data();
   }
-  std::span<const FixedType> types =
-      interpreter_.start(input_data_, events).first(method_.output_count());
+  return interpreter_.start(input_data_, events).first(method_.output_count());
+}
+
+void MethodRunner::prepare(std::span<const TensorView> inputs) {
+  std::vector<Tensor> kept;
+  start(inputs, {}, kept, nullptr);
+}
+
+void MethodRunner::run(std::span<const TensorView> inputs, std::vector<Tensor>& outputs,
+                       std::vector<Event>* events) {
+  std::vector<Tensor> kept;
+  std::span<const FixedType> types = start(inputs, outputs, kept, events);
   if (!method_.interface.encoded_outputs.empty()) {
     output_types_.assign(types.begin(), types.end());
     for (const auto& [k, dtype] : method_.interface.encoded_outputs) {

@@ -18,11 +18,17 @@ class MethodRunner {
   /// As `Session::run`. Appends to `events`, unless that is null.
   void run(std::span<const TensorView> inputs, std::vector<Tensor>& outputs,
            std::vector<Event>* events);
+  /// As `Session::prepare`.
+  void prepare(std::span<const TensorView> inputs);
 
   const Interpreter& interpreter() const { return interpreter_; }
 
  private:
   Environment& with_input_symbols();
+  /// As `Interpreter::start`. `kept` gets copies of the inputs that cannot be read where they lie.
+  std::span<const FixedType> start(std::span<const TensorView> inputs,
+                                   std::span<const Tensor> outputs, std::vector<Tensor>& kept,
+                                   std::vector<Event>* events);
   /// Moves to `replaced` the tensors that it takes out of `outputs`, which may be inputs.
   void place_outputs(std::span<const FixedType> types, std::span<const TensorView> inputs,
                      std::vector<Tensor>& outputs, std::vector<Tensor>& replaced);

@@ -146,6 +146,15 @@ std::vector<Tensor> Session::call(const std::string& method,
   return call(method, std::span(inputs.begin(), inputs.size()));
 }
 
+void Session::prepare(const std::string& method, std::span<const TensorView> inputs) {
+  const size_t index = find_method(impl_->program_, method);
+  const Impl::Turn turn(*impl_);
+  impl_->state_.require_intact();
+  RandomStream unused;
+  const RandomStream::Scope draws(unused);
+  while_unchanged(impl_->program_.model().files, [&] { impl_->runner(index).prepare(inputs); });
+}
+
 std::vector<Session::KernelTime> Session::profile(std::span<const TensorView> inputs) {
   std::vector<Tensor> outputs;
   std::vector<Event> events;

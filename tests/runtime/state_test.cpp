@@ -50,6 +50,17 @@ TEST(State, IsSharedBetweenMethodsAndSurvivesAFailureAfterAWrite) {
   for (const char* device : {"cpu", "reference"}) expect_shared_and_safe(cache_program(), device);
 }
 
+TEST(State, IsLeftAsItIsByPreparing) {
+  Session session(cache_program());
+  const std::vector<Tensor> inputs = {floats({1, 2}, {9, 0}), integers({1}, {1}),
+                                      integers({1}, {0})};
+  const std::vector<TensorView> views(inputs.begin(), inputs.end());
+  session.prepare("forward", views);
+  EXPECT_THAT(cache_of(session), ElementsAre(1, 2, 3, 4, 5, 6));
+  EXPECT_THAT(error_of([&] { session.prepare("forward", std::span(views).first(2)); }),
+              HasSubstr("3 inputs"));
+}
+
 TEST_P(StateOn, IsUpdatedWithoutACopyOfIt) {
   Session session(cache_program(), {.device = GetParam()});
   const std::vector<Tensor> inputs = {floats({1, 2}, {0, 0}), integers({1}, {0}),
