@@ -98,6 +98,9 @@ struct CompileOptions {
   std::vector<std::string> keep = {};
   /// Is told now and then what quantizing is doing, and what share of that is done.
   std::function<void(std::string_view activity, double share)> progress = {};
+  /// Contents by name, such as a tokenizer's, for `Program::file`. ExecuTorch ignores them. They
+  /// join those that the models have, and replace any of the same name.
+  std::map<std::string, std::string> files = {};
 };
 
 /// Calls of one operator that a backend's delegate does not take, for one reason.

@@ -8,6 +8,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "taper/error.h"
@@ -73,6 +74,8 @@ class TAPER_API Program {
   PreparedProgram& prepared() const { return *prepared_; }
 
   const std::vector<MethodInfo>& methods() const { return methods_; }
+  /// A file that was stored with `CompileOptions::files`. Its bytes last as long as the program.
+  std::optional<std::span<const std::byte>> file(std::string_view name) const;
 
  private:
   std::shared_ptr<const Model> model_;

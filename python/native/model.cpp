@@ -88,6 +88,12 @@ void load(Loaded* self, const File& file, const std::vector<File>& weights,
   });
 }
 
+std::optional<nb::bytes> stored_file(const Loaded& loaded, const std::string& name) {
+  const auto contents = loaded.program.file(name);
+  if (!contents) return std::nullopt;
+  return nb::bytes(contents->data(), contents->size());
+}
+
 /// The files of the weights, and last that of the program.
 nb::list contents_of(const Loaded& loaded) {
   const std::vector<Bytes>& files = loaded.program.model().files;
@@ -197,6 +203,7 @@ void define_model(nb::module_& module) {
   define_loader(load<ByteArray>);
   loaded.def("methods", describe_methods)
       .def("contents", contents_of)
+      .def("file", stored_file)
       .def("find_method", [](const Loaded& self, const std::string& name) {
         return find_method(self.program, name);
       });

@@ -42,17 +42,15 @@ void save_copy(const fs::path& path, const fs::path& original, const Paths& sour
   without_gil([&] { save(path, Bytes::map_file(original), sources); });
 }
 
-nb::object compile_file(const fs::path& source, const fs::path& output, const std::string& backend,
-                        const std::map<std::string, std::string>& specs,
-                        const std::map<std::string, fs::path>& methods,
-                        const std::map<std::string, std::vector<ConstantValue>>& constants,
-                        const std::map<std::string, int64_t>& max_sizes,
-                        const std::string& quantize, const std::vector<SampleSource>& calibrate,
-                        std::optional<double> max_error, const std::vector<std::string>& keep,
-                        bool strip, const Paths& weights,
-                        const std::optional<fs::path>& weights_out,
-                        const std::optional<fs::path>& etrecord, bool verify,
-                        const Paths& sources) {
+nb::object compile_file(
+    const fs::path& source, const fs::path& output, const std::string& backend,
+    const std::map<std::string, std::string>& specs, const std::map<std::string, fs::path>& methods,
+    const std::map<std::string, std::vector<ConstantValue>>& constants,
+    const std::map<std::string, int64_t>& max_sizes, const std::string& quantize,
+    const std::vector<SampleSource>& calibrate, std::optional<double> max_error,
+    const std::vector<std::string>& keep, bool strip, const Paths& weights,
+    const std::optional<fs::path>& weights_out, const std::optional<fs::path>& etrecord,
+    bool verify, const std::map<std::string, nb::bytes>& stored_files, const Paths& sources) {
   CompileOptions options{.backend = backend,
                          .strip = strip,
                          .max_sizes = max_sizes,
@@ -63,6 +61,8 @@ nb::object compile_file(const fs::path& source, const fs::path& output, const st
                          .quantize = quantize,
                          .max_error = max_error,
                          .keep = keep};
+  for (const auto& [name, contents] : stored_files)
+    options.files.try_emplace(name, contents.c_str(), contents.size());
   const Checksums checksums = verify ? Checksums::Verify : Checksums::Ignore;
   CompileReport report;
   without_gil([&] {
@@ -156,7 +156,7 @@ void define_tools(nb::module_& module) {
   module.def("compile", compile_file, "source"_a, "output"_a, "backend"_a, "specs"_a, "methods"_a,
              "constants"_a, "max_sizes"_a, "quantize"_a, "calibrate"_a, "max_error"_a.none(),
              "keep"_a, "strip"_a, "weights"_a, "weights_out"_a.none(), "etrecord"_a.none(),
-             "verify"_a, "sources"_a);
+             "verify"_a, "files"_a, "sources"_a);
   module.def("save_text", save_text);
   module.def("save_copy", save_copy);
   module.def("check", check_method, "loaded"_a, "path"_a, "method"_a, "inputs"_a.none(),

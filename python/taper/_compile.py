@@ -118,6 +118,7 @@ def compile(
     specs: Mapping[str, Constant] | None = None,
     methods: "Mapping[str, Source] | None" = None,
     constants: Mapping[str, Constant | Sequence[Constant]] | None = None,
+    files: Mapping[str, bytes] | None = None,
     max_sizes: Mapping[str, int] | None = None,
     quantize: Literal["int8", "int4"] | None = None,
     calibrate: PathLike | Iterable[Any] | None = None,
@@ -136,7 +137,8 @@ def compile(
     `ExportedProgram` is first decomposed, if PyTorch can do that.
 
     Each item of `calibrate` is the arguments of one call, as a tuple or a mapping of keywords, or
-    else the path of a `.npz` or of a folder of them.
+    else the path of a `.npz` or of a folder of them. `files` are stored in the program, by name,
+    for `Model.file`.
     """
     torch = loaded_torch()
     source: Any = model
@@ -181,6 +183,7 @@ def compile(
             weights_out,
             etrecord,
             verify,
+            {name: memoryview(contents).tobytes() for name, contents in (files or {}).items()},
             sources,
         )
         beside = as_paths([each for each in (weights_out, etrecord) if each])

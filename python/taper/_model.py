@@ -172,6 +172,10 @@ class Model:
         file = self._loaded.on_disk()
         return inspect(file.path, *runs, weights=file.weights, verify=self._loaded.options.verify)
 
+    def file(self, name: str) -> bytes | None:
+        """The contents that `compile` was given under this name in `files`."""
+        return self._loaded.native.file(name)
+
     def reset(self) -> None:
         """Gives the state its initial values again."""
         self._runner.reset()

@@ -60,6 +60,22 @@ std::vector<Method> gather_methods(const Program& model, const CompileOptions& o
   return methods;
 }
 
+pte::PendingData pending(const Bytes& bytes) {
+  return {bytes.size(), [bytes](AtomicFile& file) { file.write(bytes.data(), bytes.size()); }};
+}
+
+/// Of two with one name, the first that is added stays.
+void add_stored_files(const Program& model, const CompileOptions& options,
+                      pte::PendingProgram& program) {
+  const auto add = [&](const std::string& name, const Bytes& bytes) {
+    program.named_data.try_emplace(std::string(kStoredFilePrefix) + name, pending(bytes));
+  };
+  for (const auto& [name, contents] : options.files) add(name, Bytes::holding(contents));
+  for (const auto& [name, bytes] : model.model().stored_files) add(name, bytes);
+  for (const auto& [method, other] : options.methods)
+    for (const auto& [name, bytes] : other.model().stored_files) add(name, bytes);
+}
+
 size_t count_uses_of_states(const std::vector<Method>& methods) {
   size_t count = 0;
   for (const Method& method : methods) count += method.interface.states.size();
@@ -176,8 +192,10 @@ std::list<AtomicFile> write_files(const pte::PendingProgram& program,
   }
   report.file_bytes = file.size();
   for (const pte::PendingData& constant : program.constants) report.weight_bytes += constant.size;
-  for (const auto& [key, data] : program.named_data)
-    report.weight_bytes += key == kSourceInfoKey ? 0 : data.size;
+  for (const auto& [key, data] : program.named_data) {
+    if (key != kSourceInfoKey && !key.starts_with(kStoredFilePrefix))
+      report.weight_bytes += data.size;
+  }
   for (const auto& [key, entry] : weights) report.weight_bytes += entry.data.size;
   return files;
 }
@@ -224,10 +242,9 @@ std::list<AtomicFile> compile_to_files(const Program& model, const std::filesyst
     sources[method.name] = std::move(emitted.source);
     program.plans.push_back(std::move(emitted.plan));
   }
-  const std::string source_info = serialize(options.strip ? without_origins(sources) : sources);
-  program.named_data[std::string(kSourceInfoKey)] = {
-      std::ssize(source_info),
-      [&](AtomicFile& file) { file.write(source_info.data(), std::ssize(source_info)); }};
+  program.named_data[std::string(kSourceInfoKey)] =
+      pending(Bytes::holding(serialize(options.strip ? without_origins(sources) : sources)));
+  add_stored_files(model, options, program);
   return write_files(program, weights, sources, output, options, report);
 }
 

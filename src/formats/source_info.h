@@ -14,6 +14,8 @@
 namespace taper {
 
 inline constexpr std::string_view kSourceInfoKey = "taper.source_info";
+/// The key of a stored file is this and its name.
+inline constexpr std::string_view kStoredFilePrefix = "taper.file/";
 
 /// What a program does not say of a call of a custom operator.
 struct CustomCallSource {

@@ -101,6 +101,8 @@ struct Model {
   bool has_opaque_parts = false;
   /// The files in which its constants lie. Read those only `while_unchanged`.
   std::vector<Bytes> files = {};
+  /// What `Program::file` gives, by name.
+  std::map<std::string, Bytes, std::less<>> stored_files = {};
 
   /// The fewest `Quantization::activation_bits` that all methods with inputs allow.
   int64_t activation_bits() const;

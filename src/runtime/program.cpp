@@ -40,6 +40,13 @@ Program::Program(std::shared_ptr<const Model> model)
   for (const Method& method : model_->methods) methods_.push_back(describe_method(method));
 }
 
+std::optional<std::span<const std::byte>> Program::file(std::string_view name) const {
+  const auto found = model_->stored_files.find(name);
+  if (found == model_->stored_files.end()) return std::nullopt;
+  found->second.require_unchanged();
+  return std::span(found->second.data(), found->second.size());
+}
+
 Program Program::load(const std::filesystem::path& path) { return load(path, {}); }
 
 Program Program::load(const std::filesystem::path& path,

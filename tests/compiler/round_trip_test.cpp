@@ -54,6 +54,28 @@ TEST(RoundTrip, RandomGraphsKeepTheirValuesThroughAFile) {
   }
 }
 
+TEST(RoundTrip, StoredFilesSurviveCompilingAgain) {
+  const TemporaryFolder folder;
+  Builder builder;
+  const Value x = builder.input({DType::Float32, {1}});
+  const std::string binary("a\0b", 3);
+  const CompileReport report = compile(program_of(builder.finish({-x})), folder / "first.pte",
+                                       {.files = {{"kept", binary}, {"old", "1"}, {"empty", ""}}});
+  EXPECT_EQ(report.weight_bytes, 0);
+  compile(Program::load(folder / "first.pte"), folder / "second.pte",
+          {.strip = true, .files = {{"old", "2"}}});
+
+  const Program program = Program::load(folder / "second.pte");
+  const auto text = [&](std::string_view name) -> std::string {
+    const auto bytes = program.file(name);
+    return bytes ? std::string(Bytes(*bytes, nullptr).text()) : "absent";
+  };
+  EXPECT_EQ(text("kept"), binary);
+  EXPECT_EQ(text("old"), "2");
+  EXPECT_EQ(text("empty"), "");
+  EXPECT_EQ(text("other"), "absent");
+}
+
 TEST(RoundTrip, StatesThatSwapKeepTheirInitialValues) {
   const TemporaryFolder folder;
   Builder builder;

@@ -198,6 +198,10 @@ Model import_pte(const pte::Program& program, const ptd::Weights& external) {
         std::ranges::count(plan.delegates, vk::kBackend, &pte::Delegate::backend) > 0;
   }
   require(!model.methods.empty(), "it has no method");
+  for (const auto& [key, bytes] : program.named_data) {
+    if (key.starts_with(kStoredFilePrefix))
+      model.stored_files.emplace(key.substr(kStoredFilePrefix.size()), bytes);
+  }
   return model;
 }
 

@@ -30,7 +30,8 @@ Listing list_plain(const Bytes& file, const std::string& name, const ptd::Weight
     editor.lead_with_inputs();
     editor.set_fingerprint();
   }
-  for (const auto& [key, bytes] : program.named_data) ledger.claim(bytes, "delegates' data", key);
+  for (const auto& [key, bytes] : program.named_data)
+    ledger.claim(bytes, key.starts_with(kStoredFilePrefix) ? "files" : "delegates' data", key);
   return {"ExecuTorch program", std::move(graphs),
           ledger.total(name, "instructions, values and padding")};
 }
