@@ -17,6 +17,7 @@ from taper._errors import (
 from taper._model import Method, Model, inspect, load
 from taper._native import devices, memory_limit, set_memory_limit
 from taper._native import version as _version
+from taper._pretrained import from_pretrained
 from taper._reports import Check, Inspection, Profile
 from taper._signature import TensorInfo
 
@@ -38,6 +39,7 @@ __all__ = [
     "UnsupportedError",
     "compile",
     "devices",
+    "from_pretrained",
     "inspect",
     "load",
     "memory_limit",

@@ -1,0 +1,71 @@
+"""What all decoders share: `forward(tokens, pos)` gives the last token's logits."""
+
+import contextlib
+from collections.abc import Iterator
+
+import torch
+from torch.export import Dim, ExportedProgram
+
+from taper._errors import UnsupportedError
+from taper._pretrained.checkpoint import Checkpoint
+
+# A prompt goes in chunks of this many tokens, which bounds the memory of a call.
+_LONGEST_CHUNK = 512
+# The quantizer measures its error on the example, and text tells more than arbitrary tokens do.
+_EXAMPLE = (
+    "The lighthouse keeper climbed the stairs each evening, lit the lamp, and wrote in his book "
+    "which ships had passed, and what the weather was like."
+)
+_EXAMPLE_TOKENS = 24
+
+
+def longest_chunk(context: int) -> int:
+    return min(_LONGEST_CHUNK, context)
+
+
+def example_tokens(checkpoint: Checkpoint, context: int) -> torch.Tensor:
+    count = min(_EXAMPLE_TOKENS, context)
+    text = checkpoint.tokenizer(_EXAMPLE).input_ids if checkpoint.tokenizer is not None else []
+    return torch.tensor([[*text, *range(count)][:count]]) % int(checkpoint.config.vocab_size)
+
+
+@contextlib.contextmanager
+def exporting(checkpoint: Checkpoint) -> Iterator[None]:
+    """Turns whatever the model's code or `torch.export` raises into a refusal."""
+    try:
+        with torch.no_grad():
+            yield
+    except MemoryError:
+        raise
+    except Exception as error:
+        reason = str(error).strip().partition("\n")[0] or type(error).__name__
+        kind = type(checkpoint.model).__name__.removeprefix("Parametrized")
+        raise UnsupportedError(f"'{checkpoint.name}' ({kind}) does not export: {reason}") from error
+
+
+def export(module: torch.nn.Module, tokens: torch.Tensor, context: int) -> ExportedProgram:
+    count = Dim("tokens", min=1, max=longest_chunk(context))
+    return torch.export.export(
+        module, (tokens, torch.tensor([0])), dynamic_shapes=({1: count}, None)
+    )
+
+
+def verify(
+    program: ExportedProgram, tokens: torch.Tensor, wanted: torch.Tensor, cache_dtype: torch.dtype
+) -> None:
+    """Requires the logits that the model itself gave for each token, from a chunk and then a step.
+
+    Model code that counts positions by itself, or that treats one token apart, exports without
+    complaint and is wrong.
+    """
+    tolerance = max(1e-3, 64 * torch.finfo(cache_dtype).eps)
+    module, last = program.module(), tokens.shape[1] - 1
+    for first, end in ((0, last), (last, last + 1)):
+        got = module(tokens[:, first:end], torch.tensor([first]))[0]
+        allowed = ~got.isneginf()
+        got, row = got[allowed].log_softmax(0), wanted[end - 1, allowed].log_softmax(0)
+        if not (got - row).square().mean().sqrt() <= tolerance * wanted[end - 1].std():
+            raise UnsupportedError("with a cache of fixed length it gives other logits")
+    for name, buffer in program.named_buffers():
+        if name.startswith("cache."):
+            buffer.zero_()
