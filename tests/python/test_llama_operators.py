@@ -62,6 +62,33 @@ def one_sequence_on_a_ring():
     return masked_attention_on_a_ring(batch=1)
 
 
+def quantized_attention():
+    def operand(positions, heads):
+        def integers(channels):
+            return torch.randint(-128, 128, (2, positions, heads, channels), dtype=torch.int8)
+
+        return integers(4), integers(1), rand(2, positions, heads, 1) / 100
+
+    def f(_, mask, *operands):
+        def attend(tensors, mask, heads_first):
+            q, k, v = tensors[0:3], tensors[3:6], tensors[6:9]
+            options = 3, mask, 0, mask is None, None
+            quant = *q[1:], *k[1:], *v[1:]
+            return llama.custom_quantized_sdpa(q[0], k[0], v[0], *options, *quant, heads_first)
+
+        transposed = [x.transpose(1, 2).contiguous() for x in operands]
+        return attend(operands, mask, False), attend(transposed, None, True)
+
+    return Case(Lambda(f), [(randn(3, ROOM), *operand(3, 4), *operand(ROOM, 2), *operand(ROOM, 2))])
+
+
+def hadamard_transform():
+    def f(_, *rows):
+        return [llama.fast_hadamard_transform(x) for x in rows]
+
+    return Case(Lambda(f), [(randn(8), randn(2, 3, 2048), randn(2, 28), randn(2, 28 * 64))])
+
+
 def gated_delta_rule():
     def f(_, q, k, v, decay, rate, state):
         decays = decay, decay[..., 0].contiguous()
@@ -74,7 +101,7 @@ def gated_delta_rule():
 
 CASES = [
     causal_attention, attention_that_updates_its_caches, masked_attention_on_a_ring,
-    one_sequence_on_a_ring, gated_delta_rule,
+    one_sequence_on_a_ring, quantized_attention, hadamard_transform, gated_delta_rule,
 ]  # fmt: skip
 
 

@@ -7,6 +7,7 @@ namespace taper::aten {
 
 void add_query_rules(Rules& rules);
 void add_llama_rules(Rules& rules);
+void add_hadamard_rules(Rules& rules);
 void add_quantized_rules(Rules& rules);
 void add_vulkan_rules(Rules& moving, Rules& arithmetic);
 void add_quantized_vulkan_rules(Rules& rules);

@@ -6,6 +6,7 @@
 #include "aten/rules/layer/maths.h"
 #include "base/check.h"
 #include "graph/control.h"
+#include "graph/quant_params.h"
 
 namespace taper::aten {
 namespace {
@@ -54,6 +55,24 @@ Values attend_with_caches(Value q, Value k, Value v, Value keys, Value values, V
   return {keys, values, attend(q, keys, values, start, mask, dropout, causal, scale)};
 }
 
+/// Each head has a scale and a zero point at each position.
+Value attend_quantized(Value q, Value k, Value v, Value start, MaybeValue mask, double dropout,
+                       bool causal, optional<double> scale, MaybeValue q_zero_points,
+                       MaybeValue q_scales, MaybeValue k_zero_points, MaybeValue k_scales,
+                       MaybeValue v_zero_points, MaybeValue v_scales, bool heads_first) {
+  const auto reordered = [&](Value x) { return heads_first ? transpose(x, 1, 2) : x; };
+  const auto floats = [&](Value x, MaybeValue scales, MaybeValue zero_points) {
+    if (!is_integer(x.dtype())) return reordered(x);
+    if (!scales || !zero_points) invalid("a quantized operand lacks its scales or zero points");
+    return reordered(
+        dequantize(x, {cast(*scales, DType::Float32), cast(*zero_points, DType::Float32)}));
+  };
+  q = floats(q, q_scales, q_zero_points);
+  k = floats(k, k_scales, k_zero_points);
+  v = floats(v, v_scales, v_zero_points);
+  return reordered(attend(q, k, v, start, mask, dropout, causal, scale));
+}
+
 /// Linear attention, on [batch, head, position, channel]. The state [batch, head, key channel,
 /// value channel] decays, and then moves what it recalls for each key towards the value.
 Values gated_delta_rule(Value queries, Value keys, Value values, Value decays, Value rates,
@@ -80,6 +99,7 @@ Values gated_delta_rule(Value queries, Value keys, Value values, Value decays, V
 
 void add_llama_rules(Rules& rules) {
   rules.add("llama::custom_sdpa", attend);
+  rules.add("llama::custom_quantized_sdpa", attend_quantized);
   rules.add("llama::sdpa_with_kv_cache", attend_with_caches);
   rules.add("llama::update_cache", [](Value rows, Value cache, Value start) {
     return with_placeholder(write_cache(cache, rows, start));
