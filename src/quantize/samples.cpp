@@ -11,6 +11,8 @@ namespace {
 
 /// A few tell the error well enough, and a search runs them many times.
 constexpr size_t kMostHeldBack = 16;
+/// Such a call may give the scores of a single token.
+constexpr size_t kMostHeldBackWithState = 64;
 
 bool has_nan(const Tensor& tensor) {
   return is_float(tensor.dtype()) &&
@@ -23,6 +25,7 @@ Samples::Samples(const std::vector<Sample>& calls, const std::vector<Method>& me
     : calls_(&calls) {
   const auto forward = std::ranges::find(methods, "forward", &Method::name);
   method_ = forward != methods.end() ? forward - methods.begin() : 0;
+  has_state_ = !methods[method_].interface.states.empty();
   for (const Sample& call : calls) {
     if (std::ranges::any_of(call.inputs, has_nan))
       fail(ErrorKind::InvalidArgument, "{}: a sample must not have a NaN", call.name);
@@ -30,16 +33,17 @@ Samples::Samples(const std::vector<Sample>& calls, const std::vector<Method>& me
 }
 
 bool Samples::is_held_back(size_t k) const {
-  const size_t step = std::max(std::min<size_t>(size(), 4), size() / kMostHeldBack);
-  return (k + 1) % step == 0;
+  const size_t step = std::min<size_t>(size(), 4);
+  // With state, a measurement runs all calls up to the last that it scores, so those come early.
+  if (has_state_) return (k + 1) % step == 0 && k < step * kMostHeldBackWithState;
+  return (k + 1) % std::max(step, size() / kMostHeldBack) == 0;
 }
 
 void Samples::observe(Method probe,
                       const std::function<void(const std::vector<Tensor>&)>& watch) const {
-  const bool has_state = !probe.interface.states.empty();
   Session session = open_trial_session(std::move(probe));
   for (size_t k = 0; k < size(); ++k) {
-    if (!has_state && !is_learned_from(k)) continue;
+    if (!has_state_ && !is_learned_from(k)) continue;
     const std::vector<Tensor> values = run_sample(session, (*this)[k]);
     if (is_learned_from(k)) watch(values);
   }

@@ -28,6 +28,7 @@ class Samples {
  private:
   const std::vector<Sample>* calls_;
   size_t method_;
+  bool has_state_;
 };
 
 /// The outputs of a graph that shows these nodes of a method: they, and then the states. A state

@@ -7,6 +7,7 @@
 
 #include "base/elements.h"
 #include "base/encodings.h"
+#include "base/layout.h"
 
 namespace taper {
 namespace {
@@ -41,6 +42,28 @@ std::vector<Tensor> with_noise_if_flat(std::vector<Tensor> inputs) {
     input = narrow(noise, input.dtype(), input.shape());
   }
   return inputs;
+}
+
+/// Whether it has a cache, and gives one row of scores for any number of tokens.
+bool scores_last_token(const Method& method) {
+  if (method.interface.states.empty() || method.interface.parameters.empty() ||
+      method.output_count() == 0)
+    return false;
+  const TensorType tokens = method.input_type(0);
+  const TensorType scores = method.output_type(0);
+  return !is_float(tokens.dtype) && tokens.rank() == 2 && !tokens.shape[1].is_fixed() &&
+         scores.rank() > 1 && element_count(scores.shape) == scores.shape.back();
+}
+
+/// The call with only its first tokens, and their positions if it has one for each.
+Sample prefix_of(Sample call, const Method& method, int64_t length) {
+  for (int64_t k = 0; k < std::ssize(call.inputs); ++k) {
+    const TensorType type = method.input_type(k);
+    if (type.rank() == 0 || type.shape.back() != method.input_type(0).shape[1]) continue;
+    Tensor& input = call.inputs[k];
+    input = view_of(input, Layout::of(input).slice(type.rank() - 1, 0, length));
+  }
+  return call;
 }
 
 /// Sums for one output, over calls.
@@ -104,31 +127,44 @@ Trials::Trials(const std::vector<Method>& exact, const Samples& samples) {
   for (size_t k = 0; k < exact.size(); ++k) {
     std::vector<Call> calls = samples.size() > 0 && k == samples.method()
                                   ? sample_calls(exact[k], samples)
-                                  : example_call(exact[k]);
+                                  : example_calls(exact[k]);
     if (!calls.empty()) calls_[k] = std::move(calls);
   }
 }
 
-std::vector<Trials::Call> Trials::example_call(const Method& method) try {
+std::vector<Trials::Call> Trials::example_calls(const Method& method) {
+  constexpr int64_t kMostPrefixes = 16;
   const Interface& interface = method.interface;
   if (!interface.example_inputs || is_random(method.graph)) return {};
-  const std::optional<std::vector<Tensor>> inputs = interface.example_inputs();
-  if (!inputs || inputs->size() != interface.parameters.size()) return {};
-  Session session = open_trial_session(method);
-  Call call{{with_noise_if_flat(*inputs), "the example inputs"}};
-  call.wanted = run_sample(session, call.sample);
-  return {std::move(call)};
-} catch (const Error& error) {
-  // Export never ran them, so they may be out of range.
-  if (error.kind() == ErrorKind::Cancelled) throw;
-  return {};
+  std::vector<Call> calls;
+  try {
+    const std::optional<std::vector<Tensor>> inputs = interface.example_inputs();
+    if (!inputs || inputs->size() != interface.parameters.size()) return {};
+    Session session = open_trial_session(method);
+    const auto add = [&](const Sample& call) {
+      std::vector<Tensor> wanted = run_sample(session, call);
+      calls.push_back({call, std::move(wanted)});
+    };
+    const Sample example{with_noise_if_flat(*inputs), "the example inputs"};
+    add(example);
+    // One token's scores say little, and a shorter call shows those of another.
+    const int64_t tokens = scores_last_token(method) ? example.inputs[0].shape()[1] : 0;
+    for (int64_t cut = 1; cut < std::min(tokens, kMostPrefixes); ++cut)
+      add(prefix_of(example, method, tokens - cut));
+  } catch (const Error& error) {
+    // Export never ran them, so they may be out of range.
+    if (error.kind() == ErrorKind::Cancelled) throw;
+  }
+  return calls;
 }
 
 std::vector<Trials::Call> Trials::sample_calls(const Method& method, const Samples& samples) {
   Session session = open_trial_session(method);
   std::vector<Call> calls;
   int64_t bytes = 0;
-  for (size_t k = 0; k < samples.size() && bytes <= kMostWantedBytes; ++k) {
+  size_t end = samples.size();
+  while (!samples.is_held_back(end - 1)) --end;
+  for (size_t k = 0; k < end && bytes <= kMostWantedBytes; ++k) {
     if (method.interface.states.empty() && !samples.is_held_back(k)) continue;
     Call& call = calls.emplace_back(Call{samples[k]});
     std::vector<Tensor> outputs = run_sample(session, call.sample);

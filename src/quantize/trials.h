@@ -54,7 +54,7 @@ class Trials {
     std::optional<std::vector<Tensor>> wanted = {};
   };
 
-  static std::vector<Call> example_call(const Method& method);
+  static std::vector<Call> example_calls(const Method& method);
   static std::vector<Call> sample_calls(const Method& method, const Samples& samples);
 
   std::map<size_t, std::vector<Call>> calls_;  ///< By method.
