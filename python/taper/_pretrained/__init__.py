@@ -6,6 +6,7 @@ The other modules here import torch and transformers, which `import taper` must 
 import importlib.util
 import operator
 import os
+import warnings
 from collections.abc import Sequence
 from typing import Literal
 
@@ -23,11 +24,15 @@ def from_pretrained(
     calibrate: PathLike | Sequence[PathLike] = (),
     context: int | None = None,
     backend: Literal["portable", "xnnpack", "vulkan", "openvino"] = "portable",
+    language: str | None = None,
+    task: Literal["transcribe", "translate"] | None = None,
 ) -> Compiled:
-    """Compiles a Hugging Face causal language model, with its cache and its tokenizer.
+    """Compiles a Hugging Face model that generates text, with its cache and its tokenizer.
 
-    `calibrate` has text files to fit the quantized weights to. `context` is how many tokens the
-    cache holds: by default the model's limit, and at most 4096.
+    It takes causal language models, and encoder-decoders such as T5 and Whisper. `calibrate` has
+    text files to fit a causal model's quantized weights to. `context` is how many tokens the cache
+    holds: by default the model's limit, and at most 4096. `language` and `task` are for Whisper,
+    which otherwise detects the language and transcribes.
     """
     if quantize not in (None, "int8", "int4"):
         raise InvalidArgumentError(f"quantize is {quantize!r}, not 'int8', 'int4' or None")
@@ -40,7 +45,7 @@ def from_pretrained(
         raise UnsupportedError(
             f"from_pretrained needs {' and '.join(missing)}\n  help: {advice}", help=advice
         )
-    from taper._pretrained import calibration, causal, experts, generation
+    from taper._pretrained import calibration, causal, encoder_decoder, experts, generation, prompt
     from taper._pretrained.checkpoint import Checkpoint
 
     texts = [calibration.read_text(path) for path in as_paths(calibrate or ())]
@@ -48,12 +53,26 @@ def from_pretrained(
     context = checkpoint.choose_context(context)
     calls = calibration.calls(checkpoint, texts, context) if texts else None
     narrow_cache = quantize is not None or checkpoint.is_narrow
-    return compile(
-        causal.export(checkpoint, context, narrow_cache),
-        backend=backend,
-        constants=generation.constants(checkpoint, context),
-        files=generation.files(checkpoint),
-        quantize=quantize,
-        calibrate=calls,
-        keep=experts.routers(checkpoint.model) if quantize else (),
-    )
+    constants, methods = generation.constants(checkpoint, context), {}
+    if checkpoint.model.config.is_encoder_decoder:
+        start = prompt.make_prompt(checkpoint.model.generation_config, language, task)
+        constants["get_decoder_start_ids"] = prompt.start_ids(start)
+        methods["encode"], forward = encoder_decoder.export(
+            checkpoint, context, narrow_cache, start
+        )
+    elif language is None and task is None:
+        forward = causal.export(checkpoint, context, narrow_cache)
+    else:
+        raise InvalidArgumentError("a causal model has no language or task to choose")
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "methods share state")  # That is what `encode` is for.
+        return compile(
+            forward,
+            methods=methods,
+            backend=backend,
+            constants=constants,
+            files=generation.files(checkpoint),
+            quantize=quantize,
+            calibrate=calls,
+            keep=experts.routers(checkpoint.model) if quantize else (),
+        )

@@ -43,12 +43,45 @@ class KVCache(torch.nn.Module):
 
     def at(self, positions: torch.Tensor) -> Any:
         """The cache for one call, whose tokens have these consecutive positions."""
-        buffers = dict(self.named_buffers())
-        layers = [
-            _Layer(buffers.get(f"keys_{k}"), buffers.get(f"values_{k}"), positions, self.length)
+        return cache_utils.Cache([_Layer(each, positions, self.length) for each in self._layers()])
+
+    def clear(self) -> None:
+        for buffer in self.buffers():
+            buffer.zero_()
+
+    def _layers(self) -> list[tuple[Any, Any]]:
+        """A layer that shares another's keys and values has none."""
+        return [
+            (getattr(self, f"keys_{k}", None), getattr(self, f"values_{k}", None))
             for k in range(self.layer_count)
         ]
-        return cache_utils.Cache(layers=layers)
+
+
+class CrossAttentionCache(KVCache):
+    """The keys and values of an encoder's output, which may be shorter if it `is_padded`."""
+
+    used: torch.Tensor | None
+
+    def __init__(self, probe: Any, length: int, is_narrow: bool, is_padded: bool) -> None:
+        super().__init__(probe, length, is_narrow)
+        self.register_buffer("used", torch.zeros(1, dtype=torch.int64) if is_padded else None)
+
+    def fill(self, cache: Any) -> None:
+        for buffers, layer in zip(self._layers(), cache.layers, strict=True):
+            for buffer, new in zip(buffers, (layer.keys, layer.values), strict=True):
+                if self.used is None:
+                    buffer.copy_(new)
+                else:
+                    buffer.index_copy_(2, torch.arange(new.shape[2]), new.to(buffer.dtype))
+        if self.used is not None:
+            self.used.fill_(cache.get_seq_length())
+
+    def filled(self) -> Any:
+        pairs = [(keys.float(), values.float()) for keys, values in self._layers()]
+        return cache_utils.DynamicCache(pairs)
+
+    def mask(self) -> torch.Tensor | None:
+        return None if self.used is None else torch.arange(self.length)[None] < self.used
 
 
 def _narrow_dtype(tensors: list[torch.Tensor]) -> torch.dtype:
@@ -60,10 +93,10 @@ def _narrow_dtype(tensors: list[torch.Tensor]) -> torch.dtype:
 class _Layer(cache_utils.CacheLayerMixin):  # type: ignore[misc]
     is_compileable = True
 
-    def __init__(self, keys: Any, values: Any, positions: torch.Tensor, length: int) -> None:
+    def __init__(self, buffers: tuple[Any, Any], positions: torch.Tensor, length: int) -> None:
         super().__init__()
         self.is_initialized = True
-        self._buffers, self._positions, self._length = (keys, values), positions, length
+        self._buffers, self._positions, self._length = buffers, positions, length
         self._filled = positions[0]
 
     def lazy_initialization(self, key_states: torch.Tensor, value_states: torch.Tensor) -> None:

@@ -33,6 +33,10 @@ def calls(
 ) -> list[tuple[torch.Tensor, torch.Tensor]]:
     """Windows from all over the texts, each of which starts at position 0 as a prompt does."""
     tokenizer = checkpoint.tokenizer
+    if checkpoint.model.config.is_encoder_decoder:
+        raise InvalidArgumentError(
+            f"calibrate is for causal models, which '{checkpoint.name}' is not"
+        )
     if tokenizer is None:
         raise InvalidArgumentError(f"calibrate needs a tokenizer, and '{checkpoint.name}' has none")
     start = [each for each in tokenizer("").input_ids[:1] if each == tokenizer.bos_token_id]

@@ -38,5 +38,5 @@ def export(checkpoint: Checkpoint, context: int, narrow_cache: bool) -> Exported
         wanted = model(input_ids=tokens, cache=probe, use_cache=True).logits[0]
         cache = KVCache(probe, context, narrow_cache)
         program = decoder.export(_Decoder(model, cache), tokens, context)
-        decoder.verify(program, tokens, wanted, cache.dtype)
+        decoder.verify(program, tokens, wanted, [cache])
     return program

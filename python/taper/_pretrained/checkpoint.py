@@ -14,6 +14,8 @@ from taper._errors import Error, FileError, InvalidArgumentError, InvalidFileErr
 from taper._pretrained import experts
 
 _LONGEST_DEFAULT_CONTEXT = 4096
+# With relative positions an encoder-decoder has no limit, but T5 learned on inputs this long.
+_DEFAULT_ENCODER_CONTEXT = 512
 _LIMIT_NAMES = ("max_position_embeddings", "max_target_positions", "max_seq_len")
 
 
@@ -23,6 +25,8 @@ class Checkpoint:
     model: Any
     tokenizer: Any
     """None if it has none."""
+    extractor: Any
+    """What makes features of sound. None for a model that reads text."""
     is_narrow: bool
     """Whether its weights have 16 bits."""
 
@@ -30,6 +34,7 @@ class Checkpoint:
     def load(name: str) -> "Checkpoint":
         try:
             model, tokenizer = _load_model(name), _load_tokenizer(name)
+            extractor = None if model.main_input_name == "input_ids" else _load_extractor(name)
         except Error:
             raise
         except Exception as error:  # Each library that it calls has errors of its own.
@@ -39,7 +44,7 @@ class Checkpoint:
         _compute_in_float32(model)
         _fix_rotary_frequencies(model)
         experts.use_exportable_experts(model)
-        return Checkpoint(name, model, tokenizer, is_narrow)
+        return Checkpoint(name, model, tokenizer, extractor, is_narrow)
 
     @property
     def config(self) -> Any:
@@ -53,6 +58,8 @@ class Checkpoint:
         if rope.get("rope_type") == "longrope":
             limits.append(rope["original_max_position_embeddings"])
         limits = [limit for limit in limits if limit is not None and limit > 0]
+        if wanted is None and not limits and self.model.config.is_encoder_decoder:
+            return _DEFAULT_ENCODER_CONTEXT
         if wanted is None:
             return min([*limits, _LONGEST_DEFAULT_CONTEXT])
         if limits and wanted > min(limits):
@@ -80,9 +87,14 @@ def _loader_for(name: str, config: Any) -> Any:
     """Many kinds of model have a causal class too, so the class that was saved decides."""
     saved = [getattr(transformers, each, None) for each in config.architectures or ()]
     generates = all(each is None or each.can_generate() for each in saved)
-    if generates and not config.is_encoder_decoder:
-        if type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING:
-            return transformers.AutoModelForCausalLM
+    loaders = (
+        [transformers.AutoModelForSeq2SeqLM, transformers.AutoModelForSpeechSeq2Seq]
+        if config.is_encoder_decoder
+        else [transformers.AutoModelForCausalLM]
+    )
+    for loader in loaders:
+        if generates and type(config) in loader._model_mapping:
+            return loader
     advice = "give its module to taper.compile"
     kind = ", ".join(config.architectures or [config.model_type])
     raise UnsupportedError(
@@ -113,6 +125,14 @@ def _load_tokenizer(name: str) -> Any:
     if not hasattr(tokenizer, "backend_tokenizer"):
         warnings.warn(f"the tokenizer of '{name}' has no tokenizer.json to store", stacklevel=4)
     return tokenizer
+
+
+def _load_extractor(name: str) -> Any:
+    extractor = transformers.AutoFeatureExtractor.from_pretrained(name, trust_remote_code=False)
+    if not isinstance(extractor, transformers.WhisperFeatureExtractor):
+        kind = type(extractor).__name__
+        raise UnsupportedError(f"'{name}' needs a {kind}, and taper has only Whisper's features")
+    return extractor
 
 
 class _Widen(torch.nn.Module):

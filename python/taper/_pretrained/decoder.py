@@ -7,6 +7,7 @@ import torch
 from torch.export import Dim, ExportedProgram
 
 from taper._errors import UnsupportedError
+from taper._pretrained.cache import KVCache
 from taper._pretrained.checkpoint import Checkpoint
 
 # A prompt goes in chunks of this many tokens, which bounds the memory of a call.
@@ -51,14 +52,14 @@ def export(module: torch.nn.Module, tokens: torch.Tensor, context: int) -> Expor
 
 
 def verify(
-    program: ExportedProgram, tokens: torch.Tensor, wanted: torch.Tensor, cache_dtype: torch.dtype
+    program: ExportedProgram, tokens: torch.Tensor, wanted: torch.Tensor, caches: list[KVCache]
 ) -> None:
     """Requires the logits that the model itself gave for each token, from a chunk and then a step.
 
     Model code that counts positions by itself, or that treats one token apart, exports without
     complaint and is wrong.
     """
-    tolerance = max(1e-3, 64 * torch.finfo(cache_dtype).eps)
+    tolerance = max(1e-3, *(64 * torch.finfo(cache.dtype).eps for cache in caches))
     module, last = program.module(), tokens.shape[1] - 1
     for first, end in ((0, last), (last, last + 1)):
         got = module(tokens[:, first:end], torch.tensor([first]))[0]
@@ -66,6 +67,5 @@ def verify(
         got, row = got[allowed].log_softmax(0), wanted[end - 1, allowed].log_softmax(0)
         if not (got - row).square().mean().sqrt() <= tolerance * wanted[end - 1].std():
             raise UnsupportedError("with a cache of fixed length it gives other logits")
-    for name, buffer in program.named_buffers():
-        if name.startswith("cache."):
-            buffer.zero_()
+    for cache in caches:
+        cache.clear()

@@ -19,7 +19,8 @@ def _token_ids(checkpoint: Checkpoint, name: str) -> list[int]:
 
 
 def constants(checkpoint: Checkpoint, context: int) -> dict[str, Constant | Sequence[Constant]]:
-    ids = {
+    if_any = {
+        "get_sample_rate": [checkpoint.extractor.sampling_rate] if checkpoint.extractor else [],
         "get_bos_id": _token_ids(checkpoint, "bos_token_id")[:1],
         "get_eos_ids": _token_ids(checkpoint, "eos_token_id"),
     }
@@ -31,7 +32,7 @@ def constants(checkpoint: Checkpoint, context: int) -> dict[str, Constant | Sequ
         "enable_dynamic_shape": True,
         "use_sdpa_with_kv_cache": False,
         "can_rewind": True,
-        **{name: values for name, values in ids.items() if values},
+        **{name: values for name, values in if_any.items() if values},
     }
 
 
