@@ -117,8 +117,12 @@ def test_experts_are_quantized_and_their_routers_are_not():
     compiled = taper.from_pretrained("model", quantize="int8")
     matrices = sum(each.numel() for each in model.parameters() if each.dim() > 1)
     assert compiled.report["quantized"]["bytes_before"] == 4 * (matrices - 16 * 64)
-    assert compiled.report["weight_bytes"] < 1.1 * matrices
-    assert error_of(taper.load(compiled), model) < 0.1
+    assert compiled.report["weight_bytes"] < 0.3 * 4 * matrices
+    program = taper.load(compiled)
+    assert error_of(program, model) < 0.1
+    step = program.profile(TOKENS[:, :1], torch.tensor([0])).report["profile"]
+    weights_read = sum(node["flops"] for node in step if node["module"].endswith("experts")) / 2
+    assert weights_read == pytest.approx(2 * (3 * 64 * 96), rel=0.1)  # Of 2 experts in the 16.
 
 
 def test_calibrating_on_text_files_lowers_the_error_on_such_text():

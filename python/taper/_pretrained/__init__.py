@@ -45,7 +45,7 @@ def from_pretrained(
         raise UnsupportedError(
             f"from_pretrained needs {' and '.join(missing)}\n  help: {advice}", help=advice
         )
-    from taper._pretrained import calibration, causal, encoder_decoder, experts, generation, prompt
+    from taper._pretrained import calibration, causal, encoder_decoder, generation, prompt
     from taper._pretrained.checkpoint import Checkpoint
 
     texts = [calibration.read_text(path) for path in as_paths(calibrate or ())]
@@ -74,5 +74,5 @@ def from_pretrained(
             files=generation.files(checkpoint),
             quantize=quantize,
             calibrate=calls,
-            keep=experts.routers(checkpoint.model) if quantize else (),
+            keep=checkpoint.routers() if quantize else (),
         )

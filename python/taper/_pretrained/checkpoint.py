@@ -11,7 +11,6 @@ import transformers
 from torch.nn.utils import parametrize
 
 from taper._errors import Error, FileError, InvalidArgumentError, InvalidFileError, UnsupportedError
-from taper._pretrained import experts
 
 _LONGEST_DEFAULT_CONTEXT = 4096
 # With relative positions an encoder-decoder has no limit, but T5 learned on inputs this long.
@@ -43,7 +42,6 @@ class Checkpoint:
         is_narrow = model.dtype.itemsize < 4
         _compute_in_float32(model)
         _fix_rotary_frequencies(model)
-        experts.use_exportable_experts(model)
         return Checkpoint(name, model, tokenizer, extractor, is_narrow)
 
     @property
@@ -52,12 +50,12 @@ class Checkpoint:
         return self.model.config.get_text_config(decoder=True)
 
     def choose_context(self, wanted: int | None) -> int:
-        limits = [getattr(self.config, name, None) for name in _LIMIT_NAMES]
+        limits: list[int] = [getattr(self.config, name, None) or 0 for name in _LIMIT_NAMES]
         # Past this length LongRoPE has other frequencies, for which the cache is filled anew.
         rope = getattr(self.config, "rope_parameters", None) or {}
         if rope.get("rope_type") == "longrope":
             limits.append(rope["original_max_position_embeddings"])
-        limits = [limit for limit in limits if limit is not None and limit > 0]
+        limits = [limit for limit in limits if limit > 0]
         if wanted is None and not limits and self.model.config.is_encoder_decoder:
             return _DEFAULT_ENCODER_CONTEXT
         if wanted is None:
@@ -67,6 +65,16 @@ class Checkpoint:
                 f"a context of {wanted} tokens is past the limit of '{self.name}', {min(limits)}"
             )
         return int(wanted)
+
+    def routers(self) -> list[str]:
+        """Patterns for the modules that choose experts. Rounding those would change the choices."""
+        return [
+            f"*.{path}.{name}"
+            for path, block in self.model.named_modules()
+            if (count := getattr(getattr(block, "experts", None), "num_experts", None))
+            for name, child in block.named_children()
+            if hasattr(child, "weight") and len(child.weight) == count
+        ]
 
 
 def _load_config(name: str) -> Any:
