@@ -88,14 +88,14 @@ if(NOT TAPER_BUILD_TOOLS)
 endif()
 
 # The tools
-taper_layer(tools/text COLD USES base LINKS PkgConfig::utf8proc)
+taper_layer(tools/text COLD USES base LINKS PkgConfig::utf8proc PkgConfig::libedit)
 taper_layer(tools/listing COLD USES import/pte import/pt2 LINKS PkgConfig::xxhash)
 taper_layer(tools/profile COLD USES runtime tools/listing LINKS nlohmann_json::nlohmann_json)
 taper_layer(tools/checker USES tools/profile LINKS PkgConfig::xxhash)
 taper_layer(tools/web COLD USES base LINKS OpenSSL::Crypto)
 taper_viewer(taper_tools_web)
 taper_layer(tools/inspect COLD USES tools/listing tools/text tools/web
-  LINKS nlohmann_json::nlohmann_json PkgConfig::libedit PkgConfig::isal)
+  LINKS nlohmann_json::nlohmann_json PkgConfig::isal)
 target_include_directories(taper_tools_inspect SYSTEM PRIVATE ${PROTOZERO})
 taper_layer(tools/ops COLD USES tools/listing LINKS PkgConfig::yaml)
 # libcurl is opened at run time, so only its headers are needed.

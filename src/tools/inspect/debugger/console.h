@@ -1,28 +1,17 @@
 // Where commands come from and answers go: a terminal, or pipes.
 #pragma once
 
-#include <cstdint>
-#include <functional>
-#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
-#include <vector>
+
+#include "tools/text/line_reader.h"
 
 namespace taper::inspect {
 
-/// Ways to finish a line.
-struct Completions {
-  size_t typed = 0;  ///< How many bytes of each word the line ends with already.
-  std::vector<std::string> words = {};
-};
-
-using Completer = std::function<Completions(std::string_view line)>;
-
 class Console {
  public:
-  explicit Console(Completer completer);
-  ~Console();
+  explicit Console(text::Completer completer);
 
   /// Whether somebody types the commands and watches the answers.
   bool is_interactive() const { return is_interactive_; }
@@ -41,9 +30,7 @@ class Console {
   void complain(std::string_view message);
 
  private:
-  class Editor;
-
-  std::unique_ptr<Editor> editor_;  ///< Null unless the input is a terminal.
+  text::LineReader reader_;
   bool is_interactive_;
   std::string held_;
 };

@@ -231,7 +231,7 @@ class Debugger {
     command.obey(*this, argument);
   }
 
-  Completions complete(std::string_view line) const {
+  text::Completions complete(std::string_view line) const {
     line.remove_prefix(std::min(line.find_first_not_of(' '), line.size()));
     const std::string_view word = split_line(line).first;
     std::vector<std::string> words;
