@@ -4,28 +4,33 @@ BUILD := $(if $(filter release,$(PRESET)),build,build-$(PRESET))
 VENV := .venv
 BIN := $(VENV)/bin
 DIGITS := examples/digits
-CHAT := $(BUILD)/chat
+CHAT_MODEL ?= HuggingFaceTB/SmolLM2-135M-Instruct
+CHAT := $(BUILD)/$(notdir $(CHAT_MODEL)).pte
 BENCH := $(BUILD)/bench
 FUZZ := build-fuzz/work
 CTEST := ctest --output-on-failure --no-tests=error --parallel 2 --test-dir
-CONTEXT := 1024
 QUESTION ?= Why is the sky blue?
 export QUESTION
 CPP_FILES = $(shell find include src python tests examples benchmarks -name '*.h' -o -name '*.c' -o -name '*.cpp')
 TIDY := run-clang-tidy-22 -quiet -hide-progress -extra-arg=-fno-caret-diagnostics
+SHIM := --manifest-path src/text/shim/Cargo.toml
+export CARGO_TARGET_DIR ?= $(abspath build-cargo)
 SHADERS = $(wildcard src/engines/vulkan/shaders/*.comp src/engines/vulkan/shaders/*.glsl)
 
 .PHONY: build demo chat test unit-test lint format bench gpu-benchmark shapes-benchmark clean configure
 .PHONY: wheel sanitize-test threads-test arm-test fuzz scaling operator-sweep lint-tools test-tools
-.PHONY: precision-benchmark int8-benchmark
+.PHONY: build-tools precision-benchmark int8-benchmark
 
 build: configure
-	cmake --build $(BUILD) --target taper taper_libraries read_digit generate
+	cmake --build $(BUILD) --target taper taper_libraries read_digit
 
-configure:
+build-tools:
 	@scripts/install_packages.sh build
 	@scripts/install_from_conda.sh shaderc || echo "note: building with the system's glslc" >&2
-	@cmake --preset $(PRESET) --log-level=WARNING
+
+configure: build-tools
+	@scripts/install_rust.sh
+	@cmake --preset $(PRESET) --log-level=WARNING -DTAPER_WITH_TEXT=ON
 
 # auditwheel puts the libraries that it needs into the wheel.
 wheel: configure $(VENV)/wheel.stamp
@@ -34,19 +39,21 @@ wheel: configure $(VENV)/wheel.stamp
 	$(BIN)/uv build --wheel --no-build-isolation --python $(VENV) --out-dir build-wheel/plain
 	PATH="$(abspath $(BIN)):$$PATH" auditwheel repair --wheel-dir dist build-wheel/plain/*.whl
 
-demo: configure
+# It does without Rust, unless another target has configured the build already.
+demo: build-tools
+	@cmake --preset $(PRESET) --log-level=WARNING
 	cmake --build $(BUILD) --target taper read_digit
 	$(BUILD)/taper compile $(DIGITS)/digits.pt2 -o $(BUILD)/digits.pte
 	$(BUILD)/taper run $(BUILD)/digits.pte -i $(DIGITS)/seven.npy
 	$(BUILD)/read_digit $(BUILD)/digits.pte $(DIGITS)/two.txt $(DIGITS)/four.txt $(DIGITS)/seven.txt
 
-chat: build $(CHAT)/decode.pt2
-	$(BUILD)/taper compile $(CHAT)/prefill.pt2 --method decode=$(CHAT)/decode.pt2 \
-		--constant get_max_seq_len=$(CONTEXT) -o $(CHAT)/model.pte
-	$(BIN)/python examples/chat/chat.py $(BUILD)/generate $(CHAT)/model.pte -- "$$QUESTION"
+chat: build $(CHAT)
+	$(BUILD)/taper chat $(CHAT) -- "$$QUESTION"
 
-$(CHAT)/decode.pt2: examples/chat/export.py | $(VENV)/test.stamp
-	$(BIN)/python $< $(CHAT) --context $(CONTEXT)
+$(CHAT): | $(VENV)/test.stamp
+	$(MAKE) wheel
+	$(BIN)/uv pip install --quiet --python $(VENV) --reinstall --no-deps dist/*.whl
+	$(BIN)/python -c 'import taper; taper.from_pretrained("$(CHAT_MODEL)", quantize="int8").save("$@")'
 
 test-tools:
 	@scripts/install_packages.sh test
@@ -68,13 +75,13 @@ sanitize-test:
 	TBB_ENABLE_SANITIZERS=1 LSAN_OPTIONS='suppressions="$(abspath tests/support/leaks.txt)"' \
 		$(MAKE) unit-test PRESET=sanitize
 
-threads-test: configure
+threads-test: build-tools
 	@scripts/install_packages.sh clang
 	@cmake --preset threads --log-level=WARNING
 	cmake --build build-threads --target taper_tests
 	$(CTEST) build-threads --tests-regex 'Thread|Session|State|Cancel|CApi' --exclude-regex '^Forked'
 
-arm-test: configure
+arm-test: build-tools
 	@scripts/install_packages.sh arm
 	@scripts/install_arm_libraries.sh
 	@cmake --preset aarch64 --log-level=WARNING
@@ -91,7 +98,9 @@ fuzz:
 
 lint-tools: $(VENV)/lint.stamp viewer/node_modules/.package-lock.json
 	@scripts/install_packages.sh lint
+	@scripts/install_rust.sh lint
 
+# `cargo clippy` would check every dependency again. Its driver can use those that are built.
 lint: build wheel lint-tools $(VENV)/test.stamp
 	@clang-format-19 --dry-run --Werror $(CPP_FILES) $(SHADERS)
 	$(BIN)/ruff format --check
@@ -99,17 +108,21 @@ lint: build wheel lint-tools $(VENV)/test.stamp
 	$(BIN)/mypy
 	$(BIN)/python scripts/check_layers.py
 	npm --prefix viewer --silent run lint
+	cargo fmt $(SHIM) --check
+	RUSTC_WORKSPACE_WRAPPER=clippy-driver cargo rustc $(SHIM) --release --locked --quiet \
+		--crate-type rlib -- -Copt-level=0 -Dwarnings
 	@cmake --preset lint --log-level=ERROR >/dev/null
 	$(TIDY) -p build-lint '^(?!.*/build-lint/generated/)'
 	$(TIDY) -p build-wheel /python/native/
 	clang-tidy-22 --quiet tests/consumer/run.c -- -std=c99 -Iinclude
-	clang-tidy-22 --quiet tests/consumer/compile.cpp -- -std=c++20 -Iinclude
+	clang-tidy-22 --quiet tests/consumer/*.cpp -- -std=c++20 -Iinclude
 
 format: lint-tools
 	@clang-format-19 -i $(CPP_FILES) $(SHADERS)
 	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
 	npm --prefix viewer --silent run format
+	cargo fmt $(SHIM)
 
 # With ARGS it measures only what they choose, and leaves the manual alone.
 bench: build test-tools $(BENCH)

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 SOURCES = Path(__file__).parent.parent / "src"
-# The top layer of the runtime.
-RUNTIME = "c_api"
+# The top layers of the runtime.
+RUNTIME = ("c_api", "generate")
 # A port to another system adds a folder beside this one.
 PORT = "base/os/linux/"
 # These parts are optional, so a port may leave them out.
@@ -42,7 +42,7 @@ def faults_of(name: str, text: str, allowed: dict[str, set[str]]) -> Iterator[st
             yield f"{layer} may not use {header}"
         elif header.startswith(PORT) and not name.startswith(PORT):
             yield f"{header} is private to {PORT}"
-    if layer in allowed[RUNTIME] and not name.startswith(EXEMPT):
+    if any(layer in allowed[top] for top in RUNTIME) and not name.startswith(EXEMPT):
         for header in re.findall(r"#include <([^>]+)>", text):
             if not PORTABLE.fullmatch(header):
                 yield f"the runtime reaches the system through base/os, not <{header}>"

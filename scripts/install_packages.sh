@@ -15,6 +15,8 @@ case ${1:-} in
       vulkan-validationlayers zsh)
     ;;
   python) packages=(ca-certificates python3 python3-venv) ;;
+  rust) packages=(ca-certificates cargo-web rustc-web) ;;
+  rust-lint) packages=(rust-web-clippy rustfmt-web) ;;
   wheel) packages=(python3-dev) ;;
   clang) packages=(clang-22 libclang-rt-22-dev lld-22 llvm-22) ;;
   arm) packages=(g++-aarch64-linux-gnu qemu-user) ;;
@@ -22,7 +24,7 @@ case ${1:-} in
   benchmark) packages=(dict-devil time) ;;
   node) packages=(nodejs npm) ;;
   *)
-    echo "usage: $0 build|test|python|wheel|clang|arm|lint|benchmark|node" >&2
+    echo "usage: $0 build|test|python|rust|rust-lint|wheel|clang|arm|lint|benchmark|node" >&2
     exit 2
     ;;
 esac

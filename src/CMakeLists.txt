@@ -13,7 +13,7 @@ taper_optimize(-Os engines/cpu/adapt.cpp engines/cpu/concat_slots.cpp engines/cp
 taper_optimize(-O3 base/elements.cpp formats/checksums.cpp graph/quantized_weights.cpp
   graph/reference/images.cpp graph/reference/quantization.cpp graph/reference/sums.cpp
   graph/scalar_math.cpp engines/cpu/kernels/casts.cpp engines/cpu/kernels/copies.cpp
-  engines/cpu/kernels/indexing.cpp engines/cpu/kernels/integers.cpp
+  engines/cpu/kernels/indexing.cpp engines/cpu/kernels/integers.cpp generate/sampler.cpp
   engines/cpu/steps/quantized_panels.cpp engines/cpu/steps/winograd_filter.cpp
   quantize/input_model.cpp quantize/learned.cpp quantize/moments.cpp quantize/round_weights.cpp
   quantize/trials.cpp tools/inspect/spread.cpp)
@@ -50,8 +50,21 @@ endif()
 taper_layer(runtime COLD USES import/pte plan engines/reference engines/opaque engines/cpu
   engines/vulkan engines/openvino)
 target_compile_definitions(taper_runtime PRIVATE TAPER_VERSION="${PROJECT_VERSION}")
+taper_layer(generate COLD USES runtime)
 taper_layer(c_api COLD USES runtime)
-taper_library(runtime taper_runtime c_api)
+taper_library(runtime taper_runtime generate c_api)
+
+# Without Rust the command still has this layer, which then says what is missing.
+if(TAPER_WITH_TEXT)
+  set(shim taper::text_shim)
+endif()
+if(TAPER_WITH_TEXT OR TAPER_BUILD_TOOLS)
+  taper_layer(text COLD USES generate LINKS nlohmann_json::nlohmann_json ${shim})
+  target_compile_definitions(taper_text PRIVATE TAPER_WITH_TEXT=$<BOOL:${TAPER_WITH_TEXT}>)
+endif()
+if(TAPER_WITH_TEXT)
+  taper_library(text taper_text text c_api)
+endif()
 
 # Kernels keep their accumulators in arrays, which must be of a size known while compiling. That
 # rules out SVE. The other targets that are left out would only repeat AVX-512 or SSE4.
@@ -81,7 +94,7 @@ endif()
 taper_layer(quantize COLD USES runtime)
 taper_layer(compiler COLD USES quantize import/pt2 emit/etrecord emit/delegates/vulkan
   emit/delegates/xnnpack emit/delegates/openvino)
-taper_library(taper taper compiler c_api)
+taper_library(taper taper compiler generate c_api)
 
 if(NOT TAPER_BUILD_TOOLS)
   return()
@@ -104,8 +117,8 @@ target_include_directories(taper_tools_download SYSTEM PRIVATE ${CURL_INCLUDE_DI
 target_compile_definitions(taper_tools_download PRIVATE TAPER_VERSION="${PROJECT_VERSION}")
 taper_layer(tools/bench COLD USES compiler tools/checker tools/text tools/web
   LINKS tomlplusplus::tomlplusplus)
-taper_layer(cli COLD USES compiler tools/bench tools/checker tools/inspect tools/ops tools/download
-  LINKS CLI11::CLI11 nlohmann_json::nlohmann_json)
+taper_layer(cli COLD USES compiler text tools/bench tools/checker tools/inspect tools/ops
+  tools/download LINKS CLI11::CLI11 nlohmann_json::nlohmann_json simdjson::simdjson)
 add_executable(taper main.cpp)
 target_link_libraries(taper PRIVATE taper_cli)
 

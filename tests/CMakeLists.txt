@@ -6,7 +6,7 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "/tests/(consumer/|fuzz/(main|mutate)\\.cpp)")
 if(NOT TAPER_BUILD_COMPILER)
   list(FILTER sources INCLUDE REGEX
-    "/tests/((aten|base|c_api|engines/cpu|engines/graphs|graph|passes|runtime|support)/|plan/memory)")
+    "/tests/((aten|base|c_api|engines/cpu|engines/graphs|generate|graph|passes|runtime|support)/|plan/memory)")
 endif()
 if(NOT TAPER_BUILD_TOOLS)
   list(FILTER sources EXCLUDE REGEX "/tests/(tools|fuzz)/")
@@ -20,7 +20,7 @@ endif()
 taper_units(units tests ${sources})
 add_executable(taper_tests ${units})
 target_include_directories(taper_tests PRIVATE .)
-target_link_libraries(taper_tests PRIVATE taper_c_api GTest::gmock GTest::gtest_main)
+target_link_libraries(taper_tests PRIVATE taper_c_api taper_generate GTest::gmock GTest::gtest_main)
 target_compile_definitions(taper_tests PRIVATE TAPER_TESTS="${CMAKE_CURRENT_SOURCE_DIR}"
   TAPER_RUNTIME_ONLY=$<NOT:$<BOOL:${TAPER_BUILD_COMPILER}>>)
 # The tests' own code is not hot, and builds much faster so.

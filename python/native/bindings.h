@@ -55,6 +55,7 @@ struct Loaded {
 OperatorKernel wrap_kernel(nb::handle kernel);
 
 void define_model(nb::module_& module);
+void define_text(nb::module_& module);
 void define_tools(nb::module_& module);
 
 }  // namespace taper::python

@@ -5,6 +5,7 @@
 #include "runtime/session.h"
 #include "session_pool.h"
 #include "taper/compiler.h"
+#include "taper/text.h"
 #include "tools/profile/dump.h"
 
 namespace taper::python {
@@ -177,6 +178,15 @@ class Runner {
     on_first([&](Session& session) { session.seed(seed); });
   }
 
+  /// It has a state of its own, so that calls of the model cannot spoil its cache.
+  TextGenerator text_generator(const Tokenizer& tokenizer) {
+    std::optional<TextGenerator> made;
+    on_first([&](const Session& session) {
+      made.emplace(Generator(program_, session.spawn()), tokenizer);
+    });
+    return std::move(made).value();
+  }
+
   void cancel() { sessions_.cancel(); }
   const std::string& device() { return sessions_.first().device(); }
   int threads() { return sessions_.first().threads(); }
@@ -215,6 +225,7 @@ void define_model(nb::module_& module) {
       .def("reset", &Runner::reset)
       .def("snapshot", &Runner::snapshot)
       .def("restore", &Runner::restore)
+      .def("text_generator", &Runner::text_generator)
       .def("cancel", &Runner::cancel)
       .def("device", &Runner::device)
       .def("threads", &Runner::threads);

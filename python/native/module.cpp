@@ -81,6 +81,7 @@ NB_MODULE(_native, module) {
   using namespace taper;
   nanobind::register_exception_translator(python::translate);
   python::define_model(module);
+  python::define_text(module);
   python::define_tools(module);
   module.def("convert", python::convert);
   module.def("version", version);

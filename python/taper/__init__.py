@@ -14,6 +14,7 @@ from taper._errors import (
     InvalidFileError,
     UnsupportedError,
 )
+from taper._generate import Generation
 from taper._model import Method, Model, inspect, load
 from taper._native import devices, memory_limit, set_memory_limit
 from taper._native import version as _version
@@ -29,6 +30,7 @@ __all__ = [
     "DeviceError",
     "Error",
     "FileError",
+    "Generation",
     "Inspection",
     "InvalidArgumentError",
     "InvalidFileError",

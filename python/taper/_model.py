@@ -4,7 +4,7 @@ import math
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Unpack
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from taper._arrays import BITS, Array, adopt, from_array, is_torch, to_array, to
 from taper._compile import Compiled, Source, source_file, weights_of
 from taper._errors import InvalidArgumentError, printable
 from taper._files import PathLike
+from taper._generate import GenerateOptions, Generation, Generators, Prompt
 from taper._loaded import File, Loaded, Options
 from taper._operators import Kernel
 from taper._reports import Check, Inspection, Profile
@@ -133,6 +134,9 @@ class Model:
         self.methods: dict[str, Method] = {method.name: method for method in self._methods}
         self.device: str = self._runner.device()
         self.threads: int = self._runner.threads()
+        self._generators = Generators(loaded)
+        if "generate" in self.methods:  # The program's own method of that name comes first.
+            vars(self)["generate"] = self.methods["generate"]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Model, (self._loaded,)
@@ -156,6 +160,23 @@ class Model:
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self[""](*args, **kwargs)
+
+    def generate(
+        self,
+        prompt: Prompt,
+        *,
+        system: str | None = None,
+        raw: bool = False,
+        variables: Mapping[str, Any] | None = None,
+        tokenizer: PathLike | None = None,
+        **options: Unpack[GenerateOptions],
+    ) -> Generation:
+        """Answers a text, a list of messages or an array of audio, as `taper generate` does.
+
+        `variables` go to the chat template. The cache is kept for the next call, apart from the
+        state that the model's methods see.
+        """
+        return self._generators.start(prompt, system, raw, variables or {}, tokenizer, options)
 
     def profile(self, /, *args: Any, **kwargs: Any) -> Profile:
         """As `Method.profile`."""
@@ -201,6 +222,7 @@ class Model:
     def cancel(self) -> None:
         """From another thread: makes the calls in progress, if any, raise `CancelledError`."""
         self._runner.cancel()
+        self._generators.cancel()
 
     def __repr__(self) -> str:
         return printable(f"<taper.Model on {self.device}: {', '.join(self.methods)}>")

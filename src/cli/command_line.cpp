@@ -5,6 +5,7 @@
 
 #include <CLI/CLI.hpp>
 #include <charconv>
+#include <cmath>
 #include <csignal>
 #include <cstdio>
 
@@ -85,7 +86,7 @@ void add_compile(CLI::App& app, CompileFlags& flags) {
       ->check(CLI::IsMember({"int8", "int4"}));
   command
       ->add_option("--calibrate", flags.calibrate,
-                   "Quantize for these inputs: a .npz with one call, or a folder of them")
+                   "Quantize for these inputs: a .npz with one call, a folder of them, or text")
       ->check(require_text)
       ->type_name("FILE")
       ->allow_extra_args(false);
@@ -105,6 +106,9 @@ void add_compile(CLI::App& app, CompileFlags& flags) {
   add_assignments(*command, "--max", flags.limits, "SYMBOL=N",
                   "Bound a size that varies, such as ids.1=512 or s77=512")
       ->check(require_limit);
+  add_path(*command, "--tokenizer", flags.tokenizer,
+           "Store a tokenizer.json, or that of a model's folder, for `taper generate`")
+      ->type_name("PATH");
   add_weights(*command, flags.weights);
   add_path(*command, "--weights-out", flags.weights_output,
            "Write the weights to a .ptd of their own");
@@ -116,13 +120,10 @@ void add_compile(CLI::App& app, CompileFlags& flags) {
   command->callback([&flags] { compile_command(flags); });
 }
 
-void add_model_flags(CLI::App& command, ModelFlags& flags) {
+/// What to load, and where to run it.
+void add_session_flags(CLI::App& command, ModelFlags& flags) {
   command.add_option("MODEL", flags.model, "A .pte, a .bpte or a .pt2")->required();
   add_weights(command, flags.weights);
-  command.add_option("-m,--method", flags.method, "The method to call (default: forward)")
-      ->type_name("NAME");
-  command.add_option("-i,--input", flags.inputs, "A .npy for each input, or a .npz for each call")
-      ->type_name("FILE");
   command
       .add_option("--device", flags.device,
                   "One of `taper devices` (default: cpu, or a GPU for a Vulkan program)")
@@ -138,6 +139,14 @@ void add_model_flags(CLI::App& command, ModelFlags& flags) {
                   fmt::format("The iterations that a call's loops may make (default: {})",
                               kDefaultLoopLimit))
       ->check(CLI::PositiveNumber.description(""));
+}
+
+void add_model_flags(CLI::App& command, ModelFlags& flags) {
+  add_session_flags(command, flags);
+  command.add_option("-m,--method", flags.method, "The method to call (default: forward)")
+      ->type_name("NAME");
+  command.add_option("-i,--input", flags.inputs, "A .npy for each input, or a .npz for each call")
+      ->type_name("FILE");
 }
 
 void add_run(CLI::App& app, RunFlags& flags) {
@@ -161,6 +170,53 @@ void add_run(CLI::App& app, RunFlags& flags) {
   add_path(*command, "--trace", flags.trace, "Write a timeline, for Perfetto");
   command->add_flag("--json", flags.json, "Report as JSON");
   command->callback([&flags] { run_command(flags); });
+}
+
+void add_sampling(CLI::App& command, TextOptions& options) {
+  const auto add = [&](const std::string& flag, auto& value, const std::string& name,
+                       const std::string& description) {
+    return command.add_option(flag, value, description)
+        ->check(require_text)
+        ->check(CLI::Range(0.0, HUGE_VAL).description(""))
+        ->type_name(name)
+        ->group("Sampling (by default, as the model recommends)");
+  };
+  const auto share = CLI::Range(0.0, 1.0).description("");
+  add("--temperature", options.temperature, "T", "0 takes the likeliest token");
+  add("--top-k", options.top_k, "K", "Draw from the K likeliest tokens");
+  add("--top-p", options.top_p, "P", "Draw from the fewest tokens with this probability")
+      ->check(share);
+  add("--min-p", options.min_p, "P", "Draw from those at least P times as likely as the best")
+      ->check(share);
+  add("--repeat-penalty", options.repeat_penalty, "R", "Above 1, makes earlier tokens less likely");
+  add("--seed", options.seed, "N", "Make the answer repeatable");
+}
+
+void add_generate(CLI::App& app, const std::string& name, const std::string& description,
+                  GenerateFlags& flags, void (*run)(const GenerateFlags&)) {
+  CLI::App* command = app.add_subcommand(name, description);
+  add_session_flags(*command, flags);
+  CLI::Option* prompt = command->add_option_function<std::string>(
+      "PROMPT", [&flags](const std::string& text) { flags.prompt = text; }, "What to answer");
+  add_path(*command, "--prompt-file", flags.prompt_file, "The same, from a file")->excludes(prompt);
+  add_path(*command, "--tokenizer", flags.tokenizer,
+           "A tokenizer.json or the model's folder, if MODEL holds none")
+      ->type_name("PATH");
+  CLI::Option* system = command->add_option("--system", flags.system, "The system message");
+  command->add_flag("--raw", flags.raw, "Continue the text, without the chat template")
+      ->excludes(system);
+  command->add_option("--max-tokens", flags.options.max_tokens, "Default: until the answer ends")
+      ->check(CLI::NonNegativeNumber.description(""))
+      ->type_name("N");
+  command->add_flag("--ignore-eos", flags.options.ignore_eos, "Go on where the model would end");
+  command->add_option("--stop", flags.options.stop, "End the answer before this text")
+      ->check(require_text)
+      ->allow_extra_args(false);
+  add_path(*command, "--schema", flags.schema_file, "Answer with JSON of this JSON Schema")
+      ->excludes("--ignore-eos");
+  add_sampling(*command, flags.options);
+  command->add_flag("--json", flags.json, "Report as JSON");
+  command->callback([&flags, run] { run(flags); });
 }
 
 void add_check(CLI::App& app, CheckFlags& flags, int& status) {
@@ -262,6 +318,7 @@ int run_command_line(int argc, char** argv) {
   CLI::App app("Compiles PyTorch models into ExecuTorch programs, and runs them.", "taper");
   CompileFlags compile_flags;
   RunFlags run_flags;
+  GenerateFlags generate_flags;
   CheckFlags check_flags;
   InspectFlags inspect_flags;
   OpsFlags ops_flags;
@@ -274,6 +331,9 @@ int run_command_line(int argc, char** argv) {
     app.require_subcommand(0, 1);
     add_compile(app, compile_flags);
     add_run(app, run_flags);
+    add_generate(app, "generate", "Have a language model answer a prompt", generate_flags,
+                 generate_command);
+    add_generate(app, "chat", "Talk with a language model", generate_flags, chat_command);
     add_check(app, check_flags, status);
     add_inspect(app, inspect_flags);
     add_ops(app, ops_flags);

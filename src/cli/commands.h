@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "taper/runtime.h"
+#include "taper/text.h"
 
 namespace taper::cli {
 
@@ -21,6 +21,7 @@ struct CompileFlags {
   std::vector<std::string> weights;
   std::string weights_output;
   std::string etrecord;
+  std::string tokenizer;
   std::string quantize;
   std::vector<std::string> calibrate;
   std::optional<double> max_error;
@@ -53,6 +54,18 @@ struct RunFlags : ModelFlags {
   bool profile = false;
   std::string etdump;
   std::string trace;
+  bool json = false;
+};
+
+/// Of `generate` and `chat`.
+struct GenerateFlags : ModelFlags {
+  std::optional<std::string> prompt;
+  std::string prompt_file;
+  std::string tokenizer;
+  std::optional<std::string> system;
+  std::string schema_file;
+  TextOptions options;
+  bool raw = false;
   bool json = false;
 };
 
@@ -92,6 +105,8 @@ struct OpsFlags {
 
 void compile_command(const CompileFlags& flags);
 void run_command(const RunFlags& flags);
+void generate_command(const GenerateFlags& flags);
+void chat_command(const GenerateFlags& flags);
 /// Returns whether the program is right.
 bool check_command(const CheckFlags& flags);
 void inspect_command(const InspectFlags& flags);

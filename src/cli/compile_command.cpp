@@ -1,3 +1,5 @@
+#include <simdjson.h>
+
 #include <algorithm>
 #include <charconv>
 #include <sstream>
@@ -8,9 +10,11 @@
 #include "cli/outputs.h"
 #include "cli/print.h"
 #include "cli/report.h"
+#include "cli/text_samples.h"
 #include "engines/event.h"
 #include "formats/file_kind.h"
 #include "taper/taper.h"
+#include "text/files.h"
 
 namespace taper::cli {
 namespace {
@@ -54,6 +58,40 @@ bool is_archive(const std::string& path) {
   return identify(Bytes::map_file(path)) == FileKind::Zip;
 }
 
+TokenizerFiles files_to_store(const std::string& tokenizer) {
+  TokenizerFiles files = read_tokenizer_files(tokenizer);
+  std::string& json = files[text::kTokenizerFile];
+  simdjson::dom::parser parser;
+  simdjson::dom::element whole;
+  const bool is_valid = parser.parse(json).get(whole) == simdjson::SUCCESS;
+  require(is_valid && whole["model"].is_object(), "{} has no valid tokenizer.json", tokenizer);
+  json = simdjson::minify(whole);
+  return files;
+}
+
+void add_samples(const CompileFlags& flags, const Program& model,
+                 const std::vector<OutputFile>& outputs, CompileOptions& options) {
+  const bool has_tokenizer = !options.files.empty() || model.file(text::kTokenizerFile);
+  std::vector<std::string> texts;
+  for (const std::string& path : flags.calibrate) {
+    const std::vector<std::string> files = sample_files(path);
+    require_distinct(outputs, files, "sample");
+    for (const std::string& file : files) {
+      if (has_tokenizer && !is_archive(file)) {
+        texts.push_back(file);
+      } else if (file.ends_with(".txt")) {
+        fail(ErrorKind::InvalidArgument, "{}: calibrating on text needs --tokenizer", file);
+      } else {
+        options.calibration.push_back(read_sample(file, model));
+      }
+    }
+  }
+  if (texts.empty()) return;
+  const Tokenizer tokenizer = options.files.empty() ? Tokenizer(model) : Tokenizer(options.files);
+  std::ranges::move(text_samples(texts, tokenizer, model, options),
+                    std::back_inserter(options.calibration));
+}
+
 }  // namespace
 
 void compile_command(const CompileFlags& flags) {
@@ -85,11 +123,8 @@ void compile_command(const CompileFlags& flags) {
   assign_all(flags.constants, "constant", options.constants, parse_constants);
   assign_all(flags.limits, "bound", options.max_sizes,
              [](const std::string& text) { return std::stoll(text); });
-  for (const std::string& path : flags.calibrate) {
-    const std::vector<std::string> files = sample_files(path);
-    require_distinct(outputs, files, "sample");
-    for (const std::string& file : files) options.calibration.push_back(read_sample(file, model));
-  }
+  if (!flags.tokenizer.empty()) options.files = files_to_store(flags.tokenizer);
+  add_samples(flags, model, outputs, options);
   const DeferredInterrupts deferred;
   const CompileReport report = compile_with_progress(model, flags.output, std::move(options));
   for (const std::string& warning : report.warnings) print_err("warning: {}\n", warning);

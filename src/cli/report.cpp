@@ -22,17 +22,6 @@ constexpr size_t kListedValues = 16;
 
 double mebibytes(int64_t bytes) { return static_cast<double>(bytes) / (1 << 20); }
 
-/// `getrusage` would count the parent's pages from before the `exec` too.
-double peak_mib() {
-  std::ifstream status("/proc/self/status");
-  std::string word;
-  while (status >> word && word != "VmHWM:") {
-  }
-  int64_t kibibytes = 0;
-  status >> kibibytes;
-  return mebibytes(kibibytes * 1024);
-}
-
 Json quantization_json(const QuantizationReport& report) {
   const auto or_null = [](std::optional<double> x) { return x ? Json(*x) : Json(); };
   Json by_bits = Json::object();
@@ -89,6 +78,17 @@ void print_quantization(const QuantizationReport& report) {
 }
 
 }  // namespace
+
+// `getrusage` would count the parent's pages from before the `exec` too.
+double peak_mib() {
+  std::ifstream status("/proc/self/status");
+  std::string word;
+  while (status >> word && word != "VmHWM:") {
+  }
+  int64_t kibibytes = 0;
+  status >> kibibytes;
+  return mebibytes(kibibytes * 1024);
+}
 
 Json to_json(const CompileReport& report) {
   Json outside = Json::array();

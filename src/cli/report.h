@@ -26,6 +26,9 @@ struct RunReport {
   std::optional<profile::Profile> profile = {};
 };
 
+/// The most memory that the process has held.
+double peak_mib();
+
 nlohmann::ordered_json to_json(const CompileReport& report);
 
 void print_report(const std::string& output, const CompileReport& report, double milliseconds,

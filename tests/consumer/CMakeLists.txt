@@ -13,3 +13,8 @@ if(TARGET taper::taper)
   add_executable(compile compile.cpp)
   target_link_libraries(compile PRIVATE taper::taper)
 endif()
+
+if("text" IN_LIST COMPONENTS)
+  add_executable(generate generate.cpp)
+  target_link_libraries(generate PRIVATE taper::text)
+endif()

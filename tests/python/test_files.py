@@ -11,6 +11,7 @@ from pathlib import Path
 import flatbuffers
 import numpy as np
 import pytest
+import tokenizers
 import torch
 import transformers
 from executorch import exir
@@ -158,16 +159,30 @@ def test_prefill_and_decode_share_a_cache():
         num_attention_heads=4, num_key_value_heads=2, initializer_range=0.5,
     )  # fmt: skip
     model = transformers.LlamaForCausalLM(config).eval()
-    model.save_pretrained("llama")
-    script = ROOT / "examples" / "chat" / "export.py"
-    subprocess.run([sys.executable, script, ".", "--model=llama", "--context=16"], check=True)
+    model.generation_config = transformers.GenerationConfig(
+        use_cache=True,
+        cache_implementation="static",
+        cache_config={"batch_size": 1, "max_cache_len": 16},
+    )
+    step = Lambda(
+        lambda m, tokens, places: m.cached(input_ids=tokens, cache_position=places)[0, -1],
+        cached=transformers.TorchExportableModuleWithStaticCache(model),
+    )
+    length = torch.export.Dim("length", max=15)
+    for name, count, sizes in ("prefill", 4, (({1: length}, {0: length}),)), ("decode", 1, None):
+        example = (torch.ones(1, count, dtype=torch.int64), torch.arange(count))
+        with torch.no_grad():
+            export(step, example, f"{name}.pt2", dynamic_shapes=sizes, strict=True)
     flags = ["--method", "decode=decode.pt2", "--constant", "get_max_seq_len=16"]
     assert "share_memory_arenas" in taper("compile", "prefill.pt2", "-o", "m.pte", *flags).stderr
 
     tokens = [7, 31, 4, 18, 25]
-    command = [BUILD / "generate", "m.pte", "99", "-1", *map(str, tokens)]
-    generated = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    while len(tokens) < 16:
+    numbers = tokenizers.Tokenizer(tokenizers.models.WordLevel({str(k): k for k in range(50)}))
+    numbers.pre_tokenizer = tokenizers.pre_tokenizers.WhitespaceSplit()
+    numbers.save("numbers.json")
+    prompt = " ".join(map(str, tokens))
+    generated = taper("generate", "m.pte", prompt, "--tokenizer", "numbers.json").stdout
+    while len(tokens) <= 16:
         tokens.append(int(model(torch.tensor([tokens])).logits[0, -1].argmax()))
     assert list(map(int, generated.split())) == tokens[5:]
 

@@ -34,6 +34,9 @@ CCACHE = output_of("ccache", "--get-config", "cache_dir").strip()
 @pytest.fixture(autouse=True)
 def _with_the_objects_of_the_main_build(monkeypatch):
     monkeypatch.setenv("CCACHE_DIR", CCACHE)
+    monkeypatch.setenv(
+        "CARGO_TARGET_DIR", os.environ.get("CARGO_TARGET_DIR", f"{ROOT}/build-cargo")
+    )
 
 
 def install_and_use(requirement):
@@ -100,7 +103,8 @@ def build_consumer(prefix, components, *flags):
 
 @pytest.mark.parametrize("kind", ["static", "shared"])
 def test_another_project_finds_the_libraries(prefix, kind):
-    build_consumer(prefix, kind)
+    build_consumer(prefix, f"text;{kind}")
+    assert "not that of a language model" in output_of("app/generate", TOTAL, "Hi", status=1)
     assert output_of("app/compile", TOTAL, "again.pte") == "float32[2, 3]"
     assert "cannot open absent" in output_of("app/compile", "absent", "again.pte", status=1)
 
@@ -154,7 +158,7 @@ def test_an_application_with_the_cpu_engine_is_small():
     assert Path("app/run").stat().st_size <= 5.5 * 2**20
 
 
-@pytest.mark.parametrize("library", ["libtaper.so", "libtaper_runtime.so"])
+@pytest.mark.parametrize("library", ["libtaper.so", "libtaper_runtime.so", "libtaper_text.so"])
 def test_only_the_public_api_is_exported(prefix, library):
     headers = "".join(path.read_text() for path in prefix.glob("include/taper/*.h"))
     public = set(re.findall(r"(\w+)\(", headers)) | {"operator"}
@@ -174,6 +178,8 @@ SETUP = {
 COMPLETIONS = {
     "taper insp": "taper inspect",
     "taper bench merge-": "taper bench merge-results",
+    "taper gen": "taper generate",
+    "taper chat m --temp": "taper chat m --temperature",
     "taper run m --loo": "taper run m --loop-limit",
     "taper compile m --backend xn": "taper compile m --backend xnnpack",
     "taper run m --precision fp1": "taper run m --precision fp16",
