@@ -106,6 +106,13 @@ Address Planner::contiguous_address(NodeId id) {
   return {dense_constant(id, row_major_order(node.type.rank())).data()};
 }
 
+Place Planner::derived(NodeId id, std::string_view name, const std::function<Place()>& make) {
+  auto known = derived_.find({id, name});
+  if (known == derived_.end()) known = derived_.emplace(std::pair(id, name), make()).first;
+  touch(known->second);
+  return known->second;
+}
+
 /// A small one is not worth looking for in other sessions.
 Tensor Planner::shared_constant(NodeId id, const Format& format,
                                 const std::function<Tensor()>& compute) {

@@ -121,6 +121,9 @@ class Planner final : public Placement {
       return floats;
     });
   }
+  /// What `make` computes from a value, in steps of its own. Only the first group to ask for it by
+  /// this name adds those.
+  Place derived(NodeId id, std::string_view name, const std::function<Place()>& make);
   WeightStore& weights() const { return *resources_.weights; }
   /// The place of memory that outlives the plan.
   Place constant(const TensorView& tensor);
@@ -182,6 +185,7 @@ class Planner final : public Placement {
   Plan plan_;
   std::vector<Lifetime> lifetimes_;  ///< One for each buffer.
   std::map<NodeId, Place> concats_;
+  std::map<std::pair<NodeId, std::string_view>, Place> derived_;
 
   // Of the current group.
   int64_t group_ = 0;

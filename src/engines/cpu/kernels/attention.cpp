@@ -4,45 +4,18 @@
 #define HWY_TARGET_INCLUDE "engines/cpu/kernels/attention.cpp"
 #include <hwy/foreach_target.h>
 // They must come after foreach_target.h.
-#include "engines/cpu/kernels/halves-inl.h"
+#include "engines/cpu/kernels/softmax-inl.h"
 #include "engines/cpu/kernels/tiles-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace taper::cpu::HWY_NAMESPACE {
 namespace {
 
-/// A mask that is this far below another score hides its key as surely as minus infinity does.
-/// Models often use the lowest float, -3.4e38.
-constexpr float kHiddenBelow = 1e37F;
-
-/// What to subtract from scores. Until a query has seen a key, its running max is minus infinity.
-HWY_INLINE V baseline(V row_max) {
-  return hn::IfThenZeroElse(row_max == splat(-kInfinity), row_max);
-}
-
-/// exp(x) for x up to 0, and zero far below. It works in base 2, which takes fewer operations than
-/// `quick_exp`, and loses accuracy only in probabilities that are small beside the largest.
-HWY_INLINE V softmax_exp(V x) {
-  const V power = at_least(x * splat(std::numbers::log2e_v<float>), splat(-127));
-  // Adding 1.5 * 2^23 rounds to an integer in the low bits, and 127 makes that an exponent.
-  const V shifter = splat(0x1.8p23F + 127);
-  const V shifted = power + shifter;
-  return polynomial(power - (shifted - shifter), 1.0F, 0.693146977F, 0.240222421F, 0.0555073258F,
-                    0.00967151265F, 0.00132647269F) *
-         as_exponent(shifted);
-}
-
 template <int kVectors>
 class Attender {
  public:
   HWY_INLINE Attender(const QueryPanel& panel, const KeyBlock& block)
       : panel_(panel), block_(block) {}
-
-  HWY_INLINE int64_t count_visible() const {
-    int64_t count = block_.count;
-    while (count > 0 && is_hidden(count - 1)) --count;
-    return count;
-  }
 
   HWY_INLINE void weigh() {
     V row_max[kVectors];
@@ -95,18 +68,6 @@ class Attender {
     if (block_.mask != nullptr) score += mask_of(key, v);
     store(score, to);
     return score;
-  }
-
-  /// A query whose every key has the lowest float as its mask attends to them all, so a key is
-  /// hidden only beside a better one: an earlier block's, or the first of this block.
-  HWY_INLINE bool is_hidden(int64_t key) const {
-    for (int v = 0; v < kVectors; ++v) {
-      const V better =
-          hn::Min(hn::Max(load(panel_.running_max + (v * kLanes)), mask_of(0, v)), splat(0));
-      const V mask = first_lanes(mask_of(key, v), lanes(v), splat(-kInfinity));
-      if (!hn::AllTrue(kFloats, mask + splat(kHiddenBelow) <= better)) return false;
-    }
-    return true;
   }
 
   /// Stores the scores of some keys, and raises the running max. That may miss a NaN, which reaches
@@ -199,23 +160,12 @@ HWY_INLINE void with_attender(const QueryPanel& panel, const KeyBlock& block,
   });
 }
 
-int64_t visible_keys(const QueryPanel& panel, const KeyBlock& block) {
-  int64_t count = 0;
-  with_attender(panel, block, [&](auto attender) HWY_ATTR { count = attender.count_visible(); });
-  return count;
-}
-
 void attend_many(const QueryPanel& panel, const KeyBlock& block) {
   with_attender(panel, block, [](auto attender) HWY_ATTR { attender.run(); });
 }
 
 void weigh_many(const QueryPanel& panel, const KeyBlock& block) {
   with_attender(panel, block, [](auto attender) HWY_ATTR { attender.weigh(); });
-}
-
-HWY_INLINE V reciprocal(V denominator, bool safe) {
-  const V plain = splat(1) / denominator;
-  return safe ? hn::IfThenZeroElse(denominator == splat(0), plain) : plain;
 }
 
 void divide_sums(const QueryPanel& panel, bool safe) {
@@ -227,70 +177,6 @@ void divide_sums(const QueryPanel& panel, bool safe) {
   }
 }
 
-struct WeightedRow {
-  int64_t offset;
-  float weight;
-};
-
-template <DType kType>
-void attend_one_in(std::span<const float> query, const KeyBlock& block, bool safe,
-                   std::span<float> out) {
-  const auto mask_of = [&](int64_t key) {
-    return block.mask != nullptr ? block.mask[key * block.mask_stride] : 0;
-  };
-  const auto is_unmasked = [&](int64_t key) { return mask_of(key) != -kInfinity; };
-  // A KV cache is mostly empty, and empty at its end.
-  int64_t end = block.count;
-  while (end > 0 && !is_unmasked(end - 1)) --end;
-  float row_max = -kInfinity;
-  for (int64_t key = 0; key < end; ++key) {
-    V sum = splat(0);
-    for_each_vector(
-        is_unmasked(key) ? std::ssize(query) : 0, [&](int64_t at, int64_t count) HWY_ATTR {
-          sum = hn::MulAdd(load(query.data() + at, count),
-                           load_as<kType>(block.keys, (key * block.key_stride) + at, count), sum);
-        });
-    block.scores[key] = (sum_of_lanes(sum) * block.scale) + mask_of(key);
-    row_max = std::max(row_max, block.scores[key]);
-  }
-  for_each_vector(end, [&](int64_t at, int64_t count) HWY_ATTR {
-    store(softmax_exp(load(block.scores + at, count) - baseline(splat(row_max))), block.scores + at,
-          count);
-  });
-
-  // Values are summed a few at a time, which keeps the rounding error of a long context small.
-  constexpr int64_t kKeysAtOnce = 32;
-  std::ranges::fill(out, 0.0F);
-  for (int64_t first = 0; first < end; first += kKeysAtOnce) {
-    std::array<WeightedRow, kKeysAtOnce> unmasked;
-    size_t count = 0;
-    for (int64_t key = first; key < std::min(first + kKeysAtOnce, end); ++key) {
-      if (is_unmasked(key)) unmasked[count++] = {key * block.value_stride, block.scores[key]};
-    }
-    for_each_vector(std::ssize(out), [&](int64_t at, int64_t lanes) HWY_ATTR {
-      V sum = splat(0);
-      for (const WeightedRow& row : std::span(unmasked).first(count))
-        sum = hn::MulAdd(load_as<kType>(block.values, row.offset + at, lanes), splat(row.weight),
-                         sum);
-      store(sum + load(out.data() + at, lanes), out.data() + at, lanes);
-    });
-  }
-  const double denominator = reduce_floats(prim::Reduce::Sum, std::span(block.scores, end));
-  const V factor = reciprocal(splat(static_cast<float>(denominator)), safe);
-  for_each_vector(std::ssize(out), [&](int64_t at, int64_t count) HWY_ATTR {
-    store(load(out.data() + at, count) * factor, out.data() + at, count);
-  });
-}
-
-void attend_one(std::span<const float> query, const KeyBlock& block, bool safe,
-                std::span<float> out) {
-  switch (block.dtype) {
-    case DType::Float16: return attend_one_in<DType::Float16>(query, block, safe, out);
-    case DType::BFloat16: return attend_one_in<DType::BFloat16>(query, block, safe, out);
-    default: attend_one_in<DType::Float32>(query, block, safe, out);
-  }
-}
-
 }  // namespace
 }  // namespace taper::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -298,18 +184,12 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace taper::cpu {
 
-HWY_EXPORT(visible_keys);
 HWY_EXPORT(attend_many);
 HWY_EXPORT(weigh_many);
 HWY_EXPORT(divide_sums);
-HWY_EXPORT(attend_one);
 
 void attend_block(const QueryPanel& panel, const KeyBlock& block) {
   HWY_DYNAMIC_DISPATCH(attend_many)(panel, block);
-}
-
-int64_t count_visible(const QueryPanel& panel, const KeyBlock& block) {
-  return block.mask != nullptr ? HWY_DYNAMIC_DISPATCH(visible_keys)(panel, block) : block.count;
 }
 
 void weigh_scores(const QueryPanel& panel, const KeyBlock& block) {
@@ -318,11 +198,6 @@ void weigh_scores(const QueryPanel& panel, const KeyBlock& block) {
 
 void finish_panel(const QueryPanel& panel, bool safe) {
   HWY_DYNAMIC_DISPATCH(divide_sums)(panel, safe);
-}
-
-void attend_single(std::span<const float> query, const KeyBlock& block, bool safe,
-                   std::span<float> out) {
-  HWY_DYNAMIC_DISPATCH(attend_one)(query, block, safe, out);
 }
 
 }  // namespace taper::cpu
