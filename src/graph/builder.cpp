@@ -1,6 +1,8 @@
 #include "graph/builder.h"
 
 #include <algorithm>
+#include <unordered_map>
+#include <utility>
 
 #include "base/cancellation.h"
 #include "base/check.h"
@@ -17,6 +19,30 @@ bool changes_nothing(const Primitive& op, const TensorType& from, const TensorTy
     return slice->step == 1 && slice->start == 0 && from == to;
   return op.is<prim::Reshape, prim::Expand, prim::Cast, prim::Bitcast, prim::Concat, prim::Pad>() &&
          from == to;
+}
+
+/// As `Builder::finish`. `take` copies or moves a node out of `whole`.
+Graph needed_part(const Graph& whole, const Values& outputs, std::vector<NodeId> roots,
+                  const std::function<Node(NodeId)>& take) {
+  roots.insert(roots.end(), whole.inputs.begin(), whole.inputs.end());
+  for (const Value& output : outputs) roots.push_back(output.id());
+  std::vector<bool> is_needed(whole.size());
+  for (const NodeId id : roots) is_needed[id] = true;
+  for (NodeId id = whole.size() - 1; id >= 0; --id) {
+    if (!is_needed[id]) continue;
+    for (const NodeId operand : whole[id].operands) is_needed[operand] = true;
+  }
+
+  Graph result;
+  std::vector<NodeId> new_ids(whole.size());
+  for (NodeId id = 0; id < whole.size(); ++id) {
+    if (!is_needed[id]) continue;
+    new_ids[id] = result.size();
+    for (NodeId& operand : result.nodes.emplace_back(take(id)).operands) operand = new_ids[operand];
+  }
+  for (const NodeId input : whole.inputs) result.inputs.push_back(new_ids[input]);
+  for (const Value& output : outputs) result.outputs.push_back(new_ids[output.id()]);
+  return result;
 }
 
 }  // namespace
@@ -47,60 +73,79 @@ Value Builder::input(TensorType type) {
   return value;
 }
 
-Value Builder::add(Primitive op, const std::vector<Value>& operands) {
+size_t Builder::request(const Primitive& op, std::span<const NodeId> operands) {
   poll_cancellation();
   // Requests for nodes that exist count too, since a small file can ask for one without end.
   require_few_nodes(std::max(graph_.size(), ++requests_ / 4));
-  std::vector<NodeId> ids;
-  std::vector<const TensorType*> types;
   size_t hash = op.hash();
-  for (const Value& operand : operands) {
-    ids.push_back(operand.id());
-    types.push_back(&operand.node().type);
-    hash = (hash * 1000003) + operand.id();
-  }
-  for (auto [known, end] = by_hash_.equal_range(hash); known != end; ++known) {
-    const Node& node = graph_[known->second];
-    if (node.operands == ids && node.op == op) return {*this, known->second};
-  }
+  for (const NodeId operand : operands) hash = (hash * 1000003) + operand;
+  // No two draws are equal, so they would only crowd one bucket.
+  return op.is<prim::Random>() ? graph_.size() : hash;
+}
 
+size_t Builder::bucket_of(size_t hash) const {
+  return (uint64_t{hash} * 0x9E3779B97F4A7C15 >> 32) & (buckets_.size() - 1);
+}
+
+NodeId Builder::find(size_t hash, const Primitive& op, std::span<const NodeId> operands) const {
+  NodeId id = op.is<prim::Random>() ? -1 : buckets_[bucket_of(hash)];
+  while (id >= 0 && (entries_[id].hash != hash ||
+                     !std::ranges::equal(graph_[id].operands, operands) || graph_[id].op != op))
+    id = entries_[id].earlier;
+  return id;
+}
+
+Value Builder::insert(size_t hash, Node node) {
+  const Primitive& op = node.op;
+  node.is_constant =
+      !op.is<prim::Input, prim::Random, prim::Opaque>() && !op.is_effect() && !op.is_fused() &&
+      op.bodies().empty() &&
+      std::ranges::all_of(node.operands, [&](NodeId id) { return graph_[id].is_constant; }) &&
+      op.has_fixed_sizes();
+  node.view_depth = op.is_view() ? graph_[node.operands[0]].view_depth + 1 : 0;
+  require_feasible(graph_, node);
+  const NodeId id = graph_.size();
+  graph_.nodes.push_back(std::move(node));
+  entries_.push_back({hash, -1});
+  const bool grows = entries_.size() > buckets_.size();
+  if (grows) buckets_.assign(4 * buckets_.size(), -1);
+  for (NodeId k = grows ? 0 : id; k <= id; ++k)
+    entries_[k].earlier = std::exchange(buckets_[bucket_of(entries_[k].hash)], k);
+  return {*this, id};
+}
+
+Value Builder::add(Primitive op, const std::vector<Value>& operands) {
+  std::vector<NodeId> ids(operands.size());
+  std::ranges::transform(operands, ids.begin(), &Value::id);
+  const size_t hash = request(op, ids);
+  if (const NodeId known = find(hash, op, ids); known >= 0) return {*this, known};
+
+  std::vector<const TensorType*> types(ids.size());
+  std::ranges::transform(operands, types.begin(), [](Value x) { return &x.node().type; });
   TensorType type = infer_type(op, types);
   if (is_encoded(type.dtype))
     unsupported("the dtype {} is not supported here", to_string(type.dtype));
   if (!operands.empty() && changes_nothing(op, *types[0], type)) return operands[0];
-  const bool is_constant = !op.is<prim::Input, prim::Random, prim::Opaque>() && !op.is_effect() &&
-                           !op.is_fused() && op.bodies().empty() &&
-                           std::ranges::all_of(operands, &Value::is_constant) &&
-                           op.has_fixed_sizes();
-  const NodeId id = graph_.size();
-  Node node{std::move(op), std::move(ids), std::move(type), is_constant, origins_};
-  if (node.op.is_view()) node.view_depth = operands[0].node().view_depth + 1;
-  require_feasible(graph_, node);
-  graph_.nodes.push_back(std::move(node));
-  hashes_.push_back(hash);
-  if (!graph_[id].op.is<prim::Random>()) by_hash_.emplace(hash, id);  // No two draws are equal.
-  return {*this, id};
+  return insert(hash, {std::move(op), std::move(ids), std::move(type), false, origins_});
+}
+
+Value Builder::adopt(Node node) {
+  const size_t hash = request(node.op, node.operands);
+  const NodeId known = find(hash, node.op, node.operands);
+  return known >= 0 ? Value(*this, known) : insert(hash, std::move(node));
 }
 
 Graph Builder::finish(const std::vector<Value>& outputs) const {
   return finish(outputs, effects(graph_));
 }
 
-Graph Builder::finish(const std::vector<Value>& outputs, std::vector<NodeId> kept) const {
-  std::vector<NodeId> roots = std::move(kept);
-  roots.insert(roots.end(), graph_.inputs.begin(), graph_.inputs.end());
-  for (const Value& output : outputs) roots.push_back(output.id());
+Graph Builder::finish(const std::vector<Value>& outputs, std::vector<NodeId> kept) const& {
+  return needed_part(graph_, outputs, std::move(kept), [&](NodeId id) { return graph_[id]; });
+}
 
-  Graph result;
-  std::vector<NodeId> new_ids(graph_.size());
-  for (const NodeId id : ancestors(graph_, roots)) {
-    new_ids[id] = result.size();
-    Node& node = result.nodes.emplace_back(graph_[id]);
-    for (NodeId& operand : node.operands) operand = new_ids[operand];
-  }
-  for (const NodeId input : graph_.inputs) result.inputs.push_back(new_ids[input]);
-  for (const Value& output : outputs) result.outputs.push_back(new_ids[output.id()]);
-  return result;
+Graph Builder::finish(const std::vector<Value>& outputs, std::vector<NodeId> kept) && {
+  return needed_part(graph_, outputs, std::move(kept),
+                     [&](NodeId id) { return std::move(graph_.nodes[id]); });
 }
 
 Builder::Traced Builder::trace(const std::vector<TensorType>& parameters, const Tracer& tracer) {
@@ -129,10 +174,8 @@ Builder::Traced Builder::trace(const std::vector<TensorType>& parameters, const 
     traced.captured.emplace_back(*this, id);
 
   graph_.nodes.erase(graph_.nodes.begin() + first, graph_.nodes.end());
-  for (; std::ssize(hashes_) > first; hashes_.pop_back()) {
-    for (auto [entry, end] = by_hash_.equal_range(hashes_.back()); entry != end;)
-      entry = entry->second >= first ? by_hash_.erase(entry) : std::next(entry);
-  }
+  for (; std::ssize(entries_) > first; entries_.pop_back())
+    buckets_[bucket_of(entries_.back().hash)] = entries_.back().earlier;
   origins_ = origins;
   return traced;
 }
@@ -170,7 +213,8 @@ Graph extract(const Graph& whole, const std::vector<NodeId>& members,
       values.insert_or_assign(id, builder.add(whole[id].op, values_of(whole[id].operands)));
     }
   }
-  return builder.finish(values_of(outputs));
+  std::vector<NodeId> kept = effects(builder.graph());
+  return std::move(builder).finish(values_of(outputs), std::move(kept));
 }
 
 }  // namespace taper

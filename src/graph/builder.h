@@ -59,10 +59,13 @@ class Builder {
   Value constant(Tensor tensor) { return add(prim::Constant{std::move(tensor)}, {}); }
   /// A view or cast that changes nothing gives its operand back.
   Value add(Primitive op, const std::vector<Value>& operands);
+  /// As `add`, for a node of another graph, whose operands now name values here of the same types
+  /// as they had there. It is moved, and its type is not inferred again.
+  Value adopt(Node node);
 
   const Origins& origins() const { return origins_; }
   /// The origins of the nodes added from now on.
-  void set_origins(Origins origins) { origins_ = std::move(origins); }
+  void set_origins(const Origins& origins) { origins_ = origins; }
   void replace_origins(Value value, Origins origins) {
     graph_.nodes[value.id()].origins = std::move(origins);
   }
@@ -72,7 +75,8 @@ class Builder {
   /// The graph of `outputs`, less the nodes that they do not need. All inputs and effects stay.
   Graph finish(const std::vector<Value>& outputs) const;
   /// The same, but of the effects only those in `kept` stay.
-  Graph finish(const std::vector<Value>& outputs, std::vector<NodeId> kept) const;
+  Graph finish(const std::vector<Value>& outputs, std::vector<NodeId> kept) const&;
+  Graph finish(const std::vector<Value>& outputs, std::vector<NodeId> kept) &&;
 
   using Tracer = std::function<std::vector<Value>(const std::vector<Value>& parameters)>;
   /// What a tracer built, as a graph whose inputs are `captured` and then the parameters.
@@ -89,10 +93,23 @@ class Builder {
   std::string unique_symbol(const std::string& name);
 
  private:
+  /// A node's place in the hash table.
+  struct Entry {
+    size_t hash;
+    NodeId earlier;  ///< In the same bucket, or -1.
+  };
+
+  /// Counts a request for a node, and gives its hash.
+  size_t request(const Primitive& op, std::span<const NodeId> operands);
+  /// Or -1.
+  NodeId find(size_t hash, const Primitive& op, std::span<const NodeId> operands) const;
+  Value insert(size_t hash, Node node);
+  size_t bucket_of(size_t hash) const;
+
   Graph graph_;
   Origins origins_;
-  std::unordered_multimap<size_t, NodeId> by_hash_;
-  std::vector<size_t> hashes_;  ///< By node.
+  std::vector<Entry> entries_;                                 ///< By node.
+  std::vector<NodeId> buckets_ = std::vector<NodeId>(64, -1);  ///< The latest node of each.
   /// The symbols' names, each with the last suffix that was added to make another name of it.
   std::map<std::string, int64_t> symbols_;
   int64_t tracing_ = 0;

@@ -225,9 +225,7 @@ size_t Primitive::hash() const {
   if (const auto* constant = as<prim::Constant>()) return constant->hash();
   size_t hash = variant_.index();
   const auto mix = [&](size_t value) { hash = (hash * 1000003) + value; };
-  const auto mix_size = [&](const Size& size) {
-    mix(size.is_fixed() ? size.value() : std::hash<std::string>()(to_string(size)));
-  };
+  const auto mix_size = [&](const Size& size) { mix(size.hash()); };
   const Overloaded visitor{
       [&](std::string_view, const Size& size) { mix_size(size); },
       [&](std::string_view, const Shape& shape) { std::ranges::for_each(shape, mix_size); },

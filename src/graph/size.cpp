@@ -148,6 +148,16 @@ Bounds Size::dynamic_bounds() const {
   return sum;
 }
 
+size_t Size::hash() const {
+  size_t hash = constant_;
+  if (is_fixed()) return hash;
+  for (const Term& term : *terms_) {
+    hash = (hash * 1000003) + term.coefficient;
+    for (const auto& factor : term.factors) hash += std::hash<std::string>()(factor->text);
+  }
+  return hash;
+}
+
 std::string Size::symbol_name() const {
   if (is_fixed()) return "";
   const Factor& first = *terms_->front().factors.front();

@@ -53,6 +53,7 @@ class Size {
   /// Symbols without a binding stay. A quotient or a minimum may have one too, under its text.
   Size substitute(const Bindings& bindings) const;
   void collect_symbols(Symbols& symbols) const;
+  size_t hash() const;
 
   struct Operation;
   /// The last step in computing a size that is neither fixed nor a bare symbol.

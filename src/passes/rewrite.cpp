@@ -1,6 +1,7 @@
 #include "passes/rewrite.h"
 
 #include <algorithm>
+#include <tuple>
 #include <unordered_map>
 
 #include "base/check.h"
@@ -29,35 +30,78 @@ void inherit_origins(Value heir, std::vector<NodeId> dead) {
   heir.builder().replace_origins(heir, std::move(origins));
 }
 
-/// Applies the pattern once to every node. Returns whether anything changed.
-bool rewrite_once(Graph& graph, const Pattern& pattern) {
-  const std::vector<int64_t> old_uses = count_uses(graph);
-  Uses uses;
-  std::unordered_map<NodeId, Value> replaced;
-  graph = rebuild(graph, [&](Builder& builder, NodeId id, const std::vector<Value>& operands) {
-    Value value = add_copy(builder, graph[id].op, operands);
-    // The uses that this node was going to make of its operands are now real.
-    uses.change(value, old_uses[id]);
-    for (const Value& operand : operands) uses.change(operand, -1);
+/// One pass of a pattern over a graph. Few nodes change in a pass, so the rest are moved.
+class Rewriter {
+ public:
+  Rewriter(Graph graph, const Pattern& pattern)
+      : old_(std::move(graph)), pattern_(pattern), old_uses_(count_uses(old_)) {}
 
-    while (true) {
-      const NodeId first_new = builder.graph().size();
-      const auto known = replaced.find(value.id());
-      const Rewritten better = known != replaced.end() ? known->second : pattern(value, uses);
-      if (!better || *better == value) return value;
-      if (better->node().type != value.node().type && is_fixed(value.shape())) {
-        invalid("a rewrite turned {} into {}", to_string(value.node().type),
-                to_string(better->node().type));
+  /// The new graph, and whether anything changed.
+  std::pair<Graph, bool> run() && {
+    std::vector<NodeId> kept;
+    values_.reserve(old_.size());
+    for (NodeId id = 0; id < old_.size(); ++id) {
+      builder_.set_origins(old_[id].origins);
+      try {
+        values_.push_back(improve(carry_over(id), id));
+      } catch (const Error& error) {
+        throw located(error, builder_.origins());
       }
-      replaced.emplace(value.id(), *better);
-      uses.change(*better, old_uses[id]);
-      std::vector<NodeId> dead = uses.change(value, -old_uses[id]);
+      if (values_.back().node().op.is_effect()) kept.push_back(values_.back().id());
+    }
+    return {std::move(builder_).finish(permuted(values_, old_.outputs), std::move(kept)),
+            !replaced_.empty()};
+  }
+
+ private:
+  Value carry_over(NodeId id) {
+    Node& node = old_.nodes[id];
+    const auto is_retyped = [&](NodeId operand) { return is_retyped_[operand]; };
+    const bool is_new = node.op.is<prim::Input>() || std::ranges::any_of(node.operands, is_retyped);
+    operands_.clear();
+    for (NodeId& operand : node.operands) operand = operands_.emplace_back(values_[operand]).id();
+    const Value value =
+        is_new ? add_copy(builder_, node.op, operands_) : builder_.adopt(std::move(node));
+    is_retyped_[id] = is_new && value.node().type != old_[id].type;
+    // The uses that this node was going to make of its operands are now real.
+    uses_.change(value, old_uses_[id]);
+    for (const Value& operand : operands_) uses_.change(operand, -1);
+    return value;
+  }
+
+  Value improve(Value value, NodeId id) {
+    while (true) {
+      const NodeId first_new = builder_.graph().size();
+      const auto known = replaced_.find(value.id());
+      const Rewritten better = known != replaced_.end() ? known->second : pattern_(value, uses_);
+      if (!better || *better == value) return value;
+      if (better->node().type != value.node().type) {
+        if (is_fixed(value.shape())) {
+          invalid("a rewrite turned {} into {}", to_string(value.node().type),
+                  to_string(better->node().type));
+        }
+        is_retyped_[id] = true;
+      }
+      replaced_.emplace(value.id(), *better);
+      uses_.change(*better, old_uses_[id]);
+      std::vector<NodeId> dead = uses_.change(value, -old_uses_[id]);
       if (better->id() >= first_new) inherit_origins(*better, std::move(dead));
       value = *better;
     }
-  });
-  return !replaced.empty();
-}
+  }
+
+  Graph old_;
+  const Pattern& pattern_;
+  // These three go by the old graph's nodes.
+  std::vector<int64_t> old_uses_;
+  /// A symbolic size may get another spelling.
+  std::vector<bool> is_retyped_ = std::vector<bool>(old_.size());
+  Values values_;
+  Builder builder_;
+  Uses uses_;
+  std::unordered_map<NodeId, Value> replaced_;
+  Values operands_;
+};
 
 }  // namespace
 
@@ -74,7 +118,7 @@ Graph rebuild(const Graph& graph, const Emit& emit) {
     }
     if (values.back().node().op.is_effect()) kept.push_back(values.back().id());
   }
-  return builder.finish(permuted(values, graph.outputs), std::move(kept));
+  return std::move(builder).finish(permuted(values, graph.outputs), std::move(kept));
 }
 
 Value add_copy(Builder& builder, const Primitive& op, const Values& operands) {
@@ -92,24 +136,24 @@ std::vector<NodeId> Uses::change(Value value, int64_t amount) {
   const Graph& graph = value.builder().graph();
   counts_.resize(graph.size());
   std::vector<NodeId> unused;
-  std::vector<std::pair<NodeId, int64_t>> pending = {{value.id(), amount}};
-  while (!pending.empty()) {
-    const auto [id, step] = pending.back();
-    pending.pop_back();
+  pending_.assign(1, {value.id(), amount});
+  while (!pending_.empty()) {
+    const auto [id, step] = pending_.back();
+    pending_.pop_back();
     const bool was_used = counts_[id] > 0;
     counts_[id] += step;
     if (was_used == (counts_[id] > 0)) continue;
     if (was_used) unused.push_back(id);
     for (const NodeId operand : graph[id].operands)
-      pending.emplace_back(operand, was_used ? -1 : 1);
+      pending_.emplace_back(operand, was_used ? -1 : 1);
   }
   return unused;
 }
 
 Graph rewrite(Graph graph, const Pattern& pattern) {
   transform_bodies(graph, [&](const Graph& body) { return rewrite(body, pattern); });
-  while (rewrite_once(graph, pattern)) {
-  }
+  for (bool has_changed = true; has_changed;)
+    std::tie(graph, has_changed) = Rewriter(std::move(graph), pattern).run();
   return graph;
 }
 

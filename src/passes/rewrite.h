@@ -19,6 +19,7 @@ class Uses {
 
  private:
   std::vector<int64_t> counts_;
+  std::vector<std::pair<NodeId, int64_t>> pending_;  ///< Of `change`, which so allocates less.
 };
 
 using Emit = std::function<Value(Builder&, NodeId, const Values& operands)>;
