@@ -7,6 +7,7 @@
 #include "passes/decompose.h"
 #include "passes/patterns.h"
 #include "passes/simplify_quantized.h"
+#include "passes/used_rows.h"
 
 namespace taper::cpu {
 namespace {
@@ -73,11 +74,11 @@ Rewritten decompose_unusual(Value x, const Uses& /*uses*/) {
 }  // namespace
 
 Graph adapt(Graph graph) {
-  graph = rewrite(std::move(graph), adapt_node);
+  graph = rewrite(compute_used_rows(std::move(graph)), adapt_node);
   // Only now, when each `Quantize` that can make uint8 does.
-  const bool is_quantized =
-      std::ranges::any_of(graph.nodes, [](const Node& node) { return node.op.is_quantization(); });
-  return is_quantized ? rewrite(std::move(graph), decompose_unusual) : std::move(graph);
+  const bool quantizes = std::ranges::any_of(
+      graph.nodes, [](const Node& node) { return node.op.is_quantization() && !node.is_constant; });
+  return quantizes ? rewrite(std::move(graph), decompose_unusual) : std::move(graph);
 }
 
 }  // namespace taper::cpu
