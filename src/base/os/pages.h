@@ -10,6 +10,7 @@
 namespace taper::os {
 
 int64_t page_size();
+inline constexpr int64_t kHugePage = int64_t{2} << 20;
 
 enum class PageKind : uint8_t {
   Small,  ///< For sparse data: a write commits no more than `page_size()` bytes.

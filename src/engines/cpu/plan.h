@@ -116,7 +116,7 @@ class Planner final : public Placement {
   template <typename Fill>
   const float* packed_floats(NodeId id, const Format& format, int64_t count, const Fill& fill) {
     return packed(id, format, [&] {
-      auto* floats = reinterpret_cast<float*>(weights().allocate(count * int64_t{sizeof(float)}));
+      auto* floats = reinterpret_cast<float*>(allocate_weights(count * int64_t{sizeof(float)}));
       fill(floats);
       return floats;
     });
@@ -124,7 +124,8 @@ class Planner final : public Placement {
   /// What `make` computes from a value, in steps of its own. Only the first group to ask for it by
   /// this name adds those.
   Place derived(NodeId id, std::string_view name, const std::function<Place()>& make);
-  WeightStore& weights() const { return *resources_.weights; }
+  /// As `WeightStore::allocate`.
+  std::byte* allocate_weights(int64_t bytes) const { return weights().allocate(bytes, pool()); }
   /// The place of memory that outlives the plan.
   Place constant(const TensorView& tensor);
   /// As `contiguous`.
@@ -159,6 +160,7 @@ class Planner final : public Placement {
   Plan finish() &&;
 
  private:
+  WeightStore& weights() const { return *resources_.weights; }
   template <typename T>
   static auto printable(const T& value) {
     return value;

@@ -6,6 +6,7 @@
 #include "base/integers.h"
 #include "base/memory.h"
 #include "base/memory_limit.h"
+#include "base/os/pages.h"
 #include "graph/evaluate.h"
 #include "plan/constant_key.h"
 
@@ -56,24 +57,35 @@ Tensor WeightStore::shared(const Graph& graph, NodeId id, const std::string& for
   return {*static_cast<const Tensor*>(tensor.get()), tensor};
 }
 
-std::byte* WeightStore::allocate(int64_t bytes) {
+std::byte* WeightStore::allocate(int64_t bytes, ThreadPool& pool) {
   bytes = round_up(bytes, kAlignment);
   const Owner claim = hold_claim(bytes);
   const int64_t block_bytes =
       std::max(bytes, std::clamp(next_block_bytes_, kBlockBytes.begin, kBlockBytes.end));
   const std::shared_ptr<std::byte> block =
-      bytes > free_bytes_ ? reserve_pages(block_bytes) : nullptr;
+      bytes > block_bytes_ - used_bytes_ ? reserve_pages(block_bytes) : nullptr;
 
-  const std::unique_lock unforked = delay_forks();
+  std::unique_lock unforked = delay_forks();
   kept_.push_back(claim);
   if (block != nullptr) {
     kept_.push_back(block);
-    free_ = block.get();
-    free_bytes_ = block_bytes;
+    block_ = block.get();
+    block_bytes_ = block_bytes;
+    used_bytes_ = faulted_bytes_ = 0;
     next_block_bytes_ = 2 * block_bytes;
   }
-  free_bytes_ -= bytes;
-  return std::exchange(free_, free_ + bytes);
+  std::byte* const memory = block_ + std::exchange(used_bytes_, used_bytes_ + bytes);
+  if (used_bytes_ <= faulted_bytes_) return memory;
+  // Left to packing, all threads would meet the same new huge page, and each would clear it. So
+  // each gets one of its own now, as far ahead as wastes little if no more weights come.
+  const int64_t ahead = std::min((pool.size() - 1) * os::kHugePage, used_bytes_ / 8);
+  const int64_t first = std::exchange(
+      faulted_bytes_, round_up(std::min(used_bytes_ + ahead, block_bytes_), os::kHugePage));
+  unforked.unlock();
+  pool.for_each((faulted_bytes_ - first) / os::kHugePage, [&](int64_t page, int /*thread*/) {
+    *static_cast<volatile std::byte*>(block_ + first + (page * os::kHugePage)) = std::byte{0};
+  });
+  return memory;
 }
 
 }  // namespace taper::cpu

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/fork_safe_mutex.h"
+#include "base/thread_pool.h"
 #include "graph/graph.h"
 
 namespace taper::cpu {
@@ -28,7 +29,7 @@ class WeightStore {
   }
 
   /// For a `pack`: zeros that last as long as the store.
-  std::byte* allocate(int64_t bytes);
+  std::byte* allocate(int64_t bytes, ThreadPool& pool);
 
   /// What `compute` returned, shared for as long as anyone holds it. That suits a constant which
   /// may belong to one shape alone.
@@ -47,8 +48,10 @@ class WeightStore {
   std::unordered_map<std::string, std::weak_ptr<const void>> entries_;
   size_t entries_at_next_sweep_ = 0;
   std::vector<Owner> kept_;
-  std::byte* free_ = nullptr;
-  int64_t free_bytes_ = 0;
+  std::byte* block_ = nullptr;
+  int64_t block_bytes_ = 0;
+  int64_t used_bytes_ = 0;
+  int64_t faulted_bytes_ = 0;
   int64_t next_block_bytes_;
 };
 

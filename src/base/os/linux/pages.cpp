@@ -51,7 +51,6 @@ bool pagemap_shows_writes() {
 int64_t page_size() { return getpagesize(); }
 
 std::shared_ptr<std::byte> map_zeros(int64_t bytes, PageKind kind) {
-  constexpr int64_t kHugePage = int64_t{2} << 20;
   // A last huge page that would be mostly empty stays small.
   const int64_t huge_bytes =
       kind == PageKind::Huge ? checked_add(bytes, kHugePage / 2) / kHugePage * kHugePage : 0;

@@ -1,4 +1,5 @@
 // The GEMM microkernel for factors in int16.
+#include "engines/cpu/kernels/dynamic_int8.h"
 #include "engines/cpu/kernels/int16.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -68,7 +69,7 @@ HWY_NOINLINE std::pair<const float*, int64_t> sum_groups(const TileProduct& prod
     const int64_t first = std::max<int64_t>(run->k, gemm.k_range.begin);
     const int64_t end =
         run->offset + (std::min<int64_t>(run->k + run->length, gemm.k_range.end) - run->k);
-    const float* weights = product.weights + (first * kWidth);
+    const float* weights = product.weights + ((first - gemm.panel_start) * kWidth);
     for (int64_t group = run->offset + (first - run->k); group < end; group += 1 + words) {
       const float* const scales = weights;
       weights += kWidth;
@@ -157,6 +158,35 @@ void multiply_pairs(const GemmBlock& gemm) {
   });
 }
 
+/// Writes whole groups of int8 as those of int16.
+void widen_bytes(const WeightPanel& panel, Interval k_range, float* to) {
+  const int64_t width = round_up(panel.columns, kLanes);
+  const int64_t words = panel.format.group_size / 2;
+  const int64_t half_bytes = words * width;
+  const auto signed_bytes = [](const std::byte* at) HWY_ATTR {
+    return load_words(at) ^ hn::Set(kWords, static_cast<int32_t>(kDynamicWeightOffset * 0x01010101U));
+  };
+  for (int64_t group = k_range.begin / (1 + words); group < k_range.end / (1 + words); ++group) {
+    std::memcpy(to, panel.data, width * sizeof(float));
+    to += width;
+    const std::byte* from = panel.data + (width * sizeof(float)) + (2 * group * half_bytes);
+    for (int64_t word = 0; word < words; word += 4, to += 3 * width) {
+      for (int64_t lane = 0; lane < width; lane += kLanes, from += kVectorBytes, to += kLanes) {
+        Words low = signed_bytes(from);
+        Words high = signed_bytes(from + half_bytes);
+        TAPER_UNROLL
+        for (int k = 3; k >= 0; --k) {
+          const Words pair = hn::OrAnd(hn::ShiftLeft<16>(hn::ShiftRight<24>(high)),
+                                       hn::ShiftRight<24>(low), hn::Set(kWords, 0xFFFF));
+          store(hn::BitCast(kFloats, pair), to + (k * width));
+          low = hn::ShiftLeft<8>(low);
+          high = hn::ShiftLeft<8>(high);
+        }
+      }
+    }
+  }
+}
+
 }  // namespace
 }  // namespace taper::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -165,6 +195,7 @@ HWY_AFTER_NAMESPACE();
 namespace taper::cpu {
 
 HWY_EXPORT(multiply_pairs);
+HWY_EXPORT(widen_bytes);
 
 constexpr Microkernel kInt16Kernel{
     .name = "int16 ",
@@ -176,6 +207,16 @@ constexpr Microkernel kInt16Kernel{
         [](const WeightFormat& format, int64_t length) {
           return ceil_div(length, format.group_size) * (1 + (format.group_size / 2));
         }};
+
+constexpr Microkernel kWidenedInt8Kernel = [] {
+  Microkernel kernel = kInt16Kernel;
+  kernel.name = "dynamic int16 ";
+  kernel.takes_many_panels = false;
+  kernel.unpack = [](const WeightPanel& weights, Interval k_range, float* panel) {
+    HWY_DYNAMIC_DISPATCH(widen_bytes)(weights, k_range, panel);
+  };
+  return kernel;
+}();
 
 }  // namespace taper::cpu
 #endif

@@ -129,6 +129,10 @@ extern const Microkernel kFloat32Kernel;
 /// here, and a row of the input has its groups' scales where the panel has its own.
 extern const Microkernel kInt16Kernel;
 
+/// The same for the 8-bit panels of `dynamic_int8_kernel` that have scales by column, which are
+/// widened first. A group's length is a multiple of 8.
+extern const Microkernel kWidenedInt8Kernel;
+
 /// Floats times float16 or bfloat16 weights, exactly. The GEMV takes no scales.
 const Microkernel& half_kernel(DType weights, bool is_gemv);
 

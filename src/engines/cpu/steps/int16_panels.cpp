@@ -31,7 +31,7 @@ Int16Panels round_matrices(Planner& planner, const Int16Shape& shape, const floa
     return FloatPanel{floats + (matrix * panels.floats()) + panels.offset(panel), shape.taps(),
                       shape.channels, panels.width(panel)};
   };
-  auto* const gains = reinterpret_cast<float*>(planner.weights().allocate(
+  auto* const gains = reinterpret_cast<float*>(planner.allocate_weights(
       ((shape.matrices * shape.channels) + planner.machine().simd.lanes) * int64_t{sizeof(float)}));
   std::atomic<bool> is_finite = true;
   planner.pool().for_each(shape.matrices, [&](int64_t matrix, int /*thread*/) {
@@ -48,7 +48,7 @@ Int16Panels round_matrices(Planner& planner, const Int16Shape& shape, const floa
   for (float& gain : inverse_gains) gain = 1 / gain;
   const WeightFormat format = shape.format();
   std::byte* const data =
-      planner.weights().allocate(shape.matrices * panels.padded_columns() * format.bytes());
+      planner.allocate_weights(shape.matrices * panels.padded_columns() * format.bytes());
   planner.pool().for_each(shape.matrices * panels.count(), [&](int64_t index, int /*thread*/) {
     const int64_t matrix = index / panels.count();
     const int64_t panel = index % panels.count();

@@ -110,7 +110,7 @@ PackedMatrices pack_halves(Planner& planner, NodeId id, const HalfWeight& weight
     const std::vector<float> scales =
         weight.scales ? widen<float>(evaluate_constant(planner.graph(), *weight.scales))
                       : std::vector<float>();
-    std::byte* const all = planner.weights().allocate(source.count * packed.matrix_bytes());
+    std::byte* const all = planner.allocate_weights(source.count * packed.matrix_bytes());
     planner.pool().for_each(source.count * panels.count(), [&](int64_t index, int /*thread*/) {
       const int64_t matrix = index / panels.count();
       const int64_t panel = index % panels.count();
