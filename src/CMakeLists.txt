@@ -8,7 +8,7 @@ taper_optimize(-O2 graph/reference/elementwise.cpp graph/reference/movement.cpp)
 taper_optimize(-O2 graph/bound_graph.cpp graph/evaluate.cpp graph/size.cpp plan/memory_plan.cpp
   plan/placement.cpp)
 taper_optimize(-Os engines/cpu/adapt.cpp engines/cpu/concat_slots.cpp engines/cpu/fused_graph.cpp
-  engines/cpu/fusion.cpp engines/cpu/rearrange.cpp)
+  engines/cpu/fusion.cpp engines/cpu/rearrange.cpp engines/cpu/rotation.cpp)
 # These run for each node in each pass, and so decide how soon a large model is ready.
 taper_optimize(-O2 graph/builder.cpp graph/graph.cpp graph/primitives.cpp passes/rewrite.cpp)
 # GCC's -O2 vectorizes only loops of a known length.

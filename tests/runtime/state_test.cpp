@@ -58,7 +58,7 @@ TEST(State, IsLeftAsItIsByPreparing) {
   session.prepare("forward", views);
   EXPECT_THAT(cache_of(session), ElementsAre(1, 2, 3, 4, 5, 6));
   EXPECT_THAT(error_of([&] { session.prepare("forward", std::span(views).first(2)); }),
-              HasSubstr("3 inputs"));
+              HasSubstr("got 2 inputs"));
 }
 
 TEST_P(StateOn, IsUpdatedWithoutACopyOfIt) {

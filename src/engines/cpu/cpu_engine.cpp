@@ -101,6 +101,9 @@ void plan_group(Planner& planner, const Group& group) {
   if (op.is_fused()) require_small_operands(planner.graph(), planner.graph()[id]);
   if (const SmallDims shape = planner.shape(group.result()); product(shape) == 0) {
     planner.result(group.result(), row_major_order(std::ssize(shape)));
+    for (const Group& sibling : group.siblings) plan_group(planner, sibling);
+  } else if (group.rotation) {
+    plan_rotation(planner, *group.rotation, group.result());
   } else if (op.is_elementwise() || op.is<prim::Quantize, prim::Dequantize>()) {
     plan_elementwise(planner, group);
   } else if (op.is_view()) {

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "base/elements.h"
+#include "base/lists.h"
 #include "engines/cpu/quantized_nodes.h"
 #include "graph/ops.h"
 #include "plan/fusion_tree.h"
@@ -27,6 +28,21 @@ bool divides_integers(const Node& node) {
          is_integer(node.type.dtype);
 }
 
+/// A product with a weight that is wide enough for the packed GEMM.
+bool is_linear_layer(const Graph& graph, const Group& group) {
+  constexpr int64_t kFewestColumns = 16;
+  const Node& head = graph[group.head()];
+  return head.op.is<prim::MatMul>() && head.type.rank() == 2 && head.type.dtype == DType::Float32 &&
+         graph[head.operands[1]].is_constant && head.type.shape[1].value() >= kFewestColumns &&
+         !group.quantizer && (!group.bias || graph[*group.bias].is_constant);
+}
+
+bool replaces_positions(const Graph& graph, const Node& node) {
+  const auto* op = node.op.as<prim::Scatter>();
+  return op != nullptr && !op->adds && node.type.rank() == 4 && (op->axis == 1 || op->axis == 2) &&
+         node.operands.size() == 3 && graph[node.operands[2]].type.rank() == 1;
+}
+
 class Fuser {
  public:
   explicit Fuser(const Graph& graph)
@@ -46,6 +62,13 @@ class Fuser {
           computes_in_int8(graph_, id))
         groups.push_back(with_epilogue(id));
     }
+    for (NodeId id = 0; id < graph_.size(); ++id) {
+      std::optional<FoundRotation> found = rotation_ending_in(graph_, uses_, id);
+      if (!found || std::ranges::any_of(found->nodes, [&](NodeId own) { return taken_[own]; }))
+        continue;
+      for (const NodeId own : found->nodes) taken_[own] = true;
+      groups.push_back({.nodes = std::move(found->nodes), .rotation = found->rotation});
+    }
     for (NodeId id = graph_.size() - 1; id >= 0; --id) {
       if (taken_[id]) continue;
       const bool ends_chain = graph_[id].op.is_elementwise() || uint8_quantizer(graph_, id);
@@ -54,10 +77,37 @@ class Fuser {
     }
     drop_unread_floats(groups);
     std::ranges::sort(groups, {}, &Group::result);
-    return groups;
+    return with_siblings_joined(std::move(groups));
   }
 
  private:
+  /// A layer moves up to the first on its input, if that brings along all that it reads.
+  std::vector<Group> with_siblings_joined(std::vector<Group> groups) const {
+    std::vector<Group> joined;
+    std::map<NodeId, size_t> first_reader;
+    for (Group& group : groups) {
+      if (is_linear_layer(graph_, group)) {
+        const auto [known, is_first] =
+            first_reader.emplace(graph_[group.head()].operands[0], joined.size());
+        if (!is_first && can_join(joined[known->second], group)) {
+          joined[known->second].siblings.push_back(std::move(group));
+          continue;
+        }
+      }
+      joined.push_back(std::move(group));
+    }
+    return joined;
+  }
+
+  /// A task multiplies the same columns of each sibling, and so has those of a gate at hand.
+  bool can_join(const Group& first, const Group& later) const {
+    const auto is_gate = [&](const Group& other) {
+      return other.result() == later.residual &&
+             graph_[other.head()].type == graph_[later.head()].type;
+    };
+    return !later.residual || is_gate(first) || std::ranges::any_of(first.siblings, is_gate);
+  }
+
   /// A value's only user, if that is free.
   std::optional<NodeId> follower(NodeId id) const {
     const bool has_one = uses_[id] == 1 && user_[id] >= 0 && !taken_[user_[id]];
@@ -74,6 +124,7 @@ class Fuser {
       group = is_pool ? Group{{head}} : extended({{head}});
     }
     for (const NodeId id : group.nodes) taken_[id] = true;
+    is_layer_result_[group.result()] = is_linear_layer(graph_, group);
     return group;
   }
 
@@ -148,6 +199,15 @@ class Fuser {
       group.epilogue.residual_comes_last = activated;
       return true;
     }
+    if (next.op == prim::Binary{prim::Binary::Mul}) {
+      const NodeId other = next.operands[next.operands[0] == group.result() ? 1 : 0];
+      if (group.residual || !head.op.is<prim::MatMul>() || !is_layer_result_[other] ||
+          graph_[other].type != next.type)
+        return false;
+      group.residual = other;
+      group.epilogue.residual_comes_last = group.epilogue.residual_is_factor = activated = true;
+      return true;
+    }
     if (activated) return false;
     if (const auto* clamp = next.op.as<prim::Clamp>()) {
       group.epilogue.low = static_cast<float>(clamp->low);
@@ -199,7 +259,9 @@ class Fuser {
   std::shared_ptr<const Group> feeder_of(NodeId id) {
     const Node& node = graph_[id];
     Group feeder;
-    if (node.op.is<prim::Scatter, prim::ScatterReduce>()) {
+    if (replaces_positions(graph_, node)) {
+      feeder = narrowed_rows(node.operands[1]);
+    } else if (node.op.is<prim::Scatter, prim::ScatterReduce>()) {
       feeder = gathered_updates(node);
     } else if (node.op.is<prim::Attention>()) {
       feeder = widened_cache(node);
@@ -221,6 +283,15 @@ class Fuser {
     }
     for (const NodeId id : casts) taken_[id] = true;
     return {casts};
+  }
+
+  Group narrowed_rows(NodeId id) {
+    const Node& node = graph_[id];
+    if (taken_[id] || uses_[id] != 1 || !node.op.is<prim::Cast>() || !is_half(node.type.dtype) ||
+        graph_[node.operands[0]].type.dtype != DType::Float32)
+      return {};
+    taken_[id] = true;
+    return {{id}};
   }
 
   /// Message passing: `x.index_add(0, to, y[from] * weights)`, with or without the weights.
@@ -269,6 +340,7 @@ class Fuser {
       if (group.is_int8) --float_uses[head.operands[0]];
       if (group.sum_quantizer) --float_uses[group.residual.value()];
       const bool is_fed = group.feeder && reads_in_runs(head);
+      if (group.rotation) continue;
       if (!is_fed && !head.op.is_elementwise() && !uint8_quantizer(graph_, group.head())) continue;
       for (const NodeId id : is_fed ? group.feeder->nodes : group.nodes) {
         for (const NodeId operand : graph_[id].operands)
@@ -282,6 +354,7 @@ class Fuser {
   std::vector<int64_t> uses_;
   std::vector<NodeId> user_;  ///< The last one.
   std::vector<bool> taken_;
+  std::vector<bool> is_layer_result_ = std::vector<bool>(taken_.size());
 };
 
 }  // namespace
@@ -290,7 +363,13 @@ std::vector<NodeId> Group::all_nodes() const {
   std::vector<NodeId> all = feeder ? feeder->all_nodes() : std::vector<NodeId>();
   all.insert(all.end(), gathers.begin(), gathers.end());
   all.insert(all.end(), nodes.begin(), nodes.end());
+  for (const Group& sibling : siblings) append(all, sibling.nodes);
   return all;
+}
+
+bool writes_cache(const Graph& graph, const Group& group) {
+  const Node& node = graph[group.head()];
+  return replaces_positions(graph, node) && (group.feeder || node.type.dtype == DType::Float32);
 }
 
 std::vector<Group> fuse(const Graph& graph) { return Fuser(graph).groups(); }

@@ -28,10 +28,12 @@ TEST(WeightStore, PacksEachConstantOnceAcrossGraphs) {
 
 TEST(WeightStore, KnowsASmallConstantAgainAtAnotherAddress) {
   const auto store = std::make_unique<cpu::WeightStore>();
+  ThreadPool pool(2);
   const auto pack = [&](uint32_t seed) {
     Case c(seed);
     const Value weight = c.weight({30, 30});
-    return store->packed(c.builder.graph(), weight.id(), "a", [&] { return store->allocate(4); });
+    return store->packed(c.builder.graph(), weight.id(), "a",
+                         [&] { return store->allocate(4, pool); });
   };
   EXPECT_EQ(pack(1), pack(1));
   EXPECT_NE(pack(1), pack(2));

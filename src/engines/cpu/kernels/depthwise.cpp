@@ -95,8 +95,8 @@ HWY_NOINLINE void filter_rows(const ChannelBlockFilter& filter, const Finisher& 
       });
     }
     if (!finisher.has_late_epilogue()) continue;
-    activate_rows(finisher.activation, finisher.is_approximate, finisher.late_residual,
-                  filter.output, (end - first) * filter.columns, filter.channels,
+    activate_rows(*finisher.late, finisher.late_residual, filter.output,
+                  (end - first) * filter.columns, filter.channels,
                   EvenRows{filter.pixel_stride, first * filter.columns});
   }
 }
@@ -111,8 +111,8 @@ void filter_all(const ChannelBlockFilter& filter) {
 }
 
 void activate(prim::Unary::Kind activation, bool is_approximate, const StridedRows& rows) {
-  activate_rows(activation, is_approximate, nullptr, rows.first, rows.count, rows.length,
-                EvenRows{rows.stride});
+  activate_rows({.activation = activation, .is_approximate = is_approximate}, nullptr, rows.first,
+                rows.count, rows.length, EvenRows{rows.stride});
 }
 
 void copy_pixels(const float* from, int64_t stride, int64_t channels, int64_t pixels, float* to) {

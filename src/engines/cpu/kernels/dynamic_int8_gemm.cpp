@@ -179,7 +179,7 @@ HWY_INLINE void multiply_tile(const GemmBlock& gemm, const Tile& tile, const Fin
   for (int64_t index = 0; index < gemm.panels; ++index) {
     const std::byte* const panel = gemm.weights.data + (index * gemm.panel_stride);
     Prefetcher prefetcher = first_prefetcher;
-    prefetcher.address += index * gemm.panel_stride;
+    prefetcher.address += index * gemm.upcoming_stride;
     Totals totals;
     TAPER_UNROLL
     for (int k = 0; k < kTileRows * kVectors; ++k)
@@ -250,7 +250,7 @@ constexpr Microkernel kernel_named(std::string_view name, bool unpacks) {
       .name = name,
       .multiply = [](const GemmBlock& gemm) { HWY_DYNAMIC_DISPATCH(multiply_rounded_bytes)(gemm); },
       .cuts = Microkernel::BetweenGroups,
-      .takes_many_panels = !unpacks,
+      .takes_many_panels = true,
       .prepare = round_rows_to_int8,
       .prepared_length =
           [](const WeightFormat& format, int64_t length) {

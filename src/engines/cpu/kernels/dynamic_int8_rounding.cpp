@@ -110,7 +110,7 @@ template <typename Sums, int64_t kLength>
 HWY_NOINLINE void round_tile(const RowBlock& block, const Tile& tile, Interval range,
                              int64_t first_word) {
   const int64_t padded = kLength > 0 ? kLength : block.format.group_size;
-  const int64_t parts = kLength > 0 ? 1 : block.format.input_parts;
+  const int64_t parts = block.format.input_parts;
   const float limit = block.format.input_limit;
   const float unit = 1 / limit;
   const int32_t rows = tile.rows;
@@ -129,8 +129,9 @@ HWY_NOINLINE void round_tile(const RowBlock& block, const Tile& tile, Interval r
                                               : extreme_scale<Sums>(source(r), length, limit);
       }
       for (int32_t r = 0; r < rows; ++r) {
-        round_group<Sums>(source(r), length, padded, prepared + (tile.output[r] + word),
-                          part + 1 < parts ? rests[r] : nullptr);
+        float* const group = prepared + (tile.output[r] + word);
+        part + 1 < parts ? round_group<Sums>(source(r), length, padded, group, rests[r])
+                         : round_group<Sums>(source(r), length, padded, group, nullptr);
       }
     }
   }
@@ -140,14 +141,25 @@ HWY_NOINLINE void round_tile(const RowBlock& block, const Tile& tile, Interval r
 template <typename Sums, int64_t kCommon>
 void round_block(const RowBlock& block) {
   const WeightFormat& format = block.format;
-  const int64_t whole =
-      format.group_size == kCommon && format.input_parts == 1 ? block.length / kCommon : 0;
+  const int64_t whole = format.group_size == kCommon ? block.length / kCommon : 0;
+  const int64_t words = input_words_of_group(format);
   for (const Tile& tile : block.tiles) {
-    if (whole > 0) round_tile<Sums, kCommon>(block, tile, {0, whole * kCommon}, 0);
-    if (whole * kCommon < block.length) {
-      round_tile<Sums, 0>(block, tile, {whole * kCommon, block.length},
-                          whole * input_words_of_group(format));
+    int64_t done = 0;
+    if (const int64_t each = whole / kTileRows; tile.rows == 1 && each > 0) {
+      // The parts of a lone row stand in for the rows of a tile.
+      Tile parts = tile;
+      parts.rows = kTileRows;
+      for (int32_t r = 0; r < kTileRows; ++r) {
+        parts.input[r] = static_cast<int32_t>(tile.input[0] + (r * each * kCommon));
+        parts.output[r] = static_cast<int32_t>(tile.output[0] + (r * each * words));
+      }
+      round_tile<Sums, kCommon>(block, parts, {0, each * kCommon}, 0);
+      done = each * kTileRows;
     }
+    if (done < whole)
+      round_tile<Sums, kCommon>(block, tile, {done * kCommon, whole * kCommon}, done * words);
+    if (whole * kCommon < block.length)
+      round_tile<Sums, 0>(block, tile, {whole * kCommon, block.length}, whole * words);
   }
 }
 

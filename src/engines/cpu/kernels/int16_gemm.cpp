@@ -120,7 +120,8 @@ HWY_INLINE void multiply_tile(const GemmBlock& gemm, const Tile& tile, const Fin
   const float* const bias = gemm.accumulates ? nullptr : gemm.to.bias;
   const int64_t tail = kWhole ? kLanes : gemm.weights.columns - (kWidth - kLanes);
   Totals totals;
-  for (int64_t panel = 0; panel < gemm.panels; ++panel, prefetcher.address += gemm.panel_stride) {
+  for (int64_t panel = 0; panel < gemm.panels;
+       ++panel, prefetcher.address += gemm.upcoming_stride) {
     const TileProduct product{
         gemm, tile, finisher,
         reinterpret_cast<const float*>(gemm.weights.data + (panel * gemm.panel_stride)),
@@ -164,7 +165,8 @@ void widen_bytes(const WeightPanel& panel, Interval k_range, float* to) {
   const int64_t words = panel.format.group_size / 2;
   const int64_t half_bytes = words * width;
   const auto signed_bytes = [](const std::byte* at) HWY_ATTR {
-    return load_words(at) ^ hn::Set(kWords, static_cast<int32_t>(kDynamicWeightOffset * 0x01010101U));
+    return load_words(at) ^
+           hn::Set(kWords, static_cast<int32_t>(kDynamicWeightOffset * 0x01010101U));
   };
   for (int64_t group = k_range.begin / (1 + words); group < k_range.end / (1 + words); ++group) {
     std::memcpy(to, panel.data, width * sizeof(float));
@@ -211,7 +213,6 @@ constexpr Microkernel kInt16Kernel{
 constexpr Microkernel kWidenedInt8Kernel = [] {
   Microkernel kernel = kInt16Kernel;
   kernel.name = "dynamic int16 ";
-  kernel.takes_many_panels = false;
   kernel.unpack = [](const WeightPanel& weights, Interval k_range, float* panel) {
     HWY_DYNAMIC_DISPATCH(widen_bytes)(weights, k_range, panel);
   };

@@ -21,6 +21,12 @@ static_assert((kInputNorm + 17) * (kColumnNorm + 17) < 0x1p31F && kLongestInt16G
 /// Energies start here. That covers the squares that underflow, and keeps a scale above zero.
 constexpr float kLeastEnergy = 0x1p-100F;
 
+constexpr auto kUnitGains = [] {
+  std::array<float, kLongestInt16Group + kLanes> ones{};
+  ones.fill(1);
+  return ones;
+}();
+
 /// Words of two products, each rounded to int16.
 HWY_INLINE V rounded_pairs(V low, V high, V factor) {
   const auto rounded = [&](V x) HWY_ATTR {
@@ -61,14 +67,14 @@ HWY_NOINLINE void round_tile(const RowBlock& block, const Tile& tile) {
     rows[r] = block.input + tile.input[r];
     groups[r] = block.prepared + (tile.output[r] - block.prepared_start);
   }
-  const float* const gains = block.gains;
   for (int64_t first = 0; first < block.length; first += 2 * words) {
+    const float* const gains = block.gains != nullptr ? block.gains + first : kUnitGains.data();
     const int64_t length = std::min(2 * words, block.length - first);
     V energies[kRows];
     TAPER_UNROLL
     for (V& energy : energies) energy = splat(kLeastEnergy);
     for_each_vector(length, [&](int64_t at, int64_t count) HWY_ATTR TAPER_INLINE {
-      const V gain = load(gains + first + at);
+      const V gain = load(gains + at);
       TAPER_UNROLL
       for (int r = 0; r < kRows; ++r) {
         const V x = load(rows[r] + first + at, count) * gain;
@@ -88,8 +94,8 @@ HWY_NOINLINE void round_tile(const RowBlock& block, const Tile& tile) {
       // The last group may be short.
       const int64_t low = std::min(at, length);
       const int64_t high = std::min(words + at, length);
-      const V low_gain = load(gains + first + low);
-      const V high_gain = load(gains + first + high);
+      const V low_gain = load(gains + low);
+      const V high_gain = load(gains + high);
       TAPER_UNROLL
       for (int r = 0; r < kRows; ++r) {
         store(rounded_pairs(load(rows[r] + first + low, length - low) * low_gain,
@@ -101,8 +107,7 @@ HWY_NOINLINE void round_tile(const RowBlock& block, const Tile& tile) {
       float* const group = block.prepared + (tile.output[r] - block.prepared_start) +
                            (first / (2 * words) * (words + 1));
       if (!(*group < kInfinity))
-        round_extremes(std::span(block.input + tile.input[r] + first, length), gains + first, words,
-                       group);
+        round_extremes(std::span(block.input + tile.input[r] + first, length), gains, words, group);
     }
     TAPER_UNROLL
     for (float*& group : groups) group += words + 1;

@@ -43,6 +43,8 @@ struct Epilogue {
   float high = std::numeric_limits<float>::infinity();
   std::optional<prim::Unary::Kind> activation = {};
   bool residual_comes_last = false;
+  /// Whether that last one is multiplied and not added, as the gate of a gated linear unit is.
+  bool residual_is_factor = false;
   /// Whether the activation may be only as accurate as float16.
   bool is_approximate = false;
 };
@@ -150,6 +152,25 @@ void softmax_columns(prim::Softmax::Kind kind, const float* x, int64_t length, i
                      int64_t columns, float* out);
 void norm_row(bool centered, float epsilon, const float* x, const float* scale, const float* shift,
               std::span<float> out);
+
+/// Matrices of one shape. With x = (a, b), the results are (a cos - b sin, b cos + a sin), each
+/// from tables of its own.
+struct RotatedRows {
+  struct Matrix {
+    float* data;
+    int64_t stride;  ///< Between rows.
+    int64_t step;    ///< Within a row.
+  };
+
+  int64_t count;
+  int64_t length;
+  std::array<Matrix, 2> x;
+  std::array<Matrix, 2> cos;
+  std::array<Matrix, 2> sin;
+  std::array<Matrix, 2> out;
+};
+
+void rotate_rows(const RotatedRows& rows);
 
 // Reductions give doubles, so that long sums stay precise and the mean of equal elements is exact.
 // `Mean` is a sum here.

@@ -62,7 +62,8 @@ struct RowBlock {
   std::span<const Tile> tiles;
   WeightFormat format;
   int64_t length;
-  const float* gains;  ///< For `kInt16Kernel`: one for each element of a row, and a vector more.
+  const float*
+      gains;  ///< For `kInt16Kernel`: one for each element of a row, and a vector more. Or null.
   const float* input;
   float* prepared;
   int64_t prepared_start = 0;  ///< Which of the tiles' output offsets `prepared` stands for.
@@ -92,7 +93,8 @@ struct GemmBlock {
   int64_t input_start = 0;     ///< Which of the tiles' input offsets `input` stands for.
   int64_t panel_start = 0;
   int64_t panels = 1;
-  int64_t panel_stride = 0;  ///< Bytes from one to the next, here and in `upcoming`.
+  int64_t panel_stride = 0;  ///< Bytes from one to the next.
+  int64_t upcoming_stride = panel_stride;
   const Int8Scaling* int8 = nullptr;
   int64_t column = 0;  ///< The first, for `int8`.
 };

@@ -119,7 +119,7 @@ void multiply(const UnpackedGemm& op) {
         rest, [&](auto rows) HWY_ATTR { multiply_rows<rows>(op, {op.rows - rest, op.rows}); });
 
   const Finisher finisher(op.epilogue, op.residual);
-  if (!finisher.clamps && op.residual == nullptr && !finisher.activation) return;
+  if (!finisher.clamps && op.residual == nullptr && !finisher.has_late_epilogue()) return;
   const auto finish = [&](int64_t first, int64_t length) HWY_ATTR {
     for_each_vector(length, [&](int64_t at, int64_t count) HWY_ATTR {
       finisher.finish_and_store(load(op.output + first + at, count), op.output, first + at, count);

@@ -270,18 +270,24 @@ HWY_INLINE bool with_activation(prim::Unary::Kind kind, const Action& action) {
   return true;
 }
 
-/// Applies an activation, and then adds a residual, to `rows` rows of `length` floats. Row k starts
-/// at `offset_of(k)`. Each vector's chain of operations is long, so it pays to pass many at once.
+/// Applies an epilogue's activation, and then a residual, to `rows` rows of `length` floats. Row k
+/// starts at `offset_of(k)`. Each vector's chain of operations is long, so it pays to pass many at
+/// once.
 template <typename Offsets>
-HWY_NOINLINE void activate_rows(std::optional<prim::Unary::Kind> activation, bool is_approximate,
-                                const float* residual, float* output, int64_t rows, int64_t length,
-                                Offsets offset_of) {
+HWY_NOINLINE void activate_rows(const Epilogue& epilogue, const float* residual, float* output,
+                                int64_t rows, int64_t length, Offsets offset_of) {
+  const std::optional<prim::Unary::Kind> activation = epilogue.activation;
+  const bool is_approximate = epilogue.is_approximate;
+  const bool multiplies = epilogue.residual_is_factor;
   const auto apply = [&](const auto& function) HWY_ATTR {
     for (int64_t k = 0; k < rows; ++k) {
       const int64_t row = offset_of(k);
       for_each_vector(length, [&](int64_t at, int64_t count) HWY_ATTR {
         V value = function(load(output + row + at, count));
-        if (residual != nullptr) value = value + load(residual + row + at, count);
+        if (residual != nullptr) {
+          const V other = load(residual + row + at, count);
+          value = multiplies ? value * other : value + other;
+        }
         store(value, output + row + at, count);
       });
     }
@@ -301,8 +307,7 @@ struct Finisher {
   bool clamps = false;
   const float* early_residual = nullptr;
   const float* late_residual = nullptr;
-  std::optional<prim::Unary::Kind> activation;
-  bool is_approximate = false;
+  const Epilogue* late = nullptr;  ///< Null if nothing is left for later.
 
   /// A null epilogue does nothing.
   HWY_INLINE Finisher(const Epilogue* epilogue, const float* residual) {
@@ -311,8 +316,7 @@ struct Finisher {
     high = epilogue->high;
     clamps = low != -kInfinity || high != kInfinity;
     (epilogue->residual_comes_last ? late_residual : early_residual) = residual;
-    activation = epilogue->activation;
-    is_approximate = epilogue->is_approximate;
+    if (epilogue->activation || late_residual != nullptr) late = epilogue;
   }
 
   HWY_INLINE void finish_and_store(V sum, float* output, int64_t at, int64_t count) const {
@@ -346,11 +350,11 @@ struct Finisher {
                      HWY_ATTR { store(sum, output + at, count); });
   }
 
-  bool has_late_epilogue() const { return activation || late_residual != nullptr; }
+  bool has_late_epilogue() const { return late != nullptr; }
 
   /// Applies the rest of the epilogue to rows of `length` floats at these offsets.
   void late_epilogue(float* output, std::span<const int32_t> rows, int64_t length) const {
-    activate_rows(activation, is_approximate, late_residual, output, std::ssize(rows), length,
+    activate_rows(*late, late_residual, output, std::ssize(rows), length,
                   [rows](int64_t k) { return rows[k]; });
   }
 

@@ -178,9 +178,9 @@ class AttentionStep {
   }
 
   AttentionOperands in_;
-  Panels panels_;  ///< Of queries. Their rows are those of all of a `QueryPanel`'s arrays.
+  Panels panels_;       ///< Of queries. Their rows are those of all of a `QueryPanel`'s arrays.
   int64_t block_keys_;  ///< At most.
-  int64_t parts_;  ///< Tasks for each group.
+  int64_t parts_;       ///< Tasks for each group.
   bool gathers_;
   std::optional<Int16Attender::Sizes> rounding_;
   ThreadScratch scores_;

@@ -8,7 +8,8 @@ namespace taper::cpu {
 namespace {
 
 /// A mask that is this far below another entry hides its key as surely as minus infinity does.
-/// Models often use the lowest float, -3.4e38. A query whose every key has that attends to them all.
+/// Models often use the lowest float, -3.4e38. A query whose every key has that attends to them
+/// all.
 constexpr float kHiddenBelow = 1e37F;
 constexpr int64_t kVisibleKeysWords = sizeof(VisibleKeys) / sizeof(int64_t);
 

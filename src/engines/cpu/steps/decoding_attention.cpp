@@ -22,7 +22,8 @@ class DecodingAttention {
     // The first group stands for all. A KV cache is mostly empty.
     const int64_t keys = visible_to(frame, 0).any.size();
     const int64_t splits = std::clamp<int64_t>(keys / kFewestSplitKeys, 1, most_splits_);
-    frame.for_each_range(in_.groups() * splits, (1 + (keys / splits)) * in_.queries() * in_.head_dim(),
+    frame.for_each_range(in_.groups() * splits,
+                         (1 + (keys / splits)) * in_.queries() * in_.head_dim(),
                          [&](Interval tasks, int /*thread*/) {
                            for (int64_t task = tasks.begin; task < tasks.end; ++task) {
                              attend(frame, task / splits, splits, task % splits);
@@ -88,7 +89,8 @@ class DecodingAttention {
 
   void merge(const Frame& frame, int64_t group, int64_t splits) const {
     for (int64_t row = 0; row < rows_; ++row) {
-      float* const out = in_.matrix(frame, in_.output, head_of(group, row)).row(row % in_.queries());
+      float* const out =
+          in_.matrix(frame, in_.output, head_of(group, row)).row(row % in_.queries());
       merge_softmaxes(softmax_of(frame, group, 0, row), splits, split_floats(), in_.op.safe,
                       std::span(out, in_.value_dim()));
     }

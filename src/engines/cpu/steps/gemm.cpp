@@ -101,7 +101,7 @@ void prepare_beforehand(Planner& planner, const PackedMatrices& weights, GemmRow
 }
 
 int64_t unpacked_floats(const PackedMatrices& weights, const CacheBlock& block) {
-  return weights.kernel->unpack != nullptr ? block.k * weights.panels.width(0) : 0;
+  return weights.kernel->unpack != nullptr ? block.panels * block.k * weights.panels.width(0) : 0;
 }
 
 struct GemmStep {
@@ -141,19 +141,17 @@ struct GemmStep {
     return all;
   }
 
-  void run(const Frame& frame, bool backwards) const {
+  void run_task(const Frame& frame, int64_t task, int thread, bool backwards) const {
     const Panels& panels = weights.panels;
-    frame.pool.for_each(tasks(), [&](int64_t task, int thread) {
-      const Interval range = blocking.panels(task, panels);
-      Operands own = operands(frame, task, thread);
-      std::optional<Int8Scaling> scaling;
-      if (scaler) own.int8 = &scaling.emplace(scaler(frame, to, item_of(task)));
-      const int64_t step = backwards ? block.panels : range.size();
-      for (int64_t end = range.end; end > range.begin; end -= step) {
-        multiply(tiles(task), rows.tiling->runs.data(), weights,
-                 {std::max(end - step, range.begin), end}, {0, panels.k()}, block, own);
-      }
-    });
+    const Interval range = blocking.panels(task, panels);
+    Operands own = operands(frame, task, thread);
+    std::optional<Int8Scaling> scaling;
+    if (scaler) own.int8 = &scaling.emplace(scaler(frame, to, item_of(task)));
+    const int64_t step = backwards ? block.panels : range.size();
+    for (int64_t end = range.end; end > range.begin; end -= step) {
+      multiply(tiles(task), rows.tiling->runs.data(), weights,
+               {std::max(end - step, range.begin), end}, {0, panels.k()}, block, own);
+    }
   }
 
   /// The first range of K goes to the output, and each other to a row of `partial`, which is laid
@@ -296,9 +294,58 @@ void add_gemm(Planner& planner, const std::string& name, GemmRows rows,
   const bool turns = may_stay_cached(machine, tiling, panels) && planner.is_lone_gemm();
   planner.add_step(label,
                    [step = std::move(step), turns, backwards = false](const Frame& frame) mutable {
-                     step.run(frame, backwards);
+                     frame.pool.for_each(step.tasks(), [&](int64_t task, int thread) {
+                       step.run_task(frame, task, thread, backwards);
+                     });
                      backwards = turns && !backwards;
                    });
+}
+
+void add_gemms(Planner& planner, std::vector<Gemm> gemms) {
+  if (Gemm& lone = gemms[0]; gemms.size() == 1) {
+    return add_gemm(planner, lone.name, lone.rows, lone.weights, {BatchItem()}, lone.to,
+                    std::move(lone.scaler));
+  }
+  const Machine& machine = planner.machine();
+  const Tiling& tiling = *gemms[0].rows.tiling;
+  int64_t columns = 0;
+  for (const Gemm& gemm : gemms) columns += gemm.weights.panels.padded_columns();
+  Blocking blocking = choose_blocking(
+      machine, tiling, Panels(gemms[0].weights.panels.k(), columns, machine.simd), 1);
+
+  std::vector<GemmStep> steps;
+  std::string name;
+  int64_t room = 0;
+  for (Gemm& gemm : gemms) {
+    std::vector<BatchItem> batch(1);
+    const auto same = std::ranges::find_if(
+        steps, [&](const GemmStep& step) { return step.weights.prepares_like(gemm.weights); });
+    if (gemm.rows.preparation != nullptr && same != steps.end()) {
+      gemm.rows = {same->rows.input, gemm.rows.tiling};
+    } else if (gemm.rows.preparation != nullptr) {
+      prepare_beforehand(planner, gemm.weights, gemm.rows, batch);
+    }
+    blocking.k = k_block_size(gemm.weights.panels, std::ssize(tiling.tiles));
+    const CacheBlock block = cache_block(machine, gemm.weights, blocking.k);
+    room = std::max(room, unpacked_floats(gemm.weights, block));
+    name +=
+        planner.label("{}{}{}", name.empty() ? "" : " and ", gemm.weights.kernel->name, gemm.name);
+    steps.push_back({gemm.rows,
+                     gemm.weights,
+                     std::move(batch),
+                     std::move(gemm.to),
+                     std::move(gemm.scaler),
+                     blocking,
+                     block,
+                     {}});
+  }
+  const ThreadScratch scratch = planner.thread_scratch(room);
+  for (GemmStep& step : steps) step.scratch = scratch;
+  planner.add_step(name, [steps = std::move(steps)](const Frame& frame) {
+    frame.pool.for_each(steps[0].tasks(), [&](int64_t task, int thread) {
+      for (const GemmStep& step : steps) step.run_task(frame, task, thread, false);
+    });
+  });
 }
 
 Dims batch_offsets(const Layout& operand, SmallDims result) {

@@ -71,6 +71,19 @@ void add_gemm(Planner& planner, const std::string& name, GemmRows rows,
               const PackedMatrices& weights, std::vector<BatchItem> batch, const Destination& to,
               Int8Scaler scaler = {});
 
+/// A product of two matrices.
+struct Gemm {
+  std::string name;
+  GemmRows rows;
+  PackedMatrices weights;
+  Destination to;
+  Int8Scaler scaler = {};
+};
+
+/// Several of one input, in one parallel loop. A task takes the same rows, and the same share of
+/// the columns, of each in turn.
+void add_gemms(Planner& planner, std::vector<Gemm> gemms);
+
 /// Where a matmul's operand has its matrix for each of the result's.
 Dims batch_offsets(const Layout& operand, SmallDims result);
 

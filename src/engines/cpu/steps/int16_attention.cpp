@@ -102,7 +102,7 @@ bool Int16Attender::round_queries(int64_t index, const QueryPanel& panel, int64_
 
 bool Int16Attender::round_block(const KeyBlock& block) {
   round_matrix(static_cast<const float*>(block.keys), block.count, block.key_stride,
-               sizes_.head_dim, scratch_ + ones_, key_format_, scratch_ + keys_);
+               sizes_.head_dim, nullptr, key_format_, scratch_ + keys_);
   const auto* values = static_cast<const float*>(block.values);
   row_norms(values, block.value_stride, sizes_.value_dim, std::span(scratch_ + norms_, block.count),
             scratch_ + inverse_norms_);

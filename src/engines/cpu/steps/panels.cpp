@@ -85,7 +85,12 @@ void multiply(std::span<const Tile> tiles, const Run* runs, const PackedMatrices
           .int8 = operands.int8,
           .column = columns.begin};
       if (kernel.unpack != nullptr) {
-        kernel.unpack(gemm.weights, k, operands.unpacked);
+        const int64_t floats = block.k * panels.width(panel);
+        for (int64_t index = 0; index < gemm.panels; ++index) {
+          kernel.unpack({weights.format, packed_at(panel + index, 0), columns.size()}, k,
+                        operands.unpacked + (index * floats));
+        }
+        gemm.panel_stride = floats * int64_t{sizeof(float)};
         gemm.weights.data = reinterpret_cast<const std::byte*>(operands.unpacked);
         gemm.panel_start = first;
       }

@@ -63,7 +63,8 @@ struct PackedMatrices {
   Address address;
   const Microkernel* kernel = &kFloat32Kernel;
   WeightFormat format = {32, 1, panels.k()};
-  /// For `kInt16Kernel`: those of each matrix's input channels, one matrix after another.
+  /// For `kInt16Kernel`: those of each matrix's input channels, one matrix after another. Null
+  /// stands for ones.
   const float* gains = nullptr;
 
   /// Null unless they were packed while planning.
@@ -75,6 +76,13 @@ struct PackedMatrices {
   /// The floats that the microkernel reads for a row of this length.
   int64_t prepared_length(int64_t length) const {
     return kernel->prepare != nullptr ? kernel->prepared_length(format, length) : length;
+  }
+  /// Whether rows that were prepared for these serve for the others too.
+  bool prepares_like(const PackedMatrices& other) const {
+    return kernel->prepare == other.kernel->prepare && gains == other.gains &&
+           format.group_size == other.format.group_size &&
+           format.input_parts == other.format.input_parts &&
+           format.input_limit == other.format.input_limit;
   }
   /// Brings some rows into that form.
   void prepare(std::span<const Tile> tiles, int64_t length, int64_t matrix, const float* input,
@@ -92,7 +100,7 @@ struct Operands {
   /// The weights that this thread is likely to need after these.
   const std::byte* upcoming = nullptr;
   int64_t input_start = 0;
-  /// For a microkernel that unpacks: room for a block of one panel.
+  /// For a microkernel that unpacks: room for a `CacheBlock`.
   float* unpacked = nullptr;
   const Int8Scaling* int8 = nullptr;
 };

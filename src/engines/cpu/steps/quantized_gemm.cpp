@@ -67,6 +67,12 @@ Place quantized_rows(Planner& planner, NodeId id, int64_t k_size) {
   return bytes;
 }
 
+/// Layers that need no padding share them.
+Place shared_quantized_rows(Planner& planner, NodeId id, int64_t k_size) {
+  const auto make = [&] { return quantized_rows(planner, id, k_size); };
+  return k_size == planner.shape(id)[1] ? planner.derived(id, "quantized rows", make) : make();
+}
+
 }  // namespace
 
 Int8Scaler int8_scaler(Planner& planner, const Group& group, const Tiling& tiling,
@@ -97,7 +103,7 @@ Int8Scaler int8_scaler(Planner& planner, const Group& group, const Tiling& tilin
   };
 }
 
-void plan_quantized_matmul(Planner& planner, const QuantizedWeight& weight, const Group& group) {
+Gemm quantized_matmul(Planner& planner, const QuantizedWeight& weight, const Group& group) {
   const NodeId left = planner.graph()[group.head()].operands[0];
   const QuantizedMatrices weights =
       pack_quantized(planner, weight, {}, group.is_int8, planner.shape(left)[0]);
@@ -105,13 +111,12 @@ void plan_quantized_matmul(Planner& planner, const QuantizedWeight& weight, cons
   const std::optional<QuantParams> params = uint8_params(planner.graph(), left);
   const Place input = !group.is_int8 ? planner.in_rows(left)
                       : params ? uint8_rows(planner, planner.graph()[left].operands[0], k_size)
-                               : quantized_rows(planner, left, k_size);
+                               : shared_quantized_rows(planner, left, k_size);
   const GemmRows rows = matrix_rows(planner, input, k_size, weights.packed);
-  add_gemm(planner,
-           planner.label("x int{} matmul {} x {}", weights.packed.format.bits, planner.shape(left),
-                         planner.shape(weight.id())),
-           rows, weights.packed, {BatchItem()}, Destination(planner, group, group.bias, {0, 1}),
-           group.is_int8 ? int8_scaler(planner, group, *rows.tiling, weights, 1, k_size) : nullptr);
+  return {planner.label("x int{} matmul {} x {}", weights.packed.format.bits, planner.shape(left),
+                        planner.shape(weight.id())),
+          rows, weights.packed, Destination(planner, group, group.bias, {0, 1}),
+          group.is_int8 ? int8_scaler(planner, group, *rows.tiling, weights, 1, k_size) : nullptr};
 }
 
 void plan(Planner& planner, const prim::FakeQuantize& op, const Group& group) {

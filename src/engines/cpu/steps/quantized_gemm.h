@@ -11,6 +11,6 @@ namespace taper::cpu {
 Int8Scaler int8_scaler(Planner& planner, const Group& group, const Tiling& tiling,
                        const QuantizedMatrices& weights, int64_t matrices, int64_t tap_length);
 
-void plan_quantized_matmul(Planner& planner, const QuantizedWeight& weight, const Group& group);
+Gemm quantized_matmul(Planner& planner, const QuantizedWeight& weight, const Group& group);
 
 }  // namespace taper::cpu

@@ -163,7 +163,8 @@ QuantizedPanels pack_rows(Planner& planner, const WeightFormat& format, const We
                  panels.width(k % panels.count()), &scratch[thread * words],
                  data + (((matrix * padded) + own.begin) * format.bytes()));
       for (int64_t column = own.begin; with_sums && column < own.end; ++column)
-        sum_taps(format, rows, first + column, sums + (matrix * rows.taps * padded) + column, padded);
+        sum_taps(format, rows, first + column, sums + (matrix * rows.taps * padded) + column,
+                 padded);
     }
   };
   Frame{{}, planner.pool()}.for_each_range(matrices * panels.count(),
@@ -233,21 +234,18 @@ int64_t dynamic_group_size(const QuantizedWeight& weight, int64_t channels, int6
 
 /// For `kWidenedInt8Kernel`. The panels have no headers between their groups, so they serve for
 /// longer groups as they are.
-PackedMatrices widened(Planner& planner, const QuantizedWeight& weight,
+PackedMatrices widened(const Planner& planner, const QuantizedWeight& weight,
                        const QuantizedPanels& packed) {
   WeightFormat format = packed.format;
   int64_t joined = kLongestInt16Group / format.group_size;
   while (format.groups % joined != 0) --joined;
   format.groups /= joined;
   format.group_size *= joined;
-  const int64_t count = format.k_size() + kLineFloats;
   return {Panels(kWidenedInt8Kernel.prepared_length(format, format.k_size()), weight.channels(),
                  planner.machine().simd),
           {packed.data},
           &kWidenedInt8Kernel,
-          format,
-          planner.packed_floats(weight.id(), {"unit gains"}, count,
-                                [&](float* gains) { std::fill_n(gains, count, 1.0F); })};
+          format};
 }
 
 /// For float activations that are rounded on the fly, if the program allows that and it is quicker.
@@ -300,9 +298,9 @@ std::optional<PackedMatrices> pack_dynamic(Planner& planner, const QuantizedWeig
       const int64_t level =
           format.bits == 8 ? INT8_MIN : prim::Unpack{4, false, format.is_uneven}.level(-8);
       format.input_limit = input_limit_for(
-          format.group_size, measures
-                                 ? largest_energy(planner.pool(), source.integers, format.group_size)
-                                 : level * level * format.group_size / 2);
+          format.group_size,
+          measures ? largest_energy(planner.pool(), source.integers, format.group_size)
+                   : level * level * format.group_size / 2);
     };
     if (is_halved && order.groups > 0) cut_into(2 * longest);
     if (format.input_limit < kLeastDoubledLimit) cut_into(longest);

@@ -109,6 +109,7 @@ void plan_scatter(Planner& planner, const Group& group, Combine combine, int64_t
 }  // namespace
 
 void plan(Planner& planner, const prim::Scatter& op, const Group& group) {
+  if (writes_cache(planner.graph(), group)) return plan_cache_write(planner, op, group);
   plan_scatter(planner, group, op.adds ? Combine::Add : Combine::Replace, op.axis, op.wraps);
 }
 

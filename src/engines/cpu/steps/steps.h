@@ -9,6 +9,9 @@ namespace taper::cpu {
 
 /// The group may end in a `Quantize`, or be a `Dequantize`.
 void plan_elementwise(Planner& planner, const Group& group);
+void plan_rotation(Planner& planner, const Rotation& rotation, NodeId result);
+/// For a group of which `writes_cache` holds.
+void plan_cache_write(Planner& planner, const prim::Scatter& op, const Group& group);
 
 void plan(Planner& planner, const prim::MatMul& op, const Group& group);
 void plan(Planner& planner, const prim::Convolution& op, const Group& group);
