@@ -70,6 +70,25 @@ def test_a_family_gives_the_logits_and_tokens_of_transformers(kind):
     assert greedy(program, TOKENS[:, :5], 12) == generated[0, 5:].tolist()
 
 
+@pytest.mark.parametrize(
+    ("kind", "options", "chunk"),
+    [
+        ("lfm2", {"layer_types": ["conv", "full_attention"]}, 5),
+        ("falcon_h1", {"mamba_d_ssm": 64, "mamba_n_heads": 4, "mamba_chunk_size": 16}, 1),
+    ],
+)
+def test_convolutional_and_recurrent_state_starts_anew_at_position_0(kind, options, chunk):
+    model = save_causal("model", kind, **options)
+    program = taper.load(taper.from_pretrained("model"))
+    assert not program.can_rewind()
+    assert program.enable_dynamic_shape() == (program.get_max_seq_len() > 1) == (chunk > 1)
+    for tokens in (TOKENS[:, :11], TOKENS[:, 11:22]):
+        wanted = model(tokens).logits
+        for first in range(0, 11, chunk):
+            got = feed(program, tokens[:, first : first + chunk], first)
+            torch.testing.assert_close(got, wanted[:, : first + chunk][:, -1])
+
+
 def test_the_program_says_all_that_a_generator_needs():
     model = save_causal("model", max_position_embeddings=5000)
     model.generation_config.update(eos_token_id=[7, 9], do_sample=True, temperature=0.5)
@@ -190,7 +209,7 @@ def test_wrong_options_get_clear_errors():
 def test_what_is_no_model_that_generates_is_refused(monkeypatch):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     save("bert", transformers.AutoModelForMaskedLM, transformers.BertConfig(**SIZES))
-    save_causal("mamba", "mamba")
+    save_causal("mpt", "mpt")
     save_causal("cut")
     Path("cut/model.safetensors").write_bytes(Path("cut/model.safetensors").read_bytes()[:5000])
     config = save_causal("deeper").config
@@ -201,7 +220,7 @@ def test_what_is_no_model_that_generates_is_refused(monkeypatch):
         (taper.FileError, "neither a folder nor a model", "./no/such/folder"),
         (taper.FileError, "not a model's folder", "."),
         (taper.UnsupportedError, "BertForMaskedLM, and not a model that generates", "bert"),
-        (taper.UnsupportedError, "does not export: .* no KV cache", "mamba"),
+        (taper.UnsupportedError, r"\(MptForCausalLM\) does not export: .+", "mpt"),
         (taper.InvalidFileError, "cannot load 'cut'", "cut"),
         (taper.InvalidFileError, "lacks 9 of its weights", "deeper"),
     ]:

@@ -51,28 +51,26 @@ def from_pretrained(
     texts = [calibration.read_text(path) for path in as_paths(calibrate or ())]
     checkpoint = Checkpoint.load(os.fspath(name_or_folder))
     context = checkpoint.choose_context(context)
-    calls = calibration.calls(checkpoint, texts, context) if texts else None
     narrow_cache = quantize is not None or checkpoint.is_narrow
-    constants, methods = generation.constants(checkpoint, context), {}
     if checkpoint.model.config.is_encoder_decoder:
+        if texts:
+            raise InvalidArgumentError("calibrate is for causal models, and not encoder-decoders")
         start = prompt.make_prompt(checkpoint.model.generation_config, language, task)
-        constants["get_decoder_start_ids"] = prompt.start_ids(start)
-        methods["encode"], forward = encoder_decoder.export(
-            checkpoint, context, narrow_cache, start
-        )
-    elif language is None and task is None:
-        forward = causal.export(checkpoint, context, narrow_cache)
+        encode, forward = encoder_decoder.export(checkpoint, context, narrow_cache, start)
+        methods, constants = {"encode": encode}, {"get_decoder_start_ids": prompt.start_ids(start)}
     else:
-        raise InvalidArgumentError("a causal model has no language or task to choose")
+        if language is not None or task is not None:
+            raise InvalidArgumentError("a causal model has no language or task to choose")
+        forward, methods, constants = causal.export(checkpoint, context, narrow_cache), {}, {}
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "methods share state")  # That is what `encode` is for.
         return compile(
-            forward,
+            forward.program,
             methods=methods,
             backend=backend,
-            constants=constants,
+            constants=generation.constants(checkpoint, forward) | constants,
             files=generation.files(checkpoint),
             quantize=quantize,
-            calibrate=calls,
+            calibrate=calibration.calls(checkpoint, texts, forward) if texts else None,
             keep=checkpoint.routers() if quantize else (),
         )

@@ -6,7 +6,7 @@ import torch
 
 from taper._errors import FileError, InvalidArgumentError, InvalidFileError
 from taper._pretrained.checkpoint import Checkpoint
-from taper._pretrained.decoder import longest_chunk
+from taper._pretrained.decoder import LONGEST_CHUNK, Decoder
 
 # More text takes longer, and gains next to nothing.
 _MOST_WINDOWS = 32
@@ -29,18 +29,15 @@ def read_text(path: Path) -> str:
 
 
 def calls(
-    checkpoint: Checkpoint, texts: list[str], context: int
+    checkpoint: Checkpoint, texts: list[str], decoder: Decoder
 ) -> list[tuple[torch.Tensor, torch.Tensor]]:
     """Windows from all over the texts, each of which starts at position 0 as a prompt does."""
     tokenizer = checkpoint.tokenizer
-    if checkpoint.model.config.is_encoder_decoder:
-        raise InvalidArgumentError(
-            f"calibrate is for causal models, which '{checkpoint.name}' is not"
-        )
     if tokenizer is None:
         raise InvalidArgumentError(f"calibrate needs a tokenizer, and '{checkpoint.name}' has none")
     start = [each for each in tokenizer("").input_ids[:1] if each == tokenizer.bos_token_id]
-    size = longest_chunk(context) - len(start)
+    size = min(LONGEST_CHUNK, decoder.cache.length) - len(start)
+    step = min(_CALL_TOKENS, decoder.longest_chunk)
     windows = [
         start + tokens[first : first + size]
         for tokens in tokenizer(texts, add_special_tokens=False, verbose=False).input_ids
@@ -48,7 +45,7 @@ def calls(
     ]
     chosen = torch.randperm(len(windows), generator=torch.Generator().manual_seed(0))
     return [
-        (torch.tensor([windows[k][first : first + _CALL_TOKENS]]), torch.tensor([first]))
+        (torch.tensor([windows[k][first : first + step]]), torch.tensor([first]))
         for k in chosen[:_MOST_WINDOWS].tolist()
-        for first in range(0, len(windows[k]), _CALL_TOKENS)
+        for first in range(0, len(windows[k]), step)
     ]

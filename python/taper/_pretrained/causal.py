@@ -5,15 +5,14 @@ from typing import Any
 
 import torch
 import transformers
-from torch.export import ExportedProgram
 
 from taper._pretrained import decoder
-from taper._pretrained.cache import KVCache
+from taper._pretrained.cache import DecoderCache
 from taper._pretrained.checkpoint import Checkpoint
 
 
-class _Decoder(torch.nn.Module):
-    def __init__(self, model: Any, cache: KVCache) -> None:
+class _Forward(torch.nn.Module):
+    def __init__(self, model: Any, cache: DecoderCache) -> None:
         super().__init__()
         self.model, self.cache = model, cache
 
@@ -31,12 +30,12 @@ class _Decoder(torch.nn.Module):
         return logits
 
 
-def export(checkpoint: Checkpoint, context: int, narrow_cache: bool) -> ExportedProgram:
+def export(checkpoint: Checkpoint, context: int, narrow_cache: bool) -> decoder.Decoder:
     model, tokens = checkpoint.model, decoder.example_tokens(checkpoint, context)
     with decoder.exporting(checkpoint):
         probe = transformers.DynamicCache(config=model.config)
         wanted = model(input_ids=tokens, cache=probe, use_cache=True).logits[0]
-        cache = KVCache(probe, context, narrow_cache)
-        program = decoder.export(_Decoder(model, cache), tokens, context)
-        decoder.verify(program, tokens, wanted, [cache])
-    return program
+        cache = DecoderCache(probe, context, narrow_cache)
+        forward = decoder.export(_Forward(model, cache), tokens, cache)
+        decoder.verify(forward, tokens, wanted)
+    return forward

@@ -1,17 +1,19 @@
 """What all decoders share: `forward(tokens, pos)` gives the last token's logits."""
 
 import contextlib
+import itertools
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import torch
 from torch.export import Dim, ExportedProgram
 
 from taper._errors import UnsupportedError
-from taper._pretrained.cache import KVCache
+from taper._pretrained.cache import DecoderCache
 from taper._pretrained.checkpoint import Checkpoint
 
 # A prompt goes in chunks of this many tokens, which bounds the memory of a call.
-_LONGEST_CHUNK = 512
+LONGEST_CHUNK = 512
 # The quantizer measures its error on the example, and text tells more than arbitrary tokens do.
 _EXAMPLE = (
     "The lighthouse keeper climbed the stairs each evening, lit the lamp, and wrote in his book "
@@ -20,8 +22,11 @@ _EXAMPLE = (
 _EXAMPLE_TOKENS = 24
 
 
-def longest_chunk(context: int) -> int:
-    return min(_LONGEST_CHUNK, context)
+@dataclass(frozen=True)
+class Decoder:
+    program: ExportedProgram
+    longest_chunk: int
+    cache: DecoderCache
 
 
 def example_tokens(checkpoint: Checkpoint, context: int) -> torch.Tensor:
@@ -44,28 +49,29 @@ def exporting(checkpoint: Checkpoint) -> Iterator[None]:
         raise UnsupportedError(f"'{checkpoint.name}' ({kind}) does not export: {reason}") from error
 
 
-def export(module: torch.nn.Module, tokens: torch.Tensor, context: int) -> ExportedProgram:
-    count = Dim("tokens", min=1, max=longest_chunk(context))
-    return torch.export.export(
-        module, (tokens, torch.tensor([0])), dynamic_shapes=({1: count}, None)
+def export(module: torch.nn.Module, tokens: torch.Tensor, cache: DecoderCache) -> Decoder:
+    # The code of recurrent layers loops over a longer call in Python, which fixes its length.
+    longest = 1 if cache.is_recurrent else min(LONGEST_CHUNK, cache.length)
+    program = torch.export.export(
+        module,
+        (tokens[:, :longest].clone(), torch.tensor([0])),
+        dynamic_shapes=({1: Dim("tokens", min=1, max=longest)}, None) if longest > 1 else None,
     )
+    return Decoder(program, longest, cache)
 
 
-def verify(
-    program: ExportedProgram, tokens: torch.Tensor, wanted: torch.Tensor, caches: list[KVCache]
-) -> None:
-    """Requires the logits that the model itself gave for each token, from a chunk and then a step.
+def verify(decoder: Decoder, tokens: torch.Tensor, wanted: torch.Tensor) -> None:
+    """Requires the logits that the model itself gave for each token, from chunks and then a step.
 
     Model code that counts positions by itself, or that treats one token apart, exports without
     complaint and is wrong.
     """
-    tolerance = max(1e-3, *(64 * torch.finfo(cache.dtype).eps for cache in caches))
-    module, last = program.module(), tokens.shape[1] - 1
-    for first, end in ((0, last), (last, last + 1)):
+    tolerance = max(1e-3, 64 * torch.finfo(decoder.cache.dtype).eps)
+    module, last = decoder.program.module(), tokens.shape[1] - 1
+    for first, end in itertools.pairwise([*range(0, last, decoder.longest_chunk), last, last + 1]):
         got = module(tokens[:, first:end], torch.tensor([first]))[0]
         allowed = ~got.isneginf()
-        got, row = got[allowed].log_softmax(0), wanted[end - 1, allowed].log_softmax(0)
-        if not (got - row).square().mean().sqrt() <= tolerance * wanted[end - 1].std():
+        change = got[allowed].log_softmax(0) - wanted[end - 1, allowed].log_softmax(0)
+        if not change.square().mean().sqrt() <= tolerance * wanted[end - 1].std():
             raise UnsupportedError("with a cache of fixed length it gives other logits")
-    for cache in caches:
-        cache.clear()
+    decoder.cache.clear()

@@ -9,7 +9,7 @@ from transformers.modeling_outputs import BaseModelOutput
 
 from taper._pretrained import decoder
 from taper._pretrained.audio import LogMel
-from taper._pretrained.cache import CrossAttentionCache, KVCache
+from taper._pretrained.cache import CrossAttentionCache, DecoderCache
 from taper._pretrained.checkpoint import Checkpoint
 from taper._pretrained.prompt import Prompt, banned_tokens
 
@@ -23,7 +23,7 @@ def _decode(
     ).logits
 
 
-class _Encoder(torch.nn.Module):
+class _Encode(torch.nn.Module):
     def __init__(self, model: Any, features: torch.nn.Module, cross: CrossAttentionCache) -> None:
         super().__init__()
         self.model, self.features, self.cross = model, features, cross
@@ -38,13 +38,13 @@ class _Encoder(torch.nn.Module):
         return encoded.mean(1)
 
 
-class _Decoder(torch.nn.Module):
+class _Forward(torch.nn.Module):
     banned: torch.Tensor
 
     def __init__(
         self,
         model: Any,
-        cache: KVCache,
+        cache: DecoderCache,
         cross: CrossAttentionCache,
         width: int,
         banned: torch.Tensor,
@@ -73,7 +73,7 @@ def _example_sound(count: int) -> torch.Tensor:
 
 def export(
     checkpoint: Checkpoint, context: int, narrow_cache: bool, prompt: Prompt
-) -> tuple[ExportedProgram, ExportedProgram]:
+) -> tuple[ExportedProgram, decoder.Decoder]:
     """`encode` and `forward`."""
     model, extractor = checkpoint.model, checkpoint.extractor
     tokens = decoder.example_tokens(checkpoint, context)
@@ -90,18 +90,19 @@ def export(
         encoded = model.get_encoder()(features(source))[0]
         probe = EncoderDecoderCache(DynamicCache(), DynamicCache())
         wanted = _decode(model, tokens, encoded, probe)[0]
-        cache = KVCache(probe.self_attention_cache, context, narrow_cache)
+        cache = DecoderCache(probe.self_attention_cache, context, narrow_cache)
         cross = CrossAttentionCache(
             probe.cross_attention_cache,
             context if extractor is None else encoded.shape[1],
             narrow_cache,
             is_padded=extractor is None,
         )
-        encoder = _Encoder(model, features, cross)
+        encoder = _Encode(model, features, cross)
         encode = torch.export.export(encoder, (source,), dynamic_shapes=(sizes,))
         forward = decoder.export(
-            _Decoder(model, cache, cross, encoded.shape[2], banned), tokens, context
+            _Forward(model, cache, cross, encoded.shape[2], banned), tokens, cache
         )
         encode.module()(source)
-        decoder.verify(forward, tokens, wanted, [cache, cross])
+        decoder.verify(forward, tokens, wanted)
+        cross.clear()
     return encode, forward

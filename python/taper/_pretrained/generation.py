@@ -6,7 +6,7 @@ from typing import Any
 
 from taper._compile import Constant
 from taper._pretrained.checkpoint import Checkpoint
-from taper._pretrained.decoder import longest_chunk
+from taper._pretrained.decoder import Decoder
 
 
 def _token_ids(checkpoint: Checkpoint, name: str) -> list[int]:
@@ -18,20 +18,20 @@ def _token_ids(checkpoint: Checkpoint, name: str) -> list[int]:
     return [each for each in dict.fromkeys(ids) if 0 <= each < checkpoint.config.vocab_size]
 
 
-def constants(checkpoint: Checkpoint, context: int) -> dict[str, Constant | Sequence[Constant]]:
+def constants(checkpoint: Checkpoint, decoder: Decoder) -> dict[str, Constant | Sequence[Constant]]:
     if_any = {
         "get_sample_rate": [checkpoint.extractor.sampling_rate] if checkpoint.extractor else [],
         "get_bos_id": _token_ids(checkpoint, "bos_token_id")[:1],
         "get_eos_ids": _token_ids(checkpoint, "eos_token_id"),
     }
     return {
-        "get_max_seq_len": longest_chunk(context),
-        "get_max_context_len": context,
+        "get_max_seq_len": decoder.longest_chunk,
+        "get_max_context_len": decoder.cache.length,
         "get_vocab_size": checkpoint.config.vocab_size,
         "use_kv_cache": True,
-        "enable_dynamic_shape": True,
+        "enable_dynamic_shape": decoder.longest_chunk > 1,
         "use_sdpa_with_kv_cache": False,
-        "can_rewind": True,
+        "can_rewind": decoder.cache.can_rewind,
         **{name: values for name, values in if_any.items() if values},
     }
 
