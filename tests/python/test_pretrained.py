@@ -144,6 +144,13 @@ def test_experts_are_quantized_and_their_routers_are_not():
     assert weights_read == pytest.approx(2 * (3 * 64 * 96), rel=0.1)  # Of 2 experts in the 16.
 
 
+def test_modules_can_be_kept_and_the_error_limited():
+    save_causal("model")
+    report = taper.from_pretrained("model", max_error=0.05, keep="lm_head").report["quantized"]
+    assert report["output_error"] <= 0.05
+    assert 0 < report["weights"] <= 15  # Of 16.
+
+
 def test_calibrating_on_text_files_lowers_the_error_on_such_text():
     model = save_causal("model")
     Path("notepad.txt").write_text(TEXT * 8, encoding="utf-16", newline="\r\n")
@@ -196,7 +203,7 @@ def test_wrong_options_get_clear_errors():
         (taper.InvalidArgumentError, "65 tokens is past the limit of 'model', 64", {"context": 65}),
         (taper.InvalidArgumentError, "at least 2 tokens", {"context": 0}),
         (taper.InvalidArgumentError, "not 'int8', 'int4'", {"quantize": "q4"}),
-        (taper.InvalidArgumentError, "calibrate needs quantize", {"calibrate": "a.txt"}),
+        (taper.InvalidArgumentError, "need quantize or max_error", {"calibrate": "a.txt"}),
         (taper.InvalidArgumentError, "no language", {"language": "en"}),
         (taper.FileError, "cannot read .*a.txt", {"quantize": "int4", "calibrate": "a.txt"}),
         (taper.InvalidFileError, "has no text", {"quantize": "int4", "calibrate": "empty.txt"}),

@@ -22,6 +22,8 @@ def from_pretrained(
     *,
     quantize: Literal["int8", "int4"] | None = None,
     calibrate: PathLike | Sequence[PathLike] = (),
+    max_error: float | None = None,
+    keep: str | Sequence[str] = (),
     context: int | None = None,
     backend: Literal["portable", "xnnpack", "vulkan", "openvino"] = "portable",
     language: str | None = None,
@@ -32,12 +34,13 @@ def from_pretrained(
     It takes causal language models, and encoder-decoders such as T5 and Whisper. `calibrate` has
     text files to fit a causal model's quantized weights to. `context` is how many tokens the cache
     holds: by default the model's limit, and at most 4096. `language` and `task` are for Whisper,
-    which otherwise detects the language and transcribes.
+    which otherwise detects the language and transcribes. The others are as for `compile`.
     """
     if quantize not in (None, "int8", "int4"):
         raise InvalidArgumentError(f"quantize is {quantize!r}, not 'int8', 'int4' or None")
-    if calibrate and quantize is None:
-        raise InvalidArgumentError("calibrate needs quantize")
+    is_quantized = quantize is not None or max_error is not None
+    if (calibrate or keep) and not is_quantized:
+        raise InvalidArgumentError("calibrate and keep need quantize or max_error")
     if context is not None and operator.index(context) < 2:
         raise InvalidArgumentError(f"the context must be at least 2 tokens, and is {context}")
     if missing := [name for name in _PACKAGES if importlib.util.find_spec(name) is None]:
@@ -51,7 +54,7 @@ def from_pretrained(
     texts = [calibration.read_text(path) for path in as_paths(calibrate or ())]
     checkpoint = Checkpoint.load(os.fspath(name_or_folder))
     context = checkpoint.choose_context(context)
-    narrow_cache = quantize is not None or checkpoint.is_narrow
+    narrow_cache = is_quantized or checkpoint.is_narrow
     if checkpoint.model.config.is_encoder_decoder:
         if texts:
             raise InvalidArgumentError("calibrate is for causal models, and not encoder-decoders")
@@ -62,6 +65,7 @@ def from_pretrained(
         if language is not None or task is not None:
             raise InvalidArgumentError("a causal model has no language or task to choose")
         forward, methods, constants = causal.export(checkpoint, context, narrow_cache), {}, {}
+    kept = [*([keep] if isinstance(keep, str) else keep), *checkpoint.routers()]
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "methods share state")  # That is what `encode` is for.
         return compile(
@@ -72,5 +76,6 @@ def from_pretrained(
             files=generation.files(checkpoint),
             quantize=quantize,
             calibrate=calibration.calls(checkpoint, texts, forward) if texts else None,
-            keep=checkpoint.routers() if quantize else (),
+            max_error=max_error,
+            keep=[f"model.{pattern}" for pattern in kept if is_quantized],
         )

@@ -67,9 +67,9 @@ class Checkpoint:
         return int(wanted)
 
     def routers(self) -> list[str]:
-        """Patterns for the modules that choose experts. Rounding those would change the choices."""
+        """The modules that choose experts. Rounding their weights would change the choices."""
         return [
-            f"*.{path}.{name}"
+            f"{path}.{name}"
             for path, block in self.model.named_modules()
             if (count := getattr(getattr(block, "experts", None), "num_experts", None))
             for name, child in block.named_children()
