@@ -7,6 +7,7 @@
 #include "base/memory.h"
 #include "base/memory_limit.h"
 #include "engines/cpu/adapt.h"
+#include "engines/cpu/page_faults.h"
 #include "engines/cpu/steps/depthwise.h"
 #include "engines/cpu/steps/steps.h"
 #include "engines/cpu/steps/winograd.h"
@@ -20,15 +21,17 @@ class Arena {
  public:
   std::byte* data() const { return memory_.get(); }
 
-  void reserve(int64_t bytes) {
+  void reserve(int64_t bytes, ThreadPool& pool) {
     if (bytes <= bytes_) return;
     std::shared_ptr<const void> claim = hold_claim(bytes - std::max<int64_t>(bytes_, 0));
-    if (bytes > capacity_) {
+    const bool moves = bytes > capacity_;
+    if (moves) {
       // Shapes that keep growing would otherwise fault in all its pages anew for each.
       const int64_t capacity = capacity_ < 0 ? bytes : bytes + (bytes / 2);
       memory_ = reserve_pages(capacity);
       capacity_ = capacity;
     }
+    fault_in(memory_.get(), {moves ? 0 : bytes_, bytes}, pool);
     claims_.push_back(std::move(claim));
     bytes_ = bytes;
   }
@@ -196,7 +199,7 @@ class CpuEngine : public Engine {
       if (group != nullptr) plan_group(planner, *group);
     }
     Plan plan = std::move(planner).finish();
-    arena_.reserve(plan.arena_bytes);
+    arena_.reserve(plan.arena_bytes, *resources_.pool);
     return std::make_unique<CpuExecutable>(std::move(plan), *resources_.pool, arena_);
   }
 

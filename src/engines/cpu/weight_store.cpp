@@ -6,7 +6,7 @@
 #include "base/integers.h"
 #include "base/memory.h"
 #include "base/memory_limit.h"
-#include "base/os/pages.h"
+#include "engines/cpu/page_faults.h"
 #include "graph/evaluate.h"
 #include "plan/constant_key.h"
 
@@ -76,15 +76,12 @@ std::byte* WeightStore::allocate(int64_t bytes, ThreadPool& pool) {
   }
   std::byte* const memory = block_ + std::exchange(used_bytes_, used_bytes_ + bytes);
   if (used_bytes_ <= faulted_bytes_) return memory;
-  // Left to packing, all threads would meet the same new huge page, and each would clear it. So
-  // each gets one of its own now, as far ahead as wastes little if no more weights come.
+  // Each thread gets a page, as far ahead as wastes little if no more weights come.
   const int64_t ahead = std::min((pool.size() - 1) * os::kHugePage, used_bytes_ / 8);
-  const int64_t first = std::exchange(
-      faulted_bytes_, round_up(std::min(used_bytes_ + ahead, block_bytes_), os::kHugePage));
+  const int64_t end = std::min(round_up(used_bytes_ + ahead, os::kHugePage), block_bytes_);
+  const Interval fresh{std::exchange(faulted_bytes_, end), end};
   unforked.unlock();
-  pool.for_each((faulted_bytes_ - first) / os::kHugePage, [&](int64_t page, int /*thread*/) {
-    *static_cast<volatile std::byte*>(block_ + first + (page * os::kHugePage)) = std::byte{0};
-  });
+  fault_in(block_, fresh, pool);
   return memory;
 }
 
