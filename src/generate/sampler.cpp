@@ -21,8 +21,8 @@ constexpr size_t kLanes = sizeof(Floats) / sizeof(float);
 /// Enough independent vectors to hide the latency of an addition.
 using Tile = std::array<Floats, 4>;
 constexpr size_t kTileSize = sizeof(Tile) / sizeof(float);
-/// Weights are summed as floats within a block, and as doubles across blocks.
-constexpr size_t kBlockSize = 512;
+/// A search first finds its block, by the blocks' maxima or sums.
+constexpr size_t kBlockSize = 256;
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
 constexpr Floats splat(float x) { return Floats{x, x, x, x}; }
@@ -120,15 +120,42 @@ Sampler::Sampler(const Sampling& rules)
 
 Token Sampler::sample(std::span<float> logits, std::span<const Token> history) {
   if (rules_.repeat_penalty != 1) penalize(logits, history);
-  const float top = largest(logits);
-  if (top == -kInfinity)
+  maxima_.clear();
+  for (size_t first = 0; first < logits.size(); first += kBlockSize)
+    maxima_.push_back(largest(block_at(logits, first)));
+  const auto top = std::ranges::max_element(maxima_);
+  if (top == maxima_.end() || *top == -kInfinity)
     fail(ErrorKind::InvalidArgument, "no token can follow: every logit is NaN or minus infinity");
-  if (rules_.temperature == 0 || top == kInfinity)
-    return std::find(logits.begin(), logits.end(), top) - logits.begin();
+  if (rules_.temperature == 0 || *top == kInfinity) {
+    const auto block = logits.begin() + ((top - maxima_.begin()) * ptrdiff_t{kBlockSize});
+    return std::find(block, logits.end(), *top) - logits.begin();
+  }
+  if (rules_.top_k == 0 || rules_.top_k >= std::ssize(logits)) {
+    weigh(logits, *top, -kInfinity, rules_.temperature);
+    return draw_from_nucleus(logits);
+  }
+  // The k largest maxima are k logits, so no block with a smaller one needs to be read again.
+  const std::span<float> few = compact(logits, kth_largest(maxima_));
+  weigh(few, *top, kth_largest(few), rules_.temperature);
+  return kept_[draw_from_nucleus(few)];
+}
 
-  const bool has_top_k = rules_.top_k > 0 && rules_.top_k < std::ssize(logits);
-  weigh(logits, top, has_top_k ? kth_largest(logits) : -kInfinity, rules_.temperature);
-  const std::span<const float> weights = logits;
+std::span<float> Sampler::compact(std::span<float> logits, float least) {
+  kept_.clear();
+  for (size_t block = 0; block < maxima_.size(); ++block) {
+    if (maxima_[block] < least) continue;
+    const size_t end = std::min((block + 1) * kBlockSize, logits.size());
+    for (size_t k = block * kBlockSize; k < end; ++k) {
+      if (logits[k] >= least) {
+        logits[kept_.size()] = logits[k];
+        kept_.push_back(static_cast<Token>(k));
+      }
+    }
+  }
+  return logits.first(kept_.size());
+}
+
+Token Sampler::draw_from_nucleus(std::span<const float> weights) {
   float floor = std::nextafter(rules_.min_p, 0.0F);
   if (rules_.top_p == 1) return draw(weights, floor);
 
@@ -157,19 +184,12 @@ void Sampler::penalize(std::span<float> logits, std::span<const Token> history) 
   }
 }
 
-float Sampler::kth_largest(std::span<const float> logits) {
-  std::vector<float>& heap = scratch_;
-  heap.assign(rules_.top_k, -kInfinity);
-  float least = -kInfinity;
-  for (const float logit : logits) {
-    if (logit > least) [[unlikely]] {
-      std::ranges::pop_heap(heap, std::greater());
-      heap.back() = logit;
-      std::ranges::push_heap(heap, std::greater());
-      least = heap.front();
-    }
-  }
-  return least;
+float Sampler::kth_largest(std::span<const float> values) {
+  if (std::ssize(values) < rules_.top_k) return -kInfinity;
+  scratch_.assign(values.begin(), values.end());
+  const auto kth = scratch_.begin() + (rules_.top_k - 1);
+  std::ranges::nth_element(scratch_, kth, std::greater());
+  return *kth;
 }
 
 Token Sampler::draw(std::span<const float> weights, float floor) {

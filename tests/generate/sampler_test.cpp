@@ -45,6 +45,7 @@ TEST(Sampler, DrawsEachTokenAsOftenAsTheRulesSay) {
   for (Sampling rules :
        std::vector<Sampling>{{.temperature = 1},
                              {.temperature = 0.4F},
+                             {.temperature = 3, .top_k = 2},
                              {.temperature = 3, .top_k = 7},
                              {.temperature = 1, .top_k = 1000},
                              {.temperature = 2, .top_p = 0.3F},
