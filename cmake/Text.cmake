@@ -1,5 +1,5 @@
 # taper::text_shim, the Rust libraries behind src/text. Every build folder shares one build of them.
-find_program(CARGO cargo HINTS $ENV{HOME}/.cargo/bin)
+find_program(CARGO cargo PATHS $ENV{HOME}/.cargo/bin)
 if(NOT CARGO)
   message(FATAL_ERROR "TAPER_WITH_TEXT needs Rust's cargo. `make build` installs it.")
 endif()

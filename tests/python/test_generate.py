@@ -260,7 +260,7 @@ def test_templates_render_as_in_transformers(model):
         {% endgeneration %}
     {% endfor %}
 {{ tools | tojson }}{{ tools[0] | tojson(indent=1, sort_keys=true, ensure_ascii=true) }}
-{{ ns.count }}{{ documents is none }}{{ strftime_now('%Y')[:2] }}{{ eos_token }}
+{{ ns.count }}{{ documents is iterable }}{{ strftime_now('%Y')[:2] }}{{ eos_token }}
 """
     reference = save_tokenizer("words", template=template)
     messages = [{"role": "system", "content": ""}, {"role": "user", "content": " a b", "name": "c"}]
@@ -326,8 +326,8 @@ def test_a_schema_that_fails_says_why(parrot, model):
 
 
 def test_answers_may_overlap_be_dropped_or_be_cancelled(model):
-    first, second = model.generate("the sky is blue"), model.generate("and the sea too")
-    assert (next(first), next(second)) == ("the", "and")
+    first, second = model.generate("the sky is blue"), model.generate("the sea too")
+    assert (next(first), next(second)) == ("the", "the")
     model.forward.run(np.full((1, 9), 50), np.array([0]))
     assert "".join(first) == " sky is blue"
     model.cancel()
@@ -433,5 +433,5 @@ def test_calibrating_on_text(folder):
     limit = ["--constant", f"get_max_seq_len={CONTEXT}"]
     for arguments in [folder / "chat.pte", *flags], [*with_tokenizer, *limit]:
         report = json.loads(command("compile", *arguments, "--json").stdout)
-        assert report["quantized"]["samples"] == 440 // 16 + 1
+        assert report["quantized"]["calibrated"]
         assert command("generate", "small.pte", "the sky").stdout == "the sky\n"

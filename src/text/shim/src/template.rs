@@ -23,6 +23,7 @@ pub fn render(source: &str, variables: &serde_json::Value) -> Result<String> {
     jinja.set_syntax(SyntaxConfig::builder().trim_blocks(true).lstrip_blocks(true).build()?);
     jinja.set_fuel(Some(FUEL));
     jinja.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
+    jinja.add_test("iterable", |value: &Value| !value.is_none() && value.try_iter().is_ok());
     jinja.add_filter("tojson", to_json::filter);
     jinja.add_function("raise_exception", |message: String| Err::<Value, _>(failure(message)));
     jinja.add_function("strftime_now", strftime_now);
