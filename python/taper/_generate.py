@@ -131,7 +131,7 @@ class Generators:
             elif isinstance(prompt, str):
                 native.start(prompt, native_options)
             else:
-                native.start_audio(np.require(prompt, np.float32, "CA"), native_options)
+                native.start_audio(np.require(prompt, np.float32, ["C", "A"]), native_options)
         except BaseException:
             idle.append(native)
             raise

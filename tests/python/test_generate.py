@@ -14,6 +14,7 @@ import taper
 import tokenizers
 import torch
 import transformers
+from checkpoints import TEXT, save_causal, save_text_to_text
 from harness import BUILD, Lambda, export, failure
 from harness import taper as command
 
@@ -435,3 +436,15 @@ def test_calibrating_on_text(folder):
         report = json.loads(command("compile", *arguments, "--json").stdout)
         assert report["quantized"]["calibrated"]
         assert command("generate", "small.pte", "the sky").stdout == "the sky\n"
+
+
+@pytest.mark.parametrize(("save", "kind"), [(save_causal, "llama"), (save_text_to_text, "t5")])
+def test_a_pretrained_model_says_what_transformers_says(save, kind):
+    reference = save("model", kind)
+    model = taper.load(taper.from_pretrained("model"))
+    for prompt in TEXT[:70], TEXT[:40] + "and so on":  # The second goes back in the cache.
+        answer = model.generate(prompt, max_tokens=8, repeat_penalty=1.5)
+        list(answer)
+        tokens = torch.tensor([answer.prompt_tokens])
+        wanted = reference.generate(tokens, max_new_tokens=8, repetition_penalty=1.5)
+        assert answer.tokens == wanted[0, -8:].tolist()
