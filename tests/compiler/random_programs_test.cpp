@@ -8,9 +8,9 @@ namespace {
 using prim::Binary;
 
 /// Every value is [n, 4] and holds small whole numbers, so that all engines must agree exactly.
-class Generator {
+class GraphGenerator {
  public:
-  Generator(Case& c, Value rows, Value position, Values& states)
+  GraphGenerator(Case& c, Value rows, Value position, Values& states)
       : c_(c), position_(position), states_(states), values_({rows}) {}
 
   Value any() { return values_[c_.between(0, std::ssize(values_) - 1)]; }
@@ -34,7 +34,7 @@ class Generator {
   /// What a body makes of x. It may use the values outside, but changes no state.
   Value nested(Value x) {
     Values no_states;
-    Generator inner(c_, x, position_, no_states);
+    GraphGenerator inner(c_, x, position_, no_states);
     inner.values_.insert(inner.values_.begin(), values_.begin(), values_.end());
     inner.depth_ = depth_ + 1;
     inner.grow(c_.between(0, 3));
@@ -109,7 +109,7 @@ void check_random_program(uint32_t seed, const std::string& device, const Tempor
   const Value position = c.builder.input({DType::Int64, {}});
   Values states = {c.builder.input({DType::Float32, {3, 4}}),
                    c.builder.input({DType::Float32, {3, 4}})};
-  Generator generator(c, abs(rows), position, states);
+  GraphGenerator generator(c, abs(rows), position, states);
   generator.grow(c.between(1, 12));
   const Graph graph =
       c.builder.finish({generator.any(), generator.any(), states[0], states[0], states[1]});
