@@ -1,4 +1,6 @@
 // Compiling, checking and inspecting.
+#include <utility>
+
 #include "base/atomic_file.h"
 #include "base/check.h"
 #include "base/escape.h"
@@ -74,16 +76,16 @@ nb::object compile_file(
     const Program model = load_model(source, weights, checksums);
     for (const auto& [name, path] : methods)
       options.methods.emplace(name, load_model(path, {}, checksums));
+    std::vector<std::string> paths;  // Texts that follow each other are cut into windows together.
     for (size_t k = 0; k < calibrate.size(); ++k) {
       if (const auto* arrays = std::get_if<std::vector<Array>>(&calibrate[k])) {
+        cli::add_samples(std::exchange(paths, {}), model, outputs, options);
         options.calibration.push_back({tensors_of(*arrays), fmt::format("calibrate[{}]", k)});
-        continue;
+      } else {
+        paths.push_back(std::get<fs::path>(calibrate[k]));
       }
-      const std::vector<std::string> files = cli::sample_files(std::get<fs::path>(calibrate[k]));
-      require_distinct(outputs, files, "sample");
-      for (const std::string& file : files)
-        options.calibration.push_back(cli::read_sample(file, model));
     }
+    cli::add_samples(paths, model, outputs, options);
     report = cli::compile_with_progress(model, output, std::move(options));
   });
   return to_python(cli::to_json(report));

@@ -137,8 +137,8 @@ def compile(
     `ExportedProgram` is first decomposed, if PyTorch can do that.
 
     Each item of `calibrate` is the arguments of one call, as a tuple or a mapping of keywords, or
-    else the path of a `.npz` or of a folder of them. `files` are stored in the program, by name,
-    for `Model.file`.
+    else the path of a `.npz` or of a folder of them, or for a language model of a text file.
+    `files` are stored in the program, by name, for `Model.file`.
     """
     torch = loaded_torch()
     source: Any = model

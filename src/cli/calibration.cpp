@@ -7,6 +7,9 @@
 
 #include "base/check.h"
 #include "cli/calls.h"
+#include "cli/text_samples.h"
+#include "formats/file_kind.h"
+#include "text/files.h"
 
 namespace taper::cli {
 namespace {
@@ -35,8 +38,7 @@ class ProgressBar {
   std::string line_;
 };
 
-}  // namespace
-
+/// The file, or the .npz files in a folder, with "2.npz" before "10.npz".
 std::vector<std::string> sample_files(const std::filesystem::path& file_or_folder) {
   std::error_code error;
   if (!std::filesystem::is_directory(file_or_folder, error)) return {file_or_folder};
@@ -52,6 +54,7 @@ std::vector<std::string> sample_files(const std::filesystem::path& file_or_folde
   return files;
 }
 
+/// The call in a .npz, for the method that takes samples.
 Sample read_sample(const std::string& file, const Program& model) {
   const std::vector<MethodInfo>& methods = model.methods();
   if (methods.empty()) fail(ErrorKind::InvalidArgument, "the model has no method to calibrate");
@@ -62,6 +65,32 @@ Sample read_sample(const std::string& file, const Program& model) {
                 "save the inputs of each call with numpy.savez");
   }
   return {std::move(call.inputs), file};
+}
+
+}  // namespace
+
+void add_samples(const std::vector<std::string>& paths, const Program& model,
+                 const std::vector<OutputFile>& outputs, CompileOptions& options) {
+  const bool is_given = options.files.contains(text::kTokenizerFile);
+  const bool has_tokenizer = is_given || model.file(text::kTokenizerFile);
+  std::vector<std::string> texts;
+  for (const std::string& path : paths) {
+    const std::vector<std::string> files = sample_files(path);
+    require_distinct(outputs, files, "sample");
+    for (const std::string& file : files) {
+      if (has_tokenizer && identify(Bytes::map_file(file)) != FileKind::Zip) {
+        texts.push_back(file);
+      } else if (file.ends_with(".txt")) {
+        fail(ErrorKind::InvalidArgument, "{}: calibrating on text needs --tokenizer", file);
+      } else {
+        options.calibration.push_back(read_sample(file, model));
+      }
+    }
+  }
+  if (texts.empty()) return;
+  const Tokenizer tokenizer = is_given ? Tokenizer(options.files) : Tokenizer(model);
+  std::ranges::move(text_samples(texts, tokenizer, model, options),
+                    std::back_inserter(options.calibration));
 }
 
 CompileReport compile_with_progress(const Program& model, const std::filesystem::path& output,

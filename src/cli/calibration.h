@@ -3,15 +3,15 @@
 
 #include <filesystem>
 
+#include "compiler/output_files.h"
 #include "taper/compiler.h"
 
 namespace taper::cli {
 
-/// The file, or the .npz files in a folder, with "2.npz" before "10.npz".
-std::vector<std::string> sample_files(const std::filesystem::path& file_or_folder);
-
-/// The call in a .npz, for the method that takes samples.
-Sample read_sample(const std::string& file, const Program& model);
+/// Adds to `options.calibration` the calls in each .npz or folder of them, and those that text
+/// files make if the model or the options have a tokenizer. None may be among the `outputs`.
+void add_samples(const std::vector<std::string>& paths, const Program& model,
+                 const std::vector<OutputFile>& outputs, CompileOptions& options);
 
 /// As `compile`, with a progress bar on standard error if that is a terminal.
 CompileReport compile_with_progress(const Program& model, const std::filesystem::path& output,

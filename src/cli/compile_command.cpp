@@ -10,7 +10,6 @@
 #include "cli/outputs.h"
 #include "cli/print.h"
 #include "cli/report.h"
-#include "cli/text_samples.h"
 #include "engines/event.h"
 #include "formats/file_kind.h"
 #include "taper/taper.h"
@@ -69,29 +68,6 @@ TokenizerFiles files_to_store(const std::string& tokenizer) {
   return files;
 }
 
-void add_samples(const CompileFlags& flags, const Program& model,
-                 const std::vector<OutputFile>& outputs, CompileOptions& options) {
-  const bool has_tokenizer = !options.files.empty() || model.file(text::kTokenizerFile);
-  std::vector<std::string> texts;
-  for (const std::string& path : flags.calibrate) {
-    const std::vector<std::string> files = sample_files(path);
-    require_distinct(outputs, files, "sample");
-    for (const std::string& file : files) {
-      if (has_tokenizer && !is_archive(file)) {
-        texts.push_back(file);
-      } else if (file.ends_with(".txt")) {
-        fail(ErrorKind::InvalidArgument, "{}: calibrating on text needs --tokenizer", file);
-      } else {
-        options.calibration.push_back(read_sample(file, model));
-      }
-    }
-  }
-  if (texts.empty()) return;
-  const Tokenizer tokenizer = options.files.empty() ? Tokenizer(model) : Tokenizer(options.files);
-  std::ranges::move(text_samples(texts, tokenizer, model, options),
-                    std::back_inserter(options.calibration));
-}
-
 }  // namespace
 
 void compile_command(const CompileFlags& flags) {
@@ -124,7 +100,7 @@ void compile_command(const CompileFlags& flags) {
   assign_all(flags.limits, "bound", options.max_sizes,
              [](const std::string& text) { return std::stoll(text); });
   if (!flags.tokenizer.empty()) options.files = files_to_store(flags.tokenizer);
-  add_samples(flags, model, outputs, options);
+  add_samples(flags.calibrate, model, outputs, options);
   const DeferredInterrupts deferred;
   const CompileReport report = compile_with_progress(model, flags.output, std::move(options));
   for (const std::string& warning : report.warnings) print_err("warning: {}\n", warning);

@@ -70,6 +70,16 @@ def test_a_family_gives_the_logits_and_tokens_of_transformers(kind):
     assert greedy(program, TOKENS[:, :5], 12) == generated[0, 5:].tolist()
 
 
+def test_a_chat_is_answered_as_transformers_answers_it():
+    model, tokenizer = save_causal("model"), make_tokenizer()
+    chat = [{"role": "user", "content": "The tide came in"}]
+    prompt = tokenizer.apply_chat_template(chat, add_generation_prompt=True, return_tensors="pt")
+    wanted = model.generate(**prompt, max_new_tokens=10)[0].tolist()
+    answer = taper.load(taper.from_pretrained("model")).generate(chat, max_tokens=10)
+    assert "".join(answer)
+    assert answer.prompt_tokens + answer.tokens == wanted
+
+
 @pytest.mark.parametrize(
     ("kind", "options", "chunk"),
     [
@@ -197,7 +207,7 @@ def test_a_model_without_a_tokenizer_takes_tokens():
 
 def test_wrong_options_get_clear_errors():
     save_causal("model")
-    Path("empty.txt").write_text(" \n")
+    Path("empty.txt").touch()
     Path("binary.txt").write_bytes(bytes(range(256)) * 8)
     for kind, text, options in [
         (taper.InvalidArgumentError, "65 tokens is past the limit of 'model', 64", {"context": 65}),
@@ -205,9 +215,9 @@ def test_wrong_options_get_clear_errors():
         (taper.InvalidArgumentError, "not 'int8', 'int4'", {"quantize": "q4"}),
         (taper.InvalidArgumentError, "need quantize or max_error", {"calibrate": "a.txt"}),
         (taper.InvalidArgumentError, "no language", {"language": "en"}),
-        (taper.FileError, "cannot read .*a.txt", {"quantize": "int4", "calibrate": "a.txt"}),
+        (taper.FileError, "no file .*a.txt", {"quantize": "int4", "calibrate": "a.txt"}),
         (taper.InvalidFileError, "has no text", {"quantize": "int4", "calibrate": "empty.txt"}),
-        (taper.InvalidFileError, "not a text", {"quantize": "int4", "calibrate": "binary.txt"}),
+        (taper.InvalidFileError, "not text", {"quantize": "int4", "calibrate": "binary.txt"}),
     ]:
         with pytest.raises(kind, match=text):
             taper.from_pretrained("model", **options)

@@ -1,10 +1,15 @@
 """taper.from_pretrained on encoder-decoders, against transformers' `generate`."""
 
+import runpy
+from pathlib import Path
+
 import numpy as np
 import pytest
+import soundfile
 import taper
 import torch
-from checkpoints import VOCABULARY, save_text_to_text, save_whisper
+from checkpoints import VOCABULARY, make_tokenizer, save_text_to_text, save_whisper
+from harness import ROOT
 
 
 def generate(program, source, count):
@@ -82,3 +87,29 @@ def test_options_that_a_model_lacks_get_clear_errors(tmp_path):
     ]:
         with pytest.raises(taper.InvalidArgumentError, match=text):
             taper.from_pretrained(name, **options)
+
+
+def test_the_example_transcribes_a_long_stereo_file_at_another_rate(monkeypatch, capsys):
+    save_whisper("model")
+    taper.from_pretrained("model").save("whisper.pte")
+    example = runpy.run_path(ROOT / "examples/transcribe/transcribe.py")
+
+    def tone(rate):
+        seconds = np.arange(int(1.5 * rate)) / rate
+        return 0.5 * np.sin(2000 * seconds) * (np.abs(seconds - 0.8) > 0.02)
+
+    soundfile.write("tone.wav", np.stack([tone(44100), 0 * tone(44100)], axis=1), 44100, "PCM_24")
+    samples = example["read_mono"](Path("tone.wav"), 16000)
+    np.testing.assert_allclose(samples[500:12000], tone(16000)[500:12000] / 2, atol=1e-3)
+    pieces = list(example["pieces"](samples, 16000))
+    assert len(pieces) == 2
+    assert len(pieces[0]) == pytest.approx(0.8 * 16000, abs=0.02 * 16000)  # In the pause.
+
+    monkeypatch.setattr("sys.argv", ["transcribe.py", "tone.wav", "--model", "whisper.pte"])
+    capsys.readouterr()
+    with pytest.warns(UserWarning, match="context is full"):  # A random model never ends.
+        example["main"]()
+    program, tokenizer = taper.load("whisper.pte"), make_tokenizer()
+    answers = [generate(program, torch.from_numpy(piece), 33)[0][1:] for piece in pieces]
+    wanted = [tokenizer.decode(tokens).strip() for tokens in answers]
+    assert capsys.readouterr().out == "".join(f"{line}\n" for line in wanted)

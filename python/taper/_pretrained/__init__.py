@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from taper._compile import Compiled, compile
-from taper._errors import InvalidArgumentError, UnsupportedError
+from taper._errors import FileError, InvalidArgumentError, UnsupportedError
 from taper._files import PathLike, as_paths
 
 _PACKAGES = ("torch", "transformers")
@@ -43,17 +43,22 @@ def from_pretrained(
         raise InvalidArgumentError("calibrate and keep need quantize or max_error")
     if context is not None and operator.index(context) < 2:
         raise InvalidArgumentError(f"the context must be at least 2 tokens, and is {context}")
+    texts = as_paths(calibrate or ())
+    if absent := [path for path in texts if not path.is_file()]:  # Before the long export.
+        raise FileError(f"there is no file {absent[0]} to calibrate on")
     if missing := [name for name in _PACKAGES if importlib.util.find_spec(name) is None]:
         advice = f"pip install {' '.join(missing)}"
         raise UnsupportedError(
             f"from_pretrained needs {' and '.join(missing)}\n  help: {advice}", help=advice
         )
-    from taper._pretrained import calibration, causal, encoder_decoder, generation, prompt
+    from taper._pretrained import causal, encoder_decoder, generation, prompt
     from taper._pretrained.checkpoint import Checkpoint
 
-    texts = [calibration.read_text(path) for path in as_paths(calibrate or ())]
     checkpoint = Checkpoint.load(os.fspath(name_or_folder))
     context = checkpoint.choose_context(context)
+    files = generation.files(checkpoint)
+    if texts and "tokenizer.json" not in files:
+        raise InvalidArgumentError("calibrate needs a tokenizer, and the model has none")
     narrow_cache = is_quantized or checkpoint.is_narrow
     if checkpoint.model.config.is_encoder_decoder:
         if texts:
@@ -73,9 +78,9 @@ def from_pretrained(
             methods=methods,
             backend=backend,
             constants=generation.constants(checkpoint, forward) | constants,
-            files=generation.files(checkpoint),
+            files=files,
             quantize=quantize,
-            calibrate=calibration.calls(checkpoint, texts, forward) if texts else None,
+            calibrate=texts or None,
             max_error=max_error,
             keep=[f"model.{pattern}" for pattern in kept if is_quantized],
         )

@@ -15,7 +15,8 @@ class LogMel(torch.nn.Module):
         super().__init__()
         self.longest: int = extractor.n_samples
         self.hop: int = extractor.hop_length
-        self.window = torch.nn.Buffer(torch.hann_window(extractor.n_fft))
+        # Saving the export warns of a tensor that does not fill its storage in order.
+        self.window = torch.nn.Buffer(torch.hann_window(extractor.n_fft).clone())
         self.filters = torch.nn.Buffer(torch.tensor(extractor.mel_filters).float().contiguous())
 
     def forward(self, samples: torch.Tensor) -> torch.Tensor:

@@ -16,6 +16,7 @@ _LONGEST_DEFAULT_CONTEXT = 4096
 # With relative positions an encoder-decoder has no limit, but T5 learned on inputs this long.
 _DEFAULT_ENCODER_CONTEXT = 512
 _LIMIT_NAMES = ("max_position_embeddings", "max_target_positions", "max_seq_len")
+_TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json", "vocab.json", "spiece.model")
 
 
 @dataclass(frozen=True)
@@ -125,8 +126,7 @@ def _load_model(name: str) -> Any:
 
 def _load_tokenizer(name: str) -> Any:
     """Without its files, transformers fails or else makes one of a few special tokens."""
-    folder = Path(name)
-    if folder.is_dir() and not any(folder.glob("tokenizer*")) and not any(folder.glob("vocab*")):
+    if not any(transformers.utils.has_file(name, file) for file in _TOKENIZER_FILES):
         warnings.warn(f"'{name}' has no tokenizer, so the program takes only tokens", stacklevel=4)
         return None
     tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)

@@ -13,7 +13,7 @@ from taper._pretrained.cache import DecoderCache
 from taper._pretrained.checkpoint import Checkpoint
 
 # A prompt goes in chunks of this many tokens, which bounds the memory of a call.
-LONGEST_CHUNK = 512
+_LONGEST_CHUNK = 512
 # The quantizer measures its error on the example, and text tells more than arbitrary tokens do.
 _EXAMPLE = (
     "The lighthouse keeper climbed the stairs each evening, lit the lamp, and wrote in his book "
@@ -51,7 +51,7 @@ def exporting(checkpoint: Checkpoint) -> Iterator[None]:
 
 def export(module: torch.nn.Module, tokens: torch.Tensor, cache: DecoderCache) -> Decoder:
     # The code of recurrent layers loops over a longer call in Python, which fixes its length.
-    longest = 1 if cache.is_recurrent else min(LONGEST_CHUNK, cache.length)
+    longest = 1 if cache.is_recurrent else min(_LONGEST_CHUNK, cache.length)
     program = torch.export.export(
         module,
         (tokens[:, :longest].clone(), torch.tensor([0])),
