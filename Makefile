@@ -19,7 +19,7 @@ SHADERS = $(wildcard src/engines/vulkan/shaders/*.comp src/engines/vulkan/shader
 
 .PHONY: build demo chat test unit-test lint format bench gpu-benchmark shapes-benchmark clean configure
 .PHONY: wheel sanitize-test threads-test arm-test fuzz scaling operator-sweep lint-tools test-tools
-.PHONY: build-tools precision-benchmark int8-benchmark
+.PHONY: build-tools precision-benchmark int8-benchmark language-benchmark speech-benchmark
 
 build: configure
 	cmake --build $(BUILD) --target taper taper_libraries read_digit
@@ -127,7 +127,6 @@ format: lint-tools
 # With ARGS it measures only what they choose, and leaves the manual alone.
 bench: build test-tools $(BENCH)
 	@scripts/install_packages.sh benchmark
-	@scripts/install_from_conda.sh llama
 	cmake --build $(BUILD) --target machine_limits profile_benchmark gpu_benchmark
 	VIRTUAL_ENV=$(abspath $(VENV)) $(BUILD)/taper bench run benchmarks/suite.toml \
 		--artifacts $(BENCH) $(or $(ARGS),-o $(BENCH)/results.json)
@@ -157,6 +156,13 @@ int8-benchmark: wheel $(VENV)/benchmark.stamp
 	$(BIN)/uv pip install --quiet --python $(VENV) --reinstall --no-deps dist/*.whl
 	PYTHONPATH=benchmarks $(BIN)/python benchmarks/peers/int8.py $(ARGS)
 
+language-benchmark: build
+language-benchmark: override ARGS += --taper $(BUILD)/taper
+language-benchmark speech-benchmark: %-benchmark: wheel $(VENV)/benchmark.stamp $(VENV)/generation/stamp
+	@scripts/install_packages.sh benchmark
+	$(BIN)/uv pip install --quiet --python $(VENV) --reinstall --no-deps dist/*.whl
+	PYTHONPATH=benchmarks/peers $(BIN)/python benchmarks/$*.py $(ARGS)
+
 operator-sweep: build $(VENV)/test.stamp
 	$(BIN)/python benchmarks/operators/sweep.py $(BUILD)/taper $(ARGS)
 
@@ -174,6 +180,12 @@ $(BIN)/uv:
 
 $(VENV)/%.stamp: requirements/%.txt requirements/test.txt requirements/openvino.txt | $(BIN)/uv
 	$(BIN)/uv pip install --quiet --python $(VENV) --requirement $<
+	@touch $@
+
+# Without bytecode, the peers' first token would wait for Python's compiler.
+$(VENV)/generation/stamp: requirements/generation.txt | $(BIN)/uv
+	$(BIN)/uv venv --quiet --clear --python $(VENV) $(@D)
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(@D) --requirement $<
 	@touch $@
 
 # Only the linters need Node.js. One from elsewhere than Debian brings its own npm.

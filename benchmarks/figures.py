@@ -224,19 +224,6 @@ def quantized(sources: Sources) -> str:
     )
 
 
-def weight_only(sources: Sources) -> str:
-    from language import FORMATS, Language
-
-    language = Language(sources.build / "taper", sources.artifacts / "language", THREADS)
-    language.prepare()
-    rows = []
-    for name, (speed, size) in language.compare().items():
-        perplexity = f"{language.perplexity(name):.2f}" if name in FORMATS else ""
-        title = f"taper, {name}" if name in FORMATS else f"llama.cpp, Q4_0, {name}"
-        rows.append([title, f"{size / 2**20:.0f}", f"{speed:.0f}", perplexity])
-    return table(["Engine", "File, MiB", "Tokens per second", "Perplexity"], rows)
-
-
 def starting(sources: Sources) -> str:
     rows, sooner, smaller = [], [], []
     for model in sources.compared:
@@ -322,7 +309,6 @@ FIGURES: dict[str, Callable[[Sources], str]] = {
         executorch_programs,
         on_executorch,
         quantized,
-        weight_only,
         starting,
         generating,
         openvino,

@@ -1,15 +1,14 @@
 #!/usr/bin/env bash
-# Debian has no llama.cpp, and its Vulkan tools are too old for cooperative matrices. Where micromamba
-# is present, this puts conda-forge's in .cache/: install_from_conda.sh shaderc|lavapipe|llama
+# Debian's Vulkan tools are too old for cooperative matrices. Where micromamba is present, this puts
+# conda-forge's in .cache/: install_from_conda.sh shaderc|lavapipe
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
 case ${1:-} in
   shaderc) packages=(shaderc=2026.3) ;;
   lavapipe) packages=(mesa-lavapipe=26.2.3 vulkan-validation-layers=1.4.341.0) ;;
-  llama) packages=('llama.cpp=9222=cpu*') ;;
   *)
-    echo "usage: $0 shaderc|lavapipe|llama" >&2
+    echo "usage: $0 shaderc|lavapipe" >&2
     exit 2
     ;;
 esac

@@ -21,7 +21,7 @@ case ${1:-} in
   clang) packages=(clang-22 libclang-rt-22-dev lld-22 llvm-22) ;;
   arm) packages=(g++-aarch64-linux-gnu qemu-user) ;;
   lint) packages=(clang-format-19 clang-tidy-22) ;;
-  benchmark) packages=(dict-devil time) ;;
+  benchmark) packages=(asterisk-core-sounds-en asterisk-core-sounds-en-wav dict-devil fortunes time) ;;
   node) packages=(nodejs npm) ;;
   *)
     echo "usage: $0 build|test|python|rust|rust-lint|wheel|clang|arm|lint|benchmark|node" >&2

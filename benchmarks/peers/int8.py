@@ -19,7 +19,7 @@ import taper
 import telemetry
 import torch
 import transformers
-from language import dictionary_text
+from corpus import dictionary_text
 from precision import ROUNDS, Runner, fastest, load_taper
 from torch import Tensor, nn
 from torchvision.transforms import v2
