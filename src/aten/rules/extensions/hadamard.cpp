@@ -16,8 +16,8 @@ constexpr int64_t kLargestFactor = 32;
 constexpr int64_t kWilliamsonOrder = 28;
 
 Value square_matrix(Value like, int64_t order, auto element) {
-  std::vector<double> elements;
-  for (int64_t k = 0; k < order * order; ++k) elements.push_back(element(k / order, k % order));
+  std::vector<double> elements(order * order);
+  for (int64_t k = 0; k < order * order; ++k) elements[k] = element(k / order, k % order);
   return like.builder().constant(narrow<double>(elements, like.dtype(), {order, order}));
 }
 
@@ -43,7 +43,7 @@ Value williamson_matrix(Value like) {
 /// Applies the innermost factor, and makes it the outermost. All factors together restore the
 /// order.
 Value apply_factor(Value x, Value matrix) {
-  const Size order = matrix.size(0);
+  const Size& order = matrix.size(0);
   const Value blocks = unflatten(x, -1, {floor_div(x.size(-1), order), order});
   return flatten(transpose(layer::linear(blocks, matrix), -2, -1), -2, -1);
 }

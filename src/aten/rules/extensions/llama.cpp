@@ -5,6 +5,7 @@
 #include "aten/rules/extensions/families.h"
 #include "aten/rules/layer/maths.h"
 #include "base/check.h"
+#include "base/elements.h"
 #include "graph/control.h"
 #include "graph/quant_params.h"
 
