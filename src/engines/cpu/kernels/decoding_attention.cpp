@@ -64,12 +64,12 @@ HWY_INLINE void prefetch_row(const void* base, int64_t offset, int64_t bytes) {
     __builtin_prefetch(reinterpret_cast<const void*>(at));  // NOLINT(performance-no-int-to-ptr)
 }
 
-/// Prefetches the values meanwhile.
+/// Over whole vectors. It prefetches the values meanwhile.
 template <DType kType, int kRows>
 HWY_NOINLINE void score_keys(Singles& singles) {
   constexpr int64_t kBytes = kElementBytes<kType>;
   const KeyBlock block = singles.block;
-  const int64_t head_dim = singles.head_dim;
+  const int64_t whole = singles.head_dim / kLanes * kLanes;
   for (int64_t first = 0; first < block.count; first += kTogether) {
     int64_t keys[kTogether];
     V sums[kRows][kTogether];
@@ -81,19 +81,32 @@ HWY_NOINLINE void score_keys(Singles& singles) {
       TAPER_UNROLL
       for (int r = 0; r < kRows; ++r) sums[r][k] = splat(0);
     }
-    for_each_vector(head_dim, [&](int64_t at, int64_t count) HWY_ATTR TAPER_INLINE {
+    for (int64_t at = 0; at < whole; at += kLanes) {
       V queries[kRows];
       TAPER_UNROLL
-      for (int r = 0; r < kRows; ++r) queries[r] = load(singles.queries[r].query + at, count);
+      for (int r = 0; r < kRows; ++r) queries[r] = load(singles.queries[r].query + at);
       TAPER_UNROLL
       for (int k = 0; k < kTogether; ++k) {
-        const V key = load_as<kType>(block.keys, keys[k] + at, count);
+        const V key = load_as<kType>(block.keys, keys[k] + at);
         TAPER_UNROLL
         for (int r = 0; r < kRows; ++r) sums[r][k] = hn::MulAdd(queries[r], key, sums[r][k]);
       }
-    });
+    }
     TAPER_UNROLL
     for (int r = 0; r < kRows; ++r) store_lane_sums(sums[r], &singles.scores[r][first]);
+  }
+}
+
+/// Adds to the scores the end of a head that fills no whole vector.
+template <DType kType>
+HWY_NOINLINE void score_tails(Singles& singles) {
+  const KeyBlock& block = singles.block;
+  const int64_t count = singles.head_dim % kLanes;
+  const int64_t at = singles.head_dim - count;
+  for (int64_t k = 0; count > 0 && k < block.count; ++k) {
+    const V key = load_as<kType>(block.keys, (k * block.key_stride) + at, count);
+    for (size_t r = 0; r < singles.queries.size(); ++r)
+      singles.scores[r][k] += sum_of_lanes(key * load(singles.queries[r].query + at, count));
   }
 }
 
@@ -163,6 +176,7 @@ template <DType kType>
 void attend_singles_in(Singles& singles) {
   with_constant<kSingleQueries>(std::ssize(singles.queries), [&]<typename Rows>(Rows) HWY_ATTR {
     score_keys<kType, Rows::value>(singles);
+    score_tails<kType>(singles);
     for (int r = 0; r < Rows::value; ++r)
       singles.rescales[r] = weigh_keys(singles.queries[r], singles.block, singles.scores[r]);
     int64_t first = 0;

@@ -56,16 +56,17 @@ HWY_NOINLINE void round_extremes(std::span<const float> x, const float* gains, i
   }
 }
 
-/// A tile's rows go together, which hides the latencies of their sums and roots.
+/// Some of a tile's rows go together, which hides the latencies of their sums and roots.
 template <int kRows>
-HWY_NOINLINE void round_tile(const RowBlock& block, const Tile& tile) {
+HWY_NOINLINE void round_together(const RowBlock& block, const int32_t* inputs,
+                                 const int32_t* outputs) {
   const int64_t words = block.format.group_size / 2;
   const float* rows[kRows];
   float* groups[kRows];
   TAPER_UNROLL
   for (int r = 0; r < kRows; ++r) {
-    rows[r] = block.input + tile.input[r];
-    groups[r] = block.prepared + (tile.output[r] - block.prepared_start);
+    rows[r] = block.input + inputs[r];
+    groups[r] = block.prepared + (outputs[r] - block.prepared_start);
   }
   for (int64_t first = 0; first < block.length; first += 2 * words) {
     const float* const gains = block.gains != nullptr ? block.gains + first : kUnitGains.data();
@@ -104,10 +105,10 @@ HWY_NOINLINE void round_tile(const RowBlock& block, const Tile& tile) {
       }
     });
     for (int r = 0; HWY_UNLIKELY(!(all_scales < kInfinity)) && r < kRows; ++r) {
-      float* const group = block.prepared + (tile.output[r] - block.prepared_start) +
+      float* const group = block.prepared + (outputs[r] - block.prepared_start) +
                            (first / (2 * words) * (words + 1));
       if (!(*group < kInfinity))
-        round_extremes(std::span(block.input + tile.input[r] + first, length), gains, words, group);
+        round_extremes(std::span(block.input + inputs[r] + first, length), gains, words, group);
     }
     TAPER_UNROLL
     for (float*& group : groups) group += words + 1;
@@ -116,8 +117,13 @@ HWY_NOINLINE void round_tile(const RowBlock& block, const Tile& tile) {
 
 void round_tiles(const RowBlock& block) {
   for (const Tile& tile : block.tiles) {
-    with_constant<kTileRows>(
-        tile.rows, [&]<typename Rows>(Rows) HWY_ATTR { round_tile<Rows::value>(block, tile); });
+    if (tile.rows == kTileRows) {
+      round_together<kTileRows>(block, tile.input.data(), tile.output.data());
+      continue;
+    }
+    int32_t r = 0;
+    for (; r + 2 <= tile.rows; r += 2) round_together<2>(block, &tile.input[r], &tile.output[r]);
+    if (r < tile.rows) round_together<1>(block, &tile.input[r], &tile.output[r]);
   }
 }
 
