@@ -44,7 +44,9 @@ std::optional<Rows> operand_rows(const Graph& graph, const Node& node, const pri
     const auto axis = same_axis(graph[node.operands[0]].type.shape, node.type.shape, row.axis);
     if (!axis) return std::nullopt;
     rows[0] = along(row, *axis);
-  } else if ((node.op.is<prim::Norm>() && row.axis < rank - 1) ||
+  } else if (const auto* rounding = node.op.as<prim::FakeQuantize>();
+             (rounding != nullptr && row.axis < rounding->axis) ||
+             (node.op.is<prim::Norm>() && row.axis < rank - 1) ||
              (node.op.is<prim::MatMul>() && row.axis == rank - 2) ||
              (node.op.is<prim::Attention>() && row.axis == 2 && unless_broadcast(3))) {
     rows[0] = row;

@@ -43,6 +43,20 @@ class Arena {
   int64_t capacity_ = -1;
 };
 
+/// Gives each of a step's siblings an event, with its part of the time.
+void share_last_event(std::vector<Event>& events, const Step& step) {
+  double later = 0;
+  for (const auto& sibling : step.siblings) later += sibling->work->flops;
+  for (const auto& sibling : step.siblings) {
+    Event& last = events.back();
+    const auto rest = std::chrono::duration_cast<Clock::duration>(
+        last.duration * (later / (later + last.kernel->work->flops)));
+    last.duration -= rest;
+    events.push_back({sibling, last.start + last.duration, rest});
+    later -= sibling->work->flops;
+  }
+}
+
 class CpuExecutable : public Executable {
  public:
   CpuExecutable(Plan plan, ThreadPool& pool, const Arena& arena)
@@ -71,6 +85,7 @@ class CpuExecutable : public Executable {
         throw located(error, step.origin ? Origins{step.origin} : Origins());
       }
       recorder.end(step.kernel);
+      if (events != nullptr) share_last_event(*events, step);
     }
   }
 

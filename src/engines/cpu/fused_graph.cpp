@@ -81,6 +81,7 @@ Dims reading_times(const Graph& graph, const FusedGraph& fused) {
     }
   };
   std::ranges::for_each(fused.groups, note);
+  for (const Group& group : fused.groups) std::ranges::for_each(group.siblings, note);
   std::ranges::for_each(fused.feeds, note, &FusedGraph::Feed::fused);
   return times;
 }

@@ -4,7 +4,6 @@
 #include <map>
 
 #include "base/elements.h"
-#include "base/lists.h"
 #include "engines/cpu/quantized_nodes.h"
 #include "graph/ops.h"
 #include "plan/fusion_tree.h"
@@ -38,9 +37,12 @@ bool is_linear_layer(const Graph& graph, const Group& group) {
 }
 
 bool replaces_positions(const Graph& graph, const Node& node) {
+  // The general scatter is quicker for shorter rows.
+  constexpr int64_t kShortestRow = 16;
   const auto* op = node.op.as<prim::Scatter>();
   return op != nullptr && !op->adds && node.type.rank() == 4 && (op->axis == 1 || op->axis == 2) &&
-         node.operands.size() == 3 && graph[node.operands[2]].type.rank() == 1;
+         node.operands.size() == 3 && graph[node.operands[2]].type.rank() == 1 &&
+         node.type.shape[3].bounds().min >= kShortestRow;
 }
 
 class Fuser {
@@ -81,19 +83,21 @@ class Fuser {
   }
 
  private:
-  /// A layer moves up to the first on its input, if that brings along all that it reads.
+  /// A layer moves up to the one before it, if that has the same input. It passes no other layer,
+  /// and few go together, since all their results are then in memory at once.
   std::vector<Group> with_siblings_joined(std::vector<Group> groups) const {
+    constexpr size_t kMostSiblings = 3;
     std::vector<Group> joined;
-    std::map<NodeId, size_t> first_reader;
+    std::optional<size_t> latest;
     for (Group& group : groups) {
-      if (is_linear_layer(graph_, group)) {
-        const auto [known, is_first] =
-            first_reader.emplace(graph_[group.head()].operands[0], joined.size());
-        if (!is_first && can_join(joined[known->second], group)) {
-          joined[known->second].siblings.push_back(std::move(group));
-          continue;
-        }
+      const bool is_linear = is_linear_layer(graph_, group);
+      if (is_linear && latest && joined[*latest].siblings.size() < kMostSiblings &&
+          can_join(joined[*latest], group)) {
+        joined[*latest].siblings.push_back(std::move(group));
+        continue;
       }
+      if (graph_[group.head()].op.is<prim::MatMul, prim::Convolution, prim::Attention>())
+        latest = is_linear ? std::optional(joined.size()) : std::nullopt;
       joined.push_back(std::move(group));
     }
     return joined;
@@ -105,7 +109,8 @@ class Fuser {
       return other.result() == later.residual &&
              graph_[other.head()].type == graph_[later.head()].type;
     };
-    return !later.residual || is_gate(first) || std::ranges::any_of(first.siblings, is_gate);
+    return graph_[first.head()].operands[0] == graph_[later.head()].operands[0] &&
+           (!later.residual || is_gate(first) || std::ranges::any_of(first.siblings, is_gate));
   }
 
   /// A value's only user, if that is free.
@@ -363,7 +368,6 @@ std::vector<NodeId> Group::all_nodes() const {
   std::vector<NodeId> all = feeder ? feeder->all_nodes() : std::vector<NodeId>();
   all.insert(all.end(), gathers.begin(), gathers.end());
   all.insert(all.end(), nodes.begin(), nodes.end());
-  for (const Group& sibling : siblings) append(all, sibling.nodes);
   return all;
 }
 

@@ -10,7 +10,7 @@
 
 namespace taper::cpu {
 
-/// Nodes that run as one kernel. Only the last one's value reaches memory.
+/// Nodes that run as one kernel. Only the last one's value reaches memory, and each sibling's.
 ///
 /// A group is a matmul or convolution with its epilogue, a tree of elementwise nodes, a rotary
 /// embedding, or one node.
@@ -43,14 +43,14 @@ struct Group {
 
   NodeId head() const { return nodes.front(); }
   NodeId result() const { return nodes.back(); }
-  /// The feeder's, the gathers, its own, and then its siblings'.
+  /// The feeder's, the gathers, and then its own.
   std::vector<NodeId> all_nodes() const;
 };
 
 /// The most nodes in one elementwise group. Their leaves each need a block of the cache.
 inline constexpr size_t kMaxChain = 12;
 
-/// Whether the node replaces some positions of a [batch, head, position, channel] or a [batch,
+/// Whether the group replaces some positions of a [batch, head, position, channel] or a [batch,
 /// position, head, channel] tensor with float32 rows, or with a 16-bit cast of those.
 bool writes_cache(const Graph& graph, const Group& group);
 

@@ -76,6 +76,12 @@ void Planner::attribute_last_step(NodeId id) {
       step.kernel->name, kEngineName, std::make_shared<Work>(Work{graph()[id].origins})});
 }
 
+void Planner::add_sibling(const std::string& name, const Group& sibling) {
+  if (!is_profiled_) return;
+  plan_.steps.back().siblings.push_back(std::make_shared<KernelInfo>(
+      KernelInfo{name, kEngineName, std::make_shared<Work>(work_of(graph(), sibling.nodes))}));
+}
+
 Place Planner::add_buffer(Buffer buffer, DType dtype, const Layout& layout) {
   plan_.buffers.push_back(buffer);
   lifetimes_.push_back(

@@ -25,6 +25,8 @@ struct Step {
   std::function<void(const Frame&)> undo;
   std::shared_ptr<const Origin> origin;      ///< For errors. It may be null.
   std::shared_ptr<const KernelInfo> kernel;  ///< Null unless the plan is profiled.
+  /// Those that it also runs. A profile divides its time by their operations.
+  std::vector<std::shared_ptr<const KernelInfo>> siblings = {};
 };
 
 struct Buffer {
@@ -98,6 +100,9 @@ class Planner final : public Placement {
     add_step(name, std::move(run));
     attribute_last_step(id);
   }
+
+  /// Says that the last step runs a sibling of the group too.
+  void add_sibling(const std::string& name, const Group& sibling);
 
   /// As `ConstantCache::get`.
   template <typename Make>

@@ -1,6 +1,7 @@
 // The patterns of a language model's layers, which the CPU engine has kernels for.
 #include <cmath>
 
+#include "engines/cpu/fusion.h"
 #include "engines/cpu/harness.h"
 #include "graph/quant_params.h"
 #include "passes/used_rows.h"
@@ -10,6 +11,7 @@ namespace {
 
 using ::testing::Contains;
 using ::testing::Not;
+using ::testing::SizeIs;
 
 std::vector<std::string> kernels_of(Case& c, const Values& outputs) {
   Session session(program_of(c.builder.finish(outputs)), {.threads = 1});
@@ -44,7 +46,32 @@ TEST(Decoder, LayersOnOneInputShareAKernelWithTheirGate) {
   EXPECT_THAT(check_random_graphs(16, kSumTolerance, gated_unit_and_more), Not(Contains("mul")));
   check_random_graphs(16, 2e-3, gated_unit_and_more, Precision::Float32, 16);
   Case c;
-  EXPECT_THAT(kernels_of(c, gated_unit_and_more(c)), ElementsAre(HasSubstr(" and ")));
+  const Graph graph = c.builder.finish(gated_unit_and_more(c));
+  EXPECT_THAT(cpu::fuse(graph), ElementsAre(::testing::Field(&cpu::Group::siblings, SizeIs(2))));
+}
+
+TEST(Decoder, SiblingsMayHaveAnyFormats) {
+  check_random_graphs(30, kSumTolerance, random_weight_only_siblings);
+  check_random_graphs(12, 2e-3, random_weight_only_siblings, Precision::Float32, 16);
+  check_random_graphs(12, 8e-2, random_weight_only_siblings, Precision::Float32, 8);
+}
+
+TEST(Decoder, AProfileListsEachSibling) {
+  Case c;
+  const Value x = c.input({40, 32});
+  EXPECT_THAT(kernels_of(c, {matmul(x, c.weight({32, 16})), matmul(x, c.weight({32, 48}))}),
+              ElementsAre("matmul [40, 32] x [32, 16]", "matmul [40, 32] x [32, 48]"));
+}
+
+// Every layer's keys for cross-attention would else be in memory at once.
+TEST(Decoder, ALayerDoesNotMoveUpPastOtherLayers) {
+  Case c;
+  const Value memory = c.input({40, 32});
+  Value x = c.input({40, 32});
+  for (int layer = 0; layer < 3; ++layer)
+    x = linear(c, softmax(prim::Softmax::Plain, linear(c, memory, 32), 1) * x, 32);
+  for (const cpu::Group& group : cpu::fuse(c.builder.finish({x})))
+    EXPECT_THAT(group.siblings, SizeIs(0));
 }
 
 TEST(Decoder, ALayerWaitsForAResidualThatComesAfterItsSibling) {
@@ -90,7 +117,7 @@ TEST(Decoder, RowsAreNarrowedOnTheirWayIntoACache) {
   const auto kernels = check_random_graphs(12, 0, [](Case& c) -> Values {
     const DType dtype = c.one_of({DType::Float32, DType::Float16, DType::BFloat16});
     const int64_t axis = c.between(1, 2);
-    Dims shape = {c.between(1, 2), 3, 3, c.between(1, 70)};
+    Dims shape = {c.between(1, 2), 3, 3, c.between(16, 70)};
     shape[axis] = 10;
     const Value cache = c.input(shape, dtype);
     shape[axis] = c.between(1, 60);
@@ -104,13 +131,13 @@ TEST(Decoder, RowsAreNarrowedOnTheirWayIntoACache) {
 
 TEST(Decoder, ACacheIsPutBackIfTheCallFails) {
   Case c;
-  const Value rows = c.input({1, 2, 3, 4});
+  const Value rows = c.input({1, 2, 3, 16});
   const Value positions = c.input(integers({3}, {4, 1, 4}));
   const Value look_up = c.input(integers({1}, {5}));
-  const Tensor before = c.random_tensor({1, 2, 5, 4}, DType::Float16);
+  const Tensor before = c.random_tensor({1, 2, 5, 16}, DType::Float16);
   const Value cache = c.builder.add(
       prim::Scatter{2, false, false},
-      {c.builder.input({DType::Float16, {1, 2, 5, 4}}), cast(rows, DType::Float16), positions});
+      {c.builder.input({DType::Float16, {1, 2, 5, 16}}), cast(rows, DType::Float16), positions});
   Session session(
       program_of(c.builder.finish({gather(cache, 2, {look_up}), cache}), {{"cache", before}}));
   EXPECT_THAT(error_of([&] { run(session, c.inputs); }), HasSubstr("out of range"));

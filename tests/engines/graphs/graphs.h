@@ -24,6 +24,8 @@ Values random_transposed_convolution(Case& c);
 Values random_attention(Case& c);
 
 Values random_weight_only_matmul(Case& c);
+/// Layers on one input, each quantized in a way of its own.
+Values random_weight_only_siblings(Case& c);
 Values random_dynamic_int8_matmul(Case& c);
 Values random_int8_matmul(Case& c);
 Values random_int8_convolution(Case& c);

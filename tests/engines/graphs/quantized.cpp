@@ -46,15 +46,18 @@ Value random_weight(Case& c, const Dims& shape, int64_t groups, bool is_exact, b
                                           : whole_numbers(c, blocks, DType::Float32, -5, 5)});
 }
 
+Value transposed_weight(Value rows) {
+  return dequantize(transpose(rows.operand(0), 0, 1),
+                    {transpose(rows.operand(1), 0, 1), transpose(rows.operand(2), 0, 1)});
+}
+
 /// A quantized [K, N] weight, where K is chosen here.
 Value random_matrix(Case& c, bool is_exact, bool is_symmetric) {
   const int64_t groups = c.one_of({1, 1, 2, 5, 20});
   const int64_t group =
       groups > 1 ? c.one_of({4, 8, 12, 32, 64}) : c.between(1, c.one_of({9, 70, 1100}));
   const Dims shape = {c.between(1, c.one_of({9, 80, 200})), groups * group};
-  const Value rows = random_weight(c, shape, groups, is_exact, is_symmetric);
-  return dequantize(transpose(rows.operand(0), 0, 1),
-                    {transpose(rows.operand(1), 0, 1), transpose(rows.operand(2), 0, 1)});
+  return transposed_weight(random_weight(c, shape, groups, is_exact, is_symmetric));
 }
 
 Value requantized(Case& c, Value x) {
@@ -91,6 +94,16 @@ Values random_weight_only_matmul(Case& c) {
   const Value weight = random_matrix(c, false, c.chance());
   const Value y = matmul(c.strided_input({random_rows(c), weight.size(0).value()}), weight);
   return {with_random_epilogue(c, c.chance() ? y + c.weight({y.size(1).value()}) : y)};
+}
+
+Values random_weight_only_siblings(Case& c) {
+  const Value x = c.input({random_rows(c), 192});
+  const auto layer = [&] {
+    const Dims shape = {c.between(16, 80), 192};
+    return matmul(x, transposed_weight(
+                         random_weight(c, shape, c.one_of({1, 3, 6, 6}), false, c.chance(0.7))));
+  };
+  return {layer(), layer(), layer()};
 }
 
 Values random_dynamic_int8_matmul(Case& c) {

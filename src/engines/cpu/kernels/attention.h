@@ -33,9 +33,9 @@ struct KeyBlock {
   int64_t mask_stride;
   /// Whether each key has adjacent entries for the queries, rather than one for them all.
   bool mask_varies;
-  // These two are for a panel.
-  const float* mask = nullptr;
-  float* scores = nullptr;  ///< Scratch, with a row for each key.
+  // Only the kernels for a panel read these two.
+  const float* mask = nullptr;  ///< Or null.
+  float* scores = nullptr;      ///< Scratch, with a row for each key.
 };
 
 /// Accumulates a block into the panel's sums.

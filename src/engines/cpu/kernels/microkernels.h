@@ -33,6 +33,7 @@ struct WeightFormat {
   uint8_t input_parts = 1;
   float input_limit = 0;  ///< Of the elements of a rounded group, or of its halves' norms.
 
+  bool operator==(const WeightFormat&) const = default;
   int64_t values_per_word() const { return 32 / bits; }
   int64_t k_size() const { return groups * group_size; }
   // These measure one column.

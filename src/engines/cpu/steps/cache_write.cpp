@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstring>
 
+#include "base/os/pages.h"
 #include "engines/cpu/kernels/elements.h"
 #include "engines/cpu/steps/indexed_rows.h"
 #include "engines/cpu/steps/steps.h"
@@ -15,13 +16,13 @@ struct CacheWrite {
   IndexedRows indexed;
   Place updates;  ///< Of float32.
   Place cache;
-  Place saved;
+  std::optional<Place> saved = {};  ///< The old rows, if the cache is the caller's.
 
   int64_t row_bytes() const { return updates.shape()[3] * element_size(cache.dtype); }
   /// The sequences and heads. Each has a row for each position, and only those can coincide.
   int64_t lines() const { return updates.shape()[0] * updates.shape()[3 - axis]; }
 
-  /// Calls `action(update, row, copy)` for each row of a line.
+  /// Calls `action(update, row, number)` for each row of a line.
   void for_each_row(const Frame& frame, int64_t line, bool backwards, const auto& action) const {
     const int64_t heads = updates.shape()[3 - axis];
     const auto start_in = [&](const Place& place) {
@@ -30,27 +31,27 @@ struct CacheWrite {
     const float* const first_update = frame.floats(updates) + start_in(updates);
     const int64_t size = element_size(cache.dtype);
     std::byte* const first_row = frame.bytes(cache) + (start_in(cache) * size);
-    const int64_t bytes = row_bytes();
-    std::byte* const first_copy = frame.bytes(saved) + (line * indexed.count * bytes);
     const std::span positions = indexed.positions(frame);
     for (int64_t step = 0; step < indexed.count; ++step) {
       const int64_t k = backwards ? indexed.count - 1 - step : step;
       action(first_update + (k * updates.strides()[axis]),
-             first_row + (positions[k] * cache.strides()[axis] * size), first_copy + (k * bytes));
+             first_row + (positions[k] * cache.strides()[axis] * size), (line * indexed.count) + k);
     }
   }
 
   void write(const Frame& frame) const {
     const int64_t length = updates.shape()[3];
     const int64_t bytes = row_bytes();
-    const auto write_row = [&](const float* update, std::byte* row, std::byte* copy) {
-      // A new page that is read before it is written faults twice.
-      constexpr uintptr_t kPage = 4096;
-      if (reinterpret_cast<uintptr_t>(row) % kPage < static_cast<uintptr_t>(bytes)) {
-        const std::atomic_ref first(*row);
-        first.store(first.exchange({}, std::memory_order_relaxed), std::memory_order_relaxed);
+    const auto page_mask = static_cast<uintptr_t>(os::page_size() - 1);
+    const auto write_row = [&](const float* update, std::byte* row, int64_t number) {
+      if (saved) {
+        // A new page that is read before it is written faults twice.
+        if ((reinterpret_cast<uintptr_t>(row) & page_mask) < static_cast<uintptr_t>(bytes)) {
+          const std::atomic_ref first(*row);
+          first.store(first.exchange({}, std::memory_order_relaxed), std::memory_order_relaxed);
+        }
+        std::memcpy(frame.bytes(*saved) + (number * bytes), row, bytes);
       }
-      std::memcpy(copy, row, bytes);
       narrow_run(std::span(update, length), cache.dtype, row);
     };
     frame.for_each_range(lines(), indexed.count * length, [&](Interval range, int /*thread*/) {
@@ -61,8 +62,8 @@ struct CacheWrite {
 
   void undo(const Frame& frame) const {
     for (int64_t line = 0; line < lines(); ++line) {
-      for_each_row(frame, line, true, [&](const float* /*update*/, void* row, const void* copy) {
-        std::memcpy(row, copy, row_bytes());
+      for_each_row(frame, line, true, [&](const float* /*update*/, void* row, int64_t number) {
+        std::memcpy(row, frame.bytes(saved.value()) + (number * row_bytes()), row_bytes());
       });
     }
   }
@@ -78,12 +79,11 @@ void plan_cache_write(Planner& planner, const prim::Scatter& op, const Group& gr
   const Place updates =
       planner.in_rows(group.feeder ? graph[node.operands[1]].operands[0] : node.operands[1]);
   const Place cache = planner.result_over_operand(group.result(), row_major_order(4));
-  const CacheWrite step{op.axis, indexed, updates, cache,
-                        planner.allocate(cache.dtype, {updates.layout.element_count()}, {0})};
+  CacheWrite step{op.axis, indexed, updates, cache};
   std::function<void(const Frame&)> undo;
   if (planner.is_carried(cache)) {
     planner.keep(indexed.buffer);
-    planner.keep(step.saved);
+    step.saved = planner.keep(planner.allocate(cache.dtype, {updates.layout.element_count()}, {0}));
     undo = [step](const Frame& frame) { step.undo(frame); };
   }
   planner.add_step(

@@ -19,8 +19,11 @@ class DecodingAttention {
         partial_(planner.allocate_floats(in_.groups() * most_splits_ * split_floats())) {}
 
   void operator()(const Frame& frame) const {
-    // The first group stands for all. A KV cache is mostly empty.
-    const int64_t keys = visible_to(frame, 0).any.size();
+    // Where groups are many, the first few stand for all.
+    int64_t keys = 0;
+    for (int64_t group = 0; group < std::min(in_.groups(), kTasksPerThread * frame.pool.size());
+         ++group)
+      keys = std::max(keys, visible_to(frame, group).any.size());
     const int64_t splits = std::clamp<int64_t>(keys / kFewestSplitKeys, 1, most_splits_);
     frame.for_each_range(in_.groups() * splits,
                          (1 + (keys / splits)) * in_.queries() * in_.head_dim(),

@@ -301,7 +301,7 @@ void add_gemm(Planner& planner, const std::string& name, GemmRows rows,
                    });
 }
 
-void add_gemms(Planner& planner, std::vector<Gemm> gemms) {
+void add_gemms(Planner& planner, const Group& group, std::vector<Gemm> gemms) {
   if (Gemm& lone = gemms[0]; gemms.size() == 1) {
     return add_gemm(planner, lone.name, lone.rows, lone.weights, {BatchItem()}, lone.to,
                     std::move(lone.scaler));
@@ -314,7 +314,6 @@ void add_gemms(Planner& planner, std::vector<Gemm> gemms) {
       machine, tiling, Panels(gemms[0].weights.panels.k(), columns, machine.simd), 1);
 
   std::vector<GemmStep> steps;
-  std::string name;
   int64_t room = 0;
   for (Gemm& gemm : gemms) {
     std::vector<BatchItem> batch(1);
@@ -328,8 +327,6 @@ void add_gemms(Planner& planner, std::vector<Gemm> gemms) {
     blocking.k = k_block_size(gemm.weights.panels, std::ssize(tiling.tiles));
     const CacheBlock block = cache_block(machine, gemm.weights, blocking.k);
     room = std::max(room, unpacked_floats(gemm.weights, block));
-    name +=
-        planner.label("{}{}{}", name.empty() ? "" : " and ", gemm.weights.kernel->name, gemm.name);
     steps.push_back({gemm.rows,
                      gemm.weights,
                      std::move(batch),
@@ -341,11 +338,16 @@ void add_gemms(Planner& planner, std::vector<Gemm> gemms) {
   }
   const ThreadScratch scratch = planner.thread_scratch(room);
   for (GemmStep& step : steps) step.scratch = scratch;
-  planner.add_step(name, [steps = std::move(steps)](const Frame& frame) {
+  const auto name_of = [&](const Gemm& gemm) {
+    return planner.label("{}{}", gemm.weights.kernel->name, gemm.name);
+  };
+  planner.add_step(name_of(gemms[0]), [steps = std::move(steps)](const Frame& frame) {
     frame.pool.for_each(steps[0].tasks(), [&](int64_t task, int thread) {
       for (const GemmStep& step : steps) step.run_task(frame, task, thread, false);
     });
   });
+  for (size_t k = 1; k < gemms.size(); ++k)
+    planner.add_sibling(name_of(gemms[k]), group.siblings[k - 1]);
 }
 
 Dims batch_offsets(const Layout& operand, SmallDims result) {

@@ -80,9 +80,9 @@ struct Gemm {
   Int8Scaler scaler = {};
 };
 
-/// Several of one input, in one parallel loop. A task takes the same rows, and the same share of
-/// the columns, of each in turn.
-void add_gemms(Planner& planner, std::vector<Gemm> gemms);
+/// Those of a group and of its siblings, in one parallel loop. A task takes the same rows, and the
+/// same share of the columns, of each in turn.
+void add_gemms(Planner& planner, const Group& group, std::vector<Gemm> gemms);
 
 /// Where a matmul's operand has its matrix for each of the result's.
 Dims batch_offsets(const Layout& operand, SmallDims result);

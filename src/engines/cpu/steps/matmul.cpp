@@ -50,7 +50,7 @@ void plan(Planner& planner, const prim::MatMul& /*op*/, const Group& group) {
   };
   describe(group);
   std::ranges::for_each(group.siblings, describe);
-  add_gemms(planner, std::move(gemms));
+  add_gemms(planner, group, std::move(gemms));
 }
 
 }  // namespace taper::cpu

@@ -79,10 +79,8 @@ struct PackedMatrices {
   }
   /// Whether rows that were prepared for these serve for the others too.
   bool prepares_like(const PackedMatrices& other) const {
-    return kernel->prepare == other.kernel->prepare && gains == other.gains &&
-           format.group_size == other.format.group_size &&
-           format.input_parts == other.format.input_parts &&
-           format.input_limit == other.format.input_limit;
+    return kernel->prepare == other.kernel->prepare && format == other.format &&
+           gains == other.gains;
   }
   /// Brings some rows into that form.
   void prepare(std::span<const Tile> tiles, int64_t length, int64_t matrix, const float* input,
