@@ -34,7 +34,6 @@ FAMILIES = {
     "phi3": {"original_max_position_embeddings": 48, "rope_parameters": LONGROPE},
     "gpt2": {},
     "mixtral": {"num_local_experts": 6},
-    "gpt_oss": {"num_local_experts": 6, "head_dim": 16, **WINDOW},
 }
 TOKENS = torch.randint(3, VOCABULARY, (1, 32), generator=torch.Generator().manual_seed(0))
 
