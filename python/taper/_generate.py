@@ -1,12 +1,12 @@
 """Generating text with a language model."""
 
 import json
-import os
 import threading
 import warnings
 import weakref
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any, TypeAlias, TypedDict
 
 import numpy as np
@@ -103,7 +103,7 @@ class Generators:
 
     def __init__(self, loaded: Loaded) -> None:
         self._loaded = loaded
-        self._tokenizers: dict[str | None, tuple[_native.Tokenizer, deque[Any]]] = {}
+        self._tokenizers: dict[Path | None, tuple[_native.Tokenizer, deque[Any]]] = {}
         self._answers: list[weakref.ref[Generation]] = []
 
     def start(
@@ -116,7 +116,8 @@ class Generators:
         options: GenerateOptions,
     ) -> Generation:
         native_options = _native_options(options)
-        path = None if tokenizer_path is None else os.path.realpath(tokenizer_path)
+        # Links stay, since in Hugging Face's cache each file is one to a folder without the others.
+        path = None if tokenizer_path is None else Path(tokenizer_path).absolute()
         if path not in self._tokenizers:
             self._tokenizers[path] = _native.Tokenizer(self._loaded.native, path), deque(maxlen=1)
         tokenizer, idle = self._tokenizers[path]

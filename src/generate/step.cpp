@@ -72,7 +72,18 @@ void Step::prepare(Session& session, std::span<const Token> tokens, int64_t posi
 }
 
 void Step::run(Session& session, std::span<const Token> tokens, int64_t position) {
-  session.call(method_.name, bind(tokens, position), outputs_);
+  try {
+    session.call(method_.name, bind(tokens, position), outputs_);
+  } catch (const Error& error) {
+    // This only explains a failure, since a model may take tokens that it has no logits for.
+    const int64_t vocabulary = method_.outputs[0].shape.back();
+    const Token highest = std::ranges::max(tokens);
+    if (error.kind() != ErrorKind::InvalidArgument || highest < vocabulary) throw;
+    throw Error(ErrorKind::InvalidArgument,
+                fmt::format("the prompt has token {}, but the model has only {} tokens", highest,
+                            vocabulary),
+                "", "use the model's own tokenizer");
+  }
 }
 
 void Step::read_logits(std::vector<float>& logits) {

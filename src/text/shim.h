@@ -42,6 +42,7 @@ struct Functions {
   /// `variables` is a JSON object. The strings in its `messages` never become special tokens.
   Reply (*encode_chat)(const Tokenizer*, Slice<char> chat_template, Slice<char> variables);
   Reply (*decode)(const Tokenizer*, Slice<uint32_t> tokens);
+  bool (*has_token)(const Tokenizer*, uint32_t token);
 
   Reply (*new_constraint)(const Tokenizer*, Slice<char> schema, Slice<uint32_t> end_tokens,
                           Constraint** made);

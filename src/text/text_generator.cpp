@@ -2,6 +2,7 @@
 
 #include "taper/text.h"
 #include "text/detokenizer.h"
+#include "text/padding.h"
 #include "text/schema.h"
 #include "text/stop_strings.h"
 #include "text/tokenizer.h"
@@ -24,16 +25,13 @@ struct TextGenerator::Impl {
     const std::span<const Token> before = prompt_tokens;
     answer = {text::Detokenizer(tokenizer, continues_text ? before : before.first(0)),
               text::StopStrings(options.stop)};
-    std::vector<Token> end_tokens = generator.end_tokens();
-    std::ranges::copy(tokenizer.impl().end_tokens, std::back_inserter(end_tokens));
+    std::vector<Token> end_tokens = all_end_tokens();
     if (options.ignore_eos && !options.schema) end_tokens.clear();
     GenerateOptions chosen{.sampling = tokenizer.impl().generation.sampling(options),
                            .max_tokens = options.max_tokens,
-                           .end_tokens = end_tokens};
-    if (options.schema) {
-      answer->schema.emplace(tokenizer, *options.schema, end_tokens);
-      chosen.constrain = [this](std::span<float> logits) { answer->schema->mask(logits); };
-    }
+                           .end_tokens = end_tokens,
+                           .constrain = [this](std::span<float> logits) { constrain(logits); }};
+    if (options.schema) answer->schema.emplace(tokenizer, *options.schema, end_tokens);
     begin(std::move(chosen));
     finish = generator.finish();
   }
@@ -41,6 +39,21 @@ struct TextGenerator::Impl {
   void start(std::vector<Token> prompt, bool continues_text, const TextOptions& options) {
     start(std::move(prompt), continues_text, options,
           [this](GenerateOptions chosen) { generator.start(prompt_tokens, std::move(chosen)); });
+  }
+
+  std::vector<Token> all_end_tokens() const {
+    std::vector<Token> tokens = generator.end_tokens();
+    std::ranges::copy(tokenizer.impl().end_tokens, std::back_inserter(tokens));
+    return tokens;
+  }
+
+  void constrain(std::span<float> logits) {
+    if (logits.size() != logit_count) {
+      padding.emplace(tokenizer, std::ssize(logits), all_end_tokens());
+      logit_count = logits.size();
+    }
+    padding->rule_out(logits);
+    if (answer->schema) answer->schema->mask(logits);
   }
 
   std::string step() {
@@ -63,6 +76,8 @@ struct TextGenerator::Impl {
 
   Generator generator;
   const Tokenizer tokenizer;
+  std::optional<size_t> logit_count = {};  ///< That `padding` is for.
+  std::optional<text::Padding> padding = {};
   std::optional<Answer> answer = {};
   std::vector<Token> prompt_tokens = {};
   std::vector<Token> answer_tokens = {};

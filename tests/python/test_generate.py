@@ -1,6 +1,7 @@
 """Generating text, from the command and from Python, with a model that repeats its user."""
 
 import json
+import shutil
 import signal
 import subprocess
 import threading
@@ -159,6 +160,46 @@ def test_a_tokenizer_may_come_from_outside(folder):
     assert "no valid tokenizer" in failure(
         "compile", bare, "--tokenizer", "cut.json", "-o", "a.pte"
     )
+
+
+def test_a_tokenizer_in_the_hubs_cache_keeps_its_template(model, folder):
+    Path("snapshot").mkdir()
+    for k, name in enumerate(["tokenizer.json", "tokenizer_config.json", "chat_template.jinja"]):
+        Path("snapshot", name).symlink_to(Path(shutil.copy(folder / name, f"blob{k}")).absolute())
+    answer = model.generate("sea", tokenizer="snapshot/tokenizer.json")
+    assert answer.prompt_tokens == model.generate("sea").prompt_tokens
+
+
+def save_numbers(count):
+    """A tokenizer whose words are their own ids."""
+    words = tokenizers.models.WordLevel({str(k): k for k in range(count)}, unk_token="0")
+    tokenizer = tokenizers.Tokenizer(words)
+    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.WhitespaceSplit()
+    tokenizer.save("numbers.json")
+
+
+def test_another_models_tokenizer_is_refused():
+    successor = torch.nn.Embedding.from_pretrained(torch.eye(1200).roll(1, 1))
+    example = (torch.ones(1, 4, dtype=torch.int64),)
+    source = export(successor, example, "successor.pt2")
+    flags = ["--tokenizer", "numbers.json", "--max-tokens", 1]
+    for count in 1100, 1300:
+        save_numbers(count)
+        assert report_of(source, "7", *flags)["text"].strip() == "8"
+    for count, prompt, message in [
+        (100, "7", "it has 100 tokens, and the model has 1200"),
+        (3000, "7", "it has far more tokens than the model's 1200"),
+        (1100, "1099", "it lacks token 1100, which the model chose"),
+        (1300, "1250", "the prompt has token 1250, but the model has only 1200"),
+    ]:
+        save_numbers(count)
+        assert message in failure("generate", source, prompt, *flags)
+
+
+def test_padding_is_never_drawn(model):
+    answer = model.generate("the sky " * 40, temperature=1e6, seed=1, max_tokens=40)
+    list(answer)
+    assert max(answer.tokens) < byte_level_tokenizer().get_vocab_size() < VOCABULARY
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

@@ -96,6 +96,10 @@ extern "C" fn decode(tokenizer: &Tokenizer, tokens: Slice<u32>) -> Reply {
     reply(|| tokenizer.decode(tokens.get()).map(String::into_bytes))
 }
 
+extern "C" fn has_token(tokenizer: &Tokenizer, token: u32) -> bool {
+    tokenizer.has_token(token)
+}
+
 extern "C" fn new_constraint(
     tokenizer: &Tokenizer,
     schema: Slice<u8>,
@@ -132,6 +136,7 @@ struct Functions {
     encode: extern "C" fn(&Tokenizer, Slice<u8>) -> Reply,
     encode_chat: extern "C" fn(&Tokenizer, Slice<u8>, Slice<u8>) -> Reply,
     decode: extern "C" fn(&Tokenizer, Slice<u32>) -> Reply,
+    has_token: extern "C" fn(&Tokenizer, u32) -> bool,
     new_constraint: extern "C" fn(&Tokenizer, Slice<u8>, Slice<u32>, Out<Constraint>) -> Reply,
     free_constraint: extern "C" fn(Box<Constraint>),
     mask: unsafe extern "C" fn(&mut Constraint, *mut f32, usize) -> Reply,
@@ -147,6 +152,7 @@ static FUNCTIONS: Functions = Functions {
     encode,
     encode_chat,
     decode,
+    has_token,
     new_constraint,
     free_constraint: free,
     mask,

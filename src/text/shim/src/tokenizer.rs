@@ -47,6 +47,10 @@ impl Tokenizer {
         self.inner.decode(tokens, true)
     }
 
+    pub fn has_token(&self, token: u32) -> bool {
+        self.inner.id_to_token(token).is_some()
+    }
+
     /// Has `encode_guarded` take all the strings in a value as plain text.
     pub fn guard(&self, value: &mut Value) {
         match value {
