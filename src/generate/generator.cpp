@@ -1,9 +1,11 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <cmath>
 
 #include "base/cancellation.h"
 #include "base/check.h"
+#include "base/elements.h"
 #include "generate/decoder.h"
 #include "generate/sampler.h"
 #include "taper/generate.h"
@@ -146,7 +148,11 @@ void Generator::start_audio(const TensorView& samples, GenerateOptions options) 
          "the audio has {} samples, but the encoder takes only {} ({} seconds at {} Hz)",
          samples.element_count(), most, most / sample_rate(), sample_rate());
   }
-  impl_->start(impl_->start_tokens, std::move(options), Tensor::copy_of(samples));
+  if (samples.element_count() == 0) fail(ErrorKind::InvalidArgument, "the audio is empty");
+  Tensor source = Tensor::copy_of(samples);
+  if (!std::ranges::all_of(widen<float>(source), [](float x) { return std::isfinite(x); }))
+    fail(ErrorKind::InvalidArgument, "the audio has a sample that is NaN or infinite");
+  impl_->start(impl_->start_tokens, std::move(options), std::move(source));
 }
 
 std::optional<Token> Generator::next() {

@@ -52,10 +52,12 @@ std::array<float, kTileSize> fold_lanes(std::span<const float> values, float ide
   return std::bit_cast<std::array<float, kTileSize>>(partial);
 }
 
-/// It passes over NaN.
+/// NaN counts as infinity.
 float largest(std::span<const float> values) {
-  return std::ranges::max(
-      fold_lanes(values, -kInfinity, [](Floats most, Floats x) { return x > most ? x : most; }));
+  return std::ranges::max(fold_lanes(values, -kInfinity, [](Floats most, Floats x) {
+    const Floats number = x < kInfinity ? x : splat(kInfinity);
+    return number > most ? number : most;
+  }));
 }
 
 std::span<const float> block_at(std::span<const float> values, size_t first) {
@@ -125,7 +127,11 @@ Token Sampler::sample(std::span<float> logits, std::span<const Token> history) {
     maxima_.push_back(largest(block_at(logits, first)));
   const auto top = std::ranges::max_element(maxima_);
   if (top == maxima_.end() || *top == -kInfinity)
-    fail(ErrorKind::InvalidArgument, "no token can follow: every logit is NaN or minus infinity");
+    fail(ErrorKind::InvalidArgument, "no token can follow: every logit is minus infinity");
+  if (*top == kInfinity && std::ranges::any_of(logits, [](float x) { return std::isnan(x); })) {
+    throw Error(ErrorKind::InvalidArgument, "the model gave a logit that is NaN", "",
+                "if it computes in 16 bits, try float32");
+  }
   if (rules_.temperature == 0 || *top == kInfinity) {
     const auto block = logits.begin() + ((top - maxima_.begin()) * ptrdiff_t{kBlockSize});
     return std::find(block, logits.end(), *top) - logits.begin();

@@ -264,6 +264,8 @@ TEST(Generator, GivesAudioToAnEncoder) {
   EXPECT_THAT(error_of([&] { generator.start_audio(floats({5}, {0, 0, 0, 0, 0})); }),
               HasSubstr("takes only 4 (2 seconds at 2 Hz)"));
   EXPECT_THAT(error_of([&] { generator.start(counting(1)); }), HasSubstr("takes audio"));
+  EXPECT_THAT(error_of([&] { generator.start_audio(floats({0}, {})); }), HasSubstr("is empty"));
+  EXPECT_THAT(error_of([&] { generator.start_audio(floats({1}, {NAN})); }), HasSubstr("is NaN"));
 }
 
 TEST(Generator, RefusesOtherPrograms) {

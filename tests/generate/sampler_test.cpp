@@ -71,16 +71,24 @@ TEST(Sampler, DrawsEachTokenAsOftenAsTheRulesSay) {
 }
 
 TEST(Sampler, TakesTheFirstOfTheLikeliestAtTemperatureZero) {
-  EXPECT_EQ(sample_once({}, {NAN, -3, -1, -1, -INFINITY}), 2);
+  EXPECT_EQ(sample_once({}, {-2, -3, -1, -1, -INFINITY}), 2);
 }
 
 TEST(Sampler, NeverDrawsWhatIsRuledOut) {
   for (uint64_t seed = 0; seed < 50; ++seed) {
     const Sampling rules = {.temperature = 1e30F, .top_k = 3, .seed = seed};
-    EXPECT_EQ(sample_once(rules, {NAN, -INFINITY, -50, -INFINITY, NAN}), 2);
+    EXPECT_EQ(sample_once(rules, {-INFINITY, -INFINITY, -50, -INFINITY}), 2);
     EXPECT_EQ(sample_once(rules, {1, INFINITY, 2}), 1);
   }
-  EXPECT_THAT(error_of([] { sample_once({}, {NAN, -INFINITY}); }), HasSubstr("no token can"));
+  EXPECT_THAT(error_of([] { sample_once({}, {-INFINITY}); }), HasSubstr("no token can"));
+}
+
+TEST(Sampler, RefusesNanWhereverItIs) {
+  for (const size_t token : {0, 17, 530}) {
+    std::vector<float> logits(531);
+    logits[token] = NAN;
+    EXPECT_THAT(error_of([&] { sample_once({}, logits); }), HasSubstr("is NaN"));
+  }
 }
 
 TEST(Sampler, PenalizesATokenOnceHoweverOftenItCame) {
