@@ -15,6 +15,8 @@ GenerationConfig::GenerationConfig(std::string_view json) {
     }
   };
   read("do_sample", samples_);
+  // This is transformers' default, which it leaves out of the files that it saves.
+  if (samples_) defaults_.top_k = 50;
   read("temperature", defaults_.temperature);
   read("top_k", defaults_.top_k);
   read("top_p", defaults_.top_p);

@@ -337,7 +337,7 @@ def test_sampling_follows_the_seed_and_the_models_defaults(model, parrot):
     sky = save_tokenizer("words")(" sky").input_ids[0]
     config = {"do_sample": True, "temperature": 50, "top_p": None, "eos_token_id": sky}
     Path("words/generation_config.json").write_text(json.dumps(config))
-    assert say(tokenizer="words", seed=1) == say(temperature=50, seed=1)
+    assert say(tokenizer="words", seed=1) == say(temperature=50, top_k=50, seed=1)
     assert say(tokenizer="words", temperature=0) == "the"
 
 
