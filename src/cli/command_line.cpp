@@ -5,9 +5,9 @@
 
 #include <CLI/CLI.hpp>
 #include <charconv>
-#include <cmath>
 #include <csignal>
 #include <cstdio>
+#include <cstdlib>
 
 #include "base/check.h"
 #include "base/escape.h"
@@ -48,6 +48,22 @@ std::string require_limit(const std::string& text) {
   return error == std::errc() && stop == end && limit >= 0 && limit <= INT32_MAX
              ? ""
              : fmt::format("N must be from 0 to {}", INT32_MAX);
+}
+
+/// For `transform`. By itself CLI11 reads 010 as octal, and too large a number as the largest.
+template <typename T>
+CLI::Validator whole_number(T least) {
+  const auto normalize = [least](std::string& text) -> std::string {
+    T number = 0;
+    const char* end = text.data() + text.size();
+    const auto [stop, error] = std::from_chars(text.data(), end, number);
+    if (error == std::errc::result_out_of_range && text[0] != '-') return text + " is too large";
+    if (error != std::errc() || stop != end || number < least)
+      return fmt::format("expected a whole number from {} up, and not '{}'", least, text);
+    text = std::to_string(number);
+    return "";
+  };
+  return {normalize, ""};
 }
 
 void add_weights(CLI::App& command, std::vector<std::string>& files) {
@@ -138,7 +154,7 @@ void add_session_flags(CLI::App& command, ModelFlags& flags) {
       .add_option("--loop-limit", flags.loop_limit,
                   fmt::format("The iterations that a call's loops may make (default: {})",
                               kDefaultLoopLimit))
-      ->check(CLI::PositiveNumber.description(""));
+      ->transform(whole_number<int64_t>(1));
 }
 
 void add_model_flags(CLI::App& command, ModelFlags& flags) {
@@ -156,7 +172,7 @@ void add_run(CLI::App& app, RunFlags& flags) {
            "Write the outputs here, instead of summarizing them")
       ->type_name("DIR");
   command->add_option("--seed", flags.seed, "Make the model's random numbers repeatable")
-      ->check(CLI::NonNegativeNumber.description(""))
+      ->transform(whole_number<uint64_t>(0))
       ->type_name("N");
   command->add_option("--repeat", flags.repeat, "Go through the calls N more times, to time them")
       ->check(CLI::Range(0, INT32_MAX));
@@ -173,23 +189,30 @@ void add_run(CLI::App& app, RunFlags& flags) {
 }
 
 void add_sampling(CLI::App& command, TextOptions& options) {
+  const auto require_not_negative = [](const std::string& text) -> std::string {
+    return std::strtod(text.c_str(), nullptr) >= 0 ? "" : "expected a number from 0 up";
+  };
   const auto add = [&](const std::string& flag, auto& value, const std::string& name,
                        const std::string& description) {
     return command.add_option(flag, value, description)
         ->check(require_text)
-        ->check(CLI::Range(0.0, HUGE_VAL).description(""))
+        ->check(require_not_negative)
         ->type_name(name)
         ->group("Sampling (by default, as the model recommends)");
   };
-  const auto share = CLI::Range(0.0, 1.0).description("");
+  const auto share = [](const std::string& text) -> std::string {
+    return std::strtod(text.c_str(), nullptr) <= 1 ? "" : "expected a number from 0 to 1";
+  };
   add("--temperature", options.temperature, "T", "0 takes the likeliest token");
-  add("--top-k", options.top_k, "K", "Draw from the K likeliest tokens");
+  add("--top-k", options.top_k, "K", "Draw from the K likeliest tokens")
+      ->transform(whole_number<int64_t>(0));
   add("--top-p", options.top_p, "P", "Draw from the fewest tokens with this probability")
       ->check(share);
   add("--min-p", options.min_p, "P", "Draw from those at least P times as likely as the best")
       ->check(share);
   add("--repeat-penalty", options.repeat_penalty, "R", "Above 1, makes earlier tokens less likely");
-  add("--seed", options.seed, "N", "Make the answer repeatable");
+  add("--seed", options.seed, "N", "Make the answer repeatable")
+      ->transform(whole_number<uint64_t>(0));
 }
 
 void add_generate(CLI::App& app, const std::string& name, const std::string& description,
@@ -206,7 +229,7 @@ void add_generate(CLI::App& app, const std::string& name, const std::string& des
   command->add_flag("--raw", flags.raw, "Continue the text, without the chat template")
       ->excludes(system);
   command->add_option("--max-tokens", flags.options.max_tokens, "Default: until the answer ends")
-      ->check(CLI::NonNegativeNumber.description(""))
+      ->transform(whole_number<int64_t>(0))
       ->type_name("N");
   command->add_flag("--ignore-eos", flags.options.ignore_eos, "Go on where the model would end");
   command->add_option("--stop", flags.options.stop, "End the answer before this text")

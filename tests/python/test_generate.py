@@ -221,6 +221,13 @@ def test_bad_input_to_the_command(parrot, program, folder):
     )
     for flags in ["--top-p", 2], ["--temperature", -1], ["--stop", ""], ["--raw", "--system", "a"]:
         assert flags[0] in command("generate", parrot, "a", *flags, status=2).stderr
+    for flags, message in [
+        (["--max-tokens", -1], "expected a whole number from 0 up"),
+        (["--seed", 2**64], "is too large"),
+        (["--min-p", "nan"], "expected a number from 0"),
+    ]:
+        assert message in command("generate", parrot, "a", *flags, status=2).stderr
+    assert report_of(parrot, "x" * 20, "--max-tokens", "010")["tokens"] == 10
 
 
 def test_a_full_context(parrot, model):
