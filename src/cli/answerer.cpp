@@ -91,7 +91,10 @@ Answer Answerer::stream() {
         print_now(options_.schema ? escape_json_controls(*piece) : escape_controls(*piece));
     }
   } catch (const Error& error) {
-    if (error.kind() != ErrorKind::Cancelled) throw;
+    if (error.kind() != ErrorKind::Cancelled) {
+      if (!flags_.json && !answer.text.empty()) print_now("\n");
+      throw;
+    }
   }
   const Clock::time_point end = Clock::now();
   answer.finish = *generator_.finish();

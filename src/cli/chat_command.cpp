@@ -1,6 +1,7 @@
 #include <csignal>
 
 #include "base/cancellation.h"
+#include "base/check.h"
 #include "cli/answerer.h"
 #include "cli/print.h"
 #include "tools/text/line_reader.h"
@@ -10,6 +11,7 @@ namespace {
 
 constexpr std::string_view kClear = "/clear";
 constexpr std::string_view kExit = "/exit";
+constexpr const char* kPrompt = "> ";
 
 volatile std::sig_atomic_t is_interrupted = 0;
 
@@ -37,16 +39,6 @@ text::Completions complete_chat_command(std::string_view line) {
   return completions;
 }
 
-/// A line that ends in a backslash goes on in the next.
-std::optional<std::string> read_message(text::LineReader& reader) {
-  std::optional<std::string> message = reader.read("> ");
-  while (message && message->ends_with('\\')) {
-    message->back() = '\n';
-    *message += reader.read("  ").value_or("");
-  }
-  return message;
-}
-
 /// What has been said. A turn that fails, or that is cut short before any text, is forgotten.
 class Conversation {
  public:
@@ -55,11 +47,11 @@ class Conversation {
   void say(const std::string& message) {
     const CancelOnInterrupt cancellable;
     const Answer answer = answer_to(message);
+    answerer_.check_finish(answer.finish);
     const bool is_dropped = answer.finish == Finish::Cancelled && answer.text.empty();
     // An encoder takes each prompt by itself.
     if (!is_dropped && !answerer_.generator().generator().has_encoder())
       turns_.insert(turns_.end(), {{"user", message}, {"assistant", answer.text}});
-    answerer_.check_finish(answer.finish);
   }
 
   void clear() { turns_.clear(); }
@@ -88,15 +80,17 @@ void chat_command(const GenerateFlags& flags) {
   std::optional<std::string> message = given_prompt(flags);
   Answerer answerer(flags);
   const bool has_template = answerer.generator().tokenizer().has_chat_template();
-  Conversation conversation(answerer, flags.raw || (!has_template && !flags.system));
+  if (!has_template && flags.system)
+    fail(ErrorKind::InvalidArgument, "the model has no chat template, which --system needs");
+  Conversation conversation(answerer, flags.raw || !has_template);
   text::LineReader reader(complete_chat_command);
   if (!has_template && !flags.raw)
     print_err("note: the model has no chat template, so it gets plain text\n");
   if (reader.is_terminal())
     print_err("Ctrl-C stops an answer, {} starts again, and {} or Ctrl-D ends.\n", kClear, kExit);
 
-  if (!message) message = read_message(reader);
-  for (; message && *message != kExit; message = read_message(reader)) {
+  if (!message) message = reader.read_continued(kPrompt);
+  for (; message && *message != kExit; message = reader.read_continued(kPrompt)) {
     try {
       if (*message == kClear) {
         conversation.clear();

@@ -417,12 +417,31 @@ def test_bad_arguments_in_python(model):
 
 
 def test_a_chat_from_a_pipe_remembers_until_it_is_cleared(parrot):
-    lines = "sea\n\nblue\\\nsky\n/clear\nthe\n/exit\nunread\n"
+    lines = "sea\n\nblue\\\n  sky\n/clear\nthe\n/exit\nunread\n"
     done = command("chat", parrot, "the", "--json", input=lines)
     turns = [json.loads(line) for line in done.stdout.splitlines()]
-    assert [turn["text"] for turn in turns] == ["the", "sea", "blue\nsky", "the"]
+    assert [turn["text"] for turn in turns] == ["the", "sea", "blue\n  sky", "the"]
     first, second, third, cleared = (turn["prompt_tokens"] for turn in turns)
     assert cleared == first < second < third
+
+
+def test_a_chat_forgets_what_was_dropped_or_failed(parrot, monkeypatch):
+    monkeypatch.setenv("TERM", "xterm")
+    Path("schema.json").write_text('{"type": "string"}')
+    words = ["chat", str(parrot), "--json", "--schema", "schema.json", "--max-tokens", "6"]
+    alone = report_of(parrot, '"a"')["prompt_tokens"]
+    with pexpect.spawn(str(BUILD / "taper"), words, encoding="utf-8") as chat:
+        chat.expect_exact("> ")
+        chat.sendline('"xxxxxxxxxx"')
+        chat.expect_exact("the JSON is incomplete")
+        chat.expect_exact("> ")
+        chat.sendline("sea\\")
+        chat.expect_exact("\n  ")
+        chat.sendintr()
+        chat.expect_exact("> ")
+        chat.sendline('"a"')
+        chat.expect(r'"prompt_tokens":(\d+),')
+        assert int(chat.match[1]) == alone
 
 
 @pytest.fixture(scope="module")

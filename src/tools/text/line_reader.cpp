@@ -77,26 +77,25 @@ class LineReader::Editor {
   Editor& operator=(const Editor&) = delete;
   ~Editor() { std::signal(SIGINT, on_interrupt_); }
 
-  std::optional<std::string> read(const std::string& prompt) {
+  std::optional<Line> read(const std::string& prompt) {
     prompt_ = prompt;
-    while (true) {
-      // libedit would show the prompt first, and lose a key that came in between.
-      el_set(line_.get(), EL_PREP_TERM, 1);
-      int count = 0;
-      const char* const typed = el_gets(line_.get(), &count);
-      const bool was_interrupted = count < 0 && errno == EINTR;
-      if (std::exchange(is_dropped_, false) || was_interrupted) {
-        std::fputs("^C\n", screen_);
-      } else if (typed == nullptr) {
-        std::fputs("\n", screen_);
-        return std::nullopt;
-      } else {
-        std::string text(trim(typed));
-        HistEvent event;
-        if (!text.empty()) history(history_.get(), &event, H_ENTER, text.c_str());
-        return text;
-      }
+    // libedit would show the prompt first, and lose a key that came in between.
+    el_set(line_.get(), EL_PREP_TERM, 1);
+    int count = 0;
+    const char* const typed = el_gets(line_.get(), &count);
+    const bool was_interrupted = count < 0 && errno == EINTR;
+    if (std::exchange(is_dropped_, false) || was_interrupted) {
+      std::fputs("^C\n", screen_);
+      return Line{"", /*is_dropped=*/true};
     }
+    if (typed == nullptr) {
+      std::fputs("\n", screen_);
+      return std::nullopt;
+    }
+    const std::string text(trim(typed));
+    HistEvent event;
+    if (!text.empty()) history(history_.get(), &event, H_ENTER, text.c_str());
+    return Line{typed};
   }
 
  private:
@@ -140,12 +139,33 @@ LineReader::LineReader(Completer completer)
 
 LineReader::~LineReader() = default;
 
-std::optional<std::string> LineReader::read(const std::string& prompt) {
+std::optional<LineReader::Line> LineReader::read_line(const std::string& prompt) {
   if (editor_) return editor_->read(prompt);
-  std::string line;
-  if (!std::getline(std::cin, line)) return std::nullopt;
-  if (line.starts_with(kByteOrderMark)) line.erase(0, kByteOrderMark.size());
-  return std::string(trim(line));
+  Line line;
+  if (!std::getline(std::cin, line.text)) return std::nullopt;
+  if (line.text.starts_with(kByteOrderMark)) line.text.erase(0, kByteOrderMark.size());
+  return line;
+}
+
+std::optional<std::string> LineReader::read(const std::string& prompt) {
+  while (const std::optional<Line> line = read_line(prompt)) {
+    if (!line->is_dropped) return std::string(trim(line->text));
+  }
+  return std::nullopt;
+}
+
+std::optional<std::string> LineReader::read_continued(const std::string& prompt) {
+  std::optional<std::string> text = read(prompt);
+  while (text && text->ends_with('\\')) {
+    text->back() = '\n';
+    const Line line = read_line(std::string(prompt.size(), ' ')).value_or(Line());
+    if (line.is_dropped) {
+      text = read(prompt);
+    } else {
+      text->append(line.text, 0, line.text.find_last_not_of(" \t\r\n") + 1);
+    }
+  }
+  return text;
 }
 
 }  // namespace taper::text

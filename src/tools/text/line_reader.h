@@ -29,9 +29,20 @@ class LineReader {
   /// The next line, without the space around it, or nothing at the end of input. Only a terminal
   /// gets the prompt.
   std::optional<std::string> read(const std::string& prompt);
+  /// The same, but a line that ends in a backslash goes on in the next, which keeps its indent.
+  /// Ctrl-C drops them all.
+  std::optional<std::string> read_continued(const std::string& prompt);
 
  private:
   class Editor;
+
+  struct Line {
+    std::string text;
+    bool is_dropped = false;
+  };
+
+  /// With the space around it.
+  std::optional<Line> read_line(const std::string& prompt);
 
   std::unique_ptr<Editor> editor_;
 };
