@@ -20,6 +20,14 @@ namespace {
 class Arena {
  public:
   std::byte* data() const { return memory_.get(); }
+  std::byte* sparse_data() const { return sparse_memory_.get(); }
+
+  void reserve_sparse(int64_t bytes) {
+    if (bytes <= sparse_bytes_) return;
+    claims_.push_back(hold_claim(bytes - sparse_bytes_));
+    sparse_memory_ = os::map_zeros(bytes, os::PageKind::Small);
+    sparse_bytes_ = bytes;
+  }
 
   void reserve(int64_t bytes, ThreadPool& pool) {
     if (bytes <= bytes_) return;
@@ -41,6 +49,8 @@ class Arena {
   std::vector<std::shared_ptr<const void>> claims_;  ///< One for each time that it grew.
   int64_t bytes_ = -1;
   int64_t capacity_ = -1;
+  std::shared_ptr<std::byte> sparse_memory_;
+  int64_t sparse_bytes_ = 0;
 };
 
 /// Gives each of a step's siblings an event, with its part of the time.
@@ -71,7 +81,7 @@ class CpuExecutable : public Executable {
       return buffer.kind == Buffer::Constant ? buffer.address : arena_.data() + buffer.position;
     });
     const Frame frame{addresses_, pool_, reinterpret_cast<float*>(arena_.data()),
-                      plan_.thread_floats};
+                      plan_.thread_floats, arena_.sparse_data()};
     EventRecorder recorder(events);
     for (const Step& step : plan_.steps) {
       const int64_t index = &step - plan_.steps.data();
@@ -215,6 +225,7 @@ class CpuEngine : public Engine {
     }
     Plan plan = std::move(planner).finish();
     arena_.reserve(plan.arena_bytes, *resources_.pool);
+    arena_.reserve_sparse(plan.sparse_bytes);
     return std::make_unique<CpuExecutable>(std::move(plan), *resources_.pool, arena_);
   }
 

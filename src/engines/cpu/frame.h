@@ -42,6 +42,8 @@ struct Frame {
   ThreadPool& pool;
   float* thread_memory = nullptr;
   int64_t thread_floats = 0;
+  /// Its pages take memory only once they are written.
+  std::byte* sparse_memory = nullptr;
 
   float* floats(ThreadScratch scratch, int thread) const {
     return thread_memory + (thread * thread_floats) + scratch.offset;

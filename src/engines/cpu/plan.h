@@ -3,6 +3,7 @@
 #include <functional>
 #include <map>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "engines/cpu/frame.h"
@@ -17,6 +18,8 @@
 namespace taper::cpu {
 
 inline constexpr std::string_view kEngineName = "cpu";
+
+class TiedTable;
 
 /// One kernel call.
 struct Step {
@@ -45,6 +48,7 @@ struct Plan {
   std::vector<Buffer> buffers;
   int64_t arena_bytes = 0;
   int64_t thread_floats = 0;  ///< Of each thread's scratch memory, with which the arena begins.
+  int64_t sparse_bytes = 0;
   // What the steps point into.
   std::shared_ptr<const ConstantCache> constants;
   Tilings tilings;
@@ -78,6 +82,8 @@ class Planner final : public Placement {
   int64_t activation_bits() const { return resources_.activation_bits; }
   bool is_lone_gemm() const { return fused_.has_one_gemm; }
   Tilings& tilings() { return plan_.tilings; }
+  /// Those that the steps so far look rows up in.
+  std::vector<std::shared_ptr<TiedTable>>& tables() { return tables_; }
 
   void begin_group(const Group& group);
 
@@ -143,6 +149,11 @@ class Planner final : public Placement {
   /// `allocate` would first have to be taken from whichever core used that memory last.
   ThreadScratch thread_scratch(int64_t floats);
 
+  /// An offset in `Frame::sparse_memory`, for bytes that are seldom written and last for the call.
+  int64_t reserve_sparse(int64_t bytes) {
+    return std::exchange(plan_.sparse_bytes, plan_.sparse_bytes + bytes);
+  }
+
   /// Whether the value is a concatenation of images along their channels, or a part of one.
   bool has_concat_slot(NodeId id) const { return fused_.concat_slots[id].has_value(); }
   /// Whether something has been put into the concatenation in which the value has its slot.
@@ -192,6 +203,7 @@ class Planner final : public Placement {
   Plan plan_;
   std::vector<Lifetime> lifetimes_;  ///< One for each buffer.
   std::map<NodeId, Place> concats_;
+  std::vector<std::shared_ptr<TiedTable>> tables_;
   std::map<std::pair<NodeId, std::string_view>, Place> derived_;
 
   // Of the current group.

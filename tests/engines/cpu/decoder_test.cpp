@@ -134,7 +134,9 @@ TEST(Decoder, ACacheIsPutBackIfTheCallFails) {
   const Value rows = c.input({1, 2, 3, 16});
   const Value positions = c.input(integers({3}, {4, 1, 4}));
   const Value look_up = c.input(integers({1}, {5}));
-  const Tensor before = c.random_tensor({1, 2, 5, 16}, DType::Float16);
+  std::vector<double> old = widen<double>(c.random_tensor({1, 2, 5, 16}));
+  std::fill_n(old.begin() + 16, 16, 0);
+  const Tensor before = narrow(old, DType::Float16, {1, 2, 5, 16});
   const Value cache = c.builder.add(
       prim::Scatter{2, false, false},
       {c.builder.input({DType::Float16, {1, 2, 5, 16}}), cast(rows, DType::Float16), positions});
@@ -164,6 +166,26 @@ TEST(Decoder, AttentionOverASlidingWindowOfACache) {
   };
   check_random_graphs(14, kSumTolerance, build);
   check_random_graphs(8, 2e-3, build, Precision::Float16);
+}
+
+TEST(Decoder, ATiedEmbeddingIsLookedUpInThePackedHead) {
+  const auto build = [](Case& c) -> Values {
+    const DType dtype = c.one_of({DType::Float32, DType::BFloat16, DType::Int8, DType::Int8});
+    const Dims shape = {c.between(16, 200), c.between(24, 1100)};
+    std::vector<double> levels(product(shape));
+    for (double& level : levels) level = static_cast<double>(c.between(-127, 127));
+    const Value table = c.builder.constant(narrow(levels, dtype, shape));
+    const Value columns = transpose(table, 0, 1);
+    const Value head = dtype == DType::Int8 ? dequantize(columns, per_tensor_quant(columns, {1, 0}))
+                                            : cast(columns, DType::Float32);
+    std::vector<int64_t> tokens(c.between(1, 20));
+    for (int64_t& token : tokens) token = c.between(0, shape[0] - 1);
+    const Value rows = gather(table, 0, {c.input(integers({std::ssize(tokens)}, tokens))});
+    return {c.chance() ? rows : cast(rows, DType::Float64) * 2,
+            matmul(c.input({std::ssize(tokens), shape[1]}), head)};
+  };
+  check_random_graphs(16, kSumTolerance, build);
+  check_random_graphs(16, 2e-3, build, Precision::Float32, 16);
 }
 
 /// A layer's attention and feed-forward block, and a head.

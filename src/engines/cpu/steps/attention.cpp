@@ -77,6 +77,8 @@ class AttentionStep {
     states_ = planner.thread_scratch(task_panels * panel_floats());
     gathered_ =
         planner.thread_scratch(gathers_ ? block_keys_ * (in_.head_dim() + in_.value_dim()) : 0);
+    transposes_mask_ = in_.mask && in_.mask->strides()[2] != 0 && in_.mask->strides()[2] != 1;
+    mask_ = planner.thread_scratch(transposes_mask_ ? block_keys_ * panels_.width(0) : 0);
     if (!rounds) return;
     rounding_ = {in_.head_dim(), in_.value_dim(), block_keys_, panels_.width(0), task_panels};
     rounded_ = planner.thread_scratch(Int16Attender::scratch_floats(*rounding_));
@@ -162,6 +164,12 @@ class AttentionStep {
         block.mask = visible.needs_mask({keys.begin, end})
                          ? in_.mask_at(frame, head, rows.begin, keys.begin)
                          : nullptr;
+        if (block.mask != nullptr && transposes_mask_) {
+          transpose_floats(own(mask_), width, block.mask, in_.mask.value().strides()[2],
+                           block.count, panel.count);
+          block.mask = own(mask_);
+          block.mask_stride = width;
+        }
         // Rounded values are multiplied as a whole block.
         is_rounded && 2 * block.count > keys.size() ? rounded->attend(index, panel, width, block)
                                                     : attend_block(panel, block);
@@ -182,10 +190,12 @@ class AttentionStep {
   int64_t block_keys_;  ///< At most.
   int64_t parts_;       ///< Tasks for each group.
   bool gathers_;
+  bool transposes_mask_;
   std::optional<Int16Attender::Sizes> rounding_;
   ThreadScratch scores_;
   ThreadScratch states_;
   ThreadScratch gathered_;
+  ThreadScratch mask_;
   ThreadScratch rounded_;
 };
 

@@ -65,12 +65,17 @@ bool is_all_zeros(Planner& planner, NodeId id) {
   });
 }
 
+/// A panel of queries loads its entries as vectors. A constant is kept only in that order. The mask
+/// of a long cache is mostly never read, so there each task transposes what it needs.
 Place place_mask(Planner& planner, NodeId id, int64_t queries) {
-  // A panel of queries loads its entries as vectors. A constant is kept only in that order.
+  const SmallDims shape = planner.shape(id);
+  const auto needs_copy = [&] {
+    const Place mask = planner.place(id);
+    const bool is_of_cache = mask.strides()[3] == 1 && shape[3] > 2 * queries;
+    return mask.strides()[2] != 0 && mask.strides()[2] != 1 && !is_of_cache;
+  };
   const bool transposes =
-      queries > kFewQueries && planner.shape(id)[2] > 1 &&
-      (planner.graph()[id].is_constant ||
-       (planner.place(id).strides()[2] != 0 && planner.place(id).strides()[2] != 1));
+      queries > kFewQueries && shape[2] > 1 && (planner.graph()[id].is_constant || needs_copy());
   return transposes ? planner.dense(id, {0, 1, 3, 2}) : planner.place(id);
 }
 

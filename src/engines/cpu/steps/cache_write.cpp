@@ -16,11 +16,17 @@ struct CacheWrite {
   IndexedRows indexed;
   Place updates;  ///< Of float32.
   Place cache;
-  std::optional<Place> saved = {};  ///< The old rows, if the cache is the caller's.
+  /// If the cache is the caller's: whether each old row was saved. Most are zeros, and are not.
+  std::optional<Place> is_saved = {};
+  int64_t saved = 0;  ///< In the sparse memory.
 
   int64_t row_bytes() const { return updates.shape()[3] * element_size(cache.dtype); }
   /// The sequences and heads. Each has a row for each position, and only those can coincide.
   int64_t lines() const { return updates.shape()[0] * updates.shape()[3 - axis]; }
+
+  std::byte* copy_of(const Frame& frame, int64_t number) const {
+    return frame.sparse_memory + saved + (number * row_bytes());
+  }
 
   /// Calls `action(update, row, number)` for each row of a line.
   void for_each_row(const Frame& frame, int64_t line, bool backwards, const auto& action) const {
@@ -44,13 +50,15 @@ struct CacheWrite {
     const int64_t bytes = row_bytes();
     const auto page_mask = static_cast<uintptr_t>(os::page_size() - 1);
     const auto write_row = [&](const float* update, std::byte* row, int64_t number) {
-      if (saved) {
+      if (is_saved) {
         // A new page that is read before it is written faults twice.
         if ((reinterpret_cast<uintptr_t>(row) & page_mask) < static_cast<uintptr_t>(bytes)) {
           const std::atomic_ref first(*row);
           first.store(first.exchange({}, std::memory_order_relaxed), std::memory_order_relaxed);
         }
-        std::memcpy(frame.bytes(*saved) + (number * bytes), row, bytes);
+        const bool is_zeros = *row == std::byte{0} && std::memcmp(row, row + 1, bytes - 1) == 0;
+        frame.integers(*is_saved)[number] = is_zeros ? 0 : 1;
+        if (!is_zeros) std::memcpy(copy_of(frame, number), row, bytes);
       }
       narrow_run(std::span(update, length), cache.dtype, row);
     };
@@ -63,7 +71,9 @@ struct CacheWrite {
   void undo(const Frame& frame) const {
     for (int64_t line = 0; line < lines(); ++line) {
       for_each_row(frame, line, true, [&](const float* /*update*/, void* row, int64_t number) {
-        std::memcpy(row, frame.bytes(saved.value()) + (number * row_bytes()), row_bytes());
+        frame.integers(is_saved.value())[number] != 0
+            ? std::memcpy(row, copy_of(frame, number), row_bytes())
+            : std::memset(row, 0, row_bytes());
       });
     }
   }
@@ -83,7 +93,9 @@ void plan_cache_write(Planner& planner, const prim::Scatter& op, const Group& gr
   std::function<void(const Frame&)> undo;
   if (planner.is_carried(cache)) {
     planner.keep(indexed.buffer);
-    step.saved = planner.keep(planner.allocate(cache.dtype, {updates.layout.element_count()}, {0}));
+    const int64_t rows = step.lines() * indexed.count;
+    step.is_saved = planner.keep(planner.allocate(DType::UInt8, {rows}, {0}));
+    step.saved = planner.reserve_sparse(rows * step.row_bytes());
     undo = [step](const Frame& frame) { step.undo(frame); };
   }
   planner.add_step(

@@ -6,6 +6,7 @@
 #include "base/loop_nest.h"
 #include "engines/cpu/kernels/elements.h"
 #include "engines/cpu/steps/steps.h"
+#include "engines/cpu/steps/tied_table.h"
 #include "graph/scalar_math.h"
 
 namespace taper::cpu {
@@ -116,7 +117,8 @@ IndexedRows::IndexedRows(Planner& planner, NodeId user, int64_t axis,
 GatheredRows::GatheredRows(Planner& planner, NodeId id)
     : rows_(rows_of_gather(planner, id)),
       source_(planner.contiguous_address(planner.graph()[id].operands[0])),
-      element_size_(element_size(planner.graph()[id].type.dtype)) {}
+      element_size_(element_size(planner.graph()[id].type.dtype)),
+      tied_(TiedTable::of(planner, id)) {}
 
 void GatheredRows::copy(const Frame& frame, Interval elements, void* to) const {
   const std::span<const int32_t> positions = rows_.positions(frame);
@@ -127,7 +129,11 @@ void GatheredRows::copy(const Frame& frame, Interval elements, void* to) const {
     const int64_t row = at / inner;
     const int64_t within = at - (row * inner);
     const std::byte* plane = frame.bytes(source_) + (row / rows_.count * rows_.length * row_bytes);
-    if (within == 0 && elements.end - at >= inner) {
+    if (tied_ != nullptr && tied_->is_packed()) {
+      const int64_t count = std::min(inner - within, elements.end - at);
+      tied_->copy(positions[row], {within, within + count}, target);
+      at += count;
+    } else if (within == 0 && elements.end - at >= inner) {
       const int64_t count = (elements.end - at) / inner;
       gather_rows({plane, rows_.length * row_bytes, row_bytes, positions, row % rows_.count, count,
                    target});

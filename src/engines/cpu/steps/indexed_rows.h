@@ -49,6 +49,7 @@ class GatheredRows {
   IndexedRows rows_;
   Address source_;
   int64_t element_size_;
+  std::shared_ptr<const TiedTable> tied_;  ///< Or null.
 };
 
 }  // namespace taper::cpu

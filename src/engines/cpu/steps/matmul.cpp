@@ -1,6 +1,7 @@
 #include "engines/cpu/steps/gemm.h"
 #include "engines/cpu/steps/quantized_gemm.h"
 #include "engines/cpu/steps/steps.h"
+#include "engines/cpu/steps/tied_table.h"
 #include "engines/cpu/steps/unpacked_gemm.h"
 #include "engines/cpu/steps/wide_matmul.h"
 
@@ -47,6 +48,7 @@ void plan(Planner& planner, const prim::MatMul& /*op*/, const Group& group) {
     const auto weight = QuantizedWeight::of_layer(graph, layer.head());
     gemms.push_back(weight ? quantized_matmul(planner, *weight, layer)
                            : float_matmul(planner, layer));
+    TiedTable::offer(planner, graph[layer.head()].operands[1], gemms.back().weights);
   };
   describe(group);
   std::ranges::for_each(group.siblings, describe);

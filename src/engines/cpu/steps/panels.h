@@ -23,6 +23,11 @@ class Panels {
   Interval columns(int64_t panel) const {
     return {first_column(panel), std::min(first_column(panel + 1), columns_)};
   }
+  /// The panel that has this column.
+  int64_t holding(int64_t column) const {
+    return column < first_column(wider_) ? column / (least_width_ + lanes_)
+                                         : (column - (wider_ * lanes_)) / least_width_;
+  }
   /// Floats in one of its rows.
   int64_t width(int64_t panel) const { return least_width_ + (panel < wider_ ? lanes_ : 0); }
   int64_t offset(int64_t panel) const { return first_column(panel) * k_; }
