@@ -153,6 +153,8 @@ void Session::prepare(const std::string& method, std::span<const TensorView> inp
   RandomStream unused;
   const RandomStream::Scope draws(unused);
   while_unchanged(impl_->program_.model().files, [&] { impl_->runner(index).prepare(inputs); });
+  // Most of what has been read of them is never needed again.
+  for (const Bytes& file : impl_->program_.model().files) file.release_pages();
 }
 
 std::vector<Session::KernelTime> Session::profile(std::span<const TensorView> inputs) {

@@ -19,6 +19,14 @@ std::shared_ptr<const Origin> first_origin(const Graph& graph, std::span<const N
   return nullptr;
 }
 
+/// A copy, if it is small. Reading a norm's gain from a mapped file would also map hundreds of
+/// kilobytes of the packed weights around it.
+Tensor detached(const Tensor& constant) {
+  constexpr int64_t kMostCopiedBytes = int64_t{32} << 10;
+  const bool is_small = constant.is_contiguous() && constant.byte_count() <= kMostCopiedBytes;
+  return is_small ? Tensor::copy_of(constant) : constant;
+}
+
 MemoryPlan place_buffers(std::span<const Lifetime> buffers, int64_t threads) {
   // A larger arena leaves the caches, and then no core owns any of it.
   constexpr int64_t kMostCachedBytes = int64_t{24} << 20;
@@ -129,7 +137,7 @@ Tensor Planner::shared_constant(NodeId id, const Format& format,
 Place Planner::load_constant(NodeId id) {
   const Format format{"value"};
   return constant(cached(id, format, [&] {
-    if (const auto* stored = graph()[id].op.as<prim::Constant>()) return stored->tensor;
+    if (const auto* stored = graph()[id].op.as<prim::Constant>()) return detached(stored->tensor);
     return shared_constant(id, format, [&] { return evaluate_constant(graph(), id); });
   }));
 }
@@ -141,7 +149,7 @@ Place Planner::load_dense_constant(NodeId id, const SmallDims& order) {
 const Tensor& Planner::dense_constant(NodeId id, const SmallDims& order) {
   const Format format{"dense", order};
   const auto compute = [&] {
-    Tensor value = evaluate_constant(graph(), id);
+    Tensor value = detached(evaluate_constant(graph(), id));
     const Layout stored = Layout::of(value);
     if (!stored.is_dense(order)) value = Tensor::copy_of(view_of(value, stored.permute(order)));
     return view_of(value, Layout::dense(stored.shape, order));
