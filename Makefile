@@ -15,6 +15,9 @@ CPP_FILES = $(shell find include src python tests examples benchmarks -name '*.h
 TIDY := run-clang-tidy-22 -quiet -hide-progress -extra-arg=-fno-caret-diagnostics
 SHIM := --manifest-path src/text/shim/Cargo.toml
 export CARGO_TARGET_DIR ?= $(abspath build-cargo)
+# Without its bytecode, each process that imports PyTorch spends ten seconds compiling it.
+unexport PYTHONDONTWRITEBYTECODE
+export PYTHONPYCACHEPREFIX := $(abspath $(VENV)/bytecode)
 SHADERS = $(wildcard src/engines/vulkan/shaders/*.comp src/engines/vulkan/shaders/*.glsl)
 
 .PHONY: build demo chat test unit-test lint format bench gpu-benchmark shapes-benchmark clean configure
