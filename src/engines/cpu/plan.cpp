@@ -19,12 +19,14 @@ std::shared_ptr<const Origin> first_origin(const Graph& graph, std::span<const N
   return nullptr;
 }
 
-/// A copy, if it is small. Reading a norm's gain from a mapped file would also map hundreds of
-/// kilobytes of the packed weights around it.
+/// A copy, if it is a short vector. Reading a norm's gain or a bias from a mapped file would also
+/// map hundreds of kilobytes of the packed weights around it.
 Tensor detached(const Tensor& constant) {
-  constexpr int64_t kMostCopiedBytes = int64_t{32} << 10;
-  const bool is_small = constant.is_contiguous() && constant.byte_count() <= kMostCopiedBytes;
-  return is_small ? Tensor::copy_of(constant) : constant;
+  constexpr int64_t kLongestCopied = 16384;
+  const int64_t count = constant.element_count();
+  const bool is_short_vector = count <= kLongestCopied && constant.is_contiguous() &&
+                               std::ranges::count(constant.shape(), count) == 1;
+  return is_short_vector ? Tensor::copy_of(constant) : constant;
 }
 
 MemoryPlan place_buffers(std::span<const Lifetime> buffers, int64_t threads) {
