@@ -8,9 +8,11 @@ taper_optimize(-O2 graph/reference/elementwise.cpp graph/reference/movement.cpp)
 taper_optimize(-O2 graph/bound_graph.cpp graph/evaluate.cpp graph/size.cpp plan/memory_plan.cpp
   plan/placement.cpp)
 taper_optimize(-Os engines/cpu/adapt.cpp engines/cpu/concat_slots.cpp engines/cpu/fused_graph.cpp
-  engines/cpu/fusion.cpp engines/cpu/rearrange.cpp engines/cpu/rotation.cpp
-  engines/cpu/weight_store.cpp engines/cpu/steps/int16_panels.cpp
-  engines/cpu/steps/linear_algebra.cpp engines/cpu/steps/packing.cpp)
+  engines/cpu/fusion.cpp engines/cpu/quantized_nodes.cpp engines/cpu/rearrange.cpp
+  engines/cpu/rotation.cpp engines/cpu/weight_store.cpp engines/cpu/steps/convolution.cpp
+  engines/cpu/steps/int16_panels.cpp engines/cpu/steps/linear_algebra.cpp
+  engines/cpu/steps/matmul.cpp engines/cpu/steps/packing.cpp engines/cpu/steps/quantized_gemm.cpp
+  engines/cpu/steps/wide_matmul.cpp)
 # GCC's -O2 vectorizes only loops of a known length.
 taper_optimize(-O3 base/elements.cpp formats/checksums.cpp graph/quantized_weights.cpp
   graph/reference/images.cpp graph/reference/quantization.cpp graph/reference/sums.cpp
