@@ -1,7 +1,6 @@
 #include "passes/rewrite.h"
 
 #include <algorithm>
-#include <tuple>
 #include <unordered_map>
 
 #include "base/check.h"
@@ -152,9 +151,11 @@ std::vector<NodeId> Uses::change(Value value, int64_t amount) {
 
 Graph rewrite(Graph graph, const Pattern& pattern) {
   transform_bodies(graph, [&](const Graph& body) { return rewrite(body, pattern); });
-  for (bool has_changed = true; has_changed;)
-    std::tie(graph, has_changed) = Rewriter(std::move(graph), pattern).run();
-  return graph;
+  while (true) {
+    auto [next, has_changed] = Rewriter(std::move(graph), pattern).run();
+    if (!has_changed) return std::move(next);
+    graph = std::move(next);
+  }
 }
 
 }  // namespace taper
