@@ -23,16 +23,6 @@ HWY_INLINE void store_lane_sums(const V (&sums)[kTogether], float* to) {
 
 #else
 
-template <typename D>
-HWY_INLINE auto sum_of_blocks(D /*tag*/, hn::Vec<D> lanes) {
-  if constexpr (hn::MaxLanes(D()) > 4) {
-    const hn::Half<D> half;
-    return sum_of_blocks(half, hn::LowerHalf(half, lanes) + hn::UpperHalf(half, lanes));
-  } else {
-    return lanes;
-  }
-}
-
 /// The sum of each vector's lanes.
 HWY_INLINE void store_lane_sums(const V (&sums)[kTogether], float* to) {
   const auto fold = [](V a, V b) HWY_ATTR TAPER_INLINE {

@@ -24,13 +24,9 @@ constexpr float kLeastSize = 0x1p-50F;
 
 /// Gives [low, low, high, high]: the sums of the lanes that go into each half of a word.
 template <typename D>
-HWY_INLINE auto sums_of_halves(D /*tag*/, hn::Vec<D> lanes) {
-  if constexpr (hn::MaxLanes(D()) > 4) {
-    const hn::Half<D> half;
-    return sums_of_halves(half, hn::LowerHalf(half, lanes) + hn::UpperHalf(half, lanes));
-  } else {
-    return lanes + hn::Shuffle2301(lanes);
-  }
+HWY_INLINE auto sums_of_halves(D tag, hn::Vec<D> lanes) {
+  const auto block = sum_of_blocks(tag, lanes);
+  return block + hn::Shuffle2301(block);
 }
 
 /// What `input_limit` bounds in a group. It is not finite if an element or its square is not.

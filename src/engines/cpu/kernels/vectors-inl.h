@@ -111,6 +111,19 @@ HWY_INLINE V first_lanes(V v, int64_t count, V rest) {
 HWY_INLINE float sum_of_lanes(V v) { return hn::GetLane(hn::SumOfLanes(kFloats, v)); }
 HWY_INLINE float max_of_lanes(V v) { return hn::GetLane(hn::MaxOfLanes(kFloats, v)); }
 
+#if HWY_TARGET != HWY_SCALAR
+/// Adds up the blocks of four lanes.
+template <typename D>
+HWY_INLINE auto sum_of_blocks(D /*tag*/, hn::Vec<D> lanes) {
+  if constexpr (hn::MaxLanes(D()) > 4) {
+    const hn::Half<D> half;
+    return sum_of_blocks(half, hn::LowerHalf(half, lanes) + hn::UpperHalf(half, lanes));
+  } else {
+    return lanes;
+  }
+}
+#endif
+
 // These two keep a NaN in `x`. x86 returns the second operand of an unordered pair.
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE4
 HWY_INLINE V at_least(V x, V low) { return hn::Max(low, x); }
