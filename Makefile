@@ -21,7 +21,7 @@ export PYTHONPYCACHEPREFIX := $(abspath $(VENV)/bytecode)
 SHADERS = $(wildcard src/engines/vulkan/shaders/*.comp src/engines/vulkan/shaders/*.glsl)
 
 .PHONY: build demo chat test unit-test lint format bench gpu-benchmark shapes-benchmark clean configure
-.PHONY: wheel sanitize-test threads-test arm-test fuzz scaling operator-sweep lint-tools test-tools
+.PHONY: sanitize-test threads-test arm-test fuzz scaling operator-sweep lint-tools test-tools
 .PHONY: build-tools precision-benchmark int8-benchmark language-benchmark speech-benchmark
 
 build: configure
@@ -34,13 +34,6 @@ build-tools:
 configure: build-tools
 	@scripts/install_rust.sh
 	@cmake --preset $(PRESET) --log-level=WARNING -DTAPER_WITH_TEXT=ON
-
-# auditwheel puts the libraries that it needs into the wheel.
-wheel: configure $(VENV)/wheel.stamp
-	@scripts/install_packages.sh wheel
-	rm -rf dist build-wheel/plain
-	$(BIN)/uv build --wheel --no-build-isolation --python $(VENV) --out-dir build-wheel/plain
-	PATH="$(abspath $(BIN)):$$PATH" auditwheel repair --wheel-dir dist build-wheel/plain/*.whl
 
 # It does without Rust, unless another target has configured the build already.
 demo: build-tools
@@ -195,3 +188,5 @@ $(VENV)/generation/stamp: requirements/generation.txt | $(BIN)/uv
 viewer/node_modules/.package-lock.json: viewer/package-lock.json
 	@command -v npm >/dev/null || scripts/install_packages.sh node
 	npm --prefix viewer ci --ignore-scripts --no-audit --no-fund --loglevel=error
+
+include python/targets.mk cmake/wasm.mk $(wildcard cmake/windows.mk web/targets.mk)

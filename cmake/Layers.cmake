@@ -46,6 +46,21 @@ function(taper_optimize flag)
   endforeach()
 endfunction()
 
+# Removes from a list the sources in folders that are named after another operating system.
+function(taper_drop_other_systems list)
+  set(others linux wasm windows)
+  if(EMSCRIPTEN)
+    list(REMOVE_ITEM others wasm)
+  elseif(WIN32)
+    list(REMOVE_ITEM others windows)
+  else()
+    list(REMOVE_ITEM others linux)
+  endif()
+  list(JOIN others | others)
+  list(FILTER ${list} EXCLUDE REGEX "/(${others})/[^/]*$")
+  return(PROPAGATE ${list})
+endfunction()
+
 # taper_layer(<folder> [COLD] [USES <folder>...] [EXCEPT <subfolder>...] [LINKS <target>...])
 #
 # Makes the library taper_<folder> from the sources in and below a folder of src/, EXCEPT
@@ -61,6 +76,7 @@ function(taper_layer folder)
   foreach(subfolder IN LISTS ARG_EXCEPT)
     list(FILTER sources EXCLUDE REGEX "/${folder}/${subfolder}/")
   endforeach()
+  taper_drop_other_systems(sources)
   taper_units(units ${target} ${sources})
   add_library(${target} STATIC ${units})
   target_include_directories(${target} PUBLIC ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
@@ -90,7 +106,7 @@ endfunction()
 # Generates <name>_generated.h from each FlatBuffers schema, for a target and its users.
 function(taper_schemas target)
   # It must match the headers, and ExecuTorch's Python package puts another on the path.
-  if(TARGET flatbuffers::flatc AND NOT CMAKE_CROSSCOMPILING)
+  if(TARGET flatbuffers::flatc)
     get_target_property(FLATC flatbuffers::flatc LOCATION)
   endif()
   find_program(FLATC flatc REQUIRED)

@@ -20,11 +20,14 @@ case ${1:-} in
   wheel) packages=(python3-dev) ;;
   clang) packages=(clang-22 libclang-rt-22-dev lld-22 llvm-22) ;;
   arm) packages=(g++-aarch64-linux-gnu qemu-user) ;;
+  cross) packages=(dpkg-dev googletest) ;;
+  windows) packages=(g++-mingw-w64-x86-64-posix wine wine64) ;;
+  browser) packages=(chromium) ;;
   lint) packages=(clang-format-19 clang-tidy-22) ;;
   benchmark) packages=(asterisk-core-sounds-en asterisk-core-sounds-en-wav dict-devil fortunes time) ;;
   node) packages=(nodejs npm) ;;
   *)
-    echo "usage: $0 build|test|python|rust|rust-lint|wheel|clang|arm|lint|benchmark|node" >&2
+    echo "usage: $0 build|test|python|rust|rust-lint|wheel|clang|arm|cross|windows|browser|lint|benchmark|node" >&2
     exit 2
     ;;
 esac

@@ -1,0 +1,11 @@
+# Cross-compiles to WebAssembly, with the Emscripten and the libraries that `make wasm` puts in .cache.
+cmake_path(SET cache NORMALIZE ${CMAKE_CURRENT_LIST_DIR}/../.cache)
+set(CMAKE_FIND_ROOT_PATH ${cache}/wasm ${cache}/highway)
+set(CMAKE_CROSSCOMPILING_EMULATOR ${cache}/emscripten/bin/node)
+file(GLOB emscripten ${cache}/emscripten/lib/emscripten-*)
+include(${emscripten}/cmake/Modules/Platform/Emscripten.cmake)
+# A module with threads also runs where a page may start none, so there is no build without them.
+set(CMAKE_C_FLAGS_INIT "-msimd128 -pthread")
+set(CMAKE_CXX_FLAGS_INIT "-msimd128 -pthread -fwasm-exceptions")
+# Linking in CMake's checks would build system libraries that nothing else needs.
+set(CMAKE_TRY_COMPILE_TARGET_TYPE STATIC_LIBRARY)
