@@ -1,3 +1,10 @@
+# Clang's -Os inlines much more than GCC's.
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  set(TAPER_FOR_SIZE -Os)
+else()
+  set(TAPER_FOR_SIZE -Oz)
+endif()
+
 # taper_units(<result> <name> <source>...)
 #
 # Joins sources into as few translation units as their COMPILE_OPTIONS allow, since most of a build's
@@ -91,7 +98,7 @@ function(taper_layer folder)
   list(REMOVE_DUPLICATES layers)
   set_target_properties(${target} PROPERTIES TAPER_LAYERS "${layers}" TAPER_LINKS "${ARG_LINKS}")
   if(ARG_COLD)
-    target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-Os>)
+    target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:${TAPER_FOR_SIZE}>)
   endif()
 endfunction()
 

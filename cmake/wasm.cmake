@@ -6,6 +6,7 @@ file(GLOB emscripten ${cache}/emscripten/lib/emscripten-*)
 include(${emscripten}/cmake/Modules/Platform/Emscripten.cmake)
 # A module with threads also runs where a page may start none, so there is no build without them.
 set(CMAKE_C_FLAGS_INIT "-msimd128 -pthread")
-set(CMAKE_CXX_FLAGS_INIT "-msimd128 -pthread -fwasm-exceptions")
+# The tests use std::jthread, which is experimental in libc++ 19.
+set(CMAKE_CXX_FLAGS_INIT "-msimd128 -pthread -fwasm-exceptions -D_LIBCPP_ENABLE_EXPERIMENTAL")
 # Linking in CMake's checks would build system libraries that nothing else needs.
 set(CMAKE_TRY_COMPILE_TARGET_TYPE STATIC_LIBRARY)

@@ -9,13 +9,13 @@ from pathlib import Path
 SOURCES = Path(__file__).parent.parent / "src"
 # The top layers of the runtime.
 RUNTIME = ("c_api", "generate")
-# A port to another system adds a folder beside this one.
-PORT = "base/os/linux/"
+# A port to another system adds a folder beside these.
+PORTS = ("base/os/linux/", "base/os/wasm/", "base/os/windows/")
 # These parts are optional, so a port may leave them out.
-EXEMPT = (PORT, "openvino/api/", "engines/vulkan/driver/")
+EXEMPT = (*PORTS, "openvino/api/", "engines/vulkan/driver/")
 # C++'s own headers have no extension. Any other that is not listed here is the system's.
 PORTABLE = re.compile(
-    r"\w+|(fmt|hwy|flatbuffers|vulkan)/.*|(xxhash|\w*intrin|arm_\w+)\.h|pugixml.hpp"
+    r"\w+|(fmt|hwy|flatbuffers|vulkan)/.*|(xxhash|\w*intrin|arm_\w+|wasm_\w+)\.h|pugixml.hpp"
 )
 
 
@@ -40,8 +40,8 @@ def faults_of(name: str, text: str, allowed: dict[str, set[str]]) -> Iterator[st
     for header in re.findall(r'#include "([^"]+)"', text):
         if layer_of(header, allowed) not in {None, *allowed[layer]}:
             yield f"{layer} may not use {header}"
-        elif header.startswith(PORT) and not name.startswith(PORT):
-            yield f"{header} is private to {PORT}"
+        elif any(header.startswith(port) and not name.startswith(port) for port in PORTS):
+            yield f"{header} is private to its folder"
     if any(layer in allowed[top] for top in RUNTIME) and not name.startswith(EXEMPT):
         for header in re.findall(r"#include <([^>]+)>", text):
             if not PORTABLE.fullmatch(header):

@@ -7,7 +7,7 @@ taper_optimize(-O2 graph/reference/elementwise.cpp graph/reference/movement.cpp)
 # These run for each new shape.
 taper_optimize(-O2 graph/bound_graph.cpp graph/evaluate.cpp graph/size.cpp plan/memory_plan.cpp
   plan/placement.cpp)
-taper_optimize(-Os engines/cpu/adapt.cpp engines/cpu/concat_slots.cpp engines/cpu/fused_graph.cpp
+taper_optimize(${TAPER_FOR_SIZE} engines/cpu/adapt.cpp engines/cpu/concat_slots.cpp engines/cpu/fused_graph.cpp
   engines/cpu/fusion.cpp engines/cpu/quantized_nodes.cpp engines/cpu/rearrange.cpp
   engines/cpu/rotation.cpp engines/cpu/weight_store.cpp engines/cpu/steps/convolution.cpp
   engines/cpu/steps/int16_panels.cpp engines/cpu/steps/linear_algebra.cpp
@@ -55,8 +55,10 @@ taper_layer(runtime COLD USES import/pte plan engines/reference engines/opaque e
   engines/vulkan engines/openvino)
 target_compile_definitions(taper_runtime PRIVATE TAPER_VERSION="${PROJECT_VERSION}")
 taper_layer(generate COLD USES runtime)
-taper_layer(c_api COLD USES runtime)
-taper_library(runtime taper_runtime generate c_api)
+taper_layer(c_api COLD USES generate)
+if(NOT EMSCRIPTEN)
+  taper_library(runtime taper_runtime generate c_api)
+endif()
 
 # Without Rust the command still has this layer, which then says what is missing.
 if(TAPER_WITH_TEXT)
@@ -72,11 +74,26 @@ endif()
 
 # Kernels keep their accumulators in arrays, which must be of a size known while compiling. That
 # rules out SVE. The other targets that are left out would only repeat AVX-512 or SSE4.
-set(simd_targets "HWY_AVX3|HWY_AVX2|HWY_SSE4|HWY_NEON|HWY_EMU128|HWY_SCALAR")
-target_compile_definitions(taper_engines_cpu PUBLIC "HWY_DISABLED_TARGETS=(~(${simd_targets}))")
+if(EMSCRIPTEN OR CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  # These have one instruction set. Chosen at run time, Highway's NEON would need the AES extension,
+  # which a Raspberry Pi 4 lacks.
+  target_compile_definitions(taper_engines_cpu PUBLIC HWY_COMPILE_ONLY_STATIC
+    "HWY_DISABLED_TARGETS=(HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
+else()
+  target_compile_definitions(taper_engines_cpu PUBLIC
+    "HWY_DISABLED_TARGETS=(~(HWY_AVX3|HWY_AVX2|HWY_SSE4|HWY_EMU128|HWY_SCALAR))")
+endif()
 if(TAPER_NATIVE_SIMD_ONLY)
   target_compile_definitions(taper_engines_cpu PUBLIC HWY_COMPILE_ONLY_STATIC)
   target_compile_options(taper_engines_cpu PUBLIC -march=native)
+endif()
+
+# A program that links these objects takes them in place of the layer's own.
+if(EMSCRIPTEN)
+  add_library(taper_kernels_plain INTERFACE)
+  add_library(taper_kernels_relaxed OBJECT ${kernels})
+  target_compile_options(taper_kernels_relaxed PRIVATE -mrelaxed-simd)
+  target_link_libraries(taper_kernels_relaxed PRIVATE taper_engines_cpu)
 endif()
 
 if(NOT TAPER_BUILD_COMPILER)

@@ -19,13 +19,20 @@ if(NOT TAPER_WITH_OPENVINO)
 endif()
 taper_drop_other_systems(sources)
 taper_units(units tests ${sources})
-add_executable(taper_tests ${units})
-target_include_directories(taper_tests PRIVATE .)
-target_link_libraries(taper_tests PRIVATE taper_c_api taper_generate GTest::gmock GTest::gtest_main)
-target_compile_definitions(taper_tests PRIVATE TAPER_TESTS="${CMAKE_CURRENT_SOURCE_DIR}"
+add_library(taper_test_cases OBJECT ${units})
+target_include_directories(taper_test_cases PRIVATE .)
+target_link_libraries(taper_test_cases PUBLIC taper_c_api taper_generate GTest::gmock GTest::gtest_main)
+target_compile_definitions(taper_test_cases PRIVATE TAPER_TESTS="${CMAKE_CURRENT_SOURCE_DIR}"
   TAPER_RUNTIME_ONLY=$<NOT:$<BOOL:${TAPER_BUILD_COMPILER}>>)
 # The tests' own code is not hot, and builds much faster so.
-target_compile_options(taper_tests PRIVATE -O0)
+target_compile_options(taper_test_cases PRIVATE -O0)
+if(EMSCRIPTEN)
+  include(wasm.cmake)
+  return()
+endif()
+
+add_executable(taper_tests)
+target_link_libraries(taper_tests PRIVATE taper_test_cases)
 
 set(no_validation_messages FAIL_REGULAR_EXPRESSION "Validation (Error|Warning|Performance)")
 set(left_out "CooperativeMatrices.*")
@@ -33,16 +40,16 @@ if(CMAKE_CROSSCOMPILING_EMULATOR)
   string(APPEND left_out ":Forked*")  # qemu aborts if the child of a threaded process starts threads.
 endif()
 gtest_discover_tests(taper_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
-  TEST_FILTER "-${left_out}" PROPERTIES ${no_validation_messages})
+  TEST_FILTER "-${left_out}" PROPERTIES TIMEOUT 600 ${no_validation_messages})
 if(TAPER_BUILD_COMPILER)
-  target_link_libraries(taper_tests PRIVATE taper_compiler)
+  target_link_libraries(taper_test_cases PUBLIC taper_compiler)
 endif()
 if(NOT TAPER_BUILD_TOOLS)
   return()
 endif()
 
 set(readers taper_compiler taper_tools_bench taper_tools_inspect)
-target_link_libraries(taper_tests PRIVATE ${readers} taper_tools_download)
+target_link_libraries(taper_test_cases PUBLIC ${readers} taper_tools_download)
 
 add_library(taper_fuzz_main OBJECT EXCLUDE_FROM_ALL fuzz/main.cpp fuzz/mutate.cpp fuzz/readers.cpp)
 target_include_directories(taper_fuzz_main PRIVATE .)

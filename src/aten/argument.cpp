@@ -1,7 +1,7 @@
 #include "aten/argument.h"
 
 #include <array>
-#include <charconv>
+#include <string>
 
 #include "base/check.h"
 #include "base/elements.h"
@@ -10,6 +10,18 @@
 
 namespace taper::aten {
 namespace {
+
+/// libc++ 19 has no `from_chars` for floats, and `stod` expects the locale's decimal point. So the
+/// point is moved into the exponent.
+Argument parse_number(const std::string& text) {
+  if (text.find_first_of(".e") == std::string::npos) return {Size(std::stoll(text))};
+  const size_t mark = text.find('e');
+  int exponent = mark != std::string::npos ? std::stoi(text.substr(mark + 1)) : 0;
+  std::string digits = text.substr(0, mark);
+  if (const size_t point = digits.find('.'); point != std::string::npos)
+    exponent -= static_cast<int>(digits.erase(point, 1).size() - point);
+  return {std::stod(fmt::format("{}e{}", digits, exponent))};
+}
 
 Argument parse_literal(std::string_view text) {
   if (text == "None") return {};
@@ -24,10 +36,7 @@ Argument parse_literal(std::string_view text) {
     }
     return {std::move(items)};
   }
-  double number = 0;
-  std::from_chars(text.begin(), text.end(), number);
-  if (text.find_first_of(".e") != std::string_view::npos) return {number};
-  return {Size(static_cast<int64_t>(number))};
+  return parse_number(std::string(text));
 }
 
 template <typename T>

@@ -15,8 +15,8 @@ struct StoredBool {
 };
 
 struct Half {
-#ifdef __aarch64__
-  __fp16 value;  // GCC 12 has no _Float16 in C++ there.
+#if defined(__aarch64__) || defined(__wasm__)
+  __fp16 value;  // The compilers for these have no _Float16 in C++.
 #else
   _Float16 value;
 #endif

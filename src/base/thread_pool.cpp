@@ -225,7 +225,7 @@ class ThreadPool::Workers {
   }
 
   static void wake(Seat& seat) {
-    if (seat.is_asleep != 0 && seat.is_asleep.exchange(0) != 0) seat.is_asleep.notify_one();
+    if (seat.is_asleep != 0 && seat.is_asleep.exchange(0) != 0) os::wake_sleeper(seat.is_asleep);
   }
 
   /// Runs what is left of the share of one rank, from its far end. Returns how many tasks that was.
@@ -265,7 +265,7 @@ class ThreadPool::Workers {
         seat.is_asleep = 1;
         // One more burst sees a post that was on its way, and so spares it the wait for
         // `wake_surely`.
-        if (!spin_briefly(is_posted) && !is_posted()) seat.is_asleep.wait(1);
+        if (!spin_briefly(is_posted) && !is_posted()) os::sleep_while(seat.is_asleep);
         seat.is_asleep = 0;
       }
       seen = seat.posts;

@@ -25,7 +25,7 @@ class BlockHasher {
   void add(std::span<const std::byte> bytes) {
     while (!bytes.empty()) {
       if (filled_ == 0) XXH3_64bits_reset_withSeed(&state_, hashes_.size());
-      const int64_t count = std::min(std::ssize(bytes), kBlockBytes - filled_);
+      const int64_t count = std::min<int64_t>(std::ssize(bytes), kBlockBytes - filled_);
       XXH3_64bits_update(&state_, bytes.data(), count);
       bytes = bytes.subspan(count);
       filled_ += count;
@@ -70,7 +70,7 @@ void verify_blocks(const Bytes& covered, const std::byte* hashes, Interval block
   std::vector<XXH64_hash_t> found(pool.size() * kBlocksPerThread);
   for (int64_t first = blocks.begin; first < blocks.end; first += std::ssize(found)) {
     poll_cancellation();
-    const int64_t count = std::min(std::ssize(found), blocks.end - first);
+    const int64_t count = std::min<int64_t>(std::ssize(found), blocks.end - first);
     pool.for_each(count, [&](int64_t k, int /*thread*/) {
       const Bytes block = bytes_of_blocks(first + k, 1);
       found[k] = XXH3_64bits_withSeed(block.data(), block.size(), first + k);

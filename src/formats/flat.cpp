@@ -42,7 +42,7 @@ flatbuffers::Verifier verifier_for(const Bytes& file, uint64_t bytes) {
           file.size(), bytes);
   require(bytes < FLATBUFFERS_MAX_BUFFER_SIZE, "its header is damaged");
   // A table takes at least 4 bytes, so this limit passes any real file and stops endless ones.
-  return {reinterpret_cast<const uint8_t*>(file.data()), bytes, 64,
+  return {reinterpret_cast<const uint8_t*>(file.data()), static_cast<size_t>(bytes), 64,
           static_cast<flatbuffers::uoffset_t>(bytes / 4)};
 }
 

@@ -34,18 +34,19 @@ Dims parse_shape(std::string_view text) {
   text = text.substr(1, text.find(')') - 1);
   Dims shape;
   for (size_t at = 0; (at = text.find_first_not_of(", L", at)) != kNowhere;) {
-    const auto [end, error] = std::from_chars(text.begin() + at, text.end(), shape.emplace_back());
+    const auto [end, error] =
+        std::from_chars(&text[at], text.data() + text.size(), shape.emplace_back());
     require(error == std::errc() && std::ssize(shape) <= kMaxRank,
             "its shape ({}) is damaged, or has over {} dimensions", text, kMaxRank);
-    at = end - text.begin();
+    at = end - text.data();
   }
   return shape;
 }
 
 DType parse_dtype(std::string_view descr) {
-  const auto* code =
-      descr.size() >= 3 ? std::ranges::find(kTypeCodes, descr.substr(1)) : kTypeCodes.end();
-  if (code != kTypeCodes.end()) return static_cast<DType>(code - kTypeCodes.begin());
+  const auto code =
+      std::ranges::find(kTypeCodes, descr.substr(descr.empty() ? 0 : 1)) - kTypeCodes.begin();
+  if (descr.size() >= 3 && code < std::ssize(kTypeCodes)) return static_cast<DType>(code);
   if (descr.starts_with('[')) unsupported("it is a structured array");
   if (descr == "|O") unsupported("it holds Python objects");
   unsupported("its elements are of NumPy's type '{}'", descr);

@@ -42,9 +42,10 @@ DType real_dtype(int64_t code) {
 }
 
 DType exact_dtype(int64_t code) {
-  const auto* found = std::ranges::find(kDTypeCodes, code);
-  if (found == kDTypeCodes.end()) unsupported("ExecuTorch's scalar type {} is not supported", code);
-  return static_cast<DType>(found - kDTypeCodes.begin());
+  const auto index = std::ranges::find(kDTypeCodes, code) - kDTypeCodes.begin();
+  if (index == std::ssize(kDTypeCodes))
+    unsupported("ExecuTorch's scalar type {} is not supported", code);
+  return static_cast<DType>(index);
 }
 
 }  // namespace taper::pte

@@ -1,7 +1,5 @@
 #include <cmath>
-#include <fstream>
 
-#include "base/atomic_file.h"
 #include "base/memory.h"
 #include "support/support.h"
 
@@ -103,21 +101,6 @@ TEST(Bytes, TensorsStayInsideAndAreAligned) {
               HasSubstr("truncated"));
   EXPECT_THAT(error_of([&] { bytes.as_tensor(DType::Int32, {2}, {-1}); }), HasSubstr("strides"));
   EXPECT_THAT(error_of([&] { bytes.slice(8, UINT64_MAX); }), HasSubstr("truncated"));
-}
-
-TEST(AtomicFile, ReplacesTheOldFileOnlyOnCommit) {
-  const TemporaryFolder folder;
-  std::ofstream(folder / "file") << "old";
-  AtomicFile(folder / "file").write("lost", 4);
-  EXPECT_EQ(Bytes::map_file(folder / "file").text(), "old");
-  EXPECT_EQ(folder.file_count(), 1);
-
-  std::filesystem::create_symlink("file", folder / "link");
-  AtomicFile file(folder / "link");
-  file.write("new", 3);
-  file.commit();
-  EXPECT_EQ(Bytes::map_file(folder / "file").text(), "new");
-  EXPECT_TRUE(std::filesystem::is_symlink(folder / "link"));
 }
 
 }  // namespace

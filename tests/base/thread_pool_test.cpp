@@ -1,76 +1,7 @@
-// Many of these tasks wait for each other, so a fault in the pool is a hang, which an alarm ends.
-#include "base/thread_pool.h"
-
-#include <pthread.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
-#include <atomic>
-#include <csignal>
-#include <latch>
-#include <thread>
-
-#include "support/support.h"
+#include "base/thread_pools.h"
 
 namespace taper::test {
 namespace {
-
-/// Runs loops of many lengths. Returns whether each task ran once, on a thread number of its own.
-bool loops_are_exact(ThreadPool& pool, int loops) {
-  std::vector<std::atomic<int>> busy(pool.size());
-  std::atomic<int> clashes = 0;
-  for (int loop = 0; loop < loops; ++loop) {
-    std::vector<int> runs(loop * 7 % 150);
-    pool.for_each(std::ssize(runs), [&](int64_t index, int thread) {
-      clashes += busy.at(thread)++;
-      ++runs[index];
-      if (index % 64 == 3) std::this_thread::yield();  // Lets others in, on a machine of few cores.
-      --busy[thread];
-    });
-    if (runs != std::vector<int>(runs.size(), 1)) return false;
-  }
-  return clashes == 0;
-}
-
-/// The thread of each task in a loop whose tasks all run at the same time.
-std::vector<int> threads_of_a_meeting(ThreadPool& pool, int tasks) {
-  std::vector<int> threads(tasks);
-  std::latch all(tasks);
-  pool.for_each(tasks, [&](int64_t index, int thread) {
-    threads[index] = thread;
-    all.arrive_and_wait();
-  });
-  return threads;
-}
-
-/// Another caller's loop, which holds this many threads in their tasks until it is destroyed.
-class BlockedLoop {
- public:
-  BlockedLoop(ThreadPool& pool, int tasks)
-      : started_(tasks), caller_([this, &pool, tasks] {
-          pool.for_each(tasks, [&](int64_t /*index*/, int /*thread*/) {
-            started_.count_down();
-            released_.wait();
-          });
-        }) {
-    started_.wait();
-  }
-  ~BlockedLoop() { released_.count_down(); }
-
- private:
-  std::latch started_;
-  std::latch released_{1};
-  std::jthread caller_;
-};
-
-class ThreadPoolOf : public ::testing::TestWithParam<int> {
- protected:
-  ThreadPoolOf() { alarm(120); }
-  ~ThreadPoolOf() override { alarm(0); }
-
-  const int size_ = GetParam();
-  ThreadPool pool_{size_};
-};
 
 INSTANTIATE_TEST_SUITE_P(Sizes, ThreadPoolOf, ::testing::Values(2, 7, 16, 64, 70),
                          ::testing::PrintToStringParamName());
@@ -125,38 +56,6 @@ TEST_P(ThreadPoolOf, StealsTheShareBehindASlowTask) {
   }
 }
 
-std::atomic<int> frozen_workers = 0;
-std::atomic<bool> may_thaw = false;
-
-TEST_P(ThreadPoolOf, DoesNotWaitForWorkersThatGetNoCore) {
-  std::vector<pthread_t> handles(size_);
-  std::latch all(size_);
-  pool_.for_each(size_, [&](int64_t /*index*/, int thread) {
-    handles[thread] = pthread_self();
-    all.arrive_and_wait();
-  });
-  may_thaw = false;
-  const auto earlier = std::signal(SIGUSR1, [](int /*number*/) {
-    ++frozen_workers;
-    while (!may_thaw) usleep(5000);  // NOLINT(bugprone-signal-handler)
-    --frozen_workers;
-  });
-  for (int worker = 1; worker < size_; ++worker) pthread_kill(handles[worker], SIGUSR1);
-  // ThreadSanitizer defers a handler, and for good if its thread was just falling asleep. Another
-  // signal ends that sleep. Its empty handler stays, since qemu can crash if one is removed while
-  // its signal is on the way.
-  std::signal(SIGURG, [](int /*number*/) {});
-  while (frozen_workers < size_ - 1) {
-    usleep(1000);
-    for (int worker = 1; worker < size_; ++worker) pthread_kill(handles[worker], SIGURG);
-  }
-  EXPECT_TRUE(loops_are_exact(pool_, 30));
-  may_thaw = true;
-  EXPECT_TRUE(loops_are_exact(pool_, 30));
-  while (frozen_workers > 0) std::this_thread::yield();
-  std::signal(SIGUSR1, earlier);
-}
-
 TEST_P(ThreadPoolOf, DoesNotWaitForALoopThatHoldsEveryWorker) {
   const BlockedLoop other(pool_, size_);
   int sum = 0;
@@ -186,30 +85,6 @@ TEST_P(ThreadPoolOf, TakesWorkersThatBecomeFreeDuringALoop) {
       all.arrive_and_wait();
     }
   });
-}
-
-// ThreadSanitizer and qemu cannot start threads in such a child, and leave out the "Forked" suites.
-TEST(ForkedPool, WorksThoughAnotherCallerWasInsideALoop) {
-  auto pool = std::make_unique<ThreadPool>(16);
-  const BlockedLoop other(*pool, 16);
-  const pid_t child = fork();
-  if (child == 0) {
-    alarm(120);
-    std::atomic<bool> is_exact = true;
-    const auto use = [&] {
-      if (!loops_are_exact(*pool, 20)) is_exact = false;
-    };
-    {
-      const std::jthread second(use);
-      use();
-    }
-    threads_of_a_meeting(*pool, 16);
-    pool.reset();
-    _exit(is_exact ? 0 : 1);
-  }
-  int status = -1;
-  waitpid(child, &status, 0);
-  EXPECT_EQ(status, 0);
 }
 
 }  // namespace

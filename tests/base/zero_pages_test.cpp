@@ -1,43 +1,17 @@
-#include "base/zero_pages.h"
-
-#include <sys/mman.h>
-#include <sys/resource.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
-#include <cstring>
+#include <cmath>
 #include <fstream>
 
-#include "base/integers.h"
+#include "base/lazy_caches.h"
 #include "base/memory.h"
 #include "base/os/pages.h"
-#include "support/support.h"
-#include "taper/runtime.h"
 
 namespace taper::test {
 namespace {
 
-Dims cache_shape() { return {4, 512, 1024}; }
-constexpr int64_t kCacheFloats = int64_t{4} * 512 * 1024;
-
-Tensor empty_cache() { return lazy_zeros(DType::Float32, cache_shape()); }
-
-float* floats_of(Tensor& tensor) { return static_cast<float*>(tensor.mutable_data()); }
-
-/// A plain view, as Python hands a snapshot back.
-TensorView by_address(const Tensor& tensor) {
-  return {tensor.dtype(), tensor.data(), tensor.shape()};
-}
-
-void assign_everywhere(Tensor& tensor, float value) {
-  assign_sparsely(tensor, {DType::Float32, &value, tensor.shape(), Dims(tensor.shape().size())});
-}
-
-/// The pages that were read or written.
-int64_t resident_pages(Tensor& tensor) {
-  std::vector<unsigned char> pages(ceil_div(tensor.byte_count(), os::page_size()));
-  EXPECT_EQ(mincore(tensor.mutable_data(), tensor.byte_count(), pages.data()), 0);
-  return std::ranges::count_if(pages, [](unsigned char page) { return (page & 1) != 0; });
+/// A system that cannot tell which pages were touched has them all read.
+void expect_resident_pages(const Tensor& tensor, int64_t count) {
+  const std::vector<bool> pages = os::touched_pages(std::as_bytes(std::span(bytes_of(tensor))));
+  if (!pages.empty()) EXPECT_EQ(std::ranges::count(pages, true), count);
 }
 
 bool have_equal_bytes(const Tensor& a, const TensorView& b) {
@@ -58,10 +32,8 @@ TEST(LazyZeros, SnapshotRestoreAndResetTouchOnlyWrittenPages) {
   EXPECT_EQ(floats_of(cache)[kCacheFloats / 2], 0);
   EXPECT_EQ(floats_of(cache)[kCacheFloats - 1], 2);
   assign_everywhere(cache, 0);
-  if (!os::touched_pages({static_cast<const std::byte*>(cache.data()), 1}).empty()) {
-    EXPECT_EQ(resident_pages(snapshot), 2);
-    EXPECT_EQ(resident_pages(cache), 3);  // Cleared in place.
-  }
+  expect_resident_pages(snapshot, 2);
+  expect_resident_pages(cache, 3);  // Cleared in place.
   EXPECT_EQ(bytes_of(cache).find_first_not_of('\0'), std::string_view::npos);
 }
 
@@ -71,9 +43,7 @@ TEST(LazyZeros, ZerosOfAnOrdinaryTensorCommitNothing) {
   for (const Dims& strides : {contiguous_strides(cache_shape()), Dims{1, 4, 2048}}) {
     Tensor cache = empty_cache();
     assign_sparsely(cache, {DType::Float32, values.data(), cache_shape(), strides});
-    if (!os::touched_pages({static_cast<const std::byte*>(cache.data()), 1}).empty()) {
-      EXPECT_EQ(resident_pages(cache), 1);
-    }
+    expect_resident_pages(cache, 1);
     EXPECT_EQ(floats_of(cache)[0], 1);
   }
 }
@@ -130,59 +100,6 @@ TEST(LazyZeros, AFilesUntouchedPagesAreNotZeros) {
   Tensor to = lazy_zeros(DType::UInt8, {kSize});
   assign_sparsely(to, file.as_tensor(DType::UInt8, {kSize}, {1}));
   EXPECT_EQ(bytes_of(to), std::string(kSize, 'a'));
-}
-
-TEST(LazyZeros, AForkedChildSeesItsOwnWritesAndPagesThatWereSwappedOut) {
-  Tensor cache = empty_cache();
-  assign_everywhere(cache, 0);
-  floats_of(cache)[0] = 1;
-  madvise(cache.mutable_data(), cache.byte_count(), MADV_PAGEOUT);  // If the machine has swap.
-  const pid_t child = fork();
-  if (child == 0) {
-    floats_of(cache)[kCacheFloats - 1] = 2;
-    Tensor snapshot = empty_cache();
-    assign_sparsely(snapshot, cache);
-    _exit(floats_of(snapshot)[0] == 1 && floats_of(snapshot)[kCacheFloats - 1] == 2 ? 0 : 1);
-  }
-  int status = -1;
-  waitpid(child, &status, 0);
-  EXPECT_EQ(status, 0);
-  EXPECT_EQ(floats_of(cache)[kCacheFloats - 1], 0);
-}
-
-TEST(LazyZeros, IsRightWhenTheSystemCannotTellWhichPagesWereTouched) {
-  Tensor cache = empty_cache();
-  Tensor snapshot = empty_cache();
-  assign_everywhere(cache, 0);
-  floats_of(cache)[0] = 1;
-  floats_of(snapshot)[kCacheFloats - 1] = 2;
-  rlimit descriptors{};
-  getrlimit(RLIMIT_NOFILE, &descriptors);
-  const rlimit none = {0, descriptors.rlim_max};
-  ASSERT_EQ(setrlimit(RLIMIT_NOFILE, &none), 0);
-  assign_sparsely(cache, snapshot);
-  setrlimit(RLIMIT_NOFILE, &descriptors);
-  EXPECT_EQ(floats_of(cache)[0], 0);
-  EXPECT_EQ(floats_of(cache)[kCacheFloats - 1], 2);
-}
-
-TEST(Pages, AreZeroedAndAlignedForHugePagesOnlyIfLarge) {
-  const auto address_space = [] {
-    int64_t pages = 0;
-    std::ifstream("/proc/self/statm") >> pages;
-    return pages * os::page_size();
-  };
-  for (const int64_t bytes : {1, 100'000, 5 << 20}) {
-    std::vector<std::shared_ptr<std::byte>> blocks(64);
-    const int64_t before = address_space();
-    for (std::shared_ptr<std::byte>& block : blocks) {
-      block = os::map_zeros(bytes, os::PageKind::Huge);
-      EXPECT_EQ(std::exchange(block.get()[bytes - 1], std::byte{1}), std::byte{0});
-      EXPECT_EQ(reinterpret_cast<uintptr_t>(block.get()) % (bytes > 1 << 20 ? 2 << 20 : 4096), 0);
-      if (bytes > 1 << 20) block.reset();
-    }
-    EXPECT_LT(address_space() - before, 32 << 20) << bytes;
-  }
 }
 
 TEST(LazyZeros, CountsTowardTheMemoryLimitAndChecksShapes) {

@@ -78,6 +78,9 @@ int64_t allocation_count();
 /// How many of those have not been deleted.
 int64_t live_allocation_count();
 
+/// Memory that nothing may be written after, nor read where the system can forbid that.
+std::shared_ptr<std::byte> guarded_memory(int64_t bytes);
+
 class TemporaryFolder {
  public:
   TemporaryFolder();

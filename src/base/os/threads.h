@@ -1,6 +1,7 @@
-// Cores, affinity and forks.
+// Cores, affinity, sleeping and forks.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <span>
 #include <thread>
@@ -13,6 +14,10 @@ int allowed_physical_cores();
 /// New threads inherit their creator's affinity. If that leaves too few cores for it and them, this
 /// gives them the process's.
 void spread_over_cores(std::span<std::thread> workers);
+
+/// Sleeps for as long as a flag is 1. The thread that makes it 0 then calls `wake_sleeper`.
+void sleep_while(std::atomic<uint32_t>& flag);
+void wake_sleeper(std::atomic<uint32_t>& flag);
 
 /// Has these functions called around each fork from now on, on a system that can fork.
 void call_around_forks(void (*before)(), void (*in_parent)(), void (*in_child)()) noexcept;

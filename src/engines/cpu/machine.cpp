@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/os/processor.h"
+#include "engines/cpu/kernels/wasm_host.h"
 
 namespace taper::cpu {
 
@@ -15,20 +16,21 @@ Machine detect_machine(int threads) {
   const bool has_dots =
       std::min(dot_products(simd.target), most_dot_products.load()) != DotProducts::None;
   Machine machine{simd, threads, cache_bytes / int64_t{sizeof(float)}, 1};
-  if (simd.target == HWY_AVX3 || simd.target == HWY_AVX2 || simd.target == HWY_SSE4) {
-    machine.int16_speed = has_dots ? 2 : 1.5;
-    machine.int8_sums = Int8Sums::InInt16;
-  }
+  const WasmHost host = wasm_host();
+  const bool is_x86 = simd.target == HWY_AVX3 || simd.target == HWY_AVX2 || simd.target == HWY_SSE4;
+  if (is_x86 || host.is_x86) machine.int16_speed = has_dots ? 2 : 1.5;
+  if (is_x86 || host.byte_products == ByteProducts::Unsigned) machine.int8_sums = Int8Sums::InInt16;
   if (has_dots) machine.int8_sums = Int8Sums::InInt32;
   return machine;
 }
 
 DotProducts dot_products(int64_t target) {
   using enum os::CpuFeature;
-  if (target == HWY_NEON && os::has_cpu_feature(ArmInt8Matrices)) return DotProducts::OfMatrices;
+  if (os::has_cpu_feature(ArmInt8Matrices)) return DotProducts::OfMatrices;
   const bool has_some = (target == HWY_AVX2 && os::has_cpu_feature(AvxVnni)) ||
                         (target == HWY_AVX3 && os::has_cpu_feature(Avx512Vnni)) ||
-                        (target == HWY_NEON && os::has_cpu_feature(ArmDotProduct));
+                        os::has_cpu_feature(ArmDotProduct) ||
+                        wasm_host().byte_products == ByteProducts::Signed;
   return has_some ? DotProducts::OfVectors : DotProducts::None;
 }
 

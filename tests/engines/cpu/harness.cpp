@@ -1,13 +1,10 @@
 #include "engines/cpu/harness.h"
 
 #include <hwy/targets.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include <cstring>
 
 #include "aten/operator.h"
-#include "base/integers.h"
 #include "engines/cpu/cpu_engine.h"
 #include "engines/cpu/machine.h"
 #include "passes/composites.h"
@@ -20,15 +17,10 @@ constexpr std::array kThreadCounts = {1, 2, 3, 1, 2, 7, 1, 2, 16, 3, 64};
 
 /// Filled with a pattern that is NaN as a float, so that an unwritten element shows.
 Tensor guarded_tensor(DType dtype, const Dims& shape) {
-  const int64_t page = sysconf(_SC_PAGESIZE);
   const int64_t bytes = product(shape) * element_size(dtype);
-  const int64_t usable = round_up(bytes, page);
-  auto* memory = static_cast<char*>(
-      mmap(nullptr, usable + page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
-  std::memset(memory, 0xFF, usable);
-  mprotect(memory + usable, page, PROT_NONE);
-  return {{dtype, memory + usable - bytes, shape},
-          std::shared_ptr<char>(memory, [=](char* start) { munmap(start, usable + page); })};
+  const std::shared_ptr<std::byte> memory = guarded_memory(bytes);
+  std::memset(memory.get(), 0xFF, bytes);
+  return {{dtype, memory.get(), shape}, memory};
 }
 
 }  // namespace
@@ -74,6 +66,9 @@ Values call_aten(Case& c, const std::string& name, const std::vector<aten::Argum
 }
 
 void for_each_target(const std::function<void()>& action) {
+#if HWY_TARGETS == HWY_STATIC_TARGET
+  action();
+#else
   for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
     SCOPED_TRACE(hwy::TargetName(target));
     hwy::SetSupportedTargetsForTest(target);
@@ -81,6 +76,7 @@ void for_each_target(const std::function<void()>& action) {
     action();
     hwy::SetSupportedTargetsForTest(0);
   }
+#endif
 }
 
 std::set<std::string> check_random_graphs(int count, double tolerance,

@@ -75,6 +75,10 @@ void spread_over_cores(std::span<std::thread> workers) {
     pthread_setaffinity_np(worker.native_handle(), sizeof(mask), &mask);
 }
 
+void sleep_while(std::atomic<uint32_t>& flag) { flag.wait(1); }
+
+void wake_sleeper(std::atomic<uint32_t>& flag) { flag.notify_one(); }
+
 void call_around_forks(void (*before)(), void (*in_parent)(), void (*in_child)()) noexcept {
   pthread_atfork(before, in_parent, in_child);
 }

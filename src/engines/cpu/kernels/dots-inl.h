@@ -8,6 +8,7 @@
 #endif
 
 #include "engines/cpu/kernels/int8-inl.h"
+#include "engines/cpu/kernels/wasm_host.h"
 #include "engines/cpu/machine.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -24,53 +25,55 @@ inline constexpr bool kIsRareWithoutDots = HWY_TARGET != HWY_AVX2;
 // A method sums unsigned inputs times signed weights in `kParts` parts, each of which takes
 // `inputs` and `weights` of the words. It subtracts `kInputOffset` from each input.
 
-#if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE4
+#if (HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE4) || HWY_ARCH_WASM
 
-/// `maddubs` sums pairs of products in 16 bits, so it may saturate on the words that `are_large`.
-struct QuickDots {
-  static constexpr int kParts = 1;
+inline constexpr hn::Repartition<int16_t, Floats> kShorts;
+inline constexpr hn::Repartition<uint16_t, Floats> kUnsignedShorts;
 
-  static HWY_INLINE Words inputs(Words words, int /*part*/) { return words; }
-  static HWY_INLINE Words weights(Words words, int /*part*/) { return words; }
-  static HWY_INLINE Words add(Words sums, Words x, Words w) {
-    return sums + Words{TAPER_X86(madd_epi16)(TAPER_X86(maddubs_epi16)(x.raw, w.raw),
-                                              TAPER_X86(set1_epi16)(1))};
-  }
-  /// Inputs that sum to at most 256, times weights from -128 to 127, fit.
-  static HWY_INLINE auto are_large(Words inputs) {
-    const auto pairs = TAPER_X86(maddubs_epi16)(inputs.raw, TAPER_X86(set1_epi8)(1));
-    return Words{TAPER_X86(subs_epu16)(pairs, TAPER_X86(set1_epi16)(256))} != hn::Zero(kWords);
-  }
-};
+/// Adds the halves of words, each by itself.
+HWY_INLINE Words add_halves(Words a, Words b) {
+  return hn::BitCast(kWords, hn::BitCast(kShorts, a) + hn::BitCast(kShorts, b));
+}
+
+/// For each word, the dot product of its two int16.
+HWY_INLINE Words pair_products(Words x, Words w) {
+#if HWY_ARCH_WASM
+  return Words{wasm_i32x4_dot_i16x8(x.raw, w.raw)};
+#else
+  return Words{TAPER_X86(madd_epi16)(x.raw, w.raw)};
+#endif
+}
+
+HWY_INLINE Words sum_of_halves(Words words) {
+  return pair_products(words, hn::Set(kWords, 0x00010001));
+}
 
 /// Widens the even bytes and then the odd ones to 16 bits.
-struct PlainDots {
-  using Quick = QuickDots;
+struct WideningDots {
   static constexpr int kParts = 2;
   static constexpr int kInputOffset = 0;
 
   static HWY_INLINE Words inputs(Words words, int part) {
     return part == 0 ? words & hn::Set(kWords, 0x00FF00FF)
-                     : Words{TAPER_X86(srli_epi16)(words.raw, 8)};
+                     : hn::BitCast(kWords, hn::ShiftRight<8>(hn::BitCast(kUnsignedShorts, words)));
   }
   static HWY_INLINE Words weights(Words words, int part) {
-    return {TAPER_X86(srai_epi16)(part == 0 ? TAPER_X86(slli_epi16)(words.raw, 8) : words.raw, 8)};
+    const auto halves = hn::BitCast(kShorts, words);
+    return hn::BitCast(kWords, hn::ShiftRight<8>(part == 0 ? hn::ShiftLeft<8>(halves) : halves));
   }
-  static HWY_INLINE Words add(Words sums, Words x, Words w) {
-    return sums + Words{TAPER_X86(madd_epi16)(x.raw, w.raw)};
-  }
-  /// Four products with 4-bit weights fit in 16 bits.
+  static HWY_INLINE Words add(Words sums, Words x, Words w) { return sums + pair_products(x, w); }
   static HWY_INLINE Words add_nibbles(Words sums, Words x0, Words w0, Words x1, Words w1) {
-    const Words pairs{TAPER_X86(add_epi16)(TAPER_X86(maddubs_epi16)(x0.raw, w0.raw),
-                                           TAPER_X86(maddubs_epi16)(x1.raw, w1.raw))};
-    return add(sums, pairs, hn::Set(kWords, 0x00010001));
+    for (int part = 0; part < kParts; ++part)
+      sums =
+          add(add(sums, inputs(x0, part), weights(w0, part)), inputs(x1, part), weights(w1, part));
+    return sums;
   }
 };
 
 #else
 
 /// One byte at a time, in 32 bits.
-struct PlainDots {
+struct WideningDots {
   static constexpr int kParts = 4;
   static constexpr int kInputOffset = 0;
 
@@ -91,7 +94,52 @@ struct PlainDots {
 
 #endif
 
-#if (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2) || (HWY_ARCH_ARM_A64 && HWY_TARGET == HWY_NEON)
+#if (HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE4) || TAPER_RELAXED_SIMD
+
+/// `maddubs`: for each half of a word, its two unsigned bytes times two signed ones, saturated.
+/// In WebAssembly that holds only for `ByteProducts::Unsigned`.
+HWY_INLINE Words byte_products(Words unsigned_bytes, Words signed_bytes) {
+#if HWY_ARCH_WASM
+  return Words{wasm_i16x8_relaxed_dot_i8x16_i7x16(signed_bytes.raw, unsigned_bytes.raw)};
+#else
+  return Words{TAPER_X86(maddubs_epi16)(unsigned_bytes.raw, signed_bytes.raw)};
+#endif
+}
+
+/// It may saturate on the words that `are_large`.
+struct QuickDots {
+  static constexpr int kParts = 1;
+
+  static HWY_INLINE Words inputs(Words words, int /*part*/) { return words; }
+  static HWY_INLINE Words weights(Words words, int /*part*/) { return words; }
+  static HWY_INLINE Words add(Words sums, Words x, Words w) {
+    return sums + sum_of_halves(byte_products(x, w));
+  }
+  /// Inputs that sum to at most 256, times weights from -128 to 127, fit.
+  static HWY_INLINE auto are_large(Words inputs) {
+    const auto pairs =
+        hn::BitCast(kUnsignedShorts, byte_products(inputs, hn::Set(kWords, 0x01010101)));
+    return hn::BitCast(kWords, hn::SaturatedSub(pairs, hn::Set(kUnsignedShorts, 256))) !=
+           hn::Zero(kWords);
+  }
+};
+
+struct PlainDots : WideningDots {
+  using Quick = QuickDots;
+
+  /// Four products with 4-bit weights fit in 16 bits.
+  static HWY_INLINE Words add_nibbles(Words sums, Words x0, Words w0, Words x1, Words w1) {
+    return sums + sum_of_halves(add_halves(byte_products(x0, w0), byte_products(x1, w1)));
+  }
+};
+
+#else
+
+using PlainDots = WideningDots;
+
+#endif
+
+#if (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2) || HWY_ARCH_ARM_A64 || TAPER_RELAXED_SIMD
 
 #if HWY_ARCH_ARM_A64
 // The number of each vector register, by its name.
@@ -110,8 +158,8 @@ HWY_INLINE Words add_encoded(Words sums, Words x, Words w) {
 }
 #endif
 
-/// VNNI, or Arm's dot product, which takes signed inputs. They are in assembly, so that the code
-/// around them needs no target of its own.
+/// VNNI, or Arm's dot product, which takes signed inputs, also through WebAssembly. They are in
+/// assembly, so that the code around them needs no target of its own.
 struct NativeDots {
   static constexpr int kParts = 1;
   static constexpr int kInputOffset = HWY_ARCH_X86 ? 0 : 128;
@@ -123,6 +171,8 @@ struct NativeDots {
   static HWY_INLINE Words add(Words sums, Words x, Words w) {
 #if HWY_ARCH_ARM_A64
     return add_encoded<0x4E809400>(sums, x, w);  // sdot
+#elif HWY_ARCH_WASM
+    return Words{wasm_i32x4_relaxed_dot_i8x16_i7x16_add(x.raw, w.raw, sums.raw)};
 #else
     auto total = sums.raw;
 #if HWY_TARGET == HWY_AVX2
@@ -164,7 +214,12 @@ HWY_INLINE void with_best_dots(const Action& action) {
 #if HWY_ARCH_ARM_A64
   if (usable_dot_products() == DotProducts::OfMatrices) return action(MatrixDots());
 #endif
-  usable_dot_products() != DotProducts::None ? action(NativeDots()) : action(PlainDots());
+  if (usable_dot_products() != DotProducts::None) return action(NativeDots());
+#if HWY_ARCH_WASM
+  static const ByteProducts products = wasm_host().byte_products;
+  if (products != ByteProducts::Unsigned) return action(WideningDots());
+#endif
+  action(PlainDots());
 }
 
 #else

@@ -15,7 +15,7 @@
 
 namespace taper::cpu {
 
-inline constexpr int kDynamicWeightOffset = HWY_ARCH_X86 != 0 ? 128 : 0;
+inline constexpr int kDynamicWeightOffset = HWY_ARCH_ARM_A64 != 0 ? 0 : 128;
 
 /// A group's length is a multiple of this: the inner loop takes two words of inputs at a time.
 inline constexpr int64_t kDynamicGroupStep = 8;

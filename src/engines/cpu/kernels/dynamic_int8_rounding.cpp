@@ -13,7 +13,7 @@ HWY_BEFORE_NAMESPACE();
 namespace taper::cpu::HWY_NAMESPACE {
 namespace {
 
-#if HWY_TARGET == HWY_SCALAR || HWY_TARGET == HWY_EMU128
+#if HWY_TARGET == HWY_SCALAR || HWY_TARGET == HWY_EMU128 || (HWY_ARCH_WASM && !TAPER_RELAXED_SIMD)
 
 void round_tiles_to_int8(const RowBlock& /*block*/) {}
 
@@ -65,7 +65,7 @@ HWY_NOINLINE float extreme_scale(const float* x, int64_t length, float limit) {
 /// The word that takes the weights' offset out of their sums with these integers.
 template <typename Sums>
 HWY_INLINE uint32_t starting_word(Words sums) {
-  constexpr auto kFactor = static_cast<uint32_t>(-kDynamicWeightOffset);
+  constexpr auto kFactor = static_cast<uint32_t>(-Sums::kWeightOffset);
   if constexpr (Sums::kIsHalved) {
     const auto halves = sums_of_halves(kWords, sums);
     const auto low = static_cast<uint32_t>(hn::GetLane(halves));

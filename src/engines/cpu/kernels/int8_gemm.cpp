@@ -54,7 +54,7 @@ HWY_INLINE void add_words(Words (&sums)[kRows][kVectors], const uint8_t* const (
   }
 }
 
-#if HWY_ARCH_ARM_A64 && HWY_TARGET == HWY_NEON
+#if HWY_ARCH_ARM_A64
 
 /// Accumulates two rows of words, or with `kBytes` of 4 just one, as products of 2x8 matrices. Each
 /// vector of `blocks` has the sums of two rows and two columns.

@@ -23,9 +23,9 @@ struct PlainPairs {
                  : "+v"(total), "=&v"(products)
                  : "v"(x.raw), "v"(w.raw));
     return Words{total};
-#elif HWY_ARCH_X86 && HWY_TARGET == HWY_SSE4
-    return sums + Words{_mm_madd_epi16(x.raw, w.raw)};
-#elif HWY_ARCH_ARM_A64 && HWY_TARGET == HWY_NEON
+#elif (HWY_ARCH_X86 && HWY_TARGET == HWY_SSE4) || HWY_ARCH_WASM
+    return sums + pair_products(x, w);
+#elif HWY_ARCH_ARM_A64
     const int16x4_t pair = vget_low_s16(vreinterpretq_s16_s32(x.raw));
     return Words(vmlal_lane_s16(vmlal_lane_s16(sums.raw, vmovn_s32(w.raw), pair, 0),
                                 vshrn_n_s32(w.raw, 16), pair, 1));

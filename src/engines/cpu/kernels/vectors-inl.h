@@ -13,6 +13,7 @@
 #include <numbers>
 
 #include "engines/cpu/kernels/kernels.h"
+#include "engines/cpu/kernels/relaxed_simd.h"
 
 /// Keeps arrays of vectors in registers. An x86 without SSE4 is too rare to spend the code on.
 #undef TAPER_UNROLL
@@ -46,7 +47,7 @@ inline constexpr int kBlockVectors = kLanes >= 8 ? 2 : kPanelVectors;
 
 /// Highway emulates float16 elsewhere, without infinities or rounding.
 inline constexpr bool kConvertsFloat16 =
-    (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2) || (HWY_ARCH_ARM_A64 && HWY_TARGET == HWY_NEON);
+    (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2) || HWY_ARCH_ARM_A64;
 using Halves = hn::Rebind<hwy::float16_t, Floats>;
 
 HWY_INLINE V splat(float value) { return hn::Set(kFloats, value); }
@@ -128,6 +129,9 @@ HWY_INLINE auto sum_of_blocks(D /*tag*/, hn::Vec<D> lanes) {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE4
 HWY_INLINE V at_least(V x, V low) { return hn::Max(low, x); }
 HWY_INLINE V at_most(V x, V high) { return hn::Min(high, x); }
+#elif HWY_ARCH_WASM
+HWY_INLINE V at_least(V x, V low) { return {wasm_f32x4_pmax(x.raw, low.raw)}; }
+HWY_INLINE V at_most(V x, V high) { return {wasm_f32x4_pmin(x.raw, high.raw)}; }
 #else
 HWY_INLINE V at_least(V x, V low) { return hn::IfThenElse(x < low, low, x); }
 HWY_INLINE V at_most(V x, V high) { return hn::IfThenElse(x > high, high, x); }

@@ -63,7 +63,7 @@ Blocking choose_blocking(const Machine& machine, const Tiling& tiling, const Pan
                                  : std::min(machine.threads, ceil_div(rows, kBlockRows.begin)));
   }
   if (row_blocks > machine.threads) row_blocks = round_up(row_blocks, machine.threads);
-  row_blocks = std::min(row_blocks, std::ssize(tiling.tiles));
+  row_blocks = std::min<int64_t>(row_blocks, std::ssize(tiling.tiles));
 
   int64_t column_blocks = ceil_div(tasks, row_blocks);
   // Between blocks of K, the partial sums must stay in the cache too.

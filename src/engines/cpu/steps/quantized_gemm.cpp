@@ -53,7 +53,7 @@ Place quantized_rows(Planner& planner, NodeId id, int64_t k_size) {
     const int64_t rows = floats.shape()[0];
     const float* x = frame.floats(floats);
     const QuantParams shared =
-        op.axis == 0 ? dynamic_quant_params(op, {x, rows * length}) : QuantParams();
+        op.axis == 0 ? dynamic_quant_params(op, std::span(x, rows * length)) : QuantParams();
     frame.for_each_range(rows, floats.shape()[1], [&](Interval range, int /*thread*/) {
       for (int64_t k = range.begin; k < range.end; ++k) {
         const std::span row(x + (k * length), length);

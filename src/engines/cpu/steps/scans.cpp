@@ -28,7 +28,7 @@ void find_running_extremes(std::span<T> row, bool largest, std::span<int64_t> po
 void draw_normal_floats(Draws draws, Interval range, float* all) {
   std::array<float, 1024> angles;
   for (int64_t first = range.begin; first < range.end; first += std::ssize(angles)) {
-    const std::span radii(all + first, std::min(std::ssize(angles), range.end - first));
+    const std::span radii(all + first, std::min<int64_t>(std::ssize(angles), range.end - first));
     for (size_t k = 0; k < radii.size(); ++k) {
       radii[k] = static_cast<float>(1 - draws.uniform(2 * (first + k)));
       angles[k] = static_cast<float>(2 * std::numbers::pi * draws.uniform((2 * (first + k)) + 1));

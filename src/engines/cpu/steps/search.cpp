@@ -20,9 +20,9 @@ void find_insertion_points(std::span<const T> sequence, bool right, std::span<co
   for (size_t left = sequence.size(); left > 0; left /= 2) {
     for (size_t k = 0; k < goals.size(); ++k) {
       const int64_t middle = (lows[k] + highs[k]) >> 1;
-      const T candidate = sequence[std::min(middle, std::ssize(sequence) - 1)];
-      const int64_t stays =
-          (lows[k] == highs[k]) | (right ? candidate > goals[k] : candidate >= goals[k]);
+      const T candidate = sequence[std::min<int64_t>(middle, std::ssize(sequence) - 1)];
+      const int64_t stays = int64_t{lows[k] == highs[k]} |
+                            int64_t{right ? candidate > goals[k] : candidate >= goals[k]};
       const int64_t rises = stays - 1;  // All bits, or none.
       lows[k] += (middle + 1 - lows[k]) & rises;
       highs[k] -= (highs[k] - middle) & ~rises;
@@ -89,8 +89,8 @@ void plan(Planner& planner, const prim::SearchSorted& op, const Group& group) {
             std::array<T, 64> wide;
             for (int64_t at = range.begin; at < range.end;) {
               const int64_t row = at / goals_for_each;
-              const std::span some = std::span(wide).first(
-                  std::min({std::ssize(wide), range.end - at, ((row + 1) * goals_for_each) - at}));
+              const std::span some = std::span(wide).first(std::min<int64_t>(
+                  {std::ssize(wide), range.end - at, ((row + 1) * goals_for_each) - at}));
               widen_run(stored.dtype, frame.bytes(goals) + (at * element_size(stored.dtype)), some);
               find_insertion_points<T>(all.subspan(row * length, length), op.right, some,
                                        static_cast<int64_t*>(frame.base(result)) + at);

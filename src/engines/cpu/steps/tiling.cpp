@@ -386,7 +386,7 @@ std::vector<Interval> Tiling::split(int64_t parts) const {
   if (parts == 1) return {{0, std::ssize(tiles)}};
   const auto cost = [&](const Tile& tile) { return work_of(regions[tile.region], tile.rows); };
   std::vector<Interval> ranges;
-  ranges.reserve(std::min(parts, std::ssize(tiles)));
+  ranges.reserve(std::min<int64_t>(parts, std::ssize(tiles)));
   for (int64_t part = 0, end = 0, done = 0; part < parts; ++part) {
     const int64_t begin = end;
     const int64_t target = even_share(work, parts, part).end;

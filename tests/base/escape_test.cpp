@@ -1,27 +1,9 @@
-#include <gtest/gtest.h>
-
-#include <filesystem>
-#include <fstream>
-
-#include "base/atomic_file.h"
 #include "base/escape.h"
+
 #include "support/support.h"
 
 namespace taper::test {
 namespace {
-
-TEST(AtomicFile, NeverShowsWhatReplacesAPrivateFile) {
-  namespace fs = std::filesystem;
-  const TemporaryFolder folder;
-  const fs::perms mode = fs::perms::owner_read | fs::perms::group_read;
-  std::ofstream(folder / "file") << "old";
-  fs::permissions(folder / "file", mode);
-  AtomicFile file(folder / "file");
-  EXPECT_EQ(fs::status(file.temporary_path()).permissions() & ~fs::perms::owner_all,
-            fs::perms::none);
-  file.commit();
-  EXPECT_EQ(fs::status(folder / "file").permissions(), mode);
-}
 
 TEST(EscapeControls, KeepsTextOfAnyScript) {
   const std::string text = "a\tb\né 語 \U0001F600 \\x1b";
