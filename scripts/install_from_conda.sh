@@ -13,9 +13,11 @@ case ${1:-} in
   binaryen) packages=(binaryen=121) ;;
   # Debian's has no doubles in WebAssembly.
   highway) packages=(--no-deps libhwy=1.4) ;;
+  # The oldest that the npm package supports.
+  node20) packages=(nodejs=20) ;;
   python3.*) packages=("python=${1#python}") ;;
   *)
-    echo "usage: $0 shaderc|lavapipe|emscripten|binaryen|highway|python3.N" >&2
+    echo "usage: $0 shaderc|lavapipe|emscripten|binaryen|highway|node20|python3.N" >&2
     exit 2
     ;;
 esac
