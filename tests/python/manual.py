@@ -40,9 +40,16 @@ def tokens_of(page):
     return MarkdownIt().enable("table").parse(page.read_text())
 
 
+def spans_of(page):
+    return [span for token in tokens_of(page) for span in token.children or [token]]
+
+
 def links_of(page):
-    spans = [span for token in tokens_of(page) for span in token.children or []]
-    return [span.attrs[key] for span in spans for key in ("href", "src") if key in span.attrs]
+    return [each.attrs[k] for each in spans_of(page) for k in ("href", "src") if k in each.attrs]
+
+
+def code_of(page):
+    return "\n".join(s.content for s in spans_of(page) if s.type in ("fence", "code_inline"))
 
 
 def anchors_of(page):

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 import pytest
 from checkpoints import save_causal
 from harness import BUILD, ROOT
-from manual import anchors_of, examples_of, follow, links_of
+from manual import anchors_of, code_of, examples_of, follow, links_of
 
 pytestmark = pytest.mark.xdist_group("manual")
 
@@ -102,6 +102,15 @@ def test_the_links_of(page):
         if not file.exists() or (anchor and anchor not in anchors_of(file))
     ]
     assert broken == []
+
+
+def test_the_make_targets_that_it_names_exist():
+    """Most stand in blocks that are not run."""
+    rules = "".join(file.read_text() for file in [ROOT / "Makefile", *ROOT.glob("*/*.mk")])
+    targets = {name for names in re.findall(r"^([\w -]+):", rules, re.M) for name in names.split()}
+    named = {name for page in PAGES for name in re.findall(r"\bmake ([a-z][\w-]*)", code_of(page))}
+    assert "wheel" in named
+    assert named - targets == set()
 
 
 def test_every_page_can_be_reached_from_the_readme():
