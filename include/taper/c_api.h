@@ -67,6 +67,14 @@ typedef struct taper_method_info {
   const taper_tensor_info* outputs;
 } taper_method_info;
 
+/// What `taper_tensor_info` leaves unsaid about an input.
+typedef struct taper_input_details {
+  uint32_t dynamic_dimensions;  ///< Bit k is set if dimension k can have more than one size.
+  /// For a Python number that export baked into the graph: the only value that a call may pass, of
+  /// the input's dtype. Otherwise NULL.
+  const void* baked_value;
+} taper_input_details;
+
 /// Zero or NULL in any field gives its default.
 typedef struct taper_load_options {
   size_t weight_file_count;
@@ -132,8 +140,51 @@ typedef const char* (*taper_kernel)(void* context, const taper_argument* argumen
                                     size_t argument_count, const taper_result* results,
                                     size_t result_count);
 
+/// One of the buffers that a model mutates.
+typedef struct taper_state {
+  const char* name;
+  taper_tensor tensor;
+} taper_state;
+
+/// Zero or NULL in any field gives its default, which is to take the likeliest token until an end
+/// token or a full context. generate.h describes the rules.
+typedef struct taper_generate_options {
+  float repeat_penalty;
+  float temperature;
+  float top_p;
+  float min_p;
+  int64_t top_k;
+  const uint64_t* seed;
+  const int64_t* max_tokens;
+  const int64_t* end_tokens;  ///< Unless it is NULL, these replace the program's, even if none.
+  size_t end_token_count;
+  /// May change the logits before each token is drawn. Minus infinity rules a token out.
+  void (*constrain)(void* context, float* logits, size_t count);
+  void* context;
+} taper_generate_options;
+
+/// Why an answer ended.
+typedef enum taper_finish {
+  TAPER_UNFINISHED,
+  TAPER_FINISH_END,
+  TAPER_FINISH_STOP,
+  TAPER_FINISH_MAX_TOKENS,
+  TAPER_FINISH_CONTEXT_FULL,
+  TAPER_FINISH_CANCELLED
+} taper_finish;
+
+typedef struct taper_generator_info {
+  int64_t context_length;  ///< The most tokens that the model can attend to.
+  int64_t sample_rate;     ///< In Hz, or 0 if the program takes no audio.
+  const int64_t* end_tokens;
+  size_t end_token_count;
+  int32_t has_encoder;
+} taper_generator_info;
+
 typedef struct taper_program taper_program;
 typedef struct taper_session taper_session;
+typedef struct taper_snapshot taper_snapshot;
+typedef struct taper_generator taper_generator;
 
 TAPER_API const char* taper_version(void);
 /// The text of this thread's latest failure. It lasts until the next.
@@ -157,6 +208,12 @@ TAPER_API void taper_program_free(taper_program* program);
 /// The descriptions last as long as the program.
 TAPER_API taper_status taper_program_methods(const taper_program* program,
                                              const taper_method_info** methods, size_t* count);
+/// Of an input of a method, or with NULL of "forward" or the only method.
+TAPER_API taper_status taper_program_input(const taper_program* program, const char* method,
+                                           size_t input, taper_input_details* details);
+/// A file that was stored in the program, and lasts as long. Its data is NULL if there is none.
+TAPER_API taper_status taper_program_file(const taper_program* program, const char* name,
+                                          taper_memory_file* file);
 
 /// `options` may be NULL. Threads that share a session take turns.
 TAPER_API taper_status taper_session_create(const taper_program* program,
@@ -180,10 +237,38 @@ TAPER_API taper_status taper_session_run_into(taper_session* session, const char
                                               const taper_tensor** outputs, size_t* output_count);
 /// Gives the state its initial values again.
 TAPER_API taper_status taper_session_reset(taper_session* session);
+/// Copies the state. `states` lists its buffers, and lasts until the snapshot is freed.
+TAPER_API taper_status taper_session_snapshot(const taper_session* session,
+                                              taper_snapshot** snapshot, const taper_state** states,
+                                              size_t* count);
+/// Takes NULL too.
+TAPER_API void taper_snapshot_free(taper_snapshot* snapshot);
+/// Takes every buffer of the state, from a snapshot or your memory. A failure changes nothing.
+TAPER_API taper_status taper_session_restore(taper_session* session, const taper_state* states,
+                                             size_t count);
 /// Makes the model's random numbers from here on follow from the seed.
 TAPER_API taper_status taper_session_seed(taper_session* session, uint64_t seed);
 /// From any thread: makes the run in progress, if there is one, return `TAPER_CANCELLED`.
 TAPER_API void taper_session_cancel(taper_session* session);
+
+/// Generates tokens with a language model, in a state of its own, on the session's device and
+/// worker threads. It may outlive the session, and is for one thread at a time.
+TAPER_API taper_status taper_generator_create(const taper_session* session,
+                                              taper_generator** generator);
+/// Takes NULL too.
+TAPER_API void taper_generator_free(taper_generator* generator);
+/// The end tokens last as long as the generator.
+TAPER_API taper_status taper_generator_describe(const taper_generator* generator,
+                                                taper_generator_info* info);
+/// Begins an answer, and drops any that is under way. The prompt is tokens as int64[T], or audio as
+/// float32[N]. `options` may be NULL.
+TAPER_API taper_status taper_generator_start(taper_generator* generator, const taper_tensor* prompt,
+                                             const taper_generate_options* options);
+/// Gives the next token, which may be an end token, or -1 once the answer has ended.
+TAPER_API taper_status taper_generator_next(taper_generator* generator, int64_t* token);
+TAPER_API taper_finish taper_generator_finish(const taper_generator* generator);
+/// From any thread: ends the answer before its next kernel.
+TAPER_API void taper_generator_cancel(taper_generator* generator);
 
 #ifdef __cplusplus
 }

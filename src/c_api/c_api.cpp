@@ -10,13 +10,17 @@
 #include "base/fork.h"
 #include "base/layout.h"
 #include "c_api/operators.h"
+#include "c_api/program.h"
 #include "runtime/session.h"
+#include "taper/generate.h"
 #include "taper/runtime.h"
 
 using namespace taper;
 
 static_assert(TAPER_FLOAT8_E5M2FNUZ + 1 == kDTypeCount);
 static_assert(TAPER_CANCELLED == 1 + static_cast<int>(ErrorKind::Cancelled));
+static_assert(TAPER_FINISH_CANCELLED == 1 + static_cast<int>(Finish::Cancelled));
+static_assert(kMaxRank <= 32, "taper_input_details has a bit for each dimension");
 
 struct taper_program {  // NOLINT(readability-identifier-naming)
   explicit taper_program(Program loaded) : program(std::move(loaded)) {
@@ -57,6 +61,15 @@ struct taper_session {  // NOLINT(readability-identifier-naming)
   Session session;
   Program program;
   std::map<std::thread::id, Outputs> outputs = {};
+};
+
+struct taper_snapshot {  // NOLINT(readability-identifier-naming)
+  Session::State state;
+  std::vector<taper_state> described = {};
+};
+
+struct taper_generator {  // NOLINT(readability-identifier-naming)
+  Generator generator;
 };
 
 namespace {
@@ -133,7 +146,28 @@ std::vector<Tensor> use_buffers(std::span<const taper_buffer> buffers, const Met
   return replaced;
 }
 
+GenerateOptions to_options(const taper_generate_options& chosen) {
+  GenerateOptions options{.sampling = {.temperature = chosen.temperature,
+                                       .top_k = chosen.top_k,
+                                       .min_p = chosen.min_p}};
+  if (chosen.repeat_penalty != 0) options.sampling.repeat_penalty = chosen.repeat_penalty;
+  if (chosen.top_p != 0) options.sampling.top_p = chosen.top_p;
+  if (chosen.seed != nullptr) options.sampling.seed = *chosen.seed;
+  if (chosen.max_tokens != nullptr) options.max_tokens = *chosen.max_tokens;
+  if (chosen.end_tokens != nullptr)
+    options.end_tokens.emplace(chosen.end_tokens, chosen.end_tokens + chosen.end_token_count);
+  if (chosen.constrain != nullptr) {
+    options.constrain = [constrain = chosen.constrain,
+                         context = chosen.context](std::span<float> logits) {
+      constrain(context, logits.data(), logits.size());
+    };
+  }
+  return options;
+}
+
 }  // namespace
+
+taper_program* c_api::to_c(Program program) { return new taper_program(std::move(program)); }
 
 const char* taper_version() { return version(); }
 const char* taper_last_error() { return last_error.c_str(); }
@@ -150,7 +184,7 @@ taper_status taper_program_load(const char* path, const taper_load_options* opti
     std::vector<std::filesystem::path> weights;
     for (const char* file : given(chosen.weight_files, chosen.weight_file_count, "weight_files"))
       weights.emplace_back(given(file, "weight_files[k]"));
-    *program = new taper_program(
+    *program = c_api::to_c(
         Program::load(given(path, "path"), weights,
                       chosen.ignore_checksums != 0 ? Checksums::Ignore : Checksums::Verify));
   });
@@ -163,7 +197,7 @@ taper_status taper_program_load_from_memory(taper_memory_file file,
     *given(program, "program") = nullptr;
     std::vector<MemoryFile> weight_files(weight_count);
     std::ranges::transform(given(weights, weight_count, "weights"), weight_files.begin(), to_file);
-    *program = new taper_program(
+    *program = c_api::to_c(
         Program::load_from_memory(to_file(file), weight_files,
                                   ignore_checksums != 0 ? Checksums::Ignore : Checksums::Verify));
   });
@@ -185,6 +219,33 @@ taper_status taper_program_methods(const taper_program* program, const taper_met
   return guarded([&] {
     *given(methods, "methods") = given(program, "program")->methods.data();
     *given(count, "count") = program->methods.size();
+  });
+}
+
+taper_status taper_program_input(const taper_program* program, const char* method, size_t input,
+                                 taper_input_details* details) {
+  return guarded([&] {
+    *given(details, "details") = {};
+    const Program& loaded = given(program, "program")->program;
+    const size_t index = find_method(loaded, text_or_empty(method));
+    const MethodInfo& info = loaded.methods()[index];
+    if (input >= info.inputs.size())
+      fail(ErrorKind::InvalidArgument, "'{}' has no input {}", info.name, input);
+    const Shape shape = loaded.model().methods[index].input_type(static_cast<int64_t>(input)).shape;
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      if (shape[axis] != info.inputs[input].shape[axis]) details->dynamic_dimensions |= 1U << axis;
+    }
+    if (const std::optional<Tensor>& baked = info.inputs[input].baked_value)
+      details->baked_value = baked->data();
+  });
+}
+
+taper_status taper_program_file(const taper_program* program, const char* name,
+                                taper_memory_file* file) {
+  return guarded([&] {
+    *given(file, "file") = {};
+    if (const auto bytes = given(program, "program")->program.file(given(name, "name")))
+      *file = {bytes->empty() ? static_cast<const void*>("") : bytes->data(), bytes->size()};
   });
 }
 
@@ -255,10 +316,87 @@ taper_status taper_session_reset(taper_session* session) {
   return guarded([&] { given(session, "session")->session.reset(); });
 }
 
+taper_status taper_session_snapshot(const taper_session* session, taper_snapshot** snapshot,
+                                    const taper_state** states, size_t* count) {
+  return guarded([&] {
+    *given(snapshot, "snapshot") = nullptr;
+    auto made = std::make_unique<taper_snapshot>();
+    made->state = given(session, "session")->session.snapshot();
+    for (const auto& [name, tensor] : made->state)
+      made->described.push_back({name.c_str(), c_api::to_c(tensor)});
+    *given(states, "states") = made->described.data();
+    *given(count, "count") = made->described.size();
+    *snapshot = made.release();
+  });
+}
+
+void taper_snapshot_free(taper_snapshot* snapshot) { delete snapshot; }
+
+taper_status taper_session_restore(taper_session* session, const taper_state* states,
+                                   size_t count) {
+  return guarded([&] {
+    Session::State state;
+    for (const taper_state& one : given(states, count, "states"))
+      state[given(one.name, "name")] = Tensor(to_view(one.tensor), nullptr);
+    given(session, "session")->session.restore(state);
+  });
+}
+
 taper_status taper_session_seed(taper_session* session, uint64_t seed) {
   return guarded([&] { given(session, "session")->session.seed(seed); });
 }
 
 void taper_session_cancel(taper_session* session) {
   if (session != nullptr) session->session.cancel();
+}
+
+taper_status taper_generator_create(const taper_session* session, taper_generator** generator) {
+  return guarded([&] {
+    *given(generator, "generator") = nullptr;
+    const taper_session& parent = *given(session, "session");
+    *generator = new taper_generator{Generator(parent.program, parent.session.spawn())};
+  });
+}
+
+void taper_generator_free(taper_generator* generator) { delete generator; }
+
+taper_status taper_generator_describe(const taper_generator* generator,
+                                      taper_generator_info* info) {
+  return guarded([&] {
+    const Generator& self = given(generator, "generator")->generator;
+    *given(info, "info") = {self.context_length(), self.sample_rate(), self.end_tokens().data(),
+                            self.end_tokens().size(), self.has_encoder() ? 1 : 0};
+  });
+}
+
+taper_status taper_generator_start(taper_generator* generator, const taper_tensor* prompt,
+                                   const taper_generate_options* options) {
+  return guarded([&] {
+    Generator& self = given(generator, "generator")->generator;
+    const TensorView view = to_view(*given(prompt, "prompt"));
+    GenerateOptions chosen = options != nullptr ? to_options(*options) : GenerateOptions();
+    if (view.dtype() == DType::Float32) return self.start_audio(view, std::move(chosen));
+    if (view.dtype() != DType::Int64 || view.shape().size() != 1) {
+      fail(ErrorKind::InvalidArgument, "a prompt is int64[T] or float32[N], but this is {}",
+           describe(view));
+    }
+    self.start(Tensor::copy_of(view).values<Token>(), std::move(chosen));
+  });
+}
+
+taper_status taper_generator_next(taper_generator* generator, int64_t* token) {
+  return guarded([&] {
+    *given(token, "token") = -1;
+    *token = given(generator, "generator")->generator.next().value_or(-1);
+  });
+}
+
+taper_finish taper_generator_finish(const taper_generator* generator) {
+  const std::optional<Finish> finish =
+      generator != nullptr ? generator->generator.finish() : std::nullopt;
+  return finish ? static_cast<taper_finish>(1 + static_cast<int>(*finish)) : TAPER_UNFINISHED;
+}
+
+void taper_generator_cancel(taper_generator* generator) {
+  if (generator != nullptr) generator->generator.cancel();
 }

@@ -6,6 +6,7 @@
 
 #include "base/memory.h"
 #include "c_api/operators.h"
+#include "c_api/program.h"
 #include "support/support.h"
 
 namespace taper::test {
@@ -65,6 +66,52 @@ TEST_F(CApi, RunsWithStateStridesAndItsOwnOutputs) {
   constexpr std::array<int64_t, 2> kByColumns = {1, 2};
   ASSERT_EQ(run({TAPER_FLOAT32, 2, kShape.data(), kByColumns.data(), kValues.data()}), TAPER_OK);
   EXPECT_THAT(result(), ElementsAre(1, 3, 5, 2, 4, 6));
+}
+
+TEST_F(CApi, RestoresASnapshotOrNothing) {
+  ASSERT_EQ(run(kInput), TAPER_OK);
+  taper_snapshot* snapshot = nullptr;
+  const taper_state* states = nullptr;
+  size_t count = 0;
+  ASSERT_EQ(taper_session_snapshot(session_, &snapshot, &states, &count), TAPER_OK);
+  ASSERT_EQ(count, 1);
+  ASSERT_EQ(run(kInput), TAPER_OK);
+  ASSERT_EQ(taper_session_restore(session_, states, count), TAPER_OK) << taper_last_error();
+  taper_snapshot_free(snapshot);
+  const taper_state unknown{"other", kInput};
+  EXPECT_EQ(taper_session_restore(session_, &unknown, 1), TAPER_INVALID_ARGUMENT);
+  EXPECT_THAT(taper_last_error(), HasSubstr("no state called 'other'"));
+  ASSERT_EQ(run(kInput), TAPER_OK);
+  EXPECT_THAT(result(), ElementsAre(2, 4, 6, 8, 10, 12));
+}
+
+TEST(CApiProgram, TellsDynamicDimensionsBakedValuesAndStoredFiles) {
+  Builder b;
+  const Value x = b.input({DType::Float32, {2, Size::symbol("n", {1, 8}), 3}});
+  b.input({DType::Int64, {}});
+  Model model = program_of(b.finish({x + x})).model();
+  model.methods[0].interface.parameters[1].baked_value = integers({}, {7});
+  const std::string_view labels = "cat";
+  model.stored_files = {{"labels", Bytes(std::as_bytes(std::span(labels)), nullptr)},
+                        {"empty", {}}};
+  taper_program* program = c_api::to_c(Program(std::make_shared<Model>(std::move(model))));
+
+  taper_input_details details{};
+  ASSERT_EQ(taper_program_input(program, nullptr, 0, &details), TAPER_OK);
+  EXPECT_EQ(details.dynamic_dimensions, 0b010);
+  EXPECT_EQ(details.baked_value, nullptr);
+  ASSERT_EQ(taper_program_input(program, nullptr, 1, &details), TAPER_OK);
+  EXPECT_EQ(*static_cast<const int64_t*>(details.baked_value), 7);
+  EXPECT_EQ(taper_program_input(program, nullptr, 2, &details), TAPER_INVALID_ARGUMENT);
+
+  taper_memory_file file{};
+  ASSERT_EQ(taper_program_file(program, "labels", &file), TAPER_OK);
+  EXPECT_EQ(std::string_view(static_cast<const char*>(file.data), file.size), "cat");
+  ASSERT_EQ(taper_program_file(program, "empty", &file), TAPER_OK);
+  EXPECT_NE(file.data, nullptr);
+  ASSERT_EQ(taper_program_file(program, "absent", &file), TAPER_OK);
+  EXPECT_EQ(file.data, nullptr);
+  taper_program_free(program);
 }
 
 TEST_F(CApi, WritesToTheCallersBufferAndThenLeavesItAlone) {
