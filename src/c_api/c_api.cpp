@@ -76,20 +76,23 @@ namespace {
 
 thread_local std::string last_error;
 
+/// Clang compiles a handler that names a `thread_local` itself into a trap, in WebAssembly.
+taper_status failure(taper_status status, const char* text) {
+  last_error = text;
+  return status;
+}
+
 /// No exception may cross into C.
 taper_status guarded(const auto& action) noexcept {
   try {
     action();
     return TAPER_OK;
   } catch (const Error& error) {
-    last_error = error.what();
-    return static_cast<taper_status>(1 + static_cast<int>(error.kind()));
+    return failure(static_cast<taper_status>(1 + static_cast<int>(error.kind())), error.what());
   } catch (const std::bad_alloc&) {
-    last_error = "out of memory";
-    return TAPER_OUT_OF_MEMORY;
+    return failure(TAPER_OUT_OF_MEMORY, "out of memory");
   } catch (const std::exception& error) {
-    last_error = error.what();
-    return TAPER_UNSUPPORTED;
+    return failure(TAPER_UNSUPPORTED, error.what());
   }
 }
 
