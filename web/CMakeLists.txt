@@ -1,19 +1,34 @@
-# The package's two WebAssembly modules: the C API, with and without relaxed SIMD in its kernels.
-file(STRINGS ${PROJECT_SOURCE_DIR}/include/taper/c_api.h declarations REGEX "^TAPER_API")
-string(REGEX MATCHALL "taper_[a-z_]+\\(" functions "${declarations}")
-list(TRANSFORM functions REPLACE "(.*)\\(" "_\\1")
-list(REMOVE_ITEM functions _taper_program_load)  # A page has no paths.
+# The package's two WebAssembly modules, with and without relaxed SIMD in their kernels. They export
+# the C functions that the TypeScript names.
+file(GLOB scripts CONFIGURE_DEPENDS src/*.ts)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${scripts})
+set(functions _memalign _free)
+foreach(script IN LISTS scripts)
+  file(READ ${script} text)
+  string(REGEX MATCHALL "\"taper_[a-z_]+" names "${text}")
+  list(TRANSFORM names REPLACE "\"" "_")
+  list(APPEND functions ${names})
+endforeach()
+list(REMOVE_DUPLICATES functions)
 list(JOIN functions "," functions)
+
+set(library ${CMAKE_CURRENT_SOURCE_DIR}/native/library.js)
+add_library(taper_web OBJECT native/support.cpp)
+target_link_libraries(taper_web PUBLIC taper_c_api)
+# src/instance.ts gives Emscripten's script its memory, its module and its workers. src/node.ts makes
+# Node look like a browser to it, so that it has nothing for a bundler to trip on.
+target_link_options(taper_web INTERFACE --no-entry --js-library=${library}
+  -sMODULARIZE -sENVIRONMENT=web,worker
+  -sINCOMING_MODULE_JS_API=wasmMemory,instantiateWasm,noExitRuntime
+  -sEXPORTED_FUNCTIONS=${functions} -sEXPORTED_RUNTIME_METHODS=PThread -sPTHREAD_POOL_SIZE_STRICT=2
+  -sFILESYSTEM=0 -sDYNAMIC_EXECUTION=0 -sINITIAL_MEMORY=16MB -sALLOW_MEMORY_GROWTH
+  -sMAXIMUM_MEMORY=4GB -sSTACK_SIZE=1MB -Wno-pthreads-mem-growth -Wno-version-check)
 
 add_custom_target(taper_modules)
 foreach(variant plain relaxed)
-  add_executable(taper-${variant} $<TARGET_OBJECTS:taper_c_api>)
-  target_link_libraries(taper-${variant} PRIVATE taper_kernels_${variant} taper_generate)
-  set_target_properties(taper-${variant} PROPERTIES SUFFIX .mjs LINKER_LANGUAGE CXX
+  add_executable(taper-${variant})
+  target_link_libraries(taper-${variant} PRIVATE taper_web taper_kernels_${variant})
+  set_target_properties(taper-${variant} PROPERTIES LINK_DEPENDS ${library}
     RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
-  target_link_options(taper-${variant} PRIVATE --no-entry -sFILESYSTEM=0 -sALLOW_MEMORY_GROWTH
-    -sMAXIMUM_MEMORY=4GB -sSTACK_SIZE=1MB -Wno-pthreads-mem-growth -Wno-version-check
-    -sEXPORTED_FUNCTIONS=${functions},_malloc,_free -sEXPORTED_RUNTIME_METHODS=wasmMemory,PThread
-    "-sPTHREAD_POOL_SIZE=Module.workers")
   add_dependencies(taper_modules taper-${variant})
 endforeach()
