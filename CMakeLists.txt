@@ -98,6 +98,7 @@ endif()
 
 add_subdirectory(src)
 if(EMSCRIPTEN)
+  add_link_options(-Oz)
   add_subdirectory(web)
 else()
   add_subdirectory(examples)

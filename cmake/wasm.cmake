@@ -6,7 +6,10 @@ file(GLOB emscripten ${cache}/emscripten/lib/emscripten-*)
 include(${emscripten}/cmake/Modules/Platform/Emscripten.cmake)
 # A module with threads also runs where a page may start none, so there is no build without them.
 set(CMAKE_C_FLAGS_INIT "-msimd128 -pthread")
-# The tests use std::jthread, which is experimental in libc++ 19.
-set(CMAKE_CXX_FLAGS_INIT "-msimd128 -pthread -fwasm-exceptions -D_LIBCPP_ENABLE_EXPERIMENTAL")
+string(JOIN " " CMAKE_CXX_FLAGS_INIT ${CMAKE_C_FLAGS_INIT} -fwasm-exceptions
+  -D_LIBCPP_ENABLE_EXPERIMENTAL  # For the tests' std::jthread.
+  -D_LIBCPP_ABI_OPTIMIZED_FUNCTION  # A std::function then needs two functions, and not nine.
+  -DFMT_STATIC_THOUSANDS_SEPARATOR=44)  # fmt then needs no locales.
+set(CMAKE_EXE_LINKER_FLAGS_INIT "-Wno-version-check")  # Binaryen is older than Emscripten expects.
 # Linking in CMake's checks would build system libraries that nothing else needs.
 set(CMAKE_TRY_COMPILE_TARGET_TYPE STATIC_LIBRARY)

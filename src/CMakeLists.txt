@@ -88,12 +88,8 @@ if(TAPER_NATIVE_SIMD_ONLY)
   target_compile_options(taper_engines_cpu PUBLIC -march=native)
 endif()
 
-# A program that links these objects takes them in place of the layer's own.
 if(EMSCRIPTEN)
-  add_library(taper_kernels_plain INTERFACE)
-  add_library(taper_kernels_relaxed OBJECT ${kernels})
-  target_compile_options(taper_kernels_relaxed PRIVATE -mrelaxed-simd)
-  target_link_libraries(taper_kernels_relaxed PRIVATE taper_engines_cpu)
+  include(wasm.cmake)
 endif()
 
 if(NOT TAPER_BUILD_COMPILER)

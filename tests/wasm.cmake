@@ -2,7 +2,8 @@
 # its workers, so many tests share a process.
 foreach(variant plain relaxed)
   add_executable(tests-${variant})
-  target_link_libraries(tests-${variant} PRIVATE taper_kernels_${variant} taper_test_cases)
+  target_link_libraries(tests-${variant} PRIVATE taper_kernels_${variant} taper_all_operators
+    taper_test_cases)
   # At -O1 Emscripten does not run Binaryen, which would take minutes. The main thread stays free to
   # start workers.
   target_link_options(tests-${variant} PRIVATE -O1 -sNODERAWFS -sPROXY_TO_PTHREAD -sEXIT_RUNTIME

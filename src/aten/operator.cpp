@@ -115,10 +115,13 @@ void MissingOperators::throw_if_any() const {
     if (entry.calls > 1) message += fmt::format(" ({} calls)", entry.calls);
     if (entry.location != entry.name) message += "\n    at " + entry.location;
   }
-  throw Error(ErrorKind::Unsupported, message, "",
-              fmt::format("export the model again, with {} replaced by operators that `taper ops "
-                          "--supported` lists",
-                          one ? "it" : "them"));
+  std::string help = fmt::format(
+      "export the model again, with {} replaced by operators that `taper ops --supported` lists",
+      one ? "it" : "them");
+#ifdef TAPER_PROGRAM_OPERATORS_ONLY
+  help = "make the program with `taper compile`, which writes only operators that this build has";
+#endif
+  throw Error(ErrorKind::Unsupported, message, "", help);
 }
 
 }  // namespace taper::aten

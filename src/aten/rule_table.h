@@ -9,6 +9,9 @@
 
 #include "aten/argument.h"
 #include "aten/complex.h"
+#ifdef TAPER_PROGRAM_OPERATORS_ONLY
+#include "aten/program_operators.h"
+#endif
 
 namespace taper::aten {
 
@@ -67,8 +70,19 @@ class Rules {
  public:
   Rules(RuleMap& map, bool arithmetic) : map_(map), arithmetic_(arithmetic) {}
 
-  /// `names` lists overloads, separated by spaces: "add.Tensor add.Scalar".
-  void add(std::string_view names, auto function) { add_rule(names, Rule(+function)); }
+#ifdef TAPER_PROGRAM_OPERATORS_ONLY
+  using Names = ProgramRuleNames;
+
+  /// Once this is inlined, nothing refers to a rule that is not needed, and its code is dropped.
+  [[gnu::always_inline]] void add(Names names, auto function) {
+    if (names.are_needed) add_rule(names.text, Rule(+function));
+  }
+#else
+  /// Overloads, separated by spaces: "add.Tensor add.Scalar".
+  using Names = std::string_view;
+
+  void add(Names names, auto function) { add_rule(names, Rule(+function)); }
+#endif
 
  private:
   void add_rule(std::string_view names, Rule rule);

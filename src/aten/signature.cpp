@@ -4,6 +4,7 @@
 #include <charconv>
 #include <span>
 
+#include "aten/program_operators.h"
 #include "aten/schema.h"
 #include "base/fork.h"
 
@@ -11,9 +12,13 @@ namespace taper::aten {
 namespace {
 
 // A line each. Arrays of pointers would add 100 KB of relocations to every application.
+#ifdef TAPER_PROGRAM_OPERATORS_ONLY
+constexpr const char* kSignatures = kProgramSignatures;
+#else
 constexpr char kSignatures[] =
 #include "aten/signatures.inc"
     ;
+#endif
 constexpr char kExtensionSignatures[] =
 #include "aten/extension_signatures.inc"
     ;

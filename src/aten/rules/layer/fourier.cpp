@@ -97,7 +97,7 @@ Value transform(Signal signal, const optional<Shape>& sizes, const optional<Dims
 }
 
 template <Domains kDomains, bool kForward>
-void add_transforms(Rules& rules, std::string_view along_one, std::string_view along_several) {
+void add_transforms(Rules& rules, Rules::Names along_one, Rules::Names along_several) {
   rules.add(along_several, transform<kDomains, kForward>);
   rules.add(along_one, [](Signal signal, const optional<Size>& size, int64_t dim, Norm norm) {
     return transform<kDomains, kForward>(signal, Shape{size.value_or(-1)}, Dims{dim}, norm);

@@ -120,7 +120,7 @@ Values split_by_tensor(Value x, Value cuts, int64_t dim) {
 
 /// `hsplit` cuts a vector along the only axis that it has.
 template <int64_t kAxis>
-void add_numpy_split(Rules& rules, std::string_view by_count, std::string_view by_cuts) {
+void add_numpy_split(Rules& rules, Rules::Names by_count, Rules::Names by_cuts) {
   rules.add(by_count, [](Value x, int64_t count) {
     return split_into_sections(x, count, x.rank() == 1 ? 0 : kAxis);
   });

@@ -23,7 +23,7 @@ Values spread(Value x, const MaybeDims& dims, optional<Value> correction, bool k
 
 /// In the older overloads, the flag `unbiased` is a correction of 0 or 1.
 template <Spread kSpread, bool kWithMean>
-void add_spread(Rules& rules, std::string_view of_all, std::string_view along_dims) {
+void add_spread(Rules& rules, Rules::Names of_all, Rules::Names along_dims) {
   rules.add(along_dims, spread<kSpread, kWithMean>);
   rules.add(of_all, [](Value x, Value unbiased) {
     return spread<kSpread, kWithMean>(x, {}, unbiased, false);

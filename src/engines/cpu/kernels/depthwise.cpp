@@ -12,8 +12,8 @@ namespace {
 
 constexpr int64_t kBlockWidth = kBlockVectors * kLanes;
 /// Pixels in a tile. Their sums and one tap's weights fill 16 registers, or 32 where a channel
-/// block has four vectors.
-constexpr int kPixels = kBlockVectors == 2 ? 7 : 6;
+/// block has four vectors. A WebAssembly engine needs one more for each input.
+constexpr int kPixels = HWY_ARCH_WASM ? 5 : kBlockVectors == 2 ? 7 : 6;
 /// Outputs are activated about this many at a time, while they are in the first-level cache.
 constexpr int64_t kActivatedPixels = 64;
 
@@ -68,7 +68,7 @@ HWY_NOINLINE void filter_pixels(const ChannelBlockFilter& filter, const Finisher
         const float* pixel = input + (p * kStep * kBlockWidth);
         TAPER_UNROLL
         for (int v = 0; v < kVectors; ++v)
-          sums[p][v] = hn::MulAdd(load(pixel + (v * kLanes)), weight[v], sums[p][v]);
+          sums[p][v] = pinned(hn::MulAdd(load(pixel + (v * kLanes)), weight[v], sums[p][v]));
       }
     }
   }

@@ -49,6 +49,7 @@ HWY_NOINLINE void add_groups(const WeightFormat& format, const float* const* all
                              Interval range, const std::byte* group, Prefetcher& shared,
                              Totals& totals) {
   constexpr int64_t kWidth = kVectors * kLanes;
+  constexpr int kSteps = kBits == 8 && kRows > 3 ? kStepsAtOnce : kUnroll;
   const int64_t words = format.group_size / 4;
   const int64_t scale_bytes = kHasScales ? format.scale_bytes : 0;
   const int64_t parts = format.input_parts;
@@ -80,7 +81,7 @@ HWY_NOINLINE void add_groups(const WeightFormat& format, const float* const* all
     do {
       kRows <= 3 ? prefetch_words<kVectors * kBits / 4>(weights) : prefetcher.advance();
       TAPER_UNROLL
-      for (int u = 0; u < kUnroll; ++u, ++at) {
+      for (int u = 0; u < kSteps; ++u, ++at) {
         Words columns[kVectors];
         TAPER_UNROLL
         for (int v = 0; v < kVectors; ++v)
@@ -89,10 +90,11 @@ HWY_NOINLINE void add_groups(const WeightFormat& format, const float* const* all
         for (int r = 0; r < kRows; ++r) {
           const Words x = word_of(r, at);
           TAPER_UNROLL
-          for (int v = 0; v < kVectors; ++v) sums[r][v] = Sums::add(sums[r][v], x, columns[v]);
+          for (int v = 0; v < kVectors; ++v)
+            sums[r][v] = pinned(Sums::add(sums[r][v], x, columns[v]));
         }
       }
-      weights += kWidth * kBits;
+      weights += kWidth * kBits * kSteps / kUnroll;
     } while (at != group_end);
 
     TAPER_UNROLL

@@ -27,7 +27,8 @@ HWY_INLINE void add_runs(V (&sums)[kRows][kVectors], const float* const (&rows)[
     const int64_t end = run.offset + (std::min<int64_t>(run.k + run.length, k_range.end) - run.k);
     const float* weights = panel + ((first - panel_start) * kWidth);
     int64_t at = run.offset + (first - run.k);
-    for (; at + kUnroll <= end; at += kUnroll, weights += kUnroll * kWidth) {
+    for (; (kSplits || kStepsAtOnce > 1) && at + kUnroll <= end;
+         at += kUnroll, weights += kUnroll * kWidth) {
       prefetcher.advance();
       TAPER_UNROLL
       for (int u = 0; u < kUnroll; ++u)

@@ -81,7 +81,7 @@ HWY_NOINLINE std::pair<const float*, int64_t> sum_groups(const TileProduct& prod
       do {
         prefetcher.advance();
         TAPER_UNROLL
-        for (int u = 0; u < kUnroll; ++u, ++at, weights += kWidth)
+        for (int u = 0; u < kStepsAtOnce; ++u, ++at, weights += kWidth)
           add_pairs<Pairs>(sums, rows, at, weights);
       } while (at <= group + words);
 

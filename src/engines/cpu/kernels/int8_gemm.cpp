@@ -46,7 +46,8 @@ HWY_INLINE void add_words(Words (&sums)[kRows][kVectors], const uint8_t* const (
       for (int r = 0; r < kRows; ++r) {
         const Words x = Dots::inputs(splat_word(rows[r] + at), part);
         TAPER_UNROLL
-        for (int v = 0; v < kVectors; ++v) sums[r][v] = Dots::add(sums[r][v], x, columns[v]);
+        for (int v = 0; v < kVectors; ++v)
+          sums[r][v] = pinned(Dots::add(sums[r][v], x, columns[v]));
       }
       // Loading again is cheaper than the registers that would keep the words for the next part.
       if constexpr (Dots::kParts > 1) asm("" ::: "memory");

@@ -52,8 +52,13 @@ struct Epilogue {
 // Tiles: the unit of work of GEMMs, convolutions and pools.
 
 /// The microkernel's MR. With 4 vectors of columns this fills 24 of 32 registers, and with 2 it
-/// fills 12 of 16.
+/// fills 12 of 16. WebAssembly engines leave only 15 on x86, where a product that is not fused with
+/// its sum needs one too.
+#ifdef __wasm__
+inline constexpr int64_t kTileRows = 5;
+#else
 inline constexpr int64_t kTileRows = 6;
+#endif
 
 /// A range of K, from `k` to `k + length`, that reads adjacent inputs, from `offset` past the
 /// row's.

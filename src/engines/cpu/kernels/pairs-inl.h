@@ -77,7 +77,8 @@ HWY_INLINE void add_pairs(Words (&sums)[kRows][kVectors], const float* const (&r
   for (int r = 0; r < kRows; ++r) {
     const Words input = hn::BitCast(kWords, splat(rows[r][at]));
     TAPER_UNROLL
-    for (int v = 0; v < kVectors; ++v) sums[r][v] = Pairs::add(sums[r][v], input, columns[v]);
+    for (int v = 0; v < kVectors; ++v)
+      sums[r][v] = pinned(Pairs::add(sums[r][v], input, columns[v]));
   }
 }
 

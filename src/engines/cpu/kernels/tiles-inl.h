@@ -10,7 +10,12 @@
 #include "engines/cpu/kernels/microkernels.h"
 #include "engines/cpu/kernels/vectors-inl.h"
 
+// Binaryen would interleave the steps of an unrolled loop, and the engine then spill their sums.
+#if HWY_ARCH_WASM
+#define TAPER_UNROLL_TWICE _Pragma("GCC unroll 1")
+#else
 #define TAPER_UNROLL_TWICE _Pragma("GCC unroll 2")
+#endif
 
 HWY_BEFORE_NAMESPACE();
 namespace taper::cpu::HWY_NAMESPACE {
@@ -26,12 +31,15 @@ HWY_INLINE void add_outer_product(V (&sums)[kRows][kVectors], const float* const
   for (int r = 0; r < kRows; ++r) {
     const V input = splat(rows[r][at]);
     TAPER_UNROLL
-    for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::MulAdd(input, columns[v], sums[r][v]);
+    for (int v = 0; v < kVectors; ++v)
+      sums[r][v] = pinned(hn::MulAdd(input, columns[v], sums[r][v]));
   }
 }
 
 /// Elements of K in one iteration of a GEMM's inner loop, which issues one prefetch.
 inline constexpr int kUnroll = 2;
+/// How many of them a loop takes at once where registers are short: see `TAPER_UNROLL_TWICE`.
+inline constexpr int kStepsAtOnce = HWY_ARCH_WASM ? 1 : kUnroll;
 
 /// Walks through an upcoming panel, at a pace that ends with the last tile.
 struct Prefetcher {

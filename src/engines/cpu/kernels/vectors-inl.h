@@ -54,6 +54,16 @@ HWY_INLINE V splat(float value) { return hn::Set(kFloats, value); }
 HWY_INLINE V load(const float* from) { return hn::LoadU(kFloats, from); }
 HWY_INLINE void store(V v, float* to) { hn::StoreU(v, kFloats, to); }
 
+/// Has a vector computed at this point. For WebAssembly, LLVM knows of no registers, and orders a
+/// tile's operations so that the engine must spill its sums.
+template <typename Vector>
+HWY_INLINE Vector pinned(Vector v) {
+#if HWY_ARCH_WASM
+  asm volatile("" : "+r"(v.raw) : : "memory");
+#endif
+  return v;
+}
+
 using Doubles = hn::ScalableTag<double>;
 using Wide = hn::Vec<Doubles>;
 inline constexpr Doubles kDoubles;
