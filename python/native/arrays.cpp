@@ -1,5 +1,8 @@
 // Tensors and reports, to and from Python.
+#include <xxhash.h>
+
 #include <algorithm>
+#include <bit>
 
 #include "base/check.h"
 #include "base/elements.h"
@@ -70,8 +73,12 @@ nb::object convert(const Array& array, const std::string& dtype) {
   return to_array(encode(decode(Tensor::copy_of(view_of(array))), wanted));
 }
 
+uint64_t digest(uintptr_t address, size_t size) {
+  return XXH3_64bits(std::bit_cast<const void*>(address), size);
+}
+
 nb::object to_python(const cli::Json& json) {
-  return nb::module_::import_("json").attr("loads")(cli::json_text(json));
+  return call(nb::module_::import_("json").attr("loads"), nb::make_tuple(cli::json_text(json)));
 }
 
 }  // namespace taper::python

@@ -10,6 +10,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
+#include <unistd.h>
 
 #include <functional>
 
@@ -37,8 +38,24 @@ std::vector<Tensor> tensors_of(const std::vector<Array>& arrays);
 nb::object to_array(const Tensor& tensor);
 /// A copy in another dtype, which is given by name.
 nb::object convert(const Array& array, const std::string& dtype);
+/// A hash of memory. PyTorch would take a request for a buffer or a DLPack capsule as a write.
+uint64_t digest(uintptr_t address, size_t size);
 /// As `json.loads` gives it.
 nb::object to_python(const cli::Json& json);
+
+/// Calls a function of Python's C API that may wait for the GIL. Once Python has ended, it unwinds
+/// a daemon thread that does so, which would abort the process. The thread sleeps instead, as it
+/// does from Python 3.14 on.
+auto sleeping_at_exit(const auto& function) {
+  try {
+    return function();
+  } catch (...) {
+    while (true) pause();
+  }
+}
+
+/// Calls a function that is written in Python, during which Python may end.
+nb::object call(nb::handle function, const nb::tuple& arguments);
 
 /// Lets other Python threads run meanwhile, and is stopped by Ctrl-C.
 void without_gil(const std::function<void()>& work);
@@ -54,6 +71,7 @@ struct Loaded {
 /// kernel must outlive every use of this.
 OperatorKernel wrap_kernel(nb::handle kernel);
 
+void define_folders(nb::module_& module);
 void define_model(nb::module_& module);
 void define_text(nb::module_& module);
 void define_tools(nb::module_& module);

@@ -25,15 +25,28 @@ Json describe(const std::vector<TensorInfo>& tensors) {
   return list;
 }
 
+/// For each input, whether each of its dimensions is fixed.
+Json fixed_axes(const Method& method) {
+  Json inputs = Json::array();
+  for (int64_t k = 0; k < std::ssize(method.interface.parameters); ++k) {
+    Json& axes = inputs.emplace_back(Json::array());
+    const TensorType type = method.input_type(k);
+    for (const Size& size : type.shape) axes.push_back(size.is_fixed());
+  }
+  return inputs;
+}
+
 nb::object describe_methods(const Loaded& loaded) {
   Json methods = Json::array();
   for (size_t k = 0; const MethodInfo& method : loaded.program.methods()) {
-    const Interface& interface = loaded.program.model().methods[k++].interface;
+    const Method& source = loaded.program.model().methods[k++];
+    const Interface& interface = source.interface;
     Json literals = Json::array();
     for (const auto& [index, literal] : interface.literal_outputs)
       literals.push_back({index, std::holds_alternative<std::string>(literal)});
     methods.push_back({{"name", method.name},
                        {"inputs", describe(method.inputs)},
+                       {"fixed_axes", fixed_axes(source)},
                        {"outputs", describe(method.outputs)},
                        {"input_tree", interface.input_tree},
                        {"output_tree", interface.output_tree},

@@ -6,6 +6,7 @@
 
 #include "base/cancellation.h"
 #include "bindings.h"
+#include "engines/event.h"
 
 namespace taper::python {
 namespace {
@@ -15,19 +16,8 @@ constexpr std::array kErrorClasses = {"InvalidFileError",     "UnsupportedError"
                                       "InvalidArgumentError", "FileError",
                                       "DeviceError",          "CancelledError"};
 
-using Clock = std::chrono::steady_clock;
 /// Each look at the signals waits for the GIL, which another thread may keep for 5 ms.
 constexpr std::chrono::milliseconds kBetweenLooks{100};
-
-/// Python ends a daemon thread that asks for the GIL after its own end, by unwinding it. That would
-/// abort the process, so the thread sleeps instead, as it does from Python 3.14 on.
-void take_gil(PyThreadState* thread) {
-  try {
-    PyEval_RestoreThread(thread);
-  } catch (...) {
-    while (true) pause();
-  }
-}
 
 /// A name in a file may be invalid UTF-8.
 nb::object decoded(const std::string& text) {
@@ -40,13 +30,21 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
   } catch (const Error& error) {
     const nb::object type = nb::module_::import_("taper._errors")
                                 .attr(kErrorClasses.at(static_cast<size_t>(error.kind())));
-    const nb::object raised =
-        type(decoded(error.what()), decoded(error.location()), decoded(error.help()));
+    const nb::object raised = call(
+        type,
+        nb::make_tuple(decoded(error.what()), decoded(error.location()), decoded(error.help())));
     PyErr_SetObject(type.ptr(), raised.ptr());
   }
 }
 
 }  // namespace
+
+nb::object call(nb::handle function, const nb::tuple& arguments) {
+  PyObject* result =
+      sleeping_at_exit([&] { return PyObject_CallObject(function.ptr(), arguments.ptr()); });
+  if (result == nullptr) throw nb::python_error();
+  return nb::steal(result);
+}
 
 void without_gil(const std::function<void()>& work) {
   struct {
@@ -70,7 +68,7 @@ void without_gil(const std::function<void()>& work) {
   } catch (...) {
     failure = std::current_exception();
   }
-  take_gil(python.thread);
+  sleeping_at_exit([&] { PyEval_RestoreThread(python.thread); });
   if (python.raised) throw std::move(*python.raised);
   if (failure) std::rethrow_exception(failure);
 }
@@ -79,11 +77,15 @@ void without_gil(const std::function<void()>& work) {
 
 NB_MODULE(_native, module) {
   using namespace taper;
+  // Python does not free what a daemon thread refers to, and nanobind would call that a leak.
+  nanobind::set_leak_warnings(false);
   nanobind::register_exception_translator(python::translate);
+  python::define_folders(module);
   python::define_model(module);
   python::define_text(module);
   python::define_tools(module);
   module.def("convert", python::convert);
+  module.def("digest", python::digest);
   module.def("version", version);
   module.def("memory_limit", memory_limit);
   module.def("set_memory_limit", set_memory_limit);

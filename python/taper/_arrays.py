@@ -1,5 +1,6 @@
 """The caller's arrays, tensors and numbers as the native module takes them, and back."""
 
+import functools
 import sys
 from typing import Any, TypeAlias
 
@@ -32,12 +33,17 @@ def is_torch(value: object) -> bool:
     return torch is not None and isinstance(value, torch.Tensor)
 
 
+@functools.cache
+def _bits_of(torch_dtype: Any) -> "np.dtype[Any] | None":
+    return BITS.get(str(torch_dtype).removeprefix("torch."))
+
+
 def _from_torch(tensor: Any, label: str) -> Array:
-    torch = loaded_torch()
-    if tensor.device.type != "cpu":
+    if not tensor.is_cpu:
         raise InvalidArgumentError(f"{label} is on {tensor.device}\n  help: pass its .cpu()")
-    if (bits := BITS.get(str(tensor.dtype).removeprefix("torch."))) is not None:
-        return np.asarray(tensor.resolve_neg().view(getattr(torch, bits.name)).numpy()).view(bits)
+    if (bits := _bits_of(tensor.dtype)) is not None:
+        integers = tensor.resolve_neg().view(getattr(loaded_torch(), bits.name))
+        return np.asarray(integers.numpy()).view(bits)
     try:
         return _from_numpy(tensor.numpy(force=True), label)
     except TypeError as error:

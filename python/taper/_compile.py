@@ -1,10 +1,7 @@
 """Compiling a file, an exported program or a module."""
 
 import os
-import shutil
-import tempfile
 import warnings
-import weakref
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
@@ -14,7 +11,7 @@ import numpy as np
 from taper import _native
 from taper._arrays import loaded_torch
 from taper._errors import InvalidArgumentError
-from taper._files import PathLike, as_paths
+from taper._files import PathLike, TemporaryFolder, as_paths
 from taper._samples import Samples
 
 if TYPE_CHECKING:
@@ -28,9 +25,8 @@ class Compiled:
     """A program, in a temporary file unless `compile` was given an output. It serves as a path."""
 
     def __init__(self, output: PathLike | None) -> None:
-        self._folder = Path(tempfile.mkdtemp(prefix="taper-"))
-        weakref.finalize(self, _remove, self._folder, os.getpid())
-        self.path = self._folder / "model.pte" if output is None else Path(output).absolute()
+        self._folder = TemporaryFolder()
+        self.path = self._folder.path / "model.pte" if output is None else Path(output).absolute()
         self.sources: dict[str, Path] = {}
         """The file that each method came from, with "" for the main one."""
         self.weights: list[Path] = []
@@ -51,11 +47,6 @@ class Compiled:
 
     def __repr__(self) -> str:
         return f"<taper.Compiled: {self.report.get('file_bytes')} bytes in {self.path}>"
-
-
-def _remove(folder: Path, owner: int) -> None:
-    if os.getpid() == owner:  # A forked process shares the folder.
-        shutil.rmtree(folder, ignore_errors=True)
 
 
 def _is_exported(source: object) -> bool:
@@ -89,12 +80,9 @@ def _export(module: Any, args: Any, kwargs: Mapping[str, Any] | None, dynamic_sh
         raise InvalidArgumentError("a module needs example inputs: taper.compile(module, (x,))")
     if any(part.training for part in module.modules() if _trains_differently(part)):
         warnings.warn("the module is in training mode; call its eval() first", stacklevel=3)
-    if not isinstance(args, tuple | list):
-        args = () if args is None else (args,)
-    args = loaded_torch().utils._pytree.tree_map_only(
-        np.ndarray, loaded_torch().tensor, tuple(args)
-    )
-    program = loaded_torch().export.export(module, args, kwargs, dynamic_shapes=dynamic_shapes)
+    from taper._examples import export  # It imports torch.
+
+    program = export(module, args, kwargs, dynamic_shapes)
     if program.range_constraints:
         from taper._small_sizes import refuse_untraced_sizes  # It imports torch.
 
@@ -109,7 +97,7 @@ def _trains_differently(module: Any) -> bool:
 
 def compile(
     model: "Source | torch.nn.Module",
-    args: "Sequence[Any] | torch.Tensor | None" = None,
+    args: "Sequence[Any] | Mapping[str, Any] | torch.Tensor | None" = None,
     kwargs: Mapping[str, Any] | None = None,
     *,
     dynamic_shapes: Any = None,
@@ -156,9 +144,9 @@ def compile(
     samples = Samples(calibrate)
 
     def attempt(programs: Sequence[Source]) -> None:
-        main = source_file(programs[0], compiled._folder / "model.pt2")
+        main = source_file(programs[0], compiled._folder.path / "model.pt2")
         others = {
-            name: source_file(programs[1 + k], compiled._folder / f"method{k}.pt2")
+            name: source_file(programs[1 + k], compiled._folder.path / f"method{k}.pt2")
             for k, name in enumerate(methods or {})
         }
         sources = as_paths([main, *others.values(), *weight_files])

@@ -1,13 +1,15 @@
 """Has PyTorch replace what taper refuses in an exported program, where it can."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch._ops import OpOverload
 from torch.export import ExportedProgram
 
 from taper._errors import UnsupportedError
+
+Result = TypeVar("Result")
 
 _ADVICE = "run_decompositions("
 # The parts of an operator may need decomposing in turn.
@@ -58,8 +60,8 @@ def _without_advice(refusal: UnsupportedError) -> UnsupportedError:
 
 
 def decomposing_as_needed(
-    attempt: Callable[[Sequence[Any]], None], programs: Sequence[Any]
-) -> None:
+    attempt: Callable[[Sequence[Any]], Result], programs: Sequence[Any]
+) -> Result:
     """Calls `attempt` until it takes the programs, of which some may be paths."""
     for _ in range(_MOST_ROUNDS):
         try:

@@ -15,6 +15,7 @@ from taper import _native
 from taper._arrays import Array
 from taper._errors import CancelledError, InvalidArgumentError
 from taper._files import PathLike
+from taper._inputs import refusal
 from taper._loaded import Loaded
 
 Prompt: TypeAlias = str | Sequence[Mapping[str, Any]] | Array
@@ -128,9 +129,9 @@ class Generators:
             native = self._loaded.runner.text_generator(tokenizer)
         try:
             if messages is not None:
-                native.start_chat(messages, native_options, json.dumps(dict(variables)))
+                native.start_chat(messages, native_options, _json(dict(variables), "variables"))
             elif isinstance(prompt, str):
-                native.start(prompt, native_options)
+                native.start(_unicode(prompt, "the prompt"), native_options)
             else:
                 native.start_audio(np.require(prompt, np.float32, ["C", "A"]), native_options)
         except BaseException:
@@ -146,6 +147,22 @@ class Generators:
                 answer.cancel()
 
 
+def _unicode(text: str, label: str) -> str:
+    try:
+        text.encode()
+    except UnicodeEncodeError as error:
+        raise refusal(
+            f"{label} has the lone surrogate U+{ord(text[error.start]):04X}, which is no character",
+            "decode its bytes in the right encoding, or write\n"
+            '    text = text.encode(errors="replace").decode()',
+        ) from None
+    return text
+
+
+def _json(value: Any, label: str) -> str:
+    return _unicode(json.dumps(value, ensure_ascii=False), label)
+
+
 def _native_options(options: GenerateOptions) -> _native.TextOptions:
     native = _native.TextOptions()
     for name, given in options.items():
@@ -155,7 +172,10 @@ def _native_options(options: GenerateOptions) -> _native.TextOptions:
         if name == "stop" and isinstance(given, str):
             value = [given]
         elif name == "schema" and isinstance(given, Mapping):
-            value = json.dumps(dict(given))
+            value = _json(dict(given), name)
+        for text in value if isinstance(value, list | tuple) else [value]:
+            if isinstance(text, str):
+                _unicode(text, name)
         try:
             if value is not None:
                 setattr(native, name, value)
@@ -187,7 +207,7 @@ def _messages(
         )
     opening = [] if system is None else [{"role": "system", "content": system}]
     return [
-        json.dumps({key: value for key, value in message.items() if value is not None})
+        _json({key: value for key, value in message.items() if value is not None}, "a message")
         for message in [*opening, *prompt]
     ]
 

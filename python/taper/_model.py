@@ -1,10 +1,9 @@
 """Loading a program, calling it, and turning the tools on it."""
 
 import math
-import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal, Unpack
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -12,12 +11,16 @@ from taper import _native
 from taper._arrays import BITS, Array, adopt, from_array, is_torch, to_array, to_output_buffer
 from taper._compile import Compiled, Source, source_file, weights_of
 from taper._errors import InvalidArgumentError, printable
-from taper._files import PathLike
+from taper._files import PathLike, TemporaryFolder
 from taper._generate import GenerateOptions, Generation, Generators, Prompt
+from taper._inputs import has_torch
 from taper._loaded import File, Loaded, Options
 from taper._operators import Kernel
 from taper._reports import Check, Inspection, Profile
 from taper._signature import Signature, TensorInfo
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 _PROFILED_CALLS = 10
 
@@ -59,7 +62,7 @@ class Method:
             for k, buffer in enumerate(out)
         ]
         outputs = self._runner.run(self._index, self._signature.arrays(inputs), buffers)
-        as_torch = any(map(is_torch, inputs))
+        as_torch = has_torch(inputs)
         return [
             _start_of(out[k], output) if isinstance(output, list) else from_array(output, as_torch)
             for k, output in enumerate(outputs)
@@ -89,8 +92,7 @@ class Method:
             raise InvalidArgumentError("check takes the arguments as one tuple: check((x, y))")
         inputs = expected = None
         if args is not None or kwargs is not None:
-            if not isinstance(args, tuple | list):
-                args = () if args is None else (args,)
+            args = () if args is None else self._signature.as_arguments(args)
             inputs = self._signature.arrays(self._signature.flatten(args, kwargs or {}))
         if expect is not None:
             if inputs is None:
@@ -101,7 +103,7 @@ class Method:
         path = self._loaded.on_disk().path
         if against is None and isinstance(path, Compiled):
             against = path.sources.get(self.name, path.sources.get(""))
-        with tempfile.TemporaryDirectory(prefix="taper-") as folder:
+        with TemporaryFolder() as folder:
             source = None if against is None else source_file(against, Path(folder, "source.pt2"))
             found = _native.check(
                 self._loaded.native,
@@ -169,7 +171,7 @@ class Model:
         raw: bool = False,
         variables: Mapping[str, Any] | None = None,
         tokenizer: PathLike | None = None,
-        **options: Unpack[GenerateOptions],
+        **options: "Unpack[GenerateOptions]",
     ) -> Generation:
         """Answers a text, a list of messages or an array of audio, as `taper generate` does.
 
@@ -282,7 +284,7 @@ def inspect(
     verify: bool = True,
 ) -> Inspection:
     """Lists a file, even one that cannot be run. `runs` are profiles, or the paths of ETDumps."""
-    with tempfile.TemporaryDirectory(prefix="taper-") as folder:
+    with TemporaryFolder() as folder:
         dumps = []
         for k, run in enumerate(runs):
             dumps.append(Path(folder, f"run{k}.etdump") if isinstance(run, Profile) else Path(run))

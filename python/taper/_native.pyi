@@ -9,6 +9,9 @@ _Path: TypeAlias = str | PathLike[str]
 _Arrays: TypeAlias = Sequence[NDArray[Any]]
 
 @final
+class FolderOwner:
+    def __init__(self, path: _Path, /) -> None: ...
+
 class Loaded:
     def __init__(
         self,
@@ -112,6 +115,7 @@ def inspect(
     path: _Path, weights: Sequence[_Path], dumps: Sequence[_Path], verify: bool, /
 ) -> tuple[str, dict[str, Any], list[Path]]: ...
 def convert(array: NDArray[Any], dtype: str, /) -> NDArray[Any]: ...
+def digest(address: int, size: int, /) -> int: ...
 def escape_controls(text: bytes, /) -> str: ...
 def devices() -> dict[str, str]:
     """The devices that can run a model on this machine, each with a description."""

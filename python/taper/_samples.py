@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from taper import _native
+from taper._advice import is_image, is_image_file
 from taper._arrays import Array, is_torch
 from taper._errors import InvalidArgumentError
 from taper._files import PathLike
@@ -25,7 +26,7 @@ class Samples:
     """It goes over the caller's items once, however often a model is tried."""
 
     def __init__(self, items: PathLike | Iterable[Any] | None) -> None:
-        if isinstance(items, np.ndarray | Mapping) or is_torch(items):
+        if isinstance(items, np.ndarray | Mapping) or is_torch(items) or is_image(items):
             raise InvalidArgumentError("calibrate takes several calls: calibrate=[(x,), (y,)]")
         self._items = [items] if isinstance(items, str | os.PathLike) else items
         self._flat: list[Path | list[Array]] = []
@@ -36,11 +37,10 @@ class Samples:
             return self._flat
         signature = functools.cache(lambda: _signature(model, weights))
         for item in self._items:
-            if isinstance(item, str | os.PathLike):
+            if isinstance(item, str | os.PathLike) and not is_image_file(item):
                 self._flat.append(Path(item))
                 continue
-            args = item if isinstance(item, tuple | list) else (item,)
-            call = ((), item) if isinstance(item, Mapping) else (args, {})
+            call = ((), item) if isinstance(item, Mapping) else (signature().as_arguments(item), {})
             arrays = signature().arrays(signature().flatten(*call))
             self._flat.append([array.copy() for array in arrays])
         if not self._flat:

@@ -1,7 +1,8 @@
 """Turns a Python call into a method's flat inputs, and its flat outputs into a Python result."""
 
+import functools
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from taper._arrays import Array, adopt, from_array, is_torch, overwrite, to_array
 from taper._errors import InvalidArgumentError, UnsupportedError
+from taper._inputs import Input, first_leaf, has_torch, is_number, refusal
 from taper._trees import Tree
 
 _UNBOUNDED = 2**63 - 1
@@ -48,13 +50,12 @@ class Signature:
         self.inputs = _describe(method["inputs"])
         self.outputs = _describe(method["outputs"])
         self._labels = [f"input {k} ('{info.name}')" for k, info in enumerate(self.inputs)]
-        # A number that export baked in is only compared, so it is not converted.
-        self._dtypes = ["" if t["is_baked"] else t["dtype"] for t in method["inputs"]]
         self._none_inputs: list[int] = method["none_inputs"]
         self._texts: dict[int, str] = dict(method["text_inputs"])
         self._none_outputs: list[int] = method["none_outputs"]
         self._literals: dict[int, bool] = dict(method["literals"])
         self._mutated: list[int] = method["mutated"]
+        self._converters = [self._converter(k, method) for k in range(len(self.inputs))]
         self._read_parameters(Tree.parse(method["input_tree"]))
 
         count = len(self.outputs) + len(self._none_outputs) - len(self._mutated)
@@ -64,6 +65,15 @@ class Signature:
         if self._result.size > count:
             self._result = Tree.flat(count)
         self._knows_mutations = self._result.size == count
+
+    def _converter(self, k: int, method: dict[str, Any]) -> Callable[[Any], Array]:
+        """A number that export baked in is only compared, and a mutated input is written back."""
+        info, label = self.inputs[k], self._labels[k]
+        if (is_baked := method["inputs"][k]["is_baked"]) or k in self._mutated:
+            return functools.partial(to_array, dtype="" if is_baked else info.dtype, label=label)
+        sizes = zip(info.shape, method["fixed_axes"][k], strict=True)
+        shape = [size if is_fixed else None for size, is_fixed in sizes]
+        return Input(label, info.dtype, shape, info.shape).array
 
     def _read_parameters(self, call: Tree | None) -> None:
         names: list[str | None] = [info.name for info in self.inputs]
@@ -88,6 +98,8 @@ class Signature:
 
     def _bind(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
         """A value for each parameter."""
+        if len(args) == 1 and hasattr(args[0], "keys") and self._takes_keywords_of(args[0]):
+            return self._bind_batch(args[0], kwargs)
         if len(args) > self._positional_count:
             raise self._misuse(f"got {len(args)} positional arguments")
         values = [*args] + [_ABSENT] * (len(self._parameters) - len(args))
@@ -102,6 +114,30 @@ class Signature:
                 raise self._misuse(f"got '{key}' twice")
             values[places[0]] = value
         return values
+
+    def _takes_keywords_of(self, batch: object) -> bool:
+        """Whether a lone mapping, such as a tokenizer's, cannot be the first argument itself."""
+        is_leaf = self._positional_count == 0 or self._parameters[0].tree.kind is None
+        return is_leaf and isinstance(batch, Mapping) and all(isinstance(key, str) for key in batch)
+
+    def _bind_batch(self, batch: Mapping[str, Any], kwargs: Mapping[str, Any]) -> list[Any]:
+        names = [parameter.name for parameter in self._parameters]
+        known = [key for key in batch if key in names or key.lower() in names]
+        if known and len(known) < len(batch):
+            extra = ", ".join(repr(key) for key in batch if key not in known)
+            call = ", ".join(f"{key}=x[{key!r}]" for key in known)
+            raise refusal(str(self._misuse(f"got {extra} too")), f"write\n    model({call})")
+        if twice := batch.keys() & kwargs.keys():
+            raise self._misuse(f"got '{min(twice)}' twice")
+        return self._bind((), {**batch, **kwargs})
+
+    def as_arguments(self, call: Any) -> Sequence[Any]:
+        """Several arguments come as a tuple or a list, but a list may also be the only tensor."""
+        if isinstance(call, list) and len(self.inputs) == 1:
+            leaf, depth = first_leaf(call)
+            if is_number(leaf) and depth == len(self.inputs[0].shape):
+                return (call,)
+        return call if isinstance(call, tuple | list) else (call,)
 
     def _nameless_for(self, value: Any, values: list[Any]) -> list[int]:
         """A file has no name for a positional None or text, so one is known by its value."""
@@ -141,7 +177,7 @@ class Signature:
         return leaves
 
     def arrays(self, leaves: Sequence[Any]) -> list[Array]:
-        return list(map(to_array, leaves, self._dtypes, self._labels))
+        return [convert(leaf) for convert, leaf in zip(self._converters, leaves, strict=True)]
 
     def require_writable(self, leaves: Sequence[Any], arrays: list[Array]) -> None:
         if not self._knows_mutations:
@@ -166,7 +202,7 @@ class Signature:
         """Writes the inputs that the model mutates, and builds its result."""
         for k, array in zip(self._mutated, outputs, strict=False):
             overwrite(leaves[k], array)
-        as_torch = any(map(is_torch, leaves))
+        as_torch = has_torch(leaves)
         values = [from_array(array, as_torch) for array in outputs]
         for k, is_text in self._literals.items():
             values[k] = (

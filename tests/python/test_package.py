@@ -122,7 +122,7 @@ def test_calls_keep_the_structure_and_the_names_of_the_module():
         (lambda: model(*arguments, scale=3), "got nothing for extra"),
         (lambda: model(x, (y, z), image=x, **keywords), "got 'image' twice"),
         (lambda: model(x, (y, z), size=1, **keywords), "unknown argument 'size'"),
-        (lambda: model(x.tolist(), (y, z), "sum", **keywords), "is a list, not an array"),
+        (lambda: model({1}, (y, z), "sum", **keywords), "is a set, not an array"),
     ]:
         with pytest.raises(taper.InvalidArgumentError, match=message):
             wrong()
@@ -385,11 +385,11 @@ def test_calls_leak_nothing(program, image, offset):
     model(image, offset)
     gc.collect()
     blocks = sys.getallocatedblocks()
-    for _ in range(100_000):
+    for _ in range(20_000):
         model(image, offset)
     gc.collect()
     assert sys.getrefcount(image) == references
-    assert sys.getallocatedblocks() - blocks < 1000
+    assert sys.getallocatedblocks() - blocks < 200
 
 
 def test_the_stubs_declare_all_of_the_module():
