@@ -1,5 +1,6 @@
 """What users install: the wheel, the source by URL, the libraries and the completions."""
 
+import json
 import os
 import re
 import shutil
@@ -17,6 +18,7 @@ pytestmark = pytest.mark.xdist_group("install")
 
 TOTAL = ROOT / "tests" / "c_api" / "total.pte"
 DIGITS = ROOT / "examples" / "digits"
+TOOLS = Path(sys.executable).parent
 # What the manylinux policy lets a wheel expect of any system.
 SYSTEM = re.compile(r"linux-vdso|ld-linux|lib(c|m|dl|rt|pthread|stdc\+\+|gcc_s|z)\.so")
 
@@ -29,37 +31,66 @@ def output_of(*command, status=0, **options):
 
 # Other tests get an empty cache folder, where these would have to compile everything again.
 CCACHE = output_of("ccache", "--get-config", "cache_dir").strip()
+UV_CACHE = output_of(TOOLS / "uv", "cache", "dir").strip()
 
 
 @pytest.fixture(autouse=True)
 def _with_the_objects_of_the_main_build(monkeypatch):
     monkeypatch.setenv("CCACHE_DIR", CCACHE)
+    monkeypatch.setenv("CMAKE_CXX_COMPILER_LAUNCHER", "ccache")  # The consumers share objects.
+    monkeypatch.setenv("UV_CACHE_DIR", UV_CACHE)
     monkeypatch.setenv(
         "CARGO_TARGET_DIR", os.environ.get("CARGO_TARGET_DIR", f"{ROOT}/build-cargo")
     )
 
 
-def install_and_use(requirement):
-    """In a new environment, which has NumPy and no PyTorch."""
-    uv = Path(sys.executable).parent / "uv"
-    output_of(uv, "venv", "--seed", "--python", sys.executable, "env")
-    output_of("env/bin/pip", "install", requirement)
-    script = f"""
-import importlib.util, numpy, taper
+USE = f"""
+import importlib.metadata, importlib.util, pathlib, pickle, numpy, taper
 assert importlib.util.find_spec("torch") is None
+for source in pathlib.Path(taper.__file__).parent.rglob("*.py"):
+    compile(source.read_text(), source, "exec")
+assert importlib.metadata.entry_points(group="torch_dynamo_backends").names == {{"taper"}}
 taper.compile({str(DIGITS / "digits.pt2")!r}).save("digits.pte")
-print(taper.load("digits.pte")(numpy.load({str(DIGITS / "seven.npy")!r}))[0].item())
+model, seven = taper.load("digits.pte"), numpy.load({str(DIGITS / "seven.npy")!r})
+assert model.check(seven, against={str(DIGITS / "digits.pt2")!r})
+try:
+    model(seven[..., 1:])
+except taper.InvalidArgumentError:
+    print(pickle.loads(pickle.dumps(model))(seven.tolist())[0].item())
 """
-    assert output_of("env/bin/python", "-c", script) == "7\n"
+
+
+def python_of(version):
+    output_of(ROOT / "scripts" / "install_from_conda.sh", f"python{version}")
+    return ROOT / ".cache" / f"python{version}" / "bin" / "python"
+
+
+def use_package():
+    """In `env`, which has NumPy and no PyTorch."""
+    done = subprocess.run(["env/bin/python", "-W", "error", "-c", USE], capture_output=True)
+    assert (done.returncode, done.stdout, done.stderr) == (0, b"7\n", b"")
     output_of("env/bin/taper", "compile", DIGITS / "digits.pt2", "-o", "command.pte")
     assert Path("command.pte").read_bytes() == Path("digits.pte").read_bytes()
     assert "output0" in output_of("env/bin/taper", "run", "command.pte", "-i", DIGITS / "seven.npy")
     assert Path("env/share/bash-completion/completions/taper").exists()
 
 
-def test_the_wheel_brings_its_own_libraries():
-    (wheel,) = (ROOT / "dist").glob("taper_pte-*manylinux*.whl")
-    install_and_use(wheel)
+def test_the_stable_wheel_uses_the_stable_abi_alone():
+    (wheel,) = (ROOT / "dist" / "abi3").glob("taper_pte-*-cp312-abi3-manylinux*.whl")
+    report = json.loads(output_of(TOOLS / "abi3audit", "--strict", "--report", wheel))
+    (module,) = report["specs"][str(wheel)]["wheel"]
+    assert module["name"] == "_native.abi3.so"
+    assert module["result"]["is_abi3"]
+    assert module["result"]["is_abi3_baseline_compatible"]
+
+
+@pytest.mark.parametrize("version", ["own", "3.12", "3.15"])
+def test_a_wheel_brings_its_own_libraries(version):
+    (wheel,) = ROOT.glob("dist/*.whl" if version == "own" else "dist/abi3/*.whl")
+    python = sys.executable if version == "own" else python_of(version)
+    output_of(TOOLS / "uv", "venv", "--python", python, "env")
+    output_of(TOOLS / "uv", "pip", "install", "--python", "env", wheel)
+    use_package()
     (packages,) = Path("env/lib").absolute().glob("*/site-packages")
     binaries = [*packages.glob("taper/*.so"), *packages.glob("taper_pte.scripts/*")]
     assert len(binaries) == 2
@@ -68,7 +99,7 @@ def test_the_wheel_brings_its_own_libraries():
             assert str(packages) in line or SYSTEM.search(line), line
 
 
-def test_a_git_url():
+def test_pip_builds_a_git_url_for_the_oldest_python():
     for name in output_of("git", "ls-files", "-co", "--exclude-standard", cwd=ROOT).splitlines():
         if (ROOT / name).exists():
             Path("clone", name).parent.mkdir(parents=True, exist_ok=True)
@@ -76,7 +107,10 @@ def test_a_git_url():
     git = ["git", "-C", "clone", "-c", "user.name=test", "-c", "user.email=test@example.com"]
     for words in ["init"], ["add", "."], ["commit", "--message", "Add all"]:
         output_of(*git, *words)
-    install_and_use(f"git+{Path('clone').absolute().as_uri()}")
+    python, url = python_of("3.10"), f"git+{Path('clone').absolute().as_uri()}"
+    output_of(TOOLS / "uv", "venv", "--python", python, "env")
+    output_of(python, "-m", "pip", "--python", "env", "install", "--no-compile", url)
+    use_package()
 
 
 @pytest.fixture(scope="module")
