@@ -14,13 +14,14 @@ struct StoredBool {
   uint8_t byte;  // A file may hold any value here, which a C++ bool may not.
 };
 
+/// Not `_Float16`, which some compilers lack, and which Clang passes to MinGW's conversion routines
+/// in other registers than they read.
 struct Half {
-#if defined(__aarch64__) || defined(__wasm__)
-  __fp16 value;  // The compilers for these have no _Float16 in C++.
-#else
-  _Float16 value;
-#endif
+  uint16_t bits;
 };
+
+/// The difference between the exponent biases of float and half, in a float's bits.
+constexpr uint32_t kHalfBiasGap = (127 - 15) << 23;
 
 struct BFloat {
   uint16_t bits;
@@ -31,8 +32,26 @@ T decode(T stored) {
   return stored;
 }
 uint8_t decode(StoredBool stored) { return stored.byte != 0 ? 1 : 0; }
-float decode(Half stored) { return static_cast<float>(stored.value); }
+float decode(Half stored) {
+  const uint32_t magnitude = stored.bits & 0x7FFFU;
+  uint32_t bits = (magnitude << 13) + kHalfBiasGap;
+  if (magnitude < 0x0400) bits = std::bit_cast<uint32_t>(static_cast<float>(magnitude) * 0x1p-24F);
+  if (magnitude >= 0x7C00) bits |= 0x7F80'0000;
+  if (magnitude > 0x7C00) bits |= 0x0040'0000;  // A NaN becomes quiet.
+  return std::bit_cast<float>(bits | ((stored.bits & 0x8000U) << 16));
+}
 float decode(BFloat stored) { return std::bit_cast<float>(uint32_t{stored.bits} << 16); }
+
+Half round_to_half(float value) {
+  const float magnitude = std::abs(value);
+  const auto wide = std::bit_cast<uint32_t>(magnitude);
+  uint32_t bits = (wide - kHalfBiasGap + 0x0FFF + ((wide >> 13) & 1)) >> 13;
+  // The last place of 0.5 is that of a subnormal half, so the sum is rounded as one.
+  if (magnitude < 0x1p-14F) bits = std::bit_cast<uint32_t>(magnitude + 0.5F) & 0x07FF;
+  if (magnitude >= 0x1p16F) bits = 0x7C00;
+  if (std::isnan(value)) bits = 0x7E00 | ((wide >> 13) & 0x03FF);
+  return {static_cast<uint16_t>(bits | (std::signbit(value) ? 0x8000 : 0))};
+}
 
 BFloat round_to_bfloat(float value) {
   if (std::isnan(value)) return {0x7FC0};
@@ -45,7 +64,7 @@ To convert(From value) {
   if constexpr (std::is_same_v<To, StoredBool>) {
     return {static_cast<uint8_t>(value != 0)};
   } else if constexpr (std::is_same_v<To, Half>) {
-    return {static_cast<decltype(Half::value)>(static_cast<float>(value))};
+    return round_to_half(static_cast<float>(value));
   } else if constexpr (std::is_same_v<To, BFloat>) {
     return round_to_bfloat(static_cast<float>(value));
   } else if constexpr (std::is_integral_v<To> && std::is_floating_point_v<From>) {

@@ -1,4 +1,6 @@
+#include <array>
 #include <cmath>
+#include <numeric>
 
 #include "base/memory.h"
 #include "support/support.h"
@@ -88,6 +90,29 @@ TEST(Elements, NarrowAsPyTorchDoes) {
   EXPECT_THAT(through(DType::Float16, {2049, 2051, 1e6, 0x1p-24}),
               ElementsAre(2048, 2052, INFINITY, 0x1p-24));
   EXPECT_THAT(through(DType::BFloat16, {257, 259}), ElementsAre(256, 260));
+}
+
+TEST(Elements, EveryHalfHasItsValueAndTiesGoToEven) {
+  // The last is infinity, to which numbers round as if it were 2^16.
+  std::vector<uint16_t> bits(0x7C01);
+  std::iota(bits.begin(), bits.end(), 0);
+  const auto value_of = [](int half) {
+    return half < 0x400 ? std::ldexp(half, -24)
+                        : std::ldexp(0x400 + (half % 0x400), (half >> 10) - 25);
+  };
+  std::vector<float> decoded(bits.size());
+  load_elements<float>(DType::Float16, bits.data(), 0, 1, decoded);
+  for (int half = 0; half < 0x7C00; ++half) {
+    ASSERT_EQ(decoded[half], value_of(half));
+    const auto tie = static_cast<float>((value_of(half) + value_of(half + 1)) / 2);
+    const std::array near = {std::nextafter(tie, 0.0F), tie, -std::nextafter(tie, 1e6F)};
+    std::array<uint16_t, 3> rounded{};
+    store_elements<float>(near, DType::Float16, rounded.data(), 0);
+    ASSERT_EQ(rounded[0], half);
+    ASSERT_EQ(rounded[1], half + (half % 2));
+    ASSERT_EQ(rounded[2], 0x8001 + half);
+  }
+  EXPECT_EQ(decoded.back(), INFINITY);
 }
 
 TEST(Bytes, TensorsStayInsideAndAreAligned) {
