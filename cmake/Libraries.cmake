@@ -1,10 +1,14 @@
 # taper_library(<name> <file name> <layer>...)
 #
 # Makes taper::<name> from the objects of some layers and of all that they use. It is installed both
-# static and shared, and within this build it is whichever BUILD_SHARED_LIBS says.
+# static and shared, and within this build it is whichever BUILD_SHARED_LIBS says. On Windows it is
+# installed only shared, and is static within this build.
 include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 set(taper_package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/taper)
+if(WIN32)
+  include(${CMAKE_CURRENT_LIST_DIR}/Dll.cmake)
+endif()
 
 function(taper_library name file_name)
   set(objects "")
@@ -33,6 +37,9 @@ function(taper_library name file_name)
       $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
     target_compile_features(${target} INTERFACE cxx_std_20)
     target_link_libraries(${target} PRIVATE ${links})
+    if(WIN32 AND kind STREQUAL static)
+      continue()
+    endif()
     install(TARGETS ${target} EXPORT ${name}-${kind} COMPONENT libraries)
     install(EXPORT ${name}-${kind} NAMESPACE taper:: DESTINATION ${taper_package_folder}
       COMPONENT libraries)
@@ -40,10 +47,14 @@ function(taper_library name file_name)
   endforeach()
 
   target_link_options(taper_${name}_static INTERFACE LINKER:--gc-sections)
-  set(exports ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/exports.map)
-  target_link_options(taper_${name}_shared PRIVATE LINKER:--version-script=${exports})
-  set_property(TARGET taper_${name}_shared PROPERTY LINK_DEPENDS ${exports})
-  if(BUILD_SHARED_LIBS)
+  if(WIN32)
+    taper_make_dll(taper_${name}_shared ${file_name})
+  else()
+    set(exports ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/exports.map)
+    target_link_options(taper_${name}_shared PRIVATE LINKER:--version-script=${exports})
+    set_property(TARGET taper_${name}_shared PROPERTY LINK_DEPENDS ${exports})
+  endif()
+  if(BUILD_SHARED_LIBS AND NOT WIN32)
     add_library(taper::${name} ALIAS taper_${name}_shared)
   else()
     add_library(taper::${name} ALIAS taper_${name}_static)
@@ -60,7 +71,10 @@ function(taper_install_package)
   install(FILES ${CMAKE_CURRENT_BINARY_DIR}/taper-config.cmake
     ${CMAKE_CURRENT_BINARY_DIR}/taper-config-version.cmake DESTINATION ${taper_package_folder}
     COMPONENT libraries)
-  install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/ TYPE INCLUDE COMPONENT libraries)
+  if(WIN32)
+    set(only_c FILES_MATCHING PATTERN c_api.h PATTERN export.h)
+  endif()
+  install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/ TYPE INCLUDE COMPONENT libraries ${only_c})
 endfunction()
 
 function(taper_install_completions share component)

@@ -12,7 +12,7 @@ RUNTIME = ("c_api", "generate")
 # A port to another system adds a folder beside these.
 PORTS = ("base/os/linux/", "base/os/wasm/", "base/os/windows/")
 # These parts are optional, so a port may leave them out.
-EXEMPT = (*PORTS, "openvino/api/", "engines/vulkan/driver/")
+EXEMPT = (*PORTS, "base/os/cpuid.h", "openvino/api/", "engines/vulkan/driver/")
 # C++'s own headers have no extension. Any other that is not listed here is the system's.
 PORTABLE = re.compile(
     r"\w+|(fmt|hwy|flatbuffers|vulkan)/.*|(xxhash|\w*intrin|arm_\w+|wasm_\w+)\.h|pugixml.hpp"

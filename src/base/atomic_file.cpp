@@ -7,6 +7,7 @@
 
 #include "base/cancellation.h"
 #include "base/check.h"
+#include "base/paths.h"
 
 namespace taper {
 namespace {
@@ -20,7 +21,7 @@ os::ReplacementFile create_neighbor(const std::filesystem::path& path) {
     target = fs::canonical(path, absent);
     if (!fs::is_regular_file(target, absent)) {
       const char* other = fs::exists(path, absent) ? "not a regular file" : "a link to nothing";
-      fail(ErrorKind::Io, "cannot write {}: it is {}", path.string(),
+      fail(ErrorKind::Io, "cannot write {}: it is {}", path_text(path),
            fs::is_directory(path, absent) ? "a folder" : other);
     }
   }

@@ -36,9 +36,14 @@ std::unique_lock<std::mutex> delay_forks();
 /// would wait for forever, this is made again if a fork interrupted it.
 template <typename Make>
 const auto& made_once(Make make) {
+#ifdef _WIN32
+  // Nothing forks, and MinGW's `std::call_once` links only with GCC's emulated `thread_local`.
+  static const auto* const value = new auto(make());
+#else
   static std::once_flag flag;
   static const decltype(make())* value = nullptr;
   std::call_once(flag, [&] { value = new auto(make()); });
+#endif
   return *value;
 }
 

@@ -6,6 +6,7 @@
 
 #include "base/check.h"
 #include "base/memory.h"
+#include "base/paths.h"
 #include "taper/runtime.h"
 
 namespace taper {
@@ -46,7 +47,7 @@ struct InputFile {
   std::string name;
 
   static InputFile open(const std::filesystem::path& path) {
-    return {Bytes::map_file(path), path.native()};
+    return {Bytes::map_file(path), path_text(path)};
   }
   static std::vector<InputFile> open(const std::vector<std::filesystem::path>& paths);
   /// It is copied only if it is not aligned as FlatBuffers need.

@@ -44,7 +44,7 @@ TEST_P(ThreadPoolOf, GivesThreadKTheKthShareAndWakesNoOthers) {
 TEST_P(ThreadPoolOf, StealsTheShareBehindASlowTask) {
   const int tasks = 4 * size_;
   for (const int slow : {0, 4 * (size_ / 2), tasks - 4}) {
-    std::latch others(tasks - 1);
+    Latch others(tasks - 1);
     pool_.for_each(tasks, [&](int64_t index, int thread) {
       // The caller must stay free, as it alone is sure to visit every share.
       if (index == slow && thread != 0) {
@@ -67,7 +67,7 @@ TEST_P(ThreadPoolOf, GivesASecondCallerHalfOfTheThreads) {
   const BlockedLoop other(pool_, 2);
   const int half = (size_ + 1) / 2;
   std::vector<std::atomic<int>> tasks_run(size_);
-  std::latch team(half);
+  Latch team(half);
   pool_.for_each(10 * size_, [&](int64_t /*index*/, int thread) {
     if (tasks_run[thread]++ == 0) team.arrive_and_wait();
   });
@@ -77,7 +77,7 @@ TEST_P(ThreadPoolOf, GivesASecondCallerHalfOfTheThreads) {
 
 TEST_P(ThreadPoolOf, TakesWorkersThatBecomeFreeDuringALoop) {
   std::optional<BlockedLoop> other(std::in_place, pool_, size_);
-  std::latch all(size_);
+  Latch all(size_);
   pool_.for_each(1 + size_, [&](int64_t index, int /*thread*/) {
     if (index == 0) {
       other.reset();

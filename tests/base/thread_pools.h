@@ -2,13 +2,38 @@
 #pragma once
 
 #include <atomic>
-#include <latch>
+#include <condition_variable>
+#include <mutex>
 #include <thread>
 
 #include "base/thread_pool.h"
 #include "support/support.h"
 
 namespace taper::test {
+
+/// As `std::latch`, which in MinGW's libstdc++ 12 can miss its last count and wait forever.
+class Latch {
+ public:
+  explicit Latch(int count) : count_(count) {}
+
+  void count_down() {
+    const std::scoped_lock lock(mutex_);
+    if (--count_ == 0) opened_.notify_all();
+  }
+  void wait() {
+    std::unique_lock lock(mutex_);
+    opened_.wait(lock, [&] { return count_ == 0; });
+  }
+  void arrive_and_wait() {
+    count_down();
+    wait();
+  }
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable opened_;
+  int count_;
+};
 
 /// Runs loops of many lengths. Returns whether each task ran once, on a thread number of its own.
 inline bool loops_are_exact(ThreadPool& pool, int loops) {
@@ -30,7 +55,7 @@ inline bool loops_are_exact(ThreadPool& pool, int loops) {
 /// The thread of each task in a loop whose tasks all run at the same time.
 inline std::vector<int> threads_of_a_meeting(ThreadPool& pool, int tasks) {
   std::vector<int> threads(tasks);
-  std::latch all(tasks);
+  Latch all(tasks);
   pool.for_each(tasks, [&](int64_t index, int thread) {
     threads[index] = thread;
     all.arrive_and_wait();
@@ -53,8 +78,8 @@ class BlockedLoop {
   ~BlockedLoop() { released_.count_down(); }
 
  private:
-  std::latch started_;
-  std::latch released_{1};
+  Latch started_;
+  Latch released_{1};
   std::jthread caller_;
 };
 

@@ -18,3 +18,11 @@ if("text" IN_LIST COMPONENTS)
   add_executable(generate generate.cpp)
   target_link_libraries(generate PRIVATE taper::text)
 endif()
+
+# `make windows-test` runs this one.
+if(WIN32)
+  add_executable(dll_test windows/dll_test.c)
+  target_link_libraries(dll_test PRIVATE taper::runtime)
+  add_custom_command(TARGET dll_test POST_BUILD
+    COMMAND ${CMAKE_COMMAND} -E copy $<TARGET_RUNTIME_DLLS:dll_test> $<TARGET_FILE_DIR:dll_test>)
+endif()

@@ -10,11 +10,20 @@ namespace {
 std::atomic<int64_t> allocations = 0;
 std::atomic<int64_t> deletions = 0;
 
-void* allocate_counted(size_t bytes, size_t alignment) {
+#ifdef _WIN32
+void* allocate_aligned(size_t bytes, size_t alignment) { return _aligned_malloc(bytes, alignment); }
+void free_aligned(void* memory) { _aligned_free(memory); }
+#else
+void* allocate_aligned(size_t bytes, size_t alignment) {
   void* memory = nullptr;
-  if (posix_memalign(&memory, std::max(alignment, alignof(std::max_align_t)), bytes) != 0)
-    return nullptr;
-  ++allocations;
+  return posix_memalign(&memory, alignment, bytes) == 0 ? memory : nullptr;
+}
+void free_aligned(void* memory) { std::free(memory); }
+#endif
+
+void* allocate_counted(size_t bytes, size_t alignment) {
+  void* const memory = allocate_aligned(bytes, std::max(alignment, alignof(std::max_align_t)));
+  if (memory != nullptr) ++allocations;
   return memory;
 }
 
@@ -22,7 +31,7 @@ void* or_throw(void* memory) { return memory != nullptr ? memory : throw std::ba
 
 void free_counted(void* memory) {
   if (memory != nullptr) ++deletions;
-  std::free(memory);
+  free_aligned(memory);
 }
 
 }  // namespace

@@ -126,9 +126,10 @@ int test_effort() {
 }
 
 TemporaryFolder::TemporaryFolder() {
-  std::string name = std::filesystem::temp_directory_path() / "taper-test-XXXXXX";
-  if (mkdtemp(name.data()) == nullptr) throw std::runtime_error("cannot make a temporary folder");
-  path_ = name;
+  do {
+    path_ = std::filesystem::temp_directory_path() /
+            ("taper-test-" + std::to_string(std::random_device()()));
+  } while (!std::filesystem::create_directory(path_));
 }
 
 TemporaryFolder::~TemporaryFolder() {

@@ -33,7 +33,7 @@ class InputFile {
 /// A new file that is to be renamed to `target`, which is the name that errors give.
 class ReplacementFile {
  public:
-  /// If the target exists, only the owner can read the new file until `sync`.
+  /// If the target exists, nobody else can read the new file who cannot read that.
   ReplacementFile(std::filesystem::path path, std::filesystem::path target);
   ReplacementFile(const ReplacementFile&) = delete;
   ReplacementFile& operator=(const ReplacementFile&) = delete;

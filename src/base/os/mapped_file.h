@@ -11,7 +11,8 @@ namespace taper::os {
 
 /// A read-only mapping shows whatever is later written to its file, and faults where the file was
 /// cut short. This one survives such a fault, after which it reads as zeros, and can tell whether
-/// what was read from it so far is the file's original content.
+/// what was read from it so far is the file's original content. On Windows nobody can write to
+/// the file meanwhile.
 class MappedFile {
  public:
   /// The file may be closed afterwards.

@@ -22,7 +22,7 @@ enum class PageKind : uint8_t {
 std::shared_ptr<std::byte> map_zeros(int64_t bytes, PageKind kind);
 
 /// For each page of memory from `map_zeros`, false only if it certainly still holds zeros.
-/// It touches none of them. Empty if the system cannot tell.
+/// It touches none of them. Empty if the system cannot tell, as Windows cannot of `Huge` pages.
 std::vector<bool> touched_pages(std::span<const std::byte> memory);
 
 }  // namespace taper::os

@@ -14,7 +14,7 @@ std::atomic<bool> may_thaw = false;
 
 TEST_P(ThreadPoolOf, DoesNotWaitForWorkersThatGetNoCore) {
   std::vector<pthread_t> handles(size_);
-  std::latch all(size_);
+  Latch all(size_);
   pool_.for_each(size_, [&](int64_t /*index*/, int thread) {
     handles[thread] = pthread_self();
     all.arrive_and_wait();

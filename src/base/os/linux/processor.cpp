@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #ifdef __x86_64__
-#include <cpuid.h>
+#include "base/os/cpuid.h"
 #elif defined(__aarch64__)
 #include <sys/auxv.h>
 #endif
@@ -19,13 +19,7 @@ std::optional<int64_t> l2_cache_bytes() {
 
 bool has_cpu_feature([[maybe_unused]] CpuFeature feature) {
 #ifdef __x86_64__
-  unsigned a = 0;
-  unsigned b = 0;
-  unsigned c = 0;
-  unsigned d = 0;
-  __get_cpuid_count(7, feature == CpuFeature::AvxVnni ? 1 : 0, &a, &b, &c, &d);
-  return (feature == CpuFeature::AvxVnni && (a & bit_AVXVNNI) != 0) ||
-         (feature == CpuFeature::Avx512Vnni && (c & bit_AVX512VNNI) != 0);
+  return cpuid_shows(feature);
 #elif defined(__aarch64__)
   return (feature == CpuFeature::ArmDotProduct && (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0) ||
          (feature == CpuFeature::ArmInt8Matrices && (getauxval(AT_HWCAP2) & HWCAP2_I8MM) != 0);
