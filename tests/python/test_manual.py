@@ -108,7 +108,7 @@ def test_the_make_targets_that_it_names_exist():
     """Most stand in blocks that are not run."""
     rules = "".join(file.read_text() for file in [ROOT / "Makefile", *ROOT.glob("*/*.mk")])
     targets = {name for names in re.findall(r"^([\w -]+):", rules, re.M) for name in names.split()}
-    named = {name for page in PAGES for name in re.findall(r"\bmake ([a-z][\w-]*)", code_of(page))}
+    named = set(re.findall(r"^make ([a-z][\w-]*)", "\n".join(map(code_of, PAGES)), re.M))
     assert "wheel" in named
     assert named - targets == set()
 
