@@ -6,11 +6,9 @@ export type Stroke = { x: number; y: number }[];
 export const SIDE = 8;
 const DOTS = 32;
 const BLOCK = DOTS / SIDE;
-const PEN = 5;
+const PEN = 6;
 /** The data set's digits have much the same width, however they were drawn. */
-const WIDTH = 20;
-/** A drawing is widened by at most this, so that a wobbling 1 stays a line. */
-const MOST_STRETCH = 1.5;
+const WIDTH = 21;
 
 export function draw(
   context: CanvasPath & CanvasDrawPath & CanvasPathDrawingStyles,
@@ -37,7 +35,7 @@ export function toImage(strokes: Stroke[]): Float32Array {
   const across = extentOf(strokes.flat().map(({ x }) => x));
   const down = extentOf(strokes.flat().map(({ y }) => y));
   const scaleY = (DOTS - PEN) / down.length;
-  const scaleX = Math.min((WIDTH - PEN) / across.length, MOST_STRETCH * scaleY);
+  const scaleX = Math.min((WIDTH - PEN) / across.length, scaleY);
   // What is narrower than that gets a broader pen, as the data set's ones have.
   const pen = PEN + (WIDTH - PEN - scaleX * across.length) / 3;
   const fitted = strokes.map((stroke) =>
@@ -50,9 +48,11 @@ export function toImage(strokes: Stroke[]): Float32Array {
   const context = new OffscreenCanvas(DOTS, DOTS).getContext("2d", { willReadFrequently: true });
   if (!context) throw new Error("there is no canvas");
   draw(context, fitted, pen);
-  return Float32Array.from({ length: SIDE * SIDE }, (_, k) => {
-    const [left, top] = [BLOCK * (k % SIDE), BLOCK * Math.floor(k / SIDE)];
-    const alphas = context.getImageData(left, top, BLOCK, BLOCK).data.filter((_, i) => i % 4 === 3);
-    return alphas.reduce((sum, alpha) => sum + alpha, 0) / (255 * alphas.length);
-  });
+  const alphas = context.getImageData(0, 0, DOTS, DOTS).data.filter((_, k) => k % 4 === 3);
+  const image = new Float32Array(SIDE * SIDE);
+  for (const [k, alpha] of alphas.entries()) {
+    const block = Math.floor(k / DOTS / BLOCK) * SIDE + Math.floor((k % DOTS) / BLOCK);
+    image[block] = (image[block] ?? 0) + alpha / (255 * BLOCK * BLOCK);
+  }
+  return image;
 }

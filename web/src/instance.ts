@@ -103,7 +103,7 @@ export class Instance {
   }
 
   /** Makes `taper_web_constraint` call `constrain` during the action. */
-  constraining<T>(constrain: Glue["constrain"], action: () => T): T {
+  constraining<T>(constrain: (logits: number, count: number) => void, action: () => T): T {
     const { glue } = this.#parts;
     glue.constrain = constrain;
     try {

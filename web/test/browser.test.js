@@ -195,9 +195,10 @@ test("Vite serves it and builds it, with no settings for it and no warnings", as
   writeFileSync(join(root, "worker.js"), workerScript("taper-pte"));
   writeFileSync(join(root, "index.html"), '<script type="module" src="main.js"></script>');
   const warnings = [];
-  const note = (text) => warnings.push(text);
+  // That one only says that the machine is busy.
+  const note = (text) => text.includes("PLUGIN_TIMINGS") || warnings.push(text);
   const customLogger = { ...vite.createLogger("silent"), warn: note, warnOnce: note, error: note };
-  const settings = { root, customLogger, server: { port: 0, headers: ISOLATION } };
+  const settings = { root, customLogger, logLevel: "warn", server: { port: 0, headers: ISOLATION } };
 
   const development = await (await vite.createServer(settings)).listen();
   t.after(() => development.close());

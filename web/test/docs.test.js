@@ -14,9 +14,12 @@ const blocksOf = (language) =>
     ([, text]) => text,
   );
 
+/** Only Python can store a file of labels, and these tests do without the wheel. */
+const LABELS = String.raw`new TextEncoder().encode("red\ngreen\nblue")`;
+
 /** What each script prints. The worker is started by the page. */
 const PRINTED = {
-  "classify.js": ['"green"'],
+  "classify.js": ["green"],
   "call.js": ["[1, 10] 10"],
   "generate.js": ["four", "five", "six", "max_tokens"],
   "page.js": ["10"],
@@ -29,7 +32,7 @@ test("the manual's examples", async (t) => {
   const scripts = new Map(blocksOf("js").map((text) => [/^\/\/ (\S+)/.exec(text)[1], text]));
   assert.deepEqual(new Set(scripts.keys()), new Set([...Object.keys(PRINTED), "worker.js"]));
   for (const [name, text] of scripts) {
-    writeFileSync(join(root, name), text.replace("labels.txt", "tokenizer.json"));
+    writeFileSync(join(root, name), text.replace('model.file("labels.txt")', LABELS));
     writeFileSync(join(root, `${name}.html`), `<script type="module" src="${name}"></script>`);
   }
   writeFileSync(join(root, "tag.html"), blocksOf("html").join(""));

@@ -69,14 +69,10 @@ def classifier():
 
 
 def colors():
-    """Stands in for the manual's classifier, with a picture that is green in the middle.
-
-    The command stores no other file than a tokenizer, so the labels are the lines of one.
-    """
+    """Stands in for the manual's classifier, with a picture that is green in the middle."""
     module = Function(lambda self, pixels: (pixels / 255).mean((0, 1)))
     export("classifier", module, torch.zeros(224, 224, 3, dtype=torch.uint8))
-    (FOLDER / "labels.json").write_text('{"model": {}, "labels": [\n"green"\n]}')
-    compile_("classifier", "--tokenizer", "labels.json")
+    compile_("classifier")
     picture = Image.new("RGB", (300, 100), "red")
     picture.paste("green", (100, 0, 200, 100))
     picture.save(FOLDER / "cat.png")
