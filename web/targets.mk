@@ -1,6 +1,7 @@
 # The npm package. The Makefile includes this. docs/web.md is its manual.
 .PHONY: web web-tools web-test web-demo web-lint web-format web-benchmark web-compiler
 WEB_OUT := build-wasm
+CPP_FILES += $(wildcard web/native/*.cpp)
 # Debian's Node is too old for these tools, so they get the one that comes with Emscripten.
 NODE := $(abspath .cache/emscripten/bin/node)
 OLDEST_NODE := $(abspath .cache/node20/bin/node)

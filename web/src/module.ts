@@ -24,15 +24,15 @@ function locate(folder?: string | URL): string {
 }
 
 function explain(cause: unknown, location: string): TaperError {
-  const copy = "serve the package's .wasm files yourself, and name their folder in `wasmFolder`";
-  if (cause instanceof TaperError) return new TaperError(cause.kind, cause.message, { help: copy });
+  const remedy = location.includes("/.vite/")
+    ? 'before version 8, Vite needs optimizeDeps: { exclude: ["taper-pte"] }'
+    : "serve the package's .wasm files yourself, and name their folder in `wasmFolder`";
+  if (cause instanceof TaperError) return new TaperError(cause.kind, cause.message, { help: remedy });
   const help =
-    "taper needs WebAssembly with SIMD, exceptions and shared memory, and a Content-Security-Policy " +
-    `must allow 'wasm-unsafe-eval'; if that URL gives some other file, ${copy}`;
-  return new TaperError("unsupported", `cannot compile ${location}: ${messageOf(cause)}`, {
-    help,
-    cause,
-  });
+    `if that URL gives some other file, ${remedy}; otherwise this engine lacks WebAssembly's ` +
+    "SIMD or exceptions, or a Content-Security-Policy lacks 'wasm-unsafe-eval'";
+  const message = `cannot compile ${location}: ${messageOf(cause)}`;
+  return new TaperError("unsupported", message, { help, cause });
 }
 
 export async function compiledModule(folder?: string | URL): Promise<WebAssembly.Module> {

@@ -4,7 +4,7 @@ import { messageOf, TaperError } from "./errors.js";
 export interface Stream {
   /** For errors. */
   name: string;
-  /** In bytes, or 0 if it is unknown. It is only a hint, since a download may be compressed. */
+  /** In bytes, or 0 if it is unknown. It is a hint: CORS hides that a download is compressed. */
   size: number;
   chunks(): AsyncIterable<Uint8Array> | Iterable<Uint8Array>;
 }
@@ -48,9 +48,10 @@ export async function* chunksOf(body: ReadableStream<Uint8Array>): AsyncGenerato
 }
 
 export function streamOfResponse(response: Response): Stream {
+  const { headers } = response;
   return {
     name: nameOf(response),
-    size: Number(response.headers.get("content-length")) || 0,
+    size: headers.has("content-encoding") ? 0 : Number(headers.get("content-length")) || 0,
     chunks: () => (response.body ? chunksOf(response.body) : []),
   };
 }

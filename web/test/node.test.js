@@ -80,7 +80,10 @@ test("loads from every kind of source", async (t) => {
   });
   const shifted = Buffer.concat([Buffer.of(0), bytes]).subarray(1);
   const local = [pathToFileURL(path("model.pte")), shifted, Uint8Array.from(bytes).buffer];
-  const unsized = [new URL("/gzip", url), `${url}/chunked`];
+  const understated = new Response(new Blob([bytes.subarray(0, 9), bytes.subarray(9)]), {
+    headers: { "Content-Length": 100 },
+  });
+  const unsized = [new URL("/gzip", url), `${url}/chunked`, understated];
   for (const source of [...local, new Blob([bytes]), url, await fetch(url), ...unsized]) {
     let progress;
     const model = await load(source, { threads: 1, onProgress: (...told) => (progress = told) });
