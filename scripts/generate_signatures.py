@@ -11,7 +11,7 @@ import torch
 
 SOURCES = Path(__file__).parent.parent / "src"
 # The import of payloads, and other rules, call the rules of these.
-CALLED_BY_NAME = {"_prelu_kernel", "cumprod", "linear", "pad"}
+CALLED_BY_NAME = {"_prelu_kernel", "cumprod", "linear"}
 
 
 def operator_name(signature: str) -> str:
@@ -41,18 +41,16 @@ def is_core(name: str) -> bool:
 
 
 def program_signatures(signatures: list[str]) -> list[str]:
-    """Those of Core ATen, of ExecuTorch's portable kernels, and of its Vulkan delegate."""
-    executorch = files("executorch")
-    kernels = (executorch / "kernels/portable/functions.yaml").read_text()
-    vulkan = (executorch / "backends/vulkan/op_registry.py").read_text()
+    """Those of Core ATen and of ExecuTorch's portable kernels, less their unread result types."""
+    kernels = (files("executorch") / "kernels/portable/functions.yaml").read_text()
     names = {
         *CALLED_BY_NAME,
         *filter(is_core, map(operator_name, signatures)),
         *re.findall(r"^- op: (\w+)", kernels, re.MULTILINE),
-        *re.findall(r"\.aten\.(\w+)", vulkan),
     }
     families = set(map(family, names))
-    return [text for text in signatures if family(operator_name(text)) in families]
+    kept = (text for text in signatures if family(operator_name(text)) in families)
+    return [text.rpartition(" -> ")[0] for text in kept]
 
 
 def table(signatures: Iterable[str]) -> str:

@@ -36,7 +36,7 @@ apt=(apt-get -qq -o Dir::Etc::SourceList="$PWD/sources.list" -o Dir::Etc::Source
 
 for name in "${sources[@]}"; do
   # The tests' libraries are not hot, and build much faster unoptimized.
-  level=$([ "$name" = googletest ] && echo -O0 || echo -Os)
+  level=$([ "$name" = googletest ] && echo -O0 || echo -Oz)
   cmake -S "$name"-*/ -B "build-$name" -G Ninja --toolchain "$toolchain" --install-prefix "$folder" \
     --log-level=ERROR --no-warn-unused-cli -Wno-dev -DCMAKE_BUILD_TYPE=Release \
     -DCMAKE_CXX_FLAGS_RELEASE="$level -DNDEBUG -w" -DCMAKE_CXX_STANDARD=20 -DBUILD_TESTING=OFF \

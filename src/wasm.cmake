@@ -1,20 +1,25 @@
 # What differs in WebAssembly, where a page must download every byte.
-target_compile_definitions(taper_aten PRIVATE TAPER_PROGRAM_OPERATORS_ONLY)
-# Only the kernels are optimized for speed.
-foreach(layer base graph plan engines_cpu generate)
-  get_target_property(sources taper_${layer} SOURCES)
-  list(FILTER sources INCLUDE REGEX "/units/")
+
+# No operators that only a .pt2 holds, and no Vulkan payloads.
+target_compile_definitions(taper_aten PRIVATE TAPER_SMALL_IMPORTER)
+target_compile_definitions(taper_import_pte PRIVATE TAPER_SMALL_IMPORTER)
+
+get_target_property(layers taper_c_api TAPER_LAYERS)
+foreach(layer IN LISTS layers)
+  # The kernels unroll their loops themselves, so all is optimized for size. At -Os Clang still
+  # vectorizes loops.
+  get_target_property(sources ${layer} SOURCES)
   foreach(source IN LISTS sources)
-    set_property(SOURCE ${source} PROPERTY COMPILE_OPTIONS -Oz)
-    if(source MATCHES "O3")
+    if(source MATCHES "/kernels/|-O3.cpp$")
       set_property(SOURCE ${source} PROPERTY COMPILE_OPTIONS -Os)
+    else()
+      set_property(SOURCE ${source} PROPERTY COMPILE_OPTIONS -Oz)
     endif()
   endforeach()
-endforeach()
-# The library then keeps no names of lambdas. The base needs them for `std::get_deleter`.
-foreach(layer graph aten passes plan formats import_pte engines_opaque engines_reference engines_cpu
-    runtime generate c_api)
-  target_compile_definitions(taper_${layer} PRIVATE _LIBCPP_HAS_NO_RTTI=)
+  # libc++ then keeps no names of lambdas. The base needs them for `std::get_deleter`.
+  if(NOT layer STREQUAL taper_base)
+    target_compile_definitions(${layer} PRIVATE _LIBCPP_HAS_NO_RTTI=)
+  endif()
 endforeach()
 
 # A program that links one of these takes its objects in place of the layer's own.
@@ -24,7 +29,8 @@ target_compile_options(taper_kernels_relaxed PRIVATE -mrelaxed-simd)
 target_link_libraries(taper_kernels_relaxed PRIVATE taper_engines_cpu)
 
 # The tests build their graphs from any operator.
-get_target_property(sources taper_aten SOURCES)
-add_library(taper_all_operators OBJECT EXCLUDE_FROM_ALL ${sources})
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS aten/*.cpp)
+taper_units(units taper_all_operators ${sources})
+add_library(taper_all_operators OBJECT EXCLUDE_FROM_ALL ${units})
 target_compile_options(taper_all_operators PRIVATE -O0)
 target_link_libraries(taper_all_operators PRIVATE taper_graph)

@@ -118,7 +118,7 @@ void MissingOperators::throw_if_any() const {
   std::string help = fmt::format(
       "export the model again, with {} replaced by operators that `taper ops --supported` lists",
       one ? "it" : "them");
-#ifdef TAPER_PROGRAM_OPERATORS_ONLY
+#ifdef TAPER_SMALL_IMPORTER
   help = "make the program with `taper compile`, which writes only operators that this build has";
 #endif
   throw Error(ErrorKind::Unsupported, message, "", help);

@@ -1,5 +1,5 @@
 // The ATen operators that a `.pte` can hold: a fifth of those in a `.pt2`. With
-// `TAPER_PROGRAM_OPERATORS_ONLY`, the others' signatures and rules are left out.
+// `TAPER_SMALL_IMPORTER`, the others' signatures and rules are left out.
 #pragma once
 
 #include <algorithm>
@@ -11,7 +11,8 @@ inline constexpr char kProgramSignatures[] =
 #include "aten/program_signatures.inc"
     ;
 
-/// A binary search of the table's lines. Operators of other namespaces are all for programs.
+/// A binary search of the table's lines. Of other namespaces, ExecuTorch has kernels for all but
+/// torchvision's. The Vulkan delegate's are left out with it.
 consteval bool is_program_operator(std::string_view name) {
   std::string_view lines(kProgramSignatures, sizeof(kProgramSignatures) - 1);
   while (!lines.empty()) {
@@ -20,7 +21,8 @@ consteval bool is_program_operator(std::string_view name) {
     if (found == name) return true;
     lines = name < found ? lines.substr(0, start) : lines.substr(lines.find('\n', start) + 1);
   }
-  return name.find("::") != std::string_view::npos;
+  return name.find("::") != std::string_view::npos && !name.starts_with("torchvision::") &&
+         !name.starts_with("et_vk::");
 }
 
 /// Overloads, separated by spaces, and whether any of them is for programs.

@@ -9,7 +9,7 @@
 
 #include "aten/argument.h"
 #include "aten/complex.h"
-#ifdef TAPER_PROGRAM_OPERATORS_ONLY
+#ifdef TAPER_SMALL_IMPORTER
 #include "aten/program_operators.h"
 #endif
 
@@ -70,12 +70,12 @@ class Rules {
  public:
   Rules(RuleMap& map, bool arithmetic) : map_(map), arithmetic_(arithmetic) {}
 
-#ifdef TAPER_PROGRAM_OPERATORS_ONLY
+#ifdef TAPER_SMALL_IMPORTER
   using Names = ProgramRuleNames;
 
   /// Once this is inlined, nothing refers to a rule that is not needed, and its code is dropped.
   [[gnu::always_inline]] void add(Names names, auto function) {
-    if (names.are_needed) add_rule(names.text, Rule(+function));
+    if (names.are_needed) add_function(names.text.data(), +function);
   }
 #else
   /// Overloads, separated by spaces: "add.Tensor add.Scalar".
@@ -85,6 +85,10 @@ class Rules {
 #endif
 
  private:
+  /// One for each type of function, so that a call takes only two constants.
+  [[gnu::noinline]] void add_function(const char* names, auto* function) {
+    add_rule(names, Rule(function));
+  }
   void add_rule(std::string_view names, Rule rule);
 
   RuleMap& map_;

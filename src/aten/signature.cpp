@@ -12,7 +12,7 @@ namespace taper::aten {
 namespace {
 
 // A line each. Arrays of pointers would add 100 KB of relocations to every application.
-#ifdef TAPER_PROGRAM_OPERATORS_ONLY
+#ifdef TAPER_SMALL_IMPORTER
 constexpr const char* kSignatures = kProgramSignatures;
 #else
 constexpr char kSignatures[] =

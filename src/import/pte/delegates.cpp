@@ -9,6 +9,13 @@ namespace {
 using pte::Instruction;
 using pte::ValueId;
 
+/// Without it, the code for those payloads is never reached, and so is not linked.
+#ifdef TAPER_SMALL_IMPORTER
+constexpr bool kReadsVulkan = false;
+#else
+constexpr bool kReadsVulkan = true;
+#endif
+
 void require_arguments(const VulkanDelegate& delegate, const Instruction& call) {
   const int64_t given = std::ssize(call.arguments);
   const int64_t wanted = delegate.input_count() + delegate.output_count();
@@ -37,7 +44,7 @@ Delegates::Delegates(const pte::Plan& plan, const MethodSource& source,
       builder_(builder),
       slots_(slots) {
   for (const pte::Delegate& delegate : plan.delegates) {
-    if (delegate.backend == xnn::kBackend || delegate.backend == vk::kBackend ||
+    if (delegate.backend == xnn::kBackend || (kReadsVulkan && delegate.backend == vk::kBackend) ||
         delegate.backend == openvino::kBackend)
       continue;
     throw Error(ErrorKind::Unsupported,
@@ -47,7 +54,7 @@ Delegates::Delegates(const pte::Plan& plan, const MethodSource& source,
   for (const Instruction& call : plan.instructions) {
     if (call.kind != Instruction::Delegate) continue;
     if (plan.delegates[call.target].backend == xnn::kBackend) open_xnnpack(call);
-    if (plan.delegates[call.target].backend != vk::kBackend) continue;
+    if (!kReadsVulkan || plan.delegates[call.target].backend != vk::kBackend) continue;
     if (!vulkan_.contains(call.target)) vulkan_.emplace(call.target, open_vulkan(call, builder));
     require_arguments(vulkan_.at(call.target), call);
   }
@@ -97,7 +104,7 @@ VulkanDelegate::OriginsOf Delegates::origins_in(int64_t instruction) const {
 
 void Delegates::list_missing(int64_t instruction, aten::MissingOperators& missing) const {
   if (const auto found = vulkan_.find(plan_.instructions[instruction].target);
-      found != vulkan_.end())
+      kReadsVulkan && found != vulkan_.end())
     found->second.list_missing(missing, origins_in(instruction));
 }
 
@@ -111,6 +118,7 @@ std::span<const ValueId> Delegates::outputs_of(const Instruction& call) const {
 }
 
 void Delegates::add_states(std::vector<State>& states) {
+  if (!kReadsVulkan) return;
   for (auto& [index, delegate] : vulkan_) {
     for (const auto& [id, initial_value] : delegate.add_states())
       states.push_back({fmt::format("{}@delegate{}.{}", plan_.name, index, id), initial_value});
@@ -127,7 +135,7 @@ void Delegates::execute(int64_t instruction) {
   const Instruction& call = plan_.instructions[instruction];
   if (payloads_.contains(instruction))
     return call_openvino(payloads_.at(instruction), call, builder_, slots_, guesses_);
-  if (xnnpack_.contains(call.target)) {
+  if (!kReadsVulkan || xnnpack_.contains(call.target)) {
     return call_xnnpack(xnnpack_.at(call.target), call,
                         std::bind_front(&Delegates::origins_of, this, instruction), builder_,
                         slots_);

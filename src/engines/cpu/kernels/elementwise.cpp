@@ -46,13 +46,17 @@ void log(const float* x, std::span<float> out) {
 void unary(Unary::Kind kind, const float* x, std::span<float> out) {
   const auto each = [&](const auto& function) HWY_ATTR { map(out, function, x); };
   // Highway's functions are valid only in a range. A vector that leaves it goes to the scalar code.
+  // They are long, so the last vector gets no code of its own.
   const auto each_within = [&](float low, float high, V (*function)(Floats, V)) HWY_ATTR {
-    for_each_vector(std::ssize(out), [&](int64_t at, int64_t count) HWY_ATTR {
+    for (int64_t at = 0; at < std::ssize(out); at += kLanes) {
+      const int64_t count = std::min(kLanes, std::ssize(out) - at);
       const V v = load(x + at, count);
-      if (hn::AllTrue(kFloats, hn::And(splat(low) <= v, v <= splat(high))))
-        return store(function(kFloats, v), out.data() + at, count);
-      apply_unary(kind, DType::Float32, x + at, out.subspan(at, count));
-    });
+      if (hn::AllTrue(kFloats, hn::And(splat(low) <= v, v <= splat(high)))) {
+        store(function(kFloats, v), out.data() + at, count);
+      } else {
+        apply_unary(kind, DType::Float32, x + at, out.subspan(at, count));
+      }
+    }
   };
   using Limits = std::numeric_limits<float>;
   constexpr float kBelowOne = 1 - Limits::epsilon();

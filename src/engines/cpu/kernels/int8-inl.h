@@ -246,7 +246,7 @@ template <bool kIsRare, typename Action>
 HWY_INLINE void with_height(int64_t rows, const Action& action) {
   if (rows == 1) return action(std::integral_constant<int, 1>());
   if (rows <= 3) return action(std::integral_constant<int, 3>());
-  if constexpr (!kIsRare) {
+  if constexpr (!kIsRare && kTileRows > 5) {
     if (rows < kTileRows) return action(std::integral_constant<int, kTileRows - 1>());
   }
   action(std::integral_constant<int, kTileRows>());
