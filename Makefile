@@ -109,7 +109,7 @@ lint: build wheel lint-tools $(VENV)/test.stamp
 		--crate-type rlib -- -Copt-level=0 -Dwarnings
 	@cmake --preset lint --log-level=ERROR >/dev/null
 	$(TIDY) -p build-lint '^(?!.*/build-lint/generated/)'
-	$(TIDY) -p build-wheel /python/native/
+	$(TIDY) -p build-wheel /python/units/
 	clang-tidy-22 --quiet tests/consumer/run.c -- -std=c99 -Iinclude
 	clang-tidy-22 --quiet tests/consumer/*.cpp -- -std=c++20 -Iinclude
 
