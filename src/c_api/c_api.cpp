@@ -2,13 +2,13 @@
 
 #include <algorithm>
 #include <deque>
-#include <thread>
 #include <utility>
 
 #include "base/check.h"
 #include "base/encodings.h"
 #include "base/fork.h"
 #include "base/layout.h"
+#include "base/paths.h"
 #include "c_api/operators.h"
 #include "c_api/program.h"
 #include "runtime/session.h"
@@ -54,13 +54,15 @@ struct taper_session {  // NOLINT(readability-identifier-naming)
   /// Each thread's latest outputs are its own, so that no other's run replaces them while it reads.
   /// A run takes them out, so that a fork never sees them half written.
   void swap_outputs(Outputs& other) {
+    // A later thread reuses this address, and so the outputs. MinGW never reuses a thread's id.
+    thread_local char this_thread = 0;
     const std::unique_lock lock = delay_forks();
-    std::swap(outputs[std::this_thread::get_id()], other);
+    std::swap(outputs[&this_thread], other);
   }
 
   Session session;
   Program program;
-  std::map<std::thread::id, Outputs> outputs = {};
+  std::map<const void*, Outputs> outputs = {};
 };
 
 struct taper_snapshot {  // NOLINT(readability-identifier-naming)
@@ -186,9 +188,9 @@ taper_status taper_program_load(const char* path, const taper_load_options* opti
     const taper_load_options chosen = options != nullptr ? *options : taper_load_options{};
     std::vector<std::filesystem::path> weights;
     for (const char* file : given(chosen.weight_files, chosen.weight_file_count, "weight_files"))
-      weights.emplace_back(given(file, "weight_files[k]"));
+      weights.push_back(path_from_text(given(file, "weight_files[k]")));
     *program = c_api::to_c(
-        Program::load(given(path, "path"), weights,
+        Program::load(path_from_text(given(path, "path")), weights,
                       chosen.ignore_checksums != 0 ? Checksums::Ignore : Checksums::Verify));
   });
 }
