@@ -44,5 +44,7 @@ for name in "${sources[@]}"; do
     -DHWY_ENABLE_CONTRIB=OFF -DHWY_ENABLE_EXAMPLES=OFF -DHWY_ENABLE_TESTS=OFF >/dev/null
   cmake --build "build-$name" --target install >"$name.log" || { cat "$name.log" && exit 1; }
 done
+# Only the headers of Highway's contrib are used, so its library is not built.
+[ "$1" != windows ] || cp -r highway-*/hwy/contrib "$folder/include/hwy"
 rm -rf "$folder/work"
 echo "$recipe" >"$folder/recipe"
