@@ -21,11 +21,14 @@ define build_wheel
 	@touch $@
 endef
 
-dist/.stamp: $(WHEEL_SOURCES) $(VENV)/wheel.stamp | wheel-tools
+# A wheel that has been removed is built again, whatever its stamp says.
+if_absent = $(if $(wildcard $1/*.whl),,wheel-tools)
+
+dist/.stamp: $(WHEEL_SOURCES) $(VENV)/wheel.stamp $(call if_absent,dist) | wheel-tools
 	$(call build_wheel,$(VENV),build-wheel)
 
 # It comes second, since ccache then has all but the binding.
-dist/abi3/.stamp: dist/.stamp $(VENV)/abi3/stamp
+dist/abi3/.stamp: dist/.stamp $(VENV)/abi3/stamp $(call if_absent,dist/abi3)
 	$(call build_wheel,$(VENV)/abi3,build-wheel-abi3)
 
 $(VENV)/abi3/stamp: requirements/wheel.txt | $(BIN)/uv
