@@ -3,7 +3,6 @@
 
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
-#include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
@@ -12,6 +11,7 @@
 #include <nanobind/stl/vector.h>
 #include <unistd.h>
 
+#include <filesystem>
 #include <functional>
 
 #include "cli/commands.h"
@@ -96,6 +96,31 @@ struct type_caster<taper::python::Array> {
     } catch (const std::exception&) {
       return false;
     }
+  }
+};
+
+/// nanobind's own would abort the process if Python ended while a daemon thread was in `pathlib`.
+template <>
+struct type_caster<std::filesystem::path> {
+  NB_TYPE_CASTER(std::filesystem::path, const_name("os.PathLike"))
+
+  bool from_python(handle source, uint32_t /*flags*/, cleanup_list* /*cleanup*/) noexcept {
+    PyObject* name = nullptr;
+    const auto encode = [&] {
+      return PyUnicode_FSConverter(source.ptr(), static_cast<void*>(&name));
+    };
+    if (taper::python::sleeping_at_exit(encode) == 0) {
+      PyErr_Clear();
+      return false;
+    }
+    value = steal<bytes>(name).c_str();
+    return true;
+  }
+
+  /// As a text.
+  static handle from_cpp(const std::filesystem::path& path, rv_policy /*policy*/,
+                         cleanup_list* /*cleanup*/) noexcept {
+    return PyUnicode_DecodeFSDefault(path.c_str());
   }
 };
 

@@ -3,7 +3,6 @@
 import html
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from taper import _native
@@ -43,7 +42,7 @@ class Inspection:
 
     html: str
     report: dict[str, Any]
-    _sources: Sequence[Path] = ()
+    _sources: Sequence[str] = ()
 
     def save(self, path: PathLike) -> None:
         """Writes a page that needs no other file."""
