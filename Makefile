@@ -21,7 +21,7 @@ export PYTHONPYCACHEPREFIX := $(abspath $(VENV)/bytecode)
 SHADERS = $(wildcard src/engines/vulkan/shaders/*.comp src/engines/vulkan/shaders/*.glsl)
 
 .PHONY: build demo chat test unit-test lint format bench gpu-benchmark shapes-benchmark clean configure
-.PHONY: sanitize-test threads-test arm-test fuzz scaling operator-sweep lint-tools test-tools
+.PHONY: sanitize-test threads-test arm arm-configure arm-test fuzz scaling operator-sweep lint-tools test-tools
 .PHONY: build-tools precision-benchmark int8-benchmark language-benchmark speech-benchmark
 
 build: configure
@@ -77,10 +77,16 @@ threads-test: build-tools
 	cmake --build build-threads --target taper_tests
 	$(CTEST) build-threads --tests-regex 'Thread|Session|State|Cancel|CApi' --exclude-regex '^Forked'
 
-arm-test: build-tools
+arm-configure: build-tools
 	@scripts/install_packages.sh arm
 	@scripts/install_arm_libraries.sh
 	@cmake --preset aarch64 --log-level=WARNING
+
+arm: arm-configure
+	cmake --build build-aarch64 --target taper_libraries
+	rm -rf dist/arm64 && cmake --install build-aarch64 --prefix dist/arm64 --component libraries
+
+arm-test: arm-configure
 	cmake --build build-aarch64
 	$(CTEST) build-aarch64
 

@@ -2,6 +2,7 @@
 
 #include <emscripten/threading.h>
 
+#include <climits>
 #include <cmath>
 
 namespace taper::os {
@@ -16,7 +17,9 @@ void sleep_while(std::atomic<uint32_t>& flag) {
   while (flag != 0) emscripten_futex_wait(&flag, 1, INFINITY);
 }
 
-void wake_sleeper(std::atomic<uint32_t>& flag) { emscripten_futex_wake(&flag, 1); }
+// It wakes all, since a worker whose thread has ended still waits on that thread's freed memory,
+// and would take a single wake-up that is meant for a flag there.
+void wake_sleeper(std::atomic<uint32_t>& flag) { emscripten_futex_wake(&flag, INT_MAX); }
 
 void call_around_forks(void (* /*before*/)(), void (* /*in_parent*/)(),
                        void (* /*in_child*/)()) noexcept {}

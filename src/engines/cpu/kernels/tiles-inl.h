@@ -79,11 +79,13 @@ HWY_INLINE void for_each_tile(const GemmBlock& gemm, const Multiply& multiply) {
 }
 
 /// Calls `action(vectors, whole)` with constants: how many vectors hold so many columns of a panel,
-/// and whether they fill the last.
+/// and whether they are known to fill the last.
 template <typename Action>
 HWY_INLINE void with_panel_width(int64_t columns, const Action& action) {
   with_constant<kPanelVectors>((columns + kLanes - 1) / kLanes, [&](auto vectors) HWY_ATTR {
-    columns % kLanes == 0 ? action(vectors, std::true_type()) : action(vectors, std::false_type());
+    // In WebAssembly, a last panel that is narrow is not worth code of its own.
+    using Whole = std::bool_constant<!HWY_ARCH_WASM || decltype(vectors)::value == kPanelVectors>;
+    columns % kLanes == 0 ? action(vectors, Whole()) : action(vectors, std::false_type());
   });
 }
 

@@ -13,7 +13,7 @@
 #include <numbers>
 
 #include "engines/cpu/kernels/kernels.h"
-#include "engines/cpu/kernels/relaxed_simd.h"
+#include "engines/cpu/kernels/wasm_ops.h"
 
 /// Keeps arrays of vectors in registers. An x86 without SSE4 is too rare to spend the code on.
 #undef TAPER_UNROLL
