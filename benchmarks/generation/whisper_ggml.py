@@ -10,7 +10,7 @@ import transformers
 from gguf import GGMLQuantizationType as Type
 from transformers.convert_slow_tokenizer import bytes_to_unicode
 
-MAGIC = int.from_bytes(b"ggml")
+MAGIC = int.from_bytes(b"ggml", "big")
 # The header's code for the type of most weights. Its thousands are the version of the quantization.
 FILE_TYPES = {Type.F16: 1, Type.Q8_0: 7 + 1000 * gguf.GGML_QUANT_VERSION}
 # From the names in transformers to OpenAI's, applied in this order.
