@@ -27,7 +27,8 @@ function explain(cause: unknown, location: string): TaperError {
   const remedy = location.includes("/.vite/")
     ? 'before version 8, Vite needs optimizeDeps: { exclude: ["taper-pte"] }'
     : "serve the package's .wasm files yourself, and name their folder in `wasmFolder`";
-  if (cause instanceof TaperError) return new TaperError(cause.kind, cause.message, { help: remedy });
+  if (cause instanceof TaperError)
+    return new TaperError(cause.kind, cause.message, { help: remedy });
   const help =
     `if that URL gives some other file, ${remedy}; otherwise this engine lacks WebAssembly's ` +
     "SIMD or exceptions, or a Content-Security-Policy lacks 'wasm-unsafe-eval'";

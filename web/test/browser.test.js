@@ -54,14 +54,14 @@ async function visit(t, server, settings) {
 
 const modulesSent = (server) => [...server.sent.keys()].filter((path) => path.endsWith(".wasm"));
 
+const policy = (workers) => ({
+  "Content-Security-Policy": `script-src 'self' 'unsafe-inline' 'wasm-unsafe-eval'; worker-src ${workers}`,
+});
+
 for (const [name, headers, threads] of [
-  ["an isolated page", ISOLATION, 2],
+  ["an isolated page", { ...ISOLATION, ...policy("blob:") }, 2],
   ["a page that is not isolated", {}, 1],
-  [
-    "an isolated page that forbids workers",
-    { ...ISOLATION, "Content-Security-Policy": "worker-src 'none'" },
-    1,
-  ],
+  ["an isolated page that forbids workers", { ...ISOLATION, ...policy("'none'") }, 1],
 ]) {
   test(name, async (t) => {
     const server = await site(t, MODULE_TAG, headers);
@@ -198,7 +198,12 @@ test("Vite serves it and builds it, with no settings for it and no warnings", as
   // That one only says that the machine is busy.
   const note = (text) => text.includes("PLUGIN_TIMINGS") || warnings.push(text);
   const customLogger = { ...vite.createLogger("silent"), warn: note, warnOnce: note, error: note };
-  const settings = { root, customLogger, logLevel: "warn", server: { port: 0, headers: ISOLATION } };
+  const settings = {
+    root,
+    customLogger,
+    logLevel: "warn",
+    server: { port: 0, headers: ISOLATION },
+  };
 
   const development = await (await vite.createServer(settings)).listen();
   t.after(() => development.close());
