@@ -8,9 +8,10 @@ namespace taper::test {
 
 std::shared_ptr<std::byte> guarded_memory(int64_t bytes) {
   const int64_t usable = round_up(bytes, os::page_size());
-  const auto pages = os::map_zeros(usable + os::page_size(), os::PageKind::Small);
+  auto pages = os::map_zeros(usable + os::page_size(), os::PageKind::Small);
   mprotect(pages.get() + usable, os::page_size(), PROT_NONE);
-  return {pages, pages.get() + usable - bytes};
+  std::byte* const start = pages.get() + usable - bytes;
+  return {std::move(pages), start};
 }
 
 }  // namespace taper::test

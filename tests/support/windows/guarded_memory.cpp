@@ -7,9 +7,10 @@ namespace taper::test {
 
 std::shared_ptr<std::byte> guarded_memory(int64_t bytes) {
   const int64_t usable = round_up(bytes, os::page_size());
-  const auto pages = os::map_zeros(usable + os::page_size(), os::PageKind::Huge);
+  auto pages = os::map_zeros(usable + os::page_size(), os::PageKind::Huge);
   VirtualFree(pages.get() + usable, os::page_size(), MEM_DECOMMIT);
-  return {pages, pages.get() + usable - bytes};
+  std::byte* const start = pages.get() + usable - bytes;
+  return {std::move(pages), start};
 }
 
 }  // namespace taper::test
