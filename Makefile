@@ -79,7 +79,7 @@ threads-test: build-tools
 
 arm-configure: build-tools
 	@scripts/install_packages.sh arm
-	@scripts/install_arm_libraries.sh
+	@scripts/install_libraries.sh aarch64
 	@cmake --preset aarch64 --log-level=WARNING
 
 arm: arm-configure

@@ -24,6 +24,9 @@ function(taper_library name file_name)
   list(REMOVE_DUPLICATES objects)
   list(REMOVE_DUPLICATES links)
   list(REMOVE_ITEM links Vulkan::Headers nlohmann_json::nlohmann_json)  # Only headers.
+  if(TAPER_ONE_SIMD_TARGET)
+    list(REMOVE_ITEM links hwy::hwy)
+  endif()
 
   foreach(kind static shared)
     set(target taper_${name}_${kind})

@@ -1,14 +1,14 @@
 #!/usr/bin/env bash
 # Builds Debian's sources of the runtime's dependencies for another system, with cmake/SYSTEM.cmake,
-# into .cache/SYSTEM: install_libraries.sh wasm|windows
+# into .cache/SYSTEM: install_libraries.sh aarch64|wasm|windows
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
 case ${1:-} in
-  wasm) sources=(fmtlib googletest) ;;
+  aarch64 | wasm) sources=(fmtlib googletest) ;;
   windows) sources=(fmtlib googletest highway) ;;
   *)
-    echo "usage: $0 wasm|windows" >&2
+    echo "usage: $0 aarch64|wasm|windows" >&2
     exit 2
     ;;
 esac
@@ -24,6 +24,7 @@ rm -rf "$folder"
 mkdir -p "$folder/work/lists/partial" "$folder/include"
 # Only the headers of these are used. Those of FlatBuffers must match the system's flatc.
 cp -r /usr/include/flatbuffers /usr/include/xxhash.h "$folder/include"
+[ "$1" != aarch64 ] || cp -r /usr/include/hwy "$folder/include"
 
 # apt gets a state of its own, with the sources of the archives that it knows, so this needs no root.
 cd "$folder/work"

@@ -74,9 +74,8 @@ endif()
 
 # Kernels keep their accumulators in arrays, which must be of a size known while compiling. That
 # rules out SVE. The other targets that are left out would only repeat AVX-512 or SSE4.
-if(EMSCRIPTEN OR CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
-  # These have one instruction set. Chosen at run time, Highway's NEON would need the AES extension,
-  # which a Raspberry Pi 4 lacks.
+if(TAPER_ONE_SIMD_TARGET)
+  # Chosen at run time, Highway's NEON would need the AES extension, which a Raspberry Pi 4 lacks.
   target_compile_definitions(taper_engines_cpu PUBLIC HWY_COMPILE_ONLY_STATIC
     "HWY_DISABLED_TARGETS=(HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
 else()

@@ -146,7 +146,7 @@ void add_session_flags(CLI::App& command, ModelFlags& flags) {
       ->type_name("NAME");
   command.add_option("--threads", flags.threads, "Default: one for each physical core")
       ->check(CLI::Range(1, 1024));
-  command.add_option("--precision", flags.precision, "Default: fp32. A GPU also takes fp16")
+  command.add_option("--precision", flags.precision, "fp32, the default, or the faster fp16")
       ->check(CLI::IsMember({"fp32", "fp16"}));
   add_no_verify(command, flags.checksums);
   add_memory_limit(command);

@@ -117,9 +117,9 @@ void print_report(const std::string& output, const CompileReport& report, double
     object.update({{"compile_ms", milliseconds}, {"peak_mib", peak_mib()}});
     return print_json(object);
   }
-  print_out("wrote {} in {:.0f} ms: {}, {} instructions, {} of scratch memory\n", output,
+  print_out("wrote {} in {:.0f} ms: {}, {} instruction{}, {} of scratch memory\n", output,
             milliseconds, text::byte_text(report.file_bytes), report.instructions,
-            text::byte_text(report.arena_bytes));
+            report.instructions == 1 ? "" : "s", text::byte_text(report.arena_bytes));
   if (report.quantization && report.quantization->weights > 0)
     print_quantization(*report.quantization);
   if (report.delegates > 0) {
