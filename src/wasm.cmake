@@ -1,4 +1,5 @@
 # What differs in WebAssembly, where a page must download every byte.
+target_link_options(taper_base INTERFACE --js-library=${CMAKE_CURRENT_SOURCE_DIR}/base/os/wasm/library.js)
 
 # No operators that only a .pt2 holds, and no Vulkan payloads.
 target_compile_definitions(taper_aten PRIVATE TAPER_SMALL_IMPORTER)

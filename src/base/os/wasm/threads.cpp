@@ -2,7 +2,6 @@
 
 #include <emscripten/threading.h>
 
-#include <climits>
 #include <cmath>
 
 namespace taper::os {
@@ -17,9 +16,7 @@ void sleep_while(std::atomic<uint32_t>& flag) {
   while (flag != 0) emscripten_futex_wait(&flag, 1, INFINITY);
 }
 
-// It wakes all, since a worker whose thread has ended still waits on that thread's freed memory,
-// and would take a single wake-up that is meant for a flag there.
-void wake_sleeper(std::atomic<uint32_t>& flag) { emscripten_futex_wake(&flag, INT_MAX); }
+void wake_sleeper(std::atomic<uint32_t>& flag) { emscripten_futex_wake(&flag, 1); }
 
 void call_around_forks(void (* /*before*/)(), void (* /*in_parent*/)(),
                        void (* /*in_child*/)()) noexcept {}
