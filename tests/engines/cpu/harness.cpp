@@ -3,10 +3,12 @@
 #include <hwy/targets.h>
 
 #include <cstring>
+#include <map>
 
 #include "aten/operator.h"
 #include "engines/cpu/cpu_engine.h"
 #include "engines/cpu/machine.h"
+#include "engines/cpu/weight_store.h"
 #include "passes/composites.h"
 
 namespace taper::test {
@@ -14,6 +16,14 @@ namespace {
 
 /// Blocking depends on the number of threads.
 constexpr std::array kThreadCounts = {1, 2, 3, 1, 2, 7, 1, 2, 16, 3, 64};
+
+/// Kept until the process ends, since under wine starting threads costs more than most graphs.
+std::shared_ptr<ThreadPool> pool_of(int threads) {
+  static auto& pools = *new std::map<int, std::shared_ptr<ThreadPool>>;
+  std::shared_ptr<ThreadPool>& pool = pools[threads];
+  if (pool == nullptr) pool = std::make_shared<ThreadPool>(threads);
+  return pool;
+}
 
 /// Filled with a pattern that is NaN as a float, so that an unwritten element shows.
 Tensor guarded_tensor(DType dtype, const Dims& shape) {
@@ -28,7 +38,8 @@ Tensor guarded_tensor(DType dtype, const Dims& shape) {
 std::vector<Tensor> run_on_cpu(const Graph& graph, const std::vector<Tensor>& inputs, int threads,
                                std::set<std::string>& kernels, Precision precision,
                                int64_t activation_bits) {
-  const std::unique_ptr<Engine> engine = make_cpu_engine(threads, precision, activation_bits);
+  const std::unique_ptr<Engine> engine = make_cpu_engine(
+      pool_of(threads), std::make_shared<cpu::WeightStore>(), precision, activation_bits);
   for (NodeId id = 0; id < graph.size(); ++id) {
     if (graph[id].is_constant || graph[id].op.is<prim::Input>()) continue;
     if (const std::string reason = engine->why_unsupported(graph, id); !reason.empty())
