@@ -115,7 +115,7 @@ HWY_NOINLINE float weigh_keys(const SingleQuery& query, const KeyBlock& block, f
     store(score, scores + at);
     row_max = hn::Max(row_max, score);
   });
-  row_max = hn::MaxOfLanes(kFloats, row_max);
+  row_max = splat(max_of_lanes(row_max));
   V denominator = splat(0);
   for (int64_t at = 0; at < count; at += kLanes) {
     const V weight = softmax_exp(load(scores + at) - baseline(row_max));

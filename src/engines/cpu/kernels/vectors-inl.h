@@ -120,7 +120,13 @@ HWY_INLINE V first_lanes(V v, int64_t count, V rest) {
 }
 
 HWY_INLINE float sum_of_lanes(V v) { return hn::GetLane(hn::SumOfLanes(kFloats, v)); }
-HWY_INLINE float max_of_lanes(V v) { return hn::GetLane(hn::MaxOfLanes(kFloats, v)); }
+HWY_INLINE float max_of_lanes(V v) {
+#if HWY_TARGET == HWY_EMU128
+  // Highway 1.0 emulates this from the lowest finite number up, and so loses minus infinity.
+  if (hn::AllTrue(kFloats, v == splat(-kInfinity))) return -kInfinity;
+#endif
+  return hn::GetLane(hn::MaxOfLanes(kFloats, v));
+}
 
 #if HWY_TARGET != HWY_SCALAR
 /// Adds up the blocks of four lanes.
