@@ -5,8 +5,4 @@ addToLibrary({
   // The only workers are those that were started for the session, whose size is always given. So
   // other work, such as verifying checksums, must not count on any.
   emscripten_num_logical_cores: () => 1,
-
-  // Emscripten's own starts an `Atomics.waitAsync` that never ends, which would keep a disposed
-  // model's memory alive. Without it, threads tell each other of mail by `postMessage`.
-  _emscripten_thread_mailbox_await: (thread) => {},
 });
