@@ -15,6 +15,8 @@ using Mode = prim::EmbeddingBag::Mode;
 constexpr int kMostVectors = 4;
 constexpr std::array<float, kMostVectors * kLanes> kZeros{};
 constexpr float kOne = 1;
+/// A long bag is summed in parts of so many taps, so that its rounding error stays small.
+constexpr int64_t kTapsInPart = 32;
 
 /// The columns in `range`, in strips of `kVectors`, the last vector of which has `tail` lanes.
 template <int kVectors, bool kIsMax>
@@ -30,6 +32,9 @@ HWY_NOINLINE void sum_strips(const TapSums op, Interval range, int64_t tail) {
       V sums[kVectors];
       TAPER_UNROLL
       for (V& sum : sums) sum = splat(kIsMax ? -kInfinity : -0.0F);
+      V earlier[kVectors];
+      TAPER_UNROLL
+      for (V& sum : earlier) sum = splat(-0.0F);
       int64_t terms = 0;
       for (int64_t tap = taps.starts[output]; tap < taps.starts[output + 1]; ++tap) {
         if (tap < prefetch_end) {
@@ -46,12 +51,19 @@ HWY_NOINLINE void sum_strips(const TapSums op, Interval range, int64_t tail) {
           sums[v] = kIsMax ? maximum(sums[v], x)
                            : hn::MulAdd(x, splat(weights[tap * weight_step]), sums[v]);
         }
+        if (kIsMax || HWY_LIKELY(terms % kTapsInPart != 0)) continue;
+        TAPER_UNROLL
+        for (int v = 0; v < kVectors; ++v) {
+          earlier[v] += sums[v];
+          sums[v] = splat(-0.0F);
+        }
       }
       const bool is_empty =
           kIsMax || op.is_bag ? terms == 0 : taps.starts[output] == taps.starts[output + 1];
       float* to = static_cast<float*>(op.output) + (output * op.columns) + column;
       TAPER_UNROLL
       for (int v = 0; v < kVectors; ++v) {
+        if constexpr (!kIsMax) sums[v] += earlier[v];
         if (op.mode == Mode::Mean && terms > 1)
           sums[v] = sums[v] / splat(static_cast<float>(terms));
         store(is_empty ? splat(0) : sums[v], to + (v * kLanes), count(v));
