@@ -11,7 +11,8 @@ namespace {
 /// A system that cannot tell which pages were touched has them all read.
 void expect_resident_pages(const Tensor& tensor, int64_t count) {
   const std::vector<bool> pages = os::touched_pages(std::as_bytes(std::span(bytes_of(tensor))));
-  if (!pages.empty()) EXPECT_EQ(std::ranges::count(pages, true), count);
+  if (pages.empty()) return;
+  EXPECT_EQ(std::ranges::count(pages, true), count);
 }
 
 bool have_equal_bytes(const Tensor& a, const TensorView& b) {

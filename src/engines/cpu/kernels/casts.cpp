@@ -5,6 +5,7 @@
 // They must come after foreach_target.h.
 #include "base/elements.h"
 #include "engines/cpu/kernels/bytes-inl.h"
+#include "engines/cpu/kernels/halves-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace taper::cpu::HWY_NAMESPACE {
@@ -30,10 +31,8 @@ void to_floats(DType dtype, const void* from, std::span<float> to) {
         return __builtin_bit_cast(float, bits << 16);
       });
     case DType::Float16:
-      for (; kConvertsFloat16 && done + kLanes <= count; done += kLanes) {
-        const auto halves = hn::LoadU(Halves(), static_cast<const hwy::float16_t*>(from) + done);
-        store(hn::PromoteTo(kFloats, halves), &to[done]);
-      }
+      for (; kWidensFloat16 && done + kLanes <= count; done += kLanes)
+        store(load_as<DType::Float16>(from, done), &to[done]);
       break;
     case DType::UInt8: return convert<uint8_t, float>(from, to.data(), count);
     case DType::Int8: return convert<int8_t, float>(from, to.data(), count);

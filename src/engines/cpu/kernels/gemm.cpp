@@ -117,7 +117,7 @@ void finish(std::span<const Tile> tiles, int64_t columns, const FloatOutput& to)
   }
 }
 
-SimdFacts facts() { return {HWY_TARGET, kLanes, kPanelVectors, kBlockVectors, kConvertsFloat16}; }
+SimdFacts facts() { return {HWY_TARGET, kLanes, kPanelVectors, kBlockVectors, kWidensFloat16}; }
 
 }  // namespace
 }  // namespace taper::cpu::HWY_NAMESPACE

@@ -41,7 +41,7 @@ HWY_INLINE V load_as(const void* array, int64_t at, int64_t count = kLanes) {
     return load(static_cast<const float*>(array) + at, count);
   } else {
     const uint16_t* from = static_cast<const uint16_t*>(array) + at;
-    if (count < kLanes || (kType == DType::Float16 && !kConvertsFloat16 && !HWY_ARCH_WASM))
+    if (count < kLanes || (kType == DType::Float16 && !kWidensFloat16))
       return load_slowly(kType, from, count);
     if constexpr (kType == DType::Float16 && HWY_ARCH_WASM) {
       return widen_float16(from);

@@ -18,7 +18,7 @@ struct SimdFacts {
   int64_t lanes;          ///< Floats in a vector.
   int64_t panel_vectors;  ///< The widest panel that a `Microkernel` takes.
   int64_t block_vectors;  ///< The width of a pixel for `filter_channel_block`.
-  bool converts_float16;  ///< In one instruction.
+  bool widens_float16;    ///< Quickly, in vectors.
 };
 
 SimdFacts simd_facts();

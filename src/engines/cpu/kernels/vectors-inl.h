@@ -48,6 +48,8 @@ inline constexpr int kBlockVectors = kLanes >= 8 ? 2 : kPanelVectors;
 /// Highway emulates float16 elsewhere, without infinities or rounding.
 inline constexpr bool kConvertsFloat16 =
     (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2) || HWY_ARCH_ARM_A64;
+/// Whether `load_as` is quick enough for weights and caches to stay in float16.
+inline constexpr bool kWidensFloat16 = kConvertsFloat16 || HWY_ARCH_WASM;
 using Halves = hn::Rebind<hwy::float16_t, Floats>;
 
 HWY_INLINE V splat(float value) { return hn::Set(kFloats, value); }

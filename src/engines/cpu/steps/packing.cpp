@@ -191,7 +191,7 @@ std::optional<PackedMatrices> pack_rounded(Planner& planner, NodeId id, const We
 PackedMatrices pack_for_gemm(Planner& planner, NodeId id, const WeightOrder& order, int64_t rows) {
   const SimdFacts& simd = planner.machine().simd;
   std::optional<HalfWeight> half = HalfWeight::of(planner.graph(), id, order);
-  if (half && half->dtype == DType::Float16 && !simd.converts_float16) half.reset();
+  if (half && half->dtype == DType::Float16 && !simd.widens_float16) half.reset();
   // Where int16 only saves memory traffic, a weight of 16 bits has nothing to gain.
   if (!half || planner.machine().int16_speed > 1) {
     if (const auto rounded = pack_rounded(planner, id, order, simd, rows)) return *rounded;
