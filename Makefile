@@ -11,7 +11,8 @@ FUZZ := build-fuzz/work
 CTEST := ctest --output-on-failure --no-tests=error --parallel 2 --test-dir
 QUESTION ?= Why is the sky blue?
 export QUESTION
-CPP_FILES = $(shell find include src python tests examples benchmarks -name '*.h' -o -name '*.c' -o -name '*.cpp')
+CPP_FILES = $(shell find include src python tests examples benchmarks web/native -name node_modules -prune \
+	-o \( -name '*.h' -o -name '*.c' -o -name '*.cpp' \) -print)
 TIDY := run-clang-tidy-22 -quiet -hide-progress -extra-arg=-fno-caret-diagnostics
 SHIM := --manifest-path src/text/shim/Cargo.toml
 export CARGO_TARGET_DIR ?= $(abspath build-cargo)
@@ -119,7 +120,7 @@ lint: build wheel lint-tools $(VENV)/test.stamp
 	clang-tidy-22 --quiet tests/consumer/run.c -- -std=c99 -Iinclude
 	clang-tidy-22 --quiet tests/consumer/*.cpp -- -std=c++20 -Iinclude
 
-format: lint-tools
+format: lint-tools web-format
 	@clang-format-19 -i $(CPP_FILES) $(SHADERS)
 	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
@@ -173,7 +174,7 @@ gpu-benchmark: configure
 	$(BUILD)/gpu_benchmark $(ARGS)
 
 clean:
-	rm -rf build build-* dist $(VENV) viewer/node_modules
+	rm -rf build build-* dist $(VENV) $(addsuffix /node_modules,viewer web benchmarks/web)
 
 $(BIN)/uv:
 	@scripts/install_packages.sh python
@@ -195,4 +196,4 @@ viewer/node_modules/.package-lock.json: viewer/package-lock.json
 	@command -v npm >/dev/null || scripts/install_packages.sh node
 	npm --prefix viewer ci --ignore-scripts --no-audit --no-fund --loglevel=error
 
-include python/targets.mk cmake/wasm.mk $(wildcard cmake/windows.mk web/targets.mk)
+include python/targets.mk cmake/wasm.mk cmake/windows.mk web/targets.mk
