@@ -1,16 +1,34 @@
+import atexit
+import functools
+import gc
 import os
 import sys
 
 import numpy as np
 import pytest
 import torch
+import torch._export.utils as export_utils
 from browser import chromium, page  # noqa: F401
+from executorch_app import executorch_app  # noqa: F401
 from exported import exported  # noqa: F401
-from harness import export, taper
+from harness import BUILD, export, taper
 from timed_program import TimedProgram
 
 # OpenVINO's Python packages report usage unless told not to. taper finds the library by the last.
 os.environ.update(OPENVINO_TELEMETRY_OPTOUT="1", NNCF_CI="1", VIRTUAL_ENV=sys.prefix)
+
+# Each decomposition would look up all composite operators again, once for each namespace. One that
+# is registered later is in `torch.ops` by the time that a graph holds it.
+export_utils._materialize_cpp_cia_ops = functools.cache(export_utils._materialize_cpp_cia_ops)
+# Idle OpenMP threads spin, on a core that another test is using.
+torch.set_num_threads(1)
+gc.set_threshold(100_000)
+
+
+def pytest_collection_finish():
+    """The imports leave a million objects, which each full collection would visit."""
+    gc.freeze()
+    atexit.register(gc.unfreeze)  # Otherwise nanobind reports them as leaks.
 
 
 class Scale(torch.nn.Module):
@@ -62,6 +80,8 @@ def _with_vulkan_validated_and_no_cache_of_the_user(tmp_path_factory):
         patch.setenv("VK_LAYER_SYNCVAL_SHADER_ACCESSES_HEURISTIC", "1")
         patch.setenv("VK_LAYER_MESSAGE_ID_FILTER", "VALIDATION-SETTINGS")
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        # Most of a run on lavapipe is compiling, so all processes share what it has compiled.
+        patch.setenv("MESA_SHADER_CACHE_DIR", str(BUILD / "shader-cache"))
         yield
 
 

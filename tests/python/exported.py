@@ -19,7 +19,7 @@ import varying_cases
 from executorch import exir
 from executorch.exir.passes.init_mutable_pass import InitializedMutableBufferPass
 from executorch.runtime import Runtime
-from harness import arrays, assert_match, export, pytorch_results, run, taper
+from harness import arrays, assert_match, pytorch_results, run, taper, traced
 from torch.utils import _pytree as pytree
 
 FAMILIES = (
@@ -35,12 +35,11 @@ class Exported:
     def __init__(self, make, folder):
         torch.manual_seed(0)
         self.case, self.folder = make(), folder
-        self.source = export(
-            self.case.module,
-            self.case.calls[0],
-            folder / "model.pt2",
-            dynamic_shapes=self.case.dynamic_shapes,
+        self.program = traced(
+            self.case.module, self.case.calls[0], dynamic_shapes=self.case.dynamic_shapes
         )
+        self.source = folder / "model.pt2"
+        torch.export.save(self.program, self.source)
         module = copy.deepcopy(self.case.module)
         self.expected = [pytorch_results(module, call) for call in self.case.calls]
 
@@ -48,6 +47,11 @@ class Exported:
     def ours(self):
         taper("compile", self.source, "-o", self.folder / "ours.pte")
         return self.folder / "ours.pte"
+
+    @cached_property
+    def functional(self):
+        torch.export.save(self.program.run_decompositions({}), self.folder / "functional.pt2")
+        return self.folder / "functional.pt2"
 
     @cached_property
     def from_executorch(self):

@@ -77,9 +77,13 @@ def case(module, *inputs, **options):
     return Case(module, [inputs], **options)
 
 
-def export(module, inputs, path, **options):
+def traced(module, inputs, **options):
     module.eval()  # That of a quantized module returns nothing.
-    torch.export.save(torch.export.export(module, copy.deepcopy(inputs), **options), path)
+    return torch.export.export(module, copy.deepcopy(inputs), **options)
+
+
+def export(module, inputs, path, **options):
+    torch.export.save(traced(module, inputs, **options), path)
     return path
 
 

@@ -1,6 +1,5 @@
 """Compares taper with PyTorch's answers, and with ExecuTorch in both directions."""
 
-import copy
 import os
 
 import bfloat16_cases
@@ -8,12 +7,12 @@ import dynamic_cases
 import model_cases
 import pytest
 import tensor_cases
-import torch
 from exported import CASES as SHARED_CASES
 from exported import each
 from harness import save_calls, taper
 
 CASES = SHARED_CASES + bfloat16_cases.EXACT_CASES
+EXCUSED = [make for make in CASES if not make().executorch_compiles]
 
 
 @each(CASES)
@@ -52,13 +51,13 @@ def test_executorch_runs_our_program(exported, make):
     model.check_on_executorch(model.ours)
 
 
-@each([make for make in CASES if make().executorch_compiles])
+@each([make for make in CASES if make not in EXCUSED])
 def test_we_run_the_program_of_executorch(exported, make):
     model = exported(make)
     model.check(model.from_executorch)
 
 
-@each([make for make in CASES if not make().executorch_compiles])
+@each(EXCUSED)
 def test_a_case_is_excused_only_if_executorch_fails_it(exported, make):
     model = exported(make)
     try:
@@ -80,11 +79,7 @@ def test_we_run_a_program_that_executorch_updates_in_place(exported):
 @each(model_cases.CASES + dynamic_cases.CASES)
 def test_the_functional_dialect_gives_the_same(exported, make):
     model = exported(make)
-    functional = model.folder / "functional.pt2"
-    example, sizes = copy.deepcopy(model.case.calls[0]), model.case.dynamic_shapes
-    program = torch.export.export(model.case.module, example, dynamic_shapes=sizes)
-    torch.export.save(program.run_decompositions({}), functional)
-    model.check(functional)
+    model.check(model.functional)
 
 
 @each([make for make in CASES if make is not tensor_cases.random_numbers_have_their_distributions])

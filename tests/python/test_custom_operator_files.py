@@ -8,7 +8,6 @@ import torch
 from executorch import exir
 from executorch.exir import schema
 from executorch.exir._serialize._program import deserialize_pte_binary
-from executorch_app import executorch_app  # noqa: F401
 from harness import Lambda, export, failure, taper
 from torch.export import Dim
 
@@ -130,7 +129,7 @@ def test_executorch_files_are_imported_unless_a_shape_is_unknown():
 
 
 @pytest.mark.parametrize("backend", ["portable", "xnnpack"])
-def test_executorch_runs_the_call_with_its_kernel(executorch_app, backend):  # noqa: F811
+def test_executorch_runs_the_call_with_its_kernel(executorch_app, backend):
     def forward(m, x):
         a, b = OPS.split_scaled(m.first(x), [x, -x], x.shape[0] * 2)
         return m.second(a) + b

@@ -14,6 +14,7 @@ import torch
 import transformers
 from checkpoints import SIZES, TEMPLATE, TEXT, VOCABULARY, make_tokenizer, save, save_causal
 from executorch.extension.llm.runner import GenerationConfig, TextLLMRunner
+from taper._pretrained import causal
 
 WINDOW = {"sliding_window": 8}
 LONGROPE = {
@@ -36,6 +37,25 @@ FAMILIES = {
     "mixtral": {"num_local_experts": 6},
 }
 TOKENS = torch.randint(3, VOCABULARY, (1, 32), generator=torch.Generator().manual_seed(0))
+EXPORTS = {}
+
+
+@pytest.fixture
+def _shared_exports(monkeypatch):
+    """The export is most of `from_pretrained`'s time, and few of its options change that."""
+    export = causal.export
+
+    def once(checkpoint, *options):
+        key = (*(file.read_bytes() for file in sorted(Path(checkpoint.name).iterdir())), *options)
+        if key not in EXPORTS:
+            EXPORTS[key] = export(checkpoint, *options)
+        return EXPORTS[key]
+
+    monkeypatch.setattr(causal, "export", once)
+
+
+def shares_exports(test):
+    return pytest.mark.xdist_group("llama")(pytest.mark.usefixtures("_shared_exports")(test))
 
 
 def feed(program, tokens, first=0):
@@ -69,6 +89,7 @@ def test_a_family_gives_the_logits_and_tokens_of_transformers(kind):
     assert greedy(program, TOKENS[:, :5], 12) == generated[0, 5:].tolist()
 
 
+@shares_exports
 def test_a_chat_is_answered_as_transformers_answers_it():
     model, tokenizer = save_causal("model"), make_tokenizer()
     chat = [{"role": "user", "content": "The tide came in"}]
@@ -153,6 +174,7 @@ def test_experts_are_quantized_and_their_routers_are_not():
     assert weights_read == pytest.approx(2 * (3 * 64 * 96), rel=0.1)  # Of 2 experts in the 16.
 
 
+@shares_exports
 def test_modules_can_be_kept_and_the_error_limited():
     save_causal("model")
     report = taper.from_pretrained("model", max_error=0.05, keep="lm_head").report["quantized"]
@@ -160,6 +182,7 @@ def test_modules_can_be_kept_and_the_error_limited():
     assert 0 < report["weights"] <= 15  # Of 16.
 
 
+@shares_exports
 def test_calibrating_on_text_files_lowers_the_error_on_such_text():
     model = save_causal("model")
     Path("notepad.txt").write_text(TEXT * 8, encoding="utf-16", newline="\r\n")
@@ -172,6 +195,7 @@ def test_calibrating_on_text_files_lowers_the_error_on_such_text():
     assert errors[1] < 0.8 * errors[0]
 
 
+@shares_exports
 @pytest.mark.parametrize(
     ("kind", "backend", "quantize"),
     [

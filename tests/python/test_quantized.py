@@ -6,7 +6,6 @@ import json
 import executorch.kernels.quantized  # noqa: F401
 import numpy as np
 import pytest
-import torch
 from executorch import exir
 from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
 from executorch.runtime import Runtime
@@ -54,11 +53,7 @@ def test_each_engine_runs_the_archive(exported, make):
 @each(CASES)
 def test_the_functional_dialect_gives_the_same(exported, make):
     model = exported(make)
-    functional = model.folder / "functional.pt2"
-    sizes = model.case.dynamic_shapes
-    program = torch.export.export(model.case.module, model.case.calls[0], dynamic_shapes=sizes)
-    torch.export.save(program.run_decompositions({}), functional)
-    check_kernels(model, functional)
+    check_kernels(model, model.functional)
 
 
 @each(CASES)
@@ -82,10 +77,8 @@ def test_our_xnnpack_program_runs_here_and_on_executorch(exported, make):
 @each(LOWERED_BY_EXECUTORCH)
 def test_we_run_the_xnnpack_program_of_executorch(exported, make):
     model = exported(make)
-    sizes = model.case.dynamic_shapes
-    program = torch.export.export(model.case.module, model.case.calls[0], dynamic_shapes=sizes)
     edge = exir.to_edge_transform_and_lower(
-        program,
+        model.program,
         partitioner=[XnnpackPartitioner()],
         compile_config=exir.EdgeCompileConfig(_check_ir_validity=False),
     )

@@ -5,7 +5,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from executorch_app import executorch_app  # noqa: F401
 from harness import Lambda, export, patched, run, taper
 
 X = (torch.ones(2),)
@@ -36,14 +35,14 @@ def test_it_is_not_stored(backend):
 
 
 @pytest.mark.parametrize("backend", ["portable", "xnnpack"])
-def test_executorch_zeroes_it_once_in_dirty_memory(executorch_app, backend):  # noqa: F811
+def test_executorch_zeroes_it_once_in_dirty_memory(executorch_app, backend):
     module = accumulator(cache=torch.zeros(SHAPE), ones=torch.ones(2, 64), tiny=torch.zeros(1, 2))
     taper("compile", export(module, X, "m.pt2"), "-o", "m.pte", "--backend", backend, "--strip")
     assert executorch_app("m.pte", "forward", "forward") == [[2, 130, 2], [4, 132, 4]]
 
 
 @pytest.mark.parametrize("name", ["shared", "other"])
-def test_methods_do_not_zero_what_another_wrote(executorch_app, name):  # noqa: F811
+def test_methods_do_not_zero_what_another_wrote(executorch_app, name):
     export(accumulator(shared=torch.zeros(SHAPE), a=torch.zeros(SHAPE)), X, "a.pt2")
     export(accumulator(**{name: torch.zeros(SHAPE)}, b=torch.zeros(SHAPE)), X, "b.pt2")
     taper("compile", "a.pt2", "--method", "b=b.pt2", "-o", "m.pte")
