@@ -116,6 +116,7 @@ class PerWeights(Generic[Made]):
             pairs = zip(positions, map(_digests.of, weights), latest, strict=True)
             steady = tuple(k for k, new, old in pairs if new == old)
         if steady != positions:
+            _warn_if_parameters([args[k] for k in positions if k not in steady])
             self._state = steady, {}
         return self._add(args)
 
@@ -143,6 +144,16 @@ class PerWeights(Generic[Made]):
 def _key(weights: list[torch.Tensor]) -> tuple[int, ...]:
     """Dynamo has seen to their dtypes, shapes and strides."""
     return *map(_address, weights), *map(torch.Tensor.storage_offset, weights)
+
+
+def _warn_if_parameters(unsteady: list[torch.Tensor]) -> None:
+    """A buffer may well be a model's state."""
+    if any(isinstance(weight, torch.nn.Parameter) for weight in unsteady):
+        warnings.warn(
+            "taper no longer packs or quantizes parameters that keep changing or being replaced\n"
+            "  help: once they are final, call torch.compiler.reset()",
+            stacklevel=2,
+        )
 
 
 def _warn_if_slow(weights: list[torch.Tensor]) -> None:
