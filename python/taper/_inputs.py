@@ -83,6 +83,8 @@ class Input:
     def _as_numbers(self, value: Any) -> Any:
         if is_sequence(value):
             return self._from_sequence(value)
+        if type(value) in (int, float) and self._wanted.kind == "f":
+            return self._cast(to_array(value, "", self._label))
         if _advice.is_image(value):
             return self._from_image(value)
         if isinstance(value, str | os.PathLike):
@@ -112,11 +114,16 @@ class Input:
             )
             items = [item._as_numbers(each) for each in items]
             items = [to_array(each, "", item._label) for each in items]
+            # NumPy would take the bits of a bfloat16 for an integer.
+            if len({(_kind_of(each.dtype), str(each.dtype.metadata)) for each in items}) > 1:
+                raise self._refusal("a list whose items differ in dtype", "")
         try:
             array = np.array(items)
         except ValueError:
             advice = "pad them, as tokenizer(texts, padding=True) does" * ("int" in self._dtype)
             raise self._refusal("a list whose items differ in size", advice) from None
+        except (RuntimeError, TypeError):  # From a tensor among numbers.
+            raise self._refusal("a list of both numbers and tensors", "") from None
         if not is_plain:
             return array.view(items[0].dtype) if items[0].dtype.metadata else array
         if array.dtype.kind not in "biuf" + "c" * (self._wanted.kind == "c"):

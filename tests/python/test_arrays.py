@@ -54,10 +54,21 @@ def test_lists_and_wider_or_narrower_numbers_are_converted(program, image, offse
         (image.astype(np.float64) + 1e300, offset, "has 1e[+]300, which is no float32"),
         (image, [[1, 2, 3], [4]], "differ in size.*\n.*padding=True"),
         (image, [[1, 2, 3], [4, None, 6]], "holds other things than int64"),
+        ([image[0], torch.ones(3).bfloat16()], offset, "items differ in dtype"),
+        ([image[0], np.ones(3, np.uint8)], offset, "items differ in dtype"),
+        ([[1.0] * 3, torch.ones(3).bfloat16()], offset, "both numbers and tensors"),
         (image, image, r"is float32\[2, 3\], but int64\[2, 3\]"),
     ]:
         with pytest.raises(taper.InvalidArgumentError, match=message):
             model(x, y)
+
+
+def test_a_number_must_fit():
+    model = taper.load(identity(dtype=torch.float16))
+    assert [model(x) for x in (3, 0.5, -np.inf)] == [3, 0.5, -np.inf]
+    for x in 70000, -1e9:
+        with pytest.raises(taper.InvalidArgumentError, match="which is no float16"):
+            model(x)
 
 
 def test_a_list_cannot_be_written_back():
@@ -138,11 +149,12 @@ def test_examples_and_samples():
     sizes = taper.compile(Lambda(lambda _, x, shape: x.view(shape)), (x, [2, 16]))
     assert taper.load(sizes)(x, [2, 16]).dtype == np.float64
 
-    convolution = torch.nn.Conv2d(3, 32, 3)
+    convolution = torch.nn.Conv2d(3, 64, 3)
     for each in PHOTO, PIXELS:
         example = advised(lambda x: taper.compile(convolution, x), each)
     torch.export.save(torch.export.export(convolution, (torch.tensor(example),)), "model.pt2")
     fit = lambda x: bytes(taper.compile("model.pt2", quantize="int8", calibrate=[x]))  # noqa: E731
     assert fit(example.tolist()) == fit(example.astype(np.float64)) == fit(advised(fit, PHOTO))
+    assert fit(example) != fit(example * 2)
     PHOTO.save("photo.png")
     assert_array_equal(advised(fit, "photo.png"), example)
