@@ -11,7 +11,7 @@ import numpy as np
 from taper import _native
 from taper._arrays import loaded_torch
 from taper._errors import InvalidArgumentError
-from taper._files import PathLike, TemporaryFolder, as_paths
+from taper._files import PathLike, TemporaryFolder, as_paths, unmentioned
 from taper._samples import Samples
 
 if TYPE_CHECKING:
@@ -183,7 +183,8 @@ def compile(
     if any(map(_is_exported, programs)):
         from taper._decompose import decomposing_as_needed  # It imports torch.
 
-        decomposing_as_needed(attempt, programs)
+        with unmentioned(compiled._folder.path):
+            decomposing_as_needed(attempt, programs)
     else:
         attempt(programs)
     compiled.weights = as_paths(weights_out or ())

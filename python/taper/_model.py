@@ -11,7 +11,7 @@ from taper import _native
 from taper._arrays import BITS, Array, adopt, from_array, is_torch, to_array, to_output_buffer
 from taper._compile import Compiled, Source, source_file, weights_of
 from taper._errors import InvalidArgumentError, printable
-from taper._files import PathLike, TemporaryFolder
+from taper._files import PathLike, TemporaryFolder, unmentioned
 from taper._generate import GenerateOptions, Generation, Generators, Prompt
 from taper._inputs import has_torch
 from taper._loaded import File, Loaded, Options
@@ -103,7 +103,7 @@ class Method:
         path = self._loaded.on_disk().path
         if against is None and isinstance(path, Compiled):
             against = path.sources.get(self.name, path.sources.get(""))
-        with TemporaryFolder() as folder:
+        with TemporaryFolder() as folder, unmentioned(folder):
             source = None if against is None else source_file(against, Path(folder, "source.pt2"))
             found = _native.check(
                 self._loaded.native,

@@ -44,7 +44,7 @@ def test_it_is_not_given_where_it_would_fail(function):
     message = failure("run", export(Lambda(function), (X,), "m.pt2"))
     assert "1 operator is not supported" in message
     assert "run_decompositions" not in message
-    with pytest.raises(package.UnsupportedError) as refusal:
+    with pytest.raises(package.UnsupportedError, match=r"^1 operator") as refusal:
         package.compile(Lambda(function), (X,))
     assert "run_decompositions" not in str(refusal.value)
 

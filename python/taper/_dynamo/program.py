@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import operator
-import re
 import threading
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
@@ -25,7 +24,7 @@ from taper._compile import compile, source_file
 from taper._decompose import decomposing_as_needed
 from taper._dynamo.split import Split, aten
 from taper._errors import InvalidArgumentError, InvalidFileError, UnsupportedError
-from taper._files import TemporaryFolder
+from taper._files import TemporaryFolder, unmentioned
 from taper._model import Model, load
 
 # A quantized program needs bounds on its sizes. They are this many times those of the present call.
@@ -239,7 +238,7 @@ def _load(program: ExportedProgram, options: Options, bounds: Mapping[str, int])
 
     def attempt(programs: Sequence[ExportedProgram]) -> Model:
         # The model maps its file, which may therefore go.
-        with TemporaryFolder() as folder:
+        with TemporaryFolder() as folder, unmentioned(folder):
             path = source_file(programs[0], folder / "graph.pt2")
             if options.quantize is None:
                 return load_file(path)
@@ -258,8 +257,7 @@ def _as_refusals() -> Iterator[None]:
     try:
         yield
     except UnsupportedError as refusal:
-        text = str(refusal).partition("\n  help: ")[0]
-        raise UnsupportedError(re.sub(r"^.*graph\.pt[2e]: ", "", text)) from None
+        raise UnsupportedError(str(refusal).partition("\n  help: ")[0]) from None
     except (SerializeError, SpecViolationError, InvalidFileError) as error:
         reason = str(error).partition("\n")[0]
         raise UnsupportedError(f"it cannot be exported: {reason}") from error
