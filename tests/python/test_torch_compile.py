@@ -2,6 +2,7 @@
 
 import copy
 import gc
+import pickle
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,6 +10,7 @@ import numpy as np
 import pytest
 import torch
 from harness import Lambda
+from taper import UnsupportedError
 from torch import nn
 from torch.testing import assert_close
 
@@ -66,6 +68,12 @@ def test_weights_are_never_stale(built):
         fast(x)
         view += 1
 
+    def through_dlpack():
+        view = torch.from_dlpack(layer.weight.detach())
+        fast(x)
+        view += 1
+        layer.weight.data_ptr()  # As the manual asks.
+
     other = nn.Linear(3, 3)
     assert_close(compiled(other)(x), other(x))
     changes = [
@@ -75,6 +83,7 @@ def test_weights_are_never_stale(built):
         lambda: layer.weight.data[1].mul_(2),
         swap,
         through_numpy,
+        through_dlpack,
     ]
     for count, change in enumerate(changes, 2):
         change()
@@ -105,13 +114,43 @@ def test_each_instance_has_a_program_for_as_long_as_it_lives(built):
 
 
 def test_a_weight_that_keeps_changing_becomes_an_input(built):
-    with torch.inference_mode():
+    with torch.inference_mode(), pytest.warns(UserWarning, match="no longer packs"):  # noqa: PT031
         layer, x = nn.Linear(3, 3), torch.randn(2, 3)
         for _ in range(6):
             layer.bias.add_(1)
             assert_close(compiled(layer)(x), layer(x))
     assert len(built) == 3
     assert len(built[-1]().forward.inputs) == 2
+
+
+def test_short_lived_instances_warn_and_a_reset_packs_again(built):
+    x = torch.randn(2, 3)
+    for _ in range(2):
+        compiled(nn.Linear(3, 3))(x)
+        gc.collect()
+    layer = nn.Linear(3, 3)
+    with pytest.warns(UserWarning, match=r"torch.compiler.reset\(\)"):
+        assert_close(compiled(layer)(x), layer(x))
+    torch.compiler.reset()
+    assert_close(compiled(layer)(x), layer(x))
+    assert len(built[-1]().forward.inputs) == 1
+
+
+def test_a_compiled_model_can_be_copied_and_shared():
+    layer, x = nn.Linear(3, 3), torch.randn(2, 3)
+    fast = compiled(layer)
+    wanted = fast(x)
+    copies = copy.deepcopy(fast), pickle.loads(pickle.dumps(fast))
+    layer.share_memory().bias.add_(1)
+    assert_close([each(x) for each in (*copies, fast)], [wanted, wanted, wanted + 1])
+
+
+def test_an_old_pytorch_is_refused(monkeypatch):
+    from taper._dynamo import backend
+
+    monkeypatch.setattr(torch, "__version__", type(torch.__version__)("2.8.0+cpu"))
+    with pytest.raises(UnsupportedError, match=r"2.15 or later, and this is 2.8.0"):
+        backend(torch.fx.symbolic_trace(nn.ReLU()), [])
 
 
 def test_weights_in_foreign_memory_are_compared_in_each_call():
@@ -247,7 +286,7 @@ def test_training_is_pytorchs_own(layer, built):
 def test_what_taper_lacks_is_decomposed_or_runs_in_pytorch():
     x = torch.rand(3, 3)
     assert_close(compiled(lambda x: torch.special.entr(x) + 1)(x), torch.special.entr(x) + 1)
-    with pytest.warns(UserWarning, match=r"(?s)runs in PyTorch.*linalg_eig"):
+    with pytest.warns(UserWarning, match=r"not in taper: 1 operator.*\n.*linalg_eig"):
         assert_close(compiled(lambda x: torch.linalg.eig(x)[0])(x), torch.linalg.eig(x)[0])
     with pytest.warns(UserWarning, match="as_strided"):
         assert_close(compiled(lambda x: x.as_strided((2,), (1,), 0) + 1)(x[1]), x[0, :2] + 1)
