@@ -46,7 +46,7 @@ def program_signatures(signatures: list[str]) -> list[str]:
     names = {
         *CALLED_BY_NAME,
         *filter(is_core, map(operator_name, signatures)),
-        *re.findall(r"^- op: (\w+)", kernels, re.MULTILINE),
+        *re.findall(r"^- (?:op|func): (\w+)", kernels, re.MULTILINE),
     }
     families = set(map(family, names))
     kept = (text for text in signatures if family(operator_name(text)) in families)

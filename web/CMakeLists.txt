@@ -22,7 +22,8 @@ target_link_options(taper_web INTERFACE --no-entry --js-library=${library}
   -sINCOMING_MODULE_JS_API=wasmMemory,instantiateWasm,noExitRuntime
   -sEXPORTED_FUNCTIONS=${functions} -sEXPORTED_RUNTIME_METHODS=PThread -sPTHREAD_POOL_SIZE_STRICT=2
   -sFILESYSTEM=0 -sDYNAMIC_EXECUTION=0 -sINITIAL_MEMORY=16MB -sALLOW_MEMORY_GROWTH
-  -sMAXIMUM_MEMORY=4GB -sSTACK_SIZE=1MB -Wno-pthreads-mem-growth -Wno-version-check)
+  -sMAXIMUM_MEMORY=4GB -sSTACK_SIZE=1MB -Wno-pthreads-mem-growth
+  -Wl,--stack-first)  # An overflow then traps, and does not overwrite static data.
 
 add_custom_target(taper_modules)
 foreach(variant plain relaxed)

@@ -23,7 +23,7 @@ struct Mapping {
 };
 
 std::byte* align_up(const void* address, int64_t alignment) {
-  const auto value = reinterpret_cast<intptr_t>(address);
+  const auto value = static_cast<int64_t>(reinterpret_cast<uintptr_t>(address));
   return static_cast<std::byte*>(const_cast<void*>(address)) + (round_up(value, alignment) - value);
 }
 

@@ -12,7 +12,7 @@ namespace {
 
 /// The addresses of some bytes.
 Interval range_at(const void* data, int64_t bytes) {
-  const auto begin = reinterpret_cast<intptr_t>(data);
+  const auto begin = static_cast<int64_t>(reinterpret_cast<uintptr_t>(data));
   return {begin, begin + bytes};
 }
 
