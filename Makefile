@@ -1,6 +1,7 @@
 # Each target installs what it needs. docs/development.md has the details.
 PRESET ?= release
 BUILD := $(if $(filter release,$(PRESET)),build,build-$(PRESET))
+PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 DIGITS := examples/digits
@@ -178,7 +179,7 @@ clean:
 
 $(BIN)/uv:
 	@scripts/install_packages.sh python
-	python3 -m venv $(VENV)
+	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet uv
 
 $(VENV)/%.stamp: requirements/%.txt requirements/test.txt requirements/openvino.txt | $(BIN)/uv
