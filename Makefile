@@ -24,7 +24,7 @@ SHADERS = $(wildcard src/engines/vulkan/shaders/*.comp src/engines/vulkan/shader
 
 .PHONY: build demo chat test unit-test lint format bench gpu-benchmark shapes-benchmark clean configure
 .PHONY: sanitize-test threads-test arm arm-configure arm-test fuzz scaling operator-sweep lint-tools test-tools
-.PHONY: build-tools precision-benchmark int8-benchmark language-benchmark speech-benchmark
+.PHONY: downloads slow-tests build-tools precision-benchmark int8-benchmark language-benchmark speech-benchmark
 
 build: configure
 	cmake --build $(BUILD) --target taper taper_libraries read_digit
@@ -66,6 +66,12 @@ unit-test: test-tools configure $(VENV)/openvino.stamp
 test: unit-test wheel $(VENV)/test.stamp
 	$(BIN)/uv pip install --quiet --python $(VENV) --reinstall --no-deps dist/*.whl
 	TAPER_BUILD=$(BUILD) $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist loadgroup $(ARGS)
+
+# What the tests and the linters download, which CI fetches while it compiles.
+downloads: $(addprefix $(VENV)/,test.stamp openvino.stamp wheel.stamp abi3/stamp) test-tools lint-tools
+
+# Together these take longer than CI may.
+slow-tests: sanitize-test threads-test arm-test
 
 # OpenVINO's TBB must be told to open its libraries in a way that sanitizers allow.
 sanitize-test:

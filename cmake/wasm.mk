@@ -1,5 +1,5 @@
 # The runtime as WebAssembly. The Makefile includes this, and web/targets.mk makes a package of it.
-.PHONY: wasm wasm-configure wasm-test
+.PHONY: wasm wasm-configure wasm-test wasm-lint
 export EM_BINARYEN_ROOT := $(abspath .cache/binaryen)
 
 wasm-configure: build-tools
@@ -13,3 +13,13 @@ wasm: wasm-configure
 wasm-test: wasm-configure
 	cmake --build build-wasm
 	$(CTEST) build-wasm
+
+# Only the sources that `make lint` cannot read.
+wasm-lint: wasm-configure
+	@scripts/install_packages.sh lint
+	@printf '#include "%s"\n' $(wildcard src/base/os/wasm/*.cpp tests/*/wasm/*.cpp web/native/*.cpp) \
+		src/engines/cpu/kernels/wasm_host.cpp src/engines/cpu/kernels/byte_sums-inl.h >build-wasm/lint.cpp
+	clang-tidy-22 --quiet --header-filter='wasm[/_]|web/native|-inl.h' --exclude-header-filter='.cache/' \
+		build-wasm/lint.cpp -- $$(.cache/emscripten/lib/emscripten-*/em++ --cflags -pthread) \
+		-std=c++20 -msimd128 -mrelaxed-simd -fwasm-exceptions -I. -Iinclude -Isrc -Itests \
+		-isystem .cache/wasm/include -isystem .cache/highway/include

@@ -11,7 +11,7 @@ WINE_SETTINGS := WINEPREFIX=$(abspath $(WINDOWS)/wine) LC_ALL=C.UTF-8 WINEDEBUG=
 WINE := $(WINE_SETTINGS) timeout 900 wine
 
 windows-configure: build-tools
-	@for group in clang windows; do scripts/install_packages.sh $$group || exit; done
+	@scripts/install_packages.sh clang windows
 	@scripts/install_libraries.sh windows
 	@cmake --preset windows --log-level=WARNING
 

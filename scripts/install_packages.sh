@@ -1,36 +1,39 @@
 #!/usr/bin/env bash
-# Installs the Debian packages of one group that are missing: install_packages.sh GROUP
+# Installs the Debian packages of some groups that are missing: install_packages.sh GROUP...
 set -euo pipefail
 
-case ${1:-} in
-  build)
-    packages=(ccache cmake esbuild flatbuffers-compiler g++ glslc libcli11-dev libcurl4-openssl-dev
-      libedit-dev libflatbuffers-dev libfmt-dev libgmock-dev libgtest-dev libhwy-dev libisal-dev
-      libprotozero-dev libpugixml-dev libsimdjson-dev libssl-dev
-      libtomlplusplus-dev libutf8proc-dev libvulkan-dev libxxhash-dev libyaml-cpp-dev libzip-dev
-      ninja-build nlohmann-json3-dev pkg-config python3-xstatic-dagre)
-    ;;
-  test)
-    packages=(chromium fish fonts-dejavu-core git mesa-vulkan-drivers openssl parallel
-      vulkan-validationlayers zsh)
-    ;;
-  python) packages=(ca-certificates python3 python3-venv) ;;
-  rust) packages=(ca-certificates cargo-web rustc-web) ;;
-  rust-lint) packages=(rust-web-clippy rustfmt-web) ;;
-  wheel) packages=(python3-dev) ;;
-  clang) packages=(clang-22 libclang-rt-22-dev lld-22 llvm-22) ;;
-  arm) packages=(g++-aarch64-linux-gnu qemu-user) ;;
-  cross) packages=(dpkg-dev googletest) ;;
-  windows) packages=(g++-mingw-w64-x86-64-posix wine wine64) ;;
-  browser) packages=(chromium) ;;
-  lint) packages=(clang-format-19 clang-tidy-22) ;;
-  benchmark) packages=(asterisk-core-sounds-en asterisk-core-sounds-en-wav dict-devil fortunes time) ;;
-  node) packages=(nodejs npm) ;;
-  *)
-    echo "usage: $0 build|test|python|rust|rust-lint|wheel|clang|arm|cross|windows|browser|lint|benchmark|node" >&2
-    exit 2
-    ;;
-esac
+packages=()
+for group in "${@:-}"; do
+  case $group in
+    build)
+      packages+=(ccache cmake esbuild flatbuffers-compiler g++ glslc libcli11-dev libcurl4-openssl-dev
+        libedit-dev libflatbuffers-dev libfmt-dev libgmock-dev libgtest-dev libhwy-dev libisal-dev
+        libprotozero-dev libpugixml-dev libsimdjson-dev libssl-dev
+        libtomlplusplus-dev libutf8proc-dev libvulkan-dev libxxhash-dev libyaml-cpp-dev libzip-dev
+        ninja-build nlohmann-json3-dev pkg-config python3-xstatic-dagre)
+      ;;
+    test)
+      packages+=(chromium fish fonts-dejavu-core git mesa-vulkan-drivers openssl parallel
+        vulkan-validationlayers zsh)
+      ;;
+    python) packages+=(ca-certificates python3 python3-venv) ;;
+    rust) packages+=(ca-certificates cargo-web rustc-web) ;;
+    rust-lint) packages+=(rust-web-clippy rustfmt-web) ;;
+    wheel) packages+=(python3-dev) ;;
+    clang) packages+=(clang-22 libclang-rt-22-dev lld-22 llvm-22) ;;
+    arm) packages+=(g++-aarch64-linux-gnu qemu-user) ;;
+    cross) packages+=(dpkg-dev googletest) ;;
+    windows) packages+=(g++-mingw-w64-x86-64-posix wine wine64) ;;
+    browser) packages+=(chromium) ;;
+    lint) packages+=(clang-format-19 clang-tidy-22) ;;
+    benchmark) packages+=(asterisk-core-sounds-en asterisk-core-sounds-en-wav dict-devil fortunes time) ;;
+    node) packages+=(nodejs npm) ;;
+    *)
+      echo "usage: $0 build|test|python|rust|rust-lint|wheel|clang|arm|cross|windows|browser|lint|benchmark|node..." >&2
+      exit 2
+      ;;
+  esac
+done
 
 if ! command -v apt-get >/dev/null; then
   echo "note: there is no apt-get here, so install these or their equivalents: ${packages[*]}" >&2
