@@ -49,7 +49,7 @@ web-compiler: build-tools
 
 $(BUILD)/taper: web-compiler ;
 
-$(WEB_OUT)/demo/digits.pte: $(DIGITS)/digits.pt2 $(BUILD)/taper
+$(WEB_OUT)/demo/digits.pte: $(DIGITS)/drawings.pt2 $(BUILD)/taper
 	mkdir -p $(@D) && $(BUILD)/taper compile $< -o $@
 
 $(WEB_OUT)/models/stamp: web/test/make_models.py $(BUILD)/taper $(VENV)/test.stamp

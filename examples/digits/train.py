@@ -1,10 +1,14 @@
-"""Trains the demo's model, and writes it beside this script with three digits that it never saw.
+"""Trains the demos' models, and writes them beside this script with three digits they never saw.
+
+digits.pt2 learns the data set as it is. drawings.pt2, for the browser, also learns a form of 4 that
+the data set lacks, and all of it distorted.
 
 The data is scikit-learn's copy of "Optical Recognition of Handwritten Digits" by E. Alpaydin and
 C. Kaynak (UCI Machine Learning Repository, CC BY 4.0). Needs: pip install torch scikit-learn
 """
 
 import re
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +19,7 @@ from torch import Tensor, nn
 HERE = Path(__file__).parent
 SHADES = " .:+#"
 HELD_OUT = 300
+COPIES = 40
 DRAWINGS = {2: "two", 4: "four", 7: "seven"}
 
 
@@ -40,10 +45,33 @@ class DigitReader(nn.Module):
         return probabilities.argmax(-1), probabilities
 
 
-def train(images: Tensor, labels: Tensor) -> DigitReader:
+def upright_fours() -> Tensor:
+    """Open at the top, with a bar that ends at the stem. The data set's are drawn on 32x32 dots."""
+    fours = []
+    for left, right, bar, pen in product((4, 6), (20, 22), range(12, 20, 2), (5, 6)):
+        dots = torch.zeros(1, 32, 32)
+        dots[0, :bar, left : left + pen] = 1
+        dots[0, bar : bar + pen, left:right] = 1
+        dots[0, :, right : right + pen] = 1
+        fours.append(nn.functional.avg_pool2d(dots, 4))
+    return torch.stack(fours)
+
+
+def distort(images: Tensor) -> Tensor:
+    """Each image slanted, stretched and bent at random, with a thinner or thicker pen."""
+    count = len(images)
+    slants = torch.eye(2, 3) + 0.1 * torch.randn(count, 2, 3)
+    grid = nn.functional.affine_grid(slants, [count, 1, 16, 16], align_corners=False)
+    bends = nn.functional.interpolate(0.1 * torch.randn(count, 2, 4, 4), 16, mode="bilinear")
+    bent = nn.functional.grid_sample(images, grid + bends.permute(0, 2, 3, 1), align_corners=False)
+    edges = torch.empty(count, 1, 1, 1).uniform_(0.3, 0.6)
+    return nn.functional.avg_pool2d(torch.sigmoid(12 * (bent - edges)), 2)
+
+
+def train(images: Tensor, labels: Tensor, epochs: int) -> DigitReader:
     model = DigitReader()
     optimizer = torch.optim.Adam(model.parameters(), lr=3e-3)
-    for _ in range(30):
+    for _ in range(epochs):
         for batch in torch.split(torch.randperm(len(images)), 64):
             optimizer.zero_grad()
             loss = nn.functional.cross_entropy(model.layers(images[batch]), labels[batch])
@@ -52,14 +80,14 @@ def train(images: Tensor, labels: Tensor) -> DigitReader:
     return model.eval()
 
 
-def export(model: nn.Module, example: Tensor) -> None:
+def export(model: nn.Module, example: Tensor, name: str) -> None:
     program = torch.export.export(model, (example.clone(),))
     # Stack traces hold absolute paths, which do not belong in a file that is checked in.
     for node in program.graph.nodes:
         if trace := node.meta.get("stack_trace"):
             trace = re.sub(r'File "[^"]*/(site-packages/)', r'File "\1', trace)
             node.meta["stack_trace"] = trace.replace(f"{HERE.resolve()}/", "")
-    torch.export.save(program, HERE / "digits.pt2")
+    torch.export.save(program, HERE / name)
 
 
 def draw(image: Tensor) -> str:
@@ -72,7 +100,7 @@ def main() -> None:
     digits = load_digits()
     images = torch.tensor(digits.images / 16, dtype=torch.float32).unsqueeze(1)
     labels = torch.tensor(digits.target)
-    model = train(images[HELD_OUT:], labels[HELD_OUT:])
+    model = train(images[HELD_OUT:], labels[HELD_OUT:], epochs=30)
     accuracy = (model(images[:HELD_OUT])[0] == labels[:HELD_OUT]).float().mean()
     print(f"{accuracy:.1%} right on {HELD_OUT} held-out digits")
 
@@ -80,7 +108,12 @@ def main() -> None:
     for digit, name in DRAWINGS.items():
         (HERE / f"{name}.txt").write_text(draw(images[20 + digit]))
     np.save(HERE / "seven.npy", images[27:28].numpy())
-    export(model, images[:1])
+    export(model, images[:1], "digits.pt2")
+
+    fours = upright_fours()
+    drawn = torch.cat([images[HELD_OUT:], fours]).repeat(COPIES, 1, 1, 1)
+    answers = torch.cat([labels[HELD_OUT:], torch.full([len(fours)], 4)]).repeat(COPIES)
+    export(train(distort(drawn), answers, epochs=2), images[:1], "drawings.pt2")
 
 
 if __name__ == "__main__":

@@ -5,8 +5,7 @@ import { createServer } from "vite";
 import { launchChromium } from "../tools/chromium.ts";
 import { openPage } from "./support.js";
 
-// SVG paths in a square of 100. Each "M" starts a stroke. The model has a known weakness, which is
-// not among these: it takes an open, upright 4 for a 9 if the bar ends at the stem.
+// SVG paths in a square of 100. Each "M" starts a stroke.
 const DRAWINGS = [
   [0, "M50 12 C20 12 20 88 50 88 C80 88 80 12 48 14"],
   [0, "M55 20 C10 15 10 85 50 82 C90 80 88 22 50 22"],
@@ -19,6 +18,7 @@ const DRAWINGS = [
   [3, "M30 16 L68 16 L45 44 C85 44 75 100 28 82"],
   [4, "M38 12 L24 58 L78 58 M62 28 L62 90"],
   [4, "M60 12 L22 64 L80 64 M60 12 L60 90"],
+  [4, "M30 15 L28 52 L70 50 M70 14 L68 88"],
   [5, "M36 14 L32 46 C85 28 85 105 28 82 M36 14 L72 14"],
   [5, "M72 15 L35 17 L33 45 C80 38 80 98 30 84"],
   [6, "M64 12 C20 30 22 90 52 88 C84 84 72 36 32 62"],
