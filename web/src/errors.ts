@@ -32,6 +32,7 @@ const REWORDINGS: [RegExp, string][] = [
   [/--no-verify/, "{ verify: false }"],
   [/--weights/, "the option `weights`"],
   [/--loop-limit/, "the option `loopLimit`"],
+  [/give it one, with taper\.load.*/, "export the model again without it"],
   [/taper::load_model reads.*/, "compile a .pt2 first: taper compile model.pt2 -o model.pte"],
   [
     /download the raw file.*/,

@@ -1,6 +1,6 @@
 // Generating tokens with a language model.
 import { platform } from "#platform";
-import { convert } from "./dtypes.js";
+import { convert, type TypedArray } from "./dtypes.js";
 import { invalidArgument, typeOf } from "./errors.js";
 import { Frame } from "./frame.js";
 import type { Instance } from "./instance.js";
@@ -11,8 +11,11 @@ export type Tokens = ArrayLike<number> | ArrayLike<bigint>;
 
 /** The rules of sampling apply in this order, as they do in Hugging Face's transformers. */
 export interface GenerateOptions {
-  /** May change the logits before each token is drawn. -Infinity rules a token out. */
-  constrain?: (logits: Float32Array) => void;
+  /**
+   * May change the logits before each token is drawn. -Infinity rules a token out. The array is
+   * valid only until the function returns, so it cannot be async.
+   */
+  constrain?: (logits: Float32Array) => unknown;
   /** Above 1, makes each token of the prompt and the answer less likely. */
   repeatPenalty?: number;
   /** 0, the default, takes the likeliest token. */
@@ -67,13 +70,21 @@ export interface GeneratorInfo {
   hasEncoder: boolean;
 }
 
+interface Progress {
+  tokens: number[];
+  finishReason?: FinishReason;
+}
+
 const GENERATOR_INFO_BYTES = 32;
 /** To C, a top-p or penalty of 0 means the default. This is the least float32 above it. */
 const ALMOST_ZERO = 2 ** -149;
 
-function toTokens(tokens: Tokens, label: string): BigInt64Array {
-  if (Array.isArray(tokens) || ArrayBuffer.isView(tokens))
-    return convert(tokens, "int64", label) as BigInt64Array;
+function isAudio(prompt: Tokens): prompt is Float32Array {
+  return typeOf(prompt) === "a Float32Array";
+}
+
+function toTokens(tokens: Tokens, label: string): TypedArray {
+  if (Array.isArray(tokens) || ArrayBuffer.isView(tokens)) return convert(tokens, "int64", label);
   throw invalidArgument(
     `${label} must be an array of tokens, but got ${typeOf(tokens)}`,
     'encode text with a tokenizer library, from model.file("tokenizer.json")',
@@ -85,9 +96,11 @@ function storeOptions(frame: Frame, options: GenerateOptions): number {
   requireKnown(options, OPTIONS);
   const { repeatPenalty = 1, temperature = 0, topK = 0, topP = 1, minP = 0 } = options;
   const { seed, maxTokens, endTokens, constrain } = options;
-  if (repeatPenalty === 0) throw invalidArgument("the repeat penalty must be a number above 0");
-  const ends = endTokens && toTokens(endTokens, "endTokens");
-  const rules = Float32Array.of(repeatPenalty, temperature, topP === 0 ? ALMOST_ZERO : topP, minP);
+  if (Math.fround(repeatPenalty) === 0)
+    throw invalidArgument("the repeat penalty must be a number above 0");
+  const ends = endTokens === undefined ? undefined : toTokens(endTokens, "endTokens");
+  const share = Math.fround(topP) === 0 ? ALMOST_ZERO : topP;
+  const rules = Float32Array.of(repeatPenalty, temperature, share, minP);
   return frame.words([
     ...new Uint32Array(rules.buffer),
     ...new Uint32Array(BigInt64Array.of(BigInt(wholeNumber(topK, "topK", 0))).buffer),
@@ -127,29 +140,30 @@ export class Generators {
   }
 
   generate(prompt: Tokens, options: GenerateOptions): Generation {
-    const progress = {
-      tokens: [] as number[],
-      finishReason: undefined as FinishReason | undefined,
-    };
-    return Object.defineProperties(this.#answer(prompt, options, progress), {
+    // The answer starts at its first iteration, and by then the caller may have changed these.
+    const source = (isAudio(prompt) ? prompt : toTokens(prompt, "the prompt")).slice();
+    const progress: Progress = { tokens: [] };
+    return Object.defineProperties(this.#answer(source, { ...options }, progress), {
       tokens: { value: progress.tokens },
       finishReason: { get: () => progress.finishReason },
     }) as Generation;
   }
 
   async *#answer(
-    prompt: Tokens,
+    prompt: TypedArray,
     options: GenerateOptions,
-    progress: { tokens: number[]; finishReason: FinishReason | undefined },
+    progress: Progress,
   ): AsyncGenerator<number, void, void> {
     const generator = this.#take();
     try {
       this.#start(generator, prompt, options);
-      while (!(progress.finishReason = this.#finishReason(generator))) {
+      progress.finishReason = this.#finishReason(generator);
+      while (!progress.finishReason) {
         await platform.pause();
         options.signal?.throwIfAborted();
         const token = this.#next(generator, options.constrain);
         progress.tokens.push(token);
+        progress.finishReason = this.#finishReason(generator);
         yield token;
       }
     } finally {
@@ -163,12 +177,9 @@ export class Generators {
     return this.#idle.pop() ?? Frame.during(this.#instance, create)[0] ?? 0;
   }
 
-  #start(generator: number, prompt: Tokens, options: GenerateOptions): void {
+  #start(generator: number, prompt: TypedArray, options: GenerateOptions): void {
     Frame.during(this.#instance, (frame) => {
-      const source =
-        typeOf(prompt) === "a Float32Array"
-          ? store(frame, prompt as Float32Array, "float32", [prompt.length])
-          : store(frame, toTokens(prompt, "the prompt"), "int64", [prompt.length]);
+      const source = store(frame, prompt, isAudio(prompt) ? "float32" : "int64", [prompt.length]);
       const tensor = frame.words(describe(frame, source));
       this.#instance.check(
         "taper_generator_start",
@@ -189,7 +200,9 @@ export class Generators {
     const thrown: unknown[] = [];
     const guarded = (logits: number, count: number): void => {
       try {
-        constrain?.(new Float32Array(instance.bytes(logits, 0).buffer, logits, count));
+        const view = new Float32Array(instance.bytes(logits, 0).buffer, logits, count);
+        if (constrain?.(view) instanceof Promise)
+          throw invalidArgument("`constrain` must change the logits at once, and cannot be async");
       } catch (error) {
         thrown.push(error);
       }

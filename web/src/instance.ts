@@ -78,7 +78,8 @@ export class Instance {
   dispose(): void {
     this.#live = undefined;
     abandoned.unregister(this);
-    stop(this.#threads);
+    // A `constrain` function may call this in the middle of a call, which still needs its threads.
+    queueMicrotask(() => stop(this.#threads));
   }
 
   /** Calls a C function. A trap leaves the memory in an unknown state, and so ends the instance. */
@@ -99,7 +100,9 @@ export class Instance {
     const status = this.invoke(name, ...parameters);
     if (status === 0) return;
     const error = errorOfStatus(status, this.text(this.invoke("taper_last_error")));
-    throw error.kind === "out_of_memory" ? this.#outOfMemory() : error;
+    // The runtime's own limit is the address space's, which no option can raise.
+    const isTooLarge = error.kind === "out_of_memory" || error.message.includes("--memory-limit");
+    throw isTooLarge ? this.#outOfMemory() : error;
   }
 
   /** Makes `taper_web_constraint` call `constrain` during the action. */

@@ -103,12 +103,18 @@ def dtypes():
     compile_("dtypes")
 
 
+def shifts():
+    """ExecuTorch lists their kernels in another way than the others'."""
+    export("shifts", Function(lambda self, x: (x << 2, x >> 1)), torch.ones(2, dtype=torch.int32))
+    compile_("shifts")
+
+
 def shapes():
     def forward(self, points, grid, side):
         return points.sum(1), grid.T, torch.ones(side.shape[0], 2**20).cumsum(0)[-1, :1]
 
     rows, columns = Dim("rows", max=8), Dim("columns", max=8)
-    sizes = ({0: Dim("count", max=8)}, {0: rows, 1: columns}, {0: Dim("side", max=100)})
+    sizes = ({0: Dim("count", max=8)}, {0: rows, 1: columns}, {0: Dim("side", max=2000)})
     inputs = torch.ones(2, 3), torch.ones(2, 4), torch.ones(2)
     export("shapes", Function(forward), *inputs, shapes=sizes)
     compile_("shapes")
@@ -161,6 +167,7 @@ if __name__ == "__main__":
         colors()
         large()
         dtypes()
+        shifts()
         shapes()
         state()
         language()

@@ -161,6 +161,11 @@ test("converts to and from each dtype", async () => {
   assert.deepEqual(model.methods[0].inputs.at(-1), baked);
 });
 
+test("shifts bits", async () => {
+  const [left, right] = await (await open("shifts")).run([[6, -6]]);
+  assert.deepEqual([...left, ...right], [24, -24, 3, -3]);
+});
+
 test("refuses values that would change", async () => {
   const model = await open("dtypes");
   for (const [wrong, text] of [
@@ -215,6 +220,7 @@ test("survives running out of memory", async () => {
       new Float32Array(length),
     ]);
   await fails(() => run(100), "out_of_memory", /at most 64 MiB/);
+  await fails(() => run(1100), "out_of_memory", /at most 64 MiB/); // More than 32 bits can count.
   assert.deepEqual([...(await run(2)).output2], [2]);
   await fails(() => load(new Uint8Array(2 ** 24), { memoryLimit: 2 ** 24 }), "out_of_memory", /16/);
 });
@@ -292,7 +298,7 @@ test("samples, constrains and aborts", async () => {
     all(model.generate([0], { temperature: 50, endTokens: [], maxTokens: 8, seed: 1, ...options }));
   assert.deepEqual(await sample(), await sample());
   assert.notDeepEqual(await sample(), await sample({ seed: 2 }));
-  for (const rule of [{ topK: 1 }, { topP: 0 }, { minP: 1 }])
+  for (const rule of [{ topK: 1 }, { topP: 0 }, { topP: 1e-60 }, { minP: 1 }])
     assert.deepEqual(await sample(rule), [1, 2, 3, 4, 5, 6, 7, 8]);
   const constrain = (logits) => logits.fill(-Infinity, 0, 11);
   assert.deepEqual(await sample({ constrain }), Array(8).fill(11));
@@ -305,6 +311,23 @@ test("samples, constrains and aborts", async () => {
   await assert.rejects(answer.next(), { name: "AbortError" });
   assert.deepEqual([answer.tokens, answer.finishReason], [[1], "cancelled"]);
   assert.deepEqual(await all(model.generate([7])), [8, 9]);
+});
+
+test("answers the prompt as it was, and knows the end with the last token", async () => {
+  const model = await open("chat");
+  const [prompt, options] = [BigInt64Array.of(1n), { maxTokens: 2 }];
+  const answer = model.generate(prompt, options);
+  [prompt[0], options.maxTokens] = [5n, 9];
+  for await (const token of answer) if (token === 3) break;
+  assert.deepEqual([answer.tokens, answer.finishReason], [[2, 3], "max_tokens"]);
+});
+
+test("refuses rules that it would ignore", async () => {
+  const model = await open("chat");
+  const answer = (options) => () => all(model.generate([0], options));
+  await refuses(answer({ endTokens: 0 }), /endTokens must be an array/);
+  await refuses(answer({ repeatPenalty: 1e-60 }), /above 0/);
+  await refuses(answer({ constrain: async () => {} }), /cannot be async/);
 });
 
 test("refuses use after dispose", async () => {
