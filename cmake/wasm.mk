@@ -20,6 +20,6 @@ wasm-lint: wasm-configure
 	@printf '#include "%s"\n' $(wildcard src/base/os/wasm/*.cpp tests/*/wasm/*.cpp web/native/*.cpp) \
 		src/engines/cpu/kernels/wasm_host.cpp src/engines/cpu/kernels/byte_sums-inl.h >build-wasm/lint.cpp
 	clang-tidy-22 --quiet --header-filter='wasm[/_]|web/native|-inl.h' --exclude-header-filter='.cache/' \
-		build-wasm/lint.cpp -- $$(.cache/emscripten/lib/emscripten-*/em++ --cflags -pthread) \
-		-std=c++20 -msimd128 -mrelaxed-simd -fwasm-exceptions -I. -Iinclude -Isrc -Itests \
+		build-wasm/lint.cpp -- $$(.cache/emscripten/lib/emscripten-*/em++ --cflags -pthread -fwasm-exceptions) \
+		-std=c++20 -msimd128 -mrelaxed-simd -I. -Iinclude -Isrc -Itests \
 		-isystem .cache/wasm/include -isystem .cache/highway/include

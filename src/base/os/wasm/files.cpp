@@ -2,7 +2,8 @@
 // Only the compiler replaces files.
 #include "base/os/files.h"
 
-#include <cstdio>
+#include <fcntl.h>
+#include <unistd.h>
 
 #include "base/check.h"
 #include "base/memory.h"
@@ -14,16 +15,15 @@ InputFile::InputFile(const std::filesystem::path& path) : path_(path) {
   std::error_code error;
   size_ = static_cast<int64_t>(std::filesystem::file_size(path, error));
   if (error) fail(ErrorKind::Io, "cannot open {}: {}", path.native(), error.message());
-  handle_ = reinterpret_cast<intptr_t>(std::fopen(path.c_str(), "rb"));
-  if (handle_ == 0) fail_with_errno("open", path.native());
+  handle_ = open(path.c_str(), O_RDONLY);
+  if (handle_ < 0) fail_with_errno("open", path.native());
 }
 
-InputFile::~InputFile() { std::fclose(reinterpret_cast<std::FILE*>(handle_)); }
+InputFile::~InputFile() { close(handle_); }
 
 int64_t InputFile::read(std::span<std::byte> buffer) {
-  auto* const file = reinterpret_cast<std::FILE*>(handle_);
-  const size_t count = std::fread(buffer.data(), 1, buffer.size(), file);
-  if (std::ferror(file) != 0) fail_with_errno("read", path_.native());
+  const ssize_t count = ::read(handle_, buffer.data(), buffer.size());
+  if (count < 0) fail_with_errno("read", path_.native());
   return count;
 }
 

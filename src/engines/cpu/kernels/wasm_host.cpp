@@ -13,7 +13,8 @@ WasmHost wasm_host() {
   WasmHost host;
 #ifdef __wasm__
   const volatile float zero = 0;
-  host.is_x86 = std::signbit(zero / zero);  // Only its default NaN is negative.
+  const volatile float infinity = INFINITY;
+  host.is_x86 = std::signbit(zero * infinity);  // Only its default NaN is negative.
 #endif
 #ifdef __wasm_relaxed_simd__
   const volatile int8_t lowest = -128;

@@ -13,6 +13,7 @@
 #endif
 
 #if HWY_ARCH_WASM
+// NOLINTBEGIN(readability-identifier-naming): the names are Highway's.
 namespace hwy::HWY_NAMESPACE {
 
 /// LLVM leaves a vector constant inside a loop, and V8 then builds it there with three
@@ -47,4 +48,5 @@ HWY_API Vec128<double> NegMulAdd(Vec128<double> a, Vec128<double> b, Vec128<doub
 #endif
 
 }  // namespace hwy::HWY_NAMESPACE
+// NOLINTEND(readability-identifier-naming)
 #endif
