@@ -102,10 +102,6 @@ endif()
 
 add_subdirectory(src)
 if(EMSCRIPTEN)
-  # Binaryen must not put constants back into the loops that LLVM hoisted them from, nor merge the
-  # kernels into functions so large that an engine takes long to optimize them.
-  add_link_options(-Oz
-    -sBINARYEN_EXTRA_PASSES=--skip-pass=precompute-propagate,--one-caller-inline-max-function-size=200)
   add_subdirectory(web)
 else()
   add_subdirectory(examples)

@@ -6,8 +6,7 @@ foreach(variant plain relaxed)
     taper_test_cases)
   # At -O1 Emscripten does not run Binaryen, which would take minutes. The main thread stays free to
   # start workers.
-  target_link_options(tests-${variant} PRIVATE -O1 -sBINARYEN_EXTRA_PASSES= -sNODERAWFS
-    -sPROXY_TO_PTHREAD -sEXIT_RUNTIME
+  target_link_options(tests-${variant} PRIVATE -O1 -sNODERAWFS -sPROXY_TO_PTHREAD -sEXIT_RUNTIME
     -sINITIAL_MEMORY=2GB -sABORTING_MALLOC=0 -sSTACK_SIZE=1MB --profiling-funcs)
 endforeach()
 

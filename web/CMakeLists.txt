@@ -24,6 +24,10 @@ target_link_options(taper_web INTERFACE --no-entry --js-library=${library}
   -sFILESYSTEM=0 -sDYNAMIC_EXECUTION=0 -sINITIAL_MEMORY=16MB -sALLOW_MEMORY_GROWTH
   -sMAXIMUM_MEMORY=4GB -sSTACK_SIZE=1MB -Wno-pthreads-mem-growth
   -Wl,--stack-first)  # An overflow then traps, and does not overwrite static data.
+# Binaryen must not put constants back into the loops that LLVM hoisted them from, nor merge the
+# kernels into functions so large that an engine takes long to optimize them.
+target_link_options(taper_web INTERFACE -Oz
+  -sBINARYEN_EXTRA_PASSES=--skip-pass=precompute-propagate,--one-caller-inline-max-function-size=200)
 
 add_custom_target(taper_modules)
 foreach(variant plain relaxed)
