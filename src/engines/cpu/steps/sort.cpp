@@ -190,8 +190,9 @@ class RowSorter {
   Items spare_;
 };
 
+/// It runs once for a shape, so it is optimized for size. The step that it adds is not.
 template <typename T>
-void add_sort(Planner& planner, const prim::Sort& op, const Rows& rows, DType wide) {
+[[gnu::cold]] void add_sort(Planner& planner, const prim::Sort& op, const Rows& rows, DType wide) {
   using Item = RowSorter<T>::Item;
   const int64_t length = rows.length;
   const int64_t threads =
