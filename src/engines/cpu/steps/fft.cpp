@@ -96,7 +96,7 @@ FftPlan::FftPlan(int64_t signal_length, bool is_real)
   }
 }
 
-void plan(Planner& planner, const prim::Fft& op, const Group& group) {
+[[gnu::cold]] void plan(Planner& planner, const prim::Fft& op, const Group& group) {
   const std::vector<NodeId>& operands = planner.graph()[group.head()].operands;
   const SmallDims shape = planner.shape(operands[0]);
   const int64_t axis = std::ssize(shape) - 1;

@@ -240,7 +240,7 @@ void plan(Planner& planner, const Reduce& op, const Group& group) {
   }
 }
 
-void plan(Planner& planner, const prim::ArgReduce& op, const Group& group) {
+[[gnu::cold]] void plan(Planner& planner, const prim::ArgReduce& op, const Group& group) {
   const NodeId operand = planner.graph()[group.head()].operands[0];
   const Reduce::Kind kind = op.largest ? Reduce::Max : Reduce::Min;
   const std::string_view name = op.largest ? "argmax" : "argmin";

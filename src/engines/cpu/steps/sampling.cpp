@@ -118,7 +118,7 @@ struct RoiAlignStep {
 
 }  // namespace
 
-void plan(Planner& planner, const prim::GridSample& op, const Group& group) {
+[[gnu::cold]] void plan(Planner& planner, const prim::GridSample& op, const Group& group) {
   constexpr int64_t kPointsAtOnce = 256;
   const std::vector<NodeId>& operands = planner.graph()[group.head()].operands;
   const Layout stored = planner.place(operands[0]).layout;
@@ -164,7 +164,7 @@ void plan(Planner& planner, const prim::GridSample& op, const Group& group) {
       });
 }
 
-void plan(Planner& planner, const prim::RoiAlign& op, const Group& group) {
+[[gnu::cold]] void plan(Planner& planner, const prim::RoiAlign& op, const Group& group) {
   const std::vector<NodeId>& operands = planner.graph()[group.head()].operands;
   const Place images = planner.dense(operands[0], channels_last_order(4));
   const int64_t threads = planner.machine().threads;

@@ -52,7 +52,7 @@ void plan(Planner& planner, const prim::CumSum& op, const Group& group) {
                 });
 }
 
-void plan(Planner& planner, const prim::Scan& op, const Group& group) {
+[[gnu::cold]] void plan(Planner& planner, const prim::Scan& op, const Group& group) {
   const std::string name = planner.label("running {}", to_string(op.kind));
   const Rows rows(planner, group, op.axis);
   if (op.kind >= prim::Scan::ArgMin) {

@@ -190,7 +190,6 @@ class RowSorter {
   Items spare_;
 };
 
-/// It runs once for a shape, so it is optimized for size. The step that it adds is not.
 template <typename T>
 [[gnu::cold]] void add_sort(Planner& planner, const prim::Sort& op, const Rows& rows, DType wide) {
   using Item = RowSorter<T>::Item;
@@ -224,7 +223,7 @@ template <typename T>
 
 }  // namespace
 
-void plan(Planner& planner, const prim::Sort& op, const Group& group) {
+[[gnu::cold]] void plan(Planner& planner, const prim::Sort& op, const Group& group) {
   const Rows rows(planner, group, op.axis);
   const DType dtype = rows.input.dtype;
   if (dtype == DType::Float64) return add_sort<double>(planner, op, rows, dtype);

@@ -1,5 +1,6 @@
 // For each primitive, a function that adds its steps to a plan and defines the group's result.
-// Results are never empty.
+// Results are never empty. Those of rarer primitives are marked cold, which optimizes them for
+// size, but not the steps that they add.
 #pragma once
 
 #include "engines/cpu/fusion.h"
