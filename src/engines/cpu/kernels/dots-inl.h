@@ -49,7 +49,7 @@ HWY_INLINE Words sum_of_halves(Words words) {
 }
 
 /// Widens the even bytes and then the odd ones to 16 bits.
-struct WideningDots {
+struct Widening {
   static constexpr int kParts = 2;
   static constexpr int kInputOffset = 0;
 
@@ -62,18 +62,12 @@ struct WideningDots {
     return hn::BitCast(kWords, hn::ShiftRight<8>(part == 0 ? hn::ShiftLeft<8>(halves) : halves));
   }
   static HWY_INLINE Words add(Words sums, Words x, Words w) { return sums + pair_products(x, w); }
-  static HWY_INLINE Words add_nibbles(Words sums, Words x0, Words w0, Words x1, Words w1) {
-    for (int part = 0; part < kParts; ++part)
-      sums =
-          add(add(sums, inputs(x0, part), weights(w0, part)), inputs(x1, part), weights(w1, part));
-    return sums;
-  }
 };
 
 #else
 
 /// One byte at a time, in 32 bits.
-struct WideningDots {
+struct Widening {
   static constexpr int kParts = 4;
   static constexpr int kInputOffset = 0;
 
@@ -84,6 +78,11 @@ struct WideningDots {
     return hn::ShiftRight<24>(hn::ShiftLeftSame(words, 24 - (8 * part)));
   }
   static HWY_INLINE Words add(Words sums, Words x, Words w) { return sums + (x * w); }
+};
+
+#endif
+
+struct WideningDots : Widening {
   static HWY_INLINE Words add_nibbles(Words sums, Words x0, Words w0, Words x1, Words w1) {
     for (int part = 0; part < kParts; ++part)
       sums =
@@ -91,8 +90,6 @@ struct WideningDots {
     return sums;
   }
 };
-
-#endif
 
 #if (HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE4) || TAPER_RELAXED_SIMD
 
