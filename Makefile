@@ -12,7 +12,7 @@ FUZZ := build-fuzz/work
 CTEST := ctest --output-on-failure --no-tests=error --parallel 2 --test-dir
 QUESTION ?= Why is the sky blue?
 export QUESTION
-CPP_FILES = $(shell find include src python tests examples benchmarks web/native -name node_modules -prune \
+CPP_FILES = $(shell find include src python tests examples benchmarks -name node_modules -prune \
 	-o \( -name '*.h' -o -name '*.c' -o -name '*.cpp' \) -print)
 TIDY := run-clang-tidy-22 -quiet -hide-progress -extra-arg=-fno-caret-diagnostics
 SHIM := --manifest-path src/text/shim/Cargo.toml
