@@ -101,7 +101,7 @@ void save_errors(const CheckFlags& flags, const checker::Report& report,
   for (const checker::Fault& fault : report.faults)
     findings.push_back({fault.stored_origins, fault.difference.error, true});
   write_file(flags.etdump,
-             profile::dump(report.recording, list_method(flags.model, method), findings));
+             profile::dump({{list_method(flags.model, method), report.recording, findings}}));
 }
 
 /// Returns the command that shows the fault again.

@@ -122,7 +122,7 @@ void print_outputs(const std::vector<Call>& calls, const MethodInfo& method) {
 void write_recording(const RunFlags& flags, const profile::Recording& recording,
                      const std::string& method) {
   if (!flags.etdump.empty())
-    write_file(flags.etdump, profile::dump(recording, list_method(flags.model, method)));
+    write_file(flags.etdump, profile::dump({{list_method(flags.model, method), recording}}));
   if (!flags.trace.empty()) {
     const DeferredInterrupts deferred;
     AtomicFile file(flags.trace);

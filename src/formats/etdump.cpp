@@ -18,8 +18,11 @@ std::optional<Note> read_note(const flatbuffers::Vector<uint8_t>* metadata) {
   flatbuffers::Verifier verifier = flat::verifier_for(bytes, bytes.size());
   if (!fb::VerifyNoteBuffer(verifier)) return std::nullopt;
   const fb::Note& note = *fb::GetNote(bytes.data());
+  std::optional<Verdict> verdict;
+  if (note.verdict() != nullptr) verdict = {note.is_right(), flat::text(note.verdict())};
   return Note{.method = flat::text(note.method()),
-              .fingerprint = note.fingerprint(),
+              .program_hash = note.program_hash(),
+              .verdict = std::move(verdict),
               .engine = flat::text(note.engine()),
               .kernel = flat::text(note.kernel()),
               .flops = note.flops(),
@@ -41,10 +44,12 @@ Event read_event(const fb::ProfileEvent& event) {
 
 flat::Offset<flatbuffers::Vector<uint8_t>> write_note(FlatBufferBuilder& out, const Note& note) {
   FlatBufferBuilder inner;
-  fb::FinishNoteBuffer(inner, fb::CreateNoteDirect(inner, note.method.c_str(), note.fingerprint,
-                                                   note.engine.c_str(), note.kernel.c_str(),
-                                                   note.flops, note.bytes, note.error.value_or(-1),
-                                                   note.is_first_wrong, note.result.c_str()));
+  fb::FinishNoteBuffer(
+      inner, fb::CreateNoteDirect(
+                 inner, note.method.c_str(), note.engine.c_str(), note.kernel.c_str(), note.flops,
+                 note.bytes, note.error.value_or(-1), note.is_first_wrong, note.result.c_str(),
+                 note.program_hash, note.verdict ? note.verdict->text.c_str() : nullptr,
+                 note.verdict && note.verdict->is_right));
   return out.CreateVector(inner.GetBufferPointer(), inner.GetSize());
 }
 

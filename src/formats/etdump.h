@@ -37,11 +37,19 @@ constexpr std::string_view kernel_name(std::string_view op) {
   return colons == std::string_view::npos ? op : op.substr(colons + 2);
 }
 
+/// What `taper check` concluded of a method.
+struct Verdict {
+  bool is_right;
+  /// Whole sentences. If it is wrong and no node is marked, they say why none can be.
+  std::string text;
+};
+
 /// What taper adds to an event. What is unknown is empty or 0.
 struct Note {
   // On `kCallEvent`: what was run.
   std::string method = {};
-  uint64_t fingerprint = 0;
+  uint64_t program_hash = 0;
+  std::optional<Verdict> verdict = {};
 
   // On the event of a kernel, or of a call inside a delegate.
   std::string engine = {};

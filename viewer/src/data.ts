@@ -24,13 +24,21 @@ export interface Graph {
   arenas: Arena[];
   byType: Summary[];
   byModule: Summary[];
+  /** The sizes that vary between calls, by the names that types give them. */
+  symbols: { name: string; min: number; max: number | null }[];
+  /** What `taper check` concluded. If no node is marked as wrong, the text says why. */
+  verdict: { isRight: boolean; text: string } | null;
+  /** That of a typical call. The nodes' `time` and `timeBetweenNodes` add up to it. */
+  time: number;
+  timeBetweenNodes: number;
   /** The times of whole calls. */
   times: Statistics;
   /** Some of the calls, fastest first. */
   runs: Run[];
 }
 
-export type Kind = "input" | "constant" | "state" | "call" | "delegate" | "control" | "output";
+export type Kind =
+  "input" | "constant" | "state" | "call" | "delegate" | "control" | "body" | "output";
 export type Field = [name: number, text: number];
 export type Origin = [op: number, file: number, line: number, code: number, module: number];
 export type Value = [node: number, result: number];
@@ -47,10 +55,14 @@ export interface Node {
   origins: Origin[];
   /** The delegate, branch or loop that holds it. */
   parent?: number;
+  /** The states that it gives new values. */
+  writes?: number[];
   instruction?: number;
   debugHandle?: number;
   /** The times of a node that holds others are only what they leave unexplained. */
   times?: Statistics;
+  /** Its part of a typical call. */
+  time?: number;
   engine?: string;
   kernel?: string;
   flops?: number;

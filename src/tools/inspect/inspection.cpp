@@ -92,6 +92,17 @@ InspectedGraph inspect_graph(listing::Graph listed, std::span<const RecordedCall
   for (size_t k = 0; k < calls.size(); ++k) {
     if (k == 0 || !are_alike(*calls[k - 1], *calls[k])) nodes = nodes_run(*calls[k], graph.graph);
     add_times(graph, *calls[k], nodes);
+    if (const auto& note = calls[k]->whole.note; note && note->verdict)
+      graph.verdict = note->verdict;
+    graph.typical_call_ms += graph.runs.back().milliseconds / static_cast<double>(calls.size());
+  }
+  graph.between_nodes_ms = graph.typical_call_ms;
+  for (Measurement& measured : graph.measurements) {
+    const std::vector<double>& times = measured.milliseconds;
+    if (times.empty()) continue;
+    measured.typical_ms =
+        std::reduce(times.begin(), times.end()) / static_cast<double>(calls.size());
+    graph.between_nodes_ms -= measured.typical_ms;
   }
   link(graph);
   group(graph);

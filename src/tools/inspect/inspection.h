@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "base/statistics.h"
+#include "formats/etdump.h"
 #include "tools/listing/listing.h"
 
 namespace taper::inspect {
@@ -22,6 +23,8 @@ struct Measurement {
   /// which holds others is only what they leave unexplained, so that the times of any nodes can be
   /// added.
   std::vector<double> milliseconds;
+  /// Its part of `InspectedGraph::typical_call_ms`: the one time that every view shows for it.
+  double typical_ms = 0;
   std::string engine;
   std::string kernel;  ///< The fused kernel that ran it.
   double flops = 0;
@@ -60,6 +63,11 @@ struct InspectedGraph {
   listing::Graph graph;
   std::vector<Measurement> measurements;  ///< One for each node.
   std::vector<Run> runs;
+  /// The nodes' typical times and `between_nodes_ms` add up to this.
+  double typical_call_ms = 0;
+  double between_nodes_ms = 0;
+  /// From a dump of `taper check`.
+  std::optional<etdump::Verdict> verdict;
 
   /// The dotted path of the node's module, or "". A constant is in the module of its first reader.
   std::vector<std::string> modules;

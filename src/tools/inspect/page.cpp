@@ -82,12 +82,14 @@ Json node_json(const InspectedGraph& graph, size_t index, TextTable& texts) {
                {"metadata", array_of(node.metadata, field_json)},
                {"origins", array_of(node.origins, origin_json)}};
   if (node.parent >= 0) json["parent"] = node.parent;
+  if (!node.writes.empty()) json["writes"] = node.writes;
   if (node.instruction >= 0) json["instruction"] = node.instruction;
   if (node.debug_handle >= 0) json["debugHandle"] = node.debug_handle;
 
   const Measurement& measured = graph.measurements[index];
   if (!measured.milliseconds.empty()) {
     json["times"] = statistics_json(statistics_of(measured.milliseconds));
+    json["time"] = rounded(measured.typical_ms);
   }
   if (!measured.engine.empty()) json["engine"] = measured.engine;
   if (!measured.kernel.empty()) json["kernel"] = measured.kernel;
@@ -145,7 +147,19 @@ Json graph_json(const InspectedGraph& graph) {
   for (size_t k = 0; k < graph.graph.nodes.size(); ++k) nodes.push_back(node_json(graph, k, texts));
   std::vector<double> times(graph.runs.size());
   std::ranges::transform(graph.runs, times.begin(), &Run::milliseconds);
+  const auto symbol_json = [](const listing::Symbol& symbol) {
+    return Json{{"name", symbol.name},
+                {"min", symbol.min},
+                {"max", symbol.max ? Json(*symbol.max) : Json()}};
+  };
+  const Json verdict =
+      graph.verdict ? Json{{"isRight", graph.verdict->is_right}, {"text", graph.verdict->text}}
+                    : Json();
   return {{"name", graph.graph.name},
+          {"symbols", array_of(graph.graph.symbols, symbol_json)},
+          {"verdict", verdict},
+          {"time", rounded(graph.typical_call_ms)},
+          {"timeBetweenNodes", rounded(graph.between_nodes_ms)},
           {"nodes", std::move(nodes)},
           {"texts", texts.json()},
           {"arenas", array_of(graph.graph.arenas, arena_json)},

@@ -1,7 +1,6 @@
 #include "tools/listing/graph_editor.h"
 
 #include <fmt/core.h>
-#include <xxhash.h>
 
 #include <algorithm>
 
@@ -50,6 +49,7 @@ void GraphEditor::sort(const std::vector<int64_t>& keys) {
     Node& node = sorted.emplace_back(std::move(graph_.nodes[index]));
     if (node.parent >= 0) node.parent = places[node.parent];
     for (Edge& operand : node.operands) operand.node = places[operand.node];
+    for (Index& state : node.writes) state = places[state];
   }
   graph_.nodes = std::move(sorted);
   for (Arena& arena : graph_.arenas) {
@@ -71,17 +71,6 @@ void GraphEditor::lead_with_inputs() {
     keys.push_back(node.kind == Node::Input ? 0 : (is_outer_state ? 1 : 2));
   }
   sort(keys);
-}
-
-void GraphEditor::set_fingerprint() {
-  std::string summary;
-  for (const Node& node : graph_.nodes) {
-    summary += fmt::format("\n{} {} {}", node.op, node.instruction, node.debug_handle);
-    for (const Edge& operand : node.operands)
-      summary += fmt::format(" {}.{}", operand.node, operand.result);
-    for (const Result& result : node.results) summary += " " + result.type;
-  }
-  graph_.fingerprint = XXH3_64bits(summary.data(), summary.size());
 }
 
 }  // namespace taper::listing

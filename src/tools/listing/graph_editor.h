@@ -28,8 +28,6 @@ class GraphEditor {
   void sort(const std::vector<int64_t>& keys);
   /// Moves inputs, and then states, to the front.
   void lead_with_inputs();
-  /// From the operators, result types and edges. Names, sources and weights do not count.
-  void set_fingerprint();
 
  private:
   Graph& graph_;

@@ -12,7 +12,7 @@ namespace taper::listing {
 
 std::string_view name_of(Node::Kind kind) {
   constexpr std::array kNames = {"input",    "constant", "state", "call",
-                                 "delegate", "control",  "output"};
+                                 "delegate", "control",  "body",  "output"};
   return kNames.at(kind);
 }
 

@@ -47,9 +47,11 @@ struct Node {
     Call,
     /// Holds its calls, if its payload can be read or a record lists them.
     Delegate,
-    /// A jump, move or free of a `.pte`. Or a branch, loop or region of a graph, which holds its
-    /// bodies' nodes.
+    /// A jump, move or free. Or a branch, loop or region, which holds its bodies.
     Control,
+    /// Holds the nodes of one side of a branch, or of a loop's condition or body. Its `op` is its
+    /// label, such as "if true".
+    Body,
     Output,
   } kind;
   /// Unique in its graph, such as "x", "conv1.weight" or "convolution_3".
@@ -67,7 +69,8 @@ struct Node {
   std::vector<Field> metadata = {};
   /// The calls in the user's model that it comes from. The first gives its source line and module.
   Origins origins = {};
-  Index parent = -1;  ///< The node that holds it, which comes before it.
+  Index parent = -1;               ///< The node that holds it, which comes before it.
+  std::vector<Index> writes = {};  ///< The states that it gives new values.
 
   // What an ETDump calls it, or -1. A call inside a delegate has the delegate's instruction.
   int64_t instruction = -1;
@@ -105,6 +108,13 @@ struct Site {
   auto operator<=>(const Site&) const = default;
 };
 
+/// A size that varies between calls, by the name that types give it.
+struct Symbol {
+  std::string name;
+  int64_t min;
+  std::optional<int64_t> max;
+};
+
 /// A method of a program, or a graph of a record.
 struct Graph {
   std::string name;
@@ -112,8 +122,11 @@ struct Graph {
   std::vector<Node> nodes;
   /// Empty unless the file plans memory.
   std::vector<Arena> arenas = {};
-  /// Stands for the operators and shapes of a method that can be run. It is 0 for a record's graph.
-  uint64_t fingerprint = 0;
+  std::vector<Symbol> symbols = {};
+  bool is_record = false;
+  /// Of the program's file, so that no two builds have the same. It is 0 for a record that does not
+  /// say which program it was written with.
+  uint64_t program_hash = 0;
   /// The node at each site, or the nodes that the file does not tell apart, the likeliest first.
   std::map<Site, std::vector<Index>> sites = {};
   std::optional<Quantization> quantization = {};

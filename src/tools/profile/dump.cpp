@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <map>
 
-#include "formats/etdump.h"
 #include "tools/profile/tally.h"
 
 namespace taper::profile {
@@ -80,7 +79,7 @@ class CallWriter {
     add_call(charges_, call);
   }
 
-  etdump::Run write() && {
+  etdump::Run write(const std::optional<etdump::Verdict>& verdict) && {
     // The calls inside a delegate follow it, and are in the order in which they run.
     std::map<int64_t, std::vector<const listing::Node*>> instructions;
     for (listing::Index k = 0; const listing::Node& node : method_.nodes) {
@@ -93,7 +92,7 @@ class CallWriter {
     events_.push_back({.name = std::string(etdump::kCallEvent),
                        .start = start_,
                        .end = std::max(end_, now_),
-                       .note = etdump::Note{method_.name, method_.fingerprint}});
+                       .note = etdump::Note{method_.name, method_.program_hash, verdict}});
     return {std::string(etdump::kCallRun), std::move(events_)};
   }
 
@@ -134,16 +133,19 @@ class CallWriter {
 
 }  // namespace
 
-std::string dump(const Recording& recording, const listing::Graph& method,
-                 const std::vector<Finding>& findings) {
-  const uint64_t start = ticks_in(recording.load_start.time_since_epoch());
-  const etdump::Event load{.name = std::string(etdump::kLoadEvent),
-                           .start = start,
-                           .end = start + ticks_in(recording.load_duration)};
-  std::vector<etdump::Run> runs = {{std::string(etdump::kLoadRun), {load}}};
-  const Charges found = charges_of(findings);
-  for (const std::vector<TimedCall>& pass : recording.passes) {
-    for (const TimedCall& call : pass) runs.push_back(CallWriter(method, found, call).write());
+std::string dump(const std::vector<RecordedMethod>& methods) {
+  std::vector<etdump::Run> runs;
+  for (const auto& [method, recording, findings, verdict] : methods) {
+    const uint64_t start = ticks_in(recording.load_start.time_since_epoch());
+    const etdump::Event load{.name = std::string(etdump::kLoadEvent),
+                             .start = start,
+                             .end = start + ticks_in(recording.load_duration)};
+    runs.push_back({std::string(etdump::kLoadRun), {load}});
+    const Charges found = charges_of(findings);
+    for (const std::vector<TimedCall>& pass : recording.passes) {
+      for (const TimedCall& call : pass)
+        runs.push_back(CallWriter(method, found, call).write(verdict));
+    }
   }
   return etdump::serialize(runs);
 }

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "formats/etdump.h"
 #include "tools/listing/listing.h"
 #include "tools/profile/recording.h"
 
@@ -15,13 +17,20 @@ struct Finding {
   bool is_first_wrong = false;
 };
 
-/// An ETDump of the calls, which are of the listed method.
+/// The calls of one method, and what `taper check` made of them.
+struct RecordedMethod {
+  listing::Graph listing;
+  Recording recording;
+  std::vector<Finding> findings = {};
+  std::optional<etdump::Verdict> verdict = {};
+};
+
+/// An ETDump of the calls of one or more methods.
 ///
 /// A dump is keyed by instruction, so a fused kernel's time goes to its heaviest, and the others
 /// get events of no length. The iterations of a loop are summed, and events are put in program
 /// order: ExecuTorch's Inspector keeps only the last iteration, and merges only runs with the same
 /// events.
-std::string dump(const Recording& recording, const listing::Graph& method,
-                 const std::vector<Finding>& findings = {});
+std::string dump(const std::vector<RecordedMethod>& methods);
 
 }  // namespace taper::profile

@@ -78,7 +78,7 @@ class Trial {
  public:
   Trial(const RecordedCall& call, const Graph& graph)
       : graph_(graph),
-        is_record_(graph.fingerprint == 0),
+        is_record_(graph.is_record),
         has_control_(std::ranges::count(graph.nodes, Node::Control, &Node::kind) > 0) {
     for (Index k = 0; is_record_ && k < std::ssize(graph.nodes); ++k) {
       const Node& node = graph.nodes[k];
@@ -94,8 +94,9 @@ class Trial {
     }
     if (!call.steps.empty() && !has_control_) check_all_ran();
     const std::optional<etdump::Note>& note = call.whole.note;
-    if (note && !is_record_ && note->fingerprint != graph.fingerprint)
-      object({-1}, fmt::format("its {} has other operators or shapes", note->method));
+    if (note && note->program_hash != 0 && graph.program_hash != 0 &&
+        note->program_hash != graph.program_hash)
+      object({-1}, "it was recorded from another build");
   }
 
   bool is_acceptable() const {

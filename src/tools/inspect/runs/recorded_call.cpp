@@ -48,7 +48,7 @@ bool are_like_events(const Event& a, const Event& b) {
     static const etdump::Note no_note;
     const etdump::Note& note = event.note ? *event.note : no_note;
     return std::tie(event.name, event.instruction, event.debug_handle, event.debug_name,
-                    note.method, note.fingerprint, note.result);
+                    note.method, note.program_hash, note.result);
   };
   return key(a) == key(b);
 }

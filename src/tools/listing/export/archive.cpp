@@ -1,5 +1,7 @@
 #include "tools/listing/export/archive.h"
 
+#include <xxhash.h>
+
 #include "base/check.h"
 #include "import/pt2/archive.h"
 #include "tools/listing/export/exported_graph.h"
@@ -31,6 +33,7 @@ Share share_out(const Bytes& file, const std::string& name,
 
 Listing list_pt2(const Bytes& file, const std::string& name) try {
   pt2::Archive archive(file);
+  const uint64_t hash = XXH3_64bits(file.data(), file.size());
   std::vector<Graph> graphs;
   std::map<std::string, std::string> tensors;
   for (const std::string& program : archive.programs()) {
@@ -44,7 +47,7 @@ Listing list_pt2(const Bytes& file, const std::string& name) try {
     }
     GraphEditor editor(listed.graph);
     editor.lead_with_inputs();
-    editor.set_fingerprint();
+    listed.graph.program_hash = hash;
     graphs.push_back(std::move(listed.graph));
   }
   return {"torch.export archive", std::move(graphs), share_out(file, name, tensors)};

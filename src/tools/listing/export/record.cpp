@@ -67,6 +67,7 @@ class RecordLister {
         listed.graph.name = entry == kEdgeGraphs ? "forward" : entry.substr(kEdgeGraphs.size() + 1);
         place_instructions(listed, handles, delegates);
       }
+      listed.graph.is_record = true;
       GraphEditor(listed.graph).lead_with_inputs();
       graphs.push_back(std::move(listed.graph));
     }

@@ -1,5 +1,7 @@
 #include "tools/listing/pte/program.h"
 
+#include <xxhash.h>
+
 #include "formats/allowance.h"
 #include "formats/bpte.h"
 #include "formats/file_kind.h"
@@ -21,6 +23,7 @@ Listing list_plain(const Bytes& file, const std::string& name, const ptd::Weight
     sources = read_source_info(stored->second);
     ledger.claim(stored->second, "names and source lines");
   }
+  const uint64_t hash = XXH3_64bits(file.data(), file.size());
   std::vector<Graph> graphs;
   for (const pte::Plan& plan : program.plans) {
     Graph& graph = graphs.emplace_back(Graph{plan.name, {}});
@@ -28,7 +31,7 @@ Listing list_plain(const Bytes& file, const std::string& name, const ptd::Weight
     graph.arenas = list_method({program, external, plan, sources[plan.name], editor, ledger});
     graph.quantization = sources[plan.name].quantization;
     editor.lead_with_inputs();
-    editor.set_fingerprint();
+    graph.program_hash = hash;
   }
   for (const auto& [key, bytes] : program.named_data)
     ledger.claim(bytes, key.starts_with(kStoredFilePrefix) ? "files" : "delegates' data", key);
