@@ -2,7 +2,6 @@
 import { at, most, unique } from "./arrays";
 import { byteText, numberText, timeText } from "./format";
 import { memoryOf, type Model, type Node, timeOf } from "./model";
-import type { Coloring } from "./state";
 
 const HUES = [222, 28, 160, 285, 345, 192, 50, 110, 255, 8];
 export const NEUTRAL = "hsl(222 12% 56% / 0.4)";
@@ -94,20 +93,45 @@ function engineScale(model: Model): Scale {
   };
 }
 
-/** Times and sizes are scaled to the largest of the boxes that are `shown`. */
-export function scaleFor(
-  coloring: Coloring,
-  model: Model,
-  shown: readonly (readonly Node[])[],
-): Scale {
-  switch (coloring) {
-    case "time":
-      return timeScale(shown);
-    case "memory":
-      return linearScale(shown, memoryOf, byteText, ramp(180, 228));
-    case "engine":
-      return engineScale(model);
-    case "error":
-      return errorScale();
-  }
+/** A way to color a graph. */
+export interface Coloring {
+  label: string;
+  description: string;
+  suits: (model: Model) => boolean;
+  /** `shown` has the nodes of each box that is drawn closed. */
+  scale: (model: Model, shown: readonly (readonly Node[])[]) => Scale;
+}
+
+/** Times and sizes are scaled to the largest of the boxes that are shown. */
+export const COLORINGS = {
+  time: {
+    label: "Time",
+    description: "Time in a typical call, from the dump given to --etdump",
+    suits: (model) => model.hasTimes,
+    scale: (_, shown) => timeScale(shown),
+  },
+  memory: {
+    label: "Memory",
+    description: "Bytes of results, and of the constants that are read",
+    suits: () => true,
+    scale: (_, shown) => linearScale(shown, memoryOf, byteText, ramp(180, 228)),
+  },
+  engine: {
+    label: "Engine",
+    description: "What ran each node, or else its delegate",
+    suits: () => true,
+    scale: engineScale,
+  },
+  error: {
+    label: "Error",
+    description: "Each node's own error, from a dump of taper check",
+    suits: (model) => model.hasErrors,
+    scale: errorScale,
+  },
+} satisfies Record<string, Coloring>;
+
+/** The coloring that says most about a graph. */
+export function firstColoring(model: Model): Coloring {
+  if (model.firstWrong) return COLORINGS.error;
+  return model.hasTimes ? COLORINGS.time : COLORINGS.memory;
 }

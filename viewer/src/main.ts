@@ -24,6 +24,7 @@ interface Workspace {
 
 function workspace(inspection: Inspection, index: number): Workspace {
   const state = new State(new Model(at(inspection.graphs, index)));
+  if (state.model.firstWrong) state.selectNode(state.model.firstWrong);
   const views = tabs([
     ["Nodes", () => nodeTable(state)],
     ["Operators", () => typeTable(state)],

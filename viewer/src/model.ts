@@ -73,6 +73,8 @@ export class Model {
   readonly engines: string[];
   readonly hasTimes: boolean;
   readonly hasErrors: boolean;
+  /** The first node that `taper check` found wrong by its own fault. */
+  readonly firstWrong: Node | undefined;
 
   constructor(readonly data: data.Graph) {
     for (const [index, stored] of data.nodes.entries()) {
@@ -101,6 +103,7 @@ export class Model {
     this.time = timeOf(this.nodes);
     this.hasTimes = data.nodes.some((node) => node.times);
     this.hasErrors = data.nodes.some((node) => node.error !== undefined);
+    this.firstWrong = this.nodes.find((node) => node.data.isFirstWrong);
   }
 
   text(index: number): string {

@@ -1,4 +1,5 @@
 // What the person has chosen in one graph. Views never call each other: they set and watch this.
+import { type Coloring, firstColoring } from "./colors";
 import type { Group } from "./graph/hierarchy";
 import type { Model, Node } from "./model";
 
@@ -34,18 +35,16 @@ export interface Selection {
   group?: Group;
 }
 
-export type Coloring = "time" | "memory" | "engine" | "error";
-
 export class State {
   readonly selection = new Signal<Selection | undefined>(undefined);
   /** The nodes that the search finds, if there is a search. */
   readonly matches = new Signal<ReadonlySet<Node> | undefined>(undefined);
-  readonly coloring: Signal<Coloring>;
 
-  constructor(readonly model: Model) {
-    const isWrong = model.nodes.some((node) => node.data.isFirstWrong);
-    this.coloring = new Signal<Coloring>(isWrong ? "error" : model.hasTimes ? "time" : "memory");
-  }
+  /** Graphs that are shown together can share their `coloring`. */
+  constructor(
+    readonly model: Model,
+    readonly coloring = new Signal<Coloring>(firstColoring(model)),
+  ) {}
 
   selectNode(node: Node): void {
     const { kind, name } = node.data;

@@ -8,7 +8,6 @@
 #include <set>
 #include <unordered_map>
 
-#include "tools/inspect/json.h"
 #include "tools/inspect/spread.h"
 #include "tools/web/assets.h"
 #include "tools/web/page.h"
@@ -171,15 +170,18 @@ Json graph_json(const InspectedGraph& graph) {
 
 }  // namespace
 
+Json page_json(const Inspection& inspection) {
+  return {{"runName", inspection.run_name},
+          {"format", inspection.format},
+          {"warnings", inspection.warnings},
+          {"graphs", array_of(inspection.graphs, graph_json)},
+          {"file", share_json(inspection.file)}};
+}
+
 std::string render_page(const Inspection& inspection) {
-  const Json json = {{"runName", inspection.run_name},
-                     {"format", inspection.format},
-                     {"warnings", inspection.warnings},
-                     {"graphs", array_of(inspection.graphs, graph_json)},
-                     {"file", share_json(inspection.file)}};
-  return web::render_page(json.dump(-1, ' ', false, Json::error_handler_t::replace),
-                          {web::assets::layout_library, web::assets::inspect_script},
-                          web::assets::inspect_style);
+  return web::render_page(
+      page_json(inspection).dump(-1, ' ', false, Json::error_handler_t::replace),
+      {web::assets::layout_library, web::assets::inspect_script}, web::assets::inspect_style);
 }
 
 }  // namespace taper::inspect

@@ -1,23 +1,20 @@
 // The choice of what colors the graph, and the key to its colors.
-import type { Scale } from "../colors";
+import type { Coloring, Scale } from "../colors";
 import { button, type Child, html, swatch } from "../dom";
-import type { Coloring, State } from "../state";
+import type { State } from "../state";
 
-export function coloringButtons(state: State): HTMLElement {
-  const { hasTimes, hasErrors } = state.model;
-  const choice = (coloring: Coloring, label: string, title: string, isKnown = true) => {
-    const element = button({ title }, () => state.coloring.set(coloring), label);
-    element.disabled = !isKnown;
+export function coloringButtons(state: State, colorings: readonly Coloring[]): HTMLElement {
+  const choice = (coloring: Coloring) => {
+    const { label, description, suits } = coloring;
+    const element = button({ title: description }, () => state.coloring.set(coloring), label);
+    element.disabled = !suits(state.model);
     state.coloring.watch((chosen) => (element.ariaPressed = String(chosen === coloring)));
     return element;
   };
   return html(
     "div",
     { class: "toolbar colorings", role: "group", "aria-label": "Color by" },
-    choice("time", "Time", "Mean time in a call, from the dump given to --etdump", hasTimes),
-    choice("memory", "Memory", "Bytes of results, and of the constants that are read"),
-    choice("engine", "Engine", "What ran each node, or else its delegate"),
-    choice("error", "Error", "Each node's own error, from a dump of taper check", hasErrors),
+    ...colorings.map(choice),
   );
 }
 

@@ -1,5 +1,5 @@
 // The graph's pane: keeps the drawing in step with the state, and takes clicks and keys.
-import { type Scale, scaleFor } from "../colors";
+import { type Coloring, COLORINGS, type Scale } from "../colors";
 import { fill, html, svg } from "../dom";
 import { iconButton } from "../icons";
 import type { Node } from "../model";
@@ -46,7 +46,11 @@ export class GraphView {
   private hasToggled = false;
   private isLayingOut = false;
 
-  constructor(private readonly state: State) {
+  /** It has a button for each of the `colorings`. */
+  constructor(
+    private readonly state: State,
+    colorings: readonly Coloring[] = Object.values(COLORINGS),
+  ) {
     this.root = hierarchyOf(state.model);
     for (const box of boxesIn(this.root)) if (box.node) this.boxOfNode.set(box.node, box);
     openAtFirst(this.root);
@@ -64,7 +68,7 @@ export class GraphView {
       "section",
       "graph",
       this.screen,
-      coloringButtons(state),
+      colorings.length > 0 && coloringButtons(state, colorings),
       tools,
       this.legend,
       this.whereabouts,
@@ -77,18 +81,21 @@ export class GraphView {
       this.follow();
     });
     state.matches.watch(() => this.mark());
-    state.selection.watch((selection) => this.onSelection(selection));
-
+    
+    // The camera can find nothing until the pane has a size.
     let hasSize = false;
+    state.selection.watch((selection) => {
+      if (hasSize) this.onSelection(selection);
+    });
     new ResizeObserver(() => {
       if (hasSize) {
         this.follow();
         return;
       }
+      if (this.element.clientWidth === 0) return;
       hasSize = true;
       this.showStart();
-      const wrong = state.model.nodes.find((node) => node.data.isFirstWrong);
-      if (wrong) state.selectNode(wrong);
+      this.onSelection(state.selection.value);
     }).observe(this.element);
   }
 
@@ -115,7 +122,7 @@ export class GraphView {
 
     if (!this.scale) {
       const shown = cardsIn(this.root).map((card) => card.nodes);
-      this.scale = scaleFor(this.state.coloring.value, this.state.model, shown);
+      this.scale = this.state.coloring.value.scale(this.state.model, shown);
       fill(this.legend, legendOf(this.scale));
     }
     const { x, y, width, height } = view;

@@ -1,6 +1,6 @@
 // The tables of nodes, operator types, modules and tensors. A search narrows each of them.
 import { most } from "../arrays";
-import { typeColors } from "../colors";
+import { COLORINGS, typeColors } from "../colors";
 import type { Statistics, Summary } from "../data";
 import { meter, swatch } from "../dom";
 import { byteText, numberText, shareText, shortType, timeText, wholeText } from "../format";
@@ -70,7 +70,7 @@ export function nodeTable(state: State): HTMLElement {
     figure("Memory", (node) => memoryOf([node]), byteText),
     ...(engines.length > 1 ? [text<Node>("Engine", (node) => node.engine)] : []),
   ];
-  const sortedBy = state.coloring.value === "error" ? error : hasTimes ? mean : undefined;
+  const sortedBy = state.coloring.value === COLORINGS.error ? error : hasTimes ? mean : undefined;
   return tableOfNodes(state, operators, columns, sortedBy);
 }
 
