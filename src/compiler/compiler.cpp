@@ -170,6 +170,7 @@ SourceInfo without_origins(SourceInfo sources) {
   for (auto& [name, source] : sources) {
     source.origins.clear();
     source.delegated_origins.clear();
+    source.values.clear();
   }
   return sources;
 }

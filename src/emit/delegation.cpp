@@ -36,6 +36,11 @@ void note_outside(const Graph& graph, NodeId id, const Delegator& delegator,
 
 }  // namespace
 
+void note_value(ValueSources& values, int64_t id, const Shape& shape, std::string name) {
+  if (!name.empty() || !is_fixed(shape))
+    values[id] = {std::move(name), is_fixed(shape) ? "" : to_string(shape)};
+}
+
 std::string operator_name(const Node& node) {
   const bool is_named = !node.origins.empty() && !node.origins[0]->op.empty();
   return is_named ? node.origins[0]->op : std::string(node.op.name());

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "emit/data_pool.h"
+#include "formats/source_info.h"
 #include "graph/outline.h"
 #include "passes/rewrite.h"
 #include "plan/stages.h"
@@ -20,9 +21,13 @@ struct DelegateCall {
   Shape sizes;
   /// For each call inside. Its index is its debug handle.
   std::vector<Origins> origins;
-  /// Replaces `origins` for a payload that cannot be read back.
+  ValueSources values = {};
+  /// Replaces `origins` and `values` for a payload that cannot be read back.
   std::optional<Outline> outline = {};
 };
+
+/// Keeps what a file would not say of a tensor, if there is anything.
+void note_value(ValueSources& values, int64_t id, const Shape& shape, std::string name = {});
 
 /// What a report calls a node: the model's operator, or else the primitive.
 std::string operator_name(const Node& node);

@@ -125,16 +125,14 @@ void GraphWriter::add_delegate(const Stage& stage) {
   for (const NodeId id : stage.outputs)
     arguments.push_back(slots_[id] = out_.add_planned(node(id).type));
   from_delegates_.insert(stage.outputs.begin(), stage.outputs.end());
-  if (call.outline) out_.add_outline(std::move(*call.outline));
-  out_.call_delegate(std::move(call.delegate), std::move(arguments), call.origins);
+  out_.call_delegate(std::move(call), std::move(arguments));
 }
 
 ValueId GraphWriter::add_node(NodeId id) {
   const Node& current = node(id);
-  if (const auto* constant = current.op.as<prim::Constant>())
-    return add_weight(constant->tensor, current);
+  if (const auto* constant = current.op.as<prim::Constant>()) return add_weight(*constant, current);
   if (current.is_constant && !inflates(*graph_, id) && !is_stored_quantized(*graph_, id))
-    return out_.add_value(data_.add_computed(graph_, id));
+    return out_.add_constant(data_.add_computed(graph_, id), constant_name(*graph_, id));
   if (current.op.is<prim::Reshape>() && out_.is_planned(slot(current.operands[0])))
     return add_reshape(current);
   if (const auto* check = current.op.as<prim::Check>())
@@ -170,14 +168,16 @@ ValueId GraphWriter::add_node(NodeId id) {
 
 /// A weight that is used in two layouts, such as an embedding that is tied to the output layer, is
 /// stored once and transposed at run time.
-ValueId GraphWriter::add_weight(const Tensor& tensor, const Node& current) {
+ValueId GraphWriter::add_weight(const prim::Constant& weight, const Node& current) {
+  const auto& [tensor, name] = weight;
   const Layout layout = Layout::of(tensor);
   const Dims order = layout.order();
   if (tensor.is_contiguous() || stored_addresses_.count(tensor.data()) == 1 ||
       !layout.is_dense(order)) {
-    return out_.add_value(data_.add_constant(tensor));
+    return out_.add_constant(data_.add_constant(tensor), name);
   }
-  const ValueId source = out_.add_value(data_.add_constant(view_of(tensor, layout.permute(order))));
+  const ValueId source =
+      out_.add_constant(data_.add_constant(view_of(tensor, layout.permute(order))), name);
   const ValueId result = out_.add_planned(current.type);
   out_.call("aten::permute_copy.out",
             {source, sizes_.list(to_shape(inverse_permutation(order)), {}), result, result},

@@ -33,7 +33,7 @@ class GraphWriter {
 
   void add_delegate(const Stage& stage);
   pte::ValueId add_node(NodeId id);
-  pte::ValueId add_weight(const Tensor& tensor, const Node& current);
+  pte::ValueId add_weight(const prim::Constant& weight, const Node& current);
   pte::ValueId add_reshape(const Node& current);
   pte::ValueId add_spelled_out(NodeId id);
   pte::ValueId add_branch(NodeId id);

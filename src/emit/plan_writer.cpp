@@ -38,8 +38,20 @@ ValueId PlanWriter::add_none() {
   return none_;
 }
 
-ValueId PlanWriter::add_planned(const TensorType& type) {
+ValueId PlanWriter::add_constant(pte::TensorValue constant, std::string name) {
+  const ValueId id = add_value(std::move(constant));
+  note_value(method_.source.values[MethodSource::kOutsideDelegates], id, {}, std::move(name));
+  return id;
+}
+
+ValueId PlanWriter::add_tensor(const TensorType& type) {
   const ValueId id = add_value(declare_tensor(type));
+  note_value(method_.source.values[MethodSource::kOutsideDelegates], id, type.shape);
+  return id;
+}
+
+ValueId PlanWriter::add_planned(const TensorType& type) {
+  const ValueId id = add_tensor(type);
   buffer_of_[id] = buffers_.size();
   double bytes = element_size(type.dtype);
   for (const int64_t size : tensor(id).sizes) bytes *= static_cast<double>(size);
@@ -58,7 +70,7 @@ ValueId PlanWriter::add_state(const pte::TensorValue& state) {
 }
 
 ValueId PlanWriter::add_view(const TensorType& type, ValueId base) {
-  const ValueId id = add_value(declare_tensor(type));
+  const ValueId id = add_tensor(type);
   if (is_planned(base)) buffer_of_[id] = buffer_of_.at(base);
   if (!is_fixed(type.shape)) without_address_.insert(id);
   return id;
@@ -114,22 +126,23 @@ ValueId PlanWriter::check(ValueId flag, const std::string& message, const Origin
   return position;
 }
 
-void PlanWriter::call_delegate(pte::Delegate delegate, std::vector<ValueId> arguments,
-                               const std::vector<Origins>& origins) {
+void PlanWriter::call_delegate(DelegateCall call, std::vector<ValueId> arguments) {
   pte::Plan& plan = method_.plan;
   for (const ValueId id : arguments) keep_alive(id);
-  for (int64_t handle = 0; handle < std::ssize(origins); ++handle)
-    method_.source.delegated_origins[{now(), handle}] = origins[handle];
+  for (int64_t handle = 0; handle < std::ssize(call.origins); ++handle)
+    method_.source.delegated_origins[{now(), handle}] = call.origins[handle];
+  method_.source.values[now()] = std::move(call.values);
+  if (call.outline) add_outline(std::move(*call.outline));
   plan.instructions.push_back(
       {pte::Instruction::Delegate, std::ssize(plan.delegates), std::move(arguments)});
-  plan.delegates.push_back(std::move(delegate));
+  plan.delegates.push_back(std::move(call.delegate));
   method_.source.origins.emplace_back();
 }
 
 void PlanWriter::add_outline(Outline outline) {
   for (int64_t handle = 0; const Outline::Value& value : outline.values) {
     if (value.is_computed()) method_.source.delegated_origins[{now(), handle}] = value.origins;
-    ++handle;
+    note_value(method_.source.values[now()], handle++, value.shape, value.name);
   }
   method_.source.outlines[now()] = std::move(outline);
 }

@@ -23,6 +23,8 @@ class PlanWriter {
   pte::ValueId add_list(const std::vector<pte::ValueId>& integers);
   pte::ValueId add_none();
 
+  /// `name` may be empty.
+  pte::ValueId add_constant(pte::TensorValue constant, std::string name);
   /// A tensor in the arena, alive from the next instruction to its last use.
   pte::ValueId add_planned(const TensorType& type);
   /// A planned tensor that is alive throughout.
@@ -45,11 +47,7 @@ class PlanWriter {
   void call(const std::string& op, std::vector<pte::ValueId> arguments, const Origins& origins);
   /// Fails the call unless `flag`, a tensor of one bool, is true.
   pte::ValueId check(pte::ValueId flag, const std::string& message, const Origins& origins);
-  /// `origins` are those of the calls inside, by debug handle.
-  void call_delegate(pte::Delegate delegate, std::vector<pte::ValueId> arguments,
-                     const std::vector<Origins>& origins);
-  /// For the next instruction.
-  void add_outline(Outline outline);
+  void call_delegate(DelegateCall call, std::vector<pte::ValueId> arguments);
   /// A jump to where `land` is later called with the index that this returns.
   int64_t jump_unless(pte::ValueId condition, const Origins& origins);
   int64_t jump(const Origins& origins) { return jump_unless(add_value(false), origins); }
@@ -60,6 +58,9 @@ class PlanWriter {
   EmittedMethod finish(std::vector<pte::ValueId> inputs, std::vector<pte::ValueId> outputs) &&;
 
  private:
+  pte::ValueId add_tensor(const TensorType& type);
+  /// For the next instruction.
+  void add_outline(Outline outline);
   pte::TensorValue& tensor(pte::ValueId id) {
     return std::get<pte::TensorValue>(method_.plan.values[id]);
   }

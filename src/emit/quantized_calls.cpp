@@ -69,7 +69,8 @@ std::optional<KernelCall> conversion_call(const Graph& graph, NodeId id) {
 /// An output layer that is tied to an embedding must end in the same nodes, to be stored once.
 Value permuted_in_place(Value x, const Dims& order) {
   if (const auto* stored = x.as<prim::Constant>())
-    return x.builder().constant(view_of(stored->tensor, Layout::of(stored->tensor).permute(order)));
+    return x.builder().constant(view_of(stored->tensor, Layout::of(stored->tensor).permute(order)),
+                                stored->name);
   if (const auto* first = x.as<prim::Permute>())
     return permute(x.operand(0), permuted(first->order, order));
   return permute(x, order);

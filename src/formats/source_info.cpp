@@ -116,6 +116,17 @@ Offset<fb::MethodSource> write_method(flatbuffers::FlatBufferBuilder& out, const
     composites.push_back(fb::CreateCompositeSourceDirect(out, at, each.marker.name.c_str(),
                                                          &each.marker.values, &each.operands));
   }
+  std::vector<Offset<fb::ValueSource>> values;
+  const auto unless_empty = [&](const std::string& text) {
+    return text.empty() ? 0 : out.CreateSharedString(text);
+  };
+  for (const auto& [at, group] : method.values) {
+    for (const auto& [id, value] : group) {
+      const auto value_name = unless_empty(value.name);
+      values.push_back(fb::CreateValueSource(out, static_cast<int32_t>(at), id, value_name,
+                                             unless_empty(value.shape)));
+    }
+  }
 
   Offset<fb::QuantizationSource> quantization;
   if (const std::optional<Quantization>& note = method.quantization) {
@@ -136,10 +147,11 @@ Offset<fb::MethodSource> write_method(flatbuffers::FlatBufferBuilder& out, const
   const auto stored_custom_calls = out.CreateVector(custom_calls);
   const auto output_names = out.CreateVectorOfStrings(method.output_names);
   const auto stored_composites = out.CreateVector(composites);
+  const auto stored_values = out.CreateVector(values);
   return fb::CreateMethodSource(out, stored_name, input_names, stored_origins, stored_instructions,
                                 stored_sizes, stored_effects, stored_calls, stored_outlines,
                                 mutated, stored_texts, stored_custom_calls, method.prologue_length,
-                                output_names, stored_composites, quantization);
+                                output_names, stored_composites, quantization, stored_values);
 }
 
 MethodSource read_method(const fb::MethodSource& stored) {
@@ -171,6 +183,9 @@ MethodSource read_method(const fb::MethodSource& stored) {
   for (const fb::DelegatedSource* call : flat::tables(stored.delegated_calls()))
     method.delegated_origins[{call->instruction(), call->debug_handle()}] =
         read_group(call->origins());
+  for (const fb::ValueSource* value : flat::tables(stored.values()))
+    method.values[value->instruction()][value->value()] = {flat::text(value->name()),
+                                                           flat::text(value->shape())};
   for (const fb::InputSize* size : flat::tables(stored.input_sizes())) {
     const Size symbol = read_symbol(*size->symbol());
     require(size->factor() > 0, "its size ranges are damaged");

@@ -30,7 +30,18 @@ struct CompositeSource {
   Dims operands;  ///< The program's values, after the definition.
 };
 
+/// What people know a tensor by, of which a program keeps neither.
+struct ValueSource {
+  std::string name;   ///< A weight's.
+  std::string shape;  ///< Such as "[n, 6]". Empty if it is fixed.
+};
+
+/// By the values' numbers in their method or payload.
+using ValueSources = std::map<int64_t, ValueSource>;
+
 struct MethodSource {
+  static constexpr int64_t kOutsideDelegates = -1;
+
   std::vector<std::string> input_names;
   // As in `Interface`.
   std::vector<std::string> output_names;
@@ -43,6 +54,9 @@ struct MethodSource {
   std::vector<Origins> origins;
   /// For the calls inside delegates, by instruction and debug handle. Empty if `origins` is.
   std::map<std::pair<int64_t, int64_t>, Origins> delegated_origins;
+  /// By the instruction whose payload has the values, or `kOutsideDelegates`. Empty if `origins`
+  /// is.
+  std::map<int64_t, ValueSources> values;
   /// By the index of the parameter, and its axis.
   std::map<std::pair<int64_t, int64_t>, LinearSize> input_sizes;
   // By instruction.

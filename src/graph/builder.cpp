@@ -64,6 +64,10 @@ std::vector<Value> Value::operands() const {
   return values;
 }
 
+Value Builder::constant(Tensor tensor, std::string name) {
+  return add(prim::Constant{std::move(tensor), std::move(name)}, {});
+}
+
 Value Builder::input(TensorType type) {
   Symbols symbols;
   for (const Size& size : type.shape) size.collect_symbols(symbols);

@@ -57,6 +57,7 @@ class Builder {
   /// Adds the graph's next input.
   Value input(TensorType type);
   Value constant(Tensor tensor) { return add(prim::Constant{std::move(tensor)}, {}); }
+  Value constant(Tensor tensor, std::string name);
   /// A view or cast that changes nothing gives its operand back.
   Value add(Primitive op, const std::vector<Value>& operands);
   /// As `add`, for a node of another graph, whose operands now name values here of the same types

@@ -100,6 +100,24 @@ std::vector<NodeId> ancestors(const Graph& graph, std::span<const NodeId> roots,
   return found;
 }
 
+std::string constant_name(const Graph& graph, NodeId id) {
+  constexpr std::string_view kFolded = "_folded";
+  while (graph[id].op.is_view() ||
+         graph[id].op.is<prim::Cast, prim::Unpack, prim::Quantize, prim::Dequantize>())
+    id = graph[id].operands[0];
+  if (const auto* stored = graph[id].op.as<prim::Constant>()) return stored->name;
+  std::string name;
+  std::pair<int64_t, bool> best;
+  for (const NodeId each : ancestors(graph, {&id, 1})) {
+    const auto* source = graph[each].op.as<prim::Constant>();
+    if (source == nullptr || source->name.empty()) continue;
+    // A bias that gains a folded term is still the bias.
+    const std::pair rank(source->tensor.element_count(), !source->name.ends_with(kFolded));
+    if (rank > best) std::tie(name, best) = std::pair(source->name, rank);
+  }
+  return name.empty() || !best.second ? name : name.append(kFolded);
+}
+
 void verify(const Graph& graph) {
   for (NodeId id = 0; id < graph.size(); ++id) {
     const Node& node = graph[id];

@@ -69,6 +69,9 @@ bool holds_at_every_size(const Primitive& op, std::span<const TensorType* const>
 
 /// The node that it is a view of, through any number of them, or else itself.
 NodeId behind_views(const Graph& graph, NodeId id);
+/// The name of the weight that a constant node holds in some layout or type. One that is computed
+/// is called after the largest of its sources, as in "conv.weight_folded". It may be empty.
+std::string constant_name(const Graph& graph, NodeId id);
 /// The 16-bit type of which a float32 value is a cast, or views of one.
 std::optional<DType> widened_from(const Graph& graph, NodeId id);
 

@@ -27,6 +27,8 @@ Outline outline_of(const Graph& graph, Dims& positions) {
     outline.values.push_back(
         {std::string(node.is_constant ? prim::Constant::kName : node.op.name()), node.type.dtype,
          largest_dims(node.type.shape), !is_fixed(node.type.shape)});
+    outline.values.back().shape = node.type.shape;
+    if (node.is_constant) outline.values.back().name = constant_name(graph, id);
   };
   const auto is_fixed_node = [&](NodeId id) { return is_fixed(graph[id].type.shape); };
   std::ranges::for_each(graph.inputs, add);

@@ -20,6 +20,9 @@ struct Outline {
     double flops = 0;
     int64_t bytes = 0;
     Origins origins = {};
+    // For whoever writes the outline to a file, which keeps them elsewhere.
+    std::string name = {};  ///< Of a constant.
+    Shape shape = {};
 
     bool is_computed() const { return op != prim::Input::kName && op != prim::Constant::kName; }
   };

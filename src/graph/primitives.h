@@ -53,6 +53,7 @@ struct Input {
 struct Constant {
   static constexpr std::string_view kName = "constant";
   Tensor tensor;
+  std::string name = {};  ///< For people: the model's own, such as "fc.weight". It may be empty.
 
   void attributes(auto&& /*visit*/) {}
   /// Tiny constants compare by content, and others by address.

@@ -22,7 +22,7 @@ void freeze_unless(const std::set<std::string>& changing, Method& method) {
   for (size_t k = 0; k < method.interface.parameters.size(); ++k)
     inputs.push_back(builder.input(method.graph.input_type(k)));
   for (const State& state : states) {
-    inputs.push_back(is_frozen(state) ? builder.constant(state.initial_value)
+    inputs.push_back(is_frozen(state) ? builder.constant(state.initial_value, state.name)
                                       : builder.input(method.graph.input_type(inputs.size())));
   }
   const Values results = inline_graph(builder, method.graph, inputs);

@@ -14,26 +14,28 @@ Value vector_constant(Builder& builder, const std::vector<float>& values) {
   return builder.constant(narrow(values, DType::Float32, {std::ssize(values)}));
 }
 
-Value dequantized(Builder& builder, const RoundedWeights& rounded) {
-  Value integers = builder.constant(rounded.integers);
+Value dequantized(Builder& builder, const RoundedWeights& rounded, const std::string& name) {
+  Value integers = builder.constant(rounded.integers, name);
   if (rounded.grid.packing) integers = builder.add(*rounded.grid.packing, {integers});
-  return dequantize(integers, {cast(builder.constant(rounded.scales), DType::Float32),
-                               per_tensor_quant(integers, {1, 0}).zero_point});
+  const Value scales = builder.constant(rounded.scales, name.empty() ? "" : name + "_scales");
+  return dequantize(integers,
+                    {cast(scales, DType::Float32), per_tensor_quant(integers, {1, 0}).zero_point});
 }
 
 /// What takes the place of a layer's weight.
 Value treated_weight(const Layer& layer, const Treatment& treatment, Value weight) {
   Builder& builder = weight.builder();
+  const std::string name = constant_name(builder.graph(), weight.id());
   Value rows = permute(weight, layer.order);
   if (const RoundedWeights* rounded = treatment.rounded()) {
-    Value matrix = dequantized(builder, *rounded);
+    Value matrix = dequantized(builder, *rounded, name);
     // Only a matrix of channels can be stored quantized, and a lookup keeps it one.
     if (layer.kind == Layer::Batched) matrix = gather(matrix, 0, {iota(builder, matrix.size(0))});
     rows = reshape(matrix, rows.shape());
   } else if (treatment.format == WeightFormat::Half) {
     // Of a table, only the rows that are picked are widened.
     const DType dtype = layer.kind == Layer::Lookup ? DType::Float16 : DType::Float32;
-    rows = reshape(cast(builder.constant(treatment.half), dtype), rows.shape());
+    rows = reshape(cast(builder.constant(treatment.half, name), dtype), rows.shape());
   } else if (!treatment.smoothing.empty()) {
     rows = rows * vector_constant(builder, treatment.smoothing);
   }

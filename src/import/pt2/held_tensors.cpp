@@ -87,7 +87,7 @@ Alias HeldTensors::hold_whole(Family& family, const std::string& name, const Sto
   const std::string key = fmt::format("{} {}", key_of(stored), is_state);
   const auto [known, is_new] = held_by_view_.try_emplace(key, held_.size());
   if (!is_new) return held_[known->second].alias;
-  Value value = builder_.constant(stored.tensor);
+  Value value = builder_.constant(stored.tensor, name);
   if (is_state) value = builder_.input(value.node().type);
   std::optional<Dims> order;
   if (stored.layout.offset == 0 && has_no_gaps(stored.layout)) order = stored.layout.order();

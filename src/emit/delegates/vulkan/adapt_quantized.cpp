@@ -60,7 +60,10 @@ NibblePlanes split_into_nibbles(Builder& builder, const QuantizedWeight& weight)
     auto* to = static_cast<uint8_t*>(packed.mutable_data());
     for (size_t k = 0; k < integers.size(); k += 2)
       *to++ = field(integers[k]) | (field(integers[k + 1]) << 4);
-    return transpose(builder.add(prim::Unpack{4, false}, {builder.constant(packed)}), 0, 1);
+    return transpose(
+        builder.add(prim::Unpack{4, false},
+                    {builder.constant(packed, constant_name(builder.graph(), weight.id()))}),
+        0, 1);
   };
   return {plane(4), plane(0), offset};
 }

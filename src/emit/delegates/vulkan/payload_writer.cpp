@@ -142,6 +142,7 @@ ValueId PayloadWriter::add_argument(const Argument& argument, GpuLayout layout) 
 }
 
 ValueId PayloadWriter::add_tensor(const TensorType& type, GpuLayout layout) {
+  note_value(instruction_.values, std::ssize(payload_.values), type.shape);
   return add_value(vk::TensorValue{.dtype = specs_.effective(type.dtype),
                                    .staging_dtype = specs_.staged(type.dtype),
                                    .sizes = largest_dims(type.shape),
@@ -171,6 +172,9 @@ ValueId PayloadWriter::add_weight(Weight weight) {
   const int64_t index = constant_indices_.try_emplace(stored.key, constants.size()).first->second;
   if (index == std::ssize(constants))
     constants.push_back({stored.key, product(stored.sizes) * element_size(dtype)});
+  std::string name = constant_name(*graph_, weight.node);
+  if (weight.form >= Weight::Scales && !name.empty()) name += "_scales";
+  note_value(instruction_.values, std::ssize(payload_.values), {}, std::move(name));
   return weights_[weight] = add_value(vk::TensorValue{.dtype = dtype,
                                                       .staging_dtype = dtype,
                                                       .sizes = stored.sizes,

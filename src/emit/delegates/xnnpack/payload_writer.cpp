@@ -52,12 +52,8 @@ class CallWriter {
                            .inputs = {left, in(1, plain())},
                            .flags = call_.transposes_right ? xnn::kTransposesWeights : 0});
     }
-    if (quantizes_dynamically(graph_, call_.head)) {
-      left = tensors_.add_node(
-          {Kind::Convert, {left}},
-          {.type = xnn::Type::DynamicInt8, .sizes = tensors_[left].sizes, .dynamic_axes = 1},
-          graph_[call_.inputs[0]].origins);
-    }
+    if (quantizes_dynamically(graph_, call_.head))
+      left = tensors_.quantize_rows(call_.inputs[0], left);
     const auto arrange = [](Value weight) { return transpose(weight, 0, 1); };
     const std::optional<QuantizedWeight> quantized = quantized_weight(graph_, call_.head);
     if (quantized && quantized->groups() > 1 && !fits_in_bfloat16(quantized->scales()))
@@ -223,13 +219,14 @@ class CallWriter {
 
   void add_layer(const Order& order, xnn::Node node, xnn::TensorValue weight,
                  const std::optional<QuantizedWeight>& quantized) const {
-    node.inputs.push_back(tensors_.add_value(std::move(weight)));
+    node.inputs.push_back(tensors_.add_constant(std::move(weight), head_.operands[1]));
     if (call_.bias) {
-      node.inputs.push_back(tensors_.add_value(
+      node.inputs.push_back(tensors_.add_constant(
           quantized && call_.is_on_integers
               ? constants().integer_bias(*call_.bias, *quantized,
                                          tensors_[node.inputs[0]].quant_params.scale)
-              : constants().floats(*call_.bias, [](Value bias) { return flatten(bias, 0, -1); })));
+              : constants().floats(*call_.bias, [](Value bias) { return flatten(bias, 0, -1); }),
+          *call_.bias));
     }
     add(order, std::move(node));
   }

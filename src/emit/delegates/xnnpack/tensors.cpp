@@ -16,8 +16,7 @@ Tensors::Order Tensors::order_of(NodeId id) const {
   return made != orders_.end() ? made->second : identity_order(graph_[id].type.rank());
 }
 
-xnn::TensorValue Tensors::describe(NodeId id, const Order& order,
-                                   std::optional<QuantParams> quant_params) const {
+ValueId Tensors::declare(NodeId id, const Order& order, std::optional<QuantParams> quant_params) {
   const TensorType& type = graph_[id].type;
   xnn::TensorValue value{type.dtype == DType::Float16 ? xnn::Type::Float16 : xnn::Type::Float32,
                          permuted(largest_dims(type.shape), order)};
@@ -25,7 +24,9 @@ xnn::TensorValue Tensors::describe(NodeId id, const Order& order,
     value.type = xnn::Type::Int8;
     value.quant_params = *quant_params;
   }
-  return value;
+  const ValueId added = add_value(std::move(value));
+  note_value(call_.values, added, permuted(type.shape, order));
+  return added;
 }
 
 ValueId Tensors::get(NodeId id, const Order& order, std::optional<QuantParams> quant_params) {
@@ -35,14 +36,15 @@ ValueId Tensors::get(NodeId id, const Order& order, std::optional<QuantParams> q
   const Order made = order_of(id);
   ValueId value = 0;
   if (is_embedded(graph_, id)) {
-    value = add_value(constants_.floats(id, [&](Value x) { return permute(x, order); }));
+    value = add_constant(constants_.floats(id, [&](Value x) { return permute(x, order); }), id);
   } else if (order != made) {
+    const ValueId source = get(id, made, quant_params);
     value = add_node({.kind = xnn::Kind::StaticTranspose,
-                      .inputs = {get(id, made, quant_params)},
+                      .inputs = {source},
                       .first = permuted(inverse_permutation(made), order)},
-                     describe(id, order, quant_params), graph_[id].origins);
+                     declare(id, order, quant_params), graph_[id].origins);
   } else {
-    value = add_value(describe(id, order, quant_params));
+    value = declare(id, order, quant_params);
     payload_.inputs[std::ssize(call_.tensors)] = value;
     call_.tensors.push_back(id);
   }
@@ -53,8 +55,21 @@ ValueId Tensors::add_value(xnn::TensorValue value) {
   return payload_.values.emplace(payload_.values.size(), std::move(value)).first->first;
 }
 
-ValueId Tensors::add_node(xnn::Node node, xnn::TensorValue result, const Origins& origins) {
-  node.outputs = {add_value(std::move(result))};
+ValueId Tensors::add_constant(xnn::TensorValue constant, NodeId source) {
+  const ValueId added = add_value(std::move(constant));
+  note_value(call_.values, added, {}, constant_name(graph_, source));
+  return added;
+}
+
+ValueId Tensors::quantize_rows(NodeId id, ValueId floats) {
+  const ValueId integers = add_value(
+      {.type = xnn::Type::DynamicInt8, .sizes = (*this)[floats].sizes, .dynamic_axes = 1});
+  note_value(call_.values, integers, graph_[id].type.shape);
+  return add_node({xnn::Kind::Convert, {floats}}, integers, graph_[id].origins);
+}
+
+ValueId Tensors::add_node(xnn::Node node, ValueId result, const Origins& origins) {
+  node.outputs = {result};
   node.debug_handle = std::ssize(call_.origins);
   call_.origins.push_back(origins);
   return payload_.nodes.emplace_back(std::move(node)).outputs[0];
@@ -62,7 +77,7 @@ ValueId Tensors::add_node(xnn::Node node, xnn::TensorValue result, const Origins
 
 void Tensors::define(NodeId id, const Order& order, xnn::Node node, const Origins& origins) {
   alias(id, order,
-        add_node(std::move(node), describe(id, order, source_params(graph_, id)), origins));
+        add_node(std::move(node), declare(id, order, source_params(graph_, id)), origins));
 }
 
 void Tensors::alias(NodeId id, const Order& order, ValueId value) {
@@ -76,8 +91,11 @@ emit::DelegateCall Tensors::finish(const std::vector<NodeId>& outputs) && {
   for (const auto& [position, value] : payload_.inputs) arguments.insert(value);
   for (const NodeId id : outputs) {
     ValueId value = get(id, identity_order(graph_[id].type.rank()));
-    if (!arguments.insert(value).second)
-      value = add_node({xnn::Kind::Copy, {value}}, (*this)[value], graph_[id].origins);
+    if (!arguments.insert(value).second) {
+      const ValueId copy = add_value((*this)[value]);
+      note_value(call_.values, copy, graph_[id].type.shape);
+      value = add_node({xnn::Kind::Copy, {value}}, copy, graph_[id].origins);
+    }
     payload_.outputs.emplace(payload_.inputs.size() + payload_.outputs.size(), value);
   }
   if (payload_.inputs.size() + outputs.size() > kMostArguments)

@@ -27,10 +27,11 @@ class Tensors {
   /// `quant_params` is for int8 from outside, which has none of its own.
   xnn::ValueId get(NodeId id, const Order& order, std::optional<QuantParams> quant_params = {});
 
-  xnn::ValueId add_value(xnn::TensorValue value);
-  /// Adds a node with a new value as its result.
-  xnn::ValueId add_node(xnn::Node node, xnn::TensorValue result, const Origins& origins);
-  /// The same, as the value of a node of the graph.
+  /// `source` is the node that it was made from.
+  xnn::ValueId add_constant(xnn::TensorValue constant, NodeId source);
+  /// Quantizes a node's plain value, `floats`, anew in each call.
+  xnn::ValueId quantize_rows(NodeId id, xnn::ValueId floats);
+  /// Adds a node whose result is the value of a node of the graph.
   void define(NodeId id, const Order& order, xnn::Node node, const Origins& origins);
   /// For a node whose memory another value already is.
   void alias(NodeId id, const Order& order, xnn::ValueId value);
@@ -38,8 +39,11 @@ class Tensors {
   emit::DelegateCall finish(const std::vector<NodeId>& outputs) &&;
 
  private:
-  xnn::TensorValue describe(NodeId id, const Order& order,
-                            std::optional<QuantParams> quant_params) const;
+  xnn::ValueId add_value(xnn::TensorValue value);
+  /// A new value for a node's result.
+  xnn::ValueId declare(NodeId id, const Order& order, std::optional<QuantParams> quant_params);
+  /// Returns `result`.
+  xnn::ValueId add_node(xnn::Node node, xnn::ValueId result, const Origins& origins);
 
   const Graph& graph_;
   emit::DataPool& data_;
