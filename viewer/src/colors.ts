@@ -1,7 +1,7 @@
 // Colors are translucent, so that one set suits both themes and text stays readable on them.
-import { at, most, unique } from "./arrays";
+import { at, clamp, most, unique } from "./arrays";
 import { byteText, numberText, timeText } from "./format";
-import { memoryOf, type Model, type Node, timeOf } from "./model";
+import { errorOf, memoryOf, type Model, type Node, timeOf } from "./model";
 
 const HUES = [222, 28, 160, 285, 345, 192, 50, 110, 255, 8];
 export const NEUTRAL = "hsl(222 12% 56% / 0.4)";
@@ -56,25 +56,31 @@ function linearScale(
 
 function timeScale(shown: readonly (readonly Node[])[]): Scale {
   const { paint, legend } = linearScale(shown, timeOf, timeText, ramp(40, 6));
-  const fused = { color: "", label: "fused" };
-  return {
-    paint: (nodes) => paint(nodes) ?? (nodes.every((node) => node.isFused) ? fused : undefined),
-    legend,
+  const remark = (nodes: readonly Node[]) => {
+    if (nodes.every((node) => node.isFused)) return { color: "", label: "fused" };
+    return nodes.every((node) => node.neverRan) ? { color: "", label: "never ran" } : undefined;
   };
+  return { paint: (nodes) => paint(nodes) ?? remark(nodes), legend };
 }
 
-/** Logarithmic and fixed, from float32's rounding up, so that a sound program looks calm. */
-function errorScale(): Scale {
+/**
+ * Logarithmic and fixed, from float32's rounding up, so that a sound program looks calm. A wrong
+ * node is at the top whatever its error. If a check failed at no node, nothing is green.
+ */
+function errorScale({ data, firstWrong }: Model): Scale {
   const [low, high] = [1e-7, 1e-1];
-  const color = ramp(150, -10);
+  const color = ramp(data.verdict?.isRight === false && !firstWrong ? 50 : 150, -10);
   return {
     paint(nodes) {
-      const error = most(nodes, (node) => node.data.error ?? -1, -1);
-      if (error < 0) return undefined;
-      const fraction = Math.log(Math.max(error, low) / low) / Math.log(high / low);
-      return { color: color(Math.min(fraction, 1)), label: numberText(error) };
+      const error = errorOf(nodes);
+      const label = error === undefined ? "wrong" : numberText(error);
+      const isWrong = nodes.some((node) => node.data.isFirstWrong) || Number.isNaN(error);
+      if (isWrong) return { color: color(1), label };
+      if (error === undefined) return undefined;
+      const fraction = Math.log(clamp(error, low, high) / low) / Math.log(high / low);
+      return { color: color(fraction), label };
     },
-    legend: rampLegend(color, numberText(low), numberText(high)),
+    legend: rampLegend(color, `≤${numberText(low)}`, `≥${numberText(high)}`),
   };
 }
 
@@ -132,6 +138,7 @@ export const COLORINGS = {
 
 /** The coloring that says most about a graph. */
 export function firstColoring(model: Model): Coloring {
-  if (model.firstWrong) return COLORINGS.error;
+  const hasFailed = model.firstWrong !== undefined || model.data.verdict?.isRight === false;
+  if (hasFailed && model.hasErrors) return COLORINGS.error;
   return model.hasTimes ? COLORINGS.time : COLORINGS.memory;
 }

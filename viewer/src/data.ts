@@ -25,7 +25,7 @@ export interface Graph {
   byType: Summary[];
   byModule: Summary[];
   /** The sizes that vary between calls, by the names that types give them. */
-  symbols: { name: string; min: number; max: number | null }[];
+  symbols: SizeSymbol[];
   /** What `taper check` concluded. If no node is marked as wrong, the text says why. */
   verdict: { isRight: boolean; text: string } | null;
   /** That of a typical call. The nodes' `time` and `timeBetweenNodes` add up to it. */
@@ -37,6 +37,15 @@ export interface Graph {
   runs: Run[];
 }
 
+export interface SizeSymbol {
+  name: string;
+  min: number;
+  max: number | null;
+}
+
+/** A number that JSON might not hold, such as "-inf", "nan" or "9007199254740993". */
+export type Exact = string;
+
 export type Kind =
   "input" | "constant" | "state" | "call" | "delegate" | "control" | "body" | "output";
 export type Field = [name: number, text: number];
@@ -47,6 +56,8 @@ export interface Node {
   kind: Kind;
   name: string;
   op: string;
+  /** The operator without its namespace and overload. */
+  title: string;
   module: string;
   operands: Value[];
   results: Result[];
@@ -67,7 +78,7 @@ export interface Node {
   kernel?: string;
   flops?: number;
   bytesMoved?: number;
-  error?: number;
+  error?: Exact;
   isFirstWrong?: boolean;
 }
 
@@ -77,13 +88,16 @@ export interface Result {
   spread?: Spread;
 }
 
+/** Of a tensor that has elements. NaNs are counted and left out, unless there is nothing else. */
 export interface Spread {
-  min: number;
-  mean: number;
-  max: number;
-  deviation: number;
+  count: number;
+  min: Exact;
+  max: Exact;
+  mean: Exact;
+  deviation: Exact;
   zeros: number;
-  notFinite: number;
+  nans: number;
+  infinities: number;
 }
 
 export interface Statistics {
@@ -98,7 +112,7 @@ export interface Statistics {
 export interface Summary {
   name: string;
   nodes: number[];
-  /** Over its nodes' mean times. */
+  /** Over its nodes' times. */
   times: Statistics;
   time: number;
 }

@@ -1,41 +1,31 @@
-// The search box, which finds nodes by name, operator, module, type, engine or source.
+// The search box, which marks what it finds and steps through it.
 import { at } from "./arrays";
 import { html } from "./dom";
+import { Finder } from "./finder";
 import { wholeText } from "./format";
 import { icon } from "./icons";
-import { type Node, placeOf } from "./model";
+import type { Node } from "./model";
 import type { State } from "./state";
-
-function textOf(node: Node): string {
-  const { name, op, module, results, kernel } = node.data;
-  const types = results.map((result) => result.type);
-  const source = node.origins.flatMap((o) => [placeOf(o), o.code, o.module, o.op]);
-  return [name, op, module, node.engine, kernel, ...types, ...source].join("\n").toLowerCase();
-}
 
 export function searchBox(state: State): HTMLElement {
   const input = html("input", {
     type: "search",
-    placeholder: "Search nodes, modules, source",
+    placeholder: "Search modules, shapes, source",
     "aria-label": "Search",
     spellcheck: false,
+    autocapitalize: "off",
   });
   const count = html("output", { "aria-label": "Matches" }, "/");
-  let texts: string[] | undefined;
+  let finder: Finder | undefined;
   let found: Node[] = [];
   let position = -1;
 
   input.addEventListener("input", () => {
-    const words = input.value.toLowerCase().split(/\s+/).filter(Boolean);
-    const isMatch = (texts ??= state.model.nodes.map(textOf)).map(
-      (text) => words.length > 0 && words.every((word) => text.includes(word)),
-    );
-    found = state.model.nodes.filter((node) => isMatch[node.index]);
-    // Weights come first in a graph, but are seldom what is sought.
-    found.sort((a, b) => Number(b.isOperator) - Number(a.isOperator));
+    const isSearching = input.value.trim() !== "";
+    found = (finder ??= new Finder(state.model)).find(input.value);
     position = -1;
-    count.textContent = words.length > 0 ? `${wholeText(found.length)} found` : "/";
-    state.matches.set(words.length > 0 ? new Set(found) : undefined);
+    count.textContent = isSearching ? `${wholeText(found.length)} found` : "/";
+    state.matches.set(isSearching ? new Set(found) : undefined);
   });
 
   input.addEventListener("keydown", (event) => {

@@ -1,14 +1,16 @@
 // Writes the JSON that viewer/src/data.ts describes.
 #include "tools/inspect/page.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cmath>
-#include <limits>
 #include <numeric>
 #include <set>
 #include <unordered_map>
 
 #include "tools/inspect/spread.h"
+#include "tools/listing/spelling.h"
 #include "tools/web/assets.h"
 #include "tools/web/page.h"
 
@@ -20,9 +22,9 @@ constexpr size_t kTimelines = 9;
 constexpr size_t kTimelinesOfLongCalls = 3;
 constexpr size_t kSpansOfLongCall = 3000;
 
-/// JSON has neither infinities nor NaN, so they become the largest number.
-double representable(double value) {
-  return std::isfinite(value) ? value : std::numeric_limits<double>::max();
+/// JSON has neither infinities nor NaN, and JavaScript would round a large integer.
+std::string exactly(const Element& number) {
+  return std::visit([](auto value) { return fmt::format("{}", value); }, number);
 }
 
 /// To the nanosecond, which takes half the digits.
@@ -37,11 +39,16 @@ Json edge_json(const listing::Edge& edge) { return Json::array({edge.node, edge.
 
 Json result_json(const listing::Result& result) {
   Json json = {{"type", result.type}, {"bytes", result.bytes}};
-  if (result.data) {
+  if (result.data && result.data->element_count() > 0) {
     const Spread s = spread_of(*result.data);
-    json["spread"] = {{"min", s.min},     {"mean", representable(s.mean)},
-                      {"max", s.max},     {"deviation", representable(s.deviation)},
-                      {"zeros", s.zeros}, {"notFinite", s.not_finite}};
+    json["spread"] = {{"count", result.data->element_count()},
+                      {"min", exactly(s.min)},
+                      {"max", exactly(s.max)},
+                      {"mean", exactly(s.mean)},
+                      {"deviation", exactly(s.deviation)},
+                      {"zeros", s.zeros},
+                      {"nans", s.nans},
+                      {"infinities", s.infinities}};
   }
   return json;
 }
@@ -74,6 +81,7 @@ Json node_json(const InspectedGraph& graph, size_t index, TextTable& texts) {
   Json json = {{"kind", name_of(node.kind)},
                {"name", node.name},
                {"op", node.op},
+               {"title", listing::base_name(node.op)},
                {"module", graph.modules[index]},
                {"operands", array_of(node.operands, edge_json)},
                {"results", array_of(node.results, result_json)},
@@ -92,9 +100,9 @@ Json node_json(const InspectedGraph& graph, size_t index, TextTable& texts) {
   }
   if (!measured.engine.empty()) json["engine"] = measured.engine;
   if (!measured.kernel.empty()) json["kernel"] = measured.kernel;
-  if (measured.flops > 0) json["flops"] = representable(measured.flops);
+  if (measured.flops > 0) json["flops"] = measured.flops;
   if (measured.bytes > 0) json["bytesMoved"] = measured.bytes;
-  if (measured.error) json["error"] = representable(*measured.error);
+  if (measured.error) json["error"] = exactly(*measured.error);
   if (measured.is_first_wrong) json["isFirstWrong"] = true;
   return json;
 }

@@ -20,7 +20,11 @@ export class Camera {
     private readonly screen: SVGSVGElement,
     private readonly onMove: () => void,
   ) {
-    onDrag(screen, (dx, dy) => this.pan(dx, dy));
+    onDrag(
+      screen,
+      (dx, dy) => this.pan(dx, dy),
+      (factor, about) => this.zoom(factor, about),
+    );
     screen.addEventListener("wheel", (event) => this.onWheel(event), { passive: false });
   }
 

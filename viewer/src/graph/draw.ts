@@ -1,12 +1,13 @@
 // Turns the part of a layout that is near the screen into SVG.
-import { at } from "../arrays";
+import { at, unique } from "../arrays";
 import type { Scale } from "../colors";
 import { type Child, fill, svg } from "../dom";
-import { countText, relativeModule, shortType } from "../format";
+import type { Model } from "../model";
 import { fit, FONTS, type Kept, widthOf } from "../text_fit";
+import { runsOf, shapeOf, subtitleOf, titleOf } from "./captions";
 import { overlaps, type Rect } from "./geometry";
 import { ancestorsOf, type Box, type Group, isOpen } from "./hierarchy";
-import { CARD, HEADER, layoutOf, type Wire } from "./layout";
+import { CARD, HEADER, type Layout, layoutOf, type Wire } from "./layout";
 
 const INSET = 12;
 const ARROW = 6;
@@ -20,6 +21,7 @@ export interface Drawing {
 }
 
 export interface Style {
+  model: Model;
   scale: Scale;
   /** Far out, text cannot be read, and would take most of the time. */
   hasText: boolean;
@@ -46,22 +48,48 @@ export function draw(root: Group, region: Rect, style: Style): Drawing {
     for (const [box, rect] of layout.rects) {
       if (!overlaps(near, rect)) continue;
       const shape = svg("g", {
-        class: `box ${box.node?.data.kind ?? box.kind} ${isOpen(box) ? "frame" : "card"}`,
+        class: `box ${box.node?.data.kind.replace("body", "clause") ?? box.kind} ${isOpen(box) ? "frame" : "card"}`,
         transform: `translate(${rect.x} ${rect.y})`,
         role: box.kind === "leaf" ? "img" : "group",
         "aria-label": box.kind === "leaf" ? box.node.data.name : box.name,
       });
       shape.classList.toggle("odd", ancestorsOf(box).length % 2 === 0);
       if (box.nodes.some((node) => node.data.isFirstWrong)) shape.classList.add("wrong");
+      if (box.node?.data.kind === "body" && box.node.neverRan) shape.classList.add("unused");
       const inner = { ...near, x: near.x - rect.x, y: near.y - rect.y };
       fill(shape, isOpen(box) ? frame(box, rect, contents(box, inner), style) : card(box, style));
       drawing.boxes.set(element.appendChild(shape), box);
     }
+    if (group.node?.isBranch) element.append(...alternatives(layout));
     return element;
   }
 
   drawing.element.append(contents(root, region));
   return drawing;
+}
+
+/** An "or" between each two bodies of a branch. */
+function alternatives({ rects }: Layout): SVGGElement[] {
+  const bodies = [...rects]
+    .filter(([box]) => box.node?.data.kind === "body")
+    .map(([, rect]) => rect);
+  bodies.sort((a, b) => a.x - b.x);
+  return bodies.slice(1).map((right, k) => {
+    const left = at(bodies, k);
+    const [x, y] = [(left.x + left.width + right.x) / 2, right.y + right.height / 2];
+    const mark = [svg("circle", { r: 11 }), svg("text", { y: 3.5 }, "or")];
+    return svg("g", { class: "or", transform: `translate(${x} ${y})` }, ...mark);
+  });
+}
+
+/** From the side of a writer to that of its state, which comes earlier in the drawing. */
+export function writeShape(writer: Rect, state: Rect): SVGGElement {
+  const side = ({ x, y, width, height }: Rect) => ({ x: x + width, y: y + height / 2 });
+  const [from, to] = [side(writer), side(state)];
+  const bow = Math.max(from.x, to.x) + 56;
+  const path = `M${from.x} ${from.y}C${bow} ${from.y} ${bow} ${to.y} ${to.x + ARROW} ${to.y}`;
+  const head = svg("path", { class: "tip", d: `M${to.x} ${to.y}l${ARROW} -3.5v7z` });
+  return svg("g", { class: "write" }, svg("path", { d: path }), head);
 }
 
 function wireShape({ segments, isRouted, hasHead }: Wire): SVGGElement {
@@ -85,13 +113,14 @@ function wireShape({ segments, isRouted, hasHead }: Wire): SVGGElement {
   );
 }
 
-/** A line with text at each end. That on the right may take about half of it. */
+/** A line with text at each end. That on the right may take a `part` of it. */
 function textLine(
   [x, y, end]: [x: number, y: number, end: number],
   left: [text: string, font: keyof typeof FONTS, keep?: Kept],
   right: [text: string, font: keyof typeof FONTS],
+  part = 0.55,
 ): Child[] {
-  const rightText = fit(right[0], FONTS[right[1]], (end - x) * 0.55);
+  const rightText = fit(right[0], FONTS[right[1]], (end - x) * part);
   const room = end - x - widthOf(rightText, FONTS[right[1]]) - 8;
   return [
     svg("text", { class: left[1], x, y }, fit(left[0], FONTS[left[1]], room, left[2])),
@@ -105,36 +134,19 @@ function toggle(group: Group, height: number): SVGGElement {
   return svg(
     "g",
     { class: "toggle", role: "button", "aria-label": label },
+    // A finger needs more than the part that lights up.
+    svg("rect", { class: "reach", width: TOGGLE_WIDTH, height }),
     svg("rect", { x: 6, y: height / 2 - 10, width: 20, height: 20, rx: 6 }),
     svg("path", { d: `M0 ${height / 2}${chevron}` }),
   );
 }
 
-/** The shape of the last value that leaves it. */
-function shapeOf({ nodes }: Box): string {
-  const inside = new Set(nodes);
-  const last = nodes.findLast((node) => node.consumers.some((reader) => !inside.has(reader)));
-  return shortType((last ?? nodes.at(-1))?.value?.type ?? "");
+/** A path says most at its end, and a phrase at its start. */
+function keptOf(text: string): Kept {
+  return text.includes(" ") ? "start" : "end";
 }
 
-/** A module's path, without what the frames around the box have said. */
-function pathFrom(box: Box, module: string): string {
-  const outer = ancestorsOf(box).find((group) => group.kind === "module" && group.parent);
-  return outer ? relativeModule(module, outer.name) : module;
-}
-
-function titleOf(box: Box): string {
-  if (box.kind === "leaf") return box.node.title;
-  return box.kind === "module" ? pathFrom(box, box.name) : box.name;
-}
-
-function subtitleOf(box: Box): string {
-  if (box.kind !== "leaf") return countText(box.nodes.length, "node");
-  const { isOperator, data, place } = box.node;
-  return isOperator ? pathFrom(box, data.module) || place || data.name : data.kind;
-}
-
-function card(box: Box, { scale, hasText }: Style): Child[] {
+function card(box: Box, { model, scale, hasText }: Style): Child[] {
   const paint = scale.paint(box.nodes);
   const isLeaf = box.kind === "leaf";
   const outline = { ...CARD, rx: isLeaf && !box.node.isOperator ? CARD.height / 2 : RADIUS };
@@ -145,6 +157,7 @@ function card(box: Box, { scale, hasText }: Style): Child[] {
   ];
   if (!hasText) return shapes;
 
+  const [title, subtitle] = [titleOf(box), subtitleOf(box, model)];
   const inset = outline.rx > RADIUS ? INSET + 8 : INSET;
   const [x, end] = [isLeaf ? inset : TOGGLE_WIDTH, CARD.width - inset];
   return [
@@ -152,21 +165,26 @@ function card(box: Box, { scale, hasText }: Style): Child[] {
     ...shapes,
     ...textLine(
       [x, 21, end],
-      [titleOf(box), "title", isLeaf ? "start" : "end"],
+      [title, "title", isLeaf ? "start" : keptOf(title)],
       [paint?.label ?? "", paint?.color ? "figure" : "small"],
     ),
-    ...textLine([x, 37, end], [subtitleOf(box), "small", "end"], [shapeOf(box), "small"]),
+    ...textLine([x, 37, end], [subtitle, "small", keptOf(subtitle)], [shapeOf(box), "small"]),
     !isLeaf && toggle(box, CARD.height),
   ];
 }
 
 function frame(group: Group, { width, height }: Rect, contents: Child, style: Style): Child[] {
-  const label = style.scale.paint(group.nodes)?.label ?? "";
+  const runs = group.node?.data.kind === "body" ? runsOf(group.node, style.model) : "";
+  const label = unique([runs, style.scale.paint(group.nodes)?.label])
+    .filter(Boolean)
+    .join(" · ");
+  const title = titleOf(group);
   const line = () =>
     textLine(
       [TOGGLE_WIDTH, 21, width - INSET],
-      [titleOf(group), "title", "end"],
+      [title, "title", keptOf(title)],
       [label, "figure"],
+      runs ? 0.75 : undefined,
     );
   return [
     svg("rect", { class: "body", width, height, rx: RADIUS + 4 }),

@@ -22,8 +22,10 @@ export interface Leaf {
 export interface Group {
   kind: "module" | "holder" | "range" | "list";
   name: string;
-  /** The delegate, branch or loop that it stands for. */
+  /** The delegate, branch, loop or body that it stands for. */
   node?: Node;
+  /** The path of the module that it, or all of a delegate, lies in. */
+  module?: string;
   /** All that are drawn in it, at any depth. */
   nodes: Node[];
   /** Producers come before their consumers. */
@@ -107,25 +109,34 @@ function inModules(members: Member[], depth: number): Box[] {
     if (call.members.length === 1) return first.box;
     const children = inModules(call.members, depth + 1);
     const name = first.path.slice(0, depth + 1).join(".");
-    return children.length === 1 ? at(children, 0) : group("module", name, children);
+    if (children.length === 1) return at(children, 0);
+    return Object.assign(group("module", name, children), { module: name });
   });
 }
 
-function commonStart(paths: string[][]): string[] {
-  return paths.reduce((common, path) => {
+function commonStart([first = [], ...others]: string[][]): string[] {
+  return others.reduce((common, path) => {
     const end = common.findIndex((name, depth) => name !== path[depth]);
     return end < 0 ? common : common.slice(0, end);
-  });
+  }, first);
+}
+
+function pathOf({ data }: Node): string[] {
+  return data.module ? data.module.split(".", DEEPEST_MODULE) : [];
 }
 
 function memberOf(node: Node): Member {
   const held = membersOf(node.held);
-  if (held.length === 0) {
-    const path = node.data.module ? node.data.module.split(".", DEEPEST_MODULE) : [];
-    return { box: { kind: "leaf", node, nodes: [node] }, path };
-  }
-  const path = commonStart(held.map((member) => member.path));
-  return { box: group("holder", node.title, inModules(held, path.length), node), path };
+  if (held.length === 0) return { box: { kind: "leaf", node, nodes: [node] }, path: pathOf(node) };
+  // What has no source, such as a change of layout, must not take its holder out of a module.
+  const placed = held.filter(({ box }) => box.nodes.some((inner) => inner.origins.length > 0));
+  const path = commonStart(placed.map((member) => member.path));
+  const { kind } = node.data;
+  const children = kind === "control" ? held.map(({ box }) => box) : inModules(held, path.length);
+  const box = group("holder", node.title, children, node);
+  box.isOpen = kind === "body";
+  if (kind === "delegate" && path.length > 0) box.module = path.join(".");
+  return { box, path: kind === "control" && node.origins.length > 0 ? pathOf(node) : path };
 }
 
 /** State goes just before its first reader, and into the same module. */

@@ -121,7 +121,9 @@ function layOut(group: Group): Layout {
     const { from, to, producer } = at(bundle, 0);
     return [from, to, entry(values, producer, () => values.size)];
   });
-  const arranged = arrange(items, [...links, ...columnLinks(items.length, flows)]);
+  // The bodies of a branch are alternatives, which belong side by side.
+  const column = group.node?.isBranch ? [] : columnLinks(items.length, flows);
+  const arranged = arrange(items, [...links, ...column]);
 
   // Ports lie on the frame, and children within its padding.
   const inner = arranged.rects.slice(entering.length, items.length - leaving.length);

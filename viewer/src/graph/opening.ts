@@ -27,7 +27,7 @@ export function openAtFirst(root: Group): void {
   for (;;) {
     const cards = cardsIn(root);
     const closed = groupsAmong(cards).filter((group) => group.kind !== "list");
-    const count = cards.length + sum(closed, (group) => group.children.length - 1);
+    const count = cards.length + sum(closed, (group) => group.children.flatMap(cardsIn).length - 1);
     if (closed.length === 0 || count > FIRST_CARDS) {
       // Ranges say nothing about a model, so one of them shows what they are.
       if (closed[0]?.kind === "range") setOpen(closed[0], true);
@@ -45,7 +45,10 @@ export function openAround(box: Box): boolean {
 }
 
 export function closeAll(root: Group): void {
-  for (const group of groupsAmong(boxesIn(root).slice(1))) setOpen(group, false);
+  // A branch or a loop opens with its bodies.
+  for (const group of groupsAmong(boxesIn(root).slice(1))) {
+    setOpen(group, group.node?.data.kind === "body");
+  }
 }
 
 /** Lays out the groups a few at a time, and reports the fraction that is done. */

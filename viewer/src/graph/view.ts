@@ -1,12 +1,13 @@
 // The graph's pane: keeps the drawing in step with the state, and takes clicks and keys.
 import { type Coloring, COLORINGS, type Scale } from "../colors";
 import { fill, html, svg } from "../dom";
+import { symbolsText } from "../format";
 import { iconButton } from "../icons";
 import type { Node } from "../model";
 import type { Selection, State } from "../state";
 import { Camera } from "./camera";
-import { draw, type Drawing } from "./draw";
-import { contains, type Rect } from "./geometry";
+import { draw, type Drawing, writeShape } from "./draw";
+import { contains, overlaps, type Rect } from "./geometry";
 import {
   ancestorsOf,
   type Box,
@@ -26,6 +27,8 @@ const SMALLEST_SCALE_WITH_TEXT = 0.25;
 
 export class GraphView {
   readonly element: HTMLElement;
+  /** Told when the person opens or closes a group or, without `nodes`, all of them. */
+  onToggle: ((isOpen: boolean, nodes?: readonly Node[]) => void) | undefined;
   private readonly stage = svg("g");
   private readonly screen = svg("svg", { tabindex: 0, "aria-label": "Drawing" }, this.stage);
   private readonly legend = html("div", {
@@ -37,6 +40,7 @@ export class GraphView {
   private readonly camera = new Camera(this.screen, () => this.follow());
   private readonly root: Group;
   private readonly boxOfNode = new Map<Node, Box>();
+  private readonly writes: [writer: Box, state: Box][] = [];
   private scale: Scale | undefined;
   private drawn: (Drawing & { region: Rect; hasText: boolean }) | undefined;
   /** The box that stands for the selection. */
@@ -53,13 +57,18 @@ export class GraphView {
   ) {
     this.root = hierarchyOf(state.model);
     for (const box of boxesIn(this.root)) if (box.node) this.boxOfNode.set(box.node, box);
+    for (const [node, box] of this.boxOfNode) {
+      for (const written of node.writes.flatMap((target) => this.boxOfNode.get(target) ?? [])) {
+        this.writes.push([box, written]);
+      }
+    }
     openAtFirst(this.root);
 
     const tools = html(
       "div",
       "toolbar tools",
-      iconButton("expand", "Expand all", () => void this.expandAll()),
-      iconButton("collapse", "Collapse all", () => this.collapseAll()),
+      iconButton("expand", "Expand all", () => this.toggleAll(true)),
+      iconButton("collapse", "Collapse all", () => this.toggleAll(false)),
       iconButton("minus", "Zoom out (Ctrl and wheel)", () => this.camera.zoom(1 / ZOOM_STEP)),
       iconButton("plus", "Zoom in (Ctrl and wheel)", () => this.camera.zoom(ZOOM_STEP)),
       iconButton("fit", "Fit", () => this.camera.fit(rectOf(this.root))),
@@ -81,7 +90,7 @@ export class GraphView {
       this.follow();
     });
     state.matches.watch(() => this.mark());
-    
+
     // The camera can find nothing until the pane has a size.
     let hasSize = false;
     state.selection.watch((selection) => {
@@ -97,6 +106,28 @@ export class GraphView {
       this.showStart();
       this.onSelection(state.selection.value);
     }).observe(this.element);
+  }
+
+  /** Opens or closes the innermost group that holds all the nodes or, without any, every group. */
+  setOpen(isOpen: boolean, nodes?: readonly Node[]): void {
+    if (!nodes) {
+      if (isOpen) void this.expandAll();
+      else this.collapseAll();
+      return;
+    }
+    const drawn = nodes.filter((node) => this.boxOfNode.has(node));
+    const box = drawn[0] && this.boxOfNode.get(drawn[0]);
+    if (!box) return;
+    const holdsAll = (group: Group) => {
+      const inside = new Set(group.nodes);
+      return drawn.every((node) => inside.has(node));
+    };
+    const group = [...(box.kind === "leaf" ? [] : [box]), ...ancestorsOf(box)].find(holdsAll);
+    if (!group?.parent) return;
+    if (isOpen) openAround(group);
+    setOpen(group, isOpen);
+    this.forget();
+    this.camera.focus(rectOf(shownAs(group)), rectOf(shownAs(group)));
   }
 
   private showStart(): void {
@@ -123,13 +154,23 @@ export class GraphView {
     if (!this.scale) {
       const shown = cardsIn(this.root).map((card) => card.nodes);
       this.scale = this.state.coloring.value.scale(this.state.model, shown);
-      fill(this.legend, legendOf(this.scale));
+      fill(this.legend, [...legendOf(this.scale), symbolsText(this.state.model.data.symbols)]);
     }
     const { x, y, width, height } = view;
     const region = { x: x - width, y: y - height, width: 3 * width, height: 3 * height };
-    this.drawn = { ...draw(this.root, region, { scale: this.scale, hasText }), region, hasText };
-    fill(this.stage, [this.drawn.element]);
+    const style = { model: this.state.model, scale: this.scale, hasText };
+    this.drawn = { ...draw(this.root, region, style), region, hasText };
+    fill(this.stage, [this.drawn.element, ...this.writesIn(region)]);
     this.mark();
+  }
+
+  /** Arrows from writers to their states. They lead backwards, so they are no part of a layout. */
+  private writesIn(region: Rect): SVGGElement[] {
+    return this.writes.flatMap(([writer, state]) => {
+      if (shownAs(writer) === shownAs(state)) return [];
+      const [from, to] = [rectOf(shownAs(writer)), rectOf(shownAs(state))];
+      return overlaps(region, from) || overlaps(region, to) ? writeShape(from, to) : [];
+    });
   }
 
   /** Shows the selection and the search's matches on what is drawn. */
@@ -204,6 +245,12 @@ export class GraphView {
     this.forget();
     this.camera.pan(dx * this.camera.scale, (before.y - after.y) * this.camera.scale);
     if (!group.isOpen) this.camera.reveal(after);
+    this.onToggle?.(group.isOpen, group.nodes);
+  }
+
+  private toggleAll(isOpen: boolean): void {
+    this.setOpen(isOpen);
+    this.onToggle?.(isOpen);
   }
 
   private async expandAll(): Promise<void> {

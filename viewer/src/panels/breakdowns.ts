@@ -18,7 +18,7 @@ interface Class {
 
 function ranked(state: State, nodes: readonly Node[], classOf: (node: Node) => string): Class[] {
   const classes = new Map<string, Class>();
-  for (const node of nodes.filter(classOf)) {
+  for (const node of nodes.filter((node) => node.isOperator && classOf(node))) {
     const name = classOf(node);
     const found = entry(classes, name, () => ({ name, members: [], weight: 0 }));
     found.members.push(node);
@@ -27,7 +27,8 @@ function ranked(state: State, nodes: readonly Node[], classOf: (node: Node) => s
   return [...classes.values()].filter((c) => c.weight > 0).sort((a, b) => b.weight - a.weight);
 }
 
-export function breakdowns(state: State, nodes: readonly Node[]): Child[] {
+/** `remainder` is the time between the nodes, which makes their shares add up to the call. */
+export function breakdowns(state: State, nodes: readonly Node[], remainder = 0): Child[] {
   const { hasTimes, time, engines } = state.model;
   const list = (
     kind: string,
@@ -54,9 +55,12 @@ export function breakdowns(state: State, nodes: readonly Node[]): Child[] {
     (node) => [html("span", "muted", node.place), html("code", {}, codeOf(node))],
   );
   const types = list("operator", (node) => node.data.op, undefined, typeColors(state.model));
+  const share = html("span", "amount", shareText(remainder, time));
+  const between =
+    remainder > 0 && html("div", "item muted", html("span", "name", "between nodes"), share);
   return [
     section(hasTimes ? "Slowest lines" : "Lines", lines),
-    section(hasTimes ? "Slowest operators" : "Operators", types),
+    section(hasTimes ? "Slowest operators" : "Operators", types, between),
     engines.length > 1 &&
       section(
         "Engines",

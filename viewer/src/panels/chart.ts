@@ -60,12 +60,20 @@ export class Chart {
     const canvas = (this.canvas = html("canvas", { role: "img", "aria-label": label }));
     this.element = html("div", "chart", canvas, this.tooltip);
     this.setPlot(plot);
-    onDrag(canvas, (dx) => this.show(this.start - dx / this.xScale, this.length));
+    onDrag(
+      canvas,
+      (dx) => this.show(this.start - dx / this.xScale, this.length),
+      (factor, about) => this.zoom(factor, about.x),
+    );
     canvas.addEventListener("wheel", (event) => this.onWheel(event), { passive: false });
     canvas.addEventListener("click", (event) => this.blockAt(event)?.choose?.());
     canvas.addEventListener("dblclick", () => this.setPlot(this.plot));
     canvas.addEventListener("pointermove", (event) => this.onHover(event));
-    canvas.addEventListener("pointerleave", () => (this.tooltip.hidden = true));
+    // A finger cannot hover, so its tooltip stays from one touch to the next.
+    canvas.addEventListener("pointerdown", (event) => this.onHover(event));
+    canvas.addEventListener("pointerleave", (event) => {
+      if (event.pointerType !== "touch") this.tooltip.hidden = true;
+    });
     new ResizeObserver(() => {
       this.size = { width: this.element.clientWidth, height: this.element.clientHeight };
       this.paint();
@@ -189,12 +197,17 @@ export class Chart {
     tooltip.style.top = `${event.clientY - tooltip.offsetHeight - 10}px`;
   }
 
+  /** Keeps what is `about` pixels from the left where it is. */
+  private zoom(factor: number, about: number): void {
+    const { width } = this.plot;
+    const length = clamp(this.length / factor, width / DEEPEST_ZOOM, width);
+    const before = (about - this.left) / this.xScale;
+    this.show(this.start + before * (1 - length / this.length), length);
+  }
+
   private onWheel(event: WheelEvent): void {
     event.preventDefault();
-    const { width } = this.plot;
-    const length = clamp(this.length * Math.exp(event.deltaY / 300), width / DEEPEST_ZOOM, width);
-    const before = (event.offsetX - this.left) / this.xScale;
-    const start = this.start + before * (1 - length / this.length) + event.deltaX / this.xScale;
-    this.show(start, length);
+    this.zoom(Math.exp(-event.deltaY / 300), event.offsetX);
+    this.show(this.start + event.deltaX / this.xScale, this.length);
   }
 }

@@ -8,7 +8,7 @@ import { bytesOf, constantsOf, type Node, timeOf } from "../model";
 import type { Selection, State } from "../state";
 import { breakdowns } from "./breakdowns";
 import { nodeDetails } from "./node_details";
-import { nodeLink, section, shortList, tiles, timeFacts } from "./parts";
+import { nodeLink, section, shortList, symbolFacts, tiles, timeFacts } from "./parts";
 
 function heading(kind: string, name: string, note: string, ...tools: Child[]): HTMLElement {
   const parts = [html("span", "badge", kind), html("h2", {}, name), html("span", "muted", note)];
@@ -18,8 +18,13 @@ function heading(kind: string, name: string, note: string, ...tools: Child[]): H
 function overview(state: State, { file, format }: Inspection): Child[] {
   const { data, nodes, operators, engines } = state.model;
   const constants = bytesOf(nodes.filter((node) => node.data.kind === "constant"));
+  const hasRuns = data.times.count > 0;
+  const states = nodes.filter((node) => node.writers.length > 0);
+  const stateLink = (node: Node) => nodeLink(state, node, node.value?.type ?? "");
   const figures = tiles([
-    ["Time per call", data.times.count > 0 && timeText(data.times.mean)],
+    ["Time per call", hasRuns && timeText(data.time)],
+    ["In nodes", hasRuns && timeText(timeOf(nodes))],
+    ["Between nodes", hasRuns && timeText(data.timeBetweenNodes)],
     ["Nodes", wholeText(operators.length)],
     ["Constants", constants > 0 && byteText(constants)],
     ["Arena", data.arenas.length > 0 && byteText(sum(data.arenas, (arena) => arena.bytes))],
@@ -29,7 +34,14 @@ function overview(state: State, { file, format }: Inspection): Child[] {
   return [
     heading("graph", data.name, `${file.name} · ${format}`),
     figures,
-    html("div", "columns", ...breakdowns(state, operators), timeFacts(data.times)),
+    html(
+      "div",
+      "columns",
+      ...breakdowns(state, operators, data.timeBetweenNodes),
+      symbolFacts(data.symbols),
+      section("State", shortList(states, stateLink, 4)),
+      timeFacts(data.times),
+    ),
   ];
 }
 

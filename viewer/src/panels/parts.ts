@@ -1,7 +1,7 @@
 // What the details of a node, of several nodes and of a whole graph are made of.
-import type { Statistics } from "../data";
+import type { SizeSymbol, Statistics } from "../data";
 import { button, type Child, fill, html } from "../dom";
-import { countText, timeText, wholeText } from "../format";
+import { countText, rangeText, timeText, wholeText } from "../format";
 import type { Node } from "../model";
 import type { State } from "../state";
 
@@ -32,13 +32,20 @@ export function factList(facts: Fact[]): Child {
 
 export function timeFacts(times: Statistics | undefined): Child {
   if (!times || times.count < 2) return false;
-  const names = ["min", "p10", "mean", "p90", "max"] as const;
+  const names = ["min", "p10", "p90", "max"] as const;
   const cell = (name: (typeof names)[number]) =>
     html("div", {}, html("dt", {}, name), html("dd", {}, timeText(times[name])));
   return section(
-    `Time over ${countText(times.count, "call")}`,
+    `Spread over ${countText(times.count, "call")}`,
     html("dl", "spread", ...names.map(cell)),
   );
+}
+
+export function symbolFacts(symbols: readonly SizeSymbol[]): Child {
+  const ranges = factList(symbols.map((symbol) => [symbol.name, rangeText(symbol)]));
+  const isBounded = symbols.every((symbol) => symbol.max !== null);
+  const note = `Bytes are for the largest sizes${isBounded ? "" : ", or else the example's"}.`;
+  return ranges && section("Dynamic sizes", ranges, html("p", "muted", note));
 }
 
 /** Shows the first few, and the rest on request. */
@@ -50,7 +57,12 @@ export function shortList<T>(items: readonly T[], show: (item: T) => Child, firs
   return items.length > 0 && list;
 }
 
-export function nodeLink(state: State, node: Node, note: string): HTMLElement {
-  const parts = [html("span", "name", node.data.name), html("span", "muted", note)];
+export function nodeLink(
+  state: State,
+  node: Node,
+  note: string,
+  name = node.data.name,
+): HTMLElement {
+  const parts = [html("span", { class: "name", title: name }, name), html("span", "muted", note)];
   return button("link", () => state.selectNode(node), ...parts);
 }

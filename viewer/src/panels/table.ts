@@ -26,18 +26,25 @@ export class Table<Row> {
   private isDescending = true;
   private isSelected: (row: Row) => boolean = () => false;
 
-  /** Rows keep their order until there is a column to sort by. */
+  /** Rows keep their order until there is a column to sort by. A `footnote` stays in sight. */
   constructor(
     private readonly columns: Column<Row>[],
     private sortedBy: Column<Row> | undefined,
     private readonly choose: (row: Row) => void,
+    footnote = "",
   ) {
     for (const column of columns) {
       const sort = button({}, () => this.sortBy(column), column.name);
       this.headers.set(column, html("th", { class: column.style, scope: "col" }, sort));
     }
     const head = html("thead", {}, html("tr", {}, ...this.headers.values()));
-    this.element = html("div", "table", html("table", {}, head, this.body), this.note);
+    this.element = html(
+      "div",
+      "table",
+      html("table", {}, head, this.body),
+      this.note,
+      footnote && html("p", "footnote", footnote),
+    );
     const whenNearEnd = { root: this.element, rootMargin: "400px" };
     new IntersectionObserver((changes) => {
       if (changes.some((change) => change.isIntersecting)) this.showMore();
@@ -63,6 +70,13 @@ export class Table<Row> {
     for (const [row, element] of this.shown) element.classList.toggle("selected", isSelected(row));
   }
 
+  /** Scrolls to a row, if it is listed. */
+  reveal(row: Row): void {
+    const position = this.sorted.indexOf(row);
+    while (this.shown.size <= position) this.showMore();
+    this.shown.get(row)?.scrollIntoView({ block: "nearest", inline: "start" });
+  }
+
   private sortBy(column: Column<Row>): void {
     const isNumeric = column.style === "number" || column.style === "bar";
     this.isDescending = column === this.sortedBy ? !this.isDescending : isNumeric;
@@ -75,7 +89,9 @@ export class Table<Row> {
     if (!column) return this.rows;
     const sign = this.isDescending ? -1 : 1;
     const compare = (a: number | string, b: number | string) =>
-      typeof a === "number" && typeof b === "number" ? a - b : collator.compare(`${a}`, `${b}`);
+      typeof a === "number" && typeof b === "number"
+        ? compareNumbers(a, b)
+        : collator.compare(`${a}`, `${b}`);
     return this.rows
       .map((row) => ({ row, key: column.key(row) }))
       .sort((a, b) => sign * compare(a.key, b.key))
@@ -103,4 +119,9 @@ function cellOf<Row>(column: Column<Row>, row: Row): HTMLElement {
   );
   cell.title = cell.textContent;
   return cell;
+}
+
+/** NaN is above all else, so that it is seen. */
+function compareNumbers(a: number, b: number): number {
+  return Number(Number.isNaN(a)) - Number(Number.isNaN(b)) || Number(a > b) - Number(a < b);
 }

@@ -2,11 +2,23 @@
 import { most } from "../arrays";
 import { COLORINGS, typeColors } from "../colors";
 import type { Statistics, Summary } from "../data";
-import { meter, swatch } from "../dom";
-import { byteText, numberText, shareText, shortType, timeText, wholeText } from "../format";
-import { memoryOf, type Node } from "../model";
+import { html, meter, swatch } from "../dom";
+import {
+  byteText,
+  numberOf,
+  numberText,
+  shareText,
+  shortType,
+  symbolsText,
+  timeText,
+  wholeText,
+} from "../format";
+import { memoryOf, type Model, namesOf, type Node, timeOf } from "../model";
 import type { State } from "../state";
+import { remarkOn, type Statistic, statisticText } from "../values";
 import { type Column, Table } from "./table";
+
+const NO_VALUE = -Number.MAX_VALUE;
 
 function text<Row>(
   name: string,
@@ -26,7 +38,7 @@ function figure<Row>(
     const known = value(row);
     return [known !== undefined && format(known)];
   };
-  return { name, key: (row) => value(row) ?? -Number.MAX_VALUE, cell, style: "number" };
+  return { name, key: (row) => value(row) ?? NO_VALUE, cell, style: "number" };
 }
 
 /** Bars are scaled to the longest. */
@@ -37,13 +49,21 @@ function share<Row>(rows: readonly Row[], time: (row: Row) => number, whole: num
   return { name: "Share", key: time, cell, style: "bar" };
 }
 
+/** How the times in a table add up to the call. */
+function remainderText({ data, nodes, time, hasTimes }: Model): string {
+  if (!hasTimes) return "";
+  const between = `${timeText(data.timeBetweenNodes)} between them (${shareText(data.timeBetweenNodes, time)})`;
+  return `${timeText(timeOf(nodes))} in nodes + ${between} = ${timeText(time)} per call`;
+}
+
 function tableOfNodes(
   state: State,
   nodes: Node[],
   columns: Column<Node>[],
-  sortedBy?: Column<Node>,
+  sortedBy: Column<Node> | undefined,
+  footnote: string,
 ) {
-  const table = new Table(columns, sortedBy, (node) => state.selectNode(node));
+  const table = new Table(columns, sortedBy, (node) => state.selectNode(node), footnote);
   state.matches.watch((matches) =>
     table.setRows(nodes.filter((node) => matches?.has(node) ?? true)),
   );
@@ -56,13 +76,17 @@ export function nodeTable(state: State): HTMLElement {
   const colorOf = typeColors(state.model);
   const name: Column<Node> = {
     ...text("Node", (node) => node.data.name, "text"),
-    cell: (node) => [swatch(colorOf(node.data.op)), node.data.name],
+    cell: (node) => [
+      swatch(colorOf(node.data.op)),
+      node.data.name,
+      hasTimes && node.held.length > 0 && html("span", "muted", " overhead"),
+    ],
   };
-  const mean = figure<Node>("Time", (node) => node.data.times?.mean, timeText);
-  const error = figure<Node>("Error", (node) => node.data.error, numberText);
+  const typical = figure<Node>("Time", (node) => node.data.time, timeText);
+  const error = figure<Node>("Error", (node) => node.error, numberText);
   const columns: Column<Node>[] = [
     name,
-    ...(hasTimes ? [mean, share(operators, (node) => node.time, time)] : []),
+    ...(hasTimes ? [typical, share(operators, (node) => node.time, time)] : []),
     ...(hasErrors ? [error] : []),
     text("Module", (node) => node.data.module, "muted path"),
     text("Source", (node) => node.place, "muted path"),
@@ -70,13 +94,24 @@ export function nodeTable(state: State): HTMLElement {
     figure("Memory", (node) => memoryOf([node]), byteText),
     ...(engines.length > 1 ? [text<Node>("Engine", (node) => node.engine)] : []),
   ];
-  const sortedBy = state.coloring.value === COLORINGS.error ? error : hasTimes ? mean : undefined;
-  return tableOfNodes(state, operators, columns, sortedBy);
+  const sortedBy =
+    state.coloring.value === COLORINGS.error ? error : hasTimes ? typical : undefined;
+  return tableOfNodes(state, operators, columns, sortedBy, remainderText(state.model));
 }
 
 export function tensorTable(state: State): HTMLElement {
-  const spread = (name: string, field: "min" | "mean" | "max") =>
-    figure<Node>(name, (node) => node.value?.spread?.[field], numberText);
+  const { nodes, data } = state.model;
+  const tensors = nodes.filter((node) => !node.isOperator && node.data.kind !== "body");
+  const spread = (name: string, statistic: Statistic): Column<Node> => ({
+    name,
+    key: ({ value }) => (value?.spread ? numberOf(value.spread[statistic]) : NO_VALUE),
+    cell: ({ value }) => [value && statisticText(value, statistic, true)],
+    style: "number",
+  });
+  const notesOn = ({ value, writers }: Node) => {
+    const writing = writers.length > 0 && `written by ${namesOf(writers)}`;
+    return [value && remarkOn(value), writing].filter(Boolean).join(", ");
+  };
   const columns: Column<Node>[] = [
     text("Tensor", (node) => node.data.name, "path"),
     text("Kind", (node) => node.data.kind),
@@ -85,12 +120,9 @@ export function tensorTable(state: State): HTMLElement {
     spread("Min", "min"),
     spread("Mean", "mean"),
     spread("Max", "max"),
+    ...(tensors.some(notesOn) ? [text("Notes", notesOn)] : []),
   ];
-  return tableOfNodes(
-    state,
-    state.model.nodes.filter((node) => !node.isOperator),
-    columns,
-  );
+  return tableOfNodes(state, tensors, columns, undefined, symbolsText(data.symbols));
 }
 
 function tableOfSummaries(state: State, kind: string, rows: Summary[], name: Column<Summary>) {
@@ -118,7 +150,12 @@ function tableOfSummaries(state: State, kind: string, rows: Summary[], name: Col
     figure("Memory", (row) => memoryOf(model.nodesAt(row.nodes)), byteText),
   ];
   const choose = (row: Summary) => state.selectNodes(kind, row.name, model.nodesAt(row.nodes));
-  const table = new Table(columns, model.hasTimes ? total : undefined, choose);
+  const table = new Table(
+    columns,
+    model.hasTimes ? total : undefined,
+    choose,
+    kind === "operator" ? remainderText(model) : "",
+  );
   state.matches.watch((matches) => {
     const hasMatch = (row: Summary) => model.nodesAt(row.nodes).some((node) => matches?.has(node));
     table.setRows(matches ? rows.filter(hasMatch) : rows);

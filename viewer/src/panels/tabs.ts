@@ -2,8 +2,10 @@ import { entry } from "../arrays";
 import { button, fill, html } from "../dom";
 import { Signal } from "../state";
 
+export type Tab = [name: string, make: () => HTMLElement];
+
 /** Each panel is made when it is first shown. */
-export function tabs(panels: [name: string, make: () => HTMLElement][]): HTMLElement {
+export function tabs(panels: readonly Tab[]): HTMLElement {
   const list = html("div", { role: "tablist" });
   const body = html("div", { role: "tabpanel" });
   const made = new Map<number, HTMLElement>();

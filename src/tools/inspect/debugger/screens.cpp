@@ -82,10 +82,15 @@ std::string arena_sizes(const View& view) {
 std::string values_of(const Tensor& tensor) {
   if (tensor.element_count() == 0) return "";
   const Spread spread = spread_of(tensor);
-  return fmt::format(
-      "min {:.4g}, mean {:.4g}, max {:.4g}, deviation {:.4g}, {}{}", spread.min, spread.mean,
-      spread.max, spread.deviation, counted(spread.zeros, "zero"),
-      spread.not_finite > 0 ? fmt::format(", {} not finite", spread.not_finite) : "");
+  const auto text_of = [](auto value) {
+    return std::is_integral_v<decltype(value)> ? fmt::format("{}", value)
+                                               : fmt::format("{:.4g}", static_cast<double>(value));
+  };
+  return fmt::format("min {}, mean {:.4g}, max {}, deviation {:.4g}, {}{}{}",
+                     std::visit(text_of, spread.min), spread.mean, std::visit(text_of, spread.max),
+                     spread.deviation, counted(spread.zeros, "zero"),
+                     spread.nans > 0 ? fmt::format(", {} NaN", spread.nans) : "",
+                     spread.infinities > 0 ? fmt::format(", {} infinite", spread.infinities) : "");
 }
 
 std::string time_and_share(const View& view, double milliseconds) {
