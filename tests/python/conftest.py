@@ -12,6 +12,7 @@ from browser import chromium, page  # noqa: F401
 from executorch_app import executorch_app  # noqa: F401
 from exported import exported  # noqa: F401
 from harness import BUILD, export, taper
+from inspect_page import viewer  # noqa: F401
 from timed_program import TimedProgram
 
 # OpenVINO's Python packages report usage unless told not to. taper finds the library by the last.
