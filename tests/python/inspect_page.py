@@ -51,8 +51,7 @@ class Viewer:
         self.page.get_by_role("tab", name=name).click()
 
     def search(self, text):
-        self.page.get_by_label("Search").click(click_count=3)
-        self.page.keyboard.insert_text(text)
+        self.page.get_by_label("Search").fill(text)
 
     def go_to(self, text):
         self.search(text)

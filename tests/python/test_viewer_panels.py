@@ -166,6 +166,8 @@ def test_tensors_show_their_true_values(viewer):
             ["1e+308", "1.25e+308", "1.5e+308", ""],
         ),
         "wide": (torch.tensor([1, 65535], dtype=torch.uint16), ["1", "32,768", "65,535", ""]),
+        "coarse": (torch.tensor([-2, 448]).to(torch.float8_e4m3fn), ["-2", "223", "448", ""]),
+        "turn": (torch.tensor([1 - 2j]), ["-2", "-0.5", "1", "of real and imaginary parts"]),
         "nothing": (torch.ones(0, 3), ["", "", "", "empty"]),
     }
     tensors = {name: tensor for name, (tensor, _) in constants.items()}

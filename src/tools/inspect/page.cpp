@@ -39,9 +39,9 @@ Json edge_json(const listing::Edge& edge) { return Json::array({edge.node, edge.
 
 Json result_json(const listing::Result& result) {
   Json json = {{"type", result.type}, {"bytes", result.bytes}};
-  if (result.data && result.data->element_count() > 0) {
-    const Spread s = spread_of(*result.data);
-    json["spread"] = {{"count", result.data->element_count()},
+  if (const std::optional<Spread> spread = spread_of(result)) {
+    const Spread& s = *spread;
+    json["spread"] = {{"count", s.count},
                       {"min", exactly(s.min)},
                       {"max", exactly(s.max)},
                       {"mean", exactly(s.mean)},

@@ -1,9 +1,10 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <variant>
 
-#include "taper/tensor.h"
+#include "tools/listing/listing.h"
 
 namespace taper::inspect {
 
@@ -13,8 +14,9 @@ using Element = std::variant<int64_t, float, double>;
 /// Statistics of a constant's elements. NaNs are counted and left out, unless there is nothing
 /// else.
 struct Spread {
-  Element min;
-  Element max;
+  int64_t count = 0;
+  Element min = {};
+  Element max = {};
   double mean = 0;
   double deviation = 0;  ///< NaN if any element is infinite.
   int64_t zeros = 0;
@@ -22,7 +24,7 @@ struct Spread {
   int64_t infinities = 0;
 };
 
-/// The tensor must have elements.
-Spread spread_of(const Tensor& tensor);
+/// Nothing unless it has elements, and they are at hand. A complex number counts as its two parts.
+std::optional<Spread> spread_of(const listing::Result& result);
 
 }  // namespace taper::inspect

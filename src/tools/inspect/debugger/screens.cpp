@@ -79,9 +79,7 @@ std::string arena_sizes(const View& view) {
   return fmt::to_string(fmt::join(parts, ", "));
 }
 
-std::string values_of(const Tensor& tensor) {
-  if (tensor.element_count() == 0) return "";
-  const Spread spread = spread_of(tensor);
+std::string values_of(const Spread& spread) {
   const auto text_of = [](auto value) {
     return std::is_integral_v<decltype(value)> ? fmt::format("{}", value)
                                                : fmt::format("{:.4g}", static_cast<double>(value));
@@ -197,7 +195,7 @@ std::string node_details(const View& view, Index index) {
   for (const listing::Result& result : node.results) {
     list.push_back(
         {"result", result.type + (result.bytes > 0 ? ", " + text::byte_text(result.bytes) : "")});
-    if (result.data) list.push_back({"values", values_of(*result.data)});
+    if (const auto spread = spread_of(result)) list.push_back({"values", values_of(*spread)});
   }
   add_measurement(list, view, index);
 
