@@ -23,7 +23,6 @@ function overview(state: State, { file, format }: Inspection): Child[] {
   const stateLink = (node: Node) => nodeLink(state, node, node.value?.type ?? "");
   const figures = tiles([
     ["Time per call", hasRuns && timeText(data.time)],
-    ["In nodes", hasRuns && timeText(timeOf(nodes))],
     ["Between nodes", hasRuns && timeText(data.timeBetweenNodes)],
     ["Nodes", wholeText(operators.length)],
     ["Constants", constants > 0 && byteText(constants)],

@@ -11,6 +11,8 @@ export interface Column<Row> {
   cell?: (row: Row) => Child[];
   /** The class of its cells. Paths share the room that is left, and keep their ends. */
   style: "number" | "bar" | "text" | "muted" | "path" | "muted path";
+  /** Left out where the table is narrow. */
+  isMinor?: boolean;
 }
 
 const collator = new Intl.Collator("en", { numeric: true });
@@ -35,7 +37,7 @@ export class Table<Row> {
   ) {
     for (const column of columns) {
       const sort = button({}, () => this.sortBy(column), column.name);
-      this.headers.set(column, html("th", { class: column.style, scope: "col" }, sort));
+      this.headers.set(column, html("th", { class: classOf(column), scope: "col" }, sort));
     }
     const head = html("thead", {}, html("tr", {}, ...this.headers.values()));
     this.element = html(
@@ -111,10 +113,14 @@ export class Table<Row> {
   }
 }
 
+function classOf<Row>({ style, isMinor }: Column<Row>): string {
+  return isMinor ? `${style} minor` : style;
+}
+
 function cellOf<Row>(column: Column<Row>, row: Row): HTMLElement {
   const cell = html(
     "td",
-    column.style,
+    classOf(column),
     ...(column.cell?.(row) ?? [html("bdi", {}, `${column.key(row)}`)]),
   );
   cell.title = cell.textContent;

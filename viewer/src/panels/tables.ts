@@ -28,6 +28,10 @@ function text<Row>(
   return { name, key, style };
 }
 
+function minor<Row>(column: Column<Row>): Column<Row> {
+  return { ...column, isMinor: true };
+}
+
 /** Rows without a value are blank, and sort below all others. */
 function figure<Row>(
   name: string,
@@ -89,10 +93,10 @@ export function nodeTable(state: State): HTMLElement {
     ...(hasTimes ? [typical, share(operators, (node) => node.time, time)] : []),
     ...(hasErrors ? [error] : []),
     text("Module", (node) => node.data.module, "muted path"),
-    text("Source", (node) => node.place, "muted path"),
+    minor(text("Source", (node) => node.place)),
     text("Shape", (node) => shortType(node.value?.type ?? "")),
     figure("Memory", (node) => memoryOf([node]), byteText),
-    ...(engines.length > 1 ? [text<Node>("Engine", (node) => node.engine)] : []),
+    ...(engines.length > 1 ? [minor(text<Node>("Engine", (node) => node.engine))] : []),
   ];
   const sortedBy =
     state.coloring.value === COLORINGS.error ? error : hasTimes ? typical : undefined;
@@ -139,8 +143,8 @@ function tableOfSummaries(state: State, kind: string, rows: Summary[], name: Col
     share(rows, (row) => row.time, model.time),
     statistic("Mean", "mean"),
     statistic("Min", "min"),
-    statistic("p10", "p10"),
-    statistic("p90", "p90"),
+    minor(statistic("p10", "p10")),
+    minor(statistic("p90", "p90")),
     statistic("Max", "max"),
   ];
   const columns: Column<Summary>[] = [
