@@ -98,8 +98,9 @@ endif()
 # The compiler
 taper_layer(formats/zip COLD USES base LINKS PkgConfig::libzip PkgConfig::isal)
 taper_layer(import/pt2 COLD USES aten formats formats/zip LINKS simdjson::simdjson)
+taper_layer(tools/listing COLD USES import/pte import/pt2 LINKS PkgConfig::xxhash)
 taper_layer(emit COLD USES plan formats EXCEPT delegates etrecord LINKS PkgConfig::xxhash)
-taper_layer(emit/etrecord COLD USES import/pte formats/zip LINKS nlohmann_json::nlohmann_json)
+taper_layer(emit/etrecord COLD USES tools/listing LINKS nlohmann_json::nlohmann_json)
 taper_layer(emit/delegates/vulkan COLD USES emit LINKS OpenSSL::Crypto)
 taper_layer(emit/delegates/xnnpack COLD USES emit)
 if(TAPER_WITH_OPENVINO)
@@ -118,7 +119,6 @@ endif()
 
 # The tools
 taper_layer(tools/text COLD USES base LINKS PkgConfig::utf8proc PkgConfig::libedit)
-taper_layer(tools/listing COLD USES import/pte import/pt2 LINKS PkgConfig::xxhash)
 taper_layer(tools/profile COLD USES runtime tools/listing LINKS nlohmann_json::nlohmann_json)
 taper_layer(tools/checker USES tools/profile LINKS PkgConfig::xxhash)
 taper_layer(tools/web COLD USES base LINKS OpenSSL::Crypto)

@@ -188,7 +188,7 @@ std::list<AtomicFile> write_files(const pte::PendingProgram& program,
   if (!options.weights_output.empty())
     ptd::write(weights, files.emplace_front(options.weights_output));
   if (!options.etrecord_output.empty()) {
-    etrecord::write(pte::read(Bytes::map_file(file.temporary_path())), sources,
+    etrecord::write(Bytes::map_file(file.temporary_path()), sources,
                     files.emplace_front(options.etrecord_output));
   }
   report.file_bytes = file.size();

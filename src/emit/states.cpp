@@ -29,6 +29,7 @@ std::vector<ValueId> add_states(const std::vector<State>& states, const DataPool
   if (!needs_fill) return slots;
 
   const ValueId flag = out.add_state(data.unfilled_flag());
+  out.method().source.values[MethodSource::kOutsideDelegates][flag].name = "is_first_call";
   const int64_t skip = out.jump_unless(flag, {});
   for (const auto& [name, tensor] : data.states()) {
     // Methods that share states share the flag too, so whichever runs first fills them all.

@@ -1,5 +1,5 @@
-// How values flow between a stored method's instructions. The importer, the listing and the
-// ETRecord each follow that flow with values of their own, and take the rules from here.
+// How values flow between a stored method's instructions. The importer and the listing
+// each follow that flow with values of their own, and take the rules from here.
 //
 // Dataflow follows value ids. A planned tensor that nothing has written is a view, for which a
 // program has no instruction, of the latest write at its address. If there is none, it is state.

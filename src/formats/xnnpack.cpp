@@ -204,10 +204,20 @@ class Reader {
           require(payload_.values.contains(id), "value {} does not exist", id);
       }
     }
+    make_handles_unique();
     return std::move(payload_);
   }
 
  private:
+  void make_handles_unique() {
+    std::map<int64_t, int64_t> counts;
+    for (const Node& node : payload_.nodes) ++counts[node.debug_handle];
+    int64_t next = counts.empty() ? 0 : std::max<int64_t>(counts.rbegin()->first, UINT16_MAX) + 1;
+    for (Node& node : payload_.nodes) {
+      if (counts[node.debug_handle] > 1) node.debug_handle = next++;
+    }
+  }
+
   Data scales(const auto& quant, DType dtype) const {
     if (quant.constant() != 0) return {constant(quant.constant())};
     const std::vector<float> listed = numbers<float>(quant.scales());

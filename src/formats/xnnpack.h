@@ -88,6 +88,8 @@ struct Node {
   std::vector<ValueId> inputs = {};
   std::vector<ValueId> outputs = {};
   uint32_t flags = 0;
+  /// ExecuTorch gives one to all that was decomposed from one call, and 65535 to what it inserts.
+  /// Reading replaces any that several nodes share, so that a time or an error is one node's.
   int64_t debug_handle = 0;
   /// What its result is clamped to, if anything.
   std::optional<prim::Clamp> limits = {};

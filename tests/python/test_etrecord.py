@@ -88,6 +88,16 @@ def test_kernel_calls_resolve_to_their_source(flags):
     assert convolution.args[3] == [1, 1]
 
 
+def test_calls_inside_an_xnnpack_delegate_resolve_to_their_source():
+    compile_network("--backend", "xnnpack")
+    taper("run", "m.pte", "--etdump", "m.etdump")
+    events = Inspector("m.etdump", etrecord="m.etrecord").event_blocks[-1].events
+    inner = [event for event in events if event.is_delegated_op]
+    (tanh,) = [event for event in inner if event.op_types == ["aten.tanh.default"]]
+    assert_comes_from_the_tanh(tanh)
+    assert tanh.delegate_backend_name == "XnnpackBackend"
+
+
 def test_calls_inside_a_vulkan_delegate_resolve_to_their_source():
     program = compile_network("--backend", "vulkan")
     plan = program.execution_plan[0]

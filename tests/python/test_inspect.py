@@ -228,51 +228,9 @@ def test_a_record_fits_its_dump_where_state_starts_as_zeros():
     assert max(node_of(both_views(made_by_us(Path("m"), module))[1], "sin")["ms"]) > 0
 
 
-def test_the_events_of_xnnpack_become_nodes_of_their_delegates(made):
-    events = events_of(made["xnnpack"].dump)
-    inner = [event for event in events if event.is_delegated_op]
-    assert any("Convolution" in event.name for event in inner)
-    for method in both_views(made["xnnpack"]):
-        nodes = [node for node in method["nodes"] if "event" in node["metadata"]]
-        assert [(node["metadata"]["event"], node["ms"]) for node in nodes] == [
-            (event.name, pytest.approx(event.perf_data.raw)) for event in inner
-        ]
-        delegates = [node for node in method["nodes"] if node["operator"] == "XnnpackBackend"]
-        calls = [event for event in events if event.name == "DELEGATE_CALL"]
-        for delegate, call in zip(delegates, calls, strict=True):
-            parts = [delegate, *(node for node in nodes if node["inside"] == delegate["name"])]
-            assert sum(part["ms"][0] for part in parts) == pytest.approx(call.perf_data.raw[0])
-
-
 def lowered_to_xnnpack(stem, module, *inputs):
     program = torch.export.export(module.eval(), inputs)
     return made_by_executorch(Path(stem), program, [("forward", inputs)], [XnnpackPartitioner()])
-
-
-class Fork(nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.left, self.right = nn.Conv2d(4, 4, 1), nn.Conv2d(4, 4, 3, padding=1)
-
-    def forward(self, x):
-        left = self.left(x)
-        return left * self.right(x)
-
-
-def test_a_kernel_of_xnnpack_gets_as_much_of_a_source_as_its_order_proves():
-    forked = lowered_to_xnnpack("a", nn.Sequential(nn.Conv2d(3, 4, 3), Fork(), nn.Linear(6, 2)), X)
-    nodes = both_views(forked)[1]["nodes"]
-    kernels = [node for node in nodes if re.match("Convolution|Fully", node["operator"])]
-    assert [node["module"] for node in kernels] == ["0", "1", "1", "2"]
-    assert [".py:" in node["source"] for node in kernels] == [True, False, False, True]
-
-    # Both programs are a single delegate.
-    plain = lowered_to_xnnpack("b", nn.Conv2d(3, 4, 3), X)
-    done = taper("inspect", "--etrecord", plain.record, "--et_dump", forked.dump)
-    assert re.search("may be from another program: .* runs 4 .* holds 1", done.stderr)
-    vulkan = made_by_us(Path("c"), nn.Conv2d(3, 4, 3), "--backend", "vulkan")
-    message = failure("inspect", vulkan.program, "--et_dump", plain.dump)
-    assert "is XnnpackBackend, but that of forward is VulkanBackend" in message
 
 
 def test_a_kernel_is_not_put_in_the_delegate_that_ran_its_siblings():
@@ -412,17 +370,6 @@ def test_a_dump_from_another_program_is_reported(made):
         wider = made_by_us(Path("wider"), Network(channels=8), *flags)
         assert "float32[1, 8, 6, 6]" in assert_foreign(made[name], wider.dump)
     assert not list(Path().glob("*.html"))
-
-
-def test_a_record_that_differs_in_one_of_many_calls_gets_a_warning():
-    def chain(last):
-        return Lambda(lambda _, x: last(sum(x.cumsum(k % 4) * k for k in range(2, 8))))
-
-    record = made_by_us(Path("a"), chain(torch.sin)).record
-    dump = made_by_us(Path("b"), chain(torch.cos)).dump
-    done = taper("inspect", "--etrecord", record, "--et_dump", dump, "--json")
-    assert done.stderr.startswith("warning: b.etdump may be from another program")
-    assert "ms" not in node_of(json.loads(done.stdout)["methods"][0], "sin")
 
 
 def test_a_file_of_the_wrong_kind_is_named(made):

@@ -1,12 +1,15 @@
 #include "emit/etrecord/edge_graph.h"
 
 #include <algorithm>
+#include <cctype>
 #include <cmath>
 #include <cstring>
+#include <deque>
 
 #include "base/check.h"
 #include "base/layout.h"
 #include "formats/pte.h"
+#include "tools/listing/spelling.h"
 
 namespace taper::etrecord {
 namespace {
@@ -61,18 +64,29 @@ Signature shown_operator(const EdgeCall& call) {
   return aten::find_signature("alias").value_or(Signature());
 }
 
-/// Arguments are matched by name, and tensors else by position.
+/// The argument of that name. Where the shown operator stands in for another, a tensor that has
+/// none takes the next one that is left, so that the edges stay.
 Json inputs_of(const Signature& shown, const EdgeCall& call) {
-  const std::vector<Formal> given = call.called ? call.called->formals : std::vector<Formal>();
+  using Named = std::pair<std::string, Json>;
+  const auto is_matched = [&](std::string_view name) {
+    return call.called && std::ranges::count(shown.formals, name, &Formal::name) > 0;
+  };
+  std::deque<Json> left;
+  for (const auto& [name, argument] : call.arguments) {
+    if (is_tensor(argument) && !is_matched(name)) left.push_back(argument);
+  }
   Json inputs = Json::array();
-  for (size_t k = 0; k < shown.formals.size(); ++k) {
-    const Formal& formal = shown.formals[k];
+  for (const Formal& formal : shown.formals) {
     Json argument = none();
-    if (const auto named = std::ranges::find(given, formal.name, &Formal::name);
-        named != given.end() && !formal.is_storage_option()) {
-      argument = call.arguments[named - given.begin()];
-    } else if (formal.type == "Tensor" && k < given.size() && is_tensor(call.arguments[k])) {
-      argument = call.arguments[k];
+    if (const auto named = std::ranges::find(call.arguments, formal.name, &Named::first);
+        call.called && named != call.arguments.end() && !formal.is_storage_option()) {
+      argument = named->second;
+    } else if (!left.empty() && formal.type == "Tensor[]") {
+      argument = list_of({left.begin(), left.end()});
+      left.clear();
+    } else if (!left.empty() && (formal.type == "Tensor" || formal.type == "Tensor?")) {
+      argument = left.front();
+      left.pop_front();
     }
     if (argument != none() || !(formal.default_value || formal.keyword_only))
       inputs.push_back({{"name", formal.name}, {"arg", argument}});
@@ -142,8 +156,10 @@ Json EdgeGraph::declare(const std::string& name, const TensorMeta& meta) {
   return tagged("as_tensor", {{"name", name}});
 }
 
-Json EdgeGraph::add_tensor_input(const TensorMeta& meta) {
-  return inputs_.emplace_back(declare(fmt::format("tensor{}", inputs_.size()), meta));
+Json EdgeGraph::add_tensor_input(std::string name, const TensorMeta& meta) {
+  // It becomes the name of a variable in Python.
+  std::ranges::replace_if(name, [](unsigned char c) { return std::isalnum(c) == 0; }, '_');
+  return inputs_.emplace_back(declare(fmt::format("t{}_{}", inputs_.size(), name), meta));
 }
 
 Json EdgeGraph::add_number_input() {
@@ -155,14 +171,15 @@ Json EdgeGraph::add_number_input() {
 EdgeGraph::Added EdgeGraph::add_call(const EdgeCall& call) {
   Added added{static_cast<int64_t>(nodes_.size()) + 1, {}};
   const Signature shown = shown_operator(call);
-  const std::string name = fmt::format("aten_{}_{}", shown.base_name(), added.debug_handle);
+  const std::string name =
+      fmt::format("{}_{}", listing::base_name(call.kernel), added.debug_handle);
   for (const TensorMeta& meta : call.results) {
     const size_t index = added.results.size();
     added.results.push_back(
         declare(call.results.size() == 1 ? name : fmt::format("{}_result{}", name, index), meta));
   }
   Json metadata = {{"debug_handle", std::to_string(added.debug_handle)}};
-  if (!call.kernel.empty()) metadata["kernel"] = call.kernel;
+  metadata["kernel"] = call.kernel;
   if (!call.origins.empty()) {
     metadata["stack_trace"] = stack_trace(call.origins);
     metadata["nn_module_stack"] = module_stack(call.origins[0]->module);

@@ -33,12 +33,12 @@ struct TensorMeta {
 };
 
 struct EdgeCall {
-  /// Nothing if the operator is not known.
+  /// Nothing if the operator is not PyTorch's.
   std::optional<aten::Signature> called;
-  std::vector<Json> arguments;  ///< One for each of its formals.
-  std::vector<TensorMeta> results;
+  std::vector<std::pair<std::string, Json>> arguments = {};  ///< With their names.
+  std::vector<TensorMeta> results = {};
   Origins origins;
-  std::string kernel = {};  ///< Outside a delegate, the operator as the program spells it.
+  std::string kernel;  ///< The operator as the program spells it.
 };
 
 class EdgeGraph {
@@ -49,7 +49,7 @@ class EdgeGraph {
   };
 
   /// Stands for an input, a weight or a state.
-  Json add_tensor_input(const TensorMeta& meta);
+  Json add_tensor_input(std::string name, const TensorMeta& meta);
   /// Stands for an integer that is computed at run time.
   Json add_number_input();
   /// The call must have a result.

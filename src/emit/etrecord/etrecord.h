@@ -2,13 +2,12 @@
 #pragma once
 
 #include "base/atomic_file.h"
-#include "formats/pte.h"
 #include "formats/source_info.h"
 
 namespace taper::etrecord {
 
 /// Records the method `forward`, or else the first, since the Inspector takes only one. The record
 /// holds no weights. The caller commits the file.
-void write(const pte::Program& program, const SourceInfo& sources, AtomicFile& file);
+void write(const Bytes& program, const SourceInfo& sources, AtomicFile& file);
 
 }  // namespace taper::etrecord

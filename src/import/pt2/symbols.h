@@ -19,6 +19,8 @@ class SymbolTable {
 
   /// PyTorch's name for each symbol that goes by the user's.
   const std::map<std::string, std::string>& renamed() const { return pytorch_names_; }
+  /// What one of PyTorch's symbols is called in the graph, and in `examples`.
+  std::string graph_name(std::string_view symbol) const;
   Bounds range_of(std::string_view symbol) const { return range_in(ranges_, symbol); }
   const Bindings& examples() const { return examples_; }
   /// As `Interface::widened_symbols`.
@@ -46,8 +48,6 @@ class SymbolTable {
   Value conform(Value result, Json recorded) const;
 
  private:
-  /// What one of PyTorch's symbols is called in the graph, and in `declared_` and `examples_`.
-  std::string graph_name(std::string_view symbol) const;
   Size declare(const std::string& name, Bounds bounds);
   int64_t example_of(Json expression) const;
 

@@ -16,22 +16,6 @@ constexpr bool kReadsVulkan = false;
 constexpr bool kReadsVulkan = true;
 #endif
 
-void require_arguments(const VulkanDelegate& delegate, const Instruction& call) {
-  const int64_t given = std::ssize(call.arguments);
-  const int64_t wanted = delegate.input_count() + delegate.output_count();
-  if (given == wanted) return;
-  // ExecuTorch writes such calls, and its own runtime refuses them.
-  const bool may_have_buffers = given < wanted && given >= delegate.input_count();
-  throw Error(ErrorKind::InvalidFile,
-              fmt::format("a Vulkan delegate has {} inputs and {} outputs, but is called with {} "
-                          "arguments",
-                          delegate.input_count(), delegate.output_count(), given),
-              "",
-              may_have_buffers ? "if the model changes its buffers, lower it with the option "
-                                 "alias_buffer_mutations"
-                               : "");
-}
-
 }  // namespace
 
 Delegates::Delegates(const pte::Plan& plan, const MethodSource& source,
@@ -56,7 +40,7 @@ Delegates::Delegates(const pte::Plan& plan, const MethodSource& source,
     if (plan.delegates[call.target].backend == xnn::kBackend) open_xnnpack(call);
     if (!kReadsVulkan || plan.delegates[call.target].backend != vk::kBackend) continue;
     if (!vulkan_.contains(call.target)) vulkan_.emplace(call.target, open_vulkan(call, builder));
-    require_arguments(vulkan_.at(call.target), call);
+    require_arguments(vulkan_.at(call.target).payload(), call);
   }
 }
 

@@ -31,11 +31,8 @@ Value all_true(Value x) {
 }  // namespace
 
 Flow::Flow(const pte::Plan& plan, Builder& builder, Slots& slots, Calls& calls)
-    : plan_(plan), builder_(builder), slots_(slots), calls_(calls) {
+    : plan_(plan), builder_(builder), slots_(slots), calls_(calls), control_(plan) {
   for (int64_t index = 0; const Instruction& instruction : plan.instructions) {
-    if (instruction.kind == Instruction::JumpIfFalse && instruction.target <= index)
-      backward_jumps_.emplace(instruction.target, index);
-    for (const Target& target : calls.targets_of(instruction)) changed_.insert(target.slot);
     for (const ValueId argument : instruction.arguments) first_mentions_.emplace(argument, index);
     ++index;
   }
@@ -58,27 +55,18 @@ void Flow::run(Interval instructions) {
 }
 
 int64_t Flow::step(int64_t index, int64_t end) {
-  const auto [first, last] = backward_jumps_.equal_range(index);
-  int64_t outermost = -1;
-  for (auto jump = first; jump != last; ++jump) {
-    if (jump->second < end) outermost = std::max(outermost, jump->second);
+  if (const std::optional<pte::Construct> construct = control_.at({index, end})) {
+    construct->kind == pte::Construct::Branch ? read_branch(*construct) : read_loop(*construct);
+    return construct->whole.end;
   }
-  if (outermost >= 0) {
-    read_loop(index, outermost);
-    return outermost + 1;
-  }
-  if (plan_.instructions[index].kind == Instruction::JumpIfFalse) return read_branch(index, end);
+  if (plan_.instructions[index].kind == Instruction::JumpIfFalse) refuse_jump();
   calls_.execute(index);
   return index + 1;
 }
 
-int64_t Flow::read_branch(int64_t index, int64_t end) {
-  const Instruction& jump = plan_.instructions[index];
-  if (jump.target <= index + 1 || jump.target > end || !is_goto(jump.target - 1)) refuse_jump();
-  const Interval if_true{index + 1, jump.target - 1};
-  const Interval if_false{jump.target, plan_.instructions[if_true.end].target};
-  if (if_false.size() < 0 || if_false.end > end) refuse_jump();
-
+void Flow::read_branch(const pte::Construct& construct) {
+  const Interval if_true = construct.body;
+  const Interval if_false = construct.otherwise;
   // What only one side writes outlives the branch only if it had a value before.
   const std::set<ValueId> first = slots_of(targets_in(if_true));
   const std::set<ValueId> second = slots_of(targets_in(if_false));
@@ -96,26 +84,22 @@ int64_t Flow::read_branch(int64_t index, int64_t end) {
     };
   };
 
-  write(merged,
-        branch(all_true(slots_.read_tensor(jump.arguments[0])), side(if_true), side(if_false)));
-  return if_false.end;
+  write(merged, branch(all_true(condition_of(construct)), side(if_true), side(if_false)));
 }
 
-void Flow::read_loop(int64_t first, int64_t last) {
-  const Instruction& top = plan_.instructions[first];
-  const bool is_while = is_goto(last);
-  if (is_while && (top.kind != Instruction::JumpIfFalse || top.target != last + 1)) refuse_jump();
-  const Interval body{is_while ? first + 1 : first, last};
+void Flow::read_loop(const pte::Construct& construct) {
+  const bool is_while = construct.kind == pte::Construct::While;
+  const Interval body = construct.body;
   allocate_rows(body);
 
   std::vector<Target> carried = targets_in(body);
   std::erase_if(carried, [&](const Target& target) {
-    return target.kind == Target::Number ? !is_read_first(target.slot, {first, last})
-                                         : !has_value(target);
+    return target.kind == Target::Number
+               ? !is_read_first(target.slot, {construct.whole.begin, body.end})
+               : !has_value(target);
   });
   const auto goes_on = [&] {
-    const Value flag = cast(
-        slots_.read_tensor(plan_.instructions[is_while ? first : last].arguments[0]), DType::Bool);
+    const Value flag = cast(condition_of(construct), DType::Bool);
     return is_while ? flag : ~flag;
   };
   const size_t before = slots_.mark();
@@ -157,11 +141,8 @@ void Flow::allocate_rows(Interval body) {
   }
 }
 
-bool Flow::is_goto(int64_t index) const {
-  const Instruction& jump = plan_.instructions[index];
-  if (jump.kind != Instruction::JumpIfFalse) return false;
-  const bool* literal = std::get_if<bool>(&plan_.values[jump.arguments[0]]);
-  return literal != nullptr && !*literal && !changed_.contains(jump.arguments[0]);
+Value Flow::condition_of(const pte::Construct& construct) const {
+  return slots_.read_tensor(plan_.instructions[construct.test].arguments[0]);
 }
 
 std::vector<Target> Flow::targets_in(Interval instructions) const {

@@ -11,6 +11,24 @@ const TensorValue* tensor_at(const Payload& payload, ValueId id) {
   return std::get_if<TensorValue>(&payload.values[id]);
 }
 
+void require_arguments(const Payload& payload, const pte::Instruction& call) {
+  const int64_t inputs = std::ssize(payload.inputs);
+  const int64_t outputs = std::ssize(payload.outputs);
+  const int64_t given = std::ssize(call.arguments);
+  const int64_t wanted = inputs + outputs;
+  if (given == wanted) return;
+  // ExecuTorch writes such calls, and its own runtime refuses them.
+  const bool may_have_buffers = given < wanted && given >= inputs;
+  throw Error(ErrorKind::InvalidFile,
+              fmt::format("a Vulkan delegate has {} inputs and {} outputs, but is called with {} "
+                          "arguments",
+                          inputs, outputs, given),
+              "",
+              may_have_buffers ? "if the model changes its buffers, lower it with the option "
+                                 "alias_buffer_mutations"
+                               : "");
+}
+
 Dims results_of(const Payload& payload, const Call& call) {
   require(!call.arguments.empty(), "{} has no arguments", call.op);
   const auto* list = std::get_if<ValueList>(&payload.values[call.arguments.back()]);

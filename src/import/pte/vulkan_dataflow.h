@@ -1,4 +1,4 @@
-// What the calls of a Vulkan payload write, for the importer, the listing and the ETRecord.
+// What the calls of a Vulkan payload write, for the importer and the listing.
 #pragma once
 
 #include <map>
@@ -6,12 +6,16 @@
 #include <string>
 
 #include "aten/operator.h"
+#include "formats/pte.h"
 #include "formats/vulkan.h"
 
 namespace taper::vk {
 
 /// Null unless the value is a tensor.
 const TensorValue* tensor_at(const Payload& payload, ValueId id);
+
+/// Throws unless the call has the payload's inputs, and then its outputs.
+void require_arguments(const Payload& payload, const pte::Instruction& call);
 
 /// The values that a call returns: its last argument, or the members of that. Throws if it has
 /// none.

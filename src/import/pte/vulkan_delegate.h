@@ -24,6 +24,7 @@ class VulkanDelegate {
   /// Every constant must have its `bytes`.
   VulkanDelegate(vk::Payload payload, VulkanPrecision precision, Builder& builder);
 
+  const vk::Payload& payload() const { return payload_; }
   int64_t input_count() const { return std::ssize(payload_.inputs); }
   int64_t output_count() const { return std::ssize(payload_.outputs); }
 

@@ -39,6 +39,8 @@ class Inliner {
     return read(id).transposed(inverse_permutation(dim_order)).stored();
   }
 
+  const std::map<xnn::ValueId, Imported>& written() const { return written_; }
+
  private:
   Imported read(xnn::ValueId id) const {
     const auto found = written_.find(id);
@@ -68,6 +70,24 @@ void require_arguments(const xnn::Payload& payload, const pte::Instruction& call
               (payload.inputs.empty() || payload.inputs.rbegin()->first < first_output),
           "its {} inputs and {} outputs do not match the {} arguments of its call",
           payload.inputs.size(), payload.outputs.size(), count);
+}
+
+std::map<xnn::ValueId, Dims> largest_sizes(const xnn::Payload& payload, const pte::Plan& plan,
+                                           const pte::Instruction& call) {
+  Builder builder;
+  Inliner inliner(payload, builder);
+  for (const auto& [position, id] : payload.inputs) {
+    const pte::TensorValue* given = pte::tensor_at(plan, call.arguments[position]);
+    require(given != nullptr, "XNNPACK takes only tensors");
+    const Value input =
+        builder.input({pte::dtype_from_code(given->dtype_code), to_shape(given->sizes)});
+    inliner.take_input(id, input, given->dim_order);
+  }
+  for (const xnn::Node& node : payload.nodes) inliner.execute(node);
+  std::map<xnn::ValueId, Dims> sizes;
+  for (const auto& [id, tensor] : inliner.written())
+    sizes[id] = fixed_dims(tensor.stored().shape());
+  return sizes;
 }
 
 void call_xnnpack(const xnn::Payload& payload, const pte::Instruction& call,

@@ -15,26 +15,29 @@ Value stored_tensor(Builder& builder, const Data& data, DType dtype, const Dims&
 }
 
 Value nibbles_of(const TensorValue& value, const Data& data, Builder& builder) {
-  require(value.sizes.size() == 2, "a 4-bit tensor is not a matrix");
-  const Value bytes =
-      stored_tensor(builder, data, DType::UInt8, {value.sizes[0], ceil_div(value.sizes[1], 2)});
+  const Value bytes = stored_tensor(builder, data, DType::UInt8, packed_sizes(value));
   return slice(builder.add(kNibbles, {bytes}), 1, 0, value.sizes[1]);
 }
 
-Value scales_of(const TensorValue& value, Builder& builder) {
+}  // namespace
+
+Dims packed_sizes(const TensorValue& value) {
+  require(value.sizes.size() == 2, "a 4-bit tensor is not a matrix");
+  return {value.sizes[0], ceil_div(value.sizes[1], 2)};
+}
+
+std::pair<DType, Dims> type_of_scales(const TensorValue& value) {
   require(value.channel_axis >= 0 && value.channel_axis < std::ssize(value.sizes),
           "a quantized tensor has no axis {}", value.channel_axis);
   Dims blocks(value.sizes.size(), 1);
   blocks[value.channel_axis] = value.sizes[value.channel_axis];
-  if (value.type != Type::GroupInt4)
-    return stored_tensor(builder, value.scales, DType::Float32, blocks);
-  require(value.channel_axis == 0 && value.group > 0 && value.sizes[1] % value.group == 0,
+  if (value.type != Type::GroupInt4) return {DType::Float32, blocks};
+  require(value.sizes.size() == 2 && value.channel_axis == 0 && value.group > 0 &&
+              value.sizes[1] % value.group == 0,
           "groups of {} do not suit a tensor of {}", value.group, to_string(value.sizes));
   blocks[1] = value.sizes[1] / value.group;
-  return cast(stored_tensor(builder, value.scales, DType::BFloat16, blocks), DType::Float32);
+  return {DType::BFloat16, blocks};
 }
-
-}  // namespace
 
 DType dtype_of(const TensorValue& value) {
   switch (value.type) {
@@ -51,12 +54,15 @@ DType dtype_of(const TensorValue& value) {
 
 Value import_constant(const TensorValue& value, Builder& builder) {
   const Data& data = value.constant.value();
-  const bool has_nibbles = value.type == Type::ChannelInt4 || value.type == Type::GroupInt4;
-  const Value stored = has_nibbles ? nibbles_of(value, data, builder)
-                                   : stored_tensor(builder, data, dtype_of(value), value.sizes);
+  const Value stored = has_nibbles(value)
+                           ? nibbles_of(value, data, builder)
+                           : stored_tensor(builder, data, dtype_of(value), value.sizes);
   if (is_float(stored.dtype())) return stored;
   QuantTensors quant = per_tensor_quant(stored, value.quant_params);
-  if (value.type >= Type::ChannelInt8) quant.scale = scales_of(value, builder);
+  if (has_scales(value)) {
+    const auto [dtype, sizes] = type_of_scales(value);
+    quant.scale = cast(stored_tensor(builder, value.scales, dtype, sizes), DType::Float32);
+  }
   // Only a bias is int32, and no kernel takes it so.
   if (stored.dtype() == DType::Int32) return cast(stored, DType::Float32) * quant.scale;
   return dequantize(stored, quant);

@@ -8,6 +8,16 @@
 #include "graph/limits.h"
 
 namespace taper::listing {
+namespace {
+
+void renumber(Argument& argument, const Dims& places) {
+  if (auto* edge = std::get_if<Edge>(&argument.value)) edge->node = places[edge->node];
+  if (auto* items = std::get_if<std::vector<Argument>>(&argument.value)) {
+    for (Argument& item : *items) renumber(item, places);
+  }
+}
+
+}  // namespace
 
 GraphEditor::GraphEditor(Graph& graph) : graph_(graph) {
   for (const Node& node : graph.nodes) name_uses_[node.name] = 1;
@@ -31,6 +41,7 @@ Index GraphEditor::add_instruction(Node node) {
 
 Operand GraphEditor::refer_to(const std::vector<Edge>& sources) const {
   Operand operand{"", sources};
+  if (!sources.empty()) operand.argument = {sources.back()};
   for (const Edge& source : sources) {
     const Node& node = graph_.nodes[source.node];
     operand.text += (operand.text.empty() ? "%" : " or %") + node.name;
@@ -49,6 +60,7 @@ void GraphEditor::sort(const std::vector<int64_t>& keys) {
     Node& node = sorted.emplace_back(std::move(graph_.nodes[index]));
     if (node.parent >= 0) node.parent = places[node.parent];
     for (Edge& operand : node.operands) operand.node = places[operand.node];
+    for (Argument& argument : node.argument_values) renumber(argument, places);
     for (Index& state : node.writes) state = places[state];
   }
   graph_.nodes = std::move(sorted);

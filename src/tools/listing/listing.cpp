@@ -1,5 +1,7 @@
 #include "tools/listing/listing.h"
 
+#include <xxhash.h>
+
 #include <array>
 
 #include "formats/file_kind.h"
@@ -15,6 +17,8 @@ std::string_view name_of(Node::Kind kind) {
                                  "delegate", "control",  "body",  "output"};
   return kNames.at(kind);
 }
+
+uint64_t hash_of_program(const Bytes& file) { return XXH3_64bits(file.data(), file.size()); }
 
 Listing list_program(const std::filesystem::path& path,
                      const std::vector<std::filesystem::path>& weights, Checksums checksums) {

@@ -8,6 +8,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <variant>
 #include <vector>
 
 #include "graph/model.h"
@@ -25,11 +26,15 @@ struct Field {
 
 /// A tensor or a number that a node gives.
 struct Result {
-  /// Such as "float32[1, 3, 224, 224]" or "int". A dynamic size is its symbol, or "≤8".
+  /// Such as "float32[1, 3, 224, 224]" or "int". A dynamic size is its symbol, or "≤8" if the file
+  /// does not say which sizes vary.
   std::string type;
   int64_t bytes = 0;  ///< At the largest sizes, or the example's where there is no bound.
   /// The elements of a constant, where they are at hand.
   std::optional<Tensor> data = {};
+  // Of a tensor. The code is that of a `.pte`.
+  std::optional<int64_t> dtype_code = {};
+  Dims largest = {};
 };
 
 struct Edge {
@@ -37,6 +42,19 @@ struct Edge {
   int64_t result = 0;
 
   bool operator==(const Edge&) const = default;
+};
+
+/// What an argument is, rather than how it reads.
+struct Argument {
+  struct DTypeCode {
+    int64_t code;
+  };
+
+  /// A `Result` is a tensor that no node gives, such as an empty one. After a branch, the `Edge` is
+  /// that of its last side.
+  std::variant<std::monostate, bool, int64_t, double, std::string, DTypeCode, Edge, Result,
+               std::vector<Argument>>
+      value;
 };
 
 struct Node {
@@ -65,6 +83,8 @@ struct Node {
   std::vector<Result> results = {};
   /// Every argument, such as {"stride", "[2, 2]"} or {"weight", "%conv1.weight"}.
   std::vector<Field> arguments = {};
+  /// For a call in a `.pte`, what each of those is.
+  std::vector<Argument> argument_values = {};
   /// Anything else that the file says about it.
   std::vector<Field> metadata = {};
   /// The calls in the user's model that it comes from. The first gives its source line and module.
@@ -144,6 +164,9 @@ struct Listing {
   std::vector<Graph> graphs;
   Share file;  ///< Named after the file.
 };
+
+/// As `Graph::program_hash`.
+uint64_t hash_of_program(const Bytes& file);
 
 /// Lists a `.pte`, a `.bpte` or a `.pt2`. `weights` are `.ptd` files, and need not be complete.
 /// Weights are not read, and so not verified.

@@ -7,6 +7,7 @@
 
 #include "base/integers.h"
 #include "base/layout.h"
+#include "formats/pte.h"
 
 namespace taper::listing {
 namespace {
@@ -54,16 +55,40 @@ constexpr auto kElementTypes = std::to_array<KnownType>({
 }  // namespace
 
 ElementType element_type(int64_t code) {
-  if (code < 0 || code >= std::ssize(kElementTypes)) return {"unknown", 0, false};
+  if (code < 0 || code >= std::ssize(kElementTypes)) return {"unknown", 0, false, code};
   const KnownType& known = kElementTypes.at(code);
-  return {std::string(known.name), known.bytes, known.is_readable};
+  return {std::string(known.name), known.bytes, known.is_readable, code};
 }
 
-Result tensor_result(const ElementType& element, const Dims& largest,
-                     std::vector<std::string> sizes) {
-  while (sizes.size() < largest.size()) sizes.push_back(std::to_string(largest[sizes.size()]));
-  return {fmt::format("{}[{}]", element.name, fmt::join(sizes, ", ")),
-          checked_mul(product(largest), element.bytes)};
+ElementType element_type(DType dtype) { return element_type(pte::dtype_code(dtype)); }
+
+Result tensor_result(const ElementType& element, const Dims& largest, const std::string& shape) {
+  return {.type = element.name + (shape.empty() ? to_string(largest) : shape),
+          .bytes = checked_mul(product(largest), element.bytes),
+          .dtype_code = element.code,
+          .largest = largest};
+}
+
+std::string upper_bounds(const Dims& largest) {
+  std::vector<std::string> sizes;
+  sizes.reserve(largest.size());
+  for (const int64_t size : largest)
+    sizes.push_back(fmt::format("{}{}", size > 1 ? "≤" : "", size));
+  return fmt::format("[{}]", fmt::join(sizes, ", "));
+}
+
+std::vector<Symbol> list_symbols(const Symbols& symbols) {
+  std::vector<Symbol> all;
+  for (const auto& [name, bounds] : symbols) {
+    all.push_back({name, std::max<int64_t>(bounds.min, 0),
+                   bounds.max == kUnbounded ? std::nullopt : std::optional(bounds.max)});
+  }
+  return all;
+}
+
+std::string body_name(const std::string& holder, std::string label) {
+  std::ranges::replace(label, ' ', '_');
+  return holder + "." + label;
 }
 
 std::string_view base_name(std::string_view op) {
@@ -77,21 +102,26 @@ std::string_view base_name(std::string_view op) {
   return op.substr(0, op.find('.'));
 }
 
-Operand literal(bool flag) { return {flag ? "True" : "False"}; }
-Operand literal(int64_t number) { return {std::to_string(number)}; }
-Operand literal(const std::string& text) { return {fmt::format("\"{}\"", text)}; }
+Operand literal(bool flag) { return {flag ? "True" : "False", {}, {flag}}; }
+Operand literal(int64_t number) { return {std::to_string(number), {}, {number}}; }
+Operand literal(const std::string& text) { return {fmt::format("\"{}\"", text), {}, {text}}; }
+Operand literal(const ElementType& element) {
+  return {element.name, {}, {Argument::DTypeCode{element.code}}};
+}
 
 Operand literal(double number) {
   std::string text = fmt::format("{}", number);
   if (text.find_first_not_of("-0123456789") == std::string::npos) text += ".0";
-  return {text};
+  return {text, {}, {number}};
 }
 
 Operand list_of(std::span<const Operand> items) {
   Operand list{"["};
+  auto& arguments = list.argument.value.emplace<std::vector<Argument>>();
   for (const Operand& item : items) {
     list.text += (&item == items.data() ? "" : ", ") + item.text;
     list.sources.insert(list.sources.end(), item.sources.begin(), item.sources.end());
+    arguments.push_back(item.argument);
   }
   list.text += "]";
   return list;
@@ -99,6 +129,7 @@ Operand list_of(std::span<const Operand> items) {
 
 void take(Node& node, std::string name, const Operand& operand) {
   node.arguments.push_back({std::move(name), operand.text});
+  node.argument_values.push_back(operand.argument);
   for (const Edge& source : operand.sources) {
     if (std::ranges::count(node.operands, source) == 0) node.operands.push_back(source);
   }

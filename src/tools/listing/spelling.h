@@ -15,14 +15,22 @@ struct ElementType {
   std::string name;
   int64_t bytes;     ///< 0 if the type is unknown.
   bool is_readable;  ///< A `Tensor` can hold it.
+  int64_t code;
 };
 
 /// From the code that a `.pte` stores.
 ElementType element_type(int64_t code);
+ElementType element_type(DType dtype);
 
-/// `sizes` spells the `largest` ones, and is empty if they are fixed.
+/// `shape` spells the `largest` sizes, such as "[n, 6]". It is empty if they are fixed.
 Result tensor_result(const ElementType& element, const Dims& largest,
-                     std::vector<std::string> sizes = {});
+                     const std::string& shape = {});
+/// Such as "[1, ≤8]", for a tensor of which any size may vary.
+std::string upper_bounds(const Dims& largest);
+std::vector<Symbol> list_symbols(const Symbols& symbols);
+
+/// Such as "cond_3.if_true".
+std::string body_name(const std::string& holder, std::string label);
 
 /// "add" for "aten::add.out", "aten.add.Tensor" and "_operator.add".
 std::string_view base_name(std::string_view op);
@@ -31,12 +39,16 @@ std::string_view base_name(std::string_view op);
 struct Operand {
   std::string text;
   std::vector<Edge> sources = {};
+  Argument argument = {};
 };
 
 Operand literal(bool flag);
 Operand literal(int64_t number);
 Operand literal(double number);
 Operand literal(const std::string& text);
+Operand literal(const ElementType& element);
+/// For a tensor that no node gives.
+inline Operand absent_tensor(const Result& type) { return {type.type, {}, {type}}; }
 inline Operand none() { return {"None"}; }
 Operand list_of(std::span<const Operand> items);
 

@@ -1,7 +1,5 @@
 #include "tools/listing/export/archive.h"
 
-#include <xxhash.h>
-
 #include "base/check.h"
 #include "import/pt2/archive.h"
 #include "tools/listing/export/exported_graph.h"
@@ -33,14 +31,15 @@ Share share_out(const Bytes& file, const std::string& name,
 
 Listing list_pt2(const Bytes& file, const std::string& name) try {
   pt2::Archive archive(file);
-  const uint64_t hash = XXH3_64bits(file.data(), file.size());
+  const uint64_t hash = hash_of_program(file);
   std::vector<Graph> graphs;
   std::map<std::string, std::string> tensors;
   for (const std::string& program : archive.programs()) {
     const Weights weights = Weights::from([&] { return archive.tensors(program); });
     for (const auto& [tensor, stored] : weights.tensors) tensors.emplace(stored.storage, tensor);
-    ExportedGraph listed = list_exported(
-        archive.program(program), archive.programs().size() == 1 ? "forward" : program, weights);
+    ExportedGraph listed = list_exported(archive.program(program),
+                                         archive.programs().size() == 1 ? "forward" : program,
+                                         weights, archive.notes("dim_names"));
     for (int64_t instruction = 0; const Index call : listed.calls) {
       listed.graph.nodes[call].instruction = instruction;
       listed.graph.sites[{instruction++}] = {call};

@@ -77,6 +77,11 @@ Operand spell_literal(const Leaf& leaf) {
 
 std::string_view operator_of(Json node) {
   constexpr std::string_view kEdge = "executorch.exir.dialects.edge.ops.";
+  // In our records, an ATen operator stands in for each of a delegate's own.
+  std::string_view kernel;
+  if (node["metadata"]["kernel"].get(kernel) == simdjson::SUCCESS && !kernel.starts_with("aten.") &&
+      kernel.find("::") == std::string_view::npos)
+    return kernel;
   const std::string_view target = pt2::target_of(node);
   return target.substr(target.starts_with(kEdge) ? kEdge.size() : 0);
 }
@@ -127,12 +132,13 @@ struct Scope {
 
 class ExportedLister {
  public:
-  ExportedLister(Json program, const Weights& weights, ExportedGraph& listed)
+  ExportedLister(Json program, const Weights& weights, const pt2::Members& dim_names,
+                 ExportedGraph& listed)
       : module_(program["graph_module"]),
         weights_(weights),
         listed_(listed),
         graph_(listed.graph),
-        types_(program) {}
+        types_(program, dim_names) {}
 
   void list() {
     Scope scope(module_["graph"], -1);
@@ -141,6 +147,7 @@ class ExportedLister {
     add_calls(scope);
     for (int64_t count = 0; const Json spec : array(module_["signature"]["output_specs"]))
       add_output(Tagged(spec), scope, count);
+    listed_.graph.symbols = list_symbols(types_.symbols());
   }
 
  private:
@@ -190,11 +197,16 @@ class ExportedLister {
     const Leaf leaf = unwrap({"", spec.value["arg"]});
     const std::string subject = subject_of(spec);
     const bool is_mutation = spec.tag.ends_with("_mutation");
-    if (is_mutation && stored_.contains(subject)) graph_[stored_[subject]].kind = Node::State;
     Node node{.kind = Node::Output,
               .name = is_mutation ? "new_" + subject : fmt::format("output{}", count++),
               .results = {type_of(leaf, scope)}};
     take(node, "value", scope.spell(spec.value["arg"]));
+    if (is_mutation && stored_.contains(subject)) {
+      graph_[stored_[subject]].kind = Node::State;
+      for (const Edge& source : node.operands) {
+        if (source.node != stored_[subject]) graph_[source.node].writes.push_back(stored_[subject]);
+      }
+    }
     graph_.add(std::move(node));
   }
 
@@ -266,10 +278,27 @@ class ExportedLister {
       if (formal == formals.end() || !(formal->aliased || formal->written)) continue;
       for (const Leaf& leaf : leaves_of(input["arg"])) {
         viewed = scope.read(leaf).stored;
-        if (formal->written && viewed >= 0) graph_[viewed].kind = Node::State;
+        if (!formal->written || viewed < 0) continue;
+        graph_[viewed].kind = Node::State;
+        node.writes.push_back(viewed);
       }
     }
     return viewed;
+  }
+
+  /// Returns the node that holds a body's calls. A region, such as that of `no_grad`, holds its
+  /// own.
+  Index add_body(Index holder, size_t position) {
+    const Node& node = graph_[holder];
+    if (base_name(node.op).starts_with("wrap")) return holder;
+    std::string label =
+        position == 0 && base_name(node.op).starts_with("while_loop") ? "condition" : "body";
+    if (base_name(node.op) == "cond") label = position == 0 ? "if true" : "if false";
+    return graph_.add({.kind = Node::Body,
+                       .name = body_name(node.name, label),
+                       .op = label,
+                       .origins = node.origins,
+                       .parent = holder});
   }
 
   /// Adds the operator and the nodes of its bodies. Returns the node for its results.
@@ -296,8 +325,8 @@ class ExportedLister {
     if (is_branch && !operands.empty()) take(results, "condition", operands[0].operand);
     results.parent = add_call(std::move(holder), stored);
 
-    for (const Json body : bodies) {
-      Scope inner(body["graph"], results.parent);
+    for (size_t count = 0; const Json body : bodies) {
+      Scope inner(body["graph"], add_body(results.parent, count++));
       const std::vector<Leaf> inputs = leaves_of(inner.graph["inputs"]);
       // A body takes the last operands. That of an associative scan takes the first ones twice.
       const int64_t skipped = std::ssize(operands) - std::ssize(inputs);
@@ -328,9 +357,10 @@ Weights Weights::from(const std::function<pt2::StoredTensors()>& read) try {
   return {{}, error.message()};
 }
 
-ExportedGraph list_exported(Json program, std::string name, const Weights& weights) {
+ExportedGraph list_exported(Json program, std::string name, const Weights& weights,
+                            const pt2::Members& dim_names) {
   ExportedGraph listed{{std::move(name), {}}, {}, {}};
-  ExportedLister(program, weights, listed).list();
+  ExportedLister(program, weights, dim_names, listed).list();
   return listed;
 }
 

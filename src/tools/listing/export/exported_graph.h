@@ -30,7 +30,9 @@ struct ExportedGraph {
   std::map<int64_t, std::vector<Index>> by_debug_handle;
 };
 
-/// An operator with bodies holds their nodes, and last one that gives its results.
-ExportedGraph list_exported(pt2::Json program, std::string name, const Weights& weights);
+/// An operator with bodies holds them, and last a node that gives its results. `dim_names` has the
+/// user's names for symbols.
+ExportedGraph list_exported(pt2::Json program, std::string name, const Weights& weights,
+                            const pt2::Members& dim_names = {});
 
 }  // namespace taper::listing

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 #include <deque>
 
 #include "formats/file_kind.h"
@@ -65,6 +66,7 @@ class RecordLister {
       if (entry.starts_with(kEdgeGraphs)) {
         // Older records hold one method, and do not name it.
         listed.graph.name = entry == kEdgeGraphs ? "forward" : entry.substr(kEdgeGraphs.size() + 1);
+        listed.graph.program_hash = program_hash();
         place_instructions(listed, handles, delegates);
       }
       listed.graph.is_record = true;
@@ -77,6 +79,12 @@ class RecordLister {
   }
 
  private:
+  /// ExecuTorch leaves this entry empty, and we put the hash there.
+  uint64_t program_hash() const {
+    const std::string text(zip_.read("ETRECORD_V0").text());
+    return std::strtoull(text.c_str(), nullptr, 16);
+  }
+
   /// A missing entry is null.
   Json parse(const std::string& entry) {
     const std::string text =

@@ -6,6 +6,7 @@
 
 #include "base/check.h"
 #include "formats/vulkan.h"
+#include "formats/xnnpack.h"
 #include "tools/listing/common_origin.h"
 #include "tools/listing/graph_editor.h"
 
@@ -142,13 +143,19 @@ class InstructionPlacer {
     Handles mapped;
     for (const auto [event, handles] : events) mapped.merge(handles_in(handles));
     if (graph_[delegate].op == vk::kBackend && mapped != delegated) return;
-    for (const auto [event, handles] : events) {
-      std::vector<Index> calls = calls_of(handles_in(handles));
-      std::erase_if(calls, [&](Index call) { return graph_[call].parent != delegate; });
-      if (calls.empty()) continue;
-      for (const Index call : calls) graph_[call].debug_handle = as_number(event).value_or(-1);
-      sites_[{graph_[delegate].instruction, std::string(event)}] = std::move(calls);
-    }
+    for (const auto [event, handles] : events) place_event(delegate, event, handles_in(handles));
+    // Its XNNPACK backend writes no map, but gives the nodes of a payload the handles of their
+    // calls.
+    if (graph_[delegate].op != xnn::kBackend || events.size() > 0) return;
+    for (const int64_t handle : delegated) place_event(delegate, std::to_string(handle), {handle});
+  }
+
+  void place_event(Index delegate, std::string_view event, const Handles& handles) {
+    std::vector<Index> calls = calls_of(handles);
+    std::erase_if(calls, [&](Index call) { return graph_[call].parent != delegate; });
+    if (calls.empty()) return;
+    for (const Index call : calls) graph_[call].debug_handle = as_number(event).value_or(-1);
+    sites_[{graph_[delegate].instruction, std::string(event)}] = std::move(calls);
   }
 
   const ExportedGraph& listed_;

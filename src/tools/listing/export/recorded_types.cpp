@@ -1,10 +1,11 @@
 #include "tools/listing/export/recorded_types.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
 
 #include "import/pt2/expression.h"
-#include "import/pt2/symbols.h"
 
 namespace taper::listing {
 namespace {
@@ -43,14 +44,19 @@ ElementType exported_element_type(int64_t code) {
   return element_type(later == kLaterCodes.end() ? -1 : later->second);
 }
 
-RecordedTypes::Extent RecordedTypes::evaluate(Json expression) const {
-  Builder builder;
+RecordedTypes::RecordedTypes(Json program, const pt2::Members& dim_names)
+    : ranges_(pt2::members_of(program["range_constraints"])),
+      names_(ranges_, dim_names, builder_) {}
+
+RecordedTypes::Extent RecordedTypes::evaluate(Json expression) {
   const auto symbol = [&](std::string_view name) {
-    return Size::symbol(std::string(name),
+    return Size::symbol(names_.graph_name(name),
                         intersect(pt2::range_in(ranges_, name), {0, kUnbounded}));
   };
   const std::string_view text = expression["expr_str"];
-  const std::optional<Size> size = try_to_evaluate(builder, text, {symbol});
+  const std::optional<Size> size = try_to_evaluate(builder_, text, {symbol});
+  if (size) size->collect_symbols(symbols_);
+  if (!size && ranges_.contains(text)) symbols_.emplace(text, pt2::range_in(ranges_, text));
   int64_t largest = size ? size->bounds().max : pt2::range_in(ranges_, text).max;
   if (largest == kUnbounded && expression["hint"]["as_int"].get(largest) != simdjson::SUCCESS)
     largest = 0;
@@ -71,7 +77,8 @@ Result RecordedTypes::of(Json meta) {
     sizes.push_back(known_[text].text);
     largest.push_back(known_[text].largest);
   }
-  return tensor_result(exported_element_type(meta["dtype"]), largest, std::move(sizes));
+  return tensor_result(exported_element_type(meta["dtype"]), largest,
+                       fmt::format("[{}]", fmt::join(sizes, ", ")));
 }
 
 }  // namespace taper::listing

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "import/pt2/json.h"
+#include "import/pt2/symbols.h"
 #include "tools/listing/spelling.h"
 
 namespace taper::listing {
@@ -15,10 +15,11 @@ ElementType exported_element_type(int64_t code);
 /// Spells the types that an exported program records for its tensors.
 class RecordedTypes {
  public:
-  explicit RecordedTypes(pt2::Json program)
-      : ranges_(pt2::members_of(program["range_constraints"])) {}
+  RecordedTypes(pt2::Json program, const pt2::Members& dim_names);
 
   Result of(pt2::Json meta);
+  /// Those that the types so far have.
+  const Symbols& symbols() const { return symbols_; }
 
  private:
   struct Extent {
@@ -26,9 +27,12 @@ class RecordedTypes {
     int64_t largest;
   };
 
-  Extent evaluate(pt2::Json expression) const;
+  Extent evaluate(pt2::Json expression);
 
   pt2::Members ranges_;
+  Builder builder_;
+  pt2::SymbolTable names_;
+  Symbols symbols_;
   std::map<std::string_view, Extent> known_;
 };
 

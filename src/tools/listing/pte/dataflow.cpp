@@ -34,12 +34,10 @@ Result Dataflow::type_of(ValueId id) const {
       [](bool) { return Result{"bool"}; },
       [](double) { return Result{"float"}; },
       [](const std::string& /*text*/) { return Result{"str"}; },
-      [](const TensorValue& tensor) {
-        std::vector<std::string> sizes;
-        sizes.reserve(tensor.sizes.size());
-        for (const int64_t size : tensor.sizes)
-          sizes.push_back(fmt::format("{}{}", tensor.is_dynamic && size > 1 ? "≤" : "", size));
-        return tensor_result(element_type(tensor.dtype_code), tensor.sizes, std::move(sizes));
+      [&](const TensorValue& tensor) {
+        std::string shape = context_.noted(id).shape;
+        if (shape.empty() && tensor.is_dynamic) shape = upper_bounds(tensor.sizes);
+        return tensor_result(element_type(tensor.dtype_code), tensor.sizes, shape);
       },
   };
   return std::visit(types, context_.plan.values[id]);
@@ -74,7 +72,7 @@ Operand Dataflow::read_tensor(ValueId id, const std::string& name) {
   const ValueId base = base_of(id);
   Held& held = held_[base];
   if (held.sources.empty()) {
-    if (product(tensor_at(id)->sizes) == 0) return {type_of(id).type};
+    if (product(tensor_at(id)->sizes) == 0) return absent_tensor(type_of(id));
     add_stored(id, name);
   }
   held.was_read = true;
@@ -89,9 +87,11 @@ void Dataflow::add_stored(ValueId id, const std::string& name) {
   const bool is_constant = !tensor.allocation && (tensor.data != 0 || tensor.is_external);
   Result result = type_of(id);
   const Edge edge{context_.graph.size()};
+  std::string own_name = context_.noted(id).name;
+  if (own_name.empty()) own_name = tensor.name;
   if (is_constant) {
     const auto [known, is_new] =
-        constants_.try_emplace({tensor.data, tensor.name, result.type}, edge);
+        constants_.try_emplace({tensor.data, tensor.name, own_name, result.type}, edge);
     held_[id].sources = {known->second};
     if (!is_new) return;
   }
@@ -103,7 +103,7 @@ void Dataflow::add_stored(ValueId id, const std::string& name) {
             .name = is_constant ? name : fmt::format("state{}", id),
             .results = {std::move(result)},
             .metadata = {{"value", std::to_string(id)}}};
-  if (!tensor.name.empty()) node.name = tensor.name;
+  if (!own_name.empty()) node.name = own_name;
   if (tensor.is_external) node.metadata.push_back({"stored", "in a .ptd"});
   context_.graph.add(std::move(node));
   context_.ledger.claim(bytes, is_constant ? "constants" : "initial state",
@@ -145,9 +145,28 @@ void Dataflow::write(ValueId id, const std::vector<Edge>& sources, bool may_be_s
   for (const Edge source : sources) add_source(held.sources, source);
   held.was_read = false;
   place(id, sources[0], false);
+  note_writer(id, sources.back().node);
 }
 
-void Dataflow::update(ValueId id, Edge source) { held_[base_of(id)].sources = {source}; }
+void Dataflow::update(ValueId id, Edge source) {
+  note_writer(base_of(id), source.node);
+  held_[base_of(id)].sources = {source};
+}
+
+void Dataflow::initialize(ValueId id, Index writer) {
+  if (tensor_at(id) == nullptr) return;
+  read_tensor(id, "constant");
+  note_writer(base_of(id), writer);
+}
+
+void Dataflow::note_writer(ValueId id, Index writer) {
+  for (const size_t buffer : held_[id].buffers) {
+    const Index state = buffers_[buffer].allocation.value.node;
+    std::vector<Index>& written = context_.graph[writer].writes;
+    if (buffers_[buffer].is_state && state != writer && std::ranges::count(written, state) == 0)
+      written.push_back(state);
+  }
+}
 
 void Dataflow::alias(ValueId id, ValueId base, Edge source, bool may_be_skipped) {
   const std::set<size_t> buffers = held_[base_of(base)].buffers;

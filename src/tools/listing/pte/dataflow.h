@@ -24,6 +24,8 @@ class Dataflow {
   void write(pte::ValueId id, const std::vector<Edge>& sources, bool may_be_skipped = false);
   /// A write in place, which follows a read. It changes what the value is a view of too.
   void update(pte::ValueId id, Edge source);
+  /// A write that only gives a state its initial value, so that readers still refer to the state.
+  void initialize(pte::ValueId id, Index writer);
   /// A write that moves no bytes: reading `id` keeps those of `base` alive instead.
   void alias(pte::ValueId id, pte::ValueId base, Edge source, bool may_be_skipped = false);
 
@@ -60,12 +62,14 @@ class Dataflow {
   Operand read_tensor(pte::ValueId id, const std::string& name);
   void add_stored(pte::ValueId id, const std::string& name);
   void place(pte::ValueId id, Edge value, bool is_state);
+  /// If the value lies in a state, the node is one of its writers.
+  void note_writer(pte::ValueId id, Index writer);
 
   MethodContext context_;
   std::vector<Held> held_;
   pte::LatestWrites<pte::ValueId> latest_;
-  /// By their data, name and type.
-  std::map<std::tuple<int64_t, std::string, std::string>, Edge> constants_;
+  /// By their data, key in a `.ptd`, name and type.
+  std::map<std::tuple<int64_t, std::string, std::string, std::string>, Edge> constants_;
   std::vector<Buffer> buffers_;
   std::set<size_t> in_use_;
 };

@@ -5,11 +5,12 @@
 #include <algorithm>
 
 #include "base/check.h"
+#include "formats/pte_control.h"
 #include "formats/pte_dataflow.h"
+#include "graph/limits.h"
 #include "import/pte/operators.h"
 #include "tools/listing/pte/dataflow.h"
-#include "tools/listing/pte/outlined_payload.h"
-#include "tools/listing/pte/vulkan_payload.h"
+#include "tools/listing/pte/delegate_call.h"
 
 namespace taper::listing {
 namespace {
@@ -27,50 +28,103 @@ std::vector<Formal> kernel_formals(std::string_view op) {
   return own ? own->signature().formals : std::vector<Formal>();
 }
 
-/// Backends store text, or numbers in binary.
-std::string spec_text(const std::string& bytes) {
-  const bool is_text = std::ranges::all_of(bytes, [](char c) { return c >= ' ' && c <= '~'; });
-  const std::vector<uint8_t> numbers(bytes.begin(), bytes.end());
-  return is_text ? bytes : fmt::format("bytes {:02x}", fmt::join(numbers, " "));
+/// What `cond`, `map` and the like are called. Only our files say which of them a loop was.
+std::string_view operator_of(const pte::Construct& construct, const Origins& origins) {
+  if (!origins.empty() && origins[0]->op.starts_with("higher_order."))
+    return base_name(origins[0]->op);
+  if (construct.kind == pte::Construct::Branch) return "cond";
+  return construct.kind == pte::Construct::While ? "while_loop" : "loop";
+}
+
+std::vector<Symbol> symbols_of(const MethodSource& source) {
+  Symbols symbols;
+  for (const auto& [place, size] : source.input_sizes) symbols.emplace(size.symbol, size.bounds);
+  for (const auto& [instruction, size] : source.unbacked_symbols) size.collect_symbols(symbols);
+  return list_symbols(symbols);
 }
 
 class MethodLister {
  public:
   explicit MethodLister(const MethodContext& context)
-      : context_(context), plan_(context.plan), graph_(context.graph), values_(context) {
+      : context_(context),
+        plan_(context.plan),
+        graph_(context.graph),
+        control_(plan_),
+        values_(context),
+        delegates_(context, values_) {
     formals_.reserve(plan_.operators.size());
     for (const std::string& op : plan_.operators) formals_.push_back(kernel_formals(op));
-    for (int64_t index = 0; const Instruction& instruction : plan_.instructions) {
-      for (const ValueId argument : instruction.arguments) {
-        for (const ValueId id : pte::members_of(plan_, argument)) last_mention_[id] = index;
-      }
-      if (instruction.kind == Instruction::Kernel && !instruction.arguments.empty() &&
-          plan_.operators[instruction.target] == pte::kCopyOperator)
-        copied_into_.insert(instruction.arguments[0]);
-      ++index;
-    }
-    for (const ValueId id : plan_.outputs) last_mention_[id] = std::ssize(plan_.instructions);
   }
 
   std::vector<Arena> list() {
     add_inputs();
-    for (; now_ < std::ssize(plan_.instructions); ++now_) {
-      const Instruction& instruction = plan_.instructions[now_];
-      first_nodes_.push_back(graph_.size());
-      switch (instruction.kind) {
-        case Instruction::Kernel: add_kernel(instruction); break;
-        case Instruction::Delegate: add_delegate(instruction); break;
-        case Instruction::JumpIfFalse: add_jump(instruction); break;
-        case Instruction::Move: add_move(instruction); break;
-        case Instruction::Free: add_free(instruction); break;
-      }
-      values_.end_instruction();
-    }
+    add_until(std::ssize(plan_.instructions));
     add_outputs();
     return values_.arenas();
   }
 
  private:
+  /// A jump that is part of no construct is listed as any other instruction.
+  void add_until(int64_t end) {
+    while (now_ < end) {
+      if (const std::optional<pte::Construct> construct = control_.at({now_, end})) {
+        add_construct(*construct);
+      } else {
+        add_instruction();
+      }
+    }
+  }
+
+  void add_instruction() {
+    const Instruction& instruction = plan_.instructions[now_];
+    first_nodes_.push_back(graph_.size());
+    switch (instruction.kind) {
+      case Instruction::Kernel: add_kernel(instruction); break;
+      case Instruction::Delegate:
+        delegates_.add(start_node(Node::Delegate, "", "delegate"), may_be_skipped());
+        break;
+      case Instruction::JumpIfFalse: add_jump(instruction); break;
+      case Instruction::Move: add_move(instruction); break;
+      case Instruction::Free: add_free(instruction); break;
+    }
+    values_.end_instruction();
+    ++now_;
+  }
+
+  /// The jump that decides lies beside the bodies, and a goto in the body that it ends.
+  void add_construct(const pte::Construct& construct) {
+    require_shallow(std::ssize(holders_) / 2);
+    const Origins origins = origins_of(construct.test);
+    const std::string op(is_in_prologue() ? "initialize" : operator_of(construct, origins));
+    const std::string name = fmt::format("{}_{}", op, now_);
+    const auto enter = [&](Node::Kind kind, std::string own_name, std::string own_op) {
+      holders_.push_back(graph_.add({.kind = kind,
+                                     .name = std::move(own_name),
+                                     .op = std::move(own_op),
+                                     .origins = origins,
+                                     .parent = holders_.back()}));
+    };
+    const auto add_body = [&](const std::string& label, Interval body, bool ends_in_goto) {
+      enter(Node::Body, body_name(name, label), label);
+      add_until(body.end);
+      if (ends_in_goto) add_instruction();
+      holders_.pop_back();
+    };
+    enter(Node::Control, name, op);
+    if (construct.kind == pte::Construct::Repeat) {
+      add_body("body", construct.body, false);
+      add_instruction();
+    } else if (add_instruction(); construct.kind == pte::Construct::While) {
+      add_body("body", construct.body, true);
+    } else if (is_in_prologue() && construct.otherwise.size() == 0) {
+      add_body("first call", construct.body, true);
+    } else {
+      add_body("if true", construct.body, true);
+      add_body("if false", construct.otherwise, false);
+    }
+    holders_.pop_back();
+  }
+
   void add_inputs() {
     // Our names and size ranges count only the inputs that are not None.
     for (int64_t index = 0; const ValueId id : plan_.inputs) {
@@ -86,17 +140,16 @@ class MethodLister {
     values_.end_instruction();
   }
 
+  /// Every file of ours says which sizes of its inputs vary, even one that is stripped.
   Result input_type(ValueId id, int64_t index) const {
     const pte::TensorValue* tensor = pte::tensor_at(plan_, id);
     const auto& known = context_.source.input_sizes;
     if (tensor == nullptr || known.empty()) return values_.type_of(id);
-    std::vector<std::string> sizes;
-    for (int64_t axis = 0; axis < std::ssize(tensor->sizes); ++axis) {
-      const auto varying = known.find({index, axis});
-      sizes.push_back(
-          to_string(varying == known.end() ? Size(tensor->sizes[axis]) : varying->second.size()));
+    Shape shape = to_shape(tensor->sizes);
+    for (int64_t axis = 0; axis < std::ssize(shape); ++axis) {
+      if (known.contains({index, axis})) shape[axis] = known.at({index, axis}).size();
     }
-    return tensor_result(element_type(tensor->dtype_code), tensor->sizes, std::move(sizes));
+    return tensor_result(element_type(tensor->dtype_code), tensor->sizes, to_string(shape));
   }
 
   void add_outputs() {
@@ -113,11 +166,18 @@ class MethodLister {
     values_.end_instruction();
   }
 
+  Origins origins_of(int64_t instruction) const {
+    const std::vector<Origins>& origins = context_.source.origins;
+    return instruction < std::ssize(origins) ? origins[instruction] : Origins();
+  }
+
   Node start_node(Node::Kind kind, const std::string& op, std::string_view name) const {
-    Node node{
-        .kind = kind, .name = fmt::format("{}_{}", name, now_), .op = op, .instruction = now_};
-    if (now_ < std::ssize(context_.source.origins)) node.origins = context_.source.origins[now_];
-    return node;
+    return {.kind = kind,
+            .name = fmt::format("{}_{}", name, now_),
+            .op = op,
+            .origins = origins_of(now_),
+            .parent = holders_.back(),
+            .instruction = now_};
   }
 
   void take_value(Node& node, const std::string& name, ValueId id) {
@@ -125,6 +185,7 @@ class MethodLister {
   }
 
   bool may_be_skipped() const { return now_ < farthest_jump_; }
+  bool is_in_prologue() const { return now_ < context_.source.prologue_length; }
 
   /// The arguments before its outs and the slot for its result.
   size_t count_inputs(const Instruction& call) const {
@@ -150,7 +211,7 @@ class MethodLister {
       const auto* code = std::get_if<int64_t>(&plan_.values[arguments[k]]);
       const std::string name = is_known ? std::string(formals[k].name) : std::to_string(k);
       if (is_known && code != nullptr && formals[k].type.starts_with("ScalarType")) {
-        take(node, name, {element_type(*code).name});
+        take(node, name, literal(element_type(*code)));
       } else {
         take_value(node, name, arguments[k]);
       }
@@ -171,7 +232,9 @@ class MethodLister {
     const Index added = graph_.add_instruction(std::move(node));
     if (op == pte::kViewOperator) return values_.alias(arguments.back(), arguments[0], {added});
     for (int64_t k = 0; k < std::ssize(results); ++k) {
-      if (k < written) {
+      if (is_in_prologue()) {
+        values_.initialize(results[k], added);
+      } else if (k < written) {
         values_.write(results[k], {{added, k}}, may_be_skipped());
       } else {
         values_.update(results[k], {added, k});
@@ -183,7 +246,8 @@ class MethodLister {
   }
 
   void add_jump(const Instruction& jump) {
-    Node node = start_node(Node::Control, "jump_if_false", "jump");
+    Node node =
+        start_node(Node::Control, "jump_if_false", control_.is_goto(now_) ? "goto" : "jump");
     take_value(node, "condition", jump.arguments[0]);
     take(node, "destination", literal(jump.target));
     graph_.add_instruction(std::move(node));
@@ -205,95 +269,32 @@ class MethodLister {
     graph_.add_instruction(std::move(node));
   }
 
-  void add_delegate(const Instruction& call) {
-    const pte::Delegate& delegate = plan_.delegates[call.target];
-    const Bytes& stored = context_.program.payloads[delegate.payload];
-    Node node = start_node(Node::Delegate, delegate.backend, "delegate");
-    node.metadata.push_back({"payload", fmt::format("{} bytes", stored.size())});
-    for (const pte::CompileSpec& spec : delegate.specs)
-      node.metadata.push_back({spec.key, spec_text(spec.value)});
-    context_.ledger.claim(stored, "delegate payloads",
-                          fmt::format("{} ({})", context_.qualified(node.name), delegate.backend));
-
-    std::optional<vk::Payload> payload;
-    try {
-      if (delegate.backend == vk::kBackend) payload = vk::read(stored);
-      require(!payload || payload->inputs.size() + payload->outputs.size() == call.arguments.size(),
-              "it is called with the wrong number of arguments");
-    } catch (const Error& error) {
-      node.metadata.push_back({"unreadable", error.message()});
-      payload.reset();
-    }
-    if (payload && !payload->calls.empty()) {
-      return add_opened(std::move(node), call, payload->outputs.size(),
-                        [&](Index added, const auto& inputs) {
-                          return list_payload(context_, *payload, added, inputs);
-                        });
-    }
-    if (const auto known = context_.source.outlines.find(now_);
-        known != context_.source.outlines.end()) {
-      const Outline& outline = known->second;
-      return add_opened(std::move(node), call, outline.outputs.size(),
-                        [&](Index added, const auto& inputs) {
-                          return list_outline(context_, outline, added, inputs);
-                        });
-    }
-
-    const size_t inputs = payload ? payload->inputs.size() : count_opaque_inputs(call);
-    const auto outputs = std::span(call.arguments).subspan(inputs);
-    for (size_t k = 0; k < inputs; ++k) take_value(node, std::to_string(k), call.arguments[k]);
-    for (const ValueId id : outputs) node.results.push_back(values_.type_of(id));
-    const Index added = graph_.add_instruction(std::move(node));
-    for (int64_t k = 0; k < std::ssize(outputs); ++k)
-      values_.write(outputs[k], {{added, k}}, may_be_skipped());
-  }
-
-  void add_opened(Node node, const Instruction& call, size_t outputs, const auto& list_contents) {
-    require(outputs <= call.arguments.size(), "a delegate is called with too few arguments");
-    std::vector<Operand> inputs;
-    for (size_t k = 0; k + outputs < call.arguments.size(); ++k) {
-      inputs.push_back(values_.read(call.arguments[k], fmt::format("{}.{}", node.name, k)));
-      node.arguments.push_back({std::to_string(k), inputs.back().text});
-    }
-    const Index added = graph_.add_instruction(std::move(node));
-    for (size_t k = inputs.size(); const Operand& output : list_contents(added, inputs))
-      values_.write(call.arguments[k++], output.sources, may_be_skipped());
-  }
-
-  /// Only its backend knows where a delegate's inputs end. The last argument is an output, and so
-  /// are those before it that have no value yet, up to one that looks like a state or a view.
-  size_t count_opaque_inputs(const Instruction& call) const {
-    const auto is_output = [&](ValueId id) {
-      if (pte::tensor_at(plan_, id) == nullptr || values_.has_value(id) ||
-          copied_into_.contains(id))
-        return false;
-      // An output may also take the place of a tensor that is no longer needed.
-      const ValueId base = values_.possible_base(id);
-      return base < 0 || (values_.was_read(base) &&
-                          (last_mention_.at(id) > now_ ||
-                           pte::tensor_at(plan_, base)->sizes == pte::tensor_at(plan_, id)->sizes));
-    };
-    size_t count = std::max<size_t>(call.arguments.size(), 1) - 1;
-    while (count > 0 && is_output(call.arguments[count - 1])) --count;
-    return count;
-  }
-
   const MethodContext& context_;
   const pte::Plan& plan_;
   GraphEditor& graph_;
+  pte::ControlFlow control_;
   Dataflow values_;
+  DelegateLister delegates_;
   std::vector<std::vector<Formal>> formals_;  ///< For each operator.
-  std::map<ValueId, int64_t> last_mention_;   ///< The instruction that last names each value.
-  std::set<ValueId> copied_into_;
-  std::vector<Index> first_nodes_;  ///< For each instruction so far.
+  std::vector<Index> holders_ = {-1};         ///< The constructs and bodies that are open.
+  std::vector<Index> first_nodes_;            ///< For each instruction so far.
   int64_t now_ = 0;
   int64_t farthest_jump_ = 0;
 };
 
 }  // namespace
 
-std::vector<Arena> list_method(const MethodContext& context) {
-  return MethodLister(context).list();
+Graph list_method(const pte::Program& program, const ptd::Weights& external, const pte::Plan& plan,
+                  const MethodSource& source, Ledger& ledger) {
+  Graph graph{.name = plan.name,
+              .nodes = {},
+              .symbols = symbols_of(source),
+              .quantization = source.quantization};
+  GraphEditor editor(graph);
+  const MethodContext context{program, external, plan, source, editor, ledger};
+  graph.arenas = MethodLister(context).list();
+  editor.lead_with_inputs();
+  return graph;
 }
 
 }  // namespace taper::listing

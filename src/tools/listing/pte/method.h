@@ -1,12 +1,14 @@
 #pragma once
 
-#include <vector>
-
-#include "tools/listing/pte/method_context.h"
+#include "formats/ptd.h"
+#include "formats/source_info.h"
+#include "tools/listing/ledger.h"
+#include "tools/listing/listing.h"
 
 namespace taper::listing {
 
-/// Adds a node for each of a method's inputs, instructions and outputs, and returns its arenas.
-std::vector<Arena> list_method(const MethodContext& context);
+/// A node for each of a method's inputs, instructions and outputs, and for what its delegates hold.
+Graph list_method(const pte::Program& program, const ptd::Weights& external, const pte::Plan& plan,
+                  const MethodSource& source, Ledger& ledger);
 
 }  // namespace taper::listing

@@ -20,6 +20,13 @@ struct MethodContext {
   std::string qualified(const std::string& node) const {
     return program.plans.size() > 1 ? plan.name + "/" + node : node;
   }
+
+  /// What the compiler noted of a value, of the method or of an instruction's payload.
+  ValueSource noted(int64_t value, int64_t instruction = MethodSource::kOutsideDelegates) const {
+    const auto group = source.values.find(instruction);
+    if (group == source.values.end() || !group->second.contains(value)) return {};
+    return group->second.at(value);
+  }
 };
 
 }  // namespace taper::listing

@@ -1,48 +1,34 @@
-#include "tools/listing/pte/outlined_payload.h"
-
 #include "base/check.h"
-#include "base/layout.h"
+#include "tools/listing/pte/payloads.h"
 
 namespace taper::listing {
-namespace {
 
-Result result_of(const Outline::Value& value) {
-  Result result = tensor_result(element_type(pte::dtype_code(value.dtype)), value.largest);
-  if (value.varies) result.type.insert(result.type.find('[') + 1, "≤ ");
-  return result;
-}
-
-}  // namespace
-
-std::vector<Operand> list_outline(const MethodContext& context, const Outline& outline,
-                                  Index delegate, std::span<const Operand> inputs) {
-  const int64_t instruction = context.graph[delegate].instruction;
-  std::vector<Operand> listed;
-  for (const Outline::Value& value : outline.values) {
-    const int64_t handle = std::ssize(listed);
+std::vector<Operand> list_payload(const Outline& outline, const pte::Instruction& /*call*/,
+                                  std::span<const Operand> inputs, PayloadEditor& editor) {
+  for (int64_t id = 0; id < std::ssize(outline.values); ++id) {
+    const Outline::Value& value = outline.values[id];
     if (value.op == prim::Input::kName) {
-      require(listed.size() < inputs.size(), "a delegate is called with too few arguments");
-      listed.push_back(inputs[handle]);
+      require(id < std::ssize(inputs), "a delegate is called with too few arguments");
+      editor.set(id, inputs[id]);
       continue;
     }
-    Node node{.kind = Node::Constant,
-              .name = fmt::format("{}_{}_{}", value.op, instruction, handle),
-              .results = {result_of(value)},
-              .parent = delegate};
+    const ElementType element = element_type(value.dtype);
+    Result result = value.varies ? editor.type_of(id, element, value.largest)
+                                 : tensor_result(element, value.largest);
+    Node call = editor.start_call(value.op, id, id);
     if (!value.is_computed()) {
-      listed.push_back(context.graph.refer_to({{context.graph.add(std::move(node))}}));
+      editor.set(id, editor.add_weight(editor.weight_name(id, call.name), std::move(result), {}));
       continue;
     }
-    node.kind = Node::Call;
-    node.op = value.op;
-    node.origins = value.origins;
-    node.instruction = instruction;
-    node.debug_handle = handle;
     for (const int64_t operand : value.operands)
-      take(node, std::to_string(node.arguments.size()), listed[operand]);
-    listed.push_back(context.graph.refer_to({{context.graph.add_instruction(std::move(node))}}));
+      take(call, std::to_string(call.arguments.size()), *editor.find(operand));
+    call.results = {std::move(result)};
+    editor.finish_call(std::move(call), {id});
   }
-  return permuted(listed, outline.outputs);
+  std::vector<Operand> outputs;
+  outputs.reserve(outline.outputs.size());
+  for (const int64_t id : outline.outputs) outputs.push_back(*editor.find(id));
+  return outputs;
 }
 
 }  // namespace taper::listing

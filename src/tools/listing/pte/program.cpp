@@ -1,7 +1,5 @@
 #include "tools/listing/pte/program.h"
 
-#include <xxhash.h>
-
 #include "formats/allowance.h"
 #include "formats/bpte.h"
 #include "formats/file_kind.h"
@@ -23,15 +21,12 @@ Listing list_plain(const Bytes& file, const std::string& name, const ptd::Weight
     sources = read_source_info(stored->second);
     ledger.claim(stored->second, "names and source lines");
   }
-  const uint64_t hash = XXH3_64bits(file.data(), file.size());
+  const uint64_t hash = hash_of_program(file);
   std::vector<Graph> graphs;
+  graphs.reserve(program.plans.size());
   for (const pte::Plan& plan : program.plans) {
-    Graph& graph = graphs.emplace_back(Graph{plan.name, {}});
-    GraphEditor editor(graph);
-    graph.arenas = list_method({program, external, plan, sources[plan.name], editor, ledger});
-    graph.quantization = sources[plan.name].quantization;
-    editor.lead_with_inputs();
-    graph.program_hash = hash;
+    graphs.push_back(list_method(program, external, plan, sources[plan.name], ledger));
+    graphs.back().program_hash = hash;
   }
   for (const auto& [key, bytes] : program.named_data)
     ledger.claim(bytes, key.starts_with(kStoredFilePrefix) ? "files" : "delegates' data", key);

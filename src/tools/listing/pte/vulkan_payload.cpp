@@ -1,18 +1,13 @@
-#include "tools/listing/pte/vulkan_payload.h"
-
 #include <array>
-#include <set>
 
-#include "base/check.h"
 #include "base/layout.h"
 #include "base/overloaded.h"
 #include "formats/pte_dataflow.h"
 #include "import/pte/vulkan_dataflow.h"
+#include "tools/listing/pte/payloads.h"
 
 namespace taper::listing {
 namespace {
-
-using vk::ValueId;
 
 std::string layout_of(const vk::TensorValue& tensor) {
   const auto name = [](const auto& names, auto value) {
@@ -25,122 +20,104 @@ std::string layout_of(const vk::TensorValue& tensor) {
                      name(std::array{"width", "height", "channels"}, tensor.packing));
 }
 
-class PayloadLister {
+class VulkanLister {
  public:
-  PayloadLister(const MethodContext& context, const vk::Payload& payload, Index delegate)
-      : context_(context),
-        payload_(payload),
-        delegate_(delegate),
-        instruction_(context.graph[delegate].instruction),
-        operators_(vk::find_operators(payload)) {
-    for (const auto& [written, constant] : vk::find_states(payload, operators_))
-      states_.insert(constant);
+  VulkanLister(const vk::Payload& payload, PayloadEditor& editor)
+      : payload_(payload),
+        editor_(editor),
+        operators_(vk::find_operators(payload)),
+        initial_values_(vk::find_states(payload, operators_)) {
+    for (const auto& [written, constant] : initial_values_) states_[constant] = -1;
   }
 
-  std::vector<Operand> list(const std::vector<Operand>& inputs) {
-    for (size_t k = 0; k < inputs.size(); ++k) written_[payload_.inputs[k]] = inputs[k];
-    for (size_t k = 0; k < payload_.calls.size(); ++k) add_call(payload_.calls[k], k);
+  std::vector<Operand> list(std::span<const Operand> inputs) {
+    for (size_t k = 0; k < inputs.size(); ++k) editor_.set(payload_.inputs[k], inputs[k]);
+    for (int64_t k = 0; k < std::ssize(payload_.calls); ++k) add_call(payload_.calls[k], k);
     std::vector<Operand> outputs;
     outputs.reserve(payload_.outputs.size());
-    for (const ValueId id : payload_.outputs) outputs.push_back(read(id, "constant"));
+    for (const vk::ValueId id : payload_.outputs) outputs.push_back(read(id, "constant"));
     return outputs;
   }
 
  private:
-  const vk::TensorValue* tensor_at(ValueId id) const { return vk::tensor_at(payload_, id); }
-
-  Result type_of(ValueId id) const {
-    const vk::TensorValue* tensor = tensor_at(id);
-    if (tensor == nullptr) return {"int"};
-    return tensor_result(element_type(pte::dtype_code(tensor->dtype)), tensor->sizes);
-  }
-
   /// Empty if it is in a file of weights that was not given.
   Bytes bytes_of(const vk::Constant& constant) const {
     if (constant.key.empty()) return constant.bytes;
-    const Bytes* named = pte::find_named_data(context_.program, context_.external, constant.key);
+    const MethodContext& context = editor_.context();
+    const Bytes* named = pte::find_named_data(context.program, context.external, constant.key);
     return named != nullptr ? named->slice(0, constant.size) : Bytes();
   }
 
-  Operand add_constant(ValueId id, const std::string& name) {
-    const vk::TensorValue& tensor = *tensor_at(id);
-    if (tensor.constant < 0) return {type_of(id).type};
+  Operand add_constant(vk::ValueId id, const vk::TensorValue& tensor, const std::string& name) {
+    Result result = tensor_result(element_type(tensor.dtype), tensor.sizes);
+    if (tensor.constant < 0) return absent_tensor(result);
     const Bytes bytes = bytes_of(payload_.constants[tensor.constant]);
-    Result result = type_of(id);
     if (bytes.size() > 0) {
       result.data =
           bytes.as_tensor(tensor.staging_dtype, tensor.sizes, contiguous_strides(tensor.sizes));
     }
-    const Index node =
-        context_.graph.add({.kind = states_.contains(id) ? Node::State : Node::Constant,
-                            .name = name,
-                            .results = {std::move(result)},
-                            .parent = delegate_});
-    if (!payload_.constants[tensor.constant].key.empty())
-      context_.ledger.claim(bytes, "constants", context_.qualified(context_.graph[node].name));
-    return written_[id] = context_.graph.refer_to({{node}});
+    const bool is_state = states_.contains(id);
+    const Operand added = editor_.add_weight(editor_.weight_name(id, name), std::move(result),
+                                             bytes, is_state ? Node::State : Node::Constant);
+    if (is_state) states_[id] = added.sources[0].node;
+    return editor_.set(id, added);
   }
 
-  Operand read(ValueId id, const std::string& name) {
-    if (const auto found = written_.find(id); found != written_.end()) return found->second;
+  Operand read(vk::ValueId id, const std::string& name) {
+    if (const Operand* held = editor_.find(id)) return *held;
     const Overloaded readers{
         [](const auto& plain) { return literal(plain); },
         [](std::monostate) { return none(); },
         [](vk::SymInt number) { return literal(number.initial_value); },
-        [&](const vk::TensorValue& /*tensor*/) { return add_constant(id, name); },
+        [&](const vk::TensorValue& tensor) { return add_constant(id, tensor, name); },
         [&](const vk::ValueList& list) {
-          return list_of(list.items, [&](ValueId item) { return read(item, name); });
+          return list_of(list.items, [&](vk::ValueId item) { return read(item, name); });
         },
     };
     return std::visit(readers, payload_.values[id]);
   }
 
-  void add_call(const vk::Call& call, size_t position) {
+  void add_call(const vk::Call& call, int64_t position) {
     const std::optional<aten::Operator>& op = operators_.at(call.op);
     std::span<const aten::Formal> formals;
     if (op) formals = op->signature().formals;
-    Node node{.kind = Node::Call,
-              .name = fmt::format("{}_{}_{}", base_name(call.op), instruction_, position),
-              .op = call.op,
-              .parent = delegate_,
-              .instruction = instruction_,
-              .debug_handle = call.debug_handle};
-    const auto known = context_.source.delegated_origins.find({instruction_, call.debug_handle});
-    if (known != context_.source.delegated_origins.end()) node.origins = known->second;
-
+    Node node = editor_.start_call(call.op, position, call.debug_handle);
     for (size_t k = 0; k + 1 < call.arguments.size(); ++k) {
-      const ValueId id = call.arguments[k];
       const std::string name =
           k < formals.size() ? std::string(formals[k].name) : std::to_string(k);
-      take(node, name, read(id, node.name + "." + name));
+      take(node, name, read(call.arguments[k], node.name + "." + name));
     }
     const Dims results = vk::values_written_by(payload_, call, op);
-    for (const ValueId id : results) {
-      node.results.push_back(type_of(id));
-      const vk::TensorValue* tensor = tensor_at(id);
-      if (tensor == nullptr) continue;
-      if (node.metadata.empty()) node.metadata.push_back({"storage", layout_of(*tensor)});
-      if (tensor->constant >= 0) read(id, node.name + ".out");
-    }
-    const Index added = context_.graph.add_instruction(std::move(node));
-    for (int64_t k = 0; k < std::ssize(results); ++k)
-      written_[results[k]] = context_.graph.refer_to({{added, k}});
+    for (const vk::ValueId id : results) add_result(node, id);
+    editor_.finish_call(std::move(node), results);
   }
 
-  const MethodContext& context_;
+  void add_result(Node& call, vk::ValueId id) {
+    const vk::TensorValue* tensor = vk::tensor_at(payload_, id);
+    if (tensor == nullptr) return call.results.push_back({"int"});
+    const bool is_packed = call.op == vk::kPrepack;
+    const ElementType element = element_type(tensor->dtype);
+    call.results.push_back(is_packed ? tensor_result(element, tensor->sizes)
+                                     : editor_.type_of(id, element, tensor->sizes));
+    if (call.metadata.empty()) call.metadata.push_back({"storage", layout_of(*tensor)});
+    if (is_packed || !initial_values_.contains(id)) return;
+    read(initial_values_.at(id), call.name + ".out");
+    if (const Index state = states_.at(initial_values_.at(id)); state >= 0)
+      call.writes.push_back(state);
+  }
+
   const vk::Payload& payload_;
-  Index delegate_;
-  int64_t instruction_;
+  PayloadEditor& editor_;
   vk::Operators operators_;
-  std::set<ValueId> states_;  ///< The constants that are initial values.
-  std::map<ValueId, Operand> written_;
+  std::map<vk::ValueId, vk::ValueId> initial_values_;  ///< As `vk::find_states` gives them.
+  std::map<vk::ValueId, Index> states_;  ///< By initial value. It is -1 until that is read.
 };
 
 }  // namespace
 
-std::vector<Operand> list_payload(const MethodContext& context, const vk::Payload& payload,
-                                  Index delegate, const std::vector<Operand>& inputs) {
-  return PayloadLister(context, payload, delegate).list(inputs);
+std::vector<Operand> list_payload(const vk::Payload& payload, const pte::Instruction& /*call*/,
+                                  std::span<const Operand> inputs, PayloadEditor& editor) {
+  return VulkanLister(payload, editor).list(inputs);
 }
 
 }  // namespace taper::listing
