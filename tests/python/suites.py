@@ -7,6 +7,8 @@ from pathlib import Path
 from harness import taper
 
 QUICK = "repetitions = 2\nseconds = 0\nwarm_up = 0\n"
+STEADY = [9.9, 10, 10.1] * 3
+MARKUP = "</script><img src=x onerror=alert(1)> `a` | @b"
 
 
 def quoted(value):
@@ -52,6 +54,14 @@ def benchmark(name, milliseconds, model="net", machine="a machine"):
             "raw_data": {"benchmarks": [*rows, {"run_type": "aggregate"}]},
         },
     }
+
+
+def scaled(times, factor):
+    return [time * factor for time in times]
+
+
+def failed(name, message, model="net"):
+    return {"info": benchmark(name, [1], model)["info"], "message": message}
 
 
 def write_results(path, benchmarks, commit="abc", **more):

@@ -222,7 +222,7 @@ def test_results_of_runs_can_be_compared():
     run("--repetitions", 4, output="slower.json")
     Path("log").unlink()
     run("--repetitions", 4, output="same.json")
-    assert "1 same" in bench("compare", "base.json", "same.json").stdout
+    assert "+0.0%" in bench("compare", "base.json", "same.json").stdout
     assert "+160.0%" in bench("compare", "base.json", "slower.json", status=1).stdout
 
 

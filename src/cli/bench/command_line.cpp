@@ -139,6 +139,17 @@ CLI::App* add_reader(CLI::App& bench, const std::string& name, const std::string
   return command;
 }
 
+void add_threshold(CLI::App& command, BenchFlags& flags) {
+  command
+      .add_option("--threshold", flags.threshold_percent, "The least change to call (default: 10)")
+      ->type_name("PERCENT")
+      ->transform([](const std::string& text) {
+        const double percent = std::strtod(text.c_str(), nullptr);
+        if (text.empty() || !(percent >= 0)) throw CLI::ValidationError("it must be 0 or more");
+        return text.ends_with('%') ? text.substr(0, text.size() - 1) : text;
+      });
+}
+
 void add_compare(CLI::App& bench, BenchFlags& flags, int& status) {
   CLI::App* command =
       add_command(bench, "compare", "Say what changed, and fail on a regression", flags);
@@ -146,14 +157,7 @@ void add_compare(CLI::App& bench, BenchFlags& flags, int& status) {
   add_path(*command, "NEW", flags.current, "The results to judge")->required();
   command->add_option("--metric", flags.metric, "Default: latency")
       ->check(CLI::IsMember({"latency", "load", "memory", "size"}));
-  command
-      ->add_option("--threshold", flags.threshold_percent, "The least change to call (default: 10)")
-      ->type_name("PERCENT")
-      ->transform([](const std::string& text) {
-        const double percent = std::strtod(text.c_str(), nullptr);
-        if (text.empty() || !(percent >= 0)) throw CLI::ValidationError("it must be 0 or more");
-        return text.ends_with('%') ? text.substr(0, text.size() - 1) : text;
-      });
+  add_threshold(*command, flags);
   command->add_flag("--markdown", flags.markdown, "Report as a comment for a pull request")
       ->excludes("--json");
   command->callback([&flags, &status] { status = compare_results(flags) ? 0 : kFailure; });
@@ -172,8 +176,9 @@ void add_bench(CLI::App& app, BenchFlags& flags, int& status) {
       ->callback([&flags] { merge_results(flags); });
   add_compare(bench, flags, status);
   CLI::App* report =
-      add_reader(bench, "report", "Write a page of charts: engines, and history", flags);
+      add_reader(bench, "report", "Write a page of charts: changes, engines and history", flags);
   add_path(*report, "-o,--output", flags.output, "The page to write (default: report.html)");
+  add_threshold(*report, flags);
   report->callback([&flags] { report_results(flags); });
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/check.h"
 #include "cli/bench/commands.h"
 #include "cli/json.h"
 #include "cli/outputs.h"
@@ -18,9 +19,6 @@ namespace {
 using bench::Change;
 using bench::Comparison;
 
-constexpr std::array kVerdicts = {"failed",       "regressed", "improved", "still failing",
-                                  "within noise", "same",      "new",      "missing"};
-
 void warn_of(const std::vector<std::string>& warnings) {
   for (const std::string& warning : warnings) print_err("warning: {}\n", text::printable(warning));
 }
@@ -30,24 +28,11 @@ std::vector<std::string> cells_of(const Change& change, bench::Metric metric) {
   const auto figure = [&](const std::optional<double>& value) {
     return value ? figure_text(metric, *value) : "";
   };
-  const bool is_paired = change.before && change.after;
   const std::string noise =
       std::isfinite(change.noise) ? fmt::format("±{:.1f}%", 100 * change.noise) : "?";
   return {figure(change.before), figure(change.after),
-          is_paired ? fmt::format("{:+.1f}%", 100 * change.change) : "", is_paired ? noise : "",
-          kVerdicts.at(change.verdict)};
-}
-
-std::string summary_of(const Comparison& comparison) {
-  std::vector<std::string> counts;
-  for (size_t verdict = 0; verdict < kVerdicts.size(); ++verdict) {
-    const int64_t count = std::ranges::count(
-        comparison.changes, static_cast<Change::Verdict>(verdict), &Change::verdict);
-    if (count > 0) counts.push_back(fmt::format("{} {}", count, kVerdicts.at(verdict)));
-  }
-  return fmt::format(
-      "{}. A change in {} must exceed both {:g}% and the noise.", fmt::join(counts, ", "),
-      bench::kMetricNames.at(static_cast<size_t>(comparison.metric)), 100 * comparison.threshold);
+          change.is_paired() ? fmt::format("{:+.1f}%", 100 * change.change) : "",
+          change.is_paired() ? noise : "", bench::kVerdictNames.at(change.verdict)};
 }
 
 void print_table(const Comparison& comparison) {
@@ -63,7 +48,7 @@ void print_table(const Comparison& comparison) {
     cells.insert(cells.begin(), change.name);
     table.add_row(std::move(cells));
   }
-  print_out("{}\n{}\n", table.render(text::terminal_width()), summary_of(comparison));
+  print_out("{}\n{}\n", table.render(text::terminal_width()), comparison.summary());
 }
 
 /// Only in a code span is text safe from links and mentions too. A table needs its bars escaped.
@@ -80,7 +65,7 @@ void print_markdown(const Comparison& comparison) {
   const auto table = [&](bool of_called) {
     std::string rows;
     for (const Change& change : comparison.changes) {
-      if ((change.verdict <= Change::Better) != of_called) continue;
+      if ((change.verdict <= Change::Fixed) != of_called) continue;
       rows += fmt::format("| {} | {} |\n", code_span(change.name, true),
                           fmt::join(cells_of(change, comparison.metric), " | "));
     }
@@ -92,7 +77,7 @@ void print_markdown(const Comparison& comparison) {
   print_out("### Benchmarks: {}\n\n{} against {}: {}\n",
             comparison.has_regression() ? "regressed" : "no regression",
             code_span(comparison.new_commit, false), code_span(comparison.base_commit, false),
-            summary_of(comparison));
+            comparison.summary());
   for (const std::string& warning : comparison.warnings)
     print_out("\nWarning: {}\n", code_span(warning, false));
   print_out("{}", table(true));
@@ -106,14 +91,13 @@ Json to_json(const Comparison& comparison) {
   };
   Json changes = Json::array();
   for (const Change& change : comparison.changes) {
-    const bool is_paired = change.before && change.after;
     changes.push_back({{"id", change.id},
                        {"name", change.name},
-                       {"verdict", kVerdicts.at(change.verdict)},
+                       {"verdict", bench::kVerdictNames.at(change.verdict)},
                        {"base", or_null(change.before)},
                        {"new", or_null(change.after)},
-                       {"change", is_paired ? Json(change.change) : Json()},
-                       {"noise", is_paired ? Json(change.noise) : Json()}});
+                       {"change", change.is_paired() ? Json(change.change) : Json()},
+                       {"noise", change.is_paired() ? Json(change.noise) : Json()}});
   }
   return {{"base_commit", comparison.base_commit},
           {"new_commit", comparison.new_commit},
@@ -135,6 +119,8 @@ bool compare_results(const BenchFlags& flags) {
   const bench::Results base = bench::read_results(flags.base);
   const Comparison comparison = bench::compare(base, bench::read_results(flags.current), metric,
                                                flags.threshold_percent / 100);
+  require(comparison.pairs > 0, "no id has its {} in both files, so there is nothing to compare",
+          flags.metric);
   warn_of(comparison.warnings);
   if (flags.json) {
     print_json(to_json(comparison));
@@ -151,7 +137,7 @@ void report_results(const BenchFlags& flags) {
   require_distinct({{"-o", output}}, flags.results, "results");
   std::vector<bench::Results> files(flags.results.size());
   std::ranges::transform(flags.results, files.begin(), bench::read_results);
-  write_file(output, bench::render_report(files));
+  write_file(output, bench::render_report(files, flags.threshold_percent / 100));
   if (flags.json) return print_json({{"output", output}});
   print_out("wrote {}\n", output);
 }

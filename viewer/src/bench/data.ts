@@ -11,19 +11,29 @@ export const METRICS = [
 ] as const;
 export type Metric = (typeof METRICS)[number];
 
-/** In milliseconds or bytes. */
-export interface Figure {
-  mean: number;
-  deviation: number;
-}
-
 export interface Result {
-  id: string;
+  id: number;
   name: string;
   model: string;
   machine: string;
-  figures: Partial<Record<Metric["key"], Figure>>;
+  /** In milliseconds or bytes. */
+  figures: Partial<Record<Metric["key"], { value: number; deviation: number }>>;
   failure?: string;
+}
+
+/** A row of `taper bench compare`. */
+export interface Change {
+  id: number;
+  verdict: string;
+  /** Like the noise, a fraction of the base. It is absent without two figures, and null if infinite. */
+  change?: number | null;
+  noise?: number | null;
+}
+
+export interface Comparison {
+  summary: string;
+  warnings: string[];
+  changes: Change[];
 }
 
 export interface Commit {
@@ -31,6 +41,13 @@ export interface Commit {
   /** In seconds since 1970. */
   time?: number;
   entries: Result[];
+  /** With the commit before. */
+  comparisons?: Record<Metric["key"], Comparison>;
+}
+
+export interface Report {
+  threshold: number;
+  commits: Commit[];
 }
 
 /** All that names an entry but its model: how it is compiled and run, and where. */
@@ -38,19 +55,22 @@ export function engineOf({ name, model }: Result): string {
   return (name.startsWith(model) ? name.slice(model.length).trim() : "") || name;
 }
 
-export function groupBy<T>(items: readonly T[], key: (item: T) => string): Map<string, T[]> {
-  const groups = new Map<string, T[]>();
+export function groupBy<T, K>(items: readonly T[], key: (item: T) => K): Map<K, T[]> {
+  const groups = new Map<K, T[]>();
   for (const item of items) entry(groups, key(item), () => []).push(item);
   return groups;
+}
+
+export function byId<T extends { id: number }>(items: readonly T[] = []): Map<number, T> {
+  return new Map(items.map((item) => [item.id, item]));
 }
 
 export function shortName({ name }: Commit): string {
   return name.replace(/^([0-9a-f]{7})[0-9a-f]{33,}/, "$1");
 }
 
-export function figureText({ mean, deviation }: Figure, metric: Metric): string {
-  return metric.text(mean) + (deviation > 0 ? ` ± ${metric.text(deviation)}` : "");
+export function valueText(result: Result | undefined, metric: Metric): string {
+  const figure = result?.figures[metric.key];
+  if (figure) return metric.text(figure.value);
+  return result?.failure === undefined ? "–" : "failed";
 }
-
-/** Gives each engine the color that it has in every chart. */
-export type Palette = (engine: string) => string;

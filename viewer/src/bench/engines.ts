@@ -1,112 +1,80 @@
 // One commit's engines side by side: a chart of bars for each model, and one for all of them.
-import { least, most, sum } from "../arrays";
+import { least, sum } from "../arrays";
 import { type Child, html } from "../dom";
 import { countText } from "../format";
-import {
-  type Commit,
-  engineOf,
-  type Figure,
-  figureText,
-  groupBy,
-  type Metric,
-  type Palette,
-} from "./data";
+import { type Commit, engineOf, groupBy, type Metric, type Result } from "./data";
+import { RatioScale, ratioText } from "./scale";
+import { reasonOf } from "./verdicts";
 
-interface Bar extends Figure {
+/** Engines differ by factors, where commits differ by percents. */
+const KNEE = 1;
+
+interface Bar {
   engine: string;
-  /** The mean over the least in its chart. */
+  /** Over the least in its chart. */
   ratio: number;
+  note: string;
 }
 
-function barRow(
-  bar: Bar,
-  longest: number,
-  color: string,
-  value: string,
-  note: string,
-  tip: string,
-) {
-  const percent = (amount: number) => `${longest > 0 ? (100 * amount) / longest : 0}%`;
-  const fill = html("span", "fill");
-  fill.style.width = percent(bar.mean);
-  fill.style.background = color;
-  const spread = html("span", "spread");
-  const low = Math.max(bar.mean - bar.deviation, 0);
-  spread.style.left = percent(low);
-  spread.style.width = percent(bar.mean + bar.deviation - low);
-  return html(
-    "div",
-    { class: "bar", title: tip },
-    html("span", "name", bar.engine),
-    html("span", "track", fill, bar.deviation > 0 && spread),
-    html("span", "amount", value),
-    html("span", "amount muted", note),
-  );
-}
+const ranked = (bars: Bar[]) => bars.sort((a, b) => a.ratio - b.ratio);
 
-function ratioText(ratio: number): string {
-  return Number.isFinite(ratio) ? `${ratio.toFixed(ratio < 10 ? 2 : 0)}×` : "";
-}
-
-function ranked(bars: Omit<Bar, "ratio">[]): Bar[] {
-  const best = least(bars, (bar) => bar.mean);
-  return bars.map((bar) => ({ ...bar, ratio: bar.mean / best })).sort((a, b) => a.mean - b.mean);
-}
-
-function overall(bars: readonly Bar[], palette: Palette): HTMLElement {
-  const groups = groupBy(
-    bars.filter((bar) => Number.isFinite(bar.ratio)),
-    (bar) => bar.engine,
-  );
-  const means = ranked(
-    [...groups].map(([engine, own]) => ({
-      engine,
-      mean: Math.exp(sum(own, (bar) => Math.log(bar.ratio)) / own.length),
-      deviation: 0,
-    })),
-  );
-  const longest = most(means, (bar) => bar.mean);
-  const rows = means.map((bar) => {
-    const models = countText(groups.get(bar.engine)?.length ?? 0, "model");
-    return barRow(bar, longest, palette(bar.engine), ratioText(bar.mean), models, bar.engine);
+function barsOf(results: readonly Result[], metric: Metric): Bar[] {
+  const best = least(results, (result) => result.figures[metric.key]?.value ?? Infinity);
+  return results.flatMap((result) => {
+    const figure = result.figures[metric.key];
+    if (!figure) return [];
+    const { value, deviation } = figure;
+    const spread = deviation > 0 && value > 0 ? ` ±${((100 * deviation) / value).toFixed(0)}%` : "";
+    const ratio = value === best ? 1 : value / best;
+    return [{ engine: engineOf(result), ratio, note: metric.text(value) + spread }];
   });
-  const caption = html("span", "muted", " against each model's best, as a geometric mean");
-  return html("section", "card overall", html("h3", {}, "All models", caption), ...rows);
 }
 
-export function engineCharts(commit: Commit, metric: Metric, palette: Palette): Child[] {
-  const all: Bar[] = [];
-  const cards = [...groupBy(commit.entries, (result) => result.model)].map(([model, results]) => {
-    const bars = ranked(
-      results.flatMap((result) => {
-        const figure = result.figures[metric.key];
-        return figure ? [{ ...figure, engine: engineOf(result) }] : [];
-      }),
+function geometricMeans(bars: readonly Bar[]): Bar[] {
+  const finite = bars.filter((bar) => Number.isFinite(bar.ratio));
+  return [...groupBy(finite, (bar) => bar.engine)].map(([engine, own]) => ({
+    engine,
+    ratio: Math.exp(sum(own, (bar) => Math.log(bar.ratio)) / own.length),
+    note: countText(own.length, "model"),
+  }));
+}
+
+function failureRow(result: Result): Child {
+  const verdict = html("span", "values outcome bad", "failed");
+  return html("div", "bar", html("span", "label", engineOf(result)), verdict, reasonOf(result));
+}
+
+export function engineCharts(commit: Commit, metric: Metric): Child[] {
+  const models = [...groupBy(commit.entries, (result) => result.model)].map(([name, results]) => ({
+    name,
+    bars: barsOf(results, metric),
+    failures: results.filter((result) => result.failure !== undefined),
+  }));
+  const all = models.flatMap((model) => model.bars);
+  if (models.length > 1) {
+    const name = "All models, as a geometric mean";
+    models.unshift({ name, bars: geometricMeans(all), failures: [] });
+  }
+  const scale = new RatioScale(
+    all.map((bar) => bar.ratio),
+    KNEE,
+  );
+  const barRow = ({ engine, ratio, note }: Bar) =>
+    html(
+      "div",
+      "bar",
+      html("span", "label", engine),
+      html("span", "values", note),
+      html("span", "percent", ratioText(ratio)),
+      scale.track(ratio),
     );
-    all.push(...bars);
-    const longest = most(bars, (bar) => bar.mean + bar.deviation);
-    const rows = bars.map((bar) => {
-      const tip = `${bar.engine}: ${figureText(bar, metric)}`;
-      return barRow(
-        bar,
-        longest,
-        palette(bar.engine),
-        metric.text(bar.mean),
-        ratioText(bar.ratio),
-        tip,
-      );
-    });
-    const failures = results
-      .filter((result) => result.failure !== undefined)
-      .map((result) =>
-        html(
-          "details",
-          "failure",
-          html("summary", {}, `${engineOf(result)} failed`),
-          html("code", {}, result.failure),
-        ),
-      );
-    return html("section", "card", html("h3", "name", model), ...rows, ...failures);
-  });
-  return [cards.length > 1 && overall(all, palette), ...cards];
+  return models.map(({ name, bars, failures }) =>
+    html(
+      "section",
+      "card",
+      html("div", "heading", html("h3", "label", name), scale.axis()),
+      ...ranked(bars).map(barRow),
+      ...failures.map(failureRow),
+    ),
+  );
 }

@@ -1,105 +1,105 @@
-// A chart for each model, with a line across the commits for each of its entries.
-import { at, most } from "../arrays";
-import { type Child, html, svg, swatch } from "../dom";
+// A line across the commits for each entry, which opens to the figures and verdicts on it.
+import { at, least, most } from "../arrays";
+import { type Child, html, svg } from "../dom";
 import {
+  byId,
+  type Change,
   type Commit,
   engineOf,
-  type Figure,
-  figureText,
   groupBy,
   type Metric,
-  type Palette,
   type Result,
   shortName,
+  valueText,
 } from "./data";
+import { changeText, lookOf, reasonOf, verdictLabel } from "./verdicts";
 
-const WIDTH = 520;
-const HEIGHT = 200;
-const MARGIN = { left: 64, right: 8, top: 10, bottom: 22 };
-const MOST_LABELS = 6;
+/** A line's height stands for at least this ratio, so that noise looks flat. */
+const LEAST_RANGE = 1.5;
 
-interface Point extends Figure {
-  result: Result;
-  position: number;
+/** An entry at one commit. */
+interface Step {
+  commit: Commit;
+  result?: Result;
+  change?: Change;
 }
 
-/** The distance between grid lines: round in the unit that the labels will have. */
-function gridStep(highest: number, metric: Metric): number {
-  const rough = highest / 4 || 1;
-  if (metric.key === "memory" || metric.key === "size") return 2 ** Math.ceil(Math.log2(rough));
-  const power = 10 ** Math.floor(Math.log10(rough));
-  return power * ([1, 2, 5].find((factor) => factor * power >= rough) ?? 10);
-}
+/** On a logarithmic scale of its own. It breaks where there is no figure. */
+function sparkline(steps: readonly Step[], metric: Metric): SVGElement {
+  const levels = steps.map(({ result }) => Math.log(result?.figures[metric.key]?.value ?? NaN));
+  const finite = levels.filter(Number.isFinite);
+  const [low, high] = [least(finite, Number), most(finite, Number, -Infinity)];
+  const range = Math.max(high - low, Math.log(LEAST_RANGE));
+  const hasLevel = (k: number) => Number.isFinite(levels[k]);
+  const x = (k: number) => `${(100 * (k + 0.5)) / steps.length}%`;
+  const y = (k: number) =>
+    `${50 - (hasLevel(k) ? (60 * (at(levels, k) - (low + high) / 2)) / range : 0)}%`;
 
-function chart(commits: readonly Commit[], lines: Point[][], metric: Metric, palette: Palette) {
-  const highest = most(lines.flat(), (point) => point.mean + point.deviation);
-  const step = gridStep(highest, metric);
-  const steps = Math.max(Math.ceil(highest / step), 1);
-  const [left, right] = [MARGIN.left, WIDTH - MARGIN.right];
-  const bottom = HEIGHT - MARGIN.bottom;
-  const x = (position: number) => left + ((right - left) * (position + 0.5)) / commits.length;
-  const y = (value: number) => bottom - ((bottom - MARGIN.top) * value) / (step * steps);
-
-  const drawing = svg("svg", { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, role: "img" });
-  for (let k = 0; k <= steps; k++) {
-    const level = y(k * step);
-    drawing.append(
-      svg("line", { class: "grid", x1: left, x2: right, y1: level, y2: level }),
-      svg("text", { class: "level", x: left - 8, y: level }, metric.text(k * step)),
-    );
-  }
-  for (let k = commits.length - 1; k >= 0; k -= Math.ceil(commits.length / MOST_LABELS)) {
-    const label = shortName(at(commits, k)).slice(0, 12);
-    drawing.append(svg("text", { class: "commit", x: x(k), y: HEIGHT - 5 }, label));
-  }
-  for (const points of lines) {
-    const engine = engineOf(at(points, points.length - 1).result);
-    const path = points.map((point) => `${x(point.position)},${y(point.mean)}`).join(" ");
-    const line = svg(
-      "g",
-      { class: "series", color: palette(engine) },
-      svg("polyline", { points: path }),
-    );
-    for (const point of points) {
-      const { mean, deviation, position, result } = point;
-      const [y1, y2] = [y(Math.max(mean - deviation, 0)), y(mean + deviation)];
-      const tip = `${engine}\n${at(commits, position).name}: ${figureText(point, metric)}\n${result.machine}`;
-      line.append(
-        svg("line", { x1: x(position), x2: x(position), y1, y2 }),
-        svg("circle", { cx: x(position), cy: y(mean), r: 3 }, svg("title", {}, tip)),
-      );
-    }
-    drawing.append(line);
-  }
-  return drawing;
-}
-
-export function historyCharts(
-  commits: readonly Commit[],
-  metric: Metric,
-  palette: Palette,
-): Child[] {
-  const points = commits.flatMap((commit, position) =>
-    commit.entries.flatMap((result) => {
-      const figure = result.figures[metric.key];
-      return figure ? [{ ...figure, result, position }] : [];
-    }),
+  const lines = steps.map(
+    (_, k) =>
+      hasLevel(k - 1) &&
+      hasLevel(k) &&
+      svg("line", { x1: x(k - 1), y1: y(k - 1), x2: x(k), y2: y(k) }),
   );
+  const marks = steps.map(({ result, change }, k) => {
+    const { tone, sign } = lookOf(result?.failure === undefined ? change?.verdict : "failed");
+    if (tone === "bad" || tone === "good")
+      return svg("text", { class: tone, x: x(k), y: y(k) }, sign);
+    return result?.figures[metric.key] && svg("circle", { cx: x(k), cy: y(k), r: 2 });
+  });
+  return svg("svg", { class: "sparkline", "aria-hidden": true }, ...lines, ...marks);
+}
+
+function stepRow({ commit, result, change }: Step, metric: Metric): HTMLElement {
+  return html(
+    "div",
+    "step",
+    html("code", "label", shortName(commit)),
+    html("span", "values", valueText(result, metric)),
+    change && html("span", "percent", changeText(change)),
+    change && verdictLabel(change),
+    reasonOf(result),
+  );
+}
+
+function series(latest: Result, steps: readonly Step[], metric: Metric): HTMLElement {
+  const ends = [0, steps.length - 1].map((k) => valueText(at(steps, k).result, metric));
+  const summary = html(
+    "summary",
+    {},
+    html("span", "label", engineOf(latest)),
+    html("span", "values", ends.join(" → ")),
+    sparkline(steps, metric),
+  );
+  const details = html("details", "series", summary);
+  const list = () => {
+    const known = steps.filter((step) => step.result ?? step.change);
+    details.append(...known.map((step) => stepRow(step, metric)));
+  };
+  details.addEventListener("toggle", list, { once: true });
+  return details;
+}
+
+export function historyCharts(commits: readonly Commit[], metric: Metric): Child[] {
+  const indexes = commits.map((commit) => ({
+    commit,
+    results: byId(commit.entries),
+    changes: byId(commit.comparisons?.[metric.key].changes),
+  }));
+  const stepsOf = ({ id }: Result) =>
+    indexes.map(({ commit, results, changes }) => ({
+      commit,
+      result: results.get(id),
+      change: changes.get(id),
+    }));
   // An entry is followed by its id, and goes by its latest name.
-  const lines = [...groupBy(points, (point) => point.result.id).values()];
-  const latest = (line: Point[]) => at(line, line.length - 1).result;
-  return [...groupBy(lines, (line) => latest(line).model)].map(([model, own]) => {
-    const keys = own.map((line) => {
-      const engine = engineOf(latest(line));
-      return html("span", "name", swatch(palette(engine)), engine);
-    });
-    const legend = html("div", "legend", ...keys);
-    return html(
+  const latest = [...byId(commits.flatMap((commit) => commit.entries)).values()];
+  return [...groupBy(latest, (result) => result.model)].map(([model, results]) =>
+    html(
       "section",
       "card",
-      html("h3", "name", model),
-      chart(commits, own, metric, palette),
-      legend,
-    );
-  });
+      html("h3", "label", model),
+      ...results.map((result) => series(result, stepsOf(result), metric)),
+    ),
+  );
 }

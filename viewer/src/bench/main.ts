@@ -1,11 +1,11 @@
 // The page of `taper bench report`.
 import { at, unique } from "../arrays";
-import { categoryColor } from "../colors";
-import { chooser, fill, html } from "../dom";
+import { type Child, chooser, fill, html } from "../dom";
 import { countText } from "../format";
 import { icon } from "../icons";
 import { themeButton } from "../theme";
-import { type Commit, engineOf, METRICS, shortName } from "./data";
+import { changeTable } from "./changes";
+import { type Commit, type Metric, METRICS, type Report, shortName } from "./data";
 import { engineCharts } from "./engines";
 import { historyCharts } from "./history";
 
@@ -15,54 +15,59 @@ function describe(commit: Commit): string {
   return [commit.name, ...date, ...machines].join(" · ");
 }
 
-function show(commits: Commit[]): void {
+function section(id: string, title: string, note: string, ...content: Child[]): HTMLElement {
+  return html("section", { id }, html("h2", {}, title), html("p", "muted", note), ...content);
+}
+
+function sections({ commits, threshold }: Report, position: number, metric: Metric): Child[] {
+  const commit = at(commits, position);
+  const base = commits[position - 1];
+  const cards = (charts: Child[]) => html("div", "cards", ...charts);
+  return [
+    base &&
+      section(
+        "changes",
+        "Changes",
+        `From ${shortName(base)} to ${shortName(commit)}. Less is better.`,
+        ...changeTable(base, commit, metric, threshold),
+      ),
+    section(
+      "engines",
+      "Engines side by side",
+      `${describe(commit)}. Bars are against each model's best, and ± is one standard deviation.`,
+      cards(engineCharts(commit, metric)),
+    ),
+    commits.length > 1
+      ? section(
+          "history",
+          "History",
+          `${countText(commits.length, "run")}, oldest first: ▲ regressed, ▼ improved, ✕ failed, ` +
+            "✓ fixed. Each line has its own scale, and opens to its figures.",
+          cards(historyCharts(commits, metric)),
+        )
+      : section("history", "Changes and history", "Give the results of several runs to see them."),
+  ];
+}
+
+function show(report: Report): void {
+  const { commits } = report;
   const results = commits.flatMap((commit) => commit.entries);
   const measured = METRICS.filter(
     ({ key }) => key === "latency" || results.some((result) => result.figures[key]),
   );
-  const engines = unique(results.map(engineOf));
-  const palette = (engine: string) => categoryColor(engines.indexOf(engine), 0.9);
   const main = html("main");
-  let metric = at(measured, 0);
-  let commit = at(commits, commits.length - 1);
-
-  const draw = () => {
-    const history = commits.length > 1 ? historyCharts(commits, metric, palette) : [];
-    const span =
-      commits.length > 1
-        ? `${countText(commits.length, "commit")}, oldest first.`
-        : "Give the results of several commits to see it.";
-    fill(main, [
-      html("h2", {}, "Engines side by side"),
-      html(
-        "p",
-        "muted",
-        `${describe(commit)}. Less is better, and a whisker is one standard deviation.`,
-      ),
-      html("div", { class: "cards", id: "engines" }, ...engineCharts(commit, metric, palette)),
-      html("h2", {}, "History"),
-      html("p", "muted", span),
-      html("div", { class: "cards", id: "history" }, ...history),
-    ]);
-  };
+  const draw = () =>
+    fill(main, sections(report, commit.selectedIndex, at(measured, metric.selectedIndex)));
+  const titles = measured.map(({ title }) => title);
+  const metric = chooser("Metric", titles, 0, draw);
+  const commit = chooser("Commit", commits.map(shortName), commits.length - 1, draw);
   const header = html(
     "header",
     {},
     html("span", "brand", icon("logo"), "taper"),
     html("h1", {}, "Benchmarks"),
-    chooser(
-      "Metric",
-      measured.map(({ title }) => title),
-      0,
-      (index) => {
-        metric = at(measured, index);
-        draw();
-      },
-    ),
-    chooser("Commit", commits.map(shortName), commits.length - 1, (index) => {
-      commit = at(commits, index);
-      draw();
-    }),
+    metric,
+    commit,
     themeButton(),
   );
   document.title = "Benchmarks · taper";
@@ -70,4 +75,4 @@ function show(commits: Commit[]): void {
   draw();
 }
 
-show(JSON.parse(document.getElementById("data")?.textContent ?? "") as Commit[]);
+show(JSON.parse(document.getElementById("data")?.textContent ?? "") as Report);

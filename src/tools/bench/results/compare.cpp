@@ -1,20 +1,22 @@
 #include "tools/bench/results/compare.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cmath>
-#include <limits>
 #include <map>
-#include <numbers>
 
 #include "base/check.h"
-#include "base/statistics.h"
+#include "tools/bench/results/noise.h"
 #include "tools/text/text.h"
 
 namespace taper::bench {
 namespace {
 
+/// Of any false regression in a table.
 constexpr double kFalseAlarmChance = 0.01;
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
+/// Of taking an entry that changed by the threshold for the same.
+constexpr double kFalseCalmChance = 0.05;
 
 std::map<std::string, const Result*> by_id(const Results& results, std::string_view role) {
   std::map<std::string, const Result*> index;
@@ -25,105 +27,98 @@ std::map<std::string, const Result*> by_id(const Results& results, std::string_v
   return index;
 }
 
-/// Where a figure lies, and how well that is known.
-struct Estimate {
-  double center;
-  double variance = 0;  ///< Of the center.
-  double degrees_of_freedom = kInfinity;
+/// Gives verdicts on the pairs of figures in one table.
+class Judge {
+ public:
+  Judge(const Results& base, const Results& current, const Comparison& table)
+      : threshold_(table.threshold),
+        base_variance_(typical_variance(base, table.metric)),
+        new_variance_(typical_variance(current, table.metric)),
+        difference_(kFalseAlarmChance / std::max<double>(table.pairs, 1)) {}
+
+  void decide(Change& change, Estimate before, Estimate after) {
+    // In a long table, some entry's few repetitions agree by luck. Entries take turns on the
+    // machine, so the others show how noisy it was.
+    before.variance = std::max(before.variance, base_variance_);
+    after.variance = std::max(after.variance, new_variance_);
+
+    const double ratio = after.center == before.center ? 1 : after.center / before.center;
+    const bool rose = ratio >= 1;
+    const double margin =
+        std::min(difference_.margin(before, after),
+                 rose ? separation_margin(before, after) : separation_margin(after, before));
+    change.change = ratio - 1;
+    change.noise = std::abs(std::expm1(rose ? margin : -margin));
+    if (std::abs(change.change) > threshold_ && std::abs(change.change) > change.noise) {
+      change.verdict = rose ? Change::Worse : Change::Better;
+      return;
+    }
+    const double doubt = std::exp(equivalence_.margin(before, after));
+    const bool is_bounded = (ratio * doubt) - 1 <= threshold_ && 1 - (ratio / doubt) <= threshold_;
+    change.verdict = is_bounded ? Change::Same : Change::Unsure;
+  }
+
+ private:
+  double threshold_;
+  double base_variance_;
+  double new_variance_;
+  TTest difference_;
+  TTest equivalence_{kFalseCalmChance};
 };
-
-/// A shared machine makes a few repetitions wild, either way. So this is the mean of the middle
-/// three fifths, with its variance as in Yuen's test.
-Estimate estimate_of(const Figure& figure) {
-  if (figure.count <= 1) return {figure.mean, figure.count == 0 ? 0 : kInfinity};
-  const auto count = static_cast<double>(figure.count);
-  if (figure.samples.empty())
-    return {figure.mean, std::pow(figure.deviation, 2) / count, count - 1};
-
-  std::vector<double> samples = figure.samples;
-  std::ranges::sort(samples);
-  const int64_t cut = figure.count / 5;
-  const Statistics middle = statistics_of({samples.begin() + cut, samples.end() - cut});
-  for (double& sample : samples) sample = std::clamp(sample, middle.min, middle.max);
-  const double squares = std::pow(statistics_of(samples).deviation, 2) * (count - 1);
-  const auto kept = static_cast<double>(middle.count);
-  return {middle.mean, squares / (kept * (kept - 1)), kept - 1};
-}
-
-/// How far apart chance alone may put two estimates.
-double margin_between(const Estimate& a, const Estimate& b, double chance) {
-  const double total = a.variance + b.variance;
-  if (total == 0 || total == kInfinity) return total;
-  const auto term = [&](const Estimate& e) {
-    return std::pow(e.variance / total, 2) / e.degrees_of_freedom;
-  };
-  return critical_t(chance, 1 / (term(a) + term(b))) * std::sqrt(total);
-}
-
-void judge(Change& change, const Estimate& before, const Estimate& after, double threshold,
-           double chance) {
-  const auto share = [&](double amount) { return amount == 0 ? 0 : amount / before.center; };
-  change.change = share(after.center - before.center);
-  const double margin = margin_between(before, after, chance);
-  change.noise = share(margin);
-  if (std::abs(change.change) <= threshold) return;
-  change.verdict = std::abs(after.center - before.center) <= margin ? Change::Noisy
-                   : change.change > 0                              ? Change::Worse
-                                                                    : Change::Better;
-}
 
 std::optional<double> center_of(const Result* result, Metric metric) {
   if (result == nullptr || !(*result)[metric]) return std::nullopt;
   return estimate_of(*(*result)[metric]).center;
 }
 
+Change::Verdict unpaired_verdict(const Result* old, const Result& now, Metric metric) {
+  const bool was_failing = old != nullptr && old->failure;
+  if (now.failure) return was_failing ? Change::StillFailing : Change::Failed;
+  if (was_failing) return Change::Fixed;
+  if (old == nullptr || now[metric]) return Change::Added;
+  return (*old)[metric] ? Change::Missing : Change::Unmeasured;
+}
+
 }  // namespace
 
-double critical_t(double chance, double degrees_of_freedom) {
-  // With t = sqrt(n) / tan(a), the density of the angle is in proportion to sin(a)^(n - 1).
-  constexpr int kSteps = 1 << 14;
-  const double n = degrees_of_freedom;
-  const double factor =
-      std::exp(std::lgamma((n + 1) / 2) - std::lgamma(n / 2)) * std::numbers::inv_sqrtpi;
-  const double step = std::numbers::pi / 2 / kSteps;
-  double angle = 0;
-  for (int k = 0; k < kSteps && chance > 0; ++k) {
-    const double mass = factor * std::pow(std::sin(angle + (step / 2)), n - 1) * step;
-    angle += step * std::min(chance / mass, 1.0);
-    chance -= mass;
+std::string Comparison::summary() const {
+  std::map<Change::Verdict, int64_t> counts;
+  for (const Change& change : changes) ++counts[change.verdict];
+  std::vector<std::string> parts;
+  parts.reserve(counts.size());
+  for (const auto& [verdict, count] : counts) {
+    parts.push_back(fmt::format("{} {}{}", count, verdict == Change::Unsure ? "with " : "",
+                                kVerdictNames.at(verdict)));
   }
-  return std::sqrt(n) / std::tan(angle);
+  return fmt::format("{}. A change in {} must exceed both {:g}% and the noise.",
+                     parts.empty() ? "No entries" : fmt::to_string(fmt::join(parts, ", ")),
+                     kMetricNames.at(static_cast<size_t>(metric)), 100 * threshold);
 }
 
 Comparison compare(const Results& base, const Results& current, Metric metric, double threshold) {
   const auto before = by_id(base, "BASE");
   const auto after = by_id(current, "NEW");
-  const int64_t pairs = std::ranges::count_if(after, [&](const auto& entry) {
+  Comparison comparison{base.commit, current.commit, metric, threshold};
+  comparison.pairs = std::ranges::count_if(after, [&](const auto& entry) {
     const auto counts = [&](const Result& result) { return result[metric] || result.failure; };
     return before.contains(entry.first) && counts(*before.at(entry.first)) && counts(*entry.second);
   });
-  require(pairs > 0, "no id has its {} in both files, so there is nothing to compare",
-          kMetricNames.at(static_cast<size_t>(metric)));
-
-  Comparison comparison{base.commit, current.commit, metric, threshold};
   const auto warn = [&](const std::string& warning) {
     if (std::ranges::count(comparison.warnings, warning) == 0)
       comparison.warnings.push_back(warning);
   };
+  Judge judge(base, current, comparison);
   for (const Result& now : current.entries) {
     const Result* old = before.contains(now.id) ? before.at(now.id) : nullptr;
     Change change{now.id, now.name, Change::Same, center_of(old, metric), center_of(&now, metric)};
-    if (now.failure) {
-      change.verdict = old != nullptr && old->failure ? Change::StillFailing : Change::Failed;
-    } else if (!change.before || !change.after) {
-      change.verdict = change.after ? Change::Added : Change::Missing;
-    } else {
-      judge(change, estimate_of(*(*old)[metric]), estimate_of(*now[metric]), threshold,
-            kFalseAlarmChance / static_cast<double>(pairs));
+    if (old != nullptr && change.is_paired()) {
+      judge.decide(change, estimate_of(*(*old)[metric]), estimate_of(*now[metric]));
       if (std::min((*old)[metric]->count, now[metric]->count) == 1)
-        warn("one repetition does not show the noise, so no change is called on it");
+        warn("one repetition does not show the noise, so only a tenfold change is called on it");
       if (old->machine != now.machine)
         warn(fmt::format("the machines differ: {} and {}", old->machine, now.machine));
+    } else {
+      change.verdict = unpaired_verdict(old, now, metric);
     }
     comparison.changes.push_back(std::move(change));
   }
@@ -134,7 +129,7 @@ Comparison compare(const Results& base, const Results& current, Metric metric, d
   if (const int64_t count =
           std::ranges::count(comparison.changes, Change::Missing, &Change::verdict);
       count > 0)
-    warn(fmt::format("NEW lacks {} of the entries, which are not judged", count));
+    warn(fmt::format("the new run lacks {} of the entries, which are not judged", count));
   std::ranges::stable_sort(comparison.changes, {}, [](const Change& change) {
     return std::pair(change.verdict, -std::abs(change.change));
   });

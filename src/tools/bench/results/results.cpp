@@ -28,8 +28,15 @@ std::string text_or(const Json& json, std::string_view otherwise) {
   return json.is_string() ? json.get<std::string>() : std::string(otherwise);
 }
 
+/// Figures are compared as ratios, and their squares must not overflow.
+double amount_of(const Json& number) {
+  require(number >= 0, "the figure {} is negative", number.dump());
+  require(number < 1e100, "the figure {} is too large", number.dump());
+  return number;
+}
+
 std::optional<Figure> exact(const Json& number) {
-  return number.is_number() ? std::optional(Figure{number}) : std::nullopt;
+  return number.is_number() ? std::optional(Figure{amount_of(number)}) : std::nullopt;
 }
 
 /// Converts a time from the given unit, which is nanoseconds if it is absent.
@@ -37,8 +44,7 @@ double milliseconds_of(const Json& time, const Json& unit) {
   const std::map<std::string, double> scales = {{"ns", 1e-6}, {"us", 1e-3}, {"ms", 1}, {"s", 1e3}};
   const auto scale = scales.find(text_or(unit, "ns"));
   require(scale != scales.end(), "the unit {} is unknown", unit.dump());
-  require(time >= 0, "a time is negative");
-  return time.get<double>() * scale->second;
+  return amount_of(time) * scale->second;
 }
 
 /// `path` leads to the time in a row of the raw data.
