@@ -73,13 +73,16 @@ export class Finder {
   /** For each constant, what it is called apart from the module that it has from its first reader. */
   private readonly weights: Entry[] = [];
   private readonly elementTypes: Set<string>;
+  private readonly size: RegExp;
+  /** Such as "1x128x384", outside brackets. */
   private readonly sizes: RegExp;
   private readonly tuple: RegExp;
 
   constructor(model: Model) {
     const symbols = model.data.symbols.map(({ name }) => escaped(plain(name)));
-    const size = `(?:${["≤?\\d+", ...symbols].join("|")})`;
-    this.sizes = new RegExp(`(?<![\\w.[,])${size}(?: ?[x×*,] ?${size})+(?![\\w.\\]])`, "g");
+    const size = `(?:${["≤?\\d+", ...symbols.sort((a, b) => b.length - a.length)].join("|")})`;
+    this.size = new RegExp(size, "g");
+    this.sizes = new RegExp(`(?<![\\w.])${size}(?: ?[x*,] ?${size})+(?![\\w.]|[^[]*\\])`, "g");
     this.tuple = new RegExp(`\\( ?(${size}(?: ?, ?${size})*)[, ]*\\)`, "g");
     const types = unique(model.nodes.flatMap((node) => node.data.results.map(({ type }) => type)));
     this.elementTypes = new Set(types.map((type) => at(type.split("["), 0)));
@@ -142,14 +145,7 @@ export class Finder {
       .replace(this.tuple, "[$1]")
       .replace(/\[.*?\]/g, (shape) => withoutSpaces(shape).replaceAll("×", ","))
       .replace(/[^\s×]+(?: ?× ?[^\s×]+)+/g, (sizes) => `[${sizes.split(/ ?× ?/).join()}]`)
-      .replace(/\[.*?\]|[^[]+/g, (part) =>
-        part.startsWith("[")
-          ? part
-          : part.replace(
-              this.sizes,
-              (sizes) => `[${sizes.split(/ ?(?:[*,]|x(?= ?[\w≤])) ?/).join()}]`,
-            ),
-      );
+      .replace(this.sizes, (sizes) => `[${sizes.match(this.size)?.join()}]`);
   }
 
   private wordsOf(text: string): string[] {
