@@ -201,7 +201,7 @@ def test_a_branch_with_state_and_a_dynamic_size(viewer, gate, file):
     expect(viewer.box("if true")).not_to_contain_text("never ran")
     expect(viewer.figure("if false")).to_have_text("never ran")
 
-    viewer.go_to("total state")
+    viewer.go_to("total")
     writer = viewer.details.get_by_label("Written by").get_by_role("button")
     name = writer.locator(".name").inner_text()
     expect(viewer.box("total")).to_contain_text("written by")

@@ -56,6 +56,11 @@ export function chooser(
   return element;
 }
 
+/** A name that loses its start where there is no room, since a path says most at its end. */
+export function pathName(name: string): HTMLElement {
+  return html("span", { class: "name path", title: name }, html("bdi", {}, name));
+}
+
 export function swatch(color: string): HTMLElement {
   const element = html("span", "swatch");
   element.style.background = color;

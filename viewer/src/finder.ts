@@ -70,7 +70,7 @@ function orderedNumbers(words: string[]): Test[] {
 
 export class Finder {
   private readonly entries: Entry[];
-  /** For each constant, what it is called apart from the module that it has from its first reader. */
+  /** What each constant and state is called, apart from the module of its first reader. */
   private readonly weights: Entry[] = [];
   private readonly elementTypes: Set<string>;
   private readonly size: RegExp;
@@ -107,7 +107,7 @@ export class Finder {
       const code = lines(origins.map((origin) => origin.code));
       const views = node.data.arguments.map(([, text]) => / as (.*)/.exec(model.text(text))?.[1]);
       const all = [names, places, code, shapes([kernel, ...views])].join("\n");
-      if (kind === "constant") {
+      if (kind === "constant" || kind === "state") {
         this.weights.push({
           node,
           paths: ownPaths,
@@ -129,7 +129,7 @@ export class Finder {
         entries.filter((entry) => tests.every((test) => test(entry))).map(({ node }) => node);
       const found = among(this.entries);
       if (found.length === 0) continue;
-      const readers = among(this.weights).flatMap((weight) => weight.consumers);
+      const readers = among(this.weights).flatMap((w) => [...w.consumers, ...w.writers]);
       // Weights come first in a graph, but are seldom what is sought.
       const rank = (node: Node) => (node.data.name.toLowerCase() === text ? 2 : +node.isOperator);
       return unique([...found, ...readers]).sort((a, b) => rank(b) - rank(a) || a.index - b.index);

@@ -67,6 +67,10 @@ export class Node {
     return this.data.kind === "control" && this.title === "cond";
   }
 
+  get isJump(): boolean {
+    return this.data.kind === "control" && this.title === "jump_if_false";
+  }
+
   get resultBytes(): number {
     return sum(this.data.results, (result) => result.bytes);
   }

@@ -14,7 +14,8 @@ function pathFrom(box: Box, module = ""): string {
 function delegateTitle(group: Group): string {
   const heaviestFirst = (a: Box, b: Box) =>
     timeOf(b.nodes) - timeOf(a.nodes) || memoryOf(b.nodes) - memoryOf(a.nodes);
-  const parts = () => unique(group.children.toSorted(heaviestFirst).map(titleOf));
+  const modules = group.children.filter((box) => box.kind === "module");
+  const parts = () => unique([...modules, ...group.children.toSorted(heaviestFirst)].map(titleOf));
   return pathFrom(group, group.module) || parts().join(", ");
 }
 

@@ -42,9 +42,13 @@ interface Member {
   path: string[];
 }
 
-/** A constant is listed with the calls that read it, as boxes for weights would swamp a drawing. */
-export function isDrawn(node: Node): boolean {
-  return node.data.kind !== "constant" || node.consumers[0]?.data.kind === "output";
+/**
+ * A constant is listed with the calls that read it, as boxes for weights would swamp a drawing. The
+ * jump that ends a body says no more than the body's frame.
+ */
+export function isDrawn({ data, consumers, holder, isJump, time }: Node): boolean {
+  if (data.kind === "constant") return consumers[0]?.data.kind === "output";
+  return !(isJump && data.operands.length === 0 && holder?.data.kind === "body" && time === 0);
 }
 
 function group(kind: Group["kind"], name: string, children: Box[], node?: Node): Group {

@@ -97,6 +97,15 @@ function flowsOf(group: Group): { entering: Node[]; leaving: Node[]; flows: Flow
       if (to !== from) flows.push({ from, to, producer, consumers });
     }
   }
+  // A jump leads to the bodies that it decides on.
+  for (const [from, { node: jump }] of group.children.entries()) {
+    if (!jump?.isJump) continue;
+    for (const [to, { node: body }] of group.children.entries()) {
+      if (to < from || body?.data.kind !== "body") continue;
+      const ends = { from: entering.length + from, to: entering.length + to };
+      flows.push({ ...ends, producer: jump, consumers: [body] });
+    }
+  }
   return { entering, leaving, flows };
 }
 

@@ -1,7 +1,7 @@
 // What the file's bytes are spent on, as a tree with the largest parts first.
 import { categoryColor } from "../colors";
 import type { Share } from "../data";
-import { fill, html, meter } from "../dom";
+import { fill, html, meter, pathName } from "../dom";
 import { byteText, shareText, wholeText } from "../format";
 import { shortList } from "./parts";
 
@@ -11,7 +11,7 @@ function largestFirst(share: Share): Share[] {
 
 function row(share: Share, file: Share, color: string, isOpen = false): HTMLElement {
   const cells = [
-    html("span", { class: "name", title: share.name }, share.name),
+    pathName(share.name),
     meter(share.bytes / (file.bytes || 1), color),
     html(
       "span",

@@ -1,6 +1,6 @@
 // What the details of a node, of several nodes and of a whole graph are made of.
 import type { SizeSymbol, Statistics } from "../data";
-import { button, type Child, fill, html } from "../dom";
+import { button, type Child, fill, html, pathName } from "../dom";
 import { countText, rangeText, timeText, wholeText } from "../format";
 import type { Node } from "../model";
 import type { State } from "../state";
@@ -63,6 +63,6 @@ export function nodeLink(
   note: string,
   name = node.data.name,
 ): HTMLElement {
-  const parts = [html("span", { class: "name", title: name }, name), html("span", "muted", note)];
+  const parts = [pathName(name), html("span", "muted", note)];
   return button("link", () => state.selectNode(node), ...parts);
 }
