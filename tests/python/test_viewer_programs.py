@@ -201,6 +201,8 @@ def test_a_branch_with_state_and_a_dynamic_size(viewer, gate, file):
     expect(viewer.box("if true")).not_to_contain_text("never ran")
     expect(viewer.figure("if false")).to_have_text("never ran")
 
+    expect(viewer.drawing.locator(".card", has_text="sym_size")).to_have_count(0)
+
     viewer.go_to("total")
     writer = viewer.details.get_by_label("Written by").get_by_role("button")
     name = writer.locator(".name").inner_text()

@@ -7,6 +7,8 @@ const SMALLEST_SCALE = 0.05;
 const LARGEST_SCALE = 3;
 /** Below this, labels are hard to read. */
 const READABLE_SCALE = 0.85;
+/** Labels may be this small, if that brings the whole width into view. */
+const LEGIBLE_SCALE = 0.6;
 /** Pixels around what is brought into view, which the toolbars need. */
 const MARGIN = 52;
 
@@ -57,15 +59,14 @@ export class Camera {
 
   /** Shows all of a rectangle, or its top if that would take a scale below `smallest`. */
   fit(rect: Rect, smallest = SMALLEST_SCALE): void {
-    const across = (this.screen.clientWidth - MARGIN) / rect.width;
     const down = (this.screen.clientHeight - 2 * MARGIN) / rect.height;
-    this.scale = clamp(Math.min(across, down), smallest, 1);
+    this.scale = clamp(Math.min(this.scaleAcross(rect), down), smallest, 1);
     this.center(rect);
   }
 
   /** Shows the top of a rectangle at a readable scale, unless that would hide `start`. */
   fitReadably(rect: Rect, start: Rect): void {
-    this.fit(rect, READABLE_SCALE);
+    this.fit(rect, this.narrowed(READABLE_SCALE, rect));
     const withSequel = { ...start, height: this.view.height / 2 };
     if (!contains(this.view, rect) && !contains(this.view, withSequel)) this.center(withSequel);
   }
@@ -78,8 +79,18 @@ export class Camera {
 
   /** Shows the whole width of the frame around it too, if that fits. */
   focus(rect: Rect, frame: Rect): void {
-    this.scale = Math.max(this.scale, READABLE_SCALE);
+    this.scale = this.narrowed(Math.max(this.scale, READABLE_SCALE), rect);
     this.center(frame.width < this.view.width ? { ...rect, x: frame.x, width: frame.width } : rect);
+  }
+
+  private scaleAcross(rect: Rect): number {
+    return (this.screen.clientWidth - MARGIN) / rect.width;
+  }
+
+  /** The scale, or a smaller one that is still legible and shows the rectangle's whole width. */
+  private narrowed(scale: number, rect: Rect): number {
+    const across = this.scaleAcross(rect);
+    return across >= LEGIBLE_SCALE ? Math.min(scale, across) : scale;
   }
 
   private center(rect: Rect): void {

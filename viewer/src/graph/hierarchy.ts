@@ -160,10 +160,28 @@ function membersOf(nodes: Node[]): Member[] {
   return members;
 }
 
+/** Calls that only look at sizes, and on which nothing else depends. A compiler adds many. */
+function sizeChecksIn(nodes: Node[]): Set<Node> {
+  const found = new Set<Node>();
+  for (const node of nodes.filter(({ data, holder }) => data.kind === "call" && !holder)) {
+    const read = node.producers.filter(isDrawn);
+    const isOfSizes = read.length > 0 && read.every((producer) => found.has(producer));
+    if (node.title === "sym_size" || isOfSizes) found.add(node);
+  }
+  for (const node of [...found].reverse()) {
+    const isNeeded = node.writes.length > 0 || node.consumers.some((next) => !found.has(next));
+    if (isNeeded) found.delete(node);
+  }
+  return found;
+}
+
 /** The group that holds the whole graph. It is always open. */
 export function hierarchyOf(model: Model): Group {
-  const members = membersOf(model.nodes.filter((node) => !node.holder));
+  const checks = sizeChecksIn(model.nodes);
+  const members = membersOf(model.nodes.filter((node) => !node.holder && !checks.has(node)));
   const boxes = inModules(members, 0);
+  const checkBoxes = [...checks].map((node) => memberOf(node).box);
+  if (checks.size > 0) boxes.push(group("list", "checks of sizes", checkBoxes));
   const isEnd = (box: Box) => box.node?.data.kind === "input" || box.node?.data.kind === "output";
   const ends = (kind: "input" | "output") => {
     const found = boxes.filter((box) => box.node?.data.kind === kind);
