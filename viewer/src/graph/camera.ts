@@ -8,7 +8,7 @@ const LARGEST_SCALE = 3;
 /** Below this, labels are hard to read. */
 const READABLE_SCALE = 0.85;
 /** Labels may be this small, if that brings the whole width into view. */
-const LEGIBLE_SCALE = 0.6;
+const LEGIBLE_SCALE = 0.55;
 /** Pixels around what is brought into view, which the toolbars need. */
 const MARGIN = 52;
 

@@ -21,14 +21,14 @@ export function bulkOf(root: Group, within = root): Group {
 }
 
 /** Opens the bulk of the graph, and then whole levels while they are small. */
-export function openAtFirst(root: Group): void {
+export function openAtFirst(root: Group, mostCards = FIRST_CARDS): void {
   const bulk = bulkOf(root);
   for (const group of [bulk, ...ancestorsOf(bulk)]) setOpen(group, true);
   for (;;) {
     const cards = cardsIn(root);
     const closed = groupsAmong(cards).filter((group) => group.kind !== "list");
     const count = cards.length + sum(closed, (group) => group.children.flatMap(cardsIn).length - 1);
-    if (closed.length === 0 || count > FIRST_CARDS) {
+    if (closed.length === 0 || count > mostCards) {
       // Ranges say nothing about a model, so one of them shows what they are.
       if (closed[0]?.kind === "range") setOpen(closed[0], true);
       return;

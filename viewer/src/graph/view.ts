@@ -50,10 +50,11 @@ export class GraphView {
   private hasToggled = false;
   private isLayingOut = false;
 
-  /** It has a button for each of the `colorings`. */
+  /** It has a button for each of the `colorings`, and opens to about `firstCards` cards. */
   constructor(
     private readonly state: State,
     colorings: readonly Coloring[] = Object.values(COLORINGS),
+    firstCards?: number,
   ) {
     this.root = hierarchyOf(state.model);
     for (const box of boxesIn(this.root)) if (box.node) this.boxOfNode.set(box.node, box);
@@ -62,7 +63,7 @@ export class GraphView {
         this.writes.push([box, written]);
       }
     }
-    openAtFirst(this.root);
+    openAtFirst(this.root, firstCards);
 
     const tools = html(
       "div",
