@@ -57,8 +57,13 @@ double multiply_adds(const Graph& graph, const Node& node) {
 }
 
 Work work_of(const Graph& graph, std::span<const NodeId> group) {
-  Work work{.origins = {}, .result = graph[group.back()].type, .bytes = traffic(graph, group)};
-  for (const NodeId id : graph[group.front()].operands) work.operands.push_back(graph[id].type);
+  // Casts that feed an attention come first in its group, but must not name it.
+  const Node& heaviest = graph[std::ranges::max(
+      group, {}, [&](NodeId id) { return multiply_adds(graph, graph[id]); })];
+  Work work{.origins = heaviest.origins,
+            .result = graph[group.back()].type,
+            .bytes = traffic(graph, group)};
+  for (const NodeId id : heaviest.operands) work.operands.push_back(graph[id].type);
   for (const NodeId id : group) {
     merge_origins(work.origins, graph[id].origins);
     work.flops += 2 * multiply_adds(graph, graph[id]);

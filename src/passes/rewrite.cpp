@@ -9,14 +9,27 @@
 namespace taper {
 namespace {
 
-void inherit_origins(Value heir, std::vector<NodeId> dead) {
+bool is_heavy(const Node& node) {
+  return !node.is_constant &&
+         node.op.is<prim::MatMul, prim::Convolution, prim::TransposedConvolution, prim::Attention,
+                    prim::Pool>();
+}
+
+/// The pattern made the nodes from `first_new` on.
+void inherit_origins(Value heir, Value replaced, NodeId first_new, std::vector<NodeId> dead) {
   const Graph& graph = heir.builder().graph();
+  const Origins& own = heir.builder().origins();
+  // What the pattern gave to another of them is not the heir's.
+  for (NodeId id = first_new; id < heir.id(); ++id) {
+    if (graph[id].origins == own) continue;
+    std::erase_if(dead, [&](NodeId old) {
+      const Origins& origins = graph[old].origins;
+      return !origins.empty() && std::ranges::count(graph[id].origins, origins[0]) > 0 &&
+             std::ranges::count(own, origins[0]) == 0;
+    });
+  }
   std::ranges::sort(dead);
-  std::ranges::stable_partition(dead, [&](NodeId id) {
-    return graph[id]
-        .op.is<prim::MatMul, prim::Convolution, prim::TransposedConvolution, prim::Attention,
-               prim::Pool>();
-  });
+  std::ranges::stable_partition(dead, [&](NodeId id) { return is_heavy(graph[id]); });
   Origins origins;
   for (const NodeId id : dead) {
     const Node& node = graph[id];
@@ -26,6 +39,12 @@ void inherit_origins(Value heir, std::vector<NodeId> dead) {
   // A long chain that merges into one node would otherwise take cubic time.
   constexpr size_t kMostOrigins = 64;
   origins.resize(std::min(origins.size(), kMostOrigins));
+  // A matmul that is rebuilt for the sake of a view after it is still its layer's.
+  const bool rebuilds = !dead.empty() && is_heavy(graph[dead[0]]) && !is_heavy(replaced.node());
+  for (NodeId id = first_new; rebuilds && id < heir.id(); ++id) {
+    if (is_heavy(graph[id]) && graph[id].origins == own)
+      heir.builder().replace_origins(Value(heir.builder(), id), origins);
+  }
   heir.builder().replace_origins(heir, std::move(origins));
 }
 
@@ -84,7 +103,7 @@ class Rewriter {
       replaced_.emplace(value.id(), *better);
       uses_.change(*better, old_uses_[id]);
       std::vector<NodeId> dead = uses_.change(value, -old_uses_[id]);
-      if (better->id() >= first_new) inherit_origins(*better, std::move(dead));
+      if (better->id() >= first_new) inherit_origins(*better, value, first_new, std::move(dead));
       value = *better;
     }
   }

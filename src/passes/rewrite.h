@@ -39,7 +39,8 @@ using Pattern = std::function<Rewritten(Value, const Uses&)>;
 
 /// Applies a pattern everywhere, in bodies too, until it no longer matches. A replacement inherits
 /// the origins of the nodes that it makes unnecessary: the heavy ones, to which a profile
-/// charges its time, and then the others, earliest first.
+/// charges its time, and then the others, earliest first. It leaves out any that the pattern
+/// gave to another new node.
 Graph rewrite(Graph graph, const Pattern& pattern);
 
 }  // namespace taper

@@ -1,5 +1,6 @@
 #include "engines/cpu/plan.h"
 
+#include <ranges>
 #include <utility>
 
 #include "base/memory.h"
@@ -27,6 +28,34 @@ Tensor detached(const Tensor& constant) {
   const bool is_short_vector = count <= kLongestCopied && constant.is_contiguous() &&
                                std::ranges::count(constant.shape(), count) == 1;
   return is_short_vector ? Tensor::copy_of(constant) : constant;
+}
+
+/// Where `merge_projections` made the group's matmul, the part of its work that is each layer's.
+std::vector<std::shared_ptr<const Work>> merged_layers(const Graph& graph, const Group& group,
+                                                       const Work& whole) {
+  std::vector<std::shared_ptr<const Work>> layers;
+  if (!graph[group.head()].op.is<prim::MatMul>() || whole.result->rank() != 2 || whole.flops == 0)
+    return layers;
+  const Size& columns = whole.result->shape[1];
+  int64_t covered = 0;
+  for (NodeId id = group.result() + 1;
+       id < graph.size() && (graph[id].op.is_view() || graph[id].is_constant); ++id) {
+    const Node& slice = graph[id];
+    const auto* op = slice.op.as<prim::Slice>();
+    if (op == nullptr || op->axis != 1 || slice.operands[0] != group.result()) continue;
+    // The slices within one operator, such as of an LSTM's gates, are no layers.
+    if (slice.origins.empty() || std::ranges::count(whole.origins, slice.origins[0]) == 0 ||
+        (!layers.empty() && layers.back()->origins[0] == slice.origins[0]))
+      return {};
+    const int64_t own = slice.type.shape[1].value();
+    Work part{slice.origins, whole.operands, slice.type, whole.flops * own / columns.value(),
+              whole.bytes / columns.value() * own};
+    part.operands[1].shape.back() = own;
+    layers.push_back(std::make_shared<Work>(std::move(part)));
+    covered += own;
+  }
+  if (covered != columns.value()) layers.clear();
+  return layers;
 }
 
 MemoryPlan place_buffers(std::span<const Lifetime> buffers, int64_t threads) {
@@ -61,7 +90,10 @@ void Planner::begin_group(const Group& group) {
   ++group_;
   thread_floats_ = 0;
   nodes_ = group.nodes;
-  if (is_profiled_) work_ = std::make_shared<Work>(work_of(graph(), group.all_nodes()));
+  if (!is_profiled_) return;
+  work_ = std::make_shared<Work>(work_of(graph(), group.all_nodes()));
+  merged_ = merged_layers(graph(), group, *work_);
+  if (!merged_.empty()) work_ = merged_[0];
 }
 
 void Planner::begin_copy_of(const NodeId& id) {
@@ -76,6 +108,10 @@ void Planner::push_step(const std::string& name, std::function<void(const Frame&
                          is_profiled_
                              ? std::make_shared<KernelInfo>(KernelInfo{name, kEngineName, work_})
                              : nullptr});
+  for (size_t k = 1; k < merged_.size() && work_ == merged_[0]; ++k) {
+    plan_.steps.back().siblings.push_back(
+        std::make_shared<KernelInfo>(KernelInfo{name, kEngineName, merged_[k]}));
+  }
 }
 
 void Planner::attribute_last_step(NodeId id) {
@@ -88,8 +124,13 @@ void Planner::attribute_last_step(NodeId id) {
 
 void Planner::add_sibling(const std::string& name, const Group& sibling) {
   if (!is_profiled_) return;
-  plan_.steps.back().siblings.push_back(std::make_shared<KernelInfo>(
-      KernelInfo{name, kEngineName, std::make_shared<Work>(work_of(graph(), sibling.nodes))}));
+  const auto work = std::make_shared<Work>(work_of(graph(), sibling.nodes));
+  // The group's earlier steps prepare the input, such as by rounding it, for the sibling too.
+  for (Step& step : std::views::reverse(plan_.steps)) {
+    if (step.kernel->work != work_) break;
+    const std::string& own = &step == &plan_.steps.back() ? name : step.kernel->name;
+    step.siblings.push_back(std::make_shared<KernelInfo>(KernelInfo{own, kEngineName, work}));
+  }
 }
 
 Place Planner::add_buffer(Buffer buffer, DType dtype, const Layout& layout) {

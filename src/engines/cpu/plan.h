@@ -211,6 +211,8 @@ class Planner final : public Placement {
   int64_t thread_floats_ = 0;
   std::span<const NodeId> nodes_;
   std::shared_ptr<const Work> work_;
+  /// If the group's matmul is that of several layers, the work of each. The first is `work_`.
+  std::vector<std::shared_ptr<const Work>> merged_;
 };
 
 }  // namespace taper::cpu

@@ -41,11 +41,13 @@ struct Projection {
   Value weight;
   Value bias;  ///< A vector.
   Values views;
+  Origins origins;
 
   static std::optional<Projection> behind(Value x, const Uses& uses) {
     Values views;
     while (x.node().op.is_view() && uses.is_single(x)) x = views.emplace_back(x).operand(0);
     std::optional<Value> bias;
+    const Value biased = x;
     if (adds_constant(x, uses) && x.rank() >= 2 && count_of(x.operand(1)) == x.size(-1) &&
         x.operand(1).size(-1) == x.size(-1)) {
       bias = flatten(x.operand(1), 0, -1);
@@ -58,7 +60,10 @@ struct Projection {
         !x.operand(1).is_constant())
       return std::nullopt;
     std::ranges::reverse(views);
-    return Projection{x.operand(0), x.operand(1), bias.value_or(full(x, {x.size(1)}, -0.0)), views};
+    Origins origins = x.node().origins;
+    merge_origins(origins, biased.node().origins);
+    return Projection{x.operand(0), x.operand(1), bias.value_or(full(x, {x.size(1)}, -0.0)), views,
+                      std::move(origins)};
   }
 };
 
@@ -117,15 +122,23 @@ Rewritten merge_projections(Value x, const Uses& uses) {
   }
   const Rewritten weights = joined_weights(layers);
   if (!weights) return std::nullopt;
+  // The matmul is the layers' work rather than the attention's, and each slice says whose.
+  Builder& builder = x.builder();
+  const Origins outer = builder.origins();
+  Origins origins;
+  for (const Projection& layer : layers) merge_origins(origins, layer.origins);
+  builder.set_origins(origins);
   const Value all = matmul(layers[0].input, *weights) + concat(biases, 0);
   Size first = 0;
   for (size_t k = 0; k < layers.size(); ++k) {
+    builder.set_origins(layers[k].origins);
     operands[k] = slice(all, 1, first, biases[k].size(0));
     first = first + biases[k].size(0);
     for (const Value view : layers[k].views)
-      operands[k] = x.builder().add(view.node().op, {operands[k]});
+      operands[k] = builder.add(view.node().op, {operands[k]});
   }
-  return x.builder().add(x.node().op, operands);
+  builder.set_origins(outer);
+  return builder.add(x.node().op, operands);
 }
 
 Rewritten batch_norm_as_filter(Value x, const Uses& uses) {
