@@ -31,6 +31,32 @@ void note_source_of_inputs(ChosenCalls::Kind kind) {
             kind == ChosenCalls::Random ? "random, from a fixed seed" : stored);
 }
 
+/// The processor time of the process, over all its threads.
+class CpuClock {
+ public:
+  CpuClock() {
+    for (int k = 0; k < kTrials; ++k) {
+      const Clock::duration start = now();
+      overhead_ = std::min(overhead_, now() - start);
+    }
+  }
+
+  static Clock::duration now() {
+    timespec time{};
+    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &time);
+    return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
+  }
+  /// Less the time of reading the clock, which is a system call.
+  Clock::duration since(Clock::duration start) const {
+    return std::max(now() - start - overhead_, Clock::duration());
+  }
+
+ private:
+  static constexpr int kTrials = 8;
+
+  Clock::duration overhead_ = Clock::duration::max();
+};
+
 class Passes {
  public:
   Passes(Session& session, size_t method, std::vector<Call>& calls, std::optional<uint64_t> seed)
@@ -41,6 +67,7 @@ class Passes {
     session_.reset();
     if (seed_) session_.seed(*seed_);
     std::vector<TimedCall> pass(calls_.size());
+    const Clock::duration cpu_start = CpuClock::now();
     for (size_t k = 0; k < calls_.size(); ++k) {
       Call& call = calls_[k];
       const std::vector<TensorView> inputs(call.inputs.begin(), call.inputs.end());
@@ -55,8 +82,12 @@ class Passes {
       pass[k].duration = Clock::now() - pass[k].start;
       most_events_ = std::max(most_events_, pass[k].events.size());
     }
+    cpu_time_ = cpu_clock_.since(cpu_start);
     return pass;
   }
+
+  /// That of the latest pass's calls.
+  Clock::duration cpu_time() const { return cpu_time_; }
 
  private:
   Session& session_;
@@ -64,6 +95,8 @@ class Passes {
   std::vector<Call>& calls_;
   std::optional<uint64_t> seed_;
   size_t most_events_ = 0;
+  CpuClock cpu_clock_;
+  Clock::duration cpu_time_{};
 };
 
 double milliseconds_per_call(const std::vector<TimedCall>& pass) {
@@ -82,20 +115,20 @@ void time_passes(const RunFlags& flags, bool records, Passes& passes, RunReport&
   for (const auto end = from_now(flags.warm_up.value_or(0)); Clock::now() < end;) passes.run(false);
   const int64_t least = flags.repeat > 0 ? flags.repeat : (records ? kProfiledPasses : 1);
   const Clock::time_point end = from_now(flags.seconds.value_or(0));
-  const std::clock_t cpu_start = std::clock();
+  Clock::duration cpu_time{};
   int64_t calls = 0;
   for (int64_t done = 0; done < least || (done < kMostUnaskedPasses && Clock::now() < end);
        ++done) {
     const bool is_recorded = records && least - done <= kMostRecordedPasses;
     std::vector<TimedCall> pass = passes.run(is_recorded);
     calls += std::ssize(pass);
+    cpu_time += passes.cpu_time();
     report.call_ms.push_back(milliseconds_per_call(pass));
     if (is_recorded) recording.passes.push_back(std::move(pass));
     if (std::ssize(recording.passes) > kMostRecordedPasses)
       recording.passes.erase(recording.passes.begin());
   }
-  report.cpu_ms = 1e3 * static_cast<double>(std::clock() - cpu_start) / CLOCKS_PER_SEC /
-                  static_cast<double>(calls);
+  report.cpu_ms = milliseconds_in(cpu_time) / static_cast<double>(calls);
 }
 
 void note_differences(const std::vector<Call>& calls) {
