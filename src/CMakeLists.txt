@@ -123,7 +123,7 @@ taper_layer(tools/profile COLD USES runtime tools/listing LINKS nlohmann_json::n
 taper_layer(tools/checker USES tools/profile LINKS PkgConfig::xxhash)
 taper_layer(tools/web COLD USES base LINKS OpenSSL::Crypto)
 taper_viewer(taper_tools_web)
-taper_layer(tools/inspect COLD USES tools/listing tools/text tools/web
+taper_layer(tools/inspect COLD USES tools/profile tools/text tools/web
   LINKS nlohmann_json::nlohmann_json PkgConfig::isal)
 target_include_directories(taper_tools_inspect SYSTEM PRIVATE ${PROTOZERO})
 taper_layer(tools/ops COLD USES tools/listing LINKS PkgConfig::yaml)

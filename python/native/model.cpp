@@ -164,7 +164,7 @@ class Runner {
     });
     const profile::Profile summary = profile::summarize(recording);
     const std::string dump =
-        profile::dump(recording, cli::list_method(path, program_.methods()[method].name));
+        profile::dump({{cli::list_method(path, program_.methods()[method].name), recording}});
     return nb::make_tuple(cli::profile_text(summary), to_python(cli::to_json(summary)),
                           nb::bytes(dump.data(), dump.size()));
   }

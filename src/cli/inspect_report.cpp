@@ -31,9 +31,13 @@ Json node_json(const InspectedGraph& graph, Index index) {
                {"metadata", fields_json(node.metadata)}};
   if (node.parent >= 0) json["inside"] = nodes[node.parent].name;
   if (node.instruction >= 0) json["instruction"] = node.instruction;
-  if (!measured.milliseconds.empty()) json["ms"] = measured.milliseconds;
-  if (!measured.engine.empty())
-    json.update({{"engine", measured.engine}, {"kernel", measured.kernel}});
+  if (node.debug_handle >= 0) json["debug_handle"] = node.debug_handle;
+  if (!node.writes.empty())
+    json["writes"] = array_of(node.writes, [&](Index state) { return nodes[state].name; });
+  if (!measured.milliseconds.empty())
+    json.update({{"ms", measured.milliseconds}, {"typical_ms", measured.typical_ms}});
+  if (!measured.engine.empty()) json["engine"] = measured.engine;
+  if (!measured.kernel.empty()) json["kernel"] = measured.kernel;
   if (measured.error)
     json.update({{"error", *measured.error}, {"first_wrong", measured.is_first_wrong}});
   return json;
@@ -41,6 +45,11 @@ Json node_json(const InspectedGraph& graph, Index index) {
 
 Json group_json(const inspect::Group& group) {
   return {{"name", group.name}, {"nodes", group.nodes.size()}, {"ms", group.milliseconds}};
+}
+
+Json symbol_json(const listing::Symbol& symbol) {
+  return {
+      {"name", symbol.name}, {"min", symbol.min}, {"max", symbol.max ? Json(*symbol.max) : Json()}};
 }
 
 Json graph_json(const InspectedGraph& graph) {
@@ -62,7 +71,13 @@ Json graph_json(const InspectedGraph& graph) {
                {"nodes", std::move(nodes)},
                {"by_operator", array_of(graph.by_type, group_json)},
                {"by_module", array_of(graph.by_module, group_json)},
-               {"arenas", array_of(graph.graph.arenas, arena_json)}};
+               {"arenas", array_of(graph.graph.arenas, arena_json)},
+               {"symbols", array_of(graph.graph.symbols, symbol_json)}};
+  if (!graph.runs.empty())
+    json.update(
+        {{"typical_ms", graph.typical_call_ms}, {"between_nodes_ms", graph.between_nodes_ms}});
+  if (graph.verdict)
+    json["verdict"] = {{"right", graph.verdict->is_right}, {"text", graph.verdict->text}};
   if (const std::optional<Quantization>& note = graph.graph.quantization) {
     json["quantization"] = {{"format", note->format},
                             {"activation_bits", note->activation_bits},

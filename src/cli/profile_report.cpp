@@ -120,6 +120,8 @@ Json to_json(const profile::Profile& profile) {
                      {"shapes", row.shapes},
                      {"source", to_string(row.origin)},
                      {"module", row.origin.module}});
+    if (row.origin.instruction >= 0) nodes.back()["instruction"] = row.origin.instruction;
+    if (row.origin.debug_handle >= 0) nodes.back()["debug_handle"] = row.origin.debug_handle;
     add_cost(nodes.back(), row.cost);
   }
   return {{"profile_ms", profile.milliseconds},

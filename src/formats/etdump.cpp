@@ -23,13 +23,15 @@ std::optional<Note> read_note(const flatbuffers::Vector<uint8_t>* metadata) {
   return Note{.method = flat::text(note.method()),
               .program_hash = note.program_hash(),
               .verdict = std::move(verdict),
+              .continues_pass = note.continues_pass(),
               .engine = flat::text(note.engine()),
               .kernel = flat::text(note.kernel()),
               .flops = note.flops(),
               .bytes = note.bytes(),
               .error = note.error() >= 0 ? std::optional(note.error()) : std::nullopt,
               .is_first_wrong = note.is_first_wrong(),
-              .result = flat::text(note.result())};
+              .result = flat::text(note.result()),
+              .op = flat::text(note.op())};
 }
 
 Event read_event(const fb::ProfileEvent& event) {
@@ -49,7 +51,7 @@ flat::Offset<flatbuffers::Vector<uint8_t>> write_note(FlatBufferBuilder& out, co
                  inner, note.method.c_str(), note.engine.c_str(), note.kernel.c_str(), note.flops,
                  note.bytes, note.error.value_or(-1), note.is_first_wrong, note.result.c_str(),
                  note.program_hash, note.verdict ? note.verdict->text.c_str() : nullptr,
-                 note.verdict && note.verdict->is_right));
+                 note.verdict && note.verdict->is_right, note.continues_pass, note.op.c_str()));
   return out.CreateVector(inner.GetBufferPointer(), inner.GetSize());
 }
 
@@ -61,9 +63,10 @@ flat::Offset<fb::Event> write_event(FlatBufferBuilder& out, const Event& event) 
   const auto debug_name = unless_empty(event.debug_name);
   const auto note = event.note ? write_note(out, *event.note) : 0;
   // As ExecuTorch does, the runtime's own events have chain -1 and instruction 0.
+  const bool is_own = event.name == kCallEvent || event.name == kLoadEvent;
   return fb::CreateEvent(
       out, fb::CreateProfileEvent(out, name, event.instruction < 0 ? -1 : 0,
-                                  static_cast<int32_t>(std::max<int64_t>(event.instruction, 0)),
+                                  is_own ? 0 : static_cast<int32_t>(event.instruction),
                                   static_cast<int32_t>(event.debug_handle), debug_name, note,
                                   event.start, event.end));
 }

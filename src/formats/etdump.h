@@ -15,6 +15,8 @@ namespace taper::etdump {
 /// The names of runs that load a method, and of those that call one.
 inline constexpr std::string_view kLoadRun = "Default";
 inline constexpr std::string_view kCallRun = "Execute";
+/// A run like a call's, that only carries what a check found of a method whose calls all failed.
+inline constexpr std::string_view kUntimedRun = "Findings";
 /// The events that span those.
 inline constexpr std::string_view kLoadEvent = "Method::init";
 inline constexpr std::string_view kCallEvent = "Method::execute";
@@ -50,6 +52,8 @@ struct Note {
   std::string method = {};
   uint64_t program_hash = 0;
   std::optional<Verdict> verdict = {};
+  /// The call belongs with the one before it, as the steps of a model with state do.
+  bool continues_pass = false;
 
   // On the event of a kernel, or of a call inside a delegate.
   std::string engine = {};
@@ -62,11 +66,14 @@ struct Note {
   bool is_first_wrong = false;
   /// The type of its first result, which tells apart the records of similar programs.
   std::string result = {};
+  /// Its operator, where the event's name does not say.
+  std::string op = {};
 };
 
 struct Event {
   std::string name = {};  ///< Empty inside a delegate.
-  /// -1 for the runtime's own events, such as `kCallEvent`.
+  /// -1 for the runtime's own events, such as `kCallEvent`, and for work that belongs to no
+  /// instruction, which has a note.
   int64_t instruction = -1;
   // Inside a delegate, one of these says which of its calls or phases it is.
   int64_t debug_handle = -1;

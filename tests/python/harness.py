@@ -128,6 +128,11 @@ def run(model, calls, folder, *flags):
     return results, json.loads(done.stdout)
 
 
+def kernels_in(rows):
+    """The names of all that a profile's rows ran, sorted."""
+    return sorted(name for row in rows for name in row["kernel"].split(" + "))
+
+
 def allowed_error(wanted):
     """A hundred roundings, or two in 16 bits, at the size of the terms behind each element.
 

@@ -6,11 +6,11 @@ import fused_cases
 import numpy as np
 import torch
 import torch.nn.functional as F
-from harness import Lambda, export, failure, patched, run, taper
+from harness import Lambda, export, failure, kernels_in, patched, run, taper
 
 
 def kernels_of(model, file):
-    return sorted(row["kernel"] for row in model.check(file, "--profile")["profile"])
+    return kernels_in(model.check(file, "--profile")["profile"])
 
 
 def test_our_program_runs_the_fused_kernels_of_its_archive(exported):

@@ -9,7 +9,7 @@ import pytest
 import tensor_cases
 from exported import CASES as SHARED_CASES
 from exported import each
-from harness import save_calls, taper
+from harness import kernels_in, save_calls, taper
 
 CASES = SHARED_CASES + bfloat16_cases.EXACT_CASES
 EXCUSED = [make for make in CASES if not make().executorch_compiles]
@@ -97,6 +97,6 @@ def test_all_three_files_end_in_the_same_kernels(exported, make):
     model = exported(make)
 
     def kernels(file):
-        return sorted(row["kernel"] for row in model.check(file, "--profile")["profile"])
+        return kernels_in(model.check(file, "--profile")["profile"])
 
     assert kernels(model.source) == kernels(model.ours) == kernels(model.from_executorch)

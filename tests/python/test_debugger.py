@@ -16,7 +16,7 @@ import timed_program
 import torch
 from harness import BUILD, ROOT, taper
 from pexpect.popen_spawn import PopenSpawn
-from timed_program import CALLS, HEAD
+from timed_program import CALLS, HEAD, with_dump
 from wcwidth import wcswidth
 
 pytestmark = pytest.mark.xdist_group("timed")
@@ -79,10 +79,10 @@ def statistics(values):
 
 
 def summary(calls):
-    means = [call.times.mean() for call in calls]
-    share = sum(means) / sum(call.times.mean() for call in CALLS)
-    totals = {"count": str(len(calls)), "ms": f"{sum(means):.3f}", "share": f"{share:.1%}"}
-    return totals | statistics(means)
+    times = [call.typical_ms for call in calls]
+    share = sum(times) / sum(call.typical_ms for call in CALLS)
+    totals = {"count": str(len(calls)), "ms": f"{sum(times):.3f}", "share": f"{share:.1%}"}
+    return totals | statistics(times)
 
 
 def source_line(text):
@@ -119,7 +119,7 @@ def test_tables(timed):
     assert weights == [("float32[4, 3]", "48 B")]
     for row, call in zip(rows(operators), CALLS, strict=True):
         assert (row["name"], row["operator"]) == (call.name, call.operator)
-        assert (row.get("module", ""), row["ms"]) == (call.module, f"{call.times.mean():.3f}")
+        assert (row.get("module", ""), row["ms"]) == (call.module, f"{call.typical_ms:.3f}")
     assert [(row["type"], row["from"]) for row in rows(outputs)] == [("float32[2, 3]", "mm_7")]
 
 
@@ -159,7 +159,7 @@ def test_a_type_and_a_module(timed):
     assert names(section(kind, "Producers")) == ["mm_0", "mm_2", "mm_4"]
     assert names(section(kind, "Consumers")) == ["mm_2", "mm_4", "add_6"]
 
-    assert fields(module)["time"] == "9.300 ms, 53.1% of the total"
+    assert fields(module)["time"] == "7.750 ms, 53.1% of the total"
     assert [row["module"] for row in rows(section(module, "Modules"))] == ["blocks.1.linear"]
     assert names(section(module, "Nodes")) == ["mm_2", "tanh_3"]
     producers = rows(section(module, "Producers"))
@@ -284,7 +284,7 @@ def test_no_line_is_too_wide(timed, tmp_path, width):
     program = timed.with_head_called("層".encode() * 8, tmp_path / "wide.pte")
     commands = "help inputs constants operators outputs types modules graphs mm_7 blocks oops"
     done = taper(
-        *["inspect", program, "--etdump", timed.dump, "--terminal_mode", "--verbose"],
+        *["inspect", *with_dump(program), "--terminal_mode", "--verbose"],
         input=commands.replace(" ", "\n"),
         env=os.environ | {"COLUMNS": str(width)},
     )
@@ -452,7 +452,7 @@ def test_the_terminal_is_left_as_it_was(timed, start, is_killed):
 def test_hostile_names_stay_text(timed, start, tmp_path, monkeypatch):
     monkeypatch.setenv("LC_ALL", "C")
     program = timed.with_head_called(HOSTILE, tmp_path / "\x1b[2J.pte")
-    arguments = [program, "--etdump", timed.dump, "--run_name", "\x1b]0;y\x07", "--verbose"]
+    arguments = [*with_dump(program), "--run_name", "\x1b]0;y\x07", "--verbose"]
     terminal = start(arguments, columns=200, lines=100)
     answers = [terminal.overview, *map(terminal.enter, ["modules", "mm_7", "find 層"])]
     assert all(HOSTILE_AS_TEXT in answer for answer in answers)

@@ -9,7 +9,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from executorch.runtime import Runtime
-from harness import Case, arrays, assert_match, case, export, run, taper
+from harness import Case, arrays, assert_match, case, export, kernels_in, run, taper
 from torch.export import Dim
 
 LONG = 100_003
@@ -31,7 +31,7 @@ def on_executorch(calls):
 def kernels(file, calls):
     """Those that run it here."""
     report = run(file, calls[:1], Path(), "--device", "cpu", "--profile")[1]
-    return sorted(row["kernel"] for row in report["profile"])
+    return kernels_in(report["profile"])
 
 
 def assert_accurate(results, source):

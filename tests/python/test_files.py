@@ -23,7 +23,18 @@ from executorch.devtools.bundled_program.serialize import (
 from executorch.exir._serialize._flatbuffer_program import _program_to_flatbuffer
 from executorch.exir._serialize._program import deserialize_pte_binary
 from executorch.extension.pybindings.portable_lib import _load_for_executorch
-from harness import BUILD, ROOT, Lambda, assert_match, export, failure, pytorch_results, run, taper
+from harness import (
+    BUILD,
+    ROOT,
+    Lambda,
+    assert_match,
+    export,
+    failure,
+    kernels_in,
+    pytorch_results,
+    run,
+    taper,
+)
 from torchao.quantization import IntxWeightOnlyConfig, quantize_
 
 X = (torch.linspace(-1, 1, 128).reshape(2, 64),)
@@ -188,7 +199,7 @@ def test_prefill_and_decode_share_a_cache():
 
     # A step of decoding neither copies nor packs its cache.
     report = json.loads(taper("run", "m.pte", "-m", "decode", "--profile", "--json").stdout)
-    kernels = [name for row in report["profile"] for name in row["kernel"].split(" + ")]
+    kernels = kernels_in(report["profile"])
     assert kernels.count("attention [1, 4, 1, 8] over 16 keys") == 2
     assert not [name for name in kernels if name.startswith(("copy", "pack")) and "16, 8]" in name]
 

@@ -255,7 +255,7 @@ def test_the_map_of_executorchs_vulkan_backend_is_not_believed(made):
     nodes = methods("--etrecord", "m.etrecord", "--et_dump", files.dump)["forward"]["nodes"]
     timed = [node for node in nodes if "ms" in node and "inside" in node]
     assert all("event" in node["metadata"] for node in timed)
-    assert timed[0]["operator"] == "convolution"
+    assert timed[0]["operator"] == "conv_with_clamp"
 
 
 def test_shaders_on_the_clock_of_a_gpu_are_not_counted_twice(made):

@@ -7,7 +7,17 @@ import fake_quantization_cases
 import numpy as np
 import pytest
 import torch
-from harness import Lambda, assert_match, case, export, failure, pytorch_results, run, taper
+from harness import (
+    Lambda,
+    assert_match,
+    case,
+    export,
+    failure,
+    kernels_in,
+    pytorch_results,
+    run,
+    taper,
+)
 from linalg_cases import well_conditioned, with_singular_values
 from torch import linalg, randn, tensor
 
@@ -80,7 +90,7 @@ def test_vectors_have_the_same_signs_on_every_engine(shape):
     inputs = (well_conditioned(*shape),)
     source = export(case(f).module, inputs, "m.pt2")
     fused, report = run(source, [inputs], Path(), "--profile")
-    assert {"svd", "eigh", "qr"} <= {row["kernel"].split()[0] for row in report["profile"]}
+    assert {"svd", "eigh", "qr"} <= {name.split()[0] for name in kernels_in(report["profile"])}
     assert_match(fused, run(source, [inputs], Path(), "--device", "reference")[0])
 
 

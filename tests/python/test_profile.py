@@ -67,7 +67,9 @@ def test_rows_have_lines_shapes_and_work_and_add_up_to_the_call(files, file, dev
     assert row["shapes"] == "[1,4,8,8] [8,4,3,3] → [1,8,6,6]"
     assert row["engine"] == device
     assert row["flops"] == 2 * (8 * 6 * 6) * (4 * 3 * 3)
-    assert row["bytes"] == 4 * (4 * 8 * 8 + 8 * 4 * 3 * 3 + 8 + 8 * 6 * 6)
+    least = 4 * (4 * 8 * 8 + 8 * 4 * 3 * 3 + 8 + 8 * 6 * 6)
+    # The reference engine fuses nothing, so it writes and reads again what is between its kernels.
+    assert row["bytes"] >= least if device == "reference" else row["bytes"] == least
     assert {"block.conv", "head"} <= {row["name"] for row in report["profile_by_module"]}
 
 
@@ -98,7 +100,7 @@ def test_the_passes_of_a_loop_are_one_row():
     report = profile("m.pt2")
     assert_adds_up(report)
     assert len(report["profile"]) < 20
-    assert max(row["flops"] for row in report["profile"]) == 50 * 2 * 16 * 16
+    assert max(row["flops"] for row in report["profile"]) == 50 * 2 * (8 + 16) * 16
 
 
 @pytest.mark.parametrize("device", ["cpu", "vulkan"])

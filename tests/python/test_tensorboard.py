@@ -12,7 +12,7 @@ import torch
 from harness import Lambda, export, failure, taper
 from playwright.sync_api import expect
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
-from timed_program import CALLS, HEAD, PACE
+from timed_program import CALLS, HEAD, PACE, with_dump
 
 pytestmark = pytest.mark.xdist_group("timed")
 
@@ -58,7 +58,7 @@ def test_the_graph(timed):
 def test_the_times(timed):
     run = written(*timed.arguments)
     micros = {name: stats.all_end_rel_micros for name, stats in stats_of(run).items()}
-    assert micros == {scoped(call): round(1000 * call.times.mean()) for call in CALLS}
+    assert micros == {scoped(call): round(1000 * call.typical_ms) for call in CALLS}
     calls = run.Scalars("call_ms/forward")
     assert [call.step for call in calls] == list(range(len(PACE)))
     assert [call.value for call in calls] == pytest.approx(sum(call.times for call in CALLS))
@@ -95,7 +95,7 @@ def test_a_record(timed):
 
 def test_names_cannot_open_scopes_or_spoil_the_file(timed, tmp_path):
     program = timed.with_head_called(b"^a/b:1\n\xff", tmp_path / "hostile.pte")
-    run = written(program, "--etdump", timed.dump)
+    run = written(*with_dump(program))
     name = r"_a_b_1\n\xff" + 17 * "_" + "/mm_7"
     assert name in nodes_of(run)
     assert name in stats_of(run)
@@ -175,9 +175,9 @@ def test_the_page_shows_the_graph_and_its_times(timed, page):
         page.get_by_role("radio", name="Compute time").click()
         expect(page.get_by_text("Devices included in stats")).to_be_visible(timeout=60_000)
 
-        assert_shows(HEAD, CALLS[7].times.mean())
-        assert_shows("blocks", sum(call.times.mean() for call in CALLS[:6]))
+        assert_shows(HEAD, CALLS[7].typical_ms)
+        assert_shows("blocks", sum(call.typical_ms for call in CALLS[:6]))
         for scope in ["blocks", "blocks/1", "blocks/1/linear"]:
             node(scope).dispatch_event("dblclick")
-        assert_shows("blocks/1/linear/mm_2", CALLS[2].times.mean())
+        assert_shows("blocks/1/linear/mm_2", CALLS[2].typical_ms)
         expect(page.locator("tf-node-info")).to_contain_text("aten::mm.out")

@@ -16,7 +16,18 @@ from executorch.backends.vulkan.serialization.vulkan_graph_serialize import (
 )
 from executorch.exir.backend.utils import get_delegates
 from executorch.extension.llm.custom_ops import custom_ops  # noqa: F401 (registers them)
-from harness import Case, Lambda, assert_match, case, export, failure, pytorch_results, run, taper
+from harness import (
+    Case,
+    Lambda,
+    assert_match,
+    case,
+    export,
+    failure,
+    kernels_in,
+    pytorch_results,
+    run,
+    taper,
+)
 from quantized_cases import STEPS, with_pt2e, with_torchao
 from test_quantized import assert_within
 from torch import nn, randn
@@ -66,7 +77,7 @@ def check(model, *flags, file="m.pte"):
 
 
 def kernels(model, file):
-    return sorted(row["kernel"] for row in check(model, "--profile", file=file)["profile"])
+    return kernels_in(check(model, "--profile", file=file)["profile"])
 
 
 def convolutions():

@@ -6,7 +6,7 @@ import model_cases
 import pytest
 import xnnpack_cases
 from exported import CASES, each
-from harness import case, export, failure, taper
+from harness import case, export, failure, kernels_in, taper
 from torch import nn, randn
 
 
@@ -29,7 +29,7 @@ def test_it_ends_in_the_same_kernels_as_its_source(exported, make):
     model = exported(make)
 
     def kernels(file):
-        return sorted(row["kernel"] for row in model.check(file, "--profile")["profile"])
+        return kernels_in(model.check(file, "--profile")["profile"])
 
     assert compile_for_xnnpack(model.source)["delegates"] > 0
     assert kernels("m.pte") == kernels(model.source)

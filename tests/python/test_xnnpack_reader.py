@@ -20,6 +20,7 @@ from harness import (
     case,
     export,
     failure,
+    kernels_in,
     pytorch_results,
     run,
     save_calls,
@@ -108,7 +109,7 @@ def test_a_payload_ends_in_the_same_kernels_as_its_source(make):
     export(model.module, model.calls[0], "m.pt2")
 
     def kernels(file):
-        return sorted(row["kernel"] for row in check(model, "--profile", file=file)["profile"])
+        return kernels_in(check(model, "--profile", file=file)["profile"])
 
     assert lower(model)
     assert kernels("m.pte") == kernels("m.pt2")
@@ -120,7 +121,7 @@ def test_fusion_crosses_the_borders_of_delegates():
     export(model.module, model.calls[0], "m.pt2")
     lower(model, per_op_mode=True)
     ours, theirs = (check(model, "--profile", file=file)["profile"] for file in ["m.pt2", "m.pte"])
-    assert sorted(row["kernel"] for row in theirs) == sorted(row["kernel"] for row in ours)
+    assert kernels_in(theirs) == kernels_in(ours)
 
 
 def test_the_tools_look_inside():

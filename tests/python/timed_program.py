@@ -56,12 +56,13 @@ CALLS = [
 ]
 
 
-def plant_times(dump):
+def record_with_planted_times(program, dump):
     def flatc(*flags, file):
         schema = ROOT / "src/formats/etdump.fbs"
         command = ["flatc", "--size-prefixed", "--strict-json", *flags, schema, *file]
         subprocess.run(command, cwd=dump.parent, check=True)
 
+    taper("run", program, "--repeat", len(PACE), "--etdump", dump)
     flatc("--json", "--defaults-json", "--raw-binary", file=["--", dump])
     text = dump.with_suffix(".json")
     content = json.loads(text.read_text())
@@ -90,8 +91,7 @@ class TimedProgram:
         made = cls(*(folder / f"net.{suffix}" for suffix in ["pt2", "pte", "etrecord", "etdump"]))
         export(Net(), (torch.ones(2, 4),), made.source)
         taper("compile", made.source, "-o", made.program, "--etrecord", made.record)
-        taper("run", made.program, "--repeat", len(PACE), "--etdump", made.dump)
-        plant_times(made.dump)
+        record_with_planted_times(made.program, made.dump)
         return made
 
     @property
@@ -111,3 +111,9 @@ class TimedProgram:
         path.write_bytes(patched(self.program, HEAD.encode(), name.ljust(len(HEAD), b"_")))
         assert path.stat().st_size == self.program.stat().st_size
         return path
+
+
+def with_dump(program):
+    """The arguments that inspect a copy of the program with times of its own."""
+    record_with_planted_times(program, dump := program.with_name("copy.etdump"))
+    return [program, "--etdump", dump]

@@ -7,6 +7,7 @@
 
 #include "base/check.h"
 #include "tools/inspect/runs/event_nodes.h"
+#include "tools/inspect/runs/findings.h"
 #include "tools/inspect/runs/fit.h"
 #include "tools/inspect/runs/times.h"
 
@@ -46,13 +47,13 @@ class Grouping {
 
   std::vector<Group> timed(const std::vector<Measurement>& measurements) && {
     for (Group& group : groups_) {
-      std::vector<double> means;
+      std::vector<double> times;
       for (const Index node : group.nodes) {
-        const std::vector<double>& times = measurements[node].milliseconds;
-        if (!times.empty()) means.push_back(statistics_of(times).mean);
+        const Measurement& measured = measurements[node];
+        if (!measured.milliseconds.empty()) times.push_back(measured.typical_ms);
       }
-      group.milliseconds = std::reduce(means.begin(), means.end());
-      group.times = statistics_of(std::move(means));
+      group.milliseconds = std::reduce(times.begin(), times.end());
+      group.times = statistics_of(std::move(times));
     }
     return std::move(groups_);
   }
@@ -67,8 +68,7 @@ void group(InspectedGraph& graph) {
   Grouping modules;
   for (Index index = 0; index < std::ssize(graph.graph.nodes); ++index) {
     const Node& node = graph.graph.nodes[index];
-    if (node.kind != Node::Call && node.kind != Node::Delegate && node.kind != Node::Control)
-      continue;
+    if (!is_operator(node)) continue;
     types.add(node.op, index);
     const std::string& path = graph.modules[index];
     for (size_t end = 0; !path.empty() && end != std::string::npos;) {
@@ -83,33 +83,33 @@ void group(InspectedGraph& graph) {
   });
 }
 
-InspectedGraph inspect_graph(listing::Graph listed, std::span<const RecordedCall* const> calls) {
+InspectedGraph inspect_graph(listing::Graph listed, const std::vector<const RecordedCall*>& calls) {
   add_event_nodes(listed, calls);
   InspectedGraph graph;
   graph.graph = std::move(listed);
   graph.measurements.resize(graph.graph.nodes.size());
-  std::vector<Index> nodes;
-  for (size_t k = 0; k < calls.size(); ++k) {
-    if (k == 0 || !are_alike(*calls[k - 1], *calls[k])) nodes = nodes_run(*calls[k], graph.graph);
-    add_times(graph, *calls[k], nodes);
-    if (const auto& note = calls[k]->whole.note; note && note->verdict)
-      graph.verdict = note->verdict;
-    graph.typical_call_ms += graph.runs.back().milliseconds / static_cast<double>(calls.size());
-  }
-  graph.between_nodes_ms = graph.typical_call_ms;
-  for (Measurement& measured : graph.measurements) {
-    const std::vector<double>& times = measured.milliseconds;
-    if (times.empty()) continue;
-    measured.typical_ms =
-        std::reduce(times.begin(), times.end()) / static_cast<double>(calls.size());
-    graph.between_nodes_ms -= measured.typical_ms;
-  }
+  add_times(graph, calls);
+  add_findings(graph, calls);
   link(graph);
   group(graph);
   return graph;
 }
 
 }  // namespace
+
+bool is_operator(const Node& node) {
+  return node.kind == Node::Call || node.kind == Node::Delegate || node.kind == Node::Control;
+}
+
+std::string range_text(const listing::Symbol& symbol) {
+  return symbol.max ? fmt::format("{} ≤ {} ≤ {}", symbol.min, symbol.name, *symbol.max)
+                    : fmt::format("{} ≤ {}", symbol.min, symbol.name);
+}
+
+std::string verdict_text(const InspectedGraph& graph) {
+  if (!graph.verdict) return "";
+  return fmt::format("{}: {}", graph.verdict->is_right ? "right" : "wrong", graph.verdict->text);
+}
 
 Inspection inspect(listing::Listing listing, std::span<const std::filesystem::path> dumps,
                    std::string run_name) {

@@ -27,8 +27,9 @@ struct Measurement {
   double typical_ms = 0;
   std::string engine;
   std::string kernel;  ///< The fused kernel that ran it.
+  // In a typical call.
   double flops = 0;
-  int64_t bytes = 0;
+  double bytes = 0;
   /// The error that is its own, rather than inherited.
   std::optional<double> error;
   bool is_first_wrong = false;
@@ -53,17 +54,18 @@ struct Run {
 struct Group {
   std::string name;
   std::vector<Index> nodes;
-  /// Over its nodes' mean times. Their sum is `milliseconds`.
+  /// Over its nodes' typical times. Their sum is `milliseconds`.
   Statistics times;
   double milliseconds = 0;
 };
 
 struct InspectedGraph {
-  /// Events inside a delegate that lists no calls, such as XNNPACK's, have become its calls.
+  /// Events that are no call of the file's have become nodes.
   listing::Graph graph;
   std::vector<Measurement> measurements;  ///< One for each node.
   std::vector<Run> runs;
-  /// The nodes' typical times and `between_nodes_ms` add up to this.
+  /// The mean of the typical calls, as in a profile. The nodes' typical times and
+  /// `between_nodes_ms` add up to it.
   double typical_call_ms = 0;
   double between_nodes_ms = 0;
   /// From a dump of `taper check`.
@@ -72,7 +74,7 @@ struct InspectedGraph {
   /// The dotted path of the node's module, or "". A constant is in the module of its first reader.
   std::vector<std::string> modules;
   std::vector<std::vector<Index>> consumers;  ///< For each node, ascending.
-  /// Groups of the calls, delegates and control nodes. Slowest first, and then largest first.
+  /// Groups of the operators. Slowest first, and then largest first.
   std::vector<Group> by_type;
   /// Every module that holds any of those, in order of appearance, and so parents first.
   std::vector<Group> by_module;
@@ -85,6 +87,13 @@ struct Inspection {
   listing::Share file;
   std::vector<std::string> warnings = {};
 };
+
+/// Whether it is a call, a delegate or a control node.
+bool is_operator(const listing::Node& node);
+/// Such as "2 ≤ n ≤ 32".
+std::string range_text(const listing::Symbol& symbol);
+/// Such as "wrong: ...", or "" if no check says.
+std::string verdict_text(const InspectedGraph& graph);
 
 /// Throws if a dump is from another program.
 Inspection inspect(listing::Listing listing, std::span<const std::filesystem::path> dumps,

@@ -17,7 +17,7 @@ struct Finding {
   bool is_first_wrong = false;
 };
 
-/// The calls of one method, and what `taper check` made of them.
+/// The calls of one method, and what `taper check` made of them. A check may have finished none.
 struct RecordedMethod {
   listing::Graph listing;
   Recording recording;
@@ -30,7 +30,7 @@ struct RecordedMethod {
 /// A dump is keyed by instruction, so a fused kernel's time goes to its heaviest, and the others
 /// get events of no length. The iterations of a loop are summed, and events are put in program
 /// order: ExecuTorch's Inspector keeps only the last iteration, and merges only runs with the same
-/// events.
+/// events. The instructions of a body that did not run have none.
 std::string dump(const std::vector<RecordedMethod>& methods);
 
 }  // namespace taper::profile

@@ -6,11 +6,10 @@
 #include <map>
 
 #include "tools/profile/tally.h"
+#include "tools/profile/typical.h"
 
 namespace taper::profile {
 namespace {
-
-using Pass = std::vector<TimedCall>;
 
 constexpr size_t kNamedOperators = 3;
 /// Room for the blocks of a deep network, but not for their parts.
@@ -29,35 +28,16 @@ std::string_view short_name(std::string_view op) {
   return op.ends_with('_') && !op.ends_with("__") ? op.substr(0, op.size() - 1) : op;
 }
 
-std::vector<const Pass*> typical_passes(const std::vector<Pass>& passes) {
-  std::multimap<Clock::duration, const Pass*> by_time;
-  for (const Pass& pass : passes) {
-    Clock::duration time{};
-    for (const TimedCall& call : pass) time += call.duration;
-    by_time.emplace(time, &pass);
-  }
-  const size_t dropped = (passes.size() + 1) / 4;
-  std::vector<const Pass*> typical;
-  for (size_t k = 0; const auto& [time, pass] : by_time) {
-    if (k >= dropped && k + dropped < passes.size()) typical.push_back(pass);
-    ++k;
-  }
-  return typical;
-}
-
 Row row_of(const Tally& tally, double calls) {
-  const Work& work = tally.work();
-  const std::string names = tally.kernel_names();
-  const bool is_placed = !work.origins.empty();
-  const double runs_per_call = static_cast<double>(tally.runs) / calls;
-  return {.type = is_placed ? work.origins[0]->op : names,
-          .name = is_placed ? operator_names(work.origins) : names,
-          .kernels = names,
+  const bool is_placed = !tally.origins.empty();
+  return {.type = tally.type(),
+          .name = is_placed ? operator_names(tally.origins) : tally.type(),
+          .kernels = tally.kernel_names(),
           .engine = std::string(tally.kernels[0]->engine),
-          .shapes = shapes_of(work),
-          .origin = is_placed ? *work.origins[0] : Origin(),
-          .cost = {milliseconds_in(tally.time) / calls, work.flops * runs_per_call,
-                   static_cast<double>(work.bytes) * runs_per_call}};
+          .shapes = shapes_of(*tally.heaviest),
+          .origin = is_placed ? *tally.origins[0] : Origin(),
+          .cost = {milliseconds_in(tally.time) / calls, tally.flops / calls,
+                   static_cast<double>(tally.bytes) / calls}};
 }
 
 void put_slowest_first(auto& items) {
@@ -106,24 +86,30 @@ std::vector<Total> module_totals(const std::vector<Row>& rows) {
 }  // namespace
 
 Profile summarize(const Recording& recording) {
+  std::vector<const TimedCall*> all;
+  std::vector<CallTime> times;
+  for (const std::vector<TimedCall>& pass : recording.passes) {
+    for (const TimedCall& call : pass) {
+      all.push_back(&call);
+      times.push_back({nanoseconds_in(duration_of(call)), &call != pass.data()});
+    }
+  }
+  const std::vector<size_t> typical = typical_calls(times);
+  const auto calls = static_cast<double>(typical.size());
   TallyBook book;
   Clock::duration whole{};
-  Clock::duration in_kernels{};
-  double calls = 0;
-  for (const Pass* pass : typical_passes(recording.passes)) {
-    for (const TimedCall& call : *pass) {
-      ++calls;
-      whole += call.duration;
-      for (const Event& event : call.events) {
-        book.add(event);
-        in_kernels += event.duration;
-      }
-    }
+  for (const size_t k : typical) {
+    book.add(*all[k]);
+    whole += duration_of(*all[k]);
   }
 
   Profile profile;
   profile.milliseconds = milliseconds_in(whole) / calls;
-  for (const Tally& tally : book.tallies()) profile.nodes.push_back(row_of(tally, calls));
+  Clock::duration in_kernels{};
+  for (const Tally& tally : book.tallies()) {
+    profile.nodes.push_back(row_of(tally, calls));
+    in_kernels += tally.time;
+  }
   Row& rest = profile.nodes.emplace_back();
   rest.type = rest.name = rest.kernels = "(between kernels)";
   rest.cost.milliseconds = milliseconds_in(whole - in_kernels) / calls;

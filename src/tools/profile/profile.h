@@ -15,7 +15,7 @@ struct Cost {
   double bytes = 0;
 };
 
-/// A group of fused nodes, or time that belongs to none.
+/// A layer, with all that was fused into it, or time that belongs to none.
 struct Row {
   std::string type;     ///< Its heaviest operator, such as "aten.conv2d.default".
   std::string name;     ///< All of them, such as "conv2d+batch_norm+relu".
@@ -41,8 +41,7 @@ struct Profile {
   std::vector<Total> modules;
 };
 
-/// The mean over the half of the passes whose times are nearest the median. Unlike medians, means
-/// add up, and the other half holds whatever disturbed the machine.
+/// The mean over the typical calls.
 Profile summarize(const Recording& recording);
 
 /// Such as "conv2d+batch_norm+relu".

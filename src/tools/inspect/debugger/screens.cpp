@@ -72,6 +72,27 @@ std::string run_times(const View& view) {
   return fmt::format("{}: {}", times.size(), view.times(statistics_of(times)));
 }
 
+std::string call_time(const View& view) {
+  if (!view.is_timed()) return "";
+  return fmt::format("{} {}, of which {} between nodes", view.time(view.graph().typical_call_ms),
+                     view.unit(), view.time(view.graph().between_nodes_ms));
+}
+
+std::string symbol_ranges(const View& view) {
+  std::vector<std::string> parts;
+  for (const listing::Symbol& symbol : view.graph().graph.symbols)
+    parts.push_back(range_text(symbol));
+  return fmt::to_string(fmt::join(parts, ", "));
+}
+
+std::vector<Index> wrong_nodes(const View& view) {
+  std::vector<Index> nodes;
+  for (Index k = 0; k < view.node_count(); ++k) {
+    if (view.graph().measurements[k].is_first_wrong) nodes.push_back(k);
+  }
+  return nodes;
+}
+
 std::string arena_sizes(const View& view) {
   std::vector<std::string> parts;
   for (const listing::Arena& arena : view.graph().graph.arenas)
@@ -111,15 +132,15 @@ void add_measurement(std::vector<Field>& list, const View& view, Index index) {
   const Measurement& measurement = view.graph().measurements[index];
   const Statistics times = statistics_of(measurement.milliseconds);
   if (times.count > 0) {
-    list.push_back({"time", time_and_share(view, times.mean)});
+    list.push_back({"time", time_and_share(view, measurement.typical_ms)});
     list.push_back({"runs", fmt::format("{}: {}", times.count, view.times(times))});
   }
   std::vector<std::string> rates;
-  if (const double nanoseconds = times.mean * 1e6; nanoseconds > 0) {
+  if (const double nanoseconds = measurement.typical_ms * 1e6; nanoseconds > 0) {
     if (measurement.flops > 0)
       rates.push_back(fmt::format("{:.1f} GFLOP/s", measurement.flops / nanoseconds));
-    if (const auto bytes = static_cast<double>(measurement.bytes); bytes > 0)
-      rates.push_back(fmt::format("{:.1f} GB/s", bytes / nanoseconds));
+    if (measurement.bytes > 0)
+      rates.push_back(fmt::format("{:.1f} GB/s", measurement.bytes / nanoseconds));
   }
   list.push_back({"rate", fmt::to_string(fmt::join(rates, ", "))});
   list.push_back({"engine", measurement.engine});
@@ -164,10 +185,14 @@ std::string overview(const Inspection& inspection, const View& view, size_t rows
                                          text::byte_text(inspection.file.bytes))},
                     {"run", inspection.run_name},
                     {"graph", census(view)},
+                    {"sizes", symbol_ranges(view)},
                     {"memory", arena_sizes(view)},
-                    {"runs", run_times(view)}});
+                    {"time", call_time(view)},
+                    {"runs", run_times(view)},
+                    {"check", verdict_text(view.graph())}});
   if (inspection.graphs.size() > 1)
     result += section("Graphs", graph_table(inspection, view), view.width());
+  result += nodes_section(view, "First wrong", wrong_nodes(view));
 
   std::vector<Index> constants = nodes_of(view, Kind::Constant);
   std::ranges::stable_sort(constants, std::greater(),
@@ -188,7 +213,7 @@ std::string node_details(const View& view, Index index) {
   const listing::Node& node = view.node(index);
   std::vector<Field> list{
       {std::string(name_of(node.kind)), fmt::format("{} (#{})", node.name, index)},
-      {"operator", node.op},
+      {node.kind == Kind::Body ? "label" : "operator", node.op},
       {"module", view.graph().modules[index]},
       {"inside", node.parent < 0 ? "" : view.node(node.parent).name}};
   add_sources(list, view, node);
@@ -202,7 +227,7 @@ std::string node_details(const View& view, Index index) {
   const std::vector<Index> members = with_contents(view, index);
   const std::span contents = std::span(members).subspan(1);
   double with_all = 0;
-  for (const Index member : members) with_all += view.mean_milliseconds(member);
+  for (const Index member : members) with_all += view.typical_ms(member);
   if (!contents.empty() && with_all > 0) list.push_back({"in all", time_and_share(view, with_all)});
 
   std::string verbose;
@@ -213,7 +238,8 @@ std::string node_details(const View& view, Index index) {
               section("Metadata", fields(view, node.metadata), view.width());
   }
   return fields(view, list) + verbose + nodes_section(view, "Holds", contents) +
-         neighbors(view, members);
+         neighbors(view, members) + nodes_section(view, "Writes", node.writes) +
+         nodes_section(view, "Written by", writers_of(view, index));
 }
 
 std::string type_details(const View& view, const Group& type) {

@@ -83,11 +83,11 @@ std::string node_table(const View& view, std::span<const Index> nodes) {
   for (const Index index : nodes) {
     const listing::Node& node = view.node(index);
     const Measurement& measurement = view.graph().measurements[index];
-    const double mean = view.mean_milliseconds(index);
+    const double time = measurement.typical_ms;
     const bool ran = !measurement.milliseconds.empty();
     table.add_row({std::to_string(index), node.name,
                    node.op.empty() ? fmt::format("({})", name_of(node.kind)) : node.op,
-                   ran ? view.time(mean) : "", ran ? view.share(mean) : "", source_of(node),
+                   ran ? view.time(time) : "", ran ? view.share(time) : "", source_of(node),
                    types_of(view, index), view.graph().modules[index],
                    node.parent < 0 ? "" : view.node(node.parent).name, measurement.engine});
   }
@@ -101,19 +101,20 @@ std::string value_table(const View& view, std::span<const Index> nodes) {
                {"size", Column::Number},
                {"from", Column::Path},
                {"read by"},
+               {"written by"},
                {"module", Column::Path}});
-  const auto first_of = [&](Index first, size_t count) {
-    return view.node(first).name + (count > 1 ? fmt::format(" +{}", count - 1) : "");
+  const auto first_of = [&](const std::vector<Index>& all) {
+    if (all.empty()) return std::string();
+    return view.node(all[0]).name + (all.size() > 1 ? fmt::format(" +{}", all.size() - 1) : "");
   };
   for (const Index index : nodes) {
     const listing::Node& node = view.node(index);
-    const std::vector<Index>& readers = view.graph().consumers[index];
-    table.add_row(
-        {std::to_string(index), node.name, types_of(view, index),
-         bytes_of(node) > 0 ? text::byte_text(bytes_of(node)) : "",
-         node.operands.empty() ? "" : first_of(node.operands.front().node, node.operands.size()),
-         readers.empty() ? "" : first_of(readers.front(), readers.size()),
-         view.graph().modules[index]});
+    const bool is_state = node.kind == listing::Node::State;
+    table.add_row({std::to_string(index), node.name, types_of(view, index),
+                   bytes_of(node) > 0 ? text::byte_text(bytes_of(node)) : "",
+                   first_of(producers_of(view, std::span(&index, 1))),
+                   first_of(view.graph().consumers[index]),
+                   is_state ? first_of(writers_of(view, index)) : "", view.graph().modules[index]});
   }
   return render_nodes(view, table, nodes);
 }
@@ -131,17 +132,15 @@ std::string graph_table(const Inspection& inspection, const View& current) {
                {"graph", Column::Path},
                {"nodes", Column::Number},
                {"runs", Column::Number},
-               {"mean ms", Column::Number}});
+               {"ms", Column::Number},
+               {"check"}});
   for (const InspectedGraph& graph : inspection.graphs) {
-    double total = 0;
-    for (const Run& run : graph.runs) total += run.milliseconds;
-    std::vector<std::string> row{&graph == &current.graph() ? "*" : "", graph.graph.name,
-                                 std::to_string(graph.graph.nodes.size())};
-    if (!graph.runs.empty()) {
-      row.push_back(std::to_string(graph.runs.size()));
-      row.push_back(fmt::format("{:.3f}", total / static_cast<double>(graph.runs.size())));
-    }
-    table.add_row(std::move(row));
+    const bool ran = !graph.runs.empty();
+    const char* verdict = graph.verdict && graph.verdict->is_right ? "right" : "wrong";
+    table.add_row(
+        {&graph == &current.graph() ? "*" : "", graph.graph.name,
+         std::to_string(graph.graph.nodes.size()), ran ? std::to_string(graph.runs.size()) : "",
+         ran ? fmt::format("{:.3f}", graph.typical_call_ms) : "", graph.verdict ? verdict : ""});
   }
   return table.render(current.width());
 }

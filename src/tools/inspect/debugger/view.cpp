@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <array>
 #include <functional>
-#include <numeric>
 #include <unordered_set>
 
 namespace taper::inspect {
@@ -15,40 +14,22 @@ using Kind = listing::Node::Kind;
 
 }  // namespace
 
-View::View(const InspectedGraph& graph, int64_t width, bool verbose)
-    : graph_(graph), width_(width), verbose_(verbose) {
-  for (Index k = 0; k < node_count(); ++k) {
-    is_timed_ |= !graph.measurements[k].milliseconds.empty();
-    total_milliseconds_ += mean_milliseconds(k);
-  }
-}
-
-double View::mean_milliseconds(Index index) const {
-  const std::vector<double>& times = graph_.measurements[index].milliseconds;
-  if (times.empty()) return 0;
-  return std::accumulate(times.begin(), times.end(), 0.0) / static_cast<double>(times.size());
-}
-
-std::string View::unit() const { return total_milliseconds_ < 1 ? "µs" : "ms"; }
+std::string View::unit() const { return graph_.typical_call_ms < 1 ? "µs" : "ms"; }
 
 std::string View::time(double milliseconds) const {
-  return total_milliseconds_ < 1 ? fmt::format("{:.2f}", 1000 * milliseconds)
-                                 : fmt::format("{:.3f}", milliseconds);
+  return graph_.typical_call_ms < 1 ? fmt::format("{:.2f}", 1000 * milliseconds)
+                                    : fmt::format("{:.3f}", milliseconds);
 }
 
 std::string View::share(double milliseconds) const {
   return fmt::format("{:.1f}%",
-                     total_milliseconds_ > 0 ? 100 * milliseconds / total_milliseconds_ : 0);
+                     graph_.typical_call_ms > 0 ? 100 * milliseconds / graph_.typical_call_ms : 0);
 }
 
 std::string View::times(const Statistics& statistics) const {
   return fmt::format("mean {} {}, min {}, p10 {}, p90 {}, max {}", time(statistics.mean), unit(),
                      time(statistics.min), time(statistics.p10), time(statistics.p90),
                      time(statistics.max));
-}
-
-bool is_operator(const listing::Node& node) {
-  return node.kind == Kind::Call || node.kind == Kind::Delegate || node.kind == Kind::Control;
 }
 
 std::string types_of(const View& view, Index index) {
@@ -86,9 +67,7 @@ std::vector<Index> operators_of(const View& view) {
 }
 
 std::vector<Index> slowest_first(const View& view, std::vector<Index> nodes) {
-  std::vector<double> means(view.node_count());
-  for (const Index index : nodes) means[index] = view.mean_milliseconds(index);
-  std::ranges::stable_sort(nodes, std::greater(), [&](Index index) { return means[index]; });
+  std::ranges::stable_sort(nodes, std::greater(), [&](Index k) { return view.typical_ms(k); });
   return nodes;
 }
 
@@ -120,6 +99,14 @@ std::vector<Index> consumers_of(const View& view, std::span<const Index> members
     }
   }
   return consumers;
+}
+
+std::vector<Index> writers_of(const View& view, Index state) {
+  std::vector<Index> writers;
+  for (Index k = 0; k < view.node_count(); ++k) {
+    if (std::ranges::count(view.node(k).writes, state) > 0) writers.push_back(k);
+  }
+  return writers;
 }
 
 std::vector<const Group*> all_of(const std::vector<Group>& groups) {

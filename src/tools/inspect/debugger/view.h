@@ -14,7 +14,8 @@ namespace taper::inspect {
 /// A graph, and how to show it.
 class View {
  public:
-  View(const InspectedGraph& graph, int64_t width, bool verbose);
+  View(const InspectedGraph& graph, int64_t width, bool verbose)
+      : graph_(graph), width_(width), verbose_(verbose) {}
 
   const InspectedGraph& graph() const { return graph_; }
   const listing::Node& node(Index index) const { return graph_.graph.nodes[index]; }
@@ -22,13 +23,12 @@ class View {
   int64_t width() const { return width_; }
   bool is_verbose() const { return verbose_; }
 
-  /// Whether any node has a time.
-  bool is_timed() const { return is_timed_; }
-  double mean_milliseconds(Index index) const;
-  /// All of a graph's times are in one unit, which suits their sum.
+  bool is_timed() const { return !graph_.runs.empty(); }
+  double typical_ms(Index index) const { return graph_.measurements[index].typical_ms; }
+  /// All of a graph's times are in one unit, which suits a call.
   std::string unit() const;
   std::string time(double milliseconds) const;
-  /// A time as a share of that of all nodes.
+  /// A time as a share of a typical call.
   std::string share(double milliseconds) const;
   /// Such as "mean 1.200 ms, min 1.100, p10 1.150, p90 1.250, max 1.300".
   std::string times(const Statistics& statistics) const;
@@ -37,12 +37,8 @@ class View {
   const InspectedGraph& graph_;
   int64_t width_;
   bool verbose_;
-  bool is_timed_ = false;
-  double total_milliseconds_ = 0;
 };
 
-/// Whether it is a call, a delegate or a control node.
-bool is_operator(const listing::Node& node);
 /// The types of its results, or of what an output gives back.
 std::string types_of(const View& view, Index index);
 int64_t bytes_of(const listing::Node& node);
@@ -58,6 +54,8 @@ std::vector<Index> with_contents(const View& view, Index index);
 std::vector<Index> producers_of(const View& view, std::span<const Index> members);
 /// The other nodes that read `members`, likewise.
 std::vector<Index> consumers_of(const View& view, std::span<const Index> members);
+/// The nodes that give a state new values.
+std::vector<Index> writers_of(const View& view, Index state);
 
 std::vector<const Group*> all_of(const std::vector<Group>& groups);
 

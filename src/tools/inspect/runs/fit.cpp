@@ -6,7 +6,8 @@
 
 #include "base/check.h"
 #include "formats/vulkan.h"
-#include "tools/inspect/runs/event_origins.h"
+#include "formats/xnnpack.h"
+#include "tools/inspect/runs/xnnpack_kernels.h"
 #include "tools/listing/spelling.h"
 
 namespace taper::inspect {
@@ -17,7 +18,6 @@ using listing::Index;
 using listing::Node;
 
 constexpr double kMostRewrittenShare = 0.1;
-constexpr std::string_view kXnnpack = "XnnpackBackend";
 constexpr std::string_view kView = "view_copy";
 
 /// What an operator is called both in a record and in the program that is made from it.
@@ -34,11 +34,7 @@ std::string_view metadata_of(const Node& node, std::string_view name) {
 /// A node's debug handle. In a record, calls that were decomposed from one have the same.
 std::string_view handle_of(const Node& node) { return metadata_of(node, "debug_handle"); }
 
-/// Our records name the kernel, since they show one that is not ATen's as some other operator.
-std::string_view family_of(const Node& node) {
-  const std::string_view kernel = metadata_of(node, "kernel");
-  return family_of(listing::base_name(kernel.empty() ? node.op : kernel));
-}
+std::string_view family_of(const Node& node) { return family_of(called_by(node)); }
 
 /// Of the kernels that ExecuTorch leaves unnamed, views are the commonest.
 std::string_view family_of(const Step& step) {
@@ -49,8 +45,9 @@ std::string_view family_of(const Step& step) {
 /// The backend that ExecuTorch's events within the step show it to be, or "".
 std::string_view backend_of(const Step& step) {
   for (const etdump::Event& event : step.inner) {
+    if (event.note) continue;
     if (event.debug_name.starts_with("ETVK_")) return vk::kBackend;
-    if (event.debug_name.ends_with(") #1")) return kXnnpack;
+    if (event.debug_name.ends_with(") #1")) return xnn::kBackend;
   }
   return "";
 }
@@ -80,23 +77,20 @@ class Trial {
       : graph_(graph),
         is_record_(graph.is_record),
         has_control_(std::ranges::count(graph.nodes, Node::Control, &Node::kind) > 0) {
-    for (Index k = 0; is_record_ && k < std::ssize(graph.nodes); ++k) {
+    for (Index k = 0; k < std::ssize(graph.nodes); ++k) {
       const Node& node = graph.nodes[k];
-      if (node.kind == Node::Call) unplaced_[{handle_of(node), family_of(node)}].push_back(k);
+      if (node.kind != Node::Call) continue;
+      if (is_record_) unplaced_[{handle_of(node), family_of(node)}].push_back(k);
       if (node.parent >= 0) gemms_[node.parent] += is_gemm(node) ? 1 : 0;
     }
     for (const Step& step : call.steps) {
       const auto [placed, is_first_pass] = placed_.try_emplace(step.whole.instruction);
-      if (is_first_pass) placed->second = place(step);
+      if (is_first_pass) placed->second = step.whole.instruction < 0 ? -1 : place(step);
       if (doubt_.empty()) count_gemms(step, placed->second);
       nodes_.push_back(placed->second);
       for (const etdump::Event& event : step.inner) check_inner(event);
     }
     if (!call.steps.empty() && !has_control_) check_all_ran();
-    const std::optional<etdump::Note>& note = call.whole.note;
-    if (note && note->program_hash != 0 && graph.program_hash != 0 &&
-        note->program_hash != graph.program_hash)
-      object({-1}, "it was recorded from another build");
   }
 
   bool is_acceptable() const {
@@ -113,7 +107,7 @@ class Trial {
   bool can_be(const Node& node, const Step& step) const {
     if ((node.kind == Node::Delegate) != (step.kind() == Node::Delegate)) return false;
     if (!can_give(node, step.whole.note)) return false;
-    if (node.op == kXnnpack || node.op == vk::kBackend)
+    if (node.op == xnn::kBackend || node.op == vk::kBackend)
       return backend_of(step).empty() || backend_of(step) == node.op;
     // ExecuTorch names neither its own primitives nor custom operators.
     if (step.kernel.empty())
@@ -164,13 +158,12 @@ class Trial {
   /// A whole model may be one delegate, so that its instructions tell nothing. XNNPACK is free to
   /// rewrite its graph, so this only raises a doubt.
   void count_gemms(const Step& step, Index delegate) {
-    // Metadata marks a delegate that holds only some of its calls.
-    if (backend_of(step) != kXnnpack || !gemms_.contains(delegate) ||
-        !graph_.nodes[delegate].metadata.empty())
+    // In a record, metadata marks a delegate that holds only some of its calls.
+    if (backend_of(step) != xnn::kBackend || !gemms_.contains(delegate) ||
+        (is_record_ && !graph_.nodes[delegate].metadata.empty()))
       return;
     const int64_t held = gemms_[delegate];
-    const int64_t ran =
-        std::ranges::count_if(step.inner, is_gemm_kernel, &etdump::Event::debug_name);
+    const int64_t ran = std::ranges::count_if(step.inner, is_gemm_kernel);
     if (static_cast<double>(std::abs(ran - held)) <= kMostRewrittenShare * held) return;
     doubt_ =
         fmt::format("its instruction {} runs {} convolutions and matmuls, but that of {} holds {}",
@@ -182,7 +175,13 @@ class Trial {
     const listing::Site where = site_of(event);
     seen_.insert(where);
     const auto site = graph_.sites.find(where);
-    const auto suits = [&](Index node) { return can_give(graph_.nodes[node], event.note); };
+    const auto suits = [&](Index index) {
+      const Node& node = graph_.nodes[index];
+      // XNNPACK's values are channels last or quantized where those of ExecuTorch's record are not.
+      const bool is_retyped = is_record_ && graph_.program_hash == 0 && node.parent >= 0 &&
+                              graph_.nodes[node.parent].op == xnn::kBackend;
+      return is_retyped || can_give(node, event.note);
+    };
     if (site == graph_.sites.end() || std::ranges::any_of(site->second, suits)) return;
     object(where, fmt::format("call {} of its instruction {} gives {}, but that of {} is {}",
                               where.call, where.instruction, event.note->result, graph_.name,
@@ -209,7 +208,7 @@ class Trial {
   std::string doubt_;
   std::set<listing::Site> seen_;
   std::set<listing::Site> objected_;
-  std::map<Index, int64_t> gemms_;   ///< How many each of a record's delegates holds.
+  std::map<Index, int64_t> gemms_;   ///< How many each delegate holds.
   std::map<int64_t, Index> placed_;  ///< By instruction.
   /// A record's calls, by handle and family.
   std::map<std::pair<std::string_view, std::string_view>, std::list<Index>> unplaced_;
@@ -221,9 +220,11 @@ Fit find_fit(const RecordedCall& call, std::span<const Graph> graphs) {
   // ExecuTorch's dumps do not name the method. Of those that suit equally, forward is the
   // likeliest.
   const std::string likeliest = call.whole.note ? call.whole.note->method : "forward";
+  const uint64_t hash = call.whole.note ? call.whole.note->program_hash : 0;
   std::vector<size_t> candidates;
   for (size_t k = 0; k < graphs.size(); ++k) {
     if (graphs[k].name == likeliest) {
+      if (hash != 0 && hash == graphs[k].program_hash) return {k, ""};
       candidates.insert(candidates.begin(), k);
     } else if (!graphs[k].sites.empty()) {
       candidates.push_back(k);
@@ -245,11 +246,34 @@ Fit find_fit(const RecordedCall& call, std::span<const Graph> graphs) {
     throw Error(ErrorKind::InvalidArgument, "it is from another program: " + best->doubt(), "",
                 "inspect the file that was run, or the ETRecord that was written with it");
   }
+  if (const uint64_t own = graphs[chosen].program_hash; hash != 0 && own != 0 && hash != own) {
+    throw Error(ErrorKind::InvalidArgument,
+                "it is from another build of this program, whose weights or options may differ", "",
+                "record the dump again, or inspect the file that was run");
+  }
   return {chosen, best->doubt()};
 }
 
-std::vector<Index> nodes_run(const RecordedCall& call, const Graph& graph) {
-  return Trial(call, graph).nodes();
+const std::vector<Index>& Placer::nodes_of(const RecordedCall& call) {
+  if (latest_ != nullptr && are_alike(*latest_, call)) return nodes_;
+  latest_ = &call;
+  nodes_ = Trial(call, graph_).nodes();
+  for (size_t k = 0; k < nodes_.size(); ++k) {
+    if (nodes_[k] >= 0) continue;
+    const auto spare = graph_.sites.find(spare_site_of(call.steps[k]));
+    if (spare != graph_.sites.end()) nodes_[k] = spare->second[0];
+  }
+  return nodes_;
+}
+
+Index Placer::node_of(const etdump::Event& event, Index holder) const {
+  const auto site = graph_.sites.find(site_of(event));
+  return site == graph_.sites.end() ? holder : site->second[0];
+}
+
+std::string_view called_by(const Node& call) {
+  const std::string_view kernel = metadata_of(call, "kernel");
+  return listing::base_name(kernel.empty() ? call.op : kernel);
 }
 
 }  // namespace taper::inspect

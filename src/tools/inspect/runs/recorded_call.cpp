@@ -1,10 +1,13 @@
 #include "tools/inspect/runs/recorded_call.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <tuple>
 #include <utility>
 
 #include "formats/file_kind.h"
+#include "tools/listing/spelling.h"
 
 namespace taper::inspect {
 namespace {
@@ -20,15 +23,26 @@ bool spans_instruction(const Event& event) {
          is_control(event);
 }
 
+RecordedCall::Purpose purpose_of(const etdump::Run& run) {
+  if (run.name == etdump::kUntimedRun) return RecordedCall::Findings;
+  const auto has_finding = [](const Event& event) {
+    return event.note && (event.note->verdict || event.note->error);
+  };
+  return std::ranges::any_of(run.events, has_finding) ? RecordedCall::Check : RecordedCall::Run;
+}
+
 /// Events come as they end, so that of an instruction follows those within it.
-std::optional<RecordedCall> gather(std::vector<Event> events) {
+std::optional<RecordedCall> gather(etdump::Run run) {
+  const RecordedCall::Purpose purpose = purpose_of(run);
   std::vector<Step> steps;
   Step step;
-  for (Event& event : events) {
+  for (Event& event : run.events) {
     require(event.start <= event.end, "it is damaged: an event ends before it starts");
-    if (event.name == etdump::kCallEvent) return RecordedCall{std::move(event), std::move(steps)};
-    if (event.instruction < 0) continue;
-    if (event.debug_handle >= 0 || !event.debug_name.empty()) {
+    if (event.name == etdump::kCallEvent)
+      return RecordedCall{std::move(event), std::move(steps), purpose};
+    if (event.instruction < 0) {
+      if (event.note) steps.push_back({std::move(event)});
+    } else if (event.debug_handle >= 0 || !event.debug_name.empty()) {
       step.inner.push_back(std::move(event));
     } else if (event.name.starts_with(etdump::kKernelPrefix)) {
       step.kernel = event.name.substr(etdump::kKernelPrefix.size());
@@ -73,7 +87,7 @@ std::vector<RecordedCall> read_calls(const std::filesystem::path& path) {
     if (kind != FileKind::EtDump) reject_file(kind, "an ETDump");
     std::vector<RecordedCall> calls;
     for (etdump::Run& run : etdump::read(file)) {
-      if (std::optional<RecordedCall> call = gather(std::move(run.events)))
+      if (std::optional<RecordedCall> call = gather(std::move(run)))
         calls.push_back(std::move(*call));
     }
     require(!calls.empty(), "it holds no finished call of a method");
@@ -88,6 +102,28 @@ std::vector<RecordedCall> read_calls(const std::filesystem::path& path) {
 listing::Site site_of(const Event& event) {
   return event.debug_name.empty() ? listing::Site::of(event.instruction, event.debug_handle)
                                   : listing::Site{event.instruction, event.debug_name};
+}
+
+listing::Site spare_site_of(const Step& step) {
+  const int64_t instruction = step.whole.instruction;
+  if (step.kind() == listing::Node::Delegate) return {-1, fmt::format("delegate_{}", instruction)};
+  if (step.kernel.empty()) return {-1, step.whole.name};
+  return {-1, fmt::format("{}_{}", step.kernel.substr(0, step.kernel.find('.')), instruction)};
+}
+
+// XNNPACK's events are "KERNEL #N", and those of Vulkan's shaders are like JSON. Ours have a note.
+std::string operator_of(const Event& event) {
+  if (event.note && !event.note->op.empty()) return std::string(listing::base_name(event.note->op));
+  std::string_view name = event.debug_name;
+  constexpr std::string_view kShader = R"("kernel_name": ")";
+  if (const size_t start = name.find(kShader); start != std::string_view::npos) {
+    name.remove_prefix(start + kShader.size());
+    return std::string(name.substr(0, name.find('"')));
+  }
+  if (!name.empty()) return std::string(name.substr(0, name.rfind(" #")));
+  if (!event.name.empty()) return event.name;
+  const std::string kernel = event.note ? event.note->kernel : "";
+  return kernel.empty() ? "event" : kernel.substr(0, kernel.find(' '));
 }
 
 }  // namespace taper::inspect

@@ -7,7 +7,8 @@
 
 namespace taper::inspect {
 
-/// Adds the call to the graph's runs and measurements. `nodes` has the node of each step, or -1.
-void add_times(InspectedGraph& graph, const RecordedCall& call, std::span<const Index> nodes);
+/// Fills in the graph's runs and times, and the kernels and work of its nodes. The calls of a check
+/// are cold, so they count only if there are no others.
+void add_times(InspectedGraph& graph, std::vector<const RecordedCall*> calls);
 
 }  // namespace taper::inspect

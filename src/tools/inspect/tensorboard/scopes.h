@@ -12,7 +12,8 @@ struct ScopedNode {
   const InspectedGraph* graph;
   Index index;
   /// Unique in the run, such as "layer1/0/conv1/convolution_1". Its scopes are its graph if there
-  /// are several, then the delegates and control nodes that hold it, and then its modules.
+  /// are several, then the delegates, control nodes and bodies that hold it, and then its
+  /// modules.
   std::string name;
 };
 

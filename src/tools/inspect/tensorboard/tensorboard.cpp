@@ -8,6 +8,7 @@
 #include <cmath>
 #include <map>
 #include <protozero/pbf_writer.hpp>
+#include <utility>
 
 #include "base/check.h"
 #include "tools/inspect/tensorboard/event_file.h"
@@ -86,10 +87,26 @@ std::map<std::string, std::string> attributes_of(const ScopedNode& scoped) {
   if (!node.origins.empty() && !node.origins.front()->file.empty())
     add("source", to_string(*node.origins.front()));
   if (const Statistics times = statistics_of(measurement.milliseconds); times.count > 0) {
-    add("time", fmt::format("mean {:.4g} ms, min {:.4g}, p10 {:.4g}, p90 {:.4g}, max {:.4g}",
+    add("time", fmt::format("{:.4g} ms", measurement.typical_ms));
+    add("runs", fmt::format("mean {:.4g} ms, min {:.4g}, p10 {:.4g}, p90 {:.4g}, max {:.4g}",
                             times.mean, times.min, times.p10, times.p90, times.max));
   }
   add("kernel", measurement.kernel);
+  if (measurement.error) {
+    add("error", fmt::format("{:.3g}{}", *measurement.error,
+                             measurement.is_first_wrong ? "; the first wrong node" : ""));
+  }
+  const listing::Graph& graph = scoped.graph->graph;
+  std::vector<std::string> texts;
+  for (const Index state : node.writes) texts.push_back(graph.nodes[state].name);
+  add("writes", fmt::to_string(fmt::join(std::exchange(texts, {}), ", ")));
+  // A graph has no card of its own, so its inputs and outputs speak for it.
+  if (node.kind == Kind::Input) {
+    std::ranges::transform(graph.symbols, std::back_inserter(texts), range_text);
+    add("sizes", fmt::to_string(fmt::join(texts, ", ")));
+  }
+  if (node.kind == Kind::Output || measurement.is_first_wrong)
+    add("check", verdict_text(*scoped.graph));
   std::vector<std::string_view> types;
   types.reserve(node.results.size());
   for (const listing::Result& result : node.results) types.push_back(result.type);
@@ -134,7 +151,7 @@ std::string graph_def(const std::vector<ScopedNode>& nodes) {
   return bytes;
 }
 
-/// Each node's mean time and the size of its results, or "" if none ran.
+/// Each node's typical time and the size of its results, or "" if none ran.
 ///
 /// TensorBoard takes a scope's time to be from its first start to its last end, in whole
 /// microseconds. So nodes are laid end to end by name, and it is the clock that is rounded: every
@@ -146,7 +163,7 @@ std::string run_metadata(std::vector<ScopedNode> nodes) {
   std::map<std::string, std::string> stats_by_device;
   double clock = 1;  // The page reads a start of 0 as absent.
   for (const ScopedNode& scoped : nodes) {
-    const double microseconds = 1000 * statistics_of(measurement_of(scoped).milliseconds).mean;
+    const double microseconds = 1000 * measurement_of(scoped).typical_ms;
     const int64_t start = std::llround(clock);
     clock += microseconds;
     int64_t bytes = 0;
