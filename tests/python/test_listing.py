@@ -82,7 +82,9 @@ LINEAR = "linear|::mm|fullyconnected|matmul"
 def test_a_layer_has_its_source_and_its_weights_their_names(gated, backend):
     listed = Listed(gated[backend])
     (layer,) = listed.calling(LINEAR)
-    assert [each["kind"] for each in listed.holders(layer)] == ["delegate"] * (backend != "portable")
+    assert [each["kind"] for each in listed.holders(layer)] == ["delegate"] * (
+        backend != "portable"
+    )
     assert layer["module"] == "query"
     assert "hidden = self.query(x) * self.offset" in layer["source"]
     assert "query.weight" in layer["operands"]
