@@ -36,7 +36,9 @@ def check_kernels(model, file, tolerance=0):
     """Every matmul stays quantized, and nothing is left to the reference engine."""
     report = check(model, file, "--profile", tolerance=tolerance)
     assert set(report["nodes"]) == {"cpu"}
-    matmuls = [row["kernel"].split(" + ")[-1] for row in report["profile"] if row["flops"] > 0]
+    # A layer's last kernel is its matmul, unless a cast narrows the result.
+    layers = [row["kernel"].split(" + ") for row in report["profile"] if row["flops"] > 0]
+    matmuls = [names[-2 if names[-1].startswith("cast") else -1] for names in layers]
     assert bool(matmuls) == bool(model.case.kernels)
     assert [name for name in matmuls if not name.startswith(model.case.kernels)] == []
 

@@ -27,6 +27,7 @@ from executorch.exir.backend.compile_spec_schema import CompileSpec
 from executorch.extension.pybindings.portable_lib import _load_for_executorch
 from flatbuffers import encode, packer, table
 from harness import Lambda, export, failure, save_calls, taper
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from torch import nn
 
 # The files are made once, so one worker takes all of these.
@@ -115,6 +116,12 @@ def inspected(*arguments, dump="m.etdump"):
     done = taper("inspect", *arguments, "--etdump", dump, "--json")
     assert done.stderr == ""
     return json.loads(done.stdout)["methods"][0]
+
+
+def tensorboard_cards(*arguments):
+    taper("inspect", *arguments, "--tensorboard", "logs", "--run_name", "run")
+    nodes = EventAccumulator("logs/run").Reload().Graph().node
+    return {node.name: {key: text.s.decode() for key, text in node.attr.items()} for node in nodes}
 
 
 def recorded_calls():
@@ -271,7 +278,7 @@ def test_passes_of_calls_that_differ_in_size_and_in_the_branch_that_they_take(re
         assert_adds_up(inspected(*record_of(program)), profile)
 
 
-def test_the_json_and_the_debugger_show_sizes_writers_and_bodies(recurrent):
+def test_each_view_shows_sizes_writers_and_bodies(recurrent):
     program = recurrent.with_suffix(".pte")
     method = json.loads(taper("inspect", program, "--json").stdout)["methods"][0]
     [symbol] = method["symbols"]
@@ -288,6 +295,11 @@ def test_the_json_and_the_debugger_show_sizes_writers_and_bodies(recurrent):
     assert state in of_writer.partition("Writes")[2]
     assert re.search("label +if false.*Holds.*cos", of_body, re.DOTALL)
 
+    cards = tensorboard_cards(program)
+    assert cards["x"]["sizes"].endswith(f"{symbol['name']} <= 8")
+    assert [card["writes"] for name, card in cards.items() if name.endswith(writer)] == [state]
+    assert any(re.search(f"/{body}/.*cos", name) for name in cards)
+
 
 def test_a_check_gives_its_verdict_and_times_only_where_no_run_does(compiled):
     program = compiled("taper", "portable")
@@ -303,6 +315,25 @@ def test_a_check_gives_its_verdict_and_times_only_where_no_run_does(compiled):
     wrong = [node["name"] for node in method["nodes"] if node.get("first_wrong")]
     overview = taper("inspect", program, "--etdump", "check.etdump", "--terminal_mode", input="")
     assert re.search(rf"\ncheck +wrong: .*First wrong\n.* {wrong[0]} ", overview.stdout, re.DOTALL)
+
+
+def test_a_method_that_finished_no_call_still_has_its_verdict(encoder):
+    def lookup(offset, path):
+        module = Lambda(lambda m, ids: m.table(ids + offset), table=nn.Embedding(4, 2))
+        return export(module, (torch.tensor([1]),), path)
+
+    taper("compile", encoder, "--method", f"lookup={lookup(9, 'wrong.pt2')}", "-o", "m.pte")
+    taper("run", "m.pte", "--etdump", "m.etdump")
+    flags = ["-m", "lookup", "--against", lookup(1, "right.pt2"), "--etdump", "check.etdump"]
+    taper("check", "m.pte", *flags, status=1)
+
+    arguments = ["m.pte", "--etdump", "m.etdump", "--etdump", "check.etdump"]
+    ran, failed = json.loads(taper("inspect", *arguments, "--json").stdout)["methods"]
+    assert ("verdict" in ran, len(ran["call_ms"])) == (False, 5)
+    assert (failed["verdict"]["right"], failed["call_ms"]) == (False, [])
+    overview = taper("inspect", *arguments, "--terminal_mode", input="").stdout
+    assert re.search(r"\ngraph +lookup: .*\ncheck +wrong: ", overview, re.DOTALL)
+    assert tensorboard_cards(*arguments)["lookup/output0"]["check"].startswith("wrong: ")
 
 
 @pytest.mark.parametrize("flags", [[], ["--quantize", "int8"], ["--backend", "xnnpack"]])

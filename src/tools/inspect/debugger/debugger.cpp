@@ -80,8 +80,10 @@ class Debugger {
         console_([this](std::string_view line) { return complete(line); }) {
     // Start where the times are.
     const auto& graphs = inspection.graphs;
-    const auto ran = std::ranges::find_if(graphs, [](auto& graph) { return !graph.runs.empty(); });
-    const Index first = ran == graphs.end() ? 0 : ran - graphs.begin();
+    const auto interest = [](const InspectedGraph& graph) {
+      return std::pair(graph.verdict && !graph.verdict->is_right, !graph.runs.empty());
+    };
+    const Index first = std::ranges::max_element(graphs, {}, interest) - graphs.begin();
     trail_.push_back({first, Subject::Graph, first});
   }
 
