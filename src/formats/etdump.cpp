@@ -18,8 +18,10 @@ std::optional<Note> read_note(const flatbuffers::Vector<uint8_t>* metadata) {
   flatbuffers::Verifier verifier = flat::verifier_for(bytes, bytes.size());
   if (!fb::VerifyNoteBuffer(verifier)) return std::nullopt;
   const fb::Note& note = *fb::GetNote(bytes.data());
+  const auto known = [](double error) { return error >= 0 ? std::optional(error) : std::nullopt; };
   std::optional<Verdict> verdict;
-  if (note.verdict() != nullptr) verdict = {note.is_right(), flat::text(note.verdict())};
+  if (note.verdict() != nullptr)
+    verdict = {note.is_right(), flat::text(note.verdict()), known(note.output_error())};
   return Note{.method = flat::text(note.method()),
               .program_hash = note.program_hash(),
               .verdict = std::move(verdict),
@@ -28,10 +30,12 @@ std::optional<Note> read_note(const flatbuffers::Vector<uint8_t>* metadata) {
               .kernel = flat::text(note.kernel()),
               .flops = note.flops(),
               .bytes = note.bytes(),
-              .error = note.error() >= 0 ? std::optional(note.error()) : std::nullopt,
+              .error = known(note.error()),
               .is_first_wrong = note.is_first_wrong(),
               .result = flat::text(note.result()),
-              .op = flat::text(note.op())};
+              .op = flat::text(note.op()),
+              .host_instruction = note.host_instruction(),
+              .host_call = flat::text(note.host_call())};
 }
 
 Event read_event(const fb::ProfileEvent& event) {
@@ -51,7 +55,9 @@ flat::Offset<flatbuffers::Vector<uint8_t>> write_note(FlatBufferBuilder& out, co
                  inner, note.method.c_str(), note.engine.c_str(), note.kernel.c_str(), note.flops,
                  note.bytes, note.error.value_or(-1), note.is_first_wrong, note.result.c_str(),
                  note.program_hash, note.verdict ? note.verdict->text.c_str() : nullptr,
-                 note.verdict && note.verdict->is_right, note.continues_pass, note.op.c_str()));
+                 note.verdict && note.verdict->is_right, note.continues_pass, note.op.c_str(),
+                 note.host_instruction, note.host_call.c_str(),
+                 note.verdict ? note.verdict->error.value_or(-1) : -1));
   return out.CreateVector(inner.GetBufferPointer(), inner.GetSize());
 }
 

@@ -44,6 +44,7 @@ struct Verdict {
   bool is_right;
   /// Whole sentences. If it is wrong and no node is marked, they say why none can be.
   std::string text;
+  std::optional<double> error = {};  ///< Of the outputs, on the given calls.
 };
 
 /// What taper adds to an event. What is unknown is empty or 0.
@@ -68,6 +69,9 @@ struct Note {
   std::string result = {};
   /// Its operator, where the event's name does not say.
   std::string op = {};
+  /// If another event has the time of its kernel: its instruction, and its call in a delegate.
+  int64_t host_instruction = -1;
+  std::string host_call = {};
 };
 
 struct Event {

@@ -26,7 +26,8 @@ struct Measurement {
   /// Its part of `InspectedGraph::typical_call_ms`: the one time that every view shows for it.
   double typical_ms = 0;
   std::string engine;
-  std::string kernel;  ///< The fused kernel that ran it.
+  std::string kernel;     ///< The fused kernel that ran it.
+  Index fused_into = -1;  ///< The node that has that kernel's time, if another does.
   // In a typical call.
   double flops = 0;
   double bytes = 0;

@@ -104,7 +104,11 @@ class CallWriter {
     for (const auto& origin : tally.origins) {
       const Site site = site_of({origin});
       if (node_at(site) == nullptr) continue;
-      if (etdump::Note& fused = charge_at(site, "").note; fused.kernel.empty()) name_kernel(fused);
+      etdump::Note& fused = charge_at(site, "").note;
+      if (!fused.kernel.empty()) continue;
+      name_kernel(fused);
+      fused.host_instruction = tally.site.instruction;
+      fused.host_call = tally.site.call;
     }
   }
 

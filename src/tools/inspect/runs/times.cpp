@@ -121,6 +121,9 @@ class CallTimer {
     } else if (const etdump::Note& note = *event.note; !note.engine.empty()) {
       measured.engine = note.engine;
       measured.kernel = note.kernel;
+      const auto host = graph_.graph.sites.find({note.host_instruction, note.host_call});
+      if (host != graph_.graph.sites.end() && event.start == event.end)
+        measured.fused_into = host->second[0];
       measured.flops += weight_ * note.flops;
       measured.bytes += weight_ * static_cast<double>(note.bytes);
     }
