@@ -11,8 +11,9 @@ function(taper_viewer target)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${viewer}/src/*.ts ${viewer}/style/*.css)
   add_custom_command(
     OUTPUT ${generated}/assets.cpp
-    COMMAND ${ESBUILD} inspect=${viewer}/src/main.ts bench=${viewer}/src/bench/main.ts
-      inspect=${viewer}/style/main.css bench=${viewer}/style/bench.css
+    COMMAND ${ESBUILD} inspect=${viewer}/src/main.ts inspect=${viewer}/style/main.css
+      compare=${viewer}/src/compare/main.ts compare=${viewer}/style/compare.css
+      bench=${viewer}/src/bench/main.ts bench=${viewer}/style/bench.css
       --bundle --minify --target=es2022 --log-level=warning --outdir=${generated}
     COMMAND ${CMAKE_COMMAND} -DFOLDER=${generated} -DDAGRE=${DAGRE} -P ${CMAKE_CURRENT_FUNCTION_LIST_FILE}
     DEPENDS ${sources} ${viewer}/tsconfig.json ${DAGRE} ${CMAKE_CURRENT_FUNCTION_LIST_FILE}
@@ -24,12 +25,14 @@ endfunction()
 if(CMAKE_SCRIPT_MODE_FILE)
   cmake_policy(VERSION 3.25)
   file(READ ${DAGRE} layout_library)
-  foreach(page inspect bench)
+  set(names layout_library)
+  foreach(page inspect compare bench)
     file(READ ${FOLDER}/${page}.js ${page}_script)
     file(READ ${FOLDER}/${page}.css ${page}_style)
+    list(APPEND names ${page}_script ${page}_style)
   endforeach()
   file(WRITE ${FOLDER}/assets.cpp "#include \"tools/web/assets.h\"\n")
-  foreach(name layout_library inspect_script inspect_style bench_script bench_style)
+  foreach(name IN LISTS names)
     file(APPEND ${FOLDER}/assets.cpp
       "const char* const taper::web::assets::${name} = R\"asset(${${name}})asset\";\n")
   endforeach()

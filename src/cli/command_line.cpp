@@ -265,9 +265,29 @@ void add_check(CLI::App& app, CheckFlags& flags, int& status) {
   command->callback([&flags, &status] { status = check_command(flags) ? 0 : kFailure; });
 }
 
+void add_baseline(CLI::App& command, InspectedFiles& baseline) {
+  const auto add_files = [&](const std::string& flag, auto& files, const std::string& description) {
+    return command.add_option(flag, files, description)
+        ->check(require_text)
+        ->type_name("FILE")
+        ->allow_extra_args(false)
+        ->excludes("--terminal_mode", "--tensorboard")
+        ->group("Comparing");
+  };
+  CLI::Option* program =
+      add_files("--baseline", baseline.program, "A .pte, a .bpte or a .pt2 to compare with");
+  add_files("--baseline-etrecord", baseline.etrecord, "An ETRecord, in its place")
+      ->excludes(program);
+  add_files("--baseline-weights", baseline.weights, "A .ptd with its external weights")
+      ->needs(program);
+  add_files("--baseline-etdump", baseline.dumps,
+            "An ETDump of it, or without it, of other runs of MODEL");
+}
+
 void add_inspect(CLI::App& app, InspectFlags& flags) {
   CLI::App* command = app.add_subcommand(
-      "inspect", "Show a program's graph, memory and times. Each file may be a URL");
+      "inspect",
+      "Show a program's graph, memory and times, or compare two. Each file may be a URL");
   CLI::Option* model = add_path(*command, "MODEL", flags.program, "A .pte, a .bpte or a .pt2");
   CLI::Option* program =
       add_path(*command, "--program", flags.program, "The same, as a flag")->excludes(model);
@@ -287,9 +307,11 @@ void add_inspect(CLI::App& app, InspectFlags& flags) {
       command->add_flag("--terminal_mode", flags.terminal, "Start the debugger");
   command->add_flag("--verbose", flags.verbose, "In the debugger, add arguments and metadata");
   command->add_flag("--json", flags.json, "Report as JSON")->excludes(terminal);
+  add_baseline(*command, flags.baseline);
   command->callback([&flags] {
-    if (flags.program.empty() && flags.etrecord.empty())
-      throw CLI::RequiredError("MODEL, --program or --etrecord");
+    if (flags.model().empty()) throw CLI::RequiredError("MODEL, --program or --etrecord");
+    if (flags.baseline.model().empty() && !flags.baseline.dumps.empty() && flags.dumps.empty())
+      throw CLI::RequiresError("--baseline-etdump", "--baseline, or --etdump to compare two runs");
     inspect_command(flags);
   });
 }

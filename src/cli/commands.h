@@ -79,12 +79,20 @@ struct CheckFlags : ModelFlags {
   bool json = false;
 };
 
-struct InspectFlags {
-  // Exactly one of these two is set. They and the files below may be URLs.
+/// A program or a record, with its runs. Each file may be a URL.
+struct InspectedFiles {
+  // At most one of these two is set.
   std::string program;
   std::string etrecord;
   std::vector<std::string> weights;
   std::vector<std::string> dumps;
+
+  const std::string& model() const { return etrecord.empty() ? program : etrecord; }
+};
+
+struct InspectFlags : InspectedFiles {
+  /// What to compare with. If it has dumps and no model, they are other runs of the same model.
+  InspectedFiles baseline;
   std::string run_name;
   std::string html;
   std::string tensorboard;

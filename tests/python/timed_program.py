@@ -56,7 +56,10 @@ CALLS = [
 ]
 
 
-def record_with_planted_times(program, dump):
+def record_with_planted_times(program, dump, changed=None):
+    """`changed` has other typical times for some calls, by their names."""
+    typical_ms = [(changed or {}).get(call.name, call.typical_ms) for call in CALLS]
+
     def flatc(*flags, file):
         schema = ROOT / "src/formats/etdump.fbs"
         command = ["flatc", "--size-prefixed", "--strict-json", *flags, schema, *file]
@@ -68,7 +71,7 @@ def record_with_planted_times(program, dump):
     content = json.loads(text.read_text())
     runs = [run for run in content["run_data"] if run["name"] == "Execute"]
     for run, pace in zip(runs, PACE, strict=True):
-        clock = np.cumsum([0] + [round(1e6 * call.typical_ms * pace) for call in CALLS]).tolist()
+        clock = np.cumsum([0] + [round(1e6 * ms * pace) for ms in typical_ms]).tolist()
         for event in (event["profile_event"] for event in run["events"]):
             k, is_whole = event["instruction_id"], event["chain_index"] < 0
             event["start_time"], event["end_time"] = (

@@ -7,6 +7,8 @@ namespace taper::web::assets {
 extern const char* const layout_library;
 extern const char* const inspect_script;
 extern const char* const inspect_style;
+extern const char* const compare_script;
+extern const char* const compare_style;
 extern const char* const bench_script;
 extern const char* const bench_style;
 

@@ -1,0 +1,46 @@
+// What a part of a graph costs.
+#pragma once
+
+#include <optional>
+#include <set>
+#include <span>
+#include <vector>
+
+#include "tools/inspect/comparison/side.h"
+
+namespace taper::comparison {
+
+struct Cost {
+  /// Its part of a typical call. It is unknown if the graph has no runs.
+  std::optional<double> typical_ms;
+  std::vector<double> milliseconds;  ///< For each run.
+  int64_t weight_bytes = 0;
+  int64_t result_bytes = 0;
+  std::optional<double> error;  ///< The largest of its nodes' own errors.
+
+  Cost& operator+=(const Cost& other);
+};
+
+/// Whether the difference between two times could be that between two runs of one program.
+bool is_within_spread(const Both<Cost>& costs);
+
+/// Charges each constant of a graph once, to the first who asks.
+class Accountant {
+ public:
+  explicit Accountant(const InspectedGraph& graph) : graph_(graph) {}
+
+  /// The nodes, and the constants that are among them or that they read.
+  Cost charge(std::span<const Index> nodes);
+  /// All that was not yet charged.
+  Cost charge_rest();
+
+ private:
+  int64_t charge_constant(Index node);
+
+  const InspectedGraph& graph_;
+  std::set<Index> charged_;
+  /// Tied weights, and those that two delegates share, are several nodes with one address.
+  std::set<std::pair<const void*, int64_t>> storages_;
+};
+
+}  // namespace taper::comparison
