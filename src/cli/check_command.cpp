@@ -55,15 +55,17 @@ Program load_even_if_damaged(ModelFlags flags, std::string& damage) try {
   }
 }
 
-/// All of them, unless a flag speaks of one.
-std::vector<size_t> choose_methods(const CheckFlags& flags, const Program& program) {
+/// All of them, unless a flag speaks of one. Of a source with several, all that both have.
+std::vector<size_t> choose_methods(const CheckFlags& flags, const Program& program,
+                                   const std::optional<Program>& source) {
   std::vector<size_t> chosen;
-  if (flags.method.empty() && flags.source.empty() && flags.inputs.empty() &&
-      flags.expected.empty() && flags.etdump.empty()) {
-    for (size_t k = 0; k < program.methods().size(); ++k) {
-      const auto is_constant = [](const Node& node) { return node.is_constant; };
-      if (!std::ranges::all_of(program.model().methods[k].graph.nodes, is_constant))
+  if (flags.method.empty() && flags.inputs.empty() && flags.expected.empty() &&
+      (!source || source->methods().size() > 1)) {
+    for (size_t k = 0; const Method& method : program.model().methods) {
+      if (!std::ranges::all_of(method.graph.nodes, &Node::is_constant) &&
+          (!source || std::ranges::count(source->methods(), method.name, &MethodInfo::name) > 0))
         chosen.push_back(k);
+      ++k;
     }
   }
   return chosen.empty() ? std::vector{find_method(program, flags.method)} : chosen;
@@ -93,15 +95,27 @@ std::string oracle_of(const CheckFlags& flags, const checker::Trial& trial) {
   return "the expected outputs" + (flags.only_given ? "" : ", then " + reference);
 }
 
-void save_errors(const CheckFlags& flags, const checker::Report& report,
-                 const std::string& method) {
+/// `damage` is that of the file, if it has any.
+profile::RecordedMethod record_of(listing::Graph listed, const checker::Report& report,
+                                  bool has_source, const std::string& damage) {
   std::vector<profile::Finding> findings;
   findings.reserve(report.own_errors.size() + report.faults.size());
   for (const auto& [origins, error] : report.own_errors) findings.push_back({origins, error});
-  for (const checker::Fault& fault : report.faults)
+  std::string text = verdict_sentences(report, has_source);
+  const auto is_listed = [&](const auto& origin) {
+    return listed.sites.contains({origin->instruction});
+  };
+  for (const checker::Fault& fault : report.faults) {
     findings.push_back({fault.stored_origins, fault.difference.error, true});
-  write_file(flags.etdump,
-             profile::dump({{list_method(flags.model, method), report.recording, findings}}));
+    for (const auto& origin : fault.shares_blame ? fault.stored_origins : Origins())
+      findings.push_back({{origin}, fault.difference.error, true});
+    if (std::ranges::none_of(fault.stored_origins, is_listed))
+      text += " No node is marked for that, since no instruction of the program computes it.";
+  }
+  if (!damage.empty())
+    text = fmt::format("The file is damaged, so do not use it: {}. {}", damage, text);
+  return {std::move(listed), report.recording, std::move(findings),
+          etdump::Verdict{report.is_right() && damage.empty(), std::move(text)}};
 }
 
 /// Returns the command that shows the fault again.
@@ -150,7 +164,8 @@ bool check_command(const CheckFlags& flags) {
       .makes_up_calls = !flags.only_given,
       .measures_nodes = !flags.etdump.empty()};
   Json json = {{"right", true}, {"device", session.device}, {"methods", Json::array()}};
-  for (const size_t index : choose_methods(flags, program)) {
+  std::vector<profile::RecordedMethod> recorded;
+  for (const size_t index : choose_methods(flags, program, options.source)) {
     const MethodInfo& method = program.methods()[index];
     checker::Trial trial = first_trial(flags, method);
     require_oracle(session.device, options, trial);
@@ -167,8 +182,12 @@ bool check_command(const CheckFlags& flags) {
     if (!flags.json) print_out("{}", verdict_text(report, options.source.has_value()));
     json["methods"].push_back({{"name", method.name}});
     json["methods"].back().update(to_json(report, options.source.has_value()));
-    if (!flags.etdump.empty()) save_errors(flags, report, method.name);
-    if (report.is_right()) continue;
+    if (!flags.etdump.empty()) {
+      recorded.push_back(record_of(list_method(flags.model, method.name), report,
+                                   options.source.has_value(), damage));
+    }
+    // There is one folder for a reproducer, which the first wrong method gets.
+    if (report.is_right() || !json["right"]) continue;
 
     json["right"] = false;
     const auto small = std::ranges::find_if(
@@ -182,8 +201,8 @@ bool check_command(const CheckFlags& flags) {
     } else if (!flags.reproducer.empty()) {
       print_err("note: no single node shows this, so no reproducer was saved\n");
     }
-    break;
   }
+  if (!flags.etdump.empty()) write_file(flags.etdump, profile::dump(recorded));
   if (!damage.empty()) json.update({{"right", false}, {"damage", damage}});
   if (!damage.empty() && !flags.json) print_out("\nThe file is damaged, so do not use it.\n");
   if (flags.json) print_json(json);

@@ -1,6 +1,7 @@
 #include "cli/check_report.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "tools/text/text.h"
@@ -17,8 +18,8 @@ std::string_view verdict_of(const checker::Outcome& outcome) {
 }
 
 std::string_view kind_of(const Fault& fault) {
-  if (fault.kind == Fault::Program) return "program";
-  return fault.kind == Fault::Device ? "device" : "rounding";
+  constexpr std::array kNames = {"program", "device", "rounding", "failure"};
+  return kNames.at(fault.kind);
 }
 
 Origin first_of(const Origins& origins) { return origins.empty() ? Origin() : *origins[0]; }
@@ -33,6 +34,8 @@ std::string headline(const Fault& fault) {
     return fmt::format("The program first departs from its source at {}", op);
   if (fault.kind == Fault::Device)
     return fmt::format("The {} engine first goes wrong at {}", fault.engine, op);
+  if (fault.kind == Fault::Failure)
+    return fmt::format("The program fails on the reference engine too, at {}", op);
   return fmt::format("No node is wrong, but {} magnifies the rounding before it", op);
 }
 
@@ -56,13 +59,8 @@ std::vector<std::string> folded_calls(const Fault& fault) {
   return calls;
 }
 
-/// What to make of a wrong result for which no node of the program can be named.
-std::string advice_on(const checker::Report& report, bool has_source) {
-  if (report.is_opaque && !report.is_right()) {
-    return "An OpenVINO payload or a custom operator cannot be looked into. To find a layer that "
-           "OpenVINO gets wrong, check the .pt2 with --device openvino.";
-  }
-  if (!report.defies_expectation) return "";
+/// For outputs that the program does not give on the reference engine either.
+std::string advice_on_expectation(const checker::Report& report, bool has_source) {
   if (!has_source) {
     return "The reference engine does not give the expected outputs either. To find where the "
            "program departs from its source, add --against SOURCE.pt2.";
@@ -76,6 +74,34 @@ std::string advice_on(const checker::Report& report, bool has_source) {
          "the tolerance, or the expected outputs are of other inputs or weights.";
 }
 
+/// What to make of a wrong result. It is empty only if a fault says it all.
+std::string advice_on(const checker::Report& report, bool has_source) {
+  if (report.is_right()) return "";
+  if (report.is_opaque) {
+    return "No node can be named, since an OpenVINO payload or a custom operator cannot be looked "
+           "into. To find a layer that OpenVINO gets wrong, check the .pt2 with --device openvino.";
+  }
+  if (report.defies_expectation) {
+    std::string advice = advice_on_expectation(report, has_source);
+    if (report.closest_tie) {
+      const std::string place = location_of(report.closest_tie->origins);
+      advice += fmt::format(
+          " The {}{} has nearly tied operands, and no way of resolving them that was tried gives "
+          "those outputs. Without --expect, ties are resolved as the device resolves them.",
+          report.closest_tie->op.name(), place.empty() ? "" : fmt::format(" ({})", place));
+    }
+    return advice;
+  }
+  if (!report.faults.empty()) return "";
+  if (report.has_failed_call) {
+    return "No node can be named, since none fails when it runs alone. The call fails between "
+           "nodes, as on a size that is out of range, or the device itself does.";
+  }
+  return "No node can be named, since each is right when the calls are made afresh. Either small "
+         "errors add up to more than the tolerance, or the device's results depend on timing or on "
+         "earlier calls.";
+}
+
 std::string fault_text(const Fault& fault, bool has_many_calls) {
   std::string lines = fmt::format("\n{}\n", printable(headline(fault)));
   const auto line = [&](const std::string& text) {
@@ -85,7 +111,8 @@ std::string fault_text(const Fault& fault, bool has_many_calls) {
   for (const std::string& call : folded_calls(fault)) line("with " + call);
   line("in " + place_of(fault, has_many_calls));
   line(fault.difference.text);
-  line(fmt::format("before it, the largest error is {:.2g}", fault.error_before));
+  if (fault.kind != Fault::Failure)
+    line(fmt::format("before it, the largest error is {:.2g}", fault.error_before));
   std::ranges::for_each(fault.details, line);
   return lines;
 }
@@ -115,10 +142,29 @@ std::string verdict_text(const checker::Report& report, bool has_source) {
                       : "");
   if (report.is_right()) return lines;
   for (const Fault& fault : report.faults)
-    lines += fault_text(fault, report.outcomes.back().calls > 1);
+    lines += fault_text(fault, report.outcomes.back().calls > 1 || fault.call > 0);
   if (const std::string advice = advice_on(report, has_source); !advice.empty())
     lines += fmt::format("\n{}\n", advice);
   return lines;
+}
+
+std::string verdict_sentences(const checker::Report& report, bool has_source) {
+  if (report.is_right()) {
+    const bool has_ties = std::ranges::any_of(report.outcomes, &checker::Outcome::has_ties);
+    return fmt::format("The outputs are right, to a tolerance of {}{}.", to_text(report.tolerance),
+                       has_ties ? ", though ties were resolved otherwise" : "");
+  }
+  const checker::Outcome& last = report.outcomes.back();
+  std::string text = fmt::format("The outputs are wrong for {}: {}.", last.trial, last.remark);
+  for (const Fault& fault : report.faults) {
+    const std::string place = location_of(fault.origins);
+    text += fmt::format(" {}{}: {}.", headline(fault),
+                        first_of(fault.origins).file.empty() ? "" : fmt::format(" ({})", place),
+                        fault.difference.text);
+    for (const std::string& detail : fault.details) text += " " + detail;
+  }
+  const std::string advice = advice_on(report, has_source);
+  return advice.empty() ? text : text + " " + advice;
 }
 
 Json to_json(const checker::Report& report, bool has_source) {
@@ -128,6 +174,7 @@ Json to_json(const checker::Report& report, bool has_source) {
                       {"verdict", verdict_of(outcome)},
                       {"calls", outcome.calls},
                       {"error", number_or_null(outcome.error)},
+                      {"ties", outcome.has_ties},
                       {"remark", outcome.remark}});
   }
   Json faults = Json::array();

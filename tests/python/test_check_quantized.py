@@ -64,7 +64,7 @@ def test_a_choice_that_quantizing_changes_is_judged_by_its_layers():
         return Lambda(lambda m, x: m.layers(x).argmax(-1), layers=network(wrong_layer))
 
     quantized(classifier(None), "int4", "m")
-    assert "some integers differ" in taper("check", "m.pte", "--against", "m.pt2").stdout
+    assert "ties were resolved otherwise" in taper("check", "m.pte", "--against", "m.pt2").stdout
     quantized(classifier(2), "int4", "bad")
     assert only_fault("bad.pte", "--against", "m.pt2")["module"] == "layers.2"
 

@@ -216,6 +216,70 @@ TEST(Check, ReportsAWrongProgramAndAWrongDeviceApart) {
   EXPECT_EQ(report.faults[1].primitive, "matmul");
 }
 
+/// Sorts rows by scores, most of which are closer than rounding, and then takes their sines.
+Program detector(Case& test) {
+  const Value x = test.input({64});
+  const Value ranks = cast(iota(test.builder, 64), DType::Float32);
+  const Value scores = exp(x * select(ranks < 8, scalar(x, 1), scalar(x, 1e-7)));
+  return program_of(test.builder.finish({cos(sin(gather(x, 0, {argsort(scores, 0)})))}));
+}
+
+/// Has an exp that rounds its own way, beside any other flaw.
+Flaw rounding_otherwise(const Flaw& other = {}) {
+  return [=](const Graph& graph, const Node& node, Value right) {
+    if (is_named(node, "exp")) return right + (cos(right.operand(0) * 1e9) * 1e-6);
+    return other ? other(graph, node, right) : right;
+  };
+}
+
+TEST(Check, PassesAnEngineThatResolvesTiesOtherwise) {
+  Case test;
+  const Program program = detector(test);
+  for (const std::optional<Program>& source : {std::optional<Program>(), std::optional(program)}) {
+    const Report report = check_with(rounding_otherwise(), program, test.inputs, source);
+    EXPECT_TRUE(report.is_right());
+    EXPECT_TRUE(report.outcomes[0].has_ties);
+    EXPECT_LT(report.outcomes[0].error, 1e-6);
+  }
+}
+
+TEST(Check, TiesHideNoWrongKernel) {
+  const auto swapping_ends = [](const std::string& primitive) -> Flaw {
+    return [=](const Graph& /*graph*/, const Node& node, Value right) {
+      if (!is_named(node, primitive)) return right;
+      return concat({slice(right, 0, 63, 1), slice(right, 0, 1, 62), slice(right, 0, 0, 1)}, 0);
+    };
+  };
+  const Flaw fused = [](const Graph& graph, const Node& node, Value right) {
+    return is_named(node, "cos") && is_named(graph[node.operands[0]], "sin") ? right + 0.1 : right;
+  };
+  const std::map<std::string, Flaw> flaws = {{"sort", swapping_ends("sort")},
+                                             {"gather", swapping_ends("gather")},
+                                             {"sin", scaling("sin", 1.001)},
+                                             {"cos", fused}};
+  for (const auto& [primitive, flaw] : flaws) {
+    Case test;
+    const Program program = detector(test);
+    const Report report = check_with(rounding_otherwise(flaw), program, test.inputs, program);
+    ASSERT_THAT(report.faults, SizeIs(1)) << primitive;
+    EXPECT_EQ(report.faults[0].kind, Fault::Device);
+    EXPECT_EQ(report.faults[0].primitive, primitive);
+    EXPECT_FALSE(report.defies_expectation);
+  }
+}
+
+TEST(Check, NamesAKernelThatFails) {
+  const Flaw failing = [](const Graph& /*graph*/, const Node& node, Value right) {
+    if (is_named(node, "sin")) check(right < -2, "the kernel gave up");
+    return right;
+  };
+  Case test;
+  const Program program = network(test);
+  const Report report = check_with(failing, program, test.inputs);
+  EXPECT_THAT(report.outcomes.back().remark, HasSubstr("the program fails: the kernel gave up"));
+  EXPECT_EQ(report.faults.at(0).primitive, "sin");
+}
+
 /// The quantized one has its weights rounded to eighths.
 Program coarse_layer(bool is_quantized) {
   Case test;

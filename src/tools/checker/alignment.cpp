@@ -40,18 +40,19 @@ void mark_astray(Side& side) {
 
 }  // namespace
 
-Alignment::Alignment(const Program& stored, size_t method, std::span<const Call> calls,
-                     const Trace& source_trace, const ValueIndex& index, double tolerance)
+Alignment::Alignment(Tracer& stored, std::span<const Call> calls, const Trace& source_trace,
+                     const ValueIndex& index, double tolerance)
     : program{&trace_, {}}, source{&source_trace, std::vector(source_trace.steps.size(), kNoStep)} {
-  trace_ = trace(stored, method, calls, [&](size_t call, Tensor& value) {
-    const std::vector<StepId> twins = index.find(call, value, tolerance);
+  trace_ = stored.run(calls, [&](const Trace& trace, StepId step) -> std::optional<Tensor> {
+    const Tensor& value = trace.steps[step].value;
+    const std::vector<StepId> twins = index.find(trace.block_run_of(step).call, value, tolerance);
     program.shared.push_back(twins.empty() ? kNoStep : twins[0]);
     errors.push_back(0);
-    if (twins.empty()) return;
+    if (twins.empty()) return std::nullopt;
     for (const StepId twin : twins) source.shared[twin] = twins[0];
     const Tensor& exact = source_trace.steps[twins[0]].value;
     errors.back() = error_up_to(value, exact, scale_of(exact), tolerance);
-    value = {TensorView(exact.dtype(), exact.data(), value.shape()), exact.owner()};
+    return shaped_like(exact, value);
   });
   for (StepId step = 0; step < std::ssize(source.shared); ++step)
     source.shared[step] = source.shared[index.first_with_value_of(step)];

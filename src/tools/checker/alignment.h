@@ -23,8 +23,8 @@ struct Side {
 /// A trace of a program in which each value that its source has too was replaced by the source's.
 class Alignment {
  public:
-  Alignment(const Program& stored, size_t method, std::span<const Call> calls,
-            const Trace& source_trace, const ValueIndex& index, double tolerance);
+  Alignment(Tracer& stored, std::span<const Call> calls, const Trace& source_trace,
+            const ValueIndex& index, double tolerance);
   Alignment(const Alignment&) = delete;
   Alignment& operator=(const Alignment&) = delete;
 

@@ -11,15 +11,11 @@
 #include "passes/states.h"
 #include "runtime/input_check.h"
 #include "runtime/session.h"
-#include "tools/checker/device_fault.h"
+#include "tools/checker/diagnosis.h"
 #include "tools/checker/half_interface.h"
-#include "tools/checker/program_fault.h"
-#include "tools/checker/tolerance.h"
 
 namespace taper::checker {
 namespace {
-
-using Outputs = std::vector<Tensor>;
 
 const Node* find_node(const Graph& graph, const std::function<bool(const Node&)>& test) {
   for (const Node& node : graph.nodes) {
@@ -31,10 +27,6 @@ const Node* find_node(const Graph& graph, const std::function<bool(const Node&)>
   return nullptr;
 }
 
-std::vector<TensorView> views_of(const Call& call) {
-  return {call.inputs.begin(), call.inputs.end()};
-}
-
 bool has_state(const Program& program) {
   std::vector<Method> methods = program.model().methods;
   return !settle_states(methods).empty();
@@ -42,7 +34,7 @@ bool has_state(const Program& program) {
 
 void check_inputs(const Method& method, const Call& call) {
   Bindings sizes;
-  InputChecker(method, sizes).check(views_of(call));
+  InputChecker(method, sizes).check(call.views());
 }
 
 void require_comparable(const Method& program, const Method& source, const Trial& given) {
@@ -77,17 +69,6 @@ void require_comparable(const Method& program, const Method& source, const Trial
   }
 }
 
-bool agree(const Trace& trace, std::span<const Outputs> outputs, Tolerance tolerance) {
-  for (size_t call = 0; call < trace.outputs.size(); ++call) {
-    for (size_t k = 0; const StepId step : trace.outputs[call]) {
-      if (difference(view_encoding(outputs[call][k++]), trace.steps[step].value, tolerance).wrong >
-          0)
-        return false;
-    }
-  }
-  return true;
-}
-
 SessionOptions for_method(SessionOptions options, const Program& program, size_t method) {
   options.method = program.methods()[method].name;
   return options;
@@ -99,6 +80,28 @@ Session on_reference(const Program& program, size_t method, const SessionOptions
   plain.precision = Precision::Float32;
   return Session(program, plain);
 }
+
+std::string remark_on(std::span<const Node> ties) {
+  if (ties.empty()) return "ties were resolved otherwise";
+  const Node& first = ties.front();
+  std::string place(first.op.name());
+  if (!first.origins.empty()) place = first.origins[0]->op;
+  if (!first.origins.empty() && !first.origins[0]->file.empty())
+    place += fmt::format(
+        " ({})", to_string(Origin{.file = first.origins[0]->file, .line = first.origins[0]->line}));
+  if (ties.size() > 1) place += fmt::format(" and {} more", ties.size() - 1);
+  return "ties were resolved otherwise, at " + place;
+}
+
+/// What is wrong with the outputs of one call.
+struct Comparison {
+  double error = 0;
+  std::string complaint = {};  ///< Of the first that is wrong.
+  /// Only the nodes can tell: for an output near zero, or integers chosen by noisy floats.
+  bool may_be_rounding = true;
+
+  bool is_wrong() const { return !complaint.empty(); }
+};
 
 class Checker {
  public:
@@ -136,9 +139,11 @@ class Checker {
     if (has_reference) reference_ = on_reference(source_, source_method_, options_.session);
     if (report_.device_tolerance)
       own_reference_ = on_reference(program_, method_, options_.session);
+    const bool source_has_state = has_state(source_);
+    has_state_ = source_has_state || (options_.source && has_state(program_));
     const bool makes_up_calls = options_.makes_up_calls && has_reference;
     std::vector<Trial> trials =
-        makes_up_calls ? plan_trials(std::move(given), stored, source, has_state(source_))
+        makes_up_calls ? plan_trials(std::move(given), stored, source, source_has_state)
                        : std::vector{std::move(given)};
     for (Trial& trial : trials) {
       if (!passes(trial)) return std::move(report_);
@@ -151,37 +156,64 @@ class Checker {
 
  private:
   void choose_tolerances(const Method& stored, const Method& source) {
-    tolerances_ = options_.tolerance
-                      ? Tolerances{{*options_.tolerance}, *options_.tolerance}
-                      : default_tolerances(stored, options_.source ? &source : nullptr,
-                                           options_.session.precision);
-    if (!options_.source && !has_given_outputs_) tolerances_.loss.reset();
-    report_.allows_for_quantizing = tolerances_.loss.has_value();
-    report_.tolerance = tolerances_.loss ? tolerances_.loss->outputs : tolerances_.rounding;
+    Tolerances& tolerances = subject_.tolerances;
+    tolerances = options_.tolerance
+                     ? Tolerances{{*options_.tolerance}, *options_.tolerance}
+                     : default_tolerances(stored, options_.source ? &source : nullptr,
+                                          options_.session.precision);
+    if (!options_.source && !has_given_outputs_) tolerances.loss.reset();
+    report_.allows_for_quantizing = tolerances.loss.has_value();
+    report_.tolerance = subject_.tolerance();
     // What quantizing costs would hide a fault of the device.
-    if (tolerances_.loss && !program_.model().has_opaque_parts &&
+    if (tolerances.loss && !program_.model().has_opaque_parts &&
         options_.session.device != "reference")
-      report_.device_tolerance = tolerances_.rounding;
+      report_.device_tolerance = tolerances.rounding;
   }
 
-  /// Notes the outputs that are wrong. Returns whether those may be so by rounding alone, which
-  /// only their nodes can tell: an output near zero, or integers that were chosen by noisy floats.
-  bool compare(const Outputs& outputs, const Outputs& expected, Tolerance tolerance,
-               std::string_view place, Outcome& outcome) const {
-    bool may_be_rounding = true;
-    for (size_t k = 0; k < expected.size(); ++k) {
-      const Difference found = difference(outputs[k], expected[k], tolerance);
-      outcome.error = std::max(outcome.error, found.error);
-      if (found.wrong == 0) continue;
-      const bool is_choice = tolerance.is_by_norm && !has_given_outputs_ &&
-                             describe(outputs[k]) == describe(expected[k]) &&
-                             (is_integer(outputs[k].dtype()) || outputs[k].dtype() == DType::Bool);
-      may_be_rounding &= is_choice || found.absolute <= tolerances_.kernel / 100;
-      if (!std::exchange(outcome.is_wrong, true))
-        outcome.remark = fmt::format("{}output{}: {}", place, k, found.text);
+  /// Most checks never need it, and opening a tracer prepares the method once more.
+  const Subject& subject() {
+    if (subject_.open_engines) return subject_;
+    subject_.open_engines = open_engines_;
+    const SessionOptions of_program = for_method(options_.session, program_, method_);
+    SessionOptions of_source = for_method(options_.session, source_, source_method_);
+    const bool has_payload = program_.model().has_opaque_parts;
+    if (!has_payload) subject_.program = std::make_unique<Tracer>(program_, of_program);
+    if (options_.source && reference_)
+      subject_.source = std::make_unique<Tracer>(source_, of_source);
+    for (const bool watches_quantizing : {false, true})
+      subject_.witnesses.push_back({program_, of_program, open_engines_, watches_quantizing});
+    if (has_payload && subject_.source) {
+      // A payload cannot be watched, but OpenVINO rounds the source much as it does the payload.
+      of_source = with_defaults(of_source, source_.model());
+      of_source.device = "openvino";
+      subject_.witnesses.push_back({source_, of_source, engine_factory(source_, of_source), false});
     }
-    return may_be_rounding;
+    return subject_;
   }
+
+  /// `own` are the program's outputs on the reference engine, if the device is held to those too.
+  Comparison compare(const Outputs& outputs, const Outputs& expected, const Outputs& own) const {
+    Comparison result;
+    const auto hold_to = [&](const Outputs& wanted, Tolerance tolerance, std::string_view place) {
+      for (size_t k = 0; k < wanted.size(); ++k) {
+        const Difference found = difference(outputs[k], wanted[k], tolerance);
+        result.error = std::max(result.error, found.error);
+        if (found.wrong == 0) continue;
+        const bool is_choice =
+            tolerance.is_by_norm && !has_given_outputs_ &&
+            describe(outputs[k]) == describe(wanted[k]) &&
+            (is_integer(outputs[k].dtype()) || outputs[k].dtype() == DType::Bool);
+        result.may_be_rounding &= is_choice || found.absolute <= near_zero();
+        if (!result.is_wrong())
+          result.complaint = fmt::format("{}output{}: {}", place, k, found.text);
+      }
+    };
+    hold_to(expected, report_.tolerance, "");
+    hold_to(own, subject_.tolerances.rounding, "against itself, ");
+    return result;
+  }
+
+  double near_zero() const { return subject_.tolerances.kernel / 100; }
 
   /// Gives each call its expected outputs, and drops those from the first that the model refuses.
   std::string complete(Trial& trial) {
@@ -190,7 +222,7 @@ class Checker {
     for (Call& call : trial.calls) {
       try {
         if (call.is_made_up) check_inputs(program_.model().methods[method_], call);
-        if (!call.expected) reference_->run(views_of(call), call.expected.emplace());
+        if (!call.expected) reference_->run(call.views(), call.expected.emplace());
       } catch (const Error& error) {
         if (!call.is_made_up || error.kind() != ErrorKind::InvalidArgument) throw;
         trial.calls.resize(&call - trial.calls.data());
@@ -204,95 +236,102 @@ class Checker {
     Outcome outcome{.trial = trial.name, .remark = complete(trial)};
     std::vector<Outputs> outputs;
     std::vector<TimedCall> timed;
-    bool may_be_rounding = true;
     device_.reset();
     if (own_reference_) own_reference_->reset();
-    for (const Call& call : trial.calls) {
-      const std::string place =
-          trial.calls.size() > 1 ? fmt::format("call {}, ", outputs.size()) : "";
-      try {
-        TimedCall& time = timed.emplace_back(TimedCall{Clock::now(), {}, {}});
-        device_.impl().run(method_, views_of(call), outputs.emplace_back(),
-                           options_.measures_nodes ? &time.events : nullptr);
-        time.duration = Clock::now() - time.start;
-      } catch (const Error& error) {
-        if (error.kind() != ErrorKind::InvalidArgument) throw;
-        outcome.remark = fmt::format("{}the program fails: {}{}", place, error.message(),
-                                     error.location().empty() ? "" : ", at " + error.location());
-        outcome.is_wrong = true;
-        return conclude(std::move(outcome));
+    for (size_t k = 0; k < trial.calls.size() && !outcome.is_wrong; ++k) {
+      const Call& call = trial.calls[k];
+      const std::optional<std::string> failure = call_device(call, outputs, timed);
+      // Without state, the calls before it do not matter, and their traces would take memory.
+      const size_t first = has_state_ ? 0 : k;
+      const auto diagnosis = [&] {
+        return Diagnosis(subject(), std::span(trial.calls).subspan(first, k + 1 - first),
+                         std::span(outputs).subspan(first), has_given_outputs_ && !call.is_made_up);
+      };
+      if (failure) {
+        explain_failure(*failure, diagnosis(), outcome);
+      } else {
+        ++outcome.calls;
+        const Comparison found =
+            compare(outputs[k], call.expected.value_or(Outputs()),
+                    own_reference_ ? own_reference_->run(call.views()) : Outputs());
+        if (found.is_wrong()) {
+          explain_difference(outputs[k], diagnosis(), outcome);
+        } else {
+          outcome.error = std::max(outcome.error, found.error);
+        }
       }
-      ++outcome.calls;
-      may_be_rounding &= compare(outputs.back(), call.expected.value_or(Outputs()),
-                                 report_.tolerance, place, outcome);
-      if (own_reference_) {
-        may_be_rounding &= compare(outputs.back(), own_reference_->run(views_of(call)),
-                                   tolerances_.rounding, place + "against itself, ", outcome);
-      }
-      if (outcome.is_wrong && !may_be_rounding) break;
+      for (Fault& fault : report_.faults) fault.call += first;
+      if (outcome.is_wrong && trial.calls.size() > 1)
+        outcome.remark.insert(0, fmt::format("call {}, ", k));
     }
 
-    if (outcome.is_wrong || (options_.measures_nodes && report_.outcomes.empty())) {
+    const bool is_first = report_.outcomes.empty();
+    if ((outcome.is_wrong || is_first) && !timed.empty())
       report_.recording.passes = {std::move(timed)};
-      diagnose(std::span(trial.calls).first(outputs.size()), outputs, outcome.is_wrong);
+    if (!outcome.is_wrong && is_first && options_.measures_nodes && !report_.is_opaque) {
+      report_.own_errors =
+          Diagnosis(subject(), trial.calls, outputs, has_given_outputs_).own_errors();
     }
-    const auto is_rounding = [](const Fault& fault) { return fault.kind == Fault::Rounding; };
-    if (outcome.is_wrong && may_be_rounding && !report_.is_opaque &&
-        std::ranges::all_of(report_.faults, is_rounding)) {
-      report_.faults.clear();
-      report_.defies_expectation = false;
-      outcome.is_wrong = false;
-      outcome.remark =
-          std::isinf(outcome.error)
-              ? "some integers differ, but no node is wrong"
-              : fmt::format("an output near zero is off by less than {:.1g}, and no node is wrong",
-                            tolerances_.kernel / 100);
-    }
-    return conclude(std::move(outcome));
-  }
-
-  bool conclude(Outcome outcome) {
     if (options_.on_outcome) options_.on_outcome(outcome);
     report_.outcomes.push_back(std::move(outcome));
     return report_.is_right();
   }
 
-  void diagnose(std::span<const Call> calls, std::span<const Outputs> outputs, bool is_wrong) {
-    if (report_.is_opaque) return;
-    report_.own_errors.clear();
-    std::vector<OwnError>* all = options_.measures_nodes ? &report_.own_errors : nullptr;
-    const Trace stored = trace(program_, method_, calls);
-    std::vector<Outputs> expected;
-    expected.reserve(calls.size());
-    for (const Call& call : calls) expected.push_back(call.expected.value_or(Outputs()));
-
-    // The two may each be within the tolerance, and not together.
-    if (is_wrong && !agree(stored, expected, report_.tolerance.halved())) {
-      // A fault within the tolerance is replaced away with the rounding, though later nodes magnify
-      // it. But in a quantized program, a stricter search would only find the quantizing.
-      const double own = tolerances_.kernel;
-      const std::vector<double> limits = tolerances_.loss ? std::vector{tolerances_.loss->layer}
-                                                          : std::vector{own, own / 10, own / 100};
-      std::optional<Fault> fault;
-      if (options_.source)
-        fault = find_departure(program_, method_, calls, trace(source_, source_method_, calls),
-                               limits, all);
-      report_.defies_expectation = !fault && !agree(stored, expected, report_.tolerance);
-      add_fault(std::move(fault), limits[0]);
-    }
-    const bool strays = is_wrong && !agree(stored, outputs, tolerances_.rounding.halved());
-    if (!strays && all == nullptr) return;
-    const Engines engines = open_engines_();
-    std::optional<Fault> fault = find_wrong_kernel(stored, engines, tolerances_.kernel, all);
-    if (strays && !fault)
-      fault = find_wrong_in_context(stored, engines, tolerances_.rounding.limit);
-    if (strays) add_fault(std::move(fault), tolerances_.kernel);
+  /// Returns why the call failed, if it did. Otherwise it appends the outputs.
+  std::optional<std::string> call_device(const Call& call, std::vector<Outputs>& outputs,
+                                         std::vector<TimedCall>& timed) try {
+    TimedCall time{Clock::now(), {}, {}};
+    Outputs made;
+    device_.impl().run(method_, call.views(), made,
+                       options_.measures_nodes ? &time.events : nullptr);
+    time.duration = Clock::now() - time.start;
+    timed.push_back(std::move(time));
+    outputs.push_back(std::move(made));
+    return std::nullopt;
+  } catch (const Error& error) {
+    if (!is_failure_of_call(error)) throw;
+    return error.message() + (error.location().empty() ? "" : ", at " + error.location());
   }
 
-  void add_fault(std::optional<Fault> fault, double tolerance) {
-    if (!fault) return;
-    fault->tolerance = tolerance;
-    report_.faults.push_back(std::move(*fault));
+  void explain_failure(const std::string& failure, Diagnosis diagnosis, Outcome& outcome) {
+    outcome.is_wrong = report_.has_failed_call = true;
+    outcome.remark = "the program fails: " + failure;
+    report_.own_errors.clear();
+    if (report_.is_opaque) return;
+    if (std::optional<Fault> fault = diagnosis.find_failure())
+      report_.faults.push_back(std::move(*fault));
+  }
+
+  /// `outputs` are those of the diagnosis's last call. Ties or rounding may excuse them.
+  void explain_difference(const Outputs& outputs, Diagnosis diagnosis, Outcome& outcome) {
+    const Comparison found = compare(outputs, diagnosis.expected().back(),
+                                     own_reference_ ? diagnosis.own_results().back() : Outputs());
+    outcome.error = std::max(outcome.error, found.error);
+    if (!found.is_wrong()) {
+      outcome.has_ties = true;
+      outcome.remark = remark_on(diagnosis.ties());
+      return;
+    }
+    if (!report_.is_opaque) {
+      std::vector<Fault> faults = diagnosis.find_faults();
+      const auto is_rounding = [](const Fault& fault) { return fault.kind == Fault::Rounding; };
+      if (found.may_be_rounding && std::ranges::all_of(faults, is_rounding)) {
+        outcome.remark =
+            std::isinf(found.error)
+                ? "some integers differ, but no node is wrong"
+                : fmt::format(
+                      "an output near zero is off by less than {:.1g}, and no node is wrong",
+                      near_zero());
+        return;
+      }
+      report_.defies_expectation =
+          (faults.empty() || faults[0].kind != Fault::Program) && diagnosis.defies_expectation();
+      if (report_.defies_expectation) report_.closest_tie = diagnosis.closest_tie();
+      report_.faults = std::move(faults);
+      if (options_.measures_nodes) report_.own_errors = diagnosis.own_errors();
+    }
+    outcome.is_wrong = true;
+    outcome.remark = found.complaint;
   }
 
   Report report_{.recording = {.load_start = Clock::now()}};
@@ -306,8 +345,10 @@ class Checker {
   std::optional<Session> reference_;
   /// Runs the program itself, if there is a `Report::device_tolerance`.
   std::optional<Session> own_reference_;
-  Tolerances tolerances_{};
+  /// It has only its tolerances until `subject` is called.
+  Subject subject_{};
   bool has_given_outputs_ = false;
+  bool has_state_ = false;
 };
 
 }  // namespace

@@ -8,6 +8,7 @@
 
 #include "runtime/devices.h"
 #include "tools/checker/fault.h"
+#include "tools/checker/own_errors.h"
 #include "tools/profile/recording.h"
 
 namespace taper::checker {
@@ -19,6 +20,8 @@ struct Outcome {
   /// Why the model refused a call that was made up, or what was wrong with the program's answer.
   std::string remark = {};
   bool is_wrong = false;
+  /// The outputs differ from those that were expected, but only in how ties were resolved.
+  bool has_ties = false;
 };
 
 struct Options {
@@ -50,6 +53,10 @@ struct Report {
   std::vector<Fault> faults = {};
   /// The outputs that were expected are not those of the reference engine either.
   bool defies_expectation = false;
+  /// If so, the decision with the closest tie, of which no resolution was found to give them.
+  std::optional<Node> closest_tie = {};
+  /// The last call gave no outputs at all.
+  bool has_failed_call = false;
   /// The program has an OpenVINO payload or a custom operator, so no node of it can be named.
   bool is_opaque = false;
   std::vector<OwnError> own_errors = {};

@@ -9,54 +9,11 @@
 
 #include "base/elements.h"
 #include "graph/evaluate.h"
-#include "runtime/compiled_block.h"
+#include "tools/checker/decisions.h"
+#include "tools/checker/excerpt.h"
 
 namespace taper::checker {
 namespace {
-
-/// Some nodes of a block run's graph, prepared for the engines.
-class Excerpt {
- public:
-  Excerpt(const Graph& whole, const std::vector<NodeId>& members,
-          const std::vector<NodeId>& outputs, const Engines& engines, int64_t carried = 0)
-      : inputs_(whole.inputs.end() - carried, whole.inputs.end()),
-        graph_(extract(whole, members, outputs, inputs_)),
-        carried_(carried),
-        holder_(*engines[0]),
-        compiled_(engines[0]->absorb(graph_), carried, engines),
-        plan_(compiled_.plan({}, false).value()) {}
-
-  std::vector<Tensor> run(const Trace& trace, const BlockRun& block_run) {
-    std::vector<Tensor> inputs = trace.values_of(block_run, inputs_);
-    std::vector<Tensor> outputs;
-    for (const NodeId id : std::span(graph_.outputs).first(graph_.outputs.size() - carried_))
-      outputs.emplace_back(graph_[id].type.dtype, fixed_dims(graph_[id].type.shape));
-    for (Tensor& input : std::span(inputs).last(carried_))
-      outputs.push_back(input = Tensor::copy_of(input));
-    std::vector<const void*> input_data(inputs.size());
-    std::vector<void*> output_data(outputs.size());
-    std::ranges::transform(inputs, input_data.begin(), &Tensor::data);
-    std::ranges::transform(outputs, output_data.begin(), &Tensor::mutable_data);
-    compiled_.run(plan_, input_data, output_data, nullptr);
-    for (const void* output : output_data) holder_.fetch(output);
-    for (const void* output : output_data) holder_.forget(output);
-    return outputs;
-  }
-
-  const std::string& engine() const { return compiled_.node_counts().rbegin()->first; }
-
- private:
-  std::vector<NodeId> inputs_;
-  Graph graph_;
-  int64_t carried_;
-  Engine& holder_;
-  CompiledBlock compiled_;
-  CompiledBlock::Plan plan_;
-};
-
-bool is_computed(const Node& node) {
-  return !node.is_constant && !node.op.is<prim::Input>() && !node.op.is_effect();
-}
 
 std::vector<NodeId> computed_ancestors(const Graph& graph, std::span<const NodeId> roots) {
   std::vector<NodeId> found = ancestors(graph, roots);
@@ -191,32 +148,33 @@ class ContextSearch {
 
 }  // namespace
 
-std::optional<Fault> find_wrong_kernel(const Trace& trace, const Engines& engines, double tolerance,
-                                       std::vector<OwnError>* all) {
-  std::optional<Fault> first;
+std::optional<Fault> find_wrong_kernel(const Trace& trace, LoneNodes& device, double tolerance) {
   double largest = 0;
-  // Loops and successive calls run the same nodes again.
-  std::map<const Node*, Excerpt> prepared;
-  for (StepId step = 0; step < std::ssize(trace.steps) && (!first || all != nullptr); ++step) {
+  for (StepId step = 0; step < std::ssize(trace.steps); ++step) {
     const Node& node = trace.node_of(step);
     if (!is_computed(node)) continue;
     const BlockRun& block_run = trace.block_run_of(step);
-    const std::vector<NodeId> alone = {trace.steps[step].id};
-    const Tensor& exact = trace.steps[step].value;
-    Excerpt& excerpt =
-        prepared.try_emplace(&node, *block_run.graph, alone, alone, engines).first->second;
-    const Difference own = difference(excerpt.run(trace, block_run)[0], exact, tolerance);
-    if (all != nullptr) all->push_back({node.origins, own.error});
+    const NodeId id = trace.steps[step].id;
+    // The trace may have resolved a tie for other operands than its own.
+    const Tensor exact = is_decision(trace, step) ? trace.recompute(step) : trace.steps[step].value;
+    Excerpt& excerpt = device.excerpt_of(trace, step);
+    Difference own;
+    try {
+      own = difference(excerpt.run(trace, block_run)[0], exact, tolerance);
+    } catch (const Error& error) {
+      if (!is_failure_of_call(error)) throw;
+      own = {INFINITY, INFINITY, 1, "it fails: " + error.message()};
+    }
     if (own.wrong == 0) largest = std::max(largest, own.error);
-    if (first || own.wrong == 0 ||
-        is_within_conditioning(node, trace.values_of(block_run, node.operands), exact, own,
-                               tolerance))
+    if (own.wrong == 0 ||
+        is_within_conditioning(node, trace.operand_values(step), exact, own, tolerance))
       continue;
-    first = fault_at(Fault::Device, block_run, alone[0], excerpt, own);
-    first->error_before = largest;
-    first->reproducer = reproducer_of(trace, block_run, alone, exact);
+    Fault fault = fault_at(Fault::Device, block_run, id, excerpt, own);
+    fault.error_before = largest;
+    fault.reproducer = reproducer_of(trace, block_run, {id}, exact);
+    return fault;
   }
-  return first;
+  return std::nullopt;
 }
 
 std::optional<Fault> find_wrong_in_context(const Trace& trace, const Engines& engines,

@@ -23,11 +23,12 @@ struct Fault {
     Program,   ///< It does not say what the source says.
     Device,    ///< It does not compute what the program says.
     Rounding,  ///< It is right, but magnifies the small errors that it inherits.
+    Failure,   ///< It fails on the reference engine too, as on an index out of range.
   } kind;
   size_t call;
   /// In the source, where there is one.
   Origins origins;
-  /// In the program. Empty if nothing there corresponds to it.
+  /// In the program: the node itself, or else the nearest one that shows the fault.
   Origins stored_origins;
   std::string primitive;
   std::string engine = {};
@@ -39,13 +40,14 @@ struct Fault {
   std::optional<Reproducer> reproducer = {};
   /// What the node was held to.
   double tolerance = 0;
+  /// Any call that was folded into it, such as a batch norm, would explain it as well as the first.
+  bool shares_blame = false;
 };
 
-/// The error that a node adds to right operands.
-struct OwnError {
-  Origins stored_origins;
-  double error;
-};
+/// Whether an error makes a call wrong, rather than keeps it from being checked.
+inline bool is_failure_of_call(const Error& error) {
+  return error.kind() == ErrorKind::InvalidArgument || error.kind() == ErrorKind::Device;
+}
 
 /// The members of a block run's graph, of which the last is to give `expected` from the trace's
 /// values.

@@ -8,6 +8,7 @@
 
 #include "graph/evaluate.h"
 #include "tools/checker/alignment.h"
+#include "tools/checker/blame.h"
 
 namespace taper::checker {
 namespace {
@@ -17,10 +18,6 @@ constexpr int64_t kLongestDetour = 8;
 /// Each repair that is tried costs some nodes on the reference engine.
 constexpr size_t kRepairsPerStep = 3;
 constexpr int64_t kMostRepairs = 200;
-
-Tensor shaped_like(const Tensor& value, const Tensor& model) {
-  return {TensorView(value.dtype(), value.data(), model.shape()), value.owner()};
-}
 
 /// The steps at which a side starts to go astray, and the shared ones just before those.
 std::set<StepId> border_of(const Side& side) {
@@ -219,6 +216,8 @@ class Search {
                 meant.origins,
                 {},
                 std::string(meant.op.name())};
+    const StepId culprit = find_culprit(alignment_, given, wanted);
+    if (culprit != kNoStep) fault.stored_origins = program_.node_of(culprit).origins;
     if (given == kNoStep) {
       fault.difference = {
           INFINITY, INFINITY, wanted_value(wanted).element_count(),
@@ -229,7 +228,6 @@ class Search {
     const Tensor& value = given_value(given);
     const bool fits = value.element_count() == wanted_value(wanted).element_count();
     const Tensor exact = fits ? shaped_like(wanted_value(wanted), value) : wanted_value(wanted);
-    fault.stored_origins = node.origins;
     fault.difference = difference(value, exact, tolerance_);
     fault.error_before =
         *std::max_element(alignment_.errors.begin(), alignment_.errors.begin() + given + 1);
@@ -246,8 +244,13 @@ class Search {
       if (!node.origins.empty() && (meant.origins.empty() || !node.origins[0]->file.empty()))
         fault.origins = node.origins;
       fault.details.push_back(fmt::format("The source has no such {}.", spelling(node)));
+    } else if (culprit != given && !node.op.is<prim::Input>()) {
+      fault.details.push_back(
+          fmt::format("The program spells it with several nodes, from this {} to a {}.",
+                      program_.node_of(culprit).op.name(), node.op.name()));
     } else {
       explain(given, wanted, fault.details);
+      fault.shares_blame = may_be_from_batch_norm(alignment_, given, wanted, tolerance_);
     }
     if (!node.op.is<prim::Input>())
       fault.reproducer =
@@ -271,9 +274,11 @@ class Search {
           operand, source_.value_of(source_.block_run_of(wanted), meant.operands[k]), tolerance_);
       if (found.wrong == 0) continue;
       const bool is_constant = (*program_.block_run_of(given).graph)[node.operands[k]].is_constant;
-      details.push_back(fmt::format("Operand {} of the {}, {}{}, is not the source's ({}).", k,
+      const std::string name =
+          is_constant ? constant_name(*source_.block_run_of(wanted).graph, meant.operands[k]) : "";
+      details.push_back(fmt::format("Operand {} of the {}, {}{}, is not the source's{}{} ({}).", k,
                                     node.op.name(), is_constant ? "a constant " : "",
-                                    describe(operand), found.text));
+                                    describe(operand), name.empty() ? "" : " ", name, found.text));
     }
   }
 
@@ -306,18 +311,12 @@ class Search {
 
 }  // namespace
 
-std::optional<Fault> find_departure(const Program& program, size_t method,
-                                    std::span<const Call> calls, const Trace& source,
-                                    const std::vector<double>& tolerances,
-                                    std::vector<OwnError>* all) {
+std::optional<Fault> find_departure(Tracer& program, std::span<const Call> calls,
+                                    const Trace& source, const std::vector<double>& tolerances) {
   const ValueIndex index(source);
   for (const double tolerance : tolerances) {
-    const Alignment alignment(program, method, calls, source, index, tolerance);
-    if (alignment.wrong_outputs.empty()) continue;
-    Fault fault = Search(alignment, index, tolerance).run();
-    for (StepId step = 0; all != nullptr && step < std::ssize(alignment.errors); ++step)
-      all->push_back({alignment.program.trace->node_of(step).origins, alignment.errors[step]});
-    return fault;
+    const Alignment alignment(program, calls, source, index, tolerance);
+    if (!alignment.wrong_outputs.empty()) return Search(alignment, index, tolerance).run();
   }
   return std::nullopt;
 }

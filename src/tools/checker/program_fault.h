@@ -12,9 +12,7 @@ namespace taper::checker {
 /// through values that only one side has, to where the two part.
 ///
 /// Each of the `tolerances` is tried in turn, until one leaves an output wrong.
-std::optional<Fault> find_departure(const Program& program, size_t method,
-                                    std::span<const Call> calls, const Trace& source,
-                                    const std::vector<double>& tolerances,
-                                    std::vector<OwnError>* all = nullptr);
+std::optional<Fault> find_departure(Tracer& program, std::span<const Call> calls,
+                                    const Trace& source, const std::vector<double>& tolerances);
 
 }  // namespace taper::checker

@@ -9,12 +9,16 @@
 
 namespace taper::checker {
 
+using Outputs = std::vector<Tensor>;
+
 struct Call {
   std::vector<Tensor> inputs;
   /// If it is absent, the reference engine says.
-  std::optional<std::vector<Tensor>> expected = {};
+  std::optional<Outputs> expected = {};
   /// The check made it up, so the model is free to refuse it.
   bool is_made_up = false;
+
+  std::vector<TensorView> views() const { return {inputs.begin(), inputs.end()}; }
 };
 
 /// Successive calls, from reset state.

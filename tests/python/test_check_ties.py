@@ -1,0 +1,159 @@
+"""`check` on models whose decisions rounding can flip."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from harness import Lambda, arrays, export, taper
+from suites import QUICK, bench, names_in, quoted, write_suite
+from test_check import check, only_fault
+from torch import nn
+from torchvision.ops import nms
+
+ROWS = 96
+WEIGHT = torch.randn(64, generator=torch.Generator().manual_seed(0)) / 8
+
+
+def rows(tied):
+    """So many of them score 1 but for rounding, and the rest less."""
+    torch.manual_seed(0)
+    x, weight = torch.randn(ROWS, 64, dtype=torch.float64), WEIGHT.double()
+    wanted = torch.linspace(-1, 0.9, ROWS, dtype=torch.float64)
+    wanted[torch.randperm(ROWS)[:tied]] = 1
+    return (x + (wanted - x @ weight)[:, None] * weight / weight.square().sum()).float()
+
+
+def suppressed(scores, x):
+    corners = x[:, :2] * 4
+    return x[nms(torch.cat([corners, corners + 3], 1), scores, 0.3)]
+
+
+def branch(scores, x):
+    """It takes the first side only for the exact scores."""
+    exact = x.double() @ WEIGHT.double()
+    return torch.cond(((scores > 1) == (exact.float() > 1)).all(), torch.sin, torch.cos, (x,))
+
+
+DECISIONS = {
+    "argsort": lambda scores, x: x[scores.argsort(descending=True)],
+    "topk": lambda scores, x: x[scores.topk(8).indices],
+    "argmax": lambda scores, x: scores.reshape(12, 8).argmax(1),
+    "max": lambda scores, x: scores.reshape(8, 12).max(0),
+    "kthvalue": lambda scores, x: scores.reshape(12, 8).kthvalue(7).indices,
+    "cummax": lambda scores, x: scores.reshape(12, 8).cummax(1).indices,
+    "max_pool": lambda scores, x: nn.functional.max_pool1d(scores[None], 8, return_indices=True),
+    "where": lambda scores, x: torch.where(scores[:, None] > 1, x, 0),
+    "mask": lambda scores, x: x[scores > 1],
+    "bucketize": lambda scores, x: torch.bucketize(scores, torch.tensor([0.0, 1.0])),
+    "nms": suppressed,
+    "floor": lambda scores, x: scores.floor(),
+    "round": lambda scores, x: (scores / 2).round(),
+    "remainder": lambda scores, x: scores % 1,
+    "cast": lambda scores, x: scores.long(),
+    "cond": branch,
+}
+
+
+def deciding(decide):
+    return Lambda(lambda m, x: decide(x @ m.weight, x), weight=WEIGHT)
+
+
+def first_trial(*flags):
+    return check(*flags, "--only-given", right=True)["methods"][0]["trials"][0]
+
+
+@pytest.mark.parametrize("decision", DECISIONS)
+def test_a_decision_that_rounding_flips_is_right(decision):
+    export(deciding(DECISIONS[decision]), (rows(tied=48),), "m.pt2")
+    trial = first_trial("m.pt2")
+    assert trial["ties"]
+    assert trial["error"] < 1e-5
+    assert trial["remark"].startswith("ties were resolved otherwise, at ")
+
+
+@pytest.fixture(scope="module")
+def detector(tmp_path_factory):
+    """The source of one that keeps the best rows above a threshold, and its inputs."""
+
+    def detect(scores, x):
+        best = scores.topk(32)
+        return torch.where(best.values[:, None] > 1, x[best.indices], 0)
+
+    folder = tmp_path_factory.mktemp("detector")
+    np.save(folder / "x.npy", rows(tied=48))
+    return export(deciding(detect), (rows(tied=48),), folder / "m.pt2"), folder / "x.npy"
+
+
+@pytest.mark.parametrize(
+    ("backend", "device"),
+    [("portable", "cpu"), ("xnnpack", "openvino"), ("vulkan", "vulkan"), ("openvino", "cpu")],
+)
+def test_a_right_detector_passes(detector, backend, device):
+    source, inputs = detector
+    taper("compile", source, "-o", "m.pte", "--backend", backend)
+    flags = ("m.pte", "--device", device, "-i", inputs)
+    assert first_trial(*flags, "--against", source)["ties"]
+    if backend != "openvino":
+        assert first_trial(*flags)["ties"]
+
+
+def test_ties_hide_no_fault_of_the_program():
+    def exported(path, order=torch.argsort, after=torch.tanh):
+        decide = lambda scores, x: after(x[order(scores)])  # noqa: E731
+        return export(deciding(decide), (rows(tied=48),), path)
+
+    source = exported("m.pt2")
+    for operator, fault in {
+        "tanh": {"after": torch.sin},
+        "argsort": {"order": lambda scores: scores.argsort(descending=True)},
+        "abs": {"order": lambda scores: scores.abs().argsort()},
+    }.items():
+        found = only_fault(exported("bad.pt2", **fault), "--against", source)
+        assert found["kind"] == "program"
+        assert operator in found["operator"]
+
+
+@pytest.mark.parametrize("decision", ["argsort", "topk", "argmax", "mask", "nms", "floor"])
+def test_expected_outputs_may_resolve_ties_otherwise_too(decision):
+    x = rows(tied=6 if decision != "argmax" else 48)
+    export(deciding(DECISIONS[decision]), (x,), "m.pt2")
+    np.save("x.npy", x)
+
+    def expecting(scores):
+        np.savez("y.npz", *arrays(DECISIONS[decision](scores, x)))
+        return ("m.pt2", "-i", "x.npy", "--expect", "y.npz")
+
+    assert first_trial(*expecting(x @ WEIGHT + torch.linspace(-2e-5, 2e-5, ROWS)))["ties"]
+    (method,) = check(*expecting((x @ WEIGHT).roll(1)), right=False)["methods"]
+    assert "has nearly tied operands" in method["advice"]
+
+
+def test_exact_operands_have_no_ties():
+    x = torch.tensor([0.5, 0.25, -1, 0.75])
+    np.save("x.npy", x)
+    for operand, limit in (torch.clone, 0.5), (torch.relu, 0):
+        source = export(Lambda(lambda _, x, f=operand, t=limit: f(x) > t), (x,), "m.pt2")
+        bad = export(Lambda(lambda _, x, f=operand, t=limit: f(x) >= t), (x,), "bad.pt2")
+        assert only_fault(bad, "--against", source)["operator"] == "aten.gt.Scalar"
+        np.save("y.npy", operand(x) > limit)
+        check(bad, "-i", "x.npy", "--expect", "y.npy", right=False)
+
+
+def test_bench_takes_an_answer_that_resolves_ties_otherwise():
+    x = rows(tied=10)
+    export(deciding(DECISIONS["argsort"]), (x,), "m.pt2")
+    export(deciding(lambda scores, x: x[scores.argsort()]), (x,), "bad.pt2")
+    assert first_trial("m.pt2")["ties"]
+    taper("compile", "bad.pt2", "-o", "bad.pte")
+    copy = quoted(["sh", "-c", 'cp bad.pte "$3"', "sh"])
+    write_suite(
+        f'{QUICK}[models.m]\nsource = "m.pt2"\n[compile.bad]\ncommand = {copy}\n'
+        '[compile.right]\nbackend = "portable"\n'
+    )
+    bench("run", "suite.toml", "-o", "results.json", status=1)
+    results = json.loads(Path("results.json").read_text())
+    [name], [failed] = names_in(results), results["failures"]
+    assert "right" in name
+    assert "is wrong" in failed["message"]
