@@ -1,6 +1,7 @@
 #include "tools/bench/run/answers.h"
 
 #include <algorithm>
+#include <array>
 
 #include "base/check.h"
 #include "formats/file_kind.h"
@@ -74,6 +75,26 @@ std::optional<checker::Tolerance> tolerance_of_module(const Entry& entry,
   return found.loss ? found.loss->outputs : found.rounding;
 }
 
+/// If the two answers differ only in how they resolve ties, the larger of their errors against
+/// the reference engine, when that resolves them likewise.
+std::optional<double> error_apart_from_ties(const ModelPart& model, const Commands& commands,
+                                            const std::array<Words, 2>& answers, double tolerance,
+                                            Deadline deadline) try {
+  bool has_ties = false;
+  double error = 0;
+  for (const Words& answer : answers) {
+    const Json report =
+        execute(commands.check(model, answer, tolerance), deadline, commands.taper()).report();
+    const Json& trial = report.at("methods").at(0).at("trials").at(0);
+    has_ties |= trial.at("ties").get<bool>();
+    error = std::max(error, trial.at("error").get<double>());
+  }
+  return has_ties ? std::optional(error) : std::nullopt;
+} catch (const Error& error) {
+  if (error.kind() == ErrorKind::Cancelled) throw;
+  return std::nullopt;
+}
+
 }  // namespace
 
 Words written_outputs(const fs::path& folder, const ModelPart& model) {
@@ -93,7 +114,7 @@ Words written_outputs(const fs::path& folder, const ModelPart& model) {
 }
 
 double check_answer(const Entry& entry, const Commands& commands, const Words& written,
-                    const Words& expected) {
+                    const Words& expected, Deadline deadline) {
   const std::vector<Output> got = read_outputs(written);
   const std::vector<Output> wanted = read_outputs(expected);
   require(got.size() == wanted.size() && !got.empty(), "it wrote {} outputs, and {} are expected",
@@ -112,6 +133,12 @@ double check_answer(const Entry& entry, const Commands& commands, const Words& w
       found = checker::difference(got[k].tensor, wanted[k].tensor, tolerance);
     }
     if (found.wrong > 0) {
+      const std::optional<double> rest =
+          tolerance.is_by_norm
+              ? std::nullopt
+              : error_apart_from_ties(entry.module.model, commands, {written, expected},
+                                      tolerance.limit, deadline);
+      if (rest) return *rest;
       throw Error(ErrorKind::InvalidFile,
                   fmt::format("{} is wrong, to a tolerance of {}: {}", got[k].name,
                               to_text(tolerance), found.text),

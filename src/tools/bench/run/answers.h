@@ -3,6 +3,7 @@
 
 #include <filesystem>
 
+#include "tools/bench/run/process.h"
 #include "tools/bench/suite/commands.h"
 
 namespace taper::bench {
@@ -11,8 +12,9 @@ namespace taper::bench {
 Words written_outputs(const std::filesystem::path& folder, const ModelPart& model);
 
 /// Returns the largest error, as `taper check` defines it. Throws if that is beyond the tolerance,
-/// which unless the suite gives one follows from the module's file, as in `taper check`.
+/// which unless the suite gives one follows from the module's file, as in `taper check`. Ties may
+/// be resolved otherwise.
 double check_answer(const Entry& entry, const Commands& commands, const Words& written,
-                    const Words& expected);
+                    const Words& expected, Deadline deadline);
 
 }  // namespace taper::bench

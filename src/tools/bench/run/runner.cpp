@@ -105,7 +105,8 @@ class Runner {
     execute(commands_.run(entry.module, entry.run.command, flags), limit.deadline,
             commands_.taper());
     // A wrong answer stays there, to be looked at.
-    const double error = check_answer(entry, commands_, written_outputs(folder, model), expected);
+    const double error =
+        check_answer(entry, commands_, written_outputs(folder, model), expected, limit.deadline);
     fs::remove_all(folder);
     return error;
   }

@@ -89,6 +89,16 @@ Words Commands::reference(const ModelPart& model) const {
   return words;
 }
 
+Words Commands::check(const ModelPart& model, const Words& outputs, double tolerance) const {
+  Words words = {taper_, "check", source(model), "--device", "reference", "--only-given", "--json"};
+  append(words, {"--tolerance", fmt::format("{}", tolerance)});
+  append(words, weight_flags(model));
+  append(words, input_flags(model));
+  words.emplace_back("--expect");
+  append(words, outputs);
+  return words;
+}
+
 Words Commands::run(const Module& module, const Words& tool, const Words& flags) const {
   Words words = tool.empty() ? Words{taper_, "run"} : tool;
   words.push_back(module_file(module));

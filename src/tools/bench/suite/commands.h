@@ -38,6 +38,8 @@ class Commands {
 
   /// Writes the reference engine's answer.
   Words reference(const ModelPart& model) const;
+  /// Reports on whether the reference engine can give these outputs.
+  Words check(const ModelPart& model, const Words& outputs, double tolerance) const;
   /// `tool` stands in for `taper run` unless it is empty.
   Words run(const Module& module, const Words& tool, const Words& flags) const;
 
