@@ -238,6 +238,20 @@ def test_methods_are_paired_by_name(timed, source):
     assert report["warnings"] == ["Only the new program has n, which cannot be compared."]
 
 
+def test_branches_and_the_checks_of_sizes():
+    def forward(self, x):
+        return torch.cond(x.sum() > 0, lambda x: self.a(x).cumsum(0), lambda x: self.b(x), (x,))
+
+    model = type("Model", (nn.Module,), {"forward": forward})()
+    model.a, model.b = nn.Linear(4, 4), nn.Linear(4, 4, bias=False)
+    export(model, (X,), "m.pt2", dynamic_shapes=({0: torch.export.Dim("n", max=8)},))
+    taper("compile", "m.pt2", "-o", "m.pte")
+    method = method_of("m.pte", "--baseline", "m.pt2")
+    assert (method["matched_by"], set(statuses(method).values())) == ("names", {"both"})
+    sizes = figures(method["layers"], "weight_bytes")
+    assert (sizes["linear #1"], sizes["linear #2"]) == ((80, 80), (64, 64))
+
+
 def test_a_model_with_no_heavy_operator():
     export(Lambda(lambda _, x: x.cumsum(0).softmax(1)), (X,), "m.pt2")
     taper("compile", "m.pt2", "--strip", "-o", "m.pte")

@@ -8,9 +8,17 @@ import type { Layer, Row, Side } from "./data";
 import { Change, type Metric, TIME } from "./metrics";
 import { isLayer, modulesAround, type Pair } from "./pair";
 
+/** Scrolling to a row makes all those before it, which in a longer table would take seconds. */
+const MOST_ROWS_TO_SCROLL = 1000;
+
 /** Both ends of a path matter, so it wraps between its names. */
 function breakable(path: string): Child[] {
-  return path.split(/(?<=[.:+])(?!\d)/).flatMap((name) => [name, html("wbr")]);
+  return path.split(/(?<=[.:+_])(?!\d)/).flatMap((name) => [name, html("wbr")]);
+}
+
+/** The largest changes lead, whichever way they go. Those that may be noise follow the others. */
+function rankOf({ amount = 0, certainAmount }: Change): number {
+  return Math.abs(certainAmount) || -1 / Math.abs(amount);
 }
 
 function columnsOf(metric: Metric, rows: readonly Row[]): Column<Row>[] {
@@ -37,10 +45,9 @@ function columnsOf(metric: Metric, rows: readonly Row[]): Column<Row>[] {
     { name: "Layer", key: (row) => row.name, cell: (row) => breakable(row.name), style: "text" },
     figure("Before", "before"),
     figure("After", "after"),
-    // The largest changes lead, whichever way they go.
     {
       name: "Change",
-      key: (row) => Math.abs(change(row).certainAmount),
+      key: (row) => rankOf(change(row)),
       cell: chip,
       style: "number",
     },
@@ -58,12 +65,14 @@ export function layerTable(pair: Pair, choices: Choices): HTMLElement {
   const slot = html("div", "panel");
   /** Modules are cut off at this depth, or not at all if it is 0. */
   let depth = 0;
+  let rows: Row[] = [];
   let table: Table<Row> | undefined;
 
   const rolledUp = (layer: Layer) => pair.modulesOf(layer)[depth - 1] ?? layer;
   const list = () => {
     const found = choices.found.value;
-    table?.setRows(found ? unique([...found].map(rolledUp)) : allRows());
+    rows = found ? unique([...found].map(rolledUp)) : allRows();
+    table?.setRows(rows);
     mark();
   };
   const allRows = (): Row[] => [...unique(layers.map(rolledUp)), ...remainders];
@@ -71,7 +80,8 @@ export function layerTable(pair: Pair, choices: Choices): HTMLElement {
     const row = choices.row.value;
     const chosen = new Set(row ? [row, ...pair.layersOf(row).map(rolledUp)] : []);
     table?.mark((each) => chosen.has(each));
-    if (row) table?.reveal(isLayer(row) ? rolledUp(row) : row);
+    if (row && rows.length <= MOST_ROWS_TO_SCROLL)
+      table?.reveal(isLayer(row) ? rolledUp(row) : row);
   };
   const rebuild = () => {
     const metric = choices.metric.value;

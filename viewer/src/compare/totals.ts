@@ -5,12 +5,11 @@ import type { Both, Method } from "./data";
 import { Change, ERROR, SIZE, TIME } from "./metrics";
 
 function tile(name: string, change: Change): HTMLElement {
-  const { figures, texts, percentText, isNoise, amount } = change;
+  const { figures, texts, percentText, isNoise } = change;
   const chip = isNoise
     ? html("span", { class: "chip", title: "Within the runs' own spread" }, `≈ ${percentText}`)
     : html("span", "chip", percentText);
-  // Totals share no scale, so each has half the full color.
-  chip.style.background = colorOf(change, 4 * Math.abs(amount ?? 0));
+  chip.style.background = colorOf(change, figures.before ?? 0);
   const isKnown = (figures.before ?? figures.after) !== null;
   return html(
     "div",

@@ -112,12 +112,17 @@ std::set<std::string_view> parent_modules(const std::vector<Piece>& pieces) {
 bool has_names(const Side& side) {
   double all = 0;
   double named = 0;
-  for (Index node = 0; node < side.size(); ++node) {
-    if (!side.computes(node)) continue;
+  // Sizes and their checks are the compiler's own, and may be most of a small program.
+  std::vector<bool> leads_to_output(side.size());
+  for (Index node = side.size() - 1; node >= 0; --node) {
+    if (!leads_to_output[node] && side[node].kind != listing::Node::Output) continue;
+    for (const listing::Edge& operand : side[node].operands) leads_to_output[operand.node] = true;
+    const bool gives_number = !side[node].results.empty() && !side[node].results[0].dtype_code;
+    if (!side.computes(node) || gives_number) continue;
     ++all;
     if (side.origin_of(node) != nullptr) ++named;
   }
-  return named >= kLeastNamedShare * all;
+  return named > 0 && named >= kLeastNamedShare * all;
 }
 
 Pairing pair_by_name(const Both<Side>& sides) {

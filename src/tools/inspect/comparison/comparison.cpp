@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cmath>
 #include <map>
 
 #include "base/check.h"
@@ -12,9 +11,6 @@
 
 namespace taper::comparison {
 namespace {
-
-/// Less than a nanosecond is left over by rounding alone.
-constexpr double kTickMs = 1e-6;
 
 void add_to(Row& sum, const Row& row) {
   for (const size_t side : kSides) {
@@ -41,7 +37,7 @@ std::vector<Row> modules_of(const std::vector<Layer>& layers) {
 /// What the calls took beyond the sum of all nodes.
 Cost between_nodes(const InspectedGraph& graph, const Cost& nodes) {
   Cost cost;
-  if (!graph.runs.empty()) cost.typical_ms = graph.between_nodes_ms;
+  if (!graph.runs.empty()) cost.typical_ms = without_dust(graph.between_nodes_ms);
   for (size_t k = 0; k < graph.runs.size(); ++k)
     cost.milliseconds.push_back(graph.runs[k].milliseconds - nodes.milliseconds[k]);
   return cost;
@@ -72,8 +68,8 @@ Method compare_methods(const InspectedGraph& before, const InspectedGraph& after
   }
   for (const Row& remainder : {outside, between}) {
     const auto is_spent = [](const Cost& cost) {
-      return std::abs(cost.typical_ms.value_or(0)) >= kTickMs || cost.weight_bytes > 0 ||
-             cost.result_bytes > 0 || cost.error.value_or(0) > 0;
+      return cost.typical_ms.value_or(0) != 0 || cost.weight_bytes > 0 || cost.result_bytes > 0 ||
+             cost.error.value_or(0) > 0;
     };
     if (std::ranges::any_of(remainder.costs, is_spent)) method.remainders.push_back(remainder);
   }

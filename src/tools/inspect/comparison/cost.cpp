@@ -25,6 +25,10 @@ std::optional<double> worse_of(std::optional<double> a, std::optional<double> b)
 
 }  // namespace
 
+double without_dust(double milliseconds) {
+  return std::abs(milliseconds) < 1e-9 ? 0 : milliseconds;
+}
+
 Cost& Cost::operator+=(const Cost& other) {
   if (other.typical_ms) typical_ms = typical_ms.value_or(0) + *other.typical_ms;
   milliseconds.resize(other.milliseconds.size());
@@ -65,6 +69,7 @@ Cost Accountant::charge(std::span<const Index> nodes) {
     for (size_t run = 0; run < cost.milliseconds.size(); ++run)
       cost.milliseconds[run] += is_in_each ? measured.milliseconds[run] : measured.typical_ms;
   }
+  if (cost.typical_ms) cost.typical_ms = without_dust(*cost.typical_ms);
   return cost;
 }
 

@@ -21,6 +21,9 @@ struct Cost {
   Cost& operator+=(const Cost& other);
 };
 
+/// 0 for what only rounding leaves over of a difference of times.
+double without_dust(double milliseconds);
+
 /// Whether the difference between two times could be that between two runs of one program.
 bool is_within_spread(const Both<Cost>& costs);
 

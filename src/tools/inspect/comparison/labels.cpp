@@ -38,7 +38,8 @@ size_t spokesman_of(const Both<std::vector<Index>>& nodes, const Both<Side>& sid
     if (nodes[side].empty()) return 0;
     const Origin* origin = sides[side].origin_of(nodes[side][0]);
     if (origin == nullptr) return 1;
-    return origin->line > 0 ? 3 : 2;
+    // A record's origins have the operators that the model's own were decomposed into.
+    return origin->line > 0 && !sides[side].graph.graph.is_record ? 3 : 2;
   };
   return knowledge(kBefore) > knowledge(kAfter) ? kBefore : kAfter;
 }

@@ -10,50 +10,18 @@ namespace {
 
 using listing::Node;
 
-constexpr auto kGlue = std::to_array<std::string_view>({"alias",
-                                                        "as_strided",
-                                                        "assert_tensor_metadata",
-                                                        "cast",
-                                                        "chunk",
-                                                        "clone",
-                                                        "contiguous",
-                                                        "convert",
-                                                        "copy",
-                                                        "detach",
-                                                        "dropout",
-                                                        "et_view",
-                                                        "expand",
-                                                        "expand_as",
-                                                        "flatten",
-                                                        "getitem",
-                                                        "lift_fresh",
-                                                        "narrow",
-                                                        "permute",
-                                                        "prepack",
-                                                        "reshape",
-                                                        "select",
-                                                        "size_value",
-                                                        "slice",
-                                                        "split",
-                                                        "split_with_sizes",
-                                                        "squeeze",
-                                                        "staticreshape",
-                                                        "staticslice",
-                                                        "statictranspose",
-                                                        "sym_size",
-                                                        "t",
-                                                        "to",
-                                                        "transpose",
-                                                        "type_as",
-                                                        "unbind",
-                                                        "unflatten",
-                                                        "unpack",
-                                                        "unsafe_view",
-                                                        "unsqueeze",
-                                                        "view",
-                                                        "view_as"});
-constexpr auto kProducts =
-    std::to_array<std::string_view>({"addmm", "baddbmm", "bmm", "einsum", "mixed_mm", "mm"});
+// Each name has a space on both sides.
+constexpr std::string_view kGlue =
+    " alias as_strided assert_tensor_metadata cast chunk clone contiguous convert copy detach "
+    "dropout et_view expand expand_as flatten getitem lift_fresh narrow permute prepack reshape "
+    "select size_value slice split split_with_sizes squeeze staticreshape staticslice "
+    "statictranspose sym_size t to transpose type_as unbind unflatten unpack unsafe_view "
+    "unsqueeze view view_as ";
+constexpr std::string_view kProducts = " addmm baddbmm bmm einsum mixed_mm mm ";
+
+bool is_among(std::string_view names, const std::string& name) {
+  return names.find(' ' + name + ' ') != names.npos;
+}
 
 bool has_any(std::string_view name, std::initializer_list<std::string_view> words) {
   return std::ranges::any_of(words, [&](auto word) { return name.find(word) != name.npos; });
@@ -81,13 +49,13 @@ Role role_of(std::string_view op) {
   std::string name = text::lowered(plain_name(op));
   std::erase(name, ' ');
   if (name.ends_with("_copy") && name != "index_copy") name.erase(name.rfind('_'));
-  if (std::ranges::count(kGlue, name) > 0 || has_any(name, {"quantize", "qparams", "dim_order"}))
+  if (is_among(kGlue, name) || has_any(name, {"quantize", "qparams", "dim_order"}))
     return Role::Glue;
   if (has_any(name, {"embedding"})) return Role::Lookup;
   if (has_any(name, {"attention", "sdpa"})) return Role::Attention;
   // Interpolations, such as `upsample_bilinear2d`, are no products.
   const bool is_linear = name.starts_with("linear") || has_any(name, {"_linear"});
-  if (std::ranges::count(kProducts, name) > 0 || (is_linear && !name.starts_with("upsample")) ||
+  if (is_among(kProducts, name) || (is_linear && !name.starts_with("upsample")) ||
       has_any(name, {"conv", "matmul", "fullyconnected", "matrixmultiply"}))
     return Role::Product;
   return Role::Light;

@@ -24,7 +24,10 @@ struct Metric {
 };
 
 constexpr Metric kTime = {"time", [](const Cost& cost) { return cost.typical_ms; },
-                          [](double ms) { return fmt::format("{:.3f} ms", ms); }};
+                          [](double ms) {
+                            return ms < 0.1 ? fmt::format("{:.2f} µs", 1e3 * ms)
+                                            : fmt::format("{:.3f} ms", ms);
+                          }};
 constexpr Metric kWeights = {
     "weights", [](const Cost& cost) { return std::optional<double>(cost.weight_bytes); },
     [](double bytes) { return text::byte_text(std::llround(bytes)); }};
