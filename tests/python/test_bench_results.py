@@ -9,7 +9,7 @@ import pytest
 from harness import failure
 from suites import MARKUP, STEADY, bench, benchmark, failed, names_in, scaled, write_results
 
-UNSURE = "too few repetitions to tell"
+NOISY = "within noise"
 
 
 def compare(base, new, *flags, status, **more):
@@ -71,7 +71,7 @@ def test_a_change_must_exceed_both_the_threshold_and_the_noise():
     assert list(verdicts(base, new, status=1).items()) == [
         ("slower", "regressed"),
         ("faster", "improved"),
-        ("wild", UNSURE),
+        ("wild", NOISY),
         ("slightly", "same"),
         ("added", "new"),
         ("dropped", "missing"),
@@ -119,17 +119,18 @@ FEW_REPETITIONS = {
     "a half, steadily": ([9.9, 10, 10.1], [14.9, 15, 15.1], "regressed"),
     "a half, nine and two": (STEADY, [14.9, 15.1], "regressed"),
     "a half, with no spread": ([10] * 3, [15] * 3, "regressed"),
-    "a half, unsteadily": ([8, 10, 12], [12, 15, 18], UNSURE),
-    "one outlier": ([9.9, 10, 10.1], [9.9, 10, 900], UNSURE),
-    "doubled, once": ([10], [20], UNSURE),
-    "equal, once": ([10], [10], UNSURE),
-    "equal, unsteadily": ([5, 10, 15], [5, 10, 15], UNSURE),
+    "a half, unsteadily": ([8, 10, 12], [12, 15, 18], NOISY),
+    "a gap only once trimmed": ([3, 6, 8, 10, 30], [5, 17, 22, 30, 60], NOISY),
+    "one outlier": ([9.9, 10, 10.1], [9.9, 10, 900], NOISY),
+    "doubled, once": ([10], [20], NOISY),
+    "equal, once": ([10], [10], NOISY),
+    "equal, unsteadily": ([5, 10, 15], [5, 10, 15], NOISY),
     "equal, steadily": ([9.9, 10, 10.1], [9.9, 10, 10.1], "same"),
     "equal, with no spread": ([10, 10], [10, 10], "same"),
     "zero": ([0, 0], [0, 0], "same"),
     "from zero": ([0, 0], [9, 11], "regressed"),
     "to zero": ([9, 11], [0, 0], "improved"),
-    "some zeros": ([0, 0, 1], [0, 1, 1], UNSURE),
+    "some zeros": ([0, 0, 1], [0, 1, 1], NOISY),
 }
 
 
@@ -176,7 +177,7 @@ def test_repetitions_that_agree_by_luck_take_the_noise_of_the_others():
     base, new = [benchmark("a", [10, 10.01, 10])], [benchmark("a", [12, 12.01, 12])]
     others = [benchmark(name, [8, 10, 12]) for name in "bc"]
     assert verdicts(base, new, status=1)["a"] == "regressed"
-    assert verdicts(base + others, new + others, status=0)["a"] == UNSURE
+    assert verdicts(base + others, new + others, status=0)["a"] == NOISY
 
 
 def test_an_entry_that_now_fails_is_a_regression():

@@ -52,7 +52,8 @@ export class RatioScale {
   }
 
   axis(): HTMLElement {
-    const label = (tick: number) => (tick < 2 ? PERCENT.format(tick - 1) : `${tick}×`);
+    const label = (tick: number) =>
+      tick < 2 && this.low < 1 ? PERCENT.format(tick - 1) : `${tick}×`;
     return html("span", "axis", ...this.ticks.map((tick) => this.mark("tick", tick, label(tick))));
   }
 

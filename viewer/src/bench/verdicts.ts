@@ -15,7 +15,7 @@ const LOOKS: Record<string, { tone: string; sign: string }> = {
   regressed: { tone: "bad", sign: "▲" },
   improved: { tone: "good", sign: "▼" },
   fixed: { tone: "good", sign: "✓" },
-  "too few repetitions to tell": { tone: "unsure", sign: "?" },
+  "within noise": { tone: "unsure", sign: "?" },
 };
 
 export function lookOf(verdict = ""): { tone: string; sign: string } {

@@ -55,7 +55,7 @@ class Judge {
     }
     const double doubt = std::exp(equivalence_.margin(before, after));
     const bool is_bounded = (ratio * doubt) - 1 <= threshold_ && 1 - (ratio / doubt) <= threshold_;
-    change.verdict = is_bounded ? Change::Same : Change::Unsure;
+    change.verdict = is_bounded ? Change::Same : Change::Noisy;
   }
 
  private:
@@ -86,10 +86,8 @@ std::string Comparison::summary() const {
   for (const Change& change : changes) ++counts[change.verdict];
   std::vector<std::string> parts;
   parts.reserve(counts.size());
-  for (const auto& [verdict, count] : counts) {
-    parts.push_back(fmt::format("{} {}{}", count, verdict == Change::Unsure ? "with " : "",
-                                kVerdictNames.at(verdict)));
-  }
+  for (const auto& [verdict, count] : counts)
+    parts.push_back(fmt::format("{} {}", count, kVerdictNames.at(verdict)));
   return fmt::format("{}. A change in {} must exceed both {:g}% and the noise.",
                      parts.empty() ? "No entries" : fmt::to_string(fmt::join(parts, ", ")),
                      kMetricNames.at(static_cast<size_t>(metric)), 100 * threshold);

@@ -11,14 +11,14 @@
 namespace taper::bench {
 
 struct Change {
-  /// In the order of a table. `Unsure` is neither a change nor shown to be within the threshold.
+  /// In the order of a table. `Noisy` is neither a change nor shown to be within the threshold.
   enum Verdict : uint8_t {
     Failed,
     Worse,
     Better,
     Fixed,
     StillFailing,
-    Unsure,
+    Noisy,
     Same,
     Added,
     Missing,
@@ -38,10 +38,8 @@ struct Change {
   bool is_paired() const { return before && after; }
 };
 
-inline constexpr std::array kVerdictNames = {"failed",        "regressed",
-                                             "improved",      "fixed",
-                                             "still failing", "too few repetitions to tell",
-                                             "same",          "new",
+inline constexpr std::array kVerdictNames = {"failed",        "regressed",    "improved", "fixed",
+                                             "still failing", "within noise", "same",     "new",
                                              "missing",       "not measured"};
 
 struct Comparison {

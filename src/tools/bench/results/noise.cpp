@@ -87,8 +87,8 @@ double TTest::margin(const Estimate& a, const Estimate& b) {
 }
 
 double separation_margin(const Estimate& lesser, const Estimate& greater) {
-  const int64_t count = std::min(lesser.count, greater.count);
-  return count == 0 ? 0 : lesser.above + (std::log(kLongestStall) / count) + greater.below;
+  const int64_t kept = std::min(lesser.kept, greater.kept);
+  return kept == 0 ? 0 : lesser.above + (std::log(kLongestStall) / kept) + greater.below;
 }
 
 }  // namespace taper::bench
