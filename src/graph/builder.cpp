@@ -45,6 +45,15 @@ Graph needed_part(const Graph& whole, const Values& outputs, std::vector<NodeId>
   return result;
 }
 
+/// Equal constants share a node, which must not pass for one of them alone.
+void merge_names(Primitive& kept, const Primitive& merged) {
+  const auto* a = kept.as<prim::Constant>();
+  const auto* b = merged.as<prim::Constant>();
+  if (a == nullptr || a->name.empty() || a->name == b->name) return;
+  const bool is_unnamed_view = b->name.empty() && b->tensor.data() == a->tensor.data();
+  if (!is_unnamed_view) kept = prim::Constant{a->tensor};
+}
+
 }  // namespace
 
 int64_t wrap_axis(int64_t axis, int64_t rank) {
@@ -122,7 +131,10 @@ Value Builder::add(Primitive op, const std::vector<Value>& operands) {
   std::vector<NodeId> ids(operands.size());
   std::ranges::transform(operands, ids.begin(), &Value::id);
   const size_t hash = request(op, ids);
-  if (const NodeId known = find(hash, op, ids); known >= 0) return {*this, known};
+  if (const NodeId known = find(hash, op, ids); known >= 0) {
+    merge_names(graph_.nodes[known].op, op);
+    return {*this, known};
+  }
 
   std::vector<const TensorType*> types(ids.size());
   std::ranges::transform(operands, types.begin(), [](Value x) { return &x.node().type; });
@@ -136,7 +148,9 @@ Value Builder::add(Primitive op, const std::vector<Value>& operands) {
 Value Builder::adopt(Node node) {
   const size_t hash = request(node.op, node.operands);
   const NodeId known = find(hash, node.op, node.operands);
-  return known >= 0 ? Value(*this, known) : insert(hash, std::move(node));
+  if (known < 0) return insert(hash, std::move(node));
+  merge_names(graph_.nodes[known].op, node.op);
+  return {*this, known};
 }
 
 Graph Builder::finish(const std::vector<Value>& outputs) const {

@@ -102,10 +102,18 @@ std::vector<NodeId> ancestors(const Graph& graph, std::span<const NodeId> roots,
 
 std::string constant_name(const Graph& graph, NodeId id) {
   constexpr std::string_view kFolded = "_folded";
+  const auto marked = [](std::string name, std::string_view mark) {
+    if (!name.empty() && !name.ends_with(mark)) name += mark;
+    return name;
+  };
+  bool is_slice = false;
   while (graph[id].op.is_view() ||
-         graph[id].op.is<prim::Cast, prim::Unpack, prim::Quantize, prim::Dequantize>())
+         graph[id].op.is<prim::Cast, prim::Unpack, prim::Quantize, prim::Dequantize>()) {
+    is_slice |= graph[id].op.is<prim::Slice>();
     id = graph[id].operands[0];
-  if (const auto* stored = graph[id].op.as<prim::Constant>()) return stored->name;
+  }
+  if (const auto* stored = graph[id].op.as<prim::Constant>())
+    return marked(stored->name, is_slice ? "_slice" : "");
   std::string name;
   std::pair<int64_t, bool> best;
   for (const NodeId each : ancestors(graph, {&id, 1})) {
@@ -115,7 +123,7 @@ std::string constant_name(const Graph& graph, NodeId id) {
     const std::pair rank(source->tensor.element_count(), !source->name.ends_with(kFolded));
     if (rank > best) std::tie(name, best) = std::pair(source->name, rank);
   }
-  return name.empty() || !best.second ? name : name.append(kFolded);
+  return marked(name, kFolded);
 }
 
 void verify(const Graph& graph) {

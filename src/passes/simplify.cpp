@@ -58,17 +58,19 @@ Rewritten fold_constant(Value x, const Uses& uses) {
     return std::nullopt;
   Builder& builder = x.builder();
   const int64_t elements = element_count(x.shape()).value();
+  const auto name = [&] { return constant_name(builder.graph(), x.id()); };
   if (x.node().op.is_view()) {
     // A repeated number keeps one spelling: an `Expand` of a single element.
     const Value source = behind_views(x);
     if (elements > 0 && splat_value(source)) {
-      const auto& [number, name] = *source.as<prim::Constant>();
-      return expand(builder.constant(view_of(number, Layout::contiguous(Dims(x.rank(), 1))), name),
-                    x.shape());
+      const Tensor& number = source.as<prim::Constant>()->tensor;
+      return expand(
+          builder.constant(view_of(number, Layout::contiguous(Dims(x.rank(), 1))), name()),
+          x.shape());
     }
     if (const auto* stored = x.operand(0).as<prim::Constant>()) {
       if (const auto layout = view_layout(x.node().op, Layout::of(stored->tensor)))
-        return builder.constant(view_of(stored->tensor, *layout), stored->name);
+        return builder.constant(view_of(stored->tensor, *layout), name());
     }
   }
   const bool of_splats = x.node().op.is_elementwise() && elements > 1 &&
@@ -78,8 +80,7 @@ Rewritten fold_constant(Value x, const Uses& uses) {
   const bool is_cheap = x.node().op.is_view() || x.node().op.is<prim::Cast>();
   if (elements > (is_cheap || uses.is_single(x) ? kFoldLimit : kSharedFoldLimit) || of_splats)
     return std::nullopt;
-  return builder.constant(evaluate_constant(builder.graph(), x.id()),
-                          constant_name(builder.graph(), x.id()));
+  return builder.constant(evaluate_constant(builder.graph(), x.id()), name());
 }
 
 Rewritten simplify_view(Value x, const Uses& /*uses*/) {

@@ -162,9 +162,27 @@ def test_folded_and_quantized_weights_keep_their_names(backend):
         nn.init.normal_(tensor)
     export(module, (torch.ones(1, 3, 10, 10),), "m.pt2")
     taper("compile", "m.pt2", "-o", "m.pte", "--backend", backend, "--quantize", "int8")
-    types = {node["name"]: node["results"][0] for node in Listed("m.pte").of_kind("constant")}
-    assert {"0.weight_folded", "0.bias_folded", "3.weight_scales", "3.bias"} <= set(types)
-    assert types["3.weight"].startswith("int8[")
+    taper("compile", "m.pte", "-o", "again.pte")
+    for listed in (Listed("m.pte"), Listed("again.pte")):
+        types = {node["name"]: node["results"][0] for node in listed.of_kind("constant")}
+        assert {"0.weight_folded", "0.bias_folded", "3.weight_scales", "3.bias"} <= set(types)
+        assert types["3.weight"].startswith("int8[")
+
+
+def test_a_constant_takes_no_name_that_is_not_its_own():
+    """Equal weights share their bytes, and the tiny ones a node too."""
+    layers = {name: nn.PReLU() for name in "ab"} | {name: nn.LayerNorm(32) for name in "cd"}
+    module = Lambda(
+        lambda m, x: m.d(m.c(m.b(m.a(x + m.table[:2])))), table=torch.randn(5, 32), **layers
+    )
+    taper("compile", export(module, (torch.ones(2, 32),), "m.pt2"), "-o", "m.pte")
+    taper("compile", "m.pte", "-o", "again.pte")
+    assert {"c.weight", "d.weight"} <= set(Listed("m.pte").nodes)
+    for listed in (Listed("m.pte"), Listed("again.pte")):
+        assert listed.nodes["table_slice"]["results"] == ["float32[2, 32]"]
+        for call in listed.of_kind("call"):
+            owners = {name[0] for name in call["operands"] if name.endswith(".weight")}
+            assert owners <= {call.get("module")}
 
 
 def test_a_dump_of_executorchs_xnnpack_program_finds_its_lines_in_the_record():

@@ -187,7 +187,7 @@ void GraphReader::read_inner_tensor(Json node) {
   const std::string_view name = node["outputs"].at(0)["as_tensor"]["name"];
   const auto stored = context_.stored.find(path);
   if (stored == context_.stored.end()) return bind_unreadable(name, std::move(path));
-  define({Port::Tensor, name, {}}, context_.builder.constant(stored->second.tensor));
+  define({Port::Tensor, name, {}}, context_.builder.constant(stored->second.tensor, path));
 }
 
 const Alias& GraphReader::define(std::string_view name, Value value) {

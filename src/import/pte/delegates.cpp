@@ -57,7 +57,8 @@ VulkanDelegate Delegates::open_vulkan(const Instruction& call, Builder& builder)
         constant.bytes = slots_.named_data(constant.key).slice(0, constant.size);
     }
     VulkanPrecision precision(payload, boundary);
-    return {std::move(payload), std::move(precision), builder};
+    return {std::move(payload), std::move(precision),
+            noted_values(source_, &call - plan_.instructions.data()), builder};
   } catch (const Error& error) {
     throw with_context(error, fmt::format("Vulkan delegate {}", call.target));
   }
@@ -121,8 +122,8 @@ void Delegates::execute(int64_t instruction) {
     return call_openvino(payloads_.at(instruction), call, builder_, slots_, guesses_);
   if (!kReadsVulkan || xnnpack_.contains(call.target)) {
     return call_xnnpack(xnnpack_.at(call.target), call,
-                        std::bind_front(&Delegates::origins_of, this, instruction), builder_,
-                        slots_);
+                        std::bind_front(&Delegates::origins_of, this, instruction),
+                        noted_values(source_, instruction), builder_, slots_);
   }
   VulkanDelegate& delegate = vulkan_.at(call.target);
   std::vector<aten::Argument> inputs;

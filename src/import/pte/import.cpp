@@ -35,7 +35,7 @@ class MethodImporter {
         plan_(plan),
         source_(source),
         guesses_(guesses),
-        slots_(program, external, plan, builder_),
+        slots_(program, external, plan, noted_values(source), builder_),
         delegates_(plan, source, payloads, guesses, builder_, slots_),
         calls_(plan, source, builder_, slots_, delegates_) {}
 

@@ -15,10 +15,11 @@ namespace taper {
 using aten::Argument;
 
 Slots::Slots(const pte::Program& program, const ptd::Weights& external, const pte::Plan& plan,
-             Builder& builder)
+             const ValueSources& noted, Builder& builder)
     : program_(program),
       external_(external),
       plan_(plan),
+      noted_(noted),
       builder_(builder),
       written_(plan.values.size()),
       latest_(plan) {}
@@ -95,7 +96,9 @@ Argument Slots::read(pte::ValueId id) const {
         const bool has_data =
             ((tensor.data != 0 || tensor.is_external) && !is_address_written(id)) ||
             product(tensor.sizes) == 0;
-        return as_argument(id, has_data ? builder_.constant(stored_data(id)) : view_by_address(id));
+        return as_argument(id, has_data
+                                   ? builder_.constant(stored_data(id), source_of(noted_, id).name)
+                                   : view_by_address(id));
       },
   };
   return std::visit(readers, plan_.values[id]);

@@ -6,6 +6,7 @@
 
 #include "aten/argument.h"
 #include "formats/pte_dataflow.h"
+#include "formats/value_sources.h"
 
 namespace taper {
 
@@ -14,7 +15,7 @@ namespace taper {
 class Slots {
  public:
   Slots(const pte::Program& program, const ptd::Weights& external, const pte::Plan& plan,
-        Builder& builder);
+        const ValueSources& noted, Builder& builder);
 
   /// Throws unless the slot is a tensor.
   const pte::TensorValue& declared(pte::ValueId id) const;
@@ -67,6 +68,7 @@ class Slots {
   const pte::Program& program_;
   const ptd::Weights& external_;
   const pte::Plan& plan_;
+  const ValueSources& noted_;
   Builder& builder_;
   std::vector<std::optional<aten::Argument>> written_;
   pte::LatestWrites<Write> latest_;

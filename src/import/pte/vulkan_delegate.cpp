@@ -31,9 +31,11 @@ Argument coerced(const Argument& argument, const aten::Formal& formal, DType res
 
 }  // namespace
 
-VulkanDelegate::VulkanDelegate(vk::Payload payload, VulkanPrecision precision, Builder& builder)
+VulkanDelegate::VulkanDelegate(vk::Payload payload, VulkanPrecision precision,
+                               const ValueSources& noted, Builder& builder)
     : payload_(std::move(payload)),
       precision_(std::move(precision)),
+      noted_(noted),
       builder_(builder),
       operators_(vk::find_operators(payload_)),
       buffers_(vk::find_states(payload_, operators_)) {
@@ -111,7 +113,8 @@ Value VulkanDelegate::constant(ValueId id) const {
           id);
   const Tensor data = payload_.constants[tensor.constant].bytes.as_tensor(
       tensor.staging_dtype, tensor.sizes, Layout::contiguous(tensor.sizes).strides);
-  return cast(builder_.constant(data), precision_.imported(tensor.dtype));
+  return cast(builder_.constant(data, source_of(noted_, id).name),
+              precision_.imported(tensor.dtype));
 }
 
 Argument VulkanDelegate::read(ValueId id) const {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "aten/operator.h"
+#include "formats/value_sources.h"
 #include "formats/vulkan.h"
 #include "import/pte/vulkan_dataflow.h"
 #include "import/pte/vulkan_precision.h"
@@ -22,7 +23,8 @@ class VulkanDelegate {
   using OriginsOf = std::function<Origins(const vk::Call&)>;
 
   /// Every constant must have its `bytes`.
-  VulkanDelegate(vk::Payload payload, VulkanPrecision precision, Builder& builder);
+  VulkanDelegate(vk::Payload payload, VulkanPrecision precision, const ValueSources& noted,
+                 Builder& builder);
 
   const vk::Payload& payload() const { return payload_; }
   int64_t input_count() const { return std::ssize(payload_.inputs); }
@@ -53,6 +55,7 @@ class VulkanDelegate {
 
   vk::Payload payload_;
   VulkanPrecision precision_;
+  const ValueSources& noted_;
   Builder& builder_;
   vk::Operators operators_;
   /// From each mutable buffer to the constant that is its initial value.

@@ -13,7 +13,8 @@ using xnn::Imported;
 /// The payload sees an argument's axes in the order of its memory.
 class Inliner {
  public:
-  Inliner(const xnn::Payload& payload, Builder& builder) : payload_(payload), builder_(builder) {}
+  Inliner(const xnn::Payload& payload, const ValueSources& noted, Builder& builder)
+      : payload_(payload), noted_(noted), builder_(builder) {}
 
   void take_input(xnn::ValueId id, Value tensor, const Dims& dim_order) {
     const xnn::TensorValue& value = payload_.values.at(id);
@@ -51,10 +52,12 @@ class Inliner {
 
   Imported floats_of(xnn::ValueId id) const {
     const xnn::TensorValue& value = payload_.values.at(id);
-    return value.constant ? Imported{import_constant(value, builder_)} : decode(read(id), value);
+    if (!value.constant) return decode(read(id), value);
+    return {import_constant(value, source_of(noted_, id).name, builder_)};
   }
 
   const xnn::Payload& payload_;
+  const ValueSources& noted_;
   Builder& builder_;
   std::map<xnn::ValueId, Imported> written_;
 };
@@ -75,7 +78,8 @@ void require_arguments(const xnn::Payload& payload, const pte::Instruction& call
 std::map<xnn::ValueId, Dims> largest_sizes(const xnn::Payload& payload, const pte::Plan& plan,
                                            const pte::Instruction& call) {
   Builder builder;
-  Inliner inliner(payload, builder);
+  const ValueSources unnamed;
+  Inliner inliner(payload, unnamed, builder);
   for (const auto& [position, id] : payload.inputs) {
     const pte::TensorValue* given = pte::tensor_at(plan, call.arguments[position]);
     require(given != nullptr, "XNNPACK takes only tensors");
@@ -91,8 +95,9 @@ std::map<xnn::ValueId, Dims> largest_sizes(const xnn::Payload& payload, const pt
 }
 
 void call_xnnpack(const xnn::Payload& payload, const pte::Instruction& call,
-                  const OriginsOfNode& origins_of, Builder& builder, Slots& slots) {
-  Inliner inliner(payload, builder);
+                  const OriginsOfNode& origins_of, const ValueSources& noted, Builder& builder,
+                  Slots& slots) {
+  Inliner inliner(payload, noted, builder);
   for (const auto& [position, id] : payload.inputs) {
     const pte::ValueId slot = call.arguments[position];
     inliner.take_input(id, slots.read_tensor(slot), slots.declared(slot).dim_order);

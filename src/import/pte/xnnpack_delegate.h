@@ -16,6 +16,7 @@ using OriginsOfNode = std::function<Origins(std::string_view name, int64_t debug
 
 /// Adds the payload's nodes to the graph. An error that is no `VaryingSize` is placed at its node.
 void call_xnnpack(const xnn::Payload& payload, const pte::Instruction& call,
-                  const OriginsOfNode& origins_of, Builder& builder, Slots& slots);
+                  const OriginsOfNode& origins_of, const ValueSources& noted, Builder& builder,
+                  Slots& slots);
 
 }  // namespace taper

@@ -10,12 +10,16 @@
 namespace taper::xnn {
 namespace {
 
-Value stored_tensor(Builder& builder, const Data& data, DType dtype, const Dims& sizes) {
-  return builder.constant(data.bytes.as_tensor(dtype, sizes, contiguous_strides(sizes)));
+Tensor stored_tensor(const Data& data, DType dtype, const Dims& sizes) {
+  return data.bytes.as_tensor(dtype, sizes, contiguous_strides(sizes));
 }
 
-Value nibbles_of(const TensorValue& value, const Data& data, Builder& builder) {
-  const Value bytes = stored_tensor(builder, data, DType::UInt8, packed_sizes(value));
+Value elements_of(const TensorValue& value, const std::string& name, Builder& builder) {
+  const Data& data = value.constant.value();
+  if (!has_nibbles(value))
+    return builder.constant(stored_tensor(data, dtype_of(value), value.sizes), name);
+  const Value bytes =
+      builder.constant(stored_tensor(data, DType::UInt8, packed_sizes(value)), name);
   return slice(builder.add(kNibbles, {bytes}), 1, 0, value.sizes[1]);
 }
 
@@ -52,16 +56,15 @@ DType dtype_of(const TensorValue& value) {
   }
 }
 
-Value import_constant(const TensorValue& value, Builder& builder) {
-  const Data& data = value.constant.value();
-  const Value stored = has_nibbles(value)
-                           ? nibbles_of(value, data, builder)
-                           : stored_tensor(builder, data, dtype_of(value), value.sizes);
+Value import_constant(const TensorValue& value, const std::string& name, Builder& builder) {
+  const Value stored = elements_of(value, name, builder);
   if (is_float(stored.dtype())) return stored;
   QuantTensors quant = per_tensor_quant(stored, value.quant_params);
   if (has_scales(value)) {
     const auto [dtype, sizes] = type_of_scales(value);
-    quant.scale = cast(stored_tensor(builder, value.scales, dtype, sizes), DType::Float32);
+    const Value scales = builder.constant(stored_tensor(value.scales, dtype, sizes),
+                                          name.empty() ? "" : name + "_scales");
+    quant.scale = cast(scales, DType::Float32);
   }
   // Only a bias is int32, and no kernel takes it so.
   if (stored.dtype() == DType::Int32) return cast(stored, DType::Float32) * quant.scale;

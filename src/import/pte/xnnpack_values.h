@@ -20,8 +20,8 @@ inline bool has_scales(const TensorValue& value) {
 }
 std::pair<DType, Dims> type_of_scales(const TensorValue& value);
 
-/// A constant as floats.
-Value import_constant(const TensorValue& value, Builder& builder);
+/// A constant as floats. `name` may be empty.
+Value import_constant(const TensorValue& value, const std::string& name, Builder& builder);
 
 /// Floats as the value holds them, and back. A dynamically quantized value stays float32.
 Imported encode(Imported x, const TensorValue& value);

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "formats/ptd.h"
-#include "formats/source_info.h"
+#include "formats/value_sources.h"
 #include "tools/listing/graph_editor.h"
 #include "tools/listing/ledger.h"
 
@@ -23,9 +23,7 @@ struct MethodContext {
 
   /// What the compiler noted of a value, of the method or of an instruction's payload.
   ValueSource noted(int64_t value, int64_t instruction = MethodSource::kOutsideDelegates) const {
-    const auto group = source.values.find(instruction);
-    if (group == source.values.end() || !group->second.contains(value)) return {};
-    return group->second.at(value);
+    return source_of(noted_values(source, instruction), value);
   }
 };
 
