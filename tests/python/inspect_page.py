@@ -2,10 +2,12 @@
 
 import json
 import re
+import subprocess
 import zipfile
+from pathlib import Path
 
 import pytest
-from harness import taper
+from harness import ROOT, taper
 from playwright.sync_api import expect
 
 
@@ -129,3 +131,17 @@ def edited(source, edit):
 
 def typical_ms(*calls):
     return sum(call.typical_ms for call in calls)
+
+
+def event(start_ms, end_ms, name="", label=None, instruction=0):
+    """As ExecuTorch writes it. A delegate's own events have a `label`."""
+    fields = {"name": name, "chain_index": 0, "instruction_id": instruction}
+    fields |= {"delegate_debug_id_str": label} if label else {}
+    return {"profile_event": {**fields, "start_time": start_ms * 10**6, "end_time": end_ms * 10**6}}
+
+
+def dump_of(events):
+    Path("dump.json").write_text(json.dumps({"run_data": [{"name": "Execute", "events": events}]}))
+    schema = ROOT / "src/formats/etdump.fbs"
+    subprocess.run(["flatc", "--size-prefixed", "--binary", schema, "dump.json"], check=True)
+    return "dump.bin"

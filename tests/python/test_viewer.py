@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 import torch
-from harness import Lambda, export, taper
-from inspect_page import edited
+from harness import export, taper
+from inspect_page import dump_of, edited, event
 from playwright.sync_api import expect
 from timed_program import HEAD
 from torch import nn
@@ -35,14 +35,16 @@ def test_each_method_keeps_its_own_view(viewer, timed, source):
     expect(viewer.selected).to_have_text("tanh_3")
 
 
-def test_a_doubtful_dump_gets_a_warning(viewer):
-    for name, last in [("a", torch.sin), ("b", torch.cos)]:
-        model = Lambda(lambda _, x, f=last: f(sum(x.cumsum(k % 2) * k for k in range(2, 8))))
-        export(model, (X,), f"{name}.pt2")
-        taper("compile", f"{name}.pt2", "-o", f"{name}.pte", "--etrecord", f"{name}.etrecord")
-    taper("run", "b.pte", "--etdump", "b.etdump")
-    viewer.open("--etrecord", "a.etrecord", "--etdump", "b.etdump")
-    expect(viewer.page.get_by_role("alert")).to_contain_text("b.etdump may be from another program")
+def test_a_doubtful_dump_gets_a_warning(viewer, timed):
+    """The program has four linear layers."""
+    taper("compile", timed.source, "--backend", "xnnpack", "-o", "net.pte")
+    events = [
+        event(0, 1, label="Fully Connected (NC, F32) GEMM #1"),
+        event(0, 1, "DELEGATE_CALL"),
+        event(0, 1, "Method::execute", instruction=-1),
+    ]
+    viewer.open("net.pte", "--etdump", dump_of(events))
+    expect(viewer.page.get_by_role("alert")).to_contain_text("dump.bin may be from another program")
 
 
 def test_the_theme_follows_the_system_until_it_is_switched(viewer, timed):

@@ -194,6 +194,8 @@ def test_ten_thousand_nodes(viewer, has_modules):
 
     viewer.open(edited(export(Twice(), (X,), "short.pt2"), lengthen))
     assert viewer.facts()["Nodes"] == "10,000"
+    viewer.search("layers 7 2x4")
+    expect(viewer.page.get_by_label("Matches")).to_have_text(f"{200 * has_modules} found")
     viewer.go_to("n7654")
     expect(viewer.box("n7654")).to_be_in_viewport(ratio=1)
     assert viewer.place("n7653")["y"] < viewer.place("n7654")["y"] < viewer.place("n7655")["y"]

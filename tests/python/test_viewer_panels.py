@@ -1,14 +1,12 @@
 """The details and the tabs on the page of `taper inspect`."""
 
-import json
 import re
-import subprocess
 from pathlib import Path
 
 import pytest
 import torch
 from harness import ROOT, Lambda, export, patched, taper
-from inspect_page import is_within, milliseconds, typical_ms
+from inspect_page import dump_of, event, is_within, milliseconds, typical_ms
 from playwright.sync_api import expect
 from timed_program import CALLS, Net
 
@@ -94,11 +92,6 @@ def test_the_timeline(viewer, timed):
 
 
 def test_events_of_an_opaque_delegate_and_of_its_device(viewer, timed):
-    def event(start, end, name="", label=None, instruction=0):
-        fields = {"name": name, "chain_index": 0, "instruction_id": instruction}
-        fields |= {"delegate_debug_id_str": label} if label else {}
-        return {"profile_event": {**fields, "start_time": start * 10**6, "end_time": end * 10**6}}
-
     events = [
         event(0, 2, label="Pack"),
         event(3, 9, label="Submit"),
@@ -107,13 +100,10 @@ def test_events_of_an_opaque_delegate_and_of_its_device(viewer, timed):
         event(0, 10, "DELEGATE_CALL"),
         event(0, 10, "Method::execute", instruction=-1),
     ]
-    Path("dump.json").write_text(json.dumps({"run_data": [{"name": "Execute", "events": events}]}))
-    schema = ROOT / "src/formats/etdump.fbs"
-    subprocess.run(["flatc", "--size-prefixed", "--binary", schema, "dump.json"], check=True)
     taper("compile", timed.source, "--backend", "vulkan", "-o", program := Path("net.pte"))
     program.write_bytes(patched(program, b"VulkanBackend", b"OpaqueBackend"))
 
-    viewer.open(program, "--etdump", "dump.bin")
+    viewer.open(program, "--etdump", dump_of(events))
     assert is_within(viewer.place("Shader"), viewer.place("OpaqueBackend"))
     expect(viewer.figure("Shader")).to_have_text("5.00 ms")
     viewer.tab("Timeline")

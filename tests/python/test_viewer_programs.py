@@ -180,7 +180,7 @@ class Gate(nn.Module):
 @pytest.fixture(scope="module")
 def gate(tmp_path_factory):
     folder = tmp_path_factory.mktemp("gate")
-    sizes = ({0: torch.export.Dim("n", min=2, max=32)},)
+    sizes = ({0: torch.export.Dim("n", min=3, max=32)},)
     export(Gate(), (torch.ones(4, 6),), folder / "m.pt2", dynamic_shapes=sizes)
     taper("compile", folder / "m.pt2", "-o", folder / "m.pte")
     return folder
@@ -215,6 +215,6 @@ def test_a_branch_with_state_and_a_dynamic_size(viewer, gate, file):
     viewer.search(" ")
     viewer.tab("Tensors")
     symbol = re.fullmatch(r"float32\[([a-z]\w*), 6\]", viewer.rows()["x"]["Type"])[1]
-    expect(viewer.page.get_by_label("Legend")).to_contain_text(f"{symbol}: 2 to 32")
+    expect(viewer.page.get_by_label("Legend")).to_contain_text(f"{symbol}: 3 to 32")
     viewer.go_to(f"input {symbol}x6")
-    assert (viewer.selected.inner_text(), viewer.facts()[symbol]) == ("x", "2 to 32")
+    assert (viewer.selected.inner_text(), viewer.facts()[symbol]) == ("x", "3 to 32")
