@@ -4,6 +4,7 @@ import copy
 import json
 import re
 
+import numpy as np
 import pytest
 import torch
 from executorch import exir
@@ -164,6 +165,31 @@ def test_the_page_opens_at_the_method_that_is_wrong(viewer, convolutions):
 
     viewer.open("m.pte", "--etdump", "first", "--html", "right.html")
     expect(viewer.verdict).to_contain_text("Check passed")
+
+
+def test_a_failed_check_that_marks_no_node_is_not_green(viewer, convolutions):
+    np.savez("wanted.npz", np.zeros((1, 4, 8, 8), np.float32))
+    source = convolutions / "m.pt2"
+    flags = ["--expect", "wanted.npz", "--etdump", "errors", "--json"]
+    assert json.loads(taper("check", source, *flags, status=1).stdout)["methods"][0]["faults"] == []
+    viewer.open(source, "--etdump", "errors")
+    expect(viewer.verdict).to_contain_text("Check failed")
+    expect(viewer.verdict.locator("p")).not_to_be_empty()
+    errors = {name: row["Error"] for name, row in viewer.rows().items()}
+    assert float(errors["conv2d"]) < 1e-5
+    assert all(viewer.is_red(name) for name, error in errors.items() if error)
+
+
+def test_an_infinite_error_says_so(viewer, convolutions):
+    broken = torch.export.load(convolutions / "m.pt2")
+    broken.state_dict["2.weight"].data[0, 0, 1, 1] = torch.nan
+    torch.export.save(broken, "broken.pt2")
+    taper(
+        "check", "broken.pt2", "--against", convolutions / "m.pt2", "--etdump", "errors", status=1
+    )
+    viewer.open("broken.pt2", "--etdump", "errors")
+    assert (viewer.facts()["module"], viewer.facts()["Own error"]) == ("2", "inf")
+    assert viewer.column("Error")[0] == "inf"
 
 
 class Gate(nn.Module):

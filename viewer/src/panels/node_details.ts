@@ -3,7 +3,7 @@ import type { Field, Result } from "../data";
 import { type Child, html } from "../dom";
 import { byteText, numberOf, numberText, shareText, timeText, wholeText } from "../format";
 import { runsOf } from "../graph/captions";
-import { bytesOf, constantsOf, type Node, type Origin, placeOf, timeOf } from "../model";
+import { bytesOf, constantsOf, namesOf, type Node, type Origin, placeOf, timeOf } from "../model";
 import type { State } from "../state";
 import { remarkOn, statisticText } from "../values";
 import { breakdowns } from "./breakdowns";
@@ -39,6 +39,13 @@ function spreadFacts(result: Result): Child {
     ["zeros", isNumeric && wholeText(spread.zeros)],
     ["elements", remark || wholeText(spread.count)],
   ]);
+}
+
+/** A check marks several nodes where it cannot tell them apart. */
+function blame(node: Node, nodes: readonly Node[]): string {
+  const others = nodes.filter((other) => other.data.isFirstWrong && other !== node);
+  const subject = others.length > 0 ? `This, or ${namesOf(others)},` : "This";
+  return `${subject} is the first node that is wrong by its own fault.`;
 }
 
 function figures(state: State, node: Node): Fact[] {
@@ -94,8 +101,7 @@ export function nodeDetails(state: State, node: Node): Child[] {
     ["debug handle", data.debugHandle?.toString()],
   ]);
   return [
-    data.isFirstWrong &&
-      html("p", "alert", "This is the first node that is wrong by its own fault."),
+    data.isFirstWrong && html("p", "alert", blame(node, model.nodes)),
     runs && html("p", "remark", `This ${data.kind} ${runs}.`),
     tiles(figures(state, node)),
     html(

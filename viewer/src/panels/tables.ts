@@ -90,12 +90,14 @@ export function nodeTable(state: State): HTMLElement {
   const error = figure<Node>("Error", (node) => node.error, numberText);
   const module = text<Node>("Module", (node) => node.data.module, "muted path");
   const source = text<Node>("Source", (node) => node.place);
+  const hasSources = operators.some((node) => node.place);
   const hasModules = operators.some((node) => node.data.module);
   const columns: Column<Node>[] = [
     name,
     ...(hasTimes ? [typical, share(operators, (node) => node.time, time)] : []),
     ...(hasErrors ? [error] : []),
-    ...(hasModules ? [module, minor(source)] : [source]),
+    ...(hasModules ? [module] : []),
+    ...(hasSources ? [hasModules ? minor(source) : source] : []),
     text("Shape", (node) => shortType(node.value?.type ?? "")),
     figure("Memory", (node) => memoryOf([node]), byteText),
     ...(engines.length > 1 ? [minor(text<Node>("Engine", (node) => node.engine))] : []),
