@@ -163,8 +163,12 @@ def test_the_page_opens_at_the_method_that_is_wrong(viewer, convolutions):
     viewer.press("Show second")
     expect(menu).to_have_value("second (wrong)")
 
-    viewer.open("m.pte", "--etdump", "first", "--html", "right.html")
+
+def test_a_check_that_passed_says_so(viewer, convolutions):
+    taper("check", convolutions / "m.pt2", "--etdump", "errors")
+    viewer.open(convolutions / "m.pt2", "--etdump", "errors")
     expect(viewer.verdict).to_contain_text("Check passed")
+    assert not viewer.is_red("conv2d")
 
 
 def test_a_failed_check_that_marks_no_node_is_not_green(viewer, convolutions):
