@@ -159,7 +159,8 @@ def test_a_dump_says_what_quantizing_cost_each_layer(sources, backend):
 
 
 def test_a_quantized_layer_is_marked_and_not_the_conversion_after_it(sources):
-    lower(with_pt2e(Layers(), X.shape, is_per_channel=True), "xnnpack", "m.pte")
+    export(with_pt2e(Layers(), X.shape, is_per_channel=True), (X,), "m.pt2")
+    taper("compile", "m.pt2", "-o", "m.pte", "--backend", "xnnpack")
     fault, node = blame("m.pte", "--against", sources / "far.head.pt2")
     assert fault["module"] == "head"
     assert "FullyConnected" in node["operator"]
@@ -234,8 +235,11 @@ def test_a_state_that_starts_wrong_marks_its_reader():
     assert "add" in node["operator"]
 
 
-def test_a_constant_output_says_that_no_instruction_makes_it():
+def test_a_constant_output_marks_its_copy_or_says_that_it_has_none():
     constants = {"a": torch.ones(3), "b": torch.zeros(3)}
     flags = against(lambda m, x: (x.sin(), m.a), lambda m, x: (x.sin(), m.b), **constants)
     _, [shown] = dumped(*flags)
-    assert marked(shown) or "no instruction of the program computes it" in shown["verdict"]["text"]
+    assert [node["results"] for node in marked(shown)] == [["float32[3]"]]
+    _, [shown] = dumped("bad.pt2", *flags[1:])
+    assert marked(shown) == []
+    assert "no instruction of the program computes it" in shown["verdict"]["text"]

@@ -52,6 +52,7 @@ DECISIONS = {
     "round": lambda scores, x: (scores / 2).round(),
     "remainder": lambda scores, x: scores % 1,
     "cast": lambda scores, x: scores.long(),
+    "quantize": lambda scores, x: torch.fake_quantize_per_tensor_affine(scores, 2.0, 0, -8, 7),
     "cond": branch,
 }
 
@@ -71,6 +72,17 @@ def test_a_decision_that_rounding_flips_is_right(decision):
     assert trial["ties"]
     assert trial["error"] < 1e-5
     assert trial["remark"].startswith("ties were resolved otherwise, at ")
+
+
+def test_a_tie_may_live_on_in_the_state():
+    def step(m, x):
+        before = m.kept.clone()
+        m.kept.copy_(x[(x @ m.weight).argsort()])
+        return before
+
+    module = Lambda(step, weight=WEIGHT, kept=torch.zeros(ROWS, 64))
+    trial = check(export(module, (rows(tied=48),), "m.pt2"), right=True)["methods"][0]["trials"][0]
+    assert (trial["ties"], trial["calls"]) == (True, 3)
 
 
 @pytest.fixture(scope="module")

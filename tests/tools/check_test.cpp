@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "graph/control.h"
+#include "graph/custom_call.h"
 #include "graph/quant_params.h"
 #include "runtime/devices.h"
 #include "support/support.h"
@@ -51,8 +53,9 @@ class FlawedEngine : public Engine {
   Flaw flaw_;
 };
 
-EngineFactory engines_with(const Flaw& flaw, const Program& program) {
-  return [flaw, open = engine_factory(program, {.device = "cpu", .threads = 1})] {
+EngineFactory engines_with(const Flaw& flaw, const Program& program,
+                           const SessionOptions& session = {.device = "cpu", .threads = 1}) {
+  return [flaw, open = engine_factory(program, session)] {
     Engines engines = open();
     if (flaw) engines[0] = std::make_unique<FlawedEngine>(std::move(engines[0]), flaw);
     return engines;
@@ -217,12 +220,14 @@ TEST(Check, ReportsAWrongProgramAndAWrongDeviceApart) {
 }
 
 /// Sorts rows by scores, most of which are closer than rounding, and then takes their sines.
-Program detector(Case& test) {
+Value sorted_rows(Case& test) {
   const Value x = test.input({64});
   const Value ranks = cast(iota(test.builder, 64), DType::Float32);
   const Value scores = exp(x * select(ranks < 8, scalar(x, 1), scalar(x, 1e-7)));
-  return program_of(test.builder.finish({cos(sin(gather(x, 0, {argsort(scores, 0)})))}));
+  return cos(sin(gather(x, 0, {argsort(scores, 0)})));
 }
+
+Program detector(Case& test) { return program_of(test.builder.finish({sorted_rows(test)})); }
 
 /// Has an exp that rounds its own way, beside any other flaw.
 Flaw rounding_otherwise(const Flaw& other = {}) {
@@ -266,6 +271,32 @@ TEST(Check, TiesHideNoWrongKernel) {
     EXPECT_EQ(report.faults[0].primitive, primitive);
     EXPECT_FALSE(report.defies_expectation);
   }
+}
+
+TEST(Check, ResolvesTiesBesideACustomOperatorButNamesNoNode) {
+  const auto call = std::make_shared<CustomCall>();
+  call->name = "mylib::copy";
+  call->arguments = {CustomCall::TensorOperand{0}};
+  const OperatorKernel copy = [](std::span<const OperatorArgument> arguments,
+                                 std::span<Tensor> results) {
+    std::ranges::copy(std::get<TensorView>(arguments[0]).values<float>(),
+                      static_cast<float*>(results[0].mutable_data()));
+  };
+  Case test;
+  const Value rows = sorted_rows(test);
+  const std::vector<TensorType> types = {rows.node().type};
+  const Program program = program_of(
+      test.builder.finish(results_of(test.builder.add(prim::Opaque{call, types}, {rows}), types)));
+  const SessionOptions session{.device = "cpu", .threads = 1, .operators = {{call->name, copy}}};
+  const auto report_with = [&](const Flaw& flaw) {
+    return checker::check(
+        program, {"given", {{test.inputs}}},
+        {.session = session, .open_engines = engines_with(flaw, program, session)});
+  };
+  EXPECT_TRUE(report_with(rounding_otherwise()).outcomes[0].has_ties);
+  const Report wrong = report_with(rounding_otherwise(scaling("sin", 1.001)));
+  EXPECT_FALSE(wrong.is_right());
+  EXPECT_TRUE(wrong.is_opaque);
 }
 
 TEST(Check, NamesAKernelThatFails) {
