@@ -114,8 +114,10 @@ profile::RecordedMethod record_of(listing::Graph listed, const checker::Report& 
   }
   if (!damage.empty())
     text = fmt::format("The file is damaged, so do not use it: {}. {}", damage, text);
-  return {std::move(listed), report.recording, std::move(findings),
-          etdump::Verdict{report.is_right() && damage.empty(), std::move(text)}};
+  etdump::Verdict verdict{report.is_right() && damage.empty(), std::move(text)};
+  if (const checker::Outcome& given = report.outcomes.front(); given.calls > 0)
+    verdict.error = given.error;
+  return {std::move(listed), report.recording, std::move(findings), std::move(verdict)};
 }
 
 /// Returns the command that shows the fault again.
