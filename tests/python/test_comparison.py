@@ -10,6 +10,7 @@ import pytest
 import torch
 from executorch import exir
 from harness import Lambda, export, failure, taper
+from servers import Reply, Server
 from timed_program import CALLS, HEAD, record_with_planted_times
 from torch import nn
 
@@ -138,6 +139,7 @@ def test_what_quantizing_cost(net):
     assert any("taper check" in note for note in method_of(*arguments)["notes"])
     method = method_of(*arguments, "--etdump", "errors.etdump")
     assert not any("taper check" in note for note in method["notes"])
+    assert any("calls are cold" in note for note in method["notes"])
 
     sizes = figures(method["layers"], "weight_bytes")
     assert {name: sizes[name][0] for name in WEIGHTS} == WEIGHTS
@@ -274,6 +276,17 @@ def test_a_model_with_no_heavy_operator():
 )
 def test_flags_that_make_no_sense(timed, flags, complaint):
     assert complaint in taper("inspect", timed.program, *flags, status=2).stderr
+
+
+def test_the_baseline_may_be_at_a_url(timed):
+    server = Server(lambda request: Reply(body=(timed.dump.parent / request.path[1:]).read_bytes()))
+    program, dump = (f"{server.url}/{file.name}" for file in (timed.program, timed.dump))
+    try:
+        method = method_of(program, "--baseline", program, "--baseline-etdump", dump)
+    finally:
+        server.stop()
+    assert method["runs"] == {"before": 5, "after": 0}
+    assert [request.path for request in server.requests] == ["/net.pte", "/net.etdump"]
 
 
 def test_no_input_is_written_over(timed, net):

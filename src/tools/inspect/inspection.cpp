@@ -90,6 +90,9 @@ InspectedGraph inspect_graph(listing::Graph listed, const std::vector<const Reco
   graph.measurements.resize(graph.graph.nodes.size());
   add_times(graph, calls);
   add_findings(graph, calls);
+  graph.are_runs_cold = !graph.runs.empty() && std::ranges::all_of(calls, [](const auto* call) {
+    return call->whole.note && call->whole.note->verdict;
+  });
   link(graph);
   group(graph);
   return graph;

@@ -65,6 +65,7 @@ struct InspectedGraph {
   listing::Graph graph;
   std::vector<Measurement> measurements;  ///< One for each node.
   std::vector<Run> runs;
+  bool are_runs_cold = false;  ///< They are a check's, for want of any other.
   /// The mean of the typical calls, as in a profile. The nodes' typical times and
   /// `between_nodes_ms` add up to it.
   double typical_call_ms = 0;

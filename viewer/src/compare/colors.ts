@@ -58,7 +58,7 @@ export class ChangeColoring implements Coloring {
       legend: {
         ramp: [-1, -0.7, 0, 0.7, 1].map(divergingColor),
         low: fall,
-        high: largest > 0 ? `${rise}, by up to ${this.metric.text(largest)}` : rise,
+        high: largest > 0 ? `${rise}, up to ${this.metric.text(largest)}` : rise,
       },
     };
   };

@@ -37,7 +37,7 @@ export const RESULTS: Metric = {
 export const ERROR: Metric = {
   label: "Error",
   description: "The largest own error of a node, from a dump of taper check",
-  directions: ["closer", "further off"],
+  directions: ["better", "worse"],
   figures: ({ error }) => both((side) => (error[side] === "Infinity" ? Infinity : error[side])),
   text: numberText,
 };

@@ -64,7 +64,10 @@ std::vector<std::string> notes_on(const Method& method, const Both<Side>& sides)
   }
   note_if([](const Side& side) { return side.graph.runs.empty(); },
           "For the times of {0}, give {1} a dump of `taper run --repeat 20 --etdump`.");
-  note_if([](const Side& side) { return side.graph.runs.size() == 1; },
+  note_if([](const Side& side) { return side.graph.are_runs_cold; },
+          "The times of {0} are those of a check, whose calls are cold. Give {1} a dump of "
+          "`taper run --repeat 20 --etdump` too.");
+  note_if([](const Side& side) { return side.graph.runs.size() == 1 && !side.graph.are_runs_cold; },
           "Only one call of {0} was timed, so noise cannot be told from change. Give {1} a dump of "
           "`taper run --repeat 20 --etdump`.");
   // The error of a program that is not quantized is of interest only if there is no other.
