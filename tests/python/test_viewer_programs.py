@@ -168,6 +168,7 @@ def test_a_check_that_passed_says_so(viewer, convolutions):
     taper("check", convolutions / "m.pt2", "--etdump", "errors")
     viewer.open(convolutions / "m.pt2", "--etdump", "errors")
     expect(viewer.verdict).to_contain_text("Check passed")
+    viewer.press("Error")
     assert not viewer.is_red("conv2d")
 
 

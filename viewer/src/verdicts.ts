@@ -38,7 +38,7 @@ export function verdictBanner(
       "aria-label": "Verdict",
     },
     html("strong", {}, conclusion),
-    html("p", {}, isFailure === hasFailed(shown) && shown.verdict?.text),
+    html("p", { tabindex: 0 }, isFailure === hasFailed(shown) && shown.verdict?.text),
     ...links,
   );
 }
