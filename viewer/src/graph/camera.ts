@@ -71,10 +71,13 @@ export class Camera {
     if (!contains(this.view, rect) && !contains(this.view, withSequel)) this.center(withSequel);
   }
 
-  /** Moves only if the rectangle is out of sight, or too small to read. */
+  /** Moves only if the rectangle is out of sight, behind a toolbar, or too small to read. */
   reveal(rect: Rect, frame = rect): void {
     const isReadable = this.scale * Math.min(rect.width, rect.height) >= 20;
-    if (!isReadable || !contains(this.view, rect)) this.focus(rect, frame);
+    const { view } = this;
+    const margin = MARGIN / this.scale;
+    const clear = { ...view, y: view.y + margin, height: view.height - 2 * margin };
+    if (!isReadable || !contains(clear, rect)) this.focus(rect, frame);
   }
 
   /** Shows the whole width of the frame around it too, if that fits. */
