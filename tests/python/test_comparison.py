@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 import torch
 from executorch import exir
-from harness import Lambda, export, failure, taper
+from harness import Lambda, export, failure, save_calls, taper
 from servers import Reply, Server
 from timed_program import CALLS, HEAD, record_with_planted_times
 from torch import nn
@@ -129,8 +129,31 @@ def test_two_runs_of_one_program(timed):
 
     lines = taper("inspect", *arguments, "--html", "c.html").stdout.splitlines()
     assert lines[1].split() == ["time", "14.600", "ms", "78.100", "ms", "+434.9%"]
+    assert lines[2].split()[-1] == "0%"
     assert [line.split()[0] for line in lines[6:-2]] == ["blocks.1.linear"]
     assert lines[-1] == Path("c.html").resolve().as_uri()
+
+
+def changes_between(program, before, after, *flags):
+    """The layers that are beyond the spread. Calls that are not given take 1 ms in each run."""
+    for name, times in {"old": before, "new": after}.items():
+        steady = dict.fromkeys((call.name for call in CALLS), [1] * len(times["mm_0"]))
+        record_with_planted_times(program, Path(f"{name}.etdump").resolve(), steady | times, flags)
+    method = method_of(program, "--etdump", "new.etdump", "--baseline-etdump", "old.etdump")
+    return [layer["name"] for layer in method["layers"] if not layer["ms"]["within_spread"]]
+
+
+def test_a_stall_is_no_change(timed):
+    """But for one typical call, the first layer is 1% faster and the second 75%."""
+    before = {"mm_0": [1, 1, 21, 1, 1], "mm_2": [32, 32, 12, 32, 32]}
+    after = {"mm_0": [0.99] * 5, "mm_2": [8] * 5}
+    assert changes_between(timed.program, before, after) == ["blocks.1.linear"]
+
+
+def test_calls_of_unlike_cost_are_no_spread(timed):
+    flags = ["-i", *save_calls([(X,), (X,)], Path()), "--repeat", 2]
+    before, after = {"mm_0": [1, 10] * 2}, {"mm_0": [2, 20] * 2}
+    assert changes_between(timed.program, before, after, *flags) == ["blocks.0.linear"]
 
 
 def test_what_quantizing_cost(net):
@@ -162,6 +185,8 @@ def test_every_form_of_a_model_has_the_same_layers(net, other):
     assert [name for name in statuses(method) if name in WEIGHTS] == list(WEIGHTS)
     # A fusion on one side would leave a layer with no time there.
     assert all(min(times) > 0 for times in figures(method["layers"], "ms").values())
+    assert figures(method["layers"], "result_bytes")["head"] == (4 * 32, 4 * 32)
+    assert len(set(method["total"]["result_bytes"].values())) == 1
     operators = {layer["name"]: layer["operators"] for layer in method["layers"]}
     assert operators["blocks.1.conv"].startswith("conv2d+batch_norm+relu")
 

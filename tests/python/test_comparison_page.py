@@ -47,6 +47,7 @@ def test_totals_colors_and_the_table(viewer, two_runs):
     expect(viewer.page.get_by_label("Time per call")).to_contain_text("+416.4%14.6 ms → 75.4 ms")
     assert [hue_of(box) for box in boxes(viewer, "mm_2")] == ["orange"] * 2
     assert [hue_of(box) for box in boxes(viewer, "mm_4")] == ["blue"] * 2
+    expect(viewer.page.locator(".legend").first).to_have_text(f"{MINUS}63.0 ms+63.0 ms")
     for box in boxes(viewer, "mm_0"):
         expect(box).to_contain_text("≈ +500 µs")
         expect(box.locator("> .paint")).to_have_count(0)

@@ -56,22 +56,25 @@ CALLS = [
 ]
 
 
-def record_with_planted_times(program, dump, changed=None):
-    """`changed` has other typical times for some calls, by their names."""
-    typical_ms = [(changed or {}).get(call.name, call.typical_ms) for call in CALLS]
+def record_with_planted_times(program, dump, changed=None, flags=None):
+    """`changed` has, for some calls by name, another typical time or a list of each run's time."""
+    times = []
+    for call in CALLS:
+        planted = (changed or {}).get(call.name, call.typical_ms)
+        times.append(planted if isinstance(planted, list) else planted * np.array(PACE))
 
     def flatc(*flags, file):
         schema = ROOT / "src/formats/etdump.fbs"
         command = ["flatc", "--size-prefixed", "--strict-json", *flags, schema, *file]
         subprocess.run(command, cwd=dump.parent, check=True)
 
-    taper("run", program, "--repeat", len(PACE), "--etdump", dump)
+    taper("run", program, *(flags or ["--repeat", len(PACE)]), "--etdump", dump)
     flatc("--json", "--defaults-json", "--raw-binary", file=["--", dump])
     text = dump.with_suffix(".json")
     content = json.loads(text.read_text())
     runs = [run for run in content["run_data"] if run["name"] == "Execute"]
-    for run, pace in zip(runs, PACE, strict=True):
-        clock = np.cumsum([0] + [round(1e6 * ms * pace) for ms in typical_ms]).tolist()
+    for run, *own_times in zip(runs, *times, strict=True):
+        clock = np.cumsum([0] + [round(1e6 * ms) for ms in own_times]).tolist()
         for event in (event["profile_event"] for event in run["events"]):
             k, is_whole = event["instruction_id"], event["chain_index"] < 0
             event["start_time"], event["end_time"] = (

@@ -49,6 +49,8 @@ struct Span {
 struct Run {
   double milliseconds;
   std::vector<Span> spans;  ///< By start.
+  /// It is in the same iteration as the run before it, with the next set of inputs.
+  bool continues_pass = false;
 };
 
 /// Nodes of one operator type, or in and below one module.

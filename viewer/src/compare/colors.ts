@@ -3,7 +3,7 @@ import { most } from "../arrays";
 import type { Coloring, Paint, Scale } from "../colors";
 import type { Model, Node } from "../model";
 import type { Both, Side } from "./data";
-import { Change, type Metric } from "./metrics";
+import { Change, type Metric, signed } from "./metrics";
 import type { Pair } from "./pair";
 
 /** From -1 to 1. It is translucent, as the colors of one graph are. */
@@ -52,13 +52,12 @@ export class ChangeColoring implements Coloring {
     const largest = Math.max(this.largest.before, this.largest.after);
     if (largest !== previous) queueMicrotask(this.repaint);
 
-    const [fall, rise] = this.metric.directions;
     return {
       paint: (nodes) => this.paint(nodes, side, largest),
       legend: {
         ramp: [-1, -0.7, 0, 0.7, 1].map(divergingColor),
-        low: fall,
-        high: largest > 0 ? `${rise}, up to ${this.metric.text(largest)}` : rise,
+        low: largest > 0 ? signed(-largest, this.metric.text) : "less",
+        high: largest > 0 ? signed(largest, this.metric.text) : "more",
       },
     };
   };

@@ -19,11 +19,14 @@ function line(name: string, ...cells: string[]): HTMLElement {
 }
 
 function figures(row: Row): Child[] {
-  return METRICS.map((metric) => {
+  const heading = (name: string) => html("span", { role: "columnheader" }, name);
+  const headings = ["", "Before", "After", "Change", "Percent"].map(heading);
+  const lines = METRICS.map((metric) => {
     const { texts, amountText, percentText, figures } = Change.of(metric, row);
     const isKnown = (figures.before ?? figures.after) !== null;
     return isKnown && line(metric.label, texts.before, texts.after, amountText, percentText);
   });
+  return [html("div", { role: "row" }, ...headings), ...lines];
 }
 
 /** Such as "dequantize, mm on cpu". */

@@ -5,8 +5,6 @@ import { type Both, both, type Row } from "./data";
 export interface Metric {
   label: string;
   description: string;
-  /** What a fall and a rise are called. */
-  directions: [fall: string, rise: string];
   figures: (row: Row) => Both<number | null>;
   text: (value: number) => string;
 }
@@ -14,7 +12,6 @@ export interface Metric {
 export const TIME: Metric = {
   label: "Time",
   description: "Time in a typical call, from the dumps given to --etdump and --baseline-etdump",
-  directions: ["faster", "slower"],
   figures: (row) => row.ms,
   text: timeText,
 };
@@ -22,7 +19,6 @@ export const TIME: Metric = {
 export const SIZE: Metric = {
   label: "Size",
   description: "Bytes of weights, with their scales",
-  directions: ["smaller", "larger"],
   figures: (row) => row.weight_bytes,
   text: byteText,
 };
@@ -30,14 +26,13 @@ export const SIZE: Metric = {
 export const RESULTS: Metric = {
   ...SIZE,
   label: "Results",
-  description: "Bytes of all results",
+  description: "Bytes that a layer computes for others",
   figures: (row) => row.result_bytes,
 };
 
 export const ERROR: Metric = {
   label: "Error",
   description: "The largest own error of a node, from a dump of taper check",
-  directions: ["better", "worse"],
   figures: ({ error }) => both((side) => (error[side] === "Infinity" ? Infinity : error[side])),
   text: numberText,
 };
@@ -91,10 +86,11 @@ export class Change {
   get percentText(): string {
     const { fraction } = this;
     if (!fraction) return fraction === 0 ? "0%" : "";
+    if (Math.abs(fraction) < 0.0005) return "<0.1%";
     return signed(100 * fraction, (percent) => `${percent.toFixed(percent < 999.95 ? 1 : 0)}%`);
   }
 }
 
-function signed(value: number, text: (size: number) => string): string {
+export function signed(value: number, text: (size: number) => string): string {
   return `${value < 0 ? "−" : "+"}${text(Math.abs(value))}`;
 }

@@ -31,7 +31,7 @@ export function factList(facts: Fact[]): Child {
 }
 
 export function timeFacts(times: Statistics | undefined): Child {
-  if (!times || times.count < 2) return false;
+  if (!times || times.count < 2 || times.max === 0) return false;
   const names = ["min", "p10", "p90", "max"] as const;
   const cell = (name: (typeof names)[number]) =>
     html("div", {}, html("dt", {}, name), html("dd", {}, timeText(times[name])));

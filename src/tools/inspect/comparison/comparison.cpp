@@ -38,8 +38,12 @@ std::vector<Row> modules_of(const std::vector<Layer>& layers) {
 Cost between_nodes(const InspectedGraph& graph, const Cost& nodes) {
   Cost cost;
   if (!graph.runs.empty()) cost.typical_ms = without_dust(graph.between_nodes_ms);
-  for (size_t k = 0; k < graph.runs.size(); ++k)
-    cost.milliseconds.push_back(graph.runs[k].milliseconds - nodes.milliseconds[k]);
+  std::vector<double> calls;
+  calls.reserve(graph.runs.size());
+  for (const inspect::Run& run : graph.runs) calls.push_back(run.milliseconds);
+  cost.milliseconds = per_iteration(graph, calls);
+  std::ranges::transform(cost.milliseconds, nodes.milliseconds, cost.milliseconds.begin(),
+                         std::minus());
   return cost;
 }
 
@@ -58,7 +62,7 @@ Method compare_methods(const InspectedGraph& before, const InspectedGraph& after
   Row between{"(between nodes)"};
   for (const size_t side : kSides) {
     const InspectedGraph& graph = sides[side].graph;
-    Accountant accountant(graph);
+    Accountant accountant(sides[side]);
     Cost& total = method.total.costs[side];
     for (Layer& layer : method.layers)
       total += layer.costs[side] = accountant.charge(layer.nodes[side]);

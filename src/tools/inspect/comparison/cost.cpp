@@ -11,11 +11,18 @@ using listing::Node;
 /// The middle halves of fewer runs than this often miss each other by chance.
 constexpr size_t kFewRuns = 12;
 
-/// The middle half, or all if there are few.
-std::pair<double, double> range_of(std::vector<double> times) {
+/// The middle half of some times, or all if there are few.
+struct Range {
+  double low;
+  double median;
+  double high;
+};
+
+Range range_of(std::vector<double> times) {
   std::ranges::sort(times);
+  const size_t last = times.size() - 1;
   const size_t dropped = times.size() < kFewRuns ? 0 : times.size() / 4;
-  return {times[dropped], times[times.size() - 1 - dropped]};
+  return {times[dropped], (times[last / 2] + times[times.size() / 2]) / 2, times[last - dropped]};
 }
 
 /// A NaN is as wrong as can be.
@@ -39,17 +46,34 @@ Cost& Cost::operator+=(const Cost& other) {
   return *this;
 }
 
+std::vector<double> per_iteration(const InspectedGraph& graph, std::span<const double> times) {
+  std::vector<double> means;
+  double calls = 0;
+  for (size_t run = 0; run < times.size(); ++run) {
+    if (means.empty() || !graph.runs[run].continues_pass) {
+      means.push_back(0);
+      calls = 0;
+    }
+    means.back() += (times[run] - means.back()) / ++calls;
+  }
+  return means;
+}
+
 bool is_within_spread(const Both<Cost>& costs) {
   const auto& [before, after] = costs;
   if (before.milliseconds.empty() || after.milliseconds.empty()) return false;
-  const auto [low_before, high_before] = range_of(before.milliseconds);
-  const auto [low_after, high_after] = range_of(after.milliseconds);
-  return low_before <= high_after && low_after <= high_before;
+  const Range first = range_of(before.milliseconds);
+  const Range second = range_of(after.milliseconds);
+  if (first.low <= second.high && second.low <= first.high) return true;
+  // A typical time is a mean, so a few stalls in one layer can make most of its change.
+  const double change = after.typical_ms.value_or(0) - before.typical_ms.value_or(0);
+  return change == 0 || (second.median - first.median) / change < 0.5;
 }
 
 Cost Accountant::charge(std::span<const Index> nodes) {
   Cost cost;
-  cost.milliseconds.resize(graph_.runs.size());
+  std::vector<double> times(graph_.runs.size());
+  const std::set<Index> layer(nodes.begin(), nodes.end());
   if (!graph_.runs.empty()) cost.typical_ms = 0;
   for (const Index index : nodes) {
     const Node& node = graph_.graph.nodes[index];
@@ -57,20 +81,44 @@ Cost Accountant::charge(std::span<const Index> nodes) {
     charged_.insert(index);
     for (const listing::Edge& operand : node.operands)
       cost.weight_bytes += charge_constant(operand.node);
-    if (node.kind == Node::Call || node.kind == Node::Delegate) {
-      for (const listing::Result& result : node.results) cost.result_bytes += result.bytes;
+    if (side_.computes(index) && !side_.is_constant[index]) {
+      for (Index k = 0; k < std::ssize(node.results); ++k)
+        cost.result_bytes += is_read_outside({index, k}, layer) ? node.results[k].bytes : 0;
     }
     const inspect::Measurement& measured = graph_.measurements[index];
     cost.error = worse_of(cost.error, measured.error);
     if (!cost.typical_ms) continue;
     *cost.typical_ms += measured.typical_ms;
     // Of a node in a branch, it is not known in which calls it ran.
-    const bool is_in_each = measured.milliseconds.size() == cost.milliseconds.size();
-    for (size_t run = 0; run < cost.milliseconds.size(); ++run)
-      cost.milliseconds[run] += is_in_each ? measured.milliseconds[run] : measured.typical_ms;
+    const bool is_in_each = measured.milliseconds.size() == times.size();
+    for (size_t run = 0; run < times.size(); ++run)
+      times[run] += is_in_each ? measured.milliseconds[run] : measured.typical_ms;
   }
+  cost.milliseconds = per_iteration(graph_, times);
   if (cost.typical_ms) cost.typical_ms = without_dust(*cost.typical_ms);
   return cost;
+}
+
+/// Directly, or through the layer's own glue. What stays inside depends on how the layer was
+/// decomposed, and a runtime may never store it.
+bool Accountant::is_read_outside(listing::Edge value, const std::set<Index>& layer) const {
+  std::vector<Index> readers = graph_.consumers[value.node];
+  std::erase_if(readers, [&](Index reader) {
+    return std::ranges::count(side_[reader].operands, value) == 0;
+  });
+  for (std::set<Index> seen; !readers.empty();) {
+    const Index reader = readers.back();
+    readers.pop_back();
+    if (!layer.contains(reader)) {
+      // An open delegate only passes its operands on to its calls.
+      if (side_[reader].kind != Node::Delegate || side_.computes(reader)) return true;
+    } else if (side_[reader].kind == Node::Output) {
+      return true;
+    } else if (side_.roles[reader] == Role::Glue && seen.insert(reader).second) {
+      std::ranges::copy(graph_.consumers[reader], std::back_inserter(readers));
+    }
+  }
+  return false;
 }
 
 Cost Accountant::charge_rest() {

@@ -18,6 +18,11 @@ bool has_errors(const Side& side) {
 
 bool is_quantized(const Side& side) { return side.graph.graph.quantization.has_value(); }
 
+bool ran_once(const Side& side) {
+  return !side.graph.are_runs_cold &&
+         std::ranges::count(side.graph.runs, false, &inspect::Run::continues_pass) == 1;
+}
+
 bool has_opaque_delegate(const Side& side) {
   for (Index node = 0; node < side.size(); ++node) {
     if (side[node].kind == listing::Node::Delegate && side.computes(node)) return true;
@@ -67,15 +72,15 @@ std::vector<std::string> notes_on(const Method& method, const Both<Side>& sides)
   note_if([](const Side& side) { return side.graph.are_runs_cold; },
           "The times of {0} are those of a check, whose calls are cold. Give {1} a dump of "
           "`taper run --repeat 20 --etdump` too.");
-  note_if([](const Side& side) { return side.graph.runs.size() == 1 && !side.graph.are_runs_cold; },
-          "Only one call of {0} was timed, so noise cannot be told from change. Give {1} a dump of "
-          "`taper run --repeat 20 --etdump`.");
+  note_if(ran_once,
+          "Only one iteration of {0} was timed, so noise cannot be told from change. Give {1} a "
+          "dump of `taper run --repeat 20 --etdump`.");
   // The error of a program that is not quantized is of interest only if there is no other.
   const bool has_subject =
       std::ranges::any_of(sides, is_quantized) || std::ranges::any_of(sides, has_errors);
   note_if(
       [&](const Side& side) { return !has_errors(side) && (is_quantized(side) || !has_subject); },
-      "For each layer's error in {0}, give {1} a dump of `taper check --against SOURCE.pt2 "
+      "For the errors of {0}, give {1} a dump of `taper check --against SOURCE.pt2 "
       "--etdump` too.");
   return notes;
 }

@@ -41,13 +41,18 @@ double size_of_change(const Metric& metric, const Row& row) {
   return before == after ? 0 : std::abs(after.value_or(0) - before.value_or(0));
 }
 
+std::string percent_text(double before, double after) {
+  const double percent = 100 * (after / before - 1);
+  if (percent == 0) return "0%";
+  return std::abs(percent) < 0.05 ? "<0.1%" : fmt::format("{:+.1f}%", percent);
+}
+
 std::vector<std::string> cells_of(std::string name, const Metric& metric, const Figures& figures,
                                   std::string remark = "") {
   const auto& [before, after] = figures;
   const bool has_ratio = before > 0 && after && std::isfinite(*after / *before);
   return {std::move(name), before ? metric.text(*before) : "-", after ? metric.text(*after) : "-",
-          has_ratio ? fmt::format("{:+.1f}%", 100 * (*after / *before - 1)) : "",
-          std::move(remark)};
+          has_ratio ? percent_text(*before, *after) : "", std::move(remark)};
 }
 
 text::Table table_of(std::string title) {

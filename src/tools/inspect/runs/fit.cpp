@@ -47,7 +47,7 @@ std::string_view backend_of(const Step& step) {
   for (const etdump::Event& event : step.inner) {
     if (event.note) continue;
     if (event.debug_name.starts_with("ETVK_")) return vk::kBackend;
-    if (event.debug_name.ends_with(") #1")) return xnn::kBackend;
+    if (event.debug_name.ends_with(") #1") || is_gemm_kernel(event)) return xnn::kBackend;
   }
   return "";
 }

@@ -19,6 +19,8 @@ double milliseconds_between(uint64_t start, uint64_t end) {
 
 double milliseconds_of(const Event& event) { return milliseconds_between(event.start, event.end); }
 
+bool continues_pass(const Event& call) { return call.note && call.note->continues_pass; }
+
 bool encloses(const Event& outer, const Event& inner) {
   return outer.start <= inner.start && inner.end <= outer.end;
 }
@@ -32,7 +34,7 @@ class CallTimer {
         placer_(placer),
         call_(call),
         weight_(weight),
-        run_{milliseconds_of(call), {}} {
+        run_{milliseconds_of(call), {}, continues_pass(call)} {
     run_.spans.push_back({graph.graph.name, -1, 0, 0, run_.milliseconds});
   }
 
@@ -148,7 +150,7 @@ void add_times(InspectedGraph& graph, std::vector<const RecordedCall*> calls) {
   times.reserve(calls.size());
   for (const RecordedCall* call : calls) {
     const Event& whole = call->whole;
-    times.push_back({whole.end - whole.start, whole.note && whole.note->continues_pass});
+    times.push_back({whole.end - whole.start, continues_pass(whole)});
   }
   const std::vector<size_t> typical = profile::typical_calls(times);
   Placer placer(graph.graph);
