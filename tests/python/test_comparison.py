@@ -175,6 +175,12 @@ def test_what_quantizing_cost(net):
     assert errors["head"][0] is None
     assert 1e-4 < errors["head"][1] < 0.05
     assert 0 < method["total"]["error"]["after"] < 0.05
+    # A program that was not checked is not thereby better.
+    unchecked = taper(
+        "inspect", net.int8, "--baseline", net.int8, "--baseline-etdump", "errors.etdump"
+    )
+    assert "changes in error" not in unchecked.stdout
+    assert "For the errors of the new program" in unchecked.stderr
 
 
 @pytest.mark.parametrize("other", ["source", "xnnpack", "vulkan", "int8"])

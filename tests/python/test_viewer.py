@@ -40,7 +40,6 @@ def test_a_doubtful_dump_gets_a_warning(viewer, timed):
     taper("compile", timed.source, "--backend", "xnnpack", "-o", "net.pte")
     events = [
         event(0, 1, label="Fully Connected (NC, F32) GEMM #1"),
-        event(1, 2, label="Add (ND) #1"),
         event(0, 2, "DELEGATE_CALL"),
         event(0, 2, "Method::execute", instruction=-1),
     ]

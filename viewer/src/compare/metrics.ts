@@ -50,10 +50,9 @@ export class Change {
     readonly isNoise = false,
   ) {
     const { before, after } = figures;
-    // An unknown error counts as none, since a float baseline is seldom checked.
-    const isKnown =
-      metric === ERROR ? (before ?? after) !== null : before !== null && after !== null;
-    if (isKnown) this.amount = before === after ? 0 : (after ?? 0) - (before ?? 0);
+    // A float baseline is seldom checked, so its unknown error counts as none.
+    const start = metric === ERROR ? (before ?? 0) : before;
+    if (start !== null && after !== null) this.amount = start === after ? 0 : after - start;
   }
 
   static of(metric: Metric, row: Row): Change {

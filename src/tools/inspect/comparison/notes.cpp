@@ -75,11 +75,11 @@ std::vector<std::string> notes_on(const Method& method, const Both<Side>& sides)
   note_if(ran_once,
           "Only one iteration of {0} was timed, so noise cannot be told from change. Give {1} a "
           "dump of `taper run --repeat 20 --etdump`.");
-  // The error of a program that is not quantized is of interest only if there is no other.
-  const bool has_subject =
-      std::ranges::any_of(sides, is_quantized) || std::ranges::any_of(sides, has_errors);
+  // A baseline that is not quantized counts as exact.
   note_if(
-      [&](const Side& side) { return !has_errors(side) && (is_quantized(side) || !has_subject); },
+      [&](const Side& side) {
+        return !has_errors(side) && (is_quantized(side) || &side == &sides[kAfter]);
+      },
       "For the errors of {0}, give {1} a dump of `taper check --against SOURCE.pt2 "
       "--etdump` too.");
   return notes;

@@ -34,11 +34,11 @@ constexpr Metric kWeights = {
 constexpr Metric kError = {"error", [](const Cost& cost) { return cost.error; },
                            [](double error) { return fmt::format("{:.2g}", error); }};
 
-/// An unknown error counts as none, since a float baseline is seldom checked.
+/// A float baseline is seldom checked, so its unknown error counts as none.
 double size_of_change(const Metric& metric, const Row& row) {
   const auto [before, after] = metric.figures(row);
-  if (&metric == &kTime && (!before || !after || is_within_spread(row.costs))) return 0;
-  return before == after ? 0 : std::abs(after.value_or(0) - before.value_or(0));
+  if (!after || (&metric == &kTime && (!before || is_within_spread(row.costs)))) return 0;
+  return before == after ? 0 : std::abs(*after - before.value_or(0));
 }
 
 std::string percent_text(double before, double after) {
