@@ -106,7 +106,7 @@ def viewer(page):
 
 def milliseconds(text):
     number, unit = text.split()
-    return pytest.approx(float(number) * {"µs": 1e-3, "ms": 1}[unit], rel=0.005)
+    return pytest.approx(float(number) * {"ns": 1e-6, "µs": 1e-3, "ms": 1}[unit], rel=0.005)
 
 
 def is_within(inner, outer):

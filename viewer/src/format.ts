@@ -9,6 +9,7 @@ const WHOLE = new Intl.NumberFormat("en");
 export function timeText(milliseconds: number): string {
   const size = Math.abs(milliseconds);
   if (size === 0) return "0";
+  if (size < 0.0009995) return `${PADDED.format(milliseconds * 1e6)} ns`;
   if (size < 0.9995) return `${PADDED.format(milliseconds * 1000)} µs`;
   if (size < 999.5) return `${PADDED.format(milliseconds)} ms`;
   return `${PADDED.format(milliseconds / 1000)} s`;
