@@ -98,7 +98,7 @@ endif()
 # The compiler
 taper_layer(formats/zip COLD USES base LINKS PkgConfig::libzip PkgConfig::isal)
 taper_layer(import/pt2 COLD USES aten formats formats/zip LINKS simdjson::simdjson)
-taper_layer(tools/listing COLD USES import/pte import/pt2 LINKS PkgConfig::xxhash)
+taper_layer(listing COLD USES import/pte import/pt2 LINKS PkgConfig::xxhash)
 taper_layer(emit COLD USES plan formats EXCEPT delegates etrecord LINKS PkgConfig::xxhash)
 taper_layer(emit/etrecord COLD USES tools/listing LINKS nlohmann_json::nlohmann_json)
 taper_layer(emit/delegates/vulkan COLD USES emit LINKS OpenSSL::Crypto)

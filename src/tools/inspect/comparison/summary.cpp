@@ -80,6 +80,7 @@ std::string totals_text(const Method& method, const Figures& file_bytes) {
 
 std::string changes_text(const Method& method, const Metric& metric) {
   std::vector<const Row*> rows;
+  rows.reserve(method.layers.size() + method.remainders.size());
   for (const Row& layer : method.layers) rows.push_back(&layer);
   for (const Row& remainder : method.remainders) rows.push_back(&remainder);
   const auto size = [&](const Row* row) { return size_of_change(metric, *row); };

@@ -98,6 +98,7 @@ std::map<std::string, std::string> attributes_of(const ScopedNode& scoped) {
   }
   const listing::Graph& graph = scoped.graph->graph;
   std::vector<std::string> texts;
+  texts.reserve(node.writes.size());
   for (const Index state : node.writes) texts.push_back(graph.nodes[state].name);
   add("writes", fmt::to_string(fmt::join(std::exchange(texts, {}), ", ")));
   // A graph has no card of its own, so its inputs and outputs speak for it.

@@ -77,6 +77,7 @@ class XnnpackLister {
     for (const auto& [position, id] : payload_.inputs) editor_.set(id, inputs[position]);
     for (int64_t k = 0; k < std::ssize(payload_.nodes); ++k) add_call(payload_.nodes[k], k);
     std::vector<Operand> outputs;
+    outputs.reserve(payload_.outputs.size());
     for (const auto& [position, id] : payload_.outputs) outputs.push_back(read(id, "constant"));
     return outputs;
   }
