@@ -7,8 +7,8 @@
 
 #include "cli/calls.h"
 #include "cli/commands.h"
+#include "listing/listing.h"
 #include "tools/checker/check.h"
-#include "tools/listing/listing.h"
 
 namespace taper::cli {
 

@@ -20,15 +20,15 @@
 #include "import/pt2/pickle.h"
 #include "import/pt2/pt2.h"
 #include "import/pte/import.h"
+#include "listing/export/archive.h"
+#include "listing/export/record.h"
+#include "listing/pte/program.h"
 #include "taper/compiler.h"
 #include "tools/bench/configs/dump.h"
 #include "tools/bench/configs/export.h"
 #include "tools/bench/results/compare.h"
 #include "tools/bench/suite/suite_file.h"
 #include "tools/inspect/inspection.h"
-#include "tools/listing/export/archive.h"
-#include "tools/listing/export/record.h"
-#include "tools/listing/pte/program.h"
 
 namespace taper::fuzz {
 namespace {

@@ -9,7 +9,7 @@
 #include "base/check.h"
 #include "base/layout.h"
 #include "formats/pte.h"
-#include "tools/listing/spelling.h"
+#include "listing/spelling.h"
 
 namespace taper::etrecord {
 namespace {

@@ -10,7 +10,7 @@
 #include "formats/vulkan.h"
 #include "formats/zip/archive.h"
 #include "import/pte/operators.h"
-#include "tools/listing/pte/method.h"
+#include "listing/pte/method.h"
 
 namespace taper::etrecord {
 namespace {

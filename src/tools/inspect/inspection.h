@@ -11,7 +11,7 @@
 
 #include "base/statistics.h"
 #include "formats/etdump.h"
-#include "tools/listing/listing.h"
+#include "listing/listing.h"
 
 namespace taper::inspect {
 

@@ -3,7 +3,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "tools/listing/listing.h"
+#include "listing/listing.h"
 
 namespace taper::inspect {
 

@@ -9,8 +9,8 @@
 #include <set>
 #include <unordered_map>
 
+#include "listing/spelling.h"
 #include "tools/inspect/spread.h"
-#include "tools/listing/spelling.h"
 #include "tools/web/assets.h"
 #include "tools/web/page.h"
 

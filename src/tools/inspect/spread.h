@@ -4,7 +4,7 @@
 #include <optional>
 #include <variant>
 
-#include "tools/listing/listing.h"
+#include "listing/listing.h"
 
 namespace taper::inspect {
 

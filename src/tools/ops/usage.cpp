@@ -7,7 +7,7 @@
 #include "formats/bpte.h"
 #include "formats/file_kind.h"
 #include "formats/pte.h"
-#include "tools/listing/spelling.h"
+#include "listing/spelling.h"
 
 namespace taper::ops {
 namespace {

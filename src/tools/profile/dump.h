@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "formats/etdump.h"
-#include "tools/listing/listing.h"
+#include "listing/listing.h"
 #include "tools/profile/recording.h"
 
 namespace taper::profile {

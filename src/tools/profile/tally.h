@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "engines/event.h"
-#include "tools/listing/listing.h"
+#include "listing/listing.h"
 
 namespace taper::profile {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "tools/listing/spelling.h"
+#include "listing/spelling.h"
 #include "tools/text/text.h"
 
 namespace taper::comparison {

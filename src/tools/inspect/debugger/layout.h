@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "tools/listing/listing.h"
+#include "listing/listing.h"
 
 namespace taper::inspect {
 

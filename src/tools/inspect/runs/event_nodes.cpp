@@ -6,10 +6,10 @@
 
 #include "base/layout.h"
 #include "formats/xnnpack.h"
+#include "listing/common_origin.h"
+#include "listing/graph_editor.h"
 #include "tools/inspect/runs/fit.h"
 #include "tools/inspect/runs/xnnpack_kernels.h"
-#include "tools/listing/common_origin.h"
-#include "tools/listing/graph_editor.h"
 
 namespace taper::inspect {
 namespace {

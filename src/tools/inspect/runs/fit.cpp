@@ -7,8 +7,8 @@
 #include "base/check.h"
 #include "formats/vulkan.h"
 #include "formats/xnnpack.h"
+#include "listing/spelling.h"
 #include "tools/inspect/runs/xnnpack_kernels.h"
-#include "tools/listing/spelling.h"
 
 namespace taper::inspect {
 namespace {

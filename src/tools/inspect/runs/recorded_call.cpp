@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "formats/file_kind.h"
-#include "tools/listing/spelling.h"
+#include "listing/spelling.h"
 
 namespace taper::inspect {
 namespace {

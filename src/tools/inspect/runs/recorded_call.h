@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "formats/etdump.h"
-#include "tools/listing/listing.h"
+#include "listing/listing.h"
 
 namespace taper::inspect {
 

@@ -6,8 +6,8 @@
 #include <array>
 #include <map>
 
+#include "listing/spelling.h"
 #include "tools/inspect/runs/fit.h"
-#include "tools/listing/spelling.h"
 
 namespace taper::inspect {
 namespace {
