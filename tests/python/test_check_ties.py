@@ -127,6 +127,47 @@ def test_ties_hide_no_fault_of_the_program():
         assert operator in found["operator"]
 
 
+def masked(scores, x):
+    return scores.masked_fill(x[:, 0] > 1, -1e9)
+
+
+# A source, and a wrong program whose outputs some flips within the tolerance would give.
+NEAR_MISSES = {
+    "a mask widens no margin": (
+        lambda scores, x: masked(scores, x).argmax(),
+        lambda scores, x: masked(-scores, x).argmax(),
+    ),
+    "a count is exact": (
+        lambda scores, x: (x > 0).float().sum(1) > 32,
+        lambda scores, x: (x > 0).float().sum(1) >= 32,
+    ),
+    "small probabilities differ": (
+        lambda scores, x: (x[:4] * 40).softmax(1).topk(6).indices[:, 4],
+        lambda scores, x: (x[:4] * 40).softmax(1).topk(6).indices[:, 5],
+    ),
+}
+
+
+@pytest.mark.parametrize("case", NEAR_MISSES)
+def test_what_the_device_did_not_round_is_no_tie(case):
+    source, bad = (
+        export(deciding(decide), (rows(tied=0),), path)
+        for decide, path in zip(NEAR_MISSES[case], ["m.pt2", "bad.pt2"], strict=True)
+    )
+    assert only_fault(bad, "--against", source)["kind"] == "program"
+
+
+def test_the_noise_of_quantizing_excuses_no_runner_up():
+    torch.manual_seed(0)
+    head, x = nn.Linear(64, 256), torch.randn(2, 64)
+    for place in 0, 1:
+        ranked = Lambda(lambda m, x, k=place: m.head(x).topk(2).indices[:, k], head=head)
+        export(ranked, (x,), f"{place}.pt2")
+    taper("compile", "1.pt2", "-o", "m.pte", "--quantize", "int4")
+    check("m.pte", "--against", "1.pt2", right=True)
+    check("m.pte", "--against", "0.pt2", "--only-given", right=False)
+
+
 @pytest.mark.parametrize("decision", ["argsort", "topk", "argmax", "mask", "nms", "floor"])
 def test_expected_outputs_may_resolve_ties_otherwise_too(decision):
     x = rows(tied=6 if decision != "argmax" else 48)

@@ -345,7 +345,9 @@ TEST(Difference, IsInfiniteForAnIntegerOrAMisplacedNaN) {
 }
 
 TEST(Difference, IsNotHiddenByAMask) {
-  EXPECT_EQ(checker::difference(floats({2}, {-3e38, 1}), floats({2}, {-3e38, 2}), 1e-4).wrong, 1);
+  for (const double mask : {-3e38, -1e9, -65504.0, -1e4 + 3})
+    EXPECT_EQ(checker::difference(floats({2}, {mask, 1}), floats({2}, {mask, 1.1}), 1e-4).wrong, 1);
+  EXPECT_EQ(checker::difference(floats({2}, {-2e4, 1}), floats({2}, {-2e4, 1.1}), 1e-4).wrong, 0);
   const auto error_in_norm = [](const std::vector<double>& actual) {
     const Tensor expected = floats({3}, {-3e38, 3, 4});
     return checker::difference(floats({3}, actual), expected, {0.1, true}).error;

@@ -199,6 +199,12 @@ bool is_decision(const Trace& trace, StepId step) {
   return is_decision(*trace.block_run_of(step).graph, trace.steps[step].id);
 }
 
+bool is_exact_decision(const Primitive& op) {
+  const auto* binary = op.as<prim::Binary>();
+  return binary != nullptr ? binary->compares()
+                           : op.is<prim::Sort, prim::ArgReduce, prim::Unary, prim::Cast>();
+}
+
 std::optional<Tensor> Flip::applied_to(const Tensor& result) const {
   std::vector<double> values = widen<double>(result);
   for (const auto& [element, from, to] : edits) {
@@ -208,11 +214,11 @@ std::optional<Tensor> Flip::applied_to(const Tensor& result) const {
   return narrow(values, result.dtype(), result.shape());
 }
 
-std::vector<Flip> find_flips(const Trace& trace, double margin) {
+std::vector<Flip> find_flips(const Trace& trace, double margin, const IsSettled& is_settled) {
   const std::vector<bool> is_rounded = find_rounded(trace);
   std::vector<Flip> flips;
   for (StepId step = 0; step < std::ssize(trace.steps); ++step) {
-    if (!is_decision(trace, step)) continue;
+    if (!is_decision(trace, step) || (is_settled && is_settled(trace, step))) continue;
     const Node& node = trace.node_of(step);
     for (size_t k = 0; k < node.operands.size(); ++k) {
       const StepId operand = trace.block_run_of(step).steps[node.operands[k]];

@@ -19,6 +19,16 @@ constexpr double kMaskMagnitude = 1e30;
 /// Kernels may flush what is below the smallest normal float to zero.
 constexpr double kSmallestScale = 1e-30;
 
+/// Whether a number is like those that people mask with: a power of ten from 1e4, or the largest
+/// float16. A mask may have had a logit added, or have been rounded to bfloat16.
+bool is_like_mask(double magnitude) {
+  constexpr double kSmallest = 1e4;
+  constexpr double kLargestHalf = 65504;
+  const auto is_near = [&](double mask) { return std::abs(magnitude - mask) < mask / 100; };
+  return magnitude > kSmallest / 2 &&
+         (is_near(kLargestHalf) || is_near(std::pow(10, std::round(std::log10(magnitude)))));
+}
+
 double distance(double actual, double expected) {
   if (actual == expected || (std::isnan(actual) && std::isnan(expected))) return 0;
   return std::isfinite(actual) && std::isfinite(expected) ? std::abs(actual - expected) : kInfinity;
@@ -108,10 +118,15 @@ std::string to_text(Tolerance tolerance) {
 
 double scale_of(const Tensor& tensor) {
   double scale = 0;
+  double largest_mask = 0;
   for (const double value : widen<double>(tensor)) {
-    if (std::abs(value) < kMaskMagnitude) scale = std::max(scale, std::abs(value));
+    const double magnitude = std::abs(value);
+    if (magnitude > scale && magnitude < kMaskMagnitude && magnitude != largest_mask) {
+      double& largest = is_like_mask(magnitude) ? largest_mask : scale;
+      largest = std::max(largest, magnitude);
+    }
   }
-  return scale;
+  return scale > 0 ? scale : largest_mask;
 }
 
 Difference difference(const Tensor& actual, const Tensor& expected, Tolerance tolerance) {

@@ -28,7 +28,7 @@ struct Difference {
   std::string text = {};  ///< Says all that, if any are.
 };
 
-/// The largest magnitude, apart from infinities and the huge numbers that masks use for them.
+/// The largest magnitude, apart from infinities and the numbers that masks use, such as -1e9.
 double scale_of(const Tensor& tensor);
 
 Difference difference(const Tensor& actual, const Tensor& expected, Tolerance tolerance);

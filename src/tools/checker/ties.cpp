@@ -59,6 +59,19 @@ Trace follow(Tracer& tracer, std::span<const Call> calls, const Trace& plain,
   return tracer.run(calls, take_decisions, &plain);
 }
 
+/// Whether a decision can have been made in one way only, since each float that it reads was seen.
+/// An engine may decide on a 16-bit value before rounding it.
+bool is_settled_by(const ValueIndex& watched, double tolerance, const Trace& trace, StepId step) {
+  const auto was_seen = [&](const Tensor& value) {
+    return !is_float(value.dtype()) ||
+           (!is_half(value.dtype()) &&
+            watched.find(trace.block_run_of(step).call, value, tolerance).size() == 1);
+  };
+  return is_exact_decision(trace.node_of(step).op) &&
+         std::ranges::all_of(trace.operands_of(step),
+                             [&](StepId operand) { return was_seen(trace.steps[operand].value); });
+}
+
 /// How many elements of the two have no like one in the other, wherever that may be.
 int64_t count_unmatched(const Tensor& a, const Tensor& b, double tolerance) {
   const auto sorted = [](const Tensor& tensor) {
@@ -87,13 +100,13 @@ class FlipSearch {
              Tolerance tolerance, double budget)
       : tracer_(tracer), calls_(calls), outputs_(outputs), tolerance_(tolerance), budget_(budget) {}
 
-  std::optional<Trace> run(Trace best) {
+  std::optional<Trace> run(Trace best, const IsSettled& is_settled) {
     Distance nearest = distance_of(best);
     // A flip makes new neighbors in a sort, and new ties after it.
     for (bool has_gained = true; has_gained && budget_ > 0;) {
       has_gained = false;
       const Trace start = best;
-      for (const Flip& flip : find_flips(start, tolerance_.limit)) {
+      for (const Flip& flip : find_flips(start, tolerance_.limit, is_settled)) {
         if (budget_ <= 0) break;
         std::optional<Trace> flipped = with_flip(best, start, flip);
         if (!flipped) continue;
@@ -161,17 +174,30 @@ Trace resolve_ties(Tracer& tracer, std::span<const Call> calls, const Trace& pla
   if (!has_step(plain, decides) || agree(outputs, plain.results, tolerance)) return plain;
 
   std::optional<Trace> first;
+  IsSettled is_settled;
   for (const Witness& witness : witnesses) {
     if (witness.watches_quantizing && !has_step(plain, quantizes)) continue;
-    std::optional<Trace> replay = attempt(
-        [&] { return follow(tracer, calls, plain, watch_decisions(witness, calls), tolerance); });
+    Testimony testimony;
+    std::optional<Trace> replay = attempt([&] {
+      testimony = watch_decisions(witness, calls);
+      return follow(tracer, calls, plain, testimony.operands, tolerance);
+    });
     if (replay && agree(outputs, replay->results, tolerance)) return std::move(*replay);
-    if (!first) first = std::move(replay);
+    if (first || !replay) continue;
+    first = std::move(replay);
+    if (witness.program.model().has_opaque_parts || !agree(outputs, testimony.outputs, tolerance))
+      continue;
+    if (tolerance.is_by_norm) {
+      // So wide a margin would flip almost anything.
+      is_settled = [](const Trace& /*trace*/, StepId /*step*/) { return true; };
+    } else if (witness.options.precision == Precision::Float32) {
+      is_settled = std::bind_front(is_settled_by, std::move(testimony.operands), tolerance.limit);
+    }
   }
   const Trace& start = first ? *first : plain;
   const double budget = std::max(kLeastSearch, plain.work) * (first ? kShareAfterWitness : 1);
   FlipSearch search(tracer, calls, outputs, tolerance, budget);
-  return search.run(start).value_or(start);
+  return search.run(start, is_settled).value_or(start);
 }
 
 std::vector<StepId> resolved_otherwise(const Trace& replay, Tolerance tolerance) {

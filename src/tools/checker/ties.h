@@ -15,7 +15,8 @@ namespace taper::checker {
 /// A replay of the `plain` trace of the calls that gives the outputs, if one is found. Otherwise it
 /// is the one that follows the first witness, or else the plain trace.
 ///
-/// It asks each witness what it decided, and then flips one tie after another, for a while.
+/// It asks each witness what it decided, and then flips one tie after another, for a while. It
+/// flips none that a witness settled which gave those outputs itself.
 Trace resolve_ties(Tracer& tracer, std::span<const Call> calls, const Trace& plain,
                    std::span<const Outputs> outputs, Tolerance tolerance,
                    std::span<const Witness> witnesses = {});

@@ -102,18 +102,18 @@ class WatchingEngine : public Engine {
 
 }  // namespace
 
-ValueIndex watch_decisions(const Witness& witness, std::span<const Call> calls) {
-  ValueIndex index;
+Testimony watch_decisions(const Witness& witness, std::span<const Call> calls) {
+  Testimony testimony;
   size_t call = 0;
   const auto open_engines = [&] {
     Engines engines;
     engines.push_back(std::make_unique<WatchingEngine>(
-        witness, [&](const Tensor& value) { index.add(call, as_watched(value)); }));
+        witness, [&](const Tensor& value) { testimony.operands.add(call, as_watched(value)); }));
     return engines;
   };
   Session session(std::make_unique<Session::Impl>(witness.program, witness.options, open_engines));
-  for (; call < calls.size(); ++call) session.run(calls[call].views());
-  return index;
+  for (; call < calls.size(); ++call) testimony.outputs.push_back(session.run(calls[call].views()));
+  return testimony;
 }
 
 Tensor as_watched(const Tensor& value) {

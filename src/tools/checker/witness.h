@@ -15,8 +15,13 @@ struct Witness {
   bool watches_quantizing;
 };
 
-/// Makes the calls from reset state, and gives the float operands of every decision.
-ValueIndex watch_decisions(const Witness& witness, std::span<const Call> calls);
+struct Testimony {
+  ValueIndex operands;  ///< The floats that its decisions read.
+  std::vector<Outputs> outputs;
+};
+
+/// Makes the calls from reset state.
+Testimony watch_decisions(const Witness& witness, std::span<const Call> calls);
 
 /// A float as `watch_decisions` holds it, since engines may compute 16-bit values in float32.
 Tensor as_watched(const Tensor& value);
