@@ -183,6 +183,23 @@ def test_expected_outputs_may_resolve_ties_otherwise_too(decision):
     assert "has nearly tied operands" in method["advice"]
 
 
+def test_a_rounding_is_named_though_its_step_is_within_the_tolerance():
+    stepped = lambda scores, x: (scores * 1e5).floor() == 1e5  # noqa: E731
+    export(deciding(stepped), (rows(tied=48),), "m.pt2")
+    assert "at aten.floor" in first_trial("m.pt2")["remark"]
+
+
+def test_advice_speaks_of_expect_only_if_it_was_given():
+    torch.manual_seed(0)
+    x = torch.randn(8, 64)
+    export(Lambda(lambda m, x: m.head(x).sin().topk(32)[0], head=nn.Linear(64, 64)), (x,), "m.pt2")
+    taper("compile", "m.pt2", "-o", "m.pte", "--quantize", "int8")
+    np.save("x.npy", x * 1000)
+    (method,) = check("m.pte", "--against", "m.pt2", "-i", "x.npy", right=False)["methods"]
+    assert "add up" in method["advice"]
+    assert "--expect" not in method["advice"]
+
+
 def test_exact_operands_have_no_ties():
     x = torch.tensor([0.5, 0.25, -1, 0.75])
     np.save("x.npy", x)

@@ -53,7 +53,7 @@ struct Report {
   std::vector<Fault> faults = {};
   /// The outputs that were expected are not those of the reference engine either.
   bool defies_expectation = false;
-  /// If so, the decision with the closest tie, of which no resolution was found to give them.
+  /// If they were given, the closest tie, of which no resolution was found to give them.
   std::optional<Node> closest_tie = {};
   /// The last call gave no outputs at all.
   bool has_failed_call = false;

@@ -75,6 +75,7 @@ const std::vector<Outputs>& Diagnosis::expected() {
 }
 
 std::optional<Node> Diagnosis::closest_tie() {
+  if (!are_given_) return std::nullopt;
   const std::vector<Flip> flips = find_flips(oracle_trace(), subject_.tolerance().halved().limit);
   return flips.empty() ? std::nullopt : std::optional(oracle_trace().node_of(flips[0].step));
 }

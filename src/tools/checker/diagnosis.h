@@ -41,7 +41,7 @@ class Diagnosis {
   const std::vector<Outputs>& own_results() { return stored_replay().results; }
   /// The decisions at which those two have resolved a tie otherwise so far, each once.
   const std::vector<Node>& ties() const { return ties_; }
-  /// The decision with the closest tie, if any has one.
+  /// The decision with the closest tie, if there is one and the expected outputs were given.
   std::optional<Node> closest_tie();
 
   // The rest is for a program that is not opaque.

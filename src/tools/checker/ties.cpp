@@ -203,8 +203,10 @@ Trace resolve_ties(Tracer& tracer, std::span<const Call> calls, const Trace& pla
 std::vector<StepId> resolved_otherwise(const Trace& replay, Tolerance tolerance) {
   std::vector<StepId> steps;
   for (StepId step = 0; step < std::ssize(replay.steps); ++step) {
-    if (is_decision(replay, step) &&
-        difference(replay.steps[step].value, replay.recompute(step), tolerance.limit).wrong > 0)
+    if (!is_decision(replay, step)) continue;
+    // A remainder also moves a little where it does not jump.
+    const double limit = is_exact_decision(replay.node_of(step).op) ? 0 : tolerance.limit;
+    if (difference(replay.steps[step].value, replay.recompute(step), limit).wrong > 0)
       steps.push_back(step);
   }
   return steps;
