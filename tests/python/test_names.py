@@ -1,6 +1,7 @@
 """Outputs and dynamic sizes keep the names that the user gave them."""
 
 import collections
+import json
 import struct
 from pathlib import Path
 
@@ -32,6 +33,12 @@ def sizes_that_vary():
 def test_names_reach_the_file_its_errors_and_max():
     compile_with(Dim("batch", max=8), Dim("länge", max=16))
     assert sizes_that_vary() == ["batch", "länge"]
+    (method,) = json.loads(taper("inspect", "m.pte", "--json").stdout)["methods"]
+    assert [(each["name"], each["max"]) for each in method["symbols"]] == [
+        ("batch", 8),
+        ("länge", 16),
+    ]
+    assert method["nodes"][-1]["results"] == ["float32[batch + länge]"]
     taper("compile", "m.pte", "-o", "small.pte", "--max", "batch=5")
     model = package.load("small.pte")
     assert len(model(torch.ones(5), torch.ones(16))) == 21

@@ -48,7 +48,7 @@ Trace follow(Tracer& tracer, std::span<const Call> calls, const Trace& plain,
   const Tamper take_decisions = [&](const Trace& trace, StepId step) -> std::optional<Tensor> {
     const StepId other = is_decision(trace, step) ? trace.counterpart(step, led) : kNoStep;
     if (other == kNoStep) return std::nullopt;
-    const Tensor decided = led.recompute(other);
+    Tensor decided = led.recompute(other);
     const std::array theirs = {led.operand_values(other)};
     const std::array ours = {trace.operand_values(step)};
     if (content_hash(decided) == content_hash(trace.steps[step].value) ||
