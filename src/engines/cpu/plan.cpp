@@ -31,8 +31,9 @@ Tensor detached(const Tensor& constant) {
 }
 
 /// Where `merge_projections` made the group's matmul, the part of its work that is each layer's.
-std::vector<std::shared_ptr<const Work>> merged_layers(const Graph& graph, const Group& group,
-                                                       const Work& whole) {
+[[gnu::cold]] std::vector<std::shared_ptr<const Work>> merged_layers(const Graph& graph,
+                                                                     const Group& group,
+                                                                     const Work& whole) {
   std::vector<std::shared_ptr<const Work>> layers;
   if (!graph[group.head()].op.is<prim::MatMul>() || whole.result->rank() != 2 || whole.flops == 0)
     return layers;

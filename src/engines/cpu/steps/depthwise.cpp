@@ -311,7 +311,8 @@ bool should_feed(const Graph& graph, const Machine& machine, const Group& fused)
          blocking.shared_rows() * k_of(graph, feeder) <= kStoreCostInK * blocking.input()[2];
 }
 
-void plan_channel_blocks(Planner& planner, const std::string& name, const Group& group) {
+[[gnu::cold]] void plan_channel_blocks(Planner& planner, const std::string& name,
+                                       const Group& group) {
   const std::vector<NodeId>& operands = planner.graph()[group.head()].operands;
   const DepthwiseBlocking blocking(planner.graph(), planner.machine(), group.head());
   Place input;

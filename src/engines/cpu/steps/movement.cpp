@@ -114,7 +114,7 @@ void plan(Planner& planner, const prim::Concat& op, const Group& group) {
                 [&](const Place& room, const Place& part) { planner.copy(room, part); });
 }
 
-void plan(Planner& planner, const prim::Pad& op, const Group& group) {
+[[gnu::cold]] void plan(Planner& planner, const prim::Pad& op, const Group& group) {
   const Place source = planner.place(planner.graph()[group.head()].operands[0]);
   const Place result = planner.result(group.result(), source.layout.order());
   const Place value = planner.constant(planner.cached(group.head(), {"fill"}, [&] {

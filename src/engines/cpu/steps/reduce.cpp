@@ -186,8 +186,9 @@ struct Reduction : Extents {
 };
 
 template <typename Results>
-void add_reduction(Planner& planner, std::string_view name, Reduce::Kind kind, Source source,
-                   const SmallDims& shape, const Extents& extents, const Place& output) {
+[[gnu::cold]] void add_reduction(Planner& planner, std::string_view name, Reduce::Kind kind,
+                                 Source source, const SmallDims& shape, const Extents& extents,
+                                 const Place& output) {
   const std::string label = planner.label("{}{} {}", source.name(), name, shape);
   Reduction<Results> step{extents, kind, std::move(source), Address::of(output), output.dtype};
   const int64_t threads = planner.machine().threads;

@@ -105,8 +105,8 @@ struct ResizeStep : Extents {
 };
 
 /// Filters one axis of `image`, or if that is null, of the group's first operand.
-Place add_filter(Planner& planner, const Group& group, const Place* image, const SmallDims& order,
-                 int64_t axis, AxisFilter filter) {
+[[gnu::cold]] Place add_filter(Planner& planner, const Group& group, const Place* image,
+                               const SmallDims& order, int64_t axis, AxisFilter filter) {
   const NodeId operand = planner.graph()[group.head()].operands[0];
   const DType dtype = planner.graph()[operand].type.dtype;
   const SmallDims shape = image != nullptr ? image->shape() : planner.shape(operand);
@@ -131,7 +131,7 @@ Place add_filter(Planner& planner, const Group& group, const Place* image, const
 
 }  // namespace
 
-void plan(Planner& planner, const prim::Resize& op, const Group& group) {
+[[gnu::cold]] void plan(Planner& planner, const prim::Resize& op, const Group& group) {
   const SmallDims from = planner.shape(planner.graph()[group.head()].operands[0]);
   const SmallDims to = planner.shape(group.head());
   const int64_t rank = std::ssize(to);

@@ -183,7 +183,7 @@ struct RoiAlignStep {
                            {0, 1})});
 }
 
-void plan(Planner& planner, const prim::EmbeddingBag& op, const Group& group) {
+[[gnu::cold]] void plan(Planner& planner, const prim::EmbeddingBag& op, const Group& group) {
   const std::vector<NodeId>& operands = planner.graph()[group.head()].operands;
   const IndexedRows rows(planner, group.head(), 0, {&operands[1], 1}, false);
   const Address table = planner.contiguous_address(operands[0]);

@@ -80,7 +80,8 @@ struct ScatterStep {
   }
 };
 
-void plan_scatter(Planner& planner, const Group& group, Combine combine, int64_t axis, bool wraps) {
+[[gnu::cold]] void plan_scatter(Planner& planner, const Group& group, Combine combine, int64_t axis,
+                                bool wraps) {
   const Graph& graph = planner.graph();
   const Node& node = graph[group.head()];
   const IndexedRows rows(planner, group.head(), axis, std::span(node.operands).subspan(2), wraps);

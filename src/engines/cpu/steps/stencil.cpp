@@ -262,7 +262,7 @@ bool runs_as_stencil(Planner& planner, const Group& group) {
   return tile.floats() <= static_cast<double>(planner.machine().cache_floats);
 }
 
-void plan_stencil(Planner& planner, const std::string& name, const Group& group) {
+[[gnu::cold]] void plan_stencil(Planner& planner, const std::string& name, const Group& group) {
   const Node& node = planner.graph()[group.head()];
   const auto* pool = node.op.as<prim::Pool>();
   const Stencil::Kind kind = pool == nullptr                    ? Stencil::Convolution

@@ -292,7 +292,7 @@ const float* slopes_of(Planner& planner, const Group& group) {
 
 }  // namespace
 
-std::optional<WinogradFilter> winograd_filter(Planner& planner, NodeId convolution) {
+[[gnu::cold]] std::optional<WinogradFilter> winograd_filter(Planner& planner, NodeId convolution) {
   const Node& node = planner.graph()[convolution];
   const prim::Convolution& op = *node.op.as<prim::Convolution>();
   const auto fits = [](const prim::Window& window) {
@@ -327,8 +327,8 @@ std::optional<WinogradFilter> winograd_filter(Planner& planner, NodeId convoluti
   return WinogradFilter{taps, gains};
 }
 
-void plan_winograd(Planner& planner, const std::string& name, const Group& group,
-                   const WinogradFilter& filter) {
+[[gnu::cold]] void plan_winograd(Planner& planner, const std::string& name, const Group& group,
+                                 const WinogradFilter& filter) {
   const Node& node = planner.graph()[group.head()];
   const Machine& machine = planner.machine();
   const Place input = with_channels_last(planner, node.operands[0]);
