@@ -183,12 +183,17 @@ Place Planner::reshaped(NodeId id, const Dims& shape) {
 }
 
 Place Planner::snapshot(NodeId id) {
-  const auto [entry, is_new] = snapshots_.try_emplace(id);
-  if (is_new) {
-    entry->second =
+  return derived(id, "snapshot", [&] {
+    Place saved =
         allocate(graph()[id].type.dtype, shape(id), identity_order(graph()[id].type.rank()));
-    copy(entry->second, place(id));
-  }
+    copy(saved, place(id));
+    return saved;
+  });
+}
+
+Place Planner::derived(NodeId id, std::string name, const std::function<Place()>& make) {
+  const auto [entry, is_new] = derived_.try_emplace({id, std::move(name)});
+  if (is_new) entry->second = make();
   return entry->second;
 }
 

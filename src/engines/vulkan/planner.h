@@ -38,6 +38,8 @@ class Planner final : public Placement {
   void overwrite(const Place& to, const Place& from);
   /// A contiguous copy of the value, which no later update in place can touch.
   Place snapshot(NodeId id);
+  /// What `make` computes from the value, once for all steps that ask for it by this name.
+  Place derived(NodeId id, std::string name, const std::function<Place()>& make);
 
   Place allocate(DType dtype, const SmallDims& shape, const SmallDims& order) override;
   void copy(const Place& to, const Place& from) override;
@@ -70,7 +72,7 @@ class Planner final : public Placement {
   bool may_undo_;
   Plan plan_;
   std::shared_ptr<const Work> work_ = std::make_shared<Work>();
-  std::map<NodeId, Place> snapshots_;
+  std::map<std::pair<NodeId, std::string>, Place> derived_;
 };
 
 }  // namespace taper::vulkan

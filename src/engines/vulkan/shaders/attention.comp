@@ -4,8 +4,11 @@
 // a key head (GQA), so queries, mask and output have the inner axes [head, query, ...]. If the keys
 // are split, each split stores its sums undivided, and then the running max and denominator of its
 // softmax.
+//
+// A workgroup reads only the range of keys that some row of it sees, and its splits divide that.
 #version 450
 #include "operands.glsl"
+#include "attention.glsl"
 
 layout(constant_id = 10) const int kHeadDim = 64;
 layout(constant_id = 11) const int kValueDim = 64;
@@ -13,9 +16,10 @@ layout(constant_id = 12) const int kRowsEach = 2;
 layout(constant_id = 13) const int kKeysEach = 4;
 layout(constant_id = 14) const int kPitch = 17;  // Odd, and at least the quads of a key or value.
 layout(constant_id = 15) const bool kIsSplit = false;
-layout(constant_id = 16) const bool kIsSafe = false;
+layout(constant_id = 17) const bool kHasRanges = false;
 
 const int kQueries = 0, kKeys = 1, kValues = 2, kMask = 3;
+const int kRanges = 4;  // From visible_keys.comp.
 
 // This many threads share a row: first its keys, and then the quads of its result.
 const int kLanes = kAttentionLanes;
@@ -59,14 +63,29 @@ int row_offset(ivec4 strides, int row) {
   return head * strides.y + query * strides.x;
 }
 
+// The keys from x up to y. All threads load the same words, so that the loop over these keys, which
+// has barriers, is uniform.
+ivec2 visible_keys(Point point, int first_row) {
+  if (!kHasRanges) return ivec2(0, the.k_size);
+  ivec2 range = ivec2(the.k_size, 0);
+  for (int row = first_row; row < min(first_row + kBlockRows, the.rows); ++row) {
+    const int at = ADDRESS(INPUT(kRanges), point) + row_offset(INPUT(kRanges).inner, row);
+    range.x = min(range.x, int(load_word(kRanges, at)));
+    range.y = max(range.y, int(load_word(kRanges, at + 1)));
+  }
+  return ivec2(min(range.x, range.y), range.y);
+}
+
 void main() {
   if (group_index() >= the.groups) return;
   int index = group_index();
   const int first_row = peel(index, ceil_div(the.rows, kBlockRows)) * kBlockRows;
   const int split = peel(index, the.splits);
   const Point point = locate(index);
-  const int begin = split * the.chunk;
-  const int end = min(begin + the.chunk, the.k_size);
+  const ivec2 visible = visible_keys(point, first_row);
+  const int chunk = ceil_div(visible.y - visible.x, the.splits * kBlockKeys) * kBlockKeys;
+  const int begin = visible.x + split * chunk;
+  const int end = min(begin + chunk, visible.y);
   const int keys = ADDRESS(INPUT(kKeys), point);
   const int values = ADDRESS(INPUT(kValues), point);
   int own_rows = thread_index();
@@ -89,7 +108,7 @@ void main() {
   [[unroll]] for (int r = 0; r < kRowsEach; ++r) {
     masks[r] =
         ADDRESS(INPUT(kMask), point) + row_offset(INPUT(kMask).inner, first_row + own_rows + r);
-    running_max[r] = -INFINITY;
+    running_max[r] = kLowest;
     denominators[r] = 0;
   }
   [[unroll]] for (int k = 0; k < kRowsEach * kQuadsEach; ++k) { sums[k] = vec4(0); }
@@ -99,14 +118,17 @@ void main() {
     barrier();
     fetch_block(kValues, values, first, end, kValueDim);
 
+    bvec4 shown[kRowsEach];
     vec4 biases[kRowsEach];
     vec4 scores[kRowsEach];
     [[unroll]] for (int r = 0; r < kRowsEach; ++r) {
-      biases[r] = vec4(-INFINITY);
-      scores[r] = vec4(0);
+      shown[r] = bvec4(false);
+      biases[r] = scores[r] = vec4(0);
       [[unroll]] for (int k = 0; k < kKeysEach; ++k) {
         const int key = first + k * kLanes + lane;
-        if (key < end) biases[r][k] = load_float(kMask, masks[r] + key * INPUT(kMask).step);
+        const float bias = key < end ? load_float(kMask, masks[r] + key * INPUT(kMask).step) : 0;
+        shown[r][k] = key < end && !is_hidden(bias);
+        biases[r][k] = shown[r][k] ? bias : 0;
       }
     }
     for (int quad = 0; quad < kHeadQuads; ++quad) {
@@ -119,10 +141,7 @@ void main() {
       }
     }
     [[unroll]] for (int r = 0; r < kRowsEach; ++r) {
-      [[unroll]] for (int k = 0; k < 4; ++k) {
-        const bool exists = k < kKeysEach && first + k * kLanes + lane < end;
-        scores[r][k] = exists ? scores[r][k] * the.scale + biases[r][k] : -INFINITY;
-      }
+      scores[r] = mix(vec4(kLowest), scores[r] * the.scale + biases[r], shown[r]);
       per_lane[(own_rows + r) * kLanes + lane] =
           max(max(scores[r].x, scores[r].y), max(scores[r].z, scores[r].w));
     }
@@ -133,9 +152,11 @@ void main() {
       float row_max = running_max[r];
       for (int k = 0; k < kLanes; ++k)
         row_max = max(row_max, per_lane[(own_rows + r) * kLanes + k]);
-      const float base = softmax_base(row_max);
-      const float rescale = exp(running_max[r] - base);
-      const vec4 probability = exp(scores[r] - base);
+      const float rescale = weight_of(running_max[r], row_max);
+      vec4 probability = vec4(0);
+      [[unroll]] for (int k = 0; k < kKeysEach; ++k) {
+        probability[k] = shown[r][k] ? weight_of(scores[r][k], row_max) : 0;
+      }
       probabilities[(own_rows + r) * kLanes + lane] = probability;
       running_max[r] = row_max;
       denominators[r] = denominators[r] * rescale + dot(probability, vec4(1));
@@ -169,11 +190,12 @@ void main() {
     float denominator = 0;
     for (int k = 0; k < kLanes; ++k) denominator += per_lane[(own_rows + r) * kLanes + k];
     const int at = ADDRESS(OUTPUT, point) + split * OUTPUT.inner.z + row_offset(OUTPUT.inner, row);
-    const float factor = kIsSplit ? 1 : denominator != 0 ? 1 / denominator : kIsSafe ? 0 : NAN;
     [[unroll]] for (int q = 0; q < kQuadsEach; ++q) {
       const int element = 4 * (q * kLanes + lane);
+      const vec4 sum = sums[r * kQuadsEach + q];
       if (element < kValueDim)
-        store_four(at + element, kValueDim - element, sums[r * kQuadsEach + q] * factor);
+        store_four(at + element, kValueDim - element,
+                   kIsSplit ? sum : normalized(sum, denominator));
     }
     if (kIsSplit && lane == 0)
       store_four(at + 4 * kValueQuads, 4, vec4(running_max[r], denominator, 0, 0));

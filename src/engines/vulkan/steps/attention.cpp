@@ -2,6 +2,7 @@
 
 #include "base/integers.h"
 #include "engines/vulkan/steps/steps.h"
+#include "graph/ops.h"
 
 namespace taper::vulkan {
 namespace {
@@ -61,6 +62,30 @@ Place by_key_head(const Place& place, int64_t key_heads) {
   return place.with(*place.layout.reshape(shape));
 }
 
+/// Whether the mask may hide some of a query's keys, and a workgroup can go through its rows.
+bool has_ranges(Planner& planner, NodeId mask) {
+  const int64_t keys = planner.shape(mask)[3];
+  return keys > 1 && keys <= kThreads * kLongestLoop && !splat_value(planner.graph(), mask);
+}
+
+/// The range of keys that each row of the mask shows. One dispatch finds them for all layers.
+Place visible_keys(Planner& planner, NodeId id) {
+  return planner.derived(id, "visible keys", [&] {
+    Place mask = planner.place(id);
+    for (int64_t axis = 0; axis < 3; ++axis) {
+      if (mask.strides()[axis] == 0) mask.layout.shape[axis] = 1;
+    }
+    Dims shape = mask.shape();
+    shape[3] = 2;
+    Place ranges = planner.allocate(DType::Int32, shape, identity_order(4));
+    Launch launch{"visible keys " + to_string(mask.shape()), {"visible_keys"}, 3, ranges, {mask}};
+    launch.parameters.groups = static_cast<int>(launch.count());
+    launch.parameters.k_size = static_cast<int>(mask.shape()[3]);
+    planner.add(std::move(launch));
+    return ranges;
+  });
+}
+
 /// `splits` is [batch, key head, split, head, query, element], and each row ends in its running max
 /// and denominator.
 Launch joining(const prim::Attention& op, const Place& splits, const Place& output) {
@@ -109,6 +134,8 @@ void plan(Planner& planner, const prim::Attention& op, const Group& group) {
   int64_t chunk = ceil_div(blocks, std::max<int64_t>(traits.compute_units / groups, 1));
   chunk = std::min(chunk + kJoinBlocks < blocks ? chunk : blocks, kMostBlocks);
   const int64_t splits = ceil_div(blocks, chunk);
+  const bool skips = blocks > 1 && has_ranges(planner, operands[3]);
+  if (skips) launch.inputs.push_back(by_key_head(visible_keys(planner, operands[3]), key_heads));
 
   launch.kernel = {"attention",
                    {{"kHeadDim", blocking.head_dim},
@@ -117,12 +144,12 @@ void plan(Planner& planner, const prim::Attention& op, const Group& group) {
                     {"kKeysEach", blocking.keys_each},
                     {"kPitch", blocking.pitch()},
                     {"kIsSplit", splits > 1},
+                    {"kHasRanges", skips},
                     {"kIsSafe", op.safe}}};
   Parameters& parameters = launch.parameters;
   parameters.groups = static_cast<int>(groups * splits);
   parameters.rows = static_cast<int>(rows);
   parameters.k_size = static_cast<int>(key_count);
-  parameters.chunk = static_cast<int>(chunk * blocking.keys());
   parameters.splits = static_cast<int>(splits);
   parameters.scale = static_cast<float>(op.scale);
   parameters.positions[0] = static_cast<int>(shape[2]);

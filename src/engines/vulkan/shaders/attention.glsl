@@ -1,0 +1,15 @@
+// The online softmax, without infinities, which a driver may assume never to occur. A peak starts
+// at `kLowest`, and selects keep hidden keys out of all sums.
+
+layout(constant_id = 16) const bool kIsSafe = false;
+
+const float kLowest = -3.4028234663852886e38;
+bool is_hidden(float bias) { return floatBitsToUint(bias) == 0xFF800000u; }
+
+// exp(score - peak). Where that is too small for a float, the difference may be too large for one.
+float weight_of(float score, float peak) { return score < peak - 104 ? 0 : exp(score - peak); }
+
+// Only a row with every key hidden has a denominator of 0.
+vec4 normalized(vec4 sums, float denominator) {
+  return denominator != 0 ? sums * (1 / denominator) : vec4(kIsSafe ? 0 : NAN);
+}

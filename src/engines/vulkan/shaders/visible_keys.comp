@@ -1,0 +1,47 @@
+// For each row of an attention mask, the first key that it shows and the end of the last, or an
+// empty range. A workgroup takes one row.
+#version 450
+#include "operands.glsl"
+#include "attention.glsl"
+
+// A bias this far below another hides its key as surely as minus infinity does. Models often use
+// the lowest float, and a query whose every key has that attends to them all.
+const float kHiddenBelow = 1e37;
+
+// The bits of the highest bias, or of -0 if that is lower. Those of higher floats count lower.
+shared uint peak;
+shared int begin;
+shared int end;
+
+float bias_at(int row, int key) { return load_float(0, row + key * INPUT(0).step); }
+
+bool shows(float bias) {
+  if (!is_finite(bias)) return !is_hidden(bias);
+  return bias >= 0 || uintBitsToFloat(peak) - bias < kHiddenBelow;
+}
+
+void main() {
+  if (group_index() >= the.groups) return;
+  const Point point = locate(group_index());
+  const int row = ADDRESS(INPUT(0), point);
+  uint own_peak = floatBitsToUint(kLowest);
+  int own_begin = the.k_size;
+  int own_end = 0;
+  if (thread_index() == 0) peak = own_peak, begin = own_begin, end = own_end;
+  barrier();
+
+  for (int key = thread_index(); key < the.k_size; key += kThreads)
+    own_peak = min(own_peak, floatBitsToUint(bias_at(row, key)));
+  atomicMin(peak, max(own_peak, 0x80000000u));
+  barrier();
+
+  for (int key = thread_index(); key < the.k_size; key += kThreads) {
+    if (shows(bias_at(row, key))) own_begin = min(own_begin, key), own_end = key + 1;
+  }
+  atomicMin(begin, own_begin);
+  atomicMax(end, own_end);
+  barrier();
+
+  if (thread_index() < 2)
+    output_words[ADDRESS(OUTPUT, point) + thread_index()] = thread_index() == 0 ? begin : end;
+}
