@@ -13,7 +13,7 @@ namespace {
 
 using namespace prim;
 
-/// Each thread of a scatter compares its index with all others.
+/// Each thread of a scatter that adds may compare its index with all others.
 constexpr int64_t kMostScattered = 4096;
 constexpr int64_t kMostComparisons = int64_t{1} << 31;
 constexpr int64_t kMostIndices = 4;
@@ -54,11 +54,11 @@ std::string limit_of_kernel(const Graph& graph, const Node& node, const Traits& 
   if (node.op.is<Gather, Scatter>() &&
       std::ssize(node.operands) - (node.op.is<Gather>() ? 1 : 2) > kMostIndices)
     return fmt::format("it has over {} indices", kMostIndices);
-  if (node.op.is<Scatter>()) {
+  if (const auto* scatter = node.op.as<Scatter>(); scatter != nullptr && scatter->adds) {
     const int64_t places = count_of(graph[node.operands[2]].type);
     if (places > kMostScattered ||
         places * count_of(graph[node.operands[1]].type) > kMostComparisons)
-      return "it writes to too many places";
+      return "it adds to too many places";
   }
   const int64_t line = node.op.visit([&](const auto& op) -> int64_t {
     if constexpr (requires { op.axis; }) return operand.shape[op.axis].value();

@@ -1,14 +1,17 @@
 // Writes one element of input 0 for each thread. The output's inner axes are those that the indices
-// address. Counter 0 is the thread's place among the `the.k_size` indices, which are contiguous.
+// address. Counter 0 is the thread's place among the indices, which are contiguous.
 //
-// Of the threads whose indices are equal, the last does the work of all. That needs no atomics, and
-// gives the same result on every run.
+// Of the threads whose indices are equal, the last does the work of all, which gives the same
+// result on every run. The input after the indices says which that is.
 #version 450
 #include "operands.glsl"
 #include "values.glsl"
 #include "indices.glsl"
 
 layout(constant_id = 13) const bool kAdds = false;
+layout(constant_id = 14) const bool kMayRepeat = false;
+
+const int kLastWriters = 1 + kIndices;
 
 void main() {
   if (global_index() >= the.count) return;
@@ -16,8 +19,10 @@ void main() {
   const int own = ADDRESS(COUNTER(0), point);
   ivec4 coordinates, others;
   if (!resolve(point, 0, coordinates)) return;
-  for (int ahead = 1; own + ahead < the.k_size; ++ahead) {
-    if (resolve(point, ahead, others) && others == coordinates) return;
+  if (kMayRepeat) {
+    const int at =
+        ADDRESS(INPUT(kLastWriters), point) + inner_product(coordinates, INPUT(kLastWriters).inner);
+    if (load_word(kLastWriters, at) != uint(own)) return;
   }
 
   const int from = ADDRESS(INPUT(0), point);

@@ -1,5 +1,5 @@
 // Gathers, and the steps that replace part of a tensor.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "engines/vulkan/steps/steps.h"
 
@@ -14,6 +14,9 @@ struct Indexed {
   std::vector<Place> indices;  ///< Of one shape.
 
   int64_t after() const { return whole.layout.rank() - axis - std::ssize(indices); }
+  Dims addressed_sizes() const {
+    return {whole.shape().begin() + axis, whole.shape().end() - after()};
+  }
 
   /// With the indices' shape in place of the axes that they address, which become the inner axes.
   Place table() const {
@@ -58,8 +61,26 @@ struct Indexed {
         "gather", result, table());
   }
 
-  /// The indices must be contiguous vectors.
-  Launch scatter(Place updates, bool adds) const {
+  /// For each place that the indices address, the number of the last that does. Other places hold
+  /// anything. The indices must be contiguous vectors, as for `scatter`.
+  Place find_last_writers(Planner& planner) const {
+    const Dims sizes = addressed_sizes();
+    const Indexed writers{planner.allocate(DType::Int32, sizes, identity_order(std::ssize(sizes))),
+                          0, wraps, indices};
+    for (const bool clears : {true, false}) {
+      Launch pass = writers.launch(
+          fmt::format("{} last writers of {}", clears ? "clear" : "find", to_string(sizes)),
+          "last_writers", writers.table(), indices[0]);
+      pass.kernel.choices["kClears"] = clears ? 1 : 0;
+      pass.counters = {{Layout::contiguous(indices[0].shape())}};
+      pass.failure.reset();  // The scatter reports a bad index.
+      planner.add(std::move(pass));
+    }
+    return writers.table();
+  }
+
+  /// The indices must be contiguous vectors. If there are several, it takes their last writers.
+  Launch scatter(Place updates, bool adds, const std::optional<Place>& last_writers) const {
     const std::string name =
         fmt::format("scatter {} into {}", to_string(updates.shape()), to_string(whole.shape()));
     const int64_t count = updates.shape()[axis];
@@ -68,7 +89,11 @@ struct Indexed {
     Launch writing = launch(name, "scatter", table(), updates);
     writing.kernel.choices["kAdds"] = adds ? 1 : 0;
     writing.counters = {{spread(Layout::contiguous({count}))}};
-    writing.parameters.k_size = static_cast<int>(count);
+    writing.kernel.choices["kMayRepeat"] = last_writers ? 1 : 0;
+    if (last_writers) {
+      writing.inputs.push_back(last_writers->with(
+          with_unit_axes(with_unit_axes(last_writers->layout, 1, after()), 0, axis)));
+    }
     return writing;
   }
 };
@@ -94,15 +119,24 @@ void plan(Planner& planner, const prim::Scatter& op, const Group& group) {
     const Place index = needs_undo ? planner.snapshot(id) : planner.contiguous(id);
     indexed.indices.push_back(index.with({{count}, {1}, index.layout.offset}));
   }
+  std::optional<Place> last_writers;
+  if (count > 1) {
+    // All layers write their caches at the same positions.
+    const std::string name =
+        fmt::format("last writers {} {} {}", fmt::join(std::span(node.operands).subspan(3), " "),
+                    to_string(indexed.addressed_sizes()), op.wraps);
+    last_writers =
+        planner.derived(node.operands[2], name, [&] { return indexed.find_last_writers(planner); });
+  }
   Dims shape = whole.shape();
   shape.erase(shape.begin() + op.axis + 1, shape.end() - indexed.after());
   shape[op.axis] = count;
   if (needs_undo) {
     const Place saved = planner.allocate(whole.dtype, shape, identity_order(std::ssize(shape)));
     planner.add(indexed.gather(saved));
-    planner.add_undo(indexed.scatter(saved, false));
+    planner.add_undo(indexed.scatter(saved, false, last_writers));
   }
-  planner.add(indexed.scatter(planner.reshaped(node.operands[1], shape), op.adds));
+  planner.add(indexed.scatter(planner.reshaped(node.operands[1], shape), op.adds, last_writers));
 }
 
 void plan(Planner& planner, const prim::Update& op, const Group& group) {
