@@ -8,12 +8,17 @@
 layout(constant_id = 20) const bool kRightIsHalf = false;
 INPUT_BINDING(1) buffer Halves { uvec2 right_halves[]; };
 
-// A quantized column is groups of words: a scale, perhaps a zero point, and signed weights from the
-// low bits up.
+// A quantized column is 16-byte vectors of signed weights, from the low bits up, and then for each
+// group a scale and perhaps a zero point.
 layout(constant_id = 30) const int kRightBits = 0;   // 0 if it is not quantized.
 layout(constant_id = 31) const int kRightGroup = 0;  // The group size, or 0 for one group.
 layout(constant_id = 32) const bool kRightHasZeroPoints = false;
 layout(constant_id = 33) const bool kRightIsUneven = false;  // As in `prim::Unpack`.
+// The weights of a vector that always share a group.
+layout(constant_id = 34) const int kRightRun = 4;
+INPUT_BINDING(1) buffer Vectors { uvec4 right_vectors[]; };
+
+const int kVectorWeights = 128 / (kRightBits > 0 ? kRightBits : 32);
 
 // Rows and columns past the end repeat the last one. Their results are never stored.
 Window left_row(Point point, int row) {
@@ -56,19 +61,30 @@ vec4 load_left(Window row, int first) {
   return four;
 }
 
+int right_vector_count() { return ceil_div(the.k_size, kVectorWeights); }
+
+// The bits of the scale and of the zero point that a weight has.
+uvec2 load_group(int column, int k_index) {
+  const int group = kRightGroup > 0 ? int(uint(k_index) / uint(kRightGroup)) : 0;
+  const int at = column + 4 * right_vector_count() + (kRightHasZeroPoints ? 2 * group : group);
+  return uvec2(words1[at], kRightHasZeroPoints ? words1[at + 1] : 0);
+}
+
+// The four weights from a bit of a word on, yet to be scaled.
+vec4 levels_at(uint word, int bit, float zero_point) {
+  vec4 levels;
+  [[unroll]] for (int k = 0; k < 4; ++k) {
+    levels[k] = bitfieldExtract(int(word), bit + k * kRightBits, kRightBits);
+  }
+  if (kRightIsUneven) levels *= abs(levels) * 0.5 + 4.5;
+  return kRightHasZeroPoints ? levels - zero_point : levels;
+}
+
 // The word with four weights, the scale, the zero point, and where in that word the weights start.
 uvec4 load_quantized(int column, int first) {
   if (first >= the.k_size) return uvec4(0);
-  const int header = kRightHasZeroPoints ? 2 : 1;
-  int k_index = first;
-  int start = column;
-  if (kRightGroup > 0) {
-    k_index = peel(first, kRightGroup);
-    start += first * (header + kRightGroup * kRightBits / 32);
-  }
-  const int bit = k_index * kRightBits;
-  return uvec4(words1[start + header + (bit >> 5)], words1[start],
-               kRightHasZeroPoints ? words1[start + 1] : 0, bit & 31);
+  const int bit = first * kRightBits;
+  return uvec4(words1[column + (bit >> 5)], load_group(column, first), bit & 31);
 }
 
 // Quantized and float16 weights stay packed, so that a thread need not wait for the load until it
@@ -82,11 +98,8 @@ uvec4 load_right(int column, int first) {
 
 vec4 unpack_right(uvec4 loaded) {
   if (kRightBits > 0) {
-    vec4 weights;
-    for (int k = 0; k < 4; ++k)
-      weights[k] = bitfieldExtract(int(loaded.x), int(loaded.w) + k * kRightBits, kRightBits);
-    if (kRightIsUneven) weights *= abs(weights) * 0.5 + 4.5;
-    return (weights - uintBitsToFloat(loaded.z)) * uintBitsToFloat(loaded.y);
+    return levels_at(loaded.x, int(loaded.w), uintBitsToFloat(loaded.z)) *
+           uintBitsToFloat(loaded.y);
   }
   return kRightIsHalf ? vec4(unpackHalf2x16(loaded.x), unpackHalf2x16(loaded.y))
                       : uintBitsToFloat(loaded);

@@ -126,8 +126,9 @@ Place load_weight(Planner& planner, NodeId id, const Dims& order, int64_t k_size
 
 /// Completes a launch that has both operands, and adds it.
 void add_gemm(Planner& planner, const Epilogue& epilogue, int64_t k_size, Launch launch) {
-  Tiling tiling = choose_tiling({launch.count(), epilogue.rows(), epilogue.columns(), k_size},
-                                planner.traits(), planner.precision() == Precision::Float16);
+  const GemmSize size{launch.count(), epilogue.rows(), epilogue.columns(), k_size,
+                      launch.kernel.choices["kRightBits"]};
+  Tiling tiling = choose_tiling(size, planner.traits(), planner.precision() == Precision::Float16);
   launch.name += fmt::format(" ({})", tiling.kernel.shader);
   launch.kernel.shader = tiling.kernel.shader;
   launch.kernel.choices.merge(tiling.kernel.choices);

@@ -1,21 +1,31 @@
 #include "engines/vulkan/steps/quantized_weights.h"
 
+#include <algorithm>
 #include <array>
 #include <bit>
+#include <numeric>
 
 #include "base/integers.h"
 
 namespace taper::vulkan {
 namespace {
 
-/// Each group is its scale, perhaps its zero point, and its weights from the low bits up.
+constexpr int64_t kVectorWords = 4;
+
+/// A row is its weights from the low bits up, and then each group's scale and perhaps its zero
+/// point. Both parts are padded to whole vectors, which a GEMV loads at once.
 struct Format {
   int64_t bits;
-  int64_t group_size;  ///< Padded to whole words.
   bool has_zero_points;
   bool is_uneven;
+  int64_t k_size;
+  int64_t groups;
 
-  int64_t group_words() const { return (has_zero_points ? 2 : 1) + (group_size * bits / 32); }
+  int64_t vector_weights() const { return 32 * kVectorWords / bits; }
+  int64_t weight_words() const { return ceil_div(k_size, vector_weights()) * kVectorWords; }
+  int64_t row_words() const {
+    return weight_words() + round_up((has_zero_points ? 2 : 1) * groups, kVectorWords);
+  }
 };
 
 /// The bits that stand for each integer, by its byte.
@@ -33,20 +43,21 @@ Tensor pack(const QuantizedWeight& weight, const Format& format) {
   const Tensor rows = contiguous(view_of(stored, Layout::of(stored).permute({1, 0})));
   const Tensor scales = weight.scales();
   const Tensor zero_points = weight.zero_points();
-  Tensor packed(DType::Int32, {weight.channels(), weight.groups() * format.group_words()});
+  Tensor packed(DType::Int32, {weight.channels(), format.row_words()});
 
-  auto* word = static_cast<uint32_t*>(packed.mutable_data());
-  const auto* integers = static_cast<const uint8_t*>(rows.data());
+  auto* row = static_cast<uint32_t*>(packed.mutable_data());
+  std::fill_n(row, packed.element_count(), 0);
+  const auto* integer = static_cast<const uint8_t*>(rows.data());
+  const auto* scale = static_cast<const float*>(scales.data());
+  const auto* zero_point = static_cast<const float*>(zero_points.data());
   const std::array<uint8_t, 256> fields = fields_of(format);
-  for (int64_t group = 0; group < scales.element_count();
-       ++group, integers += weight.group_size()) {
-    *word++ = std::bit_cast<uint32_t>(static_cast<const float*>(scales.data())[group]);
-    if (format.has_zero_points)
-      *word++ = std::bit_cast<uint32_t>(static_cast<const float*>(zero_points.data())[group]);
-    for (int64_t k = 0; k < format.group_size; ++word) {
-      *word = 0;
-      for (int64_t shift = 0; shift < 32; shift += format.bits, ++k)
-        *word |= k < weight.group_size() ? uint32_t{fields[integers[k]]} << shift : 0;
+  for (int64_t channel = 0; channel < weight.channels(); ++channel, row += format.row_words()) {
+    for (int64_t bit = 0; bit < format.k_size * format.bits; bit += format.bits)
+      row[bit / 32] |= uint32_t{fields[*integer++]} << (bit % 32);
+    uint32_t* word = row + format.weight_words();
+    for (int64_t group = 0; group < format.groups; ++group) {
+      *word++ = std::bit_cast<uint32_t>(*scale++);
+      if (format.has_zero_points) *word++ = std::bit_cast<uint32_t>(*zero_point++);
     }
   }
   return packed;
@@ -55,16 +66,16 @@ Tensor pack(const QuantizedWeight& weight, const Format& format) {
 }  // namespace
 
 Place load_quantized_weight(Planner& planner, const QuantizedWeight& weight, Launch& launch) {
-  const bool fills_words = weight.groups() == 1 || weight.group_size() % 8 == 0;
-  const bool is_uneven = fills_words && weight.has_uneven_nibbles();
-  const int64_t bits = is_uneven || (fills_words && weight.fits_in_nibbles()) ? 4 : 8;
-  const Format format{bits, round_up(weight.group_size(), 32 / bits), !weight.is_symmetric(),
-                      is_uneven};
-  launch.kernel.choices.insert({{"kRightBits", bits},
-                                {"kRightGroup", weight.groups() > 1 ? format.group_size : 0},
+  const bool is_uneven = weight.has_uneven_nibbles();
+  const Format format{is_uneven || weight.fits_in_nibbles() ? 4 : 8, !weight.is_symmetric(),
+                      is_uneven, weight.k_size(), weight.groups()};
+  const int64_t group = weight.groups() > 1 ? weight.group_size() : 0;
+  launch.kernel.choices.insert({{"kRightBits", format.bits},
+                                {"kRightGroup", group},
+                                {"kRightRun", std::gcd(group, format.vector_weights())},
                                 {"kRightHasZeroPoints", format.has_zero_points ? 1 : 0},
                                 {"kRightIsUneven", is_uneven ? 1 : 0}});
-  return planner.packed(weight.id(), {weight.channels(), weight.groups() * format.group_words()},
+  return planner.packed(weight.id(), {weight.channels(), format.row_words()},
                         [weight, format] { return pack(weight, format); });
 }
 

@@ -122,10 +122,12 @@ int64_t expected_cycles(const GemmSize& size, const Tile& tile, const Tiling& ti
 /// As many threads share a quad of columns as it takes to fill the device.
 Tiling gemv_tiling(const GemmSize& size, const Traits& traits) {
   const int64_t quads = ceil_div(size.columns, 4);
+  // A lane takes a vector of quantized weights at a time, or two quads of floats.
+  const int64_t at_once = size.right_bits > 0 ? 8 * kQuadBytes / size.right_bits : 8;
   const auto is_enough = [&](int64_t lanes) {
     const bool fills =
         size.batches * quads * lanes >= 2 * kResidentGroups * kThreads * traits.compute_units;
-    return 8 * lanes >= size.k_size || (fills && size.k_size <= lanes * kLongestLoop);
+    return at_once * lanes >= size.k_size || (fills && size.k_size <= lanes * kLongestLoop);
   };
   int64_t lanes = 8;
   while (lanes < kThreads && !is_enough(lanes)) lanes *= 2;

@@ -13,6 +13,7 @@ struct GemmSize {
   int64_t rows;
   int64_t columns;
   int64_t k_size;
+  int64_t right_bits = 0;  ///< Of each weight, if they are quantized.
 };
 
 struct Tiling {
