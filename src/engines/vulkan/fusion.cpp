@@ -27,6 +27,10 @@ class Fuser {
     }
     for (NodeId id = graph_.size() - 1; id >= 0; --id) {
       if (taken_[id]) continue;
+      if (const auto reader = is_widening(id) ? last_attention_over(id) : std::nullopt) {
+        groups.push_back(take({.nodes = {id}, .viewed_until = reader}));
+        continue;
+      }
       groups.push_back(
           take(is_pointwise(graph_[id]) && !is_empty(id) ? tree_ending_in(id) : Group{{id}}));
     }
@@ -36,6 +40,24 @@ class Fuser {
 
  private:
   bool is_empty(NodeId id) const { return product(points_of(graph_, id)) == 0; }
+
+  bool is_widening(NodeId id) const {
+    return graph_[id].op.is<prim::Cast>() && widened_from(graph_, id);
+  }
+
+  /// Nothing unless only attention reads the value, itself or through views.
+  std::optional<NodeId> last_attention_over(NodeId id) const {
+    if (std::ssize(users_[id]) != uses_[id]) return std::nullopt;
+    NodeId last = id;
+    for (const NodeId user : users_[id]) {
+      std::optional<NodeId> reader;
+      if (graph_[user].op.is<prim::Attention>()) reader = user;
+      if (graph_[user].op.is_view()) reader = last_attention_over(user);
+      if (!reader) return std::nullopt;
+      last = std::max(last, *reader);
+    }
+    return last;
+  }
 
   Group take(Group group) {
     for (const NodeId id : group.nodes) taken_[id] = true;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "engines/vulkan/formula.h"
@@ -13,6 +14,9 @@ namespace taper::vulkan {
 struct Group {
   std::vector<NodeId> nodes;  ///< In order.
   Formula formula = {};
+  /// Set for a lone cast of a 16-bit cache to float32. The device stores both types alike, so the
+  /// cast is a view, and this is the last node that reads the cache through it.
+  std::optional<NodeId> viewed_until = {};
 
   NodeId head() const { return nodes.front(); }
   NodeId result() const { return nodes.back(); }

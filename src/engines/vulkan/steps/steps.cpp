@@ -10,6 +10,9 @@ void plan_group(Planner& planner, const Group& group) {
   const Node& head = planner.graph()[group.head()];
   if (product(points_of(planner.graph(), group.result())) == 0) {
     planner.result(group.result(), identity_order(head.type.rank()));
+  } else if (group.viewed_until) {
+    const Place stored = planner.place(head.operands[0]);
+    planner.define(group.result(), {stored.buffer, head.type.dtype, stored.layout});
   } else if (is_pointwise(head)) {
     plan_pointwise(planner, group);
   } else if (head.op.is_view()) {
@@ -31,7 +34,7 @@ Plan make_plan(const Graph& graph, const Traits& traits, const PlanOptions& opti
   const std::vector<Group> groups = fuse(graph);
   Dims times(graph.size());
   for (const Group& group : groups) {
-    for (const NodeId id : group.nodes) times[id] = group.result();
+    for (const NodeId id : group.nodes) times[id] = group.viewed_until.value_or(group.result());
   }
   Planner planner(graph, find_updates_in_place(graph, times, options.carried), traits, options);
   for (const Group& group : groups) {
