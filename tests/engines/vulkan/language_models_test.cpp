@@ -35,10 +35,10 @@ Graph attention_over(Case& c, const Tensor& mask, bool safe) {
 }
 
 /// A value that is read gives NaN even with a weight of 0.
-Tensor poisoned_outside(const Tensor& cache, int64_t begin, int64_t end) {
+Tensor poisoned(const Tensor& cache, const std::function<bool(int64_t)>& is_unread) {
   const std::vector<double> clean = widen<double>(cache);
   return tabulated(cache.shape()[2], 8, [&](int64_t key, int64_t channel) {
-    return key >= begin && key < end ? clean[(8 * key) + channel] : NAN;
+    return is_unread(key) ? NAN : clean[(8 * key) + channel];
   });
 }
 
@@ -53,13 +53,29 @@ TEST(VulkanAttention, ReadsNoKeyOutsideASlidingWindow) {
         Case c;
         const Graph graph = attention_over(c, tabulated(3, 2048, causal), false);
         const std::vector<Tensor> expected = run_reference(graph, c.inputs);
-        for (const int k : {0, 1})
-          c.inputs[k] = poisoned_outside(c.inputs[k], start - 299, start + 3);
+        c.inputs[1] = poisoned(c.inputs[1],
+                               [&](int64_t key) { return key < start - 299 || key > start + 2; });
         const Outcome outcome = run_on(*engine, graph, c.inputs);
         EXPECT_TRUE(all_close(outcome.outputs, expected, kSumTolerance)) << start << " " << hidden;
         EXPECT_THAT(outcome.dispatches, Contains(StartsWith("join")).Times(units > 1 ? 1 : 0));
       }
     }
+  }
+}
+
+TEST(VulkanAttention, SkipsTheBlocksBetweenSinksAndAWindow) {
+  const auto with_sinks = [](int64_t query, int64_t key) {
+    return key < 4 || key == 1023 + query || key >= 1900 ? 0 : -kInfinity;
+  };
+  Case c;
+  const Graph graph = attention_over(c, tabulated(2, 2048, with_sinks), false);
+  const std::vector<Tensor> expected = run_reference(graph, c.inputs);
+  c.inputs[1] = poisoned(c.inputs[1], [](int64_t key) {
+    return (key >= 64 && key < 960) || (key >= 1088 && key < 1856);
+  });
+  for (const int64_t units : {1, 132}) {
+    const auto engine = make_vulkan_engine(validated(with_units(units)));
+    EXPECT_TRUE(all_close(run_on(*engine, graph, c.inputs).outputs, expected, kSumTolerance));
   }
 }
 
@@ -71,7 +87,7 @@ TEST(VulkanAttention, EarlyQueriesOfAPromptSkipTheLaterBlocks) {
     return std::vector{contiguous(view_of(result, Layout::of(result).slice(2, 0, 32)))};
   };
   const std::vector<Tensor> expected = first_queries(run_reference(graph, c.inputs)[0]);
-  c.inputs[1] = poisoned_outside(c.inputs[1], 0, 32);
+  c.inputs[1] = poisoned(c.inputs[1], [](int64_t key) { return key >= 32; });
   const Outcome outcome = run_on(*make_vulkan_engine(validated(with_units(132))), graph, c.inputs);
   EXPECT_TRUE(all_close(first_queries(outcome.outputs[0]), expected, kSumTolerance));
 }

@@ -6,6 +6,7 @@
 // softmax.
 //
 // A workgroup reads only the range of keys that some row of it sees, and its splits divide that.
+// It skips the blocks in the range's wider gaps, as between attention sinks and a window.
 #version 450
 #include "operands.glsl"
 #include "attention.glsl"
@@ -63,17 +64,35 @@ int row_offset(ivec4 strides, int row) {
   return head * strides.y + query * strides.x;
 }
 
-// The keys from x up to y. All threads load the same words, so that the loop over these keys, which
-// has barriers, is uniform.
-ivec2 visible_keys(Point point, int first_row) {
-  if (!kHasRanges) return ivec2(0, the.k_size);
-  ivec2 range = ivec2(the.k_size, 0);
+struct VisibleKeys {
+  int begin;
+  int end;
+  uint segments;
+};
+
+// All threads load the same words, so that the loop over these keys, which has barriers, is
+// uniform.
+VisibleKeys visible_keys(Point point, int first_row) {
+  if (!kHasRanges) return VisibleKeys(0, the.k_size, ~0u);
+  VisibleKeys keys = VisibleKeys(the.k_size, 0, 0u);
   for (int row = first_row; row < min(first_row + kBlockRows, the.rows); ++row) {
     const int at = ADDRESS(INPUT(kRanges), point) + row_offset(INPUT(kRanges).inner, row);
-    range.x = min(range.x, int(load_word(kRanges, at)));
-    range.y = max(range.y, int(load_word(kRanges, at + 1)));
+    keys.begin = min(keys.begin, int(load_word(kRanges, at)));
+    keys.end = max(keys.end, int(load_word(kRanges, at + 1)));
+    keys.segments |= load_word(kRanges, at + 2);
   }
-  return ivec2(min(range.x, range.y), range.y);
+  keys.begin = min(keys.begin, keys.end);
+  return keys;
+}
+
+// The first block from `first` on that meets one of the segments. It is past `end` if none does.
+int next_block(int first, int end, uint segments) {
+  for (; kHasRanges && first < end; first += kBlockKeys) {
+    const int from = segment_of(first);
+    const int to = segment_of(min(first + kBlockKeys, end) - 1);
+    if ((segments >> from << from << (31 - to)) != 0) break;
+  }
+  return first;
 }
 
 void main() {
@@ -82,10 +101,10 @@ void main() {
   const int first_row = peel(index, ceil_div(the.rows, kBlockRows)) * kBlockRows;
   const int split = peel(index, the.splits);
   const Point point = locate(index);
-  const ivec2 visible = visible_keys(point, first_row);
-  const int chunk = ceil_div(visible.y - visible.x, the.splits * kBlockKeys) * kBlockKeys;
-  const int begin = visible.x + split * chunk;
-  const int end = min(begin + chunk, visible.y);
+  const VisibleKeys visible = visible_keys(point, first_row);
+  const int chunk = ceil_div(visible.end - visible.begin, the.splits * kBlockKeys) * kBlockKeys;
+  const int end = min(visible.begin + (split + 1) * chunk, visible.end);
+  const int begin = next_block(visible.begin + split * chunk, end, visible.segments);
   const int keys = ADDRESS(INPUT(kKeys), point);
   const int values = ADDRESS(INPUT(kValues), point);
   int own_rows = thread_index();
@@ -113,7 +132,7 @@ void main() {
   }
   [[unroll]] for (int k = 0; k < kRowsEach * kQuadsEach; ++k) { sums[k] = vec4(0); }
 
-  for (int first = begin; first < end; first += kBlockKeys) {
+  for (int first = begin; first < end;) {
     share_block(kHeadQuads);
     barrier();
     fetch_block(kValues, values, first, end, kValueDim);
@@ -163,7 +182,8 @@ void main() {
       [[unroll]] for (int q = 0; q < kQuadsEach; ++q) { sums[r * kQuadsEach + q] *= rescale; }
     }
     barrier();
-    if (first + kBlockKeys < end) fetch_block(kKeys, keys, first + kBlockKeys, end, kHeadDim);
+    first = next_block(first + kBlockKeys, end, visible.segments);
+    if (first < end) fetch_block(kKeys, keys, first, end, kHeadDim);
 
     for (int other = 0; other < kLanes; ++other) {
       [[unroll]] for (int q = 0; q < kQuadsEach; ++q) {

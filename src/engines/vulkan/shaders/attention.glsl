@@ -6,6 +6,9 @@ layout(constant_id = 16) const bool kIsSafe = false;
 const float kLowest = -3.4028234663852886e38;
 bool is_hidden(float bias) { return floatBitsToUint(bias) == 0xFF800000u; }
 
+// A bit for each 32nd of a row's keys tells whether it shows any of those.
+int segment_of(int key) { return int(uint(key) / uint(ceil_div(the.k_size, 32))); }
+
 // exp(score - peak). Where that is too small for a float, the difference may be too large for one.
 float weight_of(float score, float peak) { return score < peak - 104 ? 0 : exp(score - peak); }
 

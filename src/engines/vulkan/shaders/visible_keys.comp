@@ -1,5 +1,5 @@
-// For each row of an attention mask, the first key that it shows and the end of the last, or an
-// empty range. A workgroup takes one row.
+// For each row of an attention mask, three words: the first key that it shows, the end of the last,
+// and the bits of `segment_of`. A workgroup takes one row.
 #version 450
 #include "operands.glsl"
 #include "attention.glsl"
@@ -12,6 +12,7 @@ const float kHiddenBelow = 1e37;
 shared uint peak;
 shared int begin;
 shared int end;
+shared uint segments;
 
 float bias_at(int row, int key) { return load_float(0, row + key * INPUT(0).step); }
 
@@ -27,7 +28,8 @@ void main() {
   uint own_peak = floatBitsToUint(kLowest);
   int own_begin = the.k_size;
   int own_end = 0;
-  if (thread_index() == 0) peak = own_peak, begin = own_begin, end = own_end;
+  uint own_segments = 0;
+  if (thread_index() == 0) peak = own_peak, begin = own_begin, end = own_end, segments = 0;
   barrier();
 
   for (int key = thread_index(); key < the.k_size; key += kThreads)
@@ -36,12 +38,17 @@ void main() {
   barrier();
 
   for (int key = thread_index(); key < the.k_size; key += kThreads) {
-    if (shows(bias_at(row, key))) own_begin = min(own_begin, key), own_end = key + 1;
+    if (!shows(bias_at(row, key))) continue;
+    own_begin = min(own_begin, key);
+    own_end = key + 1;
+    own_segments |= 1u << segment_of(key);
   }
   atomicMin(begin, own_begin);
   atomicMax(end, own_end);
+  atomicOr(segments, own_segments);
   barrier();
 
-  if (thread_index() < 2)
-    output_words[ADDRESS(OUTPUT, point) + thread_index()] = thread_index() == 0 ? begin : end;
+  if (thread_index() > 0) return;
+  const int at = ADDRESS(OUTPUT, point);
+  output_words[at] = begin, output_words[at + 1] = end, output_words[at + 2] = segments;
 }

@@ -68,7 +68,7 @@ bool has_ranges(Planner& planner, NodeId mask) {
   return keys > 1 && keys <= kThreads * kLongestLoop && !splat_value(planner.graph(), mask);
 }
 
-/// The range of keys that each row of the mask shows. One dispatch finds them for all layers.
+/// As shaders/visible_keys.comp describes them. One dispatch finds them for all layers.
 Place visible_keys(Planner& planner, NodeId id) {
   return planner.derived(id, "visible keys", [&] {
     Place mask = planner.place(id);
@@ -76,7 +76,7 @@ Place visible_keys(Planner& planner, NodeId id) {
       if (mask.strides()[axis] == 0) mask.layout.shape[axis] = 1;
     }
     Dims shape = mask.shape();
-    shape[3] = 2;
+    shape[3] = 3;
     Place ranges = planner.allocate(DType::Int32, shape, identity_order(4));
     Launch launch{"visible keys " + to_string(mask.shape()), {"visible_keys"}, 3, ranges, {mask}};
     launch.parameters.groups = static_cast<int>(launch.count());
