@@ -16,6 +16,7 @@
 #include "cli/completion.h"
 #include "cli/flag_kinds.h"
 #include "cli/report.h"
+#include "runtime/devices.h"
 
 namespace taper::cli {
 namespace {
@@ -384,7 +385,7 @@ int run_command_line(int argc, char** argv) {
     add_ops(app, ops_flags);
     add_bench(app, bench_flags, status);
     app.add_subcommand("devices", "List the devices that can run a model")
-        ->callback([&json] { print_report(devices(), json); })
+        ->callback([&json] { print_report(devices(), refused_devices(), json); })
         ->add_flag("--json", json, "Report as JSON");
     if (argc > 1 && argv[1] == std::string_view("--complete")) {
       for (const std::string& word : complete(app, {argv + 2, argv + argc}))

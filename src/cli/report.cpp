@@ -156,13 +156,19 @@ void print_report(const RunReport& report, bool json) {
   print_out("\n");
 }
 
-void print_report(const std::vector<DeviceInfo>& devices, bool json) {
+void print_report(const std::vector<DeviceInfo>& devices, const std::vector<DeviceInfo>& refused,
+                  bool json) {
   Json list = Json::array();
   for (const DeviceInfo& device : devices) {
     list.push_back({{"name", device.name}, {"description", device.description}});
     if (!json) print_out("{:<14} {}\n", device.name, device.description);
   }
-  if (json) print_json({{"devices", list}});
+  Json refusals = Json::array();
+  for (const auto& [name, reason] : refused) {
+    refusals.push_back({{"name", name}, {"reason", reason}});
+    if (!json) print_out("{:<14} {}: {}\n", "(refused)", name, reason);
+  }
+  if (json) print_json({{"devices", list}, {"refused", refusals}});
 }
 
 void print_report(const std::vector<OperatorSupport>& operators, bool json) {

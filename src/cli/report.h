@@ -34,7 +34,8 @@ nlohmann::ordered_json to_json(const CompileReport& report);
 void print_report(const std::string& output, const CompileReport& report, double milliseconds,
                   bool json);
 void print_report(const RunReport& report, bool json);
-void print_report(const std::vector<DeviceInfo>& devices, bool json);
+void print_report(const std::vector<DeviceInfo>& devices, const std::vector<DeviceInfo>& refused,
+                  bool json);
 void print_report(const std::vector<OperatorSupport>& operators, bool json);
 
 /// The type, and either the values or their range and mean.

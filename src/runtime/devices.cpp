@@ -23,14 +23,20 @@ constexpr int kMaxThreads = 1024;
 constexpr bool kHasVulkan = TAPER_WITH_VULKAN != 0;
 constexpr bool kHasOpenvino = TAPER_WITH_OPENVINO != 0;
 
-/// None where there is no driver.
-std::vector<vulkan::Traits> gpus() {
+/// What `list` gives, or none where there is no driver.
+template <typename Item>
+std::vector<Item> unless_driverless(std::vector<Item> (&list)()) {
   try {
-    if constexpr (kHasVulkan) return vulkan::list_gpus();
-    return {};
-  } catch (const Error&) {
+    return list();
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::Device) throw;
     return {};
   }
+}
+
+std::vector<vulkan::Traits> gpus() {
+  if constexpr (kHasVulkan) return unless_driverless(vulkan::list_gpus);
+  return {};
 }
 
 /// The N of "vulkan:N", where "vulkan" is the first.
@@ -88,6 +94,16 @@ std::vector<DeviceInfo> devices() {
   }
   std::ranges::copy(openvino_devices(), std::back_inserter(all));
   all.push_back({"reference", "plain kernels in double precision, for checking results"});
+  return all;
+}
+
+std::vector<DeviceInfo> refused_devices() {
+  std::vector<DeviceInfo> all;
+  if constexpr (kHasVulkan) {
+    const std::vector<vulkan::RefusedGpu> refused = unless_driverless(vulkan::list_refused_gpus);
+    all.reserve(refused.size());
+    for (const auto& [name, reason] : refused) all.push_back({name, reason});
+  }
   return all;
 }
 

@@ -85,3 +85,9 @@ def test_a_device_that_is_not_there(source, device, message):
 def test_pipelines_are_cached_in_the_users_cache_folder(source, tmp_path):
     taper("run", source, "--device", "vulkan", **with_variables(XDG_CACHE_HOME=str(tmp_path)))
     assert len(list((tmp_path / "taper").glob("vulkan-*.cache"))) == 1
+
+
+def test_the_switch_for_cooperative_matrices_is_checked(source):
+    mistyped = with_variables(TAPER_COOPERATIVE_MATRICES="off")
+    for words in [("devices",), ("run", source, "--device", "vulkan")]:
+        assert "TAPER_COOPERATIVE_MATRICES must be 0 or 1" in failure(*words, **mistyped)

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/integers.h"
+#include "engines/vulkan/submissions.h"
 #include "plan/memory_plan.h"
 
 namespace taper::vulkan {
@@ -57,10 +58,30 @@ std::vector<Lifetime> find_lifetimes(const Plan& plan) {
   return lifetimes;
 }
 
+/// Buffers that end beyond the largest allocation are planned anew, in a further arena.
+void place_scratch(Plan& plan, std::vector<Lifetime> lifetimes, const Traits& traits) {
+  const auto is_placed = [](const Lifetime& life) { return life.bytes == 0; };
+  for (size_t arena = Buffer::Scratch; !std::ranges::all_of(lifetimes, is_placed);
+       arena = plan.arena_bytes.size()) {
+    if (arena != Buffer::Scratch) plan.arena_bytes.push_back(0);
+    const Dims offsets = plan_memory(lifetimes, traits.alignment).offsets;
+    for (size_t k = 0; k < lifetimes.size(); ++k) {
+      const int64_t end = offsets[k] + lifetimes[k].bytes;
+      if (is_placed(lifetimes[k]) || (offsets[k] > 0 && end > traits.largest_allocation)) continue;
+      plan.buffers[k].position = offsets[k];
+      plan.buffers[k].arena = arena;
+      plan.arena_bytes[arena] = std::max(plan.arena_bytes[arena], end);
+      lifetimes[k].bytes = 0;
+    }
+  }
+}
+
 }  // namespace
 
-void arrange(Plan& plan, int64_t alignment) {
+void arrange(Plan& plan, const Traits& traits) {
+  const int64_t alignment = traits.alignment;
   assign_levels(plan);
+  plan.submissions = cut_into_submissions(plan, traits.submission_flops);
   std::vector<Lifetime> lifetimes = find_lifetimes(plan);
   const auto is_unused = [&](const Transfer& tensor) {
     return lifetimes[tensor.buffer].bytes == 0;
@@ -85,16 +106,12 @@ void arrange(Plan& plan, int64_t alignment) {
       int64_t& end =
           buffer.kind == Buffer::Saved ? plan.saved_bytes : plan.arena_bytes.at(buffer.kind);
       buffer.position = end;
+      buffer.arena = buffer.kind;
       end += round_up(buffer.bytes, alignment);
     }
   }
   plan.constants = std::move(constants);
-
-  const MemoryPlan scratch = plan_memory(lifetimes, alignment);
-  for (size_t k = 0; k < plan.buffers.size(); ++k) {
-    if (plan.buffers[k].kind == Buffer::Scratch) plan.buffers[k].position = scratch.offsets[k];
-  }
-  plan.arena_bytes[Buffer::Scratch] = scratch.bytes;
+  place_scratch(plan, std::move(lifetimes), traits);
 }
 
 }  // namespace taper::vulkan

@@ -1,7 +1,6 @@
 // A graph as dispatches on buffers. Nothing here depends on the Vulkan API.
 #pragma once
 
-#include <array>
 #include <functional>
 #include <optional>
 #include <string>
@@ -11,6 +10,7 @@
 #include "engines/event.h"
 #include "engines/vulkan/kernel.h"
 #include "engines/vulkan/shaders/interface.h"
+#include "engines/vulkan/traits.h"
 #include "plan/constant_key.h"
 
 namespace taper::vulkan {
@@ -22,9 +22,11 @@ struct Buffer {
   int64_t bytes = 0;
   /// An offset in its arena, or the number of a carried tensor or a constant.
   int64_t position = 0;
+  size_t arena = 0;
 };
 
-inline constexpr size_t kArenas = 3;
+/// Arenas are numbered as the kinds are. Any further ones hold the scratch that the first cannot.
+inline constexpr size_t kFewestArenas = 3;
 
 struct Constant {
   /// If the key's text is empty, no other plan can use the constant.
@@ -50,6 +52,20 @@ struct Dispatch {
   int64_t level = 0;
 };
 
+/// A dispatch, or one of several equal parts of its workgroups.
+struct Slice {
+  size_t dispatch;
+  int64_t part = 0;
+  int64_t parts = 1;
+};
+
+/// What the device runs in one go.
+struct Submission {
+  std::vector<Slice> slices;
+  /// Whether a run can stop before it, and still leave the carried tensors as they were.
+  bool can_cancel;
+};
+
 /// A tensor that crosses between the host and a buffer.
 struct Transfer {
   int64_t index;  ///< Of the input or output.
@@ -69,6 +85,7 @@ struct Plan {
   std::vector<Buffer> buffers;
   std::vector<Constant> constants;
   std::vector<Dispatch> dispatches;
+  std::vector<Submission> submissions;
   /// What restores the carried tensors after a failure.
   std::vector<Dispatch> undo;
   std::vector<Transfer> inputs;
@@ -76,12 +93,12 @@ struct Plan {
   std::vector<Transfer> carried;
   std::vector<Handover> handovers;
   /// The download arena starts with a fault for each sequence number, one every `alignment` bytes.
-  std::array<int64_t, kArenas> arena_bytes = {};
+  Dims arena_bytes = Dims(kFewestArenas);
   int64_t saved_bytes = 0;
 };
 
-/// Orders the dispatches for the fewest barriers, places the buffers in their arenas, and drops the
-/// transfers and constants that no dispatch needs.
-void arrange(Plan& plan, int64_t alignment);
+/// Orders the dispatches for the fewest barriers, cuts them into submissions, places the buffers in
+/// their arenas, and drops the transfers and constants that no dispatch needs.
+void arrange(Plan& plan, const Traits& traits);
 
 }  // namespace taper::vulkan

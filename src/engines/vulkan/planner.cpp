@@ -285,7 +285,7 @@ Plan Planner::finish() && {
     if (!hand_over(k)) download_output(k);
   }
   update_carried();
-  arrange(plan_, traits_.alignment);
+  arrange(plan_, traits_);
   return std::move(plan_);
 }
 

@@ -6,8 +6,10 @@
 #include <cstring>
 #include <utility>
 
+#include "base/cancellation.h"
 #include "base/integers.h"
 #include "engines/vulkan/storage.h"
+#include "engines/vulkan/submissions.h"
 #include "graph/scalar_math.h"
 
 namespace taper::vulkan {
@@ -66,10 +68,15 @@ Replay::Replay(Plan plan, Gpu& gpu, Residents& residents)
 }
 
 Range Replay::range_of(size_t buffer) const {
-  const auto& [kind, bytes, position] = plan_.buffers[buffer];
+  const auto& [kind, bytes, position, arena] = plan_.buffers[buffer];
   if (kind == Buffer::Constant) return constants_[position];
   if (kind == Buffer::Carried) return mirrors_[position]->range;
-  return (kind == Buffer::Saved ? saved_ : residents_.arenas()[kind]).part(position, bytes);
+  return (kind == Buffer::Saved ? saved_ : residents_.arenas()[arena]).part(position, bytes);
+}
+
+Range Replay::faults() const {
+  const int64_t count = fallible_.empty() ? 0 : fallible_.back()->sequence + 1;
+  return residents_.arenas()[Buffer::Download].part(0, count * gpu_.traits().alignment);
 }
 
 Range Replay::fault_of(const Dispatch& dispatch) const {
@@ -77,12 +84,16 @@ Range Replay::fault_of(const Dispatch& dispatch) const {
                                                     sizeof(ivec4));
 }
 
-std::unique_ptr<Recording> Replay::record(const std::vector<Dispatch>& dispatches) const {
+std::unique_ptr<Recording> Replay::record(const std::vector<Dispatch>& dispatches,
+                                          std::span<const Slice> slices) const {
   std::vector<Command> commands;
-  commands.reserve(dispatches.size());
-  for (int64_t level = dispatches[0].level; const Dispatch& dispatch : dispatches) {
+  commands.reserve(slices.size());
+  for (int64_t level = dispatches[slices[0].dispatch].level; const Slice& slice : slices) {
+    const Dispatch& dispatch = dispatches[slice.dispatch];
     Command command{&dispatch.kernel,
                     dispatch.parameters.groups,
+                    slice.part,
+                    slice.parts,
                     std::exchange(level, dispatch.level) != dispatch.level,
                     {}};
     // An input that the dispatch lacks must still be bound to something.
@@ -96,28 +107,50 @@ std::unique_ptr<Recording> Replay::record(const std::vector<Dispatch>& dispatche
   return gpu_.record(std::move(commands));
 }
 
-Recording& Replay::bind(std::span<const void* const> inputs) {
+Recordings& Replay::bind(std::span<const void* const> inputs) {
   residents_.reserve(plan_.arena_bytes);
-  std::unique_ptr<Recording>& recording = residents_.recording(this);
+  Recordings& recordings = residents_.recordings(this);
   for (size_t k = 0; k < mirrors_.size(); ++k) {
     const Transfer& tensor = plan_.carried[k];
     const std::shared_ptr<Mirror>& mirror =
         residents_.take(inputs[tensor.index], tensor.dtype, tensor.count);
     if (mirror == mirrors_[k]) continue;
-    recording.reset();
+    recordings.clear();
     mirrors_[k] = mirror;
   }
-  if (!recording) recording = record(plan_.dispatches);
-  return *recording;
+  recordings.reserve(plan_.submissions.size());
+  while (recordings.size() < plan_.submissions.size())
+    recordings.push_back(record(plan_.dispatches, plan_.submissions[recordings.size()].slices));
+  return recordings;
 }
 
-void Replay::undo() {
-  if (plan_.undo.empty()) return;
+void Replay::submit(const Recordings& recordings, std::span<double> seconds) {
+  for (size_t k = 0; k < recordings.size(); ++k) {
+    const auto& [slices, can_cancel] = plan_.submissions[k];
+    try {
+      if (can_cancel) poll_cancellation();
+    } catch (const Error&) {
+      restore_after(slices[0].dispatch);
+      throw;
+    }
+    if (seconds.empty()) {
+      recordings[k]->replay();
+    } else {
+      for (auto slice = slices.begin(); const double time : recordings[k]->replay_timed())
+        seconds[slice++->dispatch] += time;
+    }
+  }
+}
+
+void Replay::restore_after(size_t finished) {
+  const std::vector<Slice> slices = undo_after(plan_, finished);
+  if (slices.empty()) return;
   residents_.reserve(plan_.arena_bytes);
-  record(plan_.undo)->replay();
+  record(plan_.undo, slices)->replay();
 }
 
 void Replay::report_failure() {
+  faults().invalidate();
   for (const Dispatch* dispatch : fallible_) {
     ivec4 fault;
     std::memcpy(fault.data(), fault_of(*dispatch).host, sizeof fault);
@@ -138,25 +171,28 @@ void Replay::run_on_device(std::span<const void* const> inputs, std::span<void* 
   static const auto kDownload = host_task("download");
   EventRecorder recorder(events);
   for (const Transfer& input : plan_.inputs) residents_.fetch(inputs[input.index]);
-  Recording& recording = bind(inputs);
+  const Recordings& recordings = bind(inputs);
   for (const Transfer& input : plan_.inputs)
     to_stored(input.dtype, input.count, inputs[input.index], range_of(input.buffer).host);
   for (const Dispatch* dispatch : fallible_)
     std::memset(fault_of(*dispatch).host, 0, sizeof(ivec4));
+  faults().flush();
   recorder.end(kUpload);
 
-  if (events == nullptr) {
-    recording.replay();
-  } else {
-    for (size_t k = 0; const double seconds : recording.replay_timed())
-      recorder.add(plan_.dispatches[k++].info,
-                   std::chrono::round<Clock::duration>(std::chrono::duration<double>(seconds)));
+  std::vector<double> seconds(events != nullptr ? plan_.dispatches.size() : 0);
+  submit(recordings, seconds);
+  for (size_t k = 0; k < seconds.size(); ++k) {
+    recorder.add(plan_.dispatches[k].info,
+                 std::chrono::round<Clock::duration>(std::chrono::duration<double>(seconds[k])));
   }
   recorder.end(kWait);
 
   report_failure();
-  for (const Transfer& output : plan_.outputs)
-    from_stored(output.dtype, output.count, range_of(output.buffer).host, outputs[output.index]);
+  for (const Transfer& output : plan_.outputs) {
+    const Range result = range_of(output.buffer);
+    result.invalidate();
+    from_stored(output.dtype, output.count, result.host, outputs[output.index]);
+  }
   recorder.end(kDownload);
 }
 

@@ -15,17 +15,22 @@ class Replay : public Executable {
   Replay(Plan plan, Gpu& gpu, Residents& residents);
   Replay(const Replay&) = delete;
   Replay& operator=(const Replay&) = delete;
-  ~Replay() override { residents_.drop_recording(this); }
+  ~Replay() override { residents_.drop_recordings(this); }
 
   void run(std::span<const void* const> inputs, std::span<void* const> outputs,
            std::vector<Event>* events) override;
-  void undo() override;
+  void undo() override { restore_after(plan_.dispatches.size()); }
 
  private:
-  Recording& bind(std::span<const void* const> inputs);
+  Recordings& bind(std::span<const void* const> inputs);
   Range range_of(size_t buffer) const;
+  Range faults() const;
   Range fault_of(const Dispatch& dispatch) const;
-  std::unique_ptr<Recording> record(const std::vector<Dispatch>& dispatches) const;
+  std::unique_ptr<Recording> record(const std::vector<Dispatch>& dispatches,
+                                    std::span<const Slice> slices) const;
+  /// Adds the seconds of each dispatch to `seconds`, unless that is empty.
+  void submit(const Recordings& recordings, std::span<double> seconds);
+  void restore_after(size_t finished);
   void run_on_device(std::span<const void* const> inputs, std::span<void* const> outputs,
                      std::vector<Event>* events);
   void report_failure();

@@ -71,15 +71,16 @@ void Residents::load_block(std::span<const Constant> constants, std::span<const 
   }
 }
 
-void Residents::reserve(const std::array<int64_t, kArenas>& bytes) {
+void Residents::reserve(const Dims& bytes) {
   constexpr std::array kHeaps = {Heap::Device, Heap::Upload, Heap::Download};
-  for (size_t k = 0; k < kArenas; ++k) {
+  arenas_.resize(std::max(arenas_.size(), bytes.size()));
+  for (size_t k = 0; k < bytes.size(); ++k) {
     if (bytes[k] <= arenas_[k].bytes) continue;
     // With room to spare, so that sizes which creep up do not move it every time.
     const int64_t roomy = std::max(bytes[k], std::min(arenas_[k].bytes * 3 / 2, kBlockBytes));
     recordings_.clear();
     arenas_[k] = {};
-    arenas_[k] = gpu_.allocate(roomy, kHeaps[k]);
+    arenas_[k] = gpu_.allocate(roomy, k < kFewestArenas ? kHeaps[k] : Heap::Device);
   }
 }
 
@@ -108,9 +109,11 @@ void Residents::fetch(const void* host) {
   const int64_t size = stored_size(mirror.dtype);
   for (int64_t first = 0; first < mirror.count; first += kStagingBytes / size) {
     const int64_t count = std::min(mirror.count - first, kStagingBytes / size);
-    gpu_.copy(std::array{mirror.range.part(first * size, count * size)}, {&staging(), 1});
+    const Range staged = staging().part(0, count * size);
+    gpu_.copy(std::array{mirror.range.part(first * size, staged.bytes)}, {&staged, 1});
+    staged.invalidate();
     from_stored(
-        mirror.dtype, count, staging_.host,
+        mirror.dtype, count, staged.host,
         static_cast<std::byte*>(const_cast<void*>(host)) + (first * element_size(mirror.dtype)));
   }
   mirror.holds_value = false;
@@ -133,6 +136,7 @@ void Residents::upload(const Range& target, const Tensor& stored) {
     staged_.push_back(staging().part(used, bytes));
     targets_.push_back(target.part(done, bytes));
     std::memcpy(staged_.back().host, static_cast<const std::byte*>(stored.data()) + done, bytes);
+    staged_.back().flush();
     done += bytes;
     if (used + bytes == kStagingBytes) finish_uploads();
   }

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <map>
 #include <memory>
 #include <unordered_map>
@@ -20,6 +19,8 @@ struct Mirror {
   bool holds_value = false;
 };
 
+using Recordings = std::vector<std::unique_ptr<Recording>>;
+
 /// What stays on the device between runs, and is shared by an engine's plans.
 class Residents {
  public:
@@ -30,12 +31,12 @@ class Residents {
 
   /// Arenas only grow, and hold nothing between runs. One that grows moves, which drops all
   /// recordings.
-  void reserve(const std::array<int64_t, kArenas>& bytes);
-  const std::array<Range, kArenas>& arenas() const { return arenas_; }
+  void reserve(const Dims& bytes);
+  const std::vector<Range>& arenas() const { return arenas_; }
 
-  /// The place for a user's recording, which refers to the arenas.
-  std::unique_ptr<Recording>& recording(const void* user) { return recordings_[user]; }
-  void drop_recording(const void* user) noexcept { recordings_.erase(user); }
+  /// The place for a user's recordings, which refer to the arenas.
+  Recordings& recordings(const void* user) { return recordings_[user]; }
+  void drop_recordings(const void* user) noexcept { recordings_.erase(user); }
 
   /// The mirror of the tensor at that address, holding its value.
   const std::shared_ptr<Mirror>& take(const void* host, DType dtype, int64_t count);
@@ -58,8 +59,8 @@ class Residents {
 
   Gpu& gpu_;
   std::unordered_map<std::string, Loaded> constants_;
-  std::array<Range, kArenas> arenas_;
-  std::map<const void*, std::unique_ptr<Recording>> recordings_;
+  std::vector<Range> arenas_;
+  std::map<const void*, Recordings> recordings_;
   std::map<const void*, std::shared_ptr<Mirror>> mirrors_;
   /// Uploads wait in the staging buffer until it is full.
   Range staging_;

@@ -14,6 +14,10 @@ struct MatrixUnit {
   int64_t subgroup_size = 0;
 };
 
+/// Watchdogs of phones and boards fire after 500 ms. Their compute units should reach 20 GFLOP/s,
+/// at which this takes 50.
+inline constexpr int64_t kSubmissionFlopsPerUnit = 1'000'000'000;
+
 /// All that a plan depends on. The defaults are those of a modest GPU.
 struct Traits {
   std::string name = {};
@@ -30,6 +34,10 @@ struct Traits {
   /// The host can write inputs straight into the device's own memory.
   bool maps_device_memory = false;
   std::optional<MatrixUnit> matrix_unit = {};
+  /// The most bytes that one arena can have.
+  int64_t largest_allocation = int64_t{1} << 30;
+  /// The work that one submission can safely have.
+  int64_t submission_flops = 8 * kSubmissionFlopsPerUnit;
 };
 
 /// The limit on one loop of a thread, which keeps all its loops together under 65,535 iterations.

@@ -6,10 +6,14 @@
 namespace taper::test {
 namespace {
 
+/// The GPU kit runs on machines that lack the layer.
+bool validates() { return std::getenv("TAPER_TEST_WITHOUT_VALIDATION") == nullptr; }
+
 /// For sessions, which have no option for it. The layer then prints, and CTest looks for that.
 class ValidationEverywhere : public ::testing::Environment {
  public:
   void SetUp() override {
+    if (!validates()) return;
     setenv("VK_INSTANCE_LAYERS", "VK_LAYER_KHRONOS_validation", 1);
     setenv("VK_LAYER_ENABLES", "VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT", 1);
     // Newer layers look into dispatches only on request, and remark on the setting above.
@@ -25,11 +29,13 @@ void pretend_by_seed(int seed, vulkan::Traits& traits) {
   traits.compute_units = std::array{1, 16, 132}[seed % 3];
   if (seed % 4 == 1) traits.shared_bytes = 16384;
   if (seed % 2 == 1) traits.maps_device_memory = false;
+  if (seed % 4 == 2) traits.submission_flops = 1 << 17;
 }
 
 }  // namespace
 
 VulkanOptions validated(Pretense pretend, Precision precision) {
+  if (!validates()) return {{}, precision, std::move(pretend)};
   return {{.on_validation_message = [](std::string_view message) { ADD_FAILURE() << message; }},
           precision,
           std::move(pretend)};

@@ -8,9 +8,13 @@
 #define VULKAN_HPP_NO_SMART_HANDLE
 #include <vulkan/vulkan_raii.hpp>
 
+#include "engines/vulkan/shaders/interface.h"
 #include "taper/error.h"
 
 namespace taper::vulkan {
+
+/// Every binding but that of the parameters.
+inline constexpr uint32_t kStorageBuffers = kBindings - 1;
 
 /// What a failed call means to the user. `action` is such as "allocate 12 MiB".
 Error device_error(int result, std::string_view action);

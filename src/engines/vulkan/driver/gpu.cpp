@@ -2,28 +2,27 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-
-#include "base/check.h"
 #include "base/integers.h"
+#include "engines/vulkan/driver/policy.h"
 #include "engines/vulkan/driver/queue.h"
 
 namespace taper::vulkan {
 namespace {
 
-using Memory = vk::MemoryPropertyFlagBits;
-
-PhysicalDevice choose_device(const Instance& instance, int64_t index) {
-  std::vector<PhysicalDevice> devices = instance.devices();
-  if (index >= std::ssize(devices)) {
-    throw Error(ErrorKind::Device,
-                devices.empty() ? "no Vulkan driver has a device that can run taper's shaders"
-                                : fmt::format("there is no Vulkan device {}: this machine has {}",
-                                              index, devices.size()),
-                "", "`taper devices` lists them");
+PhysicalDevice choose_device(const Instance& instance, const GpuOptions& options) {
+  auto [usable, refused] = instance.devices(options.pretend);
+  if (options.index >= std::ssize(usable)) {
+    std::string message = usable.empty()
+                              ? "no Vulkan driver has a device that can run taper's shaders"
+                              : fmt::format("there is no Vulkan device {}: this machine has {}",
+                                            options.index, usable.size());
+    for (const auto& [name, reason] : refused)
+      message += fmt::format("; {} is refused, as {}", name, reason);
+    throw Error(ErrorKind::Device, message, "", "`taper devices` lists them");
   }
-  if (embedded_shader(kCooperativeGemm).empty()) devices[index].traits.matrix_unit.reset();
-  return std::move(devices[index]);
+  PhysicalDevice& device = usable[options.index];
+  if (embedded_shader(kCooperativeGemm).empty()) device.traits.matrix_unit.reset();
+  return std::move(device);
 }
 
 vk::raii::Device open_device(const PhysicalDevice& physical) {
@@ -31,50 +30,52 @@ vk::raii::Device open_device(const PhysicalDevice& physical) {
   const vk::DeviceQueueCreateInfo queue{
       .queueFamilyIndex = physical.queue_family, .queueCount = 1, .pQueuePriorities = &priority};
   const vk::PhysicalDeviceFeatures features{.shaderInt64 = physical.traits.has_int64};
-  vk::DeviceCreateInfo info{
-      .queueCreateInfoCount = 1, .pQueueCreateInfos = &queue, .pEnabledFeatures = &features};
+  const std::vector<const char*> extensions = choose_extensions(physical.report, physical.traits);
+  vk::DeviceCreateInfo info{.queueCreateInfoCount = 1,
+                            .pQueueCreateInfos = &queue,
+                            .enabledExtensionCount = static_cast<uint32_t>(extensions.size()),
+                            .ppEnabledExtensionNames = extensions.data(),
+                            .pEnabledFeatures = &features};
 
   cooperative::Features matrices{.cooperative_matrix = VK_TRUE};
   vk::PhysicalDeviceVulkan13Features newest{
       .pNext = &matrices, .subgroupSizeControl = VK_TRUE, .computeFullSubgroups = VK_TRUE};
-  const vk::PhysicalDeviceVulkan12Features newer{
-      .pNext = &newest, .shaderFloat16 = VK_TRUE, .vulkanMemoryModel = VK_TRUE};
-  if (physical.traits.matrix_unit) {
-    info.pNext = &newer;
-    info.enabledExtensionCount = 1;
-    info.ppEnabledExtensionNames = &cooperative::kExtension;
-  }
+  // With the memory model on, the atomics of every shader need its device scope.
+  const vk::PhysicalDeviceVulkan12Features newer{.pNext = &newest,
+                                                 .shaderFloat16 = VK_TRUE,
+                                                 .vulkanMemoryModel = VK_TRUE,
+                                                 .vulkanMemoryModelDeviceScope = VK_TRUE};
+  if (physical.traits.matrix_unit) info.pNext = &newer;
   return physical.handle.createDevice(info);
 }
 
-/// The memory types that will do, the best first.
-std::vector<uint32_t> memory_types(const vk::PhysicalDeviceMemoryProperties& memory,
-                                   uint32_t allowed, Heap heap) {
-  const vk::MemoryPropertyFlags required =
-      heap == Heap::Device ? Memory::eDeviceLocal : Memory::eHostVisible | Memory::eHostCoherent;
-  const vk::MemoryPropertyFlags ordinary =
-      Memory::eDeviceLocal | Memory::eHostVisible | Memory::eHostCoherent | Memory::eHostCached;
-  std::vector<uint32_t> types;
-  for (uint32_t k = 0; k < memory.memoryTypeCount; ++k) {
-    const vk::MemoryPropertyFlags flags = memory.memoryTypes[k].propertyFlags;
-    if ((allowed >> k & 1) != 0 && (flags & required) == required && (flags & ordinary) == flags)
-      types.push_back(k);
-  }
-  std::ranges::stable_partition(types, [&](uint32_t k) {
-    const vk::MemoryPropertyFlags flags = memory.memoryTypes[k].propertyFlags;
-    if (heap == Heap::Device) return !(flags & Memory::eHostVisible);
-    return static_cast<bool>(flags &
-                             (heap == Heap::Upload ? Memory::eDeviceLocal : Memory::eHostCached));
-  });
-  return types;
+/// The whole atoms that hold a range of memory that is not coherent.
+vk::MappedMemoryRange atoms_of(const Range& range) {
+  const Allocation& whole = *range.allocation;
+  const int64_t begin = range.offset / whole.atom * whole.atom;
+  const int64_t end = round_up(range.offset + range.bytes, whole.atom);
+  return {.memory = *whole.memory,
+          .offset = static_cast<vk::DeviceSize>(begin),
+          .size = end < whole.bytes ? static_cast<vk::DeviceSize>(end - begin) : VK_WHOLE_SIZE};
 }
 
 }  // namespace
 
+void Range::flush() const {
+  if (allocation->atom == 0 || bytes == 0) return;
+  attempt("write to the GPU", [&] { allocation->device.flushMappedMemoryRanges(atoms_of(*this)); });
+}
+
+void Range::invalidate() const {
+  if (allocation->atom == 0 || bytes == 0) return;
+  attempt("read from the GPU",
+          [&] { allocation->device.invalidateMappedMemoryRanges(atoms_of(*this)); });
+}
+
 struct Gpu::Parts {
   explicit Parts(const GpuOptions& options)
       : instance(options.on_validation_message),
-        physical(choose_device(instance, options.index)),
+        physical(choose_device(instance, options)),
         device(open_device(physical)),
         pipelines(device, physical, options.cache_folder),
         queue(device, physical) {}
@@ -94,7 +95,7 @@ const Traits& Gpu::traits() const { return parts_->physical.traits; }
 
 Range Gpu::allocate(int64_t bytes, Heap heap) {
   const std::string action = fmt::format("allocate {} MiB", ceil_div(bytes, 1 << 20));
-  if (bytes > parts_->physical.largest_allocation)
+  if (bytes > traits().largest_allocation)
     throw device_error(VK_ERROR_OUT_OF_DEVICE_MEMORY, action);
   return attempt(action, [&] {
     using Usage = vk::BufferUsageFlagBits;
@@ -104,9 +105,10 @@ Range Gpu::allocate(int64_t bytes, Heap heap) {
                              .usage = Usage::eStorageBuffer | Usage::eUniformBuffer |
                                       Usage::eTransferSrc | Usage::eTransferDst});
     const vk::MemoryRequirements needs = buffer.getMemoryRequirements();
-    const vk::PhysicalDeviceMemoryProperties kinds = parts_->physical.handle.getMemoryProperties();
-    for (const uint32_t type : memory_types(kinds, needs.memoryTypeBits, heap)) {
-      if (needs.size > kinds.memoryHeaps[kinds.memoryTypes[type].heapIndex].size) continue;
+    const DeviceReport& report = parts_->physical.report;
+    for (const uint32_t type : choose_memory_types(report, heap, needs.memoryTypeBits)) {
+      const vk::MemoryType& kind = report.memory.memoryTypes[type];
+      if (needs.size > report.memory.memoryHeaps[kind.heapIndex].size) continue;
       vk::raii::DeviceMemory memory = nullptr;
       try {
         memory = device.allocateMemory({.allocationSize = needs.size, .memoryTypeIndex = type});
@@ -115,8 +117,13 @@ Range Gpu::allocate(int64_t bytes, Heap heap) {
       }
       buffer.bindMemory(*memory, 0);
       void* host = heap == Heap::Device ? nullptr : memory.mapMemory(0, VK_WHOLE_SIZE);
-      return Range{std::make_shared<Allocation>(Allocation{std::move(memory), std::move(buffer)}),
-                   0, bytes, static_cast<std::byte*>(host)};
+      const bool is_coherent =
+          host == nullptr || kind.propertyFlags & vk::MemoryPropertyFlagBits::eHostCoherent;
+      const auto atom = static_cast<int64_t>(report.properties.limits.nonCoherentAtomSize);
+      return Range{
+          std::make_shared<Allocation>(Allocation{device, std::move(memory), std::move(buffer),
+                                                  bytes, is_coherent ? 0 : atom}),
+          0, bytes, static_cast<std::byte*>(host)};
     }
     throw device_error(VK_ERROR_OUT_OF_DEVICE_MEMORY, action);
   });

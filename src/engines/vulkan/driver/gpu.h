@@ -7,6 +7,7 @@
 #include <functional>
 #include <memory>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "engines/vulkan/kernel.h"
@@ -18,13 +19,23 @@ namespace taper::vulkan {
 /// The usable devices, the most capable first. Throws if there is no driver.
 std::vector<Traits> list_gpus();
 
+/// A device that cannot run the shaders.
+struct RefusedGpu {
+  std::string name;
+  std::string reason;
+};
+
+/// Throws if there is no driver.
+std::vector<RefusedGpu> list_refused_gpus();
+
 enum class Heap : uint8_t {
   Device,
   Upload,    ///< The host writes it, and should not read it.
-  Download,  ///< The host reads it.
+  Download,  ///< The host reads it. It may need `flush` and `invalidate`.
 };
 
 struct Allocation;
+struct DeviceReport;
 
 /// Part of a buffer, which it keeps alive.
 struct Range {
@@ -37,22 +48,30 @@ struct Range {
   Range part(int64_t start, int64_t length) const {
     return {allocation, offset + start, length, host != nullptr ? host + start : nullptr};
   }
+
+  /// Lets the device see what the host wrote.
+  void flush() const;
+  /// Lets the host see what the device wrote.
+  void invalidate() const;
 };
 
 struct Command {
   const Kernel* kernel;
   int64_t groups;
+  /// The command runs only this one of so many equal parts of the workgroups.
+  int64_t part;
+  int64_t parts;
   /// Whether the command waits for all before it.
   bool follows_barrier;
   std::array<Range, kBindings> bindings;
 };
 
-/// Commands that are recorded once, and replayed.
+/// Commands that are recorded once, and replayed as one submission.
 class Recording {
  public:
   virtual ~Recording() = default;
 
-  /// Returns once the host can read what the commands wrote.
+  /// Returns once the commands have finished.
   virtual void replay() = 0;
   /// The same, with a timestamp after each command. Gives the seconds from each to the next.
   virtual std::vector<double> replay_timed() = 0;
@@ -65,6 +84,8 @@ struct GpuOptions {
   std::filesystem::path cache_folder = {};
   /// If set, the validation layer must be installed. Its messages, on synchronization too, go here.
   std::function<void(std::string_view)> on_validation_message = {};
+  /// Lets a test change what each device says of itself.
+  std::function<void(DeviceReport&)> pretend = {};
 };
 
 /// An open device, which must outlive its ranges and recordings.

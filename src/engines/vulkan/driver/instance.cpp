@@ -3,9 +3,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cstdlib>
 
-#include "base/thread_pool.h"
-#include "engines/vulkan/driver/gpu.h"
+#include "base/check.h"
+#include "engines/vulkan/driver/policy.h"
 
 namespace taper::vulkan {
 namespace {
@@ -13,10 +14,6 @@ namespace {
 constexpr std::string_view kDriverHelp =
     "install your GPU's Vulkan driver and the loader (on Debian: mesa-vulkan-drivers, libvulkan1)";
 
-/// Operands start on a cache line, so that neighboring threads share as few as they can.
-constexpr vk::DeviceSize kCacheLine = 128;
-
-using Memory = vk::MemoryPropertyFlagBits;
 using Type = vk::PhysicalDeviceType;
 
 vk::raii::Context open_loader() {
@@ -36,129 +33,24 @@ VKAPI_ATTR VkBool32 VKAPI_CALL pass_on(VkDebugUtilsMessageSeverityFlagBitsEXT /*
   return VK_FALSE;
 }
 
-bool has_extension(const vk::raii::PhysicalDevice& device, std::string_view name) {
-  return std::ranges::any_of(device.enumerateDeviceExtensionProperties(),
-                             [&](const vk::ExtensionProperties& extension) {
-                               return extension.extensionName.data() == name;
+/// A driver that is not fully conformant, such as MoltenVK, is listed only on request.
+bool can_list_portability_drivers(const vk::raii::Context& loader) {
+  return std::ranges::any_of(loader.enumerateInstanceExtensionProperties(),
+                             [](const vk::ExtensionProperties& extension) {
+                               return std::string_view(extension.extensionName.data()) ==
+                                      VK_KHR_PORTABILITY_ENUMERATION_EXTENSION_NAME;
                              });
 }
 
-template <typename Properties>
-Properties properties_of(const vk::raii::PhysicalDevice& device) {
-  return device.getProperties2<vk::PhysicalDeviceProperties2, Properties>()
-      .template get<Properties>();
-}
-
-/// Only two vendors report the count. For the others it is a guess, on which speed depends but no
-/// result.
-int64_t count_compute_units(const vk::raii::PhysicalDevice& device) {
-  if (has_extension(device, VK_NV_SHADER_SM_BUILTINS_EXTENSION_NAME))
-    return properties_of<vk::PhysicalDeviceShaderSMBuiltinsPropertiesNV>(device).shaderSMCount;
-  if (has_extension(device, VK_AMD_SHADER_CORE_PROPERTIES_EXTENSION_NAME)) {
-    const auto cores = properties_of<vk::PhysicalDeviceShaderCorePropertiesAMD>(device);
-    return cores.shaderEngineCount * cores.shaderArraysPerEngineCount *
-           cores.computeUnitsPerShaderArray;
-  }
-  const Type type = device.getProperties().deviceType;
-  if (type == Type::eCpu) return available_cores();
-  return type == Type::eDiscreteGpu ? 32 : 8;
-}
-
-std::optional<MatrixUnit> find_matrix_unit(const vk::raii::Instance& instance,
-                                           const vk::raii::PhysicalDevice& device) {
-  if (device.getProperties().apiVersion < VK_API_VERSION_1_3 ||
-      !has_extension(device, cooperative::kExtension))
-    return std::nullopt;
-  cooperative::Features matrices;
-  vk::PhysicalDeviceVulkan13Features newest{.pNext = &matrices};
-  vk::PhysicalDeviceVulkan12Features newer{.pNext = &newest};
-  VkPhysicalDeviceFeatures2 features{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2, &newer, {}};
-  device.getDispatcher()->vkGetPhysicalDeviceFeatures2(*device, &features);
-  const auto list = reinterpret_cast<cooperative::ListShapes>(
-      instance.getProcAddr("vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR"));
-  if (!matrices.cooperative_matrix || !newer.shaderFloat16 || !newer.vulkanMemoryModel ||
-      !newest.subgroupSizeControl || !newest.computeFullSubgroups || list == nullptr)
-    return std::nullopt;
-
-  // The shader must know how many subgroups it has.
-  const auto sizes = properties_of<vk::PhysicalDeviceSubgroupSizeControlProperties>(device);
-  const int64_t subgroup_size =
-      properties_of<vk::PhysicalDeviceSubgroupProperties>(device).subgroupSize;
-  if ((sizes.minSubgroupSize != sizes.maxSubgroupSize &&
-       !(sizes.requiredSubgroupSizeStages & vk::ShaderStageFlagBits::eCompute)) ||
-      kThreads % subgroup_size != 0 ||
-      kThreads / subgroup_size > sizes.maxComputeWorkgroupSubgroups)
-    return std::nullopt;
-
-  uint32_t count = 0;
-  list(*device, &count, nullptr);
-  std::vector<cooperative::Shape> shapes(count);
-  list(*device, &count, shapes.data());
-  std::erase_if(shapes, [](const cooperative::Shape& shape) {
-    using namespace cooperative;
-    // Loads and stores must start at multiples of 16 bytes.
-    return shape.element_types != std::array{kFloat16, kFloat16, kFloat32, kFloat32} ||
-           shape.scope != kSubgroupScope || shape.k_size % 8 != 0 || shape.columns % 4 != 0;
-  });
-  if (shapes.empty()) return std::nullopt;
-  const auto best = std::ranges::max(
-      shapes, {}, [](const auto& shape) { return shape.rows * shape.columns * shape.k_size; });
-  return MatrixUnit{best.rows, best.columns, best.k_size, subgroup_size};
-}
-
-/// Without a resizable BAR, the part that the host can map is too small to count on.
-bool maps_device_memory(const vk::PhysicalDeviceMemoryProperties& memory) {
-  constexpr vk::DeviceSize kSmallBar = 256 << 20;
-  const vk::MemoryPropertyFlags wanted =
-      Memory::eDeviceLocal | Memory::eHostVisible | Memory::eHostCoherent;
-  return std::ranges::any_of(std::span(memory.memoryTypes.data(), memory.memoryTypeCount),
-                             [&](const vk::MemoryType& type) {
-                               return (type.propertyFlags & wanted) == wanted &&
-                                      memory.memoryHeaps[type.heapIndex].size > kSmallBar;
-                             });
-}
-
-std::optional<PhysicalDevice> examine(const vk::raii::Instance& instance,
-                                      vk::raii::PhysicalDevice handle) {
-  const vk::PhysicalDeviceProperties properties = handle.getProperties();
-  const vk::PhysicalDeviceLimits& limits = properties.limits;
-  const std::vector<vk::QueueFamilyProperties> families = handle.getQueueFamilyProperties();
-  const auto family = std::ranges::find_if(families, [](const vk::QueueFamilyProperties& queues) {
-    return static_cast<bool>(queues.queueFlags & vk::QueueFlagBits::eCompute);
-  });
-  if (properties.apiVersion < VK_API_VERSION_1_1 || family == families.end() ||
-      limits.maxPerStageDescriptorStorageBuffers < kBindings)
-    return std::nullopt;
-
-  PhysicalDevice device{std::move(handle), static_cast<uint32_t>(family - families.begin()),
-                        family->timestampValidBits};
-  device.largest_allocation = static_cast<int64_t>(std::min<vk::DeviceSize>(
-      properties_of<vk::PhysicalDeviceMaintenance3Properties>(device.handle)
-          .maxMemoryAllocationSize,
-      INT64_MAX));
-  device.traits = {
-      .name = properties.deviceName.data(),
-      .driver = fmt::format("Vulkan {}.{}", VK_API_VERSION_MAJOR(properties.apiVersion),
-                            VK_API_VERSION_MINOR(properties.apiVersion)),
-      .is_software = properties.deviceType == Type::eCpu,
-      // Shaders count bytes in 32 bits, and may take them as signed.
-      .largest_buffer =
-          std::min<int64_t>({limits.maxStorageBufferRange, device.largest_allocation, INT32_MAX}),
-      .shared_bytes = limits.maxComputeSharedMemorySize,
-      .alignment = static_cast<int64_t>(
-          std::max<vk::DeviceSize>({limits.minStorageBufferOffsetAlignment,
-                                    limits.minUniformBufferOffsetAlignment, kCacheLine})),
-      .compute_units = std::max<int64_t>(count_compute_units(device.handle), 1),
-      .has_int64 = device.handle.getFeatures().shaderInt64 != VK_FALSE,
-      .maps_device_memory = maps_device_memory(device.handle.getMemoryProperties()),
-      .matrix_unit = find_matrix_unit(instance, device.handle),
-  };
-  device.takes_subgroup_size =
-      device.traits.matrix_unit &&
-      properties_of<vk::PhysicalDeviceSubgroupSizeControlProperties>(device.handle)
-              .requiredSubgroupSizeStages &
-          vk::ShaderStageFlagBits::eCompute;
-  return device;
+/// A way around a faulty driver, which needs no change to the program that uses the library.
+MatrixUse matrix_use_from_environment() {
+  constexpr const char* kVariable = "TAPER_COOPERATIVE_MATRICES";
+  const char* given = std::getenv(kVariable);
+  const std::string_view value = given != nullptr ? given : "";
+  if (value.empty()) return MatrixUse::WhereTrusted;
+  if (value != "0" && value != "1")
+    fail(ErrorKind::InvalidArgument, "{} must be 0 or 1", kVariable);
+  return value == "1" ? MatrixUse::Always : MatrixUse::Never;
 }
 
 }  // namespace
@@ -192,8 +84,7 @@ Instance::Instance(Listener on_validation_message)
   vk::InstanceCreateInfo info{.pApplicationInfo = &application};
 
   const std::array layers = {"VK_LAYER_KHRONOS_validation"};
-  const std::array extensions = {VK_EXT_DEBUG_UTILS_EXTENSION_NAME,
-                                 VK_EXT_VALIDATION_FEATURES_EXTENSION_NAME};
+  std::vector<const char*> extensions;
   const auto synchronization = vk::ValidationFeatureEnableEXT::eSynchronizationValidation;
   const vk::ValidationFeaturesEXT validation{.enabledValidationFeatureCount = 1,
                                              .pEnabledValidationFeatures = &synchronization};
@@ -201,10 +92,15 @@ Instance::Instance(Listener on_validation_message)
     info.pNext = &validation;
     info.enabledLayerCount = layers.size();
     info.ppEnabledLayerNames = layers.data();
-    info.enabledExtensionCount = extensions.size();
-    info.ppEnabledExtensionNames = extensions.data();
+    extensions = {VK_EXT_DEBUG_UTILS_EXTENSION_NAME, VK_EXT_VALIDATION_FEATURES_EXTENSION_NAME};
   }
   attempt("start Vulkan", [&] {
+    if (can_list_portability_drivers(loader_)) {
+      info.flags = vk::InstanceCreateFlagBits::eEnumeratePortabilityKHR;
+      extensions.push_back(VK_KHR_PORTABILITY_ENUMERATION_EXTENSION_NAME);
+    }
+    info.enabledExtensionCount = extensions.size();
+    info.ppEnabledExtensionNames = extensions.data();
     instance_ = loader_.createInstance(info);
     if (!listener_) return;
     using Severity = vk::DebugUtilsMessageSeverityFlagBitsEXT;
@@ -219,7 +115,7 @@ Instance::Instance(Listener on_validation_message)
   });
 }
 
-std::vector<PhysicalDevice> Instance::devices() const {
+Devices Instance::devices(const std::function<void(DeviceReport&)>& pretend) const {
   std::vector<vk::raii::PhysicalDevice> handles;
   try {
     handles = instance_.enumeratePhysicalDevices();
@@ -229,23 +125,33 @@ std::vector<PhysicalDevice> Instance::devices() const {
     throw device_error(found_none ? VK_ERROR_INCOMPATIBLE_DRIVER : error.code().value(),
                        "list the GPUs");
   }
-  std::vector<PhysicalDevice> usable;
+  const MatrixUse matrices = matrix_use_from_environment();
+  Devices found;
   for (const Type type :
        {Type::eDiscreteGpu, Type::eIntegratedGpu, Type::eVirtualGpu, Type::eOther, Type::eCpu}) {
     for (const vk::raii::PhysicalDevice& handle : handles) {
       if (handle.getProperties().deviceType != type) continue;
-      if (auto device = attempt("examine a GPU", [&] { return examine(instance_, handle); }))
-        usable.push_back(std::move(*device));
+      DeviceReport report = attempt("examine a GPU", [&] { return report_on(instance_, handle); });
+      if (pretend) pretend(report);
+      if (std::string reason = why_refused(report); !reason.empty()) {
+        found.refused.push_back({report.properties.deviceName.data(), std::move(reason)});
+      } else {
+        found.usable.push_back(
+            {handle, report, choose_queue_family(report), traits_of(report, matrices)});
+      }
     }
   }
-  return usable;
+  return found;
 }
 
 std::vector<Traits> list_gpus() {
   const Instance instance;
-  std::vector<Traits> all;
-  for (const PhysicalDevice& device : instance.devices()) all.push_back(device.traits);
+  const std::vector<PhysicalDevice> usable = instance.devices().usable;
+  std::vector<Traits> all(usable.size());
+  std::ranges::transform(usable, all.begin(), &PhysicalDevice::traits);
   return all;
 }
+
+std::vector<RefusedGpu> list_refused_gpus() { return Instance().devices().refused; }
 
 }  // namespace taper::vulkan

@@ -1,22 +1,24 @@
 #pragma once
 
 #include <functional>
-#include <optional>
 #include <vector>
 
-#include "engines/vulkan/driver/api.h"
-#include "engines/vulkan/traits.h"
+#include "engines/vulkan/driver/gpu.h"
+#include "engines/vulkan/driver/report.h"
 
 namespace taper::vulkan {
 
 struct PhysicalDevice {
   vk::raii::PhysicalDevice handle;
-  uint32_t queue_family = 0;
-  uint32_t timestamp_bits = 0;
-  int64_t largest_allocation = 0;
-  /// A pipeline can, and so must, state the subgroup size of the matrix unit.
-  bool takes_subgroup_size = false;
-  Traits traits = {};
+  DeviceReport report;
+  uint32_t queue_family;
+  Traits traits;
+};
+
+struct Devices {
+  /// The most capable first.
+  std::vector<PhysicalDevice> usable;
+  std::vector<RefusedGpu> refused;
 };
 
 /// The connection to the drivers.
@@ -30,8 +32,8 @@ class Instance {
   Instance& operator=(const Instance&) = delete;
   ~Instance() = default;
 
-  /// The devices that can run the shaders, the most capable first.
-  std::vector<PhysicalDevice> devices() const;
+  /// `pretend` is as in `GpuOptions`.
+  Devices devices(const std::function<void(DeviceReport&)>& pretend = {}) const;
 
  private:
   Listener listener_;

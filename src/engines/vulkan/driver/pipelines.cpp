@@ -1,6 +1,5 @@
 #include "engines/vulkan/driver/pipelines.h"
 
-#include <fmt/format.h>
 #include <xxhash.h>
 
 #include <cstring>
@@ -8,7 +7,7 @@
 #include "base/atomic_file.h"
 #include "base/memory.h"
 #include "base/thread_pool.h"
-#include "engines/vulkan/shaders/interface.h"
+#include "engines/vulkan/driver/policy.h"
 
 namespace taper::vulkan {
 namespace {
@@ -30,23 +29,6 @@ Bytes read_cache(const std::filesystem::path& path) {
   }
 }
 
-/// The numbers of a shader's specialization constants, by their names in the source.
-std::map<std::string, uint32_t> find_constant_ids(std::span<const uint32_t> code) {
-  constexpr size_t kHeaderWords = 5;
-  constexpr uint32_t kOpName = 5;
-  constexpr uint32_t kOpDecorate = 71;
-  constexpr uint32_t kSpecId = 1;
-  std::map<uint32_t, const char*> names;
-  std::map<std::string, uint32_t> ids;
-  for (size_t at = kHeaderWords; at < code.size(); at += code[at] >> 16) {
-    const uint32_t op = code[at] & 0xFFFF;
-    if (op == kOpName) names[code[at + 1]] = reinterpret_cast<const char*>(&code[at + 2]);
-    if (op == kOpDecorate && code[at + 2] == kSpecId && names.contains(code[at + 1]))
-      ids[names[code[at + 1]]] = code[at + 3];
-  }
-  return ids;
-}
-
 }  // namespace
 
 Pipelines::Pipelines(const vk::raii::Device& device, const PhysicalDevice& physical,
@@ -54,15 +36,16 @@ Pipelines::Pipelines(const vk::raii::Device& device, const PhysicalDevice& physi
     : device_(device), physical_(physical) {
   Bytes saved;
   if (!cache_folder.empty()) {
-    const vk::PhysicalDeviceProperties properties = physical.handle.getProperties();
-    cache_file_ = cache_folder / fmt::format("vulkan-{:04x}-{:04x}-{:02x}.cache",
-                                             properties.vendorID, properties.deviceID,
-                                             fmt::join(properties.pipelineCacheUUID, ""));
+    cache_file_ = cache_folder / cache_name(physical.report);
     saved = read_cache(cache_file_);
   }
-  cached_bytes_ = saved.size();
-  cache_ =
-      device.createPipelineCache({.initialDataSize = cached_bytes_, .pInitialData = saved.data()});
+  try {
+    cache_ = device.createPipelineCache(
+        {.initialDataSize = static_cast<size_t>(saved.size()), .pInitialData = saved.data()});
+    cached_bytes_ = saved.size();
+  } catch (const vk::SystemError&) {
+    cache_ = device.createPipelineCache({});
+  }
 
   std::array<vk::DescriptorSetLayoutBinding, kBindings> bindings;
   for (uint32_t k = 0; k < bindings.size(); ++k) {
@@ -116,9 +99,11 @@ vk::raii::Pipeline Pipelines::make(const Kernel& kernel) const {
   if (kernel.shader == kCooperativeGemm) {
     subgroups.requiredSubgroupSize = physical_.traits.matrix_unit->subgroup_size;
     stage.flags = vk::PipelineShaderStageCreateFlagBits::eRequireFullSubgroups;
-    if (physical_.takes_subgroup_size) stage.pNext = &subgroups;
+    if (takes_subgroup_size(physical_.report)) stage.pNext = &subgroups;
   }
-  return device_.createComputePipeline(cache_, {.stage = stage, .layout = *layout_});
+  return device_.createComputePipeline(
+      cache_,
+      {.flags = vk::PipelineCreateFlagBits::eDispatchBase, .stage = stage, .layout = *layout_});
 }
 
 void Pipelines::compile(std::span<const Kernel* const> kernels) {
@@ -126,10 +111,12 @@ void Pipelines::compile(std::span<const Kernel* const> kernels) {
   std::map<Kernel, vk::raii::Pipeline> made;
   for (const Kernel* kernel : kernels) {
     if (!shaders_.contains(kernel->shader)) {
-      const std::span<const uint32_t> code = embedded_shader(kernel->shader);
+      const std::vector<uint32_t> code = with_float_controls(
+          embedded_shader(kernel->shader), choose_float_controls(physical_.report));
       shaders_.emplace(
           kernel->shader,
-          Shader{device_.createShaderModule({.codeSize = code.size_bytes(), .pCode = code.data()}),
+          Shader{device_.createShaderModule(
+                     {.codeSize = code.size() * sizeof(uint32_t), .pCode = code.data()}),
                  find_constant_ids(code)});
     }
     if (!pipelines_.contains(*kernel) && !made.contains(*kernel))

@@ -12,7 +12,7 @@ namespace taper::vulkan {
 /// A device's pipelines, which all have one layout. What the driver compiled is kept in a file.
 class Pipelines {
  public:
-  /// A cache that is damaged, or that cannot be read or written, only costs time.
+  /// A cache that is damaged or rejected, or that cannot be read or written, only costs time.
   Pipelines(const vk::raii::Device& device, const PhysicalDevice& physical,
             const std::filesystem::path& cache_folder);
   Pipelines(const Pipelines&) = delete;

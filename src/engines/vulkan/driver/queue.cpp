@@ -3,6 +3,7 @@
 #include <chrono>
 
 #include "base/integers.h"
+#include "engines/vulkan/driver/policy.h"
 
 namespace taper::vulkan {
 namespace {
@@ -36,11 +37,12 @@ class Queue::Dispatches : public Recording {
   }
 
   void replay() override {
-    attempt("run the model", [&] { queue_.run(plain_); });
+    attempt("run the model", [&] { was_short_ = queue_.run(plain_, was_short_); });
   }
 
   std::vector<double> replay_timed() override {
-    if (queue_.physical_.timestamp_bits == 0)
+    const DeviceReport& report = queue_.physical_.report;
+    if (!has_timestamps(report))
       throw Error(ErrorKind::Device, "this GPU has no timestamps, so it cannot profile");
     const uint32_t stamps = count() + 1;
     const std::vector<uint64_t> ticks = attempt("time the model", [&] {
@@ -50,14 +52,15 @@ class Queue::Dispatches : public Recording {
         timed_ = queue_.command_buffer(
             [&](const vk::raii::CommandBuffer& buffer) { dispatch_all(buffer, true); });
       }
-      queue_.run(timed_);
+      was_short_ = queue_.run(timed_, was_short_);
       return timestamps_
           .getResults<uint64_t>(0, stamps, stamps * sizeof(uint64_t), sizeof(uint64_t),
                                 vk::QueryResultFlagBits::e64 | vk::QueryResultFlagBits::eWait)
           .second;
     });
-    const uint64_t valid = UINT64_MAX >> (64 - queue_.physical_.timestamp_bits);
-    const double tick = 1e-9 * queue_.physical_.handle.getProperties().limits.timestampPeriod;
+    const uint32_t bits = report.queue_families[queue_.physical_.queue_family].timestampValidBits;
+    const uint64_t valid = UINT64_MAX >> (64 - bits);
+    const double tick = 1e-9 * report.properties.limits.timestampPeriod;
     std::vector<double> seconds(count());
     for (size_t k = 0; k < seconds.size(); ++k)
       seconds[k] = tick * static_cast<double>((ticks[k + 1] - ticks[k]) & valid);
@@ -71,7 +74,7 @@ class Queue::Dispatches : public Recording {
     const vk::raii::Device& device = queue_.device_;
     const std::array<vk::DescriptorPoolSize, 2> sizes = {
         {{vk::DescriptorType::eUniformBuffer, count()},
-         {vk::DescriptorType::eStorageBuffer, count() * (kBindings - 1)}}};
+         {vk::DescriptorType::eStorageBuffer, count() * kStorageBuffers}}};
     descriptors_ =
         device.createDescriptorPool({.flags = vk::DescriptorPoolCreateFlagBits::eFreeDescriptorSet,
                                      .maxSets = count(),
@@ -114,8 +117,15 @@ class Queue::Dispatches : public Recording {
       buffer.bindPipeline(vk::PipelineBindPoint::eCompute, pipelines_[*command.kernel]);
       buffer.bindDescriptorSets(vk::PipelineBindPoint::eCompute, pipelines_.layout(), 0, *sets_[k],
                                 {});
-      const int64_t rows = ceil_div(command.groups, kGroupsPerRow);
-      buffer.dispatch(ceil_div(command.groups, rows), rows, 1);
+      // Each part is whole rows of a grid. Shaders ignore the workgroups that it has too many.
+      const int64_t rows = ceil_div(command.groups, kGroupsPerRow * command.parts);
+      const int64_t columns = ceil_div(command.groups, rows * command.parts);
+      // The validation layer finds missing barriers only around plain dispatches.
+      if (command.part == 0) {
+        buffer.dispatch(columns, rows, 1);
+      } else {
+        buffer.dispatchBase(0, command.part * rows, 0, columns, rows, 1);
+      }
       if (timed) buffer.writeTimestamp(Stage::eBottomOfPipe, *timestamps_, k + 1);
     }
   }
@@ -128,6 +138,7 @@ class Queue::Dispatches : public Recording {
   vk::raii::QueryPool timestamps_ = nullptr;
   vk::raii::CommandBuffer plain_ = nullptr;
   vk::raii::CommandBuffer timed_ = nullptr;
+  bool was_short_ = true;
 };
 
 Queue::Queue(const vk::raii::Device& device, const PhysicalDevice& physical)
@@ -150,27 +161,30 @@ vk::raii::CommandBuffer Queue::command_buffer(
   return commands;
 }
 
-void Queue::run(const vk::raii::CommandBuffer& commands) const {
+bool Queue::run(const vk::raii::CommandBuffer& commands, bool expects_short) const {
   device_.resetFences(*fence_);
   queue_.submit(vk::SubmitInfo{.commandBufferCount = 1, .pCommandBuffers = &*commands}, *fence_);
-  // A software driver needs the core that polling would take.
   const auto deadline = std::chrono::steady_clock::now() + kPollingTime;
-  while (!physical_.traits.is_software && std::chrono::steady_clock::now() < deadline) {
-    if (fence_.getStatus() == vk::Result::eSuccess) return;
+  const auto is_early = [&] { return std::chrono::steady_clock::now() < deadline; };
+  // A software driver needs the core that polling would take.
+  while (expects_short && !physical_.traits.is_software && is_early()) {
+    if (fence_.getStatus() == vk::Result::eSuccess) return true;
   }
   while (device_.waitForFences(*fence_, VK_TRUE, UINT64_MAX) == vk::Result::eTimeout) {
   }
+  return is_early();
 }
 
 void Queue::copy(std::span<const Range> from, std::span<const Range> to) {
-  run(command_buffer([&](const vk::raii::CommandBuffer& commands) {
+  const auto fill = [&](const vk::raii::CommandBuffer& commands) {
     for (size_t k = 0; k < from.size(); ++k) {
       const vk::BufferCopy region{static_cast<vk::DeviceSize>(from[k].offset),
                                   static_cast<vk::DeviceSize>(to[k].offset),
                                   static_cast<vk::DeviceSize>(from[k].bytes)};
       commands.copyBuffer(*from[k].allocation->buffer, *to[k].allocation->buffer, region);
     }
-  }));
+  };
+  run(command_buffer(fill), true);
 }
 
 std::unique_ptr<Recording> Queue::record(std::vector<Command> commands,

@@ -10,8 +10,12 @@
 namespace taper::vulkan {
 
 struct Allocation {
+  const vk::raii::Device& device;
   vk::raii::DeviceMemory memory;
   vk::raii::Buffer buffer;
+  int64_t bytes;
+  /// The unit of flushing and invalidating, or 0 if the memory needs neither.
+  int64_t atom;
 };
 
 /// Records command buffers, and runs one at a time.
@@ -29,7 +33,9 @@ class Queue {
   /// What `fill` records sees all earlier work, and the host sees all of it.
   vk::raii::CommandBuffer command_buffer(
       const std::function<void(const vk::raii::CommandBuffer&)>& fill) const;
-  void run(const vk::raii::CommandBuffer& commands) const;
+  /// Returns whether the wait was short. It spins only if that is expected, since spinning takes
+  /// power that a phone's GPU shares.
+  bool run(const vk::raii::CommandBuffer& commands, bool expects_short) const;
 
   const vk::raii::Device& device_;
   const PhysicalDevice& physical_;
