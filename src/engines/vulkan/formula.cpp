@@ -108,10 +108,7 @@ class Compiler {
     if (node.op.is<prim::Reshape>()) return in[0];
     if (const auto* op = node.op.as<Unary>()) action = op->kind;
     if (const auto* op = node.op.as<Binary>()) action = kFirstBinary + op->kind;
-    if (const auto* op = node.op.as<prim::Clamp>()) {
-      action = kClamp;
-      in = {in[0], literal(op->low, DType::Float32), literal(op->high, DType::Float32)};
-    }
+    if (const auto* op = node.op.as<prim::Clamp>()) return clamping(*op, dtype, in[0]);
     if (const auto* op = node.op.as<prim::Check>()) {
       formula_.failure = op->message;
       return add(kCheck, DType::Bool, DType::Bool, in[0]);
@@ -121,6 +118,19 @@ class Compiler {
       formula_.failure = "";
     }
     return add(action, graph_[node.operands.back()].type.dtype, dtype, in[0], in[1], in[2]);
+  }
+
+  /// A bound that is absent is left out, since a device need not compute with infinities.
+  int64_t clamping(const prim::Clamp& op, DType dtype, int64_t x) {
+    const auto bound = [&](double number) { return literal(number, DType::Float32); };
+    if (static_cast<float>(op.high) == kInfinity) {
+      if (static_cast<float>(op.low) == -kInfinity) return x;
+      return add(kFirstBinary + Binary::Max, dtype, dtype, x, bound(op.low));
+    }
+    const int64_t high = bound(op.high);
+    if (static_cast<float>(op.low) == -kInfinity)
+      return add(kFirstBinary + Binary::Min, dtype, dtype, x, high);
+    return add(kClamp, dtype, dtype, x, bound(op.low), high);
   }
 
   int64_t head(NodeId id) {

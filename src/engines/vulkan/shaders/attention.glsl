@@ -3,9 +3,6 @@
 
 layout(constant_id = 16) const bool kIsSafe = false;
 
-const float kLowest = -3.4028234663852886e38;
-bool is_hidden(float bias) { return floatBitsToUint(bias) == 0xFF800000u; }
-
 // A bit for each 32nd of a row's keys tells whether it shows any of those.
 int segment_of(int key) { return int(uint(key) / uint(ceil_div(the.k_size, 32))); }
 

@@ -22,7 +22,7 @@ void take_tap(Window window, int tap, int channel) {
   if (kKind == kFilter) {
     total += x * load_four(1, INPUT(1).offset + tap * INPUT(1).inner.x + channel, valid);
   } else if (kKind == kMaxPool) {
-    if (inside) total = with_nans_of(total, x, max(total, x));
+    if (inside) total = counted++ == 0 ? x : with_nans_of(total, x, max(total, x));
   } else {
     total += x;
     const bool is_padded = all(lessThan(pixel, the.image.xyz + the.pad_after.xyz));
@@ -36,12 +36,14 @@ void main() {
   if (position >= the.rows) return;
   const Window window = window_at(INPUT(0).offset, position);
 
-  total = vec4(kKind == kMaxPool ? -INFINITY : 0);
+  total = vec4(0);
   if (kTaps <= 25) {
     [[unroll]] for (int tap = 0; tap < kTaps; ++tap) { take_tap(window, tap, channel); }
   } else {
     for (int tap = 0; tap < kTaps; ++tap) take_tap(window, tap, channel);
   }
+  // A dilated window can miss the image.
+  if (kKind == kMaxPool && counted == 0) total = vec4(-INFINITY);
   if (kKind == kMeanPool || kKind == kPaddedMeanPool) total = quotient(total, vec4(counted));
   finish(locate(0), 0, position, channel, total);
 }

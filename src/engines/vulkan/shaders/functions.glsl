@@ -11,7 +11,7 @@ float with_sign_of(float magnitude, float x) {
 }
 
 float square_root(float x) {
-  if (x < 0) return NAN;
+  if (x <= 0) return x < 0 ? NAN : x;
   const float rough = sqrt(x);
   precise float better = rough + residual(x, rough, rough) / (2 * rough);
   return is_finite(better) ? better : rough;
@@ -80,7 +80,12 @@ float power(float base, float exponent) {
     return exponent < 0 ? quotient(1, product) : product;
   }
   if (base < 0 && !is_whole && is_finite(base)) return NAN;
-  const float magnitude = abs(base) == 1 ? 1 : exp(exponent * logarithm(abs(base)));
+  float magnitude = 1;
+  if (floatBitsToUint(base) << 1 == 0) {
+    magnitude = uintBitsToFloat(exponent < 0 ? floatBitsToUint(INFINITY) : 0u);
+  } else if (abs(base) != 1) {
+    magnitude = exp(exponent * logarithm(abs(base)));
+  }
   const bool is_odd = is_whole && abs(exponent) < 16777216 && (int(exponent) & 1) != 0;
   return is_odd ? with_sign_of(magnitude, base) : magnitude;
 }

@@ -28,10 +28,8 @@ vec4 four_of(int number, Point point, int k) {
   return load_four(number, ADDRESS(INPUT(number), point) + k * INPUT(number).step, the.k_size - k);
 }
 
-// Replaces the elements that lie past the end of the line.
-vec4 or_else(vec4 four, int k, float filler) {
-  return mix(vec4(filler), four, lessThan(k + ivec4(0, 1, 2, 3), ivec4(the.k_size)));
-}
+// Which of the four elements from k on lie in the line.
+bvec4 exist(int k) { return lessThan(k + ivec4(0, 1, 2, 3), ivec4(the.k_size)); }
 
 #define EACH_FOUR(k) for (int k = 4 * own_lane(); k < the.k_size; k += 4 * kLanes)
 
@@ -39,19 +37,34 @@ void store(Point point, int k, vec4 four) {
   if (has_line()) store_four(ADDRESS(OUTPUT, point) + k * OUTPUT.step, the.k_size - k, four);
 }
 
+// Which of them a softmax counts.
+bvec4 are_visible(vec4 four, int k) { return mix(bvec4(false), not(is_hidden(four)), exist(k)); }
+
+// Their shares of a softmax, before division.
+vec4 shares_of(vec4 four, int k, float peak) {
+  const bvec4 visible = are_visible(four, k);
+  return mix(vec4(0), exp(mix(vec4(peak), four, visible) - peak), visible);
+}
+
 void softmax(Point point) {
-  vec4 maxima = vec4(-INFINITY);
-  EACH_FOUR (k) maxima = max(maxima, or_else(four_of(0, point, k), k, -INFINITY));
-  const float row_max = over_lanes(max(max(maxima.x, maxima.y), max(maxima.z, maxima.w)), true);
-  const float base = softmax_base(row_max);
+  vec4 peaks = vec4(kLowest);
+  EACH_FOUR (k) {
+    const vec4 four = four_of(0, point, k);
+    peaks = max(peaks, mix(peaks, four, are_visible(four, k)));
+  }
+  const float peak = over_lanes(max(max(peaks.x, peaks.y), max(peaks.z, peaks.w)), true);
   vec4 totals = vec4(0);
-  EACH_FOUR (k) totals += or_else(exp(four_of(0, point, k) - base), k, 0);
+  EACH_FOUR (k) totals += shares_of(four_of(0, point, k), k, peak);
   const float total = over_lanes(dot(totals, vec4(1)), false);
   EACH_FOUR (k) {
-    const vec4 x = four_of(0, point, k) - base;
-    const vec4 result = kKind == kLogSoftmax ? x - log(total) : exp(x) / total;
-    const float otherwise = kKind == kSafeSoftmax && !is_nan(total) ? 0 : NAN;
-    store(point, k, !is_nan(total) && total != 0 ? result : vec4(otherwise));
+    const vec4 four = four_of(0, point, k);
+    vec4 result = vec4(kKind == kSafeSoftmax && !is_nan(total) ? 0 : NAN);
+    if (!is_nan(total) && total != 0) {
+      precise const vec4 shifted = four - peak;
+      result = kKind == kLogSoftmax ? mix(shifted - log(total), four, is_hidden(four))
+                                    : shares_of(four, k, peak) / total;
+    }
+    store(point, k, result);
   }
 }
 
@@ -68,7 +81,7 @@ void norm(Point point) {
   vec4 deviations = vec4(0);
   vec4 squares = vec4(0);
   EACH_FOUR (k) {
-    const vec4 centered = or_else(four_of(0, point, k) - mean, k, 0);
+    const vec4 centered = mix(vec4(0), four_of(0, point, k) - mean, exist(k));
     deviations += centered;
     squares += centered * centered;
   }

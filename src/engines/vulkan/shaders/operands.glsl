@@ -36,8 +36,11 @@ bool is_nan(float x) { return (floatBitsToUint(x) << 1) > 0xFF000000u; }
 bvec4 is_nan(vec4 x) { return greaterThan(floatBitsToUint(x) << 1, uvec4(0xFF000000u)); }
 bool is_finite(float x) { return (floatBitsToUint(x) << 1) < 0xFF000000u; }
 
-// What a softmax subtracts from a row with this maximum, so that a fully masked row sums to 0.
-float softmax_base(float row_max) { return floatBitsToUint(row_max) == 0xFF800000u ? 0 : row_max; }
+// Unless a device preserves infinities, its compiler may assume that there are none. So a running
+// maximum starts from this, and what a mask hides with -inf is left out by a select.
+const float kLowest = -3.402823466e38;
+bool is_hidden(float x) { return floatBitsToUint(x) == 0xFF800000u; }
+bvec4 is_hidden(vec4 x) { return equal(floatBitsToUint(x), uvec4(0xFF800000u)); }
 
 int ceil_div(int a, int b) { return (a + b - 1) / b; }
 int inner_product(ivec4 a, ivec4 b) { return a.x * b.x + a.y * b.y + a.z * b.z + a.w * b.w; }
