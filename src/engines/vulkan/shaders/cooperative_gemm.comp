@@ -8,6 +8,7 @@
 #include "operands.glsl"
 #include "epilogue.glsl"
 #include "tiles.glsl"
+#include "rounding.glsl"
 
 // The shape that the device multiplies at once.
 layout(constant_id = 24) const int kUnitRows = 16;
@@ -29,6 +30,8 @@ shared vec4 results[kTileRows * kSumPitch];
 shared f16vec4 left[kTileRows * kPitch];
 shared f16vec4 right[kTileColumns * kPitch];
 
+f16vec4 to_halves(vec4 x) { return f16vec4(round_to_half(x)); }
+
 void main() {
   if (group_index() >= the.groups) return;
   const Tile tile = own_tile();
@@ -49,13 +52,13 @@ void main() {
   fetch_k_block(tile.begin);
   for (int first = tile.begin; first < tile.end; first += 4 * kBlockQuads) {
     [[unroll]] for (int k = 0; k < kLeftFetches; ++k) {
-      left[fetched_line(k) * kPitch + fetched_quad()] = f16vec4(next_left[k]);
+      left[fetched_line(k) * kPitch + fetched_quad()] = to_halves(next_left[k]);
     }
     [[unroll]] for (int k = 0; k < kRightFetches; ++k) {
       const uvec4 bits = next_right[k];
       right[fetched_line(k) * kPitch + fetched_quad()] =
           kRightIsHalf ? f16vec4(unpackFloat2x16(bits.x), unpackFloat2x16(bits.y))
-                       : f16vec4(unpack_right(bits));
+                       : to_halves(unpack_right(bits));
     }
     barrier();
     if (first + 4 * kBlockQuads < tile.end) fetch_k_block(first + 4 * kBlockQuads);

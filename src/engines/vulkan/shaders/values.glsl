@@ -7,6 +7,7 @@ const int kIntBits = 64;
 #define Int int
 const int kIntBits = 32;
 #endif
+#include "rounding.glsl"
 
 // As `DType` lists them.
 const int kBool = 0, kUInt8 = 1, kInt8 = 2, kInt16 = 3, kInt32 = 4, kInt64 = 5, kFloat16 = 6,
@@ -49,18 +50,6 @@ void store_value(int at, Value value, int dtype) {
   output_words[2 * at + 1] = uint(value.whole >> 31 >> 1);
 }
 
-// To nearest, and halves to even. The built-in conversion may truncate instead.
-float drop_low_bits(float x, uint count) {
-  const uint bits = floatBitsToUint(x);
-  const uint rounded = bits + (1u << (count - 1u)) - 1u + (bits >> count & 1u);
-  return is_nan(x) ? x : uintBitsToFloat(rounded >> count << count);
-}
-
-float round_to_half(float x) {
-  if (abs(x) >= 65520) return x * INFINITY;
-  return abs(x) < 1.0 / 16384 ? roundEven(x * 16777216) / 16777216 : drop_low_bits(x, 13u);
-}
-
 // The nearest float of the dtype, or the low bits of an integer.
 Value narrow(Value x, int dtype) {
   switch (dtype) {
@@ -69,8 +58,8 @@ Value narrow(Value x, int dtype) {
     case kInt8: return of_int(Int(int(x.whole) << 24 >> 24));
     case kInt16: return of_int(Int(int(x.whole) << 16 >> 16));
     case kInt32: return of_int(Int(int(x.whole)));
-    case kFloat16: return of_float(round_to_half(x.real));
-    case kBFloat16: return of_float(drop_low_bits(x.real, 16u));
+    case kFloat16: return of_float(round_to_half(vec4(x.real)).x);
+    case kBFloat16: return of_float(drop_low_bits(vec4(x.real), 16u).x);
   }
   return x;
 }
