@@ -34,7 +34,7 @@ Constant all_parameters(const Plan& plan, int64_t pitch) {
 
 [[noreturn]] void raise(const ivec4& fault, const std::string& message) {
   if (fault[0] == kDivisionByZero) fail_on_division_by_zero();
-  if (fault[0] == kBadIndex)
+  if (static_cast<uint32_t>(fault[0]) >= kBadIndex)
     fail_on_index((int64_t{fault[2]} << 32) | static_cast<uint32_t>(fault[1]), fault[3]);
   throw Error(ErrorKind::InvalidArgument, message);
 }

@@ -16,7 +16,7 @@ Int whole_power(Int base, Int exponent) {
 }
 
 Int divide(int action, Int a, Int b) {
-  if (b == 0) fault = ivec4(kDivisionByZero, 0, 0, 0);
+  if (b == 0) atomicMax(fault, kDivisionByZero);
   // The lowest integer over -1 is undefined too.
   const Int truncated = b == 0 || b == -1 ? a * b : a / b;
   const Int rest = a - truncated * b;
@@ -89,7 +89,7 @@ void main() {
     } else if (step.action == kInside) {
       registers[k] = of_bool(uint(ADDRESS(COUNTER(step.a), point)) <= uint(COUNTER(step.a).limit));
     } else if (step.action == kCheck) {
-      if (registers[step.a].whole == 0) fault = ivec4(kFailedCheck, 0, 0, 0);
+      if (registers[step.a].whole == 0) atomicMax(fault, kFailedCheck);
       registers[k] = registers[step.a];
     } else {
       const Value result = compute(step, registers[step.a], registers[step.b], registers[step.c]);

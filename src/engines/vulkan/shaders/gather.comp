@@ -8,7 +8,7 @@ void main() {
   if (global_index() >= the.count) return;
   const Point point = locate(global_index());
   ivec4 coordinates;
-  if (!resolve(point, 0, coordinates)) return;
+  if (!resolve(point, coordinates)) return;
   const int at = ADDRESS(INPUT(0), point) + inner_product(coordinates, INPUT(0).inner);
   store_value(ADDRESS(OUTPUT, point), load_value(0, at, kType), kType);
 }

@@ -31,7 +31,9 @@ const int kFaultBinding = 1;
 const int kFirstOperandBinding = 2;
 const int kBindings = kFirstOperandBinding + kFirstCounter;
 
-// A fault is one of these, and then the two words of an index and the size that it exceeds.
+// A fault is four words, which start as zeros. Threads raise the first to one of these, so the
+// highest wins. Unsigned, all from `kBadIndex` up are ranks of bad indices: then the two words of
+// the index follow, and the size that it exceeds.
 const int kFailedCheck = 1;
 const int kDivisionByZero = 2;
 const int kBadIndex = 3;

@@ -12,7 +12,7 @@ void main() {
   if (global_index() >= the.count) return;
   const Point point = locate(global_index());
   ivec4 coordinates;
-  if (!resolve(point, 0, coordinates)) return;
+  if (!resolve(point, coordinates)) return;
   const int at = ADDRESS(OUTPUT, point) + inner_product(coordinates, OUTPUT.inner);
   if (kClears) {
     atomicExchange(output_words[at], 0u);

@@ -13,7 +13,10 @@ layout(constant_id = 0) const int kLoops = 0;
 layout(constant_id = 1) const int kInQuads = 0;
 
 layout(binding = kParametersBinding, std140) uniform ParameterBlock { Parameters the; };
-layout(binding = kFaultBinding) writeonly buffer FaultBlock { ivec4 fault; };
+layout(binding = kFaultBinding) buffer FaultBlock {
+  uint fault;
+  int fault_details[3];
+};
 layout(binding = kFirstOperandBinding) buffer OutputWords { uint output_words[]; };
 layout(binding = kFirstOperandBinding) writeonly buffer OutputQuads { vec4 output_quads[]; };
 

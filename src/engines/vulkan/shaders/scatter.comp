@@ -17,8 +17,8 @@ void main() {
   if (global_index() >= the.count) return;
   const Point point = locate(global_index());
   const int own = ADDRESS(COUNTER(0), point);
-  ivec4 coordinates, others;
-  if (!resolve(point, 0, coordinates)) return;
+  ivec4 coordinates;
+  if (!resolve(point, coordinates)) return;
   if (kMayRepeat) {
     const int at =
         ADDRESS(INPUT(kLastWriters), point) + inner_product(coordinates, INPUT(kLastWriters).inner);
@@ -29,7 +29,7 @@ void main() {
   const int to = ADDRESS(OUTPUT, point) + inner_product(coordinates, OUTPUT.inner);
   Value value = kAdds ? load_output(to, kType) : load_value(0, from, kType);
   for (int ahead = -own; kAdds && ahead <= 0; ++ahead) {
-    if (resolve(point, ahead, others) && others == coordinates)
+    if (leads_to(point, ahead, coordinates))
       value = narrow(plus(value, load_value(0, from + ahead * INPUT(0).step, kType)), kType);
   }
   store_value(to, value, kType);
