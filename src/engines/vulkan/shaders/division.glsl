@@ -8,11 +8,24 @@ float residual(float a, float q, float b) {
   return rest;
 }
 
-// A GPU's 6 / 3 can be just under 2, which a later floor would make 1. One Newton step fixes that.
+// Below this, the low products of a residual are subnormal, and may be flushed.
+const float kSmallestRefined = 1.0 / 4294967296.0 / 4294967296.0 / 4294967296.0;
+
+// The power of two that brings x near 1, without carrying it across.
+float normalizer(float x) {
+  const int exponent = floatBitsToInt(x) >> 23 & 0xFF;
+  return intBitsToFloat((exponent < 127 ? 253 - exponent : max(254 - exponent, 1)) << 23);
+}
+
+// A GPU multiplies by a rough reciprocal, which is 0 for a divisor over 2^126, so both operands are
+// scaled first. Its 6 / 3 can also be just under 2, which a later floor would make 1. One Newton
+// step fixes that.
 float quotient(float a, float b) {
-  const float rough = a / b;
-  precise float better = rough + residual(a, rough, b) / b;
-  return is_finite(better) && rough != 0 ? better : rough;
+  precise const vec2 scaled = vec2(a, b) * normalizer(b);
+  precise const float reciprocal = 1 / scaled.y;
+  precise const float rough = scaled.x * reciprocal;
+  precise const float better = rough + residual(scaled.x, rough, scaled.y) * reciprocal;
+  return is_finite(better) && abs(rough) >= kSmallestRefined ? better : rough;
 }
 
 vec4 quotient(vec4 a, vec4 b) {

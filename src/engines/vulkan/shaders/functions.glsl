@@ -14,7 +14,7 @@ float square_root(float x) {
   if (x <= 0) return x < 0 ? NAN : x;
   const float rough = sqrt(x);
   precise float better = rough + residual(x, rough, rough) / (2 * rough);
-  return is_finite(better) ? better : rough;
+  return is_finite(better) && x >= kSmallestRefined ? better : rough;
 }
 
 // Exact, by long division of the significands.
@@ -127,7 +127,9 @@ vec2 sine_and_cosine(float x) {
 float angle_of(float y, float x) {
   if (is_nan(x) || is_nan(y)) return NAN;
   const float larger = max(abs(x), abs(y));
-  const float slope = larger == 0 ? 0 : abs(x) == abs(y) ? 1 : min(abs(x), abs(y)) / larger;
+  const float slope = larger == 0        ? 0
+                      : abs(x) == abs(y) ? 1
+                                         : quotient(min(abs(x), abs(y)), larger);
   const bool turns = slope > 0.41421356;
   const float r = turns ? (slope - 1) / (slope + 1) : slope;
   const float t = r * r;
