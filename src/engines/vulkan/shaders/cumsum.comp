@@ -8,8 +8,6 @@
 
 layout(constant_id = 12) const int kType = kFloat32;
 
-shared Sum segment_sums[kThreads];
-
 void main() {
   if (group_index() >= the.groups) return;
   const Point point = own_point();
@@ -19,13 +17,13 @@ void main() {
 
   Sum sum = Sum(Value(0, Int(0)), 0);
   for (int k = begin; k < end; ++k) sum = add(sum, load_value(0, line + k * INPUT(0).step, kType));
-  segment_sums[thread_index()] = sum;
+  share(sum);
   barrier();
   if (!has_line()) return;
 
   sum = Sum(Value(0, Int(0)), 0);
   for (int back = own_lane(); back > 0; --back) {
-    sum = add(sum, segment_sums[thread_index() - back * kLaneDistance]);
+    sum = add(sum, sum_of(thread_index() - back * kLaneDistance));
   }
   for (int k = begin; k < end; ++k) {
     sum = add(sum, load_value(0, line + k * INPUT(0).step, kType));

@@ -77,7 +77,7 @@ Value compute(Step step, Value a, Value b, Value c) {
 void main() {
   if (global_index() >= the.count) return;
   const Point point = locate(global_index());
-  Value registers[kMostSteps];
+  Value registers[kStepCount];
   [[unroll]] for (int k = 0; k < kStepCount; ++k) {
     const Step step = step_at(k);
     if (step.action == kLoad) {

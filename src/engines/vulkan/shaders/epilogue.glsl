@@ -8,7 +8,7 @@ void finish(Point point, int split, int row, int column, vec4 head) {
   const bool exists = row < the.rows && column < the.columns;
   if (!exists) row = column = 0;
   const int valid = max(the.columns - column, 1);
-  vec4 registers[kMostSteps];
+  vec4 registers[kStepCount];
   [[unroll]] for (int k = 0; k < kStepCount; ++k) {
     const Step step = step_at(k);
     if (step.action == kHead) {

@@ -20,15 +20,15 @@ int own_line() {
 Point own_point() { return locate(min(own_line(), the.count - 1)); }
 bool has_line() { return own_line() < the.count; }
 
-// Merges the lanes' entries of a shared array into the first, four at a time.
-#define MERGE_LANES(entries, merge)                                                      \
-  [[unroll]] for (int width = kLanes; width > 1; width = (width + 3) / 4) {              \
-    barrier();                                                                           \
-    const int rest = (width + 3) / 4;                                                    \
-    if (own_lane() < rest) {                                                             \
-      [[unroll]] for (int k = rest; k < width; k += rest) {                              \
-        entries[thread_index()] =                                                        \
-            merge(entries[thread_index()], entries[thread_index() + k * kLaneDistance]); \
-      }                                                                                  \
-    }                                                                                    \
+// Merges the lanes' entries in shared memory into the first, four at a time. `absorb(other)` must
+// merge the entry of that thread into the caller's.
+#define MERGE_LANES(absorb)                                                 \
+  [[unroll]] for (int width = kLanes; width > 1; width = (width + 3) / 4) { \
+    barrier();                                                              \
+    const int rest = (width + 3) / 4;                                       \
+    if (own_lane() < rest) {                                                \
+      [[unroll]] for (int k = rest; k < width; k += rest) {                 \
+        absorb(thread_index() + k * kLaneDistance);                         \
+      }                                                                     \
+    }                                                                       \
   }

@@ -9,14 +9,17 @@ layout(constant_id = 12) const int kKind = kSoftmax;
 
 shared float entries[kThreads];
 
-float add(float a, float b) { return a + b; }
+void add(int other) { entries[thread_index()] += entries[other]; }
+void keep_larger(int other) {
+  entries[thread_index()] = max(entries[thread_index()], entries[other]);
+}
 
 float over_lanes(float own, bool takes_largest) {
   entries[thread_index()] = own;
   if (takes_largest) {
-    MERGE_LANES(entries, max)
+    MERGE_LANES(keep_larger)
   } else {
-    MERGE_LANES(entries, add)
+    MERGE_LANES(add)
   }
   barrier();
   const float merged = entries[thread_index() - own_lane() * kLaneDistance];

@@ -12,6 +12,7 @@ layout(constant_id = 0) const int kLoops = 0;
 // Bit k is set if operand k can be read four elements at a time along its last inner axis.
 layout(constant_id = 1) const int kInQuads = 0;
 
+// Name the components of its vectors: a variable index crashes some compilers.
 layout(binding = kParametersBinding, std140) uniform ParameterBlock { Parameters the; };
 layout(binding = kFaultBinding) buffer FaultBlock {
   uint fault;

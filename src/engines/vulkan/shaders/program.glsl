@@ -1,7 +1,7 @@
 // An elementwise program, which the host passes as specialization constants. The driver unrolls the
 // loop over its steps and keeps one branch of each, which leaves the code that one would write.
 
-layout(constant_id = 2) const int kStepCount = 0;
+layout(constant_id = 2) const int kStepCount = 1;
 
 // A bit for each action that some step has. The others then vanish before the loop is unrolled,
 // which makes compiling several times faster.

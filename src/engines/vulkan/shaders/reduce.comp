@@ -21,7 +21,17 @@ struct Tally {
   float lost;  // As in a `Sum`.
 };
 
-shared Tally tallies[kThreads];
+shared int shared_positions[kThreads];
+
+void share(Tally tally) {
+  share(Sum(tally.value, tally.lost));
+  shared_positions[thread_index()] = tally.position;
+}
+
+Tally tally_of(int thread) {
+  const Sum sum = sum_of(thread);
+  return Tally(sum.value, shared_positions[thread], sum.lost);
+}
 
 // NaN beats all.
 bool beats(Value a, Value b) {
@@ -42,6 +52,8 @@ Tally merge(Tally a, Tally b) {
   return comes_first || beats(b.value, a.value) ? b : a;
 }
 
+void absorb(int other) { share(merge(tally_of(thread_index()), tally_of(other))); }
+
 void main() {
   if (group_index() >= the.groups) return;
   const Point point = own_point();
@@ -57,11 +69,11 @@ void main() {
       if (position < length) tally = merge(tally, Tally(value, position, 0));
     }
   }
-  tallies[thread_index()] = tally;
-  MERGE_LANES(tallies, merge)
+  share(tally);
+  MERGE_LANES(absorb)
   if (own_lane() != 0 || !has_line()) return;
 
-  tally = tallies[thread_index()];
+  tally = tally_of(thread_index());
   const int at = ADDRESS(OUTPUT, point);
   if (kGivesPosition) {
     store_value(at, of_int(Int(tally.position)), kInt64);

@@ -17,3 +17,19 @@ Sum add(Sum a, Sum b) {
 
 Sum add(Sum sum, Value term) { return add(sum, Sum(term, 0)); }
 Value total_of(Sum sum) { return plus(sum.value, of_float(sum.lost)); }
+
+// A sum for each thread. Its fields lie apart, since some compilers' barriers cover only the start
+// of a shared struct.
+shared float shared_reals[kThreads];
+shared Int shared_wholes[kThreads];
+shared float shared_losses[kThreads];
+
+void share(Sum sum) {
+  shared_reals[thread_index()] = sum.value.real;
+  shared_wholes[thread_index()] = sum.value.whole;
+  shared_losses[thread_index()] = sum.lost;
+}
+
+Sum sum_of(int thread) {
+  return Sum(Value(shared_reals[thread], shared_wholes[thread]), shared_losses[thread]);
+}

@@ -16,13 +16,14 @@ struct Window {
   ivec3 corner;  // The pixel under its first tap, which may lie in the padding.
 };
 
+const bvec3 kIsSpatial = bvec3(kSpatialAxes > 0, kSpatialAxes > 1, kSpatialAxes > 2);
+
 // Positions count through all images.
 Window window_at(int first_image, int position) {
   ivec3 at = ivec3(0);
-  [[unroll]] for (int axis = 0; axis < kSpatialAxes; ++axis) {
-    const int stride = ivec3(kStrideX, kStrideY, kStrideZ)[axis];
-    at[axis] = peel(position, the.positions[axis]) * stride - the.pad_before[axis];
-  }
+  if (kIsSpatial.x) at.x = peel(position, the.positions.x) * kStrideX - the.pad_before.x;
+  if (kIsSpatial.y) at.y = peel(position, the.positions.y) * kStrideY - the.pad_before.y;
+  if (kIsSpatial.z) at.z = peel(position, the.positions.z) * kStrideZ - the.pad_before.z;
   return Window(first_image + position * INPUT(0).inner.w, at);
 }
 
@@ -33,11 +34,7 @@ ivec3 tap_offset(int tap) {
 }
 
 bool is_in_image(ivec3 pixel) {
-  bool inside = true;
-  [[unroll]] for (int axis = 0; axis < kSpatialAxes; ++axis) {
-    inside = inside && uint(pixel[axis]) < uint(the.image[axis]);
-  }
-  return inside;
+  return all(mix(bvec3(true), lessThan(uvec3(pixel), uvec3(the.image.xyz)), kIsSpatial));
 }
 
 int pixel_address(Window window, ivec3 pixel, int channel) {
