@@ -1,5 +1,6 @@
 #include "engines/vulkan/launch.h"
 
+#include <bit>
 #include <cstddef>
 
 #include "base/integers.h"
@@ -9,7 +10,7 @@
 namespace taper::vulkan {
 namespace {
 
-static_assert(sizeof(Operand) % sizeof(ivec4) == 0 &&
+static_assert(sizeof(Operand) % sizeof(ivec4) == 0 && sizeof(Divisor) == sizeof(ivec4) &&
               offsetof(Parameters, loops) % sizeof(ivec4) == 0);
 
 Layout outer_part(const Layout& layout, const Dims& shape) {
@@ -26,7 +27,24 @@ void describe_inner_axes(const Layout& layout, int64_t outer_rank, Operand& oper
     (k == 0 ? operand.step : operand.inner.at(k - 1)) = static_cast<int>(strides.end()[-1 - k]);
 }
 
+void derive_divisors(Parameters& parameters) {
+  parameters.by_rows = divisor_of(parameters.rows);
+  parameters.by_column_quads = divisor_of(ceil_div(parameters.columns, 4));
+  parameters.by_channels = divisor_of(parameters.image[3]);
+  std::ranges::transform(std::span(parameters.positions).first(3), parameters.by_positions,
+                         divisor_of);
+}
+
 }  // namespace
+
+// As in Granlund and Montgomery: the multiplier is 2^(31 + shift) / size, rounded up. That adds
+// less than 2^-shift to a quotient, which is at least 1 / size away from the next integer.
+Divisor divisor_of(int64_t size) {
+  const uint64_t divisor = std::max<int64_t>(size, 1);
+  const auto shift = static_cast<int>(std::bit_width(divisor - 1));
+  const uint64_t multiplier = ((uint64_t{1} << (31 + shift)) + divisor - 1) / divisor;
+  return {static_cast<int>(divisor), static_cast<int>(multiplier), shift, 0};
+}
 
 void Launch::use(DType dtype) {
   if (dtype == DType::Int64 && !kernel.shader.ends_with("64")) kernel.shader += "64";
@@ -41,6 +59,7 @@ Dispatch to_dispatch(Launch launch, std::span<const Buffer> buffers) {
   Parameters& parameters = dispatch.parameters;
   parameters.count = static_cast<int>(count);
   if (parameters.groups == 0) parameters.groups = static_cast<int>(ceil_div(count, kThreads));
+  derive_divisors(parameters);
 
   std::vector<Layout> layouts;
   std::vector<Operand*> operands;
@@ -65,7 +84,7 @@ Dispatch to_dispatch(Launch launch, std::span<const Buffer> buffers) {
   const LoopNest nest(layouts);
   for (auto loop = nest.loops().rbegin(); loop != nest.loops().rend() && loop->count > 1;
        ++loop, ++loops) {
-    parameters.loops[loops / 4][loops % 4] = static_cast<int>(loop->count);
+    parameters.loops[loops] = divisor_of(loop->count);
     for (size_t k = 0; k < operands.size(); ++k)
       operands[k]->outer[loops / 4][loops % 4] = static_cast<int>(loop->strides[k]);
   }

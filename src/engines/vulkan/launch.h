@@ -38,6 +38,9 @@ struct Launch {
 /// Merges the outer loops where it can, and writes out the operands' strides.
 Dispatch to_dispatch(Launch launch, std::span<const Buffer> buffers);
 
+/// The size must be below 2^31. One of 0, which a kernel does not use, counts as 1.
+Divisor divisor_of(int64_t size);
+
 /// Whether four floats at a time can be read along the last axis, wherever the others stand.
 bool is_in_quads(const Layout& layout);
 

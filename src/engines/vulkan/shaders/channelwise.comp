@@ -32,7 +32,7 @@ void take_tap(Window window, int tap, int channel) {
 
 void main() {
   int position = global_index();
-  const int channel = 4 * peel(position, ceil_div(the.columns, 4));
+  const int channel = 4 * peel(position, the.by_column_quads);
   if (position >= the.rows) return;
   const Window window = window_at(INPUT(0).offset, position);
 

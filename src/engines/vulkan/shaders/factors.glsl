@@ -39,7 +39,7 @@ struct Element {
 Element element_at(int k_index) {
   const bool exists = k_index < the.k_size;
   if (kSizeX * kSizeY * kSizeZ == 1) return Element(ivec3(0), k_index, exists);
-  const int channel = peel(k_index, the.image.w);
+  const int channel = peel(k_index, the.by_channels);
   return Element(tap_offset(k_index), channel, exists);
 }
 

@@ -67,6 +67,15 @@ struct Operand {
   int unused;
 };
 
+/// A size, with the constants that divide by it, since GPUs have no integer divider. For every n
+/// from 0 to 2^31 - 1, n / size is the high word of 2n * multiplier, shifted right.
+struct Divisor {
+  int size;
+  int multiplier;  ///< Unsigned.
+  int shift;
+  int unused;
+};
+
 /// What varies between dispatches of one pipeline, laid out so that std140 adds no padding.
 struct Parameters {
   int groups;
@@ -79,13 +88,19 @@ struct Parameters {
   int splits;
   float scale;  ///< Of attention. For a mean it is the divisor, and for a norm epsilon.
 
-  ivec4 loops[2];
+  Divisor loops[kMostLoops];
 
   // For windows: x, y and z are the spatial axes from the inside out.
   ivec4 image;      ///< With the channels in w. For indices, the sizes that they address.
   ivec4 positions;  ///< Of the window. For attention, x is the number of queries.
   ivec4 pad_before;
   ivec4 pad_after;
+
+  // Sizes from above, as `to_dispatch` derives them.
+  Divisor by_rows;
+  Divisor by_column_quads;
+  Divisor by_channels;
+  Divisor by_positions[3];
 
   Operand operands[kOperands];
   ivec4 literals[kMostLiterals];  ///< The low word in x, and the high one in y.

@@ -54,10 +54,19 @@ int group_index() { return int(gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGr
 int thread_index() { return int(gl_LocalInvocationID.x); }
 int global_index() { return group_index() * kThreads + thread_index(); }
 
-// Takes the innermost coordinate off an index.
+// Takes the innermost coordinate off an index. This divides, unless the size is a constant.
 int peel(inout int index, int size) {
   const int rest = int(uint(index) / uint(size));
   const int coordinate = index - rest * size;
+  index = rest;
+  return coordinate;
+}
+
+int peel(inout int index, Divisor by) {
+  uint high, low;
+  umulExtended(uint(index) << 1, uint(by.multiplier), high, low);
+  const int rest = int(high >> by.shift);
+  const int coordinate = index - rest * by.size;
   index = rest;
   return coordinate;
 }
@@ -71,7 +80,7 @@ struct Point {
 Point locate(int index) {
   int at[kMostLoops] = {0, 0, 0, 0, 0, 0, 0, 0};
   [[unroll]] for (int k = 0; k < kLoops; ++k) {
-    at[k] = k == kLoops - 1 ? index : peel(index, the.loops[k / 4][k % 4]);
+    at[k] = k == kLoops - 1 ? index : peel(index, the.loops[k]);
   }
   return Point(ivec4(at[0], at[1], at[2], at[3]), ivec4(at[4], at[5], at[6], at[7]));
 }

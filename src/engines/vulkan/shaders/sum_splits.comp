@@ -5,8 +5,8 @@
 
 void main() {
   int index = global_index();
-  const int column = 4 * peel(index, ceil_div(the.columns, 4));
-  const int row = peel(index, the.rows);
+  const int column = 4 * peel(index, the.by_column_quads);
+  const int row = peel(index, the.by_rows);
   if (index >= the.count) return;
   const Point point = locate(index);
   const int at = ADDRESS(INPUT(0), point) + row * INPUT(0).inner.x + column;

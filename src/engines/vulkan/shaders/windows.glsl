@@ -21,16 +21,16 @@ const bvec3 kIsSpatial = bvec3(kSpatialAxes > 0, kSpatialAxes > 1, kSpatialAxes 
 // Positions count through all images.
 Window window_at(int first_image, int position) {
   ivec3 at = ivec3(0);
-  if (kIsSpatial.x) at.x = peel(position, the.positions.x) * kStrideX - the.pad_before.x;
-  if (kIsSpatial.y) at.y = peel(position, the.positions.y) * kStrideY - the.pad_before.y;
-  if (kIsSpatial.z) at.z = peel(position, the.positions.z) * kStrideZ - the.pad_before.z;
+  if (kIsSpatial.x) at.x = peel(position, the.by_positions[0]) * kStrideX - the.pad_before.x;
+  if (kIsSpatial.y) at.y = peel(position, the.by_positions[1]) * kStrideY - the.pad_before.y;
+  if (kIsSpatial.z) at.z = peel(position, the.by_positions[2]) * kStrideZ - the.pad_before.z;
   return Window(first_image + position * INPUT(0).inner.w, at);
 }
 
 ivec3 tap_offset(int tap) {
-  const int x = peel(tap, kSizeX);
-  const int y = peel(tap, kSizeY);
-  return ivec3(x, y, kSizeZ == 1 ? 0 : tap) * ivec3(kDilationX, kDilationY, kDilationZ);
+  const uint row = uint(tap) / kSizeX;
+  const ivec3 at = ivec3(uint(tap) % kSizeX, row % kSizeY, kSizeZ == 1 ? 0u : row / kSizeY);
+  return at * ivec3(kDilationX, kDilationY, kDilationZ);
 }
 
 bool is_in_image(ivec3 pixel) {
