@@ -11,6 +11,7 @@ function(taper_shaders target folder)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.comp)
   set(arrays "")
   set(cases "")
+  set(names "")
 
   macro(embed name source)
     add_custom_command(
@@ -22,6 +23,7 @@ function(taper_shaders target folder)
     target_sources(${target} PRIVATE ${generated}/${name}.inc)
     string(APPEND arrays "const uint32_t code_of_${name}[] =\n#include \"${name}.inc\"\n;\n")
     string(APPEND cases "  if (name == \"${name}\") return code_of_${name};\n")
+    string(APPEND names "\"${name}\", ")
   endmacro()
 
   foreach(source IN LISTS sources)
@@ -53,6 +55,11 @@ namespace {
 
 std::span<const uint32_t> taper::vulkan::embedded_shader(std::string_view name) {
 @cases@  return {};
+}
+
+std::span<const std::string_view> taper::vulkan::embedded_shader_names() {
+  static constexpr std::string_view kNames[] = {@names@};
+  return kNames;
 }
 ]])
   target_sources(${target} PRIVATE ${generated}/embedded.cpp)

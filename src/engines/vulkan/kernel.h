@@ -21,5 +21,7 @@ inline constexpr std::string_view kCooperativeGemm = "cooperative_gemm";
 /// The code of `shaders/<name>.comp`, or nothing if this build lacks it. A name that ends in "64"
 /// is that shader with int64. The build generates this function.
 std::span<const uint32_t> embedded_shader(std::string_view name);
+/// All that this build has.
+std::span<const std::string_view> embedded_shader_names();
 
 }  // namespace taper::vulkan
