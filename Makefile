@@ -23,7 +23,7 @@ export PYTHONPYCACHEPREFIX := $(abspath $(VENV)/bytecode)
 SHADERS = $(wildcard src/engines/vulkan/shaders/*.comp src/engines/vulkan/shaders/*.glsl)
 
 .PHONY: build demo chat test unit-test lint format bench gpu-benchmark shapes-benchmark clean configure
-.PHONY: sanitize-test threads-test arm arm-configure arm-test fuzz scaling operator-sweep lint-tools test-tools
+.PHONY: gpu-kit sanitize-test threads-test arm arm-configure arm-test fuzz scaling operator-sweep lint-tools test-tools
 .PHONY: downloads slow-tests build-tools precision-benchmark int8-benchmark language-benchmark speech-benchmark
 
 build: configure
@@ -179,6 +179,12 @@ operator-sweep: build $(VENV)/test.stamp
 gpu-benchmark: configure
 	cmake --build $(BUILD) --target gpu_benchmark
 	$(BUILD)/gpu_benchmark $(ARGS)
+
+gpu-kit: configure
+	@scripts/install_packages.sh gpu-kit
+	cmake --build $(BUILD) --target gpu_benchmark gpu_tests
+	rm -rf $(BUILD)/gpu-kit
+	scripts/pack_gpu_kit.sh $(BUILD)/gpu_benchmark $(BUILD)/gpu_tests $(BUILD)/gpu-kit
 
 clean:
 	rm -rf build build-* dist $(VENV) $(addsuffix /node_modules,viewer web benchmarks/web)

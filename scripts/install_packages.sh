@@ -13,9 +13,10 @@ for group in "${@:-}"; do
         ninja-build nlohmann-json3-dev pkg-config python3-xstatic-dagre)
       ;;
     test)
-      packages+=(chromium fish fonts-dejavu-core git mesa-vulkan-drivers openssl parallel
+      packages+=(chromium fish fonts-dejavu-core git libegl1 mesa-vulkan-drivers openssl parallel
         vulkan-validationlayers zsh)
       ;;
+    gpu-kit) packages+=(libegl1 libvulkan1 libxext6) ;;
     python) packages+=(ca-certificates python3 python3-venv) ;;
     rust) packages+=(ca-certificates cargo-web rustc-web) ;;
     rust-lint) packages+=(rust-web-clippy rustfmt-web) ;;
@@ -29,7 +30,7 @@ for group in "${@:-}"; do
     benchmark) packages+=(asterisk-core-sounds-en asterisk-core-sounds-en-wav dict-devil fortunes time) ;;
     node) packages+=(nodejs npm) ;;
     *)
-      echo "usage: $0 build|test|python|rust|rust-lint|wheel|clang|arm|cross|windows|browser|lint|benchmark|node..." >&2
+      echo "usage: $0 build|test|gpu-kit|python|rust|rust-lint|wheel|clang|arm|cross|windows|browser|lint|benchmark|node..." >&2
       exit 2
       ;;
   esac

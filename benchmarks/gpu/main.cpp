@@ -1,47 +1,59 @@
-// Times the Vulkan engine from host input to host output. It needs no files, so it can be copied to
-// any machine with a GPU.
+// Checks and times the Vulkan engine from host input to host output. It needs no files, so it can
+// be copied to any machine with a GPU.
 #include <fmt/format.h>
 
 #include <CLI/CLI.hpp>
-#include <chrono>
-#include <cmath>
 
-#include "base/elements.h"
+#include "base/check.h"
+#include "decoder.h"
 #include "engines/vulkan/adapt.h"
 #include "engines/vulkan/steps/steps.h"
 #include "engines/vulkan/support.h"
-#include "graph/model.h"
+#include "measure.h"
 #include "networks.h"
 #include "passes/optimize.h"
-#include "taper/runtime.h"
 
 namespace taper::benchmark {
 namespace {
 
+/// A format follows it.
+constexpr std::string_view kDecoder = "decoder_";
+
 struct Flags {
-  std::vector<std::string> networks = network_names();
-  std::string device = "vulkan";
-  int calls = 200;
+  std::vector<std::string> models;
+  Scale scale = Scale::Full;
+  Settings settings;
   bool only_plans = false;
-  bool lists_dispatches = false;
+  bool only_names = false;
+  bool only_gpu = false;
+  bool times_threads = false;
 };
 
-constexpr std::array kPrecisions = {std::pair(Precision::Float32, "fp32"),
-                                    std::pair(Precision::Float16, "fp16")};
+std::vector<std::string> model_names() {
+  std::vector<std::string> names = network_names();
+  for (const char* format : {"int4", "int8"}) names.push_back(std::string(kDecoder) + format);
+  return names;
+}
+
+std::vector<Workload> workloads_of(const std::string& name, Scale scale) {
+  if (name.starts_with(kDecoder)) return make_decoder(name, name.substr(kDecoder.size()), scale);
+  return {make_network(name, scale)};
+}
 
 /// What the engine would plan for an H100.
-void print_plans(const std::string& name, const Network& network, const Flags& flags) {
+void print_plans(const std::string& name, const Flags& flags) {
+  require(!name.starts_with(kDecoder), "--plan takes no decoder, whose sizes vary");
   const vulkan::Traits traits{.largest_buffer = INT32_MAX,
                               .shared_bytes = 49152,
                               .compute_units = 132,
                               .maps_device_memory = true,
                               .matrix_unit = vulkan::MatrixUnit{16, 16, 16, 32}};
-  const Graph graph = vulkan::adapt(optimize(network.graph), traits);
+  const Graph graph = vulkan::adapt(optimize(make_network(name, flags.scale).method.graph), traits);
   for (const auto& [precision, label] : kPrecisions) {
     const vulkan::Plan plan = vulkan::make_plan(graph, traits, {.precision = precision});
     fmt::print("{:<13}{}  {:3} dispatches in {:3} levels\n", name, label, plan.dispatches.size(),
                plan.dispatches.back().level + 1);
-    if (!flags.lists_dispatches) continue;
+    if (!flags.settings.lists_dispatches) continue;
     for (const vulkan::Dispatch& dispatch : plan.dispatches) {
       const auto& choices = dispatch.kernel.choices;
       const std::string tile =
@@ -54,65 +66,54 @@ void print_plans(const std::string& name, const Network& network, const Flags& f
   }
 }
 
-double relative_error(const Tensor& actual, const Tensor& expected) {
-  const std::vector<double> got = widen<double>(actual);
-  double difference = 0;
-  double norm = 0;
-  for (size_t k = 0; const double wanted : widen<double>(expected)) {
-    difference += std::pow(got[k++] - wanted, 2);
-    norm += wanted * wanted;
+/// Returns whether every result is right.
+bool check_and_time_all(const Flags& flags) {
+  for (const DeviceInfo& device : devices()) {
+    if (device.name == flags.settings.device) fmt::print("On {}\n", device.description);
   }
-  return std::sqrt(difference / norm);
-}
-
-double milliseconds_of(const auto& action) {
-  const auto start = std::chrono::steady_clock::now();
-  action();
-  return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start)
-      .count();
-}
-
-void print_times(const std::string& name, const Network& network, const Flags& flags) {
-  Interface interface;
-  interface.parameters = {{"input"}};
-  const Program program(std::make_shared<Model>(Model{{{"forward", interface, network.graph}}}));
-  const std::array<TensorView, 1> inputs = {network.input};
-  const Tensor expected = Session(program, {.device = "cpu"}).run(inputs)[0];
-  for (const auto& [precision, label] : kPrecisions) {
-    std::optional<Session> session;
-    const SessionOptions options{.device = flags.device, .precision = precision};
-    const double load = milliseconds_of([&] { session.emplace(program, options); });
-    std::vector<Tensor> outputs;
-    std::vector<double> times(flags.calls);
-    // The first round brings the GPU's clocks up.
-    for (int round = 0; round < 2; ++round) {
-      for (double& time : times) time = milliseconds_of([&] { session->run(inputs, outputs); });
-    }
-    std::ranges::sort(times);
-    fmt::print("{:<13}{}  median {:.3f} ms, min {:.3f} ms, load {:.0f} ms, error {:.1e}\n", name,
-               label, times[times.size() / 2], times[0], load,
-               relative_error(outputs[0], expected));
-    if (!flags.lists_dispatches) continue;
-    for (const Session::KernelTime& row : session->profile(inputs))
-      fmt::print("  {:8.1f} us  {}\n", 1e3 * row.milliseconds, row.kernel);
+  bool are_all_right = true;
+  for (const std::string& name : flags.models) {
+    for (const Workload& workload : workloads_of(name, flags.scale))
+      are_all_right &= check_and_time(workload, flags.settings);
   }
+  return are_all_right;
 }
 
 int run(int argc, char** argv) {
   Flags flags;
+  Settings& settings = flags.settings;
   CLI::App app(
-      "Times well-known networks on a GPU. The error is relative L2, against the CPU engine.");
-  app.add_option("NETWORK", flags.networks)->check(CLI::IsMember(network_names()));
-  app.add_option("--device", flags.device, "Default: vulkan");
-  app.add_option("--calls", flags.calls, "Default: 200")->check(CLI::PositiveNumber);
-  app.add_flag("--plan", flags.only_plans, "Run nothing, and count the dispatches for an H100");
-  app.add_flag("--dispatches", flags.lists_dispatches, "List each dispatch");
+      "Checks and times well-known models on a GPU. The error is relative L2, against the CPU "
+      "engine, and the status is 1 if one is too large.");
+  app.add_option("MODEL", flags.models, "Default: all")->check(CLI::IsMember(model_names()));
+  app.add_option("--device", settings.device, "Default: vulkan");
+  app.add_option("--calls", settings.calls, "The most to time. Default: 200")
+      ->check(CLI::PositiveNumber);
+  app.add_option("--seconds", settings.seconds, "The longest to time a call for. Default: 1")
+      ->check(CLI::PositiveNumber);
+  app.add_option("--json", settings.json, "Append each result to this file, as a line");
+  app.add_flag_callback("--tiny", [&] { flags.scale = Scale::Tiny; }, "Shrink the models");
+  app.add_flag("--dispatches", settings.lists_dispatches, "List each dispatch");
+  CLI::App& instead = *app.add_option_group("Instead")->require_option(0, 1);
+  instead.add_flag("--plan", flags.only_plans, "Count the networks' dispatches for an H100");
+  instead.add_flag("--scaling", flags.times_threads, "Time the CPU engine, from one thread to all");
+  instead.add_flag("--list", flags.only_names, "Name the models");
+  instead.add_flag("--gpu", flags.only_gpu, "Describe the first GPU");
   CLI11_PARSE(app, argc, argv);
+  if (flags.models.empty()) flags.models = flags.only_plans ? network_names() : model_names();
 
-  for (const DeviceInfo& device : flags.only_plans ? std::vector<DeviceInfo>() : devices())
-    fmt::print("{:<13}{}\n", device.name, device.description);
-  for (const std::string& name : flags.networks)
-    (flags.only_plans ? print_plans : print_times)(name, make_network(name), flags);
+  if (flags.only_gpu) {
+    report_gpu(settings);
+  } else if (flags.only_names) {
+    for (const std::string& name : flags.models) fmt::print("{}\n", name);
+  } else if (flags.only_plans) {
+    for (const std::string& name : flags.models) print_plans(name, flags);
+  } else if (flags.times_threads) {
+    for (const std::string& name : flags.models)
+      time_threads(workloads_of(name, flags.scale)[0], settings);
+  } else if (!check_and_time_all(flags)) {
+    return 1;
+  }
   return 0;
 }
 
@@ -120,6 +121,8 @@ int run(int argc, char** argv) {
 }  // namespace taper::benchmark
 
 int main(int argc, char** argv) {
+  // What was printed then survives a crash in the driver.
+  std::setvbuf(stdout, nullptr, _IOLBF, BUFSIZ);
   try {
     return taper::benchmark::run(argc, argv);
   } catch (const std::exception& error) {

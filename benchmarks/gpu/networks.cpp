@@ -2,10 +2,7 @@
 
 #include <cmath>
 #include <map>
-#include <random>
 
-#include "base/elements.h"
-#include "base/layout.h"
 #include "graph/ops.h"
 
 namespace taper::benchmark {
@@ -14,18 +11,27 @@ namespace {
 /// Layers whose weights keep activations near a variance of 1.
 class Layers {
  public:
-  Value image() { return start(random({1, 3, 224, 224}, 1)); }
+  explicit Layers(Scale scale) : is_tiny_(scale == Scale::Tiny) {}
 
-  Value tokens(int64_t count, int64_t vocabulary) {
-    std::vector<int64_t> ids(count);
-    for (int64_t& id : ids) id = static_cast<int64_t>(generator_() % vocabulary);
-    return start(narrow(ids, DType::Int64, {1, count}));
+  /// A full-size network's channels or blocks, at this scale.
+  int64_t channels(int64_t full) const { return is_tiny_ ? full / 8 : full; }
+  int64_t blocks(int64_t full) const { return is_tiny_ ? 1 : full; }
+
+  Value image() {
+    const int64_t side = is_tiny_ ? 32 : 224;
+    return start(noise_.floats({1, 3, side, side}, 1));
   }
 
-  Network finish(Value output) const { return {builder_.finish({output}), input_}; }
+  Value tokens(int64_t vocabulary) { return start(noise_.tokens(is_tiny_ ? 8 : 128, vocabulary)); }
+
+  Workload finish(const std::string& name, Value output) const {
+    Interface interface;
+    interface.parameters = {{"input"}};
+    return {{"forward", interface, builder_.finish({output})}, {{name, {input_}}}, 1e-4};
+  }
 
   Value weight(const Dims& shape, double deviation) {
-    return builder_.constant(random(shape, deviation));
+    return builder_.constant(noise_.floats(shape, deviation));
   }
 
   Value convolution(Value x, int64_t outputs, int64_t size, int64_t stride = 1,
@@ -75,29 +81,21 @@ class Layers {
     return builder_.input({input_.dtype(), to_shape(input_.shape())});
   }
 
-  Tensor random(const Dims& shape, double deviation) {
-    const auto limit = static_cast<float>(deviation * std::sqrt(3));
-    std::uniform_real_distribution<float> uniform(-limit, limit);
-    Tensor tensor(DType::Float32, shape);
-    std::generate_n(static_cast<float*>(tensor.mutable_data()), product(shape),
-                    [&] { return uniform(generator_); });
-    return tensor;
-  }
-
+  bool is_tiny_;
   Builder builder_;
   Tensor input_;
-  std::minstd_rand generator_;
+  Noise noise_;
 };
 
 Value relu(Value x) { return clamp(x, 0, kInfinity); }
 
 Value resnet(Layers& layers, const Dims& depths, bool has_bottlenecks) {
   const prim::Window window{3, 2, 1, 1, 1};
-  Value x = relu(layers.convolution(layers.image(), 64, 7, 2));
+  Value x = relu(layers.convolution(layers.image(), layers.channels(64), 7, 2));
   x = x.builder().add(prim::Pool{prim::Pool::Max, {window, window}, false}, {x});
   for (int64_t stage = 0; stage < 4; ++stage) {
-    const int64_t width = int64_t{64} << stage;
-    for (int64_t block = 0; block < depths[stage]; ++block) {
+    const int64_t width = layers.channels(64) << stage;
+    for (int64_t block = 0; block < layers.blocks(depths[stage]); ++block) {
       const int64_t stride = stage > 0 && block == 0 ? 2 : 1;
       Value y = relu(layers.convolution(has_bottlenecks ? relu(layers.convolution(x, width, 1)) : x,
                                         width, 3, stride));
@@ -113,7 +111,7 @@ Value mobilenet_v2(Layers& layers) {
   struct Stage {
     int64_t expansion, outputs, blocks, stride;
   };
-  Value x = clamp(layers.convolution(layers.image(), 32, 3, 2), 0, 6);
+  Value x = clamp(layers.convolution(layers.image(), layers.channels(32), 3, 2), 0, 6);
   for (const Stage& stage : {Stage{1, 16, 1, 1},
                              {6, 24, 2, 2},
                              {6, 32, 3, 2},
@@ -121,23 +119,24 @@ Value mobilenet_v2(Layers& layers) {
                              {6, 96, 3, 1},
                              {6, 160, 3, 2},
                              {6, 320, 1, 1}}) {
-    for (int64_t block = 0; block < stage.blocks; ++block) {
+    for (int64_t block = 0; block < layers.blocks(stage.blocks); ++block) {
       const int64_t wide = x.size(1).value() * stage.expansion;
       Value y = stage.expansion == 1 ? x : clamp(layers.convolution(x, wide, 1), 0, 6);
       y = clamp(layers.convolution(y, wide, 3, block == 0 ? stage.stride : 1, wide), 0, 6);
-      y = layers.convolution(y, stage.outputs, 1);
+      y = layers.convolution(y, layers.channels(stage.outputs), 1);
       x = block == 0 ? y : x + y;
     }
   }
-  return layers.classes(clamp(layers.convolution(x, 1280, 1), 0, 6));
+  return layers.classes(clamp(layers.convolution(x, layers.channels(1280), 1), 0, 6));
 }
 
 Value vit_base(Layers& layers) {
+  const int64_t width = layers.channels(768);
   const Value patches =
-      transpose(flatten(layers.convolution(layers.image(), 768, 16, 16), 2, 3), 1, 2);
-  Value x = concat({layers.weight({1, 1, 768}, 1), patches}, 1);
-  x = x + layers.weight({197, 768}, 0.1);
-  for (int block = 0; block < 12; ++block) {
+      transpose(flatten(layers.convolution(layers.image(), width, 16, 16), 2, 3), 1, 2);
+  Value x = concat({layers.weight({1, 1, width}, 1), patches}, 1);
+  x = x + layers.weight({x.size(1).value(), width}, 0.1);
+  for (int64_t block = 0; block < layers.blocks(12); ++block) {
     x = x + layers.attention(layers.norm(x));
     x = x + layers.feed_forward(layers.norm(x));
   }
@@ -145,11 +144,12 @@ Value vit_base(Layers& layers) {
 }
 
 Value minilm(Layers& layers) {
-  constexpr int64_t kVocabulary = 30522;
-  const Value ids = layers.tokens(128, kVocabulary);
-  Value x = gather(layers.weight({kVocabulary, 384}, 1), 0, {ids});
-  x = layers.norm(x + layers.weight({128, 384}, 0.1));
-  for (int block = 0; block < 6; ++block) {
+  const int64_t vocabulary = layers.channels(30522);
+  const int64_t width = layers.channels(384);
+  const Value ids = layers.tokens(vocabulary);
+  Value x = gather(layers.weight({vocabulary, width}, 1), 0, {ids});
+  x = layers.norm(x + layers.weight({x.size(1).value(), width}, 0.1));
+  for (int64_t block = 0; block < layers.blocks(6); ++block) {
     x = layers.norm(x + layers.attention(x));
     x = layers.norm(x + layers.feed_forward(x));
   }
@@ -174,9 +174,9 @@ std::vector<std::string> network_names() {
   return {names.begin(), names.end()};
 }
 
-Network make_network(const std::string& name) {
-  Layers layers;
-  return layers.finish(networks().at(name)(layers));
+Workload make_network(const std::string& name, Scale scale) {
+  Layers layers(scale);
+  return layers.finish(name, networks().at(name)(layers));
 }
 
 }  // namespace taper::benchmark
