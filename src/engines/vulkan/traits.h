@@ -38,6 +38,8 @@ struct Traits {
   int64_t largest_allocation = int64_t{1} << 30;
   /// The work that one submission can safely have.
   int64_t submission_flops = 8 * kSubmissionFlopsPerUnit;
+  /// Conversions to float16 round to nearest, so shaders need not.
+  bool converts_to_nearest = false;
 };
 
 /// The limit on one loop of a thread, which keeps all its loops together under 65,535 iterations.

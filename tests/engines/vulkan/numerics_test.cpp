@@ -119,10 +119,13 @@ TEST(CooperativeMatrices, RoundActivationsToNearest) {
   Case c;
   const Graph graph = c.builder.finish({matmul(
       c.input(floats({8, 64}, left)), c.builder.constant(floats({64, 1}, std::vector(64, 1.0))))});
-  const Outcome outcome =
-      run_on(*make_vulkan_engine(validated({}, Precision::Float16)), graph, c.inputs);
-  EXPECT_THAT(outcome.dispatches, ElementsAre(HasSubstr("(cooperative_gemm)")));
-  EXPECT_TRUE(all_close(outcome.outputs, {floats({8, 1}, {rounded.begin(), rounded.end()})}, 0));
+  const Pretense may_truncate = [](vulkan::Traits& traits) { traits.converts_to_nearest = false; };
+  for (const Pretense& pretend : {Pretense(), may_truncate}) {
+    const Outcome outcome =
+        run_on(*make_vulkan_engine(validated(pretend, Precision::Float16)), graph, c.inputs);
+    EXPECT_THAT(outcome.dispatches, ElementsAre(HasSubstr("(cooperative_gemm)")));
+    EXPECT_TRUE(all_close(outcome.outputs, {floats({8, 1}, {rounded.begin(), rounded.end()})}, 0));
+  }
 }
 
 void expect_failure_as_on_the_cpu(const std::string& message,

@@ -145,6 +145,8 @@ Traits traits_of(const DeviceReport& report, MatrixUse matrices) {
       .largest_allocation = largest_allocation,
       // A card's units are faster, and its watchdog waits for seconds.
       .submission_flops = units * kSubmissionFlopsPerUnit * (is_discrete(report) ? 4 : 1),
+      .converts_to_nearest =
+          std::ranges::count(choose_float_controls(report), FloatControl{kRoundingModeRte, 16}) > 0,
   };
   if (report.driver.driverName[0] != 0) {
     traits.driver = fmt::format("{} {}, {}", report.driver.driverName.data(),

@@ -17,6 +17,7 @@ layout(constant_id = 26) const int kUnitK = 16;
 // Each subgroup sums this many such blocks.
 layout(constant_id = 27) const int kBlocksDown = 2;
 layout(constant_id = 28) const int kBlocksAcross = 2;
+layout(constant_id = 29) const bool kConvertsToNearest = false;
 
 #define Left coopmat<float16_t, gl_ScopeSubgroup, kUnitRows, kUnitK, gl_MatrixUseA>
 #define Right coopmat<float16_t, gl_ScopeSubgroup, kUnitK, kUnitColumns, gl_MatrixUseB>
@@ -30,7 +31,7 @@ shared vec4 results[kTileRows * kSumPitch];
 shared f16vec4 left[kTileRows * kPitch];
 shared f16vec4 right[kTileColumns * kPitch];
 
-f16vec4 to_halves(vec4 x) { return f16vec4(round_to_half(x)); }
+f16vec4 to_halves(vec4 x) { return f16vec4(kConvertsToNearest ? x : round_to_half(x)); }
 
 void main() {
   if (group_index() >= the.groups) return;

@@ -95,6 +95,7 @@ std::vector<Tile> cooperative_tiles(const MatrixUnit& unit, const Traits& traits
               {{"kUnitRows", unit.rows},
                {"kUnitColumns", unit.columns},
                {"kUnitK", unit.k_size},
+               {"kConvertsToNearest", traits.converts_to_nearest},
                {"kBlocksDown", rows / down / unit.rows},
                {"kBlocksAcross", columns / across / unit.columns}}}});
       }
