@@ -155,7 +155,15 @@ bool check_and_time(const Workload& workload, const Settings& settings) {
       fmt::print("{:<12} {}  median {:.3f} ms, min {:.3f} ms, load {:.0f} ms, error {:.1e}{}\n",
                  call.name, label, times.median, times.min, load, error, is_right ? "" : ": WRONG");
 
-      const std::vector<Session::KernelTime> profile = session->profile(inputs);
+      // A driver without timestamps cannot profile, and its times still count.
+      std::vector<Session::KernelTime> profile;
+      Json profile_error;
+      try {
+        profile = session->profile(inputs);
+      } catch (const Error& failure) {
+        profile_error = failure.what();
+        fmt::print("  no profile: {}\n", failure.what());
+      }
       append({{"call", call.name},
               {"device", settings.device},
               {"precision", label},
@@ -167,6 +175,7 @@ bool check_and_time(const Workload& workload, const Settings& settings) {
               {"load_ms", load},
               {"first_call_ms", first},
               {"nodes", session->node_counts()},
+              {"profile_error", profile_error},
               {"dispatches", report_slowest(profile)}},
              settings);
       if (!settings.lists_dispatches) continue;

@@ -15,6 +15,8 @@ struct DeviceReport {
   vk::PhysicalDeviceMemoryProperties memory = {};
   std::vector<vk::QueueFamilyProperties> queue_families = {};
   std::set<std::string> extensions = {};
+  // The binding's default would be AMD's driver, and it has no name for none.
+  // NOLINTNEXTLINE(bugprone-invalid-enum-default-initialization)
   vk::PhysicalDeviceDriverProperties driver = {.driverID = {}};
   vk::PhysicalDeviceFloatControlsProperties float_controls = {};
   vk::PhysicalDeviceSubgroupSizeControlProperties subgroup_sizes = {};
