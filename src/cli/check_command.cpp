@@ -166,6 +166,7 @@ bool check_command(const CheckFlags& flags) {
       .makes_up_calls = !flags.only_given,
       .measures_nodes = !flags.etdump.empty()};
   Json json = {{"right", true}, {"device", session.device}, {"methods", Json::array()}};
+  ListedMethods listed;
   std::vector<profile::RecordedMethod> recorded;
   for (const size_t index : choose_methods(flags, program, options.source)) {
     const MethodInfo& method = program.methods()[index];
@@ -185,8 +186,9 @@ bool check_command(const CheckFlags& flags) {
     json["methods"].push_back({{"name", method.name}});
     json["methods"].back().update(to_json(report, options.source.has_value()));
     if (!flags.etdump.empty()) {
-      recorded.push_back(record_of(list_method(flags.model, method.name), report,
-                                   options.source.has_value(), damage));
+      if (listed.empty()) listed = list_methods(flags.model);
+      recorded.push_back(
+          record_of(listed.at(method.name), report, options.source.has_value(), damage));
     }
     // There is one folder for a reproducer, which the first wrong method gets.
     if (report.is_right() || !json["right"]) continue;

@@ -47,10 +47,17 @@ std::vector<std::string> files_read(const ModelFlags& flags) {
   return files;
 }
 
+ListedMethods list_methods(const std::filesystem::path& model) {
+  ListedMethods methods;
+  for (listing::Graph& graph : listing::list_program(model, {}, Checksums::Ignore).graphs) {
+    const std::string name = graph.name;
+    methods.try_emplace(name, std::move(graph));
+  }
+  return methods;
+}
+
 listing::Graph list_method(const std::filesystem::path& model, const std::string& method) {
-  std::vector<listing::Graph> graphs = listing::list_program(model, {}, Checksums::Ignore).graphs;
-  return std::move(
-      graphs.at(std::ranges::find(graphs, method, &listing::Graph::name) - graphs.begin()));
+  return std::move(list_methods(model).at(method));
 }
 
 ChosenCalls choose_calls(const ModelFlags& flags, const MethodInfo& method,

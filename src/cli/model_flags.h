@@ -1,6 +1,7 @@
 // What `run` and `check` make of the flags that they share.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -20,7 +21,9 @@ SessionOptions session_options(const ModelFlags& flags, const Program& program);
 /// Every file that the flags name.
 std::vector<std::string> files_read(const ModelFlags& flags);
 
-/// The method as it is stored, whose instructions key an ETDump.
+/// The methods as they are stored, whose instructions key an ETDump, by name.
+using ListedMethods = std::map<std::string, listing::Graph>;
+ListedMethods list_methods(const std::filesystem::path& model);
 listing::Graph list_method(const std::filesystem::path& model, const std::string& method);
 
 struct ChosenCalls {
