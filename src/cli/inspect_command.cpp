@@ -99,10 +99,6 @@ void finish(const InspectFlags& flags, const auto& subject, const fs::path& page
   if (flags.json) print_json(report);
 }
 
-void print_warnings(const std::vector<std::string>& warnings) {
-  for (const std::string& warning : warnings) print_err("warning: {}\n", text::printable(warning));
-}
-
 void inspect_one(const InspectFlags& flags) {
   const inspect::Inspection inspection = Reader(flags).read(flags);
   print_warnings(inspection.warnings);

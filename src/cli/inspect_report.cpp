@@ -47,11 +47,6 @@ Json group_json(const inspect::Group& group) {
   return {{"name", group.name}, {"nodes", group.nodes.size()}, {"ms", group.milliseconds}};
 }
 
-Json symbol_json(const listing::Symbol& symbol) {
-  return {
-      {"name", symbol.name}, {"min", symbol.min}, {"max", symbol.max ? Json(*symbol.max) : Json()}};
-}
-
 Json graph_json(const InspectedGraph& graph) {
   Json nodes = Json::array();
   for (Index k = 0; k < std::ssize(graph.graph.nodes); ++k) nodes.push_back(node_json(graph, k));
@@ -72,7 +67,7 @@ Json graph_json(const InspectedGraph& graph) {
                {"by_operator", array_of(graph.by_type, group_json)},
                {"by_module", array_of(graph.by_module, group_json)},
                {"arenas", array_of(graph.graph.arenas, arena_json)},
-               {"symbols", array_of(graph.graph.symbols, symbol_json)}};
+               {"symbols", array_of(graph.graph.symbols, inspect::symbol_json)}};
   if (!graph.runs.empty())
     json.update(
         {{"typical_ms", graph.typical_call_ms}, {"between_nodes_ms", graph.between_nodes_ms}});

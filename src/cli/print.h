@@ -4,9 +4,12 @@
 #include <fmt/core.h>
 
 #include <cstdio>
+#include <string>
 #include <utility>
+#include <vector>
 
 #include "base/escape.h"
+#include "tools/text/text.h"
 
 namespace taper::cli {
 
@@ -20,6 +23,11 @@ void print_out(fmt::format_string<Args...> format, Args&&... args) {
 template <typename... Args>
 void print_err(fmt::format_string<Args...> format, Args&&... args) {
   fmt::print(stderr, "{}", escape_controls(fmt::format(format, std::forward<Args>(args)...)));
+}
+
+/// A line for each.
+inline void print_warnings(const std::vector<std::string>& warnings) {
+  for (const std::string& warning : warnings) print_err("warning: {}\n", text::printable(warning));
 }
 
 }  // namespace taper::cli

@@ -36,6 +36,16 @@ def names_in(results):
     return [benchmark["info"]["name"] for benchmark in results["benchmarks"]]
 
 
+def run_beside_bad_program(config):
+    """Runs m.pt2 as `config` compiles it, and as bad.pte. Returns what passed, and what failed."""
+    copy = quoted(["sh", "-c", 'cp bad.pte "$3"', "sh"])
+    write_suite(f'{QUICK}[models.m]\nsource = "m.pt2"\n[compile.bad]\ncommand = {copy}\n{config}')
+    bench("run", "suite.toml", "-o", "results.json", status=1)
+    results = json.loads(Path("results.json").read_text())
+    [name], [failure] = names_in(results), results["failures"]
+    return name, failure
+
+
 def benchmark(name, milliseconds, model="net", machine="a machine"):
     """In IREE's layout, from the time of each repetition."""
     times = [1e6 * time for time in milliseconds]

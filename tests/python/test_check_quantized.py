@@ -2,14 +2,13 @@
 
 import json
 import shlex
-from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from harness import Lambda, export, taper
 from quantized_cases import with_torchao
-from suites import QUICK, bench, names_in, quoted, write_suite
+from suites import run_beside_bad_program
 from test_check import check, only_fault
 from torch import nn
 from torchao import quantization as ao
@@ -94,14 +93,9 @@ def test_a_program_of_16_bits_is_held_to_its_float32_source(dtype, tolerance):
 def test_bench_takes_the_tolerance_of_a_quantized_module():
     quantized(network(), "int4", "m")
     quantized(network(2), "int4", "bad")
-    copy = quoted(["sh", "-c", 'cp bad.pte "$3"', "sh"])
-    write_suite(
-        f'{QUICK}[models.m]\nsource = "m.pt2"\n[compile.bad]\ncommand = {copy}\n'
+    name, failed = run_beside_bad_program(
         '[compile.int4]\nbackend = "portable"\nflags = ["--quantize", "int4"]\n'
     )
-    bench("run", "suite.toml", "-o", "results.json", status=1)
-    results = json.loads(Path("results.json").read_text())
-    [name], [failed] = names_in(results), results["failures"]
     assert "int4" in name
     assert "in norm" in failed["message"]
 

@@ -1,13 +1,10 @@
 """`check` on models whose decisions rounding can flip."""
 
-import json
-from pathlib import Path
-
 import numpy as np
 import pytest
 import torch
 from harness import Lambda, arrays, export, taper
-from suites import QUICK, bench, names_in, quoted, write_suite
+from suites import run_beside_bad_program
 from test_check import check, only_fault
 from torch import nn
 from torchvision.ops import nms
@@ -217,13 +214,6 @@ def test_bench_takes_an_answer_that_resolves_ties_otherwise():
     export(deciding(lambda scores, x: x[scores.argsort()]), (x,), "bad.pt2")
     assert first_trial("m.pt2")["ties"]
     taper("compile", "bad.pt2", "-o", "bad.pte")
-    copy = quoted(["sh", "-c", 'cp bad.pte "$3"', "sh"])
-    write_suite(
-        f'{QUICK}[models.m]\nsource = "m.pt2"\n[compile.bad]\ncommand = {copy}\n'
-        '[compile.right]\nbackend = "portable"\n'
-    )
-    bench("run", "suite.toml", "-o", "results.json", status=1)
-    results = json.loads(Path("results.json").read_text())
-    [name], [failed] = names_in(results), results["failures"]
+    name, failed = run_beside_bad_program('[compile.right]\nbackend = "portable"\n')
     assert "right" in name
     assert "is wrong" in failed["message"]

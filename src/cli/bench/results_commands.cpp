@@ -19,10 +19,6 @@ namespace {
 using bench::Change;
 using bench::Comparison;
 
-void warn_of(const std::vector<std::string>& warnings) {
-  for (const std::string& warning : warnings) print_err("warning: {}\n", text::printable(warning));
-}
-
 /// After the name.
 std::vector<std::string> cells_of(const Change& change, bench::Metric metric) {
   const auto figure = [&](const std::optional<double>& value) {
@@ -109,7 +105,7 @@ Json to_json(const Comparison& comparison) {
 
 void merge_results(const BenchFlags& flags) {
   const bench::Merged merged = bench::merge_results(flags.results);
-  warn_of(merged.warnings);
+  print_warnings(merged.warnings);
   print_out("{}\n", cli::json_text(merged.results, /*indent=*/-1));
 }
 
@@ -121,7 +117,7 @@ bool compare_results(const BenchFlags& flags) {
                                                flags.threshold_percent / 100);
   require(comparison.pairs > 0, "no id has its {} in both files, so there is nothing to compare",
           flags.metric);
-  warn_of(comparison.warnings);
+  print_warnings(comparison.warnings);
   if (flags.json) {
     print_json(to_json(comparison));
   } else if (flags.markdown) {

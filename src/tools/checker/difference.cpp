@@ -23,7 +23,6 @@ constexpr double kSmallestScale = 1e-30;
 /// float16. A mask may have had a logit added, or have been rounded to bfloat16.
 bool is_like_mask(double magnitude) {
   constexpr double kSmallest = 1e4;
-  constexpr double kLargestHalf = 65504;
   const auto is_near = [&](double mask) { return std::abs(magnitude - mask) < mask / 100; };
   return magnitude > kSmallest / 2 &&
          (is_near(kLargestHalf) || is_near(std::pow(10, std::round(std::log10(magnitude)))));

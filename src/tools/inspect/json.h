@@ -15,6 +15,11 @@ Json array_of(const auto& items, const auto& convert) {
   return array;
 }
 
+inline Json symbol_json(const listing::Symbol& symbol) {
+  return {
+      {"name", symbol.name}, {"min", symbol.min}, {"max", symbol.max ? Json(*symbol.max) : Json()}};
+}
+
 inline Json share_json(const listing::Share& share) {
   return {
       {"name", share.name}, {"bytes", share.bytes}, {"parts", array_of(share.parts, share_json)}};

@@ -154,11 +154,6 @@ Json graph_json(const InspectedGraph& graph) {
   for (size_t k = 0; k < graph.graph.nodes.size(); ++k) nodes.push_back(node_json(graph, k, texts));
   std::vector<double> times(graph.runs.size());
   std::ranges::transform(graph.runs, times.begin(), &Run::milliseconds);
-  const auto symbol_json = [](const listing::Symbol& symbol) {
-    return Json{{"name", symbol.name},
-                {"min", symbol.min},
-                {"max", symbol.max ? Json(*symbol.max) : Json()}};
-  };
   const Json verdict =
       graph.verdict ? Json{{"isRight", graph.verdict->is_right}, {"text", graph.verdict->text}}
                     : Json();
